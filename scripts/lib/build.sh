@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Configuring and building. Output goes to stderr and stdin is not read: both belong to the command that runs next.
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+
+# Commands started in two terminals must not write one build folder at once.
+locked() { # FOLDER COMMAND...
+  mkdir -p "$1"
+  flock --close "$@" </dev/null >&2
+}
+
+configure() { # FOLDER CMAKE_OPTION...
+  locked "$1" cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING "${@:2}"
+}
+
+build() { # FOLDER TARGET
+  # With relative paths in its keys, ccache serves every checkout.
+  CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 locked "$1" cmake --build "$1" --target "$2" --parallel "$(build_jobs)"
+}
+
+# A compiler can take a gigabyte, which a small machine does not have for each core.
+build_jobs() {
+  awk -v cores="$(nproc)" '/^MemTotal:/ { gib = int($2 / 2^20); print (gib < 1 ? 1 : gib < cores ? gib : cores) }' \
+    /proc/meminfo
+}
+
+build_product() {
+  [[ -f $root/build/build.ninja ]] || configure "$root/build" -DCMAKE_BUILD_TYPE=Release -DSANDFLEET_TESTS=OFF
+  # The dry run keeps a start silent when nothing has changed.
+  [[ $(ninja -C "$root/build" -n sandfleet 2>&1) == *'no work to do'* ]] || build "$root/build" sandfleet
+}

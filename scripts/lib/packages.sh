@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# The Debian packages that each job needs, and how to install those that are missing. "a|b" is met by either.
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+  local alternatives
+  IFS='|' read -ra alternatives <<<"$1"
+  [[ $(dpkg-query --show --showformat='<${db:Status-Status}>' "${alternatives[@]}" 2>/dev/null) == *'<installed>'* ]]
+}
+
+install_missing() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu, so the equivalents of these must be installed already: $*" >&2
+    return
+  fi
+  # One query settles the usual case, in which everything is there under its first name.
+  local installed requirement missing=()
+  installed=$(dpkg-query --show --showformat='<${Package} ${db:Status-Status}>' "${@%%|*}" 2>/dev/null) || true
+  for requirement; do
+    [[ $installed == *"<${requirement%%|*} installed>"* ]] || is_installed "$requirement" || missing+=("$requirement")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "These packages are missing, and installing them needs root or sudo: ${missing[*]}" >&2
+    return 1
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # An unrelated source that cannot be reached fails the update, but need not stop the installation.
+  as_root apt-get update -qq </dev/null >&2 || true
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get satisfy -q --yes --no-install-recommends \
+    -o DPkg::Lock::Timeout=600 "${missing[@]}" </dev/null >&2
+}
+
+product_packages=(
+  cmake ninja-build g++ ccache mold 'pkg-config|pkgconf' 'libboost-url1.81-dev|libboost-url1.83-dev'
+  libcurl4-openssl-dev libssl-dev libsqlite3-dev libsqlitecpp-dev nlohmann-json3-dev prometheus-cpp-dev libcli11-dev
+  libtomlplusplus-dev libspdlog-dev libfmt-dev libseccomp-dev libexpected-dev python3-dev
+  bubblewrap python3 python3-numpy python3-pandas python3-matplotlib
+)
+# Sandboxes see only /usr, so a Node elsewhere on PATH does not count.
+[[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)
+
+# shellcheck disable=SC2034  # For the scripts that source this file.
+test_packages=("${product_packages[@]}" libgtest-dev libgmock-dev librapidcheck-dev python3-pytest)
