@@ -1,0 +1,74 @@
+import contextlib
+import subprocess
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Daemon, config_with, need  # noqa: E402
+
+SHARED_CONFIG = """
+    [templates.python]
+    warm_max = 8
+    [templates.javascript]
+    warm_max = 2
+    [templates.shell]
+    warm_max = 4
+    [templates.python-fresh]
+    extends = "python"
+    zygote = false
+    warm_min = 2
+    warm_max = 2
+    [templates.python-command]
+    command = ["python3", "-u", "main.py"]
+    main_file = "main.py"
+    warm_max = 2
+    [templates.python-terse]
+    extends = "python"
+    output_bytes = 1000
+    warm_min = 1
+"""
+
+
+@contextlib.contextmanager
+def serving(folder, config, ready=True, **options):
+    daemon = Daemon(folder, config, **options)
+    try:
+        daemon.wait_until_listening()
+        if ready:
+            daemon.wait_until_ready()
+        yield daemon
+    finally:
+        daemon.stop()
+
+
+@pytest.fixture(scope="session")
+def shared_daemon(tmp_path_factory):
+    config = config_with(SHARED_CONFIG, ("python", "javascript", "shell"))
+    with serving(tmp_path_factory.mktemp("shared"), config) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def daemon(shared_daemon):
+    """For tests that neither count what a daemon does nor harm it."""
+    yield shared_daemon
+    shared_daemon.assert_healthy()
+
+
+@pytest.fixture(scope="module")
+def data_daemon(tmp_path_factory):
+    probe = "import importlib.util as u; exit(not all(map(u.find_spec, ['numpy', 'pandas', 'matplotlib'])))"
+    need(subprocess.run(["/usr/bin/python3", "-I", "-c", probe]).returncode == 0, "numpy, pandas and matplotlib")
+    with serving(tmp_path_factory.mktemp("data"), config_with(templates=("python-data",))) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def start_daemon(tmp_path):
+    """Starts daemons of the test's own. They share a data folder, so a second call is a restart."""
+    with contextlib.ExitStack() as stack:
+        def start(config="", templates=("python",), **options):
+            return stack.enter_context(serving(tmp_path, config_with(config, templates), **options))
+
+        yield start

@@ -1,0 +1,226 @@
+"""Templates, their pools and the queue in front of them."""
+
+import contextlib
+import re
+
+import pytest
+
+import host
+from harness import MIB, HeldRun, in_parallel, need_program, wait_for
+
+ONE_SLOT = "[host]\nmax_sandboxes = 1\n[templates.python]\nwarm_min = 1\nwarm_max = 1\n"
+
+
+def assert_retry_later(reply, status, code, *mentions):
+    reply.assert_refusal(status, code, *mentions)
+    assert int(reply.headers["Retry-After"]) >= 1
+
+
+def test_pool_reports_its_state_and_refills(start_daemon):
+    daemon = start_daemon("[templates.python]\nwarm_min = 3\nwarm_max = 3")
+    full = {"template": "python", "backend": "local", "ready": 3, "starting": 0, "busy": 0, "stopping": 0, "target": 3,
+            "available": True, "error": None}
+    assert daemon.get("/v1/pools") == {"pools": [full], "queued": 0}
+    with HeldRun(daemon) as held:
+        daemon.wait_for_pool(ready=3, busy=1)
+        assert held.release()["warm"]
+    wait_for(lambda: daemon.pool() == full and len(daemon.sandboxes()) == 3, "the used sandbox to go")
+
+
+def test_misses_raise_the_target_up_to_warm_max(start_daemon):
+    daemon = start_daemon('[templates.python]\nwarm_min = 1\nwarm_max = 3\nprepare = ["sleep", "0.3"]')
+    results = in_parallel(daemon.run, ["print(1)"] * 16, workers=8)
+    assert {(result["stdout"], result["warm"]) for result in results} == {("1\n", True), ("1\n", False)}
+    daemon.wait_for_pool(target=3, starting=0)
+
+
+def test_queue_is_first_come_and_bounded_in_length(start_daemon):
+    daemon = start_daemon(ONE_SLOT + "[queue]\nmax_length = 4")
+    with HeldRun(daemon) as held:
+        waiting = []
+        for _ in range(4):
+            waiting.append(daemon.send("import time; print(time.time())"))
+            daemon.wait_for_queue(len(waiting))
+        assert_retry_later(daemon.send("print(1)").reply(), 429, "queue_full", "max_length")
+        assert_retry_later(daemon.send("print(1)", stream=True).reply(), 429, "queue_full")
+        held.release()
+    times = [float(pending.reply().result()["stdout"]) for pending in waiting]
+    assert times == sorted(times)
+
+
+def test_queue_is_bounded_in_bytes(start_daemon):
+    daemon = start_daemon(ONE_SLOT + "[server]\nmax_body_mib = 1\n[queue]\nmax_mib = 1")
+    large = "x" * (MIB * 2 // 3)
+    for _ in range(2):  # The second round shows that the allowance is given back.
+        with HeldRun(daemon) as held, daemon.send("print(len(input()))", stdin=large) as waiting:
+            daemon.wait_for_queue(1)
+            assert_retry_later(daemon.send("", stdin=large).reply(), 429, "queue_full", "max_mib")
+            held.release()
+            assert waiting.reply().result()["stdout"] == f"{len(large)}\n"
+
+
+def test_queue_is_bounded_in_wait(start_daemon):
+    daemon = start_daemon(ONE_SLOT + "[queue]\nmax_wait_s = 0.3")
+    with HeldRun(daemon) as held:
+        assert_retry_later(daemon.send("print(1)").reply(), 429, "queue_timeout", "max_wait_s")
+        assert daemon.get("/v1/pools")["queued"] == 0
+        assert held.release()["status"] == "ok"
+
+
+def test_client_that_leaves_the_queue_frees_its_place_and_never_runs(start_daemon):
+    daemon = start_daemon(ONE_SLOT + "[queue]\nmax_length = 1")
+    with HeldRun(daemon) as held:
+        with daemon.send("raise SystemExit(9)"):
+            daemon.wait_for_queue(1)
+        daemon.wait_for_queue(0)
+        with daemon.send("print(1)") as waiting:
+            daemon.wait_for_queue(1)
+            held.release()
+            assert waiting.reply().result()["stdout"] == "1\n"
+    assert daemon.query("SELECT status FROM runs") == [{"status": "ok"}] * 2
+
+
+def test_wait_for_a_sandbox_does_not_count_against_the_timeout(start_daemon):
+    daemon = start_daemon('[templates.python]\nwarm_max = 0\nprepare = ["sleep", "2"]')
+    result = daemon.run("print(1)", timeout_s=1.5)
+    assert result["status"] == "ok" and result["wait_ms"] >= 2000
+
+
+def test_idle_sandboxes_of_one_template_do_not_starve_another(start_daemon):
+    daemon = start_daemon("""
+        [host]
+        max_sandboxes = 2
+        [templates.python]
+        warm_min = 2
+        [templates.shell]
+        warm_max = 0
+    """, ("python", "shell"))
+    assert daemon.output("echo 1", "shell") == "1\n"
+    daemon.wait_for_pool(ready=2)
+
+
+def test_hosts_memory_bounds_how_many_run_at_once(start_daemon):
+    daemon = start_daemon("[host]\nmemory_mib = 700\novercommit = 1")
+    with HeldRun(daemon) as first, HeldRun(daemon), daemon.send("print(3)") as third:
+        daemon.wait_for_queue(1)
+        assert daemon.pool()["busy"] == 2
+        first.release()
+        assert third.reply().result()["stdout"] == "3\n"
+
+
+def test_template_extends_another_as_the_file_leaves_it(start_daemon):
+    daemon = start_daemon("""
+        [templates.child]
+        extends = "python"
+        memory_mib = 96
+        max_processes = 20
+        max_open_files = 50
+        max_files = 100
+        disk_mib = 2
+        preload = ["colorsys"]
+        prepare = ["sh", "-c", "echo prepared > note"]
+        [templates.python]
+        cpu = 0.75
+        timeout_s = 20
+        env = {COLOUR = "red", SHAPE = "round"}
+    """)
+    code = """
+        import os, resource, sys
+        disk = os.statvfs('.')
+        print(disk.f_blocks * disk.f_frsize, disk.f_files, resource.getrlimit(resource.RLIMIT_NOFILE))
+        print('colorsys' in sys.modules, os.environ['COLOUR'], os.environ['SHAPE'], open('note').read(), end='')
+    """
+    assert daemon.output(code, "child", env={"SHAPE": "flat"}) == f"{2 * MIB} 100 (50, 50)\nTrue red flat prepared\n"
+    daemon.assert_limits("child", memory_mib=96, cpu=0.75, max_processes=20)
+    daemon.send("", "child", timeout_s=21).reply().assert_refusal(400, "invalid_field", "20")
+
+
+def test_template_for_another_language(start_daemon):
+    need_program("perl")
+    daemon = start_daemon('[templates.perl]\ncommand = ["perl", "main.pl"]\nmain_file = "main.pl"', templates=())
+    result = daemon.run('print "$0 $ENV{A} ", <STDIN>; exit 3', "perl", env={"A": "b"}, stdin="c")
+    assert (result["exit_code"], result["stdout"]) == (3, "main.pl b c")
+
+
+def test_templates_timeout_is_the_default(start_daemon):
+    daemon = start_daemon("[templates.shell]\ntimeout_s = 0.2", ("shell",))
+    assert daemon.run("sleep 10", "shell")["status"] == "timeout"
+
+
+def test_only_a_zygotes_children_share_a_hash_seed(daemon):
+    def hashes(template):
+        return {daemon.output("print(hash('a'))", template) for _ in range(3)}
+
+    assert (len(hashes("python")), len(hashes("python-fresh"))) == (1, 3)
+
+
+@pytest.mark.parametrize("definition", [
+    'runtime = "node"\ninterpreter = "no_such_thing"',
+    'runtime = "python"\ninterpreter = "no_such_thing"',
+    'extends = "python"\npreload = ["no_such_thing"]',
+    'command = ["no_such_thing"]\nmain_file = "main"',
+], ids=["node", "python", "module", "command"])
+def test_missing_runtime_makes_only_its_template_unavailable(start_daemon, definition):
+    daemon = start_daemon(f"[templates.broken]\n{definition}")
+    pool = daemon.pool("broken")
+    assert not pool["available"] and "no_such_thing" in pool["error"]
+    daemon.send("", "broken").reply().assert_refusal(503, "template_unavailable", "no_such_thing")
+    assert daemon.output("print(1)") == "1\n"
+
+
+def test_run_on_a_template_that_cannot_start_is_told_why(start_daemon):
+    daemon = start_daemon('[templates.python]\nprepare = ["sh", "-c", "echo no licence >&2; exit 1"]')
+    assert_retry_later(daemon.send("print(1)").reply(), 503, "start_failed", "no licence")
+
+
+def test_start_that_hangs_is_given_up(start_daemon):
+    daemon = start_daemon('[templates.python]\nwarm_min = 1\nstart_timeout_s = 0.5\nprepare = ["sleep", "100"]')
+    assert daemon.pool()["error"] and daemon.pool()["ready"] == 0
+    stuck = daemon.sandboxes().keys()
+    wait_for(lambda: not stuck & daemon.sandboxes().keys(), "the stuck sandbox to go")
+
+
+def test_programs_that_fail_do_not_count_against_the_pool(daemon):
+    for _ in range(10):
+        assert daemon.run("import os; os.abort()")["status"] == "error"
+        assert daemon.pool()["error"] is None
+
+
+def test_metrics_count_runs_by_status(start_daemon):
+    daemon = start_daemon()
+    for code in ("", "", "", "1 / 0"):
+        daemon.run(code)
+    reply = daemon.request("GET", "/metrics")
+    assert (reply.status, reply.headers.get_content_type()) == (200, "text/plain")
+    samples = [line for line in reply.body.decode().splitlines() if not line.startswith("#")]
+    assert [line for line in samples if not re.fullmatch(r"[a-z_]+(\{.*\})? [-+.\w]+", line)] == []
+
+    def runs(status):
+        return sum(float(line.split()[-1]) for line in samples
+                   if line.startswith("sandfleet_runs_total{") and f'status="{status}"' in line)
+
+    assert (runs("ok"), runs("error")) == (3, 1)
+
+
+def test_many_runs_of_every_ending_leak_nothing(start_daemon):
+    daemon = start_daemon("[templates.python]\nwarm_min = 2\nwarm_max = 2")
+
+    def exercise(number):
+        if number % 3 == 0:
+            with contextlib.closing(daemon.send("import time; time.sleep(100)")):
+                return
+        daemon.run("import os, time; os.fork(); time.sleep(0.01)", timeout_s=0.005 if number % 3 == 1 else None)
+
+    def holdings():
+        processes = daemon.processes()
+        return {
+            "processes": len(processes),
+            "descriptors": sum(map(host.count_descriptors, [daemon.pid, *(process.pid for process in processes)])),
+            "cgroups": sum(len(list(folder.glob("sandboxes/*/"))) for folder in set(daemon.cgroups.values())),
+        }
+
+    in_parallel(exercise, range(6), workers=3)
+    daemon.wait_for_pool(ready=2, starting=0, busy=0, stopping=0)
+    before = holdings()
+    in_parallel(exercise, range(90), workers=6)
+    wait_for(lambda: all(count <= before[name] for name, count in holdings().items()), f"a return to {before}")
