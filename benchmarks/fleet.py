@@ -1,0 +1,134 @@
+"""A private sandfleet daemon, loaded over HTTP by `sandfleet bench`."""
+
+import dataclasses
+import http.client
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import host
+from measurement import Measurement, Sample
+from workload import BenchmarkError, Burst, Load, OpenLoop, Pacing
+
+BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell")
+PATIENCE_S = 120
+
+
+@dataclass(frozen=True)
+class Pool:
+    ready: int
+    starting: int
+    busy: int
+    stopping: int
+    target: int
+
+    @property
+    def settled(self) -> bool:
+        return self.ready >= self.target and self.starting == self.busy == self.stopping == 0
+
+    def __str__(self) -> str:
+        return f"{self.ready} ready, {self.starting} starting, {self.stopping} stopping"
+
+
+class Fleet:
+    def __init__(self, name: str, binary: Path, folder: Path, process: subprocess.Popen[bytes], template: str) -> None:
+        self.name = name
+        self._binary, self._folder, self._process, self._template = binary, folder, process, template
+        url_file = folder / "data/url"
+        self._wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0)
+        self._url = url_file.read_text().strip()
+        self._key = (folder / "data/admin.key").read_text().strip()
+        self._wait_for("become ready", lambda: self._get("/readyz")[0] == 200)
+        self.settle()
+
+    def measure(self, load: Load) -> Measurement:
+        """The clocks run until the pool is full again and teardown has caught up, so no work is left unpaid for."""
+        programs = self._folder / "programs.jsonl"
+        programs.write_text("".join(json.dumps(dataclasses.asdict(each)) + "\n" for each in load.programs))
+        command = [str(self._binary), "bench", "--json", "--samples", "--programs", str(programs), *_flags(load.pacing)]
+        environment = {"SANDFLEET_URL": self._url, "SANDFLEET_API_KEY": self._key}
+        self.settle()
+        meter = host.CpuMeter()
+        bench = subprocess.run(command, env=os.environ | environment, capture_output=True)
+        if not bench.stdout:
+            raise BenchmarkError(f"sandfleet bench failed: {bench.stderr.decode(errors='replace').strip()}")
+        self.settle()
+        seconds, cpu_seconds = meter.read()
+        samples = [
+            Sample(each["id"], each["outcome"], each["latency_ms"], each["lateness_ms"], each["warm"])
+            for each in json.loads(bench.stdout)["samples"]
+        ]
+        return Measurement(samples, seconds, cpu_seconds)
+
+    def pool(self) -> Pool:
+        pools = json.loads(self._get("/v1/pools")[1])["pools"]
+        pool = next(each for each in pools if each["template"] == self._template)
+        if not pool["available"]:
+            raise BenchmarkError(f"the template {self._template} is unavailable: {pool['error']}")
+        return Pool(*(pool[field.name] for field in dataclasses.fields(Pool)))
+
+    def ledger_runs(self) -> int:
+        return int(json.loads(self._get("/v1/costs")[1])["total"]["runs"])
+
+    def settle(self) -> None:
+        self._wait_for("fill its pool and finish its teardown", lambda: self.pool().settled)
+
+    def _get(self, path: str) -> tuple[int, bytes]:
+        with closing(http.client.HTTPConnection(self._url.removeprefix("http://"), timeout=PATIENCE_S)) as connection:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {self._key}"})
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    def _wait_for(self, what: str, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while self._process.poll() is None and time.monotonic() < deadline:
+            if condition():
+                return
+            time.sleep(0.02)
+        log = (self._folder / "log").read_text(errors="replace")
+        raise BenchmarkError(f"the daemon did not {what}. Its log ends: {log[-1000:]}")
+
+
+@contextmanager
+def serve(name: str, binary: Path, template: str, settings: dict[str, str]) -> Iterator[Fleet]:
+    """Runs a daemon with only that template. `settings` maps dotted TOML keys to TOML values."""
+    others = {f"templates.{other}.enabled": "false" for other in BUILT_IN_TEMPLATES if other != template}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")}
+    # /tmp is often in memory, which would flatter the ledger.
+    with tempfile.TemporaryDirectory(prefix="sandfleet-bench-", dir=os.environ.get("TMPDIR", "/var/tmp")) as temporary:
+        folder = Path(temporary)
+        config = folder / "config.toml"
+        config.write_text("".join(f"{key} = {value}\n" for key, value in (others | settings).items()))
+        flags = ["--listen", "127.0.0.1:0", "--data-dir", str(folder / "data"), "--config", str(config)]
+        with open(folder / "log", "wb") as log:
+            # In its own session, so that Ctrl-C reaches it once, from here: a second signal would cut its drain short.
+            process = subprocess.Popen(
+                [str(binary), "serve", *flags],
+                env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
+            )
+        try:
+            yield Fleet(name, binary, folder, process, template)
+        finally:
+            process.terminate()
+            try:
+                process.wait(PATIENCE_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise BenchmarkError("the daemon did not stop on SIGTERM") from None
+
+
+def _flags(pacing: Pacing) -> list[str]:
+    if isinstance(pacing, Burst):
+        return [f"--burst={pacing.runs}"]
+    runs = [] if pacing.runs is None else [f"--runs={pacing.runs}"]
+    if isinstance(pacing, OpenLoop):
+        poisson = [] if pacing.poisson_seed is None else ["--poisson", f"--seed={pacing.poisson_seed}"]
+        return [f"--rate={pacing.rate}", *runs, *poisson]
+    duration = [] if pacing.seconds is None else [f"--duration-s={pacing.seconds}"]
+    return [f"--clients={pacing.clients}", *runs, *duration]

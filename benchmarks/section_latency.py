@@ -1,0 +1,99 @@
+"""Latency of a trivial program, which is all overhead."""
+
+from comparison import Comparison
+from report import Findings, Target, ratio
+from rig import Rig
+from spawned import Bare, HarnessFloor
+from workload import PRINT_ONE, ClosedLoop, Load, OpenLoop
+
+SLOW_NOTE = "A contender that cannot keep up with the rate runs one at a time, so it never queues."
+
+
+def paced(template: str, rate: int, runs: int, rounds: int) -> list[Load]:
+    return [Load([PRINT_ONE[template]], OpenLoop(rate, runs))] * rounds
+
+
+def one_at_a_time(template: str, runs: int, rounds: int) -> list[Load]:
+    return [Load([PRINT_ONE[template]], ClosedLoop(1, runs=runs))] * rounds
+
+
+def python(rig: Rig) -> Findings:
+    """print(1) at 20 runs/s"""
+    rounds = rig.size(5, 2)
+    at_rate = paced("python", 20, rig.size(60, 30), rounds)
+    with rig.sandfleet("python") as sandfleet:
+        results = Comparison().run({
+            sandfleet: at_rate,
+            rig.bare: at_rate,
+            rig.bubblewrap: paced("python", 20, rig.size(30, 10), rounds),
+            rig.docker_exec: one_at_a_time("python", rig.size(20, 4), rounds),
+            rig.docker_run: one_at_a_time("python", rig.size(8, 2), rounds),
+            HarnessFloor(): paced("python", 20, rig.size(10, 5), rounds),
+        })
+    findings = results.latency_findings("Python, `print(1)`", SLOW_NOTE)
+    for name, baseline, limit, stretch in (("bare Python", rig.bare, 5, 8), ("`docker run`", rig.docker_run, 150, 250)):
+        figure = f"p50 of {name} over the warm p50 at 20 runs/s"
+        value = ratio(results.latency_ms(baseline), results.latency_ms(sandfleet))
+        findings.targets.append(Target(figure, value, "at least", limit))
+        findings.targets.append(Target(figure, value, "at least", stretch, stretch=True))
+    return findings
+
+
+def poisson(rig: Rig) -> Findings:
+    """print(1) at 100 runs/s, arriving at random"""
+    rounds = rig.size(3, 1)
+    loads = [Load([PRINT_ONE["python"]], OpenLoop(100, rig.size(400, 300), seed)) for seed in range(1, rounds + 1)]
+    # The target is set against a bare start that does not queue.
+    unloaded = Bare()
+    with rig.sandfleet("python") as sandfleet:
+        results = Comparison().run({sandfleet: loads, rig.bare: loads, unloaded: paced("python", 20, 20, rounds)})
+    findings = results.latency_findings("Python, `print(1)` at random times")
+    value = ratio(results.latency_ms(sandfleet, 99), results.latency_ms(unloaded))
+    findings.targets.append(Target("p99 at 100 runs/s over bare Python's p50", value, "at most", 1, stretch=True))
+    return findings
+
+
+def data(rig: Rig) -> Findings:
+    """import numpy, pandas"""
+    rounds = rig.size(3, 1)
+    slow = one_at_a_time("python-data", 3, rounds)
+    with rig.sandfleet("python-data") as sandfleet:
+        results = Comparison().run({
+            sandfleet: paced("python-data", 20, rig.size(60, 40), rounds),
+            rig.bare: slow,
+            rig.bubblewrap: slow,
+        })
+    findings = results.latency_findings("Python, `import numpy, pandas`", SLOW_NOTE)
+    value = ratio(results.latency_ms(rig.bare), results.latency_ms(sandfleet))
+    findings.targets.append(Target("p50 of unsandboxed numpy and pandas over the warm p50", value, "at least", 100))
+    return findings
+
+
+def javascript(rig: Rig) -> Findings:
+    """console.log(1) at 10 runs/s"""
+    rounds = rig.size(3, 1)
+    briefly = paced("javascript", 10, 15, rounds)
+    with rig.sandfleet("javascript") as sandfleet:
+        results = Comparison().run({
+            sandfleet: paced("javascript", 10, rig.size(35, 20), rounds),
+            rig.bare: briefly,
+            rig.bubblewrap: briefly,
+            rig.docker_exec: one_at_a_time("javascript", 6, rounds),
+            rig.docker_run: one_at_a_time("javascript", 3, rounds),
+        })
+    return results.latency_findings("JavaScript, `console.log(1)`", SLOW_NOTE)
+
+
+def miss(rig: Rig) -> Findings:
+    """the cost of finding no sandbox ready"""
+    findings = Findings()
+    rounds = rig.size(2, 1)
+    for template, rate in (("python", 20), ("python-data", 20), ("javascript", 10)):
+        loads = paced(template, rate, rig.size(rate * 3 // 2, rate), rounds)
+        with (
+            rig.sandfleet(template, name="sandfleet, warm") as warm,
+            rig.sandfleet(template, warm=0, name="sandfleet, `warm_max = 0`") as cold,
+        ):
+            results = Comparison().run({warm: loads[:1], cold: loads})
+        findings.extend(results.latency_findings(f"A miss on `{template}`"))
+    return findings
