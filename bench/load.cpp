@@ -6,6 +6,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <deque>
 #include <stdexcept>
+#include <thread>
 
 #include "bench/connection.hpp"
 
@@ -18,6 +19,8 @@ using boost::system::error_code;
 
 // An open loop seldom has more runs in flight; past this it connects on demand, on the run's clock.
 constexpr int open_loop_spare_connections = 32;
+// connect() returns before the daemon has accepted, and the first run should not queue behind that work.
+constexpr auto time_to_accept = std::chrono::milliseconds(10);
 
 std::runtime_error unreachable(const Target& target, const error_code& error) {
   return std::runtime_error(fmt::format("cannot connect to a daemon at {}: {}", target.authority, error.message()));
@@ -83,6 +86,7 @@ class Generator {
     for (int count = 0; count < connections; ++count) {
       if (const error_code error = add_connection().open()) throw unreachable(target_, error);
     }
+    std::this_thread::sleep_for(time_to_accept);
     start_ = Stopwatch::now();
   }
 

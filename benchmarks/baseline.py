@@ -42,16 +42,19 @@ class Baseline(ABC):
     def run(self, program: Program) -> AbstractContextManager[Output]:
         """Entering gives the result and stops the clock. Leaving cleans up, which only throughput and CPU pay for."""
 
+    def warm_up(self, program: Program) -> None:
+        """Called in each new worker before the clock starts."""
+
     def measure(self, load: Load) -> Measurement:
         queue = _Queue(load.pacing)
         workers = [_Worker(self, load.programs, queue) for _ in range(queue.workers)]
         try:
             for worker in workers:
-                worker.pipe.recv()
+                worker.receive()
             meter, start = host.CpuMeter(), time.monotonic()
             for worker in workers:
                 worker.pipe.send(start)
-            samples = [sample for worker in workers for sample in worker.samples()]
+            samples = [sample for worker in workers for sample in worker.receive()]
             return Measurement(samples, *meter.read())
         finally:
             queue.close()
@@ -96,7 +99,8 @@ class _Worker:
         self._process.start()
         far_end.close()
 
-    def samples(self) -> list[Sample]:
+    def receive(self) -> list[Sample]:
+        """No samples when the worker is ready, then all of them when it is done."""
         result: list[Sample] | str = self.pipe.recv()
         if isinstance(result, str):
             raise BenchmarkError(f"{self._baseline.name}: {result}")
@@ -110,7 +114,8 @@ class _Worker:
 
     def _work(self, pipe: Connection) -> None:
         try:
-            pipe.send("ready")
+            self._baseline.warm_up(self._programs[0])
+            pipe.send([])
             start = pipe.recv()
             samples = []
             while claimed := self._queue.claim(start):

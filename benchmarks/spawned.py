@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from baseline import TIMEOUT_S, Baseline, Output
@@ -36,9 +36,17 @@ class Bare(Baseline):
     def command(self, program: Program) -> list[str]:
         return command_for(program)
 
+    def warm_up(self, program: Program) -> None:
+        # A forked worker's first spawn pays for copying pages and searching PATH.
+        self._find(self.command(program)[0])
+        with self._spawn(["echo"]):
+            pass
+
+    def run(self, program: Program) -> AbstractContextManager[Output]:
+        return self._spawn(self.command(program))
+
     @contextmanager
-    def run(self, program: Program) -> Iterator[Output]:
-        command = self.command(program)
+    def _spawn(self, command: list[str]) -> Iterator[Output]:
         executable = self._find(command[0])
         (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
         actions = [

@@ -1,0 +1,106 @@
+#include "cli/bench_command.hpp"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <cerrno>
+#include <fstream>
+#include <stdexcept>
+#include <system_error>
+
+#include "bench/load.hpp"
+#include "bench/render.hpp"
+#include "bench/summary.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr double default_rate = 20;
+constexpr double default_duration_s = 5;
+constexpr int most_connections = 20'000;
+
+void require(bool condition, const char* complaint) {
+  if (!condition) throw std::runtime_error(complaint);
+}
+
+template <typename Number>
+Number in_range(const char* flag, Number value, Number least, Number most) {
+  if (value >= least && value <= most) return value;  // Written this way round so that NaN fails.
+  throw std::runtime_error(fmt::format("{} must be from {} to {}, not {}", flag, least, most, value));
+}
+
+bench::Nanos seconds_flag(const char* flag, double seconds) {
+  return std::chrono::round<bench::Nanos>(std::chrono::duration<double>(in_range(flag, seconds, 0.001, 86'400.0)));
+}
+
+bench::Pacing pacing_from(const BenchOptions& options) {
+  const bool open_loop = options.rate || options.poisson;
+  require(int{open_loop} + int{options.clients.has_value()} + int{options.burst.has_value()} <= 1,
+          "choose one of --rate (with or without --poisson), --clients and --burst");
+  if (options.clients) return bench::ClosedLoop{in_range("--clients", *options.clients, 1, most_connections)};
+  if (options.burst) return bench::Burst{in_range("--burst", *options.burst, 1, most_connections)};
+  return bench::OpenLoop{.per_second = in_range("--rate", options.rate.value_or(default_rate), 0.001, 100'000.0),
+                         .poisson = options.poisson,
+                         .seed = options.seed};
+}
+
+std::vector<bench::Program> programs_from(const BenchOptions& options) {
+  require(!options.code || !options.programs_file, "choose one of -c and --programs");
+  require(!options.expect || options.code, "--expect needs -c");
+  if (options.programs_file) {
+    const std::string& path = *options.programs_file;
+    std::ifstream file(path);
+    if (!file) throw std::runtime_error(fmt::format("{}: {}", path, std::generic_category().message(errno)));
+    return bench::read_programs(file, path, options.template_name);
+  }
+  const std::string template_name = options.template_name.value_or("python");
+  if (!options.code) return {bench::trivial_program(template_name)};
+  return {{.id = "-c", .template_name = template_name, .code = *options.code, .expected_stdout = options.expect}};
+}
+
+bench::Extent extent_from(const BenchOptions& options, std::int64_t program_count) {
+  bench::Extent extent;
+  if (options.runs) extent.runs = in_range<std::int64_t>("--runs", *options.runs, 1, 100'000'000);
+  if (options.duration_s) extent.duration = seconds_flag("--duration-s", *options.duration_s);
+  if (extent.runs || extent.duration) {
+    require(!options.burst, "--burst is the number of runs, so it takes neither --runs nor --duration-s");
+    return extent;
+  }
+  if (options.programs_file) return {.runs = program_count};
+  return {.duration = seconds_flag("--duration-s", default_duration_s)};
+}
+
+bench::Load load_from(const BenchOptions& options) {
+  bench::Load load;
+  load.pacing = pacing_from(options);
+  load.programs = programs_from(options);
+  load.extent = extent_from(options, std::ssize(load.programs));
+  load.max_connections = in_range("--connections", options.connections, 1, most_connections);
+  load.reply_timeout = seconds_flag("--reply-timeout-s", options.reply_timeout_s);
+  return load;
+}
+
+// The usual soft limit of 1,024 descriptors would cap a burst.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+int bench_command(const BenchOptions& options, const DaemonAddress& daemon) {
+  require(!options.samples || options.json, "--samples needs --json");
+  const bench::Load load = load_from(options);
+  raise_descriptor_limit();
+
+  const std::vector<bench::Sample> samples = bench::run_load(load, bench::parse_target(daemon.url, daemon.key));
+  const bench::Summary summary = bench::summarise(samples);
+  const auto listed = std::span(samples).first(options.samples ? samples.size() : 0);
+  fmt::print("{}", options.json ? bench::render_json(summary, load.programs, listed)
+                                : bench::render_table(summary, load.programs));
+  return summary.ok == summary.sent ? 0 : 1;
+}
+
+}  // namespace sandfleet
