@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# A small Debian with systemd, and its kernel, for qemu. Built once and cached outside the checkout.
+
+build_guest_image() { # FOLDER
+  local release packages=(
+    systemd systemd-sysv dbus dbus-user-session libpam-systemd mount bubblewrap python3 python3-pytest
+    linux-image-cloud-amd64 tiny-initramfs
+  )
+  # The host's release, so that the host's build runs there.
+  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  # shellcheck disable=SC2016  # mmdebstrap sets $1 in its hooks.
+  as_root mmdebstrap --quiet --mode=unshare --variant=essential --format=ext2 --include="${packages[*]}" \
+    --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --customize-hook='chroot "$1" useradd --create-home --uid 1000 user' \
+    --customize-hook='mv "$1"/boot/vmlinuz-* "$1/boot/kernel"' \
+    --customize-hook="download /boot/kernel $1/kernel" \
+    --customize-hook='rm -r "$1"/boot/* "$1/lib/modules"' \
+    "$release" "$1/root.ext2"
+  as_root chown -R "$EUID" "$1"
+  # mmdebstrap leaves no free space or inodes. The file stays sparse.
+  resize2fs -f "$1/root.ext2" 2G
+}
+
+# Prints the folder that holds `kernel` and `root.ext2`.
+guest_image() (
+  set -e
+  local cache=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet image
+  image=$cache/guest-$(cat "${BASH_SOURCE[0]}" /etc/debian_version | sha256sum | cut -c 1-16)
+  mkdir -p "$cache"
+  exec 9>"$cache/guest.lock"
+  flock 9
+  if [[ ! -d $image ]]; then
+    echo "Building the virtual machine's disk in $image" >&2
+    rm -rf "$cache"/guest-*
+    mkdir "$image.part"
+    build_guest_image "$image.part" </dev/null >&2
+    mv "$image.part" "$image"
+  fi
+  echo "$image"
+)
