@@ -16,8 +16,8 @@ namespace http = boost::beast::http;
 using boost::system::error_code;
 
 // Well inside the daemon's own limit, so that no run is sent into a connection it has closed.
-constexpr auto longest_idle = std::chrono::seconds(60);
-constexpr std::uint64_t largest_reply = 1U << 30U;
+constexpr auto kLongestIdle = std::chrono::seconds(60);
+constexpr std::uint64_t kLargestReply = 1U << 30U;
 
 }  // namespace
 
@@ -42,7 +42,7 @@ error_code Connection::open() {
 
 void Connection::exchange(std::string_view request, Handler done) {
   const auto now = Stopwatch::now();
-  if (now - std::exchange(last_began_, now) > longest_idle) close();
+  if (now - std::exchange(last_began_, now) > kLongestIdle) close();
   done_ = std::move(done);
   timed_out_ = false;
   if (socket_.is_open()) return write(request);
@@ -65,7 +65,7 @@ void Connection::write(std::string_view request) {
 }
 
 void Connection::read() {
-  parser_->response.emplace().body_limit(largest_reply);
+  parser_->response.emplace().body_limit(kLargestReply);
   http::async_read(socket_, parser_->buffer, *parser_->response, [this](error_code error, std::size_t) {
     finish(error ? Reply::Failure::connection_lost : Reply::Failure::none);
   });

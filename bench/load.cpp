@@ -18,9 +18,9 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 // An open loop seldom has more runs in flight; past this it connects on demand, on the run's clock.
-constexpr int open_loop_spare_connections = 32;
+constexpr int kOpenLoopSpareConnections = 32;
 // connect() returns before the daemon has accepted, and the first run should not queue behind that work.
-constexpr auto time_to_accept = std::chrono::milliseconds(10);
+constexpr auto kTimeToAccept = std::chrono::milliseconds(10);
 
 std::runtime_error unreachable(const Target& target, const error_code& error) {
   return std::runtime_error(fmt::format("cannot connect to a daemon at {}: {}", target.authority, error.message()));
@@ -67,7 +67,7 @@ class Generator {
 
  private:
   void begin(const OpenLoop& pacing) {
-    connect_and_start_clock(std::min(open_loop_spare_connections, load_.max_connections));
+    connect_and_start_clock(std::min(kOpenLoopSpareConnections, load_.max_connections));
     next_due_ = schedule_.emplace(pacing, load_.extent).next();
     release_on_schedule(Nanos::zero());
   }
@@ -86,7 +86,7 @@ class Generator {
     for (int count = 0; count < connections; ++count) {
       if (const error_code error = add_connection().open()) throw unreachable(target_, error);
     }
-    std::this_thread::sleep_for(time_to_accept);
+    std::this_thread::sleep_for(kTimeToAccept);
     start_ = Stopwatch::now();
   }
 

@@ -35,11 +35,11 @@ std::string counts_row(const char* name, const std::map<std::string, std::size_t
 }
 
 std::string failures_row(std::vector<std::string> ids) {
-  constexpr std::size_t most_shown = 10;
+  constexpr std::size_t kMostShown = 10;
   if (ids.empty()) return "";
-  if (ids.size() > most_shown) {
-    ids[most_shown] = fmt::format("and {} more", ids.size() - most_shown);
-    ids.resize(most_shown + 1);
+  if (ids.size() > kMostShown) {
+    ids[kMostShown] = fmt::format("and {} more", ids.size() - kMostShown);
+    ids.resize(kMostShown + 1);
   }
   return fmt::format("{:<12}{}\n", "Not ok", fmt::join(ids, ", "));
 }

@@ -11,11 +11,11 @@ Target parse_target(const std::string& url, const std::string& key) {
   const auto bad_url = [&] {
     return std::runtime_error(fmt::format("bench needs a URL of the form http://HOST:PORT, not \"{}\"", url));
   };
-  constexpr std::string_view scheme = "http://";
-  if (!url.starts_with(scheme) || url.find_first_of(" \r\n?#@") != std::string::npos) throw bad_url();
+  constexpr std::string_view kScheme = "http://";
+  if (!url.starts_with(kScheme) || url.find_first_of(" \r\n?#@") != std::string::npos) throw bad_url();
   if (key.find_first_of("\r\n") != std::string::npos) throw std::runtime_error("the API key holds a line break");
 
-  const std::string rest = url.substr(scheme.size(), url.find_last_not_of('/') + 1 - scheme.size());
+  const std::string rest = url.substr(kScheme.size(), url.find_last_not_of('/') + 1 - kScheme.size());
   const std::string authority = rest.substr(0, rest.find('/'));
   const std::size_t colon = authority.ends_with(']') ? std::string::npos : authority.rfind(':');
   std::string host = authority.substr(0, colon);

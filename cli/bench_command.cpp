@@ -15,9 +15,9 @@
 namespace sandfleet {
 namespace {
 
-constexpr double default_rate = 20;
-constexpr double default_duration_s = 5;
-constexpr int most_connections = 20'000;
+constexpr double kDefaultRate = 20;
+constexpr double kDefaultDurationS = 5;
+constexpr int kMostConnections = 20'000;
 
 void require(bool condition, const char* complaint) {
   if (!condition) throw std::runtime_error(complaint);
@@ -37,9 +37,9 @@ bench::Pacing pacing_from(const BenchOptions& options) {
   const bool open_loop = options.rate || options.poisson;
   require(int{open_loop} + int{options.clients.has_value()} + int{options.burst.has_value()} <= 1,
           "choose one of --rate (with or without --poisson), --clients and --burst");
-  if (options.clients) return bench::ClosedLoop{in_range("--clients", *options.clients, 1, most_connections)};
-  if (options.burst) return bench::Burst{in_range("--burst", *options.burst, 1, most_connections)};
-  return bench::OpenLoop{.per_second = in_range("--rate", options.rate.value_or(default_rate), 0.001, 100'000.0),
+  if (options.clients) return bench::ClosedLoop{in_range("--clients", *options.clients, 1, kMostConnections)};
+  if (options.burst) return bench::Burst{in_range("--burst", *options.burst, 1, kMostConnections)};
+  return bench::OpenLoop{.per_second = in_range("--rate", options.rate.value_or(kDefaultRate), 0.001, 100'000.0),
                          .poisson = options.poisson,
                          .seed = options.seed};
 }
@@ -67,7 +67,7 @@ bench::Extent extent_from(const BenchOptions& options, std::int64_t program_coun
     return extent;
   }
   if (options.programs_file) return {.runs = program_count};
-  return {.duration = seconds_flag("--duration-s", default_duration_s)};
+  return {.duration = seconds_flag("--duration-s", kDefaultDurationS)};
 }
 
 bench::Load load_from(const BenchOptions& options) {
@@ -75,7 +75,7 @@ bench::Load load_from(const BenchOptions& options) {
   load.pacing = pacing_from(options);
   load.programs = programs_from(options);
   load.extent = extent_from(options, std::ssize(load.programs));
-  load.max_connections = in_range("--connections", options.connections, 1, most_connections);
+  load.max_connections = in_range("--connections", options.connections, 1, kMostConnections);
   load.reply_timeout = seconds_flag("--reply-timeout-s", options.reply_timeout_s);
   return load;
 }

@@ -37,15 +37,15 @@ TEST(Schedule, EndsAtTheFirstLimit) {
 TEST(Schedule, EvenPacingDoesNotDrift) { EXPECT_EQ(due_times({.per_second = 3}, {.runs = 300'001}).back(), 100'000s); }
 
 TEST(Schedule, PoissonGapsAreExponentialAtTheRate) {
-  constexpr int gaps = 100'000;
-  const auto times = due_times({.per_second = 100, .poisson = true}, {.runs = gaps + 1});
+  constexpr int kGaps = 100'000;
+  const auto times = due_times({.per_second = 100, .poisson = true}, {.runs = kGaps + 1});
   ASSERT_TRUE(std::ranges::is_sorted(times));
-  EXPECT_NEAR(std::chrono::duration<double>(times.back()).count(), gaps / 100.0, 15);
+  EXPECT_NEAR(std::chrono::duration<double>(times.back()).count(), kGaps / 100.0, 15);
 
   for (const int means : {1, 3}) {
     double longer = 0;
     for (std::size_t i = 1; i < times.size(); ++i) longer += times[i] - times[i - 1] > means * 10ms ? 1 : 0;
-    EXPECT_NEAR(longer / gaps, std::exp(-means), 0.01);
+    EXPECT_NEAR(longer / kGaps, std::exp(-means), 0.01);
   }
 }
 
