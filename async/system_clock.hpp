@@ -1,0 +1,20 @@
+#pragma once
+
+#include "async/clock.hpp"
+#include "async/task.hpp"
+
+namespace sandfleet {
+
+class SystemClock final : public Clock {
+ public:
+  explicit SystemClock(Executor executor) : executor_(std::move(executor)) {}
+
+  [[nodiscard]] Instant now() const override;
+  [[nodiscard]] WallTime wall_time() const override;
+  [[nodiscard]] std::unique_ptr<Alarm> make_alarm(std::function<void()> ring) override;
+
+ private:
+  Executor executor_;
+};
+
+}  // namespace sandfleet

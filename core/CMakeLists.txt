@@ -1,0 +1,1 @@
+sandfleet_library(core SOURCES outcome.cpp template.cpp PUBLIC tl::expected)

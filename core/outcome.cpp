@@ -1,0 +1,71 @@
+#include "core/outcome.hpp"
+
+#include <utility>
+
+namespace sandfleet {
+
+tl::unexpected<Refusal> refuse(RefusalCode code, std::string detail, int retry_after_s) {
+  return tl::make_unexpected(Refusal{code, std::move(detail), retry_after_s});
+}
+
+std::string_view name_of(RunStatus status) {
+  switch (status) {
+    case RunStatus::ok:
+      return "ok";
+    case RunStatus::error:
+      return "error";
+    case RunStatus::timeout:
+      return "timeout";
+    case RunStatus::out_of_memory:
+      return "out_of_memory";
+    case RunStatus::sandbox_lost:
+      return "sandbox_lost";
+    case RunStatus::cancelled:
+      return "cancelled";
+  }
+  return {};
+}
+
+std::string_view name_of(RefusalCode code) {
+  switch (code) {
+    case RefusalCode::malformed_request:
+      return "malformed_request";
+    case RefusalCode::malformed_json:
+      return "malformed_json";
+    case RefusalCode::invalid_field:
+      return "invalid_field";
+    case RefusalCode::unknown_template:
+      return "unknown_template";
+    case RefusalCode::files_rejected:
+      return "files_rejected";
+    case RefusalCode::unauthorized:
+      return "unauthorized";
+    case RefusalCode::not_found:
+      return "not_found";
+    case RefusalCode::method_not_allowed:
+      return "method_not_allowed";
+    case RefusalCode::body_too_large:
+      return "body_too_large";
+    case RefusalCode::headers_too_large:
+      return "headers_too_large";
+    case RefusalCode::queue_full:
+      return "queue_full";
+    case RefusalCode::queue_timeout:
+      return "queue_timeout";
+    case RefusalCode::cancelled:
+      return "cancelled";
+    case RefusalCode::internal_error:
+      return "internal_error";
+    case RefusalCode::template_unavailable:
+      return "template_unavailable";
+    case RefusalCode::start_failed:
+      return "start_failed";
+    case RefusalCode::ledger_unavailable:
+      return "ledger_unavailable";
+    case RefusalCode::draining:
+      return "draining";
+  }
+  return {};
+}
+
+}  // namespace sandfleet

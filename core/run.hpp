@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/outcome.hpp"
+#include "core/process.hpp"
+#include "core/sandbox.hpp"
+
+namespace sandfleet {
+
+inline constexpr std::size_t kMaxOutputFileBytes = 32 * kMiB;  // For all of a run's together.
+
+struct RunRequest {
+  std::string template_name;
+  std::string code;
+  std::string input;
+  Environment env;
+  std::optional<Duration> timeout;
+  std::vector<InputFile> files;
+  std::vector<std::string> output_files;
+  bool is_output_text = true;
+  Attribution payer;
+  std::int64_t size_bytes = 0;
+};
+
+// Output that was dropped for being past the allowance.
+struct Gap {
+  std::int64_t offset = 0;
+  std::int64_t bytes = 0;
+};
+
+struct OutputFile {
+  std::string path;
+  tl::expected<std::string, std::string> content;
+};
+
+struct RunResult {
+  std::string id;
+  RunStatus status = RunStatus::sandbox_lost;
+  std::optional<int> exit_code;
+  std::array<Gap, 2> gaps;  // Indexed by OutputStream.
+  std::vector<OutputFile> files;
+  std::string backend;
+  bool warm = false;
+  Duration wait{};
+  Duration run{};
+  double cost_usd = 0;
+};
+
+}  // namespace sandfleet

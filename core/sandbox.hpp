@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace sandfleet {
+
+// Unique within one ledger.
+using SandboxId = std::int64_t;
+
+enum class SandboxState : std::uint8_t { starting, idle, busy, paused, stopping };
+
+// Who pays for a lease, and what for.
+struct Attribution {
+  std::string tenant;
+  std::string tool;
+  std::map<std::string, std::string> labels;
+};
+
+}  // namespace sandfleet

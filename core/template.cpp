@@ -1,0 +1,73 @@
+#include "core/template.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace sandfleet {
+
+void use_runtime(Template& spec, Runtime runtime) {
+  spec.runtime = runtime;
+  switch (runtime) {
+    case Runtime::python:
+      spec.command = {"python3", "main.py"};
+      break;
+    case Runtime::node:
+      spec.command = {"node", "main.js"};
+      break;
+    case Runtime::bash:
+      spec.command = {"bash", "main.sh"};
+      break;
+    case Runtime::command:
+      return;
+  }
+  spec.main_file = spec.command.back();
+}
+
+std::vector<Template> built_in_templates() {
+  using std::chrono::seconds;
+
+  Template python{.name = "python", .warm_min = 4, .warm_max = 64};
+  use_runtime(python, Runtime::python);
+  // What short programs import most. Together they take longer to import than a whole warm run.
+  python.preload = {"collections", "copy",   "datetime", "functools", "itertools", "json",
+                    "math",        "random", "re",       "string",    "typing"};
+
+  Template data = python;
+  data.name = "python-data";
+  data.preload.insert(data.preload.end(), {"numpy", "pandas", "matplotlib", "matplotlib.pyplot"});
+  data.limits = {
+      .timeout = seconds(60), .memory_bytes = kGiB, .cpu = 1.0, .output_bytes = 5'000'000, .disk_bytes = 256 * kMiB};
+  data.warm_min = 2;
+  data.warm_max = 32;
+
+  Template javascript{.name = "javascript", .warm_min = 2};
+  use_runtime(javascript, Runtime::node);
+
+  Template shell{.name = "shell", .warm_min = 2};
+  use_runtime(shell, Runtime::bash);
+  shell.limits = {.timeout = seconds(15), .memory_bytes = 128 * kMiB, .cpu = 0.25, .output_bytes = 512'000};
+
+  return {python, data, javascript, shell};
+}
+
+bool is_variable_name(std::string_view name) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto is_allowed = [&](char c) {
+    return c == '_' || is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  };
+  return !name.empty() && !is_digit(name.front()) && std::ranges::all_of(name, is_allowed);
+}
+
+bool is_read_only_at_start(std::string_view variable) {
+  constexpr auto kAppliedLater =
+      std::to_array<std::string_view>({"PYTHONBREAKPOINT", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"});
+  constexpr auto kPrefixes = std::to_array<std::string_view>({"LD_", "MALLOC_", "PYTHON"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"BASHOPTS", "BASH_ENV", "GLIBC_TUNABLES", "NODE_DEBUG", "NODE_EXTRA_CA_CERTS", "NODE_ICU_DATA",
+       "NODE_NO_WARNINGS", "NODE_OPTIONS", "NODE_PATH", "NODE_V8_COVERAGE", "SHELLOPTS"});
+  if (std::ranges::count(kAppliedLater, variable) > 0) return false;
+  return std::ranges::count(kNames, variable) > 0 ||
+         std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return variable.starts_with(prefix); });
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace sandfleet {
+
+// Passes on a system call's result, or throws its errno.
+template <typename Result>
+Result checked(Result result, std::string_view doing) {
+  if (result < 0) {
+    const int error = errno;
+    throw std::system_error(error, std::generic_category(), std::string(doing));
+  }
+  return result;
+}
+
+[[nodiscard]] inline std::string describe_errno(int error) { return std::generic_category().message(error); }
+
+}  // namespace sandfleet

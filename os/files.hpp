@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+
+#include "os/unique_fd.hpp"
+
+// Blocking file and descriptor calls. Failures throw std::system_error, which names the file.
+namespace sandfleet {
+
+// Close-on-exec, as is every descriptor made here.
+[[nodiscard]] UniqueFd open_file(const std::string& path, int flags, mode_t mode = 0);
+
+[[nodiscard]] std::string read_all(int fd, std::string_view name);
+[[nodiscard]] std::string read_file(const std::string& path);
+
+void write_all(int fd, std::string_view bytes, std::string_view name);
+void write_file(const std::string& path, std::string_view bytes, mode_t mode = 0666);
+
+// An unnamed file, positioned at its start.
+[[nodiscard]] UniqueFd memory_file(std::string_view bytes);
+
+struct Pipe {
+  UniqueFd read;
+  UniqueFd write;
+};
+[[nodiscard]] Pipe make_pipe();
+
+struct SocketPair {
+  UniqueFd ours;
+  UniqueFd theirs;
+};
+[[nodiscard]] SocketPair make_socket_pair(int type);
+
+}  // namespace sandfleet

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace sandfleet {
+
+// Unlike a pid, a pidfd never comes to mean another process, so this is harmless after the process has ended.
+inline void kill_through_pidfd(int pidfd) { ::syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, nullptr, 0); }
+
+}  // namespace sandfleet
