@@ -1,0 +1,94 @@
+#include "guest/child.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <csignal>
+#include <string_view>
+
+#include "guest/layout.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> with_inherited(std::vector<std::string> variables) {
+  for (char* const* inherited = environ; *inherited != nullptr; ++inherited) {
+    const std::string_view entry = *inherited;
+    const std::string_view prefix = entry.substr(0, entry.find('=') + 1);
+    if (std::ranges::none_of(variables, [&](const std::string& given) { return given.starts_with(prefix); })) {
+      variables.emplace_back(entry);
+    }
+  }
+  return variables;
+}
+
+// When memory runs out the kernel should take the program, and leave the supervisor to report its output.
+void offer_to_oom_killer(pid_t pid) {
+  const std::string path = "/proc/" + std::to_string(pid) + "/oom_score_adj";
+  const UniqueFd score(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  [[maybe_unused]] const ssize_t fails_if_it_has_exited = ::write(score.get(), "1000", 4);
+}
+
+Child take_charge(Child child) {
+  for (const UniqueFd* end : {&child.input, &child.output, &child.error}) {
+    checked(::fcntl(end->get(), F_SETFL, O_NONBLOCK), "fcntl");
+  }
+  offer_to_oom_killer(child.pid);
+  return child;
+}
+
+}  // namespace
+
+Child launch_child(const std::vector<std::string>& argv, const std::vector<std::string>& variables, bool is_standby) {
+  Pipe input = make_pipe();
+  Pipe output = make_pipe();
+  Pipe error = make_pipe();
+  SocketPair control = is_standby ? make_socket_pair(SOCK_STREAM) : SocketPair{};
+
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, input.read.get(), STDIN_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, output.write.get(), STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, error.write.get(), STDERR_FILENO);
+  if (is_standby) ::posix_spawn_file_actions_adddup2(&actions, control.theirs.get(), layout::kParentFd);
+
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::posix_spawnattr_setsigmask(&attributes, &none);
+  sigset_t ignored = none;  // By the supervisor, or by the Python that it descends from.
+  ::sigaddset(&ignored, SIGPIPE);
+  ::sigaddset(&ignored, SIGXFSZ);
+  ::posix_spawnattr_setsigdefault(&attributes, &ignored);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  const std::vector<std::string> environment = with_inherited(variables);
+  pid_t pid = 0;
+  const int failure = ::posix_spawnp(&pid, argv.at(0).c_str(), &actions, &attributes, pointers_to(argv).data(),
+                                     pointers_to(environment).data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  ::posix_spawnattr_destroy(&attributes);
+  if (failure != 0) throw std::system_error(failure, std::generic_category(), argv.front());
+  return take_charge(
+      {pid, std::move(input.write), std::move(output.read), std::move(error.read), std::move(control.ours)});
+}
+
+Child adopt_standby() {
+  return take_charge({layout::kAdoptedPid, UniqueFd(layout::kAdoptedInputFd), UniqueFd(layout::kAdoptedOutputFd),
+                      UniqueFd(layout::kAdoptedErrorFd), UniqueFd(layout::kAdoptedControlFd)});
+}
+
+}  // namespace sandfleet

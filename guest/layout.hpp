@@ -1,0 +1,26 @@
+#pragma once
+
+// The paths and descriptors that the daemon, the spawner, the supervisor and the runners agree on.
+namespace sandfleet::layout {
+
+inline constexpr const char* kGuest = "/sandfleet/guest";
+inline constexpr const char* kSandboxFilter = "/sandfleet/filter.bpf";
+inline constexpr const char* kWorkFolder = "/work";
+
+inline constexpr int kUserId = 1000;
+
+// A spawner's socket to the daemon, a supervisor's channel to the daemon, and a runner's socket to its supervisor.
+inline constexpr int kParentFd = 3;
+
+// Python keeps its socket through the run, so it moves out of the program's way, to the last slot of the kernel's
+// smallest descriptor table.
+inline constexpr int kPythonControlFd = 63;
+
+// What a supervisor inherits of an interpreter that the zygote forked.
+inline constexpr int kAdoptedPid = 2;
+inline constexpr int kAdoptedInputFd = 5;
+inline constexpr int kAdoptedOutputFd = 6;
+inline constexpr int kAdoptedErrorFd = 8;
+inline constexpr int kAdoptedControlFd = 10;
+
+}  // namespace sandfleet::layout

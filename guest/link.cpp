@@ -1,0 +1,48 @@
+#include "guest/link.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+// Static, so that its pages cost nothing until they are used.
+std::array<char, kDataChunkBytes> chunk;
+
+}  // namespace
+
+bool Link::receive() {
+  const ssize_t size = ::read(fd_, chunk.data(), chunk.size());
+  if (size <= 0) return false;
+  decoder_.feed(std::string_view(chunk.data(), size));
+  return true;
+}
+
+void Link::send(FrameType type, std::uint32_t stream, std::string_view payload) {
+  append_frame(outgoing_, {type, stream, payload});
+}
+
+void Link::send_number(FrameType type, std::uint32_t stream, std::uint32_t number) {
+  send(type, stream, PayloadWriter().number(number).bytes());
+}
+
+void Link::send_failure(std::uint32_t stream, GuestFailure kind, std::string_view cause) {
+  send(FrameType::failed, stream, PayloadWriter().number(static_cast<std::uint32_t>(kind)).text(cause).bytes());
+}
+
+ssize_t Link::send_from(int source, std::size_t most, FrameType type, std::uint32_t stream) {
+  const ssize_t size = ::read(source, chunk.data(), std::min(most, chunk.size()));
+  if (size > 0) send(type, stream, std::string_view(chunk.data(), size));
+  return size;
+}
+
+void Link::flush() {
+  write_all(fd_, outgoing_, "the channel");
+  outgoing_.clear();
+}
+
+}  // namespace sandfleet

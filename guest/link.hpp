@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "guest/frame.hpp"
+
+namespace sandfleet {
+
+// The guest's end of the channel. Its writes may block, as the daemon never stops reading.
+class Link {
+ public:
+  explicit Link(int fd) : fd_(fd) {}
+
+  [[nodiscard]] int fd() const { return fd_; }
+
+  // Reads what has arrived. False once the daemon is gone.
+  [[nodiscard]] bool receive();
+  [[nodiscard]] std::optional<Frame> next_frame() { return decoder_.next(); }
+
+  // Frames are gathered until `flush`, so that the daemon wakes once for them.
+  void send(FrameType type, std::uint32_t stream, std::string_view payload = {});
+  void send_number(FrameType type, std::uint32_t stream, std::uint32_t number);
+  void send_failure(std::uint32_t stream, GuestFailure kind, std::string_view cause);
+
+  // Sends what one read of `source` gives, up to `most` bytes, and returns what read does.
+  ssize_t send_from(int source, std::size_t most, FrameType type, std::uint32_t stream);
+
+  void flush();
+
+ private:
+  int fd_;
+  FrameDecoder decoder_;
+  std::string outgoing_;
+};
+
+}  // namespace sandfleet

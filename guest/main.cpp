@@ -1,0 +1,54 @@
+// guest spawn ARG...                          a base's PID 1; each sandbox runs `guest ARG...`
+// guest supervise [[NAME=value]... COMMAND...]  a sandbox's PID 1, with COMMAND as its standby
+// guest adopt                                 the same, with the standby that the zygote forked
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <csignal>
+#include <span>
+#include <string_view>
+
+#include "guest/layout.hpp"
+#include "guest/spawn_loop.hpp"
+#include "guest/supervisor.hpp"
+
+namespace sandfleet {
+namespace {
+
+std::optional<Child> make_standby(std::string_view mode, std::span<char*> args) {
+  if (mode == "adopt") return adopt_standby();
+  if (args.empty()) return std::nullopt;
+  const auto command = std::ranges::find_if(args, [](std::string_view arg) { return arg.find('=') == arg.npos; });
+  return launch_child({command, args.end()}, {args.begin(), command}, /*is_standby=*/true);
+}
+
+void supervise(Link& link, std::string_view mode, std::span<char*> args) {
+  // The program has the same uid. This keeps it out of our memory and descriptors, and hides us in its /proc.
+  checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
+  checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
+  std::signal(SIGPIPE, SIG_IGN);
+  Supervisor(link, make_standby(mode, args)).run();
+}
+
+}  // namespace
+}  // namespace sandfleet
+
+int main(int argc, char** argv) try {
+  using namespace sandfleet;
+  if (argc < 2) return 2;
+  const std::string_view mode = argv[1];
+  if (mode == "spawn") {
+    argv[1] = argv[0];
+    serve_spawn_requests(argv + 1, /*fork_caller=*/false);
+  }
+  Link link(layout::kParentFd);
+  try {
+    supervise(link, mode, std::span(argv, argc).subspan(2));
+  } catch (const std::exception& error) {
+    link.send_failure(0, GuestFailure::standby_died, error.what());
+    link.flush();
+  }
+  return 0;
+} catch (...) {
+  return 1;  // The channel is broken, so there is nobody to tell.
+}

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <vector>
+
+#include "os/error.hpp"
+
+namespace sandfleet {
+
+// The descriptors and the time that one turn of the supervisor waits for.
+class PollSet {
+ public:
+  void clear() {
+    entries_.clear();
+    timeout_.reset();
+  }
+
+  void watch(int fd, short events) {
+    if (fd >= 0) entries_.push_back({.fd = fd, .events = events});
+  }
+
+  void wake_within(std::chrono::nanoseconds time) { timeout_ = std::min(time, timeout_.value_or(time)); }
+
+  void wait() {
+    const auto nanoseconds = timeout_.value_or(std::chrono::nanoseconds(0)).count();
+    const timespec limit{nanoseconds / std::nano::den, nanoseconds % std::nano::den};
+    checked(TEMP_FAILURE_RETRY(::ppoll(entries_.data(), entries_.size(), timeout_ ? &limit : nullptr, nullptr)),
+            "poll");
+  }
+
+  [[nodiscard]] bool is_ready(int fd) const {
+    return std::ranges::any_of(entries_, [fd](const pollfd& entry) { return entry.fd == fd && entry.revents != 0; });
+  }
+
+ private:
+  std::vector<pollfd> entries_;
+  std::optional<std::chrono::nanoseconds> timeout_;
+};
+
+}  // namespace sandfleet

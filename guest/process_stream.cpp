@@ -1,0 +1,199 @@
+#include "guest/process_stream.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+// Output is left in its pipes for this long, so that a short program wakes the supervisor and the daemon only once.
+constexpr std::chrono::milliseconds kQuietTime{2};
+
+void make_parent_folders(const std::string& path) {
+  for (auto slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
+    if (::mkdir(path.substr(0, slash).c_str(), 0755) < 0 && errno != EEXIST) checked(-1, path);
+  }
+}
+
+std::size_t bytes_waiting(const UniqueFd& pipe) {
+  int bytes = 0;
+  return pipe && ::ioctl(pipe.get(), FIONREAD, &bytes) == 0 ? bytes : 0;
+}
+
+}  // namespace
+
+void ProcessStream::handle(const Frame& frame) {
+  if (has_failed_) return;
+  PayloadReader payload(frame.payload);
+  switch (frame.type) {
+    case FrameType::put_file:
+      stage(frame);
+      break;
+    case FrameType::start:
+      start(payload);
+      break;
+    case FrameType::data:
+      input_window_.receive(frame.payload.size());
+      if (file_) {
+        stage(frame);
+      } else {
+        input_.append(frame.payload);
+      }
+      break;
+    case FrameType::end:
+      input_ended_ = true;
+      break;
+    case FrameType::credit:
+      credit_ += payload.number();
+      break;
+    case FrameType::signal:
+      if (child_.pid > 0 && !exit_code_) ::kill(-child_.pid, static_cast<int>(payload.number()));
+      break;
+    default:
+      throw ProtocolError("unexpected frame for a process");
+  }
+}
+
+void ProcessStream::stage(const Frame& frame) {
+  try {
+    if (frame.type == FrameType::data) {
+      write_all(file_.get(), frame.payload, file_path_);
+      consume_input(frame.payload.size());
+      return;
+    }
+    PayloadReader payload(frame.payload);
+    const mode_t mode = payload.number();
+    file_path_ = payload.text();
+    make_parent_folders(file_path_);
+    file_ = open_file(file_path_, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, mode);
+  } catch (const std::system_error& error) {
+    fail(GuestFailure::file, error.what());
+  }
+}
+
+void ProcessStream::start(PayloadReader payload) {
+  file_.reset();
+  const bool wants_standby = payload.number() != 0;
+  const std::vector<std::string> argv = payload.list();
+  const std::vector<std::string> variables = payload.list();
+  link_.send(FrameType::started, id_);
+  link_.flush();
+  quiet_until_ = SteadyClock::now() + kQuietTime;
+
+  if (wants_standby && standby_) {
+    child_ = *std::exchange(standby_, std::nullopt);
+    std::string request;
+    for (const std::string& variable : variables) request.append(variable).push_back('\0');
+    request.push_back('\0');
+    if (::send(child_.control.get(), request.data(), request.size(), 0) < 0) fail(GuestFailure::standby_died, "");
+    return;
+  }
+  try {
+    child_ = launch_child(argv, variables, /*is_standby=*/false);
+  } catch (const std::system_error& error) {
+    // As a shell reports it.
+    link_.send(FrameType::error_data, id_, std::string(error.what()) + "\n");
+    exit_code_ = error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
+  }
+}
+
+void ProcessStream::watch(PollSet& poll) const {
+  if (exit_code_) {
+    if (credit_ > 0) poll.wake_within({});
+    return;
+  }
+  poll.watch(child_.control.get(), POLLIN);
+  if (!input_.empty()) poll.watch(child_.input.get(), POLLOUT);
+  if (const auto quiet_time = quiet_until_ - SteadyClock::now(); quiet_time.count() > 0) {
+    poll.wake_within(quiet_time);
+  } else if (credit_ > 0) {
+    poll.watch(child_.output.get(), POLLIN);
+    poll.watch(child_.error.get(), POLLIN);
+  }
+}
+
+bool ProcessStream::advance(const PollSet& poll) {
+  if (poll.is_ready(child_.control.get())) read_control();
+  if (has_failed_) return false;
+
+  if (!exit_code_) {
+    feed_input();
+    // Errors first, so that a flood of output cannot take all the credit.
+    if (poll.is_ready(child_.error.get())) forward(child_.error, FrameType::error_data, credit_);
+    if (poll.is_ready(child_.output.get())) forward(child_.output, FrameType::data, credit_);
+    return true;
+  }
+  output_left_ -= forward(child_.output, FrameType::data, output_left_);
+  error_left_ -= forward(child_.error, FrameType::error_data, error_left_);
+  if ((child_.output && output_left_ > 0) || (child_.error && error_left_ > 0)) return true;
+  link_.send_number(FrameType::exited, id_, *exit_code_);
+  link_.flush();  // Closing the pipes can wait.
+  return false;
+}
+
+void ProcessStream::child_exited(pid_t pid, int code) {
+  if (pid != child_.pid) return;
+  if (child_.control) read_control();
+  note_exit(code);
+}
+
+void ProcessStream::consume_input(std::size_t bytes) {
+  if (const std::uint32_t credit = input_window_.consume(bytes)) link_.send_number(FrameType::credit, id_, credit);
+}
+
+void ProcessStream::feed_input() {
+  if (!child_.input) return;
+  if (!input_.empty()) {
+    const ssize_t size = ::write(child_.input.get(), input_.data(), input_.size());
+    if (size < 0 && errno == EAGAIN) return;
+    // Input that nobody reads any more is dropped.
+    const std::size_t taken = size < 0 ? input_.size() : size;
+    input_.erase(0, taken);
+    consume_input(taken);
+  }
+  if (input_.empty() && input_ended_) child_.input.reset();
+}
+
+void ProcessStream::read_control() {
+  unsigned char code = 0;
+  const ssize_t size = ::recv(child_.control.get(), &code, 1, MSG_DONTWAIT);
+  if (size == 1) {
+    note_exit(code);
+  } else if (size < 0 && errno == ECONNRESET) {
+    fail(GuestFailure::standby_died, "");  // It died with the request unread, so no code ran.
+  } else if (size == 0) {
+    child_.control.reset();
+  }
+}
+
+void ProcessStream::note_exit(int code) {
+  if (exit_code_) return;
+  exit_code_ = code;
+  // A background process may hold the pipes open, so their end is not waited for.
+  output_left_ = bytes_waiting(child_.output);
+  error_left_ = bytes_waiting(child_.error);
+}
+
+std::size_t ProcessStream::forward(UniqueFd& pipe, FrameType type, std::size_t most) {
+  most = std::min(most, credit_);
+  if (!pipe || most == 0) return 0;
+  const ssize_t size = link_.send_from(pipe.get(), most, type, id_);
+  if (size > 0) {
+    credit_ -= size;
+    return size;
+  }
+  if (size == 0 || errno != EAGAIN || exit_code_) pipe.reset();
+  return 0;
+}
+
+void ProcessStream::fail(GuestFailure kind, std::string_view cause) {
+  if (!std::exchange(has_failed_, true)) link_.send_failure(id_, kind, cause);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "guest/child.hpp"
+#include "guest/link.hpp"
+#include "guest/stream.hpp"
+
+namespace sandfleet {
+
+// Writes a process's files, starts it, and carries its input, output and exit.
+class ProcessStream final : public Stream {
+ public:
+  // Takes `standby` if the daemon asks for it.
+  ProcessStream(Link& link, std::uint32_t id, std::optional<Child>& standby)
+      : link_(link), id_(id), standby_(standby) {}
+
+  void handle(const Frame& frame) override;
+  void watch(PollSet& poll) const override;
+  bool advance(const PollSet& poll) override;
+  void child_exited(pid_t pid, int code) override;
+
+ private:
+  using SteadyClock = std::chrono::steady_clock;
+
+  void stage(const Frame& frame);
+  void start(PayloadReader payload);
+  void consume_input(std::size_t bytes);
+  void feed_input();
+  void read_control();
+  void note_exit(int code);
+  std::size_t forward(UniqueFd& pipe, FrameType type, std::size_t most);
+  void fail(GuestFailure kind, std::string_view cause);
+
+  Link& link_;
+  std::uint32_t id_;
+  std::optional<Child>& standby_;
+  bool has_failed_ = false;
+
+  std::string file_path_;
+  UniqueFd file_;
+
+  Child child_;
+  SteadyClock::time_point quiet_until_;
+  ReceiveWindow input_window_;
+  std::string input_;
+  bool input_ended_ = false;
+  std::size_t credit_ = kWindowBytes;
+
+  std::optional<int> exit_code_;
+  std::size_t output_left_ = 0;  // What the pipes held at the exit, and the daemon has yet to get.
+  std::size_t error_left_ = 0;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,107 @@
+// The module `_sandfleet`: the parts of runners/runner.py that Python cannot do. It keeps to the stable ABI, so one
+// build serves every CPython from 3.9.
+#define Py_LIMITED_API 0x03090000  // NOLINT(readability-identifier-naming)
+#include <Python.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "guest/layout.hpp"
+#include "guest/spawn_loop.hpp"
+
+namespace sandfleet {
+namespace {
+
+pid_t runner_pid = 0;
+ino_t control_inode = 0;
+
+ino_t inode_of(int fd) {
+  struct stat status{};
+  return ::fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+// The last exit handler. Unmapping an interpreter takes longer than a short run, so the run does not wait for it.
+void report_exit(int code, void* /*unused*/) {
+  // The program may have forked, or put a descriptor of its own in this place.
+  if (::getpid() != runner_pid || inode_of(layout::kPythonControlFd) != control_inode) return;
+  std::fflush(nullptr);
+  const auto byte = static_cast<unsigned char>(code);
+  if (::send(layout::kPythonControlFd, &byte, 1, MSG_NOSIGNAL) != 1) return;
+  for (;;) ::pause();
+}
+
+PyObject* fork_into_sandboxes(PyObject* /*module*/, PyObject* /*no_args*/) {
+  const std::array<const char*, 3> supervisor_argv{layout::kGuest, "adopt", nullptr};
+  // Once for all forks: no Python runs in the zygote between them, so it stays as this leaves it.
+  PyOS_BeforeFork();
+  serve_spawn_requests(const_cast<char* const*>(supervisor_argv.data()), /*fork_caller=*/true);
+  PyOS_AfterFork_Child();
+  Py_RETURN_NONE;
+}
+
+PyObject* take_control_socket(PyObject* /*module*/, PyObject* /*no_args*/) {
+  if (::dup3(layout::kParentFd, layout::kPythonControlFd, O_CLOEXEC) < 0) return PyErr_SetFromErrno(PyExc_OSError);
+  ::close(layout::kParentFd);
+  runner_pid = ::getpid();
+  control_inode = inode_of(layout::kPythonControlFd);
+  ::on_exit(report_exit, nullptr);
+  return PyLong_FromLong(layout::kPythonControlFd);
+}
+
+// Returns the exception that ended the program, or None. Any but SystemExit has been printed.
+PyObject* execute(PyObject* /*module*/, PyObject* args) {
+  PyObject* compile = nullptr;
+  PyObject* source = nullptr;
+  PyObject* path = nullptr;
+  PyObject* globals = nullptr;
+  if (PyArg_UnpackTuple(args, "execute", 4, 4, &compile, &source, &path, &globals) == 0) return nullptr;
+  PyObject* code = PyObject_CallFunction(compile, "OOs", source, path, "exec");
+  if (code != nullptr && PyEval_EvalCode(code, globals, globals) != nullptr) Py_RETURN_NONE;
+
+  PyObject* type = nullptr;
+  PyObject* error = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  if (PyErr_GivenExceptionMatches(type, PyExc_SystemExit) == 0) {
+    Py_INCREF(error);
+    PyErr_Restore(type, error, traceback);
+    PyErr_Print();
+  }
+  return error;
+}
+
+// run_main(receive, finish, ...): runs what `receive` returns, and exits as `finish` says.
+PyObject* run_main(PyObject* module, PyObject* args) {
+  PyObject* program = PyObject_CallNoArgs(PyTuple_GetItem(args, 0));
+  if (program == nullptr) return nullptr;
+  Py_LeaveRecursiveCall();  // Gives the program back the level that this call took.
+  PyObject* error = execute(module, program);
+  Py_EnterRecursiveCall("");
+  Py_DECREF(program);
+  PyObject* ending = error == nullptr ? nullptr : PyObject_CallFunction(PyTuple_GetItem(args, 1), "N", error);
+
+  int code = 1;
+  int needs_finalizing = 1;
+  if (ending == nullptr || PyArg_ParseTuple(ending, "ip", &code, &needs_finalizing) == 0) PyErr_Print();
+  if (needs_finalizing != 0) Py_Exit(code);
+  std::exit(code);  // NOLINT(concurrency-mt-unsafe): `finish` saw no other thread.
+}
+
+std::array<PyMethodDef, 5> methods{{{"fork_into_sandboxes", fork_into_sandboxes, METH_NOARGS, nullptr},
+                                    {"take_control_socket", take_control_socket, METH_NOARGS, nullptr},
+                                    {"execute", execute, METH_VARARGS, nullptr},
+                                    {"run_main", run_main, METH_VARARGS, nullptr},
+                                    {}}};
+
+PyModuleDef definition{PyModuleDef_HEAD_INIT, "_sandfleet", nullptr, -1, methods.data()};
+
+}  // namespace
+}  // namespace sandfleet
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+PyMODINIT_FUNC PyInit__sandfleet() { return PyModule_Create(&sandfleet::definition); }

@@ -1,0 +1,197 @@
+"""Waits in a warm sandbox, then runs main.py as `python3 -u main.py` would.
+
+    runner.py zygote [MODULE...]    in a base: imports the modules, then forks into each new sandbox
+    runner.py fresh [MODULE...]     in a sandbox
+"""
+from __future__ import annotations
+
+import _functools  # type: ignore[import-not-found]
+import _thread
+import atexit
+import builtins
+import gc
+import io
+import os
+import sys
+import time
+
+import _sandfleet
+
+WORK_FOLDER = "/work"
+MAIN_FILE = "main.py"
+MAIN_PATH = f"{WORK_FOLDER}/{MAIN_FILE}"
+EXIT_MODULE_MISSING = 78
+PLAIN_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom, io.FileIO, io.StringIO,
+               io.BytesIO)
+GENERATOR = type(_ for _ in ())
+MODULE = type(sys)
+
+# Keeps this module alive once the program has taken its name.
+runner = sys.modules[__name__]
+preloaded: dict[str, list[str]] = {}
+control = -1
+
+
+def preload(names: list[str]) -> None:
+    before = set(sys.modules)
+    for name in names:
+        try:
+            __import__(name)
+        except ModuleNotFoundError as error:
+            print(f"{error} for {sys.executable}", file=sys.stderr)
+            sys.exit(EXIT_MODULE_MISSING)
+    for name in sys.modules.keys() - before:
+        package = name.partition(".")[0]
+        if package not in sys.builtin_module_names:
+            preloaded.setdefault(package, []).append(name)
+
+
+def refuse_shared_state() -> None:
+    """A fork would lose a thread, and would let sandboxes talk through a shared mapping."""
+    with open("/proc/self/maps") as maps:
+        shares_memory = any(line.split()[1][1::2] == "ws" for line in maps)
+    if shares_memory or _thread._count():
+        sys.exit("a preloaded module started a thread or mapped shared memory: set zygote = false for this template")
+
+
+def pose_as_main() -> None:
+    sys.argv[:] = [MAIN_FILE]
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv[1:] = [MAIN_FILE]
+    sys.path.insert(0, WORK_FOLDER)
+    del sys.modules["_sandfleet"]
+
+
+def new_main_module() -> dict[str, object]:
+    module = sys.modules["__main__"] = MODULE("__main__")
+    loader: object = __loader__  # type: ignore[name-defined]  # noqa: F821
+    vars(module).update(__loader__=type(loader)("__main__", MAIN_PATH), __annotations__={},  # type: ignore[call-arg]
+                        __builtins__=builtins, __file__=MAIN_PATH, __cached__=None)
+    return vars(module)
+
+
+def reseed() -> None:
+    """`random` does this by itself after a fork; numpy does not."""
+    numpy_random = sys.modules.get("numpy.random")
+    if numpy_random:
+        numpy_random.seed(memoryview(os.urandom(32)).cast("I").tolist())
+
+
+def read_variables() -> None:
+    request = b""
+    while request != b"\0" and not request.endswith(b"\0\0"):
+        request += os.read(control, 400) or os._exit(1)
+    if request == b"\0":
+        return
+    for entry in request[:-2].split(b"\0"):
+        name, _, value = entry.partition(b"=")
+        os.environb[name] = value
+    time.tzset()
+    sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+
+
+def unload_shadowed_modules() -> None:
+    """A file beside main.py wins over a module of the same name, as it would have had we not imported that early."""
+    for entry in os.listdir(WORK_FOLDER):
+        name = entry.removesuffix(".py")
+        if name in preloaded and (name != entry or os.path.exists(f"{WORK_FOLDER}/{entry}/__init__.py")):
+            for module in preloaded[name]:
+                sys.modules.pop(module, None)
+
+
+def read_source(path: str) -> bytes:
+    with io.FileIO(path) as file:
+        return file.readall()
+
+
+def rehearse() -> None:
+    """Goes through a run's steps, so that the pages which they write are copied before the run and not during it."""
+    unload_shadowed_modules()
+    source = read_source("/dev/null") + b"print('' * len(str(1)), end='')\n"
+    _sandfleet.execute(compile, source, MAIN_PATH, {})
+    flush_if_that_is_all()
+
+
+def receive_program() -> tuple[object, bytes, str, dict[str, object]]:
+    sys.excepthook = original_excepthook
+    for name in ("last_exc", "last_type", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
+    namespace = new_main_module()
+    rehearse()
+    os.write(control, b"r")
+    read_variables()
+    unload_shadowed_modules()
+    return compile, read_source(MAIN_PATH), MAIN_PATH, namespace
+
+
+def exit_code_of(error: BaseException | None) -> int:
+    if not isinstance(error, SystemExit):
+        return 0 if error is None else 130 if type(error) is KeyboardInterrupt else 1
+    if error.code is None:
+        return 0
+    if isinstance(error.code, int):
+        return error.code & 0xFF if abs(error.code) <= sys.maxsize else 0xFF
+    try:
+        print(error.code, file=sys.stderr or io.TextIOWrapper(io.FileIO(2, "w", closefd=False)))
+    except Exception:  # Python ignores it too.
+        pass
+    return 1
+
+
+def flush_if_that_is_all() -> bool:
+    """Flushes open files, if that is all that finalizing the interpreter could do for the program."""
+    if _thread._count():
+        return False
+    young = gc.get_objects()  # What the zygote made is frozen, and not listed.
+    finalized = {kind for kind in set(map(type, young)) if hasattr(kind, "__del__")}
+    files = [sys.stdout, sys.stderr]
+    for item in young if finalized else ():
+        kind = type(item)
+        if kind in PLAIN_FILES:
+            files.append(item)
+        elif kind in finalized and (kind is not GENERATOR or item.gi_frame):
+            return False
+    for file in files:
+        if not file.closed:
+            file.flush()
+    return True
+
+
+def finish(error: BaseException | None) -> tuple[int, bool]:
+    """Returns the exit code, and whether the interpreter must be finalized, which takes several times a short run."""
+    code = exit_code_of(error)
+    try:
+        threading = sys.modules.get("threading")
+        if threading:
+            threading._shutdown()
+        atexit._run_exitfuncs()
+        if flush_if_that_is_all():
+            return code, False
+    except BaseException:  # Finalizing meets it again, and reports it as Python does.
+        pass
+    gc.unfreeze()
+    return code, True
+
+
+def main() -> None:
+    global control, original_excepthook
+    mode, *modules = sys.argv[1:]
+    del sys.path[0]
+    preload(modules)
+    original_excepthook = sys.excepthook
+    pose_as_main()
+    rehearse()
+    gc.collect()
+    gc.freeze()
+    if mode == "zygote":
+        refuse_shared_state()
+        _sandfleet.fork_into_sandboxes()
+        reseed()
+    control = _sandfleet.take_control_socket()
+    # Python calls this hook with no frame on the stack, so the program sees none of ours beneath its own.
+    sys.excepthook = _functools.partial(_sandfleet.run_main, receive_program, finish)
+    raise RuntimeError("the runner failed")
+
+
+original_excepthook = sys.excepthook
+main()

@@ -1,0 +1,208 @@
+// The new PID 1 borrows the spawner's memory until it execs, as after vfork. So nothing here allocates or throws.
+#include "guest/spawn_sandbox.hpp"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <span>
+#include <string_view>
+
+#include "guest/layout.hpp"
+
+namespace sandfleet {
+namespace {
+
+struct Job {
+  const SandboxRecipe& recipe;
+  const SpawnRequest& request;
+  int channel;
+  std::span<const UniqueFd> cgroups;
+};
+
+void send_report(int channel, int error, std::string_view step, std::span<const int> descriptors) {
+  SpawnReport report{.error = error};
+  step.copy(report.step.data(), report.step.size() - 1);
+  send_with_descriptors(channel, std::as_bytes(std::span(&report, 1)), descriptors, 0);
+}
+
+// A sandbox that lacks any step must not exist.
+template <typename Result>
+Result must(Result result, std::string_view step) {
+  if (result >= 0) return result;
+  send_report(layout::kParentFd, errno, step, {});
+  ::_exit(1);
+}
+
+void write_setting(const char* path, std::string_view value) {
+  const UniqueFd file(must(::open(path, O_WRONLY | O_CLOEXEC), path));
+  must(::write(file.get(), value.data(), value.size()), path);
+}
+
+void join_cgroups(const Job& job) {
+  if (job.request.is_cgroup_v2 != 0) return;  // clone3 has done it.
+  for (const UniqueFd& tasks : job.cgroups) {
+    // A thread that moves only itself is spared the kernel's global lock, which costs milliseconds.
+    if (tasks) must(::write(tasks.get(), "0", 1), "joining a cgroup");
+  }
+}
+
+void leave_base_behind() {
+  must(::close_range(layout::kParentFd + 1, ~0U, 0), "closing the base's descriptors");
+  const UniqueFd null(must(::open("/dev/null", O_RDWR), "opening /dev/null"));
+  for (int fd = 0; fd < layout::kParentFd; ++fd) must(::dup2(null.get(), fd), "replacing standard streams");
+  std::signal(SIGCHLD, SIG_DFL);
+  must(::setsid(), "setsid");
+}
+
+void enter_namespaces() {
+  static_assert(layout::kUserId == 1000);
+  write_setting("/proc/self/setgroups", "deny");
+  write_setting("/proc/self/uid_map", "1000 1000 1");
+  write_setting("/proc/self/gid_map", "1000 1000 1");
+  // After joining the cgroups, so that the sandbox pays for these and sees its own cgroup as the root.
+  must(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "creating namespaces");
+}
+
+void mount_file_systems(const SpawnRequest& request) {
+  std::array<char, 96> options{};
+  std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
+                request.files);
+  // One tmpfs bound three times: creating and destroying a file system is far dearer than a bind.
+  must(::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
+  const struct {
+    const char* source;
+    const char* target;
+    mode_t mode;
+  } folders[] = {
+      {"/tmp/work", layout::kWorkFolder, 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
+  ::umask(0);
+  for (const auto& [source, target, mode] : folders) {
+    must(::mkdir(source, mode), source);
+    must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
+  }
+  ::umask(022);
+  must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=2"), "mounting /proc");
+  must(::chdir(layout::kWorkFolder), "entering the working folder");
+}
+
+void raise_loopback() {
+  const UniqueFd socket(must(::socket(AF_INET, SOCK_DGRAM, 0), "opening a socket"));
+  ifreq interface{};
+  std::string_view("lo").copy(interface.ifr_name, IFNAMSIZ - 1);
+  interface.ifr_flags = IFF_UP;
+  must(::ioctl(socket.get(), SIOCSIFFLAGS, &interface), "raising the loopback interface");
+}
+
+void limit_resources(const SpawnRequest& request) {
+  const struct {
+    decltype(RLIMIT_CORE) resource;
+    rlim_t most;
+  } limits[] = {
+      {RLIMIT_NOFILE, static_cast<rlim_t>(request.open_files)},
+      {RLIMIT_CORE, 0},
+      {RLIMIT_SIGPENDING, 1024},  // Queued signals also count against the host uid, which all sandboxes share.
+  };
+  for (const auto& [resource, most] : limits) {
+    const rlimit limit{most, most};
+    must(::setrlimit(resource, &limit), "setting a resource limit");
+  }
+}
+
+void drop_privileges(const SandboxRecipe& recipe) {
+  int capability = 0;
+  while (::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) ++capability;
+  must(errno == EINVAL && capability > CAP_SYS_ADMIN ? 0 : -1, "dropping the bounding set");
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  must(::syscall(SYS_capset, &header, none.data()), "dropping capabilities");
+  must(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "setting no_new_privs");
+  must(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &recipe.filter, 0, 0), "loading the seccomp filter");
+}
+
+// Returns true in the copy. Only 0 to 3 are open, so the new descriptors get the numbers in layout.hpp.
+bool fork_standby() {
+  std::array<int, 2> input{};
+  std::array<int, 2> output{};
+  std::array<int, 2> error{};
+  std::array<int, 2> control{};
+  for (auto* ends : {&input, &output, &error}) must(::pipe(ends->data()), "creating a pipe");
+  must(::socketpair(AF_UNIX, SOCK_STREAM, 0, control.data()), "creating a socket pair");
+
+  if (must(::fork(), "forking the interpreter") != 0) {
+    for (const int fd : {input[0], output[1], error[1], control[1]}) ::close(fd);
+    return false;
+  }
+  const bool is_wired = ::dup2(input[0], STDIN_FILENO) >= 0 && ::dup2(output[1], STDOUT_FILENO) >= 0 &&
+                        ::dup2(error[1], STDERR_FILENO) >= 0 && ::dup2(control[1], layout::kParentFd) >= 0 &&
+                        ::close_range(layout::kParentFd + 1, ~0U, 0) >= 0 && ::setsid() >= 0;
+  if (!is_wired) ::_exit(1);
+  return true;
+}
+
+// Returns only in the standby.
+[[gnu::noinline]] void become_sandbox(const Job& job) {
+  if (::dup2(job.channel, layout::kParentFd) < 0) ::_exit(1);
+  join_cgroups(job);
+  leave_base_behind();
+  enter_namespaces();
+  mount_file_systems(job.request);
+  raise_loopback();
+  limit_resources(job.request);
+  drop_privileges(job.recipe);
+  if (job.recipe.fork_caller && fork_standby()) return;
+
+  const int self = static_cast<int>(must(::syscall(SYS_pidfd_open, ::getpid(), 0), "pidfd_open"));
+  send_report(layout::kParentFd, 0, "", std::span(&self, 1));
+  ::close(self);
+  ::execv(layout::kGuest, job.recipe.supervisor_argv);
+  ::_exit(1);
+}
+
+// libc has no clone3. Its syscall() would not do: the child returns on the stack that the parent still needs, and its
+// next call would overwrite the parent's return address. For the same reason this frame holds nothing else.
+[[gnu::noinline]] long clone_sandbox(clone_args* args, const Job& job) {
+#if defined(__x86_64__)
+  long result = SYS_clone3;
+  asm volatile("syscall" : "+a"(result) : "D"(args), "S"(sizeof *args) : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+  register long x8 asm("x8") = SYS_clone3;
+  register long x0 asm("x0") = reinterpret_cast<long>(args);
+  register long x1 asm("x1") = sizeof *args;
+  asm volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1) : "memory");
+  const long result = x0;
+#else
+#error "sandfleet supports x86-64 and arm64"
+#endif
+  if (result == 0) become_sandbox(job);
+  return result;
+}
+
+}  // namespace
+
+Side spawn_sandbox(const SandboxRecipe& recipe, const SpawnRequest& request, const PassedDescriptors& descriptors) {
+  const Job job{recipe, request, descriptors[0].get(), std::span(descriptors).subspan(1)};
+  clone_args args{.flags = CLONE_VM | CLONE_VFORK | CLONE_NEWUSER | CLONE_NEWPID, .exit_signal = SIGCHLD};
+  if (request.is_cgroup_v2 != 0) {
+    args.flags |= CLONE_INTO_CGROUP;
+    args.cgroup = job.cgroups[0].get();
+  }
+  const long result = clone_sandbox(&args, job);
+  if (result < 0) send_report(job.channel, static_cast<int>(-result), "creating a user namespace", {});
+  return result == 0 ? Side::sandbox : Side::base;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "guest/child.hpp"
+#include "guest/link.hpp"
+#include "guest/stream.hpp"
+
+namespace sandfleet {
+
+// A sandbox's PID 1. It alone holds the channel, and when it returns the kernel ends everything else in the sandbox.
+class Supervisor {
+ public:
+  Supervisor(Link& link, std::optional<Child> standby);
+
+  // Serves until the daemon is gone, or the standby dies unused.
+  void run();
+
+ private:
+  [[nodiscard]] bool await_standby(Child& standby);
+  [[nodiscard]] bool reap_children();
+  void dispatch(const Frame& frame);
+
+  Link& link_;
+  std::optional<Child> standby_;
+  UniqueFd child_signals_;
+  std::map<std::uint32_t, std::unique_ptr<Stream>> streams_;
+  std::uint32_t last_stream_ = 0;
+};
+
+}  // namespace sandfleet
