@@ -1,0 +1,6 @@
+# The interfaces alone, which is all that the scheduler may see.
+add_library(sandfleet_backends INTERFACE)
+target_link_libraries(sandfleet_backends INTERFACE sandfleet_async sandfleet_core)
+
+add_subdirectory(guest)
+add_subdirectory(local)

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+
+#include "async/task.hpp"
+#include "core/process.hpp"
+#include "core/sandbox.hpp"
+#include "core/template.hpp"
+
+namespace sandfleet {
+
+// A process in a sandbox, which must outlive it. Dropping it does not end the process.
+class Process {
+ public:
+  virtual ~Process() = default;
+
+  // Queued, and sent as fast as the process reads.
+  virtual void write_input(std::string_view bytes) = 0;
+  virtual void close_input() = 0;
+  virtual void signal(int number) = 0;
+
+  // A process whose output is not collected is held back, so memory stays bounded.
+  [[nodiscard]] virtual Task<ProcessEvent> next_event() = 0;
+};
+
+// Everything that comes out of a sandbox is untrusted. `destroy` must complete before it is dropped.
+class Sandbox {
+ public:
+  virtual ~Sandbox() = default;
+
+  [[nodiscard]] virtual std::unique_ptr<Process> start(const ProcessSpec& spec) = 0;
+
+  // The file's bytes, or why not. A relative path begins at the working folder.
+  [[nodiscard]] virtual Task<tl::expected<std::string, std::string>> read_file(std::string path,
+                                                                               std::size_t most_bytes) = 0;
+
+  // Seen from outside, so a program cannot fake it.
+  [[nodiscard]] virtual Task<bool> ran_out_of_memory() = 0;
+
+  // What it took of the host's memory when it became ready.
+  [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;
+
+  // Called once, and never from within this call, when the sandbox has ended for any reason.
+  virtual void on_lost(std::function<void()> lost) = 0;
+
+  // Ends every process. Operations under way report the sandbox as lost.
+  virtual void kill() = 0;
+
+  // Kills it, and completes when nothing of it is left.
+  [[nodiscard]] virtual Task<> destroy() = 0;
+};
+
+struct StartFailure {
+  std::string cause;
+  bool is_unavailable = false;  // The template cannot run here until something is installed or changed.
+};
+
+template <typename T>
+using OrStartFailure = tl::expected<T, StartFailure>;
+
+// Where sandboxes come from. A template outlives the calls that are given it, and `stop` makes a call fail promptly.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  // Readies what all of a template's sandboxes share. Immediate when that has been done.
+  [[nodiscard]] virtual Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) = 0;
+
+  // A failed start leaves nothing behind.
+  [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
+                                                                             std::stop_token stop) = 0;
+
+  // Releases what was provisioned, once every sandbox has been dropped.
+  [[nodiscard]] virtual Task<> unprovision() = 0;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,167 @@
+#include "backends/guest/guest_sandbox.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/this_coro.hpp>
+
+#include "backends/guest/channel.hpp"
+
+namespace sandfleet {
+namespace {
+
+struct Failure {
+  GuestFailure kind = GuestFailure::file;
+  std::string cause;
+};
+
+Failure parse_failure(std::string_view payload) {
+  constexpr std::size_t kLongestCause = 4096;
+  PayloadReader reader(payload);
+  const auto kind = static_cast<GuestFailure>(reader.number());
+  return {kind, reader.text().substr(0, kLongestCause)};
+}
+
+class GuestProcess final : public Process {
+ public:
+  GuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec) : stream_(std::move(channel)) {
+    for (const InputFile& file : spec.files) {
+      stream_.send(FrameType::put_file, PayloadWriter().number(file.executable ? 0755 : 0644).text(file.path).bytes());
+      stream_.send_data(file.content);
+    }
+    std::vector<std::string> variables;
+    for (const auto& [name, value] : spec.env) variables.emplace_back(name).append("=").append(value);
+    stream_.send(FrameType::start,
+                 PayloadWriter().number(spec.is_template_command ? 1 : 0).list(spec.argv).list(variables).bytes());
+  }
+
+  void write_input(std::string_view bytes) override { stream_.send_data(bytes); }
+  void close_input() override { stream_.send(FrameType::end); }
+  void signal(int number) override { stream_.send_now(FrameType::signal, PayloadWriter().number(number).bytes()); }
+
+  Task<ProcessEvent> next_event() override {
+    for (;;) {
+      std::optional<Channel::Message> message = co_await stream_.receive();
+      if (!message) co_return SandboxLost{has_started_};
+      if (message->type != FrameType::started) co_return to_event(std::move(*message));
+      has_started_ = true;
+    }
+  }
+
+ private:
+  static ProcessEvent to_event(Channel::Message message) try {
+    switch (message.type) {
+      case FrameType::data:
+        return Output{OutputStream::out, std::move(message.payload)};
+      case FrameType::error_data:
+        return Output{OutputStream::err, std::move(message.payload)};
+      case FrameType::exited:
+        return Exited{static_cast<int>(PayloadReader(message.payload).number() & 0xff)};
+      case FrameType::failed: {
+        Failure failure = parse_failure(message.payload);
+        if (failure.kind == GuestFailure::file) return FilesRejected{std::move(failure.cause)};
+        return SandboxLost{.may_have_started = false};
+      }
+      default:
+        return SandboxLost{};
+    }
+  } catch (const ProtocolError&) {
+    return SandboxLost{};
+  }
+
+  Channel::Stream stream_;
+  bool has_started_ = false;
+};
+
+class GuestSandbox final : public Sandbox {
+ public:
+  GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<Enclosure> enclosure)
+      : channel_(std::make_shared<Channel>(asio::posix::stream_descriptor(executor, channel.release()))),
+        enclosure_(std::move(enclosure)) {
+    spawn(executor, serve());
+  }
+
+  // Throws the cause if the guest does not become ready.
+  Task<> await_ready() {
+    Channel::Stream greeting(channel_);
+    const std::optional<Channel::Message> message = co_await greeting.receive();
+    if (message && message->type == FrameType::failed) throw std::runtime_error(parse_failure(message->payload).cause);
+    if (message && message->type == FrameType::ready) idle_bytes_ = co_await enclosure_->settle();
+    if (!idle_bytes_ || has_ended_) throw std::runtime_error("the sandbox ended before it was ready");
+  }
+
+  std::unique_ptr<Process> start(const ProcessSpec& spec) override {
+    return std::make_unique<GuestProcess>(channel_, spec);
+  }
+
+  Task<tl::expected<std::string, std::string>> read_file(std::string path, std::size_t most_bytes) override {
+    Channel::Stream stream(channel_);
+    stream.send(FrameType::get_file, PayloadWriter().number(static_cast<std::uint32_t>(most_bytes)).text(path).bytes());
+    std::string content;
+    try {
+      while (const std::optional<Channel::Message> message = co_await stream.receive()) {
+        if (message->type == FrameType::end) co_return content;
+        if (message->type == FrameType::failed) co_return tl::make_unexpected(parse_failure(message->payload).cause);
+        content += message->payload;
+        if (content.size() > most_bytes) throw ProtocolError("more data than was asked for");
+      }
+    } catch (const ProtocolError&) {
+      kill();
+    }
+    co_return tl::make_unexpected("the sandbox has ended");
+  }
+
+  Task<bool> ran_out_of_memory() override { return enclosure_->ran_out_of_memory(); }
+  [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
+  void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
+  void kill() override { enclosure_->kill(); }
+
+  Task<> destroy() override {
+    kill();
+    while (!has_ended_) co_await ended_.wait();
+    co_await enclosure_->remove();
+  }
+
+ private:
+  // The loss is announced only when it is certain that nothing runs there any more.
+  Task<> serve() {
+    try {
+      co_await channel_->serve();
+    } catch (const ProtocolError& error) {
+      spdlog::warn("killing a sandbox whose guest broke the protocol: {}", error.what());
+    }
+    kill();
+    co_await enclosure_->await_end();
+    channel_->close();
+    has_ended_ = true;
+    ended_.notify();
+    if (lost_) lost_();
+  }
+
+  std::shared_ptr<Channel> channel_;
+  std::unique_ptr<Enclosure> enclosure_;
+  std::optional<std::int64_t> idle_bytes_;
+  std::function<void()> lost_;
+  bool has_ended_ = false;
+  Condition ended_;
+};
+
+}  // namespace
+
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<Enclosure> enclosure,
+                                                             std::stop_token stop) {
+  const Executor executor = co_await asio::this_coro::executor;
+  auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(enclosure));
+  StartFailure failure;
+  try {
+    const std::stop_callback on_stop(stop, [&sandbox] { sandbox->kill(); });
+    co_await sandbox->await_ready();
+    co_return std::move(sandbox);
+  } catch (const std::exception& error) {
+    failure.cause = error.what();
+  }
+  if (co_await sandbox->ran_out_of_memory()) failure.cause = "it ran out of memory while starting: raise memory_mib";
+  co_await sandbox->destroy();
+  co_return tl::make_unexpected(std::move(failure));
+}
+
+}  // namespace sandfleet

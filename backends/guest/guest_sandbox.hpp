@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "backends/backend.hpp"
+#include "os/unique_fd.hpp"
+
+namespace sandfleet {
+
+// What holds a guest, seen from outside. It is all that differs between the backends that run our guest.
+class Enclosure {
+ public:
+  virtual ~Enclosure() = default;
+
+  // Called once the guest is ready: applies the limits that would have slowed its start, and measures its memory.
+  [[nodiscard]] virtual Task<std::int64_t> settle() = 0;
+
+  [[nodiscard]] virtual Task<bool> ran_out_of_memory() = 0;
+
+  virtual void kill() = 0;
+
+  // Completes when no process is left.
+  [[nodiscard]] virtual Task<> await_end() = 0;
+
+  // Frees the rest, after the end.
+  [[nodiscard]] virtual Task<> remove() = 0;
+};
+
+// Waits for the guest on `channel` to be ready. On failure the enclosure has been removed.
+[[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel,
+                                                                           std::unique_ptr<Enclosure> enclosure,
+                                                                           std::stop_token stop);
+
+}  // namespace sandfleet

@@ -1,0 +1,194 @@
+#include "backends/local/base_command.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <filesystem>
+#include <sstream>
+
+#include "backends/local/guest_files.hpp"
+#include "backends/local/syscall_filters.hpp"
+#include "guest/layout.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPath = "/usr/local/bin:/usr/bin:/bin";
+constexpr const char* kPythonRunner = "/sandfleet/runner.py";
+constexpr const char* kNodeRunner = "/sandfleet/runner.js";
+constexpr const char* kBashRunner = "/sandfleet/runner.sh";
+
+// Links into /usr on most hosts.
+constexpr std::array kBesideUsr{"/bin", "/sbin", "/lib", "/lib64"};
+
+std::optional<fs::path> find_program(const std::string& name, const std::string& path) {
+  std::istringstream folders(path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const fs::path candidate = fs::path(folder) / name;
+    if (::access(candidate.c_str(), X_OK) == 0 && fs::is_regular_file(candidate)) return candidate;
+  }
+  return std::nullopt;
+}
+
+bool is_visible_in_sandbox(const std::string& path) {
+  return path.starts_with("/usr/") ||
+         std::ranges::any_of(kBesideUsr, [&](const char* top) { return path.starts_with(std::string(top) + "/"); });
+}
+
+Environment environment_of(const Template& spec) {
+  // Numeric libraries would start a thread for each core of the host, and be throttled together.
+  const std::string threads = std::to_string(std::lround(std::ceil(spec.limits.cpu)));
+  Environment environment = spec.env;
+  environment.insert({{"PATH", kPath},
+                      {"HOME", "/tmp"},
+                      {"USER", "user"},
+                      {"LANG", "C.UTF-8"},
+                      {"PYTHONUNBUFFERED", "1"},  // Output written before a timeout must not be lost in a buffer.
+                      {"MPLBACKEND", "Agg"},
+                      {"OMP_NUM_THREADS", threads},
+                      {"OPENBLAS_NUM_THREADS", threads},
+                      {"MKL_NUM_THREADS", threads},
+                      {"NUMEXPR_NUM_THREADS", threads}});
+  return environment;
+}
+
+// The base's PID 1.
+std::vector<std::string> spawner_command(const Template& spec) {
+  std::vector<std::string> command{layout::kGuest, "spawn", "supervise"};
+  const std::string& interpreter = spec.command.front();
+  switch (spec.runtime) {
+    case Runtime::python:
+      if (spec.zygote) command.clear();
+      command.insert(command.end(), {interpreter, kPythonRunner, spec.zygote ? "zygote" : "fresh"});
+      command.insert(command.end(), spec.preload.begin(), spec.preload.end());
+      break;
+    case Runtime::node:
+      // Node cannot see its cgroup, and would size its heap for the whole host.
+      command.insert(command.end(), {fmt::format("SANDFLEET_PRELOAD={}", fmt::join(spec.preload, " ")), interpreter,
+                                     fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
+                                     "--require", kNodeRunner, spec.main_file});
+      break;
+    case Runtime::bash:
+      command.insert(command.end(), {fmt::format("BASH_ENV={}", kBashRunner), interpreter, spec.main_file});
+      break;
+    case Runtime::command:
+      break;
+  }
+  return command;
+}
+
+// Options go through a descriptor, as a template's variables must not show in `ps`.
+class Options {
+ public:
+  explicit Options(LaunchSpec& launch) : launch_(launch) {}
+
+  void add(std::initializer_list<std::string_view> words) {
+    for (const std::string_view word : words) text_.append(word).push_back('\0');
+  }
+
+  // The number of a descriptor from which bubblewrap can read `bytes`.
+  std::string pass(std::string_view bytes) {
+    launch_.descriptors.push_back(memory_file(bytes));
+    return std::to_string(launch_.descriptors.size() - 1);
+  }
+
+  // A copy, where a bind would add to the mount table that every sandbox copies.
+  void add_file(std::string_view path, std::string_view bytes, std::string_view mode = "0444") {
+    add({"--perms", mode, "--file", pass(bytes), path});
+  }
+
+  std::string finish() { return pass(text_); }
+
+ private:
+  LaunchSpec& launch_;
+  std::string text_;
+};
+
+void add_system_folders(Options& options) {
+  options.add({"--ro-bind", "/usr", "/usr"});
+  for (const char* top : kBesideUsr) {
+    if (fs::is_symlink(top)) {
+      options.add({"--symlink", fs::read_symlink(top).native(), top});
+    } else {
+      options.add({"--ro-bind-try", top, top});
+    }
+  }
+  options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", layout::kWorkFolder});
+}
+
+// Single devices, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
+void add_devices(Options& options) {
+  options.add({"--dir", "/dev/shm"});
+  for (const char* device : {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}) {
+    options.add({"--dev-bind", device, device});
+  }
+  options.add({"--symlink", "/proc/self/fd", "/dev/fd", "--symlink", "fd/0", "/dev/stdin", "--symlink", "fd/1",
+               "/dev/stdout", "--symlink", "fd/2", "/dev/stderr"});
+}
+
+// Made up, but for what the programs in /usr need and says nothing of the host.
+void add_etc(Options& options) {
+  options.add({"--dir", "/etc", "--symlink", "../usr/lib/os-release", "/etc/os-release"});
+  options.add_file("/etc/passwd", fmt::format("user:x:{0}:{0}::/tmp:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+                                              layout::kUserId));
+  options.add_file("/etc/group", fmt::format("user:x:{}:\nnogroup:x:65534:\n", layout::kUserId));
+  options.add_file("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n");
+  options.add_file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
+  for (const char* file :
+       {"/etc/ld.so.cache", "/etc/matplotlibrc", "/etc/mime.types", "/etc/protocols", "/etc/services"}) {
+    if (fs::exists(file)) options.add_file(file, read_file(file));
+  }
+  for (const char* folder : {"/etc/alternatives", "/etc/fonts"}) options.add({"--ro-bind-try", folder, folder});
+}
+
+void add_guest(Options& options) {
+  options.add({"--dir", "/sandfleet"});
+  options.add_file(layout::kGuest, guest_files::supervisor(), "0555");
+  options.add_file(layout::kSandboxFilter, sandbox_filter());
+  options.add_file("/sandfleet/_sandfleet.abi3.so", guest_files::python_module());
+  options.add_file(kPythonRunner, guest_files::python_runner());
+  options.add_file(kNodeRunner, guest_files::node_runner());
+  options.add_file(kBashRunner, guest_files::bash_runner());
+}
+
+}  // namespace
+
+std::optional<std::string> find_missing_program(const Template& spec) {
+  const std::string& name = spec.command.front();
+  if (name.find('/') != std::string::npos && !name.starts_with('/')) return std::nullopt;  // The run brings it.
+  if (name.starts_with(std::string(layout::kWorkFolder) + "/")) return std::nullopt;
+  const std::string path = environment_of(spec).at("PATH");
+  const auto program = find_program(name, path);
+  if (!program) return fmt::format("{} is not installed (looked in {})", name, path);
+  const std::string real = fs::canonical(*program);
+  if (is_visible_in_sandbox(*program) && is_visible_in_sandbox(real)) return std::nullopt;
+  return fmt::format("{} is at {}, and sandboxes see only /usr", name, real);
+}
+
+void add_base_command(LaunchSpec& launch, const Template& spec) {
+  const auto bubblewrap = find_program("bwrap", kPath);
+  if (!bubblewrap) throw std::runtime_error("bubblewrap is not installed: apt-get install bubblewrap");
+
+  Options options(launch);
+  const std::string user = std::to_string(layout::kUserId);
+  // No cgroup namespace: from within one, the spawner could not create a process in a sandbox's cgroup.
+  options.add({"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user,
+               "--gid", user, "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp",
+               options.pass(base_filter())});
+  add_system_folders(options);
+  add_devices(options);
+  add_etc(options);
+  add_guest(options);
+  options.add({"--remount-ro", "/", "--chdir", layout::kWorkFolder});
+  for (const auto& [name, value] : environment_of(spec)) options.add({"--setenv", name, value});
+
+  launch.argv = {*bubblewrap, "--args", options.finish(), "--"};
+  std::ranges::copy(spawner_command(spec), std::back_inserter(launch.argv));
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "backends/local/cgroup_host.hpp"
+#include "os/unique_fd.hpp"
+
+namespace sandfleet {
+
+// One cgroup, in the terms of v1 or v2. Its calls may block on kernel locks, and throw std::system_error.
+class Cgroup {
+ public:
+  explicit Cgroup(CgroupPath path) : path_(std::move(path)) {}
+
+  [[nodiscard]] const CgroupPath& path() const { return path_; }
+
+  void create() const;
+
+  // False while it has processes or children. One that does not exist counts as removed.
+  [[nodiscard]] bool try_remove() const;
+
+  void enable_controllers_below() const;
+
+  // Holds for the cgroups made below it too.
+  void forbid_swap() const;
+
+  void limit_memory(std::int64_t bytes) const;
+  void limit_processes(int count) const;
+  void limit_cpu(double cores) const;
+
+  [[nodiscard]] std::int64_t memory_bytes() const;
+  [[nodiscard]] bool has_oom_kills() const;
+
+  // Files that a single-threaded process joins by writing 0 to.
+  [[nodiscard]] std::vector<UniqueFd> open_member_files() const;
+
+  // What a spawner needs to create a process here: those files on v1, and the folder on v2.
+  [[nodiscard]] std::vector<UniqueFd> open_for_spawner() const;
+
+  // On v2, creating a process in a cgroup takes this right on it, and on its common ancestor with the creator's.
+  void let_spawn(uid_t user) const;
+
+ private:
+  CgroupPath path_;
+};
+
+}  // namespace sandfleet

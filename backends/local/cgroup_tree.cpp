@@ -1,0 +1,102 @@
+#include "backends/local/cgroup_tree.hpp"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "os/error.hpp"
+#include "os/files.hpp"
+#include "os/random.hpp"
+
+namespace sandfleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPrefix = "sandfleet-";
+constexpr std::size_t kNameDigits = 12;
+
+bool is_tree_name(const std::string& name) {
+  return name.size() == kPrefix.size() + kNameDigits && name.starts_with(kPrefix) &&
+         name.find_first_not_of("0123456789abcdef", kPrefix.size()) == std::string::npos;
+}
+
+// Other daemons add and remove folders meanwhile, so errors only shorten the list.
+std::vector<fs::path> folders_in(const fs::path& parent) {
+  std::vector<fs::path> folders;
+  std::error_code error;
+  for (fs::directory_iterator entry(parent, error); entry != fs::directory_iterator(); entry.increment(error)) {
+    if (entry->is_directory(error)) folders.push_back(entry->path());
+  }
+  return folders;
+}
+
+bool try_remove_tree(const fs::path& folder) {
+  for (const fs::path& child : folders_in(folder)) try_remove_tree(child);
+  return ::rmdir(folder.c_str()) == 0 || errno == ENOENT;
+}
+
+// The processes of a daemon that was just killed may still be on their way out.
+void remove_tree(const fs::path& folder) {
+  for (int attempt = 0; attempt < 500; ++attempt) {
+    if (try_remove_tree(folder)) return;
+    if (errno != EBUSY) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  spdlog::warn("cannot remove the cgroup {}: {}", folder.string(), describe_errno(errno));
+}
+
+void sweep_abandoned_trees(const std::string& parent) {
+  for (const fs::path& folder : folders_in(parent)) {
+    if (!is_tree_name(folder.filename())) continue;
+    const UniqueFd lock(::open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+    if (lock && ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) remove_tree(folder);
+  }
+}
+
+// Another daemon's sweep may remove the folder before it is locked.
+UniqueFd create_locked(const std::string& folder) {
+  for (;;) {
+    checked(::mkdir(folder.c_str(), 0755), folder);
+    UniqueFd lock(::open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+    if (lock) checked(TEMP_FAILURE_RETRY(::flock(lock.get(), LOCK_EX)), folder);
+    if (lock && fs::exists(folder)) return lock;
+  }
+}
+
+}  // namespace
+
+CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
+    : name_(std::string(kPrefix) + random_hex(kNameDigits)) {
+  const CgroupPath own = claim_own_cgroup();
+  for (const std::string& folder : own.folders()) sweep_abandoned_trees(folder);
+  top_ = own.child(name_);
+  try {
+    for (const std::string& folder : top_.folders()) locks_.push_back(create_locked(folder));
+    const Cgroup top(top_);
+    top.enable_controllers_below();
+    top.let_spawn(spawner);
+    bases().create();
+    const Cgroup all = sandboxes();
+    all.create();
+    all.enable_controllers_below();
+    all.forbid_swap();
+    all.limit_memory(memory_bytes);
+    all.limit_processes(processes);
+  } catch (...) {
+    remove();
+    throw;
+  }
+}
+
+CgroupTree::~CgroupTree() { remove(); }
+
+void CgroupTree::remove() const {
+  for (const std::string& folder : top_.folders()) remove_tree(folder);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,69 @@
+#include "backends/local/launch.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <string_view>
+
+#include "os/error.hpp"
+
+namespace sandfleet {
+namespace {
+
+// After a fork in a threaded program, only async-signal-safe calls may be made.
+void must(long result, std::string_view step) {
+  if (result >= 0) return;
+  for (const std::string_view text : {step, {": "}, {::strerrordesc_np(errno)}}) {
+    if (::write(STDERR_FILENO, text.data(), text.size()) < 0) break;
+  }
+  ::_exit(126);
+}
+
+[[noreturn]] void become(const LaunchSpec& spec, char* const* argv) {
+  const int count = static_cast<int>(spec.descriptors.size());
+  for (int fd = 0; fd < count; ++fd) must(::dup2(spec.descriptors[fd].get(), fd), "dup2");
+  for (const UniqueFd& file : spec.cgroup_files) must(::write(file.get(), "0", 1), "joining a cgroup");
+  must(::close_range(count, ~0U, 0), "close_range, which needs Linux 5.11");
+
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  must(::setsid(), "setsid");  // A terminal's Ctrl-C is for the daemon, which drains first.
+  must(::chdir("/"), "chdir");
+  ::umask(022);
+  if (spec.user != ::geteuid()) {
+    must(::setgroups(0, nullptr), "dropping groups");
+    must(::setresgid(spec.user, spec.user, spec.user), "changing to backends.local.sandbox_uid");
+    must(::setresuid(spec.user, spec.user, spec.user), "changing to backends.local.sandbox_uid");
+  }
+  const std::array<char*, 1> no_environment{};
+  must(::execve(argv[0], argv, no_environment.data()), argv[0]);
+  ::_exit(126);
+}
+
+}  // namespace
+
+UniqueFd launch(LaunchSpec spec) {
+  // Out of the way of the numbers that the child gives out.
+  const int count = static_cast<int>(spec.descriptors.size());
+  for (auto* list : {&spec.descriptors, &spec.cgroup_files}) {
+    for (UniqueFd& fd : *list) fd.reset(checked(::fcntl(fd.get(), F_DUPFD_CLOEXEC, count), "fcntl"));
+  }
+  std::vector<char*> argv;
+  argv.reserve(spec.argv.size() + 1);
+  for (std::string& arg : spec.argv) argv.push_back(arg.data());
+  argv.push_back(nullptr);
+
+  const pid_t pid = checked(::fork(), "fork");
+  if (pid == 0) become(spec, argv.data());
+  spec.descriptors.clear();  // Also leaves room for the pidfd.
+  return UniqueFd(static_cast<int>(checked(::syscall(SYS_pidfd_open, pid, 0), "pidfd_open")));
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,135 @@
+#include "backends/local/local_enclosure.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+#include "async/sleep.hpp"
+#include "backends/guest/guest_sandbox.hpp"
+#include "os/descriptor_passing.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
+#include "os/pidfd.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Descriptor = asio::posix::stream_descriptor;
+
+// A sandbox's PID 1 and its cgroup.
+class LocalEnclosure final : public Enclosure {
+ public:
+  LocalEnclosure(LocalHost& host, std::shared_ptr<Base> base, SandboxId id, const Limits& limits)
+      : host_(host),
+        base_(std::move(base)),
+        limits_(limits),
+        cgroup_(host.cgroups.sandboxes().path().child(std::to_string(id))),
+        init_(host.executor) {}
+
+  // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
+  Task<UniqueFd> build(std::stop_token stop) {
+    SocketPair channel = make_socket_pair(SOCK_STREAM);
+    co_await request(std::move(channel.theirs), stop);
+
+    Descriptor socket(host_.executor, channel.ours.release());
+    const std::stop_callback on_stop(stop, [&socket] { ::shutdown(socket.native_handle(), SHUT_RDWR); });
+    co_await socket.async_wait(Descriptor::wait_read, asio::use_awaitable);
+    SpawnReport report;
+    PassedDescriptors passed;
+    const ssize_t size = receive_with_descriptors(socket.native_handle(), std::as_writable_bytes(std::span(&report, 1)),
+                                                  passed, MSG_DONTWAIT);
+    if (size != sizeof report) throw std::runtime_error("the sandbox or its base ended while it was being built");
+    if (report.error != 0) throw std::system_error(report.error, std::generic_category(), report.step.data());
+    if (!passed[0]) throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's pidfd");
+    init_.assign(passed[0].release());
+    co_return UniqueFd(socket.release());
+  }
+
+  Task<std::int64_t> settle() override {
+    std::int64_t bytes = 0;
+    std::function<void()> job = [&] {
+      cgroup_.limit_cpu(limits_.cpu);
+      bytes = cgroup_.memory_bytes();
+    };
+    co_await host_.workers.run(std::move(job));
+    co_return bytes;
+  }
+
+  Task<bool> ran_out_of_memory() override {
+    bool has_kills = false;
+    std::function<void()> job = [&] {
+      try {
+        has_kills = cgroup_.has_oom_kills();
+      } catch (const std::system_error& error) {
+        spdlog::warn("cannot tell whether a sandbox ran out of memory: {}", error.what());
+      }
+    };
+    co_await host_.workers.run(std::move(job));
+    co_return has_kills;
+  }
+
+  void kill() override { kill_through_pidfd(init_.native_handle()); }
+
+  // The kernel lets a PID 1 finish only after every other process of its namespace.
+  Task<> await_end() override { return init_.async_wait(Descriptor::wait_read, asio::use_awaitable); }
+
+  Task<> remove() override {
+    bool is_gone = false;
+    const std::function<void()> job = [&] { is_gone = cgroup_.try_remove(); };
+    for (Duration pause = std::chrono::milliseconds(1);; pause = std::min<Duration>(2 * pause, kLongestPause)) {
+      co_await host_.workers.run(job);
+      if (is_gone) break;
+      if (pause == kLongestPause) spdlog::warn("the cgroup {} is still in use", cgroup_.path().memory);
+      co_await sleep(host_.clock, pause);
+    }
+  }
+
+ private:
+  static constexpr Duration kLongestPause = std::chrono::seconds(5);
+
+  Task<> request(UniqueFd guest_end, std::stop_token stop) {
+    std::vector<UniqueFd> cgroup_files;
+    std::function<void()> job = [&] {
+      cgroup_.create();
+      cgroup_.limit_memory(limits_.memory_bytes);
+      cgroup_.limit_processes(limits_.processes);
+      cgroup_.let_spawn(host_.user);
+      cgroup_files = cgroup_.open_for_spawner();
+    };
+    co_await host_.workers.run(std::move(job));
+
+    std::vector<int> descriptors{guest_end.get()};
+    for (const UniqueFd& file : cgroup_files) descriptors.push_back(file.get());
+    const SpawnRequest spawn_request{limits_.disk_bytes, limits_.files, limits_.open_files,
+                                     cgroup_.path().is_v2 ? 1 : 0};
+    co_await base_->request_sandbox(spawn_request, descriptors, stop);
+  }
+
+  LocalHost& host_;
+  std::shared_ptr<Base> base_;
+  Limits limits_;
+  Cgroup cgroup_;
+  Descriptor init_;  // A pidfd.
+};
+
+}  // namespace
+
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& host, std::shared_ptr<Base> base,
+                                                                   SandboxId id, Limits limits, std::stop_token stop) {
+  auto enclosure = std::make_unique<LocalEnclosure>(host, std::move(base), id, limits);
+  UniqueFd channel;
+  StartFailure failure;
+  try {
+    channel = co_await enclosure->build(stop);
+  } catch (const std::exception& error) {
+    failure.cause = error.what();
+  }
+  if (channel) co_return co_await connect_guest(std::move(channel), std::move(enclosure), stop);
+  // If a guest did start, it has found its channel closed.
+  co_await enclosure->remove();
+  co_return tl::make_unexpected(std::move(failure));
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+namespace sandfleet {
+
+struct LocalSettings {
+  std::int64_t memory_bytes = 0;  // For all sandboxes together, as is the next.
+  int processes = 16'384;
+  uid_t sandbox_uid = 65'533;  // Not `nobody`, whose other processes could trace or signal sandboxes.
+};
+
+}  // namespace sandfleet
