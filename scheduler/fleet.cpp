@@ -1,0 +1,221 @@
+#include "scheduler/fleet.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace sandfleet {
+namespace {
+
+Task<OrStartFailure<void>> run_prepare_command(Sandbox& sandbox, const Template& spec, std::stop_token stop) {
+  constexpr std::size_t kKeptBytes = 1000;
+  const std::stop_callback on_stop(stop, [&sandbox] { sandbox.kill(); });
+  const std::unique_ptr<Process> process = sandbox.start({.argv = spec.prepare});
+  process->close_input();
+  std::string printed;
+  for (;;) {
+    const ProcessEvent event = co_await process->next_event();
+    if (const auto* output = std::get_if<Output>(&event)) {
+      printed += output->bytes;
+      if (printed.size() > kKeptBytes) printed.erase(0, printed.size() - kKeptBytes);
+      continue;
+    }
+    const auto* exited = std::get_if<Exited>(&event);
+    if (exited != nullptr && exited->code == 0) co_return OrStartFailure<void>();
+    printed.erase(printed.find_last_not_of('\n') + 1);
+    const std::string how = exited != nullptr ? fmt::format("exited with {}", exited->code) : "did not finish";
+    co_return tl::make_unexpected(StartFailure{fmt::format("the prepare command {}. {}", how, printed)});
+  }
+}
+
+}  // namespace
+
+Fleet::Fleet(Executor executor, Clock& clock, Backend& backend, Meter& meter, const std::vector<Template>& templates,
+             const HostSettings& host, std::function<void()> on_change)
+    : executor_(std::move(executor)),
+      clock_(clock),
+      backend_(backend),
+      meter_(meter),
+      capacity_(host.capacity),
+      price_{host.usd_per_hour, host.capacity.total.bytes},
+      on_change_(std::move(on_change)) {
+  for (const Template& spec : templates) pools_.push_back({.spec = spec});
+}
+
+// Until one has been measured, a sandbox is assumed to be as large as a lease.
+std::int64_t Fleet::warm_bytes(const Pool& pool) const { return pool.measured_bytes.value_or(lease_bytes(pool)); }
+
+std::int64_t Fleet::lease_bytes(const Pool& pool) const {
+  // A template too large for the host must still get as far as its start, which says so.
+  return std::min(capacity_.total.bytes,
+                  capacity_.lease_bytes(pool.spec.limits.memory_bytes, pool.measured_bytes.value_or(0)));
+}
+
+PoolView Fleet::view(std::size_t pool, int target) const {
+  const Pool& of = pools_[pool];
+  return {.ready = static_cast<int>(of.ready.size()),
+          .starting = of.starting,
+          .target = target,
+          .may_start = meter_.failure() ? 0 : of.backoff.allowance(of.starting, clock_.now()),
+          .warm_bytes = warm_bytes(of),
+          .lease_bytes = lease_bytes(of)};
+}
+
+HostView Fleet::host_view() const {
+  Load free = capacity_.total;
+  free -= stopping_;
+  for (const Pool& pool : pools_) {
+    const int unused = static_cast<int>(pool.ready.size()) + pool.starting;
+    free -= {unused + pool.busy, (unused * warm_bytes(pool)) + (pool.busy * lease_bytes(pool))};
+  }
+  return {free, stopping_};
+}
+
+bool Fleet::is_empty() const {
+  return members_.empty() &&
+         std::ranges::none_of(pools_, [](const Pool& pool) { return pool.starting > 0 || pool.is_provisioning; });
+}
+
+void Fleet::provision(std::size_t pool) {
+  pools_[pool].is_provisioning = true;
+  spawn(executor_, run_provision(pool));
+}
+
+Task<> Fleet::run_provision(std::size_t index) {
+  Pool& pool = pools_[index];
+  OrStartFailure<void> result = co_await backend_.provision(pool.spec, abandon_.get_token());
+  if (!result) note_failure(pool, 0, std::move(result.error()));
+  pool.is_provisioning = false;
+  on_change_();
+}
+
+void Fleet::start(std::size_t pool) {
+  ++pools_[pool].starting;
+  spawn(executor_, run_start(pool));
+}
+
+Task<> Fleet::run_start(std::size_t index) {
+  Pool& pool = pools_[index];
+  const int streak = pool.backoff.streak();
+  std::stop_source stop;
+  const std::stop_callback on_abandon(abandon_.get_token(), [&stop] { stop.request_stop(); });
+  const auto deadline = clock_.after(pool.spec.start_timeout, [&stop] { stop.request_stop(); });
+
+  OrStartFailure<void> result = co_await bring_up(index, stop.get_token());
+  --pool.starting;
+  if (!result && stop.stop_requested()) {
+    result.error().cause = fmt::format("not ready within start_timeout_s ({} s)", to_seconds(pool.spec.start_timeout));
+  }
+  if (!result) note_failure(pool, streak, std::move(result.error()));
+  meter_.commit_soon();
+  on_change_();
+}
+
+Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, std::stop_token stop) {
+  const Pool& pool = pools_[index];
+  OrStartFailure<void> result = co_await backend_.provision(pool.spec, stop);
+  if (!result) co_return result;
+
+  // The row comes first, so that no sandbox ever exists unrecorded.
+  const SandboxId id = meter_.open(pool.spec, backend_.name(), price_.usd_per_second(warm_bytes(pool)));
+  if (const auto committed = co_await meter_.commit(); !committed) {
+    meter_.close(id, "never_created");
+    co_return result;  // No fault of the template's. The scheduler sees the ledger's failure for itself.
+  }
+
+  auto sandbox = co_await backend_.start(id, pool.spec, stop);
+  if (!sandbox) {
+    result = tl::make_unexpected(std::move(sandbox.error()));
+  } else if (!pool.spec.prepare.empty()) {
+    result = co_await run_prepare_command(**sandbox, pool.spec, stop);
+    if (!result) co_await (*sandbox)->destroy();
+  }
+  if (result) {
+    admit(id, index, std::move(*sandbox));
+  } else {
+    meter_.close(id, "start_failed");
+  }
+  co_return result;
+}
+
+void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox) {
+  Pool& pool = pools_[index];
+  if (pool.failure) spdlog::info("template {}: sandboxes start again", pool.spec.name);
+  pool.failure.reset();
+  pool.backoff.succeeded();
+  // Smoothed, as the kernel counts memory in batches.
+  const std::int64_t bytes = sandbox->idle_bytes();
+  pool.measured_bytes = ((7 * pool.measured_bytes.value_or(bytes)) + bytes) / 8;
+
+  sandbox->on_lost([this, id] {
+    if (members_.at(id).state != SandboxState::idle) return;
+    discard_idle(id, "lost");
+    on_change_();
+  });
+  members_[id] = {.pool = index, .sandbox = std::move(sandbox), .ready_at = clock_.now()};
+  pool.ready.push_back(id);
+  meter_.enter(id, SandboxState::idle, price_.usd_per_second(warm_bytes(pool)));
+}
+
+void Fleet::note_failure(Pool& pool, int streak_at_start, StartFailure failure) {
+  if (abandon_.stop_requested()) return;
+  if (!pool.failure || pool.failure->cause != failure.cause) {
+    spdlog::warn("template {}: {}: {}", pool.spec.name, failure.is_unavailable ? "unavailable" : "a start failed",
+                 failure.cause);
+  }
+  pool.failure = std::move(failure);
+  pool.backoff.failed(streak_at_start, clock_.now());
+  ++pool.failed_starts;
+}
+
+void Fleet::evict(std::size_t pool) { discard_idle(pools_[pool].ready.front(), "evicted"); }
+
+void Fleet::discard_idle(SandboxId id, const char* reason) {
+  Pool& pool = pools_[members_.at(id).pool];
+  pool.ready.erase(std::ranges::find(pool.ready, id));
+  mark_stopping(id, warm_bytes(pool));
+  spawn(executor_, tear_down(id, reason));
+}
+
+Fleet::Taken Fleet::take(std::size_t pool, Attribution payer) {
+  Pool& from = pools_[pool];
+  const SandboxId id = from.ready.front();
+  from.ready.pop_front();
+  ++from.busy;
+  Member& member = members_.at(id);
+  member.state = SandboxState::busy;
+  meter_.enter(id, SandboxState::busy, price_.usd_per_second(lease_bytes(from)), std::move(payer));
+  return {id, member.sandbox.get(), member.ready_at};
+}
+
+Meter::Charge Fleet::release(SandboxId id) {
+  Pool& pool = pools_[members_.at(id).pool];
+  --pool.busy;
+  released_.push_back(id);
+  return mark_stopping(id, lease_bytes(pool));
+}
+
+void Fleet::tear_down_released() {
+  for (const SandboxId id : released_) spawn(executor_, tear_down(id, "used"));
+  released_.clear();
+}
+
+Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
+  Member& member = members_.at(id);
+  member.state = SandboxState::stopping;
+  member.stopping_bytes = bytes;
+  ++pools_[member.pool].stopping;
+  stopping_ += {1, bytes};
+  return meter_.enter(id, SandboxState::stopping, price_.usd_per_second(bytes));
+}
+
+Task<> Fleet::tear_down(SandboxId id, const char* reason) {
+  const Member& member = members_.at(id);
+  co_await member.sandbox->destroy();
+  --pools_[member.pool].stopping;
+  stopping_ -= {1, member.stopping_bytes};
+  members_.erase(id);
+  meter_.close(id, reason);
+  meter_.commit_soon();
+  on_change_();
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <unordered_map>
+#include <vector>
+
+#include "backends/backend.hpp"
+#include "cost_model/host_price.hpp"
+#include "pool/dispatch.hpp"
+#include "pool/start_backoff.hpp"
+#include "scheduler/meter.hpp"
+#include "scheduler/settings.hpp"
+
+namespace sandfleet {
+
+// Every sandbox from its start to its end, counted and metered. It does as it is told, and decides nothing.
+class Fleet {
+ public:
+  struct Pool {
+    Template spec;
+    std::deque<SandboxId> ready;
+    int starting = 0;
+    int busy = 0;
+    int stopping = 0;
+    bool is_provisioning = false;
+    std::optional<std::int64_t> measured_bytes;
+    StartBackoff backoff;
+    std::optional<StartFailure> failure;  // Of the last start.
+    std::int64_t failed_starts = 0;
+  };
+
+  struct Taken {
+    SandboxId id = 0;
+    Sandbox* sandbox = nullptr;
+    Instant ready_at;
+  };
+
+  // `on_change` is called when a count has changed by itself, and never from within a call.
+  Fleet(Executor executor, Clock& clock, Backend& backend, Meter& meter, const std::vector<Template>& templates,
+        const HostSettings& host, std::function<void()> on_change);
+
+  [[nodiscard]] const std::vector<Pool>& pools() const { return pools_; }
+  [[nodiscard]] PoolView view(std::size_t pool, int target) const;
+  [[nodiscard]] HostView host_view() const;
+  [[nodiscard]] bool is_empty() const;
+
+  // Learns whether the template can run, and spares its first start the wait.
+  void provision(std::size_t pool);
+
+  void start(std::size_t pool);
+  void evict(std::size_t pool);
+  [[nodiscard]] Taken take(std::size_t pool, Attribution payer);
+
+  // Ends a lease and returns its charge. The sandbox is torn down by `tear_down_released`.
+  Meter::Charge release(SandboxId id);
+  void tear_down_released();
+
+  // Fails the starts under way, and any later one.
+  void abandon_starts() { abandon_.request_stop(); }
+
+ private:
+  struct Member {
+    std::size_t pool = 0;
+    SandboxState state = SandboxState::idle;
+    std::unique_ptr<Sandbox> sandbox;
+    Instant ready_at;
+    std::int64_t stopping_bytes = 0;
+  };
+
+  Task<> run_provision(std::size_t index);
+  Task<> run_start(std::size_t index);
+  Task<OrStartFailure<void>> bring_up(std::size_t index, std::stop_token stop);
+  void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox);
+  void note_failure(Pool& pool, int streak_at_start, StartFailure failure);
+  void discard_idle(SandboxId id, const char* reason);
+  Meter::Charge mark_stopping(SandboxId id, std::int64_t bytes);
+  Task<> tear_down(SandboxId id, const char* reason);
+
+  [[nodiscard]] std::int64_t warm_bytes(const Pool& pool) const;
+  [[nodiscard]] std::int64_t lease_bytes(const Pool& pool) const;
+
+  Executor executor_;
+  Clock& clock_;
+  Backend& backend_;
+  Meter& meter_;
+  HostCapacity capacity_;
+  HostPrice price_;
+  std::function<void()> on_change_;
+  std::vector<Pool> pools_;
+  std::unordered_map<SandboxId, Member> members_;
+  std::vector<SandboxId> released_;
+  Load stopping_;
+  std::stop_source abandon_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,158 @@
+#include "scheduler/run.hpp"
+
+#include <fmt/core.h>
+
+#include "os/random.hpp"
+#include "scheduler/output_capture.hpp"
+#include "scheduler/scheduler.hpp"
+
+namespace sandfleet {
+namespace {
+
+// A sandbox can die unnoticed just before it is handed out.
+constexpr int kMostAttempts = 3;
+
+OrRefusal<void> check_against(const Template& spec, const RunRequest& request) {
+  if (request.timeout > spec.limits.timeout) {
+    return refuse(RefusalCode::invalid_field, fmt::format("timeout_s: the limit of template {} is {} s", spec.name,
+                                                          to_seconds(spec.limits.timeout)));
+  }
+  for (std::size_t index = 0; index < request.files.size(); ++index) {
+    if (request.files[index].path != spec.main_file) continue;
+    return refuse(RefusalCode::invalid_field,
+                  fmt::format("files[{}].path: {} is where `code` is saved", index, spec.main_file));
+  }
+  return {};
+}
+
+// One try at running the program in one sandbox.
+class Execution {
+ public:
+  Execution(Sandbox& sandbox, const Template& spec, const RunRequest& request, const OutputSink& sink)
+      : sandbox_(sandbox), request_(request), sink_(sink), capture_(spec.limits.output_bytes, request.is_output_text) {}
+
+  void interrupt(RunStatus why) {
+    if (!interruption_) interruption_ = why;
+    sandbox_.kill();
+  }
+
+  // Returns the event that ended the program.
+  Task<ProcessEvent> run(const ProcessSpec& program) {
+    const std::unique_ptr<Process> process = sandbox_.start(program);
+    process->write_input(request_.input);
+    process->close_input();
+    for (;;) {
+      ProcessEvent event = co_await process->next_event();
+      const auto* output = std::get_if<Output>(&event);
+      if (output == nullptr) co_return event;
+      pass_on(output->stream, capture_.add(output->stream, output->bytes));
+    }
+  }
+
+  [[nodiscard]] bool never_began(const ProcessEvent& end) const {
+    const auto* lost = std::get_if<SandboxLost>(&end);
+    return lost != nullptr && !lost->may_have_started && !interruption_;
+  }
+
+  Task<RunResult> conclude(std::optional<int> exit_code) {
+    RunResult result{.exit_code = exit_code};
+    if (exit_code == 0) {
+      result.status = RunStatus::ok;
+    } else if (!exit_code && interruption_) {
+      result.status = *interruption_;
+    } else if (co_await sandbox_.ran_out_of_memory()) {
+      result.status = RunStatus::out_of_memory;
+    } else if (exit_code) {
+      result.status = RunStatus::error;
+    }
+
+    auto endings = capture_.finish();
+    for (const OutputStream stream : {OutputStream::out, OutputStream::err}) {
+      auto& [offset, dropped, tail] = endings[static_cast<std::size_t>(stream)];
+      result.gaps[static_cast<std::size_t>(stream)] = {offset, dropped};
+      pass_on(stream, std::move(tail));
+    }
+
+    std::size_t room = kMaxOutputFileBytes;
+    for (const std::string& path : request_.output_files) {
+      auto content = co_await sandbox_.read_file(path, room);
+      if (content) room -= content->size();
+      result.files.push_back({path, std::move(content)});
+    }
+    co_return result;
+  }
+
+ private:
+  void pass_on(OutputStream stream, std::string bytes) {
+    if (!bytes.empty()) sink_(stream, std::move(bytes));
+  }
+
+  Sandbox& sandbox_;
+  const RunRequest& request_;
+  const OutputSink& sink_;
+  OutputCapture capture_;
+  std::optional<RunStatus> interruption_;
+};
+
+}  // namespace
+
+Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, std::stop_token cancel) {
+  const auto found = scheduler_.find_template(request.template_name);
+  if (!found) co_return tl::make_unexpected(found.error());
+  const Template& spec = **found;
+  if (auto fits = check_against(spec, request); !fits) co_return tl::make_unexpected(std::move(fits.error()));
+
+  ProcessSpec program{spec.command, std::move(request.env), std::move(request.files), /*is_template_command=*/true};
+  program.files.push_back({spec.main_file, std::move(request.code)});
+  const LeaseRequest wanted{spec.name, request.payer, request.size_bytes};
+  const Instant arrived = clock_.now();
+
+  for (int attempt = 1;; ++attempt) {
+    OrRefusal<Lease> lease = co_await scheduler_.acquire(wanted, cancel);
+    if (!lease) co_return tl::make_unexpected(std::move(lease.error()));
+    const Duration wait = clock_.now() - arrived;
+
+    Execution execution(lease->sandbox(), spec, request, sink);
+    RunResult result;
+    {
+      // These also bound the reading of output files, which a hostile sandbox could stall.
+      const auto deadline = clock_.after(request.timeout.value_or(spec.limits.timeout),
+                                         [&execution] { execution.interrupt(RunStatus::timeout); });
+      const std::stop_callback on_cancel(cancel, [&execution] { execution.interrupt(RunStatus::cancelled); });
+
+      const ProcessEvent end = co_await execution.run(program);
+      if (const auto* rejected = std::get_if<FilesRejected>(&end)) {
+        co_return refuse(RefusalCode::files_rejected,
+                         fmt::format("files: cannot write {} (template {} has a disk_mib of {})", rejected->cause,
+                                     spec.name, spec.limits.disk_bytes / kMiB));
+      }
+      if (execution.never_began(end) && attempt < kMostAttempts) continue;
+      std::optional<int> exit_code;
+      if (const auto* exited = std::get_if<Exited>(&end)) exit_code = exited->code;
+      result = co_await execution.conclude(exit_code);
+    }
+    const Meter::Charge charge = lease->end();
+    result.warm = lease->was_warm();
+    result.wait = wait;
+    result.run = charge.time;
+    result.cost_usd = charge.usd;
+    co_return co_await record(std::move(result), lease->id(), request);
+  }
+}
+
+Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbox, const RunRequest& request) {
+  const WallTime now = clock_.wall_time();
+  // Ids rise with time, so that the ledger appends them.
+  result.id = fmt::format("run_{:012x}{}", now.time_since_epoch().count() / 1000, random_hex(16));
+  result.backend = scheduler_.backend_name();
+  meter_.record({result.id, sandbox, request.template_name, result.backend, request.payer, result.status,
+                 result.exit_code, result.warm, now, result.wait, result.run, result.cost_usd});
+  if (const auto committed = co_await meter_.commit(); !committed) {
+    co_return refuse(
+        RefusalCode::ledger_unavailable,
+        fmt::format("the code ran as {}, but the ledger cannot be written: {}", result.id, committed.error()), 1);
+  }
+  co_return result;
+}
+
+}  // namespace sandfleet

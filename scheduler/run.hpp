@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "async/task.hpp"
+#include "core/run.hpp"
+
+namespace sandfleet {
+
+class Clock;
+class Meter;
+class Scheduler;
+
+// Gets a run's output as it comes: in all, no more than the template's allowance.
+using OutputSink = std::function<void(OutputStream, std::string)>;
+
+// A run is a lease that executes one program and ends.
+class RunService {
+ public:
+  RunService(Clock& clock, Scheduler& scheduler, Meter& meter) : clock_(clock), scheduler_(scheduler), meter_(meter) {}
+
+  // A result is returned only once it is in the ledger.
+  [[nodiscard]] Task<OrRefusal<RunResult>> run(RunRequest request, OutputSink sink, std::stop_token cancel);
+
+ private:
+  Task<OrRefusal<RunResult>> record(RunResult result, SandboxId sandbox, const RunRequest& request);
+
+  Clock& clock_;
+  Scheduler& scheduler_;
+  Meter& meter_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "store/ledger.hpp"
+
+namespace sandfleet {
+
+// Commits on a thread of its own. What arrives during one commit shares the next.
+class LedgerWriter {
+ public:
+  // Called on the writer's thread, with the cause if the commit failed.
+  using Done = std::function<void(const std::optional<std::string>& failure)>;
+
+  explicit LedgerWriter(Ledger& ledger);
+  ~LedgerWriter();
+
+  // A batch whose commit fails is kept, and written ahead of later ones.
+  void submit(LedgerBatch batch, Done done);
+
+ private:
+  void run();
+
+  Ledger& ledger_;
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::vector<std::pair<LedgerBatch, Done>> submitted_;
+  bool is_stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,100 @@
+#include "store/migrations.hpp"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <fmt/core.h>
+
+#include <array>
+#include <stdexcept>
+#include <string>
+
+namespace sandfleet {
+namespace {
+
+constexpr int kApplicationId = 0x53464c54;  // "SFLT"
+
+// A run's reply waits for its commit, and every index adds a page to that. So there are few.
+constexpr std::string_view kSchema1 = R"sql(
+CREATE TABLE installation (
+  id TEXT NOT NULL
+) STRICT;
+INSERT INTO installation VALUES (lower(hex(randomblob(8))));
+
+CREATE TABLE sessions (
+  id                INTEGER PRIMARY KEY,
+  started_us        INTEGER NOT NULL,
+  heartbeat_us      INTEGER NOT NULL,
+  host_usd_per_hour REAL NOT NULL,
+  capacity_bytes    INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE sandboxes (
+  id                   INTEGER PRIMARY KEY,
+  session_id           INTEGER NOT NULL REFERENCES sessions,
+  template             TEXT NOT NULL,
+  backend              TEXT NOT NULL,
+  provider_id          TEXT,
+  vcpus                REAL NOT NULL,
+  memory_bytes         INTEGER NOT NULL,
+  billing_increment_us INTEGER NOT NULL,
+  created_us           INTEGER NOT NULL,
+  ended_us             INTEGER,
+  end_reason           TEXT
+) STRICT;
+
+CREATE TABLE intervals (
+  sandbox_id     INTEGER NOT NULL REFERENCES sandboxes,
+  sequence       INTEGER NOT NULL,
+  state          TEXT NOT NULL,
+  start_us       INTEGER NOT NULL,
+  duration_us    INTEGER,
+  usd_per_second REAL NOT NULL,
+  tenant         TEXT,
+  tool           TEXT,
+  labels         TEXT,
+  PRIMARY KEY (sandbox_id, sequence)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX open_intervals ON intervals (sandbox_id) WHERE duration_us IS NULL;
+
+CREATE TABLE runs (
+  id          TEXT PRIMARY KEY,
+  sandbox_id  INTEGER NOT NULL REFERENCES sandboxes,
+  template    TEXT NOT NULL,
+  backend     TEXT NOT NULL,
+  tenant      TEXT,
+  tool        TEXT,
+  labels      TEXT,
+  status      TEXT NOT NULL,
+  exit_code   INTEGER,
+  warm        INTEGER NOT NULL,
+  finished_us INTEGER NOT NULL,
+  wait_us     INTEGER NOT NULL,
+  run_us      INTEGER NOT NULL,
+  cost_usd    REAL NOT NULL
+) STRICT, WITHOUT ROWID;
+)sql";
+
+constexpr std::array kMigrations{kSchema1};
+
+}  // namespace
+
+std::span<const std::string_view> ledger_migrations() { return kMigrations; }
+
+void migrate(SQLite::Database& database, std::span<const std::string_view> scripts) {
+  const bool is_empty = database.execAndGet("SELECT count(*) FROM sqlite_master").getInt() == 0;
+  if (!is_empty && database.execAndGet("PRAGMA application_id").getInt() != kApplicationId) {
+    throw std::runtime_error("it is not a sandfleet ledger");
+  }
+  const std::size_t version = database.execAndGet("PRAGMA user_version").getUInt();
+  if (version > scripts.size()) {
+    throw std::runtime_error(
+        fmt::format("it has schema {}, and this sandfleet knows only up to {}: upgrade it", version, scripts.size()));
+  }
+  for (std::size_t from = version; from < scripts.size(); ++from) {
+    SQLite::Transaction transaction(database);
+    database.exec(std::string(scripts[from]));
+    database.exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, from + 1));
+    transaction.commit();
+  }
+}
+
+}  // namespace sandfleet
