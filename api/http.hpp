@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "async/task.hpp"
+
+// What routes see of HTTP. It keeps Beast inside http_server.cpp.
+namespace sandfleet {
+
+struct HttpResponse {
+  int status = 200;
+  std::string_view content_type = "application/json";
+  std::string body;
+  std::vector<std::pair<std::string_view, std::string>> headers;
+};
+
+// One request, and the means to answer it in parts.
+class HttpExchange {
+ public:
+  virtual ~HttpExchange() = default;
+
+  [[nodiscard]] virtual std::string_view method() const = 0;
+  [[nodiscard]] virtual std::string_view path() const = 0;
+  [[nodiscard]] virtual std::string_view query() const = 0;
+  [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
+  [[nodiscard]] virtual std::string take_body() = 0;
+
+  // Stops when the client leaves, or the server gives up on its requests.
+  [[nodiscard]] virtual std::stop_token cancellation() const = 0;
+
+  // Sends a part of a 200 reply. The handler's response then only gives the last part. Parts are queued without limit.
+  virtual void stream(std::string_view content_type, std::string_view part) = 0;
+};
+
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+
+  // Sees the headers alone. A response here spares the server the body.
+  [[nodiscard]] virtual std::optional<HttpResponse> screen(const HttpExchange& exchange) = 0;
+
+  [[nodiscard]] virtual Task<HttpResponse> handle(HttpExchange& exchange) = 0;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,347 @@
+#include "api/http_server.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <unordered_set>
+
+#include "api/problem.hpp"
+#include "async/sleep.hpp"
+#include "core/bytes.hpp"
+
+namespace sandfleet {
+namespace {
+
+namespace http = boost::beast::http;
+using boost::system::error_code;
+using Tcp = asio::ip::tcp;
+
+constexpr Duration kIdleTime = std::chrono::seconds(120);
+constexpr Duration kTransferTime = std::chrono::seconds(60);
+constexpr Duration kPartingTime = std::chrono::seconds(5);
+constexpr std::uint32_t kMaxHeaderBytes = 16 * kKiB;
+constexpr std::int64_t kSmallBodyBytes = 64 * kKiB;
+
+auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
+
+Tcp::acceptor listen_on(const Executor& executor, const std::string& address) {
+  const auto colon = address.rfind(':');
+  std::string host = address.substr(0, colon);
+  const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
+  if (host.empty() || port.empty() || port.size() > 5 || port.find_first_not_of("0123456789") != std::string::npos ||
+      std::stoi(port) > 65535) {
+    throw std::runtime_error(fmt::format("cannot listen on \"{}\": give HOST:PORT, such as 127.0.0.1:7411", address));
+  }
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  try {
+    return {executor, Tcp::resolver(executor).resolve(host, port, Tcp::resolver::passive).begin()->endpoint()};
+  } catch (const boost::system::system_error& error) {
+    throw std::runtime_error(fmt::format("cannot listen on {}: {}", address, error.code().message()));
+  }
+}
+
+}  // namespace
+
+struct HttpServer::State {
+  Task<> accept();
+  void close_overdue();
+
+  Clock& clock;
+  HttpLimits limits;
+  Tcp::acceptor acceptor;
+  HttpHandler* handler = nullptr;
+  std::unordered_set<Connection*> connections;
+  std::int64_t reserved_bytes = 0;
+  std::unique_ptr<Alarm> sweep;  // One timer for all, as a timer for each request would cost it system calls.
+  bool is_accepting = false;
+  Condition changed;
+};
+
+class HttpServer::Connection final : public HttpExchange, public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(State& server, Tcp::socket socket) : server_(server), socket_(std::move(socket)) {
+    server_.connections.insert(this);
+  }
+
+  static Task<> live(std::shared_ptr<Connection> self) {
+    for (bool is_open = true; is_open && self->server_.acceptor.is_open();) is_open = co_await self->serve_request();
+    self->close();
+    self->server_.connections.erase(self.get());
+    self->server_.changed.notify();
+  }
+
+  std::string_view method() const override { return parser_->get().method_string(); }
+  std::string_view path() const override { return target().substr(0, target().find('?')); }
+  std::string_view query() const override { return target().substr(std::min(path().size() + 1, target().size())); }
+  std::string_view header(std::string_view name) const override { return parser_->get()[name]; }
+  std::string take_body() override { return std::move(parser_->get().body()); }
+  std::stop_token cancellation() const override { return cancel_.get_token(); }
+
+  void stream(std::string_view content_type, std::string_view part) override {
+    if (!std::exchange(is_streaming_, true)) {
+      keep_alive_ = keep_alive_ && is_chunked();
+      queue_head({.content_type = content_type, .headers = {{"Cache-Control", "no-cache"}}},
+                 is_chunked() ? "Transfer-Encoding: chunked\r\n" : "");
+    }
+    queue_part(part);
+    flush();
+  }
+
+  void cancel() { cancel_.request_stop(); }
+
+  void close() {
+    error_code ignored;
+    socket_.close(ignored);
+    cancel();
+  }
+
+  [[nodiscard]] bool is_overdue(Instant now) const { return now >= deadline_; }
+  [[nodiscard]] bool is_idle() const { return !parser_ || !parser_->got_some(); }
+
+ private:
+  std::string_view target() const { return parser_->get().target(); }
+  [[nodiscard]] bool is_chunked() const { return parser_->get().version() >= 11; }
+  void allow(Duration time) { deadline_ = server_.clock.now() + time; }
+
+  // Returns whether the connection can serve another.
+  Task<bool> serve_request() {
+    parser_.emplace();
+    parser_->header_limit(kMaxHeaderBytes);
+    parser_->body_limit(server_.limits.body_bytes);
+    is_streaming_ = false;
+    allow(kIdleTime);
+
+    std::optional<HttpResponse> response = co_await read_request();
+    const bool is_whole = parser_->is_done();
+    if (!response && !is_whole) {
+      reserve(0);
+      co_return false;
+    }
+    keep_alive_ = is_whole && parser_->keep_alive();
+    if (!response) response = co_await call_handler();
+    queue_response(std::move(*response));
+    while (is_writing_) co_await written_.wait();
+    reserve(0);
+    if (!is_whole) co_await discard_rest();
+    co_return keep_alive_&& socket_.is_open();
+  }
+
+  // Returns the refusal, if the request has earned one already.
+  Task<std::optional<HttpResponse>> read_request() {
+    error_code error;
+    for (bool is_screened = false; !parser_->is_done();) {
+      if (buffer_.size() == 0 || error == http::error::need_more) {
+        const bool was_idle = buffer_.size() == 0 && !parser_->got_some();
+        if (!co_await read_more()) co_return std::nullopt;
+        if (was_idle) allow(kTransferTime);
+      }
+      buffer_.consume(parser_->put(buffer_.data(), error));
+      if (error && error != http::error::need_more) co_return problem(describe(error));
+      // Beast sets no limit on a chunk's own header.
+      if (error && buffer_.size() > kMaxHeaderBytes) co_return problem(describe(http::error::header_limit));
+      if (!parser_->is_header_done()) continue;
+
+      const bool is_first_sight = !std::exchange(is_screened, true);
+      if (is_first_sight) {
+        if (auto refusal = server_.handler->screen(*this)) co_return refusal;
+      }
+      if (!reserve(static_cast<std::int64_t>(parser_->content_length().value_or(parser_->get().body().size())))) {
+        co_return problem({RefusalCode::queue_full, "too many large requests are under way (queue.max_mib)", 1});
+      }
+      if (is_first_sight && boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
+        queued_ += "HTTP/1.1 100 Continue\r\n\r\n";
+        flush();
+      }
+    }
+    co_return std::nullopt;
+  }
+
+  Task<bool> read_more() {
+    const bool is_in_body = parser_->is_header_done();
+    if (!is_in_body && buffer_.capacity() > kMaxHeaderBytes) buffer_.shrink_to_fit();
+    error_code error;
+    const auto space = buffer_.prepare(is_in_body ? kSmallBodyBytes : 2 * kKiB);
+    buffer_.commit(co_await socket_.async_read_some(space, into(error)));
+    co_return !error;
+  }
+
+  [[nodiscard]] Refusal describe(error_code error) const {
+    if (error == http::error::body_limit) {
+      return {RefusalCode::body_too_large,
+              fmt::format("the body is larger than {} MiB (server.max_body_mib)", server_.limits.body_bytes / kMiB)};
+    }
+    if (error == http::error::header_limit)
+      return {RefusalCode::headers_too_large, "the headers are larger than 16 KiB"};
+    return {RefusalCode::malformed_request, "not valid HTTP: " + error.message()};
+  }
+
+  // Sets this request's part of the memory for bodies. Small ones are never refused for the sake of large ones.
+  bool reserve(std::int64_t bytes) {
+    if (bytes <= kSmallBodyBytes) bytes = 0;
+    if (server_.reserved_bytes + bytes - reserved_bytes_ > server_.limits.all_bodies_bytes) return false;
+    server_.reserved_bytes += bytes - std::exchange(reserved_bytes_, bytes);
+    return true;
+  }
+
+  Task<HttpResponse> call_handler() {
+    deadline_ = Instant::max();
+    is_handling_ = true;
+    watch_for_hangup();
+    HttpResponse response;
+    try {
+      response = co_await server_.handler->handle(*this);
+    } catch (const std::exception& error) {
+      spdlog::error("{} {}: {}", method(), path(), error.what());
+      response = problem({RefusalCode::internal_error, "the daemon's log has the cause"});
+    }
+    is_handling_ = false;
+    co_return response;
+  }
+
+  // The wait is left pending after the reply, as cancelling it would cost more than its one idle wake-up.
+  void watch_for_hangup() {
+    if (std::exchange(is_watching_, true)) return;
+    socket_.async_receive(asio::buffer(&peeked_, 1), Tcp::socket::message_peek,
+                          [self = shared_from_this()](const error_code& error, std::size_t) {
+                            self->is_watching_ = false;
+                            if (error && self->is_handling_) self->cancel();
+                          });
+  }
+
+  // Closing with input unread would reset the connection, and the client might never see the refusal.
+  Task<> discard_rest() {
+    error_code error;
+    socket_.shutdown(Tcp::socket::shutdown_send, error);
+    allow(kPartingTime);
+    buffer_.clear();
+    const auto space = buffer_.prepare(kSmallBodyBytes);
+    while (!error) co_await socket_.async_read_some(space, into(error));
+  }
+
+  void queue_head(const HttpResponse& response, std::string_view framing) {
+    auto out = std::back_inserter(queued_);
+    const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
+    fmt::format_to(out, "HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}", response.status, reason, response.content_type,
+                   framing);
+    for (const auto& [name, value] : response.headers) fmt::format_to(out, "{}: {}\r\n", name, value);
+    if (keep_alive_ && !is_chunked()) queued_ += "Connection: keep-alive\r\n";
+    queued_ += keep_alive_ ? "\r\n" : "Connection: close\r\n\r\n";
+  }
+
+  void queue_part(std::string_view part) {
+    if (is_chunked()) {
+      fmt::format_to(std::back_inserter(queued_), "{:x}\r\n{}\r\n", part.size(), part);
+    } else {
+      queued_ += part;
+    }
+  }
+
+  void queue_response(HttpResponse response) {
+    if (is_streaming_) {
+      queue_part(response.body);
+      queue_part({});
+    } else {
+      queue_head(response, fmt::format("Content-Length: {}\r\n", response.body.size()));
+      if (parser_->get().method() != http::verb::head) queued_ += response.body;
+    }
+    allow(kTransferTime);
+    flush();
+  }
+
+  void flush() {
+    if (is_writing_ || queued_.empty()) return;
+    is_writing_ = true;
+    being_written_ = std::exchange(queued_, {});
+    asio::async_write(socket_, asio::buffer(being_written_),
+                      [self = shared_from_this()](const error_code& error, std::size_t) {
+                        self->is_writing_ = false;
+                        std::string().swap(self->being_written_);
+                        if (error) self->close();
+                        self->flush();
+                        self->written_.notify();
+                      });
+  }
+
+  State& server_;
+  Tcp::socket socket_;
+  boost::beast::flat_buffer buffer_;
+  std::optional<http::request_parser<http::string_body>> parser_;
+  std::stop_source cancel_;
+  Instant deadline_ = Instant::max();
+  std::int64_t reserved_bytes_ = 0;
+  std::string queued_;
+  std::string being_written_;
+  Condition written_;
+  char peeked_ = 0;
+  bool keep_alive_ = false;
+  bool is_handling_ = false;
+  bool is_watching_ = false;
+  bool is_streaming_ = false;
+  bool is_writing_ = false;
+};
+
+Task<> HttpServer::State::accept() {
+  while (acceptor.is_open()) {
+    error_code error;
+    Tcp::socket socket = co_await acceptor.async_accept(into(error));
+    if (!error) {
+      socket.set_option(Tcp::no_delay(true), error);
+      spawn(acceptor.get_executor(), Connection::live(std::make_shared<Connection>(*this, std::move(socket))));
+    } else if (acceptor.is_open()) {
+      spdlog::warn("cannot accept a connection: {}", error.message());
+      co_await sleep(clock, std::chrono::milliseconds(250));  // Out of descriptors, most likely.
+    }
+  }
+  is_accepting = false;
+  changed.notify();
+}
+
+void HttpServer::State::close_overdue() {
+  const Instant now = clock.now();
+  for (Connection* connection : connections) {
+    if (connection->is_overdue(now)) connection->close();
+  }
+  sweep->set(now + std::chrono::seconds(1));
+}
+
+HttpServer::HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits)
+    : state_(new State{clock, limits, listen_on(executor, address)}) {}
+
+HttpServer::~HttpServer() = default;
+
+std::string HttpServer::url() const {
+  const Tcp::endpoint local = state_->acceptor.local_endpoint();
+  const std::string host = local.address().to_string();
+  return fmt::format("http://{}:{}", local.address().is_v6() ? "[" + host + "]" : host, local.port());
+}
+
+void HttpServer::serve(HttpHandler& handler) {
+  state_->handler = &handler;
+  state_->is_accepting = true;
+  state_->sweep = state_->clock.after({}, [this] { state_->close_overdue(); });
+  spawn(state_->acceptor.get_executor(), state_->accept());
+}
+
+void HttpServer::cancel_requests() {
+  for (Connection* connection : state_->connections) connection->cancel();
+}
+
+Task<> HttpServer::close() {
+  state_->acceptor.close();
+  for (Connection* connection : state_->connections) {
+    if (connection->is_idle()) connection->close();
+  }
+  const auto deadline = state_->clock.after(kPartingTime, [this] {
+    for (Connection* connection : state_->connections) connection->close();
+  });
+  while (state_->is_accepting || !state_->connections.empty()) co_await state_->changed.wait();
+  state_->sweep.reset();
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "api/http.hpp"
+#include "async/clock.hpp"
+
+namespace sandfleet {
+
+struct HttpLimits {
+  std::int64_t body_bytes = 0;
+  std::int64_t all_bodies_bytes = 0;  // Of the large requests that are being read or served.
+};
+
+class HttpServer {
+ public:
+  // Binds to HOST:PORT, or throws. Connections wait until `serve`.
+  HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits);
+  ~HttpServer();
+
+  [[nodiscard]] std::string url() const;
+
+  void serve(HttpHandler& handler);
+
+  // Stops the cancellation token of every request under way.
+  void cancel_requests();
+
+  // Stops listening, gives replies a few seconds to go out, and completes when every connection has closed.
+  [[nodiscard]] Task<> close();
+
+ private:
+  class Connection;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sandfleet

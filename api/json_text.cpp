@@ -1,0 +1,54 @@
+#include "api/json_text.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace sandfleet {
+namespace {
+
+constexpr int kMaxDepth = 16;
+constexpr int kMaxValues = 20'000;
+
+// The library's own hook for this takes quadratic time on a long list.
+OrRefusal<void> check_shape(std::string_view text) {
+  int depth = 0;
+  int values = 1;
+  bool is_in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') {
+      is_in_string = !is_in_string;
+    } else if (is_in_string) {
+      if (c == '\\') ++at;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    } else if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
+      return refuse(RefusalCode::malformed_json, fmt::format("the body is nested deeper than {} levels", kMaxDepth));
+    } else if (c == ',' && ++values > kMaxValues) {
+      return refuse(RefusalCode::malformed_json, fmt::format("the body has more than {} values", kMaxValues));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+OrRefusal<nlohmann::json> parse_json(std::string_view text) {
+  if (auto shape = check_shape(text); !shape) return tl::make_unexpected(std::move(shape.error()));
+  try {
+    return OrRefusal<nlohmann::json>(tl::in_place, nlohmann::json::parse(text));
+  } catch (const nlohmann::json::exception& error) {
+    // Less the library's tag, and its quote of what may be megabytes.
+    std::string_view cause = error.what();
+    cause.remove_prefix(cause.find(' ') + 1);
+    cause = cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 300));
+    return refuse(RefusalCode::malformed_json, fmt::format("the body is not JSON: {}", cause));
+  }
+}
+
+std::string to_text(const nlohmann::ordered_json& value) {
+  return value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "core/outcome.hpp"
+
+namespace sandfleet {
+
+// Refuses what is nested too deeply or has too many values before it is built in memory.
+[[nodiscard]] OrRefusal<nlohmann::json> parse_json(std::string_view text);
+
+// Bytes that are not UTF-8 become U+FFFD.
+[[nodiscard]] std::string to_text(const nlohmann::ordered_json& value);
+
+}  // namespace sandfleet

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/run.hpp"
+
+namespace sandfleet {
+
+class Scheduler;
+
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void count(const std::string& template_name, const RunResult& run);
+  void count(const Refusal& refusal);
+
+  // In Prometheus's text format.
+  [[nodiscard]] std::string scrape(const Scheduler& scheduler);
+
+ private:
+  struct Families;
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace sandfleet

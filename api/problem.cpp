@@ -1,0 +1,55 @@
+#include "api/problem.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "api/json_text.hpp"
+
+namespace sandfleet {
+namespace {
+
+std::pair<int, const char*> http_status(RefusalCode code) {
+  switch (code) {
+    case RefusalCode::malformed_request:
+    case RefusalCode::malformed_json:
+    case RefusalCode::invalid_field:
+    case RefusalCode::unknown_template:
+    case RefusalCode::files_rejected:
+      return {400, "Bad Request"};
+    case RefusalCode::unauthorized:
+      return {401, "Unauthorized"};
+    case RefusalCode::not_found:
+      return {404, "Not Found"};
+    case RefusalCode::method_not_allowed:
+      return {405, "Method Not Allowed"};
+    case RefusalCode::body_too_large:
+      return {413, "Content Too Large"};
+    case RefusalCode::queue_full:
+    case RefusalCode::queue_timeout:
+      return {429, "Too Many Requests"};
+    case RefusalCode::headers_too_large:
+      return {431, "Request Header Fields Too Large"};
+    case RefusalCode::cancelled:
+    case RefusalCode::template_unavailable:
+    case RefusalCode::start_failed:
+    case RefusalCode::ledger_unavailable:
+    case RefusalCode::draining:
+      return {503, "Service Unavailable"};
+    case RefusalCode::internal_error:
+      break;
+  }
+  return {500, "Internal Server Error"};
+}
+
+}  // namespace
+
+HttpResponse problem(const Refusal& refusal) {
+  const auto [status, title] = http_status(refusal.code);
+  HttpResponse response{
+      status, "application/problem+json",
+      to_text({{"status", status}, {"title", title}, {"code", name_of(refusal.code)}, {"detail", refusal.detail}})};
+  if (refusal.retry_after_s > 0) response.headers.emplace_back("Retry-After", std::to_string(refusal.retry_after_s));
+  if (refusal.code == RefusalCode::unauthorized) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  return response;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "api/http.hpp"
+#include "core/outcome.hpp"
+
+namespace sandfleet {
+
+// A refusal as application/problem+json.
+[[nodiscard]] HttpResponse problem(const Refusal& refusal);
+
+}  // namespace sandfleet

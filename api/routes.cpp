@@ -1,0 +1,151 @@
+#include "api/routes.hpp"
+
+#include <fmt/core.h>
+#include <openssl/crypto.h>
+#include <strings.h>
+
+#include <nlohmann/json.hpp>
+
+#include "api/json_text.hpp"
+#include "api/problem.hpp"
+#include "api/runs_route.hpp"
+#include "scheduler/scheduler.hpp"
+#include "store/costs.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json spend_json(const Spend& spend) {
+  return {{"runs", spend.runs},
+          {"starting_s", to_seconds(spend.starting)},
+          {"idle_s", to_seconds(spend.idle)},
+          {"busy_s", to_seconds(spend.busy)},
+          {"stopping_s", to_seconds(spend.stopping)},
+          {"cost_usd", spend.cost_usd}};
+}
+
+Json pool_json(const PoolStatus& pool) {
+  return {{"template", pool.template_name},
+          {"backend", pool.backend},
+          {"ready", pool.ready},
+          {"starting", pool.starting},
+          {"busy", pool.busy},
+          {"stopping", pool.stopping},
+          {"target", pool.target},
+          {"available", !pool.failure || !pool.failure->is_unavailable},
+          {"error", pool.failure ? Json(pool.failure->cause) : Json()}};
+}
+
+class Routes final : public HttpHandler {
+ public:
+  Routes(Services services, std::string admin_key) : services_(std::move(services)), admin_key_(std::move(admin_key)) {}
+
+  std::optional<HttpResponse> screen(const HttpExchange& exchange) override {
+    const std::string_view path = exchange.path();
+    if ((path.starts_with("/v1") || path == "/metrics") && !has_key(exchange)) {
+      return problem({RefusalCode::unauthorized, "send the API key as `Authorization: Bearer KEY`"});
+    }
+    const Route* route = find_route(path);
+    if (route == nullptr) return problem({RefusalCode::not_found, fmt::format("there is no route {}", path)});
+    if (route->method != (exchange.method() == "HEAD" ? "GET" : exchange.method())) {
+      HttpResponse refusal =
+          problem({RefusalCode::method_not_allowed, fmt::format("{} takes {}", path, route->method)});
+      refusal.headers.emplace_back("Allow", route->method);
+      return refusal;
+    }
+    // Ignoring a filter would pass off the whole as the part that was asked for.
+    if (path.starts_with("/v1") && !exchange.query().empty()) {
+      return problem({RefusalCode::invalid_field, fmt::format("{}: {} takes no parameters", exchange.query(), path)});
+    }
+    return std::nullopt;
+  }
+
+  Task<HttpResponse> handle(HttpExchange& exchange) override {
+    return (this->*find_route(exchange.path())->serve)(exchange);
+  }
+
+ private:
+  struct Route {
+    std::string_view method;
+    std::string_view path;
+    Task<HttpResponse> (Routes::*serve)(HttpExchange&);
+  };
+
+  static const Route* find_route(std::string_view path) {
+    static constexpr auto kRoutes = std::to_array<Route>({{"POST", "/v1/runs", &Routes::run},
+                                                          {"GET", "/v1/pools", &Routes::pools},
+                                                          {"GET", "/v1/costs", &Routes::costs},
+                                                          {"GET", "/metrics", &Routes::metrics},
+                                                          {"GET", "/healthz", &Routes::health},
+                                                          {"GET", "/readyz", &Routes::readiness}});
+    const auto* found = std::ranges::find(kRoutes, path, &Route::path);
+    return found == kRoutes.end() ? nullptr : found;
+  }
+
+  [[nodiscard]] bool has_key(const HttpExchange& exchange) const {
+    constexpr std::string_view kScheme = "Bearer ";
+    const std::string_view given = exchange.header("Authorization");
+    return given.size() == kScheme.size() + admin_key_.size() &&
+           ::strncasecmp(given.data(), kScheme.data(), kScheme.size()) == 0 &&
+           CRYPTO_memcmp(given.data() + kScheme.size(), admin_key_.data(), admin_key_.size()) == 0;
+  }
+
+  Task<HttpResponse> run(HttpExchange& exchange) { return post_run(exchange, services_.runs, metrics_, json_workers_); }
+
+  Task<HttpResponse> pools(HttpExchange& /*exchange*/) {
+    Json list = Json::array();
+    for (const PoolStatus& pool : services_.scheduler.pools()) list.push_back(pool_json(pool));
+    const Json reply{{"pools", list}, {"queued", services_.scheduler.queued()}};
+    co_return HttpResponse{.body = to_text(reply)};
+  }
+
+  Task<HttpResponse> costs(HttpExchange& /*exchange*/) {
+    if (const auto committed = co_await services_.meter.commit(); !committed) {
+      co_return problem({RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error(), 1});
+    }
+    const WallTime now = services_.clock.wall_time();
+    std::vector<SpendGroup> groups;
+    std::function<void()> read = [&] { groups = read_spend(services_.ledger_path, now); };
+    co_await ledger_reader_.run(std::move(read));
+
+    Spend total;
+    Json list = Json::array();
+    for (const SpendGroup& group : groups) {
+      total += group.spend;
+      list.push_back({{"template", group.template_name}, {"backend", group.backend}});
+      list.back().update(spend_json(group.spend));
+    }
+    const Json reply{{"total", spend_json(total)}, {"groups", list}};
+    co_return HttpResponse{.body = to_text(reply)};
+  }
+
+  Task<HttpResponse> metrics(HttpExchange& /*exchange*/) {
+    co_return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = metrics_.scrape(services_.scheduler)};
+  }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the route table holds members.
+  Task<HttpResponse> health(HttpExchange& /*exchange*/) {
+    co_return HttpResponse{.content_type = "text/plain", .body = "ok\n"};
+  }
+
+  Task<HttpResponse> readiness(HttpExchange& /*exchange*/) {
+    const std::optional<std::string> reason = services_.scheduler.unready_reason();
+    co_return HttpResponse{reason ? 503 : 200, "text/plain", reason.value_or("ready") + "\n"};
+  }
+
+  Services services_;
+  std::string admin_key_;
+  Metrics metrics_;
+  Workers json_workers_{2};
+  Workers ledger_reader_{1};  // Apart, so that a long query delays no run.
+};
+
+}  // namespace
+
+std::unique_ptr<HttpHandler> make_routes(Services services, std::string admin_key) {
+  return std::make_unique<Routes>(std::move(services), std::move(admin_key));
+}
+
+}  // namespace sandfleet

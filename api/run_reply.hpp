@@ -1,0 +1,18 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "core/run.hpp"
+
+namespace sandfleet {
+
+// `output` is indexed by OutputStream.
+[[nodiscard]] std::string run_reply_json(const RunResult& result, std::array<std::string, 2> output, bool is_text);
+
+[[nodiscard]] std::string output_event(OutputStream stream, std::string bytes, bool is_text);
+
+[[nodiscard]] std::string server_sent_event(std::string_view name, std::string_view json);
+
+}  // namespace sandfleet

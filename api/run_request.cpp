@@ -1,0 +1,202 @@
+#include "api/run_request.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "api/base64.hpp"
+#include "api/json_text.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t kMaxVariables = 256;
+constexpr std::size_t kMaxEnvironmentBytes = 128 * kKiB;
+constexpr std::size_t kMaxFiles = 1000;
+constexpr std::size_t kMaxOutputFiles = 100;
+constexpr std::size_t kMaxPathBytes = 1024;
+constexpr std::size_t kMaxLabels = 16;
+constexpr std::size_t kMaxLabelNameBytes = 64;
+constexpr std::size_t kMaxLabelBytes = 256;
+
+class InvalidField : public std::runtime_error {
+ public:
+  InvalidField(std::string_view field, std::string_view why)
+      : std::runtime_error(fmt::format("{}: {}", field.substr(0, std::min<std::size_t>(field.find('\0'), 100)), why)) {}
+};
+
+void require(bool holds, std::string_view field, std::string_view why) {
+  if (!holds) throw InvalidField(field, why);
+}
+
+void require_at_most(std::size_t count, std::size_t most, std::string_view field, std::string_view unit) {
+  if (count > most) throw InvalidField(field, fmt::format("may have at most {} {}", most, unit));
+}
+
+std::string take_text(Json& value, std::string_view field) {
+  require(value.is_string(), field, "must be a string");
+  return std::move(value.get_ref<std::string&>());
+}
+
+std::string take_base64(Json& value, std::string_view field) {
+  auto bytes = from_base64(take_text(value, field));
+  if (!bytes) throw InvalidField(field, "is not base64");
+  return std::move(*bytes);
+}
+
+bool take_flag(const Json& value, std::string_view field) {
+  require(value.is_boolean(), field, "must be true or false");
+  return value.get<bool>();
+}
+
+std::string take_path(Json& value, std::string_view field) {
+  const std::string text = take_text(value, field);
+  require_at_most(text.size(), kMaxPathBytes, field, "bytes");
+  require(text.find('\0') == std::string::npos, field, "may not contain NUL");
+  const auto path = std::filesystem::path(text).lexically_normal();
+  require(path.has_filename() && path != ".", field, "must name a file");
+  require(path.is_relative() && *path.begin() != "..", field, "must be relative, and stay inside the working folder");
+  return path;
+}
+
+Environment take_environment(Json& value) {
+  require(value.is_object(), "env", "must be an object");
+  require_at_most(value.size(), kMaxVariables, "env", "variables");
+  Environment environment;
+  std::size_t bytes = 0;
+  for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
+    const std::string field = "env." + name;
+    require(is_variable_name(name), field, "a name has only letters, digits and _, and no digit first");
+    require(!is_read_only_at_start(name), field, "is read only when the runtime starts, so it belongs in the template");
+    const std::string& text = environment[name] = take_text(entry, field);
+    require(text.find('\0') == std::string::npos, field, "may not contain NUL");
+    bytes += name.size() + text.size() + 2;
+  }
+  require_at_most(bytes, kMaxEnvironmentBytes, "env", "bytes");
+  return environment;
+}
+
+std::map<std::string, std::string> take_labels(Json& value) {
+  require(value.is_object(), "labels", "must be an object");
+  require_at_most(value.size(), kMaxLabels, "labels", "entries");
+  std::map<std::string, std::string> labels;
+  for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
+    const std::string field = "labels." + name;
+    require(!name.empty(), "labels", "a name may not be empty");
+    require_at_most(name.size(), kMaxLabelNameBytes, field, "bytes in its name");
+    require_at_most((labels[name] = take_text(entry, field)).size(), kMaxLabelBytes, field, "bytes");
+  }
+  return labels;
+}
+
+// The fields that are set. Null is how many clients leave one out.
+Json::object_t& fields_of(Json& value, std::string_view field) {
+  require(value.is_object(), field, "must be an object");
+  auto& fields = value.get_ref<Json::object_t&>();
+  std::erase_if(fields, [](const auto& entry) { return entry.second.is_null(); });
+  return fields;
+}
+
+InputFile take_file(Json& value, const std::string& at) {
+  auto& fields = fields_of(value, at);
+  InputFile file;
+  for (auto& [name, entry] : fields) {
+    const std::string field = fmt::format("{}.{}", at, name);
+    if (name == "path") {
+      file.path = take_path(entry, field);
+    } else if (name == "content") {
+      file.content = take_text(entry, field);
+    } else if (name == "content_base64") {
+      file.content = take_base64(entry, field);
+    } else if (name == "executable") {
+      file.executable = take_flag(entry, field);
+    } else {
+      throw InvalidField(field, "unknown field");
+    }
+  }
+  require(fields.contains("path"), at + ".path", "is required");
+  require(fields.contains("content") != fields.contains("content_base64"), at,
+          "needs either content or content_base64");
+  return file;
+}
+
+std::vector<InputFile> take_files(Json& value) {
+  require(value.is_array(), "files", "must be a list");
+  require_at_most(value.size(), kMaxFiles, "files", "entries");
+  std::vector<InputFile> files;
+  std::set<std::string> paths;
+  for (Json& entry : value) {
+    const std::string at = fmt::format("files[{}]", files.size());
+    files.push_back(take_file(entry, at));
+    require(paths.insert(files.back().path).second, at + ".path", "is given twice");
+  }
+  return files;
+}
+
+std::vector<std::string> take_output_files(Json& value) {
+  require(value.is_array(), "output_files", "must be a list");
+  require_at_most(value.size(), kMaxOutputFiles, "output_files", "entries");
+  std::vector<std::string> paths;
+  for (Json& entry : value) paths.push_back(take_path(entry, fmt::format("output_files[{}]", paths.size())));
+  return paths;
+}
+
+Duration take_timeout(const Json& value) {
+  require(value.is_number() && value.get<double>() > 0, "timeout_s", "must be a number above 0");
+  constexpr double kBeyondAnyTemplate = 1e9;
+  return from_seconds(std::min(value.get<double>(), kBeyondAnyTemplate));
+}
+
+void take_field(RunCall& call, std::string_view name, Json& value) {
+  RunRequest& request = call.request;
+  if (name == "template") {
+    request.template_name = take_text(value, name);
+  } else if (name == "code") {
+    request.code = take_text(value, name);
+  } else if (name == "stdin") {
+    request.input = take_text(value, name);
+  } else if (name == "stdin_base64") {
+    request.input = take_base64(value, name);
+  } else if (name == "env") {
+    request.env = take_environment(value);
+  } else if (name == "timeout_s") {
+    request.timeout = take_timeout(value);
+  } else if (name == "files") {
+    request.files = take_files(value);
+  } else if (name == "output_files") {
+    request.output_files = take_output_files(value);
+  } else if (name == "output_encoding") {
+    require(value == "text" || value == "base64", name, R"(must be "text" or "base64")");
+    request.is_output_text = value == "text";
+  } else if (name == "stream") {
+    call.stream = take_flag(value, name);
+  } else if (name == "labels") {
+    request.payer.labels = take_labels(value);
+  } else {
+    throw InvalidField(name, "unknown field");
+  }
+}
+
+}  // namespace
+
+OrRefusal<RunCall> parse_run_call(std::string_view body) {
+  auto json = parse_json(body);
+  if (!json) return tl::make_unexpected(std::move(json.error()));
+  try {
+    auto& fields = fields_of(*json, "the body");
+    RunCall call;
+    call.request.size_bytes = std::ssize(body);
+    for (auto& [name, value] : fields) take_field(call, name, value);
+    for (const char* name : {"template", "code"}) require(fields.contains(name), name, "is required");
+    require(!fields.contains("stdin") || !fields.contains("stdin_base64"), "stdin_base64", "cannot go with stdin");
+    return call;
+  } catch (const InvalidField& error) {
+    return refuse(RefusalCode::invalid_field, error.what());
+  }
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,74 @@
+#include "cli/config.hpp"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include "cli/config_templates.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+void read_server(ConfigTable table, Config& config) {
+  config.listen = table.text("listen").value_or(config.listen);
+  if (config.listen.find(':') == std::string::npos) table.fail("listen", "must be HOST:PORT");
+  table.read_mib("max_body_mib", config.max_body_bytes, 1, 1024);
+  table.read_seconds("drain_s", config.drain_time, 0);
+  table.refuse_unknown_keys();
+}
+
+void read_queue(ConfigTable table, QueueLimits& queue) {
+  table.read_count("max_length", queue.length, 1, 100'000);
+  table.read_mib("max_mib", queue.bytes, 1, kMiB);
+  table.read_seconds("max_wait_s", queue.wait, 0.001);
+  table.refuse_unknown_keys();
+}
+
+void read_host(ConfigTable table, Config& config) {
+  table.read_count("max_sandboxes", config.capacity.total.sandboxes, 1, 1'000'000);
+  table.read_mib("memory_mib", config.capacity.total.bytes, 32, 64 * kMiB);
+  config.capacity.overcommit = table.number("overcommit", 1, 1000).value_or(config.capacity.overcommit);
+  table.read_count("max_processes", config.local.processes, 2, 4'000'000);
+  config.host_usd_per_hour = table.number("usd_per_hour", 0, 1e6);
+  table.refuse_unknown_keys();
+}
+
+void read_ledger(ConfigTable table, Config& config) {
+  config.sync_every_commit = table.choice("synchronous", {"normal", "full"}) == "full";
+  table.refuse_unknown_keys();
+}
+
+void read_backends(ConfigTable table, Config& config) {
+  ConfigTable local = table.table("local");
+  local.read_count("sandbox_uid", config.local.sandbox_uid, 1, 4'294'967'294);
+  local.refuse_unknown_keys();
+  table.refuse_unknown_keys();
+}
+
+toml::table parse_toml(std::string_view text, const std::string& file_name) {
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    throw std::runtime_error(fmt::format("{}:{}: {}", file_name, error.source().begin.line, error.description()));
+  }
+}
+
+}  // namespace
+
+Config parse_config(std::string_view text, const std::string& file_name) {
+  const toml::table document = parse_toml(text, file_name);
+  ConfigTable root(&document, file_name);
+  Config config;
+  read_server(root.table("server"), config);
+  read_queue(root.table("queue"), config.queue);
+  read_host(root.table("host"), config);
+  read_ledger(root.table("ledger"), config);
+  read_backends(root.table("backends"), config);
+  config.templates = read_templates(root.table("templates"));
+  root.refuse_unknown_keys();
+  return config;
+}
+
+Config load_config(const std::string& path) { return path.empty() ? Config{} : parse_config(read_file(path), path); }
+
+}  // namespace sandfleet

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/local/settings.hpp"
+#include "core/template.hpp"
+#include "scheduler/settings.hpp"
+
+namespace sandfleet {
+
+inline constexpr const char* kDefaultListen = "127.0.0.1:7411";
+
+// docs/configuration.md describes each setting.
+struct Config {
+  std::string listen = kDefaultListen;
+  std::int64_t max_body_bytes = 32 * kMiB;
+  Duration drain_time = std::chrono::seconds(60);
+  QueueLimits queue;
+  HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
+  std::optional<double> host_usd_per_hour;
+  bool sync_every_commit = false;
+  LocalSettings local;
+  std::vector<Template> templates = built_in_templates();
+};
+
+// Throws an error that begins `FILE:LINE: KEY:`.
+[[nodiscard]] Config parse_config(std::string_view text, const std::string& file_name);
+
+// The defaults, if `path` is empty.
+[[nodiscard]] Config load_config(const std::string& path);
+
+}  // namespace sandfleet

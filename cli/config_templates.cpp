@@ -1,0 +1,146 @@
+#include "cli/config_templates.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+namespace sandfleet {
+namespace {
+
+bool is_template_name(std::string_view name) {
+  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+  return !name.empty() && name.size() <= 64 && name.find_first_not_of(kAllowed) == std::string_view::npos;
+}
+
+void read_program(ConfigTable& table, Template& spec) {
+  if (const auto name = table.choice("runtime", {"python", "node", "bash"})) {
+    const std::map<std::string, Runtime> runtimes{
+        {"python", Runtime::python}, {"node", Runtime::node}, {"bash", Runtime::bash}};
+    if (runtimes.at(*name) != spec.runtime) spec.preload.clear();
+    use_runtime(spec, runtimes.at(*name));
+  }
+  if (auto command = table.list("command")) {
+    if (table.has("runtime")) table.fail("command", "cannot go with runtime");
+    if (command->empty() || command->front().empty()) table.fail("command", "must begin with a program");
+    spec.runtime = Runtime::command;
+    spec.command = std::move(*command);
+    spec.preload.clear();
+  }
+  const bool is_command = spec.runtime == Runtime::command;
+  if (auto interpreter = table.text("interpreter")) {
+    if (is_command || interpreter->empty()) table.fail("interpreter", "must name the program of a runtime");
+    spec.command.front() = std::move(*interpreter);
+  }
+  if (auto file = table.text("main_file")) {
+    if (!is_command) table.fail("main_file", "goes with command");
+    if (file->empty() || file->starts_with('.') || file->find('/') != std::string::npos) {
+      table.fail("main_file", "must be a plain file name");
+    }
+    spec.main_file = std::move(*file);
+  }
+  if (auto modules = table.list("preload")) {
+    if (!modules->empty() && spec.runtime != Runtime::python && spec.runtime != Runtime::node) {
+      table.fail("preload", "is for the runtimes python and node");
+    }
+    spec.preload = std::move(*modules);
+  }
+  spec.zygote = table.flag("zygote").value_or(spec.zygote);
+  spec.prepare = table.list("prepare").value_or(spec.prepare);
+
+  ConfigTable variables = table.table("env");
+  for (const std::string& name : variables.keys()) {
+    if (!is_variable_name(name)) variables.fail(name, "a name has only letters, digits and _, and no digit first");
+    spec.env[name] = variables.text(name).value_or("");
+  }
+}
+
+void read_limits(ConfigTable& table, Limits& limits) {
+  table.read_seconds("timeout_s", limits.timeout, 0.001);
+  table.read_mib("memory_mib", limits.memory_bytes, 8, kMiB);
+  limits.cpu = table.number("cpu", 0.01, 1024).value_or(limits.cpu);
+  table.read_count("output_bytes", limits.output_bytes, 16, 256 * kMiB);
+  table.read_mib("disk_mib", limits.disk_bytes, 1, kMiB);
+  table.read_count("max_files", limits.files, 16, 100'000'000);
+  table.read_count("max_processes", limits.processes, 2, 1'000'000);
+  table.read_count("max_open_files", limits.open_files, 64, 1'000'000);
+}
+
+void read_pool(ConfigTable& table, Template& spec) {
+  table.read_seconds("start_timeout_s", spec.start_timeout, 0.001);
+  table.read_count("warm_min", spec.warm_min, 0, 100'000);
+  table.read_count("warm_max", spec.warm_max, 0, 100'000);
+  // An inherited bound gives way to one that is stated.
+  if (!table.has("warm_min")) spec.warm_min = std::min(spec.warm_min, spec.warm_max);
+  if (!table.has("warm_max")) spec.warm_max = std::max(spec.warm_min, spec.warm_max);
+  if (spec.warm_min > spec.warm_max) table.fail("warm_min", "is above warm_max");
+
+  if (const auto backends = table.list("backends"); backends && *backends != std::vector<std::string>{"local"}) {
+    table.fail("backends", R"(must be ["local"], the only backend there is)");
+  }
+  if (table.choice("isolation", {"container", "gvisor", "vm"}).value_or("container") != "container") {
+    table.fail("isolation", "the local backend shares the host's kernel, so it gives only \"container\"");
+  }
+}
+
+// Resolves `extends` in whatever order the file has the templates.
+class TemplateReader {
+ public:
+  explicit TemplateReader(ConfigTable templates) : templates_(std::move(templates)) {}
+
+  std::vector<Template> read_all() {
+    std::vector<std::string> names;
+    for (const Template& spec : built_in_) names.push_back(spec.name);
+    for (const std::string& name : templates_.keys()) {
+      if (!is_template_name(name)) templates_.fail(name, "a name has up to 64 letters, digits, '.', '_' and '-'");
+      if (find_built_in(name) == nullptr) names.push_back(name);
+    }
+    std::vector<Template> enabled;
+    for (const std::string& name : names) {
+      const Template& spec = resolve(name);
+      if (templates_.table(name).flag("enabled").value_or(true)) enabled.push_back(spec);
+    }
+    return enabled;
+  }
+
+ private:
+  [[nodiscard]] const Template* find_built_in(const std::string& name) const {
+    const auto found = std::ranges::find(built_in_, name, &Template::name);
+    return found == built_in_.end() ? nullptr : &*found;
+  }
+
+  const Template& resolve(const std::string& name) {
+    if (const auto found = resolved_.find(name); found != resolved_.end()) return found->second;
+    ConfigTable table = templates_.table(name);
+    if (!begun_.insert(name).second) table.fail("extends", "leads back to this template");
+
+    const Template* built_in = find_built_in(name);
+    Template spec = built_in != nullptr ? *built_in : Template{};
+    if (const auto parent = table.text("extends")) {
+      if (find_built_in(*parent) == nullptr && !templates_.has(*parent)) {
+        table.fail("extends", fmt::format("there is no template \"{}\"", *parent));
+      }
+      spec = resolve(*parent);
+    }
+    spec.name = name;
+    const bool is_enabled = table.flag("enabled").value_or(true);
+    read_program(table, spec);
+    read_limits(table, spec.limits);
+    read_pool(table, spec);
+    table.refuse_unknown_keys();
+    if (is_enabled && spec.command.empty()) templates_.fail(name, "a new template needs extends, runtime or command");
+    if (is_enabled && spec.main_file.empty()) table.fail("main_file", "is required with command");
+    return resolved_[name] = std::move(spec);
+  }
+
+  ConfigTable templates_;
+  std::vector<Template> built_in_ = built_in_templates();
+  std::set<std::string> begun_;
+  std::map<std::string, Template> resolved_;
+};
+
+}  // namespace
+
+std::vector<Template> read_templates(ConfigTable table) { return TemplateReader(std::move(table)).read_all(); }
+
+}  // namespace sandfleet

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/config_table.hpp"
+#include "core/template.hpp"
+
+namespace sandfleet {
+
+// The built-in templates with the file's `[templates]` laid over them.
+[[nodiscard]] std::vector<Template> read_templates(ConfigTable table);
+
+}  // namespace sandfleet

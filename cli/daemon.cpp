@@ -1,0 +1,162 @@
+#include "cli/daemon.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+
+#include "api/http_server.hpp"
+#include "api/routes.hpp"
+#include "async/system_clock.hpp"
+#include "backends/local/cgroup_host.hpp"
+#include "backends/local/local_backend.hpp"
+#include "cli/data_folder.hpp"
+#include "os/error.hpp"
+#include "scheduler/run.hpp"
+#include "scheduler/scheduler.hpp"
+
+namespace sandfleet {
+namespace {
+
+DataFolder claim_folder(const std::string& path) {
+  DataFolder folder(path);
+  folder.claim();
+  return folder;
+}
+
+// Each sandbox and each client takes descriptors.
+rlim_t raise_descriptor_limit() {
+  rlimit limit{};
+  checked(::getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+  limit.rlim_cur = limit.rlim_max;
+  checked(::setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
+  return limit.rlim_max;
+}
+
+HostSettings size_host(const Config& config) {
+  const std::int64_t machine_bytes = usable_memory_bytes();
+  HostSettings host{config.capacity, config.host_usd_per_hour.value_or(assumed_host_usd_per_hour(machine_bytes))};
+  Load& total = host.capacity.total;
+  if (total.bytes == 0) total.bytes = machine_bytes / 4 * 3;
+
+  constexpr rlim_t kDescriptorsForEach = 4;  // Two for the sandbox, one for its client, and one to spare.
+  if (const rlim_t most = raise_descriptor_limit() / kDescriptorsForEach; std::cmp_less(most, total.sandboxes)) {
+    spdlog::warn("holding at most {} sandboxes: raise the hard limit on open files (ulimit -Hn) for more", most);
+    total.sandboxes = static_cast<int>(most);
+  }
+  return host;
+}
+
+}  // namespace
+
+class Daemon::Parts {
+ public:
+  Parts(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
+      : drain_time_(config.drain_time),
+        folder_(claim_folder(data_dir)),
+        host_(size_host(config)),
+        server_(executor_, clock_, config.listen,
+                {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}),
+        address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
+        backend_(make_checked_backend(config.local)),
+        ledger_({folder_.ledger_path(), config.sync_every_commit, host_.usd_per_hour, host_.capacity.total.bytes},
+                clock_.wall_time()),
+        meter_(executor_, clock_, ledger_),
+        scheduler_(executor_, clock_, *backend_, meter_, config.templates, {host_, config.queue}),
+        runs_(clock_, scheduler_, meter_),
+        routes_(make_routes({clock_, scheduler_, runs_, meter_, folder_.ledger_path()}, address_.key)) {
+    server_.serve(*routes_);
+    spdlog::info("listening on {}, with data in {}", address_.url, folder_.path());
+    if (!admin_key) spdlog::info("the API key is in {}", folder_.key_path());
+  }
+
+  [[nodiscard]] const DaemonAddress& address() const { return address_; }
+
+  void stop_on_signals() {
+    signals_.add(SIGTERM);
+    signals_.add(SIGINT);
+    await_signal();
+  }
+
+  void run() {
+    folder_.publish_url(address_.url);
+    loop_.run();
+  }
+
+  void post_stop() {
+    asio::post(loop_, [this] { stop(); });
+  }
+
+ private:
+  std::unique_ptr<Backend> make_checked_backend(LocalSettings settings) {
+    settings.memory_bytes = host_.capacity.total.bytes;
+    std::unique_ptr<Backend> backend = make_local_backend(executor_, clock_, settings);
+    spawn(executor_, check_local_backend(*backend));
+    loop_.run();
+    loop_.restart();
+    return backend;
+  }
+
+  void await_signal() {
+    signals_.async_wait([this](const boost::system::error_code& error, int /*number*/) {
+      if (error) return;
+      stop();
+      await_signal();
+    });
+  }
+
+  void stop() {
+    if (drain_deadline_) {
+      server_.cancel_requests();
+      return;
+    }
+    spdlog::info("draining, for at most {} s", to_seconds(drain_time_));
+    drain_deadline_ = clock_.after(drain_time_, [this] { server_.cancel_requests(); });
+    spawn(executor_, shut_down());
+  }
+
+  Task<> shut_down() {
+    co_await scheduler_.drain();
+    folder_.withdraw_url();
+    co_await server_.close();
+    co_await backend_->unprovision();
+    const auto written = co_await meter_.finish();
+    if (!written) throw std::runtime_error("the last rows could not be written to the ledger: " + written.error());
+    spdlog::info("stopped");
+    loop_.stop();
+  }
+
+  asio::io_context loop_{/*concurrency_hint=*/1};
+  Executor executor_ = loop_.get_executor();
+  SystemClock clock_{executor_};
+  asio::signal_set signals_{loop_};
+  Duration drain_time_;
+  std::unique_ptr<Alarm> drain_deadline_;
+  DataFolder folder_;
+  HostSettings host_;
+  HttpServer server_;
+  DaemonAddress address_;
+  std::unique_ptr<Backend> backend_;
+  Ledger ledger_;
+  Meter meter_;
+  Scheduler scheduler_;
+  RunService runs_;
+  std::unique_ptr<HttpHandler> routes_;
+};
+
+Daemon::Daemon(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
+    : parts_(std::make_unique<Parts>(config, data_dir, std::move(admin_key))) {}
+
+Daemon::~Daemon() = default;
+
+const DaemonAddress& Daemon::address() const { return parts_->address(); }
+
+void Daemon::stop_on_signals() { parts_->stop_on_signals(); }
+
+void Daemon::run() { parts_->run(); }
+
+void Daemon::stop() { parts_->post_stop(); }
+
+}  // namespace sandfleet

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cli/config.hpp"
+#include "cli/daemon_address.hpp"
+
+namespace sandfleet {
+
+// The only place where the concrete parts are wired together.
+class Daemon {
+ public:
+  // Checks the host and begins to listen, or throws the cause. Without `admin_key` it uses the data folder's.
+  Daemon(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key);
+  ~Daemon();
+
+  [[nodiscard]] const DaemonAddress& address() const;
+
+  // Makes SIGTERM and SIGINT call `stop`.
+  void stop_on_signals();
+
+  // Serves until it has been stopped and has drained. Throws if the last rows could not be written.
+  void run();
+
+  // Begins the drain, and when called again cancels the runs that are left. Any thread may call it.
+  void stop();
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,79 @@
+#include "cli/data_folder.hpp"
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "os/environment.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
+#include "os/random.hpp"
+
+namespace sandfleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string default_path() {
+  if (auto path = environment_variable("SANDFLEET_DATA_DIR")) return *path;
+  if (auto data_home = environment_variable("XDG_DATA_HOME")) return *data_home + "/sandfleet";
+  if (auto home = environment_variable("HOME")) return *home + "/.local/share/sandfleet";
+  return "/var/lib/sandfleet";
+}
+
+std::optional<std::string> read_line(const std::string& path) {
+  if (::access(path.c_str(), F_OK) != 0) return std::nullopt;
+  std::string text = read_file(path);
+  text.erase(text.find_last_not_of(" \r\n") + 1);
+  if (text.empty()) return std::nullopt;
+  return text;
+}
+
+// A reader, or a crash, finds all of it or none.
+void replace_line(const std::string& path, const std::string& line) {
+  const std::string draft = path + ".new";
+  const UniqueFd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  write_all(file.get(), line + "\n", draft);
+  checked(::fsync(file.get()), draft);
+  fs::rename(draft, path);
+}
+
+}  // namespace
+
+DataFolder::DataFolder(const std::string& path) : path_(fs::absolute(path.empty() ? default_path() : path)) {}
+
+void DataFolder::claim() {
+  std::error_code error;
+  if (fs::create_directories(path_, error)) fs::permissions(path_, fs::perms::owner_all);
+  if (error) throw std::system_error(error, "cannot create the data folder " + path_);
+  lock_ = open_file(path_ + "/lock", O_RDWR | O_CREAT, 0600);
+  // A client can test for this kind of lock without taking it, and a forked child does not inherit it.
+  struct flock whole{.l_type = F_WRLCK};
+  if (::fcntl(lock_.get(), F_SETLK, &whole) < 0) {
+    if (errno != EAGAIN && errno != EACCES) checked(-1, "locking the data folder " + path_);
+    throw std::runtime_error("another sandfleet daemon is using the data folder " + path_);
+  }
+  withdraw_url();
+}
+
+std::optional<std::string> DataFolder::read_key() const { return read_line(key_path()); }
+
+std::string DataFolder::read_or_create_key() const {
+  if (auto key = read_key()) return *key;
+  const std::string key = "e2b_" + random_hex(40);  // The form that E2B's SDKs insist on.
+  replace_line(key_path(), key);
+  return key;
+}
+
+void DataFolder::publish_url(const std::string& url) const { replace_line(path_ + "/url", url); }
+
+void DataFolder::withdraw_url() const { ::unlink((path_ + "/url").c_str()); }
+
+std::optional<std::string> DataFolder::live_url() const {
+  const UniqueFd lock(::open((path_ + "/lock").c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock holder{.l_type = F_RDLCK};
+  if (!lock || ::fcntl(lock.get(), F_GETLK, &holder) < 0 || holder.l_type == F_UNLCK) return std::nullopt;
+  return read_line(path_ + "/url");
+}
+
+}  // namespace sandfleet

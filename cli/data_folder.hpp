@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "os/unique_fd.hpp"
+
+namespace sandfleet {
+
+// Where a daemon keeps its ledger, and where its clients find its address and key.
+class DataFolder {
+ public:
+  // The default one, if `path` is empty.
+  explicit DataFolder(const std::string& path);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string ledger_path() const { return path_ + "/ledger.db"; }
+  [[nodiscard]] std::string key_path() const { return path_ + "/admin.key"; }
+
+  // Creates it if need be, and keeps other daemons out for as long as this object lives. Throws if one is in.
+  void claim();
+
+  [[nodiscard]] std::optional<std::string> read_key() const;
+  [[nodiscard]] std::string read_or_create_key() const;
+
+  void publish_url(const std::string& url) const;
+  void withdraw_url() const;
+
+  // Nothing unless a daemon holds the folder now.
+  [[nodiscard]] std::optional<std::string> live_url() const;
+
+ private:
+  std::string path_;
+  UniqueFd lock_;
+};
+
+}  // namespace sandfleet

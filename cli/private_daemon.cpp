@@ -1,0 +1,45 @@
+#include "cli/private_daemon.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "os/error.hpp"
+
+namespace sandfleet {
+namespace {
+
+Config for_one_command(Config config) {
+  spdlog::set_level(spdlog::level::err);  // The command reports what matters itself.
+  config.listen = "127.0.0.1:0";
+  config.drain_time = {};
+  for (Template& spec : config.templates) spec.warm_min = spec.warm_max = 0;
+  return config;
+}
+
+}  // namespace
+
+PrivateDaemon::TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "sandfleet-XXXXXX") {
+  if (::mkdtemp(path_.data()) == nullptr) checked(-1, path_);
+}
+
+PrivateDaemon::TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+PrivateDaemon::PrivateDaemon(Config config)
+    : daemon_(for_one_command(std::move(config)), folder_.path(), std::nullopt),
+      running_(std::async(std::launch::async, [this] { daemon_.run(); })) {}
+
+PrivateDaemon::~PrivateDaemon() {
+  try {
+    daemon_.stop();
+    running_.get();
+  } catch (const std::exception& error) {
+    spdlog::error("the private daemon failed: {}", error.what());
+  }
+}
+
+}  // namespace sandfleet

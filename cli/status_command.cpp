@@ -1,0 +1,51 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/daemon_client.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+void print_pools(const Json& pools) {
+  std::size_t width = std::string_view("TEMPLATE").size();
+  for (const Json& pool : pools) width = std::max(width, pool.value("template", "").size());
+  const auto print_row = [width](const auto&... cells) {
+    fmt::print("{1:<{0}}  {2:<8}{3:>6}{4:>10}{5:>6}{6:>8}\n", width, cells...);
+  };
+  print_row("TEMPLATE", "BACKEND", "READY", "STARTING", "BUSY", "TARGET");
+  for (const Json& pool : pools) {
+    print_row(pool.value("template", ""), pool.value("backend", ""), pool.value("ready", 0), pool.value("starting", 0),
+              pool.value("busy", 0), pool.value("target", 0));
+  }
+  for (const Json& pool : pools) {
+    if (pool.at("error").is_null()) continue;
+    fmt::print("\n{} {}: {}\n", pool.value("template", ""),
+               pool.value("available", true) ? "fails to start" : "is unavailable", pool.value("error", ""));
+  }
+}
+
+}  // namespace
+
+int status_command(const std::string& data_dir, bool as_json) {
+  const DaemonAddress daemon = require_daemon(data_dir);
+  Json status = get_json(daemon, "/v1/pools");
+  if (!as_json) {
+    fmt::print("{}, {} waiting\n\n", daemon.url, status.value("queued", 0));
+    print_pools(status.at("pools"));
+  }
+  const Json total = get_json(daemon, "/v1/costs").at("total");
+  if (as_json) {
+    status["total"] = total;
+    fmt::print("{}\n", status.dump(2));
+  } else {
+    fmt::print("\nIn the ledger: {} runs, {:.1f} s busy, {:.1f} s idle, ${:.6f}\n", total.at("runs").dump(),
+               total.value("busy_s", 0.0), total.value("idle_s", 0.0), total.value("cost_usd", 0.0));
+  }
+  return 0;
+}
+
+}  // namespace sandfleet

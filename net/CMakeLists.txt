@@ -1,0 +1,1 @@
+sandfleet_library(net SOURCES http_client.cpp PRIVATE CURL::libcurl)
