@@ -163,6 +163,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   }
 
   Task<bool> read_more() {
+    if (has_hung_up_) co_return false;
     const bool is_in_body = parser_->is_header_done();
     if (!is_in_body && buffer_.capacity() > kMaxHeaderBytes) buffer_.shrink_to_fit();
     error_code error;
@@ -206,12 +207,21 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
 
   // The wait is left pending after the reply, as cancelling it would cost more than its one idle wake-up.
   void watch_for_hangup() {
-    if (std::exchange(is_watching_, true)) return;
+    if (has_hung_up_) cancel();
+    if (has_hung_up_ || std::exchange(is_watching_, true)) return;
     socket_.async_receive(asio::buffer(&peeked_, 1), Tcp::socket::message_peek,
                           [self = shared_from_this()](const error_code& error, std::size_t) {
                             self->is_watching_ = false;
-                            if (error && self->is_handling_) self->cancel();
+                            if (error) self->note_hangup();
                           });
+  }
+
+  // Asio reports the end of input to one read only, so another would wait for ever.
+  void note_hangup() {
+    has_hung_up_ = true;
+    error_code ignored;
+    if (is_handling_) cancel();
+    if (!is_writing_) socket_.cancel(ignored);
   }
 
   // Closing with input unread would reset the connection, and the client might never see the refusal.
@@ -282,6 +292,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   bool keep_alive_ = false;
   bool is_handling_ = false;
   bool is_watching_ = false;
+  bool has_hung_up_ = false;
   bool is_streaming_ = false;
   bool is_writing_ = false;
 };

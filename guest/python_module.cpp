@@ -75,21 +75,24 @@ PyObject* execute(PyObject* /*module*/, PyObject* args) {
   return error;
 }
 
-// run_main(receive, finish, ...): runs what `receive` returns, and exits as `finish` says.
-PyObject* run_main(PyObject* module, PyObject* args) {
-  PyObject* program = PyObject_CallNoArgs(PyTuple_GetItem(args, 0));
+// run_main(receive, conclude, run_exit_handlers, finish, ...): a program's whole life. What can run the program's code is
+// called from here, so that no frame of ours is beneath it.
+PyObject* run_main(PyObject* module, PyObject* steps) {
+  PyObject* program = PyObject_CallNoArgs(PyTuple_GetItem(steps, 0));
   if (program == nullptr) return nullptr;
-  Py_LeaveRecursiveCall();  // Gives the program back the level that this call took.
+  // Gives the program back the levels that this call and its functools.partial took. It never returns to them.
+  Py_LeaveRecursiveCall();
+  Py_LeaveRecursiveCall();
   PyObject* error = execute(module, program);
-  Py_EnterRecursiveCall("");
   Py_DECREF(program);
-  PyObject* ending = error == nullptr ? nullptr : PyObject_CallFunction(PyTuple_GetItem(args, 1), "N", error);
 
-  int code = 1;
-  int needs_finalizing = 1;
-  if (ending == nullptr || PyArg_ParseTuple(ending, "ip", &code, &needs_finalizing) == 0) PyErr_Print();
-  if (needs_finalizing != 0) Py_Exit(code);
-  std::exit(code);  // NOLINT(concurrency-mt-unsafe): `finish` saw no other thread.
+  PyObject* concluded = error == nullptr ? nullptr : PyObject_CallFunction(PyTuple_GetItem(steps, 1), "N", error);
+  const int code = concluded == nullptr ? 1 : static_cast<int>(PyLong_AsLong(concluded));
+  const bool is_finished = concluded != nullptr && PyObject_CallNoArgs(PyTuple_GetItem(steps, 2)) != nullptr &&
+                           PyObject_CallNoArgs(PyTuple_GetItem(steps, 3)) == Py_True;
+  if (is_finished) std::exit(code);  // NOLINT(concurrency-mt-unsafe): `finish` saw no other thread.
+  if (PyErr_Occurred() != nullptr) PyErr_Print();
+  Py_Exit(code);
 }
 
 std::array<PyMethodDef, 5> methods{{{"fork_into_sandboxes", fork_into_sandboxes, METH_NOARGS, nullptr},

@@ -82,7 +82,6 @@ void Meter::commit_soon() {
 
 Task<tl::expected<void, std::string>> Meter::finish() {
   heartbeat_.reset();
-  pending_.heartbeat = clock_.wall_time();
   return commit();
 }
 
@@ -93,6 +92,7 @@ void Meter::submit(std::function<void()> done) {
   }
   newly_open_.clear();
   is_commit_due_ = false;
+  pending_.heartbeat = clock_.wall_time();  // With every commit, so that no row is later than its session.
 
   writer_.submit(std::exchange(pending_, {}), [this, loop = asio::make_work_guard(executor_),
                                                done = std::move(done)](const std::optional<std::string>& failure) {
@@ -106,7 +106,6 @@ void Meter::submit(std::function<void()> done) {
 }
 
 void Meter::beat() {
-  pending_.heartbeat = clock_.wall_time();
   submit({});
   heartbeat_->set(clock_.now() + kHeartbeat);
 }

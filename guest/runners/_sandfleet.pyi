@@ -6,7 +6,9 @@ def take_control_socket() -> int: ...
 def execute(compile: object, source: bytes, path: str, globals: dict[str, Any], /) -> BaseException | None: ...
 def run_main(
     receive: Callable[[], tuple[object, bytes, str, dict[str, Any]]],
-    finish: Callable[[BaseException | None], tuple[int, bool]],
+    conclude: Callable[[BaseException | None], int],
+    run_exit_handlers: Callable[[], None],
+    finish: Callable[[], bool],
     /,
     *ignored: object,
 ) -> NoReturn: ...

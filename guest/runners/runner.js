@@ -37,6 +37,7 @@ function readVariables() {
 // Worker threads load this again.
 if ('SANDFLEET_PRELOAD' in process.env) {
   process.execArgv.length = 0;
+  delete require.cache[__filename];
   preload();
   rehearse();
   fs.writeSync(CONTROL_FD, 'r');

@@ -157,20 +157,24 @@ def flush_if_that_is_all() -> bool:
     return True
 
 
-def finish(error: BaseException | None) -> tuple[int, bool]:
-    """Returns the exit code, and whether the interpreter must be finalized, which takes several times a short run."""
+def conclude(error: BaseException | None) -> int:
+    """Waits for the program's threads, and returns its exit code."""
     code = exit_code_of(error)
+    threading = sys.modules.get("threading")
+    if threading:
+        threading._shutdown()
+    return code
+
+
+def finish() -> bool:
+    """False if the interpreter must be finalized, which takes several times a short run."""
     try:
-        threading = sys.modules.get("threading")
-        if threading:
-            threading._shutdown()
-        atexit._run_exitfuncs()
         if flush_if_that_is_all():
-            return code, False
+            return True
     except BaseException:  # Finalizing meets it again, and reports it as Python does.
         pass
     gc.unfreeze()
-    return code, True
+    return False
 
 
 def main() -> None:
@@ -189,7 +193,7 @@ def main() -> None:
         reseed()
     control = _sandfleet.take_control_socket()
     # Python calls this hook with no frame on the stack, so the program sees none of ours beneath its own.
-    sys.excepthook = _functools.partial(_sandfleet.run_main, receive_program, finish)
+    sys.excepthook = _functools.partial(_sandfleet.run_main, receive_program, conclude, atexit._run_exitfuncs, finish)
     raise RuntimeError("the runner failed")
 
 

@@ -114,7 +114,7 @@ def test_template_extends_another_as_the_file_leaves_it(start_daemon):
         extends = "python"
         memory_mib = 96
         max_processes = 20
-        max_open_files = 50
+        max_open_files = 70
         max_files = 100
         disk_mib = 2
         preload = ["colorsys"]
@@ -130,7 +130,7 @@ def test_template_extends_another_as_the_file_leaves_it(start_daemon):
         print(disk.f_blocks * disk.f_frsize, disk.f_files, resource.getrlimit(resource.RLIMIT_NOFILE))
         print('colorsys' in sys.modules, os.environ['COLOUR'], os.environ['SHAPE'], open('note').read(), end='')
     """
-    assert daemon.output(code, "child", env={"SHAPE": "flat"}) == f"{2 * MIB} 100 (50, 50)\nTrue red flat prepared\n"
+    assert daemon.output(code, "child", env={"SHAPE": "flat"}) == f"{2 * MIB} 100 (70, 70)\nTrue red flat prepared\n"
     daemon.assert_limits("child", memory_mib=96, cpu=0.75, max_processes=20)
     daemon.send("", "child", timeout_s=21).reply().assert_refusal(400, "invalid_field", "20")
 
