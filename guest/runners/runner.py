@@ -5,7 +5,7 @@
 """
 from __future__ import annotations
 
-import _functools  # type: ignore[import-not-found]
+import _functools  # type: ignore[import]
 import _thread
 import atexit
 import builtins
