@@ -79,7 +79,10 @@ PyObject* execute(PyObject* /*module*/, PyObject* args) {
 // called from here, so that no frame of ours is beneath it.
 PyObject* run_main(PyObject* module, PyObject* steps) {
   PyObject* program = PyObject_CallNoArgs(PyTuple_GetItem(steps, 0));
-  if (program == nullptr) return nullptr;
+  if (program == nullptr) {
+    PyErr_Print();
+    Py_Exit(1);
+  }
   // Gives the program back the levels that this call and its functools.partial took. It never returns to them.
   Py_LeaveRecursiveCall();
   Py_LeaveRecursiveCall();

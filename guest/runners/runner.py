@@ -21,6 +21,7 @@ WORK_FOLDER = "/work"
 MAIN_FILE = "main.py"
 MAIN_PATH = f"{WORK_FOLDER}/{MAIN_FILE}"
 EXIT_MODULE_MISSING = 78
+REHEARSALS = 20  # Enough for Python to have finished rewriting the bytecode that it runs often.
 PLAIN_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom, io.FileIO, io.StringIO,
                io.BytesIO)
 GENERATOR = type(_ for _ in ())
@@ -58,8 +59,11 @@ def pose_as_main() -> None:
     sys.argv[:] = [MAIN_FILE]
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[1:] = [MAIN_FILE]
-    sys.path.insert(0, WORK_FOLDER)
+    del sys.path[0]
     del sys.modules["_sandfleet"]
+    sys.excepthook = original_excepthook
+    for name in ("last_exc", "last_type", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
 
 
 def new_main_module() -> dict[str, object]:
@@ -113,11 +117,23 @@ def rehearse() -> None:
 
 
 def receive_program() -> tuple[object, bytes, str, dict[str, object]]:
-    sys.excepthook = original_excepthook
-    for name in ("last_exc", "last_type", "last_value", "last_traceback"):
-        vars(sys).pop(name, None)
+    """Forks as late as it can: each page that a sandbox writes is a page that it must copy."""
+    global control
+    mode, *modules = sys.argv[1:]
+    pose_as_main()
+    preload(modules)
+    sys.path.insert(0, WORK_FOLDER)
     namespace = new_main_module()
-    rehearse()
+    for _ in range(REHEARSALS):
+        rehearse()
+    gc.collect()
+    gc.freeze()
+    if mode == "zygote":
+        refuse_shared_state()
+        _sandfleet.fork_into_sandboxes()
+        reseed()
+        rehearse()
+    control = _sandfleet.take_control_socket()
     os.write(control, b"r")
     read_variables()
     unload_shadowed_modules()
@@ -177,25 +193,7 @@ def finish() -> bool:
     return False
 
 
-def main() -> None:
-    global control, original_excepthook
-    mode, *modules = sys.argv[1:]
-    del sys.path[0]
-    preload(modules)
-    original_excepthook = sys.excepthook
-    pose_as_main()
-    rehearse()
-    gc.collect()
-    gc.freeze()
-    if mode == "zygote":
-        refuse_shared_state()
-        _sandfleet.fork_into_sandboxes()
-        reseed()
-    control = _sandfleet.take_control_socket()
-    # Python calls this hook with no frame on the stack, so the program sees none of ours beneath its own.
-    sys.excepthook = _functools.partial(_sandfleet.run_main, receive_program, conclude, atexit._run_exitfuncs, finish)
-    raise RuntimeError("the runner failed")
-
-
+# Python calls this hook with no frame on the stack, so the program sees none of ours beneath its own.
 original_excepthook = sys.excepthook
-main()
+sys.excepthook = _functools.partial(_sandfleet.run_main, receive_program, conclude, atexit._run_exitfuncs, finish)
+raise RuntimeError("the runner failed")
