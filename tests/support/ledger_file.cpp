@@ -1,0 +1,48 @@
+#include "tests/support/ledger_file.hpp"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+
+#include <cstdlib>
+
+#include "os/error.hpp"
+
+namespace sandfleet::test {
+
+LedgerFile::LedgerFile() {
+  // In memory, as a disk's syncs would be most of a test's time.
+  std::string name = "/dev/shm/sandfleet-test-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) checked(-1, name);
+  folder_ = name;
+}
+
+LedgerFile::~LedgerFile() { std::filesystem::remove_all(folder_); }
+
+std::vector<std::string> LedgerFile::rows(const std::string& query) const {
+  const SQLite::Database database(path(), SQLite::OPEN_READONLY);
+  SQLite::Statement statement(database, query);
+  std::vector<std::string> found;
+  while (statement.executeStep()) {
+    std::string& row = found.emplace_back();
+    for (int column = 0; column < statement.getColumnCount(); ++column) {
+      row.append(column == 0 ? "" : "|").append(statement.getColumn(column).getText("null"));
+    }
+  }
+  return found;
+}
+
+void LedgerFile::execute(const std::string& statements) const {
+  SQLite::Database(path(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec(statements);
+}
+
+void LedgerFile::break_writes() const {
+  const std::string fail = std::string(" BEGIN SELECT raise(FAIL, '") + kFault + "'); END";
+  execute("CREATE TRIGGER no_intervals BEFORE INSERT ON intervals" + fail);
+  execute("CREATE TRIGGER no_runs BEFORE INSERT ON runs" + fail);
+  execute("CREATE TRIGGER no_heartbeats BEFORE UPDATE ON sessions" + fail);
+}
+
+void LedgerFile::repair() const {
+  execute("DROP TRIGGER no_intervals; DROP TRIGGER no_runs; DROP TRIGGER no_heartbeats");
+}
+
+}  // namespace sandfleet::test
