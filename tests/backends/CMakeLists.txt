@@ -1,0 +1,5 @@
+sandfleet_test(backends
+  SOURCES cgroup_host_test.cpp guest_sandbox_test.cpp
+  LIBRARIES sandfleet_guest_sandbox sandfleet_local_backend)
+add_dependencies(backends_test sandfleet_guest)
+target_compile_definitions(backends_test PRIVATE SANDFLEET_GUEST_PATH="$<TARGET_FILE:sandfleet_guest>")

@@ -1,0 +1,338 @@
+#include "backends/guest/guest_sandbox.hpp"
+
+#include <gmock/gmock.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <csignal>
+
+#include "guest/frame.hpp"
+#include "guest/layout.hpp"
+#include "os/files.hpp"
+#include "tests/support/pending.hpp"
+
+namespace sandfleet::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct EnclosureState {
+  UniqueFd guest_end;
+  bool is_out_of_memory = false;
+  bool is_killed = false;
+  bool is_removed = false;
+};
+
+// Killing cuts the channel, which also makes a real supervisor exit.
+class FakeEnclosure final : public Enclosure {
+ public:
+  explicit FakeEnclosure(EnclosureState& state) : state_(state) {}
+
+  Task<std::int64_t> settle() override { co_return kMiB; }
+  Task<bool> ran_out_of_memory() override { co_return state_.is_out_of_memory; }
+  void kill() override {
+    state_.is_killed = true;
+    ::shutdown(state_.guest_end.get(), SHUT_RDWR);
+  }
+  Task<> await_end() override { co_return; }
+  Task<> remove() override {
+    state_.is_removed = true;
+    co_return;
+  }
+
+ private:
+  EnclosureState& state_;
+};
+
+std::string frame(FrameType type, std::uint32_t stream, std::string_view payload = {}) {
+  std::string wire;
+  append_frame(wire, {type, stream, payload});
+  return wire;
+}
+
+std::string number(std::uint32_t value) { return PayloadWriter().number(value).bytes(); }
+
+std::string failure(GuestFailure kind, std::string_view cause) {
+  return PayloadWriter().number(static_cast<std::uint32_t>(kind)).text(cause).bytes();
+}
+
+// The daemon's side of a sandbox, on a socket whose other end is the test's.
+class Connection {
+ public:
+  Connection() {
+    std::signal(SIGPIPE, SIG_IGN);
+    SocketPair sockets = make_socket_pair(SOCK_STREAM);
+    enclosure.guest_end = std::move(sockets.theirs);
+    connecting_.emplace(
+        loop_.get_executor(),
+        connect_guest(std::move(sockets.ours), std::make_unique<FakeEnclosure>(enclosure), stop.get_token()));
+    settle();
+  }
+
+  ~Connection() {
+    if (connected()) await(completion_of(sandbox().destroy()));
+    EXPECT_TRUE(enclosure.is_removed);
+    settle();
+  }
+
+  OrStartFailure<std::unique_ptr<Sandbox>>& connected() { return wait_for(*connecting_); }
+  Sandbox& sandbox() { return *connected().value(); }
+
+  template <typename T>
+  Pending<T> begin(Task<T> task) {
+    Pending pending(loop_.get_executor(), std::move(task));
+    settle();
+    return pending;
+  }
+
+  template <typename T>
+  T await(Task<T> task) {
+    return std::move(wait_for(begin(std::move(task))));
+  }
+
+  // In pieces that the socket has room for. What follows a kill is lost.
+  void guest_sends(std::string_view bytes) {
+    settle();
+    for (std::size_t at = 0; at < bytes.size(); at += kDataChunkBytes) {
+      const std::string_view piece = bytes.substr(at, kDataChunkBytes);
+      if (::send(enclosure.guest_end.get(), piece.data(), piece.size(), 0) < 0) return;
+      settle();
+    }
+  }
+
+  // The payloads of the frames of one type that have come since the last call.
+  std::string guest_receives(FrameType type) {
+    FrameDecoder decoder;
+    std::string chunk(kDataChunkBytes, '\0');
+    for (;;) {
+      settle();
+      const ssize_t size = ::recv(enclosure.guest_end.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
+      if (size <= 0) break;
+      decoder.feed(std::string_view(chunk).substr(0, size));
+    }
+    std::string payloads;
+    while (const auto next = decoder.next()) {
+      if (next->type == type) payloads += next->payload;
+    }
+    return payloads;
+  }
+
+  // Gets as far as a process on stream 1.
+  std::unique_ptr<Process> start_process() {
+    guest_sends(frame(FrameType::ready, 0));
+    return sandbox().start({.argv = {"program"}});
+  }
+
+  // Collects the process's output, and describes the event that ends it.
+  std::string end_of(Process& process) {
+    for (;;) {
+      const ProcessEvent event = await(process.next_event());
+      if (const auto* exited = std::get_if<Exited>(&event)) return "exited " + std::to_string(exited->code);
+      if (const auto* rejected = std::get_if<FilesRejected>(&event)) return "rejected " + rejected->cause;
+      if (const auto* lost = std::get_if<SandboxLost>(&event)) return lost->may_have_started ? "lost" : "never ran";
+      output += std::get<Output>(event).bytes;
+    }
+  }
+
+  EnclosureState enclosure;
+  std::stop_source stop;
+  std::string output;
+
+ private:
+  void settle() {
+    loop_.restart();
+    loop_.poll();
+  }
+
+  template <typename T>
+  T& wait_for(const Pending<T>& pending) {
+    loop_.restart();
+    while (!pending.is_done() && loop_.run_one() > 0) {
+    }
+    return pending.get();
+  }
+
+  asio::io_context loop_;
+  std::optional<Pending<OrStartFailure<std::unique_ptr<Sandbox>>>> connecting_;
+};
+
+TEST(ConnectGuest, FailsWithTheCauseAndLeavesNothing) {
+  const struct {
+    const char* behaviour;
+    std::string greeting;
+    const char* cause;
+  } cases[] = {
+      {"the guest explains", frame(FrameType::failed, 0, failure(GuestFailure::standby_died, "no numpy")), "no numpy"},
+      {"its explanation is cut short", frame(FrameType::failed, 0, "x"), "truncated"},
+      {"it speaks something else", "Segmentation fault\n", "before it was ready"},
+      {"it greets with data", frame(FrameType::data, 0, "x"), "before it was ready"},
+  };
+  for (const auto& [behaviour, greeting, cause] : cases) {
+    Connection connection;
+    connection.guest_sends(greeting);
+    ASSERT_FALSE(connection.connected()) << behaviour;
+    EXPECT_THAT(connection.connected().error().cause, HasSubstr(cause)) << behaviour;
+    EXPECT_TRUE(connection.enclosure.is_removed) << behaviour;
+  }
+}
+
+TEST(ConnectGuest, GivesUpOnASilentGuestWhenStopped) {
+  Connection connection;
+  connection.stop.request_stop();
+  EXPECT_FALSE(connection.connected());
+}
+
+TEST(ConnectGuest, SaysWhenTheGuestRanOutOfMemory) {
+  Connection connection;
+  connection.enclosure.is_out_of_memory = true;
+  connection.enclosure.guest_end.reset();
+  ASSERT_FALSE(connection.connected());
+  EXPECT_THAT(connection.connected().error().cause, HasSubstr("memory_mib"));
+}
+
+TEST(GuestSandbox, TellsWhetherTheCodeMayHaveRun) {
+  const std::string started = frame(FrameType::started, 1);
+  const struct {
+    const char* behaviour;
+    std::string last_words;
+    const char* end;
+  } cases[] = {
+      {"silence", "", "never ran"},
+      {"it had started", started, "lost"},
+      {"an exit outlives the channel", started + frame(FrameType::exited, 1, number(3)), "exited 3"},
+      {"an exit without its code", started + frame(FrameType::exited, 1), "lost"},
+      {"half a frame", started + frame(FrameType::exited, 1, number(0)).substr(0, 12), "lost"},
+      {"an exit on a stream that was never opened", started + frame(FrameType::exited, 7, number(0)), "lost"},
+      {"the runner was dead", started + frame(FrameType::failed, 1, failure(GuestFailure::standby_died, "")),
+       "never ran"},
+      {"a file did not fit", frame(FrameType::failed, 1, failure(GuestFailure::file, "a.bin")), "rejected a.bin"},
+  };
+  for (const auto& [behaviour, last_words, end] : cases) {
+    Connection connection;
+    const auto process = connection.start_process();
+    connection.guest_sends(last_words);
+    ::shutdown(connection.enclosure.guest_end.get(), SHUT_RDWR);
+    EXPECT_EQ(connection.end_of(*process), end) << behaviour;
+  }
+}
+
+TEST(GuestSandbox, KillsAGuestThatBreaksTheProtocol) {
+  const struct {
+    const char* behaviour;
+    std::string offence;
+  } cases[] = {
+      {"not a frame", std::string(10, 'x')},
+      {"data beyond its credit",
+       frame(FrameType::data, 1, std::string(kWindowBytes, 'x')) + frame(FrameType::error_data, 1, "x")},
+      {"empty data, which would cost no credit", frame(FrameType::data, 1)},
+      {"starting twice", frame(FrameType::started, 1)},
+      {"credit that was never used", frame(FrameType::credit, 1, number(1))},
+      {"credit without an amount", frame(FrameType::credit, 1)},
+      {"one of the daemon's frames", frame(FrameType::get_file, 1)},
+  };
+  for (const auto& [behaviour, offence] : cases) {
+    int losses = 0;
+    Connection connection;
+    const auto process = connection.start_process();
+    connection.sandbox().on_lost([&losses] { ++losses; });
+    connection.guest_sends(frame(FrameType::started, 1) + offence + frame(FrameType::exited, 1, number(0)));
+    EXPECT_TRUE(connection.enclosure.is_killed) << behaviour;
+    EXPECT_EQ(connection.end_of(*process), "lost") << behaviour;
+    EXPECT_LE(connection.output.size(), kWindowBytes) << behaviour;
+    EXPECT_EQ(losses, 1) << behaviour;
+  }
+}
+
+TEST(GuestSandbox, KillsAGuestThatSendsMoreOfAFileThanWasAskedFor) {
+  Connection connection;
+  connection.guest_sends(frame(FrameType::ready, 0));
+  const auto fitting = connection.begin(connection.sandbox().read_file("a", 4));
+  const auto excessive = connection.begin(connection.sandbox().read_file("b", 4));
+  connection.guest_sends(frame(FrameType::data, 1, "12") + frame(FrameType::data, 2, "abcd") +
+                         frame(FrameType::data, 1, "34") + frame(FrameType::end, 1));
+  EXPECT_EQ(fitting.get().value(), "1234");
+  EXPECT_FALSE(connection.enclosure.is_killed);
+
+  connection.guest_sends(frame(FrameType::data, 2, "e"));
+  EXPECT_FALSE(excessive.get());
+  EXPECT_TRUE(connection.enclosure.is_killed);
+}
+
+TEST(GuestSandbox, HoldsInputBackForCreditButNotASignal) {
+  Connection connection;
+  const auto process = connection.start_process();
+  process->write_input(std::string(kWindowBytes, 'x') + "rest");
+  EXPECT_EQ(connection.guest_receives(FrameType::data).size(), kWindowBytes);
+  process->signal(SIGINT);
+  EXPECT_EQ(connection.guest_receives(FrameType::signal), number(SIGINT));
+  connection.guest_sends(frame(FrameType::credit, 1, number(4)));
+  EXPECT_EQ(connection.guest_receives(FrameType::data), "rest");
+}
+
+TEST(GuestSandbox, GivesCreditOnlyForOutputThatWasCollected) {
+  Connection connection;
+  const auto process = connection.start_process();
+  connection.guest_sends(frame(FrameType::data, 1, std::string(kWindowBytes, 'x')));
+  EXPECT_EQ(connection.guest_receives(FrameType::credit), "");
+  connection.await(process->next_event());
+  EXPECT_EQ(connection.guest_receives(FrameType::credit), number(kWindowBytes));
+}
+
+// The real supervisor, as a plain child process with no sandbox around it.
+class RealGuest : public testing::Test {
+ protected:
+  void SetUp() override {
+    posix_spawn_file_actions_t actions;
+    ::posix_spawn_file_actions_init(&actions);
+    ::posix_spawn_file_actions_adddup2(&actions, connection_->enclosure.guest_end.get(), layout::kParentFd);
+    std::string path = SANDFLEET_GUEST_PATH;
+    std::string mode = "supervise";
+    const std::array<char*, 3> argv{path.data(), mode.data(), nullptr};
+    const int error = ::posix_spawn(&pid_, path.c_str(), &actions, nullptr, argv.data(), environ);
+    ::posix_spawn_file_actions_destroy(&actions);
+    ASSERT_EQ(error, 0);
+  }
+
+  void TearDown() override {
+    if (pid_ == 0) connection_->stop.request_stop();
+    connection_.reset();
+    if (pid_ != 0) ::waitpid(pid_, nullptr, 0);
+  }
+
+  std::unique_ptr<Process> start(std::vector<std::string> argv) {
+    return connection_->sandbox().start({.argv = std::move(argv)});
+  }
+
+  std::unique_ptr<Connection> connection_ = std::make_unique<Connection>();
+  pid_t pid_ = 0;
+};
+
+TEST_F(RealGuest, SignalsOneProcessAndLeavesTheOther) {
+  const auto signalled = start({"cat"});
+  const auto spared = start({"cat"});
+  signalled->signal(SIGTERM);
+  EXPECT_EQ(connection_->end_of(*signalled), "exited 143");
+  spared->close_input();
+  EXPECT_EQ(connection_->end_of(*spared), "exited 0");
+}
+
+TEST_F(RealGuest, CarriesManyWindowsOfDataEachWay) {
+  std::string input;
+  while (input.size() < 5 * kWindowBytes) input += std::to_string(input.size());
+  const auto process = start({"cat"});
+  process->write_input(input);
+  process->close_input();
+  EXPECT_EQ(connection_->end_of(*process), "exited 0");
+  EXPECT_TRUE(connection_->output == input);
+}
+
+TEST_F(RealGuest, ReportsAMissingProgramAsAShellDoes) {
+  EXPECT_EQ(connection_->end_of(*start({"/no/such/program"})), "exited 127");
+  EXPECT_THAT(connection_->output, HasSubstr("/no/such/program"));
+}
+
+}  // namespace
+}  // namespace sandfleet::test
