@@ -1,1 +1,10 @@
+add_subdirectory(support)
+
+add_subdirectory(api)
+add_subdirectory(backends)
 add_subdirectory(bench)
+add_subdirectory(cli)
+add_subdirectory(guest)
+add_subdirectory(pool)
+add_subdirectory(scheduler)
+add_subdirectory(store)

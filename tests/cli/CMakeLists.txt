@@ -1,0 +1,1 @@
+sandfleet_test(cli SOURCES config_test.cpp LIBRARIES sandfleet_config)

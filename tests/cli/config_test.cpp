@@ -1,0 +1,111 @@
+#include "cli/config.hpp"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace sandfleet {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::StartsWith;
+
+Template template_in(std::string_view text, std::string_view name) {
+  for (const Template& spec : parse_config(text, "fleet.toml").templates) {
+    if (spec.name == name) return spec;
+  }
+  throw std::out_of_range("no such template");
+}
+
+std::string error_of(std::string_view text) try {
+  std::ignore = parse_config(text, "fleet.toml");
+  return "accepted";
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
+
+TEST(Config, SetsWhatIsStatedAndKeepsTheRest) {
+  const Config config = parse_config(R"(
+    server = {listen = "127.0.0.1:9000", drain_s = 0.5}
+    queue = {max_length = 7, max_mib = 3}
+    host = {max_sandboxes = 9, memory_mib = 8192, overcommit = 4, usd_per_hour = 0}
+    ledger = {synchronous = "full"})",
+                                     "fleet.toml");
+  EXPECT_EQ(config.listen, "127.0.0.1:9000");
+  EXPECT_EQ(config.drain_time, 500ms);
+  EXPECT_THAT(config.queue, testing::FieldsAre(7, 3 * kMiB, QueueLimits().wait));
+  EXPECT_THAT(config.capacity.total, testing::FieldsAre(9, 8 * kGiB));
+  EXPECT_EQ(config.capacity.overcommit, 4);
+  EXPECT_EQ(config.host_usd_per_hour, 0.0);
+  EXPECT_TRUE(config.sync_every_commit);
+  EXPECT_EQ(config.templates.size(), built_in_templates().size());
+}
+
+TEST(Config, ExtendsTemplatesAsTheFileHasChangedThemInAnyOrder) {
+  constexpr std::string_view kText = R"(
+    [templates.a]
+    extends = "b"
+    cpu = 2
+    env = {OWN = "a", SHARED = "a"}
+    [templates.b]
+    extends = "shell"
+    enabled = false
+    env = {INHERITED = "b", SHARED = "b"}
+    [templates.shell]
+    memory_mib = 64)";
+  const Template spec = template_in(kText, "a");
+  EXPECT_THAT(spec.command, ElementsAre("bash", "main.sh"));
+  EXPECT_EQ(spec.limits.timeout, 15s);
+  EXPECT_EQ(spec.limits.memory_bytes, 64 * kMiB);
+  EXPECT_EQ(spec.limits.cpu, 2);
+  EXPECT_EQ(spec.env, (Environment{{"INHERITED", "b"}, {"OWN", "a"}, {"SHARED", "a"}}));
+  EXPECT_THROW(template_in(kText, "b"), std::out_of_range);
+  EXPECT_EQ(template_in(kText, "shell").limits.cpu, 0.25);
+}
+
+TEST(Config, DropsThePreloadsOfAnotherRuntime) {
+  const Template spec = template_in(R"(templates.x = {extends = "python", runtime = "node"})", "x");
+  EXPECT_THAT(spec.preload, IsEmpty());
+  EXPECT_EQ(spec.main_file, "main.js");
+}
+
+TEST(Config, LetsAnInheritedWarmBoundGiveWay) {
+  EXPECT_EQ(template_in("templates.python.warm_max = 0", "python").warm_min, 0);
+  EXPECT_EQ(template_in("templates.python.warm_min = 500", "python").warm_max, 500);
+}
+
+TEST(Config, NamesTheFileLineAndKeyOfAnError) {
+  const struct {
+    const char* text;
+    std::string error;
+  } cases[] = {
+      {"\n[server", "2: "},
+      {"\n\n[sever]", "3: sever: unknown key"},
+      {"queue = 3", "1: queue: must be a table"},
+      {"[server]\nlisten = 80", "2: server.listen: must be a string"},
+      {"[queue]\nmax_length = 0", "2: queue.max_length: must be a whole number"},
+      {"[queue]\nmax_length = 1.5", "2: queue.max_length: must be a whole number"},
+      {"[host]\novercommit = nan", "2: host.overcommit: must be a number"},
+      {"[ledger]\nsynchronous = 'off'", "2: ledger.synchronous: must be one of"},
+      {"[backends.local]\nuid = 1", "2: backends.local.uid: unknown key"},
+      {"[backends.local]\nsandbox_uid = 0", "2: backends.local.sandbox_uid: "},
+      {"[templates.python]\ncpu = 1\nmemory = 1", "3: templates.python.memory: unknown key"},
+      {"[templates.python]\npreload = ['a', 1]", "2: templates.python.preload: must be a list of strings"},
+      {"[templates.python]\nwarm_max = 1\nwarm_min = 2", "3: templates.python.warm_min: is above warm_max"},
+      {"[templates.python]\nisolation = 'vm'", "2: templates.python.isolation: "},
+      {"[templates.python.env]\n1A = ''", "2: templates.python.env.1A: "},
+      {"[templates.'a/b']", "1: templates.a/b: "},
+      {"\n[templates.x]\ncpu = 1", "2: templates.x: a new template needs"},
+      {"[templates.x]\nextends = 'y'", "2: templates.x.extends: there is no template"},
+      {"[templates.x]\nextends = 'y'\n[templates.y]\nextends = 'x'", "2: templates.x.extends: leads back"},
+      {"[templates.x]\ncommand = ['ruby']", "1: templates.x.main_file: is required"},
+      {"[templates.x]\ncommand = ['ruby']\nmain_file = '../a'", "3: templates.x.main_file: must be a plain"},
+  };
+  for (const auto& [text, error] : cases) EXPECT_THAT(error_of(text), StartsWith("fleet.toml:" + error));
+}
+
+}  // namespace
+}  // namespace sandfleet
