@@ -35,10 +35,11 @@ RC_GTEST_PROP(PlanDispatch, StaysWithinTheHostAndEachPool, ()) {
   Load used;
   for (std::size_t index = 0; index < situation.pools.size(); ++index) {
     const PoolView& pool = situation.pools[index];
-    const auto [start, evict] = plan.pools[index];
+    const auto [start, evict, cancel] = plan.pools[index];
     const auto granted =
         std::ranges::count(plan.grants, index, [&](std::size_t place) { return situation.queue.at(place); });
     RC_ASSERT(granted + evict <= pool.ready);
+    RC_ASSERT(cancel <= pool.starting);
     RC_ASSERT(start <= pool.may_start);
     used += {start, (start * pool.warm_bytes) + (granted * (pool.lease_bytes - pool.warm_bytes))};
   }
@@ -70,7 +71,7 @@ RC_GTEST_PROP(PlanDispatch, TakesNothingFromARunForALaterOneOrForWarmth, ()) {
   }
 }
 
-RC_GTEST_PROP(PlanDispatch, EvictsIdleSandboxesUntilTheOldestRunFits, ()) {
+RC_GTEST_PROP(PlanDispatch, DiscardsUnusedSandboxesUntilTheOldestRunFits, ()) {
   Situation situation = draw_situation();
   situation.pools.push_back({.may_start = 1, .warm_bytes = 1, .lease_bytes = draw(1, 60)});
   situation.queue.insert(situation.queue.begin(), situation.pools.size() - 1);
@@ -84,8 +85,10 @@ RC_GTEST_PROP(PlanDispatch, EvictsIdleSandboxesUntilTheOldestRunFits, ()) {
   Load evicting_all = without_evicting;
   for (std::size_t index = 0; index < situation.pools.size(); ++index) {
     const PoolView& pool = situation.pools[index];
-    as_planned += {plan.pools[index].evict, plan.pools[index].evict * pool.warm_bytes};
-    evicting_all += {pool.ready, pool.ready * pool.warm_bytes};
+    const int discarded = plan.pools[index].evict + plan.pools[index].cancel;
+    const int unused = pool.ready + pool.starting;
+    as_planned += {discarded, discarded * pool.warm_bytes};
+    evicting_all += {unused, unused * pool.warm_bytes};
     RC_ASSERT(plan.pools[index].start == 0);
   }
   RC_ASSERT(plan.grants.empty());
@@ -99,7 +102,7 @@ TEST(PlanDispatch, OrdersStartsAndEvictions) {
   const struct {
     const char* behaviour;
     Situation situation;
-    std::vector<int> changes;  // For each pool, its starts less its evictions.
+    std::vector<int> changes;  // For each pool, its starts less what it discards.
   } cases[] = {
       {"waiters add to the target", {{{.target = 2, .may_start = 9}}, {0, 0, 0}, kRoomy}, {5}},
       {"a start under way is not repeated", {{{.starting = 2, .target = 1, .may_start = 9}}, {0}, kRoomy}, {0}},
@@ -113,9 +116,16 @@ TEST(PlanDispatch, OrdersStartsAndEvictions) {
   };
   for (const auto& [behaviour, situation, expected] : cases) {
     std::vector<int> changes;
-    for (const auto [start, evict] : situation.plan().pools) changes.push_back(start - evict);
+    for (const auto [start, evict, cancel] : situation.plan().pools) changes.push_back(start - evict - cancel);
     EXPECT_EQ(changes, expected) << behaviour;
   }
+}
+
+TEST(PlanDispatch, CancelsAStartBeforeItEvictsASandbox) {
+  const Situation situation{.pools = {{.ready = 2, .starting = 2, .target = 1}}};
+  const Dispatch::PoolOrders orders = situation.plan().pools.at(0);
+  EXPECT_EQ(orders.cancel, 2);
+  EXPECT_EQ(orders.evict, 1);
 }
 
 }  // namespace

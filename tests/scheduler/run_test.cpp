@@ -186,7 +186,7 @@ TEST_F(Metering, RecordsEachStateWithItsTimeRateAndPayer) {
   // The host's 1,024 MiB cost a dollar a second. Stopping includes the millisecond by which teardown is put off.
   EXPECT_THAT(file_.rows("SELECT state, duration_us / 1000, usd_per_second * 1024, tenant, tool, labels "
                          "FROM intervals WHERE sandbox_id = 1 ORDER BY sequence"),
-              ElementsAre("starting|2000|128.0|null|null|null", "idle|3000|4.0|null|null|null",
+              ElementsAre("starting|2000|8.0|null|null|null", "idle|3000|4.0|null|null|null",
                           R"(busy|4000|128.0|acme|search|{"job":"7"})", "stopping|1001|128.0|null|null|null"));
   EXPECT_DOUBLE_EQ(call.result().cost_usd, 0.5);
   EXPECT_THAT(file_.rows("SELECT tenant, warm, run_us, cost_usd FROM runs"), ElementsAre("acme|1|4000000|0.5"));
