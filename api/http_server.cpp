@@ -146,20 +146,24 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
       // Beast sets no limit on a chunk's own header.
       if (error && buffer_.size() > kMaxHeaderBytes) co_return problem(describe(http::error::header_limit));
       if (!parser_->is_header_done()) continue;
-
-      const bool is_first_sight = !std::exchange(is_screened, true);
-      if (is_first_sight) {
-        if (auto refusal = server_.handler->screen(*this)) co_return refusal;
-      }
-      if (!reserve(static_cast<std::int64_t>(parser_->content_length().value_or(parser_->get().body().size())))) {
-        co_return problem({RefusalCode::queue_full, "too many large requests are under way (queue.max_mib)", 1});
-      }
-      if (is_first_sight && boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
-        queued_ += "HTTP/1.1 100 Continue\r\n\r\n";
-        flush();
-      }
+      if (auto refusal = admit(/*is_first_sight=*/!std::exchange(is_screened, true))) co_return refusal;
     }
     co_return std::nullopt;
+  }
+
+  // Called once the headers are in, and again as the body grows.
+  std::optional<HttpResponse> admit(bool is_first_sight) {
+    if (is_first_sight) {
+      if (auto refusal = server_.handler->screen(*this)) return refusal;
+    }
+    if (!reserve(static_cast<std::int64_t>(parser_->content_length().value_or(parser_->get().body().size())))) {
+      return problem({RefusalCode::queue_full, "too many large requests are under way (queue.max_mib)", 1});
+    }
+    if (is_first_sight && boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
+      queued_ += "HTTP/1.1 100 Continue\r\n\r\n";
+      flush();
+    }
+    return std::nullopt;
   }
 
   Task<bool> read_more() {
@@ -213,7 +217,17 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
                           [self = shared_from_this()](const error_code& error, std::size_t) {
                             self->is_watching_ = false;
                             if (error) self->note_hangup();
+                            if (!error && self->is_handling_) self->set_aside_early_input();
                           });
+  }
+
+  // A hang-up shows only behind what the client sent before it.
+  void set_aside_early_input() {
+    error_code error;
+    const std::size_t waiting = socket_.available(error);
+    if (buffer_.size() + waiting > kMaxHeaderBytes) return;
+    if (waiting > 0) buffer_.commit(socket_.read_some(buffer_.prepare(waiting), error));
+    watch_for_hangup();
   }
 
   // Asio reports the end of input to one read only, so another would wait for ever.

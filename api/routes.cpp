@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 #include <openssl/crypto.h>
-#include <strings.h>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <nlohmann/json.hpp>
 
 #include "api/json_text.hpp"
@@ -38,6 +38,11 @@ Json pool_json(const PoolStatus& pool) {
           {"error", pool.failure ? Json(pool.failure->cause) : Json()}};
 }
 
+bool announces_body(const HttpExchange& exchange) {
+  return exchange.header("Content-Length").find_first_not_of('0') != std::string_view::npos ||
+         !exchange.header("Transfer-Encoding").empty();
+}
+
 class Routes final : public HttpHandler {
  public:
   Routes(Services services, std::string admin_key) : services_(std::move(services)), admin_key_(std::move(admin_key)) {}
@@ -54,6 +59,10 @@ class Routes final : public HttpHandler {
           problem({RefusalCode::method_not_allowed, fmt::format("{} takes {}", path, route->method)});
       refusal.headers.emplace_back("Allow", route->method);
       return refusal;
+    }
+    // It would take from the memory that is set aside for bodies, which on some routes needs no key.
+    if (route->method == "GET" && announces_body(exchange)) {
+      return problem({RefusalCode::malformed_request, fmt::format("GET {} takes no body", path)});
     }
     // Ignoring a filter would pass off the whole as the part that was asked for.
     if (path.starts_with("/v1") && !exchange.query().empty()) {
@@ -87,8 +96,7 @@ class Routes final : public HttpHandler {
   [[nodiscard]] bool has_key(const HttpExchange& exchange) const {
     constexpr std::string_view kScheme = "Bearer ";
     const std::string_view given = exchange.header("Authorization");
-    return given.size() == kScheme.size() + admin_key_.size() &&
-           ::strncasecmp(given.data(), kScheme.data(), kScheme.size()) == 0 &&
+    return given.size() == kScheme.size() + admin_key_.size() && boost::algorithm::istarts_with(given, kScheme) &&
            CRYPTO_memcmp(given.data() + kScheme.size(), admin_key_.data(), admin_key_.size()) == 0;
   }
 

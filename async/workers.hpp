@@ -6,7 +6,7 @@
 #include "async/task.hpp"
 
 namespace boost::asio {
-class thread_pool;
+class thread_pool;  // NOLINT(readability-identifier-naming)
 }
 
 namespace sandfleet {

@@ -39,6 +39,9 @@ void read_program(ConfigTable& table, Template& spec) {
     }
     spec.main_file = std::move(*file);
   }
+}
+
+void read_warm_up(ConfigTable& table, Template& spec) {
   if (auto modules = table.list("preload")) {
     if (!modules->empty() && spec.runtime != Runtime::python && spec.runtime != Runtime::node) {
       table.fail("preload", "is for the runtimes python and node");
@@ -90,7 +93,7 @@ class TemplateReader {
 
   std::vector<Template> read_all() {
     std::vector<std::string> names;
-    for (const Template& spec : built_in_) names.push_back(spec.name);
+    std::ranges::transform(built_in_, std::back_inserter(names), &Template::name);
     for (const std::string& name : templates_.keys()) {
       if (!is_template_name(name)) templates_.fail(name, "a name has up to 64 letters, digits, '.', '_' and '-'");
       if (find_built_in(name) == nullptr) names.push_back(name);
@@ -125,6 +128,7 @@ class TemplateReader {
     spec.name = name;
     const bool is_enabled = table.flag("enabled").value_or(true);
     read_program(table, spec);
+    read_warm_up(table, spec);
     read_limits(table, spec.limits);
     read_pool(table, spec);
     table.refuse_unknown_keys();

@@ -60,7 +60,7 @@ std::optional<std::string> DataFolder::read_key() const { return read_line(key_p
 
 std::string DataFolder::read_or_create_key() const {
   if (auto key = read_key()) return *key;
-  const std::string key = "e2b_" + random_hex(40);  // The form that E2B's SDKs insist on.
+  std::string key = "e2b_" + random_hex(40);  // The form that E2B's SDKs insist on.
   replace_line(key_path(), key);
   return key;
 }

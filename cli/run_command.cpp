@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -64,6 +65,7 @@ Json build_request(const RunOptions& options) {
                {"output_files", options.output_files}};
   request["code"] = options.code ? *options.code : read_argument(options.file);
   request["stdin_base64"] = to_base64(read_input(options));
+  if (!std::isfinite(options.timeout_s.value_or(0))) throw std::runtime_error("--timeout must be a number above 0");
   if (options.timeout_s) request["timeout_s"] = *options.timeout_s;
   for (const std::string& file : options.files) request["files"].push_back(to_input_file(file));
   return request;

@@ -75,8 +75,8 @@ PyObject* execute(PyObject* /*module*/, PyObject* args) {
   return error;
 }
 
-// run_main(receive, conclude, run_exit_handlers, finish, ...): a program's whole life. What can run the program's code is
-// called from here, so that no frame of ours is beneath it.
+// run_main(receive, conclude, run_exit_handlers, finish, ...): a program's whole life. What can run the program's code
+// is called from here, so that no frame of ours is beneath it.
 PyObject* run_main(PyObject* module, PyObject* steps) {
   PyObject* program = PyObject_CallNoArgs(PyTuple_GetItem(steps, 0));
   if (program == nullptr) {

@@ -15,9 +15,11 @@ UniqueFd open_file(const std::string& path, int flags, mode_t mode) {
 }
 
 std::string read_all(int fd, std::string_view name) {
+  constexpr std::size_t kMostBytes = std::size_t{1} << 30;
   std::string bytes;
   std::array<char, 4096> chunk{};
   while (const ssize_t count = checked(TEMP_FAILURE_RETRY(::read(fd, chunk.data(), chunk.size())), name)) {
+    if (bytes.size() + count > kMostBytes) throw std::system_error(EFBIG, std::generic_category(), std::string(name));
     bytes.append(chunk.data(), count);
   }
   return bytes;

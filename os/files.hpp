@@ -13,7 +13,7 @@ namespace sandfleet {
 // Close-on-exec, as is every descriptor made here.
 [[nodiscard]] UniqueFd open_file(const std::string& path, int flags, mode_t mode = 0);
 
-[[nodiscard]] std::string read_all(int fd, std::string_view name);
+[[nodiscard]] std::string read_all(int fd, std::string_view name);  // At most 1 GiB, as a pipe may never end.
 [[nodiscard]] std::string read_file(const std::string& path);
 
 void write_all(int fd, std::string_view bytes, std::string_view name);

@@ -6,6 +6,8 @@
 namespace sandfleet {
 namespace {
 
+int unused(const PoolView& pool) { return pool.ready + pool.starting; }
+
 // Its views count down to what no waiting run has a claim on.
 class Planner {
  public:
@@ -34,7 +36,7 @@ class Planner {
 
   void trim() {
     for (std::size_t index = 0; index < pools_.size(); ++index) {
-      plan_.pools[index].evict += std::max(0, pools_[index].ready - pools_[index].target);
+      while (unused(pools_[index]) > pools_[index].target) discard(index);
     }
   }
 
@@ -44,7 +46,7 @@ class Planner {
       for (std::size_t index = 0; index < pools_.size(); ++index) {
         PoolView& pool = pools_[index];
         const Load need{1, pool.warm_bytes};
-        if (pool.ready + pool.starting >= pool.target || pool.may_start == 0 || !host_.free.covers(need)) continue;
+        if (unused(pool) >= pool.target || pool.may_start == 0 || !host_.free.covers(need)) continue;
         host_.free -= need;
         ++pool.starting;
         start(index);
@@ -61,17 +63,23 @@ class Planner {
     ++plan_.pools[index].start;
   }
 
-  // Evicts idle sandboxes, from the fullest pools first, unless even all of them would not do.
+  // The sandbox that is furthest from being of use.
+  void discard(std::size_t index) {
+    const bool is_starting = pools_[index].starting > 0;
+    --(is_starting ? pools_[index].starting : pools_[index].ready);
+    ++(is_starting ? plan_.pools[index].cancel : plan_.pools[index].evict);
+  }
+
+  // Discards unused sandboxes, from the fullest pools first, unless even all of them would not do.
   void make_room(Load need) {
     Load soon_free = host_.free;
     soon_free += host_.stopping;
     Load at_best = soon_free;
-    for (const PoolView& pool : pools_) at_best += {pool.ready, pool.ready * pool.warm_bytes};
+    for (const PoolView& pool : pools_) at_best += {unused(pool), unused(pool) * pool.warm_bytes};
     if (!at_best.covers(need)) return;
     while (!soon_free.covers(need)) {
-      const auto fullest = std::ranges::max_element(pools_, {}, &PoolView::ready);
-      --fullest->ready;
-      ++plan_.pools[fullest - pools_.begin()].evict;
+      const auto fullest = std::ranges::max_element(pools_, {}, unused);
+      discard(fullest - pools_.begin());
       soon_free += {1, fullest->warm_bytes};
     }
   }

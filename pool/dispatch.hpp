@@ -26,6 +26,7 @@ struct Dispatch {
   struct PoolOrders {
     int start = 0;
     int evict = 0;
+    int cancel = 0;  // Starts under way.
   };
   std::vector<std::size_t> grants;  // Places in the queue, rising, that get a ready sandbox now.
   std::vector<PoolOrders> pools;

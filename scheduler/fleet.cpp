@@ -40,8 +40,10 @@ Fleet::Fleet(Executor executor, Clock& clock, Backend& backend, Meter& meter, co
   for (const Template& spec : templates) pools_.push_back({.spec = spec});
 }
 
-// Until one has been measured, a sandbox is assumed to be as large as a lease.
-std::int64_t Fleet::warm_bytes(const Pool& pool) const { return pool.measured_bytes.value_or(lease_bytes(pool)); }
+std::int64_t Fleet::warm_bytes(const Pool& pool) const {
+  constexpr std::int64_t kUntilMeasured = 8 * kMiB;  // About a Node's.
+  return pool.measured_bytes.value_or(std::min(kUntilMeasured, lease_bytes(pool)));
+}
 
 std::int64_t Fleet::lease_bytes(const Pool& pool) const {
   // A template too large for the host must still get as far as its start, which says so.
@@ -52,9 +54,9 @@ std::int64_t Fleet::lease_bytes(const Pool& pool) const {
 PoolView Fleet::view(std::size_t pool, int target) const {
   const Pool& of = pools_[pool];
   return {.ready = static_cast<int>(of.ready.size()),
-          .starting = of.starting,
+          .starting = of.starting(),
           .target = target,
-          .may_start = meter_.failure() ? 0 : of.backoff.allowance(of.starting, clock_.now()),
+          .may_start = meter_.failure() || of.is_unavailable() ? 0 : of.backoff.allowance(of.starting(), clock_.now()),
           .warm_bytes = warm_bytes(of),
           .lease_bytes = lease_bytes(of)};
 }
@@ -63,15 +65,16 @@ HostView Fleet::host_view() const {
   Load free = capacity_.total;
   free -= stopping_;
   for (const Pool& pool : pools_) {
-    const int unused = static_cast<int>(pool.ready.size()) + pool.starting;
+    const int unused = static_cast<int>(pool.ready.size()) + pool.starting();
     free -= {unused + pool.busy, (unused * warm_bytes(pool)) + (pool.busy * lease_bytes(pool))};
   }
   return {free, stopping_};
 }
 
 bool Fleet::is_empty() const {
-  return members_.empty() &&
-         std::ranges::none_of(pools_, [](const Pool& pool) { return pool.starting > 0 || pool.is_provisioning; });
+  return members_.empty() && std::ranges::none_of(pools_, [](const Pool& pool) {
+           return pool.starting() + pool.stopping > 0 || pool.is_provisioning;
+         });
 }
 
 void Fleet::provision(std::size_t pool) {
@@ -79,44 +82,70 @@ void Fleet::provision(std::size_t pool) {
   spawn(executor_, run_provision(pool));
 }
 
+void Fleet::retry_unavailable() {
+  for (std::size_t index = 0; index < pools_.size(); ++index) {
+    const Pool& pool = pools_[index];
+    if (pool.is_unavailable() && !pool.is_provisioning && clock_.now() >= pool.backoff.retry_at()) provision(index);
+  }
+}
+
 Task<> Fleet::run_provision(std::size_t index) {
   Pool& pool = pools_[index];
   OrStartFailure<void> result = co_await backend_.provision(pool.spec, abandon_.get_token());
-  if (!result) note_failure(pool, 0, std::move(result.error()));
+  if (result) {
+    note_success(pool);
+  } else {
+    note_failure(pool, pool.backoff.streak(), std::move(result.error()));
+  }
   pool.is_provisioning = false;
   on_change_();
 }
 
 void Fleet::start(std::size_t pool) {
-  ++pools_[pool].starting;
-  spawn(executor_, run_start(pool));
+  auto start = std::make_unique<Start>();
+  pools_[pool].starts.push_back(start.get());
+  spawn(executor_, run_start(pool, std::move(start)));
 }
 
-Task<> Fleet::run_start(std::size_t index) {
+void Fleet::cancel_start(std::size_t pool) {
+  Pool& of = pools_[pool];
+  Start& newest = *of.starts.back();
+  of.starts.pop_back();
+  ++of.stopping;
+  stopping_ += newest.cancelled.emplace(Load{1, warm_bytes(of)});
+  newest.stop.request_stop();
+}
+
+Task<> Fleet::run_start(std::size_t index, std::unique_ptr<Start> start) {
   Pool& pool = pools_[index];
   const int streak = pool.backoff.streak();
-  std::stop_source stop;
-  const std::stop_callback on_abandon(abandon_.get_token(), [&stop] { stop.request_stop(); });
-  const auto deadline = clock_.after(pool.spec.start_timeout, [&stop] { stop.request_stop(); });
-
-  OrStartFailure<void> result = co_await bring_up(index, stop.get_token());
-  --pool.starting;
-  if (!result && stop.stop_requested()) {
-    result.error().cause = fmt::format("not ready within start_timeout_s ({} s)", to_seconds(pool.spec.start_timeout));
+  const std::stop_callback on_abandon(abandon_.get_token(), [&start] { start->stop.request_stop(); });
+  const auto deadline = clock_.after(pool.spec.start_timeout, [&start] { start->stop.request_stop(); });
+  OrStartFailure<void> result = co_await bring_up(index, *start);
+  if (start->cancelled) {
+    --pool.stopping;
+    stopping_ -= *start->cancelled;
+  } else {
+    pool.starts.erase(std::ranges::find(pool.starts, start.get()));
+    if (!result && start->stop.stop_requested()) {
+      result.error().cause =
+          fmt::format("not ready within start_timeout_s ({} s)", to_seconds(pool.spec.start_timeout));
+    }
+    if (!result) note_failure(pool, streak, std::move(result.error()));
   }
-  if (!result) note_failure(pool, streak, std::move(result.error()));
   meter_.commit_soon();
   on_change_();
 }
 
-Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, std::stop_token stop) {
+Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, const Start& start) {
   const Pool& pool = pools_[index];
+  const std::stop_token stop = start.stop.get_token();
   OrStartFailure<void> result = co_await backend_.provision(pool.spec, stop);
-  if (!result) co_return result;
+  if (!result || start.cancelled) co_return result;
 
   // The row comes first, so that no sandbox ever exists unrecorded.
   const SandboxId id = meter_.open(pool.spec, backend_.name(), price_.usd_per_second(warm_bytes(pool)));
-  if (const auto committed = co_await meter_.commit(); !committed) {
+  if (const auto committed = co_await meter_.commit(); !committed || start.cancelled) {
     meter_.close(id, "never_created");
     co_return result;  // No fault of the template's. The scheduler sees the ledger's failure for itself.
   }
@@ -126,21 +155,19 @@ Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, std::stop_token st
     result = tl::make_unexpected(std::move(sandbox.error()));
   } else if (!pool.spec.prepare.empty()) {
     result = co_await run_prepare_command(**sandbox, pool.spec, stop);
-    if (!result) co_await (*sandbox)->destroy();
   }
-  if (result) {
+  if (result && !start.cancelled) {
     admit(id, index, std::move(*sandbox));
-  } else {
-    meter_.close(id, "start_failed");
+    co_return result;
   }
+  if (sandbox) co_await (*sandbox)->destroy();
+  meter_.close(id, start.cancelled ? "evicted" : "start_failed");
   co_return result;
 }
 
 void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox) {
   Pool& pool = pools_[index];
-  if (pool.failure) spdlog::info("template {}: sandboxes start again", pool.spec.name);
-  pool.failure.reset();
-  pool.backoff.succeeded();
+  note_success(pool);
   // Smoothed, as the kernel counts memory in batches.
   const std::int64_t bytes = sandbox->idle_bytes();
   pool.measured_bytes = ((7 * pool.measured_bytes.value_or(bytes)) + bytes) / 8;
@@ -153,6 +180,12 @@ void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sand
   members_[id] = {.pool = index, .sandbox = std::move(sandbox), .ready_at = clock_.now()};
   pool.ready.push_back(id);
   meter_.enter(id, SandboxState::idle, price_.usd_per_second(warm_bytes(pool)));
+}
+
+void Fleet::note_success(Pool& pool) {
+  if (pool.failure) spdlog::info("template {}: sandboxes start again", pool.spec.name);
+  pool.failure.reset();
+  pool.backoff.succeeded();
 }
 
 void Fleet::note_failure(Pool& pool, int streak_at_start, StartFailure failure) {

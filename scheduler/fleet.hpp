@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -20,10 +21,15 @@ namespace sandfleet {
 // Every sandbox from its start to its end, counted and metered. It does as it is told, and decides nothing.
 class Fleet {
  public:
+  struct Start {
+    std::stop_source stop;
+    std::optional<Load> cancelled;  // What it counts for, as stopping, until it has unwound.
+  };
+
   struct Pool {
     Template spec;
     std::deque<SandboxId> ready;
-    int starting = 0;
+    std::list<Start*> starts;  // Oldest first, without those that were cancelled.
     int busy = 0;
     int stopping = 0;
     bool is_provisioning = false;
@@ -31,6 +37,9 @@ class Fleet {
     StartBackoff backoff;
     std::optional<StartFailure> failure;  // Of the last start.
     std::int64_t failed_starts = 0;
+
+    [[nodiscard]] int starting() const { return static_cast<int>(starts.size()); }
+    [[nodiscard]] bool is_unavailable() const { return failure && failure->is_unavailable; }
   };
 
   struct Taken {
@@ -51,7 +60,10 @@ class Fleet {
   // Learns whether the template can run, and spares its first start the wait.
   void provision(std::size_t pool);
 
+  // Provisions again what was unavailable, when its backoff allows. That takes no room on the host, as a start would.
+  void retry_unavailable();
   void start(std::size_t pool);
+  void cancel_start(std::size_t pool);
   void evict(std::size_t pool);
   [[nodiscard]] Taken take(std::size_t pool, Attribution payer);
 
@@ -72,9 +84,10 @@ class Fleet {
   };
 
   Task<> run_provision(std::size_t index);
-  Task<> run_start(std::size_t index);
-  Task<OrStartFailure<void>> bring_up(std::size_t index, std::stop_token stop);
+  Task<> run_start(std::size_t index, std::unique_ptr<Start> start);
+  Task<OrStartFailure<void>> bring_up(std::size_t index, const Start& start);
   void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox);
+  static void note_success(Pool& pool);
   void note_failure(Pool& pool, int streak_at_start, StartFailure failure);
   void discard_idle(SandboxId id, const char* reason);
   Meter::Charge mark_stopping(SandboxId id, std::int64_t bytes);

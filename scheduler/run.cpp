@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "os/error.hpp"
 #include "os/random.hpp"
 #include "scheduler/output_capture.hpp"
 #include "scheduler/scheduler.hpp"
@@ -11,6 +12,8 @@ namespace {
 
 // A sandbox can die unnoticed just before it is handed out.
 constexpr int kMostAttempts = 3;
+// Apart from the program's own time, which it may have used up. A hostile sandbox could stall the reading for ever.
+constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
 
 OrRefusal<void> check_against(const Template& spec, const RunRequest& request) {
   if (request.timeout > spec.limits.timeout) {
@@ -23,6 +26,15 @@ OrRefusal<void> check_against(const Template& spec, const RunRequest& request) {
                   fmt::format("files[{}].path: {} is where `code` is saved", index, spec.main_file));
   }
   return {};
+}
+
+Refusal describe(const FilesRejected& rejected, const Template& spec) {
+  Refusal refusal{RefusalCode::files_rejected, "files: cannot write " + rejected.cause};
+  if (rejected.cause.ends_with(describe_errno(ENOSPC))) {
+    refusal.detail += fmt::format(" (template {} has a disk_mib of {} and a max_files of {})", spec.name,
+                                  spec.limits.disk_bytes / kMiB, spec.limits.files);
+  }
+  return refusal;
 }
 
 // One try at running the program in one sandbox.
@@ -115,20 +127,18 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
     Execution execution(lease->sandbox(), spec, request, sink);
     RunResult result;
     {
-      // These also bound the reading of output files, which a hostile sandbox could stall.
       const auto deadline = clock_.after(request.timeout.value_or(spec.limits.timeout),
                                          [&execution] { execution.interrupt(RunStatus::timeout); });
       const std::stop_callback on_cancel(cancel, [&execution] { execution.interrupt(RunStatus::cancelled); });
 
       const ProcessEvent end = co_await execution.run(program);
       if (const auto* rejected = std::get_if<FilesRejected>(&end)) {
-        co_return refuse(RefusalCode::files_rejected,
-                         fmt::format("files: cannot write {} (template {} has a disk_mib of {})", rejected->cause,
-                                     spec.name, spec.limits.disk_bytes / kMiB));
+        co_return tl::make_unexpected(describe(*rejected, spec));
       }
       if (execution.never_began(end) && attempt < kMostAttempts) continue;
       std::optional<int> exit_code;
       if (const auto* exited = std::get_if<Exited>(&end)) exit_code = exited->code;
+      deadline->set(clock_.now() + kOutputFilesTime);
       result = co_await execution.conclude(exit_code);
     }
     const Meter::Charge charge = lease->end();
@@ -142,7 +152,6 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
 
 Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbox, const RunRequest& request) {
   const WallTime now = clock_.wall_time();
-  // Ids rise with time, so that the ledger appends them.
   result.id = fmt::format("run_{:012x}{}", now.time_since_epoch().count() / 1000, random_hex(16));
   result.backend = scheduler_.backend_name();
   meter_.record({result.id, sandbox, request.template_name, result.backend, request.payer, result.status,

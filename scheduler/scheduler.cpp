@@ -91,12 +91,12 @@ std::optional<Refusal> Scheduler::standing_refusal(std::size_t pool, Instant now
     return Refusal{RefusalCode::ledger_unavailable, "the ledger cannot be written: " + *failure, 1};
   }
   const Fleet::Pool& of = fleet_.pools()[pool];
-  if (!of.failure || !of.ready.empty() || of.starting > 0 || now >= of.backoff.retry_at()) return std::nullopt;
-  if (of.failure->is_unavailable) {
+  if (!of.failure || !of.ready.empty()) return std::nullopt;
+  if (of.is_unavailable()) {
     return Refusal{RefusalCode::template_unavailable,
                    fmt::format("template {} is unavailable: {}", of.spec.name, of.failure->cause)};
   }
-  if (!of.backoff.is_persistent()) return std::nullopt;
+  if (!of.backoff.is_persistent() || of.starting() > 0 || now >= of.backoff.retry_at()) return std::nullopt;
   return Refusal{RefusalCode::start_failed,
                  fmt::format("sandboxes of template {} fail to start: {}", of.spec.name, of.failure->cause),
                  whole_seconds(of.backoff.retry_at() - now)};
@@ -143,6 +143,7 @@ void Scheduler::dispatch(Upkeep upkeep) {
     place = answer(place, Lease(*this, taken, /*was_warm=*/taken.ready_at <= waiter.arrived));
   }
   for (std::size_t pool = 0; pool < plan.pools.size(); ++pool) {
+    for (int i = 0; i < plan.pools[pool].cancel; ++i) fleet_.cancel_start(pool);
     for (int i = 0; i < plan.pools[pool].evict; ++i) fleet_.evict(pool);
     for (int i = 0; i < plan.pools[pool].start; ++i) fleet_.start(pool);
     if (const Instant retry_at = fleet_.pools()[pool].backoff.retry_at(); retry_at > now) keep_house_by(retry_at);
@@ -153,7 +154,7 @@ void Scheduler::dispatch(Upkeep upkeep) {
   // After a refill, a pool with nothing starting is full, is failing, or has all that the host can give it.
   has_warmed_up_ = has_warmed_up_ ||
                    (upkeep == Upkeep::also_refill && std::ranges::all_of(fleet_.pools(), [](const Fleet::Pool& pool) {
-                      return pool.failure || (pool.starting == 0 && !pool.is_provisioning);
+                      return pool.failure || (pool.starting() == 0 && !pool.is_provisioning);
                     }));
   if (is_draining_) drained_.notify();
 }
@@ -168,6 +169,7 @@ void Scheduler::keep_house() {
   housekeeping_at_ = Instant::max();
   keep_house_by(now + kTick);
   fleet_.tear_down_released();
+  if (!is_draining_) fleet_.retry_unavailable();
   for (WarmTarget& target : targets_) target.tick(now);
   dispatch(Upkeep::also_refill);
 }
@@ -182,7 +184,7 @@ std::vector<PoolStatus> Scheduler::pools() const {
   std::vector<PoolStatus> statuses;
   for (const Fleet::Pool& pool : fleet_.pools()) {
     statuses.push_back({pool.spec.name, std::string(backend_.name()), static_cast<int>(pool.ready.size()),
-                        pool.starting, pool.busy, pool.stopping, is_draining_ ? 0 : targets_[statuses.size()].value(),
+                        pool.starting(), pool.busy, pool.stopping, is_draining_ ? 0 : targets_[statuses.size()].value(),
                         pool.failed_starts, pool.failure});
   }
   return statuses;

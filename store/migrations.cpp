@@ -56,8 +56,8 @@ CREATE TABLE intervals (
 CREATE INDEX open_intervals ON intervals (sandbox_id) WHERE duration_us IS NULL;
 
 CREATE TABLE runs (
-  id          TEXT PRIMARY KEY,
-  sandbox_id  INTEGER NOT NULL REFERENCES sandboxes,
+  id          TEXT NOT NULL,
+  sandbox_id  INTEGER PRIMARY KEY REFERENCES sandboxes,
   template    TEXT NOT NULL,
   backend     TEXT NOT NULL,
   tenant      TEXT,
@@ -70,7 +70,7 @@ CREATE TABLE runs (
   wait_us     INTEGER NOT NULL,
   run_us      INTEGER NOT NULL,
   cost_usd    REAL NOT NULL
-) STRICT, WITHOUT ROWID;
+) STRICT;
 )sql";
 
 constexpr std::array kMigrations{kSchema1};

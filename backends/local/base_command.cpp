@@ -29,7 +29,7 @@ constexpr std::array kBesideUsr{"/bin", "/sbin", "/lib", "/lib64"};
 std::optional<fs::path> find_program(const std::string& name, const std::string& path) {
   std::istringstream folders(path);
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const fs::path candidate = fs::path(folder) / name;
+    fs::path candidate = fs::path(folder) / name;
     if (::access(candidate.c_str(), X_OK) == 0 && fs::is_regular_file(candidate)) return candidate;
   }
   return std::nullopt;

@@ -34,9 +34,11 @@ class LocalBackend final : public Backend {
                                                        std::stop_token stop) override {
     auto base = co_await ready_base(spec, stop);
     if (!base) co_return tl::make_unexpected(base.error());
+    const Instant overdue_at = host_.clock.now() + (spec.start_timeout / 2);
     auto sandbox = co_await start_local_sandbox(host_, *base, id, spec.limits, stop);
     // The base may be stuck. Its sandboxes keep it until they end.
-    if (!sandbox && stop.stop_requested() && bases_[spec.name].current == *base) bases_[spec.name].current.reset();
+    if (!sandbox && host_.clock.now() >= overdue_at && bases_[spec.name].current == *base)
+      bases_[spec.name].current.reset();
     co_return sandbox;
   }
 

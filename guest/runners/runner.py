@@ -21,6 +21,7 @@ WORK_FOLDER = "/work"
 MAIN_FILE = "main.py"
 MAIN_PATH = f"{WORK_FOLDER}/{MAIN_FILE}"
 EXIT_MODULE_MISSING = 78
+MOST_BLOCKS_TO_LIST = 50_000  # A list of more objects might not fit in the memory that the program left.
 REHEARSALS = 20  # Enough for Python to have finished rewriting the bytecode that it runs often.
 PLAIN_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom, io.FileIO, io.StringIO,
                io.BytesIO)
@@ -31,6 +32,16 @@ MODULE = type(sys)
 runner = sys.modules[__name__]
 preloaded: dict[str, list[str]] = {}
 control = -1
+
+
+class Marker:
+    """The first object after the zygote's. If it is frozen too, the program has hidden its own objects from us."""
+
+    def __init__(self) -> None:
+        self.blocks = sys.getallocatedblocks()
+
+
+marker = Marker()
 
 
 def preload(names: list[str]) -> None:
@@ -118,16 +129,17 @@ def rehearse() -> None:
 
 def receive_program() -> tuple[object, bytes, str, dict[str, object]]:
     """Forks as late as it can: each page that a sandbox writes is a page that it must copy."""
-    global control
+    global control, marker
     mode, *modules = sys.argv[1:]
     pose_as_main()
     preload(modules)
     sys.path.insert(0, WORK_FOLDER)
     namespace = new_main_module()
-    for _ in range(REHEARSALS):
-        rehearse()
     gc.collect()
     gc.freeze()
+    marker = Marker()
+    for _ in range(REHEARSALS):
+        rehearse()
     if mode == "zygote":
         refuse_shared_state()
         _sandfleet.fork_into_sandboxes()
@@ -156,10 +168,13 @@ def exit_code_of(error: BaseException | None) -> int:
 
 def flush_if_that_is_all() -> bool:
     """Flushes open files, if that is all that finalizing the interpreter could do for the program."""
-    if _thread._count():
+    if _thread._count() or sys.getallocatedblocks() > marker.blocks + MOST_BLOCKS_TO_LIST:
         return False
     young = gc.get_objects()  # What the zygote made is frozen, and not listed.
-    finalized = {kind for kind in set(map(type, young)) if hasattr(kind, "__del__")}
+    kinds = set(map(type, young))
+    if Marker not in kinds:
+        return False
+    finalized = {kind for kind in kinds if hasattr(kind, "__del__")}
     files = [sys.stdout, sys.stderr]
     for item in young if finalized else ():
         kind = type(item)
@@ -173,18 +188,26 @@ def flush_if_that_is_all() -> bool:
     return True
 
 
-def conclude(error: BaseException | None) -> int:
-    """Waits for the program's threads, and returns its exit code."""
-    code = exit_code_of(error)
+def join_threads() -> None:
     threading = sys.modules.get("threading")
     if threading:
         threading._shutdown()
+
+
+def conclude(error: BaseException | None) -> int:
+    """Waits for the program's threads, and returns its exit code."""
+    code = exit_code_of(error)
+    try:
+        join_threads()
+    except BaseException:  # `finish` meets it again.
+        pass
     return code
 
 
 def finish() -> bool:
     """False if the interpreter must be finalized, which takes several times a short run."""
     try:
+        join_threads()
         if flush_if_that_is_all():
             return True
     except BaseException:  # Finalizing meets it again, and reports it as Python does.

@@ -45,4 +45,4 @@ product_packages=(
 [[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)
 
 # shellcheck disable=SC2034  # For the scripts that source this file.
-test_packages=("${product_packages[@]}" libgtest-dev libgmock-dev librapidcheck-dev python3-pytest)
+test_packages=("${product_packages[@]}" libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist)

@@ -59,6 +59,6 @@ class Module : public clang::tidy::ClangTidyModule {
   }
 };
 
-const clang::tidy::ClangTidyModuleRegistry::Add<Module> registration("sandfleet", "sandfleet's own checks");
+const clang::tidy::ClangTidyModuleRegistry::Add<Module> kRegistration("sandfleet", "sandfleet's own checks");
 
 }  // namespace

@@ -92,6 +92,7 @@ PYTHON = {
     "reused descriptors": "import os; os.closerange(3, 1024); [os.dup(1) for _ in range(8)]; print('only this')",
     "atexit order": "import atexit; atexit.register(print, 1); atexit.register(print, 2); raise SystemExit(5)",
     "atexit after an exception": "import atexit; atexit.register(print, 'bye'); 1 / 0",
+    "an open file that the program froze": "import gc; f = open(1, 'w', closefd=False); f.write('hi'); gc.freeze()",
     "atexit that fails": "import atexit; atexit.register(int, 'x')",
     "weakref.finalize": "import weakref\nclass A: pass\na = A(); weakref.finalize(a, print, 'finalized')",
     "logging is flushed": """

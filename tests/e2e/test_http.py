@@ -141,3 +141,16 @@ def test_run_is_cancelled_when_its_client(daemon, stream, leave):
         leave(held)
         wait_for(lambda: cancelled() == before + 1, "the run to be recorded as cancelled")
         wait_until_gone([held.process])
+
+
+@pytest.mark.parametrize("framing", ["Content-Length: 30000000", "Transfer-Encoding: chunked"])
+def test_route_without_a_key_takes_no_body(daemon, framing):
+    with daemon.raw_connection() as connection:
+        connection.sendall(f"GET /healthz HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n".encode())
+        Reply.read_from(connection).assert_refusal(400, "malformed_request", "no body")
+
+
+def test_hangup_after_stray_bytes_cancels_the_run(daemon):
+    with HeldRun(daemon) as held:
+        held.socket.sendall(b"\r\n")
+    wait_for(lambda: not held.process.alive(), "the run to be cancelled", patience_s=20)

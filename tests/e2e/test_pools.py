@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 
 import pytest
 
@@ -224,3 +225,35 @@ def test_many_runs_of_every_ending_leak_nothing(start_daemon):
     before = holdings()
     in_parallel(exercise, range(90), workers=6)
     wait_for(lambda: all(count <= before[name] for name, count in holdings().items()), f"a return to {before}")
+
+
+def test_unavailable_template_is_refused_without_taking_room(start_daemon):
+    daemon = start_daemon("""
+        [host]
+        memory_mib = 256
+        [templates.absent]
+        command = ["no-such-program"]
+        main_file = "main"
+        memory_mib = 256
+    """)
+    wait_for(lambda: daemon.log().count("unavailable"), "the failure")
+    for _ in range(30):  # Spans several retries.
+        daemon.send("", "absent").reply().assert_refusal(503, "template_unavailable", "no-such-program")
+        time.sleep(0.01)
+    assert daemon.query("SELECT count(*) AS n FROM sandboxes WHERE ended_us") == [{"n": 0}]
+
+
+def test_waiting_run_takes_the_room_of_slow_starts(start_daemon):
+    daemon = start_daemon("""
+        [host]
+        max_sandboxes = 3
+        [templates.python]
+        warm_max = 0
+        [templates.slow]
+        runtime = "bash"
+        prepare = ["sleep", "100"]
+        warm_min = 3
+    """, ready=False)
+    daemon.wait_for_pool("slow", starting=3)
+    assert daemon.output("print(1)") == "1\n"
+    assert daemon.pool("slow")["error"] is None

@@ -171,3 +171,13 @@ def test_python_data_has_its_modules_loaded_and_plots(data_daemon):
     result = data_daemon.run(code, "python-data", output_files=["plot.png"])
     assert (result["status"], result["stdout"], result["stderr"]) == ("ok", "True\n", "")
     assert base64.b64decode(result["files"][0]["content_base64"]).startswith(b"\x89PNG")
+
+
+def test_program_that_nearly_fills_its_memory_with_objects_is_ok(daemon):
+    daemon.assert_limits("python", memory_mib=256)
+    assert daemon.output("a = [[i] for i in range(2_150_000)]; print('done')") == "done\n"
+
+
+def test_read_only_shell_variable_is_ignored_as_bash_does(daemon):
+    result = daemon.run("echo $PPID", "shell", env={"PPID": "77"})
+    assert (result["stdout"], result["stderr"]) == ("1\n", "")
