@@ -1,5 +1,3 @@
-#include "cli/bench_command.hpp"
-
 #include <fmt/format.h>
 #include <sys/resource.h>
 
@@ -11,9 +9,31 @@
 #include "bench/load.hpp"
 #include "bench/render.hpp"
 #include "bench/summary.hpp"
+#include "cli/commands.hpp"
+#include "cli/daemon_address.hpp"
 
 namespace sandfleet {
 namespace {
+
+// The flags as given. docs/performance.md describes them.
+struct BenchOptions {
+  std::optional<double> rate;
+  bool poisson = false;
+  std::uint64_t seed = 1;
+  std::optional<int> clients;
+  std::optional<int> burst;
+  std::optional<double> duration_s;
+  std::optional<std::int64_t> runs;
+  std::optional<std::string> template_name;
+  std::optional<std::string> code;
+  std::optional<std::string> expect;
+  std::optional<std::string> programs_file;
+  int connections = 512;
+  double reply_timeout_s = 120;
+  bool json = false;
+  bool samples = false;
+  std::string data_dir;
+};
 
 constexpr double kDefaultRate = 20;
 constexpr double kDefaultDurationS = 5;
@@ -88,9 +108,9 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-}  // namespace
-
-int bench_command(const BenchOptions& options, const DaemonAddress& daemon) {
+// Returns 0 if every run was ok, else 1.
+int run_bench(const BenchOptions& options) {
+  const DaemonAddress daemon = require_daemon(options.data_dir);
   require(!options.samples || options.json, "--samples needs --json");
   const bench::Load load = load_from(options);
   raise_descriptor_limit();
@@ -101,6 +121,29 @@ int bench_command(const BenchOptions& options, const DaemonAddress& daemon) {
   fmt::print("{}", options.json ? bench::render_json(summary, load.programs, listed)
                                 : bench::render_table(summary, load.programs));
   return summary.ok == summary.sent ? 0 : 1;
+}
+
+}  // namespace
+
+Action declare_bench(Flags& flags) {
+  auto options = std::make_shared<BenchOptions>();
+  flags.add("--rate", &options->rate, "Open loop: runs a second (the default, at 20)");
+  flags.add("--poisson", &options->poisson, "Random gaps instead of even ones");
+  flags.add("--seed", &options->seed, "The seed of --poisson");
+  flags.add("--clients", &options->clients, "Closed loop: clients that each wait for their reply");
+  flags.add("--burst", &options->burst, "This many runs at once");
+  flags.add("--duration-s", &options->duration_s, "How long to send for (5)");
+  flags.add("--runs", &options->runs, "How many runs to send");
+  flags.add("--template", &options->template_name, "The template (python)");
+  flags.add("-c", &options->code, "The code (a program that prints 1)");
+  flags.add("--expect", &options->expect, "The exact output that -c must give");
+  flags.add("--programs", &options->programs_file, "A JSON Lines file of programs to send in turn");
+  flags.add("--connections", &options->connections, "The most connections of an open loop (512)");
+  flags.add("--reply-timeout-s", &options->reply_timeout_s, "When to give up on a reply (120)");
+  flags.add("--json", &options->json, "Print JSON");
+  flags.add("--samples", &options->samples, "Add each run to the JSON");
+  flags.add_data_dir(options->data_dir);
+  return [options] { return run_bench(*options); };
 }
 
 }  // namespace sandfleet

@@ -82,9 +82,7 @@ bool check_template(const DaemonAddress& daemon, const Template& spec) {
   return is_unavailable;
 }
 
-}  // namespace
-
-int doctor_command(const std::string& config_file) {
+int examine_host(const std::string& config_file) {
   Config config = load_config(config_file);
   const std::vector<Template> templates = config.templates;
   config.templates.push_back(probe_template());
@@ -102,6 +100,14 @@ int doctor_command(const std::string& config_file) {
   for (const Probe& probe : kProbes) is_healthy &= check_protection(daemon->address(), probe);
   fmt::print("\n{}\n", is_healthy ? "This host can run sandfleet." : "This host is not fit to run untrusted code.");
   return is_healthy ? 0 : 1;
+}
+
+}  // namespace
+
+Action declare_doctor(Flags& flags) {
+  auto config_file = std::make_shared<std::string>();
+  flags.add_config(*config_file);
+  return [config_file] { return examine_host(*config_file); };
 }
 
 }  // namespace sandfleet

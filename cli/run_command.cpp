@@ -20,6 +20,20 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
+struct RunOptions {
+  std::string template_name = "python";
+  std::string file;  // "-" for standard input.
+  std::optional<std::string> code;
+  std::optional<std::string> input_file;
+  std::optional<double> timeout_s;
+  std::vector<std::string> variables;
+  std::vector<std::string> labels;
+  std::vector<std::string> files;
+  std::vector<std::string> output_files;
+  std::string data_dir;
+  std::string config_file;
+};
+
 std::atomic<int> interrupted_by = 0;
 
 void notice(const std::string& text) { fmt::print(stderr, "sandfleet: {}\n", text); }
@@ -109,17 +123,15 @@ Config with_only(const std::string& template_name, Config config) {
   return config;
 }
 
-}  // namespace
-
-int run_command(const RunOptions& options, const std::string& data_dir, const std::string& config_file) {
+int run(const RunOptions& options) {
   Json request = build_request(options);
-  std::optional<DaemonAddress> address = find_daemon(data_dir);
+  std::optional<DaemonAddress> address = find_daemon(options.data_dir);
   std::optional<PrivateDaemon> own;
   if (!address) {
     // Dying at once would leave its folder and cgroups.
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, [](int got) { interrupted_by = got; });
-    address = own.emplace(with_only(options.template_name, load_config(config_file))).address();
-  } else if (!config_file.empty()) {
+    address = own.emplace(with_only(options.template_name, load_config(options.config_file))).address();
+  } else if (!options.config_file.empty()) {
     notice(fmt::format("--config is ignored, as the daemon at {} has its own", address->url));
   }
 
@@ -143,6 +155,24 @@ int run_command(const RunOptions& options, const std::string& data_dir, const st
   const bool has_files = save_output_files(options.output_files, result);
   const int code = exit_code_of(result);
   return code == 0 && !has_files ? kExitOurFailure : code;
+}
+
+}  // namespace
+
+Action declare_run(Flags& flags) {
+  auto options = std::make_shared<RunOptions>();
+  flags.add("FILE", &options->file, "The program, or - to read it from standard input");
+  flags.add("-c CODE", &options->code, "The program itself");
+  flags.add("-t,--template NAME", &options->template_name, "What to run it in (python)");
+  flags.add("--timeout S", &options->timeout_s, "Seconds, if fewer than the template's");
+  flags.add("--stdin FILE", &options->input_file, "The program's input: a file, or -");
+  flags.add("-e,--env NAME=VALUE", &options->variables, "Set a variable");
+  flags.add("--label NAME=VALUE", &options->labels, "Label the run in the ledger");
+  flags.add("--file PATH", &options->files, "Copy a file into the working folder");
+  flags.add("--output-file PATH", &options->output_files, "Copy a file back from there");
+  flags.add_data_dir(options->data_dir);
+  flags.add_config(options->config_file);
+  return [options] { return run(*options); };
 }
 
 }  // namespace sandfleet

@@ -28,9 +28,7 @@ void print_pools(const Json& pools) {
   }
 }
 
-}  // namespace
-
-int status_command(const std::string& data_dir, bool as_json) {
+int show_status(const std::string& data_dir, bool as_json) {
   const DaemonAddress daemon = require_daemon(data_dir);
   Json status = get_json(daemon, "/v1/pools");
   if (!as_json) {
@@ -46,6 +44,19 @@ int status_command(const std::string& data_dir, bool as_json) {
                total.value("busy_s", 0.0), total.value("idle_s", 0.0), total.value("cost_usd", 0.0));
   }
   return 0;
+}
+
+}  // namespace
+
+Action declare_status(Flags& flags) {
+  struct Options {
+    std::string data_dir;
+    bool as_json = false;
+  };
+  auto options = std::make_shared<Options>();
+  flags.add("--json", &options->as_json, "Print JSON");
+  flags.add_data_dir(options->data_dir);
+  return [options] { return show_status(options->data_dir, options->as_json); };
 }
 
 }  // namespace sandfleet

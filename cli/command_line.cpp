@@ -1,0 +1,63 @@
+#include "cli/command_line.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <type_traits>
+
+namespace sandfleet {
+namespace {
+
+class Subcommand final : public Flags {
+ public:
+  Subcommand(CLI::App& parent, const Command& command)
+      : app(parent.add_subcommand(command.name, command.help)), failure_code(command.failure_code) {
+    action = command.declare(*this);
+  }
+
+  void add(std::string_view usage, Target target, const std::string& help) override {
+    const auto space = usage.find(' ');
+    const std::string names(usage.substr(0, space));
+    const auto add_option = [&]<typename Value>(Value* value) {
+      if constexpr (std::is_same_v<Value, bool>) {
+        return app->add_flag(names, *value, help);
+      } else {
+        return app->add_option(names, *value, help)->allow_extra_args(false);
+      }
+    };
+    CLI::Option* option = std::visit(add_option, target);
+    if (space != std::string_view::npos) option->type_name(std::string(usage.substr(space + 1)));
+  }
+
+  CLI::App* app;
+  int failure_code;
+  Action action;
+};
+
+}  // namespace
+
+int run_command_line(int argc, char** argv, std::span<const Command> commands) {
+  CLI::App app("Runs untrusted code in pre-warmed, metered sandboxes.", "sandfleet");
+  app.set_version_flag("--version", "sandfleet " SANDFLEET_VERSION);
+  app.require_subcommand(0, 1);
+  std::vector<Subcommand> subcommands;
+  subcommands.reserve(commands.size());
+  for (const Command& command : commands) subcommands.emplace_back(app, command);
+  const auto chosen = [&] {
+    return std::ranges::find_if(subcommands, [](const Subcommand& each) { return each.app->parsed(); });
+  };
+
+  try {
+    app.parse(argc, argv);
+    if (chosen() != subcommands.end()) return chosen()->action();
+    fmt::print(stderr, "{}", app.help());
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) return 0;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "sandfleet: {}\n", error.what());
+  }
+  return chosen() == subcommands.end() ? 1 : chosen()->failure_code;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,36 @@
+#include <memory>
+
+#include "cli/commands.hpp"
+#include "cli/config.hpp"
+#include "cli/daemon.hpp"
+#include "os/environment.hpp"
+
+namespace sandfleet {
+namespace {
+
+struct ServeOptions {
+  std::optional<std::string> listen;
+  std::string data_dir;
+  std::string config_file;
+};
+
+int serve(const ServeOptions& options) {
+  Config config = load_config(options.config_file);
+  config.listen = options.listen.value_or(config.listen);
+  Daemon daemon(config, options.data_dir, environment_variable("SANDFLEET_API_KEY"));
+  daemon.stop_on_signals();
+  daemon.run();
+  return 0;
+}
+
+}  // namespace
+
+Action declare_serve(Flags& flags) {
+  auto options = std::make_shared<ServeOptions>();
+  flags.add("--listen HOST:PORT", &options->listen, std::string("Where to listen (") + kDefaultListen + ")");
+  flags.add_data_dir(options->data_dir);
+  flags.add_config(options->config_file);
+  return [options] { return serve(*options); };
+}
+
+}  // namespace sandfleet
