@@ -6,25 +6,16 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <nlohmann/json.hpp>
 
+#include "api/costs_route.hpp"
 #include "api/json_text.hpp"
 #include "api/problem.hpp"
 #include "api/runs_route.hpp"
 #include "scheduler/scheduler.hpp"
-#include "store/costs.hpp"
 
 namespace sandfleet {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-Json spend_json(const Spend& spend) {
-  return {{"runs", spend.runs},
-          {"starting_s", to_seconds(spend.starting)},
-          {"idle_s", to_seconds(spend.idle)},
-          {"busy_s", to_seconds(spend.busy)},
-          {"stopping_s", to_seconds(spend.stopping)},
-          {"cost_usd", spend.cost_usd}};
-}
 
 Json pool_json(const PoolStatus& pool) {
   return {{"template", pool.template_name},
@@ -65,7 +56,7 @@ class Routes final : public HttpHandler {
       return problem({RefusalCode::malformed_request, fmt::format("GET {} takes no body", path)});
     }
     // Ignoring a filter would pass off the whole as the part that was asked for.
-    if (path.starts_with("/v1") && !exchange.query().empty()) {
+    if (path.starts_with("/v1") && !route->has_parameters && !exchange.query().empty()) {
       return problem({RefusalCode::invalid_field, fmt::format("{}: {} takes no parameters", exchange.query(), path)});
     }
     return std::nullopt;
@@ -80,12 +71,13 @@ class Routes final : public HttpHandler {
     std::string_view method;
     std::string_view path;
     Task<HttpResponse> (Routes::*serve)(HttpExchange&);
+    bool has_parameters = false;
   };
 
   static const Route* find_route(std::string_view path) {
     static constexpr auto kRoutes = std::to_array<Route>({{"POST", "/v1/runs", &Routes::run},
                                                           {"GET", "/v1/pools", &Routes::pools},
-                                                          {"GET", "/v1/costs", &Routes::costs},
+                                                          {"GET", "/v1/costs", &Routes::costs, true},
                                                           {"GET", "/metrics", &Routes::metrics},
                                                           {"GET", "/healthz", &Routes::health},
                                                           {"GET", "/readyz", &Routes::readiness}});
@@ -109,25 +101,7 @@ class Routes final : public HttpHandler {
     co_return HttpResponse{.body = to_text(reply)};
   }
 
-  Task<HttpResponse> costs(HttpExchange& /*exchange*/) {
-    if (const auto committed = co_await services_.meter.commit(); !committed) {
-      co_return problem({RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error(), 1});
-    }
-    const WallTime now = services_.clock.wall_time();
-    std::vector<SpendGroup> groups;
-    std::function<void()> read = [&] { groups = read_spend(services_.ledger_path, now); };
-    co_await ledger_reader_.run(std::move(read));
-
-    Spend total;
-    Json list = Json::array();
-    for (const SpendGroup& group : groups) {
-      total += group.spend;
-      list.push_back({{"template", group.template_name}, {"backend", group.backend}});
-      list.back().update(spend_json(group.spend));
-    }
-    const Json reply{{"total", spend_json(total)}, {"groups", list}};
-    co_return HttpResponse{.body = to_text(reply)};
-  }
+  Task<HttpResponse> costs(HttpExchange& exchange) { return get_costs(exchange, services_, ledger_reader_); }
 
   Task<HttpResponse> metrics(HttpExchange& /*exchange*/) {
     co_return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = metrics_.scrape(services_.scheduler)};

@@ -2,6 +2,9 @@
 
 #include <string>
 
+#include "core/calendar.hpp"
+#include "cost_model/catalogue.hpp"
+
 namespace sandfleet {
 
 class Clock;
@@ -16,6 +19,8 @@ struct Services {
   RunService& runs;
   Meter& meter;
   std::string ledger_path;
+  Calendar calendar;
+  Catalogue prices;
 };
 
 }  // namespace sandfleet

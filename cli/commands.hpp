@@ -11,5 +11,8 @@ Action declare_run(Flags& flags);
 Action declare_status(Flags& flags);
 Action declare_doctor(Flags& flags);
 Action declare_bench(Flags& flags);
+Action declare_report(Flags& flags);
+Action declare_plan(Flags& flags);
+Action declare_adjust(Flags& flags);
 
 }  // namespace sandfleet

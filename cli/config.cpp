@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
+#include "cli/config_prices.hpp"
 #include "cli/config_templates.hpp"
 #include "os/files.hpp"
 
@@ -35,6 +36,7 @@ void read_host(ConfigTable table, Config& config) {
 
 void read_ledger(ConfigTable table, Config& config) {
   config.sync_every_commit = table.choice("synchronous", {"normal", "full"}) == "full";
+  if (const auto days = table.integer("retention_days", 0, 36'500)) config.keep_detail = std::chrono::days(*days);
   table.refuse_unknown_keys();
 }
 
@@ -64,6 +66,8 @@ Config parse_config(std::string_view text, const std::string& file_name) {
   read_host(root.table("host"), config);
   read_ledger(root.table("ledger"), config);
   read_backends(root.table("backends"), config);
+  config.costs = read_costs(root.table("costs"));
+  config.prices = read_prices(root.table("prices"));
   config.templates = read_templates(root.table("templates"));
   root.refuse_unknown_keys();
   return config;

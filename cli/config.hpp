@@ -7,6 +7,8 @@
 
 #include "backends/local/settings.hpp"
 #include "core/template.hpp"
+#include "cost_model/catalogue.hpp"
+#include "cost_model/cost_settings.hpp"
 #include "scheduler/settings.hpp"
 
 namespace sandfleet {
@@ -22,6 +24,9 @@ struct Config {
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
   std::optional<double> host_usd_per_hour;
   bool sync_every_commit = false;
+  Duration keep_detail = std::chrono::days(35);  // All of last month, in the first days of this one.
+  CostSettings costs;
+  Catalogue prices = built_in_catalogue();
   LocalSettings local;
   std::vector<Template> templates = built_in_templates();
 };

@@ -49,6 +49,17 @@ HostSettings size_host(const Config& config) {
   return host;
 }
 
+LedgerSettings ledger_settings(const Config& config, const DataFolder& folder, const HostSettings& host) {
+  return {.path = folder.ledger_path(),
+          .sync_every_commit = config.sync_every_commit,
+          .host_usd_per_hour = host.usd_per_hour,
+          .capacity_bytes = host.capacity.total.bytes,
+          .ops_usd_per_month = config.costs.ops_usd_per_month.value_or(0),
+          .fees_usd_per_month = config.costs.fees_usd_per_month.value_or(0),
+          .calendar = config.costs.calendar,
+          .keep_detail = config.keep_detail};
+}
+
 }  // namespace
 
 class Daemon::Parts {
@@ -61,12 +72,13 @@ class Daemon::Parts {
                 {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
         backend_(make_checked_backend(config.local)),
-        ledger_({folder_.ledger_path(), config.sync_every_commit, host_.usd_per_hour, host_.capacity.total.bytes},
-                clock_.wall_time()),
+        ledger_(ledger_settings(config, folder_, host_), clock_.wall_time()),
         meter_(executor_, clock_, ledger_),
         scheduler_(executor_, clock_, *backend_, meter_, config.templates, {host_, config.queue}),
         runs_(clock_, scheduler_, meter_),
-        routes_(make_routes({clock_, scheduler_, runs_, meter_, folder_.ledger_path()}, address_.key)) {
+        routes_(make_routes(
+            {clock_, scheduler_, runs_, meter_, folder_.ledger_path(), config.costs.calendar, config.prices},
+            address_.key)) {
     server_.serve(*routes_);
     spdlog::info("listening on {}, with data in {}", address_.url, folder_.path());
     if (!admin_key) spdlog::info("the API key is in {}", folder_.key_path());

@@ -69,11 +69,14 @@ void DataFolder::publish_url(const std::string& url) const { replace_line(path_ 
 
 void DataFolder::withdraw_url() const { ::unlink((path_ + "/url").c_str()); }
 
-std::optional<std::string> DataFolder::live_url() const {
+bool DataFolder::is_claimed() const {
   const UniqueFd lock(::open((path_ + "/lock").c_str(), O_RDONLY | O_CLOEXEC));
   struct flock holder{.l_type = F_RDLCK};
-  if (!lock || ::fcntl(lock.get(), F_GETLK, &holder) < 0 || holder.l_type == F_UNLCK) return std::nullopt;
-  return read_line(path_ + "/url");
+  return lock && ::fcntl(lock.get(), F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+}
+
+std::optional<std::string> DataFolder::live_url() const {
+  return is_claimed() ? read_line(path_ + "/url") : std::nullopt;
 }
 
 }  // namespace sandfleet

@@ -26,7 +26,10 @@ class DataFolder {
   void publish_url(const std::string& url) const;
   void withdraw_url() const;
 
-  // Nothing unless a daemon holds the folder now.
+  // Whether a daemon holds the folder now. The daemon itself may not ask, as that would release its lock.
+  [[nodiscard]] bool is_claimed() const;
+
+  // Nothing unless it is claimed.
   [[nodiscard]] std::optional<std::string> live_url() const;
 
  private:

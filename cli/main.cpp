@@ -15,6 +15,9 @@ int main(int argc, char** argv) try {
       {"status", "Show a daemon's pools and spend", declare_status},
       {"doctor", "Check this host by making real sandboxes", declare_doctor},
       {"bench", "Load a daemon and report its latency", declare_bench},
+      {"report", "Show what was spent, from one or several ledgers", declare_report},
+      {"plan", "Work out whether hosts or the cloud are cheaper, and how many hosts", declare_plan},
+      {"adjust", "Correct the ledger by a dated amount", declare_adjust},
   });
 
   std::signal(SIGPIPE, SIG_IGN);

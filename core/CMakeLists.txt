@@ -1,1 +1,2 @@
 sandfleet_library(core SOURCES outcome.cpp template.cpp PUBLIC tl::expected)
+sandfleet_library(calendar SOURCES calendar.cpp PUBLIC sandfleet_core PRIVATE date::date-tz fmt::fmt)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -10,6 +11,10 @@ namespace sandfleet {
 using SandboxId = std::int64_t;
 
 enum class SandboxState : std::uint8_t { starting, idle, busy, paused, stopping };
+
+inline constexpr std::array kStateNames{"starting", "idle", "busy", "paused", "stopping"};
+
+[[nodiscard]] inline const char* name_of(SandboxState state) { return kStateNames.at(static_cast<std::size_t>(state)); }
 
 // Who pays for a lease, and what for.
 struct Attribution {

@@ -1,36 +1,25 @@
 #include "store/ledger.hpp"
 
-#include <SQLiteCpp/SQLiteCpp.h>
-#include <SQLiteCpp/VariadicBind.h>
-#include <fmt/core.h>
+#include <spdlog/spdlog.h>
 #include <sqlite3.h>
 
 #include <nlohmann/json.hpp>
 
 #include "store/migrations.hpp"
+#include "store/retention.hpp"
+#include "store/rollup.hpp"
+#include "store/sql.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr int kCheckpointPages = 4000;
-constexpr int kBusyTimeoutMs = 1000;
+constexpr Duration kUpkeepEvery = std::chrono::seconds(10);
 
-std::int64_t micros(WallTime time) { return time.time_since_epoch().count(); }
-
-const char* name_of(SandboxState state) {
-  constexpr std::array kNames{"starting", "idle", "busy", "paused", "stopping"};
-  return kNames.at(static_cast<std::size_t>(state));
-}
+enum class Upkeep : std::uint8_t { none, roll_up, delete_detail };
 
 std::string labels_json(const Attribution& payer) {
   return payer.labels.empty() ? std::string() : nlohmann::json(payer.labels).dump();
-}
-
-template <typename... Values>
-void execute(SQLite::Statement& statement, const Values&... values) {
-  statement.tryReset();  // Its error would be that of the last execution.
-  SQLite::bind(statement, values...);
-  statement.exec();
 }
 
 SQLite::Database open_for_writing(const LedgerSettings& settings) {
@@ -58,7 +47,12 @@ void close_abandoned_sandboxes(SQLite::Database& database) {
 }  // namespace
 
 struct Ledger::Connection {
-  Connection(const LedgerSettings& settings, WallTime now) : database(open_for_writing(settings)) {
+  Connection(const LedgerSettings& settings, WallTime now)
+      : database(open_for_writing(settings)),
+        rollup(database, settings.calendar),
+        keep_detail(settings.keep_detail),
+        heartbeat(now),
+        last_upkeep(now) {
     // Setting this hook also turns SQLite's own checkpoints off.
     sqlite3_wal_hook(
         database.getHandle(),
@@ -71,10 +65,16 @@ struct Ledger::Connection {
     SQLite::Transaction transaction(database);
     close_abandoned_sandboxes(database);
     SQLite::Statement add_session(database, R"sql(
-      INSERT INTO sessions (started_us, heartbeat_us, host_usd_per_hour, capacity_bytes) VALUES (?1, ?1, ?2, ?3))sql");
-    execute(add_session, micros(now), settings.host_usd_per_hour, settings.capacity_bytes);
+      INSERT INTO sessions (started_us, heartbeat_us, host_usd_per_hour, capacity_bytes, ops_usd_per_month,
+                            fees_usd_per_month, time_zone)
+      VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6))sql");
+    execute(add_session, micros(now), settings.host_usd_per_hour, settings.capacity_bytes, settings.ops_usd_per_month,
+            settings.fees_usd_per_month, settings.calendar.zone());
     session = database.getLastInsertRowid();
-    first_free_id = database.execAndGet("SELECT coalesce(max(id), 0) + 1 FROM sandboxes").getInt64();
+    first_free_id = database
+                        .execAndGet(R"sql(
+      SELECT max(highest_deleted_id, coalesce((SELECT max(id) FROM sandboxes), 0)) + 1 FROM installation)sql")
+                        .getInt64();
     transaction.commit();
   }
 
@@ -82,6 +82,7 @@ struct Ledger::Connection {
     for (const SandboxRow& row : batch.sandboxes) {
       execute(add_sandbox, row.id, session, row.template_name, row.backend, row.vcpus, row.memory_bytes,
               row.billing_increment.count(), micros(row.created));
+      execute(add_to_roll_up, row.id);
     }
     for (const IntervalRow& row : batch.intervals) {
       execute(put_interval, row.sandbox, row.sequence, name_of(row.state), micros(row.start),
@@ -95,9 +96,30 @@ struct Ledger::Connection {
               micros(row.finished), row.wait.count(), row.run.count(), row.cost_usd);
     }
     if (batch.heartbeat) execute(beat, session, micros(*batch.heartbeat));
+    heartbeat = batch.heartbeat.value_or(heartbeat);
+  }
+
+  template <typename Work>
+  void in_transaction(Work work) {
+    try {
+      execute(begin);
+      work();
+      execute(commit);
+    } catch (...) {
+      begin.tryReset();
+      commit.tryReset();
+      database.tryExec("ROLLBACK");  // Fails if SQLite has rolled back by itself.
+      throw;
+    }
   }
 
   SQLite::Database database;
+  Rollup rollup;
+  Retention retention{database};
+  Duration keep_detail;
+  WallTime heartbeat;
+  WallTime last_upkeep;
+  Upkeep next_upkeep = Upkeep::none;
   std::int64_t session = 0;
   SandboxId first_free_id = 0;
   int wal_pages = 0;
@@ -107,6 +129,7 @@ struct Ledger::Connection {
   SQLite::Statement add_sandbox{database, R"sql(
     INSERT INTO sandboxes (id, session_id, template, backend, vcpus, memory_bytes, billing_increment_us, created_us)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?))sql"};
+  SQLite::Statement add_to_roll_up{database, "INSERT INTO to_roll_up (id) VALUES (?)"};
   SQLite::Statement put_interval{database, R"sql(
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, duration_us, usd_per_second, tenant, tool, labels)
     VALUES (?, ?, ?, ?, nullif(?, -1), ?, nullif(?, ''), nullif(?, ''), nullif(?, ''))
@@ -132,16 +155,30 @@ Ledger::~Ledger() = default;
 SandboxId Ledger::first_free_sandbox_id() const { return connection_->first_free_id; }
 
 void Ledger::write(const LedgerBatch& batch) {
-  try {
-    execute(connection_->begin);
-    connection_->write(batch);
-    execute(connection_->commit);
-  } catch (...) {
-    connection_->begin.tryReset();
-    connection_->commit.tryReset();
-    connection_->database.tryExec("ROLLBACK");  // Fails if SQLite has rolled back by itself.
-    throw;
+  connection_->in_transaction([&] { connection_->write(batch); });
+}
+
+bool Ledger::tidy(const std::function<bool()>& should_yield) {
+  Connection& ledger = *connection_;
+  if (ledger.next_upkeep == Upkeep::none) {
+    if (std::chrono::abs(ledger.heartbeat - ledger.last_upkeep) < kUpkeepEvery) return false;
+    ledger.last_upkeep = ledger.heartbeat;
+    ledger.next_upkeep = Upkeep::roll_up;
   }
+  try {
+    ledger.in_transaction([&] {
+      if (ledger.next_upkeep == Upkeep::roll_up) {
+        if (!ledger.rollup.step(should_yield)) ledger.next_upkeep = Upkeep::delete_detail;
+      } else if (!ledger.retention.step(ledger.heartbeat - ledger.keep_detail)) {
+        ledger.next_upkeep = Upkeep::none;
+      }
+    });
+  } catch (const std::exception& error) {
+    // Nothing is lost: reports count from the detail rows until a later pass succeeds.
+    spdlog::warn("cannot roll up the ledger or delete its old detail: {}", error.what());
+    ledger.next_upkeep = Upkeep::none;
+  }
+  return ledger.next_upkeep != Upkeep::none;
 }
 
 void Ledger::checkpoint_if_due() {

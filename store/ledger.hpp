@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
+#include "core/calendar.hpp"
 #include "store/rows.hpp"
 
 namespace sandfleet {
@@ -12,6 +14,10 @@ struct LedgerSettings {
   bool sync_every_commit = false;
   double host_usd_per_hour = 0;
   std::int64_t capacity_bytes = 0;
+  double ops_usd_per_month = 0;
+  double fees_usd_per_month = 0;
+  Calendar calendar;  // Roll-ups follow its hours.
+  Duration keep_detail = std::chrono::years(100);
 };
 
 // The one connection that writes. Its calls block, and throw on failure.
@@ -24,6 +30,10 @@ class Ledger {
   [[nodiscard]] SandboxId first_free_sandbox_id() const;
 
   void write(const LedgerBatch& batch);
+
+  // Takes a short step of rolling up or of deleting old detail, if one is due by the last heartbeat. It is shorter
+  // still when `should_yield`. True if another is due. It does not throw.
+  bool tidy(const std::function<bool()>& should_yield);
 
   // Apart from `write`, so that no reply waits for the checkpoint that its own commit made due.
   void checkpoint_if_due();

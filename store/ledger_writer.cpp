@@ -61,7 +61,17 @@ void LedgerWriter::run() {
     for (const auto& [batch, done] : taken) done(failure);
     if (!failure) unwritten = {};
     ledger_.checkpoint_if_due();
+    if (!failure) tidy_until_needed();
   }
+}
+
+// At least one step after each commit, so that it keeps up under any load.
+void LedgerWriter::tidy_until_needed() {
+  const auto is_needed = [this] {
+    const std::scoped_lock lock(mutex_);
+    return is_stopping_ || !submitted_.empty();
+  };
+  while (ledger_.tidy(is_needed) && !is_needed()) ledger_.checkpoint_if_due();
 }
 
 }  // namespace sandfleet

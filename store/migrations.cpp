@@ -73,13 +73,85 @@ CREATE TABLE runs (
 ) STRICT;
 )sql";
 
-constexpr std::array kMigrations{kSchema1};
+constexpr std::string_view kSchema2 = R"sql(
+ALTER TABLE installation ADD highest_deleted_id INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD ops_usd_per_month REAL NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD fees_usd_per_month REAL NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD time_zone TEXT NOT NULL DEFAULT 'UTC';
+
+CREATE TABLE adjustments (
+  id         INTEGER PRIMARY KEY,
+  at_us      INTEGER NOT NULL,
+  entered_us INTEGER NOT NULL,
+  usd        REAL NOT NULL,
+  reason     TEXT NOT NULL,
+  template   TEXT,
+  backend    TEXT,
+  tenant     TEXT,
+  tool       TEXT
+) STRICT;
+
+CREATE TABLE to_roll_up (
+  id INTEGER PRIMARY KEY REFERENCES sandboxes
+) STRICT;
+INSERT INTO to_roll_up SELECT id FROM sandboxes;
+
+CREATE TABLE hours (
+  start_us   INTEGER PRIMARY KEY,
+  end_us     INTEGER NOT NULL,
+  has_detail INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE hour_blocks (
+  hour_us INTEGER NOT NULL REFERENCES hours,
+  block   INTEGER NOT NULL,
+  PRIMARY KEY (hour_us, block)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE hour_labels (
+  hour_us   INTEGER NOT NULL REFERENCES hours,
+  view      TEXT NOT NULL,
+  row_count INTEGER NOT NULL,
+  is_whole  INTEGER NOT NULL,
+  PRIMARY KEY (hour_us, view)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE rollups (
+  hour_us           INTEGER NOT NULL REFERENCES hours,
+  view              TEXT NOT NULL,
+  template          TEXT NOT NULL,
+  backend           TEXT NOT NULL,
+  vcpus             REAL NOT NULL,
+  memory_bytes      INTEGER NOT NULL,
+  tenant            TEXT NOT NULL,
+  tool              TEXT NOT NULL,
+  label_value       TEXT NOT NULL,
+  runs              INTEGER NOT NULL,
+  warm_runs         INTEGER NOT NULL,
+  starting_us       INTEGER NOT NULL,
+  starting_usd      REAL NOT NULL,
+  idle_us           INTEGER NOT NULL,
+  idle_usd          REAL NOT NULL,
+  busy_us           INTEGER NOT NULL,
+  busy_usd          REAL NOT NULL,
+  paused_us         INTEGER NOT NULL,
+  paused_usd        REAL NOT NULL,
+  stopping_us       INTEGER NOT NULL,
+  stopping_usd      REAL NOT NULL,
+  wait_histogram    BLOB NOT NULL,
+  run_histogram     BLOB NOT NULL,
+  latency_histogram BLOB NOT NULL,
+  PRIMARY KEY (hour_us, view, template, backend, vcpus, memory_bytes, tenant, tool, label_value)
+) STRICT, WITHOUT ROWID;
+)sql";
+
+constexpr std::array kMigrations{kSchema1, kSchema2};
 
 }  // namespace
 
 std::span<const std::string_view> ledger_migrations() { return kMigrations; }
 
-void migrate(SQLite::Database& database, std::span<const std::string_view> scripts) {
+std::size_t schema_of(SQLite::Database& database, std::span<const std::string_view> scripts) {
   const bool is_empty = database.execAndGet("SELECT count(*) FROM sqlite_master").getInt() == 0;
   if (!is_empty && database.execAndGet("PRAGMA application_id").getInt() != kApplicationId) {
     throw std::runtime_error("it is not a sandfleet ledger");
@@ -89,7 +161,11 @@ void migrate(SQLite::Database& database, std::span<const std::string_view> scrip
     throw std::runtime_error(
         fmt::format("it has schema {}, and this sandfleet knows only up to {}: upgrade it", version, scripts.size()));
   }
-  for (std::size_t from = version; from < scripts.size(); ++from) {
+  return version;
+}
+
+void migrate(SQLite::Database& database, std::span<const std::string_view> scripts) {
+  for (std::size_t from = schema_of(database, scripts); from < scripts.size(); ++from) {
     SQLite::Transaction transaction(database);
     database.exec(std::string(scripts[from]));
     database.exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, from + 1));

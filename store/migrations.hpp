@@ -12,8 +12,11 @@ namespace sandfleet {
 // Script N takes a ledger from schema N to N + 1. A released script is never edited.
 [[nodiscard]] std::span<const std::string_view> ledger_migrations();
 
-// Runs the scripts that the database lacks, each in a transaction. Throws, having changed nothing, if the database is
-// not a ledger or is from a later release.
+// How many of the scripts it has had. Throws if the database is not a ledger, or is from a later release.
+[[nodiscard]] std::size_t schema_of(SQLite::Database& database,
+                                    std::span<const std::string_view> scripts = ledger_migrations());
+
+// Runs the scripts that the database lacks, each in a transaction. Throws as `schema_of` does, having changed nothing.
 void migrate(SQLite::Database& database, std::span<const std::string_view> scripts);
 
 }  // namespace sandfleet

@@ -65,7 +65,7 @@ def test_costs_add_up_and_survive_a_restart(start_daemon):
     results = [daemon.run("import time; time.sleep(0.1)"), daemon.run("1 / 0"), daemon.run("true", "shell")]
     costs = daemon.get("/v1/costs")
     groups = {(group["template"], group["backend"]): group["runs"] for group in costs["groups"]}
-    assert groups == {("python", "local"): 2, ("shell", "local"): 1}
+    assert groups == {("python", "local"): 2, ("shell", "local"): 1, (None, "local"): 0}  # The last is the unused host.
     for name in ("runs", "cost_usd", *STATES):
         assert costs["total"][name] == pytest.approx(sum(group[name] for group in costs["groups"]))
     assert costs["total"]["busy_s"] == pytest.approx(sum(result["run_ms"] for result in results) / 1000, abs=1e-3)

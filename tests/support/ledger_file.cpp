@@ -8,6 +8,8 @@
 
 namespace sandfleet::test {
 
+constexpr int kPatienceMs = 10'000;  // A ledger's own thread may be rolling up.
+
 LedgerFile::LedgerFile() {
   // In memory, as a disk's syncs would be most of a test's time.
   std::string name = "/dev/shm/sandfleet-test-XXXXXX";
@@ -18,7 +20,7 @@ LedgerFile::LedgerFile() {
 LedgerFile::~LedgerFile() { std::filesystem::remove_all(folder_); }
 
 std::vector<std::string> LedgerFile::rows(const std::string& query) const {
-  const SQLite::Database database(path(), SQLite::OPEN_READONLY);
+  const SQLite::Database database(path(), SQLite::OPEN_READONLY, kPatienceMs);
   SQLite::Statement statement(database, query);
   std::vector<std::string> found;
   while (statement.executeStep()) {
@@ -31,7 +33,7 @@ std::vector<std::string> LedgerFile::rows(const std::string& query) const {
 }
 
 void LedgerFile::execute(const std::string& statements) const {
-  SQLite::Database(path(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec(statements);
+  SQLite::Database(path(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, kPatienceMs).exec(statements);
 }
 
 void LedgerFile::break_writes() const {

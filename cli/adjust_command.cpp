@@ -1,0 +1,64 @@
+#include <fmt/core.h>
+
+#include <cmath>
+#include <memory>
+
+#include "cli/commands.hpp"
+#include "cli/data_folder.hpp"
+#include "os/wall_clock.hpp"
+#include "store/snapshot.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr double kMostUsd = 1e9;
+constexpr std::size_t kMostReasonBytes = 1000;
+
+struct AdjustOptions {
+  Adjustment adjustment;
+  std::string date;
+  std::string data_dir;
+};
+
+Calendar calendar_of(const std::string& ledger_path) {
+  const LedgerSnapshot ledger(ledger_path, std::nullopt);
+  return ledger.sessions().empty() ? Calendar() : Calendar(ledger.sessions().back().time_zone);
+}
+
+int adjust(AdjustOptions options) {
+  Adjustment& adjustment = options.adjustment;
+  const bool is_amount = adjustment.usd != 0 && std::abs(adjustment.usd) <= kMostUsd;  // False for NaN.
+  if (!is_amount) throw std::runtime_error("--usd: give an amount of up to a billion, negative for a credit");
+  if (adjustment.reason.empty() || adjustment.reason.size() > kMostReasonBytes) {
+    throw std::runtime_error(fmt::format("--reason: say why, in up to {} bytes", kMostReasonBytes));
+  }
+  const std::string ledger_path = DataFolder(options.data_dir).ledger_path();
+  const Calendar calendar = calendar_of(ledger_path);
+  adjustment.entered = wall_clock_now();
+  const auto dated = options.date.empty() ? Period{adjustment.entered} : calendar.parse(options.date);
+  if (!dated) throw std::runtime_error("--date: must be a day such as 2026-03-29, or a timestamp");
+  if (dated->start > adjustment.entered) throw std::runtime_error("--date: is in the future");
+  adjustment.at = dated->start;
+
+  add_adjustment(ledger_path, adjustment);
+  fmt::print("Recorded an adjustment of {:+} USD, dated {}\n", adjustment.usd, calendar.timestamp(adjustment.at));
+  return 0;
+}
+
+}  // namespace
+
+Action declare_adjust(Flags& flags) {
+  auto options = std::make_shared<AdjustOptions>();
+  Account& account = options->adjustment.account;
+  flags.add("--usd USD", &options->adjustment.usd, "What to add to the cost; negative for a credit");
+  flags.add("--reason TEXT", &options->adjustment.reason, "Why, as reports will show it");
+  flags.add("--date DAY", &options->date, "When reports count it, in the daemon's time zone (now)");
+  flags.add("--backend NAME", &account.backend, "The backend that it belongs to");
+  flags.add("--template NAME", &account.template_name, "The template");
+  flags.add("--tenant NAME", &account.tenant, "The tenant");
+  flags.add("--tool NAME", &account.tool, "The tool");
+  flags.add_data_dir(options->data_dir);
+  return [options] { return adjust(*options); };
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,65 @@
+#include "cli/trace_flags.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <stdexcept>
+
+#include "cli/progress.hpp"
+#include "csv/time_units.hpp"
+#include "csv/trace_reader.hpp"
+
+namespace sandfleet {
+namespace {
+
+std::optional<std::chrono::nanoseconds> unit_flag(const char* flag, const std::string& value) {
+  if (value.empty()) return std::nullopt;
+  if (const auto unit = csv::time_unit_named(value)) return unit;
+  throw std::runtime_error(fmt::format("{} must be ns, us, ms, s, min, h or d, not \"{}\"", flag, value));
+}
+
+}  // namespace
+
+void NotationFlags::declare(Flags& flags) {
+  flags.add("--date-order dmy|mdy", &date_order_, "How to read 01/02/2026, if the file does not show it");
+  flags.add("--decimal-mark point|comma", &decimal_mark_, "How to read 1,234, if the file does not show it");
+}
+
+Notation NotationFlags::notation() const {
+  Notation notation;
+  if (date_order_ == "dmy") notation.date_order = DateOrder::day_first;
+  if (date_order_ == "mdy") notation.date_order = DateOrder::month_first;
+  if (!date_order_.empty() && !notation.date_order) {
+    throw std::runtime_error(fmt::format("--date-order must be dmy or mdy, not \"{}\"", date_order_));
+  }
+  if (decimal_mark_ == "point" || decimal_mark_ == ".") notation.decimal_mark = DecimalMark::point;
+  if (decimal_mark_ == "comma" || decimal_mark_ == ",") notation.decimal_mark = DecimalMark::comma;
+  if (!decimal_mark_.empty() && !notation.decimal_mark) {
+    throw std::runtime_error(fmt::format("--decimal-mark must be point or comma, not \"{}\"", decimal_mark_));
+  }
+  return notation;
+}
+
+void TraceFlags::declare(Flags& flags) {
+  flags.add("--time-column NAME", &time_column_, "The trace's column of arrival times (arrival_s or timestamp)");
+  flags.add("--duration-column NAME", &duration_column_, "The trace's column of durations (duration_s)");
+  flags.add("--time-unit UNIT", &time_unit_, "The unit of times that are numbers: ns, us, ms, s, min, h or d");
+  flags.add("--duration-unit UNIT", &duration_unit_, "The unit of durations, if their column's name has none");
+  notation_.declare(flags);
+}
+
+Trace TraceFlags::read(const std::string& path, const Calendar& calendar) const {
+  Progress progress(path == "-" ? "Reading the trace" : "Reading " + std::filesystem::path(path).filename().string());
+  const TraceOptions options{
+      .calendar = calendar,
+      .time_column = time_column_,
+      .duration_column = duration_column_,
+      .time_unit = unit_flag("--time-unit", time_unit_),
+      .duration_unit = unit_flag("--duration-unit", duration_unit_),
+      .notation = notation_.notation(),
+      .progress = [&](std::size_t done, std::size_t total) { progress.update(done, total); },
+  };
+  return read_trace(path, options);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,31 @@
+// Reads what a provider billed for each day. docs/traces.md describes the format.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/calendar.hpp"
+#include "csv/notation.hpp"
+
+namespace sandfleet {
+
+struct BilledDay {
+  Period day;
+  double usd = 0;  // Negative for a credit.
+};
+
+struct BillOptions {
+  Calendar calendar;
+
+  // Empty for a column that is found by its usual names.
+  std::string date_column;
+  std::string amount_column;
+
+  Notation notation;
+};
+
+// "-" is standard input. Gives at least one day, in order, each with its rows added up.
+// Throws std::runtime_error, which names the file and line.
+[[nodiscard]] std::vector<BilledDay> read_bill(const std::string& path, const BillOptions& options);
+
+}  // namespace sandfleet

@@ -1,0 +1,62 @@
+// A user's table, row by row. A value that could be read in two ways is settled by the file's other values.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "csv/dates.hpp"
+#include "csv/header.hpp"
+#include "csv/input.hpp"
+#include "csv/notation.hpp"
+#include "csv/rows.hpp"
+
+namespace sandfleet::csv {
+
+// "Total", "Subtotal", "Grand total (3 days)" and the like.
+[[nodiscard]] bool is_total_label(std::string_view cell);
+
+class Sheet {
+ public:
+  struct Options {
+    std::vector<WantedColumn> columns;
+    Notation notation;
+    std::string_view (*figure_in)(std::string_view cell);  // A cell's number, without any unit or currency.
+    std::function<void(std::size_t done, std::size_t total)> progress;
+  };
+
+  Sheet(const std::string& path, Options options);
+
+  [[nodiscard]] const Header& header() const { return header_; }
+  [[nodiscard]] const Input& input() const { return input_; }
+  [[nodiscard]] const Rows& row() const { return rows_; }
+
+  // Moves to the next row of data, past totals and repeats of the header.
+  [[nodiscard]] bool next();
+
+  // All these take the column's place in the row, and throw Fault.
+  [[nodiscard]] std::string_view filled_cell(std::size_t column) const;
+  [[nodiscard]] std::optional<double> number(std::size_t column, std::string_view figure);  // Finite.
+  [[nodiscard]] std::chrono::sys_days day(std::size_t column, const WrittenDate& date);
+  [[noreturn]] void refuse(std::size_t column, std::string_view complaint) const;
+
+ private:
+  [[nodiscard]] bool is_data() const;
+  [[nodiscard]] std::optional<DecimalMark> mark_for(std::size_t column, std::string_view figure);
+  [[nodiscard]] DateOrder order_for(std::size_t column, const WrittenDate& date);
+
+  // Shows `is_found` the rows below the current one, up to `last_line`, until it is content.
+  void look_ahead(std::size_t last_line, const std::function<bool(const Rows&)>& is_found);
+
+  Options options_;
+  Notation notation_;  // As given, or as the file has shown so far.
+  Input input_;
+  Header header_;
+  Rows rows_;
+  std::size_t bytes_reported_ = 0;
+};
+
+}  // namespace sandfleet::csv

@@ -1,0 +1,37 @@
+// Reads a trace from a user's own log. docs/traces.md describes the format.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/calendar.hpp"
+#include "core/trace.hpp"
+#include "csv/notation.hpp"
+
+namespace sandfleet {
+
+struct TraceOptions {
+  Calendar calendar;  // For timestamps without an offset.
+
+  // Empty for a column that is found by its usual names.
+  std::string time_column;
+  std::string duration_column;
+
+  // What a 1 in each column means, if its name does not say.
+  std::optional<std::chrono::nanoseconds> time_unit;
+  std::optional<std::chrono::nanoseconds> duration_unit;
+
+  Notation notation;
+  std::size_t most_rows = 100'000'000;
+
+  // Called often with the bytes read so far and the file's size, which is 0 for a pipe.
+  std::function<void(std::size_t done, std::size_t total)> progress;
+};
+
+// "-" is standard input. The trace has at least one arrival. Throws std::runtime_error, which names the file and line.
+[[nodiscard]] Trace read_trace(const std::string& path, const TraceOptions& options);
+
+}  // namespace sandfleet

@@ -1,0 +1,85 @@
+// Draws each canvas from its data-chart attribute. Text reaches the page only through the canvas.
+/* global Chart, document, window */
+"use strict";
+
+// Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes do that in black and white.
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#aab4c0", "#56b4e9", "#d55e00", "#f0e442", "#1c2430"];
+const DASHES = [[], [8, 4], [2, 3]];
+const INK = "#1c2430";
+
+function format(value, axis, options) {
+  const currency = axis.isUsd ? { style: "currency", currency: "USD" } : {};
+  return value.toLocaleString("en-US", { ...currency, ...options });
+}
+
+function scale(axis, isStacked) {
+  const isRound = (value) => /^[125]e/.test(Number(value.toPrecision(6)).toExponential());
+  const label = (value) => format(value, axis, { notation: "compact", maximumSignificantDigits: 4 });
+  return {
+    type: axis.isLogarithmic ? "logarithmic" : "linear",
+    stacked: isStacked,
+    beginAtZero: !axis.isLogarithmic,
+    title: { display: axis.title !== "", text: axis.title },
+    grid: { color: "#eceff3" },
+    ticks: { maxRotation: 0, callback: (value) => (!axis.isLogarithmic || isRound(value) ? label(value) : null) },
+  };
+}
+
+function dataset(series, index, isBars) {
+  const colour = COLOURS[index % COLOURS.length];
+  const common = { label: series.name, borderColor: colour, backgroundColor: colour };
+  if (isBars) return { ...common, data: series.points.map((point) => point.y), maxBarThickness: 90 };
+  return { ...common, data: series.points, borderWidth: 2.5, borderDash: DASHES[index % DASHES.length], pointRadius: 0 };
+}
+
+// Labels go above and below in turn, so that two at one place can both be read.
+function drawMarkers(chart, markers) {
+  const { ctx, chartArea, scales } = chart;
+  ctx.save();
+  ctx.font = `bold 13px ${Chart.defaults.font.family}`;
+  ctx.fillStyle = INK;
+  markers.forEach((marker, index) => {
+    const x = scales.x.getPixelForValue(marker.x);
+    const y = scales.y.getPixelForValue(marker.y);
+    const half = ctx.measureText(marker.label).width / 2;
+    const left = Math.min(Math.max(x, chartArea.left + half), chartArea.right - half) - half;
+    const rise = index % 2 === 0 || y + 50 > chartArea.bottom ? 32 + 18 * index : -32;
+    ctx.beginPath();
+    ctx.arc(x, y, 5, 0, 2 * Math.PI);
+    ctx.fill();
+    ctx.fillRect(x - 0.5, y, 1, -rise);
+    ctx.fillText(marker.label, left, Math.max(y - rise + (rise > 0 ? -4 : 14), 14));
+  });
+  ctx.restore();
+}
+
+function draw(canvas) {
+  const { isBars, x, y, categories, series, markers } = JSON.parse(canvas.dataset.chart);
+  const precisely = (value, axis) =>
+    format(value, axis, Math.abs(value) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 });
+  const categoryScale = { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 16 } };
+  return new Chart(canvas, {
+    type: isBars ? "bar" : "line",
+    data: { labels: categories, datasets: series.map((each, index) => dataset(each, index, isBars)) },
+    plugins: [{ id: "markers", afterDatasetsDraw: (chart) => drawMarkers(chart, markers) }],
+    options: {
+      animation: false,
+      aspectRatio: window.innerWidth < 600 ? 1.2 : 2.7,
+      devicePixelRatio: Math.max(2, window.devicePixelRatio), // Sharp on paper too.
+      interaction: { mode: "index", intersect: false },
+      scales: { x: isBars ? categoryScale : { ...scale(x, false), bounds: "data" }, y: scale(y, isBars) },
+      plugins: {
+        legend: { position: "bottom", labels: { boxWidth: 14 } },
+        tooltip: {
+          callbacks: {
+            title: ([item]) => (isBars ? item.label : `${x.title}: ${precisely(item.parsed.x, x)}`),
+            label: (item) => `${item.dataset.label}: ${precisely(item.parsed.y, y)}`,
+          },
+        },
+      },
+    },
+  });
+}
+
+Chart.defaults.font.family = window.getComputedStyle(document.body).fontFamily;
+document.querySelectorAll("canvas[data-chart]").forEach(draw);

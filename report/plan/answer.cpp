@@ -1,0 +1,40 @@
+#include "report/plan/answer.hpp"
+
+namespace sandfleet {
+
+std::array<PlanOption, 3> PlanAnswer::options() const {
+  return {{{"all_cloud", "All cloud", verdict().all_cloud},
+           {"all_local", "All local", all_local},
+           {"best", "Cheapest mix", verdict().best}}};
+}
+
+std::optional<double> PlanAnswer::usd_per_1000_runs(const Deployment& deployment) const {
+  const double runs = question.work.runs_per_second() * to_seconds(kPriceMonth);
+  return runs > 0 ? std::optional(1000 * deployment.usd() / runs) : std::nullopt;
+}
+
+std::optional<double> PlanAnswer::break_even_hours_per_day(const Verdict& of) const {
+  if (!of.break_even_runs_per_day) return std::nullopt;
+  return *of.break_even_runs_per_day * question.work.mean_duration_s / 3600;
+}
+
+std::vector<Breach> PlanAnswer::breaches_of(const Deployment& deployment) const {
+  if (!deployment.plan) return {};
+  return breaches(deployment.needs, question.terms.cloud.plans[*deployment.plan], question.terms);
+}
+
+PlanAnswer answer_plan(const PlanQuestion& question) {
+  const Workload& work = question.work;
+  const auto counting = [&](bool overheads) {
+    PlanTerms terms = question.terms;
+    terms.counts_overheads = overheads;
+    return judge(work, terms);
+  };
+  PlanAnswer answer{question, counting(false), counting(true), all_local(work, question.terms),
+                    sensitivity(work, question.terms)};
+  if (question.growth) answer.months = project(work, question.terms, *question.growth);
+  answer.payback_month = payback_month(work, question.terms, answer.verdict().best.hosts, question.growth.value_or(0));
+  return answer;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "report/document.hpp"
+#include "report/plan/answer.hpp"
+
+namespace sandfleet {
+
+[[nodiscard]] Chart cost_against_volume(const PlanQuestion& question, const Verdict& verdict);
+
+// These need a volume.
+[[nodiscard]] Chart spend_ahead(const PlanAnswer& answer);
+[[nodiscard]] Chart busy_against_idle(const PlanAnswer& answer);
+
+// This needs a trace.
+[[nodiscard]] Chart runs_over_time(const PlanAnswer& answer);
+
+}  // namespace sandfleet

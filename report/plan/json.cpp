@@ -1,0 +1,101 @@
+#include "report/plan/json.hpp"
+
+#include "report/json_values.hpp"
+#include "report/plan/assumptions.hpp"
+#include "report/plan/sentences.hpp"
+#include "report/plan/tables.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json verdict_json(const PlanAnswer& answer, const Verdict& verdict) {
+  Json json{{"break_even_runs_per_day", or_null(verdict.break_even_runs_per_day)},
+            {"hosts", nullptr},
+            {"monthly_usd", nullptr}};
+  if (answer.question.has_volume) {
+    json["hosts"] = json_of(verdict.best.hosts);
+    json["monthly_usd"] = {{"all_cloud", verdict.all_cloud.usd()}, {"best", verdict.best.usd()}};
+  }
+  return json;
+}
+
+Json summary_json(const PlanAnswer& answer, const Verdict& verdict) {
+  Json json = verdict_json(answer, verdict);
+  json["break_even_sandbox_hours_per_day"] = or_null(answer.break_even_hours_per_day(verdict));
+  if (answer.question.has_volume) json["monthly_usd"]["all_local"] = answer.all_local.usd();
+  return json;
+}
+
+Json option_json(const PlanAnswer& answer, const Deployment& option) {
+  constexpr std::array kLimits{"max_sandboxes", "max_vcpus", "max_memory_gib", "max_creates", "max_lifetime_s"};
+  Json json;
+  for (const auto& [name, cell] : measures_of(answer, option)) json[name] = json_of(cell);
+  json["limits_exceeded"] = Json::array();
+  for (const auto& [limit, needed, allowed] : answer.breaches_of(option)) {
+    json["limits_exceeded"].push_back({{"limit", kLimits.at(static_cast<std::size_t>(limit))},
+                                       {"needed", json_of(needed)},
+                                       {"allowed", json_of(allowed)}});
+  }
+  return json;
+}
+
+Json growth_json(const PlanAnswer& answer) {
+  if (!answer.question.growth) return nullptr;
+  const FutureMonth* change = first_change(answer.months);
+  Json json{{"changes_in_month", change == nullptr ? Json() : Json(change->month)}, {"months", Json::array()}};
+  for (const FutureMonth& then : answer.months) {
+    json["months"].push_back({{"month", then.month},
+                              {"runs_per_day", then.runs_per_day},
+                              {"hosts", json_of(then.best.hosts)},
+                              {"monthly_usd", {{"all_cloud", then.all_cloud.usd()}, {"best", then.best.usd()}}}});
+  }
+  return json;
+}
+
+Json trace_json(const Workload& work) {
+  if (!work.replay) return nullptr;
+  return {{"runs", work.replay->trace().arrivals.size()},
+          {"span_s", to_seconds(work.replay->span())},
+          {"peak_runs", json_of(work.replay->peak(work.replay->load()))}};
+}
+
+}  // namespace
+
+Json plan_json(const PlanAnswer& answer) {
+  const PlanQuestion& question = answer.question;
+  const Deployment& best = answer.verdict().best;
+  const auto with_volume = [&](Json value) { return question.has_volume ? std::move(value) : Json(); };
+  Json options;
+  for (const PlanOption& option : answer.options()) options[option.name] = option_json(answer, option.deployment);
+
+  Json json{{"recommendation", recommendation(question, answer.verdict())}};
+  json.update(summary_json(answer, answer.verdict()));
+  json.update({{"utilisation", with_volume(or_null(best.utilisation))},
+               {"overflow_share", with_volume(best.overflow_share)},
+               {"usd_per_1000_runs", or_null(answer.usd_per_1000_runs(best))},
+               {"runs_per_day", with_volume(question.work.runs_per_day)},
+               {"duration_s", question.work.mean_duration_s},
+               {"trace", trace_json(question.work)},
+               {"counts_overheads", question.terms.counts_overheads},
+               {"plain", summary_json(answer, answer.plain)},
+               {"with_overheads", summary_json(answer, answer.with_overheads)},
+               {"options", with_volume(options)},
+               {"payback_month", or_null(answer.payback_month)},
+               {"growth", growth_json(answer)},
+               {"warnings", warnings_on(answer)},
+               {"sensitivity", Json::array()},
+               {"assumptions", Json::object()}});
+  for (const auto& [input, value, verdict] : answer.sensitivity) {
+    json["sensitivity"].push_back({{"input", name_of(input)}, {"value", value}});
+    json["sensitivity"].back().update(verdict_json(answer, verdict));
+  }
+  for (const Assumption& each : assumptions_of(question)) {
+    json["assumptions"][each.name] = {
+        {"value", json_of(each.value)}, {"source", each.origin.source}, {"date", each.origin.date}};
+  }
+  return json;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,19 @@
+// A plan in words.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/plan/answer.hpp"
+
+namespace sandfleet {
+
+[[nodiscard]] std::string recommendation(const PlanQuestion& question, const Verdict& verdict);
+
+// What could make the answer wrong or unworkable.
+[[nodiscard]] std::vector<std::string> warnings_on(const PlanAnswer& answer);
+
+// Overheads, growth and payback.
+[[nodiscard]] std::vector<std::string> remarks_on(const PlanAnswer& answer);
+
+}  // namespace sandfleet

@@ -1,0 +1,28 @@
+#include "report/spend/forecast.hpp"
+
+namespace sandfleet {
+
+std::optional<Forecast> forecast(Ledgers ledgers, const SpendQuery& query, WallTime now) {
+  const Calendar& calendar = query.usage.calendar;
+  const Period month = calendar.period_of(now, TimeUnit::month);
+  const std::optional<Period> lifetime = lifetime_of(ledgers);
+  if (!lifetime || lifetime->start >= now || overlap(month, query.usage.range).length() == Duration(0)) {
+    return std::nullopt;
+  }
+
+  // Ranges that end with an hour need no detail rows.
+  const auto total_since = [&](WallTime start) {
+    SpendQuery whole = query.regrouped({});
+    whole.usage.range = {start, month.end};
+    return add_up(ledgers, whole, Catalogue{}).total;
+  };
+  // A week, so that each weekday counts once. A correction says nothing of the days to come.
+  const WallTime week_ago = calendar.period_of(now - std::chrono::weeks(1), TimeUnit::hour).start;
+  const Period basis{std::max(week_ago, lifetime->start), now};
+  const Spend recent = total_since(week_ago);
+  const double usd_per_second = (recent.total_usd() - recent.adjustments_usd) / to_seconds(basis.length());
+  const double spent_usd = total_since(month.start).total_usd();
+  return Forecast{month, spent_usd, spent_usd + (usd_per_second * to_seconds(month.end - now)), basis};
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "report/spend/spend.hpp"
+
+namespace sandfleet {
+
+// What the current month will come to, if the rest of it goes as the last week did.
+struct Forecast {
+  Period month;
+  double spent_usd = 0;
+  double month_end_usd = 0;
+  Period basis;
+};
+
+// Nothing unless the query's range has a part in the current month, and a daemon has been up.
+[[nodiscard]] std::optional<Forecast> forecast(Ledgers ledgers, const SpendQuery& query, WallTime now);
+
+}  // namespace sandfleet

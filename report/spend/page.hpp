@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "cost_model/cost_settings.hpp"
+#include "report/document.hpp"
+#include "report/spend/forecast.hpp"
+#include "report/spend/spend.hpp"
+
+namespace sandfleet {
+
+// The cost report as people read it. It asks the ledgers again for the spend over time.
+[[nodiscard]] Document spend_document(Ledgers ledgers, const SpendReport& report,
+                                      const std::optional<Forecast>& forecast, const Catalogue& prices,
+                                      const CostSettings& costs);
+
+}  // namespace sandfleet

@@ -1,0 +1,43 @@
+// A provider's bill beside the ledger, day by day.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/document.hpp"
+#include "report/spend/spend.hpp"
+
+namespace sandfleet {
+
+struct ReconciledDay {
+  std::string name;
+  std::optional<double> billed_usd;  // None if the bill leaves the day out.
+  double ledger_usd = 0;
+
+  [[nodiscard]] double excess_usd() const { return billed_usd.value_or(0) - ledger_usd; }
+};
+
+struct Reconciliation {
+  std::optional<std::string> backend;  // None for all of them, with the fees.
+  double tolerance_usd = 0;
+  std::string time_zone;
+  std::vector<ReconciledDay> days;
+  std::vector<std::string> caveats;
+
+  [[nodiscard]] bool differs(const ReconciledDay& day) const;
+  [[nodiscard]] std::int64_t days_that_differ() const;
+  [[nodiscard]] ReconciledDay total() const;
+};
+
+// `billed_usd` is by the start of each day, and has at least one. The days from its first to its last are compared, as
+// far as they are in the query's range.
+[[nodiscard]] Reconciliation reconcile(Ledgers ledgers, const SpendQuery& query,
+                                       const std::map<WallTime, double>& billed_usd,
+                                       const std::optional<std::string>& backend, double tolerance_usd);
+
+[[nodiscard]] Table reconciliation_table(const Reconciliation& reconciliation);
+[[nodiscard]] Document reconciliation_document(const Reconciliation& reconciliation);
+
+}  // namespace sandfleet

@@ -1,0 +1,67 @@
+// Everything that one or several ledgers say was spent, in groups that add up to the total.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cost_model/catalogue.hpp"
+#include "report/spend/query.hpp"
+#include "store/snapshot.hpp"
+
+namespace sandfleet {
+
+// The backend whose sandboxes share out the host's price.
+inline constexpr const char* kHostBackend = "local";
+
+struct Spend {
+  // The same sandboxes at a provider's list price, without its plan's fee.
+  struct Elsewhere {
+    double work_usd = 0;   // Busy time alone.
+    double pools_usd = 0;  // Starting and idle time.
+  };
+
+  Usage usage;
+  double unused_host_usd = 0;
+  double fees_usd = 0;
+  double operations_usd = 0;
+  double adjustments_usd = 0;
+  std::map<std::string, Elsewhere> elsewhere;
+
+  [[nodiscard]] double total_usd() const;
+  void add(const Spend& other);
+};
+
+struct GroupKey {
+  WallTime period;                                 // Its start, if the groups are by time.
+  std::vector<std::optional<std::string>> values;  // One for each dimension. None for what has no such thing.
+
+  auto operator<=>(const GroupKey&) const = default;
+};
+
+struct SpendReport {
+  SpendQuery query;
+  Period shown;  // The range, with an open end replaced by the ledgers' own.
+  std::map<GroupKey, Spend> groups;
+  Spend total;
+  std::vector<Adjustment> adjustments;
+  std::vector<std::string> caveats;  // Why groups are inexact, if they are.
+
+  // Of the sandboxes that did work.
+  double largest_vcpus = 0;
+  std::int64_t largest_memory_bytes = 0;
+
+  [[nodiscard]] Period period_of(const GroupKey& key) const;
+};
+
+using Ledgers = std::span<const LedgerSnapshot>;
+
+// From the first start of a daemon to the last instant that one is known to have been up. Nothing if none has started.
+[[nodiscard]] std::optional<Period> lifetime_of(Ledgers ledgers);
+
+// Throws InvalidParameter if there are too many groups.
+[[nodiscard]] SpendReport add_up(Ledgers ledgers, const SpendQuery& query, const Catalogue& prices);
+
+}  // namespace sandfleet

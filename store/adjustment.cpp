@@ -1,0 +1,29 @@
+#include "store/adjustment.hpp"
+
+#include <fmt/core.h>
+
+#include "store/migrations.hpp"
+#include "store/sql.hpp"
+
+namespace sandfleet {
+
+void add_adjustment(const std::string& ledger_path, const Adjustment& adjustment) {
+  try {
+    // A busy daemon leaves only short gaps between its commits.
+    SQLite::Database database(ledger_path, SQLite::OPEN_READWRITE, 30 * kBusyTimeoutMs);
+    if (schema_of(database) < ledger_migrations().size()) {
+      throw std::runtime_error("it has an older schema: start this release's daemon on it once");
+    }
+    database.exec("PRAGMA synchronous = FULL");
+    SQLite::Statement insert(database, R"sql(
+      INSERT INTO adjustments (at_us, entered_us, usd, reason, template, backend, tenant, tool)
+      VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), nullif(?, '')))sql");
+    const Account& account = adjustment.account;
+    execute(insert, micros(adjustment.at), micros(adjustment.entered), adjustment.usd, adjustment.reason,
+            account.template_name, account.backend, account.tenant, account.tool);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("cannot write the ledger {}: {}", ledger_path, error.what()));
+  }
+}
+
+}  // namespace sandfleet
