@@ -33,6 +33,9 @@ struct Call {
 // The real scheduler, runs and meter on a real ledger, with a fake backend and a manual clock. Every test ends with a
 // drain, and with a check that no sandbox is left or was used twice and that the ledger accounts for each.
 class Rig : public testing::Test {
+ public:
+  ~Rig() override;
+
  protected:
   // Long enough for the refill and teardown that follow a run.
   static constexpr Duration kUpkeep = std::chrono::milliseconds(20);
@@ -41,7 +44,6 @@ class Rig : public testing::Test {
   [[nodiscard]] static Template pool_of(int warm, std::string name = "python");
 
   Rig();
-  ~Rig() override;
   void TearDown() override;
 
   // Set up `settings_` and `backend_` first.

@@ -205,6 +205,7 @@ TEST_F(Starts, BackOffOneAtATimeAndRecover) {
   boot({pool_of(3)});
   advance(1s);
   std::vector<Duration> times;
+  times.reserve(backend_.start_times.size());
   for (const Instant time : backend_.start_times) times.push_back(time - backend_.start_times.front());
   EXPECT_THAT(times, ElementsAre(0ms, 0ms, 0ms, 50ms, 150ms, 350ms, 750ms));
   EXPECT_EQ(scheduler_->unready_reason(), std::nullopt) << "a failing pool has reported";
