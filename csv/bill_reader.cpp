@@ -103,11 +103,23 @@ sys_days read_day(Sheet& sheet, std::size_t column) {
   return csv::kSpreadsheetEpoch + std::chrono::days(static_cast<int>(days));
 }
 
+bool is_labelled_total(const csv::Rows& row) {
+  for (std::size_t column = 0; column < row.size(); ++column) {
+    if (csv::is_bare_total_label(row[column])) return true;
+  }
+  return false;
+}
+
+struct DaySum {
+  double usd = 0;
+  bool is_from_total = false;
+};
+
 }  // namespace
 
 std::vector<BilledDay> read_bill(const std::string& path, const BillOptions& options) {
   const auto figure_in = [](std::string_view cell) { return split_amount(cell).figure; };
-  Sheet sheet(path, {wanted_columns(options), options.notation, figure_in});
+  Sheet sheet(path, {wanted_columns(options), options.notation, figure_in, {.progress = options.progress}});
   const csv::Header& header = sheet.header();
   const std::string& amount_title = header.titles[*header.places[amount_column]];
   if (names_other_currency(amount_title)) {
@@ -116,20 +128,26 @@ std::vector<BilledDay> read_bill(const std::string& path, const BillOptions& opt
   // Beside an amount that says it is in dollars, a currency is that of some other column.
   const bool says_usd = std::ranges::count(csv::words_of(amount_title), "usd") > 0;
 
-  std::map<sys_days, double> usd_by_day;
+  std::map<sys_days, DaySum> sums;
   while (sheet.next()) {
     if (const auto place = header.places[currency_column]; place && !says_usd) {
       if (!split_amount(sheet.row()[*place]).figure.empty()) sheet.refuse(*place, kNotDollars);
     }
     const sys_days day = read_day(sheet, *header.places[date_column]);
-    usd_by_day[day] += read_amount(sheet, *header.places[amount_column]);
+    const bool is_total = is_labelled_total(sheet.row());
+    const auto [sum, is_new] = sums.try_emplace(day, DaySum{.is_from_total = is_total});
+    if (!is_new && is_total != sum->second.is_from_total) {
+      sheet.refuse(*header.places[date_column],
+                   "has both a total and other rows, which would count twice: keep one kind");
+    }
+    sum->second.usd += read_amount(sheet, *header.places[amount_column]);
   }
-  if (usd_by_day.empty()) sheet.input().fail_at(header.line, "there are no rows below the header");
+  if (sums.empty()) sheet.input().fail_at(header.line, "there are no rows below the header");
 
   std::vector<BilledDay> days;
-  days.reserve(usd_by_day.size());
-  for (const auto& [day, usd] : usd_by_day) {
-    days.push_back({*options.calendar.parse(Calendar().name_of(day, TimeUnit::day)), usd});
+  days.reserve(sums.size());
+  for (const auto& [day, sum] : sums) {
+    days.push_back({*options.calendar.parse(Calendar().name_of(day, TimeUnit::day)), sum.usd});
   }
   return days;
 }

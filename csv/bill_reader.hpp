@@ -1,6 +1,8 @@
 // Reads what a provider billed for each day. docs/traces.md describes the format.
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,6 +24,9 @@ struct BillOptions {
   std::string amount_column;
 
   Notation notation;
+
+  // Called often with the bytes read so far and the file's size, which is 0 for a pipe.
+  std::function<void(std::size_t done, std::size_t total)> progress;
 };
 
 // "-" is standard input. Gives at least one day, in order, each with its rows added up.

@@ -64,8 +64,11 @@ struct Candidate {
     for (std::size_t place = 0; place < rows.size(); ++place) header.titles.emplace_back(rows[place]);
     for (const WantedColumn& column : wanted) {
       const std::vector<std::size_t> places = likeliest_places(header.titles, column);
-      header.places.push_back(places.empty() ? std::nullopt : std::optional(places.front()));
-      columns_found += places.empty() ? 0 : 1;
+      const auto place =
+          places.size() == 1 || (!places.empty() && column.flag != nullptr) ? std::optional(places[0]) : std::nullopt;
+      // A title's "Date" answers to two wanted columns, and is still only one.
+      if (place && std::ranges::count(header.places, place) == 0) ++columns_found;
+      header.places.push_back(place);
     }
     has_key = header.places.front().has_value();
     is_all_words = std::ranges::none_of(header.titles, starts_with_digit);
@@ -84,7 +87,10 @@ class Search {
   void try_separator(char separator) try {
     Rows rows(input_, separator);
     for (int left = kMostRowsSearched; left > 0 && rows.next() && rows.line() < first_data_line_; --left) {
-      if (rows.size() > kMostColumns) input_.fail_at(rows.line(), "it has more than the limit of 16,384 columns");
+      if (rows.size() > kMostColumns) {
+        too_wide_line_ = rows.line();
+        return;
+      }
       if (best_.has_key && best_.is_all_words && best_.header.separator == separator &&
           starts_with_digit(rows[*best_.header.places.front()])) {
         first_data_line_ = rows.line();  // A better header below this would hide data.
@@ -98,6 +104,8 @@ class Search {
   }
 
   [[nodiscard]] Header result() const {
+    if (!best_.has_key && too_wide_line_)
+      input_.fail_at(*too_wide_line_, "it has more than the limit of 16,384 columns");
     if (best_.header.titles.empty() && !fault_.empty()) throw Fault(fault_);
     if (best_.header.titles.empty()) input_.fail("it is empty");
     return best_.header;
@@ -108,6 +116,7 @@ class Search {
   std::span<const WantedColumn> wanted_;
   Candidate best_;
   std::size_t first_data_line_ = SIZE_MAX;
+  std::optional<std::size_t> too_wide_line_;
   std::string fault_;
 };
 
@@ -132,7 +141,7 @@ std::string list_of(const std::vector<std::string>& titles) {
 
 std::optional<std::string> complaint_about(const WantedColumn& column, const std::vector<std::string>& titles) {
   const std::vector<std::size_t> places = likeliest_places(titles, column);
-  if (places.size() > 1) {
+  if (places.size() > 1 && column.flag != nullptr) {
     return fmt::format("both {} and {} may hold the {}: choose with {}, or rename one", in_quotes(titles[places[0]]),
                        in_quotes(titles[places[1]]), column.what, column.flag);
   }

@@ -16,9 +16,9 @@ namespace sandfleet::csv {
 [[nodiscard]] std::vector<std::string> words_of(std::string_view title);
 
 struct WantedColumn {
-  const char* what;  // For messages: "arrival times".
-  const char* flag;
-  std::string chosen;  // The flag's value, which replaces the usual names.
+  const char* what;            // For messages: "arrival times".
+  const char* flag = nullptr;  // Without one, a column that the file has twice is left out.
+  std::string chosen;          // The flag's value, which replaces the usual names.
 
   // The likeliest first. Two columns whose names are in the same list are for the user to choose between.
   std::vector<std::vector<std::string_view>> usual_names;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdio>
+#include <functional>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -23,7 +24,14 @@ struct Fault : std::runtime_error {
 // A file's bytes, which any number of readers may go through. What comes from a pipe is kept in a temporary file.
 class Input {
  public:
-  explicit Input(const std::string& path);  // "-" is standard input.
+  struct Options {
+    std::size_t most_lines = 100'000'000;
+
+    // Called at each read with how far it got and the file's size, which is 0 for a pipe.
+    std::function<void(std::size_t done, std::size_t total)> progress;
+  };
+
+  Input(const std::string& path, Options options);  // "-" is standard input.
 
   // Fills `buffer` unless the file ends first, and returns the part that it filled.
   [[nodiscard]] std::string_view read_at(std::size_t offset, std::span<char> buffer);
@@ -35,12 +43,16 @@ class Input {
 
  private:
   void copy_pipe_until(std::size_t end);
+  void count_lines(std::string_view bytes);
 
+  Options options_;
   std::string name_;
   UniqueFd file_;
   std::size_t size_ = 0;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> copy_{nullptr, std::fclose};
   std::size_t copied_ = 0;
+  std::size_t line_feeds_ = 0;
+  std::size_t carriage_returns_ = 0;
 };
 
 }  // namespace sandfleet::csv

@@ -19,24 +19,39 @@ DecimalMark other_than(DecimalMark mark) {
 }  // namespace
 
 bool is_total_label(std::string_view cell) {
-  if (take_prefix(cell, "Grand ") || take_prefix(cell, "GRAND ")) cell = trimmed(cell);
+  if (same_letters(cell.substr(0, 6), "grand ")) cell = trimmed(cell.substr(6));
   const std::string_view word(cell.begin(), std::ranges::find_if_not(cell, is_letter));
   return same_letters(word, "total") || same_letters(word, "totals") || same_letters(word, "subtotal");
+}
+
+bool is_bare_total_label(std::string_view cell) {
+  if (!is_total_label(cell)) return false;
+  const std::vector<std::string> words = words_of(cell);
+  return words.size() == (words.front() == "grand" ? 2 : 1);
 }
 
 Sheet::Sheet(const std::string& path, Options options)
     : options_(std::move(options)),
       notation_(options_.notation),
-      input_(path),
+      input_(path, options_.input),
       header_(find_header(input_, options_.columns)),
       rows_(input_, header_.separator) {}
 
+// Every wanted column must agree, or the rows of a second export would be read from the wrong ones.
+bool Sheet::repeats_header() const {
+  return std::ranges::all_of(header_.places, [&](std::optional<std::size_t> place) {
+    if (!place) return true;
+    std::string_view cell = rows_[*place];
+    take_prefix(cell, "\ufeff");
+    return cell == header_.titles[*place];
+  });
+}
+
 bool Sheet::is_data() const {
   if (rows_.line() <= header_.line) return false;
-  const std::size_t key_column = *header_.places.front();
-  const std::string_view key = rows_[key_column];
+  const std::string_view key = rows_[*header_.places.front()];
   if (!key.empty() && is_digit(key.front())) return true;
-  if (!key.empty()) return !is_total_label(key) && key != header_.titles[key_column];
+  if (!key.empty()) return !is_total_label(key) && !repeats_header();
   for (std::size_t column = 0; column < rows_.size(); ++column) {
     if (is_total_label(rows_[column])) return false;
   }
@@ -53,10 +68,6 @@ bool Sheet::next() {
     input_.fail_at(rows_.line(),
                    fmt::format("the row has {} cells and the header {}: a cell that holds {} needs quotes",
                                rows_.size(), header_.titles.size(), in_quotes({&header_.separator, 1})));
-  }
-  if (options_.progress && rows_.bytes_read() != bytes_reported_) {
-    bytes_reported_ = rows_.bytes_read();
-    options_.progress(bytes_reported_, input_.size());
   }
   return true;
 }

@@ -19,13 +19,16 @@ namespace sandfleet::csv {
 // "Total", "Subtotal", "Grand total (3 days)" and the like.
 [[nodiscard]] bool is_total_label(std::string_view cell);
 
+// Not "total_sales", which may be a name in a row of data.
+[[nodiscard]] bool is_bare_total_label(std::string_view cell);
+
 class Sheet {
  public:
   struct Options {
     std::vector<WantedColumn> columns;
     Notation notation;
     std::string_view (*figure_in)(std::string_view cell);  // A cell's number, without any unit or currency.
-    std::function<void(std::size_t done, std::size_t total)> progress;
+    Input::Options input;
   };
 
   Sheet(const std::string& path, Options options);
@@ -45,6 +48,7 @@ class Sheet {
 
  private:
   [[nodiscard]] bool is_data() const;
+  [[nodiscard]] bool repeats_header() const;
   [[nodiscard]] std::optional<DecimalMark> mark_for(std::size_t column, std::string_view figure);
   [[nodiscard]] DateOrder order_for(std::size_t column, const WrittenDate& date);
 
@@ -56,7 +60,6 @@ class Sheet {
   Input input_;
   Header header_;
   Rows rows_;
-  std::size_t bytes_reported_ = 0;
 };
 
 }  // namespace sandfleet::csv

@@ -34,7 +34,12 @@ std::string last_word_of(std::string_view title) {
 }
 
 // A spreadsheet saves 1772359200000 as it shows it, 1.77236E+12, which is hours out.
-bool has_lost_digits(std::string_view cell) { return cell.size() <= 11 && cell.find("E+") != std::string_view::npos; }
+// So does printf's %g. But a program that drops only zeros also writes 1.774103e+09 now and then, so its form counts
+// only in the first row.
+bool has_lost_digits(std::string_view cell, bool is_first) {
+  return cell.find("E+") <= std::string_view("1.77236").size() ||
+         (is_first && cell.find("e+") <= std::string_view("1.774103").size());
+}
 
 bool is_time_of_day(std::string_view cell) { return cell.size() > 2 && (cell[1] == ':' || cell[2] == ':'); }
 
@@ -129,9 +134,10 @@ Duration ArrivalColumn::from_number(LengthColumn::Length length, std::string_vie
   if (!is_date && length.microseconds() >= microseconds_in(kEarliestDay.time_since_epoch())) {
     sheet_.refuse(column_, "is too large for its unit: give the right one with --time-unit");
   }
+  const bool is_first = !is_dated_.has_value();
   note_dated(is_date);
   if (!is_date) return Duration(std::llround(length.microseconds()));
-  if (has_lost_digits(cell)) sheet_.refuse(column_, "was shortened by a spreadsheet: save it with all its digits");
+  if (has_lost_digits(cell, is_first)) sheet_.refuse(column_, "was shortened: save it with all its digits");
   const Duration time(std::llround(since_1970));
   // Spreadsheets keep times to the millisecond, and in no zone.
   return counts_days ? from_local(WallTime(std::chrono::round<std::chrono::milliseconds>(time))) : time;

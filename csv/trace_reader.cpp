@@ -34,7 +34,7 @@ std::vector<csv::WantedColumn> wanted_columns(const TraceOptions& options) {
        .chosen = options.duration_column,
        .usual_names = {{"duration_s"}, {"duration"}, {"elapsed", "elapsedtime"}},
        .may_follow_name = is_unit_or_zone},
-      {.what = "dates", .flag = "--time-column", .usual_names = {{"date"}}, .may_follow_name = is_unit_or_zone},
+      {.what = "dates", .usual_names = {{"date"}}, .may_follow_name = is_unit_or_zone},
   };
 }
 
@@ -46,6 +46,16 @@ void make_room(std::vector<Trace::Arrival>& arrivals, const Sheet& sheet, std::s
   arrivals.reserve(std::min(2 * std::max(expected, arrivals.size()), most_rows));
 }
 
+// Beside a date, a number called "time_ms" is as likely how long the run took.
+void refuse_rival_date(const Sheet& sheet) {
+  const csv::Header& header = sheet.header();
+  const std::string& title = header.titles[*header.places[time_column]];
+  const auto date = header.places[date_column];
+  if (!date || csv::words_of(title).front() != "time") return;
+  sheet.input().fail_at(header.line, fmt::format("both {} and {} may hold the arrival times: choose with --time-column",
+                                                 csv::in_quotes(header.titles[*date]), csv::in_quotes(title)));
+}
+
 void start_at_first_arrival(Trace& trace) {
   const Duration first = trace.arrivals.front().at;
   trace.start = WallTime(first);
@@ -55,7 +65,9 @@ void start_at_first_arrival(Trace& trace) {
 }  // namespace
 
 Trace read_trace(const std::string& path, const TraceOptions& options) {
-  Sheet sheet(path, {wanted_columns(options), options.notation, csv::without_time_unit, options.progress});
+  Sheet sheet(
+      path,
+      {wanted_columns(options), options.notation, csv::without_time_unit, {options.most_lines, options.progress}});
   const csv::Header& header = sheet.header();
   if (header.places[time_column] == header.places[duration_column]) {
     sheet.input().fail_at(header.line, "one column cannot hold both the arrival times and the durations");
@@ -68,13 +80,10 @@ Trace read_trace(const std::string& path, const TraceOptions& options) {
   Trace trace{.has_durations = durations.has_value()};
   bool ends_with_total = false;
   while (sheet.next()) {
-    if (trace.arrivals.size() == options.most_rows) {
-      sheet.input().fail_at(sheet.row().line(),
-                            fmt::format("it has more than the limit of {} rows", options.most_rows));
-    }
-    make_room(trace.arrivals, sheet, options.most_rows);
+    make_room(trace.arrivals, sheet, options.most_lines);
     trace.arrivals.push_back({times.time(), durations ? durations->duration() : Duration()});
-    ends_with_total = header.places[time_column] != 0U && csv::same_letters(sheet.row()[0], "total");
+    if (trace.arrivals.size() == 1 && !times.is_dated() && options.time_column.empty()) refuse_rival_date(sheet);
+    ends_with_total = csv::is_bare_total_label(sheet.row()[0]);
   }
   if (ends_with_total) trace.arrivals.pop_back();  // Its sums look like any other row's numbers.
   if (trace.arrivals.empty()) sheet.input().fail_at(header.line, "there are no rows below the header");

@@ -25,7 +25,7 @@ struct TraceOptions {
   std::optional<std::chrono::nanoseconds> duration_unit;
 
   Notation notation;
-  std::size_t most_rows = 100'000'000;
+  std::size_t most_lines = 100'000'000;
 
   // Called often with the bytes read so far and the file's size, which is 0 for a pipe.
   std::function<void(std::size_t done, std::size_t total)> progress;
