@@ -41,10 +41,10 @@ class Fleet:
         self.name = name
         self._binary, self._folder, self._process, self._template = binary, folder, process, template
         url_file = folder / "data/url"
-        self._wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0)
+        self.wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0)
         self._url = url_file.read_text().strip()
         self._key = (folder / "data/admin.key").read_text().strip()
-        self._wait_for("become ready", lambda: self._get("/readyz")[0] == 200)
+        self.wait_for("become ready", lambda: self.get("/readyz")[0] == 200)
         self.settle()
 
     def measure(self, load: Load) -> Measurement:
@@ -67,26 +67,26 @@ class Fleet:
         return Measurement(samples, seconds, cpu_seconds)
 
     def pool(self) -> Pool:
-        pools = json.loads(self._get("/v1/pools")[1])["pools"]
+        pools = json.loads(self.get("/v1/pools")[1])["pools"]
         pool = next(each for each in pools if each["template"] == self._template)
         if not pool["available"]:
             raise BenchmarkError(f"the template {self._template} is unavailable: {pool['error']}")
         return Pool(*(pool[field.name] for field in dataclasses.fields(Pool)))
 
     def ledger_runs(self) -> int:
-        return int(json.loads(self._get("/v1/costs")[1])["total"]["runs"])
+        return int(json.loads(self.get("/v1/costs")[1])["total"]["runs"])
 
     def settle(self) -> None:
-        self._wait_for("fill its pool and finish its teardown", lambda: self.pool().settled)
+        self.wait_for("fill its pool and finish its teardown", lambda: self.pool().settled)
 
-    def _get(self, path: str) -> tuple[int, bytes]:
+    def get(self, path: str) -> tuple[int, bytes]:
         with closing(http.client.HTTPConnection(self._url.removeprefix("http://"), timeout=PATIENCE_S)) as connection:
             connection.request("GET", path, headers={"Authorization": f"Bearer {self._key}"})
             response = connection.getresponse()
             return response.status, response.read()
 
-    def _wait_for(self, what: str, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_S
+    def wait_for(self, what: str, condition: Callable[[], bool], patience_s: float = PATIENCE_S) -> None:
+        deadline = time.monotonic() + patience_s
         while self._process.poll() is None and time.monotonic() < deadline:
             if condition():
                 return
@@ -96,31 +96,42 @@ class Fleet:
 
 
 @contextmanager
-def serve(name: str, binary: Path, template: str, settings: dict[str, str]) -> Iterator[Fleet]:
-    """Runs a daemon with only that template. `settings` maps dotted TOML keys to TOML values."""
-    others = {f"templates.{other}.enabled": "false" for other in BUILT_IN_TEMPLATES if other != template}
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")}
+def scratch_folder() -> Iterator[Path]:
     # /tmp is often in memory, which would flatter the ledger.
     with tempfile.TemporaryDirectory(prefix="sandfleet-bench-", dir=os.environ.get("TMPDIR", "/var/tmp")) as temporary:
-        folder = Path(temporary)
-        config = folder / "config.toml"
-        config.write_text("".join(f"{key} = {value}\n" for key, value in (others | settings).items()))
-        flags = ["--listen", "127.0.0.1:0", "--data-dir", str(folder / "data"), "--config", str(config)]
-        with open(folder / "log", "wb") as log:
-            # In its own session, so that Ctrl-C reaches it once, from here: a second signal would cut its drain short.
-            process = subprocess.Popen(
-                [str(binary), "serve", *flags],
-                env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
-            )
+        yield Path(temporary)
+
+
+@contextmanager
+def serve(name: str, binary: Path, template: str, settings: dict[str, str]) -> Iterator[Fleet]:
+    """Runs a daemon with only that template. `settings` maps dotted TOML keys to TOML values."""
+    with scratch_folder() as folder, serve_in(folder, name, binary, template, settings) as fleet:
+        yield fleet
+
+
+@contextmanager
+def serve_in(folder: Path, name: str, binary: Path, template: str, settings: dict[str, str]) -> Iterator[Fleet]:
+    """The same, with `folder`/data as its data folder."""
+    others = {f"templates.{other}.enabled": "false" for other in BUILT_IN_TEMPLATES if other != template}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")}
+    config = folder / "config.toml"
+    config.write_text("".join(f"{key} = {value}\n" for key, value in (others | settings).items()))
+    flags = ["--listen", "127.0.0.1:0", "--data-dir", str(folder / "data"), "--config", str(config)]
+    with open(folder / "log", "wb") as log:
+        # In its own session, so that Ctrl-C reaches it once, from here: a second signal would cut its drain short.
+        process = subprocess.Popen(
+            [str(binary), "serve", *flags],
+            env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
+        )
+    try:
+        yield Fleet(name, binary, folder, process, template)
+    finally:
+        process.terminate()
         try:
-            yield Fleet(name, binary, folder, process, template)
-        finally:
-            process.terminate()
-            try:
-                process.wait(PATIENCE_S)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                raise BenchmarkError("the daemon did not stop on SIGTERM") from None
+            process.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise BenchmarkError("the daemon did not stop on SIGTERM") from None
 
 
 def _flags(pacing: Pacing) -> list[str]:

@@ -18,6 +18,7 @@ from pathlib import Path
 import host
 import report
 import section_burst
+import section_costs
 import section_latency
 import section_memory
 import section_programs
@@ -39,6 +40,8 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "programs": section_programs.programs,
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
+    "plan": section_costs.plan,
+    "report": section_costs.report,
 }
 
 
