@@ -1,7 +1,7 @@
 sandfleet_library(render
   SOURCES focus.cpp format.cpp page_files.cpp render_csv.cpp render_html.cpp render_terminal.cpp text.cpp
   PUBLIC sandfleet_calendar
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json utf8proc)
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json utf8proc csv)
 
 # The assembler copies these files in, which the compiler's dependency list cannot see.
 cmake_path(GET CHART_JS PARENT_PATH chart_dir)

@@ -6,6 +6,7 @@
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#aab4c0", "#56b4e9", "#d55e00", "#f0e442", "#1c2430"];
 const DASHES = [[], [8, 4], [2, 3]];
 const INK = "#1c2430";
+const LINE_KEYS = { boxWidth: 28, boxHeight: 0 };
 
 function format(value, axis, options) {
   const currency = axis.isUsd ? { style: "currency", currency: "USD" } : {};
@@ -21,7 +22,11 @@ function scale(axis, isStacked) {
     beginAtZero: !axis.isLogarithmic,
     title: { display: axis.title !== "", text: axis.title },
     grid: { color: "#eceff3" },
-    ticks: { maxRotation: 0, callback: (value) => (!axis.isLogarithmic || isRound(value) ? label(value) : null) },
+    ticks: { maxRotation: 0, includeBounds: false, callback: label },
+    afterBuildTicks: (built) => {
+      const isInside = (value) => built.min <= value && value <= built.max;
+      if (axis.isLogarithmic) built.ticks = built.ticks.filter(({ value }) => isRound(value) && isInside(value));
+    },
   };
 }
 
@@ -29,7 +34,9 @@ function dataset(series, index, isBars) {
   const colour = COLOURS[index % COLOURS.length];
   const common = { label: series.name, borderColor: colour, backgroundColor: colour };
   if (isBars) return { ...common, data: series.points.map((point) => point.y), maxBarThickness: 90 };
-  return { ...common, data: series.points, borderWidth: 2.5, borderDash: DASHES[index % DASHES.length], pointRadius: 0 };
+  // Where lines coincide, the dashed one is on top.
+  const line = { borderWidth: 2.5, borderDash: DASHES[index % DASHES.length], pointRadius: 0 };
+  return { ...common, ...line, data: series.points, order: -index };
 }
 
 // Labels go above and below in turn, so that two at one place can both be read.
@@ -69,7 +76,7 @@ function draw(canvas) {
       interaction: { mode: "index", intersect: false },
       scales: { x: isBars ? categoryScale : { ...scale(x, false), bounds: "data" }, y: scale(y, isBars) },
       plugins: {
-        legend: { position: "bottom", labels: { boxWidth: 14 } },
+        legend: { position: "bottom", reverse: !isBars, labels: isBars ? { boxWidth: 14 } : LINE_KEYS },
         tooltip: {
           callbacks: {
             title: ([item]) => (isBars ? item.label : `${x.title}: ${precisely(item.parsed.x, x)}`),

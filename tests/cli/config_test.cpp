@@ -10,6 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::ElementsAre;
+using testing::FieldsAre;
 using testing::IsEmpty;
 using testing::StartsWith;
 
@@ -36,8 +37,8 @@ TEST(Config, SetsWhatIsStatedAndKeepsTheRest) {
                                      "fleet.toml");
   EXPECT_EQ(config.listen, "127.0.0.1:9000");
   EXPECT_EQ(config.drain_time, 500ms);
-  EXPECT_THAT(config.queue, testing::FieldsAre(7, 3 * kMiB, QueueLimits().wait));
-  EXPECT_THAT(config.capacity.total, testing::FieldsAre(9, 8 * kGiB));
+  EXPECT_THAT(config.queue, FieldsAre(7, 3 * kMiB, QueueLimits().wait));
+  EXPECT_THAT(config.capacity.total, FieldsAre(9, 8 * kGiB));
   EXPECT_EQ(config.capacity.overcommit, 4);
   EXPECT_EQ(config.host_usd_per_hour, 0.0);
   EXPECT_TRUE(config.sync_every_commit);
@@ -77,6 +78,24 @@ TEST(Config, LetsAnInheritedWarmBoundGiveWay) {
   EXPECT_EQ(template_in("templates.python.warm_min = 500", "python").warm_max, 500);
 }
 
+TEST(Config, LaysPricesOverTheCatalogueWithTheirOrigin) {
+  const Catalogue prices = parse_config(R"(
+    prices.host = "rack"
+    prices.hosts.rack = {vcpus = 64, memory_gib = 256, usd_per_hour = 0.1, upfront_usd = 9000}
+    [prices.providers.e2b]
+    usd_per_vcpu_second = 0.00001
+    source = "contract"
+    date = "2026-07"
+    plans.pro.max_sandboxes = 250)",
+                                        "fleet.toml")
+                               .prices;
+  const CloudPrice& e2b = prices.clouds.front();
+  EXPECT_THAT(e2b.usd_per_vcpu_second, FieldsAre(0.00001, FieldsAre("config: contract", "2026-07")));
+  EXPECT_EQ(e2b.usd_per_gib_second.value, built_in_catalogue().clouds.front().usd_per_gib_second.value);
+  EXPECT_EQ(e2b.plans.at(1).max_sandboxes.value, 250);
+  EXPECT_EQ(prices.hosts.front().upfront_usd.value, 9000);
+}
+
 TEST(Config, NamesTheFileLineAndKeyOfAnError) {
   const struct {
     const char* text;
@@ -90,6 +109,11 @@ TEST(Config, NamesTheFileLineAndKeyOfAnError) {
       {"[queue]\nmax_length = 1.5", "2: queue.max_length: must be a whole number"},
       {"[host]\novercommit = nan", "2: host.overcommit: must be a number"},
       {"[ledger]\nsynchronous = 'off'", "2: ledger.synchronous: must be one of"},
+      {"[costs]\ntimezone = 'Berlin'", "2: costs.timezone: "},
+      {"[costs]\nops_usd_per_month = -1", "2: costs.ops_usd_per_month: "},
+      {"[prices]\nhost = 'x'", "2: prices.host: the catalogue has none"},
+      {"[prices.hosts.x]\nvcpus = 1", "1: prices.hosts.x.memory_gib: is required"},
+      {"[prices.providers.e2b]\nplan = 'x'", "2: prices.providers.e2b.plan: "},
       {"[backends.local]\nuid = 1", "2: backends.local.uid: unknown key"},
       {"[backends.local]\nsandbox_uid = 0", "2: backends.local.sandbox_uid: "},
       {"[templates.python]\ncpu = 1\nmemory = 1", "3: templates.python.memory: unknown key"},

@@ -1,0 +1,1 @@
+sandfleet_test(core SOURCES calendar_test.cpp LIBRARIES sandfleet_calendar)

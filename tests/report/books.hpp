@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/spend/spend.hpp"
+#include "store/ledger.hpp"
+#include "tests/support/ledger_file.hpp"
+
+namespace sandfleet::test {
+
+// Takes what Calendar::parse does, in UTC.
+[[nodiscard]] WallTime at(const std::string& time);
+
+// A sandbox that is idle and then serves one run.
+struct Life {
+  WallTime start;
+  Duration idle{};
+  std::optional<Duration> busy;  // Still running if there is none.
+  Attribution payer;
+  std::string template_name = "python";
+  std::string backend = "local";
+  double usd_per_second = 0.0001;
+};
+
+// A real ledger, written as a daemon would write it.
+class Books {
+ public:
+  void start_daemon(WallTime now, LedgerSettings settings = {});
+  void record(const Life& life);
+
+  // A heartbeat, and all the rolling up and deleting that it makes due.
+  void tidy(WallTime now);
+  void beat(WallTime now);
+
+  [[nodiscard]] SpendReport report(const SpendRequest& request, std::optional<WallTime> live_until = {}) const;
+
+  LedgerFile file;
+
+ private:
+  std::unique_ptr<Ledger> ledger_;
+  SandboxId next_id_ = 0;
+};
+
+// The group with these values, where "" stands for none. Throws if there is no such group.
+[[nodiscard]] const Spend& group_of(const SpendReport& report, const std::vector<std::string>& values);
+
+[[nodiscard]] inline Duration busy_time(const Spend& spend) { return spend.usage.in(SandboxState::busy).time; }
+
+}  // namespace sandfleet::test
