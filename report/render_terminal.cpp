@@ -67,11 +67,11 @@ std::string render_terminal(const Document& document) {
   std::string text = paragraph(document.title) + paragraph(document.subtitle) + '\n' + paragraph(document.headline);
   if (!document.figures.empty()) text += '\n';
   std::size_t width = 0;
-  for (const Figure& figure : document.figures) width = std::max(width, width_of(figure.title));
+  for (const Figure& figure : document.figures) width = std::max(width, width_of(printable(figure.title)));
   for (const Figure& figure : document.figures) {
     const std::string value = format_cell(figure.value, figure.unit);
-    if (!value.empty())
-      text += "  " + figure.title + std::string(width + 2 - width_of(figure.title), ' ') + value + '\n';
+    const std::string title = printable(figure.title);
+    if (!value.empty()) text += "  " + title + std::string(width + 2 - width_of(title), ' ') + printable(value) + '\n';
   }
   for (const auto& each : document.sections) text += std::visit([](const auto& part) { return section(part); }, each);
   return text;
