@@ -6,6 +6,7 @@ namespace {
 // Enough that it keeps up although commits never pause, and few enough that one which comes is not held long.
 constexpr int kLeastPerStep = 16;
 constexpr int kMostPerStep = 1024;
+constexpr std::int64_t kViewsPerLabel = 2;
 
 }  // namespace
 
@@ -48,15 +49,17 @@ void Rollup::book(const SandboxDetail& sandbox, Step& step) {
   step.blocks.emplace(hour_of(sandbox.latest, step).start, block);  // Where retention will find it.
   for (const Piece& piece : split(sandbox, kAllTime, [&](WallTime time) { return hour_of(time, step); })) {
     step.blocks.emplace(piece.period, block);
-    UsageKey key{piece.period, sandbox.pool};
-    piece.add_to(step.views[kPoolView][key]);
-    key.account.tenant = piece.payer->tenant;
-    key.account.tool = piece.payer->tool;
-    piece.add_to(step.views[kPayerView][key]);
-    for (const auto& [name, value] : piece.payer->labels) {
-      key.label = value;
-      piece.add_to(step.views[label_view(name)][key]);
-    }
+    const auto book_in = [&](const char* view, const Account& account) {
+      piece.add_to(step.views[view][{piece.period, account}]);
+      for (const auto& [name, value] : piece.payer->labels) {
+        piece.add_to(step.views[label_view(name, view)][{piece.period, account, value}]);
+      }
+    };
+    Account account = sandbox.pool;
+    book_in(kPoolView, account);
+    account.tenant = piece.payer->tenant;
+    account.tool = piece.payer->tool;
+    book_in(kPayerView, account);
   }
 }
 
@@ -89,13 +92,13 @@ void Rollup::write(Step& step) {
 
 // A row that is refused is noted, so that reports turn to the detail or say that they are incomplete.
 bool Rollup::admit_label_row(WallTime hour, const std::string& view) {
-  std::int64_t names = 0;
+  std::int64_t views = 0;
   std::int64_t rows = 0;
   for_each_row(with(count_label_rows_, micros(hour), view), [&](Columns row) {
-    names = row.integer();
+    views = row.integer();
     rows = row.integer();
   });
-  if (rows == 0 && names >= kLabelNamesPerHour) {
+  if (rows == 0 && views >= kViewsPerLabel * kLabelNamesPerHour) {
     execute(put_label_rows_, micros(hour), "", 0, 0);  // Stands for every label that has no row here.
     return false;
   }

@@ -12,8 +12,10 @@ namespace sandfleet {
 inline constexpr const char* kPoolView = "pool";    // All usage, without tenant and tool.
 inline constexpr const char* kPayerView = "payer";  // All usage.
 
-// Only the usage that has this label, by its value.
-[[nodiscard]] inline std::string label_view(const std::string& name) { return "label:" + name; }
+// Only the usage that has this label, divided by its value and as in `view`.
+[[nodiscard]] inline std::string label_view(const std::string& name, const char* view) {
+  return "label:" + name + ":" + view;
+}
 
 class RollupTable {
  public:

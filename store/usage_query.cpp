@@ -19,7 +19,7 @@ class UsageReader {
              coalesce((SELECT is_whole FROM hour_labels WHERE hour_us = start_us AND view IN (?3, '')
                        ORDER BY view DESC LIMIT 1), 1)
       FROM hours WHERE end_us > ?1 AND start_us < ?2)sql");
-    with(hours, micros(query_.range.start), micros(query_.range.end), label_view(query_.label.value_or("")));
+    with(hours, micros(query_.range.start), micros(query_.range.end), label_view(query_.label.value_or(""), view()));
     for_each_row(hours, [this](Columns row) {
       const Period hour{row.time(), row.time()};
       const bool has_detail = row.integer() != 0;
@@ -37,6 +37,8 @@ class UsageReader {
   }
 
  private:
+  [[nodiscard]] const char* view() const { return query_.by_tenant || query_.by_tool ? kPayerView : kPoolView; }
+
   void add_hour(Period hour, bool has_detail, bool lacks_labels) {
     const bool is_cut = overlap(overlap(hour, query_.range), period_of(hour.start)) != hour;
     if (has_detail && (is_cut || lacks_labels)) {
@@ -48,10 +50,10 @@ class UsageReader {
     answer_.lacks_labels |= lacks_labels;
 
     const WallTime period = period_of(hour.start).start;
-    rollups_.read(hour.start, query_.by_tenant || query_.by_tool ? kPayerView : kPoolView,
+    rollups_.read(hour.start, view(),
                   [&](UsageKey key) -> Usage& { return usage_of({period, std::move(key.account)}); });
     if (!query_.label) return;
-    rollups_.read(hour.start, label_view(*query_.label), [&](UsageKey key) -> Usage& {
+    rollups_.read(hour.start, label_view(*query_.label, view()), [&](UsageKey key) -> Usage& {
       return usage_of({period, std::move(key.account), std::move(key.label)});
     });
   }
