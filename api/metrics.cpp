@@ -9,14 +9,56 @@
 #include <map>
 #include <tuple>
 
+#include "api/services.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
 
 using prometheus::Counter;
 using prometheus::Family;
-using prometheus::Gauge;
 using prometheus::Histogram;
+
+namespace {
+
+template <typename Metric>
+Family<Metric>& family(prometheus::Registry& registry, prometheus::detail::Builder<Metric> builder,
+                       const std::string& name, const std::string& help) {
+  return builder.Name("sandfleet_" + name).Help(help).Register(registry);
+}
+
+// Made anew for each scrape, so that a pool that has gone, or a reason that has passed, leaves no series behind.
+std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
+  prometheus::Registry registry;
+  const auto set = [&](const std::string& name, const std::string& help, const prometheus::Labels& labels,
+                       double value) { family(registry, prometheus::BuildGauge(), name, help).Add(labels).Set(value); };
+  for (const PoolStatus& pool : services.scheduler.pools()) {
+    const prometheus::Labels labels{{"template", pool.template_name}, {"backend", pool.backend}};
+    const auto with = [&labels](const std::string& name, std::string_view value) {
+      prometheus::Labels more = labels;
+      more[name] = value;
+      return more;
+    };
+    for (const auto& [state, count] : {std::pair{"ready", pool.ready}, std::pair{"starting", pool.starting},
+                                       std::pair{"busy", pool.busy}, std::pair{"stopping", pool.stopping}}) {
+      set("sandboxes", "Sandboxes in each state", with("state", state), count);
+    }
+    set("pool_target", "Unused sandboxes that the pool aims for", labels, pool.target);
+    set("pool_target_reason", "1 for what decides the target", with("reason", name_of(pool.reason)), 1);
+    set("pool_hit_target", "The share of runs that should find a sandbox ready", labels, pool.goal.hit_target);
+    set("pool_expected_runs_per_second", "The forecast", labels, pool.expected_runs_per_second);
+    set("pool_hinted_runs", "Runs announced and still to come", labels, static_cast<double>(pool.hinted_runs));
+    if (pool.start_time) set("pool_start_seconds", "The recent mean start time", labels, to_seconds(*pool.start_time));
+    family(registry, prometheus::BuildCounter(), "start_failures_total", "Starts that failed")
+        .Add(labels)
+        .Increment(static_cast<double>(pool.failed_starts));
+  }
+  set("queue_length", "Runs waiting for a sandbox", {}, static_cast<double>(services.scheduler.queued()));
+  set("ready", "1 while /readyz gives 200", {}, services.scheduler.unready_reason() ? 0 : 1);
+  set("config_reload_ok", "0 if the last reload of the config failed", {}, services.reloads.error ? 0 : 1);
+  return registry.Collect();
+}
+
+}  // namespace
 
 struct Metrics::Families {
   // Finding a series by its labels costs more than updating it, so a run's are looked up once.
@@ -26,12 +68,6 @@ struct Metrics::Families {
     Histogram& wait;
     Histogram& duration;
   };
-
-  template <typename Metric>
-  Family<Metric>& family(prometheus::detail::Builder<Metric> builder, const std::string& name,
-                         const std::string& help) {
-    return builder.Name("sandfleet_" + name).Help(help).Register(registry);
-  }
 
   RunSeries& series_of(const std::string& template_name, const RunResult& run) {
     const auto key = std::make_tuple(template_name, run.backend, run.status, run.warm);
@@ -46,16 +82,13 @@ struct Metrics::Families {
   }
 
   prometheus::Registry registry;
-  Family<Counter>& runs = family(prometheus::BuildCounter(), "runs_total", "Runs that were answered");
-  Family<Counter>& cost = family(prometheus::BuildCounter(), "run_cost_usd_total", "Cost of the runs' busy time");
-  Family<Counter>& refusals = family(prometheus::BuildCounter(), "refusals_total", "Runs that were refused");
-  Family<Counter>& failures = family(prometheus::BuildCounter(), "start_failures_total", "Starts that failed");
-  Family<Histogram>& wait = family(prometheus::BuildHistogram(), "run_wait_seconds", "Time to get a sandbox");
-  Family<Histogram>& duration = family(prometheus::BuildHistogram(), "run_duration_seconds", "Time that it was held");
-  Family<Gauge>& sandboxes = family(prometheus::BuildGauge(), "sandboxes", "Sandboxes in each state");
-  Family<Gauge>& targets = family(prometheus::BuildGauge(), "pool_target", "Unused sandboxes that the pool aims for");
-  Gauge& queued = family(prometheus::BuildGauge(), "queue_length", "Runs waiting for a sandbox").Add({});
-  Gauge& ready = family(prometheus::BuildGauge(), "ready", "1 while /readyz gives 200").Add({});
+  Family<Counter>& runs = family(registry, prometheus::BuildCounter(), "runs_total", "Runs that were answered");
+  Family<Counter>& cost =
+      family(registry, prometheus::BuildCounter(), "run_cost_usd_total", "Cost of the runs' busy time");
+  Family<Counter>& refusals = family(registry, prometheus::BuildCounter(), "refusals_total", "Runs that were refused");
+  Family<Histogram>& wait = family(registry, prometheus::BuildHistogram(), "run_wait_seconds", "Time to get a sandbox");
+  Family<Histogram>& duration =
+      family(registry, prometheus::BuildHistogram(), "run_duration_seconds", "Time that it was held");
   std::map<std::tuple<std::string, std::string, RunStatus, bool>, RunSeries> run_series;
 };
 
@@ -75,21 +108,9 @@ void Metrics::count(const Refusal& refusal) {
   families_->refusals.Add({{"code", std::string(name_of(refusal.code))}}).Increment();
 }
 
-std::string Metrics::scrape(const Scheduler& scheduler) {
-  for (const PoolStatus& pool : scheduler.pools()) {
-    prometheus::Labels labels{{"template", pool.template_name}, {"backend", pool.backend}};
-    families_->targets.Add(labels).Set(pool.target);
-    Counter& failures = families_->failures.Add(labels);
-    failures.Increment(static_cast<double>(pool.failed_starts) - failures.Value());
-    for (const auto& [state, count] : {std::pair{"ready", pool.ready}, std::pair{"starting", pool.starting},
-                                       std::pair{"busy", pool.busy}, std::pair{"stopping", pool.stopping}}) {
-      labels["state"] = state;
-      families_->sandboxes.Add(labels).Set(count);
-    }
-  }
-  families_->queued.Set(static_cast<double>(scheduler.queued()));
-  families_->ready.Set(scheduler.unready_reason() ? 0 : 1);
-  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
+std::string Metrics::scrape(const Services& services) const {
+  const prometheus::TextSerializer text;
+  return text.Serialize(families_->registry.Collect()) + text.Serialize(collect_state(services));
 }
 
 }  // namespace sandfleet

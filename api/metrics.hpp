@@ -7,7 +7,7 @@
 
 namespace sandfleet {
 
-class Scheduler;
+struct Services;
 
 class Metrics {
  public:
@@ -18,7 +18,7 @@ class Metrics {
   void count(const Refusal& refusal);
 
   // In Prometheus's text format.
-  [[nodiscard]] std::string scrape(const Scheduler& scheduler);
+  [[nodiscard]] std::string scrape(const Services& services) const;
 
  private:
   struct Families;

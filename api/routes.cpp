@@ -4,10 +4,9 @@
 #include <openssl/crypto.h>
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <nlohmann/json.hpp>
 
 #include "api/costs_route.hpp"
-#include "api/json_text.hpp"
+#include "api/pools_route.hpp"
 #include "api/problem.hpp"
 #include "api/runs_route.hpp"
 #include "scheduler/scheduler.hpp"
@@ -15,18 +14,13 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json pool_json(const PoolStatus& pool) {
-  return {{"template", pool.template_name},
-          {"backend", pool.backend},
-          {"ready", pool.ready},
-          {"starting", pool.starting},
-          {"busy", pool.busy},
-          {"stopping", pool.stopping},
-          {"target", pool.target},
-          {"available", !pool.failure || !pool.failure->is_unavailable},
-          {"error", pool.failure ? Json(pool.failure->cause) : Json()}};
+// What stands for the * in `pattern`, which is one segment, if `path` fits it.
+std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
+  const std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return path == pattern ? std::optional(std::string_view()) : std::nullopt;
+  if (!path.starts_with(pattern.substr(0, star))) return std::nullopt;
+  const std::string_view segment = path.substr(star, path.find('/', star) - star);
+  return path.substr(star + segment.size()) == pattern.substr(star + 1) ? std::optional(segment) : std::nullopt;
 }
 
 bool announces_body(const HttpExchange& exchange) {
@@ -67,6 +61,8 @@ class Routes final : public HttpHandler {
   }
 
  private:
+  static constexpr std::string_view kHintsPath = "/v1/pools/*/hints";
+
   struct Route {
     std::string_view method;
     std::string_view path;
@@ -77,11 +73,13 @@ class Routes final : public HttpHandler {
   static const Route* find_route(std::string_view path) {
     static constexpr auto kRoutes = std::to_array<Route>({{"POST", "/v1/runs", &Routes::run},
                                                           {"GET", "/v1/pools", &Routes::pools},
+                                                          {"POST", kHintsPath, &Routes::hints},
                                                           {"GET", "/v1/costs", &Routes::costs, true},
                                                           {"GET", "/metrics", &Routes::metrics},
                                                           {"GET", "/healthz", &Routes::health},
                                                           {"GET", "/readyz", &Routes::readiness}});
-    const auto* found = std::ranges::find(kRoutes, path, &Route::path);
+    const auto* found =
+        std::ranges::find_if(kRoutes, [path](const Route& route) { return match(route.path, path).has_value(); });
     return found == kRoutes.end() ? nullptr : found;
   }
 
@@ -94,17 +92,16 @@ class Routes final : public HttpHandler {
 
   Task<HttpResponse> run(HttpExchange& exchange) { return post_run(exchange, services_.runs, metrics_, json_workers_); }
 
-  Task<HttpResponse> pools(HttpExchange& /*exchange*/) {
-    Json list = Json::array();
-    for (const PoolStatus& pool : services_.scheduler.pools()) list.push_back(pool_json(pool));
-    const Json reply{{"pools", list}, {"queued", services_.scheduler.queued()}};
-    co_return HttpResponse{.body = to_text(reply)};
+  Task<HttpResponse> pools(HttpExchange& /*exchange*/) { co_return get_pools(services_); }
+
+  Task<HttpResponse> hints(HttpExchange& exchange) {
+    co_return post_hint(match(kHintsPath, exchange.path()).value_or(""), exchange.take_body(), services_.scheduler);
   }
 
   Task<HttpResponse> costs(HttpExchange& exchange) { return get_costs(exchange, services_, ledger_reader_); }
 
   Task<HttpResponse> metrics(HttpExchange& /*exchange*/) {
-    co_return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = metrics_.scrape(services_.scheduler)};
+    co_return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = metrics_.scrape(services_)};
   }
 
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the route table holds members.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/calendar.hpp"
@@ -12,6 +13,11 @@ class Meter;
 class RunService;
 class Scheduler;
 
+struct ReloadStatus {
+  int count = 0;                     // Of those that took effect.
+  std::optional<std::string> error;  // Why the last one did not.
+};
+
 // What the routes are adapters for.
 struct Services {
   Clock& clock;
@@ -21,6 +27,7 @@ struct Services {
   std::string ledger_path;
   Calendar calendar;
   Catalogue prices;
+  const ReloadStatus& reloads;
 };
 
 }  // namespace sandfleet

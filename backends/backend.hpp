@@ -77,6 +77,9 @@ class Backend {
   [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                                              std::stop_token stop) = 0;
 
+  // Lets go of what was provisioned under this name. Its sandboxes live on. No later call is given the old template.
+  virtual void retire(const std::string& template_name) = 0;
+
   // Releases what was provisioned, once every sandbox has been dropped.
   [[nodiscard]] virtual Task<> unprovision() = 0;
 };

@@ -66,7 +66,8 @@ class Generator {
   }
 
  private:
-  void begin(const OpenLoop& pacing) {
+  template <typename OpenPacing>
+  void begin(const OpenPacing& pacing) {
     connect_and_start_clock(std::min(kOpenLoopSpareConnections, load_.max_connections));
     next_due_ = schedule_.emplace(pacing, load_.extent).next();
     release_on_schedule(Nanos::zero());

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <optional>
 #include <random>
+#include <span>
 #include <variant>
+#include <vector>
 
 namespace sandfleet::bench {
 
@@ -18,6 +20,11 @@ struct OpenLoop {
   std::uint64_t seed = 1;
 };
 
+// An open loop whose times are given.
+struct Replayed {
+  std::vector<Nanos> due;  // Rising from zero.
+};
+
 // Each client sends its next run when its last is answered.
 struct ClosedLoop {
   int clients = 1;
@@ -28,7 +35,7 @@ struct Burst {
   int size = 1;
 };
 
-using Pacing = std::variant<OpenLoop, ClosedLoop, Burst>;
+using Pacing = std::variant<OpenLoop, ClosedLoop, Burst, Replayed>;
 
 // A load stops sending at whichever limit comes first.
 struct Extent {
@@ -45,11 +52,15 @@ class Schedule {
  public:
   Schedule(OpenLoop pacing, Extent extent) : pacing_(pacing), extent_(extent), random_(pacing.seed) {}
 
+  // `pacing` must outlive it.
+  Schedule(const Replayed& pacing, Extent extent) : Schedule(OpenLoop(), extent) { given_ = pacing.due; }
+
   // Empty once the extent is used up.
   [[nodiscard]] std::optional<Nanos> next();
 
  private:
   OpenLoop pacing_;
+  std::optional<std::span<const Nanos>> given_;
   Extent extent_;
   std::mt19937_64 random_;
   std::int64_t index_ = 0;

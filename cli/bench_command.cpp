@@ -11,6 +11,8 @@
 #include "bench/summary.hpp"
 #include "cli/commands.hpp"
 #include "cli/daemon_address.hpp"
+#include "cli/flag_range.hpp"
+#include "cli/trace_flags.hpp"
 
 namespace sandfleet {
 namespace {
@@ -22,6 +24,9 @@ struct BenchOptions {
   std::uint64_t seed = 1;
   std::optional<int> clients;
   std::optional<int> burst;
+  std::optional<std::string> trace_file;
+  TraceFlags trace;
+  std::optional<double> speed;
   std::optional<double> duration_s;
   std::optional<std::int64_t> runs;
   std::optional<std::string> template_name;
@@ -43,20 +48,30 @@ void require(bool condition, const char* complaint) {
   if (!condition) throw std::runtime_error(complaint);
 }
 
-template <typename Number>
-Number in_range(const char* flag, Number value, Number least, Number most) {
-  if (value >= least && value <= most) return value;  // Written this way round so that NaN fails.
-  throw std::runtime_error(fmt::format("{} must be from {} to {}, not {}", flag, least, most, value));
-}
-
 bench::Nanos seconds_flag(const char* flag, double seconds) {
   return std::chrono::round<bench::Nanos>(std::chrono::duration<double>(in_range(flag, seconds, 0.001, 86'400.0)));
 }
 
+bench::Replayed replay_from(const std::string& path, const BenchOptions& options) {
+  const double speed = in_range("--speed", options.speed.value_or(1), 0.001, 1e6);
+  const Trace trace = options.trace.read(path, Calendar());
+  bench::Replayed replayed;
+  for (const Trace::Arrival& run : trace.arrivals) {
+    const double due_s = to_seconds(run.at - trace.arrivals.front().at) / speed;
+    require(due_s <= 366 * 86'400, "--trace: the replay would take longer than the limit of 366 days");
+    replayed.due.emplace_back(from_seconds(due_s));
+  }
+  return replayed;
+}
+
 bench::Pacing pacing_from(const BenchOptions& options) {
   const bool open_loop = options.rate || options.poisson;
-  require(int{open_loop} + int{options.clients.has_value()} + int{options.burst.has_value()} <= 1,
-          "choose one of --rate (with or without --poisson), --clients and --burst");
+  require(int{open_loop} + int{options.clients.has_value()} + int{options.burst.has_value()} +
+                  int{options.trace_file.has_value()} <=
+              1,
+          "choose one of --rate (with or without --poisson), --clients, --burst and --trace");
+  require(!options.speed || options.trace_file, "--speed needs --trace");
+  if (options.trace_file) return replay_from(*options.trace_file, options);
   if (options.clients) return bench::ClosedLoop{in_range("--clients", *options.clients, 1, kMostConnections)};
   if (options.burst) return bench::Burst{in_range("--burst", *options.burst, 1, kMostConnections)};
   return bench::OpenLoop{.per_second = in_range("--rate", options.rate.value_or(kDefaultRate), 0.001, 100'000.0),
@@ -86,6 +101,7 @@ bench::Extent extent_from(const BenchOptions& options, std::int64_t program_coun
     require(!options.burst, "--burst is the number of runs, so it takes neither --runs nor --duration-s");
     return extent;
   }
+  if (options.trace_file) return {};
   if (options.programs_file) return {.runs = program_count};
   return {.duration = seconds_flag("--duration-s", kDefaultDurationS)};
 }
@@ -132,6 +148,9 @@ Action declare_bench(Flags& flags) {
   flags.add("--seed", &options->seed, "The seed of --poisson");
   flags.add("--clients", &options->clients, "Closed loop: clients that each wait for their reply");
   flags.add("--burst", &options->burst, "This many runs at once");
+  flags.add("--trace FILE", &options->trace_file, "Open loop: runs at the times of a CSV trace");
+  flags.add("--speed", &options->speed, "Replay the trace this many times as fast (1)");
+  options->trace.declare(flags);
   flags.add("--duration-s", &options->duration_s, "How long to send for (5)");
   flags.add("--runs", &options->runs, "How many runs to send");
   flags.add("--template", &options->template_name, "The template (python)");

@@ -13,6 +13,7 @@ Action declare_doctor(Flags& flags);
 Action declare_bench(Flags& flags);
 Action declare_report(Flags& flags);
 Action declare_plan(Flags& flags);
+Action declare_simulate(Flags& flags);
 Action declare_adjust(Flags& flags);
 
 }  // namespace sandfleet

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
+#include <sstream>
+
 #include "cli/config_prices.hpp"
 #include "cli/config_templates.hpp"
 #include "os/files.hpp"
@@ -47,6 +49,14 @@ void read_backends(ConfigTable table, Config& config) {
   table.refuse_unknown_keys();
 }
 
+std::map<std::string, std::string> read_only_at_start(const toml::table& document) {
+  std::map<std::string, std::string> settings;
+  for (const char* key : {"server.listen", "server.max_body_mib", "host", "ledger", "backends", "costs", "prices"}) {
+    settings[key] = (std::ostringstream() << document.at_path(key)).str();
+  }
+  return settings;
+}
+
 toml::table parse_toml(std::string_view text, const std::string& file_name) {
   try {
     return toml::parse(text);
@@ -68,7 +78,12 @@ Config parse_config(std::string_view text, const std::string& file_name) {
   read_backends(root.table("backends"), config);
   config.costs = read_costs(root.table("costs"));
   config.prices = read_prices(root.table("prices"));
-  config.templates = read_templates(root.table("templates"));
+  ConfigTable pools = root.table("pools");
+  config.idle_usd_per_month = pools.number("idle_budget_usd_per_month", 0, 1e9);
+  const double hit_target = pools.number("hit_target", kLeastHitTarget, kMostHitTarget).value_or(kDefaultHitTarget);
+  pools.refuse_unknown_keys();
+  config.templates = read_templates(root.table("templates"), hit_target);
+  config.read_only_at_start = read_only_at_start(document);
   root.refuse_unknown_keys();
   return config;
 }

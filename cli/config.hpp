@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,7 +29,9 @@ struct Config {
   CostSettings costs;
   Catalogue prices = built_in_catalogue();
   LocalSettings local;
+  std::optional<double> idle_usd_per_month;
   std::vector<Template> templates = built_in_templates();
+  std::map<std::string, std::string> read_only_at_start;  // Those settings as they were written, by their keys.
 };
 
 // Throws an error that begins `FILE:LINE: KEY:`.

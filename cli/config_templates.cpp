@@ -71,8 +71,9 @@ void read_limits(ConfigTable& table, Limits& limits) {
 
 void read_pool(ConfigTable& table, Template& spec) {
   table.read_seconds("start_timeout_s", spec.start_timeout, 0.001);
-  table.read_count("warm_min", spec.warm_min, 0, 100'000);
-  table.read_count("warm_max", spec.warm_max, 0, 100'000);
+  table.read_count("warm_min", spec.warm_min, 0, kMostWarm);
+  table.read_count("warm_max", spec.warm_max, 0, kMostWarm);
+  spec.hit_target = table.number("hit_target", kLeastHitTarget, kMostHitTarget).value_or(spec.hit_target);
   // An inherited bound gives way to one that is stated.
   if (!table.has("warm_min")) spec.warm_min = std::min(spec.warm_min, spec.warm_max);
   if (!table.has("warm_max")) spec.warm_max = std::max(spec.warm_min, spec.warm_max);
@@ -89,7 +90,8 @@ void read_pool(ConfigTable& table, Template& spec) {
 // Resolves `extends` in whatever order the file has the templates.
 class TemplateReader {
  public:
-  explicit TemplateReader(ConfigTable templates) : templates_(std::move(templates)) {}
+  TemplateReader(ConfigTable templates, double hit_target)
+      : templates_(std::move(templates)), hit_target_(hit_target) {}
 
   std::vector<Template> read_all() {
     std::vector<std::string> names;
@@ -119,6 +121,7 @@ class TemplateReader {
 
     const Template* built_in = find_built_in(name);
     Template spec = built_in != nullptr ? *built_in : Template{};
+    spec.hit_target = hit_target_;
     if (const auto parent = table.text("extends")) {
       if (find_built_in(*parent) == nullptr && !templates_.has(*parent)) {
         table.fail("extends", fmt::format("there is no template \"{}\"", *parent));
@@ -138,6 +141,7 @@ class TemplateReader {
   }
 
   ConfigTable templates_;
+  double hit_target_;
   std::vector<Template> built_in_ = built_in_templates();
   std::set<std::string> begun_;
   std::map<std::string, Template> resolved_;
@@ -145,6 +149,8 @@ class TemplateReader {
 
 }  // namespace
 
-std::vector<Template> read_templates(ConfigTable table) { return TemplateReader(std::move(table)).read_all(); }
+std::vector<Template> read_templates(ConfigTable table, double hit_target) {
+  return TemplateReader(std::move(table), hit_target).read_all();
+}
 
 }  // namespace sandfleet

@@ -8,6 +8,6 @@
 namespace sandfleet {
 
 // The built-in templates with the file's `[templates]` laid over them.
-[[nodiscard]] std::vector<Template> read_templates(ConfigTable table);
+[[nodiscard]] std::vector<Template> read_templates(ConfigTable table, double hit_target);
 
 }  // namespace sandfleet

@@ -13,12 +13,15 @@
 #include "backends/local/cgroup_host.hpp"
 #include "backends/local/local_backend.hpp"
 #include "cli/data_folder.hpp"
+#include "cli/learned_file.hpp"
 #include "os/error.hpp"
 #include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
 namespace {
+
+constexpr Duration kSaveLearnedEvery = std::chrono::seconds(30);
 
 DataFolder claim_folder(const std::string& path) {
   DataFolder folder(path);
@@ -60,12 +63,19 @@ LedgerSettings ledger_settings(const Config& config, const DataFolder& folder, c
           .keep_detail = config.keep_detail};
 }
 
+SchedulerSettings scheduler_settings(const Config& config, const HostSettings& host) {
+  SchedulerSettings settings{host, config.queue};
+  if (config.idle_usd_per_month) settings.idle_usd_per_second = *config.idle_usd_per_month / to_seconds(kPriceMonth);
+  return settings;
+}
+
 }  // namespace
 
 class Daemon::Parts {
  public:
   Parts(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
       : drain_time_(config.drain_time),
+        read_only_at_start_(config.read_only_at_start),
         folder_(claim_folder(data_dir)),
         host_(size_host(config)),
         server_(executor_, clock_, config.listen,
@@ -74,19 +84,24 @@ class Daemon::Parts {
         backend_(make_checked_backend(config.local)),
         ledger_(ledger_settings(config, folder_, host_), clock_.wall_time()),
         meter_(executor_, clock_, ledger_),
-        scheduler_(executor_, clock_, *backend_, meter_, config.templates, {host_, config.queue}),
+        learned_(folder_.learned_path()),
+        scheduler_(executor_, clock_, *backend_, meter_, config.templates, scheduler_settings(config, host_),
+                   learned_.read()),
         runs_(clock_, scheduler_, meter_),
         routes_(make_routes(
-            {clock_, scheduler_, runs_, meter_, folder_.ledger_path(), config.costs.calendar, config.prices},
+            {clock_, scheduler_, runs_, meter_, folder_.ledger_path(), config.costs.calendar, config.prices, reloads_},
             address_.key)) {
     server_.serve(*routes_);
+    saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
     spdlog::info("listening on {}, with data in {}", address_.url, folder_.path());
     if (!admin_key) spdlog::info("the API key is in {}", folder_.key_path());
   }
 
   [[nodiscard]] const DaemonAddress& address() const { return address_; }
 
-  void stop_on_signals() {
+  void handle_signals(std::function<Config()> read_config) {
+    read_config_ = std::move(read_config);
+    signals_.add(SIGHUP);
     signals_.add(SIGTERM);
     signals_.add(SIGINT);
     await_signal();
@@ -112,11 +127,42 @@ class Daemon::Parts {
   }
 
   void await_signal() {
-    signals_.async_wait([this](const boost::system::error_code& error, int /*number*/) {
+    signals_.async_wait([this](const boost::system::error_code& error, int number) {
       if (error) return;
-      stop();
+      if (number == SIGHUP) {
+        reload();
+      } else {
+        stop();
+      }
       await_signal();
     });
+  }
+
+  std::optional<Config> read_config() {
+    try {
+      return read_config_();
+    } catch (const std::exception& error) {
+      spdlog::error("not reloaded, so the config stays as it was: {}", error.what());
+      reloads_.error = error.what();
+      return std::nullopt;
+    }
+  }
+
+  void reload() {
+    const std::optional<Config> config = drain_deadline_ ? std::nullopt : read_config();
+    if (!config) return;
+    for (const auto& [key, written] : config->read_only_at_start) {
+      if (written != read_only_at_start_[key]) spdlog::warn("the change to {} takes effect only at a restart", key);
+    }
+    drain_time_ = config->drain_time;
+    scheduler_.reload(config->templates, scheduler_settings(*config, host_));
+    reloads_ = {.count = reloads_.count + 1};
+    spdlog::info("reloaded the config");
+  }
+
+  void save_learned() {
+    saving_->set(clock_.now() + kSaveLearnedEvery);
+    spawn(executor_, learned_.write(scheduler_.learned()));
   }
 
   void stop() {
@@ -130,7 +176,10 @@ class Daemon::Parts {
   }
 
   Task<> shut_down() {
+    saving_.reset();
+    LearnedByTemplate learned = scheduler_.learned();  // Before the drain, which would pass for a lull.
     co_await scheduler_.drain();
+    co_await learned_.write(std::move(learned));
     folder_.withdraw_url();
     co_await server_.close();
     co_await backend_->unprovision();
@@ -146,6 +195,9 @@ class Daemon::Parts {
   asio::signal_set signals_{loop_};
   Duration drain_time_;
   std::unique_ptr<Alarm> drain_deadline_;
+  std::function<Config()> read_config_;
+  std::map<std::string, std::string> read_only_at_start_;
+  ReloadStatus reloads_;
   DataFolder folder_;
   HostSettings host_;
   HttpServer server_;
@@ -153,6 +205,8 @@ class Daemon::Parts {
   std::unique_ptr<Backend> backend_;
   Ledger ledger_;
   Meter meter_;
+  LearnedFile learned_;
+  std::unique_ptr<Alarm> saving_;
   Scheduler scheduler_;
   RunService runs_;
   std::unique_ptr<HttpHandler> routes_;
@@ -165,7 +219,7 @@ Daemon::~Daemon() = default;
 
 const DaemonAddress& Daemon::address() const { return parts_->address(); }
 
-void Daemon::stop_on_signals() { parts_->stop_on_signals(); }
+void Daemon::handle_signals(std::function<Config()> read_config) { parts_->handle_signals(std::move(read_config)); }
 
 void Daemon::run() { parts_->run(); }
 

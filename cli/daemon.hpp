@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,8 +19,8 @@ class Daemon {
 
   [[nodiscard]] const DaemonAddress& address() const;
 
-  // Makes SIGTERM and SIGINT call `stop`.
-  void stop_on_signals();
+  // Makes SIGTERM and SIGINT call `stop`, and SIGHUP put the config from `read_config` in force, unless that throws.
+  void handle_signals(std::function<Config()> read_config);
 
   // Serves until it has been stopped and has drained. Throws if the last rows could not be written.
   void run();

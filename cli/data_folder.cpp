@@ -29,14 +29,7 @@ std::optional<std::string> read_line(const std::string& path) {
   return text;
 }
 
-// A reader, or a crash, finds all of it or none.
-void replace_line(const std::string& path, const std::string& line) {
-  const std::string draft = path + ".new";
-  const UniqueFd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  write_all(file.get(), line + "\n", draft);
-  checked(::fsync(file.get()), draft);
-  fs::rename(draft, path);
-}
+void replace_line(const std::string& path, const std::string& line) { replace_file(path, line + "\n"); }
 
 }  // namespace
 

@@ -15,6 +15,7 @@ class DataFolder {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string ledger_path() const { return path_ + "/ledger.db"; }
+  [[nodiscard]] std::string learned_path() const { return path_ + "/pools.json"; }
   [[nodiscard]] std::string key_path() const { return path_ + "/admin.key"; }
 
   // Creates it if need be, and keeps other daemons out for as long as this object lives. Throws if one is in.

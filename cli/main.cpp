@@ -17,6 +17,7 @@ int main(int argc, char** argv) try {
       {"bench", "Load a daemon and report its latency", declare_bench},
       {"report", "Show what was spent, from one or several ledgers", declare_report},
       {"plan", "Work out whether hosts or the cloud are cheaper, and how many hosts", declare_plan},
+      {"simulate", "Replay a trace through the pools' sizing, beside fixed pools", declare_simulate},
       {"adjust", "Correct the ledger by a dated amount", declare_adjust},
   });
 

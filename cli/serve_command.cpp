@@ -1,3 +1,5 @@
+#include <csignal>
+#include <filesystem>
 #include <memory>
 
 #include "cli/commands.hpp"
@@ -15,10 +17,16 @@ struct ServeOptions {
 };
 
 int serve(const ServeOptions& options) {
+  std::signal(SIGHUP, SIG_IGN);  // One that comes during the start must not end it.
   Config config = load_config(options.config_file);
   config.listen = options.listen.value_or(config.listen);
   Daemon daemon(config, options.data_dir, environment_variable("SANDFLEET_API_KEY"));
-  daemon.stop_on_signals();
+  daemon.handle_signals([&path = options.config_file] {
+    if (path.empty()) throw std::runtime_error("the daemon was started without --config");
+    // A pipe would be empty by now, which reads as the defaults.
+    if (!std::filesystem::is_regular_file(path)) throw std::runtime_error(path + " is missing, or not a regular file");
+    return load_config(path);
+  });
   daemon.run();
   return 0;
 }

@@ -10,16 +10,24 @@ namespace {
 
 using Json = nlohmann::json;
 
+std::string why(const Json& pool) {
+  std::string text = pool.value("why", "");
+  if (!pool.value("hit_rate", Json()).is_number() || !pool.value("start_ms", Json()).is_number()) return text;
+  return fmt::format("{} ({:.2f} runs/s, {:.1f} ms to start, {:.1f}% hits for a target of {:g}%)", text,
+                     pool.value("expected_runs_per_s", 0.0), pool.value("start_ms", 0.0),
+                     100 * pool.value("hit_rate", 0.0), 100 * pool.value("hit_target", 0.0));
+}
+
 void print_pools(const Json& pools) {
   std::size_t width = std::string_view("TEMPLATE").size();
   for (const Json& pool : pools) width = std::max(width, pool.value("template", "").size());
   const auto print_row = [width](const auto&... cells) {
-    fmt::print("{1:<{0}}  {2:<8}{3:>6}{4:>10}{5:>6}{6:>8}\n", width, cells...);
+    fmt::print("{1:<{0}}  {2:<8}{3:>6}{4:>10}{5:>6}{6:>8}  {7}\n", width, cells...);
   };
-  print_row("TEMPLATE", "BACKEND", "READY", "STARTING", "BUSY", "TARGET");
+  print_row("TEMPLATE", "BACKEND", "READY", "STARTING", "BUSY", "TARGET", "WHY");
   for (const Json& pool : pools) {
     print_row(pool.value("template", ""), pool.value("backend", ""), pool.value("ready", 0), pool.value("starting", 0),
-              pool.value("busy", 0), pool.value("target", 0));
+              pool.value("busy", 0), pool.value("target", 0), why(pool));
   }
   for (const Json& pool : pools) {
     if (pool.at("error").is_null()) continue;
@@ -34,6 +42,9 @@ int show_status(const std::string& data_dir, bool as_json) {
   if (!as_json) {
     fmt::print("{}, {} waiting\n\n", daemon.url, status.value("queued", 0));
     print_pools(status.at("pools"));
+    if (const Json error = status.value("reload_error", Json()); error.is_string()) {
+      fmt::print("\nThe last reload failed: {}\n", error.get<std::string>());
+    }
   }
   const Json total = get_json(daemon, "/v1/costs").at("total");
   if (as_json) {

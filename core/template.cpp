@@ -50,6 +50,16 @@ std::vector<Template> built_in_templates() {
   return {python, data, javascript, shell};
 }
 
+bool make_same_sandboxes(Template one, const Template& other) {
+  one.warm_min = other.warm_min;
+  one.warm_max = other.warm_max;
+  one.hit_target = other.hit_target;
+  one.start_timeout = other.start_timeout;
+  one.limits.timeout = other.limits.timeout;
+  one.limits.output_bytes = other.limits.output_bytes;
+  return one == other;
+}
+
 bool is_variable_name(std::string_view name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   const auto is_allowed = [&](char c) {

@@ -25,7 +25,14 @@ struct Limits {
   int files = 16'384;
   int processes = 128;
   int open_files = 1024;
+
+  bool operator==(const Limits&) const = default;
 };
+
+inline constexpr double kDefaultHitTarget = 0.99;
+inline constexpr double kLeastHitTarget = 0.5;
+inline constexpr double kMostHitTarget = 0.9999;
+inline constexpr int kMostWarm = 100'000;
 
 // What a sandbox contains and may do.
 struct Template {
@@ -41,7 +48,13 @@ struct Template {
   Duration start_timeout = std::chrono::seconds(60);
   int warm_min = 1;
   int warm_max = 32;
+  double hit_target = kDefaultHitTarget;
+
+  bool operator==(const Template&) const = default;
 };
+
+// Whether they differ only in what applies to the pool or to each run, so that a sandbox of one serves for the other.
+[[nodiscard]] bool make_same_sandboxes(Template one, const Template& other);
 
 // Sets the runtime with its usual interpreter and main file.
 void use_runtime(Template& spec, Runtime runtime);

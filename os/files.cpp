@@ -37,6 +37,14 @@ void write_file(const std::string& path, std::string_view bytes, mode_t mode) {
   write_all(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, mode).get(), bytes, path);
 }
 
+void replace_file(const std::string& path, std::string_view bytes) {
+  const std::string draft = path + ".new";
+  const UniqueFd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  write_all(file.get(), bytes, draft);
+  checked(::fsync(file.get()), draft);
+  checked(::rename(draft.c_str(), path.c_str()), path);
+}
+
 UniqueFd memory_file(std::string_view bytes) {
   UniqueFd file(checked(::memfd_create("sandfleet", MFD_CLOEXEC), "memfd_create"));
   write_all(file.get(), bytes, "memfd");

@@ -19,6 +19,9 @@ namespace sandfleet {
 void write_all(int fd, std::string_view bytes, std::string_view name);
 void write_file(const std::string& path, std::string_view bytes, mode_t mode = 0666);
 
+// A reader, or a crash, finds all of it or none. Only the owner may read it.
+void replace_file(const std::string& path, std::string_view bytes);
+
 // An unnamed file, positioned at its start.
 [[nodiscard]] UniqueFd memory_file(std::string_view bytes);
 

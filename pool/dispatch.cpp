@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/share_out.hpp"
+
 namespace sandfleet {
 namespace {
-
-int unused(const PoolView& pool) { return pool.ready + pool.starting; }
 
 // Its views count down to what no waiting run has a claim on.
 class Planner {
@@ -25,6 +25,7 @@ class Planner {
     const bool is_ready = pool.ready > 0;
     if (!needs_start) --(is_ready ? pool.ready : pool.starting);
     if (!host_.free.covers(need)) {
+      plan_.lacks_room = true;
       make_room(need);
       return false;
     }
@@ -35,18 +36,22 @@ class Planner {
   }
 
   void trim() {
+    const std::vector<std::optional<Target>> shares = share_out(pools_, room_for_unused(), host_.idle_usd_per_second);
     for (std::size_t index = 0; index < pools_.size(); ++index) {
-      while (unused(pools_[index]) > pools_[index].target) discard(index);
+      plan_.pools[index].share = shares[index];
+      if (shares[index]) pools_[index].target = shares[index]->size;
+      while (pools_[index].unused() > pools_[index].target) discard(index);
     }
   }
 
-  // A sandbox for each pool in turn, so that a small host is shared out evenly.
+  // A sandbox for each pool in turn, so that none waits for another to fill.
   void refill() {
+    plan_.has_refilled = true;
     for (bool has_started = true; std::exchange(has_started, false);) {
       for (std::size_t index = 0; index < pools_.size(); ++index) {
         PoolView& pool = pools_[index];
         const Load need{1, pool.warm_bytes};
-        if (unused(pool) >= pool.target || pool.may_start == 0 || !host_.free.covers(need)) continue;
+        if (pool.unused() >= pool.target || pool.may_start == 0 || !host_.free.covers(need)) continue;
         host_.free -= need;
         ++pool.starting;
         start(index);
@@ -70,17 +75,23 @@ class Planner {
     ++(is_starting ? plan_.pools[index].cancel : plan_.pools[index].evict);
   }
 
-  // Discards unused sandboxes, from the fullest pools first, unless even all of them would not do.
+  [[nodiscard]] Load room_for_unused() const {
+    Load room = host_.free;
+    room += host_.stopping;
+    for (const PoolView& pool : pools_) room += {pool.unused(), pool.unused() * pool.warm_bytes};
+    return room;
+  }
+
+  // Discards unused sandboxes, the least worth first, unless even all of them would not do.
   void make_room(Load need) {
+    const Load room = room_for_unused();
+    if (!room.covers(need)) return;
     Load soon_free = host_.free;
     soon_free += host_.stopping;
-    Load at_best = soon_free;
-    for (const PoolView& pool : pools_) at_best += {unused(pool), unused(pool) * pool.warm_bytes};
-    if (!at_best.covers(need)) return;
     while (!soon_free.covers(need)) {
-      const auto fullest = std::ranges::max_element(pools_, {}, unused);
-      discard(fullest - pools_.begin());
-      soon_free += {1, fullest->warm_bytes};
+      const std::size_t index = least_worth_keeping(pools_, room);
+      discard(index);
+      soon_free += {1, pools_[index].warm_bytes};
     }
   }
 

@@ -12,3 +12,4 @@ set_source_files_properties(page_files.cpp PROPERTIES
 
 add_subdirectory(plan)
 add_subdirectory(spend)
+add_subdirectory(sizing)

@@ -48,6 +48,7 @@ struct Axis {
   std::string title;
   Unit unit = Unit::number;
   bool is_logarithmic = false;
+  bool begins_at_zero = true;
 };
 
 // Only HTML shows charts.

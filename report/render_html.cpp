@@ -14,7 +14,10 @@ using kainjow::mustache::list;
 using kainjow::mustache::object;
 
 Json json_of(const Axis& axis) {
-  return {{"title", axis.title}, {"isUsd", axis.unit == Unit::usd}, {"isLogarithmic", axis.is_logarithmic}};
+  return {{"title", axis.title},
+          {"isUsd", axis.unit == Unit::usd},
+          {"isLogarithmic", axis.is_logarithmic},
+          {"beginsAtZero", axis.begins_at_zero}};
 }
 
 Json json_of(const Chart& chart) {

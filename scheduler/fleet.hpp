@@ -22,17 +22,21 @@ namespace sandfleet {
 class Fleet {
  public:
   struct Start {
+    std::shared_ptr<const Template> spec;
     std::stop_source stop;
     std::optional<Load> cancelled;  // What it counts for, as stopping, until it has unwound.
   };
 
   struct Pool {
-    Template spec;
+    std::shared_ptr<const Template> spec;
+    bool is_removed = false;
     std::deque<SandboxId> ready;
-    std::list<Start*> starts;  // Oldest first, without those that were cancelled.
+    std::deque<SandboxId> outdated;  // Of an earlier template, so never handed out. They count as stopping.
+    std::list<Start*> starts;        // Oldest first, without those that were cancelled.
     int busy = 0;
     int stopping = 0;
-    bool is_provisioning = false;
+    int generation = 0;  // Rises when its sandboxes are outdated.
+    int provisions = 0;  // Under way.
     std::optional<std::int64_t> measured_bytes;
     StartBackoff backoff;
     std::optional<StartFailure> failure;  // Of the last start.
@@ -40,25 +44,36 @@ class Fleet {
 
     [[nodiscard]] int starting() const { return static_cast<int>(starts.size()); }
     [[nodiscard]] bool is_unavailable() const { return failure && failure->is_unavailable; }
+    [[nodiscard]] bool is_empty() const { return ready.empty() && starting() + busy + stopping + provisions == 0; }
   };
 
   struct Taken {
     SandboxId id = 0;
     Sandbox* sandbox = nullptr;
     Instant ready_at;
+    std::shared_ptr<const Template> spec;
   };
 
-  // `on_change` is called when a count has changed by itself, and never from within a call.
-  Fleet(Executor executor, Clock& clock, Backend& backend, Meter& meter, const std::vector<Template>& templates,
-        const HostSettings& host, std::function<void()> on_change);
+  // None is called from within a call.
+  struct Listeners {
+    std::function<void()> changed;  // A count has changed by itself.
+    std::function<void(std::size_t pool, Duration time)> started;
+  };
 
-  [[nodiscard]] const std::vector<Pool>& pools() const { return pools_; }
-  [[nodiscard]] PoolView view(std::size_t pool, int target) const;
+  Fleet(Executor executor, Clock& clock, Backend& backend, Meter& meter, const HostSettings& host, Listeners listeners);
+
+  [[nodiscard]] const std::deque<Pool>& pools() const { return pools_; }
+  [[nodiscard]] PoolView view(std::size_t pool) const;
   [[nodiscard]] HostView host_view() const;
   [[nodiscard]] bool is_empty() const;
 
-  // Learns whether the template can run, and spares its first start the wait.
-  void provision(std::size_t pool);
+  // A pool keeps its place for good, also when it is removed and comes back.
+  void add_pool(Template spec);
+
+  // Returns whether that outdates its sandboxes.
+  bool change_pool(std::size_t pool, Template spec);
+  void remove_pool(std::size_t pool);
+  void discard_outdated(std::size_t pool, std::size_t leave);
 
   // Provisions again what was unavailable, when its backoff allows. That takes no room on the host, as a start would.
   void retry_unavailable();
@@ -80,10 +95,13 @@ class Fleet {
     SandboxState state = SandboxState::idle;
     std::unique_ptr<Sandbox> sandbox;
     Instant ready_at;
-    std::int64_t stopping_bytes = 0;
+    std::int64_t bytes = 0;  // What it counts for once it is no longer ready.
   };
 
-  Task<> run_provision(std::size_t index);
+  // Learns whether the template can run, and spares its first start the wait.
+  void provision(std::size_t pool);
+  void outdate(std::size_t pool);
+  Task<> run_provision(std::size_t index, std::shared_ptr<const Template> spec, int generation);
   Task<> run_start(std::size_t index, std::unique_ptr<Start> start);
   Task<OrStartFailure<void>> bring_up(std::size_t index, const Start& start);
   void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox);
@@ -102,10 +120,11 @@ class Fleet {
   Meter& meter_;
   HostCapacity capacity_;
   HostPrice price_;
-  std::function<void()> on_change_;
-  std::vector<Pool> pools_;
+  Listeners listeners_;
+  std::deque<Pool> pools_;
   std::unordered_map<SandboxId, Member> members_;
   std::vector<SandboxId> released_;
+  Load leased_;
   Load stopping_;
   std::stop_source abandon_;
 };

@@ -15,16 +15,19 @@ constexpr int kMostAttempts = 3;
 // Apart from the program's own time, which it may have used up. A hostile sandbox could stall the reading for ever.
 constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
 
-OrRefusal<void> check_against(const Template& spec, const RunRequest& request) {
+// The last of the program's files is its code.
+OrRefusal<void> fit_to(const Template& spec, const RunRequest& request, ProcessSpec& program) {
   if (request.timeout > spec.limits.timeout) {
     return refuse(RefusalCode::invalid_field, fmt::format("timeout_s: the limit of template {} is {} s", spec.name,
                                                           to_seconds(spec.limits.timeout)));
   }
-  for (std::size_t index = 0; index < request.files.size(); ++index) {
-    if (request.files[index].path != spec.main_file) continue;
+  for (std::size_t index = 0; index + 1 < program.files.size(); ++index) {
+    if (program.files[index].path != spec.main_file) continue;
     return refuse(RefusalCode::invalid_field,
                   fmt::format("files[{}].path: {} is where `code` is saved", index, spec.main_file));
   }
+  program.argv = spec.command;
+  program.files.back().path = spec.main_file;
   return {};
 }
 
@@ -109,20 +112,22 @@ class Execution {
 }  // namespace
 
 Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, std::stop_token cancel) {
+  ProcessSpec program{{}, std::move(request.env), std::move(request.files), /*is_template_command=*/true};
+  program.files.push_back({"", std::move(request.code)});
   const auto found = scheduler_.find_template(request.template_name);
   if (!found) co_return tl::make_unexpected(found.error());
-  const Template& spec = **found;
-  if (auto fits = check_against(spec, request); !fits) co_return tl::make_unexpected(std::move(fits.error()));
+  if (auto fits = fit_to(**found, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
 
-  ProcessSpec program{spec.command, std::move(request.env), std::move(request.files), /*is_template_command=*/true};
-  program.files.push_back({spec.main_file, std::move(request.code)});
-  const LeaseRequest wanted{spec.name, request.payer, request.size_bytes};
+  const LeaseRequest wanted{request.template_name, request.payer, request.size_bytes};
   const Instant arrived = clock_.now();
 
   for (int attempt = 1;; ++attempt) {
     OrRefusal<Lease> lease = co_await scheduler_.acquire(wanted, cancel);
     if (!lease) co_return tl::make_unexpected(std::move(lease.error()));
     const Duration wait = clock_.now() - arrived;
+    // The template may have been reloaded during the wait.
+    const Template& spec = lease->spec();
+    if (auto fits = fit_to(spec, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
 
     Execution execution(lease->sandbox(), spec, request, sink);
     RunResult result;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/bytes.hpp"
 #include "core/time.hpp"
@@ -22,6 +23,7 @@ struct QueueLimits {
 struct SchedulerSettings {
   HostSettings host;
   QueueLimits queue;
+  std::optional<double> idle_usd_per_second;  // The budget of all pools together.
 };
 
 }  // namespace sandfleet

@@ -42,6 +42,8 @@ class LocalBackend final : public Backend {
     co_return sandbox;
   }
 
+  void retire(const std::string& template_name) override { bases_.erase(template_name); }
+
   Task<> unprovision() override {
     bases_.clear();
     while (live_bases_ > 0) co_await base_gone_.wait();

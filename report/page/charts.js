@@ -19,7 +19,7 @@ function scale(axis, isStacked) {
   return {
     type: axis.isLogarithmic ? "logarithmic" : "linear",
     stacked: isStacked,
-    beginAtZero: !axis.isLogarithmic,
+    beginAtZero: axis.beginsAtZero && !axis.isLogarithmic,
     title: { display: axis.title !== "", text: axis.title },
     grid: { color: "#eceff3" },
     ticks: { maxRotation: 0, includeBounds: false, callback: label },
@@ -65,6 +65,11 @@ function draw(canvas) {
   const precisely = (value, axis) =>
     format(value, axis, Math.abs(value) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 });
   const categoryScale = { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 16 } };
+  // Markers may lie outside every series.
+  const around = (key) => {
+    const values = markers.map((marker) => marker[key]);
+    return values.length ? { suggestedMin: Math.min(...values), suggestedMax: Math.max(...values) } : {};
+  };
   return new Chart(canvas, {
     type: isBars ? "bar" : "line",
     data: { labels: categories, datasets: series.map((each, index) => dataset(each, index, isBars)) },
@@ -74,7 +79,10 @@ function draw(canvas) {
       aspectRatio: window.innerWidth < 600 ? 1.2 : 2.7,
       devicePixelRatio: Math.max(2, window.devicePixelRatio), // Sharp on paper too.
       interaction: { mode: "index", intersect: false },
-      scales: { x: isBars ? categoryScale : { ...scale(x, false), bounds: "data" }, y: scale(y, isBars) },
+      scales: {
+        x: isBars ? categoryScale : { ...scale(x, false), bounds: "data" },
+        y: { ...scale(y, isBars), ...around("y") },
+      },
       plugins: {
         legend: { position: "bottom", reverse: !isBars, labels: isBars ? { boxWidth: 14 } : LINE_KEYS },
         tooltip: {

@@ -116,6 +116,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> FakeBackend::start(SandboxId id, 
   FakeGuest& guest = guests.emplace_back();
   guest.id = id;
   guest.template_name = spec.name;
+  guest.env = spec.env;
   co_return std::make_unique<FakeSandbox>(*this, guest, plan.is_dead_unnoticed);
 }
 

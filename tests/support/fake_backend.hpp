@@ -24,6 +24,7 @@ struct FakeGuest {
 
   SandboxId id = 0;
   std::string template_name;
+  Environment env;
 
   // What it was given.
   std::vector<ProcessSpec> processes;
@@ -59,6 +60,7 @@ class FakeBackend final : public Backend {
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override;
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override;
+  void retire(const std::string& template_name) override { retired.push_back(template_name); }
   Task<> unprovision() override { co_return; }
 
   // What a test sets.
@@ -72,6 +74,7 @@ class FakeBackend final : public Backend {
   // What it has seen. A sandbox is alive from the call of `start` until that fails or it has been destroyed.
   std::vector<Instant> start_times;
   std::deque<FakeGuest> guests;  // In the order that they became ready.
+  std::vector<std::string> retired;
   int alive = 0;
   int most_alive = 0;
 

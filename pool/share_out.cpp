@@ -1,0 +1,80 @@
+#include "pool/share_out.hpp"
+
+#include <algorithm>
+#include <queue>
+
+namespace sandfleet {
+namespace {
+
+// Or two pools of about equal need would pass a sandbox back and forth.
+constexpr double kEdgeOfOneThatExists = 2;
+
+struct Claim {
+  bool is_within_min = false;
+  double worth = 0;
+  int place = 0;  // Negative, so that among equals the emptier pool wins.
+  std::size_t pool = 0;
+
+  auto operator<=>(const Claim&) const = default;
+};
+
+// Its worth is over the largest share that it takes of anything scarce.
+Claim claim_of(std::span<const PoolView> pools, std::size_t index, int nth, Load room, double usd_per_second) {
+  const PoolView& pool = pools[index];
+  if (nth <= pool.warm_min) return {.is_within_min = true, .place = -nth, .pool = index};
+  const double share = std::max({1.0 / std::max(1, room.sandboxes),
+                                 static_cast<double>(pool.warm_bytes) / std::max(1.0, static_cast<double>(room.bytes)),
+                                 usd_per_second > 0 ? pool.idle_usd_per_second / usd_per_second : 0});
+  const double edge = nth <= pool.unused() ? kEdgeOfOneThatExists : 1;
+  return {.worth = pool.worth_of(nth) * edge / share, .place = -nth, .pool = index};
+}
+
+bool all_fit(std::span<const PoolView> pools, Load room, double usd_per_second) {
+  for (const PoolView& pool : pools) {
+    room -= {pool.target, pool.target * pool.warm_bytes};
+    usd_per_second -= pool.target * pool.idle_usd_per_second;
+  }
+  return room.covers({}) && usd_per_second >= 0;
+}
+
+}  // namespace
+
+std::vector<std::optional<Target>> share_out(std::span<const PoolView> pools, Load room, double usd_per_second) {
+  std::vector<std::optional<Target>> shares(pools.size());
+  if (all_fit(pools, room, usd_per_second)) return shares;
+
+  std::priority_queue<Claim> claims;
+  const auto claim = [&](std::size_t index, int nth) {
+    if (nth <= pools[index].target) claims.push(claim_of(pools, index, nth, room, usd_per_second));
+  };
+  for (std::size_t index = 0; index < pools.size(); ++index) claim(index, 1);
+
+  Load room_left = room;
+  double usd_left = usd_per_second;
+  while (!claims.empty()) {
+    const Claim best = claims.top();
+    claims.pop();
+    const PoolView& pool = pools[best.pool];
+    const int nth = -best.place;
+    if (!room_left.covers({1, pool.warm_bytes})) {
+      shares[best.pool] = {nth - 1, TargetReason::host_full};
+    } else if (!best.is_within_min && pool.idle_usd_per_second > std::max(0.0, usd_left)) {
+      shares[best.pool] = {nth - 1, TargetReason::idle_budget};
+    } else {
+      room_left -= {1, pool.warm_bytes};
+      usd_left -= pool.idle_usd_per_second;
+      claim(best.pool, nth + 1);
+    }
+  }
+  return shares;
+}
+
+std::size_t least_worth_keeping(std::span<const PoolView> pools, Load room) {
+  std::vector<Claim> claims;
+  for (std::size_t index = 0; index < pools.size(); ++index) {
+    if (pools[index].unused() > 0) claims.push_back(claim_of(pools, index, pools[index].unused(), room, 0));
+  }
+  return std::ranges::min(claims, std::less()).pool;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,59 @@
+#include "pool/sizing/situation.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sandfleet {
+namespace {
+
+// Where each group of features begins.
+constexpr std::size_t kConstant = 0;
+constexpr std::size_t kTrends = 1;  // The rate over each span, against the next longer one.
+constexpr std::size_t kSilence = kTrends + Traffic::kSpansS.size();  // A curve over the time since the last run.
+constexpr std::size_t kSilenceKnots = 7;
+constexpr std::size_t kRhythm = kSilence + kSilenceKnots;
+static_assert(kRhythm + 3 == kFeatureCount);
+
+constexpr std::size_t kTenSeconds = 2;
+constexpr std::size_t kMinutes = 4;
+
+}  // namespace
+
+RankModel::Prior situation_prior() {
+  RankModel::Prior prior;
+  std::ranges::copy(std::array{0.0, 0.2, 0.5, 0.8, 1.0}, &prior.rate_weights[kTrends]);
+  prior.rate_weights[kRhythm] = 0.5;
+  prior.variances[kConstant] = 3;
+  std::fill(&prior.variances[kTrends], &prior.variances[kSilence], 0.15);
+  std::fill(&prior.variances[kSilence], &prior.variances[kRhythm], 0.6);
+  std::fill(&prior.variances[kRhythm], prior.variances.end(), 1.0);
+  return prior;
+}
+
+Situation situation_of(const Traffic& traffic, const Rhythm& rhythm, Duration lead) {
+  const Traffic::Rates rates = traffic.rates();
+  Situation situation{.long_rate = rates.back(), .calm_rate = std::min(rates.back(), traffic.usual_rate())};
+  Features& features = situation.features;
+  features[kConstant] = 1;
+  for (std::size_t span = 0; span < rates.size(); ++span) {
+    const double longer = span + 1 < rates.size() ? rates[span + 1] : traffic.usual_rate();
+    features[kTrends + span] = std::log(rates[span] / longer);
+  }
+
+  // The knots are at about 0, 1, 3, 9, 27, 81 and 243 s.
+  const double place = std::clamp(std::log((3 * traffic.silence_s()) + 1) / std::log(3), 0.0, kSilenceKnots - 1.001);
+  const auto knot = static_cast<std::size_t>(place);
+  features[kSilence + knot + 1] = place - static_cast<double>(knot);
+  features[kSilence + knot] = 1 - features[kSilence + knot + 1];
+
+  if (const auto& outlook = rhythm.outlook()) {
+    const double mean = rates[kMinutes];
+    features[kRhythm] = std::log((outlook->when_ready + (0.05 * mean)) / (1.05 * mean));
+    features[kRhythm + 1] = std::log((1 + (outlook->meanwhile * to_seconds(lead))) / (1 + (mean * to_seconds(lead))));
+    // With a rhythm, a recent lull means something else than without.
+    features[kRhythm + 2] = std::log(mean / rates[kTenSeconds]);
+  }
+  return situation;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,184 @@
+#include "pool/sizing/sizer.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "pool/sizing/situation.hpp"
+
+namespace sandfleet {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr Duration kLeadUntilMeasured = seconds(1);
+constexpr Duration kLeastLead = std::chrono::milliseconds(1);
+constexpr Duration kHintGrace = seconds(2);
+constexpr double kStartsAveraged = 32;
+
+// A discarded sandbox wastes its start. So one is kept while it would be started at this many times the price, or is
+// among those that runs will take within about a start time.
+constexpr double kKeepingPrice = 2.2;
+constexpr double kLeadsOfSpares = 0.7;
+
+// From this size on, one more run changes the forecast too little to make a new one for.
+constexpr int kLargePool = 256;
+
+}  // namespace
+
+Sizer::Sizer(SizingGoal goal, WallTime now) : goal_(goal), now_(now), rhythm_(now), model_(situation_prior()) {
+  daily_.advance(now);
+}
+
+void Sizer::set_goal(SizingGoal goal) {
+  goal_ = goal;
+  decided_at_.reset();
+}
+
+void Sizer::started_in(Duration time) {
+  starts_ = std::min(starts_ + 1, kStartsAveraged);
+  start_s_ += (to_seconds(time) - start_s_) / starts_;
+}
+
+std::optional<Duration> Sizer::start_time() const {
+  if (starts_ == 0) return std::nullopt;
+  return std::chrono::round<Duration>(std::chrono::duration<double>(std::min(start_s_, 86'400.0)));
+}
+
+Duration Sizer::lead() const { return std::max(kLeastLead, start_time().value_or(kLeadUntilMeasured)); }
+
+void Sizer::advance(WallTime now) {
+  traffic_.pass(now - now_);
+  now_ = now;
+  rhythm_.advance(now, lead());
+  daily_.advance(now);
+  model_.advance(now, lead());
+  hints_.advance(now);
+}
+
+void Sizer::arrival(bool is_hit, WallTime now) {
+  advance(now);
+  if (!first_run_at_) first_run_at_ = now;
+  const bool is_limited = is_held_down_ || wanted_ > goal_.warm_max;
+  price_.arrival(
+      {.at = now, .is_hit = is_hit, .could_have_hit = now > *first_run_at_ + lead() && (is_hit || !is_limited)},
+      goal_.hit_target, lead());
+  traffic_.arrival();
+  rhythm_.arrival();
+  daily_.arrival();
+  model_.arrival(now, lead());
+  hints_.arrival();
+  recent_runs_ = (recent_runs_ * 0.999) + 1;
+  recent_hits_ = (recent_hits_ * 0.999) + (is_hit ? 1 : 0);
+  if (is_hit && kept_ > 0) --kept_;
+  has_news_ = true;
+}
+
+void Sizer::hint(int runs, Duration within, WallTime now) { hints_.add(runs, now + within + kHintGrace); }
+
+void Sizer::decide(WallTime now) {
+  if (decided_at_ && std::chrono::floor<seconds>(now) == std::chrono::floor<seconds>(*decided_at_)) {
+    if (!has_news_) return;
+    if (wanted_ >= kLargePool && now - *decided_at_ < lead() / 64) {
+      kept_ = std::max(kept_, wanted_);
+      return;
+    }
+  }
+  advance(now);
+  decided_at_ = now;
+  has_news_ = false;
+  update_forecast();
+  update_size();
+}
+
+// A longer start makes a pause worth sitting out for longer.
+bool Sizer::has_stopped() const {
+  const double patience_s = std::clamp(150 * to_seconds(lead()), 30.0, 600.0);
+  return !traffic_.has_begun() || traffic_.silence_s() > std::max(patience_s, 3 * traffic_.longest_recent_gap_s());
+}
+
+void Sizer::update_forecast() {
+  if (has_stopped()) {
+    model_.pause();
+    forecast_ = {.lead_s = to_seconds(lead())};
+  } else {
+    forecast_ = model_.forecast(situation_of(traffic_, rhythm_, lead()), now_, lead());
+  }
+  const double surge = daily_.surge_at(now_ + lead());
+  expects_surge_ = surge > 2 * forecast_.per_second();
+  if (expects_surge_)
+    forecast_.expected = {surge, {.mean = std::sqrt(1 + (surge * forecast_.lead_s)), .deviation = 0.6}};
+}
+
+void Sizer::update_size() {
+  wanted_ = 0;
+  int worth_keeping = 0;
+  if (forecast_.per_second() > 0) {
+    const double price_s = price_.in_gaps(goal_.hit_target) / traffic_.usual_rate();
+    // One more than is allowed shows that warm_max is what holds it down.
+    wanted_ = forecast_.best_size(price_s, goal_.warm_max + 1);
+    const double spares = std::min<double>(kLeadsOfSpares * forecast_.runs_in_lead(), goal_.warm_max);
+    if (kept_ > wanted_) worth_keeping = forecast_.best_size(price_s * kKeepingPrice, kept_) + static_cast<int>(spares);
+  }
+  worth_keeping = std::max(worth_keeping, wanted_);
+
+  if (kept_ <= worth_keeping) {
+    too_many_since_.reset();
+  } else {
+    if (!too_many_since_) too_many_since_ = now_;
+    // A fast start is still work for the host, so no pool gives up a sandbox at the first doubt.
+    if (now_ - *too_many_since_ >= std::max<Duration>(2 * lead(), seconds(1))) kept_ = worth_keeping;
+  }
+  kept_ = std::min(std::max(kept_, wanted_), goal_.warm_max);
+}
+
+Target Sizer::target() const {
+  if (std::max<std::int64_t>(wanted_, hints_.runs()) > goal_.warm_max && goal_.warm_min < goal_.warm_max) {
+    return {goal_.warm_max, TargetReason::warm_max};
+  }
+  const int size = std::min(kept_, goal_.warm_max);
+  const auto hinted = static_cast<int>(std::min<std::int64_t>(hints_.runs(), goal_.warm_max));
+  if (std::max(size, hinted) <= goal_.warm_min) return {goal_.warm_min, TargetReason::warm_min};
+  if (hinted > size) return {hinted, TargetReason::hint};
+  if (size > wanted_) return {size, TargetReason::holding};
+  return {size, expects_surge_ ? TargetReason::daily_cycle : TargetReason::forecast};
+}
+
+std::optional<double> Sizer::hit_rate() const {
+  return recent_runs_ > 0 ? std::optional(recent_hits_ / recent_runs_) : std::nullopt;
+}
+
+double Sizer::worth_of(int nth) const {
+  constexpr double kUsualHintS = 10;
+  const double if_hinted = nth <= hints_.runs() ? std::min(1.0, to_seconds(lead()) / kUsualHintS) : 0;
+  return std::max(if_hinted, forecast_.waiting_saved_by(nth));
+}
+
+void Sizer::visit(const LearnedVisitor& visitor) {
+  traffic_.visit(visitor);
+  daily_.visit(visitor);
+  model_.visit(visitor);
+  price_.visit(visitor);
+  visitor("starts", {&starts_, 1});
+  visitor("start_s", {&start_s_, 1});
+  visitor("recent_runs", {&recent_runs_, 1});
+  visitor("recent_hits", {&recent_hits_, 1});
+}
+
+Learned Sizer::learned() const {
+  Learned learned;
+  if (!traffic_.has_begun()) return learned;
+  Sizer(*this).visit(
+      [&](const std::string& name, std::span<double> values) { learned[name].assign(values.begin(), values.end()); });
+  return learned;
+}
+
+void Sizer::resume(const Learned& learned) {
+  visit([&](const std::string& name, std::span<double> values) {
+    const auto found = learned.find(name);
+    if (found != learned.end() && found->second.size() == values.size())
+      std::ranges::copy(found->second, values.begin());
+  });
+  decided_at_.reset();
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace sandfleet {
+
+// docs/pools.md describes each.
+enum class TargetReason : std::uint8_t {
+  warm_min,
+  forecast,
+  daily_cycle,
+  holding,
+  hint,
+  warm_max,
+  idle_budget,
+  host_full,
+  replacing,
+  draining
+};
+
+// How many unused sandboxes a pool should have, ready or starting, and what decided that.
+struct Target {
+  int size = 0;
+  TargetReason reason = TargetReason::warm_min;
+};
+
+[[nodiscard]] std::string_view name_of(TargetReason reason);
+
+// A phrase for people.
+[[nodiscard]] std::string_view describe(TargetReason reason);
+
+}  // namespace sandfleet

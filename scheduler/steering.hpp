@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "pool/sizing/sizer.hpp"
+
+namespace sandfleet {
+
+// The target of one live pool: its sizer's, as far as a replacement under way and its share of the host allow.
+class Steering {
+ public:
+  // Outdated sandboxes leave, and their successors start, in this many steps. All at once, they would slow live runs.
+  static constexpr int kReplacementSteps = 8;
+  static constexpr Duration kReplacementStep = std::chrono::milliseconds(250);
+
+  Steering(const Template& spec, WallTime now) : sizer_(goal_of(spec), now) {}
+
+  [[nodiscard]] Sizer& sizer() { return sizer_; }
+  [[nodiscard]] const Sizer& sizer() const { return sizer_; }
+
+  void follow(const Template& spec) { sizer_.set_goal(goal_of(spec)); }
+  void begin_replacing(std::size_t outdated, WallTime now);
+  void decide(WallTime now);
+  void set_share(std::optional<Target> share);
+
+  [[nodiscard]] bool is_replacing() const { return steps_done_ < kReplacementSteps; }
+  [[nodiscard]] std::size_t outdated_to_leave() const;
+
+  // Before the pools compete, and after.
+  [[nodiscard]] Target wanted() const;
+  [[nodiscard]] Target target() const { return share_.value_or(wanted()); }
+
+ private:
+  static SizingGoal goal_of(const Template& spec) { return {spec.warm_min, spec.warm_max, spec.hit_target}; }
+
+  Sizer sizer_;
+  std::optional<Target> share_;
+  WallTime replacing_since_;
+  int steps_done_ = kReplacementSteps;
+  std::size_t outdated_ = 0;
+};
+
+}  // namespace sandfleet
