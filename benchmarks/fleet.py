@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import host
 from measurement import Measurement, Sample
@@ -51,20 +52,23 @@ class Fleet:
         """The clocks run until the pool is full again and teardown has caught up, so no work is left unpaid for."""
         programs = self._folder / "programs.jsonl"
         programs.write_text("".join(json.dumps(dataclasses.asdict(each)) + "\n" for each in load.programs))
-        command = [str(self._binary), "bench", "--json", "--samples", "--programs", str(programs), *_flags(load.pacing)]
-        environment = {"SANDFLEET_URL": self._url, "SANDFLEET_API_KEY": self._key}
         self.settle()
         meter = host.CpuMeter()
-        bench = subprocess.run(command, env=os.environ | environment, capture_output=True)
-        if not bench.stdout:
-            raise BenchmarkError(f"sandfleet bench failed: {bench.stderr.decode(errors='replace').strip()}")
+        summary = self.bench("--samples", "--programs", str(programs), *_flags(load.pacing))
         self.settle()
         seconds, cpu_seconds = meter.read()
         samples = [
             Sample(each["id"], each["outcome"], each["latency_ms"], each["lateness_ms"], each["warm"])
-            for each in json.loads(bench.stdout)["samples"]
+            for each in summary["samples"]
         ]
         return Measurement(samples, seconds, cpu_seconds)
+
+    def bench(self, *flags: str) -> Any:
+        environment = os.environ | {"SANDFLEET_URL": self._url, "SANDFLEET_API_KEY": self._key}
+        bench = subprocess.run([self._binary, "bench", "--json", *flags], env=environment, capture_output=True)
+        if not bench.stdout:
+            raise BenchmarkError(f"sandfleet bench failed: {bench.stderr.decode(errors='replace').strip()}")
+        return json.loads(bench.stdout)
 
     def pool(self) -> Pool:
         pools = json.loads(self.get("/v1/pools")[1])["pools"]
@@ -73,8 +77,11 @@ class Fleet:
             raise BenchmarkError(f"the template {self._template} is unavailable: {pool['error']}")
         return Pool(*(pool[field.name] for field in dataclasses.fields(Pool)))
 
+    def ledger_total(self, measure: str) -> float:
+        return float(json.loads(self.get("/v1/costs")[1])["total"][measure])
+
     def ledger_runs(self) -> int:
-        return int(json.loads(self.get("/v1/costs")[1])["total"]["runs"])
+        return int(self.ledger_total("runs"))
 
     def settle(self) -> None:
         self.wait_for("fill its pool and finish its teardown", lambda: self.pool().settled)

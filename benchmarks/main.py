@@ -22,6 +22,7 @@ import section_costs
 import section_latency
 import section_memory
 import section_programs
+import section_sizing
 import section_sustained
 from containers import DockerExec, DockerRun, Engine
 from report import Findings
@@ -40,6 +41,8 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "programs": section_programs.programs,
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
+    "sizing": section_sizing.sizing,
+    "replay": section_sizing.replay,
     "plan": section_costs.plan,
     "report": section_costs.report,
 }
@@ -72,6 +75,7 @@ def parse_flags() -> argparse.Namespace:
     add("--only", type=section_names, action="extend", metavar="SECTION,...", help="run just these sections")
     add("--quick", action="store_true", help="fewer and shorter rounds: for tuning, not for quoting")
     add("--programs", type=Path, metavar="DIR", help="a folder of .jsonl programs, such as HumanEval")
+    add("--traces", type=Path, metavar="DIR", help="a folder of .csv arrival traces")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     add("--set", type=setting, action="append", default=[], metavar="KEY=VALUE", help="a daemon setting, in TOML")
     add("--no-docker", action="store_true", help="leave out the Docker baselines")
@@ -116,6 +120,9 @@ def run_section(name: str, rig: Rig) -> Findings:
 
 def benchmark(flags: argparse.Namespace, stack: ExitStack) -> bool:
     program_sets = read_program_sets(flags.programs)
+    traces = sorted(flags.traces.glob("*.csv")) if flags.traces else []
+    if flags.traces and not traces:
+        raise BenchmarkError(f"{flags.traces} is not a folder with .csv files")
     json_file = stack.enter_context(flags.json.open("w")) if flags.json else None  # A bad path fails before the wait.
     docker_host = None if flags.no_docker else os.environ.get("DOCKER_HOST")
     engine = Engine(docker_host, flags.docker_image) if docker_host else None
@@ -124,6 +131,7 @@ def benchmark(flags: argparse.Namespace, stack: ExitStack) -> bool:
         quick=flags.quick,
         settings=dict(flags.set),
         program_sets=program_sets,
+        traces=traces,
         bare=Bare(),
         bubblewrap=Bubblewrap(),
         docker_run=DockerRun(engine) if engine else None,

@@ -1,16 +1,27 @@
 """What a section is given: the contenders, and how long to spend on them."""
 
+import json
+import os
+import subprocess
+import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import fleet
 from containers import DockerExec, DockerRun
 from spawned import Bare, Bubblewrap
-from workload import Program
+from workload import BenchmarkError, Program
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Answer:
+    body: Any
+    seconds: float
+    peak_mib: float | None = None
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,7 @@ class Rig:
     quick: bool
     settings: dict[str, str]
     program_sets: dict[str, list[Program]]
+    traces: list[Path]
     bare: Bare
     bubblewrap: Bubblewrap
     docker_run: DockerRun | None
@@ -26,6 +38,18 @@ class Rig:
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
+
+    def command(self, *arguments: str) -> Answer:
+        started = time.monotonic()
+        command = [str(self.binary), *arguments, "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+            assert child.stdout and child.stderr
+            output, errors = child.stdout.read(), child.stderr.read()
+            _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.monotonic() - started
+        if status != 0:
+            raise BenchmarkError(f"sandfleet {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
+        return Answer(json.loads(output), seconds, usage.ru_maxrss / 1024)
 
     def sandfleet(
         self, template: str, warm: int | None = None, name: str = "sandfleet"

@@ -2,46 +2,24 @@
 
 import csv
 import json
-import os
 import statistics
-import subprocess
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import fleet
 import history
 from comparison import Comparison
 from measurement import Contender, Measurement
 from report import Cell, Findings, Table, Target, ratio
-from rig import Rig
+from rig import Answer, Rig
 from workload import PRINT_ONE, BenchmarkError, Load, OpenLoop
 
 GROUPINGS = ("template,backend", "day", "hour", "tenant", "day,tenant", "label:team")
 MOST_SLOWDOWN = 1.2
-
-
-@dataclass(frozen=True)
-class Answer:
-    body: Any
-    seconds: float
-    peak_mib: float | None = None
-
-
-def command(rig: Rig, *arguments: str) -> Answer:
-    started = time.monotonic()
-    with subprocess.Popen([rig.binary, *arguments, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
-        assert child.stdout and child.stderr
-        output, errors = child.stdout.read(), child.stderr.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.monotonic() - started
-    if status != 0:
-        raise BenchmarkError(f"sandfleet {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
-    return Answer(json.loads(output), seconds, usage.ru_maxrss / 1024)
 
 
 def request(sandfleet: fleet.Fleet, path: str) -> Answer:
@@ -103,7 +81,7 @@ def report(rig: Rig) -> Findings:
             roll_up_s = time.monotonic() - started
 
             def by_command(grouping: str) -> Answer:
-                return command(rig, "report", f"--data-dir={data}", "--last=30d", f"--group-by={grouping}")
+                return rig.command("report", f"--data-dir={data}", "--last=30d", f"--group-by={grouping}")
 
             def by_request(grouping: str) -> Answer:
                 return request(sandfleet, f"/v1/costs?last=30d&group_by={grouping}")
@@ -142,7 +120,7 @@ def plan(rig: Rig) -> Findings:
             sum(float(row["duration_s"]) for row in csv.DictReader(file))
         reading_s = time.monotonic() - started
 
-        planning = partial(command, rig, "plan", f"--trace={trace}")
+        planning = partial(rig.command, "plan", f"--trace={trace}")
         answer = sorted((planning() for _ in range(3)), key=lambda each: each.seconds)[1]
         table: list[dict[str, Cell]] = [
             {"Work": "`plan --trace`", "Seconds": answer.seconds, "Peak MiB": answer.peak_mib},

@@ -173,6 +173,10 @@ Learned Sizer::learned() const {
 }
 
 void Sizer::resume(const Learned& learned) {
+  // A damaged file could otherwise spoil every later forecast.
+  const auto is_absurd = [](double value) { return !(std::abs(value) < 1e12); };
+  if (std::ranges::any_of(learned, [&](const auto& part) { return std::ranges::any_of(part.second, is_absurd); }))
+    return;
   visit([&](const std::string& name, std::span<double> values) {
     const auto found = learned.find(name);
     if (found != learned.end() && found->second.size() == values.size())

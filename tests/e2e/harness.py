@@ -237,6 +237,17 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
+    def reload(self, config):
+        """Returns why it failed, if it did."""
+        def outcomes():
+            return len(re.findall("reloaded the config|not reloaded", self.log()))
+
+        before = outcomes()
+        self.config_file.write_text(config)
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: outcomes() > before, "the reload")
+        return self.get("/v1/pools")["reload_error"]
+
     def stop(self):
         self.process.terminate()
         self.assert_clean_exit()

@@ -21,11 +21,12 @@ def test_pool_reports_its_state_and_refills(start_daemon):
     daemon = start_daemon("[templates.python]\nwarm_min = 3\nwarm_max = 3")
     full = {"template": "python", "backend": "local", "ready": 3, "starting": 0, "busy": 0, "stopping": 0, "target": 3,
             "available": True, "error": None}
-    assert daemon.get("/v1/pools") == {"pools": [full], "queued": 0}
+    status = daemon.get("/v1/pools")
+    assert (len(status["pools"]), status["queued"]) == (1, 0) and full.items() <= status["pools"][0].items()
     with HeldRun(daemon) as held:
         daemon.wait_for_pool(ready=3, busy=1)
         assert held.release()["warm"]
-    wait_for(lambda: daemon.pool() == full and len(daemon.sandboxes()) == 3, "the used sandbox to go")
+    wait_for(lambda: full.items() <= daemon.pool().items() and len(daemon.sandboxes()) == 3, "the used sandbox to go")
 
 
 def test_misses_raise_the_target_up_to_warm_max(start_daemon):

@@ -35,7 +35,7 @@ RC_GTEST_PROP(PlanDispatch, StaysWithinTheHostAndEachPool, ()) {
   Load used;
   for (std::size_t index = 0; index < situation.pools.size(); ++index) {
     const PoolView& pool = situation.pools[index];
-    const auto [start, evict, cancel] = plan.pools[index];
+    const auto [start, evict, cancel, share] = plan.pools[index];
     const auto granted =
         std::ranges::count(plan.grants, index, [&](std::size_t place) { return situation.queue.at(place); });
     RC_ASSERT(granted + evict <= pool.ready);
@@ -116,7 +116,7 @@ TEST(PlanDispatch, OrdersStartsAndEvictions) {
   };
   for (const auto& [behaviour, situation, expected] : cases) {
     std::vector<int> changes;
-    for (const auto [start, evict, cancel] : situation.plan().pools) changes.push_back(start - evict - cancel);
+    for (const auto [start, evict, cancel, share] : situation.plan().pools) changes.push_back(start - evict - cancel);
     EXPECT_EQ(changes, expected) << behaviour;
   }
 }
