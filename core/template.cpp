@@ -26,7 +26,7 @@ void use_runtime(Template& spec, Runtime runtime) {
 std::vector<Template> built_in_templates() {
   using std::chrono::seconds;
 
-  Template python{.name = "python", .warm_min = 4, .warm_max = 64};
+  Template python{.name = "python", .warm_min = 8, .warm_max = 64};
   use_runtime(python, Runtime::python);
   // What short programs import most. Together they take longer to import than a whole warm run.
   python.preload = {"collections", "copy",   "datetime", "functools", "itertools", "json",

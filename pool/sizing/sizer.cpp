@@ -10,7 +10,7 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr Duration kLeadUntilMeasured = seconds(1);
+constexpr Duration kLeadUntilMeasured = seconds(2);  // About a cloud sandbox's.
 constexpr Duration kLeastLead = std::chrono::milliseconds(1);
 constexpr Duration kHintGrace = seconds(2);
 constexpr double kStartsAveraged = 32;
