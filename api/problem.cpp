@@ -14,15 +14,27 @@ std::pair<int, const char*> http_status(RefusalCode code) {
     case RefusalCode::invalid_field:
     case RefusalCode::unknown_template:
     case RefusalCode::files_rejected:
+    case RefusalCode::unsupported:
       return {400, "Bad Request"};
     case RefusalCode::unauthorized:
       return {401, "Unauthorized"};
+    case RefusalCode::permission_denied:
+      return {403, "Forbidden"};
     case RefusalCode::not_found:
+    case RefusalCode::sandbox_not_found:
       return {404, "Not Found"};
     case RefusalCode::method_not_allowed:
       return {405, "Method Not Allowed"};
+    case RefusalCode::already_exists:
+    case RefusalCode::sandbox_paused:
+      return {409, "Conflict"};
+    case RefusalCode::sandbox_lost:
+      return {410, "Gone"};
+    case RefusalCode::disk_full:
+      return {507, "Insufficient Storage"};
     case RefusalCode::body_too_large:
       return {413, "Content Too Large"};
+    case RefusalCode::limit_reached:
     case RefusalCode::queue_full:
     case RefusalCode::queue_timeout:
       return {429, "Too Many Requests"};

@@ -8,13 +8,14 @@
 #include <tl/expected.hpp>
 
 #include "async/task.hpp"
+#include "backends/files.hpp"
 #include "core/process.hpp"
 #include "core/sandbox.hpp"
 #include "core/template.hpp"
 
 namespace sandfleet {
 
-// A process in a sandbox, which must outlive it. Dropping it does not end the process.
+// A process in a sandbox. Dropping it does not end the process.
 class Process {
  public:
   virtual ~Process() = default;
@@ -23,6 +24,13 @@ class Process {
   virtual void write_input(std::string_view bytes) = 0;
   virtual void close_input() = 0;
   virtual void signal(int number) = 0;
+  virtual void resize(TerminalSize size) = 0;
+
+  // Completes when no input is queued, or none can be sent any more, or on `stop`.
+  [[nodiscard]] virtual Task<> await_input_taken(std::stop_token stop) = 0;
+
+  // For a command, before any event: its id in the sandbox, or 0 if it could not be executed. Throws Refused.
+  [[nodiscard]] virtual Task<int> await_pid() = 0;
 
   // A process whose output is not collected is held back, so memory stays bounded.
   [[nodiscard]] virtual Task<ProcessEvent> next_event() = 0;
@@ -39,8 +47,13 @@ class Sandbox {
   [[nodiscard]] virtual Task<tl::expected<std::string, std::string>> read_file(std::string path,
                                                                                std::size_t most_bytes) = 0;
 
-  // Seen from outside, so a program cannot fake it.
-  [[nodiscard]] virtual Task<bool> ran_out_of_memory() = 0;
+  [[nodiscard]] virtual std::shared_ptr<Files> files() = 0;
+
+  // Stops every process where it is, or lets them go on. Throws Refused.
+  [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
+
+  // How many processes were killed for want of memory. Seen from outside, so a program cannot fake it.
+  [[nodiscard]] virtual Task<int> out_of_memory_kills() = 0;
 
   // What it took of the host's memory when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;

@@ -17,7 +17,7 @@ import host
 from measurement import Measurement, Sample
 from workload import BenchmarkError, Burst, Load, OpenLoop, Pacing
 
-BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell")
+BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace")
 PATIENCE_S = 120
 
 

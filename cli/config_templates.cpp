@@ -67,6 +67,21 @@ void read_limits(ConfigTable& table, Limits& limits) {
   table.read_count("max_files", limits.files, 16, 100'000'000);
   table.read_count("max_processes", limits.processes, 2, 1'000'000);
   table.read_count("max_open_files", limits.open_files, 64, 1'000'000);
+  table.read_count("max_terminals", limits.terminals, 0, 1024);
+}
+
+void read_folders(ConfigTable& table, Template& spec) {
+  spec.work_folder = table.text("work_folder").value_or(spec.work_folder);
+  constexpr std::string_view kHomes = "/home/";
+  const std::string_view name = std::string_view(spec.work_folder).substr(std::min(kHomes.size(), spec.work_folder.size()));
+  if (spec.work_folder != "/work" && (!spec.work_folder.starts_with(kHomes) || !is_template_name(name) || name.starts_with('.'))) {
+    table.fail("work_folder", "must be /work or /home/NAME");
+  }
+  if (const auto storage = table.choice("storage", {"memory", "disk"})) spec.is_work_folder_on_disk = storage == "disk";
+  for (const auto& [key, folder] : {std::pair{"root", &spec.root}, std::pair{"packages", &spec.packages}}) {
+    *folder = table.text(key).value_or(*folder);
+    if (!folder->empty() && !folder->starts_with('/')) table.fail(key, "must be an absolute path");
+  }
 }
 
 void read_pool(ConfigTable& table, Template& spec) {
@@ -133,6 +148,7 @@ class TemplateReader {
     read_program(table, spec);
     read_warm_up(table, spec);
     read_limits(table, spec.limits);
+    read_folders(table, spec);
     read_pool(table, spec);
     table.refuse_unknown_keys();
     if (is_enabled && spec.command.empty()) templates_.fail(name, "a new template needs extends, runtime or command");

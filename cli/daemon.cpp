@@ -118,6 +118,7 @@ class Daemon::Parts {
 
  private:
   std::unique_ptr<Backend> make_checked_backend(LocalSettings settings) {
+    settings.homes = folder_.path() + "/homes";
     settings.memory_bytes = host_.capacity.total.bytes;
     std::unique_ptr<Backend> backend = make_local_backend(executor_, clock_, settings);
     spawn(executor_, check_local_backend(*backend));

@@ -64,6 +64,22 @@ std::string_view name_of(RefusalCode code) {
       return "ledger_unavailable";
     case RefusalCode::draining:
       return "draining";
+    case RefusalCode::sandbox_not_found:
+      return "sandbox_not_found";
+    case RefusalCode::sandbox_paused:
+      return "sandbox_paused";
+    case RefusalCode::sandbox_lost:
+      return "sandbox_lost";
+    case RefusalCode::already_exists:
+      return "already_exists";
+    case RefusalCode::permission_denied:
+      return "permission_denied";
+    case RefusalCode::disk_full:
+      return "disk_full";
+    case RefusalCode::limit_reached:
+      return "limit_reached";
+    case RefusalCode::unsupported:
+      return "unsupported";
   }
   return {};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
@@ -29,6 +30,14 @@ enum class RefusalCode : std::uint8_t {
   start_failed,
   ledger_unavailable,
   draining,
+  sandbox_not_found,
+  sandbox_paused,
+  sandbox_lost,
+  already_exists,
+  permission_denied,
+  disk_full,
+  limit_reached,
+  unsupported,
 };
 
 // Why a request was not served.
@@ -42,6 +51,27 @@ template <typename T>
 using OrRefusal = tl::expected<T, Refusal>;
 
 [[nodiscard]] tl::unexpected<Refusal> refuse(RefusalCode code, std::string detail, int retry_after_s = 0);
+
+// A refusal on its way up from deep in an operation on a long-lived sandbox.
+class Refused : public std::runtime_error {
+ public:
+  explicit Refused(const Refusal& refusal)
+      : std::runtime_error(refusal.detail), code_(refusal.code), retry_after_s_(refusal.retry_after_s) {}
+  Refused(RefusalCode code, const std::string& detail) : Refused(Refusal{code, detail}) {}
+
+  [[nodiscard]] RefusalCode code() const { return code_; }
+  [[nodiscard]] Refusal refusal() const { return {code_, what(), retry_after_s_}; }
+
+ private:
+  RefusalCode code_;
+  int retry_after_s_;
+};
+
+template <typename T>
+T or_throw(OrRefusal<T> result) {
+  if (!result) throw Refused(result.error());
+  return std::move(*result);
+}
 
 [[nodiscard]] std::string_view name_of(RunStatus status);
 [[nodiscard]] std::string_view name_of(RefusalCode code);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -15,11 +16,23 @@ struct InputFile {
   bool executable = false;
 };
 
+struct TerminalSize {
+  int columns = 80;
+  int rows = 24;
+};
+
+// What a process in a long-lived sandbox has, and a run's program has not.
+struct CommandSetting {
+  std::string folder;
+  std::optional<TerminalSize> terminal;  // All of its output then comes as standard output.
+};
+
 struct ProcessSpec {
   std::vector<std::string> argv;
   Environment env;
   std::vector<InputFile> files;      // Written first. If one fails, the process does not start.
   bool is_template_command = false;  // A sandbox that has this command waiting uses it.
+  std::optional<CommandSetting> command;
 };
 
 enum class OutputStream : std::uint8_t { out, err };
@@ -31,6 +44,7 @@ struct Output {
 
 struct Exited {
   int code = 0;  // 128 plus the signal, if one killed it.
+  bool was_signalled = false;
 };
 
 struct FilesRejected {

@@ -47,7 +47,21 @@ std::vector<Template> built_in_templates() {
   use_runtime(shell, Runtime::bash);
   shell.limits = {.timeout = seconds(15), .memory_bytes = 128 * kMiB, .cpu = 0.25, .output_bytes = 512'000};
 
-  return {python, data, javascript, shell};
+  Template workspace = python;
+  workspace.name = "workspace";
+  workspace.preload.emplace_back("sandfleet_kernel");
+  workspace.work_folder = "/home/user";
+  workspace.limits = {.timeout = std::chrono::hours(24),
+                      .memory_bytes = kGiB,
+                      .cpu = 1.0,
+                      .output_bytes = 5'000'000,
+                      .disk_bytes = 512 * kMiB,
+                      .files = 200'000,
+                      .processes = 256,
+                      .open_files = 4096};
+  workspace.warm_min = 2;
+
+  return {python, data, javascript, shell, workspace};
 }
 
 bool make_same_sandboxes(Template one, const Template& other) {

@@ -25,6 +25,7 @@ struct Limits {
   int files = 16'384;
   int processes = 128;
   int open_files = 1024;
+  int terminals = 8;
 
   bool operator==(const Limits&) const = default;
 };
@@ -44,6 +45,10 @@ struct Template {
   bool zygote = true;
   std::vector<std::string> prepare;
   Environment env;
+  std::string work_folder = "/work";
+  bool is_work_folder_on_disk = false;
+  std::string root;      // A folder of the host that stands in for its /usr and the made-up /etc.
+  std::string packages;  // A folder of the host with `python` and `node_modules` in it.
   Limits limits;
   Duration start_timeout = std::chrono::seconds(60);
   int warm_min = 1;

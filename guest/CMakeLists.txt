@@ -9,8 +9,8 @@ endfunction()
 
 set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
-add_executable(sandfleet_guest main.cpp child.cpp file_stream.cpp frame.cpp link.cpp process_stream.cpp
-                               supervisor.cpp ../os/files.cpp ${spawner})
+add_executable(sandfleet_guest main.cpp child.cpp file_streams.cpp file_system.cpp frame.cpp link.cpp
+                               process_stream.cpp supervisor.cpp watch_stream.cpp ../os/files.cpp ${spawner})
 sandfleet_guest_options(sandfleet_guest)
 target_link_options(sandfleet_guest PRIVATE -static-pie)
 

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <string_view>
 
 #include "guest/layout.hpp"
@@ -43,7 +45,7 @@ void offer_to_oom_killer(pid_t pid) {
 
 Child take_charge(Child child) {
   for (const UniqueFd* end : {&child.input, &child.output, &child.error}) {
-    checked(::fcntl(end->get(), F_SETFL, O_NONBLOCK), "fcntl");
+    if (*end) checked(::fcntl(end->get(), F_SETFL, O_NONBLOCK), "fcntl");
   }
   offer_to_oom_killer(child.pid);
   return child;
@@ -51,18 +53,46 @@ Child take_charge(Child child) {
 
 }  // namespace
 
-Child launch_child(const std::vector<std::string>& argv, const std::vector<std::string>& variables, bool is_standby) {
-  Pipe input = make_pipe();
-  Pipe output = make_pipe();
-  Pipe error = make_pipe();
+Terminal open_terminal(TerminalSize size) {
+  UniqueFd master = open_file("/dev/ptmx", O_RDWR | O_NOCTTY);
+  unsigned number = 0;
+  checked(::unlockpt(master.get()), "unlockpt");
+  checked(::ioctl(master.get(), TIOCGPTN, &number), "ioctl");
+  resize_terminal(master.get(), size);
+  return {std::move(master), "/dev/pts/" + std::to_string(number)};
+}
+
+void resize_terminal(int master, TerminalSize size) {
+  const winsize window{.ws_row = static_cast<unsigned short>(size.rows), .ws_col = static_cast<unsigned short>(size.columns)};
+  ::ioctl(master, TIOCSWINSZ, &window);
+}
+
+Child launch_child(const Launch& launch, Terminal terminal) {
+  const auto& [argv, variables, is_standby, folder] = launch;
+  Pipe input;
+  Pipe output;
+  Pipe error;
+  if (terminal.master) {
+    input.write.reset(checked(::fcntl(terminal.master.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
+    output.read = std::move(terminal.master);
+  } else {
+    for (Pipe* pipe : {&input, &output, &error}) *pipe = make_pipe();
+  }
   SocketPair control = is_standby ? make_socket_pair(SOCK_STREAM) : SocketPair{};
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, input.read.get(), STDIN_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, output.write.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, error.write.get(), STDERR_FILENO);
+  if (input.read) {
+    ::posix_spawn_file_actions_adddup2(&actions, input.read.get(), STDIN_FILENO);
+    ::posix_spawn_file_actions_adddup2(&actions, output.write.get(), STDOUT_FILENO);
+    ::posix_spawn_file_actions_adddup2(&actions, error.write.get(), STDERR_FILENO);
+  } else {
+    // The first terminal that a session's leader opens comes to control it.
+    ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, terminal.path.c_str(), O_RDWR, 0);
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) ::posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, fd);
+  }
   if (is_standby) ::posix_spawn_file_actions_adddup2(&actions, control.theirs.get(), layout::kParentFd);
+  if (!folder.empty()) ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
 
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/process.hpp"
 #include "os/unique_fd.hpp"
 
 namespace sandfleet {
@@ -22,9 +23,24 @@ struct Child {
   UniqueFd control;
 };
 
-// `variables` are NAME=value entries laid over the supervisor's own. Throws std::system_error.
-[[nodiscard]] Child launch_child(const std::vector<std::string>& argv, const std::vector<std::string>& variables,
-                                 bool is_standby);
+struct Launch {
+  std::vector<std::string> argv;
+  std::vector<std::string> variables;  // NAME=value entries, laid over the supervisor's own.
+  bool is_standby = false;
+  std::string folder;  // Empty for the work folder.
+};
+
+// Its controlling end, and the path of the other.
+struct Terminal {
+  UniqueFd master;
+  std::string path;
+};
+
+// These throw std::system_error.
+[[nodiscard]] Terminal open_terminal(TerminalSize size);
+[[nodiscard]] Child launch_child(const Launch& launch, Terminal terminal = {});
+
+void resize_terminal(int master, TerminalSize size);
 
 // The standby that the zygote forked before the supervisor began.
 [[nodiscard]] Child adopt_standby();

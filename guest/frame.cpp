@@ -70,6 +70,11 @@ std::uint32_t PayloadReader::number() {
   return value;
 }
 
+std::uint64_t PayloadReader::wide_number() {
+  const std::uint64_t low = number();
+  return low | (std::uint64_t{number()} << 32);
+}
+
 std::string PayloadReader::text() { return std::string(take(number())); }
 
 std::vector<std::string> PayloadReader::list() {

@@ -33,13 +33,21 @@ enum class FrameType : std::uint8_t {
   signal,    // {number}
   get_file,  // {most bytes, path}
   close,     // The daemon has lost interest in the stream.
+  command,       // As `start`, then {folder, terminal's columns, rows}. No terminal has 0 columns.
+  resize,        // {columns, rows}
+  write_file,    // {path}: `data` up to `end` replaces this file.
+  file_request,  // {FileOperation, path, destination, depth}, answered by entries as `data`.
+  watch,         // {path, recursive}, answered by `started` and then events as `data`.
   // To the daemon.
   ready,       // On stream 0.
-  started,     // Sent before the process can run, so without it no code has.
+  started,     // Sent before the process can run, so without it no code has. A command's has {pid}.
   error_data,  // A process's standard error.
-  exited,      // {code}
-  failed,      // {GuestFailure, cause}. On stream 0, in place of `ready`.
+  exited,      // {code, plus kSignalled if a signal ended it}
+  failed,      // {GuestFailure, cause, errno}. On stream 0, in place of `ready`.
 };
+
+inline constexpr std::uint32_t kSignalled = 0x100;
+inline constexpr std::uint32_t kAnySize = 0xffff'ffff;  // As the most bytes of `get_file`.
 
 enum class GuestFailure : std::uint8_t { file = 1, standby_died };
 
@@ -72,6 +80,7 @@ class FrameDecoder {
 class PayloadWriter {
  public:
   PayloadWriter& number(std::uint32_t value);
+  PayloadWriter& wide_number(std::uint64_t value) { return number(static_cast<std::uint32_t>(value)).number(static_cast<std::uint32_t>(value >> 32)); }
   PayloadWriter& text(std::string_view value);
   PayloadWriter& list(const std::vector<std::string>& values);
   [[nodiscard]] const std::string& bytes() const { return bytes_; }
@@ -85,8 +94,10 @@ class PayloadReader {
  public:
   explicit PayloadReader(std::string_view payload) : rest_(payload) {}
   std::uint32_t number();
+  std::uint64_t wide_number();
   std::string text();
   std::vector<std::string> list();
+  [[nodiscard]] bool is_done() const { return rest_.empty(); }
 
  private:
   std::string_view take(std::size_t size);

@@ -22,7 +22,7 @@ class Link {
   // Frames are gathered until `flush`, so that the daemon wakes once for them.
   void send(FrameType type, std::uint32_t stream, std::string_view payload = {});
   void send_number(FrameType type, std::uint32_t stream, std::uint32_t number);
-  void send_failure(std::uint32_t stream, GuestFailure kind, std::string_view cause);
+  void send_failure(std::uint32_t stream, GuestFailure kind, std::string_view cause, int error = 0);
 
   // Sends what one read of `source` gives, up to `most` bytes, and returns what read does.
   ssize_t send_from(int source, std::size_t most, FrameType type, std::uint32_t stream);

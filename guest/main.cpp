@@ -19,7 +19,7 @@ std::optional<Child> make_standby(std::string_view mode, std::span<char*> args) 
   if (mode == "adopt") return adopt_standby();
   if (args.empty()) return std::nullopt;
   const auto command = std::ranges::find_if(args, [](std::string_view arg) { return arg.find('=') == arg.npos; });
-  return launch_child({command, args.end()}, {args.begin(), command}, /*is_standby=*/true);
+  return launch_child({.argv = {command, args.end()}, .variables = {args.begin(), command}, .is_standby = true});
 }
 
 void supervise(Link& link, std::string_view mode, std::span<char*> args) {
@@ -27,6 +27,7 @@ void supervise(Link& link, std::string_view mode, std::span<char*> args) {
   checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
   checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   Supervisor(link, make_standby(mode, args)).run();
 }
 

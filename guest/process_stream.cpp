@@ -5,8 +5,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <csignal>
 
+#include "guest/file_system.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -15,11 +17,17 @@ namespace {
 // Output is left in its pipes for this long, so that a short program wakes the supervisor and the daemon only once.
 constexpr std::chrono::milliseconds kQuietTime{2};
 
-void make_parent_folders(const std::string& path) {
-  for (auto slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
-    if (::mkdir(path.substr(0, slash).c_str(), 0755) < 0 && errno != EEXIST) checked(-1, path);
-  }
+// A terminal does not tell all that it holds, and holds less than this.
+constexpr std::size_t kTerminalBytes = std::size_t{128} * 1024;
+
+// False at its end.
+bool discard_from(const UniqueFd& pipe) {
+  std::array<char, 16'384> ignored{};
+  const ssize_t size = ::read(pipe.get(), ignored.data(), ignored.size());
+  return size > 0 || (size < 0 && errno == EAGAIN);
 }
+
+TerminalSize read_size(PayloadReader& payload) { return {static_cast<int>(payload.number()), static_cast<int>(payload.number())}; }
 
 std::size_t bytes_waiting(const UniqueFd& pipe) {
   int bytes = 0;
@@ -29,14 +37,20 @@ std::size_t bytes_waiting(const UniqueFd& pipe) {
 }  // namespace
 
 void ProcessStream::handle(const Frame& frame) {
-  if (has_failed_) return;
+  if (has_failed_ || has_reported_exit_) return;
   PayloadReader payload(frame.payload);
   switch (frame.type) {
     case FrameType::put_file:
       stage(frame);
       break;
     case FrameType::start:
-      start(payload);
+      start_program(payload);
+      break;
+    case FrameType::command:
+      start_command(payload);
+      break;
+    case FrameType::resize:
+      resize_terminal(child_.output.get(), read_size(payload));
       break;
     case FrameType::data:
       input_window_.receive(frame.payload.size());
@@ -77,33 +91,60 @@ void ProcessStream::stage(const Frame& frame) {
   }
 }
 
-void ProcessStream::start(PayloadReader payload) {
+void ProcessStream::start_program(PayloadReader payload) {
   file_.reset();
   const bool wants_standby = payload.number() != 0;
-  const std::vector<std::string> argv = payload.list();
-  const std::vector<std::string> variables = payload.list();
+  const Launch launch{.argv = payload.list(), .variables = payload.list()};
   link_.send(FrameType::started, id_);
   link_.flush();
   quiet_until_ = SteadyClock::now() + kQuietTime;
+  if (const auto complaint = start(launch, wants_standby, {})) link_.send(FrameType::error_data, id_, *complaint);
+}
 
+void ProcessStream::start_command(PayloadReader payload) {
+  is_command_ = true;
+  const bool wants_standby = payload.number() != 0;
+  const Launch launch{.argv = payload.list(), .variables = payload.list(), .folder = payload.text()};
+  const TerminalSize size = read_size(payload);
+  has_terminal_ = size.columns > 0;
+  Terminal terminal;
+  try {
+    require_folder(launch.folder);
+    if (has_terminal_) terminal = open_terminal(size);
+  } catch (const std::system_error& error) {
+    return fail(GuestFailure::file, error.what());
+  }
+  const auto complaint = start(launch, wants_standby, std::move(terminal));
+  if (has_failed_) return;
+  link_.send_number(FrameType::started, id_, child_.pid);
+  if (complaint) link_.send(FrameType::error_data, id_, *complaint);
+}
+
+std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants_standby, Terminal terminal) {
   if (wants_standby && standby_) {
     child_ = *std::exchange(standby_, std::nullopt);
     std::string request;
-    for (const std::string& variable : variables) request.append(variable).push_back('\0');
+    for (const std::string& variable : launch.variables) request.append(variable).push_back('\0');
     request.push_back('\0');
     if (::send(child_.control.get(), request.data(), request.size(), 0) < 0) fail(GuestFailure::standby_died, "");
-    return;
+    return std::nullopt;
   }
   try {
-    child_ = launch_child(argv, variables, /*is_standby=*/false);
+    child_ = launch_child(launch, std::move(terminal));
+    return std::nullopt;
   } catch (const std::system_error& error) {
     // As a shell reports it.
-    link_.send(FrameType::error_data, id_, std::string(error.what()) + "\n");
     exit_code_ = error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
+    return std::string(error.what()) + "\n";
   }
 }
 
 void ProcessStream::watch(PollSet& poll) const {
+  if (has_reported_exit_) {
+    poll.watch(child_.output.get(), POLLIN);
+    poll.watch(child_.error.get(), POLLIN);
+    return;
+  }
   if (exit_code_) {
     if (credit_ > 0) poll.wake_within({});
     return;
@@ -119,6 +160,7 @@ void ProcessStream::watch(PollSet& poll) const {
 }
 
 bool ProcessStream::advance(const PollSet& poll) {
+  if (has_reported_exit_) return discard_late_output(poll);
   if (poll.is_ready(child_.control.get())) read_control();
   if (has_failed_) return false;
 
@@ -134,7 +176,18 @@ bool ProcessStream::advance(const PollSet& poll) {
   if ((child_.output && output_left_ > 0) || (child_.error && error_left_ > 0)) return true;
   link_.send_number(FrameType::exited, id_, *exit_code_);
   link_.flush();  // Closing the pipes can wait.
-  return false;
+  has_reported_exit_ = true;
+  if (!is_command_ || has_terminal_) return false;
+  child_.input.reset();
+  return child_.output || child_.error;
+}
+
+// A server that a command left in the background would otherwise die of its next log line.
+bool ProcessStream::discard_late_output(const PollSet& poll) {
+  for (UniqueFd* pipe : {&child_.output, &child_.error}) {
+    if (poll.is_ready(pipe->get()) && !discard_from(*pipe)) pipe->reset();
+  }
+  return child_.output || child_.error;
 }
 
 void ProcessStream::child_exited(pid_t pid, int code) {
@@ -176,7 +229,7 @@ void ProcessStream::note_exit(int code) {
   if (exit_code_) return;
   exit_code_ = code;
   // A background process may hold the pipes open, so their end is not waited for.
-  output_left_ = bytes_waiting(child_.output);
+  output_left_ = has_terminal_ ? kTerminalBytes : bytes_waiting(child_.output);
   error_left_ = bytes_waiting(child_.error);
 }
 

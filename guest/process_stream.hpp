@@ -25,7 +25,12 @@ class ProcessStream final : public Stream {
   using SteadyClock = std::chrono::steady_clock;
 
   void stage(const Frame& frame);
-  void start(PayloadReader payload);
+  void start_program(PayloadReader payload);
+  void start_command(PayloadReader payload);
+
+  // Returns why the program could not be executed, if it could not.
+  std::optional<std::string> start(const Launch& launch, bool wants_standby, Terminal terminal);
+  bool discard_late_output(const PollSet& poll);
   void consume_input(std::size_t bytes);
   void feed_input();
   void read_control();
@@ -37,6 +42,9 @@ class ProcessStream final : public Stream {
   std::uint32_t id_;
   std::optional<Child>& standby_;
   bool has_failed_ = false;
+  bool is_command_ = false;
+  bool has_terminal_ = false;
+  bool has_reported_exit_ = false;
 
   std::string file_path_;
   UniqueFd file_;

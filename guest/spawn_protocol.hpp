@@ -14,7 +14,9 @@ struct SpawnRequest {
   std::int64_t disk_bytes = 0;
   std::int32_t files = 0;
   std::int32_t open_files = 0;
-  std::int64_t is_cgroup_v2 = 0;
+  std::int32_t is_cgroup_v2 = 0;
+  std::int32_t terminals = 0;
+  std::int64_t home = 0;  // The name of its work folder in layout::kHomes, or 0 to have that in memory.
 };
 
 // The first bytes on a sandbox's channel. Without an error it comes with a pidfd of the sandbox's PID 1.

@@ -77,7 +77,25 @@ void enter_namespaces() {
   must(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "creating namespaces");
 }
 
+void mount_home_on_disk(const SpawnRequest& request, const char* work_folder) {
+  std::array<char, 64> home{};
+  std::snprintf(home.data(), home.size(), "%s/%lld", layout::kHomes, static_cast<long long>(request.home));
+  must(::mount(home.data(), work_folder, nullptr, MS_BIND, nullptr), "mounting the work folder");
+  must(::mount("/dev/shm", layout::kHomes, nullptr, MS_BIND, nullptr), "hiding the other work folders");
+  // Its cap is only polled, and one call could otherwise fill the disk.
+  const rlimit limit{static_cast<rlim_t>(request.disk_bytes), static_cast<rlim_t>(request.disk_bytes)};
+  must(::setrlimit(RLIMIT_FSIZE, &limit), "limiting the size of files");
+}
+
+void mount_terminals(int count) {
+  std::array<char, 64> options{};
+  std::snprintf(options.data(), options.size(), "newinstance,ptmxmode=0666,mode=0620,max=%d", count);
+  must(::mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, options.data()), "mounting /dev/pts");
+}
+
 void mount_file_systems(const SpawnRequest& request) {
+  std::array<char, 128> work_folder{};  // The base is in it.
+  must(::getcwd(work_folder.data(), work_folder.size()) == nullptr ? -1 : 0, "getcwd");
   std::array<char, 96> options{};
   std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
                 request.files);
@@ -88,15 +106,17 @@ void mount_file_systems(const SpawnRequest& request) {
     const char* target;
     mode_t mode;
   } folders[] = {
-      {"/tmp/work", layout::kWorkFolder, 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
+      {"/tmp/work", work_folder.data(), 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
   ::umask(0);
   for (const auto& [source, target, mode] : folders) {
     must(::mkdir(source, mode), source);
     must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
   }
   ::umask(022);
+  if (request.home != 0) mount_home_on_disk(request, work_folder.data());
+  if (request.terminals > 0) mount_terminals(request.terminals);
   must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=2"), "mounting /proc");
-  must(::chdir(layout::kWorkFolder), "entering the working folder");
+  must(::chdir(work_folder.data()), "entering the working folder");
 }
 
 void raise_loopback() {

@@ -6,7 +6,7 @@
 #include <array>
 #include <csignal>
 
-#include "guest/file_stream.hpp"
+#include "guest/file_streams.hpp"
 #include "guest/process_stream.hpp"
 
 namespace sandfleet {
@@ -86,8 +86,11 @@ bool Supervisor::reap_children() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
-    if (standby_ && standby_->pid == pid) return false;
-    const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    if (standby_ && standby_->pid == pid) {
+      if (!is_long_lived_) return false;
+      standby_.reset();
+    }
+    const int code = WIFSIGNALED(status) ? static_cast<int>(kSignalled) + 128 + WTERMSIG(status) : WEXITSTATUS(status);
     for (const auto& [id, stream] : streams_) stream->child_exited(pid, code);
   }
   return true;
@@ -96,11 +99,9 @@ bool Supervisor::reap_children() {
 void Supervisor::dispatch(const Frame& frame) {
   if (frame.stream > last_stream_) {
     last_stream_ = frame.stream;
-    if (frame.type == FrameType::get_file) {
-      streams_[frame.stream] = std::make_unique<FileStream>(link_, frame.stream);
-    } else {
-      streams_[frame.stream] = std::make_unique<ProcessStream>(link_, frame.stream, standby_);
-    }
+    is_long_lived_ = is_long_lived_ || frame.type == FrameType::command || frame.type == FrameType::write_file;
+    std::unique_ptr<Stream> stream = open_file_stream(frame.type, link_, frame.stream);
+    streams_[frame.stream] = stream ? std::move(stream) : std::make_unique<ProcessStream>(link_, frame.stream, standby_);
   }
   if (frame.type == FrameType::close) {
     streams_.erase(frame.stream);

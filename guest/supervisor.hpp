@@ -28,6 +28,7 @@ class Supervisor {
   UniqueFd child_signals_;
   std::map<std::uint32_t, std::unique_ptr<Stream>> streams_;
   std::uint32_t last_stream_ = 0;
+  bool is_long_lived_ = false;  // It then outlives its standby, which any command may kill.
 };
 
 }  // namespace sandfleet

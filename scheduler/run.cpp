@@ -75,7 +75,7 @@ class Execution {
       result.status = RunStatus::ok;
     } else if (!exit_code && interruption_) {
       result.status = *interruption_;
-    } else if (co_await sandbox_.ran_out_of_memory()) {
+    } else if (co_await sandbox_.out_of_memory_kills() > 0) {
       result.status = RunStatus::out_of_memory;
     } else if (exit_code) {
       result.status = RunStatus::error;

@@ -45,9 +45,10 @@ void Channel::Stream::send_what_credit_allows() {
   }
 }
 
-Task<std::optional<Channel::Message>> Channel::Stream::receive() {
-  while (incoming_.empty() && channel_->socket_.is_open()) co_await changed_.wait();
-  if (incoming_.empty()) co_return std::nullopt;
+Task<std::optional<Channel::Message>> Channel::Stream::receive(std::stop_token stop) {
+  const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
+  while (incoming_.empty() && channel_->socket_.is_open() && !stop.stop_requested()) co_await changed_.wait();
+  if (incoming_.empty() || stop.stop_requested()) co_return std::nullopt;
 
   Message message = std::move(incoming_.front());
   incoming_.pop_front();
@@ -59,6 +60,13 @@ Task<std::optional<Channel::Message>> Channel::Stream::receive() {
   co_return message;
 }
 
+Task<bool> Channel::Stream::await_sent(std::stop_token stop) {
+  const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
+  const auto is_open = [&] { return !has_finished_ && channel_->socket_.is_open() && !stop.stop_requested(); };
+  while (!outgoing_.empty() && is_open()) co_await changed_.wait();
+  co_return is_open();
+}
+
 void Channel::Stream::deliver(const Frame& frame) {
   if (has_finished_) return;
   switch (frame.type) {
@@ -66,6 +74,7 @@ void Channel::Stream::deliver(const Frame& frame) {
       credit_ += PayloadReader(frame.payload).number();
       if (credit_ > kWindowBytes) throw ProtocolError("credit beyond the window");
       send_what_credit_allows();
+      changed_.notify();
       return;
     case FrameType::data:
     case FrameType::error_data:

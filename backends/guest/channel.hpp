@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "async/condition.hpp"
@@ -38,8 +39,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
     // Ahead of the data.
     void send_now(FrameType type, std::string_view payload);
 
-    // Nothing once the channel has closed and all before that has been received.
-    [[nodiscard]] Task<std::optional<Message>> receive();
+    // Nothing on `stop`, or once the channel has closed and all before that has been received.
+    [[nodiscard]] Task<std::optional<Message>> receive(std::stop_token stop = {});
+
+    // Waits until no data is held back for want of credit. False if the stream, the channel or `stop` ends that.
+    [[nodiscard]] Task<bool> await_sent(std::stop_token stop);
 
    private:
     friend Channel;

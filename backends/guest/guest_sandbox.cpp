@@ -5,21 +5,12 @@
 #include <boost/asio/this_coro.hpp>
 
 #include "backends/guest/channel.hpp"
+#include "backends/guest/failure.hpp"
+#include "backends/guest/guest_files.hpp"
+#include "core/outcome.hpp"
 
 namespace sandfleet {
 namespace {
-
-struct Failure {
-  GuestFailure kind = GuestFailure::file;
-  std::string cause;
-};
-
-Failure parse_failure(std::string_view payload) {
-  constexpr std::size_t kLongestCause = 4096;
-  PayloadReader reader(payload);
-  const auto kind = static_cast<GuestFailure>(reader.number());
-  return {kind, reader.text().substr(0, kLongestCause)};
-}
 
 class GuestProcess final : public Process {
  public:
@@ -30,13 +21,35 @@ class GuestProcess final : public Process {
     }
     std::vector<std::string> variables;
     for (const auto& [name, value] : spec.env) variables.emplace_back(name).append("=").append(value);
-    stream_.send(FrameType::start,
-                 PayloadWriter().number(spec.is_template_command ? 1 : 0).list(spec.argv).list(variables).bytes());
+    PayloadWriter payload;
+    payload.number(spec.is_template_command ? 1 : 0).list(spec.argv).list(variables);
+    if (spec.command) {
+      const TerminalSize size = spec.command->terminal.value_or(TerminalSize{0, 0});
+      payload.text(spec.command->folder).number(size.columns).number(size.rows);
+    }
+    stream_.send(spec.command ? FrameType::command : FrameType::start, payload.bytes());
   }
 
   void write_input(std::string_view bytes) override { stream_.send_data(bytes); }
   void close_input() override { stream_.send(FrameType::end); }
   void signal(int number) override { stream_.send_now(FrameType::signal, PayloadWriter().number(number).bytes()); }
+
+  void resize(TerminalSize size) override {
+    stream_.send_now(FrameType::resize, PayloadWriter().number(size.columns).number(size.rows).bytes());
+  }
+
+  Task<> await_input_taken(std::stop_token stop) override { co_await stream_.await_sent(std::move(stop)); }
+
+  Task<int> await_pid() override {
+    std::optional<Channel::Message> message = co_await stream_.receive();
+    has_started_ = message && message->type == FrameType::started && message->payload.size() == 4;
+    if (has_started_) co_return static_cast<int>(PayloadReader(message->payload).number() & 0x7fff'ffff);
+    const ProcessEvent end = message ? to_event(std::move(*message)) : SandboxLost();
+    const auto* rejected = std::get_if<FilesRejected>(&end);
+    if (rejected == nullptr) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    if (!rejected->cause.starts_with("/dev/ptmx")) throw Refused(RefusalCode::invalid_field, "cwd: " + rejected->cause);
+    throw Refused(RefusalCode::limit_reached, "no terminal is free (the template's max_terminals)");
+  }
 
   Task<ProcessEvent> next_event() override {
     for (;;) {
@@ -54,10 +67,12 @@ class GuestProcess final : public Process {
         return Output{OutputStream::out, std::move(message.payload)};
       case FrameType::error_data:
         return Output{OutputStream::err, std::move(message.payload)};
-      case FrameType::exited:
-        return Exited{static_cast<int>(PayloadReader(message.payload).number() & 0xff)};
+      case FrameType::exited: {
+        const std::uint32_t code = PayloadReader(message.payload).number();
+        return Exited{static_cast<int>(code & 0xff), (code & kSignalled) != 0};
+      }
       case FrameType::failed: {
-        Failure failure = parse_failure(message.payload);
+        Failure failure = Failure::parse(message.payload);
         if (failure.kind == GuestFailure::file) return FilesRejected{std::move(failure.cause)};
         return SandboxLost{.may_have_started = false};
       }
@@ -84,7 +99,7 @@ class GuestSandbox final : public Sandbox {
   Task<> await_ready() {
     Channel::Stream greeting(channel_);
     const std::optional<Channel::Message> message = co_await greeting.receive();
-    if (message && message->type == FrameType::failed) throw std::runtime_error(parse_failure(message->payload).cause);
+    if (message && message->type == FrameType::failed) throw std::runtime_error(Failure::parse(message->payload).cause);
     if (message && message->type == FrameType::ready) idle_bytes_ = co_await enclosure_->settle();
     if (!idle_bytes_ || has_ended_) throw std::runtime_error("the sandbox ended before it was ready");
   }
@@ -100,7 +115,7 @@ class GuestSandbox final : public Sandbox {
     try {
       while (const std::optional<Channel::Message> message = co_await stream.receive()) {
         if (message->type == FrameType::end) co_return content;
-        if (message->type == FrameType::failed) co_return tl::make_unexpected(parse_failure(message->payload).cause);
+        if (message->type == FrameType::failed) co_return tl::make_unexpected(Failure::parse(message->payload).cause);
         content += message->payload;
         if (content.size() > most_bytes) throw ProtocolError("more data than was asked for");
       }
@@ -110,13 +125,16 @@ class GuestSandbox final : public Sandbox {
     co_return tl::make_unexpected("the sandbox has ended");
   }
 
-  Task<bool> ran_out_of_memory() override { return enclosure_->ran_out_of_memory(); }
+  std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
+  Task<> set_frozen(bool is_frozen) override { return enclosure_->set_frozen(is_frozen); }
+  Task<int> out_of_memory_kills() override { return enclosure_->out_of_memory_kills(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { enclosure_->kill(); }
 
   Task<> destroy() override {
     kill();
+    co_await enclosure_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
     while (!has_ended_) co_await ended_.wait();
     co_await enclosure_->remove();
   }
@@ -159,7 +177,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, s
   } catch (const std::exception& error) {
     failure.cause = error.what();
   }
-  if (co_await sandbox->ran_out_of_memory()) failure.cause = "it ran out of memory while starting: raise memory_mib";
+  if (co_await sandbox->out_of_memory_kills() > 0) failure.cause = "it ran out of memory while starting: raise memory_mib";
   co_await sandbox->destroy();
   co_return tl::make_unexpected(std::move(failure));
 }

@@ -16,7 +16,13 @@ class Enclosure {
   // Called once the guest is ready: applies the limits that would have slowed its start, and measures its memory.
   [[nodiscard]] virtual Task<std::int64_t> settle() = 0;
 
-  [[nodiscard]] virtual Task<bool> ran_out_of_memory() = 0;
+  [[nodiscard]] virtual Task<int> out_of_memory_kills() = 0;
+
+  // Throws Refused. Thawing what is not frozen does nothing.
+  [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
+
+  // It keeps this up to date, if the disk's cap is one that the guest cannot feel.
+  [[nodiscard]] virtual std::shared_ptr<const bool> is_disk_full() const { return std::make_shared<bool>(false); }
 
   virtual void kill() = 0;
 

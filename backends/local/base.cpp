@@ -48,7 +48,7 @@ struct Base::State {
       launch_spec.descriptors.emplace_back(checked(::fcntl(printed_pipe.write.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
       launch_spec.descriptors.push_back(std::move(printed_pipe.write));
       launch_spec.descriptors.push_back(std::move(sockets.theirs));
-      add_base_command(launch_spec, spec);
+      add_base_command(launch_spec, spec, host.homes);
       pidfd = launch(std::move(launch_spec));
     };
     co_await host.workers.run(std::move(job));

@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kPath = "/usr/local/bin:/usr/bin:/bin";
+constexpr const char* kPackages = "/packages";
 constexpr const char* kPythonRunner = "/sandfleet/runner.py";
 constexpr const char* kNodeRunner = "/sandfleet/runner.js";
 constexpr const char* kBashRunner = "/sandfleet/runner.sh";
@@ -40,12 +41,20 @@ bool is_visible_in_sandbox(const std::string& path) {
          std::ranges::any_of(kBesideUsr, [&](const char* top) { return path.starts_with(std::string(top) + "/"); });
 }
 
+std::string home_of(const Template& spec) { return spec.work_folder.starts_with("/home/") ? spec.work_folder : "/tmp"; }
+
 Environment environment_of(const Template& spec) {
   // Numeric libraries would start a thread for each core of the host, and be throttled together.
   const std::string threads = std::to_string(std::lround(std::ceil(spec.limits.cpu)));
   Environment environment = spec.env;
-  environment.insert({{"PATH", kPath},
-                      {"HOME", "/tmp"},
+  std::string path = kPath;
+  if (!spec.packages.empty()) {
+    path = fmt::format("{0}/python/bin:{0}/node_modules/.bin:{1}", kPackages, path);
+    environment.emplace("PYTHONPATH", fmt::format("{}/python", kPackages));
+  }
+  if (home_of(spec) == spec.work_folder) path += fmt::format(":{}/.local/bin", spec.work_folder);
+  environment.insert({{"PATH", path},
+                      {"HOME", home_of(spec)},
                       {"USER", "user"},
                       {"LANG", "C.UTF-8"},
                       {"PYTHONUNBUFFERED", "1"},  // Output written before a timeout must not be lost in a buffer.
@@ -118,26 +127,59 @@ void add_system_folders(Options& options) {
       options.add({"--ro-bind-try", top, top});
     }
   }
-  options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", layout::kWorkFolder});
+}
+
+// `seen_at` is where bubblewrap finds the folder `root`.
+void add_root_folder(Options& options, const std::string& root, const std::string& seen_at) {
+  constexpr auto kOurs = std::to_array<std::string_view>(
+      {"dev", "home", "node_modules", "packages", "proc", "sandfleet", "sys", "tmp", "work"});
+  for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
+    const std::string name = entry.path().filename();
+    if (std::ranges::count(kOurs, name) > 0) continue;
+    if (entry.is_symlink()) {
+      options.add({"--symlink", fs::read_symlink(entry).native(), "/" + name});
+    } else if (entry.is_directory() || entry.is_regular_file()) {
+      options.add({"--ro-bind", fmt::format("{}/{}", seen_at, name), "/" + name});
+    }
+  }
+}
+
+void add_template_folders(Options& options, LaunchSpec& launch, const Template& spec, const std::string& homes) {
+  options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", spec.work_folder});
+  if (spec.is_work_folder_on_disk) options.add({"--bind", launch.expose(homes), layout::kHomes});
+  if (spec.packages.empty()) return;
+  // Node looks for modules in every folder above the program's, for `import` as for `require`.
+  options.add({"--ro-bind", launch.expose(spec.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
 }
 
 // Single devices, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
 void add_devices(Options& options) {
-  options.add({"--dir", "/dev/shm"});
-  for (const char* device : {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}) {
+  options.add({"--dir", "/dev/shm", "--dir", "/dev/pts", "--symlink", "pts/ptmx", "/dev/ptmx"});
+  for (const char* device : {"/dev/tty", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}) {
     options.add({"--dev-bind", device, device});
   }
   options.add({"--symlink", "/proc/self/fd", "/dev/fd", "--symlink", "fd/0", "/dev/stdin", "--symlink", "fd/1",
                "/dev/stdout", "--symlink", "fd/2", "/dev/stderr"});
 }
 
+std::map<std::string, std::string> identity_files(const Template& spec) {
+  return {{"/etc/passwd", fmt::format("user:x:{0}:{0}::{1}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+                                      layout::kUserId, home_of(spec))},
+          {"/etc/group", fmt::format("user:x:{}:\nnogroup:x:65534:\n", layout::kUserId)},
+          {"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"}};
+}
+
+void cover_identity_files(Options& options, const Template& spec) {
+  for (const auto& [path, text] : identity_files(spec)) {
+    if (fs::is_symlink(spec.root + "/etc") || !fs::is_regular_file(fs::symlink_status(spec.root + path))) continue;
+    options.add({"--perms", "0444", "--ro-bind-data", options.pass(text), path});
+  }
+}
+
 // Made up, but for what the programs in /usr need and says nothing of the host.
-void add_etc(Options& options) {
+void add_etc(Options& options, const Template& spec) {
   options.add({"--dir", "/etc", "--symlink", "../usr/lib/os-release", "/etc/os-release"});
-  options.add_file("/etc/passwd", fmt::format("user:x:{0}:{0}::/tmp:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-                                              layout::kUserId));
-  options.add_file("/etc/group", fmt::format("user:x:{}:\nnogroup:x:65534:\n", layout::kUserId));
-  options.add_file("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n");
+  for (const auto& [path, text] : identity_files(spec)) options.add_file(path, text);
   options.add_file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
   for (const char* file :
        {"/etc/ld.so.cache", "/etc/matplotlibrc", "/etc/mime.types", "/etc/protocols", "/etc/services"}) {
@@ -154,14 +196,21 @@ void add_guest(Options& options) {
   options.add_file(kPythonRunner, guest_files::python_runner());
   options.add_file(kNodeRunner, guest_files::node_runner());
   options.add_file(kBashRunner, guest_files::bash_runner());
+  options.add_file(layout::kPythonKernel, guest_files::python_kernel());
+  options.add_file("/sandfleet/sandfleet_display.py", guest_files::python_display());
+  options.add_file(layout::kNodeKernel, guest_files::node_kernel());
 }
 
 }  // namespace
 
 std::optional<std::string> find_missing_program(const Template& spec) {
+  for (const std::string& folder : {spec.root, spec.packages}) {
+    if (std::error_code error; !folder.empty() && !fs::is_directory(folder, error)) return "there is no folder " + folder;
+  }
   const std::string& name = spec.command.front();
+  if (!spec.root.empty() || !spec.packages.empty()) return std::nullopt;  // Only a start shows what is there.
   if (name.find('/') != std::string::npos && !name.starts_with('/')) return std::nullopt;  // The run brings it.
-  if (name.starts_with(std::string(layout::kWorkFolder) + "/")) return std::nullopt;
+  if (name.starts_with(spec.work_folder + "/")) return std::nullopt;
   const std::string path = environment_of(spec).at("PATH");
   const auto program = find_program(name, path);
   if (!program) return fmt::format("{} is not installed (looked in {})", name, path);
@@ -170,7 +219,7 @@ std::optional<std::string> find_missing_program(const Template& spec) {
   return fmt::format("{} is at {}, and sandboxes see only /usr", name, real);
 }
 
-void add_base_command(LaunchSpec& launch, const Template& spec) {
+void add_base_command(LaunchSpec& launch, const Template& spec, const std::string& homes) {
   const auto bubblewrap = find_program("bwrap", kPath);
   if (!bubblewrap) throw std::runtime_error("bubblewrap is not installed: apt-get install bubblewrap");
 
@@ -180,11 +229,17 @@ void add_base_command(LaunchSpec& launch, const Template& spec) {
   options.add({"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user,
                "--gid", user, "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp",
                options.pass(base_filter())});
-  add_system_folders(options);
+  if (spec.root.empty()) {
+    add_system_folders(options);
+    add_etc(options, spec);
+  } else {
+    add_root_folder(options, spec.root, launch.expose(spec.root));
+    cover_identity_files(options, spec);
+  }
   add_devices(options);
-  add_etc(options);
   add_guest(options);
-  options.add({"--remount-ro", "/", "--chdir", layout::kWorkFolder});
+  add_template_folders(options, launch, spec, homes);
+  options.add({"--remount-ro", "/", "--chdir", spec.work_folder});
   for (const auto& [name, value] : environment_of(spec)) options.add({"--setenv", name, value});
 
   launch.argv = {*bubblewrap, "--args", options.finish(), "--"};

@@ -12,6 +12,6 @@ namespace sandfleet {
 [[nodiscard]] std::optional<std::string> find_missing_program(const Template& spec);
 
 // Completes `launch`, which holds descriptors 0 to 3, into the bubblewrap command for a template's base.
-void add_base_command(LaunchSpec& launch, const Template& spec);
+void add_base_command(LaunchSpec& launch, const Template& spec, const std::string& homes);
 
 }  // namespace sandfleet

@@ -5,6 +5,11 @@
 #include <sys/sysinfo.h>
 
 #include <cmath>
+#include <filesystem>
+#include <iterator>
+#include <set>
+#include <sstream>
+#include <thread>
 
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -21,6 +26,24 @@ void set(const std::string& folder, const char* file, std::string_view value) {
 
 bool has(const std::string& folder, const char* file) { return ::access((folder + "/" + file).c_str(), F_OK) == 0; }
 
+std::set<std::string> members_of(const std::string& folder) {
+  std::istringstream list(read_file(folder + "/cgroup.procs"));
+  return {std::istream_iterator<std::string>(list), {}};
+}
+
+// Moves the processes of one cgroup into another as well. True if all were there, as one may fork while it is moved.
+bool gather(const std::string& from, const std::string& to) {
+  const std::set<std::string> present = members_of(to);
+  bool were_all_there = true;
+  for (const std::string& pid : members_of(from)) {
+    if (present.contains(pid)) continue;
+    were_all_there = false;
+    const UniqueFd file = open_file(to + "/cgroup.procs", O_WRONLY);
+    if (::write(file.get(), pid.data(), pid.size()) < 0 && errno != ESRCH) checked(-1, to);
+  }
+  return were_all_there;
+}
+
 bool host_has_swap() {
   struct sysinfo host{};
   checked(::sysinfo(&host), "sysinfo");
@@ -36,7 +59,7 @@ void Cgroup::create() const {
 bool Cgroup::try_remove() const {
   bool is_gone = true;
   for (const std::string& folder : path_.folders()) is_gone &= ::rmdir(folder.c_str()) == 0 || errno == ENOENT;
-  return is_gone;
+  return is_gone && (path_.freezer.empty() || ::rmdir(path_.freezer.c_str()) == 0 || errno == ENOENT);
 }
 
 void Cgroup::enable_controllers_below() const {
@@ -79,9 +102,33 @@ std::int64_t Cgroup::memory_bytes() const {
   return std::stoll(read_file(path_.memory + (path_.is_v2 ? "/memory.current" : "/memory.usage_in_bytes")));
 }
 
-bool Cgroup::has_oom_kills() const {
+int Cgroup::oom_kills() const {
   const std::string events = read_file(path_.memory + (path_.is_v2 ? "/memory.events" : "/memory.oom_control"));
-  return events.find("\noom_kill 0") == std::string::npos;
+  constexpr std::string_view kKey = "\noom_kill ";
+  return std::stoi(events.substr(events.find(kKey) + kKey.size()));
+}
+
+void Cgroup::freeze() const {
+  if (path_.is_v2) {
+    set(path_.memory, "cgroup.freeze", "1");
+  } else {
+    if (path_.freezer.empty()) throw std::system_error(ENOTSUP, std::generic_category(), "this host has no freezer cgroup");
+    std::filesystem::create_directories(path_.freezer);
+    set(path_.freezer, "freezer.state", "FROZEN");
+  }
+  const auto is_frozen = [this] {
+    if (path_.is_v2) return read_file(path_.memory + "/cgroup.events").find("frozen 1") != std::string::npos;
+    return gather(path_.pids, path_.freezer) && read_file(path_.freezer + "/freezer.state").starts_with("FROZEN");
+  };
+  for (int attempt = 0; !is_frozen(); ++attempt) {
+    if (attempt == 1000) throw std::system_error(EBUSY, std::generic_category(), "a process does not stop");
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+void Cgroup::thaw() const {
+  if (path_.is_v2) set(path_.memory, "cgroup.freeze", "0");
+  if (!path_.is_v2 && has(path_.freezer, "freezer.state")) set(path_.freezer, "freezer.state", "THAWED");
 }
 
 std::vector<UniqueFd> Cgroup::open_member_files() const {

@@ -31,7 +31,11 @@ class Cgroup {
   void limit_cpu(double cores) const;
 
   [[nodiscard]] std::int64_t memory_bytes() const;
-  [[nodiscard]] bool has_oom_kills() const;
+  [[nodiscard]] int oom_kills() const;
+
+  // Returns once they have stopped. On v1 they join the freezer only now, so that other sandboxes do not pay for that.
+  void freeze() const;
+  void thaw() const;
 
   // Files that a single-threaded process joins by writing 0 to.
   [[nodiscard]] std::vector<UniqueFd> open_member_files() const;

@@ -78,7 +78,7 @@ void enable_controllers(const std::string& folder) {
 }  // namespace
 
 CgroupPath CgroupPath::child(const std::string& name) const {
-  return {is_v2, memory + "/" + name, cpu + "/" + name, pids + "/" + name};
+  return {is_v2, memory + "/" + name, cpu + "/" + name, pids + "/" + name, freezer.empty() ? "" : freezer + "/" + name};
 }
 
 std::vector<std::string> CgroupPath::folders() const {
@@ -93,7 +93,7 @@ CgroupPath locate_cgroup(const std::string& cgroup_file, const std::string& moun
   const auto memory = find("memory");
   const auto cpu = find("cpu");
   const auto pids = find("pids");
-  if (memory && cpu && pids) return {false, *memory, *cpu, *pids};
+  if (memory && cpu && pids) return {false, *memory, *cpu, *pids, find("freezer").value_or("")};
   if (const auto unified = find(""); unified && !memory) return {true, *unified, *unified, *unified};
   throw std::runtime_error(
       "sandboxes cannot be limited, as the memory, cpu and pids cgroup controllers are not all mounted. Mount cgroup2 "
@@ -110,6 +110,8 @@ CgroupPath claim_own_cgroup() {
           "root; in a container, give it a writable /sys/fs/cgroup",
           folder));
     }
+    const bool is_shared = std::ranges::count(own.folders(), own.freezer) > 0;
+    if (is_shared || ::access(own.freezer.c_str(), W_OK) != 0) own.freezer.clear();
     return own;
   }
 

@@ -12,6 +12,7 @@ struct CgroupPath {
   std::string memory;
   std::string cpu;
   std::string pids;
+  std::string freezer;  // Only on v1, and not among `folders`. Empty if the host has none that is ours to use.
 
   [[nodiscard]] CgroupPath child(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> folders() const;  // Each once.

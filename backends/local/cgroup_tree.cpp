@@ -35,7 +35,20 @@ std::vector<fs::path> folders_in(const fs::path& parent) {
   return folders;
 }
 
+// What a killed daemon had paused can end only then.
+void thaw(const fs::path& folder) {
+  const UniqueFd state(::open((folder / "freezer.state").c_str(), O_WRONLY | O_CLOEXEC));
+  [[maybe_unused]] const ssize_t fails_in_other_hierarchies = ::write(state.get(), "THAWED", 6);
+}
+
+std::vector<std::string> with_freezer(const CgroupPath& path) {
+  std::vector<std::string> folders = path.folders();
+  if (!path.freezer.empty()) folders.insert(folders.begin(), path.freezer);
+  return folders;
+}
+
 bool try_remove_tree(const fs::path& folder) {
+  thaw(folder);
   for (const fs::path& child : folders_in(folder)) try_remove_tree(child);
   return ::rmdir(folder.c_str()) == 0 || errno == ENOENT;
 }
@@ -73,10 +86,10 @@ UniqueFd create_locked(const std::string& folder) {
 CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
     : name_(std::string(kPrefix) + random_hex(kNameDigits)) {
   const CgroupPath own = claim_own_cgroup();
-  for (const std::string& folder : own.folders()) sweep_abandoned_trees(folder);
+  for (const std::string& folder : with_freezer(own)) sweep_abandoned_trees(folder);
   top_ = own.child(name_);
   try {
-    for (const std::string& folder : top_.folders()) locks_.push_back(create_locked(folder));
+    for (const std::string& folder : with_freezer(top_)) locks_.push_back(create_locked(folder));
     const Cgroup top(top_);
     top.enable_controllers_below();
     top.let_spawn(spawner);
@@ -96,7 +109,7 @@ CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
 CgroupTree::~CgroupTree() { remove(); }
 
 void CgroupTree::remove() const {
-  for (const std::string& folder : top_.folders()) remove_tree(folder);
+  for (const std::string& folder : with_freezer(top_)) remove_tree(folder);
 }
 
 }  // namespace sandfleet

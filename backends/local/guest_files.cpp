@@ -8,3 +8,6 @@ SANDFLEET_EMBED(sandfleet::guest_files, python_module, "libsandfleet_python_modu
 SANDFLEET_EMBED(sandfleet::guest_files, python_runner, "runner.py")
 SANDFLEET_EMBED(sandfleet::guest_files, node_runner, "runner.js")
 SANDFLEET_EMBED(sandfleet::guest_files, bash_runner, "runner.sh")
+SANDFLEET_EMBED(sandfleet::guest_files, python_kernel, "sandfleet_kernel.py")
+SANDFLEET_EMBED(sandfleet::guest_files, python_display, "sandfleet_display.py")
+SANDFLEET_EMBED(sandfleet::guest_files, node_kernel, "kernel.js")

@@ -11,5 +11,8 @@ namespace sandfleet::guest_files {
 [[nodiscard]] std::string_view python_runner();
 [[nodiscard]] std::string_view node_runner();
 [[nodiscard]] std::string_view bash_runner();
+[[nodiscard]] std::string_view python_kernel();
+[[nodiscard]] std::string_view python_display();
+[[nodiscard]] std::string_view node_kernel();
 
 }  // namespace sandfleet::guest_files

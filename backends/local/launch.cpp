@@ -2,10 +2,14 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <csignal>
 #include <cstring>
 #include <string_view>
@@ -24,6 +28,21 @@ void must(long result, std::string_view step) {
   ::_exit(126);
 }
 
+// Every host has this folder, and bubblewrap needs nothing of it.
+constexpr std::string_view kStage = "/sys/";
+
+void stage_folders(const std::vector<std::string>& folders) {
+  must(::unshare(CLONE_NEWNS), "making a mount namespace for the template's folders");
+  must(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keeping mounts from the host");
+  must(::mount("tmpfs", "/sys", "tmpfs", 0, "mode=755"), "mounting a tmpfs");
+  for (std::size_t index = 0; index < folders.size(); ++index) {
+    std::array<char, 32> place{};
+    std::to_chars(std::ranges::copy(kStage, place.data()).out, &place.back(), index);
+    must(::mkdir(place.data(), 0755), "mkdir");
+    must(::mount(folders[index].c_str(), place.data(), nullptr, MS_BIND | MS_REC, nullptr), folders[index]);
+  }
+}
+
 [[noreturn]] void become(const LaunchSpec& spec, char* const* argv) {
   const int count = static_cast<int>(spec.descriptors.size());
   for (int fd = 0; fd < count; ++fd) must(::dup2(spec.descriptors[fd].get(), fd), "dup2");
@@ -37,6 +56,7 @@ void must(long result, std::string_view step) {
   must(::setsid(), "setsid");  // A terminal's Ctrl-C is for the daemon, which drains first.
   must(::chdir("/"), "chdir");
   ::umask(022);
+  if (!spec.exposed.empty()) stage_folders(spec.exposed);
   if (spec.user != ::geteuid()) {
     must(::setgroups(0, nullptr), "dropping groups");
     must(::setresgid(spec.user, spec.user, spec.user), "changing to backends.local.sandbox_uid");
@@ -48,6 +68,12 @@ void must(long result, std::string_view step) {
 }
 
 }  // namespace
+
+std::string LaunchSpec::expose(const std::string& folder) {
+  if (user == ::geteuid()) return folder;
+  exposed.push_back(folder);
+  return std::string(kStage) + std::to_string(exposed.size() - 1);
+}
 
 UniqueFd launch(LaunchSpec spec) {
   // Out of the way of the numbers that the child gives out.

@@ -15,6 +15,10 @@ struct LaunchSpec {
   std::vector<UniqueFd> descriptors;   // Become 0, 1, 2 and so on.
   std::vector<UniqueFd> cgroup_files;  // It joins these.
   uid_t user = 0;                      // Also its gid, if it is not the daemon's own uid.
+  std::vector<std::string> exposed;
+
+  // The path at which the process finds this folder, even if its user may not enter the folders above it.
+  [[nodiscard]] std::string expose(const std::string& folder);
 };
 
 // Returns a pidfd, through which the caller must reap the process. Blocks for as long as a fork does.

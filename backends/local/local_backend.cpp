@@ -6,6 +6,7 @@
 
 #include "async/condition.hpp"
 #include "backends/local/base_command.hpp"
+#include "backends/local/homes.hpp"
 #include "backends/local/host_advice.hpp"
 #include "backends/local/local_enclosure.hpp"
 
@@ -19,7 +20,11 @@ class LocalBackend final : public Backend {
  public:
   LocalBackend(const Executor& executor, Clock& clock, const LocalSettings& settings, uid_t user)
       : memory_bytes_(settings.memory_bytes),
-        host_{executor, clock, user, CgroupTree(settings.memory_bytes, settings.processes, user)} {
+        host_{executor, clock, user, CgroupTree(settings.memory_bytes, settings.processes, user), settings.homes} {
+    if (!host_.homes.empty()) {
+      remove_folder(host_.homes);
+      make_home(host_.homes, user);
+    }
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", user, memory_bytes_ / kMiB, host_.cgroups.name());
   }
 
@@ -35,7 +40,7 @@ class LocalBackend final : public Backend {
     auto base = co_await ready_base(spec, stop);
     if (!base) co_return tl::make_unexpected(base.error());
     const Instant overdue_at = host_.clock.now() + (spec.start_timeout / 2);
-    auto sandbox = co_await start_local_sandbox(host_, *base, id, spec.limits, stop);
+    auto sandbox = co_await start_local_sandbox(host_, *base, id, spec, stop);
     // The base may be stuck. Its sandboxes keep it until they end.
     if (!sandbox && host_.clock.now() >= overdue_at && bases_[spec.name].current == *base)
       bases_[spec.name].current.reset();

@@ -8,6 +8,8 @@
 
 #include "async/sleep.hpp"
 #include "backends/guest/guest_sandbox.hpp"
+#include "backends/local/disk_home.hpp"
+#include "core/outcome.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -21,15 +23,19 @@ using Descriptor = asio::posix::stream_descriptor;
 // A sandbox's PID 1 and its cgroup.
 class LocalEnclosure final : public Enclosure {
  public:
-  LocalEnclosure(LocalHost& host, std::shared_ptr<Base> base, SandboxId id, const Limits& limits)
+  LocalEnclosure(LocalHost& host, std::shared_ptr<Base> base, SandboxId id, const Template& spec)
       : host_(host),
         base_(std::move(base)),
-        limits_(limits),
+        id_(id),
+        limits_(spec.limits),
         cgroup_(host.cgroups.sandboxes().path().child(std::to_string(id))),
-        init_(host.executor) {}
+        init_(host.executor) {
+    if (spec.is_work_folder_on_disk) home_.emplace(host, id, limits_);
+  }
 
   // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
   Task<UniqueFd> build(std::stop_token stop) {
+    if (home_) co_await home_->create();
     SocketPair channel = make_socket_pair(SOCK_STREAM);
     co_await request(std::move(channel.theirs), stop);
 
@@ -54,20 +60,37 @@ class LocalEnclosure final : public Enclosure {
       bytes = cgroup_.memory_bytes();
     };
     co_await host_.workers.run(std::move(job));
+    if (home_) home_->begin_polling([this] { kill(); });
     co_return bytes;
   }
 
-  Task<bool> ran_out_of_memory() override {
-    bool has_kills = false;
+  Task<int> out_of_memory_kills() override {
+    int kills = 0;
     std::function<void()> job = [&] {
       try {
-        has_kills = cgroup_.has_oom_kills();
+        kills = cgroup_.oom_kills();
       } catch (const std::system_error& error) {
         spdlog::warn("cannot tell whether a sandbox ran out of memory: {}", error.what());
       }
     };
     co_await host_.workers.run(std::move(job));
-    co_return has_kills;
+    co_return kills;
+  }
+
+  Task<> set_frozen(bool is_frozen) override {
+    if (!is_frozen && !may_be_frozen_) co_return;
+    may_be_frozen_ = is_frozen;
+    std::function<void()> job = [&] { is_frozen ? cgroup_.freeze() : cgroup_.thaw(); };
+    try {
+      co_await host_.slow_workers.run(std::move(job));
+    } catch (const std::system_error& error) {
+      if (is_frozen) throw Refused(RefusalCode::unsupported, fmt::format("cannot pause: {}", error.what()));
+      spdlog::warn("cannot thaw a sandbox: {}", error.what());
+    }
+  }
+
+  [[nodiscard]] std::shared_ptr<const bool> is_disk_full() const override {
+    return home_ ? home_->is_over_cap() : Enclosure::is_disk_full();
   }
 
   void kill() override { kill_through_pidfd(init_.native_handle()); }
@@ -84,6 +107,7 @@ class LocalEnclosure final : public Enclosure {
       if (pause == kLongestPause) spdlog::warn("the cgroup {} is still in use", cgroup_.path().memory);
       co_await sleep(host_.clock, pause);
     }
+    if (home_) co_await home_->remove();
   }
 
  private:
@@ -103,13 +127,16 @@ class LocalEnclosure final : public Enclosure {
     std::vector<int> descriptors{guest_end.get()};
     for (const UniqueFd& file : cgroup_files) descriptors.push_back(file.get());
     const SpawnRequest spawn_request{limits_.disk_bytes, limits_.files, limits_.open_files,
-                                     cgroup_.path().is_v2 ? 1 : 0};
+                                     cgroup_.path().is_v2 ? 1 : 0, limits_.terminals, home_ ? id_ : 0};
     co_await base_->request_sandbox(spawn_request, descriptors, stop);
   }
 
   LocalHost& host_;
   std::shared_ptr<Base> base_;
+  SandboxId id_;
   Limits limits_;
+  std::optional<DiskHome> home_;
+  bool may_be_frozen_ = false;
   Cgroup cgroup_;
   Descriptor init_;  // A pidfd.
 };
@@ -117,8 +144,8 @@ class LocalEnclosure final : public Enclosure {
 }  // namespace
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& host, std::shared_ptr<Base> base,
-                                                                   SandboxId id, Limits limits, std::stop_token stop) {
-  auto enclosure = std::make_unique<LocalEnclosure>(host, std::move(base), id, limits);
+                                                                   SandboxId id, const Template& spec, std::stop_token stop) {
+  auto enclosure = std::make_unique<LocalEnclosure>(host, std::move(base), id, spec);
   UniqueFd channel;
   StartFailure failure;
   try {

@@ -10,7 +10,7 @@ namespace sandfleet {
 // Makes a sandbox's cgroup, has `base` build the sandbox in it, and waits for its guest.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& host,
                                                                                  std::shared_ptr<Base> base,
-                                                                                 SandboxId id, Limits limits,
+                                                                                 SandboxId id, const Template& spec,
                                                                                  std::stop_token stop);
 
 }  // namespace sandfleet

@@ -14,9 +14,11 @@ struct LocalHost {
   Clock& clock;
   uid_t user;  // Of bases and sandboxes, on the host.
   CgroupTree cgroups;
+  std::string homes;  // Holds the work folders that are on disk.
   // Cgroup calls queue on one kernel lock, so more threads would not help. A base dies with the thread that launched
   // it, and these last as long as the backend.
   Workers workers{2};
+  Workers slow_workers{2};  // For what may take seconds.
 };
 
 }  // namespace sandfleet

@@ -17,7 +17,8 @@ import time
 
 import _sandfleet
 
-WORK_FOLDER = "/work"
+WORK_FOLDER = os.getcwd()
+OWN_FOLDER = sys.path[0]
 MAIN_FILE = "main.py"
 MAIN_PATH = f"{WORK_FOLDER}/{MAIN_FILE}"
 EXIT_MODULE_MISSING = 78
@@ -46,12 +47,14 @@ marker = Marker()
 
 def preload(names: list[str]) -> None:
     before = set(sys.modules)
+    sys.path.append(OWN_FOLDER)  # For sandfleet_kernel.
     for name in names:
         try:
             __import__(name)
         except ModuleNotFoundError as error:
             print(f"{error} for {sys.executable}", file=sys.stderr)
             sys.exit(EXIT_MODULE_MISSING)
+    sys.path.remove(OWN_FOLDER)
     for name in sys.modules.keys() - before:
         package = name.partition(".")[0]
         if package not in sys.builtin_module_names:
@@ -103,6 +106,16 @@ def read_variables() -> None:
         os.environb[name] = value
     time.tzset()
     sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+    if os.environ.pop("SANDFLEET_KERNEL", None):
+        become_kernel()
+
+
+def become_kernel() -> None:
+    """In a long-lived sandbox, the waiting interpreter serves as the first Python context."""
+    sys.path[0] = OWN_FOLDER
+    kernel = __import__("sandfleet_kernel")
+    unload_shadowed_modules()
+    kernel.main()
 
 
 def unload_shadowed_modules() -> None:

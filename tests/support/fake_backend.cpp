@@ -15,6 +15,10 @@ class FakeProcess final : public Process {
   void close_input() override { guest_.is_input_closed = true; }
   void signal(int number) override { guest_.signals.push_back(number); }
 
+  void resize(TerminalSize /*size*/) override {}
+  Task<> await_input_taken(std::stop_token /*stop*/) override { co_return; }
+  Task<int> await_pid() override { co_return static_cast<int>(guest_.processes.size()); }
+
   Task<ProcessEvent> next_event() override {
     while (guest_.events.empty() && !guest_.is_dead) co_await guest_.changed.wait();
     if (guest_.events.empty()) co_return SandboxLost{has_started_};
@@ -62,7 +66,14 @@ class FakeBackend::FakeSandbox final : public Sandbox {
     co_return found->second;
   }
 
-  Task<bool> ran_out_of_memory() override { co_return guest_.is_out_of_memory; }
+  std::shared_ptr<Files> files() override { return nullptr; }
+
+  Task<> set_frozen(bool is_frozen) override {
+    guest_.is_frozen = is_frozen;
+    co_return;
+  }
+
+  Task<int> out_of_memory_kills() override { co_return int{guest_.is_out_of_memory}; }
   [[nodiscard]] std::int64_t idle_bytes() const override { return backend_.idle_bytes; }
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { guest_.die(); }

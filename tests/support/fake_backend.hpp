@@ -38,6 +38,7 @@ struct FakeGuest {
   bool stalls_reads = false;
   std::deque<ProcessEvent> events;
 
+  bool is_frozen = false;
   bool is_dead = false;
   bool is_destroyed = false;
   Condition changed;

@@ -1,0 +1,177 @@
+#include "guest/file_streams.hpp"
+
+#include <fcntl.h>
+
+#include "guest/file_records.hpp"
+#include "guest/file_system.hpp"
+#include "guest/watch_stream.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+class ReadStream final : public FileStream {
+ public:
+  using FileStream::FileStream;
+
+  void watch(PollSet& poll) const override {
+    if (credit_ > 0) poll.wake_within({});
+  }
+
+ private:
+  void receive(const Frame& frame) override {
+    PayloadReader payload(frame.payload);
+    const std::size_t most_bytes = payload.number();
+    struct stat status{};
+    file_ = open_regular_file(payload.text(), O_RDONLY, status);
+    unsent_ = status.st_size;
+    if (most_bytes == kAnySize || unsent_ <= most_bytes) return;
+    fail("too large: " + std::to_string(unsent_) + " bytes, with room for " + std::to_string(most_bytes), EFBIG);
+  }
+
+  void proceed(const PollSet& /*poll*/) override {
+    if (unsent_ > 0 && credit_ > 0) {
+      const ssize_t size = checked(link_.send_from(file_.get(), std::min(unsent_, credit_), FrameType::data, id_), "read");
+      credit_ -= size;
+      unsent_ = size == 0 ? 0 : unsent_ - size;
+    }
+    if (unsent_ == 0) finish();
+  }
+
+  UniqueFd file_;
+  std::size_t unsent_ = 0;
+};
+
+// One that is cut short changes nothing: a new file is removed, and an old one is overwritten only at the end.
+class WriteStream final : public FileStream {
+ public:
+  using FileStream::FileStream;
+  ~WriteStream() override {
+    if (is_new_) ::unlink(path_.c_str());
+  }
+
+  void watch(PollSet& /*poll*/) const override {}
+
+ private:
+  void receive(const Frame& frame) override {
+    if (frame.type == FrameType::write_file) {
+      open(PayloadReader(frame.payload).text());
+    } else if (frame.type == FrameType::data) {
+      window_.receive(frame.payload.size());
+      write_all((draft_ ? draft_ : file_).get(), frame.payload, path_);
+      if (const std::uint32_t credit = window_.consume(frame.payload.size())) {
+        link_.send_number(FrameType::credit, id_, credit);
+      }
+    } else if (frame.type == FrameType::end) {
+      if (draft_) move_draft_into_file();
+      is_new_ = false;
+      finish();
+    }
+  }
+
+  void open(std::string path) {
+    path_ = std::move(path);
+    make_parent_folders(path_);
+    struct stat status{};
+    const bool is_new = ::lstat(path_.c_str(), &status) < 0;
+    file_ = open_regular_file(path_, O_WRONLY | O_CREAT, status);
+    is_new_ = is_new;
+    if (!is_new) draft_ = open_file(path_.substr(0, path_.rfind('/') + 1), O_TMPFILE | O_RDWR, 0600);
+  }
+
+  // Not renamed over it, which would break its links, its mode, and whatever watches it.
+  void move_draft_into_file() {
+    constexpr std::size_t kStepBytes = 1 << 16;
+    checked(::ftruncate(file_.get(), 0), path_);
+    const off_t size = checked(::lseek(draft_.get(), 0, SEEK_END), path_);
+    std::string step(kStepBytes, '\0');
+    for (off_t offset = 0; offset < size; offset += kStepBytes) {
+      const ssize_t got = checked(::pread(draft_.get(), step.data(), kStepBytes, offset), path_);
+      ::fallocate(draft_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, kStepBytes);  // So it always fits.
+      write_all(file_.get(), std::string_view(step).substr(0, got), path_);
+    }
+  }
+
+  std::string path_;
+  UniqueFd file_;
+  UniqueFd draft_;
+  bool is_new_ = false;
+  ReceiveWindow window_;
+};
+
+class RequestStream final : public FileStream {
+ public:
+  using FileStream::FileStream;
+
+  void watch(PollSet& poll) const override {
+    if (credit_ > 0) poll.wake_within({});
+  }
+
+ private:
+  void receive(const Frame& frame) override {
+    PayloadReader payload(frame.payload);
+    const FileRequest request{static_cast<FileOperation>(payload.number()), payload.text(), payload.text(),
+                              static_cast<int>(payload.number())};
+    for (const FileEntry& entry : carry_out(request)) write_entry(reply_, entry);
+  }
+
+  void proceed(const PollSet& /*poll*/) override {
+    const auto part = std::string_view(reply_.bytes()).substr(sent_, std::min(credit_, kDataChunkBytes));
+    if (!part.empty()) send_data(part);
+    sent_ += part.size();
+    if (sent_ == reply_.bytes().size()) finish();
+  }
+
+  PayloadWriter reply_;
+  std::size_t sent_ = 0;
+};
+
+}  // namespace
+
+void FileStream::handle(const Frame& frame) try {
+  if (frame.type == FrameType::credit) {
+    credit_ += PayloadReader(frame.payload).number();
+  } else if (is_open_) {
+    receive(frame);
+  }
+} catch (const std::system_error& error) {
+  fail(error);
+}
+
+bool FileStream::advance(const PollSet& poll) try {
+  if (is_open_) proceed(poll);
+  return is_open_;
+} catch (const std::system_error& error) {
+  fail(error);
+  return false;
+}
+
+void FileStream::send_data(std::string_view bytes) {
+  link_.send(FrameType::data, id_, bytes);
+  credit_ -= bytes.size();
+}
+
+void FileStream::finish() {
+  link_.send(FrameType::end, id_);
+  is_open_ = false;
+}
+
+void FileStream::fail(std::string_view cause, int error) {
+  link_.send_failure(id_, GuestFailure::file, cause, error);
+  is_open_ = false;
+}
+
+void FileStream::fail(const std::system_error& error) {
+  const int number = error.code().value();
+  fail(number == ENXIO || number == EISDIR ? "not a regular file" : describe_errno(number), number);
+}
+
+std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32_t id) {
+  if (type == FrameType::get_file) return std::make_unique<ReadStream>(link, id);
+  if (type == FrameType::write_file) return std::make_unique<WriteStream>(link, id);
+  if (type == FrameType::file_request) return std::make_unique<RequestStream>(link, id);
+  if (type == FrameType::watch) return std::make_unique<WatchStream>(link, id);
+  return nullptr;
+}
+
+}  // namespace sandfleet

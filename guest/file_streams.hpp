@@ -1,0 +1,41 @@
+// The streams that work on files.
+#pragma once
+
+#include <memory>
+
+#include "guest/link.hpp"
+#include "guest/stream.hpp"
+
+namespace sandfleet {
+
+// Ends with `failed` if the file system refuses it anything.
+class FileStream : public Stream {
+ public:
+  FileStream(Link& link, std::uint32_t id) : link_(link), id_(id) {}
+
+  void handle(const Frame& frame) final;
+  bool advance(const PollSet& poll) final;
+
+ protected:
+  // These may throw std::system_error.
+  virtual void receive(const Frame& frame) = 0;
+  virtual void proceed(const PollSet& /*poll*/) {}
+
+  void send_data(std::string_view bytes);
+  void finish();
+  void fail(std::string_view cause, int error);
+
+  Link& link_;
+  std::uint32_t id_;
+  std::size_t credit_ = kWindowBytes;
+
+ private:
+  void fail(const std::system_error& error);
+
+  bool is_open_ = true;
+};
+
+// The stream that a frame of this type opens, if it is about files.
+[[nodiscard]] std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32_t id);
+
+}  // namespace sandfleet

@@ -1,0 +1,135 @@
+#include "guest/file_system.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdio>
+#include <memory>
+
+#include "os/error.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+[[noreturn]] void fail(int error, const std::string& path) {
+  throw std::system_error(error, std::generic_category(), path);
+}
+
+FileEntry entry_at(const std::string& path) {
+  struct stat status{};
+  checked(::lstat(path.c_str(), &status), path);
+  FileEntry entry{.path = path,
+                  .mode = status.st_mode,
+                  .target_mode = status.st_mode,
+                  .size = static_cast<std::uint64_t>(status.st_size),
+                  .is_users = status.st_uid == ::getuid()};
+  const std::chrono::seconds seconds(std::clamp<time_t>(status.st_mtim.tv_sec, 0, 9'000'000'000));
+  entry.modified = WallTime(seconds + Duration(status.st_mtim.tv_nsec / 1000));
+  if (S_ISLNK(status.st_mode)) {
+    std::array<char, PATH_MAX> target{};
+    entry.link_target.assign(target.data(), checked(::readlink(path.c_str(), target.data(), target.size()), path));
+    entry.target_mode = ::stat(path.c_str(), &status) == 0 ? status.st_mode : 0;
+  }
+  return entry;
+}
+
+void list(const std::string& folder, int depth, std::vector<FileEntry>& entries) {
+  for (const std::string& name : names_in(folder)) {
+    if (entries.size() == kMostListedEntries) fail(E2BIG, folder);
+    try {
+      entries.push_back(entry_at(path_below(folder, name)));
+      if (depth > 1 && S_ISDIR(entries.back().mode)) list(path_below(folder, name), depth - 1, entries);
+    } catch (const std::system_error& error) {
+      // One that has gone meanwhile, or is closed to us, does not hide the rest.
+      if (error.code().value() == E2BIG) throw;
+    }
+  }
+}
+
+void make_folder(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0) fail(S_ISDIR(status.st_mode) ? EEXIST : ENOTDIR, path);
+  make_parent_folders(path);
+  checked(::mkdir(path.c_str(), 0755), path);
+}
+
+void remove_tree(const std::string& path) {
+  const auto remove_one = [](const char* each, const struct stat* /*status*/, int /*kind*/, FTW* /*place*/) {
+    return ::remove(each) == 0 || errno == ENOENT ? 0 : -1;
+  };
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the supervisor has one thread.
+  if (::nftw(path.c_str(), remove_one, 16, FTW_DEPTH | FTW_PHYS) < 0 && errno != ENOENT) fail(errno, path);
+}
+
+}  // namespace
+
+void make_parent_folders(const std::string& path) {
+  for (auto slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
+    if (::mkdir(path.substr(0, slash).c_str(), 0755) < 0 && errno != EEXIST) checked(-1, path);
+  }
+}
+
+UniqueFd open_regular_file(const std::string& path, int flags, struct stat& status) {
+  UniqueFd file = open_file(path, flags | O_NONBLOCK | O_NOCTTY, 0644);
+  struct statfs file_system{};
+  checked(::fstat(file.get(), &status), path);
+  checked(::fstatfs(file.get(), &file_system), path);
+  if (S_ISDIR(status.st_mode)) fail(EISDIR, path);
+  if (!S_ISREG(status.st_mode) || file_system.f_type == PROC_SUPER_MAGIC) fail(ENXIO, path);
+  return file;
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(folder.c_str()), ::closedir);
+  if (!stream) fail(errno, folder);
+  std::vector<std::string> names;
+  while (const dirent* entry = ::readdir(stream.get())) {  // NOLINT(concurrency-mt-unsafe)
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string path_below(const std::string& folder, const std::string& name) {
+  return folder.empty() || folder.ends_with('/') ? folder + name : folder + '/' + name;
+}
+
+bool is_real_folder(const std::string& path) {
+  struct stat status{};
+  return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+void require_folder(const std::string& path) { const UniqueFd folder = open_file(path, O_PATH | O_DIRECTORY); }
+
+std::vector<FileEntry> carry_out(const FileRequest& request) {
+  std::vector<FileEntry> entries;
+  switch (request.operation) {
+    case FileOperation::stat:
+      return {entry_at(request.path)};
+    case FileOperation::list:
+      list(request.path, request.depth, entries);
+      break;
+    case FileOperation::make_folder:
+      make_folder(request.path);
+      return {entry_at(request.path)};
+    case FileOperation::move:
+      entry_at(request.path);  // So that no parents are made for a move that cannot be.
+      make_parent_folders(request.destination);
+      checked(::rename(request.path.c_str(), request.destination.c_str()), request.path);
+      return {entry_at(request.destination)};
+    case FileOperation::remove:
+      remove_tree(request.path);
+      break;
+  }
+  return entries;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,257 @@
+"""A Python context: runs cells one after another in one namespace.
+
+Requests come on standard input and messages go to standard output, each a line of JSON. leases/context.hpp lists them.
+"""
+from __future__ import annotations
+
+import _thread
+import ast
+import builtins
+import codecs
+import io
+import json
+import linecache
+import os
+import re
+import select
+import signal
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import sandfleet_display
+
+MOST_TEXT_AT_ONCE = 16_384
+MOST_ERROR_TEXT = 100_000
+IS_COROUTINE = 0x80
+
+
+class Link:
+    """The way to the daemon. What child processes and C code write to descriptors 1 and 2 is passed on too."""
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.requests = open(os.dup(0), "rb")
+        self.may_interrupt = False
+        self._messages = open(os.dup(1), "wb")
+        self._lock = _thread.RLock()  # type: ignore[attr-defined]
+        self._main_thread = _thread.get_ident()
+        self._depth = 0
+        self._is_interrupt_due = False
+        self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+        for descriptor, name in ((1, "stdout"), (2, "stderr")):
+            read_end, write_end = os.pipe()
+            os.dup2(write_end, descriptor)
+            os.close(write_end)
+            self._pipes[read_end] = (name, codecs.getincrementaldecoder("utf-8")("replace"))
+        signal.signal(signal.SIGINT, self._interrupt)
+        _thread.start_new_thread(self._pump, ())
+
+    def send(self, **message: object) -> None:
+        if os.getpid() != self.pid:
+            return
+        with self.undisturbed():
+            self._pass_on_pipes()
+            self._write(message)
+
+    @contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        """Half a message would end the context, so an interrupt waits."""
+        step = int(_thread.get_ident() == self._main_thread)
+        self._depth += step
+        try:
+            with self._lock:
+                yield
+        finally:
+            self._depth -= step
+        if step and self._is_interrupt_due:
+            self._interrupt()
+
+    def _interrupt(self, *_: object) -> None:
+        self._is_interrupt_due = self.may_interrupt and self._depth > 0
+        if self.may_interrupt and self._depth == 0:
+            raise KeyboardInterrupt
+
+    def _write(self, message: dict[str, object]) -> None:
+        self._messages.write(json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n")
+        self._messages.flush()
+
+    def _pass_on_pipes(self) -> None:
+        for pipe in select.select(list(self._pipes), [], [], 0)[0]:
+            name, decoder = self._pipes[pipe]
+            data = os.read(pipe, 65_536)
+            if not data:
+                del self._pipes[pipe]
+            if text := decoder.decode(data):
+                self._write({"type": name, "text": text})
+
+    def _pump(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They must wake the cell, not this thread.
+        while self._pipes:
+            select.select(list(self._pipes), [], [])
+            with self._lock:
+                self._pass_on_pipes()
+
+
+class Output(io.TextIOBase):
+    """Makes one message of one print."""
+
+    encoding = "utf-8"
+    errors = "replace"
+
+    def __init__(self, link: Link, name: str, descriptor: int) -> None:
+        self.name = f"<{name}>"
+        self.buffer = open(descriptor, "wb", buffering=0, closefd=False)
+        self._link, self._type, self._text = link, name, ""
+
+    def fileno(self) -> int:
+        return self.buffer.fileno()
+
+    def writable(self) -> bool:
+        return True
+
+    def reconfigure(self, **_: object) -> None:
+        """Scripts ask for UTF-8 or for line buffering, which it has."""
+
+    def write(self, text: str) -> int:
+        if not isinstance(text, str):
+            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+        if os.getpid() != self._link.pid:
+            self.buffer.write(text.encode(errors="replace"))
+            return len(text)
+        with self._link.undisturbed():
+            self._text += text
+            if text.endswith("\n") or len(self._text) > MOST_TEXT_AT_ONCE:
+                self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        if not self._text or os.getpid() != self._link.pid:
+            return
+        with self._link.undisturbed():
+            text, self._text = self._text, ""
+            for start in range(0, len(text), MOST_TEXT_AT_ONCE):
+                self._link.send(type=self._type, text=text[start:start + MOST_TEXT_AT_ONCE])
+
+
+def without_notebook_syntax(code: str) -> str:
+    """Models write `!ls` and `%pip install` as they would in Jupyter."""
+    def shell(command: str) -> str:
+        return f"__import__('subprocess').run(['bash', '-c', {command!r}]) and None"
+
+    first, _, rest = code.lstrip().partition("\n")
+    if first.strip() in ("%%bash", "%%sh"):
+        return shell(rest)
+    code = re.sub(r"(?m)^([ \t]*)%matplotlib\b.*", r"\1pass", code)
+    code = re.sub(r"(?m)^([ \t]*)%cd +(.*)", lambda line: f"{line[1]}__import__('os').chdir({line[2].strip()!r})", code)
+    return re.sub(r"(?m)^([ \t]*)(?:!(?!=)|%(?=pip ))(.*)", lambda line: line[1] + shell(line[2]), code)
+
+
+def parse(code: str, name: str) -> ast.Module:
+    try:
+        return ast.parse(code, name)
+    except SyntaxError:
+        pass
+    return ast.parse(without_notebook_syntax(code), name)
+
+
+@contextmanager
+def variables_set(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
+class Kernel:
+    def __init__(self) -> None:
+        self.link = Link()
+        self.outputs = (Output(self.link, "stdout", 1), Output(self.link, "stderr", 2))
+        self.display = sandfleet_display.Display(self.send)
+        self.module = types.ModuleType("__main__")
+        self.loop: Any = None
+
+    def serve(self) -> None:
+        vars(sys).update(stdout=self.outputs[0], stderr=self.outputs[1], argv=[""])
+        vars(builtins)["display"] = self.display.show
+        sys.modules["__main__"] = self.module
+        sys.path[0] = ""
+        for line in self.link.requests:
+            request = json.loads(line)
+            with variables_set(request["env"]):
+                self.run_cell(request["code"], f"<cell {request['count']}>")
+            if os.getpid() != self.link.pid:
+                return  # The cell forked, and this is the copy.
+            self.send(type="done")
+
+    def send(self, **message: object) -> None:
+        for output in self.outputs:
+            output.flush()
+        self.link.send(**message)
+
+    def run_cell(self, code: str, name: str) -> None:
+        linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+        try:
+            try:
+                self.link.may_interrupt = True
+                self.send(type="begun")
+                self.display.conclude(self.evaluate(code, name))
+            finally:
+                self.link.may_interrupt = False
+        except BaseException as error:
+            self.report(error)
+            self.display.discard_figures()
+
+    def evaluate(self, code: str, name: str) -> object:
+        tree = parse(code, name)
+        last = tree.body[-1] if tree.body else None
+        if not isinstance(last, ast.Expr) or code.rstrip().endswith(";"):
+            return self.execute(tree, name, "exec")
+        tree.body.pop()
+        self.execute(tree, name, "exec")
+        value = self.execute(ast.Expression(last.value), name, "eval")
+        if value is not None:
+            vars(self.module)["_"] = value
+        return value
+
+    def execute(self, tree: ast.Module | ast.Expression, name: str, mode: str) -> object:
+        code = compile(tree, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        value = eval(code, vars(self.module))
+        if not code.co_flags & IS_COROUTINE:
+            return value
+        import asyncio
+        self.loop = self.loop or asyncio.new_event_loop()
+        task = self.loop.create_task(value)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            task.cancel()
+
+    def report(self, error: BaseException) -> None:
+        described = traceback.TracebackException.from_exception(error)
+        cells = [index for index, frame in enumerate(described.stack) if frame.filename.startswith("<cell ")]
+        frames = described.stack[cells[0]:] if cells else []
+        described.stack[:] = [frame for frame in frames if frame.filename != __file__]
+        self.send(type="error", name=type(error).__name__, value=str(described)[:MOST_ERROR_TEXT],
+                  traceback="".join(described.format())[-MOST_ERROR_TEXT:])
+
+
+def main() -> None:
+    try:
+        Kernel().serve()
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

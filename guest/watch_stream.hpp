@@ -1,0 +1,35 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "core/files.hpp"
+#include "guest/file_streams.hpp"
+#include "os/unique_fd.hpp"
+
+struct inotify_event;
+
+namespace sandfleet {
+
+// Reports changes in a folder. Each `data` frame holds whole events.
+class WatchStream final : public FileStream {
+ public:
+  using FileStream::FileStream;
+
+  void watch(PollSet& poll) const override;
+
+ private:
+  void receive(const Frame& frame) override;
+  void proceed(const PollSet& poll) override;
+  void add_folder(const std::string& name, bool is_new);
+  void note(const inotify_event& event);
+  [[nodiscard]] bool can_send() const;
+
+  std::string root_;
+  bool is_recursive_ = false;
+  UniqueFd inotify_;
+  std::map<int, std::string> folders_;
+  std::deque<FileEvent> unsent_;
+};
+
+}  // namespace sandfleet
