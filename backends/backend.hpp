@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -82,6 +83,9 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual std::string_view name() const = 0;
+
+  // Why the template cannot run here, as far as that shows without starting anything.
+  [[nodiscard]] virtual std::optional<std::string> find_obstacle(const Template& spec) const = 0;
 
   // Readies what all of a template's sandboxes share. Immediate when that has been done.
   [[nodiscard]] virtual Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) = 0;

@@ -9,6 +9,11 @@
 namespace sandfleet {
 namespace {
 
+template <typename Value>
+constexpr bool kIsWhole = std::is_integral_v<Value> && !std::is_same_v<Value, bool>;
+template <typename Value>
+constexpr bool kIsWhole<std::optional<Value>> = kIsWhole<Value>;
+
 class Subcommand final : public Flags {
  public:
   Subcommand(CLI::App& parent, const Command& command)
@@ -27,6 +32,13 @@ class Subcommand final : public Flags {
       }
     };
     CLI::Option* option = std::visit(add_option, target);
+    // CLI11 would read 010 as 8.
+    const auto without_leading_zeros = [](const std::string& text) {
+      const std::size_t first = std::min(text.find_first_not_of('0'), text.size() - 1);
+      return text.find_first_not_of("0123456789") == std::string::npos && !text.empty() ? text.substr(first) : text;
+    };
+    if (std::visit([]<typename Value>(Value* /*value*/) { return kIsWhole<Value>; }, target))
+      option->transform(without_leading_zeros);
     if (space != std::string_view::npos) option->type_name(std::string(usage.substr(space + 1)));
   }
 

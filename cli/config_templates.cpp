@@ -73,8 +73,10 @@ void read_limits(ConfigTable& table, Limits& limits) {
 void read_folders(ConfigTable& table, Template& spec) {
   spec.work_folder = table.text("work_folder").value_or(spec.work_folder);
   constexpr std::string_view kHomes = "/home/";
-  const std::string_view name = std::string_view(spec.work_folder).substr(std::min(kHomes.size(), spec.work_folder.size()));
-  if (spec.work_folder != "/work" && (!spec.work_folder.starts_with(kHomes) || !is_template_name(name) || name.starts_with('.'))) {
+  const std::string_view name =
+      std::string_view(spec.work_folder).substr(std::min(kHomes.size(), spec.work_folder.size()));
+  if (spec.work_folder != "/work" &&
+      (!spec.work_folder.starts_with(kHomes) || !is_template_name(name) || name.starts_with('.'))) {
     table.fail("work_folder", "must be /work or /home/NAME");
   }
   if (const auto storage = table.choice("storage", {"memory", "disk"})) spec.is_work_folder_on_disk = storage == "disk";

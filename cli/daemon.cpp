@@ -139,9 +139,20 @@ class Daemon::Parts {
     });
   }
 
+  // A slip in a template that works is as much an error as one in the file's syntax.
+  void refuse_to_break(const Template& spec) const {
+    const OrRefusal<const Template*> old = scheduler_.find_template(spec.name);
+    if (!old || backend_->find_obstacle(**old)) return;
+    if (const auto obstacle = backend_->find_obstacle(spec)) {
+      throw std::runtime_error(fmt::format("template {} would stop working: {}", spec.name, *obstacle));
+    }
+  }
+
   std::optional<Config> read_config() {
     try {
-      return read_config_();
+      Config config = read_config_();
+      for (const Template& spec : config.templates) refuse_to_break(spec);
+      return config;
     } catch (const std::exception& error) {
       spdlog::error("not reloaded, so the config stays as it was: {}", error.what());
       reloads_.error = error.what();

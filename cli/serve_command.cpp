@@ -25,6 +25,7 @@ int serve(const ServeOptions& options) {
     if (path.empty()) throw std::runtime_error("the daemon was started without --config");
     // A pipe would be empty by now, which reads as the defaults.
     if (!std::filesystem::is_regular_file(path)) throw std::runtime_error(path + " is missing, or not a regular file");
+    if (std::filesystem::is_empty(path)) throw std::runtime_error(path + " is empty, as a file is while it is saved");
     return load_config(path);
   });
   daemon.run();

@@ -75,7 +75,7 @@ void simulate(const SimulateOptions& options) {
 
 Action declare_simulate(Flags& flags) {
   auto options = std::make_shared<SimulateOptions>();
-  flags.add("TRACE", &options->trace_file, "A CSV file of arrival times, or - for standard input");
+  flags.add("TRACE,--trace", &options->trace_file, "A CSV file of arrival times, or - for standard input");
   flags.add("--cold-start-s", &options->cold_start_s, "How long a sandbox takes to start (2)");
   flags.add("--hit-target", &options->hit_target, "The share of runs that are to find a warm sandbox (0.99)");
   flags.add("--fixed", &options->fixed, "Replay a pool of this size instead of the adaptive one");

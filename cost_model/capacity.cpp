@@ -64,14 +64,12 @@ class CostFunction {
     mix.cloud_idle = std::max(0.0, mix.warm_sandboxes - (runs_per_second * start_s));
   }
 
-  // A run misses if as many others as the pool holds came while a sandbox starts. Overflow comes at the full rate,
-  // for the share of the time that the hosts are full.
+  // Overflow comes at the full rate, for the share of the time that the hosts are full.
   [[nodiscard]] double warm_sandboxes(double run_share) const {
     const double may_miss = 1 - terms_.hit_target.value;
     if (run_share <= may_miss || work_.runs_per_day <= 0) return 0;
     if (terms_.given_warm_sandboxes) return terms_.given_warm_sandboxes->value;
-    const double starting = work_.runs_per_second() * terms_.cloud.cold_start_s.value;
-    return starting > 0 ? count_rarely_exceeded(starting, may_miss / run_share) + 1 : 0;
+    return work_.pool_for_missing(may_miss / run_share, terms_.cloud.cold_start_s.value);
   }
 
   // The cheapest that lifts every limit that any plan lifts.
@@ -150,8 +148,8 @@ std::optional<double> break_even_runs_per_day(const Workload& work, const PlanTe
   if (is_slot_dearer && !terms.counts_overheads && terms.committed_hosts.value == 0) return std::nullopt;
   const auto hosts_win = [&](double volume) { return cheapest_mix(work.at_volume(volume), terms).hosts > 0; };
 
-  // Hosts can win, and lose again, as a warm pool or a plan steps up. So volumes are tried in small steps from where the
-  // cloud's bill could first pay for a host, and in larger ones far beyond that.
+  // Hosts can win, and lose again, as a warm pool or a plan steps up. So volumes are tried in small steps from where
+  // the cloud's bill could first pay for a host, and in larger ones far beyond that.
   const double least_usd = with_hosts(work.at_volume(0), terms, 1).usd();
   const auto step_from = [&](double volume) {
     if (with_hosts(work.at_volume(2 * volume), terms, 0).usd() < least_usd) return 2.0;

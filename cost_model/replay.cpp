@@ -43,7 +43,8 @@ Replay::Replay(Trace trace, Duration span, const Progress& progress) : trace_(st
 
 // Each run takes the lowest free slot. The slots below any number then behave as if there were no others, so one pass
 // answers for every number of hosts.
-Replay::Pass Replay::play(const std::vector<Trace::Arrival>& runs, double stretch, const Progress& progress) const {
+Replay::Pass Replay::play(const std::vector<Trace::Arrival>& runs, double stretch, const Progress& progress,
+                          std::optional<Duration> each_for) const {
   using Held = std::pair<Duration, std::size_t>;
   LeastFirst<Held> held;
   LeastFirst<std::size_t> free;
@@ -52,7 +53,8 @@ Replay::Pass Replay::play(const std::vector<Trace::Arrival>& runs, double stretc
   std::vector<double> runs_finding;
   for (std::size_t index = 0; index < runs.size(); ++index) {
     if (progress && index % 65'536 == 0) progress(index, runs.size());
-    const auto [at, duration] = runs[index];
+    const Duration at = runs[index].at;
+    const Duration duration = each_for.value_or(runs[index].duration);
     for (; !held.empty() && held.top().first <= at; held.pop()) free.push(held.top().second);
     if (free.empty()) {
       free.push(runs_in.size());
@@ -193,6 +195,15 @@ double Replay::slots_for_waiting(double share, double step, double load) const {
     if (!is_enough(too_few + stride)) too_few += stride;
   }
   return (too_few + 1) * step;
+}
+
+// A place in a pool is a slot that each run holds for as long as its replacement takes to start.
+double Replay::pool_for_missing(double share, Duration start_time) const {
+  const auto [place, is_new] = pools_by_start_time_.try_emplace(start_time);
+  if (is_new) place->second = play(trace_.arrivals, 1, {}, start_time);
+  const std::vector<Overflow>& by_size = place->second.overflow;
+  return static_cast<double>(std::ranges::lower_bound(by_size, share, std::greater(), &Overflow::run_share) -
+                             by_size.begin());
 }
 
 std::size_t Replay::most_arrivals_within(Duration window) const {

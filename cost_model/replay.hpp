@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "core/trace.hpp"
@@ -38,6 +40,9 @@ class Replay {
   // The fewest slots, in whole `step`s, that leave at most `share` of the runs waiting in a first-come queue.
   [[nodiscard]] double slots_for_waiting(double share, double step, double load) const;
 
+  // The smallest fixed pool that leaves at most `share` of the runs without a warm sandbox, at the trace's own load.
+  [[nodiscard]] double pool_for_missing(double share, Duration start_time) const;
+
   [[nodiscard]] std::size_t most_arrivals_within(Duration window) const;
 
  private:
@@ -50,7 +55,8 @@ class Replay {
     [[nodiscard]] Overflow overflow_at(double slots) const;
   };
 
-  [[nodiscard]] Pass play(const std::vector<Trace::Arrival>& runs, double stretch, const Progress& progress = {}) const;
+  [[nodiscard]] Pass play(const std::vector<Trace::Arrival>& runs, double stretch, const Progress& progress = {},
+                          std::optional<Duration> each_for = {}) const;
   void play_fewer();
   void play_faster();
   void draw_timeline();
@@ -65,6 +71,7 @@ class Replay {
   Duration longest_run_{};
   std::vector<double> timeline_;
   std::vector<Pass> passes_;  // In order of load.
+  mutable std::map<Duration, Pass> pools_by_start_time_;
 };
 
 }  // namespace sandfleet

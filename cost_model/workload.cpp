@@ -45,6 +45,17 @@ double Workload::peak_arrivals(double window_s) const {
   return std::round(mean + (std::max(0.0, peak_to_mean_arrivals - 1) * std::sqrt(mean * own_mean)));
 }
 
+double Workload::pool_for_missing(double share, double start_s) const {
+  const double starting = runs_per_second() * start_s;
+  if (starting <= 0) return 0;
+  // A run misses if as many others as the pool holds came while a sandbox starts.
+  if (!replay) return count_rarely_exceeded(starting, share) + 1;
+  const double own_starting =
+      static_cast<double>(replay->trace().arrivals.size()) / to_seconds(replay->span()) * start_s;
+  const double own_margin = replay->pool_for_missing(share, from_seconds(start_s)) - own_starting;
+  return std::max(1.0, std::round(starting + (own_margin * std::sqrt(starting / own_starting))));
+}
+
 double Workload::hosts_for_waiting(double share, double slots_per_host) const {
   if (load() <= 0) return 0;
   if (replay) return replay->slots_for_waiting(share, slots_per_host, load()) / slots_per_host;

@@ -29,6 +29,9 @@ struct Workload {
   [[nodiscard]] double peak_runs() const;
   [[nodiscard]] double peak_arrivals(double window_s) const;
 
+  // The fixed pool that leaves at most `share` of the runs without a warm sandbox.
+  [[nodiscard]] double pool_for_missing(double share, double start_s) const;
+
   // The fewest hosts that leave at most `share` of the runs waiting, when there is nowhere else to go.
   [[nodiscard]] double hosts_for_waiting(double share, double slots_per_host) const;
 };

@@ -63,7 +63,8 @@ Terminal open_terminal(TerminalSize size) {
 }
 
 void resize_terminal(int master, TerminalSize size) {
-  const winsize window{.ws_row = static_cast<unsigned short>(size.rows), .ws_col = static_cast<unsigned short>(size.columns)};
+  const winsize window{.ws_row = static_cast<unsigned short>(size.rows),
+                       .ws_col = static_cast<unsigned short>(size.columns)};
   ::ioctl(master, TIOCSWINSZ, &window);
 }
 

@@ -31,7 +31,8 @@ class ReadStream final : public FileStream {
 
   void proceed(const PollSet& /*poll*/) override {
     if (unsent_ > 0 && credit_ > 0) {
-      const ssize_t size = checked(link_.send_from(file_.get(), std::min(unsent_, credit_), FrameType::data, id_), "read");
+      const ssize_t size =
+          checked(link_.send_from(file_.get(), std::min(unsent_, credit_), FrameType::data, id_), "read");
       credit_ -= size;
       unsent_ = size == 0 ? 0 : unsent_ - size;
     }

@@ -28,11 +28,11 @@ enum class FrameType : std::uint8_t {
   end,       // No more `data`.
   credit,    // {bytes} more may be sent.
   // To the guest.
-  put_file,  // {mode, path}: `data` goes to this file until the next `put_file` or `start`.
-  start,     // {use the standby, argv, NAME=value list}
-  signal,    // {number}
-  get_file,  // {most bytes, path}
-  close,     // The daemon has lost interest in the stream.
+  put_file,      // {mode, path}: `data` goes to this file until the next `put_file` or `start`.
+  start,         // {use the standby, argv, NAME=value list}
+  signal,        // {number}
+  get_file,      // {most bytes, path}
+  close,         // The daemon has lost interest in the stream.
   command,       // As `start`, then {folder, terminal's columns, rows}. No terminal has 0 columns.
   resize,        // {columns, rows}
   write_file,    // {path}: `data` up to `end` replaces this file.
@@ -80,7 +80,9 @@ class FrameDecoder {
 class PayloadWriter {
  public:
   PayloadWriter& number(std::uint32_t value);
-  PayloadWriter& wide_number(std::uint64_t value) { return number(static_cast<std::uint32_t>(value)).number(static_cast<std::uint32_t>(value >> 32)); }
+  PayloadWriter& wide_number(std::uint64_t value) {
+    return number(static_cast<std::uint32_t>(value)).number(static_cast<std::uint32_t>(value >> 32));
+  }
   PayloadWriter& text(std::string_view value);
   PayloadWriter& list(const std::vector<std::string>& values);
   [[nodiscard]] const std::string& bytes() const { return bytes_; }

@@ -31,7 +31,8 @@ void Link::send_number(FrameType type, std::uint32_t stream, std::uint32_t numbe
 }
 
 void Link::send_failure(std::uint32_t stream, GuestFailure kind, std::string_view cause, int error) {
-  send(FrameType::failed, stream, PayloadWriter().number(static_cast<std::uint32_t>(kind)).text(cause).number(error).bytes());
+  send(FrameType::failed, stream,
+       PayloadWriter().number(static_cast<std::uint32_t>(kind)).text(cause).number(error).bytes());
 }
 
 ssize_t Link::send_from(int source, std::size_t most, FrameType type, std::uint32_t stream) {

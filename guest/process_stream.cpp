@@ -27,7 +27,9 @@ bool discard_from(const UniqueFd& pipe) {
   return size > 0 || (size < 0 && errno == EAGAIN);
 }
 
-TerminalSize read_size(PayloadReader& payload) { return {static_cast<int>(payload.number()), static_cast<int>(payload.number())}; }
+TerminalSize read_size(PayloadReader& payload) {
+  return {static_cast<int>(payload.number()), static_cast<int>(payload.number())};
+}
 
 std::size_t bytes_waiting(const UniqueFd& pipe) {
   int bytes = 0;

@@ -105,8 +105,7 @@ void mount_file_systems(const SpawnRequest& request) {
     const char* source;
     const char* target;
     mode_t mode;
-  } folders[] = {
-      {"/tmp/work", work_folder.data(), 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
+  } folders[] = {{"/tmp/work", work_folder.data(), 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
   ::umask(0);
   for (const auto& [source, target, mode] : folders) {
     must(::mkdir(source, mode), source);

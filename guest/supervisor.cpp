@@ -101,7 +101,8 @@ void Supervisor::dispatch(const Frame& frame) {
     last_stream_ = frame.stream;
     is_long_lived_ = is_long_lived_ || frame.type == FrameType::command || frame.type == FrameType::write_file;
     std::unique_ptr<Stream> stream = open_file_stream(frame.type, link_, frame.stream);
-    streams_[frame.stream] = stream ? std::move(stream) : std::make_unique<ProcessStream>(link_, frame.stream, standby_);
+    streams_[frame.stream] =
+        stream ? std::move(stream) : std::make_unique<ProcessStream>(link_, frame.stream, standby_);
   }
   if (frame.type == FrameType::close) {
     streams_.erase(frame.stream);

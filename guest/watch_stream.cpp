@@ -10,11 +10,12 @@
 namespace sandfleet {
 namespace {
 
-constexpr auto kChanges = std::to_array<std::pair<std::uint32_t, FileChange>>({{IN_CREATE | IN_MOVED_TO, FileChange::create},
-                                                                               {IN_MODIFY, FileChange::write},
-                                                                               {IN_DELETE, FileChange::remove},
-                                                                               {IN_MOVED_FROM, FileChange::rename},
-                                                                               {IN_ATTRIB, FileChange::chmod}});
+constexpr auto kChanges =
+    std::to_array<std::pair<std::uint32_t, FileChange>>({{IN_CREATE | IN_MOVED_TO, FileChange::create},
+                                                         {IN_MODIFY, FileChange::write},
+                                                         {IN_DELETE, FileChange::remove},
+                                                         {IN_MOVED_FROM, FileChange::rename},
+                                                         {IN_ATTRIB, FileChange::chmod}});
 constexpr std::uint32_t kMask = IN_CREATE | IN_MOVE | IN_MODIFY | IN_DELETE | IN_ATTRIB | IN_ONLYDIR | IN_EXCL_UNLINK;
 constexpr std::size_t kLongestEventBytes = 8192;
 
@@ -78,7 +79,8 @@ void WatchStream::note(const inotify_event& event) {
   for (const auto& [bits, change] : kChanges) {
     if ((event.mask & bits) == 0) continue;
     unsent_.push_back({change, name});
-    if (is_recursive_ && change == FileChange::create && (event.mask & IN_ISDIR) != 0) add_folder(name, /*is_new=*/true);
+    if (is_recursive_ && change == FileChange::create && (event.mask & IN_ISDIR) != 0)
+      add_folder(name, /*is_new=*/true);
   }
 }
 

@@ -2,5 +2,5 @@ sandfleet_library(pool
   SOURCES dispatch.cpp share_out.cpp simulation.cpp start_backoff.cpp
           sizing/daily_cycle.cpp sizing/forecast.cpp sizing/hints.cpp sizing/miss_price.cpp sizing/rank_model.cpp
           sizing/regression.cpp sizing/rhythm.cpp sizing/situation.cpp sizing/sizer.cpp sizing/target.cpp
-          sizing/traffic.cpp
+          sizing/timetable.cpp sizing/traffic.cpp
   PUBLIC sandfleet_core)

@@ -9,7 +9,8 @@ namespace {
 
 class SimulatedPool {
  public:
-  // Is told how long each sandbox took from its order.
+  // Is told how long each sandbox took, with the longest recent wait that the runs alone would have caused. Counting
+  // the wait behind its own orders would make a pool order ever more.
   using OnReady = std::function<void(Duration)>;
 
   SimulatedPool(const StartRules& rules, int ready, OnReady on_ready = {})
@@ -20,10 +21,10 @@ class SimulatedPool {
 
   void advance(Duration to) {
     begin_starts(to);
-    for (; !starting_.empty() && starting_.front().began + start_time_ <= to; starting_.pop_front()) {
-      idle_until(starting_.front().began + start_time_);
+    for (; !starting_.empty() && starting_.front() + start_time_ <= to; starting_.pop_front()) {
+      idle_until(starting_.front() + start_time_);
       ++ready_;
-      if (on_ready_) on_ready_(now_ - starting_.front().ordered);
+      if (on_ready_) on_ready_(start_time_ + longest_wait_);
     }
     idle_until(to);
   }
@@ -31,6 +32,8 @@ class SimulatedPool {
   // Whether it is a hit.
   bool arrival() {
     ++result_.arrivals;
+    longest_wait_ = std::max(runs_served_by_ - now_, longest_wait_ - (longest_wait_ / 2000));
+    runs_served_by_ = std::max(runs_served_by_, now_) + start_gap_;
     if (ready_ == 0) {
       next_start_ = std::max(next_start_, now_) + start_gap_;  // Its own start goes ahead of the pool's.
       return false;
@@ -55,11 +58,6 @@ class SimulatedPool {
   }
 
  private:
-  struct Start {
-    Duration ordered;
-    Duration began;
-  };
-
   [[nodiscard]] std::int64_t size() const { return ready_ + std::ssize(starting_) + std::ssize(waiting_); }
 
   void idle_until(Duration time) {
@@ -69,15 +67,16 @@ class SimulatedPool {
 
   void begin_starts(Duration until) {
     for (; !waiting_.empty() && next_start_ <= until; waiting_.pop_front()) {
-      starting_.push_back({.ordered = waiting_.front(), .began = std::max(next_start_, waiting_.front())});
-      next_start_ = starting_.back().began + start_gap_;
+      const Duration began = std::max(next_start_, waiting_.front());
+      starting_.push_back(began);
+      next_start_ = starting_.back() + start_gap_;
     }
   }
 
   void discard() {
     if (!waiting_.empty()) return waiting_.pop_back();
     ++result_.discarded;
-    discarded_s_ += to_seconds(starting_.empty() ? start_time_ : now_ - starting_.back().began);
+    discarded_s_ += to_seconds(starting_.empty() ? start_time_ : now_ - starting_.back());
     if (starting_.empty()) {
       --ready_;
     } else {
@@ -90,9 +89,11 @@ class SimulatedPool {
   OnReady on_ready_;
   Duration now_{};
   Duration next_start_{};
+  Duration runs_served_by_{};
+  Duration longest_wait_{};
   int ready_;
-  std::deque<Start> starting_;
-  std::deque<Duration> waiting_;  // Ordered, and held back by the creation rate.
+  std::deque<Duration> starting_;  // When each began.
+  std::deque<Duration> waiting_;   // Ordered, and held back by the creation rate.
   double idle_us_ = 0;
   double discarded_s_ = 0;
   Simulated result_;

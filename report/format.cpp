@@ -32,7 +32,7 @@ std::string length_of_time(double seconds) {
 std::string percentage(double share) {
   if (share > 0 && share < 0.00005) return "<0.01%";
   if (share < 1 && share > 0.99995) return ">99.99%";
-  return grouped(std::round(share * 10'000) / 100, 0, share < 0.1 || share > 0.99 ? 4 : 3) + "%";
+  return grouped(std::round(share * 10'000) / 100, 0, share < 0.1 || share > 0.98 ? 4 : 3) + "%";
 }
 
 std::string magnitude(double value, Unit unit) {

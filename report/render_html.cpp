@@ -16,6 +16,7 @@ using kainjow::mustache::object;
 Json json_of(const Axis& axis) {
   return {{"title", axis.title},
           {"isUsd", axis.unit == Unit::usd},
+          {"isCount", axis.unit == Unit::count},
           {"isLogarithmic", axis.is_logarithmic},
           {"beginsAtZero", axis.begins_at_zero}};
 }

@@ -5,6 +5,7 @@
 namespace sandfleet {
 
 void Steering::begin_replacing(std::size_t outdated, WallTime now) {
+  sizer_.expect_other_start_time();
   outdated_ = outdated;
   replacing_since_ = now;
   steps_done_ = outdated > 1 ? 1 : kReplacementSteps;

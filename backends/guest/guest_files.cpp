@@ -30,7 +30,8 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
     case ENOMEM:
       return {RefusalCode::disk_full, detail + " (the template's disk_mib, max_files or memory_mib)"};
     case E2BIG:
-      return {RefusalCode::invalid_field, fmt::format("{}: more than {} entries; list less deeply", path, kMostListedEntries)};
+      return {RefusalCode::invalid_field,
+              fmt::format("{}: more than {} entries; list less deeply", path, kMostListedEntries)};
     case EMFILE:
     case EOVERFLOW:
       return {RefusalCode::limit_reached, detail};
@@ -109,7 +110,8 @@ class GuestUpload final : public Upload {
   }
 
   Task<> write(std::string bytes) override {
-    if (*is_disk_full_) throw Refused(RefusalCode::disk_full, "the work folder is over the template's disk_mib or max_files");
+    if (*is_disk_full_)
+      throw Refused(RefusalCode::disk_full, "the work folder is over the template's disk_mib or max_files");
     return exchange_.send_data(std::move(bytes));
   }
 

@@ -177,7 +177,8 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, s
   } catch (const std::exception& error) {
     failure.cause = error.what();
   }
-  if (co_await sandbox->out_of_memory_kills() > 0) failure.cause = "it ran out of memory while starting: raise memory_mib";
+  if (co_await sandbox->out_of_memory_kills() > 0)
+    failure.cause = "it ran out of memory while starting: raise memory_mib";
   co_await sandbox->destroy();
   co_return tl::make_unexpected(std::move(failure));
 }

@@ -149,7 +149,8 @@ void add_template_folders(Options& options, LaunchSpec& launch, const Template& 
   if (spec.is_work_folder_on_disk) options.add({"--bind", launch.expose(homes), layout::kHomes});
   if (spec.packages.empty()) return;
   // Node looks for modules in every folder above the program's, for `import` as for `require`.
-  options.add({"--ro-bind", launch.expose(spec.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
+  options.add(
+      {"--ro-bind", launch.expose(spec.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
 }
 
 // Single devices, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
@@ -205,7 +206,8 @@ void add_guest(Options& options) {
 
 std::optional<std::string> find_missing_program(const Template& spec) {
   for (const std::string& folder : {spec.root, spec.packages}) {
-    if (std::error_code error; !folder.empty() && !fs::is_directory(folder, error)) return "there is no folder " + folder;
+    if (std::error_code error; !folder.empty() && !fs::is_directory(folder, error))
+      return "there is no folder " + folder;
   }
   const std::string& name = spec.command.front();
   if (!spec.root.empty() || !spec.packages.empty()) return std::nullopt;  // Only a start shows what is there.

@@ -112,7 +112,8 @@ void Cgroup::freeze() const {
   if (path_.is_v2) {
     set(path_.memory, "cgroup.freeze", "1");
   } else {
-    if (path_.freezer.empty()) throw std::system_error(ENOTSUP, std::generic_category(), "this host has no freezer cgroup");
+    if (path_.freezer.empty())
+      throw std::system_error(ENOTSUP, std::generic_category(), "this host has no freezer cgroup");
     std::filesystem::create_directories(path_.freezer);
     set(path_.freezer, "freezer.state", "FROZEN");
   }

@@ -34,7 +34,9 @@ bool for_each_in(int parent, const char* name, const std::function<bool(int, con
 
 void measure(int parent, const char* name, int depth, FolderUsage enough, FolderUsage& usage) {
   const auto add = [&](int folder, const char* child, const struct stat& status) {
-    usage.bytes += status.st_blocks * 512 / (S_ISDIR(status.st_mode) ? 1 : std::max<std::int64_t>(1, static_cast<std::int64_t>(status.st_nlink)));
+    usage.bytes +=
+        status.st_blocks * 512 /
+        (S_ISDIR(status.st_mode) ? 1 : std::max<std::int64_t>(1, static_cast<std::int64_t>(status.st_nlink)));
     ++usage.files;
     if (S_ISDIR(status.st_mode)) measure(folder, child, depth + 1, enough, usage);
     return usage.bytes <= enough.bytes && usage.files <= enough.files;

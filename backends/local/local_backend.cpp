@@ -30,6 +30,12 @@ class LocalBackend final : public Backend {
 
   [[nodiscard]] std::string_view name() const override { return "local"; }
 
+  [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
+    if (spec.limits.memory_bytes <= memory_bytes_) return find_missing_program(spec);
+    return fmt::format("its memory_mib of {} is more than the host.memory_mib of {}", spec.limits.memory_bytes / kMiB,
+                       memory_bytes_ / kMiB);
+  }
+
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
     const auto base = co_await ready_base(spec, stop);
     co_return base.map([](const auto&) {});
@@ -87,12 +93,6 @@ class LocalBackend final : public Backend {
       --live_bases_;
       base_gone_.notify();
     });
-  }
-
-  [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const {
-    if (spec.limits.memory_bytes <= memory_bytes_) return find_missing_program(spec);
-    return fmt::format("its memory_mib of {} is more than the host.memory_mib of {}", spec.limits.memory_bytes / kMiB,
-                       memory_bytes_ / kMiB);
   }
 
   std::int64_t memory_bytes_;

@@ -126,7 +126,7 @@ class LocalEnclosure final : public Enclosure {
 
     std::vector<int> descriptors{guest_end.get()};
     for (const UniqueFd& file : cgroup_files) descriptors.push_back(file.get());
-    const SpawnRequest spawn_request{limits_.disk_bytes, limits_.files, limits_.open_files,
+    const SpawnRequest spawn_request{limits_.disk_bytes,           limits_.files,     limits_.open_files,
                                      cgroup_.path().is_v2 ? 1 : 0, limits_.terminals, home_ ? id_ : 0};
     co_await base_->request_sandbox(spawn_request, descriptors, stop);
   }
@@ -144,7 +144,8 @@ class LocalEnclosure final : public Enclosure {
 }  // namespace
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& host, std::shared_ptr<Base> base,
-                                                                   SandboxId id, const Template& spec, std::stop_token stop) {
+                                                                   SandboxId id, const Template& spec,
+                                                                   std::stop_token stop) {
   auto enclosure = std::make_unique<LocalEnclosure>(host, std::move(base), id, spec);
   UniqueFd channel;
   StartFailure failure;

@@ -62,6 +62,7 @@ void Sizer::arrival(bool is_hit, WallTime now) {
   price_.arrival(
       {.at = now, .is_hit = is_hit, .could_have_hit = now > *first_run_at_ + lead() && (is_hit || !is_limited)},
       goal_.hit_target, lead());
+  timetable_.arrival(now, traffic_.silence_s(), lead());
   traffic_.arrival();
   rhythm_.arrival();
   daily_.arrival();
@@ -97,16 +98,22 @@ bool Sizer::has_stopped() const {
 }
 
 void Sizer::update_forecast() {
-  if (has_stopped()) {
+  const bool is_between_bursts = traffic_.silence_s() >= Timetable::kLeastSilenceS;
+  const std::optional<double> peak = is_between_bursts ? timetable_.peak_around(now_ + lead()) : std::nullopt;
+  basis_ = peak ? TargetReason::timetable : TargetReason::forecast;
+  if (peak || has_stopped()) {
     model_.pause();
     forecast_ = {.lead_s = to_seconds(lead())};
   } else {
     forecast_ = model_.forecast(situation_of(traffic_, rhythm_, lead()), now_, lead());
   }
-  const double surge = daily_.surge_at(now_ + lead());
-  expects_surge_ = surge > 2 * forecast_.per_second();
-  if (expects_surge_)
+
+  if (peak) {
+    forecast_.expected = {*peak / forecast_.lead_s, {.mean = std::sqrt(*peak), .deviation = 0.2}};
+  } else if (const double surge = daily_.surge_at(now_ + lead()); surge > 2 * forecast_.per_second()) {
     forecast_.expected = {surge, {.mean = std::sqrt(1 + (surge * forecast_.lead_s)), .deviation = 0.6}};
+    basis_ = TargetReason::daily_cycle;
+  }
 }
 
 void Sizer::update_size() {
@@ -140,7 +147,7 @@ Target Sizer::target() const {
   if (std::max(size, hinted) <= goal_.warm_min) return {goal_.warm_min, TargetReason::warm_min};
   if (hinted > size) return {hinted, TargetReason::hint};
   if (size > wanted_) return {size, TargetReason::holding};
-  return {size, expects_surge_ ? TargetReason::daily_cycle : TargetReason::forecast};
+  return {size, basis_};
 }
 
 std::optional<double> Sizer::hit_rate() const {
@@ -156,6 +163,7 @@ double Sizer::worth_of(int nth) const {
 void Sizer::visit(const LearnedVisitor& visitor) {
   traffic_.visit(visitor);
   daily_.visit(visitor);
+  timetable_.visit(visitor);
   model_.visit(visitor);
   price_.visit(visitor);
   visitor("starts", {&starts_, 1});

@@ -9,6 +9,7 @@
 #include "pool/sizing/rank_model.hpp"
 #include "pool/sizing/rhythm.hpp"
 #include "pool/sizing/target.hpp"
+#include "pool/sizing/timetable.hpp"
 #include "pool/sizing/traffic.hpp"
 
 namespace sandfleet {
@@ -29,6 +30,8 @@ class Sizer {
 
   // A sandbox took this long to become ready.
   void started_in(Duration time);
+  // The next one measured replaces the mean so far.
+  void expect_other_start_time() { starts_ = std::min(starts_, 1e-9); }
   void arrival(bool is_hit, WallTime now);
   void hint(int runs, Duration within, WallTime now);
 
@@ -68,6 +71,7 @@ class Sizer {
   Traffic traffic_;
   Rhythm rhythm_;
   DailyCycle daily_;
+  Timetable timetable_;
   RankModel model_;
   MissPrice price_;
   Hints hints_;
@@ -78,7 +82,7 @@ class Sizer {
   bool is_held_down_ = false;
 
   Forecast forecast_;
-  bool expects_surge_ = false;
+  TargetReason basis_ = TargetReason::forecast;
   std::optional<WallTime> decided_at_;
   bool has_news_ = false;
   int wanted_ = 0;

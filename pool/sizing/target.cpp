@@ -10,6 +10,7 @@ constexpr auto kReasons = std::to_array<std::pair<std::string_view, std::string_
     {"warm_min", "no more than warm_min is needed"},
     {"forecast", "sized for the runs expected"},
     {"daily_cycle", "runs surged at this time on the last two days"},
+    {"timetable", "a burst is due, as they come at even intervals"},
     {"holding", "spares are cheaper to use up than to discard"},
     {"hint", "a caller has announced runs"},
     {"warm_max", "held down by warm_max"},

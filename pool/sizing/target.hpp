@@ -10,6 +10,7 @@ enum class TargetReason : std::uint8_t {
   warm_min,
   forecast,
   daily_cycle,
+  timetable,
   holding,
   hint,
   warm_max,

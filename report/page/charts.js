@@ -22,10 +22,12 @@ function scale(axis, isStacked) {
     beginAtZero: axis.beginsAtZero && !axis.isLogarithmic,
     title: { display: axis.title !== "", text: axis.title },
     grid: { color: "#eceff3" },
-    ticks: { maxRotation: 0, includeBounds: false, callback: label },
+    ticks: { maxRotation: 0, includeBounds: false, precision: axis.isCount ? 0 : undefined, callback: label },
     afterBuildTicks: (built) => {
       const isInside = (value) => built.min <= value && value <= built.max;
-      if (axis.isLogarithmic) built.ticks = built.ticks.filter(({ value }) => isRound(value) && isInside(value));
+      const isShort = (value) => Number(value.toPrecision(3)) === Number(value.toPrecision(9));
+      const isShown = (value) => (axis.isLogarithmic ? isRound(value) && isInside(value) : isShort(value));
+      built.ticks = built.ticks.filter(({ value }) => isShown(value));
     },
   };
 }

@@ -89,13 +89,22 @@ std::string recommendation(const PlanQuestion& question, const Verdict& verdict)
       best.overflow_share > 0
           ? fmt::format("send the {} that overflows to {}", format_number(best.overflow_share, Unit::share), provider)
           : fmt::format("{} for overflow", provider);
-  return fmt::format("{}, keep {} and {}: {} a month, which is {} less than {} alone.", work,
-                     counted(best.hosts, "host"), rest, usd(best.usd()), usd(verdict.all_cloud.usd() - best.usd()),
-                     provider);
+  return fmt::format(
+      "{}, keep {} and {}: {} a month, which is {} less than {}.", work, counted(best.hosts, "host"), rest,
+      usd(best.usd()), usd(verdict.all_cloud.usd() - best.usd()),
+      question.terms.committed_hosts.value > 0 ? "leaving the committed hosts unused" : provider + " alone");
 }
 
 std::vector<std::string> warnings_on(const PlanAnswer& answer) {
   std::vector<std::string> warnings = answer.question.caveats;
+  const HostOffer& host = answer.question.terms.host;
+  if (host.upfront_usd.value > 0 && host.upfront_usd.origin.source.starts_with("--") &&
+      !host.usd_per_hour.origin.source.starts_with("--")) {
+    warnings.push_back(
+        fmt::format("The upfront price comes on top of {}'s {} an hour. Give --host-usd-per-hour if a host that you "
+                    "buy runs for less.",
+                    host.name, usd(host.usd_per_hour.value)));
+  }
   if (!answer.question.has_volume) return warnings;
   const auto [cloud, local, best] = answer.options();
   warn_of_limits(warnings, answer, cloud);

@@ -28,6 +28,8 @@ std::string headline_of(const SizingQuestion& question, const SizingComparison& 
   if (!comparison.best_fixed) return fmt::format("{}. No fixed pool reaches {}.", hits, target);
   const std::string best =
       fmt::format("the smallest fixed pool that reaches {}, which has {}", target, comparison.best_fixed->size);
+  if (!comparison.result.meets(question.goal.hit_target))
+    return fmt::format("{}, and so falls short of {}.", hits, best);
   if (const auto ratio = comparison.waste_over_best_fixed()) {
     return fmt::format("{}, and wastes {:.2f} times as much as {}.", hits, *ratio, best);
   }
@@ -41,8 +43,7 @@ Chart hits_against_cost(const SizingQuestion& question, const SizingComparison& 
   Chart chart{.title = "Hit rate against idle cost",
               .x = {"Cost of waste a month", Unit::usd},
               .y = {.title = "Warm hits, %", .begins_at_zero = false},
-              .series = {{"Fixed pools"}, {"Target"}},
-              .markers = {{subject_of(question), point_of(comparison.result)}}};
+              .series = {{"Fixed pools"}, {"Target"}}};
   for (const FixedPool& pool : comparison.fixed) {
     // Far lower ones would flatten the part that matters.
     const bool is_near = 1 - pool.result.hit_rate() <= 12 * (1 - question.goal.hit_target);
@@ -50,7 +51,8 @@ Chart hits_against_cost(const SizingQuestion& question, const SizingComparison& 
   }
   if (const auto& best = comparison.best_fixed)
     chart.markers.push_back({fmt::format("Fixed at {}", best->size), point_of(best->result)});
-  const double dearest = std::max(chart.markers[0].at.x, chart.series[0].points.back().x);
+  chart.markers.push_back({subject_of(question), point_of(comparison.result)});
+  const double dearest = std::max(chart.markers.back().at.x, chart.series[0].points.back().x);
   chart.series[1].points = {{0, 100 * question.goal.hit_target}, {dearest, 100 * question.goal.hit_target}};
   return chart;
 }
@@ -75,8 +77,11 @@ Notes assumptions_of(const SizingQuestion& question) {
                "Waste is idle time, and the start time of sandboxes discarded unused.",
                "A fixed pool is full at the start and is chosen in hindsight. The adaptive one begins empty and knows "
                "only the past."}};
-  if (const auto rate = question.rules.per_second)
-    notes.items.push_back(fmt::format("At most {} starts begin in a second.", *rate));
+  if (const auto rate = question.rules.per_second) {
+    const double mean =
+        static_cast<double>(question.trace.arrivals.size()) / std::max(1.0, to_seconds(question.span()));
+    notes.items.push_back(fmt::format("At most {} starts begin in a second, for {:.3g} runs on average.", *rate, mean));
+  }
   return notes;
 }
 

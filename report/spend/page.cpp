@@ -98,7 +98,8 @@ Table groups_table(const SpendReport& report) {
 Table elsewhere_table(const Spend& total) {
   Table table{
       .title = "The same work elsewhere, at list prices and before plan fees",
-      .columns = {{"", "Backend"}, {"", "Busy time alone", Unit::usd}, {"", "With the same warm pools", Unit::usd}}};
+      .columns = {
+          {"", "Backend"}, {"", "The runs alone, as billed", Unit::usd}, {"", "With the same warm pools", Unit::usd}}};
   for (const auto& [name, there] : total.elsewhere) {
     table.rows.push_back({name, there.work_usd, there.work_usd + there.pools_usd});
   }
@@ -160,8 +161,8 @@ std::optional<Advice> advice_on(const SpendReport& report, Duration observed, co
   const double days = to_seconds(observed) / to_seconds(std::chrono::days(1));
   auto advice = advise({runs / days, busy_s / runs, report.largest_vcpus, report.largest_memory_bytes}, prices, costs);
   if (advice && observed < kLeastForAdvice) {
-    advice->sentence += fmt::format(" That takes {} of records for the usual pace, which is little.",
-                                    format_number(to_seconds(observed), Unit::seconds));
+    advice->sentence +=
+        fmt::format(" This extrapolates from only {} of records.", format_number(to_seconds(observed), Unit::seconds));
   }
   return advice;
 }
@@ -212,10 +213,9 @@ Document spend_document(Ledgers ledgers, const SpendReport& report, const std::o
   }
   const Period active = overlap(report.shown, lifetime_of(ledgers).value_or(report.shown));
   const std::optional<Advice> advice = advice_on(report, active.length(), prices, costs);
-  document.headline =
-      advice ? advice->sentence
-             : fmt::format("{} cost {} in all.", counted(static_cast<double>(report.total.usage.runs), "run"),
-                           format_number(report.total.total_usd(), Unit::usd));
+  document.headline = fmt::format("{} cost {} in all.", counted(static_cast<double>(report.total.usage.runs), "run"),
+                                  format_number(report.total.total_usd(), Unit::usd));
+  if (advice) document.headline += " " + advice->sentence;
   document.figures = figures_of(report, forecast);
 
   auto& sections = document.sections;

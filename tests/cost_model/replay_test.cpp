@@ -12,6 +12,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
+TEST(Replay, SizesTheWarmPoolForTheBurstsAndNotForTheMeanRate) {
+  Trace trace{.has_durations = true};
+  for (int run = 0; run < 1000; ++run) trace.arrivals.push_back({run / 50 * 10min, 1s});
+  const Workload work = replayed_workload(std::make_shared<Replay>(trace, 200min), 1);
+  EXPECT_EQ(work.pool_for_missing(0.01, 2), 50);
+  EXPECT_EQ(work.pool_for_missing(0.11, 2), 45);
+}
+
 RC_GTEST_PROP(Replay, OnePassGivesTheOverflowOfEveryNumberOfSlots, ()) {
   const Workload work = random_workload(draw(1, 1000), 80, draw(1, 4), 1, draw(1, 5));
   const auto slots = static_cast<std::size_t>(draw(1, 15));

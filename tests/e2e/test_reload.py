@@ -48,8 +48,10 @@ def test_nothing_of_the_old_template_is_left(start_daemon):
 def test_broken_config_leaves_the_old_one_in_force(start_daemon):
     daemon = start_daemon(version("old"))
     assert "warm_mni" in daemon.reload(config_with(version("new") + "warm_mni = 1"))
+    assert "is empty" in daemon.reload("")
+    assert "pyhton is not installed" in daemon.reload(config_with(version("new") + "interpreter = 'pyhton'"))
     assert daemon.output(SHOW) == "old\n"
-    assert b"warm_mni" in daemon.cli("status").stdout
+    assert b"pyhton" in daemon.cli("status").stdout
     assert b"sandfleet_config_reload_ok 0" in daemon.request("GET", "/metrics").body
     assert daemon.reload(config_with(version("new"))) is None
     assert daemon.output(SHOW) == "new\n"

@@ -87,22 +87,37 @@ TEST(AdaptivePool, AnticipatesATimer) {
   expect_waste_at_most(0.6, random_trace(14'400, [](int second) { return second % 60 < 2 ? 12 : 0.2; }));
 }
 
+TEST(AdaptivePool, IsEmptyBetweenTheBatchesOfAnHourlyJob) {
+  expect_waste_at_most(0.3, random_trace(12 * 86'400, [](int second) { return second % 3600 == 0 ? 50 : 0; }));
+}
+
+TEST(AdaptivePool, DoesNotChaseTheQueueThatItMakesUnderACreationRate) {
+  const Trace trace = random_trace(3600, [](int second) { return second % 300 < 30 ? 20 : 0.2; });
+  EXPECT_LT(simulate_adaptive(trace, {.per_second = 5}, kUnbounded).largest_size, 5000);
+}
+
 TEST(AdaptivePool, DoesNotChurnOnSteadyTraffic) {
   const Simulated result = simulate_adaptive(steady_trace(3600, 2), {}, kUnbounded);
   EXPECT_LT(result.discarded, result.arrivals / 200);
 }
 
-TEST(AdaptivePool, IsEmptyAtNightAndWarmBeforeTheThirdMorning) {
+void expect_warm_before_the_third_morning(double night, int most_at_night) {
   constexpr int kDay = 86'400;
   constexpr int kMorning = 3600;
-  const auto rate_at = [](int second) { return second % kDay >= kMorning && second % kDay < kMorning + 3000 ? 4 : 0; };
+  const auto rate_at = [night](int second) {
+    return second % kDay >= kMorning && second % kDay < kMorning + 3000 ? 4 : night;
+  };
   std::vector<int> sizes;
   (void)simulate_adaptive(random_trace((2 * kDay) + kMorning + 10, rate_at), {}, kUnbounded,
                           [&](Duration /*at*/, int size) { sizes.push_back(size); });
-  EXPECT_EQ(sizes[kDay], 0);
-  EXPECT_EQ(sizes[(2 * kDay) + kMorning - 600], 0);
+  EXPECT_LE(sizes[kDay], most_at_night);
+  EXPECT_LE(sizes[(2 * kDay) + kMorning - 600], most_at_night);
   EXPECT_GE(sizes[(2 * kDay) + kMorning - 2], 12);
 }
+
+TEST(AdaptivePool, IsEmptyAtNightAndWarmBeforeTheMorning) { expect_warm_before_the_third_morning(0, 0); }
+
+TEST(AdaptivePool, ForeseesADailySurgeAboveATrickle) { expect_warm_before_the_third_morning(0.05, 4); }
 
 }  // namespace
 }  // namespace sandfleet::test
