@@ -1,8 +1,15 @@
 sandfleet_library(base64 SOURCES base64.cpp PRIVATE OpenSSL::Crypto)
 
 sandfleet_library(api
-  SOURCES costs_route.cpp http_server.cpp json_text.cpp metrics.cpp pools_route.cpp problem.cpp routes.cpp
-          run_reply.cpp run_request.cpp runs_route.cpp
+  SOURCES call.cpp costs_route.cpp fields.cpp http_server.cpp metrics.cpp multipart.cpp openapi.cpp pools_route.cpp
+          problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp transfer.cpp
+          e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
+          e2b/transfer.cpp
+          sandboxes/commands.cpp sandboxes/contexts.cpp sandboxes/files.cpp sandboxes/lifecycle.cpp sandboxes/routes.cpp
   PUBLIC sandfleet_async sandfleet_cost_model
-  PRIVATE sandfleet_base64 sandfleet_scheduler sandfleet_spend_report Boost::url nlohmann_json::nlohmann_json
-          OpenSSL::Crypto prometheus-cpp::core spdlog::spdlog)
+  PRIVATE sandfleet_base64 sandfleet_leases sandfleet_spend_report Boost::url OpenSSL::Crypto prometheus-cpp::core
+          spdlog::spdlog ZLIB::ZLIB)
+
+# The assembler copies this file in, which the compiler's dependency list cannot see.
+set_source_files_properties(openapi.cpp PROPERTIES
+  COMPILE_OPTIONS "-Wa,-I${CMAKE_CURRENT_SOURCE_DIR}" OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/openapi.json)

@@ -5,8 +5,8 @@
 #include <boost/url/parse_query.hpp>
 #include <nlohmann/json.hpp>
 
-#include "api/json_text.hpp"
 #include "api/problem.hpp"
+#include "core/json_text.hpp"
 #include "report/spend/json.hpp"
 #include "scheduler/meter.hpp"
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "async/task.hpp"
+#include "core/time.hpp"
 
 // What routes see of HTTP. It keeps Beast inside http_server.cpp.
 namespace sandfleet {
@@ -30,11 +31,27 @@ class HttpExchange {
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
   [[nodiscard]] virtual std::string take_body() = 0;
 
+  // Called from `screen`, it has the handler begin at once, and take a body of any size through `read_body_part`.
+  virtual void leave_body_unread() = 0;
+
+  // Empty at the end. Throws Refused.
+  [[nodiscard]] virtual Task<std::string> read_body_part() = 0;
+
   // Stops when the client leaves, or the server gives up on its requests.
   [[nodiscard]] virtual std::stop_token cancellation() const = 0;
 
   // Sends a part of a 200 reply. The handler's response then only gives the last part. Parts are queued without limit.
   virtual void stream(std::string_view content_type, std::string_view part) = 0;
+  [[nodiscard]] virtual bool is_streaming() const = 0;
+
+  // Completes when little is left in that queue, or the request has been cancelled.
+  [[nodiscard]] virtual Task<> await_room() = 0;
+
+  // Sends `part` whenever a stream has been silent for that long.
+  virtual void ping_with(std::string part, Duration silence) = 0;
+
+  // Drops the connection, which is the only way to say that a plain body is not whole.
+  virtual void abort() = 0;
 };
 
 class HttpHandler {
@@ -42,7 +59,7 @@ class HttpHandler {
   virtual ~HttpHandler() = default;
 
   // Sees the headers alone. A response here spares the server the body.
-  [[nodiscard]] virtual std::optional<HttpResponse> screen(const HttpExchange& exchange) = 0;
+  [[nodiscard]] virtual std::optional<HttpResponse> screen(HttpExchange& exchange) = 0;
 
   [[nodiscard]] virtual Task<HttpResponse> handle(HttpExchange& exchange) = 0;
 };

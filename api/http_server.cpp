@@ -8,9 +8,9 @@
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
 #include <unordered_set>
 
+#include "api/http_body.hpp"
 #include "api/problem.hpp"
 #include "async/sleep.hpp"
 #include "core/bytes.hpp"
@@ -24,9 +24,11 @@ using Tcp = asio::ip::tcp;
 
 constexpr Duration kIdleTime = std::chrono::seconds(120);
 constexpr Duration kTransferTime = std::chrono::seconds(60);
+constexpr Duration kStallTime = std::chrono::minutes(10);
 constexpr Duration kPartingTime = std::chrono::seconds(5);
 constexpr std::uint32_t kMaxHeaderBytes = 16 * kKiB;
 constexpr std::int64_t kSmallBodyBytes = 64 * kKiB;
+constexpr std::size_t kRoomyQueueBytes = 64 * kKiB;
 
 auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
 
@@ -89,11 +91,49 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
       queue_head({.content_type = content_type, .headers = {{"Cache-Control", "no-cache"}}},
                  is_chunked() ? "Transfer-Encoding: chunked\r\n" : "");
     }
-    queue_part(part);
+    if (!part.empty()) queue_part(part);
+    next_ping_ = ping_.empty() ? Instant::max() : server_.clock.now() + ping_silence_;
     flush();
   }
 
-  void cancel() { cancel_.request_stop(); }
+  bool is_streaming() const override { return is_streaming_; }
+  void leave_body_unread() override { is_body_left_unread_ = true; }
+  void abort() override { close(); }
+
+  Task<std::string> read_body_part() override {
+    allow(kTransferTime);
+    error_code error;
+    while (parser_->get().body().empty() && !parser_->is_done()) {
+      if (cancel_.stop_requested() || !co_await parse_more(error))
+        throw Refused(RefusalCode::cancelled, "the upload was cut short");
+      if (const auto refusal = fault_in(error)) throw Refused(*refusal);
+    }
+    deadline_ = Instant::max();
+    if (parser_->is_done()) watch_for_hangup();
+    co_return std::exchange(parser_->get().body(), {});
+  }
+
+  Task<> await_room() override {
+    allow(kStallTime);
+    while (queued_.size() > kRoomyQueueBytes && !cancel_.stop_requested()) co_await written_.wait();
+    if (queued_.size() > kRoomyQueueBytes) close();  // Or a handler that has yet to stop would queue without limit.
+    deadline_ = Instant::max();
+  }
+
+  void ping_with(std::string part, Duration silence) override {
+    ping_ = std::move(part);
+    ping_silence_ = silence;
+    next_ping_ = server_.clock.now() + silence;
+  }
+
+  void ping_if_due(Instant now) {
+    if (is_handling_ && is_streaming_ && !is_writing_ && now >= next_ping_) stream({}, ping_);
+  }
+
+  void cancel() {
+    cancel_.request_stop();
+    written_.notify();
+  }
 
   void close() {
     error_code ignored;
@@ -113,18 +153,20 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   Task<bool> serve_request() {
     parser_.emplace();
     parser_->header_limit(kMaxHeaderBytes);
-    parser_->body_limit(server_.limits.body_bytes);
-    is_streaming_ = false;
+    parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // It depends on the route.
+    is_streaming_ = is_body_left_unread_ = false;
+    ping_.clear();
     allow(kIdleTime);
 
     std::optional<HttpResponse> response = co_await read_request();
-    const bool is_whole = parser_->is_done();
-    if (!response && !is_whole) {
+    if (!response && !parser_->is_done() && !is_body_left_unread_) {
       reserve(0);
       co_return false;
     }
-    keep_alive_ = is_whole && parser_->keep_alive();
+    keep_alive_ = parser_->is_header_done() && parser_->keep_alive();
     if (!response) response = co_await call_handler();
+    const bool is_whole = parser_->is_done();
+    keep_alive_ = keep_alive_ && is_whole;
     queue_response(std::move(*response));
     while (is_writing_) co_await written_.wait();
     reserve(0);
@@ -135,20 +177,31 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   // Returns the refusal, if the request has earned one already.
   Task<std::optional<HttpResponse>> read_request() {
     error_code error;
-    for (bool is_screened = false; !parser_->is_done();) {
-      if (buffer_.size() == 0 || error == http::error::need_more) {
-        const bool was_idle = buffer_.size() == 0 && !parser_->got_some();
-        if (!co_await read_more()) co_return std::nullopt;
-        if (was_idle) allow(kTransferTime);
-      }
-      buffer_.consume(parser_->put(buffer_.data(), error));
-      if (error && error != http::error::need_more) co_return problem(describe(error));
-      // Beast sets no limit on a chunk's own header.
-      if (error && buffer_.size() > kMaxHeaderBytes) co_return problem(describe(http::error::header_limit));
+    for (bool is_screened = false; !parser_->is_done() && !is_body_left_unread_;) {
+      if (!co_await parse_more(error)) co_return std::nullopt;
+      if (const auto refusal = fault_in(error)) co_return problem(*refusal);
       if (!parser_->is_header_done()) continue;
       if (auto refusal = admit(/*is_first_sight=*/!std::exchange(is_screened, true))) co_return refusal;
     }
     co_return std::nullopt;
+  }
+
+  // False if the client has gone. `error` is that of the last call, and then of this one.
+  Task<bool> parse_more(error_code& error) {
+    if (buffer_.size() == 0 || error == http::error::need_more) {
+      const bool was_idle = buffer_.size() == 0 && !parser_->got_some();
+      if (!co_await read_more()) co_return false;
+      if (was_idle) allow(kTransferTime);
+    }
+    buffer_.consume(parser_->put(buffer_.data(), error));
+    co_return true;
+  }
+
+  [[nodiscard]] std::optional<Refusal> fault_in(error_code error) const {
+    if (error && error != http::error::need_more) return describe(error);
+    // Beast sets no limit on a chunk's own header.
+    if (error && buffer_.size() > kMaxHeaderBytes) return describe(http::error::header_limit);
+    return std::nullopt;
   }
 
   // Called once the headers are in, and again as the body grows.
@@ -156,7 +209,10 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
     if (is_first_sight) {
       if (auto refusal = server_.handler->screen(*this)) return refusal;
     }
-    if (!reserve(static_cast<std::int64_t>(parser_->content_length().value_or(parser_->get().body().size())))) {
+    const std::uint64_t bytes =
+        is_body_left_unread_ ? 0 : parser_->content_length().value_or(parser_->get().body().size());
+    if (std::cmp_greater(bytes, server_.limits.body_bytes)) return problem(describe(http::error::body_limit));
+    if (!reserve(static_cast<std::int64_t>(bytes))) {
       return problem({RefusalCode::queue_full, "too many large requests are under way (queue.max_mib)", 1});
     }
     if (is_first_sight && boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
@@ -197,7 +253,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   Task<HttpResponse> call_handler() {
     deadline_ = Instant::max();
     is_handling_ = true;
-    watch_for_hangup();
+    if (parser_->is_done()) watch_for_hangup();
     HttpResponse response;
     try {
       response = co_await server_.handler->handle(*this);
@@ -217,7 +273,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
                           [self = shared_from_this()](const error_code& error, std::size_t) {
                             self->is_watching_ = false;
                             if (error) self->note_hangup();
-                            if (!error && self->is_handling_) self->set_aside_early_input();
+                            if (!error && self->is_handling_ && self->parser_->is_done()) self->set_aside_early_input();
                           });
   }
 
@@ -268,10 +324,10 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
 
   void queue_response(HttpResponse response) {
     if (is_streaming_) {
-      queue_part(response.body);
+      if (!response.body.empty()) queue_part(response.body);
       queue_part({});
     } else {
-      queue_head(response, fmt::format("Content-Length: {}\r\n", response.body.size()));
+      queue_head(response, response.status == 204 ? "" : fmt::format("Content-Length: {}\r\n", response.body.size()));
       if (parser_->get().method() != http::verb::head) queued_ += response.body;
     }
     allow(kTransferTime);
@@ -295,13 +351,17 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   State& server_;
   Tcp::socket socket_;
   boost::beast::flat_buffer buffer_;
-  std::optional<http::request_parser<http::string_body>> parser_;
+  std::optional<http::request_parser<GrowingBody>> parser_;
   std::stop_source cancel_;
   Instant deadline_ = Instant::max();
   std::int64_t reserved_bytes_ = 0;
   std::string queued_;
   std::string being_written_;
   Condition written_;
+  std::string ping_;
+  Duration ping_silence_{};
+  Instant next_ping_ = Instant::max();
+  bool is_body_left_unread_ = false;
   char peeked_ = 0;
   bool keep_alive_ = false;
   bool is_handling_ = false;
@@ -331,6 +391,7 @@ void HttpServer::State::close_overdue() {
   const Instant now = clock.now();
   for (Connection* connection : connections) {
     if (connection->is_overdue(now)) connection->close();
+    connection->ping_if_due(now);
   }
   sweep->set(now + std::chrono::seconds(1));
 }

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "api/services.hpp"
+#include "leases/lease_service.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
@@ -52,6 +53,7 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
         .Add(labels)
         .Increment(static_cast<double>(pool.failed_starts));
   }
+  set("leases", "Long-lived sandboxes", {}, static_cast<double>(services.leases.count()));
   set("queue_length", "Runs waiting for a sandbox", {}, static_cast<double>(services.scheduler.queued()));
   set("ready", "1 while /readyz gives 200", {}, services.scheduler.unready_reason() ? 0 : 1);
   set("config_reload_ok", "0 if the last reload of the config failed", {}, services.reloads.error ? 0 : 1);

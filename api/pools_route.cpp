@@ -1,9 +1,7 @@
 #include "api/pools_route.hpp"
 
-#include <fmt/core.h>
-
-#include "api/json_text.hpp"
-#include "api/problem.hpp"
+#include "api/fields.hpp"
+#include "core/json_text.hpp"
 #include "report/json_values.hpp"
 #include "scheduler/scheduler.hpp"
 
@@ -11,15 +9,6 @@ namespace sandfleet {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr std::size_t kMostHintBytes = 1024;
-constexpr double kMostHintedRuns = 1'000'000;
-constexpr double kLongestHintS = 3600;
-
-struct Hint {
-  int runs = 1;
-  Duration within = std::chrono::seconds(10);
-};
 
 Json pool_json(const PoolStatus& pool) {
   return {{"template", pool.template_name},
@@ -42,51 +31,25 @@ Json pool_json(const PoolStatus& pool) {
           {"error", pool.failure ? Json(pool.failure->cause) : Json()}};
 }
 
-OrRefusal<Hint> hint_from(const nlohmann::json& body) {
-  if (!body.is_object()) return refuse(RefusalCode::invalid_field, "the body: must be an object");
-  Hint hint;
-  for (const auto& [name, value] : body.items()) {
-    if (value.is_null()) continue;
-    const double number = value.is_number() ? value.get<double>() : -1;
-    if (name == "runs" && number >= 1 && number <= kMostHintedRuns && number == std::floor(number)) {
-      hint.runs = static_cast<int>(number);
-    } else if (name == "runs") {
-      return refuse(RefusalCode::invalid_field,
-                    fmt::format("runs: must be a whole number from 1 to {}", kMostHintedRuns));
-    } else if (name == "within_s" && number > 0 && number <= kLongestHintS) {
-      hint.within = from_seconds(number);
-    } else if (name == "within_s") {
-      return refuse(RefusalCode::invalid_field, fmt::format("within_s: must be above 0 and at most {}", kLongestHintS));
-    } else {
-      return refuse(RefusalCode::invalid_field, fmt::format("{}: unknown field; a hint has runs and within_s", name));
-    }
-  }
-  return hint;
-}
-
-OrRefusal<Hint> parse_hint(std::string_view body) {
-  if (body.empty()) return Hint();
-  if (body.size() > kMostHintBytes) {
-    return refuse(RefusalCode::invalid_field, fmt::format("the body: a hint has at most {} bytes", kMostHintBytes));
-  }
-  return parse_json(body).and_then(hint_from);
-}
-
 }  // namespace
 
-HttpResponse get_pools(const Services& services) {
+Task<HttpResponse> get_pools(Call& call) {
   Json list = Json::array();
-  for (const PoolStatus& pool : services.scheduler.pools()) list.push_back(pool_json(pool));
-  return {.body = to_text({{"pools", list},
-                           {"queued", services.scheduler.queued()},
-                           {"reloads", services.reloads.count},
-                           {"reload_error", or_null(services.reloads.error)}})};
+  for (const PoolStatus& pool : call.api.scheduler.pools()) list.push_back(pool_json(pool));
+  const Json reply{{"pools", list},
+                   {"queued", call.api.scheduler.queued()},
+                   {"reloads", call.api.reloads.count},
+                   {"reload_error", or_null(call.api.reloads.error)}};
+  co_return HttpResponse{.body = to_text(reply)};
 }
 
-HttpResponse post_hint(std::string_view template_name, std::string_view body, Scheduler& scheduler) {
-  const OrRefusal<PoolStatus> pool =
-      parse_hint(body).and_then([&](Hint hint) { return scheduler.hint(template_name, hint.runs, hint.within); });
-  return pool ? HttpResponse{.body = to_text(pool_json(*pool))} : problem(pool.error());
+Task<HttpResponse> post_hint(Call& call) {
+  Fields fields = Fields::parse(call.exchange.take_body());
+  const int runs = fields.integer("runs", 1, 1'000'000).value_or(1);
+  const Duration within = fields.seconds("within_s").value_or(std::chrono::seconds(10));
+  require(within <= std::chrono::hours(1), "within_s", "must be at most 3600");
+  fields.refuse_the_rest();
+  co_return HttpResponse{.body = to_text(pool_json(or_throw(call.api.scheduler.hint(call.segments[0], runs, within))))};
 }
 
 }  // namespace sandfleet

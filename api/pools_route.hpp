@@ -1,12 +1,10 @@
 #pragma once
 
-#include "api/http.hpp"
-#include "api/services.hpp"
+#include "api/call.hpp"
 
 namespace sandfleet {
 
-[[nodiscard]] HttpResponse get_pools(const Services& services);
-
-[[nodiscard]] HttpResponse post_hint(std::string_view template_name, std::string_view body, Scheduler& scheduler);
+[[nodiscard]] Task<HttpResponse> get_pools(Call& call);
+[[nodiscard]] Task<HttpResponse> post_hint(Call& call);
 
 }  // namespace sandfleet

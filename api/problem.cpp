@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/json_text.hpp"
+#include "core/json_text.hpp"
 
 namespace sandfleet {
 namespace {
@@ -53,6 +53,8 @@ std::pair<int, const char*> http_status(RefusalCode code) {
 }
 
 }  // namespace
+
+int http_status_of(RefusalCode code) { return http_status(code).first; }
 
 HttpResponse problem(const Refusal& refusal) {
   const auto [status, title] = http_status(refusal.code);

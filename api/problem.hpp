@@ -8,6 +8,8 @@
 namespace sandfleet {
 
 // A refusal as application/problem+json.
+[[nodiscard]] int http_status_of(RefusalCode code);
+
 [[nodiscard]] HttpResponse problem(const Refusal& refusal);
 
 }  // namespace sandfleet

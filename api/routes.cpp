@@ -1,26 +1,52 @@
 #include "api/routes.hpp"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
-
-#include <boost/algorithm/string/predicate.hpp>
 
 #include "api/costs_route.hpp"
+#include "api/e2b/adapter.hpp"
+#include "api/openapi.hpp"
 #include "api/pools_route.hpp"
 #include "api/problem.hpp"
+#include "api/run_reply.hpp"
 #include "api/runs_route.hpp"
+#include "api/sandboxes/routes.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
 namespace {
 
-// What stands for the * in `pattern`, which is one segment, if `path` fits it.
-std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
-  const std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return path == pattern ? std::optional(std::string_view()) : std::nullopt;
-  if (!path.starts_with(pattern.substr(0, star))) return std::nullopt;
-  const std::string_view segment = path.substr(star, path.find('/', star) - star);
-  return path.substr(star + segment.size()) == pattern.substr(star + 1) ? std::optional(segment) : std::nullopt;
+Task<HttpResponse> run(Call& call) {
+  return post_run(call.exchange, call.api.runs, call.api.metrics, call.api.json_workers);
+}
+
+Task<HttpResponse> costs(Call& call) { return get_costs(call.exchange, call.api, call.api.ledger_reader); }
+
+Task<HttpResponse> metrics(Call& call) {
+  co_return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = call.api.metrics.scrape(call.api)};
+}
+
+Task<HttpResponse> health(Call& /*call*/) { co_return HttpResponse{.content_type = "text/plain", .body = "ok\n"}; }
+
+Task<HttpResponse> readiness(Call& call) {
+  const std::optional<std::string> reason = call.api.scheduler.unready_reason();
+  co_return HttpResponse{reason ? 503 : 200, "text/plain", reason.value_or("ready") + "\n"};
+}
+
+Task<HttpResponse> openapi(Call& /*call*/) { co_return HttpResponse{.body = std::string(openapi_json())}; }
+
+std::vector<Route> native_routes() {
+  std::vector<Route> routes{{"POST", "/v1/runs", run},
+                            {"GET", "/v1/pools", get_pools},
+                            {"POST", "/v1/pools/*/hints", post_hint},
+                            {"GET", "/v1/costs", costs, Route::query},
+                            {"GET", "/metrics", metrics, Route::query},
+                            {"GET", "/healthz", health, Route::query},
+                            {"GET", "/readyz", readiness, Route::query},
+                            {"GET", "/openapi.json", openapi, Route::query}};
+  for (const auto& part : {lifecycle_routes(), command_routes(), file_routes(), context_routes()}) {
+    routes.insert(routes.end(), part.begin(), part.end());
+  }
+  return routes;
 }
 
 bool announces_body(const HttpExchange& exchange) {
@@ -30,95 +56,60 @@ bool announces_body(const HttpExchange& exchange) {
 
 class Routes final : public HttpHandler {
  public:
-  Routes(Services services, std::string admin_key) : services_(std::move(services)), admin_key_(std::move(admin_key)) {}
+  Routes(Services services, std::string admin_key)
+      : api_(std::move(services)), admin_key_(std::move(admin_key)), e2b_(e2b::make_adapter(api_, admin_key_)) {}
 
-  std::optional<HttpResponse> screen(const HttpExchange& exchange) override {
+  std::optional<HttpResponse> screen(HttpExchange& exchange) override {
     const std::string_view path = exchange.path();
-    if ((path.starts_with("/v1") || path == "/metrics") && !has_key(exchange)) {
+    // It would take from the memory that is set aside for bodies, which on some routes needs no key.
+    const bool is_bodiless = exchange.method() == "GET" || exchange.method() == "HEAD";
+    const auto stray_body = [&] {
+      return problem({RefusalCode::malformed_request, fmt::format("GET {} takes no body", path)});
+    };
+    if (e2b::is_for_adapter(exchange))
+      return is_bodiless && announces_body(exchange) ? stray_body() : e2b_->screen(exchange);
+
+    if ((path.starts_with("/v1") || path == "/metrics") && !is_secret(bearer_token(exchange), admin_key_)) {
       return problem({RefusalCode::unauthorized, "send the API key as `Authorization: Bearer KEY`"});
     }
-    const Route* route = find_route(path);
-    if (route == nullptr) return problem({RefusalCode::not_found, fmt::format("there is no route {}", path)});
-    if (route->method != (exchange.method() == "HEAD" ? "GET" : exchange.method())) {
+    const FoundRoute found = find_route(routes_, exchange);
+    if (!found.other_methods.empty()) {
       HttpResponse refusal =
-          problem({RefusalCode::method_not_allowed, fmt::format("{} takes {}", path, route->method)});
-      refusal.headers.emplace_back("Allow", route->method);
+          problem({RefusalCode::method_not_allowed, fmt::format("{} takes {}", path, found.other_methods)});
+      refusal.headers.emplace_back("Allow", found.other_methods);
       return refusal;
     }
-    // It would take from the memory that is set aside for bodies, which on some routes needs no key.
-    if (route->method == "GET" && announces_body(exchange)) {
-      return problem({RefusalCode::malformed_request, fmt::format("GET {} takes no body", path)});
-    }
+    if (found.route == nullptr) return problem({RefusalCode::not_found, fmt::format("there is no route {}", path)});
+    if (is_bodiless && announces_body(exchange)) return stray_body();
     // Ignoring a filter would pass off the whole as the part that was asked for.
-    if (path.starts_with("/v1") && !route->has_parameters && !exchange.query().empty()) {
+    if (found.route->takes == Route::nothing_more && !exchange.query().empty()) {
       return problem({RefusalCode::invalid_field, fmt::format("{}: {} takes no parameters", exchange.query(), path)});
     }
+    if (found.route->takes == Route::upload) exchange.leave_body_unread();
     return std::nullopt;
   }
 
   Task<HttpResponse> handle(HttpExchange& exchange) override {
-    return (this->*find_route(exchange.path())->serve)(exchange);
+    return e2b::is_for_adapter(exchange) ? e2b_->handle(exchange) : handle_native(exchange);
   }
 
  private:
-  static constexpr std::string_view kHintsPath = "/v1/pools/*/hints";
-
-  struct Route {
-    std::string_view method;
-    std::string_view path;
-    Task<HttpResponse> (Routes::*serve)(HttpExchange&);
-    bool has_parameters = false;
-  };
-
-  static const Route* find_route(std::string_view path) {
-    static constexpr auto kRoutes = std::to_array<Route>({{"POST", "/v1/runs", &Routes::run},
-                                                          {"GET", "/v1/pools", &Routes::pools},
-                                                          {"POST", kHintsPath, &Routes::hints},
-                                                          {"GET", "/v1/costs", &Routes::costs, true},
-                                                          {"GET", "/metrics", &Routes::metrics},
-                                                          {"GET", "/healthz", &Routes::health},
-                                                          {"GET", "/readyz", &Routes::readiness}});
-    const auto* found =
-        std::ranges::find_if(kRoutes, [path](const Route& route) { return match(route.path, path).has_value(); });
-    return found == kRoutes.end() ? nullptr : found;
+  Task<HttpResponse> handle_native(HttpExchange& exchange) {
+    FoundRoute found = find_route(routes_, exchange);
+    Call call{exchange, api_, std::move(found.segments)};
+    try {
+      co_return co_await found.route->serve(call);
+    } catch (const Refused& refused) {
+      HttpResponse refusal = problem(refused.refusal());
+      if (exchange.is_streaming()) refusal.body = server_sent_event("error", refusal.body);
+      co_return refusal;
+    }
   }
 
-  [[nodiscard]] bool has_key(const HttpExchange& exchange) const {
-    constexpr std::string_view kScheme = "Bearer ";
-    const std::string_view given = exchange.header("Authorization");
-    return given.size() == kScheme.size() + admin_key_.size() && boost::algorithm::istarts_with(given, kScheme) &&
-           CRYPTO_memcmp(given.data() + kScheme.size(), admin_key_.data(), admin_key_.size()) == 0;
-  }
-
-  Task<HttpResponse> run(HttpExchange& exchange) { return post_run(exchange, services_.runs, metrics_, json_workers_); }
-
-  Task<HttpResponse> pools(HttpExchange& /*exchange*/) { co_return get_pools(services_); }
-
-  Task<HttpResponse> hints(HttpExchange& exchange) {
-    co_return post_hint(match(kHintsPath, exchange.path()).value_or(""), exchange.take_body(), services_.scheduler);
-  }
-
-  Task<HttpResponse> costs(HttpExchange& exchange) { return get_costs(exchange, services_, ledger_reader_); }
-
-  Task<HttpResponse> metrics(HttpExchange& /*exchange*/) {
-    co_return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = metrics_.scrape(services_)};
-  }
-
-  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the route table holds members.
-  Task<HttpResponse> health(HttpExchange& /*exchange*/) {
-    co_return HttpResponse{.content_type = "text/plain", .body = "ok\n"};
-  }
-
-  Task<HttpResponse> readiness(HttpExchange& /*exchange*/) {
-    const std::optional<std::string> reason = services_.scheduler.unready_reason();
-    co_return HttpResponse{reason ? 503 : 200, "text/plain", reason.value_or("ready") + "\n"};
-  }
-
-  Services services_;
+  ApiParts api_;
   std::string admin_key_;
-  Metrics metrics_;
-  Workers json_workers_{2};
-  Workers ledger_reader_{1};  // Apart, so that a long query delays no run.
+  std::vector<Route> routes_ = native_routes();
+  std::unique_ptr<HttpHandler> e2b_;
 };
 
 }  // namespace

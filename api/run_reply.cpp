@@ -5,14 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "api/base64.hpp"
-#include "api/json_text.hpp"
+#include "core/json_text.hpp"
 
 namespace sandfleet {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr std::array kStreamNames{"stdout", "stderr"};
 
 std::string encode(std::string bytes, bool is_text) {
   if (is_text) return bytes;

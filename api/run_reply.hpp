@@ -8,6 +8,9 @@
 
 namespace sandfleet {
 
+inline constexpr std::string_view kEventStream = "text/event-stream";
+inline constexpr std::array kStreamNames{"stdout", "stderr"};
+
 // `output` is indexed by OutputStream.
 [[nodiscard]] std::string run_reply_json(const RunResult& result, std::array<std::string, 2> output, bool is_text);
 

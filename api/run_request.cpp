@@ -6,52 +6,17 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "api/base64.hpp"
-#include "api/json_text.hpp"
+#include "api/fields.hpp"
+#include "core/json_text.hpp"
 
 namespace sandfleet {
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t kMaxVariables = 256;
-constexpr std::size_t kMaxEnvironmentBytes = 128 * kKiB;
 constexpr std::size_t kMaxFiles = 1000;
 constexpr std::size_t kMaxOutputFiles = 100;
 constexpr std::size_t kMaxPathBytes = 1024;
-constexpr std::size_t kMaxLabels = 16;
-constexpr std::size_t kMaxLabelNameBytes = 64;
-constexpr std::size_t kMaxLabelBytes = 256;
-
-class InvalidField : public std::runtime_error {
- public:
-  InvalidField(std::string_view field, std::string_view why)
-      : std::runtime_error(fmt::format("{}: {}", field.substr(0, std::min<std::size_t>(field.find('\0'), 100)), why)) {}
-};
-
-void require(bool holds, std::string_view field, std::string_view why) {
-  if (!holds) throw InvalidField(field, why);
-}
-
-void require_at_most(std::size_t count, std::size_t most, std::string_view field, std::string_view unit) {
-  if (count > most) throw InvalidField(field, fmt::format("may have at most {} {}", most, unit));
-}
-
-std::string take_text(Json& value, std::string_view field) {
-  require(value.is_string(), field, "must be a string");
-  return std::move(value.get_ref<std::string&>());
-}
-
-std::string take_base64(Json& value, std::string_view field) {
-  auto bytes = from_base64(take_text(value, field));
-  if (!bytes) throw InvalidField(field, "is not base64");
-  return std::move(*bytes);
-}
-
-bool take_flag(const Json& value, std::string_view field) {
-  require(value.is_boolean(), field, "must be true or false");
-  return value.get<bool>();
-}
 
 std::string take_path(Json& value, std::string_view field) {
   const std::string text = take_text(value, field);
@@ -61,44 +26,6 @@ std::string take_path(Json& value, std::string_view field) {
   require(path.has_filename() && path != ".", field, "must name a file");
   require(path.is_relative() && *path.begin() != "..", field, "must be relative, and stay inside the working folder");
   return path;
-}
-
-Environment take_environment(Json& value) {
-  require(value.is_object(), "env", "must be an object");
-  require_at_most(value.size(), kMaxVariables, "env", "variables");
-  Environment environment;
-  std::size_t bytes = 0;
-  for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
-    const std::string field = "env." + name;
-    require(is_variable_name(name), field, "a name has only letters, digits and _, and no digit first");
-    require(!is_read_only_at_start(name), field, "is read only when the runtime starts, so it belongs in the template");
-    const std::string& text = environment[name] = take_text(entry, field);
-    require(text.find('\0') == std::string::npos, field, "may not contain NUL");
-    bytes += name.size() + text.size() + 2;
-  }
-  require_at_most(bytes, kMaxEnvironmentBytes, "env", "bytes");
-  return environment;
-}
-
-std::map<std::string, std::string> take_labels(Json& value) {
-  require(value.is_object(), "labels", "must be an object");
-  require_at_most(value.size(), kMaxLabels, "labels", "entries");
-  std::map<std::string, std::string> labels;
-  for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
-    const std::string field = "labels." + name;
-    require(!name.empty(), "labels", "a name may not be empty");
-    require_at_most(name.size(), kMaxLabelNameBytes, field, "bytes in its name");
-    require_at_most((labels[name] = take_text(entry, field)).size(), kMaxLabelBytes, field, "bytes");
-  }
-  return labels;
-}
-
-// The fields that are set. Null is how many clients leave one out.
-Json::object_t& fields_of(Json& value, std::string_view field) {
-  require(value.is_object(), field, "must be an object");
-  auto& fields = value.get_ref<Json::object_t&>();
-  std::erase_if(fields, [](const auto& entry) { return entry.second.is_null(); });
-  return fields;
 }
 
 InputFile take_file(Json& value, const std::string& at) {
@@ -145,12 +72,6 @@ std::vector<std::string> take_output_files(Json& value) {
   return paths;
 }
 
-Duration take_timeout(const Json& value) {
-  require(value.is_number() && value.get<double>() > 0, "timeout_s", "must be a number above 0");
-  constexpr double kBeyondAnyTemplate = 1e9;
-  return from_seconds(std::min(value.get<double>(), kBeyondAnyTemplate));
-}
-
 void take_field(RunCall& call, std::string_view name, Json& value) {
   RunRequest& request = call.request;
   if (name == "template") {
@@ -162,9 +83,9 @@ void take_field(RunCall& call, std::string_view name, Json& value) {
   } else if (name == "stdin_base64") {
     request.input = take_base64(value, name);
   } else if (name == "env") {
-    request.env = take_environment(value);
+    request.env = take_environment(value, name, /*is_for_started_runtime=*/true);
   } else if (name == "timeout_s") {
-    request.timeout = take_timeout(value);
+    request.timeout = take_seconds(value, name);
   } else if (name == "files") {
     request.files = take_files(value);
   } else if (name == "output_files") {
@@ -175,7 +96,7 @@ void take_field(RunCall& call, std::string_view name, Json& value) {
   } else if (name == "stream") {
     call.stream = take_flag(value, name);
   } else if (name == "labels") {
-    request.payer.labels = take_labels(value);
+    request.payer.labels = take_labels(value, name);
   } else {
     throw InvalidField(name, "unknown field");
   }

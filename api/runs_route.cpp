@@ -7,8 +7,6 @@
 namespace sandfleet {
 namespace {
 
-constexpr std::string_view kEventStream = "text/event-stream";
-
 // JSON beyond this size is read and written off the event loop, where it would hold up other runs.
 constexpr std::size_t kLargeJsonBytes = 32 * kKiB;
 

@@ -9,6 +9,7 @@
 namespace sandfleet {
 
 class Clock;
+class LeaseService;
 class Meter;
 class RunService;
 class Scheduler;
@@ -23,6 +24,7 @@ struct Services {
   Clock& clock;
   Scheduler& scheduler;
   RunService& runs;
+  LeaseService& leases;
   Meter& meter;
   std::string ledger_path;
   Calendar calendar;

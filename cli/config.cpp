@@ -27,6 +27,15 @@ void read_queue(ConfigTable table, QueueLimits& queue) {
   table.refuse_unknown_keys();
 }
 
+void read_leases(ConfigTable table, LeaseSettings& leases) {
+  table.read_seconds("max_idle_s", leases.longest_idle, 0.001);
+  table.read_seconds("max_life_s", leases.longest_life, 0.001);
+  leases.most_of_host = table.number("max_share", 0, 0.99).value_or(leases.most_of_host);
+  ConfigTable aliases = table.table("aliases");
+  for (const std::string& name : aliases.keys()) leases.aliases[name] = aliases.text(name).value_or("");
+  table.refuse_unknown_keys();
+}
+
 void read_host(ConfigTable table, Config& config) {
   table.read_count("max_sandboxes", config.capacity.total.sandboxes, 1, 1'000'000);
   table.read_mib("memory_mib", config.capacity.total.bytes, 32, 64 * kMiB);
@@ -73,6 +82,7 @@ Config parse_config(std::string_view text, const std::string& file_name) {
   Config config;
   read_server(root.table("server"), config);
   read_queue(root.table("queue"), config.queue);
+  read_leases(root.table("leases"), config.leases);
   read_host(root.table("host"), config);
   read_ledger(root.table("ledger"), config);
   read_backends(root.table("backends"), config);

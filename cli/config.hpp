@@ -10,6 +10,7 @@
 #include "core/template.hpp"
 #include "cost_model/catalogue.hpp"
 #include "cost_model/cost_settings.hpp"
+#include "leases/settings.hpp"
 #include "scheduler/settings.hpp"
 
 namespace sandfleet {
@@ -22,6 +23,7 @@ struct Config {
   std::int64_t max_body_bytes = 32 * kMiB;
   Duration drain_time = std::chrono::seconds(60);
   QueueLimits queue;
+  LeaseSettings leases;
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
   std::optional<double> host_usd_per_hour;
   bool sync_every_commit = false;

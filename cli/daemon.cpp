@@ -14,6 +14,7 @@
 #include "backends/local/local_backend.hpp"
 #include "cli/data_folder.hpp"
 #include "cli/learned_file.hpp"
+#include "leases/lease_service.hpp"
 #include "os/error.hpp"
 #include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
@@ -88,9 +89,10 @@ class Daemon::Parts {
         scheduler_(executor_, clock_, *backend_, meter_, config.templates, scheduler_settings(config, host_),
                    learned_.read()),
         runs_(clock_, scheduler_, meter_),
-        routes_(make_routes(
-            {clock_, scheduler_, runs_, meter_, folder_.ledger_path(), config.costs.calendar, config.prices, reloads_},
-            address_.key)) {
+        leases_(executor_, clock_, scheduler_, meter_, host_.capacity.total, config.leases),
+        routes_(make_routes({clock_, scheduler_, runs_, leases_, meter_, folder_.ledger_path(), config.costs.calendar,
+                             config.prices, reloads_},
+                            address_.key)) {
     server_.serve(*routes_);
     saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
     spdlog::info("listening on {}, with data in {}", address_.url, folder_.path());
@@ -168,6 +170,7 @@ class Daemon::Parts {
     }
     drain_time_ = config->drain_time;
     scheduler_.reload(config->templates, scheduler_settings(*config, host_));
+    leases_.reload(config->leases);
     reloads_ = {.count = reloads_.count + 1};
     spdlog::info("reloaded the config");
   }
@@ -179,12 +182,18 @@ class Daemon::Parts {
 
   void stop() {
     if (drain_deadline_) {
-      server_.cancel_requests();
+      cut_drain_short();
       return;
     }
     spdlog::info("draining, for at most {} s", to_seconds(drain_time_));
-    drain_deadline_ = clock_.after(drain_time_, [this] { server_.cancel_requests(); });
+    drain_deadline_ = clock_.after(drain_time_, [this] { cut_drain_short(); });
+    leases_.drain();
     spawn(executor_, shut_down());
+  }
+
+  void cut_drain_short() {
+    server_.cancel_requests();
+    leases_.end_all();
   }
 
   Task<> shut_down() {
@@ -221,6 +230,7 @@ class Daemon::Parts {
   std::unique_ptr<Alarm> saving_;
   Scheduler scheduler_;
   RunService runs_;
+  LeaseService leases_;
   std::unique_ptr<HttpHandler> routes_;
 };
 

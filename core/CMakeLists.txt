@@ -1,2 +1,3 @@
 sandfleet_library(core SOURCES outcome.cpp template.cpp PUBLIC tl::expected)
 sandfleet_library(calendar SOURCES calendar.cpp PUBLIC sandfleet_core PRIVATE date::date-tz fmt::fmt)
+sandfleet_library(json_text SOURCES json_text.cpp PUBLIC sandfleet_core nlohmann_json::nlohmann_json PRIVATE fmt::fmt)

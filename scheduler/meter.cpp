@@ -42,6 +42,17 @@ Meter::Charge Meter::enter(SandboxId id, SandboxState state, double usd_per_seco
   return charge;
 }
 
+Meter::Charge Meter::shift(SandboxId id, SandboxState state) {
+  const IntervalRow& row = open_.at(id).row;
+  return enter(id, state, row.usd_per_second, row.payer);
+}
+
+Meter::Charge Meter::charge_so_far(SandboxId id) const {
+  const OpenInterval& interval = open_.at(id);
+  const Duration time = clock_.now() - interval.began;
+  return {time, to_seconds(time) * interval.row.usd_per_second};
+}
+
 void Meter::close(SandboxId id, std::string reason) {
   end(open_.at(id), clock_.now());
   open_.erase(id);

@@ -30,6 +30,12 @@ class Meter {
   // Returns the charge of the state that it leaves.
   Charge enter(SandboxId id, SandboxState state, double usd_per_second, Attribution payer = {});
 
+  // The same, at the same rate and for the same payer.
+  Charge shift(SandboxId id, SandboxState state);
+
+  // Of the state that it is in.
+  [[nodiscard]] Charge charge_so_far(SandboxId id) const;
+
   void close(SandboxId id, std::string reason);
 
   void record(RunRow run);

@@ -85,6 +85,10 @@ OrRefusal<const Template*> Scheduler::find_template(std::string_view name) const
   return find_pool(name).map([this](std::size_t pool) { return fleet_.pools()[pool].spec.get(); });
 }
 
+OrRefusal<Load> Scheduler::lease_load(std::string_view template_name) const {
+  return find_pool(template_name).map([this](std::size_t pool) { return Load{1, fleet_.view(pool).lease_bytes}; });
+}
+
 OrRefusal<PoolStatus> Scheduler::hint(std::string_view template_name, int runs, Duration within) {
   if (is_draining_) return refuse(RefusalCode::draining, "the daemon is shutting down", 1);
   return find_pool(template_name).map([&](std::size_t pool) {

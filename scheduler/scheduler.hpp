@@ -83,6 +83,9 @@ class Scheduler {
   // Valid until the next reload.
   [[nodiscard]] OrRefusal<const Template*> find_template(std::string_view name) const;
 
+  // What a lease of it counts for.
+  [[nodiscard]] OrRefusal<Load> lease_load(std::string_view template_name) const;
+
   // Announces runs, and returns the pool's status with that.
   [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within);
 

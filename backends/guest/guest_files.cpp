@@ -134,11 +134,13 @@ class GuestWatch final : public Watch {
 
   Task<std::vector<FileEvent>> next_events() override {
     const std::string bytes = co_await exchange_.receive();
+    if (std::exchange(has_begun_, true) && bytes.empty()) throw Exchange::broken();
     co_return Exchange::decode_all(read_event, bytes);
   }
 
  private:
   Exchange exchange_;
+  bool has_begun_ = false;
 };
 
 class GuestFiles final : public Files {

@@ -106,7 +106,7 @@ def read_variables() -> None:
         os.environb[name] = value
     time.tzset()
     sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
-    if os.environ.pop("SANDFLEET_KERNEL", None):
+    if "SANDFLEET_KERNEL" in os.environ:
         become_kernel()
 
 

@@ -247,6 +247,7 @@ class Kernel:
 
 
 def main() -> None:
+    os.environ.pop("SANDFLEET_KERNEL", None)
     try:
         Kernel().serve()
     finally:

@@ -8,8 +8,13 @@
 
 namespace sandfleet {
 
+struct JsonLimits {
+  int depth = 16;
+  int values = 20'000;
+};
+
 // Refuses what is nested too deeply or has too many values before it is built in memory.
-[[nodiscard]] OrRefusal<nlohmann::json> parse_json(std::string_view text);
+[[nodiscard]] OrRefusal<nlohmann::json> parse_json(std::string_view text, JsonLimits most = {});
 
 // Bytes that are not UTF-8 become U+FFFD.
 [[nodiscard]] std::string to_text(const nlohmann::ordered_json& value);

@@ -1,4 +1,4 @@
-#include "api/json_text.hpp"
+#include "core/json_text.hpp"
 
 #include <fmt/core.h>
 
@@ -7,11 +7,8 @@
 namespace sandfleet {
 namespace {
 
-constexpr int kMaxDepth = 16;
-constexpr int kMaxValues = 20'000;
-
 // The library's own hook for this takes quadratic time on a long list.
-OrRefusal<void> check_shape(std::string_view text) {
+OrRefusal<void> check_shape(std::string_view text, JsonLimits most) {
   int depth = 0;
   int values = 1;
   bool is_in_string = false;
@@ -23,10 +20,10 @@ OrRefusal<void> check_shape(std::string_view text) {
       if (c == '\\') ++at;
     } else if (c == ']' || c == '}') {
       --depth;
-    } else if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
-      return refuse(RefusalCode::malformed_json, fmt::format("the body is nested deeper than {} levels", kMaxDepth));
-    } else if (c == ',' && ++values > kMaxValues) {
-      return refuse(RefusalCode::malformed_json, fmt::format("the body has more than {} values", kMaxValues));
+    } else if ((c == '[' || c == '{') && ++depth > most.depth) {
+      return refuse(RefusalCode::malformed_json, fmt::format("the body is nested deeper than {} levels", most.depth));
+    } else if (c == ',' && ++values > most.values) {
+      return refuse(RefusalCode::malformed_json, fmt::format("the body has more than {} values", most.values));
     }
   }
   return {};
@@ -34,8 +31,8 @@ OrRefusal<void> check_shape(std::string_view text) {
 
 }  // namespace
 
-OrRefusal<nlohmann::json> parse_json(std::string_view text) {
-  if (auto shape = check_shape(text); !shape) return tl::make_unexpected(std::move(shape.error()));
+OrRefusal<nlohmann::json> parse_json(std::string_view text, JsonLimits most) {
+  if (auto shape = check_shape(text, most); !shape) return tl::make_unexpected(std::move(shape.error()));
   try {
     return OrRefusal<nlohmann::json>(tl::in_place, nlohmann::json::parse(text));
   } catch (const nlohmann::json::exception& error) {

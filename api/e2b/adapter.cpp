@@ -1,0 +1,181 @@
+#include "api/e2b/adapter.hpp"
+
+#include <fmt/core.h>
+#include <openssl/sha.h>
+
+#include "api/base64.hpp"
+#include "api/e2b/connect.hpp"
+#include "api/e2b/services.hpp"
+#include "api/problem.hpp"
+#include "api/query.hpp"
+#include "async/clock.hpp"
+#include "core/json_text.hpp"
+#include "leases/lease_service.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+constexpr std::string_view kIdHeader = "E2b-Sandbox-Id";
+constexpr std::string_view kEnvdPort = "49983";
+constexpr std::string_view kInterpreterPort = "49999";
+
+// Each has its own way of giving an error.
+enum class Service : std::uint8_t { control, files, rpc, interpreter };
+
+Service service_of(const HttpExchange& exchange) {
+  if (exchange.header("E2b-Sandbox-Port") == kInterpreterPort) return Service::interpreter;
+  if (exchange.path() == "/files") return Service::files;
+  if (exchange.header(kIdHeader).empty()) return Service::control;
+  return exchange.path() == "/health" ? Service::files : Service::rpc;
+}
+
+HttpResponse coded_error(int status, const Refusal& refusal) {
+  HttpResponse response{.status = status, .body = to_text({{"code", status}, {"message", refusal.detail}})};
+  if (refusal.retry_after_s > 0) response.headers.emplace_back("Retry-After", std::to_string(refusal.retry_after_s));
+  return response;
+}
+
+HttpResponse error_reply(HttpExchange& exchange, const Refusal& refusal) {
+  using enum RefusalCode;
+  const Service service = service_of(exchange);
+  const int status = refusal.code == unknown_template ? 404 : http_status_of(refusal.code);
+  if (service == Service::control) return coded_error(refusal.code == sandbox_lost ? 404 : status, refusal);
+
+  // The SDKs take a dropped connection, and then this reply from /health, to mean that the sandbox has gone.
+  const bool is_gone =
+      refusal.code == sandbox_not_found || refusal.code == sandbox_lost || refusal.code == sandbox_paused;
+  if (exchange.is_streaming() && (is_gone || service != Service::rpc)) exchange.abort();
+  if (is_gone) {
+    const char* message = refusal.code == sandbox_paused ? "The sandbox was not found running: it is paused"
+                                                         : "The sandbox was not found";
+    return {.status = 502,
+            .body = to_text({{"sandboxId", exchange.header(kIdHeader)}, {"message", message}, {"code", 502}})};
+  }
+  if (service == Service::rpc) return rpc_error(exchange, refusal);
+  if (service == Service::files) return coded_error(status, refusal);
+  return {status, "text/plain", refusal.detail};
+}
+
+std::string signature_of(const std::string& text) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  const std::string encoded = to_base64(digest);
+  return "v1_" + encoded.substr(0, encoded.find('='));
+}
+
+Task<HttpResponse> health(Call& /*call*/) { co_return no_content(); }
+
+class Adapter final : public HttpHandler {
+ public:
+  Adapter(ApiParts& api, std::string api_key) : api_(api), api_key_(std::move(api_key)) {
+    for (const auto& part : {process_routes(), filesystem_routes(), transfer_routes()})
+      envd_.insert(envd_.end(), part.begin(), part.end());
+  }
+
+  std::optional<HttpResponse> screen(HttpExchange& exchange) override try {
+    std::ignore = authorise(exchange);
+    if (route_of(exchange).route->takes == Route::upload) exchange.leave_body_unread();
+    return std::nullopt;
+  } catch (const Refused& refused) {
+    return error_reply(exchange, refused.refusal());
+  }
+
+  Task<HttpResponse> handle(HttpExchange& exchange) override {
+    try {
+      FoundRoute found = route_of(exchange);
+      Call call{exchange, api_, std::move(found.segments)};
+      if (const std::shared_ptr<LongLease> lease = authorise(exchange)) {
+        // Asking whether it runs must neither wake it nor keep it alive.
+        if (exchange.path() != "/health") call.sandbox = co_await lease->visit();
+        if (lease->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
+      }
+      co_return co_await found.route->serve(call);
+    } catch (const Refused& refused) {
+      co_return error_reply(exchange, refused.refusal());
+    }
+  }
+
+ private:
+  [[nodiscard]] FoundRoute route_of(const HttpExchange& exchange) const {
+    const Service service = service_of(exchange);
+    const std::vector<Route>& inner = service == Service::interpreter ? interpreter_ : envd_;
+    FoundRoute found = find_route(service == Service::control ? control_ : inner, exchange);
+    if (found.route != nullptr) return found;
+    throw Refused(RefusalCode::unsupported,
+                  fmt::format("{} {} is not supported by sandfleet", exchange.method(), exchange.path()));
+  }
+
+  // Gives the sandbox that the request is for, unless it is for the control API.
+  [[nodiscard]] std::shared_ptr<LongLease> authorise(const HttpExchange& exchange) const {
+    if (service_of(exchange) == Service::control) {
+      if (is_secret(exchange.header("X-API-Key"), api_key_) || is_secret(bearer_token(exchange), api_key_))
+        return nullptr;
+      throw Refused(RefusalCode::unauthorized, "send sandfleet's API key as X-API-Key");
+    }
+    const std::string_view token = exchange.header("X-Access-Token");
+    if (exchange.path() == "/files" && token.empty()) return signer_of(exchange);
+
+    std::shared_ptr<LongLease> lease = api_.leases.find(std::string(exchange.header(kIdHeader)));
+    const std::string& secret = lease->identity().token;
+    const bool is_open_to_all = exchange.path() == "/health" && exchange.method() == "GET" && token.empty();
+    if (!is_open_to_all && !is_secret(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret)) {
+      throw Refused(RefusalCode::unauthorized, "send the sandbox's token as X-Access-Token");
+    }
+    const std::string_view port = exchange.header("E2b-Sandbox-Port");
+    if (port.empty() || port == kEnvdPort || port == kInterpreterPort) return lease;
+    throw Refused(RefusalCode::unsupported,
+                  fmt::format("port {}: reaching a sandbox's own ports is not supported by sandfleet", port));
+  }
+
+  // A signed URL does not name its sandbox.
+  [[nodiscard]] std::shared_ptr<LongLease> signer_of(const HttpExchange& exchange) const {
+    Query query(exchange.query());
+    std::string signature = query.text("signature").value_or("");
+    std::ranges::replace(signature, ' ', '+');
+    const std::optional<std::int64_t> expiry = query.integer("signature_expiration", INT32_MIN, 1LL << 40);
+    const std::string before =
+        fmt::format("{}:{}:{}:", query.text("path").value_or(""), exchange.method() == "POST" ? "write" : "read",
+                    query.text("username").value_or(""));
+    const std::string after = expiry ? fmt::format(":{}", *expiry) : "";
+    const auto has_signed = [&](const LongLease& lease) {
+      return is_secret(signature, signature_of(before + lease.identity().token + after));
+    };
+    std::shared_ptr<LongLease> signer = signature.empty() ? nullptr : api_.leases.find_if(has_signed);
+    if (!signer)
+      throw Refused(RefusalCode::unauthorized, "send the sandbox's token as X-Access-Token, or a valid signature");
+    if (expiry && api_.clock.wall_time() > WallTime(std::chrono::seconds(*expiry)))
+      throw Refused(RefusalCode::unauthorized, "signature is already expired");
+    return signer;
+  }
+
+  ApiParts& api_;
+  std::string api_key_;
+  std::vector<Route> control_ = control_routes();
+  std::vector<Route> envd_{{"GET", "/health", health}};
+  std::vector<Route> interpreter_ = interpreter_routes();
+};
+
+}  // namespace
+
+void check_user(std::string_view name) {
+  if (name.empty() || name == "user") return;
+  throw Refused(
+      RefusalCode::unsupported,
+      fmt::format("user: {} is not supported by sandfleet, whose sandboxes have only `user`", name.substr(0, 100)));
+}
+
+bool is_for_adapter(const HttpExchange& exchange) {
+  const std::string_view path = exchange.path();
+  if (path.starts_with("/v1/")) return false;
+  constexpr auto kRoots = std::to_array<std::string_view>(
+      {"/sandboxes", "/v2/", "/v3/", "/files", "/templates", "/snapshots", "/volumes", "/secrets"});
+  return !exchange.header(kIdHeader).empty() ||
+         std::ranges::any_of(kRoots, [path](std::string_view root) { return path.starts_with(root); });
+}
+
+std::unique_ptr<HttpHandler> make_adapter(ApiParts& api, std::string api_key) {
+  return std::make_unique<Adapter>(api, std::move(api_key));
+}
+
+}  // namespace sandfleet::e2b

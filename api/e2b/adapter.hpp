@@ -1,0 +1,12 @@
+// E2B's API, over the same operations as the native one. docs/e2b.md says what it covers.
+#pragma once
+
+#include "api/call.hpp"
+
+namespace sandfleet::e2b {
+
+[[nodiscard]] bool is_for_adapter(const HttpExchange& exchange);
+
+[[nodiscard]] std::unique_ptr<HttpHandler> make_adapter(ApiParts& api, std::string api_key);
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,98 @@
+#include "api/e2b/connect.hpp"
+
+#include <boost/endian/conversion.hpp>
+
+#include "api/base64.hpp"
+#include "api/e2b/services.hpp"
+#include "api/query.hpp"
+#include "core/json_text.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kStreamType = "application/connect+json";
+constexpr std::size_t kHeaderBytes = 5;
+constexpr char kEndFlag = 2;
+
+bool is_stream(const HttpExchange& exchange) {
+  return exchange.header("Content-Type").starts_with("application/connect+");
+}
+
+std::string framed(const Json& message, char flag = 0) {
+  std::string frame = std::string(kHeaderBytes, flag) + to_text(message);
+  boost::endian::store_big_u32(reinterpret_cast<unsigned char*>(&frame[1]),
+                               static_cast<std::uint32_t>(frame.size() - kHeaderBytes));
+  return frame;
+}
+
+std::pair<const char*, int> code_and_status_of(RefusalCode code) {
+  switch (code) {
+    case RefusalCode::unauthorized:
+      return {"unauthenticated", 401};
+    case RefusalCode::permission_denied:
+      return {"permission_denied", 403};
+    case RefusalCode::not_found:
+      return {"not_found", 404};
+    case RefusalCode::already_exists:
+      return {"already_exists", 409};
+    case RefusalCode::disk_full:
+    case RefusalCode::limit_reached:
+    case RefusalCode::body_too_large:
+      return {"resource_exhausted", 429};
+    case RefusalCode::unsupported:
+      return {"unimplemented", 501};
+    case RefusalCode::cancelled:
+      return {"unavailable", 503};
+    default:
+      return {"invalid_argument", 400};
+  }
+}
+
+}  // namespace
+
+Fields read_message(HttpExchange& exchange) {
+  constexpr std::string_view kBasic = "Basic ";
+  if (const std::string_view given = exchange.header("Authorization"); given.starts_with(kBasic)) {
+    const std::string account = from_base64(std::string(given.substr(kBasic.size()))).value_or("that");
+    check_user(account.substr(0, account.find(':')));
+  }
+  if (exchange.header("Content-Type").find("proto") != std::string_view::npos) {
+    throw InvalidField("Content-Type", "only the JSON codec is supported", RefusalCode::unsupported);
+  }
+  const std::string body = exchange.take_body();
+  if (!is_stream(exchange)) return Fields::parse(body);
+  require(body.size() >= kHeaderBytes && boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(
+                                             &body[1])) == body.size() - kHeaderBytes,
+          "the body", "must be one whole frame");
+  require(body.front() == 0, "the frame", "has flags, and compression is not supported");
+  return Fields::parse(std::string_view(body).substr(kHeaderBytes));
+}
+
+HttpResponse unary_reply(const Json& message) { return {.body = to_text(message)}; }
+
+void begin_stream(HttpExchange& exchange, const Json& first, const Json& keepalive) {
+  constexpr std::string_view kHeader = "Keepalive-Ping-Interval";
+  const std::string_view asked = exchange.header(kHeader);
+  exchange.ping_with(framed(keepalive),
+                     std::chrono::seconds(asked.empty() ? 90 : parse_integer(kHeader, asked, 1, 86'400)));
+  send_message(exchange, first);
+}
+
+void send_message(HttpExchange& exchange, const Json& message) { exchange.stream(kStreamType, framed(message)); }
+
+HttpResponse end_stream(std::string_view error_code, std::string_view message) {
+  Json last = Json::object();
+  if (!error_code.empty()) last["error"] = {{"code", error_code}, {"message", message}};
+  return {.content_type = kStreamType, .body = framed(last, kEndFlag)};
+}
+
+HttpResponse rpc_error(const HttpExchange& exchange, const Refusal& refusal) {
+  const auto [code, status] = code_and_status_of(refusal.code);
+  if (exchange.is_streaming() || (is_stream(exchange) && refusal.code != RefusalCode::unauthorized))
+    return end_stream(code, refusal.detail);
+  return {.status = status, .body = to_text({{"code", code}, {"message", refusal.detail}})};
+}
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,21 @@
+// The Connect protocol with its JSON codec, which envd's services speak.
+#pragma once
+
+#include "api/fields.hpp"
+#include "api/http.hpp"
+
+namespace sandfleet::e2b {
+
+// The request's one message, framed or not as its content type says. Throws Refused, also for a user who is not there.
+[[nodiscard]] Fields read_message(HttpExchange& exchange);
+
+[[nodiscard]] HttpResponse unary_reply(const nlohmann::ordered_json& message = nlohmann::ordered_json::object());
+
+// `keepalive` is sent after as much silence as the request asks for.
+void begin_stream(HttpExchange& exchange, const nlohmann::ordered_json& first, const nlohmann::ordered_json& keepalive);
+void send_message(HttpExchange& exchange, const nlohmann::ordered_json& message);
+[[nodiscard]] HttpResponse end_stream(std::string_view error_code = {}, std::string_view message = {});
+
+[[nodiscard]] HttpResponse rpc_error(const HttpExchange& exchange, const Refusal& refusal);
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,177 @@
+#include <cmath>
+
+#include "api/e2b/services.hpp"
+#include "api/fields.hpp"
+#include "api/query.hpp"
+#include "api/timestamp.hpp"
+#include "core/json_text.hpp"
+#include "leases/lease_service.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using std::chrono::seconds;
+
+// The SDKs choose their features by it. Later versions have metadata on files.
+constexpr const char* kEnvdVersion = "0.5.7";
+// A client that lacks E2B_SANDBOX_URL must fail, and not send its code and token to the public cloud.
+constexpr const char* kDomain = "set-e2b-sandbox-url.invalid";
+
+Json listed_json(const LongLease& lease) {
+  const Limits& limits = lease.spec().limits;
+  return {{"templateID", lease.terms().template_name},
+          {"alias", lease.terms().template_name},
+          {"sandboxID", lease.identity().id},
+          {"clientID", "sandfleet"},
+          {"envdVersion", kEnvdVersion},
+          {"startedAt", timestamp(lease.identity().started)},
+          {"endAt", timestamp(lease.expires())},
+          {"cpuCount", std::lround(std::ceil(limits.cpu))},
+          {"memoryMB", limits.memory_bytes / kMiB},
+          {"diskSizeMB", limits.disk_bytes / kMiB},
+          {"state", lease.is_paused() ? "paused" : "running"},
+          {"metadata", lease.terms().payer.labels}};
+}
+
+HttpResponse detail_reply(const LongLease& lease, int status) {
+  Json detail = listed_json(lease);
+  detail["domain"] = kDomain;
+  detail["envdAccessToken"] = lease.identity().token;
+  detail["trafficAccessToken"] = lease.identity().token;
+  detail["allowInternetAccess"] = false;
+  detail["lifecycle"] = {{"onTimeout", lease.terms().pauses_on_expiry ? "pause" : "kill"},
+                         {"autoResume", lease.terms().resumes_on_use}};
+  return {.status = status, .body = to_text(detail)};
+}
+
+void refuse_if(bool is_asked, std::string_view option, std::string_view why) {
+  if (is_asked)
+    throw InvalidField(option, fmt::format("is not supported by sandfleet: {}", why), RefusalCode::unsupported);
+}
+
+Duration timeout_in(Call& call, Fields& fields, Duration usual) {
+  const std::optional<int> given = fields.integer("timeout", 0, INT32_MAX);
+  const Duration timeout = given ? seconds(*given) : std::min(usual, call.api.leases.usual_time_to_live());
+  call.api.leases.check_time_to_live(timeout);
+  return timeout;
+}
+
+// What only takes the network away is met already. Asking for the internet gets the template's network.
+void check_network(Fields& fields) {
+  std::ignore = fields.flag("allow_internet_access");
+  Fields network = fields.object("network");
+  std::ignore = network.list("denyOut");
+  network.refuse_the_rest_if_set();
+}
+
+Task<HttpResponse> create(Call& call) {
+  Fields fields = Fields::parse(call.exchange.take_body());
+  LeaseTerms terms{
+      .template_name = fields.required("templateID"),
+      .payer = {.tenant = "admin", .labels = fields.labels("metadata")},
+      .env = fields.environment("envVars"),
+      .time_to_live = timeout_in(call, fields, seconds(call.exchange.path().starts_with("/v2") ? 300 : 15)),
+      .pauses_on_expiry = fields.flag("autoPause").value_or(false),
+      .resumes_on_use = fields.object("autoResume").flag("enabled").value_or(false),
+      .idempotency_key = std::string(call.exchange.header("Idempotency-Key"))};
+  terms.env.insert({{"E2B_SANDBOX", "true"}, {"E2B_TEMPLATE_ID", terms.template_name}});
+  refuse_if(fields.flag("secure") == false, "secure: false", "a sandbox always needs its token");
+  refuse_if(fields.flag("autoPauseMemory") == false, "autoPauseMemory: false", "a paused sandbox keeps its memory");
+  refuse_if(fields.has("mcp"), "mcp", "sandboxes have no MCP gateway");
+  check_network(fields);
+  fields.refuse_the_rest_if_set();
+  const auto lease = co_await call.api.leases.create(std::move(terms), call.exchange.cancellation());
+  co_return detail_reply(*lease, 201);
+}
+
+Task<HttpResponse> connect(Call& call) {
+  const auto lease = call.api.leases.find(call.segments[0]);
+  Fields fields = Fields::parse(call.exchange.take_body());
+  const Duration timeout = timeout_in(call, fields, seconds(300));
+  refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
+  fields.refuse_the_rest_if_set();
+  const bool has_resumed = co_await lease->resume(timeout);
+  co_return detail_reply(*lease, has_resumed ? 201 : 200);
+}
+
+Task<HttpResponse> get_info(Call& call) { co_return detail_reply(*call.api.leases.find(call.segments[0]), 200); }
+
+Task<HttpResponse> set_timeout(Call& call) {
+  const auto lease = call.api.leases.find(call.segments[0]);
+  Fields fields = Fields::parse(call.exchange.take_body());
+  require(fields.has("timeout"), "timeout", "is required");
+  const Duration timeout = timeout_in(call, fields, {});
+  fields.refuse_the_rest_if_set();
+  lease->set_time_to_live(timeout);
+  co_return no_content();
+}
+
+Task<HttpResponse> end(Call& call) {
+  call.api.leases.find(call.segments[0])->end();
+  co_return no_content();
+}
+
+Task<HttpResponse> freeze(Call& call) {
+  const auto lease = call.api.leases.find(call.segments[0]);
+  Fields fields = Fields::parse(call.exchange.take_body());
+  refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
+  fields.refuse_the_rest_if_set();
+  if (!co_await lease->pause()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused already");
+  co_return no_content();
+}
+
+std::optional<bool> is_paused_in(Query& parameters) {
+  std::string states;
+  for (const std::string& state : parameters.all("state")) states += "," + state;
+  if (states == ",running" || states == ",paused") return states == ",paused";
+  require(states.empty() || states == ",running,paused" || states == ",paused,running", "state",
+          "must be running or paused");
+  return std::nullopt;
+}
+
+Task<HttpResponse> list(Call& call) {
+  Query parameters(call.exchange.query());
+  const bool is_paged = call.exchange.path().starts_with("/v2");
+  LeaseQuery query{
+      .is_paused = is_paged ? is_paused_in(parameters) : false,
+      .template_name = parameters.text("template"),
+      .after = parameters.integer("nextToken", 0, INT64_MAX),
+      .limit = is_paged ? static_cast<std::size_t>(parameters.integer("limit", 1, 100).value_or(100)) : SIZE_MAX};
+  // The SDKs encode these three times.
+  const Query metadata(parameters.text("metadata").value_or(""));
+  for (const auto& [name, value] : metadata.rest()) query.labels[percent_decoded(name)] = percent_decoded(value);
+  const std::string order = parameters.text("order").value_or("desc");
+  require(order == "asc" || order == "desc", "order", "must be asc or desc");
+  query.is_oldest_first = order == "asc";
+  if (const auto from = parameters.text("startedAfter")) {
+    const std::optional<Period> moment = Calendar().parse(*from);
+    if (!moment) throw InvalidField("startedAfter", "must be a time such as 2026-03-01T14:30:00Z");
+    query.started_from = moment->start;
+  }
+  parameters.refuse_the_rest();
+
+  const LeasePage page = call.api.leases.list(query);
+  Json listed = Json::array();
+  for (const auto& lease : page.leases) listed.push_back(listed_json(*lease));
+  HttpResponse response{.body = to_text(listed)};
+  if (page.next) response.headers.emplace_back("X-Next-Token", std::to_string(*page.next));
+  co_return response;
+}
+
+}  // namespace
+
+std::vector<Route> control_routes() {
+  return {{"POST", "/v2/sandboxes", create},
+          {"POST", "/sandboxes", create},
+          {"GET", "/v2/sandboxes", list},
+          {"GET", "/sandboxes", list},
+          {"GET", "/sandboxes/*", get_info},
+          {"DELETE", "/sandboxes/*", end},
+          {"POST", "/v2/sandboxes/*/connect", connect},
+          {"POST", "/sandboxes/*/connect", connect},
+          {"POST", "/sandboxes/*/timeout", set_timeout},
+          {"POST", "/sandboxes/*/pause", freeze}};
+}
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,132 @@
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "api/e2b/connect.hpp"
+#include "api/e2b/services.hpp"
+#include "api/timestamp.hpp"
+#include "leases/long_lease.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array kEventTypes{"EVENT_TYPE_CREATE", "EVENT_TYPE_WRITE", "EVENT_TYPE_REMOVE", "EVENT_TYPE_RENAME",
+                                 "EVENT_TYPE_CHMOD"};
+
+std::string permissions_of(std::uint32_t mode) {
+  std::string text = "-rwxrwxrwx";
+  if (S_ISDIR(mode)) text[0] = 'd';
+  if (S_ISLNK(mode)) text[0] = 'L';
+  for (std::size_t place = 1; place < text.size(); ++place) {
+    if ((mode & (01000U >> place)) == 0) text[place] = '-';
+  }
+  return text;
+}
+
+// A link has the type of what it leads to, as older SDKs drop an entry of any other.
+Json entry_json(const FileEntry& entry) {
+  const char* type = S_ISDIR(entry.target_mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
+  const char* owner = entry.is_users ? "user" : "root";
+  Json json{{"name", entry.name()},
+            {"type", entry.target_mode == 0 ? "FILE_TYPE_SYMLINK" : type},
+            {"path", entry.path},
+            {"size", std::to_string(entry.size)},
+            {"mode", entry.target_mode & 0777},
+            {"permissions", permissions_of(entry.mode)},
+            {"owner", owner},
+            {"group", owner},
+            {"modifiedTime", timestamp(entry.modified)}};
+  if (S_ISLNK(entry.mode))
+    json["symlinkTarget"] =
+        (std::filesystem::path(entry.path).parent_path() / entry.link_target).lexically_normal().string();
+  return json;
+}
+
+Json event_json(const FileEvent& event) {
+  return {{"name", event.name}, {"type", kEventTypes.at(static_cast<std::size_t>(event.change))}};
+}
+
+std::string path_in(const Call& call, Fields& fields, const std::string& name = "path") {
+  return call.sandbox->absolute(fields.text(name).value_or(""));
+}
+
+template <FileOperation operation>
+Task<HttpResponse> carry_out(Call& call) {
+  Fields fields = read_message(call.exchange);
+  constexpr bool kIsMove = operation == FileOperation::move;
+  // An empty path is the home folder, which nobody means to lose.
+  if (operation == FileOperation::remove) require(fields.has("path"), "path", "is required");
+  FileRequest request{operation, path_in(call, fields, kIsMove ? "source" : "path")};
+  if (kIsMove) request.destination = path_in(call, fields, "destination");
+  if (operation == FileOperation::list)
+    request.depth = std::clamp(fields.integer("depth", 0, INT32_MAX).value_or(1), 1, 100);
+  fields.refuse_the_rest_if_set();
+
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  const std::vector<FileEntry> entries = co_await files->carry_out(std::move(request), call.exchange.cancellation());
+  Json reply = Json::object();
+  for (const FileEntry& entry : entries) {
+    if (operation == FileOperation::list) {
+      reply["entries"].push_back(entry_json(entry));
+    } else {
+      reply["entry"] = entry_json(entry);
+    }
+  }
+  co_return unary_reply(reply);
+}
+
+std::pair<std::string, bool> watched_in(Call& call) {
+  Fields fields = read_message(call.exchange);
+  std::pair watched{path_in(call, fields), fields.flag("recursive").value_or(false)};
+  fields.refuse_the_rest_if_set();
+  return watched;
+}
+
+Task<HttpResponse> watch(Call& call) {
+  const auto [path, is_recursive] = watched_in(call);
+  const std::unique_ptr<Watch> changes = call.sandbox->files()->watch(path, is_recursive, call.exchange.cancellation());
+  co_await changes->next_events();
+  begin_stream(call.exchange, {{"start", Json::object()}}, {{"keepalive", Json::object()}});
+  for (;;) {
+    const std::vector<FileEvent> events = co_await changes->next_events();
+    for (const FileEvent& event : events) send_message(call.exchange, {{"filesystem", event_json(event)}});
+    co_await call.exchange.await_room();
+  }
+}
+
+Task<HttpResponse> create_watcher(Call& call) {
+  const auto [path, is_recursive] = watched_in(call);
+  const std::string id = co_await call.sandbox->add_watch(path, is_recursive);
+  co_return unary_reply({{"watcherId", id}});
+}
+
+Task<HttpResponse> get_watcher_events(Call& call) {
+  Json reply = Json::object();
+  for (const FileEvent& event : call.sandbox->watch(read_message(call.exchange).required("watcherId")).take_events()) {
+    reply["events"].push_back(event_json(event));
+  }
+  co_return unary_reply(reply);
+}
+
+Task<HttpResponse> remove_watcher(Call& call) {
+  call.sandbox->remove_watch(read_message(call.exchange).required("watcherId"));
+  co_return unary_reply();
+}
+
+}  // namespace
+
+std::vector<Route> filesystem_routes() {
+  return {{"POST", "/filesystem.Filesystem/Stat", carry_out<FileOperation::stat>},
+          {"POST", "/filesystem.Filesystem/ListDir", carry_out<FileOperation::list>},
+          {"POST", "/filesystem.Filesystem/MakeDir", carry_out<FileOperation::make_folder>},
+          {"POST", "/filesystem.Filesystem/Move", carry_out<FileOperation::move>},
+          {"POST", "/filesystem.Filesystem/Remove", carry_out<FileOperation::remove>},
+          {"POST", "/filesystem.Filesystem/WatchDir", watch},
+          {"POST", "/filesystem.Filesystem/CreateWatcher", create_watcher},
+          {"POST", "/filesystem.Filesystem/GetWatcherEvents", get_watcher_events},
+          {"POST", "/filesystem.Filesystem/RemoveWatcher", remove_watcher}};
+}
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,123 @@
+#include "api/e2b/services.hpp"
+#include "api/fields.hpp"
+#include "api/run_reply.hpp"
+#include "api/timestamp.hpp"
+#include "core/json_text.hpp"
+#include "leases/context.hpp"
+#include "leases/long_lease.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kLines = "application/x-ndjson";
+
+// In ASCII, as some SDKs spoil a character that is split between two reads.
+std::string line_of(const Json& message) { return message.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"; }
+
+class CellLines final : public CellListener {
+ public:
+  CellLines(Call& call, Language language) : call_(call), language_(language) {}
+
+  void on_begin(int count) override { send({{"type", "number_of_executions"}, {"execution_count", count}}); }
+
+  Task<> on_output(Output output) override {
+    send({{"type", kStreamNames.at(static_cast<std::size_t>(output.stream))},
+          {"text", std::move(output.bytes)},
+          {"timestamp", timestamp(call_.api.clock.wall_time())}});
+    return call_.exchange.await_room();
+  }
+
+  Task<> on_result(CellResult result) override {
+    Json line(std::move(result.formats));
+    line["type"] = "result";
+    line["is_main_result"] = result.is_main;
+    if (auto* text = line["text"].get_ptr<std::string*>(); text != nullptr && language_ == Language::python) {
+      const bool is_quoted =
+          text->size() >= 2 && text->front() == text->back() && (text->front() == '\'' || text->front() == '"');
+      if (is_quoted) *text = text->substr(1, text->size() - 2);
+    }
+    send(line);
+    return call_.exchange.await_room();
+  }
+
+ private:
+  void send(const Json& message) { call_.exchange.stream(kLines, line_of(message)); }
+
+  Call& call_;
+  Language language_;
+};
+
+Task<HttpResponse> execute(Call& call) {
+  Fields fields = Fields::parse(call.exchange.take_body());
+  require(!fields.has("language") || !fields.has("context_id"), "language", "cannot go with context_id");
+  CodeCell cell{fields.required("code"), fields.environment("env_vars")};
+  const std::string usual(name_of(language_named(fields.text("language").value_or("python"))));
+  const std::shared_ptr<Context> context = call.sandbox->context(fields.text("context_id").value_or(usual));
+  fields.refuse_the_rest_if_set();
+
+  // The SDKs' time limit for a cell begins with the headers, which must not wait for its turn.
+  call.exchange.ping_with(line_of({{"type", "keepalive"}}), std::chrono::seconds(5));
+  call.exchange.stream(kLines, {});
+  CellLines lines(call, context->language());
+  CellEnd end;
+  try {
+    end = co_await context->execute(std::move(cell), lines, call.exchange.cancellation());
+  } catch (const Refused& refused) {
+    if (refused.code() == RefusalCode::sandbox_lost) throw;
+    end.error = {std::string(name_of(refused.code())), refused.what()};
+  }
+  HttpResponse last{.content_type = kLines};
+  if (end.error)
+    last.body = line_of({{"type", "error"},
+                         {"name", end.error->name},
+                         {"value", end.error->value},
+                         {"traceback", end.error->traceback}});
+  last.body += line_of({{"type", "end_of_execution"}});
+  co_return last;
+}
+
+nlohmann::ordered_json context_json(const Context& context) {
+  return {{"id", context.id()}, {"language", name_of(context.language())}, {"cwd", context.folder()}};
+}
+
+Task<HttpResponse> create(Call& call) {
+  Fields fields = Fields::parse(call.exchange.take_body());
+  const Language language = language_named(fields.text("language").value_or("python"));
+  const std::string folder = fields.text("cwd").value_or("");
+  fields.refuse_the_rest_if_set();
+  const std::shared_ptr<Context> context = co_await call.sandbox->add_context(language, folder);
+  co_return HttpResponse{.body = to_text(context_json(*context))};
+}
+
+Task<HttpResponse> list(Call& call) {
+  auto contexts = nlohmann::ordered_json::array();
+  for (const auto& context : call.sandbox->contexts()) contexts.push_back(context_json(*context));
+  co_return HttpResponse{.body = to_text(contexts)};
+}
+
+Task<HttpResponse> restart(Call& call) {
+  call.sandbox->context(call.segments[0])->restart();
+  co_return HttpResponse{.body = "null"};
+}
+
+Task<HttpResponse> remove_context(Call& call) {
+  call.sandbox->remove_context(call.segments[0]);
+  co_return HttpResponse{.body = "null"};
+}
+
+Task<HttpResponse> health(Call& /*call*/) { co_return HttpResponse{.body = R"("OK")"}; }
+
+}  // namespace
+
+std::vector<Route> interpreter_routes() {
+  return {{"POST", "/execute", execute},
+          {"POST", "/contexts", create},
+          {"GET", "/contexts", list},
+          {"POST", "/contexts/*/restart", restart},
+          {"DELETE", "/contexts/*", remove_context},
+          {"GET", "/health", health}};
+}
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,157 @@
+#include <fmt/core.h>
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <csignal>
+#include <cstring>
+
+#include "api/base64.hpp"
+#include "api/e2b/connect.hpp"
+#include "api/e2b/services.hpp"
+#include "api/query.hpp"
+#include "api/run_reply.hpp"
+#include "leases/long_lease.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json event(const char* kind, const Json& content) { return {{"event", {{kind, content}}}}; }
+
+// Protobuf's JSON leaves out what is zero.
+Json end_json(const Exited& exit, RunStatus status) {
+  if (exit.was_signalled) {
+    const char* name = ::sigdescr_np(exit.code - 128);
+    const std::string how = "signal: " + boost::to_lower_copy(std::string(name != nullptr ? name : "unknown"));
+    return {{"exitCode", -1},
+            {"status", how},
+            {"error", status == RunStatus::out_of_memory ? how + " (out of memory)" : how}};
+  }
+  const std::string how = fmt::format("exit status {}", exit.code);
+  if (exit.code == 0) return {{"exited", true}, {"status", how}};
+  return {{"exitCode", exit.code}, {"exited", true}, {"status", how}, {"error", how}};
+}
+
+Task<HttpResponse> follow(HttpExchange& exchange, std::shared_ptr<Command> command, Command::Reader::From from) {
+  Command::Reader reader(command, from);
+  begin_stream(exchange, event("start", {{"pid", command->pid()}}), event("keepalive", Json::object()));
+  for (;;) {
+    const std::optional<Output> output = co_await reader.next(exchange.cancellation());
+    if (!output) break;
+    const char* name = command->request().terminal ? "pty" : kStreamNames.at(static_cast<std::size_t>(output->stream));
+    send_message(exchange, event("data", {{name, to_base64(output->bytes)}}));
+    co_await exchange.await_room();
+  }
+  const CommandEnd end = command->end().value_or(CommandEnd());
+  if (!end.exit) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+  if (end.status == RunStatus::timeout)
+    co_return end_stream("deadline_exceeded", "the command ran past its time limit");
+  send_message(exchange, event("end", end_json(*end.exit, end.status)));
+  co_return end_stream();
+}
+
+TerminalSize size_in(Fields& fields) {
+  Fields size = fields.object("pty").object("size");
+  return {std::max(1, size.integer("cols", 0, 65'535).value_or(80)), size.integer("rows", 0, 65'535).value_or(24)};
+}
+
+Task<HttpResponse> start(Call& call) {
+  Fields fields = read_message(call.exchange);
+  Fields process = fields.object("process");
+  CommandRequest request{.argv = process.list("args"),
+                         .env = process.environment("envs"),
+                         .folder = process.text("cwd").value_or(""),
+                         .tag = fields.text("tag").value_or("")};
+  require_at_most(request.tag.size(), 1024, "tag", "bytes");
+  request.argv.insert(request.argv.begin(), process.required("cmd"));
+  if (fields.has("pty")) request.terminal = size_in(fields);
+  constexpr std::string_view kTimeout = "Connect-Timeout-Ms";
+  if (const std::string_view given = call.exchange.header(kTimeout); !given.empty() && given != "0") {
+    request.timeout = std::chrono::milliseconds(parse_integer(kTimeout, given, 1, 9'999'999'999));
+  }
+  const bool keeps_input_open = fields.flag("stdin").value_or(true) || request.terminal;
+  process.refuse_the_rest_if_set();
+  fields.refuse_the_rest_if_set();
+  const std::shared_ptr<Command> command =
+      co_await call.sandbox->start(std::move(request), std::string(), keeps_input_open);
+  co_return co_await follow(call.exchange, command, Command::Reader::From::what_is_kept);
+}
+
+std::shared_ptr<Command> selected(const Call& call, Fields& fields) {
+  Fields selector = fields.object("process");
+  const std::optional<std::string> tag = selector.text("tag");
+  if (!tag) return call.sandbox->command(selector.integer("pid", 0, INT32_MAX).value_or(-1));
+  for (const auto& [pid, command] : call.sandbox->commands()) {
+    if (!command->end() && command->request().tag == tag) return command;
+  }
+  throw Refused(RefusalCode::not_found, fmt::format("there is no command with the tag {}", tag->substr(0, 100)));
+}
+
+Task<HttpResponse> connect(Call& call) {
+  Fields fields = read_message(call.exchange);
+  return follow(call.exchange, selected(call, fields), Command::Reader::From::now_on);
+}
+
+Task<HttpResponse> list(Call& call) {
+  read_message(call.exchange).refuse_the_rest_if_set();
+  Json reply = Json::object();
+  for (const auto& [pid, command] : call.sandbox->commands()) {
+    if (command->end()) continue;
+    const CommandRequest& request = command->request();
+    const Json config{{"cmd", request.argv.front()},
+                      {"args", std::vector(request.argv.begin() + 1, request.argv.end())},
+                      {"envs", request.env},
+                      {"cwd", request.folder}};
+    Json& listed = reply["processes"].emplace_back(Json{{"pid", pid}, {"config", config}});
+    if (!request.tag.empty()) listed["tag"] = request.tag;
+  }
+  co_return unary_reply(reply);
+}
+
+Task<HttpResponse> send_input(Call& call) {
+  Fields fields = read_message(call.exchange);
+  const std::shared_ptr<Command> command = selected(call, fields);
+  Fields input = fields.object("input");
+  std::string bytes = input.base64(input.has("pty") ? "pty" : "stdin").value_or("");
+  co_await command->write_input(std::move(bytes), call.exchange.cancellation());
+  co_return unary_reply();
+}
+
+Task<HttpResponse> close_input(Call& call) {
+  Fields fields = read_message(call.exchange);
+  selected(call, fields)->close_input();
+  co_return unary_reply();
+}
+
+Task<HttpResponse> send_signal(Call& call) {
+  Fields fields = read_message(call.exchange);
+  const nlohmann::json given = fields.take("signal").value_or(nullptr);
+  const bool is_kill = given == "SIGNAL_SIGKILL" || given == SIGKILL;
+  require(is_kill || given == "SIGNAL_SIGTERM" || given == SIGTERM, "signal",
+          "must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
+  const std::shared_ptr<Command> command = selected(call, fields);
+  command->signal(is_kill ? SIGKILL : SIGTERM);
+  if (is_kill) co_await command->await_end(std::chrono::seconds(1));  // So that a list that follows lacks it.
+  co_return unary_reply();
+}
+
+Task<HttpResponse> update(Call& call) {
+  Fields fields = read_message(call.exchange);
+  const std::shared_ptr<Command> command = selected(call, fields);
+  if (fields.has("pty")) command->resize(size_in(fields));
+  co_return unary_reply();
+}
+
+}  // namespace
+
+std::vector<Route> process_routes() {
+  return {{"POST", "/process.Process/Start", start},
+          {"POST", "/process.Process/Connect", connect},
+          {"POST", "/process.Process/List", list},
+          {"POST", "/process.Process/SendInput", send_input},
+          {"POST", "/process.Process/CloseStdin", close_input},
+          {"POST", "/process.Process/SendSignal", send_signal},
+          {"POST", "/process.Process/Update", update}};
+}
+
+}  // namespace sandfleet::e2b

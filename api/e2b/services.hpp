@@ -1,0 +1,17 @@
+// The routes of each of E2B's services. All but the control API's are given `Call::sandbox`.
+#pragma once
+
+#include "api/call.hpp"
+
+namespace sandfleet::e2b {
+
+[[nodiscard]] std::vector<Route> control_routes();
+[[nodiscard]] std::vector<Route> process_routes();
+[[nodiscard]] std::vector<Route> filesystem_routes();
+[[nodiscard]] std::vector<Route> transfer_routes();
+[[nodiscard]] std::vector<Route> interpreter_routes();
+
+// Refuses any but the one that sandboxes have. Empty is that one.
+void check_user(std::string_view name);
+
+}  // namespace sandfleet::e2b

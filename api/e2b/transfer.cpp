@@ -1,0 +1,104 @@
+#include "api/transfer.hpp"
+
+#include <boost/algorithm/string/predicate.hpp>
+
+#include "api/e2b/services.hpp"
+#include "api/fields.hpp"
+#include "api/multipart.hpp"
+#include "api/query.hpp"
+#include "core/json_text.hpp"
+#include "leases/long_lease.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::size_t kMostFilesAtOnce = 10'000;
+
+std::optional<std::string> path_in(const Call& call) {
+  Query query(call.exchange.query());
+  check_user(query.text("username").value_or(""));
+  const std::string path = query.text("path").value_or("");
+  for (const char* checked_already : {"signature", "signature_expiration"}) std::ignore = query.text(checked_already);
+  query.refuse_the_rest();
+  return path.empty() ? std::nullopt : std::optional(call.sandbox->absolute(path));
+}
+
+std::string required(const std::optional<std::string>& path) {
+  if (!path) throw InvalidField("path", "is required");
+  return *path;
+}
+
+// Writes each file of a form as it comes.
+class FormUpload {
+ public:
+  FormUpload(Call& call, std::optional<std::string> path)
+      : call_(call), path_(std::move(path)), files_(call.sandbox->files()) {}
+
+  Task<std::vector<std::string>> receive() {
+    MultipartParser parser(call_.exchange.header("Content-Type"));
+    BodyReader body(call_.exchange);
+    for (;;) {
+      const std::string piece = co_await body.read();
+      if (piece.empty()) break;
+      parser.feed(piece);
+      while (auto event = parser.next()) co_await handle(std::move(*event));
+    }
+    parser.finish();
+    require(!written_.empty(), "the body", "has no part named file");
+    co_return std::move(written_);
+  }
+
+ private:
+  Task<> handle(MultipartParser::Event event) {
+    if (const auto* part = std::get_if<MultipartParser::PartBegins>(&event)) co_return begin(*part);
+    if (auto* content = std::get_if<std::string>(&event)) co_return co_await upload_->write(std::move(*content));
+    co_await upload_->finish();
+    upload_.reset();
+  }
+
+  void begin(const MultipartParser::PartBegins& part) {
+    require(part.name == "file", part.name, "a part must be named file");
+    require(path_ || !part.filename.empty(), "path", "is required for a part without a filename");
+    const std::string& path = written_.emplace_back(path_ ? *path_ : call_.sandbox->absolute(part.filename));
+    require(seen_.insert(path).second, path, "is given twice in one upload");
+    require_at_most(written_.size(), kMostFilesAtOnce, "the body", "files");
+    upload_ = files_->upload(path, call_.exchange.cancellation());
+  }
+
+  Call& call_;
+  std::optional<std::string> path_;
+  std::shared_ptr<Files> files_;
+  std::unique_ptr<Upload> upload_;
+  std::vector<std::string> written_;
+  std::set<std::string> seen_;
+};
+
+Task<HttpResponse> download(Call& call) {
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  co_return co_await send_file(call.exchange, *files, required(path_in(call)));
+}
+
+Task<HttpResponse> upload(Call& call) {
+  std::vector<std::string> written;
+  if (boost::istarts_with(call.exchange.header("Content-Type"), "multipart/")) {
+    FormUpload form(call, path_in(call));
+    written = co_await form.receive();
+  } else {
+    const std::shared_ptr<Files> files = call.sandbox->files();
+    co_await receive_file(call.exchange, *files, written.emplace_back(required(path_in(call))));
+  }
+  Json reply = Json::array();
+  for (const std::string& path : written)
+    reply.push_back({{"name", FileEntry{path}.name()}, {"type", "file"}, {"path", path}});
+  co_return HttpResponse{.body = to_text(reply)};
+}
+
+}  // namespace
+
+std::vector<Route> transfer_routes() {
+  return {{"GET", "/files", download}, {"POST", "/files", upload, Route::upload}};
+}
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,115 @@
+#include "api/fields.hpp"
+#include "api/query.hpp"
+#include "api/sandboxes/routes.hpp"
+#include "api/timestamp.hpp"
+#include "leases/lease_service.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json sandbox_json(const LongLease& lease) {
+  const Template& spec = lease.spec();
+  return {{"id", lease.identity().id},
+          {"template", spec.name},
+          {"backend", lease.identity().backend},
+          {"state", lease.is_paused() ? "paused" : "running"},
+          {"labels", lease.terms().payer.labels},
+          {"started_at", timestamp(lease.identity().started)},
+          {"expires_at", timestamp(lease.expires())},
+          {"work_folder", spec.work_folder},
+          {"cpu", spec.limits.cpu},
+          {"memory_mib", spec.limits.memory_bytes / kMiB},
+          {"disk_mib", spec.limits.disk_bytes / kMiB},
+          {"network", "none"},
+          {"warm", lease.identity().was_warm},
+          {"cost_usd", lease.cost_usd()}};
+}
+
+Task<HttpResponse> create(Call& call) {
+  Fields fields = Fields::parse(call.exchange.take_body());
+  LeaseTerms terms{.template_name = fields.text("template").value_or("workspace"),
+                   .payer = {.tenant = "admin", .labels = fields.labels("labels")},
+                   .env = fields.environment("env")};
+  terms.time_to_live = fields.seconds("ttl_s").value_or(call.api.leases.usual_time_to_live());
+  const std::string on_expiry = fields.text("on_expiry").value_or("delete");
+  require(on_expiry == "delete" || on_expiry == "pause", "on_expiry", R"(must be "delete" or "pause")");
+  terms.pauses_on_expiry = on_expiry == "pause";
+  terms.resumes_on_use = fields.flag("auto_resume").value_or(false);
+  fields.refuse_the_rest();
+  const auto lease = co_await call.api.leases.create(std::move(terms), call.exchange.cancellation());
+  co_return json_reply(sandbox_json(*lease), 201);
+}
+
+Task<HttpResponse> list(Call& call) {
+  Query parameters(call.exchange.query());
+  LeaseQuery query{.template_name = parameters.text("template"),
+                   .after = parameters.integer("after", 0, INT64_MAX),
+                   .limit = static_cast<std::size_t>(parameters.integer("limit", 1, 1000).value_or(100))};
+  if (const auto state = parameters.text("state")) {
+    require(state == "running" || state == "paused", "state", "must be running or paused");
+    query.is_paused = state == "paused";
+  }
+  for (const std::string& label : parameters.all("label")) {
+    const std::size_t equals = label.find('=');
+    require(equals != std::string::npos, "label", "must be NAME=VALUE");
+    require(query.labels.emplace(label.substr(0, equals), label.substr(equals + 1)).second, "label",
+            "has a name twice");
+  }
+  parameters.refuse_the_rest();
+
+  const LeasePage page = call.api.leases.list(query);
+  Json reply{{"sandboxes", Json::array()}, {"next", page.next ? Json(std::to_string(*page.next)) : Json()}};
+  for (const auto& lease : page.leases) reply["sandboxes"].push_back(sandbox_json(*lease));
+  co_return json_reply(reply);
+}
+
+Task<HttpResponse> get(Call& call) { co_return json_reply(sandbox_json(*call.api.leases.find(call.segments[0]))); }
+
+Task<HttpResponse> end(Call& call) {
+  call.api.leases.find(call.segments[0])->end();
+  co_return no_content();
+}
+
+Duration time_to_live_in(Call& call, bool is_required) {
+  Fields fields = Fields::parse(call.exchange.take_body());
+  require(!is_required || fields.has("ttl_s"), "ttl_s", "is required");
+  const Duration time = fields.seconds("ttl_s").value_or(call.api.leases.usual_time_to_live());
+  fields.refuse_the_rest();
+  call.api.leases.check_time_to_live(time);
+  return time;
+}
+
+Task<HttpResponse> extend(Call& call) {
+  const auto lease = call.api.leases.find(call.segments[0]);
+  lease->set_time_to_live(time_to_live_in(call, /*is_required=*/true));
+  co_return json_reply(sandbox_json(*lease));
+}
+
+Task<HttpResponse> freeze(Call& call) {
+  const auto lease = call.api.leases.find(call.segments[0]);
+  Fields::parse(call.exchange.take_body()).refuse_the_rest();
+  co_await lease->pause();
+  co_return json_reply(sandbox_json(*lease));
+}
+
+Task<HttpResponse> resume(Call& call) {
+  const auto lease = call.api.leases.find(call.segments[0]);
+  co_await lease->resume(time_to_live_in(call, /*is_required=*/false));
+  co_return json_reply(sandbox_json(*lease));
+}
+
+}  // namespace
+
+std::vector<Route> lifecycle_routes() {
+  return {{"POST", "/v1/sandboxes", create},
+          {"GET", "/v1/sandboxes", list, Route::query},
+          {"GET", "/v1/sandboxes/*", get},
+          {"DELETE", "/v1/sandboxes/*", end},
+          {"POST", "/v1/sandboxes/*/extend", extend},
+          {"POST", "/v1/sandboxes/*/pause", freeze},
+          {"POST", "/v1/sandboxes/*/resume", resume}};
+}
+
+}  // namespace sandfleet

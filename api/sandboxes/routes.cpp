@@ -1,0 +1,47 @@
+#include "api/sandboxes/routes.hpp"
+
+#include <fmt/core.h>
+
+#include "api/fields.hpp"
+#include "api/run_reply.hpp"
+#include "core/json_text.hpp"
+#include "leases/lease_service.hpp"
+
+namespace sandfleet {
+
+Task<HttpResponse> serve_inside(Call& call, Serve serve) {
+  const std::shared_ptr<LongLease> lease = call.api.leases.find(call.segments[0]);
+  call.sandbox = co_await lease->visit();
+  co_return co_await serve(call);
+}
+
+HttpResponse json_reply(const nlohmann::ordered_json& body, int status) {
+  return {.status = status, .body = to_text(body)};
+}
+
+bool wants_events(const Call& call, bool is_asked_in_body) {
+  return is_asked_in_body || call.exchange.header("Accept").find(kEventStream) != std::string_view::npos;
+}
+
+void begin_events(Call& call) {
+  call.exchange.ping_with(":\n\n", std::chrono::seconds(20));
+  call.exchange.stream(kEventStream, {});
+}
+
+void send_event(Call& call, std::string_view name, const nlohmann::ordered_json& data) {
+  call.exchange.stream(kEventStream, server_sent_event(name, to_text(data)));
+}
+
+HttpResponse result_reply(const Call& call, const nlohmann::ordered_json& result) {
+  if (!call.exchange.is_streaming()) return json_reply(result);
+  return {.content_type = kEventStream, .body = server_sent_event("result", to_text(result))};
+}
+
+std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout) {
+  const Template& spec = call.sandbox->spec();
+  require(timeout.value_or(Duration(0)) <= spec.limits.timeout, "timeout_s",
+          fmt::format("the limit of template {} is {} s", spec.name, to_seconds(spec.limits.timeout)));
+  return timeout;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,36 @@
+// The native routes under /v1/sandboxes. docs/sandboxes.md describes them.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "api/call.hpp"
+
+namespace sandfleet {
+
+[[nodiscard]] std::vector<Route> lifecycle_routes();
+[[nodiscard]] std::vector<Route> command_routes();
+[[nodiscard]] std::vector<Route> file_routes();
+[[nodiscard]] std::vector<Route> context_routes();
+
+// Sets `call.sandbox` from the path, and serves the route.
+[[nodiscard]] Task<HttpResponse> serve_inside(Call& call, Serve serve);
+
+template <Serve serve>
+Task<HttpResponse> inside(Call& call) {
+  return serve_inside(call, serve);
+}
+
+[[nodiscard]] HttpResponse json_reply(const nlohmann::ordered_json& body, int status = 200);
+
+// Whether the body or the Accept header asks for server-sent events.
+[[nodiscard]] bool wants_events(const Call& call, bool is_asked_in_body);
+void begin_events(Call& call);
+void send_event(Call& call, std::string_view name, const nlohmann::ordered_json& data);
+
+// As the last event if there is a stream, and else as the reply.
+[[nodiscard]] HttpResponse result_reply(const Call& call, const nlohmann::ordered_json& result);
+
+// Refuses one above the template's.
+[[nodiscard]] std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout);
+
+}  // namespace sandfleet

@@ -1,0 +1,110 @@
+#include "api/transfer.hpp"
+
+#include <zlib.h>
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/this_coro.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+#include "api/fields.hpp"
+
+namespace sandfleet {
+
+class BodyReader::Gunzip {
+ public:
+  Gunzip() {
+    constexpr int kWithGzipHeader = 16 + MAX_WBITS;
+    if (inflateInit2(&stream_, kWithGzipHeader) != Z_OK) throw std::bad_alloc();
+  }
+  Gunzip(const Gunzip&) = delete;
+  Gunzip& operator=(const Gunzip&) = delete;
+  ~Gunzip() { inflateEnd(&stream_); }
+
+  [[nodiscard]] bool is_whole() const { return is_whole_; }
+
+  void feed(std::string bytes) {
+    input_ = std::move(bytes);
+    stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+    stream_.avail_in = static_cast<uInt>(input_.size());
+  }
+
+  // A bounded piece, however well the input was compressed. Empty when it needs more.
+  std::string next() {
+    std::string piece(64 * kKiB, '\0');
+    stream_.next_out = reinterpret_cast<Bytef*>(piece.data());
+    stream_.avail_out = static_cast<uInt>(piece.size());
+    for (int result = Z_OK; stream_.avail_out > 0 && result != Z_BUF_ERROR && (!is_whole_ || stream_.avail_in > 0);) {
+      if (is_whole_) inflateReset(&stream_);  // Several may follow each other.
+      result = inflate(&stream_, Z_NO_FLUSH);
+      is_whole_ = result == Z_STREAM_END;
+      if (result == Z_OK || result == Z_BUF_ERROR || is_whole_) continue;
+      throw Refused(RefusalCode::malformed_request, std::string("the body is not valid gzip: ") +
+                                                        (stream_.msg != nullptr ? stream_.msg : "unknown fault"));
+    }
+    piece.resize(piece.size() - stream_.avail_out);
+    return piece;
+  }
+
+ private:
+  z_stream stream_{};
+  std::string input_;
+  bool is_whole_ = false;
+};
+
+BodyReader::BodyReader(HttpExchange& exchange) : exchange_(exchange) {
+  const std::string_view encoding = exchange.header("Content-Encoding");
+  if (boost::iequals(encoding, "gzip")) {
+    gunzip_ = std::make_unique<Gunzip>();
+  } else if (!encoding.empty() && !boost::iequals(encoding, "identity")) {
+    throw InvalidField("Content-Encoding", "only gzip is supported", RefusalCode::unsupported);
+  }
+}
+
+BodyReader::~BodyReader() = default;
+
+Task<std::string> BodyReader::read() {
+  if (!gunzip_) co_return co_await exchange_.read_body_part();
+  // One part may inflate to a great many pieces, and others must be served between them.
+  const Executor executor = co_await asio::this_coro::executor;
+  co_await asio::post(executor, asio::use_awaitable);
+  for (;;) {
+    if (std::string piece = gunzip_->next(); !piece.empty()) co_return piece;
+    std::string part = co_await exchange_.read_body_part();
+    if (part.empty() && !gunzip_->is_whole())
+      throw Refused(RefusalCode::malformed_request, "the gzip body is cut short");
+    if (part.empty()) co_return part;
+    gunzip_->feed(std::move(part));
+  }
+}
+
+Task<> receive_file(HttpExchange& exchange, Files& files, std::string path) {
+  BodyReader body(exchange);
+  const std::unique_ptr<Upload> upload = files.upload(path, exchange.cancellation());
+  for (;;) {
+    std::string piece = co_await body.read();
+    if (piece.empty()) break;
+    co_await upload->write(std::move(piece));
+  }
+  co_await upload->finish();
+}
+
+Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path) {
+  HttpResponse response{.content_type = "application/octet-stream"};
+  const std::unique_ptr<Download> download = files.download(path, exchange.cancellation());
+  try {
+    // A piece behind, so that a small file goes out whole, with its length.
+    for (;;) {
+      std::string piece = co_await download->read();
+      if (piece.empty()) co_return response;
+      if (!response.body.empty()) exchange.stream(response.content_type, response.body);
+      response.body = std::move(piece);
+      co_await exchange.await_room();
+    }
+  } catch (const Refused&) {
+    if (exchange.is_streaming()) exchange.abort();
+    throw;
+  }
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,4 @@
+sandfleet_library(leases
+  SOURCES command.cpp context.cpp hold.cpp lease_service.cpp long_lease.cpp polled_watch.cpp
+  PUBLIC sandfleet_json_text sandfleet_scheduler
+  PRIVATE fmt::fmt sandfleet_os)

@@ -1,0 +1,230 @@
+#include "leases/context.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <csignal>
+
+#include "core/json_text.hpp"
+#include "guest/layout.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t kLongestMessageBytes = 16 * kMiB;
+constexpr JsonLimits kMessageLimits{.depth = 64, .values = 500'000};
+constexpr std::size_t kMostWaitingCells = 256;
+constexpr Duration kInterruptEvery = std::chrono::seconds(1);
+constexpr int kInterruptsBeforeKilling = 5;
+
+std::string take_text(Json& message, const char* name) {
+  Json& value = message[name];
+  return value.is_string() ? std::move(value.get_ref<std::string&>()) : std::string();
+}
+
+// Runs its step when it goes out of scope.
+class AtExit {
+ public:
+  explicit AtExit(std::function<void()> step) : step_(std::move(step)) {}
+  AtExit(const AtExit&) = delete;
+  AtExit& operator=(const AtExit&) = delete;
+  ~AtExit() { step_(); }
+
+ private:
+  std::function<void()> step_;
+};
+
+}  // namespace
+
+Language language_named(std::string_view name) {
+  if (boost::iequals(name, "python")) return Language::python;
+  if (boost::iequals(name, "javascript") || boost::iequals(name, "js")) return Language::javascript;
+  throw Refused(RefusalCode::unsupported,
+                fmt::format("language: {} is not supported; there are: python, javascript", name.substr(0, 100)));
+}
+
+std::string_view name_of(Language language) { return language == Language::python ? "python" : "javascript"; }
+
+struct Context::Kernel {
+  std::unique_ptr<Process> process;
+  std::string unread;
+  int cells = 0;
+  std::string why_killed;
+
+  void kill(std::string why) {
+    if (why_killed.empty()) why_killed = std::move(why);
+    process->signal(SIGKILL);
+  }
+};
+
+// One cell's turn with the kernel.
+class Context::Execution {
+ public:
+  Execution(Hold& hold, std::shared_ptr<Kernel> kernel, CellListener& listener)
+      : hold_(hold),
+        kernel_(std::move(kernel)),
+        listener_(listener),
+        nagging_(hold.clock().make_alarm([this] { nag(); })) {}
+
+  void interrupt(RunStatus why) {
+    if (interruption_) return;
+    interruption_ = why;
+    nag();
+  }
+
+  Task<CellEnd> run(CodeCell cell) {
+    if (kernel_->cells == 0) co_await kernel_->process->await_pid();
+    listener_.on_begin(++kernel_->cells);
+    kernel_->process->write_input(
+        to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", kernel_->cells}}) + "\n");
+    while (!is_done_) {
+      ProcessEvent event = co_await kernel_->process->next_event();
+      auto* output = std::get_if<Output>(&event);
+      if (output == nullptr) co_return co_await describe_loss(std::move(event));
+      if (output->stream == OutputStream::err) {
+        co_await listener_.on_output(std::move(*output));
+      } else {
+        co_await read_messages(std::move(output->bytes));
+      }
+    }
+    if (end_.error) end_.status = interruption_.value_or(RunStatus::error);
+    co_return std::move(end_);
+  }
+
+ private:
+  // A cell may catch an interrupt, or be in code that does not see one.
+  void nag() {
+    nagging_->set(hold_.clock().now() + kInterruptEvery);
+    if (hold_.is_paused()) return;
+    if (++interrupts_ > kInterruptsBeforeKilling) return kernel_->kill("the cell did not stop when it was interrupted");
+    if (has_begun_) kernel_->process->signal(SIGINT);
+  }
+
+  Task<> read_messages(std::string bytes) {
+    std::string& unread = kernel_->unread;
+    for (std::size_t start = 0; start < bytes.size();) {
+      const std::size_t end = std::min(bytes.find('\n', start), bytes.size());
+      unread.append(bytes, start, end - start);
+      start = end + 1;
+      if (end < bytes.size()) co_await read_message(std::exchange(unread, {}));
+    }
+    if (unread.size() <= kLongestMessageBytes) co_return;
+    unread.clear();
+    kernel_->kill("it gave a result of more than 16 MiB");
+  }
+
+  Task<> read_message(std::string line) {
+    OrRefusal<Json> parsed = parse_json(line, kMessageLimits);
+    Json message = parsed && parsed->is_object()
+                       ? std::move(*parsed)
+                       : Json{{"type", "stderr"}, {"text", "[a result was too deep or too large to pass on]\n"}};
+    const std::string type = take_text(message, "type");
+    if (type == "stdout" || type == "stderr") {
+      Output output{type == "stdout" ? OutputStream::out : OutputStream::err, take_text(message, "text")};
+      co_await listener_.on_output(std::move(output));
+    } else if (type == "result" && message["formats"].is_object()) {
+      CellResult result{message["is_main"] == true, std::move(message["formats"].get_ref<Json::object_t&>()),
+                        line.size()};
+      co_await listener_.on_result(std::move(result));
+    } else if (type == "error") {
+      end_.error = {take_text(message, "name"), take_text(message, "value"), take_text(message, "traceback")};
+    } else if (type == "begun") {
+      has_begun_ = true;
+      if (interruption_) kernel_->process->signal(SIGINT);
+    }
+    is_done_ = is_done_ || type == "done";
+  }
+
+  Task<CellEnd> describe_loss(ProcessEvent last) {
+    const auto* exited = std::get_if<Exited>(&last);
+    if (exited == nullptr) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    RunStatus status = interruption_.value_or(RunStatus::error);
+    std::string why = kernel_->why_killed;
+    if (why.empty() && exited->was_signalled) {
+      if (co_await hold_.ran_out_of_memory()) {
+        status = RunStatus::out_of_memory;
+        why = fmt::format("the sandbox ran out of its {} MiB of memory", hold_.spec().limits.memory_bytes / kMiB);
+      }
+    }
+    if (why.empty()) why = fmt::format("its interpreter ended with code {}", exited->code);
+    CellError error{status == RunStatus::out_of_memory ? "MemoryError" : "ContextLost",
+                    fmt::format("the context lost its state{}: {}", has_begun_ ? "" : " before this cell ran", why)};
+    co_return CellEnd{status, std::move(error), true};
+  }
+
+  Hold& hold_;
+  std::shared_ptr<Kernel> kernel_;
+  CellListener& listener_;
+  std::unique_ptr<Alarm> nagging_;
+  std::optional<RunStatus> interruption_;
+  int interrupts_ = 0;
+  bool has_begun_ = false;
+  bool is_done_ = false;
+  CellEnd end_;
+};
+
+ProcessSpec Context::kernel_spec() const {
+  const Template& spec = hold_->spec();
+  ProcessSpec kernel{.env = env_, .command = CommandSetting{folder_}};
+  if (language_ == Language::javascript) {
+    // Node cannot move its own descriptors out of the cells' way.
+    kernel.argv = {"sh",
+                   "-c",
+                   R"(exec "$@" 3<&0 4>&1 </dev/null >&2)",
+                   "sh",
+                   spec.runtime == Runtime::node ? spec.command.front() : "node",
+                   fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
+                   layout::kNodeKernel};
+    return kernel;
+  }
+  const bool is_python = spec.runtime == Runtime::python;
+  kernel.argv = {is_python ? spec.command.front() : "python3", layout::kPythonKernel};
+  kernel.is_template_command =
+      is_python && folder_ == spec.work_folder &&
+      std::ranges::none_of(env_, [](const auto& each) { return is_read_only_at_start(each.first); });
+  kernel.env["SANDFLEET_KERNEL"] = "1";
+  return kernel;
+}
+
+Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_token stop) {
+  if (queue_.size() > kMostWaitingCells) {
+    throw Refused(RefusalCode::limit_reached, fmt::format("{} cells are waiting for this context", kMostWaitingCells));
+  }
+  const AtExit leave([this, place = queue_.insert(queue_.end(), &cell)] {
+    if (place == queue_.begin()) running_ = nullptr;
+    queue_.erase(place);
+    moved_.notify();
+  });
+  const std::stop_callback on_stop(stop, [&] {
+    if (queue_.front() == &cell) interrupt();
+    moved_.notify();
+  });
+  while (queue_.front() != &cell && !stop.stop_requested()) co_await moved_.wait();
+  if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+
+  if (!kernel_) kernel_ = std::make_shared<Kernel>(hold_->sandbox().start(kernel_spec()));
+  bool is_sound = false;
+  const AtExit settle([this, &is_sound, used = kernel_] {
+    if (kernel_ == used && (!is_sound || !used->why_killed.empty())) restart();
+  });
+  Execution execution(*hold_, kernel_, listener);
+  running_ = &execution;
+  const Duration most = hold_->spec().limits.timeout;
+  const auto deadline = hold_->clock().after(std::min(most, cell.timeout.value_or(most)),
+                                             [&execution] { execution.interrupt(RunStatus::timeout); });
+  CellEnd end = co_await execution.run(std::move(cell));
+  is_sound = !end.has_lost_context;
+  co_return end;
+}
+
+void Context::interrupt() {
+  if (running_ != nullptr) running_->interrupt(RunStatus::cancelled);
+}
+
+void Context::restart() {
+  if (kernel_) std::exchange(kernel_, nullptr)->kill("it was restarted");
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,57 @@
+#include "leases/hold.hpp"
+
+namespace sandfleet {
+
+Hold::Hold(Executor executor, Clock& clock, Meter& meter, Lease lease)
+    : executor_(std::move(executor)),
+      clock_(clock),
+      meter_(meter),
+      lease_(std::make_shared<Lease>(std::move(lease))),
+      spec_(lease_->spec()) {}
+
+std::shared_ptr<Lease> Hold::held() const {
+  if (!lease_) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+  return lease_;
+}
+
+double Hold::cost_usd() const { return earlier_usd_ + (lease_ ? meter_.charge_so_far(lease_->id()).usd : 0); }
+
+Task<bool> Hold::ran_out_of_memory() {
+  const std::shared_ptr<Lease> lease = lease_;
+  if (!lease) co_return false;
+  const int kills = co_await lease->sandbox().out_of_memory_kills();
+  if (kills <= known_kills_) co_return false;
+  ++known_kills_;  // Another command may have been killed too, and have yet to ask.
+  co_return true;
+}
+
+Task<bool> Hold::set_paused(bool is_paused) {
+  while (is_switching_) co_await switched_.wait();
+  const std::shared_ptr<Lease> lease = held();
+  if (is_paused == is_paused_) co_return false;
+  is_switching_ = true;
+  std::optional<Refusal> failure;
+  try {
+    co_await lease->sandbox().set_frozen(is_paused);
+    is_paused_ = is_paused;
+    earlier_usd_ += meter_.shift(lease->id(), is_paused ? SandboxState::paused : SandboxState::busy).usd;
+    meter_.commit_soon();
+  } catch (const Refused& refused) {
+    failure = refused.refusal();
+  }
+  if (failure) co_await lease->sandbox().set_frozen(false);  // Some of its processes may have stopped.
+  is_switching_ = false;
+  switched_.notify();
+  if (failure) throw Refused(*failure);
+  co_return true;
+}
+
+void Hold::end() {
+  if (!lease_) return;
+  earlier_usd_ = cost_usd();
+  lease_->sandbox().on_lost({});
+  lease_->sandbox().kill();
+  lease_.reset();
+}
+
+}  // namespace sandfleet

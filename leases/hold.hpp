@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include "scheduler/scheduler.hpp"
+
+namespace sandfleet {
+
+// A lease as its commands and contexts share it. They may outlive it, and its calls then throw Refused.
+class Hold {
+ public:
+  Hold(Executor executor, Clock& clock, Meter& meter, Lease lease);
+
+  [[nodiscard]] const Executor& executor() const { return executor_; }
+  [[nodiscard]] Clock& clock() const { return clock_; }
+  [[nodiscard]] const Template& spec() const { return spec_; }
+  [[nodiscard]] bool has_ended() const { return !lease_; }
+  [[nodiscard]] bool is_paused() const { return is_paused_; }
+  [[nodiscard]] double cost_usd() const;
+
+  [[nodiscard]] Sandbox& sandbox() const { return held()->sandbox(); }
+
+  // Whether a process was killed for want of memory since this was last asked.
+  [[nodiscard]] Task<bool> ran_out_of_memory();
+
+  // False if it was so already.
+  [[nodiscard]] Task<bool> set_paused(bool is_paused);
+
+  void end();
+
+ private:
+  // A copy keeps the sandbox from being torn down under a call that is waiting.
+  [[nodiscard]] std::shared_ptr<Lease> held() const;
+
+  Executor executor_;
+  Clock& clock_;
+  Meter& meter_;
+  std::shared_ptr<Lease> lease_;
+  Template spec_;
+  double earlier_usd_ = 0;
+  int known_kills_ = 0;
+  bool is_paused_ = false;
+  bool is_switching_ = false;
+  Condition switched_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,128 @@
+#include "leases/lease_service.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/asio/post.hpp>
+
+#include "os/random.hpp"
+
+namespace sandfleet {
+namespace {
+
+bool matches(const LongLease& lease, const LeaseQuery& query) {
+  const bool is_after = !query.after || (query.is_oldest_first ? lease.identity().number > *query.after
+                                                               : lease.identity().number < *query.after);
+  const bool is_of_template = !query.template_name || query.template_name == lease.terms().template_name ||
+                              query.template_name == lease.spec().name;
+  return is_after && is_of_template && query.is_paused.value_or(lease.is_paused()) == lease.is_paused() &&
+         lease.identity().started >= query.started_from &&
+         std::ranges::includes(lease.terms().payer.labels, query.labels);
+}
+
+}  // namespace
+
+std::string LeaseService::resolve(const std::string& template_name) const {
+  const auto alias = settings_.aliases.find(template_name);
+  return alias == settings_.aliases.end() || scheduler_.find_template(template_name) ? template_name : alias->second;
+}
+
+void LeaseService::check_time_to_live(Duration time) const {
+  if (time <= settings_.longest_life) return;
+  throw Refused(RefusalCode::invalid_field, fmt::format("a sandbox lives for at most {} s (leases.max_life_s)",
+                                                        to_seconds(settings_.longest_life)));
+}
+
+// Runs wait for seconds and these for hours, so some of the host must stay out of their reach.
+void LeaseService::reserve(Load load) {
+  Load room{static_cast<int>(host_.sandboxes * settings_.most_of_host),
+            static_cast<std::int64_t>(static_cast<double>(host_.bytes) * settings_.most_of_host)};
+  room -= reserved_;
+  if (!room.covers(load)) {
+    throw Refused(
+        RefusalCode::limit_reached,
+        fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
+                    "leases.max_share and host.overcommit",
+                    reserved_.sandboxes, load.bytes / kMiB));
+  }
+  reserved_ += load;
+}
+
+Task<std::shared_ptr<LongLease>> LeaseService::create(LeaseTerms terms, std::stop_token cancel) {
+  check_time_to_live(terms.time_to_live);
+  if (!terms.idempotency_key.empty()) {
+    auto earlier =
+        find_if([&](const LongLease& each) { return each.terms().idempotency_key == terms.idempotency_key; });
+    if (earlier) co_return earlier;
+  }
+  const LeaseRequest request{resolve(terms.template_name), terms.payer};
+  const Load load = or_throw(scheduler_.lease_load(request.template_name));
+  reserve(load);
+  OrRefusal<Lease> lease = co_await scheduler_.acquire(request, cancel);
+  if (!lease) {
+    reserved_ -= load;
+    throw Refused(lease.error());
+  }
+  std::shared_ptr<LongLease> kept = keep(std::move(*lease), std::move(terms), load);
+  const auto committed = co_await meter_.commit();
+  if (committed && !cancel.stop_requested() && !is_draining_) co_return kept;
+  kept->end();
+  if (!committed) throw Refused(RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error());
+  throw Refused(RefusalCode::cancelled, "the request was cancelled, or the daemon is shutting down");
+}
+
+std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Load load) {
+  // E2B's SDKs put the id in a host name, after a hyphen.
+  const LeaseIdentity identity{.id = "s" + random_hex(20),
+                               .token = random_hex(48),
+                               .number = ++made_,
+                               .backend = std::string(scheduler_.backend_name()),
+                               .was_warm = lease.was_warm(),
+                               .started = std::chrono::floor<std::chrono::milliseconds>(clock_.wall_time())};
+  if (terms.env.contains("E2B_SANDBOX")) terms.env.emplace("E2B_SANDBOX_ID", identity.id);
+  const auto forget = [this, load, id = identity.id, number = identity.number] {
+    reserved_ -= load;
+    by_id_.erase(id);
+    asio::post(executor_, [dropped_once_its_call_has_returned = by_number_.at(number)] {});
+    by_number_.erase(number);
+  };
+  by_id_[identity.id] = identity.number;
+  auto hold = std::make_shared<Hold>(executor_, clock_, meter_, std::move(lease));
+  return by_number_[identity.number] =
+             std::make_shared<LongLease>(std::move(hold), identity, std::move(terms), settings_, forget);
+}
+
+std::shared_ptr<LongLease> LeaseService::find(const std::string& id) const {
+  const auto found = by_id_.find(id);
+  if (found != by_id_.end()) return by_number_.at(found->second);
+  throw Refused(RefusalCode::sandbox_not_found,
+                fmt::format("the sandbox {} was not found: it may have ended", id.substr(0, 100)));
+}
+
+std::shared_ptr<LongLease> LeaseService::find_if(const std::function<bool(const LongLease&)>& is_it) const {
+  const auto found = std::ranges::find_if(by_number_, [&](const auto& entry) { return is_it(*entry.second); });
+  return found == by_number_.end() ? nullptr : found->second;
+}
+
+LeasePage LeaseService::list(const LeaseQuery& query) const {
+  LeasePage page;
+  for (const auto& [number, lease] : by_number_) {
+    if (matches(*lease, query)) page.leases.push_back(lease);
+  }
+  if (!query.is_oldest_first) std::ranges::reverse(page.leases);
+  if (page.leases.size() > query.limit) {
+    page.leases.resize(query.limit);
+    page.next = page.leases.back()->identity().number;
+  }
+  return page;
+}
+
+void LeaseService::drain() {
+  is_draining_ = true;
+  for (const auto& [number, lease] : by_number_) lease->end_when_unused();
+}
+
+void LeaseService::end_all() {
+  while (!by_number_.empty()) by_number_.begin()->second->end();
+}
+
+}  // namespace sandfleet

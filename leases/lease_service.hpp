@@ -1,0 +1,73 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "leases/long_lease.hpp"
+
+namespace sandfleet {
+
+struct LeaseQuery {
+  std::map<std::string, std::string> labels;
+  std::optional<bool> is_paused;
+  std::optional<std::string> template_name;
+  WallTime started_from;
+  bool is_oldest_first = false;
+  std::optional<std::int64_t> after;  // The last page's `next`.
+  std::size_t limit = 100;
+};
+
+struct LeasePage {
+  std::vector<std::shared_ptr<LongLease>> leases;
+  std::optional<std::int64_t> next;
+};
+
+// All the long-lived sandboxes. Its calls throw Refused.
+class LeaseService {
+ public:
+  LeaseService(Executor executor, Clock& clock, Scheduler& scheduler, Meter& meter, Load host, LeaseSettings settings)
+      : executor_(std::move(executor)),
+        clock_(clock),
+        scheduler_(scheduler),
+        meter_(meter),
+        host_(host),
+        settings_(std::move(settings)) {}
+
+  // For those made from now on.
+  void reload(LeaseSettings settings) { settings_ = std::move(settings); }
+
+  // It is returned only once it is in the ledger.
+  [[nodiscard]] Task<std::shared_ptr<LongLease>> create(LeaseTerms terms, std::stop_token cancel);
+
+  [[nodiscard]] std::shared_ptr<LongLease> find(const std::string& id) const;
+  [[nodiscard]] std::shared_ptr<LongLease> find_if(const std::function<bool(const LongLease&)>& is_it) const;
+  [[nodiscard]] LeasePage list(const LeaseQuery& query) const;
+  [[nodiscard]] std::size_t count() const { return by_id_.size(); }
+
+  [[nodiscard]] Duration usual_time_to_live() const {
+    return std::min(LeaseTerms().time_to_live, settings_.longest_life);
+  }
+  void check_time_to_live(Duration time) const;
+
+  // Each ends once no request is using it.
+  void drain();
+  void end_all();
+
+ private:
+  [[nodiscard]] std::string resolve(const std::string& template_name) const;
+  void reserve(Load load);
+  [[nodiscard]] std::shared_ptr<LongLease> keep(Lease lease, LeaseTerms terms, Load load);
+
+  Executor executor_;
+  Clock& clock_;
+  Scheduler& scheduler_;
+  Meter& meter_;
+  Load host_;
+  LeaseSettings settings_;
+  Load reserved_;
+  std::int64_t made_ = 0;
+  std::map<std::int64_t, std::shared_ptr<LongLease>> by_number_;
+  std::unordered_map<std::string, std::int64_t> by_id_;
+  bool is_draining_ = false;
+};
+
+}  // namespace sandfleet

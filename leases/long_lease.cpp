@@ -1,0 +1,224 @@
+#include "leases/long_lease.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "leases/context.hpp"
+#include "os/random.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr std::size_t kMostRunningCommands = 256;
+constexpr std::size_t kEndedCommandsKept = 16;
+constexpr std::size_t kMostArgumentBytes = 127 * kKiB;  // Linux takes no more in one argument.
+constexpr std::size_t kMostContexts = 64;
+constexpr std::size_t kMostWatches = 32;
+constexpr std::size_t kMostPathBytes = 4095;
+
+void require_fewer(std::size_t count, std::size_t most, std::string_view what) {
+  if (count >= most) throw Refused(RefusalCode::limit_reached, fmt::format("a sandbox has at most {} {}", most, what));
+}
+
+void check_arguments(const std::vector<std::string>& argv) {
+  std::size_t bytes = 0;
+  for (const std::string& argument : argv) {
+    if (argument.find('\0') != std::string::npos) throw Refused(RefusalCode::invalid_field, "the command contains NUL");
+    bytes += argument.size() + 8;
+  }
+  if (argv.empty() || argv.front().empty()) throw Refused(RefusalCode::invalid_field, "the command names no program");
+  if (bytes > kMostArgumentBytes) {
+    throw Refused(RefusalCode::invalid_field, "the command is longer than 127 KiB: write it to a file, and run that");
+  }
+}
+
+}  // namespace
+
+LongLease::LongLease(std::shared_ptr<Hold> hold, LeaseIdentity identity, LeaseTerms terms,
+                     const LeaseSettings& settings, std::function<void()> on_end)
+    : hold_(std::move(hold)),
+      identity_(std::move(identity)),
+      terms_(std::move(terms)),
+      longest_idle_(settings.longest_idle),
+      on_end_(std::move(on_end)),
+      began_(hold_->clock().now()),
+      last_moment_(began_ + settings.longest_life),
+      alarm_(hold_->clock().make_alarm([this] { check_time(); })) {
+  for (const Language language : {Language::python, Language::javascript}) {
+    contexts_.push_back(
+        std::make_shared<Context>(hold_, std::string(name_of(language)), language, spec().work_folder, terms_.env));
+  }
+  hold_->sandbox().on_lost([this] {
+    last_moment_ = {};
+    alarm_->set({});
+  });
+  set_time_to_live(terms_.time_to_live);
+}
+
+WallTime LongLease::expires() const {
+  return identity_.started + ((is_paused() ? std::min(last_moment_, last_used_ + longest_idle_) : expires_) - began_);
+}
+
+void LongLease::set_time_to_live(Duration time) {
+  last_used_ = hold_->clock().now();
+  expires_ = std::min(last_moment_, last_used_ + time);
+  alarm_->set(std::min(expires_, last_used_ + longest_idle_));
+}
+
+// Use only moves deadlines later, so the alarm is not set again for each call.
+void LongLease::check_time() {
+  if (hold_->has_ended()) return;
+  const Instant now = hold_->clock().now();
+  const Instant idle_at =
+      visits_ > 0 ? now + std::max<Duration>(longest_idle_, std::chrono::milliseconds(10)) : last_used_ + longest_idle_;
+  const Instant ends_at = std::min(last_moment_, idle_at);
+  const bool has_expired = !is_paused() && now >= expires_;
+  if (now >= ends_at || (has_expired && !terms_.pauses_on_expiry)) return end();
+  if (has_expired) spawn(hold_->executor(), pause_or_end(shared_from_this()));
+  alarm_->set(is_paused() || has_expired ? ends_at : std::min(ends_at, expires_));
+}
+
+Task<> LongLease::pause_or_end(std::shared_ptr<LongLease> self) {
+  try {
+    co_await self->pause();
+  } catch (const Refused&) {
+    self->end();
+  }
+}
+
+Task<LongLease::Visit> LongLease::visit() {
+  const std::shared_ptr<LongLease> self = shared_from_this();
+  if (is_paused() && !terms_.resumes_on_use) {
+    throw Refused(RefusalCode::sandbox_paused, fmt::format("the sandbox {} is paused", identity_.id));
+  }
+  if (is_paused()) co_await resume(terms_.time_to_live);
+  ++visits_;
+  co_return Visit(this, [self](LongLease* /*same*/) {
+    --self->visits_;
+    self->last_used_ = self->hold_->clock().now();
+  });
+}
+
+Task<bool> LongLease::pause() {
+  last_used_ = hold_->clock().now();
+  return hold_->set_paused(true);
+}
+
+Task<bool> LongLease::resume(Duration time_to_live) {
+  const bool has_changed = co_await hold_->set_paused(false);
+  set_time_to_live(std::max(time_to_live, expires_ - hold_->clock().now()));
+  co_return has_changed;
+}
+
+void LongLease::end() {
+  if (hold_->has_ended()) return;
+  hold_->end();
+  watches_.clear();
+  std::exchange(on_end_, {})();
+}
+
+void LongLease::end_when_unused() {
+  longest_idle_ = {};
+  alarm_->set({});
+}
+
+std::string LongLease::absolute(std::string_view path) const {
+  if (path.size() > kMostPathBytes || path.find('\0') != std::string_view::npos) {
+    throw Refused(RefusalCode::invalid_field, fmt::format("a path has at most {} bytes, and no NUL", kMostPathBytes));
+  }
+  const bool is_from_home = path == "~" || path.starts_with("~/");
+  const std::string joined = is_from_home ? spec().work_folder + std::string(path.substr(1))
+                                          : (std::filesystem::path(spec().work_folder) / path).string();
+  std::string normal = std::filesystem::path(joined).lexically_normal();
+  if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
+  return normal;
+}
+
+Task<std::shared_ptr<Command>> LongLease::start(CommandRequest request, std::string input, bool keeps_input_open) {
+  check_arguments(request.argv);
+  forget_old_commands();
+  require_fewer(std::ranges::count_if(commands_, [](const auto& each) { return !each.second->end(); }),
+                kMostRunningCommands, "commands running");
+  // A person at a terminal is not a runaway program.
+  const Duration most = spec().limits.timeout;
+  if (!request.terminal) request.timeout = std::min(most, request.timeout.value_or(most));
+  request.folder = absolute(request.folder);
+
+  ProcessSpec wanted{
+      .argv = request.argv, .env = request.env, .command = CommandSetting{request.folder, request.terminal}};
+  wanted.env.insert(terms_.env.begin(), terms_.env.end());
+  wanted.env.insert_or_assign("PWD", request.folder);
+  if (request.terminal) wanted.env.emplace("TERM", "xterm-256color");
+  std::unique_ptr<Process> process = hold_->sandbox().start(wanted);
+  const int pid = co_await process->await_pid();
+  process->write_input(input);
+  auto command = std::make_shared<Command>(hold_, std::move(request), std::move(process), pid);
+  if (!keeps_input_open) command->close_input();
+  command->begin();
+  commands_[pid] = command;
+  co_return command;
+}
+
+void LongLease::forget_old_commands() {
+  std::vector<std::pair<Instant, int>> ended;
+  for (const auto& [pid, command] : commands_) {
+    if (command->end()) ended.emplace_back(command->ended_at(), pid);
+  }
+  std::ranges::sort(ended, std::greater());
+  for (std::size_t place = kEndedCommandsKept; place < ended.size(); ++place) commands_.erase(ended[place].second);
+}
+
+std::shared_ptr<Command> LongLease::command(int pid) const {
+  const auto found = commands_.find(pid);
+  if (found == commands_.end())
+    throw Refused(RefusalCode::not_found, fmt::format("there is no command with the pid {}", pid));
+  return found->second;
+}
+
+std::shared_ptr<Context> LongLease::context(std::string_view id) const {
+  const auto found = std::ranges::find(contexts_, id, &Context::id);
+  if (found == contexts_.end())
+    throw Refused(RefusalCode::not_found, fmt::format("there is no context {}", id.substr(0, 100)));
+  return *found;
+}
+
+Task<std::shared_ptr<Context>> LongLease::add_context(Language language, std::string folder) {
+  require_fewer(contexts_.size(), kMostContexts, "contexts");
+  FileRequest making{FileOperation::make_folder, absolute(folder)};
+  auto context = std::make_shared<Context>(hold_, random_hex(32), language, making.path, terms_.env);
+  const std::shared_ptr<Files> of_sandbox = files();
+  try {
+    co_await of_sandbox->carry_out(std::move(making), std::stop_token());
+  } catch (const Refused& refused) {
+    if (refused.code() != RefusalCode::already_exists) throw;
+  }
+  co_return contexts_.emplace_back(std::move(context));
+}
+
+void LongLease::remove_context(std::string_view id) {
+  const std::shared_ptr<Context> removed = context(id);
+  removed->restart();
+  if (id != name_of(removed->language())) std::erase(contexts_, removed);
+}
+
+Task<std::string> LongLease::add_watch(std::string path, bool is_recursive) {
+  require_fewer(watches_.size(), kMostWatches, "watchers");
+  const std::shared_ptr<Files> of_sandbox = files();
+  std::unique_ptr<PolledWatch> added = co_await PolledWatch::begin(*of_sandbox, absolute(path), is_recursive);
+  co_return watches_.emplace(random_hex(16), std::move(added)).first->first;
+}
+
+PolledWatch& LongLease::watch(const std::string& id) const {
+  const auto found = watches_.find(id);
+  if (found == watches_.end())
+    throw Refused(RefusalCode::not_found, fmt::format("there is no watcher {}", id.substr(0, 100)));
+  return *found->second;
+}
+
+void LongLease::remove_watch(const std::string& id) {
+  std::ignore = watch(id);
+  watches_.erase(id);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <map>
+
+#include "leases/command.hpp"
+#include "leases/polled_watch.hpp"
+#include "leases/settings.hpp"
+
+namespace sandfleet {
+
+class Context;
+enum class Language : std::uint8_t;
+
+struct LeaseTerms {
+  std::string template_name;  // As it was asked for, which may be an alias.
+  Attribution payer;
+  Environment env;
+  Duration time_to_live = std::chrono::minutes(5);
+  bool pauses_on_expiry = false;
+  bool resumes_on_use = false;
+  std::string idempotency_key;
+};
+
+struct LeaseIdentity {
+  std::string id;
+  std::string token;
+  std::int64_t number = 0;  // Rises with each one made.
+  std::string backend;
+  bool was_warm = false;
+  WallTime started;
+};
+
+// A sandbox that is held over many calls, with what runs in it. Its calls throw Refused.
+class LongLease : public std::enable_shared_from_this<LongLease> {
+ public:
+  // While one exists the sandbox is not idle.
+  using Visit = std::shared_ptr<LongLease>;
+
+  LongLease(std::shared_ptr<Hold> hold, LeaseIdentity identity, LeaseTerms terms, const LeaseSettings& settings,
+            std::function<void()> on_end);
+
+  [[nodiscard]] const LeaseIdentity& identity() const { return identity_; }
+  [[nodiscard]] const LeaseTerms& terms() const { return terms_; }
+  [[nodiscard]] const Template& spec() const { return hold_->spec(); }
+  [[nodiscard]] bool is_paused() const { return hold_->is_paused(); }
+  [[nodiscard]] double cost_usd() const { return hold_->cost_usd(); }
+  [[nodiscard]] WallTime expires() const;
+
+  // Refuses one that is paused, unless its terms say to resume it.
+  [[nodiscard]] Task<Visit> visit();
+
+  // From now, and cut to what is left of its longest life.
+  void set_time_to_live(Duration time);
+
+  // Each is false if it was so already. Resuming never shortens its time.
+  [[nodiscard]] Task<bool> pause();
+  [[nodiscard]] Task<bool> resume(Duration time_to_live);
+
+  void end();
+  void end_when_unused();
+
+  // `~` and relative paths begin at the work folder.
+  [[nodiscard]] std::string absolute(std::string_view path) const;
+  [[nodiscard]] std::shared_ptr<Files> files() const { return hold_->sandbox().files(); }
+
+  [[nodiscard]] Task<std::shared_ptr<Command>> start(CommandRequest request, std::string input, bool keeps_input_open);
+  [[nodiscard]] std::shared_ptr<Command> command(int pid) const;
+  [[nodiscard]] const std::map<int, std::shared_ptr<Command>>& commands() const { return commands_; }
+
+  // A language's default context has the language's name as its id.
+  [[nodiscard]] std::shared_ptr<Context> context(std::string_view id) const;
+  [[nodiscard]] const std::vector<std::shared_ptr<Context>>& contexts() const { return contexts_; }
+  [[nodiscard]] Task<std::shared_ptr<Context>> add_context(Language language, std::string folder);
+  void remove_context(std::string_view id);
+
+  [[nodiscard]] Task<std::string> add_watch(std::string path, bool is_recursive);
+  [[nodiscard]] PolledWatch& watch(const std::string& id) const;
+  void remove_watch(const std::string& id);
+
+ private:
+  void check_time();
+  static Task<> pause_or_end(std::shared_ptr<LongLease> self);
+  void forget_old_commands();
+
+  std::shared_ptr<Hold> hold_;
+  LeaseIdentity identity_;
+  LeaseTerms terms_;
+  Duration longest_idle_;
+  std::function<void()> on_end_;
+
+  Instant began_;
+  Instant last_moment_;
+  Instant expires_;
+  Instant last_used_;
+  int visits_ = 0;
+  std::unique_ptr<Alarm> alarm_;
+
+  std::map<int, std::shared_ptr<Command>> commands_;
+  std::vector<std::shared_ptr<Context>> contexts_;
+  std::map<std::string, std::unique_ptr<PolledWatch>> watches_;
+};
+
+}  // namespace sandfleet

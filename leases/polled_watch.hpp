@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backends/files.hpp"
+#include "core/outcome.hpp"
+
+namespace sandfleet {
+
+// Gathers a watch's events for a client that asks now and then.
+class PolledWatch {
+ public:
+  // Completes once the watch is in place. Throws Refused.
+  [[nodiscard]] static Task<std::unique_ptr<PolledWatch>> begin(Files& files, std::string path, bool is_recursive);
+
+  PolledWatch() = default;
+  PolledWatch(const PolledWatch&) = delete;
+  PolledWatch& operator=(const PolledWatch&) = delete;
+  ~PolledWatch() { stop_.request_stop(); }
+
+  // Throws Refused if the watch has failed, once the events before that have been taken.
+  [[nodiscard]] std::vector<FileEvent> take_events();
+
+ private:
+  struct Gathered {
+    std::vector<FileEvent> events;
+    std::size_t bytes = 0;
+    std::optional<Refusal> failure;
+  };
+
+  static Task<> gather(std::unique_ptr<Watch> watch, std::shared_ptr<Gathered> gathered);
+
+  std::stop_source stop_;
+  std::shared_ptr<Gathered> gathered_ = std::make_shared<Gathered>();
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/time.hpp"
+
+namespace sandfleet {
+
+struct LeaseSettings {
+  Duration longest_idle = std::chrono::hours(1);
+  Duration longest_life = std::chrono::hours(24);
+  double most_of_host = 0.75;
+  std::map<std::string, std::string> aliases{{"base", "workspace"}, {"code-interpreter-v1", "workspace"}};
+};
+
+}  // namespace sandfleet
