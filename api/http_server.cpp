@@ -104,8 +104,8 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
     allow(kTransferTime);
     error_code error;
     while (parser_->get().body().empty() && !parser_->is_done()) {
-      if (cancel_.stop_requested() || !co_await parse_more(error))
-        throw Refused(RefusalCode::cancelled, "the upload was cut short");
+      const bool has_parsed = co_await parse_more(error);
+      if (!has_parsed || cancel_.stop_requested()) throw Refused(RefusalCode::cancelled, "the upload was cut short");
       if (const auto refusal = fault_in(error)) throw Refused(*refusal);
     }
     deadline_ = Instant::max();
@@ -190,7 +190,8 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   Task<bool> parse_more(error_code& error) {
     if (buffer_.size() == 0 || error == http::error::need_more) {
       const bool was_idle = buffer_.size() == 0 && !parser_->got_some();
-      if (!co_await read_more()) co_return false;
+      const bool has_read = co_await read_more();
+      if (!has_read) co_return false;
       if (was_idle) allow(kTransferTime);
     }
     buffer_.consume(parser_->put(buffer_.data(), error));

@@ -12,7 +12,8 @@ namespace asio = boost::asio;
 
 using Executor = asio::any_io_executor;
 
-// g++ 12 miscompiles braced temporaries, lambdas and `?:` within a `co_await` expression: name them first.
+// g++ 12 miscompiles braced temporaries, lambdas and `?:` within a `co_await` expression: name them first. It
+// also miscompiles `if (co_await ...)` in a coroutine that has no local variable.
 template <typename T = void>
 using Task = asio::awaitable<T>;
 

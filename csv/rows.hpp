@@ -9,7 +9,7 @@
 #include "csv/characters.hpp"
 #include "csv/input.hpp"
 
-struct csv_parser;
+struct csv_parser;  // NOLINT(readability-identifier-naming)
 
 namespace sandfleet::csv {
 

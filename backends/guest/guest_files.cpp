@@ -50,7 +50,8 @@ class Exchange {
 
   Task<> send_data(std::string bytes) {
     stream_.send_data(bytes);
-    if (co_await stream_.await_sent(stop_)) co_return;
+    const bool is_sent = co_await stream_.await_sent(stop_);
+    if (is_sent) co_return;
     co_await receive();
     throw broken();
   }

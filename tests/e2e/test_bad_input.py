@@ -153,7 +153,7 @@ def test_refusals_use_no_sandbox(start_daemon):
     before = daemon.sandboxes().keys()
     for fields in ({"timeout_s": 31}, {"env": {"LD_PRELOAD": "x"}}, file_at("../a"), {"template": "cobol"}):
         assert post(daemon, **fields).status == 400
-    assert len(before) == 4 and daemon.sandboxes().keys() == before
+    assert len(before) == 8 and daemon.sandboxes().keys() == before
     assert daemon.get("/v1/costs")["total"]["runs"] == 0
 
 
