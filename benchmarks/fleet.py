@@ -43,8 +43,8 @@ class Fleet:
         self._binary, self._folder, self._process, self._template = binary, folder, process, template
         url_file = folder / "data/url"
         self.wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0)
-        self._url = url_file.read_text().strip()
-        self._key = (folder / "data/admin.key").read_text().strip()
+        self.url = url_file.read_text().strip()
+        self.key = (folder / "data/admin.key").read_text().strip()
         self.wait_for("become ready", lambda: self.get("/readyz")[0] == 200)
         self.settle()
 
@@ -64,7 +64,7 @@ class Fleet:
         return Measurement(samples, seconds, cpu_seconds)
 
     def bench(self, *flags: str) -> Any:
-        environment = os.environ | {"SANDFLEET_URL": self._url, "SANDFLEET_API_KEY": self._key}
+        environment = os.environ | {"SANDFLEET_URL": self.url, "SANDFLEET_API_KEY": self.key}
         bench = subprocess.run([self._binary, "bench", "--json", *flags], env=environment, capture_output=True)
         if not bench.stdout:
             raise BenchmarkError(f"sandfleet bench failed: {bench.stderr.decode(errors='replace').strip()}")
@@ -77,6 +77,10 @@ class Fleet:
             raise BenchmarkError(f"the template {self._template} is unavailable: {pool['error']}")
         return Pool(*(pool[field.name] for field in dataclasses.fields(Pool)))
 
+    def peak_mib(self) -> float:
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
     def ledger_total(self, measure: str) -> float:
         return float(json.loads(self.get("/v1/costs")[1])["total"][measure])
 
@@ -87,8 +91,8 @@ class Fleet:
         self.wait_for("fill its pool and finish its teardown", lambda: self.pool().settled)
 
     def get(self, path: str) -> tuple[int, bytes]:
-        with closing(http.client.HTTPConnection(self._url.removeprefix("http://"), timeout=PATIENCE_S)) as connection:
-            connection.request("GET", path, headers={"Authorization": f"Bearer {self._key}"})
+        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=PATIENCE_S)) as connection:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {self.key}"})
             response = connection.getresponse()
             return response.status, response.read()
 

@@ -20,6 +20,7 @@ import report
 import section_burst
 import section_costs
 import section_latency
+import section_leases
 import section_memory
 import section_programs
 import section_sizing
@@ -41,6 +42,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "programs": section_programs.programs,
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
+    "leases": section_leases.leases,
     "sizing": section_sizing.sizing,
     "replay": section_sizing.replay,
     "plan": section_costs.plan,

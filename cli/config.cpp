@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
+#include <filesystem>
 #include <sstream>
 
 #include "cli/config_prices.hpp"
@@ -74,10 +75,24 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
   }
 }
 
+void add_built_templates(toml::table& document, const std::string& folder) {
+  std::error_code none_were_built;
+  for (const std::filesystem::path file : std::filesystem::directory_iterator(folder, none_were_built)) {
+    if (file.extension() != ".toml") continue;
+    toml::table* templates = document.insert("templates", toml::table()).first->second.as_table();
+    toml::table* own = templates == nullptr
+                           ? nullptr
+                           : templates->insert(file.stem().string(), toml::table()).first->second.as_table();
+    if (own == nullptr) continue;  // Reading it gives the error.
+    for (auto&& [key, value] : parse_toml(read_file(file), file)) own->insert(key, value);
+  }
+}
+
 }  // namespace
 
-Config parse_config(std::string_view text, const std::string& file_name) {
-  const toml::table document = parse_toml(text, file_name);
+Config parse_config(std::string_view text, const std::string& file_name, const std::string& built_templates) {
+  toml::table document = parse_toml(text, file_name);
+  add_built_templates(document, built_templates);
   ConfigTable root(&document, file_name);
   Config config;
   read_server(root.table("server"), config);
@@ -98,6 +113,9 @@ Config parse_config(std::string_view text, const std::string& file_name) {
   return config;
 }
 
-Config load_config(const std::string& path) { return path.empty() ? Config{} : parse_config(read_file(path), path); }
+Config load_config(const std::string& path, const std::string& built_templates) {
+  return path.empty() ? parse_config("", built_templates, built_templates)
+                      : parse_config(read_file(path), path, built_templates);
+}
 
 }  // namespace sandfleet

@@ -36,10 +36,12 @@ struct Config {
   std::map<std::string, std::string> read_only_at_start;  // Those settings as they were written, by their keys.
 };
 
+// `built_templates` is the folder that `template build` writes to. What the text says of one overrides that.
 // Throws an error that begins `FILE:LINE: KEY:`.
-[[nodiscard]] Config parse_config(std::string_view text, const std::string& file_name);
+[[nodiscard]] Config parse_config(std::string_view text, const std::string& file_name,
+                                  const std::string& built_templates = {});
 
 // The defaults, if `path` is empty.
-[[nodiscard]] Config load_config(const std::string& path);
+[[nodiscard]] Config load_config(const std::string& path, const std::string& built_templates = {});
 
 }  // namespace sandfleet

@@ -8,11 +8,6 @@
 namespace sandfleet {
 namespace {
 
-bool is_template_name(std::string_view name) {
-  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-  return !name.empty() && name.size() <= 64 && name.find_first_not_of(kAllowed) == std::string_view::npos;
-}
-
 void read_program(ConfigTable& table, Template& spec) {
   if (const auto name = table.choice("runtime", {"python", "node", "bash"})) {
     const std::map<std::string, Runtime> runtimes{
@@ -166,6 +161,11 @@ class TemplateReader {
 };
 
 }  // namespace
+
+bool is_template_name(std::string_view name) {
+  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+  return !name.empty() && name.size() <= 64 && name.find_first_not_of(kAllowed) == std::string_view::npos;
+}
 
 std::vector<Template> read_templates(ConfigTable table, double hit_target) {
   return TemplateReader(std::move(table), hit_target).read_all();

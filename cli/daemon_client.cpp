@@ -48,25 +48,36 @@ Json get_json(const DaemonAddress& daemon, const std::string& path) {
   return Json::parse(reply.body);
 }
 
-Json stream_run(const DaemonAddress& daemon, Json request,
-                const std::function<void(OutputStream, std::string_view)>& on_output,
-                const std::function<bool()>& should_abort) {
+Json send_json(const DaemonAddress& daemon, const std::string& method, const std::string& path, const Json& body) {
+  const HttpReply reply = http_call({.url = daemon.url + path,
+                                     .bearer_token = daemon.key,
+                                     .json_body = body.dump(),
+                                     .method = method,
+                                     .timeout_s = 300});
+  if (reply.status / 100 != 2) throw_refusal(reply);
+  return reply.body.empty() ? Json() : Json::parse(reply.body);
+}
+
+Json stream_call(const DaemonAddress& daemon, const std::string& path, Json request, const StreamListener& listener) {
   request["stream"] = true;
   request["output_encoding"] = "base64";
   Json result;
   EventReader events([&](std::string_view name, Json data) {
     if (name == "error") throw std::runtime_error(data.value("detail", ""));
     if (name == "stdout" || name == "stderr") {
-      on_output(name == "stdout" ? OutputStream::out : OutputStream::err, from_base64(data.at("data")).value_or(""));
+      listener.on_output(name == "stdout" ? OutputStream::out : OutputStream::err,
+                         from_base64(data.at("data")).value_or(""));
+    } else if (name == "started" && listener.on_start) {
+      listener.on_start(data.at("pid"));
     } else if (name == "result") {
       result = std::move(data);
     }
   });
 
-  HttpCall call{.url = daemon.url + "/v1/runs",
+  HttpCall call{.url = daemon.url + path,
                 .bearer_token = daemon.key,
                 .on_body = [&events](std::string_view bytes) { events.feed(bytes); },
-                .should_abort = should_abort};
+                .should_abort = listener.should_abort};
   try {
     call.json_body = request.dump();
   } catch (const Json::type_error& error) {
@@ -74,7 +85,7 @@ Json stream_run(const DaemonAddress& daemon, Json request,
   }
   const HttpReply reply = http_call(call);
   if (reply.status != 200) throw_refusal(reply);
-  if (result.is_null()) throw std::runtime_error("the daemon's reply ended before the run's result");
+  if (result.is_null()) throw std::runtime_error("the daemon's reply ended before its result");
   return result;
 }
 

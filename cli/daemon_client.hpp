@@ -13,9 +13,18 @@ namespace sandfleet {
 
 [[nodiscard]] nlohmann::json get_json(const DaemonAddress& daemon, const std::string& path);
 
-// Streams the run's raw output to `on_output`, and returns its result.
-[[nodiscard]] nlohmann::json stream_run(const DaemonAddress& daemon, nlohmann::json request,
-                                        const std::function<void(OutputStream, std::string_view)>& on_output,
-                                        const std::function<bool()>& should_abort = {});
+// Gives null for a reply without a body.
+nlohmann::json send_json(const DaemonAddress& daemon, const std::string& method, const std::string& path,
+                         const nlohmann::json& body);
+
+struct StreamListener {
+  std::function<void(OutputStream, std::string_view)> on_output;
+  std::function<bool()> should_abort;
+  std::function<void(int pid)> on_start;
+};
+
+// Streams the raw output of a run or a command, and returns its result.
+[[nodiscard]] nlohmann::json stream_call(const DaemonAddress& daemon, const std::string& path, nlohmann::json request,
+                                         const StreamListener& listener);
 
 }  // namespace sandfleet

@@ -35,10 +35,14 @@ void replace_line(const std::string& path, const std::string& line) { replace_fi
 
 DataFolder::DataFolder(const std::string& path) : path_(fs::absolute(path.empty() ? default_path() : path)) {}
 
-void DataFolder::claim() {
+void DataFolder::create() const {
   std::error_code error;
   if (fs::create_directories(path_, error)) fs::permissions(path_, fs::perms::owner_all);
   if (error) throw std::system_error(error, "cannot create the data folder " + path_);
+}
+
+void DataFolder::claim() {
+  create();
   lock_ = open_file(path_ + "/lock", O_RDWR | O_CREAT, 0600);
   // A client can test for this kind of lock without taking it, and a forked child does not inherit it.
   struct flock whole{.l_type = F_WRLCK};
@@ -62,10 +66,11 @@ void DataFolder::publish_url(const std::string& url) const { replace_line(path_ 
 
 void DataFolder::withdraw_url() const { ::unlink((path_ + "/url").c_str()); }
 
-bool DataFolder::is_claimed() const {
+std::optional<pid_t> DataFolder::holder() const {
   const UniqueFd lock(::open((path_ + "/lock").c_str(), O_RDONLY | O_CLOEXEC));
   struct flock holder{.l_type = F_RDLCK};
-  return lock && ::fcntl(lock.get(), F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+  if (!lock || ::fcntl(lock.get(), F_GETLK, &holder) < 0 || holder.l_type == F_UNLCK) return std::nullopt;
+  return holder.l_pid;
 }
 
 std::optional<std::string> DataFolder::live_url() const {

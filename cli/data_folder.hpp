@@ -16,7 +16,10 @@ class DataFolder {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string ledger_path() const { return path_ + "/ledger.db"; }
   [[nodiscard]] std::string learned_path() const { return path_ + "/pools.json"; }
+  [[nodiscard]] std::string templates_path() const { return path_ + "/templates"; }
   [[nodiscard]] std::string key_path() const { return path_ + "/admin.key"; }
+
+  void create() const;
 
   // Creates it if need be, and keeps other daemons out for as long as this object lives. Throws if one is in.
   void claim();
@@ -28,7 +31,10 @@ class DataFolder {
   void withdraw_url() const;
 
   // Whether a daemon holds the folder now. The daemon itself may not ask, as that would release its lock.
-  [[nodiscard]] bool is_claimed() const;
+  [[nodiscard]] bool is_claimed() const { return holder().has_value(); }
+
+  // That daemon's pid, which is 0 if it is in a namespace out of sight.
+  [[nodiscard]] std::optional<pid_t> holder() const;
 
   // Nothing unless it is claimed.
   [[nodiscard]] std::optional<std::string> live_url() const;

@@ -49,8 +49,8 @@ void report(std::string_view verdict, std::string_view what) { fmt::print("{:<6}
 std::optional<std::string> try_run(const DaemonAddress& daemon, Json request, std::string_view wanted_status) {
   try {
     std::string printed;
-    const Json result =
-        stream_run(daemon, std::move(request), [&](OutputStream, std::string_view bytes) { printed += bytes; });
+    const Json result = stream_call(daemon, "/v1/runs", std::move(request),
+                                    {[&](OutputStream, std::string_view bytes) { printed += bytes; }});
     if (result.at("status") == wanted_status) return std::nullopt;
     return fmt::format("the run ended as {}. {}", result.value("status", ""), printed);
   } catch (const std::exception& error) {

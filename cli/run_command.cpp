@@ -2,16 +2,15 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "api/base64.hpp"
+#include "cli/client_daemon.hpp"
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
-#include "cli/private_daemon.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -33,8 +32,6 @@ struct RunOptions {
   std::string data_dir;
   std::string config_file;
 };
-
-std::atomic<int> interrupted_by = 0;
 
 void notice(const std::string& text) { fmt::print(stderr, "sandfleet: {}\n", text); }
 
@@ -116,36 +113,22 @@ int exit_code_of(const Json& result) {
   return kExitOurFailure;
 }
 
-Config with_only(const std::string& template_name, Config config) {
-  // For an unknown one they all stay, so that the refusal can list them.
-  const auto found = std::ranges::find(config.templates, template_name, &Template::name);
-  if (found != config.templates.end()) config.templates = std::vector{*found};
-  return config;
-}
-
 int run(const RunOptions& options) {
   Json request = build_request(options);
-  std::optional<DaemonAddress> address = find_daemon(options.data_dir);
-  std::optional<PrivateDaemon> own;
-  if (!address) {
-    // Dying at once would leave its folder and cgroups.
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, [](int got) { interrupted_by = got; });
-    address = own.emplace(with_only(options.template_name, load_config(options.config_file))).address();
-  } else if (!options.config_file.empty()) {
-    notice(fmt::format("--config is ignored, as the daemon at {} has its own", address->url));
-  }
+  const ClientDaemon daemon(options.data_dir, options.config_file, options.template_name);
 
   const auto print = [](OutputStream stream, std::string_view bytes) {
     write_all(stream == OutputStream::out ? STDOUT_FILENO : STDERR_FILENO, bytes, "writing the output");
   };
   Json result;
   try {
-    result = stream_run(*address, std::move(request), print, [] { return interrupted_by != 0; });
+    result =
+        stream_call(daemon.address(), "/v1/runs", std::move(request), {print, [] { return interrupted_by() != 0; }});
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::broken_pipe) return 128 + SIGPIPE;
     throw;
   } catch (const std::exception&) {
-    if (interrupted_by != 0) return 128 + interrupted_by;
+    if (interrupted_by() != 0) return 128 + interrupted_by();
     throw;
   }
 

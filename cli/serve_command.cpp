@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/config.hpp"
 #include "cli/daemon.hpp"
+#include "cli/data_folder.hpp"
 #include "os/environment.hpp"
 
 namespace sandfleet {
@@ -18,15 +19,16 @@ struct ServeOptions {
 
 int serve(const ServeOptions& options) {
   std::signal(SIGHUP, SIG_IGN);  // One that comes during the start must not end it.
-  Config config = load_config(options.config_file);
+  const std::string built = DataFolder(options.data_dir).templates_path();
+  Config config = load_config(options.config_file, built);
   config.listen = options.listen.value_or(config.listen);
   Daemon daemon(config, options.data_dir, environment_variable("SANDFLEET_API_KEY"));
-  daemon.handle_signals([&path = options.config_file] {
-    if (path.empty()) throw std::runtime_error("the daemon was started without --config");
+  daemon.handle_signals([&path = options.config_file, &built] {
+    if (path.empty()) return load_config(path, built);
     // A pipe would be empty by now, which reads as the defaults.
     if (!std::filesystem::is_regular_file(path)) throw std::runtime_error(path + " is missing, or not a regular file");
     if (std::filesystem::is_empty(path)) throw std::runtime_error(path + " is empty, as a file is while it is saved");
-    return load_config(path);
+    return load_config(path, built);
   });
   daemon.run();
   return 0;

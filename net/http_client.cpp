@@ -65,6 +65,7 @@ HttpReply http_call(const HttpCall& call) {
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.json_body->size()));
     set(CURLOPT_POSTFIELDS, call.json_body->data());
   }
+  if (!call.method.empty()) set(CURLOPT_CUSTOMREQUEST, call.method.c_str());
 
   const CURLcode result = curl_easy_perform(handle.get());
   if (transfer.fault) std::rethrow_exception(transfer.fault);

@@ -12,6 +12,7 @@ struct HttpCall {
   std::string url;
   std::string bearer_token;
   std::optional<std::string> json_body;  // Makes it a POST.
+  std::string method;                    // If it is neither that nor GET.
   long timeout_s = 0;                    // 0 for none.
   // Gets the body of a 200 reply as it comes, in place of `HttpReply::body`.
   std::function<void(std::string_view)> on_body;

@@ -7,6 +7,7 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 FORMATS = {"html": "text/html", "markdown": "text/markdown", "svg": "image/svg+xml", "png": "image/png",
@@ -15,6 +16,7 @@ FORMATS = {"html": "text/html", "markdown": "text/markdown", "svg": "image/svg+x
 MOST_RESULT_BYTES = 15 << 20  # The daemon takes lines of 16 MiB.
 MOST_TEXT = 1_000_000
 MOST_VALUES = 10_000
+MOST_DEPTH = 20
 PYPLOT = "matplotlib.pyplot"
 
 
@@ -36,6 +38,18 @@ def offered_by(value: Any) -> dict[str, Any]:
     return forms
 
 
+def is_shallow(form: object) -> bool:
+    """The daemon refuses JSON that is nested too deeply, or has too many values."""
+    level = [form]
+    for _ in range(MOST_DEPTH):
+        containers = (each.values() if isinstance(each, dict) else each
+                      for each in level if isinstance(each, (dict, list, tuple)))
+        level = list(islice(chain.from_iterable(containers), MOST_VALUES + 1))
+        if not level or len(level) > MOST_VALUES:
+            break
+    return not level
+
+
 def forms_of(value: Any) -> dict[str, object]:
     forms = {"text": repr(value)[:MOST_TEXT], **offered_by(value)}
     if is_a(value, "matplotlib.figure", "Figure"):
@@ -46,7 +60,7 @@ def forms_of(value: Any) -> dict[str, object]:
         with suppress(Exception):
             forms["data"] = {str(name): json.loads(column.to_json(orient="values", date_format="iso"))
                              for name, column in value.items()}
-    elif isinstance(value, (dict, list)) and len(value) <= MOST_VALUES:
+    elif isinstance(value, (dict, list)) and is_shallow(value):
         forms.setdefault("json", value)
 
     fitting: dict[str, object] = {}

@@ -35,6 +35,13 @@ install_missing() {
     -o DPkg::Lock::Timeout=600 "${missing[@]}" </dev/null >&2
 }
 
+install_npm_packages() ( # FOLDER
+  cd "$1" || exit
+  cmp -s package-lock.json node_modules/.installed-lock && exit
+  command -v npm >/dev/null || install_missing npm
+  npm ci --silent --no-audit --no-fund --ignore-scripts >&2 && cp package-lock.json node_modules/.installed-lock
+)
+
 product_packages=(
   cmake ninja-build g++ ccache mold 'pkg-config|pkgconf' 'libboost-url1.81-dev|libboost-url1.83-dev'
   libcurl4-openssl-dev libssl-dev libsqlite3-dev libsqlitecpp-dev nlohmann-json3-dev prometheus-cpp-dev libcli11-dev

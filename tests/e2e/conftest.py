@@ -3,9 +3,10 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "leases")
 
 from harness import Daemon, config_with, need  # noqa: E402
+from leases import Sandbox  # noqa: E402
 
 SHARED_CONFIG = """
     [templates.python]
@@ -54,6 +55,44 @@ def daemon(shared_daemon):
     """For tests that neither count what a daemon does nor harm it."""
     yield shared_daemon
     shared_daemon.assert_healthy()
+
+
+@pytest.fixture(scope="session")
+def shared_workspaces(tmp_path_factory):
+    config = config_with("""
+        [host]
+        overcommit = 8
+        [templates.small]
+        extends = "workspace"
+        memory_mib = 128
+        disk_mib = 8
+        output_bytes = 1000
+        max_terminals = 1
+        [templates.on-disk]
+        extends = "small"
+        storage = "disk"
+    """, ("workspace",))
+    with serving(tmp_path_factory.mktemp("workspaces"), config) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def workspaces(shared_workspaces):
+    """A daemon for long-lived sandboxes, which has none when a test begins."""
+    yield shared_workspaces
+    shared_workspaces.assert_healthy()
+    for left in shared_workspaces.get("/v1/sandboxes")["sandboxes"]:
+        shared_workspaces.request("DELETE", f"/v1/sandboxes/{left['id']}")
+
+
+@pytest.fixture
+def sandbox(workspaces):
+    return Sandbox(workspaces)
+
+
+@pytest.fixture
+def small(workspaces):
+    return Sandbox(workspaces, template="small")
 
 
 @pytest.fixture(scope="module")

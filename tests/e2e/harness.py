@@ -132,9 +132,10 @@ class Reply:
 class PendingRun(contextlib.AbstractContextManager):
     """A request that has been sent, and whose reply is read when the test chooses."""
 
-    def __init__(self, daemon, request, headers=None):
+    def __init__(self, daemon, request, headers=None, path="/v1/runs"):
         self.connection = daemon.connect()
-        self.connection.request("POST", "/v1/runs", json.dumps(request), daemon.authorization | (headers or {}))
+        method, body = ("GET", None) if request is None else ("POST", json.dumps(request))
+        self.connection.request(method, path, body, daemon.authorization | (headers or {}))
         self.socket = self.connection.sock
 
     @functools.cached_property

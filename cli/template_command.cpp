@@ -1,0 +1,184 @@
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <thread>
+
+#include "cli/client_daemon.hpp"
+#include "cli/commands.hpp"
+#include "cli/config_templates.hpp"
+#include "cli/daemon_client.hpp"
+#include "cli/data_folder.hpp"
+#include "cli/installer.hpp"
+#include "os/environment.hpp"
+#include "os/files.hpp"
+#include "os/random.hpp"
+
+namespace sandfleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The flags as given. docs/templates.md describes them.
+struct TemplateOptions {
+  std::string action;
+  std::string name;
+  std::string requirements;
+  std::string package_json;
+  std::string rootfs;
+  std::vector<std::string> preload;
+  std::string runtime;
+  std::string parent = "workspace";
+  std::string data_dir;
+  std::string config_file;
+};
+
+void require(bool holds, const std::string& complaint) {
+  if (!holds) throw std::runtime_error(complaint);
+}
+
+fs::path existing_file(const std::string& path) {
+  require(fs::is_regular_file(path), path + " is missing, or not a regular file");
+  return fs::canonical(path);
+}
+
+void fill(const TemplateOptions& options, const fs::path& folder) {
+  if (!options.rootfs.empty()) unpack_root(existing_file(options.rootfs), folder);
+  if (!options.requirements.empty()) install_python_packages(existing_file(options.requirements), folder);
+  if (!options.package_json.empty()) install_node_packages(existing_file(options.package_json), folder);
+}
+
+std::string runtime_for(const TemplateOptions& options, const fs::path& folder) {
+  if (!options.runtime.empty()) return options.runtime;
+  if (options.rootfs.empty()) return options.requirements.empty() ? "node" : "python";
+  for (const auto& [runtime, program] : {std::pair{"python", "python3"}, {"node", "node"}, {"bash", "bash"}}) {
+    for (const char* place : {"usr/local/bin", "usr/bin", "bin"}) {
+      if (!fs::is_symlink(folder / place) && fs::exists(fs::symlink_status(folder / place / program))) return runtime;
+    }
+  }
+  return "sh";
+}
+
+toml::table definition_of(const TemplateOptions& options, const fs::path& folder) {
+  toml::table definition{{"extends", options.parent}, {options.rootfs.empty() ? "packages" : "root", folder.string()}};
+  const std::string runtime = runtime_for(options, folder);
+  toml::array preload;
+  for (const std::string& modules : options.preload) {
+    std::istringstream list(modules);
+    for (std::string module; std::getline(list, module, ',');) preload.push_back(module);
+  }
+  if (runtime == "python") preload.push_back("sandfleet_kernel");
+  definition.insert("preload", preload);
+  if (runtime == "sh") {
+    definition.insert("command", toml::array{"sh", "main.sh"});
+    definition.insert("main_file", "main.sh");
+  } else {
+    definition.insert("runtime", runtime);
+  }
+  return definition;
+}
+
+// `trial` is a folder of built templates with only this one in it.
+void try_out(const TemplateOptions& options, const fs::path& trial) {
+  Config config = load_config(options.config_file, trial);
+  std::erase_if(config.templates, [&](const Template& spec) { return spec.name != options.name; });
+  const PrivateDaemon daemon(std::move(config));
+  const nlohmann::json result =
+      send_json(daemon.address(), "POST", "/v1/runs", {{"template", options.name}, {"code", ""}});
+  require(result.at("status") == "ok", "an empty program fails in it: " + result.value("stderr", ""));
+}
+
+// Oldest first.
+std::vector<fs::path> builds_of(const fs::path& templates, const std::string& name) {
+  std::vector<fs::path> builds;
+  for (const fs::path path : fs::directory_iterator(templates)) {
+    if (path.filename().string().starts_with(name + "@")) builds.push_back(path);
+  }
+  std::ranges::sort(builds, {}, [](const fs::path& path) { return fs::last_write_time(path); });
+  return builds;
+}
+
+void reload_daemon(const DataFolder& data) {
+  const pid_t daemon = data.holder().value_or(0);
+  const std::optional<std::string> url = data.live_url();
+  const std::optional<std::string> key = environment_variable("SANDFLEET_API_KEY");
+  if (daemon <= 0 || !url) return;
+  const DaemonAddress address{*url, key.value_or(data.read_key().value_or(""))};
+  const auto reloads = [&] { return get_json(address, "/v1/pools"); };
+  const nlohmann::json before = reloads().at("reloads");
+  ::kill(daemon, SIGHUP);
+  for (int attempt = 0; attempt < 100 && reloads().at("reloads") == before; ++attempt)
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  const nlohmann::json error = reloads().at("reload_error");
+  require(error.is_null(), "that is done, but the daemon did not reload: " + error.dump());
+}
+
+void build(const TemplateOptions& options, const DataFolder& data) {
+  require(options.rootfs.empty() != (options.requirements.empty() && options.package_json.empty()),
+          "give --requirements, --package-json or both, or else --rootfs");
+  require(options.parent != options.name, "a template cannot extend itself: choose another name, or --extends");
+  data.create();
+  const fs::path templates = data.templates_path();
+  const fs::path home = templates / fmt::format("{}@{}", options.name, random_hex(8));
+  const std::string file_name = options.name + ".toml";
+  fs::create_directories(home / "files");
+  defer_interrupts();
+  try {
+    fill(options, home / "files");
+    write_file(home / file_name, (std::ostringstream() << definition_of(options, home / "files") << '\n').str());
+    try_out(options, home);
+    require(interrupted_by() == 0, "interrupted");
+  } catch (...) {
+    std::error_code ignored;
+    fs::remove_all(home, ignored);
+    throw;
+  }
+  fs::rename(home / file_name, templates / file_name);
+  // Sandboxes of the build before may still be running.
+  const std::vector<fs::path> builds = builds_of(templates, options.name);
+  for (std::size_t index = 0; index + 2 < builds.size(); ++index) fs::remove_all(builds[index]);
+  reload_daemon(data);
+  fmt::print("Built the template {0}. Try: sandfleet shell --template {0}\n", options.name);
+}
+
+void remove_built(const TemplateOptions& options, const DataFolder& data) {
+  require(fs::remove(fs::path(data.templates_path()) / (options.name + ".toml")),
+          "no template was built as " + options.name);
+  reload_daemon(data);
+  for (const fs::path& folder : builds_of(data.templates_path(), options.name)) fs::remove_all(folder);
+}
+
+int manage(const TemplateOptions& options) {
+  const DataFolder data(options.data_dir);
+  if (options.action == "list") {
+    for (const Template& spec : load_config(options.config_file, data.templates_path()).templates)
+      fmt::print("{}\n", spec.name);
+    return 0;
+  }
+  require(options.action == "build" || options.action == "remove", "give build NAME, remove NAME or list");
+  require(is_template_name(options.name) && !options.name.starts_with('.'),
+          "give a name of up to 64 letters, digits, '.', '_' and '-'");
+  (options.action == "build" ? build : remove_built)(options, data);
+  return 0;
+}
+
+}  // namespace
+
+Action declare_template(Flags& flags) {
+  auto options = std::make_shared<TemplateOptions>();
+  flags.add("ACTION", &options->action, "build, remove or list");
+  flags.add("NAME,--name", &options->name, "The template");
+  flags.add("--requirements FILE", &options->requirements, "A requirements.txt to install");
+  flags.add("--package-json FILE", &options->package_json, "A package.json whose dependencies to install");
+  flags.add("--rootfs FILE", &options->rootfs, "A tar file from `docker export`, in place of this host's /usr");
+  flags.add("--preload MODULE,...", &options->preload, "Modules to import ahead of each run");
+  flags.add("--runtime NAME", &options->runtime, "python, node, bash or sh (the first that is there)");
+  flags.add("--extends NAME", &options->parent, "The template whose limits it takes (workspace)");
+  flags.add_data_dir(options->data_dir);
+  flags.add_config(options->config_file);
+  return [options] { return manage(*options); };
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,120 @@
+"""E2B's API: through the official SDKs, and on the wire for what they cannot send."""
+
+import json
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import environment, need, need_program, table, wait_for
+
+SDK_TESTS = Path(__file__).parent / "e2b"
+FRAMED = {"Content-Type": "application/connect+json"}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in SDK_TESTS.glob("*.test.mjs")))
+def test_through_the_sdk(workspaces, name):
+    need((SDK_TESTS.parents[2] / "node_modules/e2b").is_dir(), "the SDKs, which scripts/test installs")
+    urls = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"), workspaces.url)
+    env = {name: value for name, value in environment().items() if not name.startswith("E2B_")}
+    env |= urls | {"E2B_DOMAIN": "localhost", "E2B_API_KEY": workspaces.key}
+    command = [need_program("node"), SDK_TESTS / name]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def control(daemon, method, path, body=None):
+    return daemon.request(method, path, body and json.dumps(body), {"X-API-Key": daemon.key})
+
+
+class Wire:
+    def __init__(self, daemon, template="small"):
+        self.daemon = daemon
+        reply = control(daemon, "POST", "/sandboxes", {"templateID": template, "timeout": 300, "secure": True})
+        assert reply.status == 201, reply.body
+        self.id, self.token = reply.json()["sandboxID"], reply.json()["envdAccessToken"]
+
+    def request(self, method, path, body=None, headers=None, port=49983):
+        routing = {"E2b-Sandbox-Id": self.id, "E2b-Sandbox-Port": str(port), "X-Access-Token": self.token}
+        return self.daemon.request(method, path, body, routing | (headers or {}))
+
+    def rpc(self, method, message):
+        return self.request("POST", f"/filesystem.Filesystem/{method}", json.dumps(message))
+
+    def names(self):
+        return [entry["name"] for entry in self.rpc("ListDir", {"path": ""}).result().get("entries", [])]
+
+
+def test_replies_have_what_the_python_sdk_requires(workspaces):
+    python_sends = {"templateID": "base", "metadata": {}, "envVars": {}, "mcp": None, "autoPause": False,
+                    "autoResume": {"enabled": False}, "allow_internet_access": True, "secure": True}
+    made = control(workspaces, "POST", "/sandboxes", python_sends)
+    assert made.status == 201 and made.json().keys() >= {"templateID", "sandboxID", "clientID", "envdVersion"}
+    detail = control(workspaces, "GET", f"/sandboxes/{made.json()['sandboxID']}").result()
+    (listed,) = control(workspaces, "GET", "/v2/sandboxes").result()
+    required = {"templateID", "sandboxID", "clientID", "envdVersion", "startedAt", "endAt", "cpuCount", "memoryMB",
+                "diskSizeMB", "state"}
+    assert detail.keys() >= required and listed.keys() >= required and "envdAccessToken" not in listed
+    assert detail["allowInternetAccess"] is False
+    assert control(workspaces, "POST", f"/sandboxes/{listed['sandboxID']}/connect", {"timeout": 300}).status == 200
+
+
+def test_watcher_is_polled_as_the_python_sdk_does(workspaces):
+    wire = Wire(workspaces)
+    watcher = wire.rpc("CreateWatcher", {"path": "."}).result()
+    wire.rpc("MakeDir", {"path": "new"})
+    events = wait_for(lambda: wire.rpc("GetWatcherEvents", watcher).result(), "the event")
+    assert events == {"events": [{"name": "new", "type": "EVENT_TYPE_CREATE"}]}
+    assert wire.rpc("RemoveWatcher", watcher).result() == {}
+    assert wire.rpc("GetWatcherEvents", watcher).json()["code"] == "not_found"
+
+
+@table("method, path, port", {
+    "a command": ("POST", "/process.Process/Start", 49983),
+    "an entry": ("POST", "/filesystem.Filesystem/Stat", 49983),
+    "a download": ("GET", "/files?path=/etc/passwd", 49983),
+    "an upload": ("POST", "/files?path=a", 49983),
+    "a cell": ("POST", "/execute", 49999),
+    "contexts": ("GET", "/contexts", 49999),
+    "another port": ("GET", "/", 3000),
+})
+def test_token_opens_only_its_own_sandbox(workspaces, method, path, port):
+    wire, other = Wire(workspaces), Wire(workspaces)
+    for token in ("", other.token, workspaces.key):
+        assert wire.request(method, path, headers={"X-Access-Token": token}, port=port).status == 401
+    assert workspaces.request("GET", "/v2/sandboxes", headers={"X-API-Key": wire.token}).status == 401
+
+
+@table("option", {
+    name: {name: value} for name, value in {
+        "mcp": {}, "volumeMounts": [{"name": "a"}], "network": {"allowOut": ["192.0.2.0/24"]}, "secure": False}.items()
+})
+def test_option_that_is_not_supported_is_refused_by_name(workspaces, option):
+    reply = control(workspaces, "POST", "/v2/sandboxes", {"templateID": "base"} | option)
+    assert reply.json()["code"] == 400 and reply.json()["message"].startswith(*option)
+
+
+@table("body", {
+    "too short": b"\0\0",
+    "a wrong length": struct.pack(">BI", 0, 2**31) + b"{}",
+    "compressed": struct.pack(">BI", 1, 2) + b"{}",
+    "not JSON": struct.pack(">BI", 0, 2) + b"{{",
+})
+def test_broken_frame_gives_the_protocols_error(workspaces, body):
+    wire = Wire(workspaces)
+    reply = wire.request("POST", "/process.Process/Start", body, FRAMED)
+    assert (reply.status, reply.body[0]) == (200, 2)
+    assert json.loads(reply.body[5:])["error"]["code"] == "invalid_argument" and wire.names() == []
+
+
+@table("rest, status, names", {
+    "whole": (b"text\r\n--b--\r\n", 200, ['q"1']),
+    "cut short": (b"text", 400, []),
+    "too large": (bytes(9 << 20) + b"\r\n--b--\r\n", 507, []),
+})
+def test_multipart_upload(workspaces, rest, status, names):
+    wire = Wire(workspaces)
+    body = b'--b\r\nContent-Disposition: form-data; name="file"; filename="q%221"\r\n\r\n' + rest
+    reply = wire.request("POST", "/files", body, {"Content-Type": "multipart/form-data; boundary=b"})
+    assert reply.status == status and wire.names() == names

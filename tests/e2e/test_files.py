@@ -1,0 +1,112 @@
+"""Files of a long-lived sandbox, in memory and on disk."""
+
+import gzip
+import random
+import time
+
+import pytest
+
+from harness import MIB, table, wait_for
+from leases import Sandbox
+
+
+def test_files_are_written_listed_moved_and_removed(sandbox):
+    entry = sandbox.write("~/a/s p+&é", b"12345")
+    assert entry.items() >= {"path": "/home/user/a/s p+&é", "type": "file", "size": 5, "mode": 0o644}.items()
+    sandbox.call("POST", "/files/mkdir", {"path": "a/b/c"})
+    sandbox.request("POST", "/files/mkdir", {"path": "a/b"}).assert_refusal(409, "already_exists")
+    sandbox.call("POST", "/files/move", {"from": entry["path"], "to": "a/d/e"})
+    sandbox.output("ln -s d a/link")
+    listed = sandbox.call("GET", "/files/list", path="a", depth=2)["entries"]
+    assert [(each["name"], each["type"]) for each in listed] == [
+        ("b", "directory"), ("c", "directory"), ("d", "directory"), ("e", "file"), ("link", "symlink")]
+    sandbox.call("DELETE", "/files", path="a/link")
+    assert sandbox.read("a/d/e") == b"12345"
+    sandbox.call("DELETE", "/files", path="a")
+    assert sandbox.call("GET", "/files/list")["entries"] == []
+
+
+def test_file_larger_than_any_other_body_goes_both_ways(sandbox):
+    content = random.Random(1).randbytes(MIB) * 40
+    for _ in range(2):
+        assert sandbox.write("large", content)["size"] == len(content)
+    assert sandbox.read("large") == content
+
+
+def test_overwriting_keeps_the_mode_and_the_links(sandbox):
+    sandbox.output("echo a long first line > script; chmod 755 script; ln -s script link")
+    sandbox.write("link", b"echo new")
+    assert sandbox.output("./script") == "new\n"
+
+
+def test_paths_resolve_inside_the_sandbox(sandbox, tmp_path):
+    (secret := tmp_path / "secret").write_text("of the host")
+    sandbox.output(f"ln -s {secret} link; ln -s / root; ln -s /proc/self/mem memory; mkfifo pipe")
+    for path in (str(secret), "link", f"root{secret}", f"../../../..{secret}"):
+        sandbox.request("GET", "/files", path=path).assert_refusal(404, "not_found")
+    for path in ("memory", "pipe", "/dev/zero", "root"):
+        assert sandbox.request("GET", "/files", path=path).status in (400, 403)
+        assert sandbox.request("PUT", "/files", b"x", path=path).status in (400, 403)
+    sandbox.request("PUT", "/files", b"x", path="/usr/new").assert_refusal(403, "permission_denied")
+    sandbox.write(f"root{secret}", b"of the sandbox")
+    assert secret.read_text() == "of the host"
+
+
+@pytest.mark.parametrize("template", ["small", "on-disk"])
+def test_upload_that_does_not_fit_changes_nothing(workspaces, template):
+    sandbox = Sandbox(workspaces, template=template)
+    sandbox.write("old", b"kept")
+    for path in ("old", "new"):
+        sandbox.request("PUT", "/files", bytes(20 * MIB), path=path).assert_refusal(507, "disk_full", "disk_mib")
+    assert sandbox.output("ls; cat old") == "old\nkept"
+    sandbox.write("new", bytes(4 * MIB))
+
+
+@table("body, status", {
+    "whole": (gzip.compress(b"a" * MIB) + gzip.compress(b"b"), 200),
+    "cut short": (gzip.compress(b"a" * MIB)[:-9], 400),
+    "not gzip": (b"plain text", 400),
+    "a bomb": (gzip.compress(bytes(64 * MIB)), 507),
+})
+def test_gzip_upload(small, body, status):
+    headers = small.daemon.authorization | {"Content-Encoding": "gzip"}
+    assert small.daemon.request("PUT", small.path + "/files?path=z", body, headers).status == status
+    assert small.output("cat z | wc -c") == (f"{MIB + 1}\n" if status == 200 else "0\n")
+
+
+def test_upload_that_is_abandoned_leaves_nothing(sandbox):
+    with sandbox.daemon.raw_connection() as connection:
+        connection.sendall(f"PUT {sandbox.path}/files?path=half HTTP/1.1\r\nAuthorization: Bearer {sandbox.daemon.key}"
+                           "\r\nContent-Length: 1000000000000\r\n\r\nsome".encode())
+        wait_for(lambda: sandbox.output("ls") == "half\n", "the upload to begin")
+    wait_for(lambda: sandbox.output("ls") == "", "the upload to be undone")
+
+
+def test_watch_reports_changes(sandbox):
+    with sandbox.stream("/files/watch?recursive=true") as pending:
+        assert pending.response.status == 200
+        sandbox.output("mkdir -p a/b; sleep 0.3; echo > a/b/c; rm a/b/c")
+        changes = [(data["type"], data["name"]) for _, (_, data) in zip(range(5), pending.events())]
+    assert changes == [("create", "a"), ("create", "a/b"), ("create", "a/b/c"), ("write", "a/b/c"), ("remove", "a/b/c")]
+
+
+def test_home_on_disk_is_private_and_is_removed_whatever_is_in_it(workspaces, tmp_path):
+    one, other = Sandbox(workspaces, template="on-disk"), Sandbox(workspaces, template="on-disk")
+    (kept := tmp_path / "kept").write_text("")
+    one.output(f"echo > private-note; ln -s {tmp_path} link")
+    (note,) = (workspaces.data_dir / "homes").glob("*/private-note")
+    assert other.run("find / -name private-note -not -path '/usr/*' -o -path /usr -prune -false")["stdout"] == ""
+    deep = "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d')"
+    one.request("POST", "/contexts/python/execute", {"code": deep})
+    one.request("DELETE")
+    wait_for(lambda: not note.parent.exists(), "its home to go")
+    assert kept.exists()
+
+
+def test_cap_on_disk_is_soft(workspaces):
+    sandbox = Sandbox(workspaces, template="on-disk")
+    sandbox.output("for f in a b; do head -c 5M /dev/zero > $f; done")
+    wait_for(lambda: sandbox.request("PUT", "/files", b"x", path="more").status == 507, "uploads to be refused")
+    time.sleep(1.5)
+    sandbox.run("for f in c d; do head -c 5M /dev/zero > $f; done")
+    wait_for(sandbox.is_gone, "the sandbox to be ended at twice its cap")

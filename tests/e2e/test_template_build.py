@@ -1,0 +1,92 @@
+"""Templates built from a user's dependencies. The packages are local files, so nothing is downloaded."""
+
+import io
+import json
+import re
+import subprocess
+import tarfile
+import zipfile
+
+import pytest
+
+from harness import cli, environment, need_program
+from leases import Sandbox
+
+
+@pytest.fixture
+def template(tmp_path):
+    def run(*arguments):
+        env = environment(SANDFLEET_DATA_DIR=str(tmp_path / "data"), PIP_NO_INDEX="1", npm_config_offline="true")
+        return cli("template", *arguments, env=env, cwd=tmp_path)
+
+    return run
+
+
+def write_wheel(folder, code):
+    with zipfile.ZipFile(folder / "greeter-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("greeter.py", code)
+        wheel.writestr("greeter-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1\n")
+        wheel.writestr("greeter-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("greeter-1.dist-info/RECORD", "")
+    (folder / "requirements.txt").write_bytes("\ufeff# Saved on Windows\r\n./greeter-1-py3-none-any.whl\r\n".encode())
+
+
+def test_requirements_are_installed_preloaded_and_served_at_once(start_daemon, template, tmp_path):
+    daemon = start_daemon("[templates.python]\nwarm_min = 0")
+    build = ("build", "mine", "--requirements", "requirements.txt", "--preload", "greeter")
+    write_wheel(tmp_path, "word = 'first'")
+    assert (done := template(*build)).returncode == 0, done.stderr
+    assert daemon.output("import sys; print(sys.modules['greeter'].word)", "mine") == "first\n"
+    old = Sandbox(daemon, template="mine")
+    assert old.run("touch /packages/python/new")["status"] == "error"
+
+    write_wheel(tmp_path, "word = 'second'")
+    assert template(*build).returncode == 0
+    show = "python3 -c 'import greeter; print(greeter.word)'"
+    assert (old.output(show), Sandbox(daemon, template="mine").output(show)) == ("first\n", "second\n")
+
+    write_wheel(tmp_path, "raise ValueError('broken')")
+    assert b"broken" in template(*build).stderr
+    assert Sandbox(daemon, template="mine").value("import greeter; greeter.word") == "'second'"
+
+    assert b"mine" in template("list").stdout and template("remove", "mine").returncode == 0
+    daemon.send("", "mine").reply().assert_refusal(400, "unknown_template")
+    assert list((daemon.data_dir / "templates").iterdir()) == []
+
+
+def test_package_json_is_installed_for_require_and_import(start_daemon, template, tmp_path):
+    need_program("npm")
+    (library := tmp_path / "project/greeter").mkdir(parents=True)
+    (library / "package.json").write_text('{"name": "greeter", "version": "1.0.0"}')
+    (library / "index.js").write_text("exports.word = 'hello'")
+    (library.parent / "package.json").write_text(json.dumps({"dependencies": {"greeter": "file:greeter"}}))
+    done = template("build", "mine", "--package-json", "project/package.json", "--preload", "greeter")
+    assert done.returncode == 0, done.stderr
+    daemon = start_daemon("[templates.mine]\nwarm_max = 2")
+    assert daemon.output("import('greeter').then((loaded) => console.log(loaded.word))", "mine") == "hello\n"
+    assert Sandbox(daemon, template="mine").value("require('greeter').word", "javascript") == "hello"
+
+
+def test_containers_files_stand_in_for_the_hosts(start_daemon, template, tmp_path):
+    shell = need_program("dash")
+    libraries = re.findall(r"/\S+", subprocess.run(["ldd", shell], capture_output=True, text=True).stdout)
+    with tarfile.open(tmp_path / "root.tar", "w", dereference=True) as tar:
+        for path, name in [(shell, "bin/sh"), *((each, each.lstrip("/")) for each in libraries)]:
+            tar.add(path, name)
+        tar.add("/dev/null", "dev/null")
+        for name in ("etc/passwd", "app/note"):
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = 5, 0o600
+            tar.addfile(member, io.BytesIO(b"image"))
+    assert (done := template("build", "image", "--rootfs", "root.tar")).returncode == 0, done.stderr
+    code = "read note < /app/note; read user < /etc/passwd; echo $note ${user%%:*} /usr/* $PWD; echo > /app/new"
+    result = start_daemon().run(code, "image")
+    assert result["stdout"] == "image user /usr/* /home/user\n" and "Read-only" in result["stderr"]
+
+
+def test_failed_install_names_its_cause_and_leaves_nothing(template, tmp_path):
+    (tmp_path / "requirements.txt").write_text("no-such-package\n")
+    done = template("build", "mine", "--requirements", "requirements.txt")
+    assert done.returncode == 1 and b"no-such-package" in done.stderr and b"pip failed" in done.stderr
+    assert list((tmp_path / "data/templates").iterdir()) == []
+    assert b"give a name" in template("build", "../mine", "--requirements", "requirements.txt").stderr
