@@ -18,6 +18,7 @@ struct HttpResponse {
   std::string_view content_type = "application/json";
   std::string body;
   std::vector<std::pair<std::string_view, std::string>> headers;
+  std::string reason;  // In place of the status's usual phrase. Only its printable ASCII is sent.
 };
 
 // One request, and the means to answer it in parts.

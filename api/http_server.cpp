@@ -28,6 +28,7 @@ constexpr Duration kStallTime = std::chrono::minutes(10);
 constexpr Duration kPartingTime = std::chrono::seconds(5);
 constexpr std::uint32_t kMaxHeaderBytes = 16 * kKiB;
 constexpr std::int64_t kSmallBodyBytes = 64 * kKiB;
+constexpr std::size_t kLongestReason = 200;
 constexpr std::size_t kRoomyQueueBytes = 64 * kKiB;
 
 auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
@@ -307,7 +308,9 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
 
   void queue_head(const HttpResponse& response, std::string_view framing) {
     auto out = std::back_inserter(queued_);
-    const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
+    std::string reason = response.reason.substr(0, kLongestReason);
+    std::erase_if(reason, [](char c) { return c < ' ' || c > '~'; });
+    if (reason.empty()) reason = http::obsolete_reason(http::int_to_status(response.status));
     fmt::format_to(out, "HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}", response.status, reason, response.content_type,
                    framing);
     for (const auto& [name, value] : response.headers) fmt::format_to(out, "{}: {}\r\n", name, value);

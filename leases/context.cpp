@@ -132,7 +132,8 @@ class Context::Execution {
       end_.error = {take_text(message, "name"), take_text(message, "value"), take_text(message, "traceback")};
     } else if (type == "begun") {
       has_begun_ = true;
-      if (interruption_) kernel_->process->signal(SIGINT);
+      // Not at once: Node has no handler for a moment, as a cell reaches its first `await`.
+      if (interruption_) nagging_->set(hold_.clock().now() + std::chrono::milliseconds(50));
     }
     is_done_ = is_done_ || type == "done";
   }

@@ -53,7 +53,8 @@ HttpResponse error_reply(HttpExchange& exchange, const Refusal& refusal) {
   }
   if (service == Service::rpc) return rpc_error(exchange, refusal);
   if (service == Service::files) return coded_error(status, refusal);
-  return {status, "text/plain", refusal.detail};
+  // The JavaScript SDK shows only the status line.
+  return {.status = status, .content_type = "text/plain", .body = refusal.detail, .reason = refusal.detail};
 }
 
 std::string signature_of(const std::string& text) {

@@ -57,12 +57,13 @@ function valueOf({ objectId, value, unserializableValue }) {
 // The inspector's REPL mode gives `await` at the top level, and lets a later cell declare a name again.
 function evaluate(code, name) {
   return new Promise((resolve, reject) => {
-    interrupt = () => reject(Object.assign(new Error('the cell was interrupted'), { name: 'Interrupted', stack: '' }));
+    const stop = () => reject(Object.assign(new Error('the cell was interrupted'), { name: 'Interrupted', stack: '' }));
+    interrupt = stop;
     const request = { expression: `${withRequires(code)}\n//# sourceURL=${name}`, replMode: true, objectGroup: 'cell' };
     globalThis[HANDOVER] = () => {
       send({ type: 'begun' });
       session.post('Runtime.evaluate', request, (failure, reply) => {
-        if (failure) interrupt?.();
+        if (failure) stop();
         else if (reply.exceptionDetails) reject(valueOf(reply.exceptionDetails.exception));
         else Promise.resolve(valueOf(reply.result)).then(resolve, reject);
       });
@@ -70,7 +71,7 @@ function evaluate(code, name) {
     try {
       vm.runInThisContext('globalThis[Symbol.for("sandfleet")]()', { breakOnSigint: true });
     } catch {
-      interrupt();
+      stop();
     }
   });
 }

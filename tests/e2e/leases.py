@@ -27,7 +27,7 @@ def description(daemon):
     return closed(daemon.request("GET", "/openapi.json", headers={}).result())
 
 
-def described(daemon, method, path, body=None, **query):
+def described(daemon, method, path, body=None, /, **query):
     """Makes a request. A body of bytes is sent as it is."""
     sent = body if body is None or isinstance(body, bytes) else json.dumps(body)
     reply = daemon.request(method, f"{path}?{urlencode(query, doseq=True)}" if query else path, sent)

@@ -19,7 +19,7 @@ def test_through_the_sdk(workspaces, name):
     urls = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"), workspaces.url)
     env = {name: value for name, value in environment().items() if not name.startswith("E2B_")}
     env |= urls | {"E2B_DOMAIN": "localhost", "E2B_API_KEY": workspaces.key}
-    command = [need_program("node"), SDK_TESTS / name]
+    command = [need_program("node"), "--test-force-exit", SDK_TESTS / name]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
 
