@@ -45,7 +45,8 @@ def add_runs(ledger: Path, runs: int) -> None:
     with closing(sqlite3.connect(ledger)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         session = database.execute(
-            "INSERT INTO sessions (started_us, heartbeat_us, host_usd_per_hour, capacity_bytes) VALUES (?, ?, 0.768, ?)",
+            "INSERT INTO sessions (started_us, heartbeat_us, host_usd_per_hour, capacity_bytes)"
+            " VALUES (?, ?, 0.768, ?)",
             (start_us, start_us + span_us + 10_000_000, 64 << 30),
         ).lastrowid
         (first_id,) = database.execute("SELECT coalesce(max(id), 0) + 1 FROM sandboxes").fetchone()

@@ -10,13 +10,19 @@
 namespace sandfleet {
 namespace {
 
-class ReadStream final : public FileStream {
+// What it sends is at hand, so only credit holds it back.
+class SendingStream : public FileStream {
  public:
   using FileStream::FileStream;
 
   void watch(PollSet& poll) const override {
     if (credit_ > 0) poll.wake_within({});
   }
+};
+
+class ReadStream final : public SendingStream {
+ public:
+  using SendingStream::SendingStream;
 
  private:
   void receive(const Frame& frame) override {
@@ -100,13 +106,9 @@ class WriteStream final : public FileStream {
   ReceiveWindow window_;
 };
 
-class RequestStream final : public FileStream {
+class RequestStream final : public SendingStream {
  public:
-  using FileStream::FileStream;
-
-  void watch(PollSet& poll) const override {
-    if (credit_ > 0) poll.wake_within({});
-  }
+  using SendingStream::SendingStream;
 
  private:
   void receive(const Frame& frame) override {

@@ -51,7 +51,7 @@ def is_shallow(form: object) -> bool:
 
 
 def forms_of(value: Any) -> dict[str, object]:
-    forms = {"text": repr(value)[:MOST_TEXT], **offered_by(value)}
+    forms: dict[str, object] = {"text": repr(value)[:MOST_TEXT], **offered_by(value)}
     if is_a(value, "matplotlib.figure", "Figure"):
         image = io.BytesIO()
         value.savefig(image, format="png", bbox_inches="tight")
@@ -107,7 +107,12 @@ class Display:
         spec: Any = PathFinder.find_spec(name, path)
         if spec:
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: load(module) or self._take_over(module)
+
+            def load_and_take_over(module: object) -> None:
+                load(module)
+                self._take_over(module)
+
+            spec.loader.exec_module = load_and_take_over
         return spec
 
     def _take_over(self, pyplot: Any) -> None:
