@@ -27,6 +27,8 @@ class Process {
   virtual void signal(int number) = 0;
   virtual void resize(TerminalSize size) = 0;
 
+  [[nodiscard]] virtual std::size_t queued_input_bytes() const = 0;
+
   // Completes when no input is queued, or none can be sent any more, or on `stop`.
   [[nodiscard]] virtual Task<> await_input_taken(std::stop_token stop) = 0;
 

@@ -1,6 +1,9 @@
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <toml++/toml.h>
 
+#include <boost/algorithm/string/trim.hpp>
 #include <csignal>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -67,7 +70,7 @@ toml::table definition_of(const TemplateOptions& options, const fs::path& folder
   toml::array preload;
   for (const std::string& modules : options.preload) {
     std::istringstream list(modules);
-    for (std::string module; std::getline(list, module, ',');) preload.push_back(module);
+    for (std::string module; std::getline(list, module, ',');) preload.push_back(boost::trim_copy(module));
   }
   if (runtime == "python") preload.push_back("sandfleet_kernel");
   definition.insert("preload", preload);
@@ -90,14 +93,20 @@ void try_out(const TemplateOptions& options, const fs::path& trial) {
   require(result.at("status") == "ok", "an empty program fails in it: " + result.value("stderr", ""));
 }
 
-// Oldest first.
-std::vector<fs::path> builds_of(const fs::path& templates, const std::string& name) {
-  std::vector<fs::path> builds;
-  for (const fs::path path : fs::directory_iterator(templates)) {
-    if (path.filename().string().starts_with(name + "@")) builds.push_back(path);
+// Leaves those that a daemon has locked, for a later call. Its warm sandboxes let go within the wait.
+void remove_builds(const fs::path& templates, const std::string& name, const fs::path& but) {
+  for (const fs::path build : fs::directory_iterator(templates)) {
+    if (!build.filename().string().starts_with(name + "@") || build == but) continue;
+    const UniqueFd files(::open((build / "files").c_str(), O_RDONLY | O_CLOEXEC));
+    const auto is_in_use = [&] { return files && ::flock(files.get(), LOCK_EX | LOCK_NB) < 0; };
+    for (int attempt = 0; attempt < 30 && is_in_use(); ++attempt)
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    if (is_in_use()) {
+      fmt::print(stderr, "sandfleet: {} stays, as sandboxes still use it\n", build.string());
+    } else {
+      fs::remove_all(build);
+    }
   }
-  std::ranges::sort(builds, {}, [](const fs::path& path) { return fs::last_write_time(path); });
-  return builds;
 }
 
 void reload_daemon(const DataFolder& data) {
@@ -136,10 +145,8 @@ void build(const TemplateOptions& options, const DataFolder& data) {
     throw;
   }
   fs::rename(home / file_name, templates / file_name);
-  // Sandboxes of the build before may still be running.
-  const std::vector<fs::path> builds = builds_of(templates, options.name);
-  for (std::size_t index = 0; index + 2 < builds.size(); ++index) fs::remove_all(builds[index]);
   reload_daemon(data);
+  remove_builds(templates, options.name, home);
   fmt::print("Built the template {0}. Try: sandfleet shell --template {0}\n", options.name);
 }
 
@@ -147,7 +154,7 @@ void remove_built(const TemplateOptions& options, const DataFolder& data) {
   require(fs::remove(fs::path(data.templates_path()) / (options.name + ".toml")),
           "no template was built as " + options.name);
   reload_daemon(data);
-  for (const fs::path& folder : builds_of(data.templates_path(), options.name)) fs::remove_all(folder);
+  remove_builds(data.templates_path(), options.name, {});
 }
 
 int manage(const TemplateOptions& options) {

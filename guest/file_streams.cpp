@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <tuple>
+
 #include "guest/file_records.hpp"
 #include "guest/file_system.hpp"
 #include "guest/watch_stream.hpp"
@@ -49,13 +51,10 @@ class ReadStream final : public SendingStream {
   std::size_t unsent_ = 0;
 };
 
-// One that is cut short changes nothing: a new file is removed, and an old one is overwritten only at the end.
+// The file changes only at the end, and then at once. So one that is cut short changes nothing, and two do not mix.
 class WriteStream final : public FileStream {
  public:
   using FileStream::FileStream;
-  ~WriteStream() override {
-    if (is_new_) ::unlink(path_.c_str());
-  }
 
   void watch(PollSet& /*poll*/) const override {}
 
@@ -65,13 +64,12 @@ class WriteStream final : public FileStream {
       open(PayloadReader(frame.payload).text());
     } else if (frame.type == FrameType::data) {
       window_.receive(frame.payload.size());
-      write_all((draft_ ? draft_ : file_).get(), frame.payload, path_);
+      write_all(draft_.get(), frame.payload, path_);
       if (const std::uint32_t credit = window_.consume(frame.payload.size())) {
         link_.send_number(FrameType::credit, id_, credit);
       }
     } else if (frame.type == FrameType::end) {
-      if (draft_) move_draft_into_file();
-      is_new_ = false;
+      move_draft_into_file();
       finish();
     }
   }
@@ -80,29 +78,27 @@ class WriteStream final : public FileStream {
     path_ = std::move(path);
     make_parent_folders(path_);
     struct stat status{};
-    const bool is_new = ::lstat(path_.c_str(), &status) < 0;
-    file_ = open_regular_file(path_, O_WRONLY | O_CREAT, status);
-    is_new_ = is_new;
-    if (!is_new) draft_ = open_file(path_.substr(0, path_.rfind('/') + 1), O_TMPFILE | O_RDWR, 0600);
+    if (::stat(path_.c_str(), &status) == 0) std::ignore = open_regular_file(path_, O_WRONLY, status);
+    draft_ = open_file(path_.substr(0, path_.rfind('/') + 1), O_TMPFILE | O_RDWR, 0600);
   }
 
   // Not renamed over it, which would break its links, its mode, and whatever watches it.
   void move_draft_into_file() {
     constexpr std::size_t kStepBytes = 1 << 16;
-    checked(::ftruncate(file_.get(), 0), path_);
+    struct stat status{};
+    const UniqueFd file = open_regular_file(path_, O_WRONLY | O_CREAT, status);
+    checked(::ftruncate(file.get(), 0), path_);
     const off_t size = checked(::lseek(draft_.get(), 0, SEEK_END), path_);
     std::string step(kStepBytes, '\0');
     for (off_t offset = 0; offset < size; offset += kStepBytes) {
       const ssize_t got = checked(::pread(draft_.get(), step.data(), kStepBytes, offset), path_);
       ::fallocate(draft_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, kStepBytes);  // So it always fits.
-      write_all(file_.get(), std::string_view(step).substr(0, got), path_);
+      write_all(file.get(), std::string_view(step).substr(0, got), path_);
     }
   }
 
   std::string path_;
-  UniqueFd file_;
   UniqueFd draft_;
-  bool is_new_ = false;
   ReceiveWindow window_;
 };
 

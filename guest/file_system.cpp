@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <linux/magic.h>
+#include <sys/sendfile.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -24,7 +25,7 @@ namespace {
 
 FileEntry entry_at(const std::string& path) {
   struct stat status{};
-  checked(::lstat(path.c_str(), &status), path);
+  if (::lstat(path.c_str(), &status) < 0) fail(errno == ENOTDIR ? ENOENT : errno, path);
   FileEntry entry{.path = path,
                   .mode = status.st_mode,
                   .target_mode = status.st_mode,
@@ -66,6 +67,39 @@ void remove_tree(const std::string& path) {
   };
   // NOLINTNEXTLINE(concurrency-mt-unsafe): the supervisor has one thread.
   if (::nftw(path.c_str(), remove_one, 16, FTW_DEPTH | FTW_PHYS) < 0 && errno != ENOENT) fail(errno, path);
+}
+
+void copy_tree(const std::string& from, const std::string& to) {
+  const FileEntry entry = entry_at(from);
+  if (S_ISLNK(entry.mode)) {
+    checked(::symlink(entry.link_target.c_str(), to.c_str()), to);
+  } else if (S_ISDIR(entry.mode)) {
+    checked(::mkdir(to.c_str(), (entry.mode & 0777) | 0700), to);
+    for (const std::string& name : names_in(from)) copy_tree(path_below(from, name), path_below(to, name));
+  } else {
+    struct stat status{};
+    const UniqueFd source = open_regular_file(from, O_RDONLY, status);
+    const UniqueFd copy = open_file(to, O_WRONLY | O_CREAT | O_EXCL, entry.mode & 0777);
+    while (checked(::sendfile(copy.get(), source.get(), nullptr, INT_MAX), to) > 0) continue;
+  }
+}
+
+// /tmp and the work folder are mounts of their own, which rename does not cross.
+void move_tree(const std::string& from, const std::string& to) {
+  entry_at(from);  // So that no parents are made for a move that cannot be.
+  make_parent_folders(to);
+  if (::rename(from.c_str(), to.c_str()) == 0) return;
+  if (errno != EXDEV) fail(errno, from);
+  checked(::access(from.substr(0, from.rfind('/') + 1).c_str(), W_OK), from);
+  const std::string draft = to + ".sandfleet-moving";
+  try {
+    copy_tree(from, draft);
+    checked(::rename(draft.c_str(), to.c_str()), to);
+  } catch (const std::system_error&) {
+    remove_tree(draft);
+    throw;
+  }
+  remove_tree(from);
 }
 
 }  // namespace
@@ -121,9 +155,7 @@ std::vector<FileEntry> carry_out(const FileRequest& request) {
       make_folder(request.path);
       return {entry_at(request.path)};
     case FileOperation::move:
-      entry_at(request.path);  // So that no parents are made for a move that cannot be.
-      make_parent_folders(request.destination);
-      checked(::rename(request.path.c_str(), request.destination.c_str()), request.path);
+      move_tree(request.path, request.destination);
       return {entry_at(request.destination)};
     case FileOperation::remove:
       remove_tree(request.path);

@@ -45,6 +45,14 @@ void WatchStream::add_folder(const std::string& name, bool is_new) {
   }
 }
 
+void WatchStream::drop_folder(const std::string& name) {
+  std::erase_if(folders_, [&](const auto& folder) {
+    const bool is_inside = folder.second == name || folder.second.starts_with(name + '/');
+    if (is_inside) ::inotify_rm_watch(inotify_.get(), folder.first);
+    return is_inside;
+  });
+}
+
 bool WatchStream::can_send() const { return !unsent_.empty() && credit_ >= kLongestEventBytes; }
 
 // While the reader lags, events wait in the kernel's queue, which is bounded.
@@ -79,6 +87,7 @@ void WatchStream::note(const inotify_event& event) {
   for (const auto& [bits, change] : kChanges) {
     if ((event.mask & bits) == 0) continue;
     unsent_.push_back({change, name});
+    if (change == FileChange::rename && (event.mask & IN_ISDIR) != 0) drop_folder(name);
     if (is_recursive_ && change == FileChange::create && (event.mask & IN_ISDIR) != 0)
       add_folder(name, /*is_new=*/true);
   }

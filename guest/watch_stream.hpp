@@ -22,6 +22,7 @@ class WatchStream final : public FileStream {
   void receive(const Frame& frame) override;
   void proceed(const PollSet& poll) override;
   void add_folder(const std::string& name, bool is_new);
+  void drop_folder(const std::string& name);
   void note(const inotify_event& event);
   [[nodiscard]] bool can_send() const;
 

@@ -54,6 +54,7 @@ class Command : public std::enable_shared_from_this<Command> {
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] const CommandRequest& request() const { return request_; }
   [[nodiscard]] const std::optional<CommandEnd>& end() const { return end_; }
+  [[nodiscard]] std::size_t queued_input_bytes() const { return process_->queued_input_bytes(); }
   [[nodiscard]] Instant ended_at() const { return ended_at_; }
 
   [[nodiscard]] Task<> await_end(Duration at_most);

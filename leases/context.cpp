@@ -48,15 +48,45 @@ Language language_named(std::string_view name) {
 std::string_view name_of(Language language) { return language == Language::python ? "python" : "javascript"; }
 
 struct Context::Kernel {
-  std::unique_ptr<Process> process;
-  std::string unread;
-  int cells = 0;
-  std::string why_killed;
-
   void kill(std::string why) {
     if (why_killed.empty()) why_killed = std::move(why);
     process->signal(SIGKILL);
   }
+
+  // Reads on between cells, and drops that output. A server that a cell started would otherwise stall on its log.
+  static Task<> pump(std::shared_ptr<Kernel> self) {
+    for (;;) {
+      ProcessEvent next = co_await self->process->next_event();
+      const bool is_last = !std::holds_alternative<Output>(next);
+      self->event = std::move(next);
+      self->changed.notify();
+      if (is_last) co_return;
+      while (self->event && self->is_in_cell) co_await self->changed.wait();
+      if (self->event) self->skip(std::get<Output>(*self->event));
+      self->event.reset();
+    }
+  }
+
+  Task<ProcessEvent> next_event() {
+    while (!event) co_await changed.wait();
+    changed.notify();
+    co_return std::exchange(event, std::nullopt).value_or(SandboxLost());
+  }
+
+  void skip(const Output& output) {
+    if (output.stream == OutputStream::err) return;
+    const std::size_t end = output.bytes.rfind('\n');
+    if (end != std::string::npos || unread.size() > kLongestMessageBytes) unread.clear();
+    unread.append(output.bytes, end + 1);
+  }
+
+  std::unique_ptr<Process> process;
+  std::optional<ProcessEvent> event;
+  Condition changed;
+  bool is_in_cell = false;
+  std::string unread;  // The beginning of a message.
+  int cells = 0;
+  std::string why_killed;
 };
 
 // One cell's turn with the kernel.
@@ -75,12 +105,16 @@ class Context::Execution {
   }
 
   Task<CellEnd> run(CodeCell cell) {
-    if (kernel_->cells == 0) co_await kernel_->process->await_pid();
+    if (kernel_->cells == 0) {
+      co_await kernel_->process->await_pid();
+      spawn(hold_.executor(), Kernel::pump(kernel_));
+    }
+    kernel_->is_in_cell = true;
     listener_.on_begin(++kernel_->cells);
     kernel_->process->write_input(
         to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", kernel_->cells}}) + "\n");
     while (!is_done_) {
-      ProcessEvent event = co_await kernel_->process->next_event();
+      ProcessEvent event = co_await kernel_->next_event();
       auto* output = std::get_if<Output>(&event);
       if (output == nullptr) co_return co_await describe_loss(std::move(event));
       if (output->stream == OutputStream::err) {
@@ -208,6 +242,8 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
   if (!kernel_) kernel_ = std::make_shared<Kernel>(hold_->sandbox().start(kernel_spec()));
   bool is_sound = false;
   const AtExit settle([this, &is_sound, used = kernel_] {
+    used->is_in_cell = false;
+    used->changed.notify();
     if (kernel_ == used && (!is_sound || !used->why_killed.empty())) restart();
   });
   Execution execution(*hold_, kernel_, listener);

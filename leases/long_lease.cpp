@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kMostRunningCommands = 256;
 constexpr std::size_t kEndedCommandsKept = 16;
 constexpr std::size_t kMostArgumentBytes = 127 * kKiB;  // Linux takes no more in one argument.
+constexpr std::size_t kMostUnreadInputBytes = 16 * kMiB;
 constexpr std::size_t kMostContexts = 64;
 constexpr std::size_t kMostWatches = 32;
 constexpr std::size_t kMostPathBytes = 4095;
@@ -135,8 +136,15 @@ std::string LongLease::absolute(std::string_view path) const {
   return normal;
 }
 
+std::string LongLease::removable(std::string_view path) const {
+  std::string whole = absolute(path);
+  if (whole != "/" && !(spec().work_folder + '/').starts_with(whole + '/')) return whole;
+  throw Refused(RefusalCode::permission_denied, whole + ": the work folder cannot be removed");
+}
+
 Task<std::shared_ptr<Command>> LongLease::start(CommandRequest request, std::string input, bool keeps_input_open) {
   check_arguments(request.argv);
+  check_room_for_input(input.size());
   forget_old_commands();
   require_fewer(std::ranges::count_if(commands_, [](const auto& each) { return !each.second->end(); }),
                 kMostRunningCommands, "commands running");
@@ -158,6 +166,18 @@ Task<std::shared_ptr<Command>> LongLease::start(CommandRequest request, std::str
   command->begin();
   commands_[pid] = command;
   co_return command;
+}
+
+void LongLease::check_room_for_input(std::size_t bytes) const {
+  if (bytes == 0) return;
+  for (const auto& [pid, command] : commands_) bytes += command->queued_input_bytes();
+  if (bytes > kMostUnreadInputBytes)
+    throw Refused(RefusalCode::limit_reached, "the sandbox's commands have 16 MiB of input that they have not read");
+}
+
+Task<> LongLease::write_input(std::shared_ptr<Command> command, std::string bytes, std::stop_token stop) const {
+  check_room_for_input(bytes.size());
+  co_await command->write_input(std::move(bytes), std::move(stop));
 }
 
 void LongLease::forget_old_commands() {

@@ -61,9 +61,13 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
 
   // `~` and relative paths begin at the work folder.
   [[nodiscard]] std::string absolute(std::string_view path) const;
+
+  // The same, but it refuses the work folder and those above it, which would be emptied and yet stay.
+  [[nodiscard]] std::string removable(std::string_view path) const;
   [[nodiscard]] std::shared_ptr<Files> files() const { return hold_->sandbox().files(); }
 
   [[nodiscard]] Task<std::shared_ptr<Command>> start(CommandRequest request, std::string input, bool keeps_input_open);
+  [[nodiscard]] Task<> write_input(std::shared_ptr<Command> command, std::string bytes, std::stop_token stop) const;
   [[nodiscard]] std::shared_ptr<Command> command(int pid) const;
   [[nodiscard]] const std::map<int, std::shared_ptr<Command>>& commands() const { return commands_; }
 
@@ -81,6 +85,7 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   void check_time();
   static Task<> pause_or_end(std::shared_ptr<LongLease> self);
   void forget_old_commands();
+  void check_room_for_input(std::size_t bytes) const;
 
   std::shared_ptr<Hold> hold_;
   LeaseIdentity identity_;

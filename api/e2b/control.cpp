@@ -67,19 +67,21 @@ void check_network(Fields& fields) {
 
 Task<HttpResponse> create(Call& call) {
   Fields fields = Fields::parse(call.exchange.take_body());
+  Fields auto_resume = fields.object("autoResume");
   LeaseTerms terms{
       .template_name = fields.required("templateID"),
       .payer = {.tenant = "admin", .labels = fields.labels("metadata")},
       .env = fields.environment("envVars"),
       .time_to_live = timeout_in(call, fields, seconds(call.exchange.path().starts_with("/v2") ? 300 : 15)),
       .pauses_on_expiry = fields.flag("autoPause").value_or(false),
-      .resumes_on_use = fields.object("autoResume").flag("enabled").value_or(false),
+      .resumes_on_use = auto_resume.flag("enabled").value_or(false),
       .idempotency_key = std::string(call.exchange.header("Idempotency-Key"))};
   terms.env.insert({{"E2B_SANDBOX", "true"}, {"E2B_TEMPLATE_ID", terms.template_name}});
   refuse_if(fields.flag("secure") == false, "secure: false", "a sandbox always needs its token");
   refuse_if(fields.flag("autoPauseMemory") == false, "autoPauseMemory: false", "a paused sandbox keeps its memory");
   refuse_if(fields.has("mcp"), "mcp", "sandboxes have no MCP gateway");
   check_network(fields);
+  auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
   const auto lease = co_await call.api.leases.create(std::move(terms), call.exchange.cancellation());
   co_return detail_reply(*lease, 201);

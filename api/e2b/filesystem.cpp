@@ -56,9 +56,8 @@ template <FileOperation operation>
 Task<HttpResponse> carry_out(Call& call) {
   Fields fields = read_message(call.exchange);
   constexpr bool kIsMove = operation == FileOperation::move;
-  // An empty path is the home folder, which nobody means to lose.
-  if (operation == FileOperation::remove) require(fields.has("path"), "path", "is required");
   FileRequest request{operation, path_in(call, fields, kIsMove ? "source" : "path")};
+  if (operation == FileOperation::remove) request.path = call.sandbox->removable(request.path);
   if (kIsMove) request.destination = path_in(call, fields, "destination");
   if (operation == FileOperation::list)
     request.depth = std::clamp(fields.integer("depth", 0, INT32_MAX).value_or(1), 1, 100);

@@ -113,7 +113,7 @@ Task<HttpResponse> send_input(Call& call) {
   const std::shared_ptr<Command> command = selected(call, fields);
   Fields input = fields.object("input");
   std::string bytes = input.base64(input.has("pty") ? "pty" : "stdin").value_or("");
-  co_await command->write_input(std::move(bytes), call.exchange.cancellation());
+  co_await call.sandbox->write_input(command, std::move(bytes), call.exchange.cancellation());
   co_return unary_reply();
 }
 

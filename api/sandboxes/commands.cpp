@@ -137,7 +137,7 @@ Task<HttpResponse> write_input(Call& call) {
   const bool closes = fields.flag("close").value_or(false);
   fields.refuse_the_rest();
   const std::shared_ptr<Command> command = named_command(call);
-  if (data) co_await command->write_input(std::move(*data), call.exchange.cancellation());
+  if (data) co_await call.sandbox->write_input(command, std::move(*data), call.exchange.cancellation());
   if (closes) command->close_input();
   co_return no_content();
 }

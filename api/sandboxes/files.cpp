@@ -61,7 +61,9 @@ Task<HttpResponse> put_file(Call& call) {
   co_return co_await get_entry(call);
 }
 
-Task<HttpResponse> remove_path(Call& call) { return carry_out(call, {FileOperation::remove, only_path_in(call)}); }
+Task<HttpResponse> remove_path(Call& call) {
+  return carry_out(call, {FileOperation::remove, call.sandbox->removable(only_path_in(call))});
+}
 
 Task<HttpResponse> list(Call& call) {
   Query query(call.exchange.query());

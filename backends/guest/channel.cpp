@@ -33,6 +33,12 @@ void Channel::Stream::send_data(std::string_view bytes) {
   }
 }
 
+std::size_t Channel::Stream::unsent_bytes() const {
+  std::size_t bytes = 0;
+  for (const Message& message : outgoing_) bytes += message.payload.size();
+  return bytes;
+}
+
 void Channel::Stream::send_now(FrameType type, std::string_view payload) { channel_->write({type, id_, payload}); }
 
 void Channel::Stream::send_what_credit_allows() {
@@ -89,6 +95,7 @@ void Channel::Stream::deliver(const Frame& frame) {
     case FrameType::exited:
     case FrameType::failed:
       has_finished_ = true;
+      outgoing_.clear();
       break;
     default:
       throw ProtocolError("a frame that only the daemon sends");

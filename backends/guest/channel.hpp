@@ -36,6 +36,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
     void send(FrameType type, std::string payload = {});
     void send_data(std::string_view bytes);
 
+    [[nodiscard]] std::size_t unsent_bytes() const;
+
     // Ahead of the data.
     void send_now(FrameType type, std::string_view payload);
 

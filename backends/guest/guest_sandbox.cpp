@@ -38,6 +38,7 @@ class GuestProcess final : public Process {
     stream_.send_now(FrameType::resize, PayloadWriter().number(size.columns).number(size.rows).bytes());
   }
 
+  [[nodiscard]] std::size_t queued_input_bytes() const override { return stream_.unsent_bytes(); }
   Task<> await_input_taken(std::stop_token stop) override { co_await stream_.await_sent(std::move(stop)); }
 
   Task<int> await_pid() override {

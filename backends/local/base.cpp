@@ -1,6 +1,7 @@
 #include "backends/local/base.hpp"
 
 #include <spdlog/spdlog.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -48,6 +49,9 @@ struct Base::State {
       launch_spec.descriptors.emplace_back(checked(::fcntl(printed_pipe.write.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
       launch_spec.descriptors.push_back(std::move(printed_pipe.write));
       launch_spec.descriptors.push_back(std::move(sockets.theirs));
+      for (const std::string& folder : {spec.root, spec.packages}) {
+        if (!folder.empty()) ::flock(folders_in_use.emplace_back(open_file(folder, O_RDONLY)).get(), LOCK_SH | LOCK_NB);
+      }
       add_base_command(launch_spec, spec, host.homes);
       pidfd = launch(std::move(launch_spec));
     };
@@ -102,7 +106,8 @@ struct Base::State {
 
   LocalHost& host;
   Template spec;
-  UniqueFd pidfd;  // Until the event loop takes it.
+  std::vector<UniqueFd> folders_in_use;  // Locked, so that `template` leaves them until the last sandbox has ended.
+  UniqueFd pidfd;                        // Until the event loop takes it.
   Descriptor process{host.executor};
   Descriptor control{host.executor};
   Descriptor output{host.executor};

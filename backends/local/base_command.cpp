@@ -52,7 +52,7 @@ Environment environment_of(const Template& spec) {
     path = fmt::format("{0}/python/bin:{0}/node_modules/.bin:{1}", kPackages, path);
     environment.emplace("PYTHONPATH", fmt::format("{}/python", kPackages));
   }
-  if (home_of(spec) == spec.work_folder) path += fmt::format(":{}/.local/bin", spec.work_folder);
+  if (home_of(spec) == spec.work_folder) path += fmt::format(":{}/.local/bin:/sandfleet/bin", spec.work_folder);
   environment.insert({{"PATH", path},
                       {"HOME", home_of(spec)},
                       {"USER", "user"},
@@ -146,6 +146,10 @@ void add_root_folder(Options& options, const std::string& root, const std::strin
 
 void add_template_folders(Options& options, LaunchSpec& launch, const Template& spec, const std::string& homes) {
   options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", spec.work_folder});
+  // Debian has no `python`, which is what models type.
+  if (const auto python = find_program("python3", kPath); python && spec.root.empty()) {
+    options.add({"--symlink", python->native(), "/sandfleet/bin/python"});
+  }
   if (spec.is_work_folder_on_disk) options.add({"--bind", launch.expose(homes), layout::kHomes});
   if (spec.packages.empty()) return;
   // Node looks for modules in every folder above the program's, for `import` as for `require`.

@@ -34,7 +34,8 @@ Task<> DiskHome::poll() {
   co_await host_.slow_workers.run(std::move(job));
   *is_over_cap_ = usage.bytes >= limits_.disk_bytes || usage.files >= limits_.files;
   if (next_poll_ && (usage.bytes > far_over.bytes || usage.files > far_over.files)) {
-    spdlog::warn("ending a sandbox whose work folder {} is at twice its disk_mib or max_files", path_);
+    spdlog::warn("ending a sandbox whose work folder {} is at twice its disk_mib or max_files, or cannot be measured",
+                 path_);
     on_far_over_();
   } else if (next_poll_) {
     next_poll_->set(host_.clock.now() + kPollEvery);

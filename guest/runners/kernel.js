@@ -4,7 +4,7 @@
 
 const fs = require('fs');
 const inspector = require('inspector');
-const { createRequire } = require('module');
+const Module = require('module');
 const net = require('net');
 const readline = require('readline');
 const util = require('util');
@@ -15,6 +15,7 @@ const MESSAGES_FD = 4;
 const MOST_TEXT_AT_ONCE = 16384;
 const MOST_TEXT = 1000000;
 const HANDOVER = Symbol.for('sandfleet');
+const LOADER = 'sandfleetImport';
 
 const session = new inspector.Session();
 let interrupt = null;
@@ -37,14 +38,45 @@ function capture(name) {
   };
 }
 
-// A cell is a script, in which `import` statements do not exist.
-function withRequires(code) {
-  const statement = /^import\s+(?:([\w$]+)\s*,?\s*)?(?:\*\s+as\s+([\w$]+)|(\{[^}]*\}))?\s*from\s*(['"][^'"]+['"]);?/gm;
-  return code.replace(statement, (whole, main, all, named, from) => [
-    main && `var ${main} = ((loaded) => loaded.default ?? loaded)(require(${from}));`,
-    all && `var ${all} = require(${from});`,
-    named && `var ${named.replace(/\s+as\s+/g, ': ')} = require(${from});`,
-  ].filter(Boolean).join(' '));
+// Gives the line of the first syntax error, from 0, or -1.
+function faultyLine(code) {
+  try {
+    new vm.Script(`async () => {${code}\n}`, { filename: 'cell' });
+    return -1;
+  } catch (error) {
+    return Number(/^cell:(\d+)/.exec(error.stack)?.[1] ?? 1) - 1;
+  }
+}
+
+function declarations(whole, main, all, named, from) {
+  const loaded = `await ${LOADER}(${from})`;
+  return [
+    main && `const ${main} = (${loaded}).default;`,
+    all && `const ${all} = ${loaded};`,
+    named && `const ${named.replace(/\s+as\s+/g, ': ')} = ${loaded};`,
+  ].filter(Boolean).join(' ') || `void ${loaded};`;
+}
+
+// A cell is a script, which cannot import. The parser says which of these words are code, and not in a string.
+function withImports(cell) {
+  const statement = /\bimport\b\s*(?:([\w$]+)\s*,?\s*)??(?:\*\s*as\s+([\w$]+)|(\{[^}]*\}))?\s*(?:from\s*)?(['"].+?['"]);?/;
+  let code = cell;
+  for (let line; statement.test(code) && (line = faultyLine(code)) >= 0;) {
+    const before = code.split('\n', line).reduce((length, each) => length + each.length + 1, 0);
+    const rest = code.slice(before);
+    const at = rest.search(statement);
+    if (at < 0 || rest.slice(0, at).includes('\n')) return code;
+    code = code.slice(0, before) + rest.replace(statement, declarations);
+  }
+  const isCode = (at) => faultyLine(`${code.slice(0, at)}import 0${code.slice(at + 'import'.length)}`) >= 0;
+  return code.replace(/(?<![.\w$])import(?=\s*\()/g, (word, at) => (isCode(at) ? LOADER : word));
+}
+
+// Resolves names as a file in the context's folder would.
+function makeLoader() {
+  const loader = new Module('cell');
+  loader._compile('module.exports = (name) => import(name);', `${process.cwd()}/cell.js`);
+  return loader.exports;
 }
 
 function valueOf({ objectId, value, unserializableValue }) {
@@ -59,7 +91,7 @@ function evaluate(code, name) {
   return new Promise((resolve, reject) => {
     const stop = () => reject(Object.assign(new Error('the cell was interrupted'), { name: 'Interrupted', stack: '' }));
     interrupt = stop;
-    const request = { expression: `${withRequires(code)}\n//# sourceURL=${name}`, replMode: true, objectGroup: 'cell' };
+    const request = { expression: `${withImports(code)}\n//# sourceURL=${name}`, replMode: true, objectGroup: 'cell' };
     globalThis[HANDOVER] = () => {
       send({ type: 'begun' });
       session.post('Runtime.evaluate', request, (failure, reply) => {
@@ -119,7 +151,8 @@ async function runCell({ code, env, count }) {
 async function serve() {
   session.connect();
   ['stdout', 'stderr'].forEach(capture);
-  globalThis.require = createRequire(`${process.cwd()}/`);
+  globalThis.require = Module.createRequire(`${process.cwd()}/`);
+  Object.defineProperty(globalThis, LOADER, { value: makeLoader() });
   globalThis.display = (value) => send({ type: 'result', is_main: false, formats: formatsOf(value) });
   process.on('SIGINT', () => interrupt?.());
   // A timer's fault is not worth the context.

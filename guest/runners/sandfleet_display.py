@@ -39,13 +39,13 @@ def offered_by(value: Any) -> dict[str, Any]:
 
 
 def is_shallow(form: object) -> bool:
-    """The daemon refuses JSON that is nested too deeply, or has too many values."""
+    """The daemon refuses JSON that is nested too deeply, or has too many values or too large a number."""
     level = [form]
     for _ in range(MOST_DEPTH):
         containers = (each.values() if isinstance(each, dict) else each
                       for each in level if isinstance(each, (dict, list, tuple)))
         level = list(islice(chain.from_iterable(containers), MOST_VALUES + 1))
-        if not level or len(level) > MOST_VALUES:
+        if not level or len(level) > MOST_VALUES or any(isinstance(each, int) and abs(each) > 1e308 for each in level):
             break
     return not level
 

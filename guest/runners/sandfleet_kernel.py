@@ -19,7 +19,7 @@ import sys
 import traceback
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import sandfleet_display
@@ -144,12 +144,26 @@ def without_notebook_syntax(code: str) -> str:
     def shell(command: str) -> str:
         return f"__import__('subprocess').run(['bash', '-c', {command!r}]) and None"
 
+    def write_file(path: str, text: str) -> str:
+        return f"__import__('pathlib').Path({path!r}).expanduser().write_text({text!r}) and None"
+
+    def magic(line: re.Match[str]) -> str:
+        indent, name, rest = line[1], line[2], line[3].strip()
+        if name in ("!", "%pip"):
+            return indent + shell(rest if name == "!" else f"pip {rest}")
+        if name == "%cd":
+            folder = os.path.expanduser(rest.strip("'\"") or "~")
+            return f"{indent}__import__('os').chdir({folder!r})"
+        if name == "%matplotlib":
+            return f"{indent}pass"
+        return f"{indent}raise NotImplementedError({name + ' is not supported: this is not IPython'!r})"
+
     first, _, rest = code.lstrip().partition("\n")
     if first.strip() in ("%%bash", "%%sh"):
         return shell(rest)
-    code = re.sub(r"(?m)^([ \t]*)%matplotlib\b.*", r"\1pass", code)
-    code = re.sub(r"(?m)^([ \t]*)%cd +(.*)", lambda line: f"{line[1]}__import__('os').chdir({line[2].strip()!r})", code)
-    return re.sub(r"(?m)^([ \t]*)(?:!(?!=)|%(?=pip ))(.*)", lambda line: line[1] + shell(line[2]), code)
+    if first.startswith("%%writefile "):
+        return write_file(first.partition(" ")[2].strip(), rest)
+    return re.sub(r"(?m)^([ \t]*)(!(?!=)|%%?[a-z_]+\b)(.*)", magic, code)
 
 
 def parse(code: str, name: str) -> ast.Module:
@@ -195,8 +209,9 @@ class Kernel:
             self.send(type="done")
 
     def send(self, **message: object) -> None:
-        for output in self.outputs:
-            output.flush()
+        for output in (sys.stdout, sys.stderr, *self.outputs):  # A cell may have put its own in their place.
+            with suppress(Exception):
+                output.flush()
         self.link.send(**message)
 
     def run_cell(self, code: str, name: str) -> None:

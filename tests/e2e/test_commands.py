@@ -35,6 +35,11 @@ def test_background_command_takes_input_and_keeps_its_output(sandbox):
     sandbox.request("POST", command + "/signal", {"signal": "TERM"}).assert_refusal(404, "not_found", "has ended")
 
 
+def test_input_that_is_never_read_is_bounded(sandbox):
+    unread = {"command": "sleep 100", "background": True, "stdin": "x" * 7 * MIB}
+    assert [sandbox.request("POST", "/commands", unread).status for _ in range(3)] == [201, 201, 429]
+
+
 def test_signal_and_timeout_reach_the_whole_group(sandbox):
     marker = unique_sleep()
     command = sandbox.start(f"sleep {marker} | cat")

@@ -22,6 +22,10 @@ def images_of(result):
     "JavaScript's": ("javascript", "const x = 20; x * 2 + 2", "42"),
     "its await": ("javascript", "const x = await Promise.resolve(7); x", "7"),
     "its imports": ("javascript", "import path, { sep as s } from 'node:path'\npath.join('a', 'b') + s", "a/b/"),
+    "an import() call": ("javascript", "import 'os';\nconst { sep } = await import('path'); sep", "/"),
+    "imports in a string": ("javascript", "import fs from 'fs'\nconst s = `\nimport a from 'a';\nimport('b')`; s",
+                            "\nimport a from 'a';\nimport('b')"),
+    "a huge number": ("python", "[10**400]", f"[{10**400}]"),
 })
 def test_value_of_a_cell(sandbox, language, code, text):
     assert sandbox.value(code, language) == text
@@ -59,6 +63,22 @@ def test_error_is_structured_and_keeps_the_context(sandbox, language, code, name
 def test_output_of_children_and_notebook_lines_comes_in_order(sandbox):
     result = sandbox.cell("%matplotlib inline\nprint('a', end='')\nprint()\n!echo b; echo c >&2\nprint('é\\udc80')")
     assert (result["stdout"], result["stderr"], result["results"]) == ("a\nb\né?\n", "c\n", [])
+
+
+def test_cell_that_wraps_stdout_still_prints(sandbox):
+    assert sandbox.cell("import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer)\nprint(1)")["stdout"] == "1\n"
+
+
+def test_other_notebook_lines_work_or_are_named(sandbox):
+    sandbox.cell("%%writefile ~/a.py\nprint(7)")
+    assert sandbox.cell("%cd '/tmp'\n!python ~/a.py; pwd")["stdout"] == "7\n/tmp\n"
+    assert "%time is not supported" in sandbox.cell("%time 1")["error"]["value"]
+
+
+def test_process_that_a_cell_leaves_can_go_on_printing(sandbox):
+    sandbox.cell("import subprocess; subprocess.Popen('sleep 0.2; seq 500000; touch done', shell=True);")
+    sandbox.output("until [ -e done ]; do sleep 0.05; done; sleep 0.5", timeout_s=30)
+    assert sandbox.cell("print('own')")["stdout"] == "own\n"
 
 
 def test_one_cell_plots_and_the_next_only_prints(sandbox):

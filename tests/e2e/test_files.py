@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import MIB, table, wait_for
+from harness import MIB, in_parallel, table, wait_for
 from leases import Sandbox
 
 
@@ -75,11 +75,30 @@ def test_gzip_upload(small, body, status):
 
 
 def test_upload_that_is_abandoned_leaves_nothing(sandbox):
+    def bytes_used():
+        return int(sandbox.output("df --output=used .").split()[-1])
+
     with sandbox.daemon.raw_connection() as connection:
         connection.sendall(f"PUT {sandbox.path}/files?path=half HTTP/1.1\r\nAuthorization: Bearer {sandbox.daemon.key}"
                            "\r\nContent-Length: 1000000000000\r\n\r\nsome".encode())
-        wait_for(lambda: sandbox.output("ls") == "half\n", "the upload to begin")
-    wait_for(lambda: sandbox.output("ls") == "", "the upload to be undone")
+        wait_for(lambda: bytes_used() > 0, "the upload to begin")
+    wait_for(lambda: bytes_used() == 0, "the upload to be undone")
+    assert sandbox.output("ls") == ""
+
+
+def test_uploads_to_one_path_do_not_mix(sandbox):
+    contents = [b"a" * 5 * MIB, b"b" * 1000]
+    for path in "1234":
+        in_parallel(lambda content: sandbox.write(path, content), contents, workers=2)
+        assert sandbox.read(path) in contents
+
+
+def test_tree_moves_between_tmp_and_the_work_folder(sandbox):
+    sandbox.output("mkdir -p /tmp/a/b; echo echo ran > /tmp/a/b/c; chmod +x /tmp/a/b/c; ln -s b/c /tmp/a/link")
+    sandbox.call("POST", "/files/move", {"from": "/tmp/a", "to": "moved"})
+    assert sandbox.output("moved/link; ls /tmp") == "ran\n"
+    sandbox.request("DELETE", "/files", path="~").assert_refusal(403, "permission_denied")
+    assert sandbox.output("ls") == "moved\n"
 
 
 def test_watch_reports_changes(sandbox):

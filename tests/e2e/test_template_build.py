@@ -51,7 +51,7 @@ def test_requirements_are_installed_preloaded_and_served_at_once(start_daemon, t
 
     assert b"mine" in template("list").stdout and template("remove", "mine").returncode == 0
     daemon.send("", "mine").reply().assert_refusal(400, "unknown_template")
-    assert list((daemon.data_dir / "templates").iterdir()) == []
+    assert old.output(show) == "first\n"
 
 
 def test_package_json_is_installed_for_require_and_import(start_daemon, template, tmp_path):
@@ -65,6 +65,8 @@ def test_package_json_is_installed_for_require_and_import(start_daemon, template
     daemon = start_daemon("[templates.mine]\nwarm_max = 2")
     assert daemon.output("import('greeter').then((loaded) => console.log(loaded.word))", "mine") == "hello\n"
     assert Sandbox(daemon, template="mine").value("require('greeter').word", "javascript") == "hello"
+    daemon.stop()
+    assert template("remove", "mine").returncode == 0 and list((daemon.data_dir / "templates").iterdir()) == []
 
 
 def test_containers_files_stand_in_for_the_hosts(start_daemon, template, tmp_path):

@@ -16,6 +16,7 @@ class FakeProcess final : public Process {
   void signal(int number) override { guest_.signals.push_back(number); }
 
   void resize(TerminalSize /*size*/) override {}
+  [[nodiscard]] std::size_t queued_input_bytes() const override { return 0; }
   Task<> await_input_taken(std::stop_token /*stop*/) override { co_return; }
   Task<int> await_pid() override { co_return static_cast<int>(guest_.processes.size()); }
 
