@@ -56,7 +56,8 @@ class Sandbox {
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
 
   // How many processes were killed for want of memory. Seen from outside, so a program cannot fake it.
-  [[nodiscard]] virtual Task<int> out_of_memory_kills() = 0;
+  // If one `is_suspected`, a backend that learns of it late waits a moment.
+  [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
   // What it took of the host's memory when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;
@@ -84,7 +85,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  [[nodiscard]] virtual std::string_view name() const = 0;
+  [[nodiscard]] virtual std::string_view name_for(const Template& spec) const = 0;
 
   // Why the template cannot run here, as far as that shows without starting anything.
   [[nodiscard]] virtual std::optional<std::string> find_obstacle(const Template& spec) const = 0;

@@ -28,7 +28,7 @@ class Engine:
     def __init__(self, docker_host: str, image: str) -> None:
         if not docker_host.startswith("unix://"):
             raise BenchmarkError(f"DOCKER_HOST must be a unix:// socket on this machine, not {docker_host}")
-        self._path, self._image = docker_host.removeprefix("unix://"), image
+        self.host, self._path, self.image = docker_host, docker_host.removeprefix("unix://"), image
         self.version = str(self.call("GET", "/version")["Version"])
         self.call("GET", f"/images/{image}/json")
 
@@ -55,7 +55,7 @@ class Engine:
     @contextmanager
     def container(self, command: list[str], limits: dict[str, int]) -> Iterator[str]:
         """Creates one, and gives its API path."""
-        config = {"Image": self._image, "Cmd": command, "User": "65534:65534", "WorkingDir": "/tmp"}
+        config = {"Image": self.image, "Cmd": command, "User": "65534:65534", "WorkingDir": "/tmp"}
         created = self.call("POST", "/containers/create", config | {"HostConfig": HARDENING | limits})
         path = f"/containers/{created['Id']}"
         try:

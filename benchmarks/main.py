@@ -42,6 +42,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "programs": section_programs.programs,
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
+    "docker": section_latency.docker,
     "leases": section_leases.leases,
     "sizing": section_sizing.sizing,
     "replay": section_sizing.replay,
@@ -136,6 +137,7 @@ def benchmark(flags: argparse.Namespace, stack: ExitStack) -> bool:
         traces=traces,
         bare=Bare(),
         bubblewrap=Bubblewrap(),
+        engine=engine,
         docker_run=DockerRun(engine) if engine else None,
         docker_exec=stack.enter_context(DockerExec.started(engine)) if engine else None,
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import fleet
-from containers import DockerExec, DockerRun
+from containers import DockerExec, DockerRun, Engine
 from spawned import Bare, Bubblewrap
 from workload import BenchmarkError, Program
 
@@ -33,6 +33,7 @@ class Rig:
     traces: list[Path]
     bare: Bare
     bubblewrap: Bubblewrap
+    engine: Engine | None
     docker_run: DockerRun | None
     docker_exec: DockerExec | None
 

@@ -1,5 +1,6 @@
 """Latency of a trivial program, which is all overhead."""
 
+import fleet
 from comparison import Comparison
 from report import Findings, Target, ratio
 from rig import Rig
@@ -36,6 +37,27 @@ def python(rig: Rig) -> Findings:
         value = ratio(results.latency_ms(baseline), results.latency_ms(sandfleet))
         findings.targets.append(Target(figure, value, "at least", limit))
         findings.targets.append(Target(figure, value, "at least", stretch, stretch=True))
+    return findings
+
+
+def docker(rig: Rig) -> Findings:
+    """print(1) in a warm container"""
+    if rig.engine is None:
+        return Findings(notices=["`docker` was skipped: it needs an engine."])
+    pool = {"backends": '["docker"]', "image.docker": f'"{rig.engine.image}"', "warm_min": "8"}
+    settings = {f"templates.python.{key}": value for key, value in pool.items()}
+    settings |= {"backends.docker.host": f'"{rig.engine.host}"'} | rig.settings
+    rounds = rig.size(5, 2)
+    with fleet.serve("sandfleet on Docker", rig.binary, "python", settings) as sandfleet:
+        results = Comparison().run({
+            sandfleet: paced("python", 1, 12, rounds),
+            rig.docker_exec: one_at_a_time("python", rig.size(20, 4), rounds),
+            rig.docker_run: one_at_a_time("python", rig.size(8, 2), rounds),
+        })
+    findings = results.latency_findings("The docker backend, `print(1)`")
+    for baseline, name, limit in ((rig.docker_run, "run", 100), (rig.docker_exec, "exec", 20)):
+        value = ratio(results.latency_ms(baseline), results.latency_ms(sandfleet))
+        findings.targets.append(Target(f"p50 of `docker {name}` over a warm container's", value, "at least", limit))
     return findings
 
 

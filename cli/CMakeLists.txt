@@ -17,6 +17,7 @@ add_executable(sandfleet
   shell_command.cpp simulate_command.cpp status_command.cpp template_command.cpp)
 target_link_libraries(sandfleet PRIVATE
   sandfleet_api sandfleet_base64 sandfleet_bench sandfleet_config sandfleet_leases sandfleet_local_backend sandfleet_net sandfleet_os
+  sandfleet_docker_backend
   sandfleet_data_folder sandfleet_output sandfleet_plan_report sandfleet_scheduler sandfleet_sizing_report
   sandfleet_spend_report CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")

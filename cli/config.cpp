@@ -56,6 +56,15 @@ void read_backends(ConfigTable table, Config& config) {
   ConfigTable local = table.table("local");
   local.read_count("sandbox_uid", config.local.sandbox_uid, 1, 4'294'967'294);
   local.refuse_unknown_keys();
+
+  ConfigTable docker = table.table("docker");
+  constexpr std::string_view kUnix = "unix://";
+  if (const auto host = docker.text("host")) {
+    if (!host->starts_with(kUnix)) docker.fail("host", "must be unix:///PATH, the socket of an engine on this machine");
+    config.docker.socket = host->substr(kUnix.size());
+  }
+  config.docker.runtime = docker.text("runtime").value_or("");
+  docker.refuse_unknown_keys();
   table.refuse_unknown_keys();
 }
 
@@ -77,7 +86,8 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
 
 void add_built_templates(toml::table& document, const std::string& folder) {
   std::error_code none_were_built;
-  for (const std::filesystem::path file : std::filesystem::directory_iterator(folder, none_were_built)) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder, none_were_built)) {
+    const std::filesystem::path& file = entry.path();
     if (file.extension() != ".toml") continue;
     toml::table* templates = document.insert("templates", toml::table()).first->second.as_table();
     toml::table* own = templates == nullptr

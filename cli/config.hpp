@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/docker/settings.hpp"
 #include "backends/local/settings.hpp"
 #include "core/template.hpp"
 #include "cost_model/catalogue.hpp"
@@ -31,6 +32,7 @@ struct Config {
   CostSettings costs;
   Catalogue prices = built_in_catalogue();
   LocalSettings local;
+  DockerSettings docker;
   std::optional<double> idle_usd_per_month;
   std::vector<Template> templates = built_in_templates();
   std::map<std::string, std::string> read_only_at_start;  // Those settings as they were written, by their keys.

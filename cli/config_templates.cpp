@@ -90,12 +90,20 @@ void read_pool(ConfigTable& table, Template& spec) {
   if (!table.has("warm_min")) spec.warm_min = std::min(spec.warm_min, spec.warm_max);
   if (!table.has("warm_max")) spec.warm_max = std::max(spec.warm_min, spec.warm_max);
   if (spec.warm_min > spec.warm_max) table.fail("warm_min", "is above warm_max");
+}
 
-  if (const auto backends = table.list("backends"); backends && *backends != std::vector<std::string>{"local"}) {
-    table.fail("backends", R"(must be ["local"], the only backend there is)");
+void read_backend(ConfigTable& table, Template& spec) {
+  if (const auto backends = table.list("backends")) {
+    if (backends->size() != 1 || (backends->front() != "local" && backends->front() != "docker")) {
+      table.fail("backends", R"(must be ["local"] or ["docker"])");
+    }
+    spec.backend = backends->front();
   }
+  ConfigTable images = table.table("image");
+  spec.docker_image = images.text("docker").value_or(spec.docker_image);
+  images.refuse_unknown_keys();
   if (table.choice("isolation", {"container", "gvisor", "vm"}).value_or("container") != "container") {
-    table.fail("isolation", "the local backend shares the host's kernel, so it gives only \"container\"");
+    table.fail("isolation", "no backend vouches for more than \"container\"");
   }
 }
 
@@ -147,6 +155,7 @@ class TemplateReader {
     read_limits(table, spec.limits);
     read_folders(table, spec);
     read_pool(table, spec);
+    read_backend(table, spec);
     table.refuse_unknown_keys();
     if (is_enabled && spec.command.empty()) templates_.fail(name, "a new template needs extends, runtime or command");
     if (is_enabled && spec.main_file.empty()) table.fail("main_file", "is required with command");

@@ -10,8 +10,10 @@
 #include "api/http_server.hpp"
 #include "api/routes.hpp"
 #include "async/system_clock.hpp"
+#include "backends/docker/docker_backend.hpp"
 #include "backends/local/cgroup_host.hpp"
 #include "backends/local/local_backend.hpp"
+#include "backends/routing_backend.hpp"
 #include "cli/data_folder.hpp"
 #include "cli/learned_file.hpp"
 #include "leases/lease_service.hpp"
@@ -82,7 +84,7 @@ class Daemon::Parts {
         server_(executor_, clock_, config.listen,
                 {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
-        backend_(make_checked_backend(config.local)),
+        backend_(make_backends(config)),
         ledger_(ledger_settings(config, folder_, host_), clock_.wall_time()),
         meter_(executor_, clock_, ledger_),
         learned_(folder_.learned_path()),
@@ -119,6 +121,16 @@ class Daemon::Parts {
   }
 
  private:
+  std::unique_ptr<Backend> make_backends(const Config& config) {
+    DockerSettings docker = config.docker;
+    docker.installation = folder_.read_or_create_installation();
+    docker.user = config.local.sandbox_uid;
+    auto backends = std::make_unique<RoutingBackend>();
+    backends->add("local", make_checked_backend(config.local));
+    backends->add("docker", make_docker_backend(executor_, clock_, std::move(docker)));
+    return backends;
+  }
+
   std::unique_ptr<Backend> make_checked_backend(LocalSettings settings) {
     settings.homes = folder_.path() + "/homes";
     settings.memory_bytes = host_.capacity.total.bytes;

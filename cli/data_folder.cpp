@@ -62,6 +62,14 @@ std::string DataFolder::read_or_create_key() const {
   return key;
 }
 
+std::string DataFolder::read_or_create_installation() const {
+  const std::string path = path_ + "/installation";
+  if (auto id = read_line(path)) return *id;
+  std::string id = random_hex(16);
+  replace_line(path, id);
+  return id;
+}
+
 void DataFolder::publish_url(const std::string& url) const { replace_line(path_ + "/url", url); }
 
 void DataFolder::withdraw_url() const { ::unlink((path_ + "/url").c_str()); }

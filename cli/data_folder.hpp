@@ -27,6 +27,9 @@ class DataFolder {
   [[nodiscard]] std::optional<std::string> read_key() const;
   [[nodiscard]] std::string read_or_create_key() const;
 
+  // Tells what this folder's daemons made from what others did.
+  [[nodiscard]] std::string read_or_create_installation() const;
+
   void publish_url(const std::string& url) const;
   void withdraw_url() const;
 

@@ -95,7 +95,8 @@ void try_out(const TemplateOptions& options, const fs::path& trial) {
 
 // Leaves those that a daemon has locked, for a later call. Its warm sandboxes let go within the wait.
 void remove_builds(const fs::path& templates, const std::string& name, const fs::path& but) {
-  for (const fs::path build : fs::directory_iterator(templates)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(templates)) {
+    const fs::path& build = entry.path();
     if (!build.filename().string().starts_with(name + "@") || build == but) continue;
     const UniqueFd files(::open((build / "files").c_str(), O_RDONLY | O_CLOEXEC));
     const auto is_in_use = [&] { return files && ::flock(files.get(), LOCK_EX | LOCK_NB) < 0; };

@@ -32,7 +32,10 @@ std::vector<Template> built_in_templates() {
   python.preload = {"collections", "copy",   "datetime", "functools", "itertools", "json",
                     "math",        "random", "re",       "string",    "typing"};
 
+  python.docker_image = "python:3.12-slim";
+
   Template data = python;
+  data.docker_image.clear();  // No official one has its modules.
   data.name = "python-data";
   data.preload.insert(data.preload.end(), {"numpy", "pandas", "matplotlib", "matplotlib.pyplot"});
   data.limits = {
@@ -42,9 +45,11 @@ std::vector<Template> built_in_templates() {
 
   Template javascript{.name = "javascript", .warm_min = 2};
   use_runtime(javascript, Runtime::node);
+  javascript.docker_image = "node:20-slim";
 
   Template shell{.name = "shell", .warm_min = 2};
   use_runtime(shell, Runtime::bash);
+  shell.docker_image = "debian:bookworm-slim";
   shell.limits = {.timeout = seconds(15), .memory_bytes = 128 * kMiB, .cpu = 0.25, .output_bytes = 512'000};
 
   Template workspace = python;

@@ -45,6 +45,8 @@ struct Template {
   bool zygote = true;
   std::vector<std::string> prepare;
   Environment env;
+  std::string backend = "local";
+  std::string docker_image;
   std::string work_folder = "/work";
   bool is_work_folder_on_disk = false;
   std::string root;      // A folder of the host that stands in for its /usr and the made-up /etc.

@@ -5,6 +5,9 @@ namespace sandfleet::layout {
 
 inline constexpr const char* kGuest = "/sandfleet/guest";
 inline constexpr const char* kSandboxFilter = "/sandfleet/filter.bpf";
+inline constexpr const char* kPythonRunner = "/sandfleet/runner.py";
+inline constexpr const char* kNodeRunner = "/sandfleet/runner.js";
+inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";
 inline constexpr const char* kPythonKernel = "/sandfleet/sandfleet_kernel.py";
 inline constexpr const char* kNodeKernel = "/sandfleet/kernel.js";
 inline constexpr const char* kHomes = "/sandfleet/homes";  // The work folders on disk, which only a base sees.

@@ -42,7 +42,7 @@ ssize_t Link::send_from(int source, std::size_t most, FrameType type, std::uint3
 }
 
 void Link::flush() {
-  write_all(fd_, outgoing_, "the channel");
+  write_all(to_, outgoing_, "the channel");
   outgoing_.clear();
 }
 

@@ -11,7 +11,7 @@ namespace sandfleet {
 // The guest's end of the channel. Its writes may block, as the daemon never stops reading.
 class Link {
  public:
-  explicit Link(int fd) : fd_(fd) {}
+  Link(int from, int to) : fd_(from), to_(to) {}
 
   [[nodiscard]] int fd() const { return fd_; }
 
@@ -31,6 +31,7 @@ class Link {
 
  private:
   int fd_;
+  int to_;
   FrameDecoder decoder_;
   std::string outgoing_;
 };

@@ -1,5 +1,6 @@
 // guest spawn ARG...                          a base's PID 1; each sandbox runs `guest ARG...`
 // guest supervise [[NAME=value]... COMMAND...]  a sandbox's PID 1, with COMMAND as its standby
+// guest attach ...                            the same, with its channel on standard input and output
 // guest adopt                                 the same, with the standby that the zygote forked
 #include <sys/prctl.h>
 
@@ -42,7 +43,7 @@ int main(int argc, char** argv) try {
     argv[1] = argv[0];
     serve_spawn_requests(argv + 1, /*fork_caller=*/false);
   }
-  Link link(layout::kParentFd);
+  Link link = mode == "attach" ? Link(STDIN_FILENO, STDOUT_FILENO) : Link(layout::kParentFd, layout::kParentFd);
   try {
     supervise(link, mode, std::span(argv, argc).subspan(2));
   } catch (const std::exception& error) {

@@ -1,7 +1,5 @@
 #include "guest/watch_stream.hpp"
 
-#include <sys/inotify.h>
-
 #include <array>
 
 #include "guest/file_records.hpp"

@@ -1,13 +1,13 @@
 #pragma once
 
+#include <sys/inotify.h>
+
 #include <deque>
 #include <map>
 
 #include "core/files.hpp"
 #include "guest/file_streams.hpp"
 #include "os/unique_fd.hpp"
-
-struct inotify_event;
 
 namespace sandfleet {
 

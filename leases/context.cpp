@@ -219,7 +219,7 @@ ProcessSpec Context::kernel_spec() const {
   kernel.is_template_command =
       is_python && folder_ == spec.work_folder &&
       std::ranges::none_of(env_, [](const auto& each) { return is_read_only_at_start(each.first); });
-  kernel.env["SANDFLEET_KERNEL"] = "1";
+  kernel.env.emplace("SANDFLEET_KERNEL", "1");
   return kernel;
 }
 

@@ -19,7 +19,7 @@ double Hold::cost_usd() const { return earlier_usd_ + (lease_ ? meter_.charge_so
 Task<bool> Hold::ran_out_of_memory() {
   const std::shared_ptr<Lease> lease = lease_;
   if (!lease) co_return false;
-  const int kills = co_await lease->sandbox().out_of_memory_kills();
+  const int kills = co_await lease->sandbox().out_of_memory_kills(/*is_suspected=*/true);
   if (kills <= known_kills_) co_return false;
   ++known_kills_;  // Another command may have been killed too, and have yet to ask.
   co_return true;

@@ -75,7 +75,7 @@ std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Loa
   const LeaseIdentity identity{.id = "s" + random_hex(20),
                                .token = random_hex(48),
                                .number = ++made_,
-                               .backend = std::string(scheduler_.backend_name()),
+                               .backend = std::string(scheduler_.backend_of(lease.spec())),
                                .was_warm = lease.was_warm(),
                                .started = std::chrono::floor<std::chrono::milliseconds>(clock_.wall_time())};
   if (terms.env.contains("E2B_SANDBOX")) terms.env.emplace("E2B_SANDBOX_ID", identity.id);

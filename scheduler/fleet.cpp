@@ -180,7 +180,7 @@ Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, const Start& start
 
   const Instant began = clock_.now();
   // The row comes first, so that no sandbox ever exists unrecorded.
-  const SandboxId id = meter_.open(spec, backend_.name(), price_.usd_per_second(warm_bytes(pool)));
+  const SandboxId id = meter_.open(spec, backend_.name_for(spec), price_.usd_per_second(warm_bytes(pool)));
   if (const auto committed = co_await meter_.commit(); !committed || start.cancelled) {
     meter_.close(id, "never_created");
     co_return result;  // No fault of the template's. The scheduler sees the ledger's failure for itself.

@@ -12,6 +12,7 @@ namespace {
 
 // A sandbox can die unnoticed just before it is handed out.
 constexpr int kMostAttempts = 3;
+constexpr int kKilled = 128 + 9;
 // Apart from the program's own time, which it may have used up. A hostile sandbox could stall the reading for ever.
 constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
 
@@ -75,7 +76,7 @@ class Execution {
       result.status = RunStatus::ok;
     } else if (!exit_code && interruption_) {
       result.status = *interruption_;
-    } else if (co_await sandbox_.out_of_memory_kills() > 0) {
+    } else if (co_await sandbox_.out_of_memory_kills(exit_code.value_or(kKilled) == kKilled) > 0) {
       result.status = RunStatus::out_of_memory;
     } else if (exit_code) {
       result.status = RunStatus::error;
@@ -147,6 +148,7 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
       result = co_await execution.conclude(exit_code);
     }
     const Meter::Charge charge = lease->end();
+    result.backend = scheduler_.backend_of(spec);
     result.warm = lease->was_warm();
     result.wait = wait;
     result.run = charge.time;
@@ -158,7 +160,6 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
 Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbox, const RunRequest& request) {
   const WallTime now = clock_.wall_time();
   result.id = fmt::format("run_{:012x}{}", now.time_since_epoch().count() / 1000, random_hex(16));
-  result.backend = scheduler_.backend_name();
   meter_.record({result.id, sandbox, request.template_name, result.backend, request.payer, result.status,
                  result.exit_code, result.warm, now, result.wait, result.run, result.cost_usd});
   if (const auto committed = co_await meter_.commit(); !committed) {

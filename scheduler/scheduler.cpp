@@ -266,7 +266,7 @@ PoolStatus Scheduler::status_of(std::size_t pool) const {
   const Sizer& sizer = steering_[pool].sizer();
   const Target target = is_closing(pool) ? Target{0, TargetReason::draining} : steering_[pool].target();
   return {.template_name = of.spec->name,
-          .backend = std::string(backend_.name()),
+          .backend = std::string(backend_of(*of.spec)),
           .ready = static_cast<int>(of.ready.size()),
           .starting = of.starting(),
           .busy = of.busy,

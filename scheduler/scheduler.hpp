@@ -95,7 +95,7 @@ class Scheduler {
 
   [[nodiscard]] std::vector<PoolStatus> pools() const;
   [[nodiscard]] std::size_t queued() const { return queue_.size(); }
-  [[nodiscard]] std::string_view backend_name() const { return backend_.name(); }
+  [[nodiscard]] std::string_view backend_of(const Template& spec) const { return backend_.name_for(spec); }
 
   // Why a load balancer should not send work here, if it should not.
   [[nodiscard]] std::optional<std::string> unready_reason() const;

@@ -1,4 +1,13 @@
 sandfleet_library(guest_sandbox
-  SOURCES channel.cpp guest_files.cpp guest_sandbox.cpp
+  SOURCES channel.cpp guest_files.cpp guest_sandbox.cpp payload.cpp standby.cpp
   PUBLIC sandfleet_backends sandfleet_frames sandfleet_os
   PRIVATE spdlog::spdlog)
+
+# The assembler copies these files in, which neither the compiler's dependency list nor ccache can see.
+set(guest_dir ${PROJECT_BINARY_DIR}/guest)
+set(runners_dir ${PROJECT_SOURCE_DIR}/guest/runners)
+file(GLOB runners ${runners_dir}/*.js ${runners_dir}/*.py ${runners_dir}/*.sh)
+add_dependencies(sandfleet_guest_sandbox sandfleet_guest sandfleet_python_module)
+set_source_files_properties(payload.cpp PROPERTIES
+  COMPILE_OPTIONS "-Wa,-I${guest_dir},-I${runners_dir}"
+  OBJECT_DEPENDS "${guest_dir}/sandfleet_guest;${guest_dir}/libsandfleet_python_module.so;${runners}")

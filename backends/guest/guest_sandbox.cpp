@@ -128,7 +128,7 @@ class GuestSandbox final : public Sandbox {
 
   std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
   Task<> set_frozen(bool is_frozen) override { return enclosure_->set_frozen(is_frozen); }
-  Task<int> out_of_memory_kills() override { return enclosure_->out_of_memory_kills(); }
+  Task<int> out_of_memory_kills(bool is_suspected) override { return enclosure_->out_of_memory_kills(is_suspected); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { enclosure_->kill(); }
@@ -178,7 +178,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, s
   } catch (const std::exception& error) {
     failure.cause = error.what();
   }
-  if (co_await sandbox->out_of_memory_kills() > 0)
+  if (co_await sandbox->out_of_memory_kills(/*is_suspected=*/false) > 0)
     failure.cause = "it ran out of memory while starting: raise memory_mib";
   co_await sandbox->destroy();
   co_return tl::make_unexpected(std::move(failure));

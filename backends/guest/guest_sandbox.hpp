@@ -16,7 +16,7 @@ class Enclosure {
   // Called once the guest is ready: applies the limits that would have slowed its start, and measures its memory.
   [[nodiscard]] virtual Task<std::int64_t> settle() = 0;
 
-  [[nodiscard]] virtual Task<int> out_of_memory_kills() = 0;
+  [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
   // Throws Refused. Thawing what is not frozen does nothing.
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;

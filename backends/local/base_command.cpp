@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <filesystem>
 #include <sstream>
 
-#include "backends/local/guest_files.hpp"
+#include "backends/guest/payload.hpp"
+#include "backends/guest/standby.hpp"
 #include "backends/local/syscall_filters.hpp"
 #include "guest/layout.hpp"
 #include "os/files.hpp"
@@ -20,9 +20,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kPath = "/usr/local/bin:/usr/bin:/bin";
 constexpr const char* kPackages = "/packages";
-constexpr const char* kPythonRunner = "/sandfleet/runner.py";
-constexpr const char* kNodeRunner = "/sandfleet/runner.js";
-constexpr const char* kBashRunner = "/sandfleet/runner.sh";
 
 // Links into /usr on most hosts.
 constexpr std::array kBesideUsr{"/bin", "/sbin", "/lib", "/lib64"};
@@ -41,53 +38,24 @@ bool is_visible_in_sandbox(const std::string& path) {
          std::ranges::any_of(kBesideUsr, [&](const char* top) { return path.starts_with(std::string(top) + "/"); });
 }
 
-std::string home_of(const Template& spec) { return spec.work_folder.starts_with("/home/") ? spec.work_folder : "/tmp"; }
-
 Environment environment_of(const Template& spec) {
-  // Numeric libraries would start a thread for each core of the host, and be throttled together.
-  const std::string threads = std::to_string(std::lround(std::ceil(spec.limits.cpu)));
-  Environment environment = spec.env;
+  Environment environment = guest_environment(spec);
   std::string path = kPath;
   if (!spec.packages.empty()) {
     path = fmt::format("{0}/python/bin:{0}/node_modules/.bin:{1}", kPackages, path);
     environment.emplace("PYTHONPATH", fmt::format("{}/python", kPackages));
   }
   if (home_of(spec) == spec.work_folder) path += fmt::format(":{}/.local/bin:/sandfleet/bin", spec.work_folder);
-  environment.insert({{"PATH", path},
-                      {"HOME", home_of(spec)},
-                      {"USER", "user"},
-                      {"LANG", "C.UTF-8"},
-                      {"PYTHONUNBUFFERED", "1"},  // Output written before a timeout must not be lost in a buffer.
-                      {"MPLBACKEND", "Agg"},
-                      {"OMP_NUM_THREADS", threads},
-                      {"OPENBLAS_NUM_THREADS", threads},
-                      {"MKL_NUM_THREADS", threads},
-                      {"NUMEXPR_NUM_THREADS", threads}});
+  environment.emplace("PATH", path);
   return environment;
 }
 
 // The base's PID 1.
 std::vector<std::string> spawner_command(const Template& spec) {
+  const bool is_zygote = spec.runtime == Runtime::python && spec.zygote;
   std::vector<std::string> command{layout::kGuest, "spawn", "supervise"};
-  const std::string& interpreter = spec.command.front();
-  switch (spec.runtime) {
-    case Runtime::python:
-      if (spec.zygote) command.clear();
-      command.insert(command.end(), {interpreter, kPythonRunner, spec.zygote ? "zygote" : "fresh"});
-      command.insert(command.end(), spec.preload.begin(), spec.preload.end());
-      break;
-    case Runtime::node:
-      // Node cannot see its cgroup, and would size its heap for the whole host.
-      command.insert(command.end(), {fmt::format("SANDFLEET_PRELOAD={}", fmt::join(spec.preload, " ")), interpreter,
-                                     fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
-                                     "--require", kNodeRunner, spec.main_file});
-      break;
-    case Runtime::bash:
-      command.insert(command.end(), {fmt::format("BASH_ENV={}", kBashRunner), interpreter, spec.main_file});
-      break;
-    case Runtime::command:
-      break;
-  }
+  if (is_zygote) command = {spec.command.front(), layout::kPythonRunner, "zygote"};
+  std::ranges::copy(is_zygote ? spec.preload : standby_arguments(spec), std::back_inserter(command));
   return command;
 }
 
@@ -195,15 +163,9 @@ void add_etc(Options& options, const Template& spec) {
 
 void add_guest(Options& options) {
   options.add({"--dir", "/sandfleet"});
-  options.add_file(layout::kGuest, guest_files::supervisor(), "0555");
   options.add_file(layout::kSandboxFilter, sandbox_filter());
-  options.add_file("/sandfleet/_sandfleet.abi3.so", guest_files::python_module());
-  options.add_file(kPythonRunner, guest_files::python_runner());
-  options.add_file(kNodeRunner, guest_files::node_runner());
-  options.add_file(kBashRunner, guest_files::bash_runner());
-  options.add_file(layout::kPythonKernel, guest_files::python_kernel());
-  options.add_file("/sandfleet/sandfleet_display.py", guest_files::python_display());
-  options.add_file(layout::kNodeKernel, guest_files::node_kernel());
+  for (const auto& [path, bytes, is_executable] : guest_payload())
+    options.add_file(path, bytes, is_executable ? "0555" : "0444");
 }
 
 }  // namespace

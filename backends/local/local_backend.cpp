@@ -28,7 +28,7 @@ class LocalBackend final : public Backend {
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", user, memory_bytes_ / kMiB, host_.cgroups.name());
   }
 
-  [[nodiscard]] std::string_view name() const override { return "local"; }
+  [[nodiscard]] std::string_view name_for(const Template& /*spec*/) const override { return "local"; }
 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
     if (spec.limits.memory_bytes <= memory_bytes_) return find_missing_program(spec);

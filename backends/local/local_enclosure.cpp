@@ -64,7 +64,7 @@ class LocalEnclosure final : public Enclosure {
     co_return bytes;
   }
 
-  Task<int> out_of_memory_kills() override {
+  Task<int> out_of_memory_kills(bool /*is_suspected*/) override {
     int kills = 0;
     std::function<void()> job = [&] {
       try {

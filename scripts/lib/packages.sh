@@ -42,12 +42,17 @@ install_npm_packages() ( # FOLDER
   npm ci --silent --no-audit --no-fund --ignore-scripts >&2 && cp package-lock.json node_modules/.installed-lock
 )
 
+# Only root on cgroup v1 can have a throwaway engine.
+can_have_own_docker() { [[ $EUID == 0 && ! -e /sys/fs/cgroup/cgroup.controllers ]]; }
+# shellcheck disable=SC2034  # For the scripts that source this file.
+docker_packages=('docker.io|docker-ce' mmdebstrap iproute2)
+
 product_packages=(
   cmake ninja-build g++ ccache mold 'pkg-config|pkgconf' 'libboost-url1.81-dev|libboost-url1.83-dev'
   libcurl4-openssl-dev libssl-dev libsqlite3-dev libsqlitecpp-dev nlohmann-json3-dev prometheus-cpp-dev libcli11-dev
   libtomlplusplus-dev libspdlog-dev libfmt-dev libseccomp-dev libexpected-dev python3-dev
-  libhowardhinnant-date-dev tzdata libcsv-dev libkainjow-mustache-dev libjs-chart.js libutf8proc-dev zlib1g-dev
-  bubblewrap git python3 python3-venv python3-pip python3-numpy python3-pandas python3-matplotlib
+  libarchive-dev libhowardhinnant-date-dev tzdata libcsv-dev libkainjow-mustache-dev libjs-chart.js libutf8proc-dev
+  zlib1g-dev bubblewrap git python3 python3-venv python3-pip python3-numpy python3-pandas python3-matplotlib
 )
 # Sandboxes see only /usr, so a Node elsewhere on PATH does not count.
 [[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)

@@ -32,7 +32,7 @@ class FakeEnclosure final : public Enclosure {
   explicit FakeEnclosure(EnclosureState& state) : state_(state) {}
 
   Task<std::int64_t> settle() override { co_return kMiB; }
-  Task<int> out_of_memory_kills() override { co_return int{state_.is_out_of_memory}; }
+  Task<int> out_of_memory_kills(bool /*is_suspected*/) override { co_return int{state_.is_out_of_memory}; }
   Task<> set_frozen(bool /*is_frozen*/) override { co_return; }
   void kill() override {
     state_.is_killed = true;

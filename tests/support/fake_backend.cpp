@@ -74,7 +74,7 @@ class FakeBackend::FakeSandbox final : public Sandbox {
     co_return;
   }
 
-  Task<int> out_of_memory_kills() override { co_return int{guest_.is_out_of_memory}; }
+  Task<int> out_of_memory_kills(bool /*is_suspected*/) override { co_return int{guest_.is_out_of_memory}; }
   [[nodiscard]] std::int64_t idle_bytes() const override { return backend_.idle_bytes; }
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { guest_.die(); }

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/backend.hpp"
+#include "backends/docker/engine.hpp"
+
+namespace sandfleet {
+
+// `config` is the JSON that creates it.
+[[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id,
+                                                                             std::string config, std::stop_token stop);
+
+}  // namespace sandfleet

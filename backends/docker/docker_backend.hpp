@@ -1,0 +1,13 @@
+#pragma once
+
+#include "async/clock.hpp"
+#include "backends/backend.hpp"
+#include "backends/docker/settings.hpp"
+
+namespace sandfleet {
+
+// It does not call the engine until a template needs it.
+[[nodiscard]] std::unique_ptr<Backend> make_docker_backend(const Executor& executor, Clock& clock,
+                                                           DockerSettings settings);
+
+}  // namespace sandfleet

@@ -1,0 +1,53 @@
+#include "backends/guest/standby.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "guest/layout.hpp"
+
+namespace sandfleet {
+
+std::string home_of(const Template& spec) { return spec.work_folder.starts_with("/home/") ? spec.work_folder : "/tmp"; }
+
+Environment guest_environment(const Template& spec) {
+  // Numeric libraries would start a thread for each core of the host, and be throttled together.
+  const std::string threads = std::to_string(std::lround(std::ceil(spec.limits.cpu)));
+  Environment environment = spec.env;
+  environment.insert({{"HOME", home_of(spec)},
+                      {"USER", "user"},
+                      {"LANG", "C.UTF-8"},
+                      {"PYTHONUNBUFFERED", "1"},  // Output written before a timeout must not be lost in a buffer.
+                      {"MPLBACKEND", "Agg"},
+                      {"OMP_NUM_THREADS", threads},
+                      {"OPENBLAS_NUM_THREADS", threads},
+                      {"MKL_NUM_THREADS", threads},
+                      {"NUMEXPR_NUM_THREADS", threads}});
+  return environment;
+}
+
+std::vector<std::string> standby_arguments(const Template& spec) {
+  const std::string& interpreter = spec.command.front();
+  switch (spec.runtime) {
+    case Runtime::python: {
+      std::vector<std::string> command{interpreter, layout::kPythonRunner, "fresh"};
+      command.insert(command.end(), spec.preload.begin(), spec.preload.end());
+      return command;
+    }
+    case Runtime::node:
+      // Node cannot see its cgroup, and would size its heap for the whole host.
+      return {fmt::format("SANDFLEET_PRELOAD={}", fmt::join(spec.preload, " ")),
+              interpreter,
+              fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
+              "--require",
+              layout::kNodeRunner,
+              spec.main_file};
+    case Runtime::bash:
+      return {fmt::format("BASH_ENV={}", layout::kBashRunner), interpreter, spec.main_file};
+    case Runtime::command:
+      break;
+  }
+  return {};
+}
+
+}  // namespace sandfleet
