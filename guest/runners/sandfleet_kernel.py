@@ -209,7 +209,8 @@ class Kernel:
             self.send(type="done")
 
     def send(self, **message: object) -> None:
-        for output in (sys.stdout, sys.stderr, *self.outputs):  # A cell may have put its own in their place.
+        outputs: list[Any] = [sys.stdout, sys.stderr, *self.outputs]  # A cell may have put its own in their place.
+        for output in outputs:
             with suppress(Exception):
                 output.flush()
         self.link.send(**message)
