@@ -48,6 +48,10 @@ void Traffic::visit(const LearnedVisitor& visitor) {
   visitor("longest_gap_s", {&longest_gap_s_, 1});
   visitor("gaps", {&gaps_, 1});
   visitor("gaps_s", {&gaps_s_, 1});
+  // Their logarithms are taken.
+  for (double* value : {&silence_s_, &gaps_s_}) *value = std::max(*value, 0.0);
+  for (double& count : counts_) count = std::max(count, 0.0);
+  for (double& watched_s : watched_s_) watched_s = std::max(watched_s, 0.1);
 }
 
 }  // namespace sandfleet

@@ -3,8 +3,8 @@
 
 build_guest_image() { # FOLDER
   local release packages=(
-    systemd systemd-sysv dbus dbus-user-session libpam-systemd mount bubblewrap python3 python3-pytest python3-jsonschema
-    linux-image-cloud-amd64 tiny-initramfs
+    systemd systemd-sysv dbus dbus-user-session libpam-systemd mount bubblewrap python3 python3-pytest
+    python3-jsonschema linux-image-cloud-amd64 tiny-initramfs
   )
   # The host's release, so that the host's build runs there.
   release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
