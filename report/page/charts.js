@@ -52,7 +52,8 @@ function drawMarkers(chart, markers) {
     const y = scales.y.getPixelForValue(marker.y);
     const half = ctx.measureText(marker.label).width / 2;
     const left = Math.min(Math.max(x, chartArea.left + half), chartArea.right - half) - half;
-    const rise = index % 2 === 0 || y + 50 > chartArea.bottom ? 32 + 18 * index : -32;
+    const goesAbove = (index % 2 === 0 && y > 50) || y + 50 > chartArea.bottom;
+    const rise = goesAbove ? 32 + 18 * index : -32 - 18 * ((index + 1) % 2);
     ctx.beginPath();
     ctx.arc(x, y, 5, 0, 2 * Math.PI);
     ctx.fill();
