@@ -1,8 +1,6 @@
-sandfleet_library(base64 SOURCES base64.cpp PRIVATE OpenSSL::Crypto)
-
 sandfleet_library(api
-  SOURCES call.cpp costs_route.cpp fields.cpp http_server.cpp metrics.cpp multipart.cpp openapi.cpp pools_route.cpp
-          problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp transfer.cpp
+  SOURCES call.cpp costs_route.cpp fields.cpp http_server.cpp keyed_runs.cpp metrics.cpp multipart.cpp openapi.cpp
+          placement_route.cpp pools_route.cpp problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp transfer.cpp
           e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
           e2b/transfer.cpp
           sandboxes/commands.cpp sandboxes/contexts.cpp sandboxes/files.cpp sandboxes/lifecycle.cpp sandboxes/routes.cpp

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "api/http.hpp"
+#include "api/keyed_runs.hpp"
 #include "api/metrics.hpp"
 #include "api/services.hpp"
 #include "async/workers.hpp"
@@ -17,6 +18,7 @@ struct ApiParts : Services {
   explicit ApiParts(Services services) : Services(std::move(services)) {}
 
   Metrics metrics;
+  KeyedRuns keyed_runs{clock, ledger_path};
   Workers json_workers{2};
   Workers ledger_reader{1};  // Apart, so that a long query delays no run.
 };

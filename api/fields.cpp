@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "api/base64.hpp"
+#include "core/base64.hpp"
 #include "core/json_text.hpp"
 
 namespace sandfleet {

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "api/services.hpp"
+#include "cost_model/budget.hpp"
 #include "leases/lease_service.hpp"
 #include "scheduler/scheduler.hpp"
 
@@ -53,6 +54,17 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
         .Add(labels)
         .Increment(static_cast<double>(pool.failed_starts));
   }
+  const PlacementStatus placement = services.scheduler.placement();
+  set("hosts_wanted", "0 when the host can be released", {}, placement.hosts_wanted);
+  set("placement_local_share", "Of the work that may leave, what goes to the host first", {},
+      placement.placer.local_share());
+  set("placement_runs_per_day", "The recent volume of that work", {}, placement.placer.workload().runs_per_day);
+  for (const Budget::Standing& budget : services.budget.standing(services.clock.wall_time())) {
+    const prometheus::Labels period{{"period", budget.unit == TimeUnit::day ? "day" : "month"}};
+    set("cloud_spent_usd", "What the clouds have cost in the period", period, budget.spent_usd);
+    set("cloud_reserved_usd", "What their sandboxes could still cost", period, budget.reserved_usd);
+    if (budget.cap_usd) set("cloud_budget_usd", "The cap on those two together", period, *budget.cap_usd);
+  }
   set("leases", "Long-lived sandboxes", {}, static_cast<double>(services.leases.count()));
   set("queue_length", "Runs waiting for a sandbox", {}, static_cast<double>(services.scheduler.queued()));
   set("ready", "1 while /readyz gives 200", {}, services.scheduler.unready_reason() ? 0 : 1);
@@ -66,32 +78,38 @@ struct Metrics::Families {
   // Finding a series by its labels costs more than updating it, so a run's are looked up once.
   struct RunSeries {
     Counter& runs;
+    Counter& placements;
     Counter& cost;
     Histogram& wait;
     Histogram& duration;
   };
 
   RunSeries& series_of(const std::string& template_name, const RunResult& run) {
-    const auto key = std::make_tuple(template_name, run.backend, run.status, run.warm);
+    const auto key = std::make_tuple(template_name, run.backend, run.status, run.warm, run.placement);
     if (const auto found = run_series.find(key); found != run_series.end()) return found->second;
 
     const Histogram::BucketBoundaries seconds{0.0001, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2, 10, 60};
     const prometheus::Labels pool{{"template", template_name}, {"backend", run.backend}};
     prometheus::Labels outcome = pool;
     outcome.insert({{"status", std::string(name_of(run.status))}, {"warm", run.warm ? "true" : "false"}});
-    const RunSeries series{runs.Add(outcome), cost.Add(pool), wait.Add(pool, seconds), duration.Add(pool, seconds)};
+    prometheus::Labels reason = pool;
+    reason["reason"] = name_of(run.placement);
+    const RunSeries series{runs.Add(outcome), placements.Add(reason), cost.Add(pool), wait.Add(pool, seconds),
+                           duration.Add(pool, seconds)};
     return run_series.emplace(key, series).first->second;
   }
 
   prometheus::Registry registry;
   Family<Counter>& runs = family(registry, prometheus::BuildCounter(), "runs_total", "Runs that were answered");
+  Family<Counter>& placements =
+      family(registry, prometheus::BuildCounter(), "placements_total", "Why runs went where they did");
   Family<Counter>& cost =
       family(registry, prometheus::BuildCounter(), "run_cost_usd_total", "Cost of the runs' busy time");
   Family<Counter>& refusals = family(registry, prometheus::BuildCounter(), "refusals_total", "Runs that were refused");
   Family<Histogram>& wait = family(registry, prometheus::BuildHistogram(), "run_wait_seconds", "Time to get a sandbox");
   Family<Histogram>& duration =
       family(registry, prometheus::BuildHistogram(), "run_duration_seconds", "Time that it was held");
-  std::map<std::tuple<std::string, std::string, RunStatus, bool>, RunSeries> run_series;
+  std::map<std::tuple<std::string, std::string, RunStatus, bool, PlacementReason>, RunSeries> run_series;
 };
 
 Metrics::Metrics() : families_(std::make_unique<Families>()) {}
@@ -101,6 +119,7 @@ Metrics::~Metrics() = default;
 void Metrics::count(const std::string& template_name, const RunResult& run) {
   const Families::RunSeries& series = families_->series_of(template_name, run);
   series.runs.Increment();
+  series.placements.Increment();
   series.cost.Increment(run.cost_usd);
   series.wait.Observe(to_seconds(run.wait));
   series.duration.Observe(to_seconds(run.run));

@@ -26,14 +26,18 @@ std::pair<int, const char*> http_status(RefusalCode code) {
     case RefusalCode::method_not_allowed:
       return {405, "Method Not Allowed"};
     case RefusalCode::already_exists:
+    case RefusalCode::already_run:
     case RefusalCode::sandbox_paused:
       return {409, "Conflict"};
+    case RefusalCode::key_reused:
+      return {422, "Unprocessable Content"};
     case RefusalCode::sandbox_lost:
       return {410, "Gone"};
     case RefusalCode::disk_full:
       return {507, "Insufficient Storage"};
     case RefusalCode::body_too_large:
       return {413, "Content Too Large"};
+    case RefusalCode::budget_exhausted:
     case RefusalCode::limit_reached:
     case RefusalCode::queue_full:
     case RefusalCode::queue_timeout:
@@ -56,11 +60,12 @@ std::pair<int, const char*> http_status(RefusalCode code) {
 
 int http_status_of(RefusalCode code) { return http_status(code).first; }
 
-HttpResponse problem(const Refusal& refusal) {
+HttpResponse problem(const Refusal& refusal, const std::map<std::string, std::string>& members) {
   const auto [status, title] = http_status(refusal.code);
-  HttpResponse response{
-      status, "application/problem+json",
-      to_text({{"status", status}, {"title", title}, {"code", name_of(refusal.code)}, {"detail", refusal.detail}})};
+  nlohmann::ordered_json body{
+      {"status", status}, {"title", title}, {"code", name_of(refusal.code)}, {"detail", refusal.detail}};
+  for (const auto& [name, value] : members) body[name] = value;
+  HttpResponse response{status, "application/problem+json", to_text(body)};
   if (refusal.retry_after_s > 0) response.headers.emplace_back("Retry-After", std::to_string(refusal.retry_after_s));
   if (refusal.code == RefusalCode::unauthorized) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string_view>
 
 #include "api/http.hpp"
@@ -10,6 +11,6 @@ namespace sandfleet {
 // A refusal as application/problem+json.
 [[nodiscard]] int http_status_of(RefusalCode code);
 
-[[nodiscard]] HttpResponse problem(const Refusal& refusal);
+[[nodiscard]] HttpResponse problem(const Refusal& refusal, const std::map<std::string, std::string>& members = {});
 
 }  // namespace sandfleet

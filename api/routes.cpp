@@ -5,6 +5,7 @@
 #include "api/costs_route.hpp"
 #include "api/e2b/adapter.hpp"
 #include "api/openapi.hpp"
+#include "api/placement_route.hpp"
 #include "api/pools_route.hpp"
 #include "api/problem.hpp"
 #include "api/run_reply.hpp"
@@ -14,10 +15,6 @@
 
 namespace sandfleet {
 namespace {
-
-Task<HttpResponse> run(Call& call) {
-  return post_run(call.exchange, call.api.runs, call.api.metrics, call.api.json_workers);
-}
 
 Task<HttpResponse> costs(Call& call) { return get_costs(call.exchange, call.api, call.api.ledger_reader); }
 
@@ -35,9 +32,10 @@ Task<HttpResponse> readiness(Call& call) {
 Task<HttpResponse> openapi(Call& /*call*/) { co_return HttpResponse{.body = std::string(openapi_json())}; }
 
 std::vector<Route> native_routes() {
-  std::vector<Route> routes{{"POST", "/v1/runs", run},
+  std::vector<Route> routes{{"POST", "/v1/runs", post_run},
                             {"GET", "/v1/pools", get_pools},
                             {"POST", "/v1/pools/*/hints", post_hint},
+                            {"GET", "/v1/placement", get_placement},
                             {"GET", "/v1/costs", costs, Route::query},
                             {"GET", "/metrics", metrics, Route::query},
                             {"GET", "/healthz", health, Route::query},

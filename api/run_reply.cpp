@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/base64.hpp"
+#include "core/base64.hpp"
 #include "core/json_text.hpp"
 
 namespace sandfleet {
@@ -44,6 +44,7 @@ std::string run_reply_json(const RunResult& result, std::array<std::string, 2> o
   }
   for (const OutputFile& file : result.files) reply["files"].push_back(file_json(file));
   reply["backend"] = result.backend;
+  reply["placement"] = name_of(result.placement);
   reply["warm"] = result.warm;
   reply["wait_ms"] = milliseconds(result.wait);
   reply["run_ms"] = milliseconds(result.run);
@@ -54,6 +55,10 @@ std::string run_reply_json(const RunResult& result, std::array<std::string, 2> o
 std::string output_event(OutputStream stream, std::string bytes, bool is_text) {
   return server_sent_event(kStreamNames[static_cast<std::size_t>(stream)],
                            to_text({{"data", encode(std::move(bytes), is_text)}}));
+}
+
+bool wants_events(const HttpExchange& exchange, bool is_asked_in_body) {
+  return is_asked_in_body || exchange.header("Accept").find(kEventStream) != std::string_view::npos;
 }
 
 std::string server_sent_event(std::string_view name, std::string_view json) {

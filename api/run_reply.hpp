@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/http.hpp"
 #include "core/run.hpp"
 
 namespace sandfleet {
@@ -15,6 +16,8 @@ inline constexpr std::array kStreamNames{"stdout", "stderr"};
 [[nodiscard]] std::string run_reply_json(const RunResult& result, std::array<std::string, 2> output, bool is_text);
 
 [[nodiscard]] std::string output_event(OutputStream stream, std::string bytes, bool is_text);
+
+[[nodiscard]] bool wants_events(const HttpExchange& exchange, bool is_asked_in_body);
 
 [[nodiscard]] std::string server_sent_event(std::string_view name, std::string_view json);
 

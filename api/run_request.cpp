@@ -86,6 +86,8 @@ void take_field(RunCall& call, std::string_view name, Json& value) {
     request.env = take_environment(value, name, /*is_for_started_runtime=*/true);
   } else if (name == "timeout_s") {
     request.timeout = take_seconds(value, name);
+  } else if (name == "max_wait_s") {
+    request.longest_wait = value == 0 ? Duration(0) : take_seconds(value, name);
   } else if (name == "files") {
     request.files = take_files(value);
   } else if (name == "output_files") {

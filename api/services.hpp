@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "core/calendar.hpp"
@@ -8,6 +9,7 @@
 
 namespace sandfleet {
 
+class Budget;
 class Clock;
 class LeaseService;
 class Meter;
@@ -30,6 +32,8 @@ struct Services {
   Calendar calendar;
   Catalogue prices;
   const ReloadStatus& reloads;
+  const Budget& budget;
+  std::stop_token giving_up;  // When a drain is cut short.
 };
 
 }  // namespace sandfleet

@@ -22,6 +22,10 @@ class Clock {
   [[nodiscard]] virtual WallTime wall_time() const = 0;
   [[nodiscard]] virtual std::unique_ptr<Alarm> make_alarm(std::function<void()> ring) = 0;
 
+  // By the date as it is set now.
+  [[nodiscard]] WallTime to_wall_time(Instant instant) const { return wall_time() + (instant - now()); }
+  [[nodiscard]] Instant to_instant(WallTime time) const { return now() + (time - wall_time()); }
+
   [[nodiscard]] std::unique_ptr<Alarm> after(Duration delay, std::function<void()> ring) {
     auto alarm = make_alarm(std::move(ring));
     alarm->set(now() + delay);

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <stop_token>
+
 #include "async/clock.hpp"
 #include "async/condition.hpp"
 
 namespace sandfleet {
 
-inline Task<> sleep(Clock& clock, Duration time) {
+// `stop` cuts it short.
+inline Task<> sleep(Clock& clock, Duration time, std::stop_token stop = {}) {
+  if (stop.stop_requested()) co_return;
   Condition rung;
+  const std::stop_callback on_stop(stop, [&rung] { rung.notify(); });
   const auto alarm = clock.after(time, [&rung] { rung.notify(); });
   co_await rung.wait();
 }

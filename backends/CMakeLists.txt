@@ -5,3 +5,4 @@ target_link_libraries(sandfleet_backends INTERFACE sandfleet_async sandfleet_cor
 add_subdirectory(guest)
 add_subdirectory(local)
 add_subdirectory(docker)
+add_subdirectory(cloud)

@@ -39,6 +39,11 @@ class Process {
   [[nodiscard]] virtual Task<ProcessEvent> next_event() = 0;
 };
 
+struct Folders {
+  std::string work;
+  std::string payload;  // Of the guest and its runners.
+};
+
 // Everything that comes out of a sandbox is untrusted. `destroy` must complete before it is dropped.
 class Sandbox {
  public:
@@ -51,6 +56,9 @@ class Sandbox {
                                                                                std::size_t most_bytes) = 0;
 
   [[nodiscard]] virtual std::shared_ptr<Files> files() = 0;
+
+  // Nothing if they are where the template and the guest's layout have them.
+  [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
 
   // Stops every process where it is, or lets them go on. Throws Refused.
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
@@ -75,6 +83,7 @@ class Sandbox {
 struct StartFailure {
   std::string cause;
   bool is_unavailable = false;  // The template cannot run here until something is installed or changed.
+  bool is_deferred = false;     // A limit or the budget said "not now", which is no sign of ill health.
 };
 
 template <typename T>
@@ -84,8 +93,6 @@ using OrStartFailure = tl::expected<T, StartFailure>;
 class Backend {
  public:
   virtual ~Backend() = default;
-
-  [[nodiscard]] virtual std::string_view name_for(const Template& spec) const = 0;
 
   // Why the template cannot run here, as far as that shows without starting anything.
   [[nodiscard]] virtual std::optional<std::string> find_obstacle(const Template& spec) const = 0;
@@ -97,8 +104,8 @@ class Backend {
   [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                                              std::stop_token stop) = 0;
 
-  // Lets go of what was provisioned under this name. Its sandboxes live on. No later call is given the old template.
-  virtual void retire(const std::string& template_name) = 0;
+  // Lets go of what was provisioned for this template. Its sandboxes live on. No later call is given the old template.
+  virtual void retire(const Template& spec) = 0;
 
   // Releases what was provisioned, once every sandbox has been dropped.
   [[nodiscard]] virtual Task<> unprovision() = 0;

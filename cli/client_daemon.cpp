@@ -16,7 +16,14 @@ std::atomic<int> last_interrupt = 0;
 Config with_only(const std::string& template_name, Config config) {
   // For an unknown one they all stay, so that the refusal can list them.
   const auto found = std::ranges::find(config.templates, template_name, &Template::name);
-  if (found != config.templates.end()) config.templates = std::vector{*found};
+  if (found == config.templates.end()) return config;
+  if (!found->may_use_host()) {
+    throw std::runtime_error(
+        fmt::format("template {} runs only in a cloud, which takes a daemon that keeps its ledger "
+                    "and budget: start `sandfleet serve`",
+                    template_name));
+  }
+  config.templates = std::vector{*found};
   return config;
 }
 

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <sstream>
 
+#include "cli/config_backends.hpp"
+#include "cli/config_placement.hpp"
 #include "cli/config_prices.hpp"
 #include "cli/config_templates.hpp"
 #include "os/files.hpp"
@@ -52,22 +54,6 @@ void read_ledger(ConfigTable table, Config& config) {
   table.refuse_unknown_keys();
 }
 
-void read_backends(ConfigTable table, Config& config) {
-  ConfigTable local = table.table("local");
-  local.read_count("sandbox_uid", config.local.sandbox_uid, 1, 4'294'967'294);
-  local.refuse_unknown_keys();
-
-  ConfigTable docker = table.table("docker");
-  constexpr std::string_view kUnix = "unix://";
-  if (const auto host = docker.text("host")) {
-    if (!host->starts_with(kUnix)) docker.fail("host", "must be unix:///PATH, the socket of an engine on this machine");
-    config.docker.socket = host->substr(kUnix.size());
-  }
-  config.docker.runtime = docker.text("runtime").value_or("");
-  docker.refuse_unknown_keys();
-  table.refuse_unknown_keys();
-}
-
 std::map<std::string, std::string> read_only_at_start(const toml::table& document) {
   std::map<std::string, std::string> settings;
   for (const char* key : {"server.listen", "server.max_body_mib", "host", "ledger", "backends", "costs", "prices"}) {
@@ -110,14 +96,17 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   read_leases(root.table("leases"), config.leases);
   read_host(root.table("host"), config);
   read_ledger(root.table("ledger"), config);
-  read_backends(root.table("backends"), config);
   config.costs = read_costs(root.table("costs"));
   config.prices = read_prices(root.table("prices"));
+  read_backends(root.table("backends"), config);
   ConfigTable pools = root.table("pools");
   config.idle_usd_per_month = pools.number("idle_budget_usd_per_month", 0, 1e9);
   const double hit_target = pools.number("hit_target", kLeastHitTarget, kMostHitTarget).value_or(kDefaultHitTarget);
   pools.refuse_unknown_keys();
-  config.templates = read_templates(root.table("templates"), hit_target);
+  config.templates = read_templates(root.table("templates"), hit_target, config.isolation);
+  drop_unused_clouds(root.table("backends"), config);
+  read_placement(root.table("placement"), config);
+  read_budget(root.table("budget"), config.budget);
   config.read_only_at_start = read_only_at_start(document);
   root.refuse_unknown_keys();
   return config;

@@ -6,9 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/cloud/settings.hpp"
 #include "backends/docker/settings.hpp"
 #include "backends/local/settings.hpp"
 #include "core/template.hpp"
+#include "cost_model/budget.hpp"
 #include "cost_model/catalogue.hpp"
 #include "cost_model/cost_settings.hpp"
 #include "leases/settings.hpp"
@@ -17,6 +19,11 @@
 namespace sandfleet {
 
 inline constexpr const char* kDefaultListen = "127.0.0.1:7411";
+
+struct CloudConfig {
+  ProviderSettings provider;
+  AccountSettings account;
+};
 
 // docs/configuration.md describes each setting.
 struct Config {
@@ -33,6 +40,10 @@ struct Config {
   Catalogue prices = built_in_catalogue();
   LocalSettings local;
   DockerSettings docker;
+  std::vector<CloudConfig> clouds;             // Those that have a table, or that a template names.
+  std::map<std::string, Isolation> isolation;  // What each backend gives.
+  PlacementSettings placement;
+  BudgetCaps budget;
   std::optional<double> idle_usd_per_month;
   std::vector<Template> templates = built_in_templates();
   std::map<std::string, std::string> read_only_at_start;  // Those settings as they were written, by their keys.

@@ -103,7 +103,8 @@ void ConfigTable::refuse_unknown_keys() const {
 
 void ConfigTable::fail(std::string_view key, std::string_view why) const {
   const toml::node* node = has(key) ? table_->get(key) : table_;
-  throw std::runtime_error(fmt::format("{}:{}: {}{}: {}", file_, node->source().begin.line, prefix_, key, why));
+  const std::string line = node == nullptr ? "" : fmt::format(":{}", node->source().begin.line);
+  throw std::runtime_error(fmt::format("{}{}: {}{}: {}", file_, line, prefix_, key, why));
 }
 
 }  // namespace sandfleet

@@ -1,9 +1,12 @@
 #include "cli/config_templates.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+
+#include "cli/config_backends.hpp"
 
 namespace sandfleet {
 namespace {
@@ -90,21 +93,38 @@ void read_pool(ConfigTable& table, Template& spec) {
   if (!table.has("warm_min")) spec.warm_min = std::min(spec.warm_min, spec.warm_max);
   if (!table.has("warm_max")) spec.warm_max = std::max(spec.warm_min, spec.warm_max);
   if (spec.warm_min > spec.warm_max) table.fail("warm_min", "is above warm_max");
+  spec.cloud_warm_min = table.has("warm_min") ? spec.warm_min : std::min(spec.cloud_warm_min, spec.warm_max);
+  table.read_count("cloud_warm_min", spec.cloud_warm_min, 0, spec.warm_max);
 }
 
-void read_backend(ConfigTable& table, Template& spec) {
-  if (const auto backends = table.list("backends")) {
-    if (backends->size() != 1 || (backends->front() != "local" && backends->front() != "docker")) {
-      table.fail("backends", R"(must be ["local"] or ["docker"])");
-    }
-    spec.backend = backends->front();
+void read_images(ConfigTable images, Template& spec) {
+  for (const std::string_view backend : kBackendNames | std::views::drop(1)) {
+    const auto image = images.text(backend);
+    if (!image) continue;
+    if (image->find_first_of(" \t\r\n") != std::string::npos) images.fail(backend, "must be one word");
+    spec.images[std::string(backend)] = *image;
   }
-  ConfigTable images = table.table("image");
-  spec.docker_image = images.text("docker").value_or(spec.docker_image);
   images.refuse_unknown_keys();
-  if (table.choice("isolation", {"container", "gvisor", "vm"}).value_or("container") != "container") {
-    table.fail("isolation", "no backend vouches for more than \"container\"");
+}
+
+void read_backend_names(ConfigTable& table, Template& spec) {
+  spec.backends = table.list("backends").value_or(spec.backends);
+  const auto is_sound = [&](const std::string& name) {
+    return std::ranges::count(kBackendNames, name) == 1 && std::ranges::count(spec.backends, name) == 1;
+  };
+  if (spec.backends.empty() || !std::ranges::all_of(spec.backends, is_sound)) {
+    table.fail("backends", fmt::format("must name one or more of {}, each once", fmt::join(kBackendNames, ", ")));
   }
+  spec.isolation = read_isolation(table, spec.isolation);
+}
+
+// Last, as a template that extends this one may accept less.
+Template on_fit_backends(const ConfigTable& table, Template spec, const std::map<std::string, Isolation>& given) {
+  const std::vector<std::string> named = spec.backends;
+  std::erase_if(spec.backends, [&](const std::string& backend) { return given.at(backend) < spec.isolation; });
+  if (!spec.backends.empty()) return spec;
+  table.fail("isolation", fmt::format("none of its backends ({}) gives \"{}\"", fmt::join(named, ", "),
+                                      kIsolationNames.at(static_cast<std::size_t>(spec.isolation))));
 }
 
 // Resolves `extends` in whatever order the file has the templates.
@@ -113,7 +133,7 @@ class TemplateReader {
   TemplateReader(ConfigTable templates, double hit_target)
       : templates_(std::move(templates)), hit_target_(hit_target) {}
 
-  std::vector<Template> read_all() {
+  std::vector<Template> read_all(const std::map<std::string, Isolation>& isolation) {
     std::vector<std::string> names;
     std::ranges::transform(built_in_, std::back_inserter(names), &Template::name);
     for (const std::string& name : templates_.keys()) {
@@ -123,7 +143,8 @@ class TemplateReader {
     std::vector<Template> enabled;
     for (const std::string& name : names) {
       const Template& spec = resolve(name);
-      if (templates_.table(name).flag("enabled").value_or(true)) enabled.push_back(spec);
+      ConfigTable table = templates_.table(name);
+      if (table.flag("enabled").value_or(true)) enabled.push_back(on_fit_backends(table, spec, isolation));
     }
     return enabled;
   }
@@ -155,7 +176,8 @@ class TemplateReader {
     read_limits(table, spec.limits);
     read_folders(table, spec);
     read_pool(table, spec);
-    read_backend(table, spec);
+    read_images(table.table("image"), spec);
+    read_backend_names(table, spec);
     table.refuse_unknown_keys();
     if (is_enabled && spec.command.empty()) templates_.fail(name, "a new template needs extends, runtime or command");
     if (is_enabled && spec.main_file.empty()) table.fail("main_file", "is required with command");
@@ -176,8 +198,9 @@ bool is_template_name(std::string_view name) {
   return !name.empty() && name.size() <= 64 && name.find_first_not_of(kAllowed) == std::string_view::npos;
 }
 
-std::vector<Template> read_templates(ConfigTable table, double hit_target) {
-  return TemplateReader(std::move(table), hit_target).read_all();
+std::vector<Template> read_templates(ConfigTable table, double hit_target,
+                                     const std::map<std::string, Isolation>& isolation) {
+  return TemplateReader(std::move(table), hit_target).read_all(isolation);
 }
 
 }  // namespace sandfleet

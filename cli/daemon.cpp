@@ -10,12 +10,12 @@
 #include "api/http_server.hpp"
 #include "api/routes.hpp"
 #include "async/system_clock.hpp"
-#include "backends/docker/docker_backend.hpp"
 #include "backends/local/cgroup_host.hpp"
 #include "backends/local/local_backend.hpp"
-#include "backends/routing_backend.hpp"
 #include "cli/data_folder.hpp"
-#include "cli/learned_file.hpp"
+#include "cli/experience_files.hpp"
+#include "cli/site_set.hpp"
+#include "cost_model/host_price.hpp"
 #include "leases/lease_service.hpp"
 #include "os/error.hpp"
 #include "scheduler/run.hpp"
@@ -66,8 +66,8 @@ LedgerSettings ledger_settings(const Config& config, const DataFolder& folder, c
           .keep_detail = config.keep_detail};
 }
 
-SchedulerSettings scheduler_settings(const Config& config, const HostSettings& host) {
-  SchedulerSettings settings{host, config.queue};
+SchedulerSettings scheduler_settings(const Config& config) {
+  SchedulerSettings settings{.queue = config.queue, .placement = config.placement};
   if (config.idle_usd_per_month) settings.idle_usd_per_second = *config.idle_usd_per_month / to_seconds(kPriceMonth);
   return settings;
 }
@@ -84,16 +84,18 @@ class Daemon::Parts {
         server_(executor_, clock_, config.listen,
                 {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
-        backend_(make_backends(config)),
+        local_(make_checked_backend(config.local)),
         ledger_(ledger_settings(config, folder_, host_), clock_.wall_time()),
         meter_(executor_, clock_, ledger_),
-        learned_(folder_.learned_path()),
-        scheduler_(executor_, clock_, *backend_, meter_, config.templates, scheduler_settings(config, host_),
-                   learned_.read()),
+        sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
+               ledger_.opening_balance()),
+        experience_(folder_.path()),
+        scheduler_(executor_, clock_, sites_.all(), meter_, config.templates, scheduler_settings(config),
+                   experience_.read()),
         runs_(clock_, scheduler_, meter_),
         leases_(executor_, clock_, scheduler_, meter_, host_.capacity.total, config.leases),
         routes_(make_routes({clock_, scheduler_, runs_, leases_, meter_, folder_.ledger_path(), config.costs.calendar,
-                             config.prices, reloads_},
+                             config.prices, reloads_, sites_.budget(), giving_up_.get_token()},
                             address_.key)) {
     server_.serve(*routes_);
     saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
@@ -121,16 +123,6 @@ class Daemon::Parts {
   }
 
  private:
-  std::unique_ptr<Backend> make_backends(const Config& config) {
-    DockerSettings docker = config.docker;
-    docker.installation = folder_.read_or_create_installation();
-    docker.user = config.local.sandbox_uid;
-    auto backends = std::make_unique<RoutingBackend>();
-    backends->add("local", make_checked_backend(config.local));
-    backends->add("docker", make_docker_backend(executor_, clock_, std::move(docker)));
-    return backends;
-  }
-
   std::unique_ptr<Backend> make_checked_backend(LocalSettings settings) {
     settings.homes = folder_.path() + "/homes";
     settings.memory_bytes = host_.capacity.total.bytes;
@@ -155,11 +147,11 @@ class Daemon::Parts {
 
   // A slip in a template that works is as much an error as one in the file's syntax.
   void refuse_to_break(const Template& spec) const {
+    sites_.check_isolation(spec);
+    const std::optional<std::string> obstacle = scheduler_.find_obstacle(spec);
     const OrRefusal<const Template*> old = scheduler_.find_template(spec.name);
-    if (!old || backend_->find_obstacle(**old)) return;
-    if (const auto obstacle = backend_->find_obstacle(spec)) {
-      throw std::runtime_error(fmt::format("template {} would stop working: {}", spec.name, *obstacle));
-    }
+    if (!obstacle || !old || scheduler_.find_obstacle(**old)) return;
+    throw std::runtime_error(fmt::format("template {} would stop working: {}", spec.name, *obstacle));
   }
 
   std::optional<Config> read_config() {
@@ -181,7 +173,8 @@ class Daemon::Parts {
       if (written != read_only_at_start_[key]) spdlog::warn("the change to {} takes effect only at a restart", key);
     }
     drain_time_ = config->drain_time;
-    scheduler_.reload(config->templates, scheduler_settings(*config, host_));
+    scheduler_.reload(config->templates, scheduler_settings(*config));
+    sites_.budget().set_caps(config->budget);
     leases_.reload(config->leases);
     reloads_ = {.count = reloads_.count + 1};
     spdlog::info("reloaded the config");
@@ -189,7 +182,7 @@ class Daemon::Parts {
 
   void save_learned() {
     saving_->set(clock_.now() + kSaveLearnedEvery);
-    spawn(executor_, learned_.write(scheduler_.learned()));
+    spawn(executor_, experience_.write(scheduler_.experience()));
   }
 
   void stop() {
@@ -204,18 +197,20 @@ class Daemon::Parts {
   }
 
   void cut_drain_short() {
+    giving_up_.request_stop();
     server_.cancel_requests();
     leases_.end_all();
   }
 
   Task<> shut_down() {
     saving_.reset();
-    LearnedByTemplate learned = scheduler_.learned();  // Before the drain, which would pass for a lull.
+    Experience learned = scheduler_.experience();  // Before the drain, which would pass for a lull.
     co_await scheduler_.drain();
-    co_await learned_.write(std::move(learned));
+    co_await experience_.write(std::move(learned));
     folder_.withdraw_url();
     co_await server_.close();
-    co_await backend_->unprovision();
+    const Sites sites = sites_.all();
+    for (Site* site : sites) co_await site->unprovision();
     const auto written = co_await meter_.finish();
     if (!written) throw std::runtime_error("the last rows could not be written to the ledger: " + written.error());
     spdlog::info("stopped");
@@ -235,10 +230,12 @@ class Daemon::Parts {
   HostSettings host_;
   HttpServer server_;
   DaemonAddress address_;
-  std::unique_ptr<Backend> backend_;
+  std::stop_source giving_up_;
+  std::unique_ptr<Backend> local_;
   Ledger ledger_;
   Meter meter_;
-  LearnedFile learned_;
+  SiteSet sites_;
+  ExperienceFiles experience_;
   std::unique_ptr<Alarm> saving_;
   Scheduler scheduler_;
   RunService runs_;

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/base64.hpp"
+#include "core/base64.hpp"
 #include "net/http_client.hpp"
 
 namespace sandfleet {

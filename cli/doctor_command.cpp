@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
+#include "cli/doctor_checks.hpp"
 #include "cli/private_daemon.hpp"
 
 namespace sandfleet {
@@ -43,34 +44,23 @@ Template probe_template() {
   return spec;
 }
 
-void report(std::string_view verdict, std::string_view what) { fmt::print("{:<6}{}\n", verdict, what); }
-
-// Returns what went wrong, if anything.
-std::optional<std::string> try_run(const DaemonAddress& daemon, Json request, std::string_view wanted_status) {
-  try {
-    std::string printed;
-    const Json result = stream_call(daemon, "/v1/runs", std::move(request),
-                                    {[&](OutputStream, std::string_view bytes) { printed += bytes; }});
-    if (result.at("status") == wanted_status) return std::nullopt;
-    return fmt::format("the run ended as {}. {}", result.value("status", ""), printed);
-  } catch (const std::exception& error) {
-    return error.what();
-  }
-}
-
 bool check_protection(const DaemonAddress& daemon, const Probe& probe) {
   Json request{{"template", kProbeTemplate}, {"code", probe.script}};
   if (std::string_view(probe.status) == "timeout") request["timeout_s"] = 0.2;
-  const auto failure = try_run(daemon, std::move(request), probe.status);
-  report(failure ? "FAIL" : "ok", failure ? fmt::format("{}: {}", probe.protection, *failure) : probe.protection);
-  return !failure;
+  return judge(probe.protection, try_run(daemon, std::move(request)).fault(probe.status));
 }
 
 // An unavailable template does not keep the others from serving, so it is only a warning.
 bool check_template(const DaemonAddress& daemon, const Template& spec) {
-  const auto failure = try_run(daemon, {{"template", spec.name}, {"code", ""}}, "ok");
+  for (const std::string& backend : spec.backends) {
+    if (is_cloud(backend))
+      report("note", fmt::format("template {0} may use {1}: check it with --backend {1}", spec.name, backend));
+  }
+  if (!spec.may_use_host()) return true;
+  const TrialRun run = try_run(daemon, {{"template", spec.name}, {"code", ""}});
+  const std::optional<std::string> failure = run.fault();
   // A command may well refuse an empty program. That it ran is what counts.
-  if (!failure || (spec.runtime == Runtime::command && failure->starts_with("the run ended as error"))) {
+  if (!failure || (spec.runtime == Runtime::command && run.status == "error")) {
     report("ok", "template " + spec.name);
     return true;
   }
@@ -82,8 +72,7 @@ bool check_template(const DaemonAddress& daemon, const Template& spec) {
   return is_unavailable;
 }
 
-int examine_host(const std::string& config_file) {
-  Config config = load_config(config_file);
+int examine_host(Config config) {
   const std::vector<Template> templates = config.templates;
   config.templates.push_back(probe_template());
 
@@ -105,9 +94,19 @@ int examine_host(const std::string& config_file) {
 }  // namespace
 
 Action declare_doctor(Flags& flags) {
-  auto config_file = std::make_shared<std::string>();
-  flags.add_config(*config_file);
-  return [config_file] { return examine_host(*config_file); };
+  struct Options {
+    std::string config_file;
+    std::string backend;
+  };
+  auto options = std::make_shared<Options>();
+  flags.add_config(options->config_file);
+  flags.add("--backend NAME", &options->backend,
+            "Try real sandboxes on docker, e2b or daytona. A cloud bills for them");
+  return [options] {
+    Config config = load_config(options->config_file);
+    const bool is_host = options->backend.empty() || options->backend == "local";
+    return is_host ? examine_host(std::move(config)) : examine_backend(std::move(config), options->backend);
+  };
 }
 
 }  // namespace sandfleet

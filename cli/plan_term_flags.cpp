@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "cli/config_placement.hpp"
 #include "cli/plan_flags.hpp"
 
 namespace sandfleet {
@@ -51,9 +52,11 @@ void PlanTermFlags::declare(Flags& flags) {
 }
 
 PlanTerms PlanTermFlags::terms(const Config& config) const {
-  CloudPrice cloud = named(config.prices.clouds, "--provider", provider_);
+  const std::vector<PlanTerms>& live = config.placement.clouds;
+  CloudPrice cloud = named(config.prices.clouds, "--provider",
+                           provider_.empty() && !live.empty() ? live.front().cloud.name : provider_);
   if (!plan_.empty()) cloud.default_plan = named(cloud.plans, "--plan", plan_).name;
-  PlanTerms terms = default_terms(cloud, config.prices, config.costs);
+  PlanTerms terms = live.empty() ? default_terms(cloud, config.prices, config.costs) : live_terms(config, cloud);
   if (const auto fee = plan_usd_.get()) {
     terms.cloud.plans.resize(1);
     terms.cloud.plans.front().usd_per_month = *fee;
@@ -62,7 +65,11 @@ PlanTerms PlanTermFlags::terms(const Config& config) const {
   hit_target_.apply_to(terms.hit_target);
   terms.given_warm_sandboxes = cloud_warm_.get();
 
-  terms.host = named(config.prices.hosts, "--host", host_);
+  if (!host_.empty()) {
+    terms.host = named(config.prices.hosts, "--host", host_);
+    terms.lease_gib_per_host.reset();
+    terms.most_slots_per_host = kNoLimit;
+  }
   host_usd_.apply_to(terms.host.usd_per_hour);
   upfront_usd_.apply_to(terms.host.upfront_usd);
   term_months_.apply_to(terms.host.term_months);

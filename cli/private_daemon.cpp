@@ -10,11 +10,16 @@
 namespace sandfleet {
 namespace {
 
-Config for_one_command(Config config) {
+Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
   spdlog::set_level(spdlog::level::err);  // The command reports what matters itself.
   config.listen = "127.0.0.1:0";
   config.drain_time = {};
-  for (Template& spec : config.templates) spec.warm_min = spec.warm_max = 0;
+  for (Template& spec : config.templates) spec.warm_min = spec.cloud_warm_min = spec.warm_max = 0;
+  config.placement = {};
+  if (clouds == PrivateDaemon::Clouds::kept) return config;
+  config.clouds.clear();
+  for (Template& spec : config.templates) std::erase_if(spec.backends, is_cloud);
+  std::erase_if(config.templates, [](const Template& spec) { return spec.backends.empty(); });
   return config;
 }
 
@@ -29,8 +34,8 @@ PrivateDaemon::TemporaryFolder::~TemporaryFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-PrivateDaemon::PrivateDaemon(Config config)
-    : daemon_(for_one_command(std::move(config)), folder_.path(), std::nullopt),
+PrivateDaemon::PrivateDaemon(Config config, Clouds clouds)
+    : daemon_(for_one_command(std::move(config), clouds), folder_.path(), std::nullopt),
       running_(std::async(std::launch::async, [this] { daemon_.run(); })) {}
 
 PrivateDaemon::~PrivateDaemon() {

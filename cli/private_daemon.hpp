@@ -10,7 +10,10 @@ namespace sandfleet {
 // A daemon on a thread of this process, for one command. It keeps nothing warm and leaves nothing behind.
 class PrivateDaemon {
  public:
-  explicit PrivateDaemon(Config config);
+  // What it spends in a cloud is in no ledger and under no budget, so it uses none unless that is its purpose.
+  enum class Clouds : bool { left_out, kept };
+
+  explicit PrivateDaemon(Config config, Clouds clouds = Clouds::left_out);
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   ~PrivateDaemon();

@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "api/base64.hpp"
 #include "cli/client_daemon.hpp"
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
+#include "core/base64.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {

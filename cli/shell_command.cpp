@@ -9,10 +9,10 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "api/base64.hpp"
 #include "cli/client_daemon.hpp"
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
+#include "core/base64.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {

@@ -31,17 +31,42 @@ void print_pools(const Json& pools) {
   }
   for (const Json& pool : pools) {
     if (pool.at("error").is_null()) continue;
-    fmt::print("\n{} {}: {}\n", pool.value("template", ""),
-               pool.value("available", true) ? "fails to start" : "is unavailable", pool.value("error", ""));
+    fmt::print("\n{} {} on {}: {}\n", pool.value("template", ""),
+               pool.value("available", true) ? "fails to start" : "is unavailable", pool.value("backend", ""),
+               pool.value("error", ""));
+  }
+}
+
+void print_placement(const Json& placement) {
+  if (!placement.at("model").is_null()) {
+    const Json& break_even = placement.at("break_even_runs_per_day");
+    fmt::print("\nWork that may leave: {:.0f} runs a day of {:.3g} s. A host pays for itself {}.\n",
+               placement.value("runs_per_day", 0.0), placement.value("mean_duration_s", 0.0),
+               break_even.is_null() ? "at no volume" : fmt::format("from {:.0f}", break_even.get<double>()));
+    fmt::print("{:g}% of it goes to the host first ({}). Hosts wanted: {}.\n",
+               100 * placement.value("local_share", 0.0), placement.value("reason", ""),
+               placement.value("hosts_wanted", 0));
+    if (placement.at("committed_hosts") == 0) {
+      for (const Json& need : placement.at("host_needed_for"))
+        fmt::print("The host stays, as {}.\n", need.get<std::string>());
+    }
+  }
+  for (const char* period : {"day", "month"}) {
+    const Json& budget = placement.at("budget").at(period);
+    if (budget.at("cap_usd").is_null()) continue;
+    fmt::print("The {}'s cloud budget of ${:g}: ${:.4f} spent, ${:.4f} reserved.\n", period,
+               budget.value("cap_usd", 0.0), budget.value("spent_usd", 0.0), budget.value("reserved_usd", 0.0));
   }
 }
 
 int show_status(const std::string& data_dir, bool as_json) {
   const DaemonAddress daemon = require_daemon(data_dir);
   Json status = get_json(daemon, "/v1/pools");
+  status["placement"] = get_json(daemon, "/v1/placement");
   if (!as_json) {
     fmt::print("{}, {} waiting\n\n", daemon.url, status.value("queued", 0));
     print_pools(status.at("pools"));
+    print_placement(status.at("placement"));
     if (const Json error = status.value("reload_error", Json()); error.is_string()) {
       fmt::print("\nThe last reload failed: {}\n", error.get<std::string>());
     }

@@ -1,5 +1,6 @@
 #include "core/outcome.hpp"
 
+#include <array>
 #include <utility>
 
 namespace sandfleet {
@@ -24,6 +25,14 @@ std::string_view name_of(RunStatus status) {
       return "cancelled";
   }
   return {};
+}
+
+std::string_view name_of(PlacementReason reason) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"pinned", "committed_host", "above_break_even", "below_break_even",
+                                       "local_share", "overflow", "failover", "budget", "max_wait"});
+  static_assert(kNames.size() == static_cast<std::size_t>(PlacementReason::max_wait) + 1);
+  return kNames.at(static_cast<std::size_t>(reason));
 }
 
 std::string_view name_of(RefusalCode code) {
@@ -80,6 +89,12 @@ std::string_view name_of(RefusalCode code) {
       return "limit_reached";
     case RefusalCode::unsupported:
       return "unsupported";
+    case RefusalCode::budget_exhausted:
+      return "budget_exhausted";
+    case RefusalCode::already_run:
+      return "already_run";
+    case RefusalCode::key_reused:
+      return "key_reused";
   }
   return {};
 }

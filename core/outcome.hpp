@@ -10,6 +10,19 @@ namespace sandfleet {
 
 enum class RunStatus : std::uint8_t { ok, error, timeout, out_of_memory, sandbox_lost, cancelled };
 
+// Why a lease went to its backend. docs/placement.md describes each.
+enum class PlacementReason : std::uint8_t {
+  pinned,
+  committed_host,
+  above_break_even,
+  below_break_even,
+  local_share,
+  overflow,
+  failover,
+  budget,
+  max_wait
+};
+
 // The names are the API's `code` values.
 enum class RefusalCode : std::uint8_t {
   malformed_request,
@@ -38,6 +51,9 @@ enum class RefusalCode : std::uint8_t {
   disk_full,
   limit_reached,
   unsupported,
+  budget_exhausted,
+  already_run,
+  key_reused,
 };
 
 // Why a request was not served.
@@ -74,6 +90,7 @@ T or_throw(OrRefusal<T> result) {
 }
 
 [[nodiscard]] std::string_view name_of(RunStatus status);
+[[nodiscard]] std::string_view name_of(PlacementReason reason);
 [[nodiscard]] std::string_view name_of(RefusalCode code);
 
 }  // namespace sandfleet

@@ -13,17 +13,26 @@ namespace sandfleet {
 
 inline constexpr std::size_t kMaxOutputFileBytes = 32 * kMiB;  // For all of a run's together.
 
+// Hashes of an `Idempotency-Key` and of the request that it came with.
+struct RunKey {
+  std::string hash;
+  std::string request_hash;
+};
+
 struct RunRequest {
   std::string template_name;
   std::string code;
   std::string input;
   Environment env;
   std::optional<Duration> timeout;
+  std::optional<Duration> longest_wait;
   std::vector<InputFile> files;
   std::vector<std::string> output_files;
   bool is_output_text = true;
   Attribution payer;
   std::int64_t size_bytes = 0;
+  std::string id;  // If it must be known before the run.
+  RunKey key;
 };
 
 // Output that was dropped for being past the allowance.
@@ -44,6 +53,7 @@ struct RunResult {
   std::array<Gap, 2> gaps;  // Indexed by OutputStream.
   std::vector<OutputFile> files;
   std::string backend;
+  PlacementReason placement = PlacementReason::pinned;
   bool warm = false;
   Duration wait{};
   Duration run{};

@@ -32,10 +32,11 @@ std::vector<Template> built_in_templates() {
   python.preload = {"collections", "copy",   "datetime", "functools", "itertools", "json",
                     "math",        "random", "re",       "string",    "typing"};
 
-  python.docker_image = "python:3.12-slim";
+  python.images = {{"docker", "python:3.12-slim"}, {"e2b", "base"}, {"daytona", "python:3.12-slim"}};
 
   Template data = python;
-  data.docker_image.clear();  // No official one has its modules.
+  // No official Docker image has its modules.
+  data.images = {{"e2b", "code-interpreter-v1"}, {"daytona", "snapshot:daytona-small"}};
   data.name = "python-data";
   data.preload.insert(data.preload.end(), {"numpy", "pandas", "matplotlib", "matplotlib.pyplot"});
   data.limits = {
@@ -45,16 +46,17 @@ std::vector<Template> built_in_templates() {
 
   Template javascript{.name = "javascript", .warm_min = 2};
   use_runtime(javascript, Runtime::node);
-  javascript.docker_image = "node:20-slim";
+  javascript.images = {{"docker", "node:20-slim"}, {"e2b", "base"}, {"daytona", "node:20-slim"}};
 
   Template shell{.name = "shell", .warm_min = 2};
   use_runtime(shell, Runtime::bash);
-  shell.docker_image = "debian:bookworm-slim";
+  shell.images = {{"docker", "debian:bookworm-slim"}, {"e2b", "base"}, {"daytona", "debian:bookworm-slim"}};
   shell.limits = {.timeout = seconds(15), .memory_bytes = 128 * kMiB, .cpu = 0.25, .output_bytes = 512'000};
 
   Template workspace = python;
   workspace.name = "workspace";
   workspace.preload.emplace_back("sandfleet_kernel");
+  workspace.images["e2b"] = "code-interpreter-v1";
   workspace.work_folder = "/home/user";
   workspace.limits = {.timeout = std::chrono::hours(24),
                       .memory_bytes = kGiB,
@@ -72,6 +74,10 @@ std::vector<Template> built_in_templates() {
 bool make_same_sandboxes(Template one, const Template& other) {
   one.warm_min = other.warm_min;
   one.warm_max = other.warm_max;
+  one.cloud_warm_min = other.cloud_warm_min;
+  one.backends = other.backends;
+  one.isolation = other.isolation;
+  if (one.image() == other.image()) one.images = other.images;
   one.hit_target = other.hit_target;
   one.start_timeout = other.start_timeout;
   one.limits.timeout = other.limits.timeout;

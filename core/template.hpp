@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -15,6 +17,15 @@ using Environment = std::map<std::string, std::string>;
 
 // Which runner waits in a warm sandbox. With `command` there is none, and the command starts with the run.
 enum class Runtime : std::uint8_t { python, node, bash, command };
+
+// What stands between a sandbox and the machine, weakest first.
+enum class Isolation : std::uint8_t { container, gvisor, vm };
+
+inline constexpr std::array<std::string_view, 3> kIsolationNames{"container", "gvisor", "vm"};
+inline constexpr std::array<std::string_view, 4> kBackendNames{"local", "docker", "e2b", "daytona"};
+
+// The others are the operator's own machines, which share the capacity and the price of the host.
+[[nodiscard]] constexpr bool is_cloud(std::string_view backend) { return backend == "e2b" || backend == "daytona"; }
 
 struct Limits {
   Duration timeout = std::chrono::seconds(30);
@@ -45,8 +56,10 @@ struct Template {
   bool zygote = true;
   std::vector<std::string> prepare;
   Environment env;
-  std::string backend = "local";
-  std::string docker_image;
+  std::vector<std::string> backends{"local"};  // Those that it names and that meet its isolation.
+  std::string backend = "local";               // In a pool's copy, the one of that pool.
+  Isolation isolation = Isolation::container;
+  std::map<std::string, std::string> images;  // By backend.
   std::string work_folder = "/work";
   bool is_work_folder_on_disk = false;
   std::string root;      // A folder of the host that stands in for its /usr and the made-up /etc.
@@ -55,7 +68,15 @@ struct Template {
   Duration start_timeout = std::chrono::seconds(60);
   int warm_min = 1;
   int warm_max = 32;
+  int cloud_warm_min = 0;  // An idle sandbox costs a thousand times more there, so none is kept unasked.
   double hit_target = kDefaultHitTarget;
+
+  // Empty if it names none for `backend`.
+  [[nodiscard]] std::string image() const { return images.contains(backend) ? images.at(backend) : ""; }
+  [[nodiscard]] bool may_use_cloud() const { return std::ranges::any_of(backends, is_cloud); }
+  [[nodiscard]] bool may_use_host() const { return !std::ranges::all_of(backends, is_cloud); }
+  [[nodiscard]] bool is_movable() const { return may_use_cloud() && may_use_host(); }
+  [[nodiscard]] bool needs_host_folders() const { return !root.empty() || !packages.empty(); }
 
   bool operator==(const Template&) const = default;
 };

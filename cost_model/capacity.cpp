@@ -59,7 +59,7 @@ class CostFunction {
     const double increment_s = to_seconds(terms_.cloud.billing_increment);
     const double rounding_s = std::max(increment_s / 2, increment_s - start_s - work_.mean_duration_s);
     const double runs_per_second = work_.runs_per_second() * run_share;
-    mix.warm_sandboxes = warm_sandboxes(run_share);
+    mix.warm_sandboxes = std::max(warm_sandboxes(run_share), mix.hosts > 0 ? 0 : terms_.least_warm_sandboxes);
     mix.cloud_starting = runs_per_second * (start_s + rounding_s);
     mix.cloud_idle = std::max(0.0, mix.warm_sandboxes - (runs_per_second * start_s));
   }
@@ -69,7 +69,8 @@ class CostFunction {
     const double may_miss = 1 - terms_.hit_target.value;
     if (run_share <= may_miss || work_.runs_per_day <= 0) return 0;
     if (terms_.given_warm_sandboxes) return terms_.given_warm_sandboxes->value;
-    return work_.pool_for_missing(may_miss / run_share, terms_.cloud.cold_start_s.value);
+    return std::min(terms_.most_warm_sandboxes,
+                    work_.pool_for_missing(may_miss / run_share, terms_.cloud.cold_start_s.value));
   }
 
   // The cheapest that lifts every limit that any plan lifts.

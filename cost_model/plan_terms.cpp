@@ -14,7 +14,10 @@ double PlanTerms::host_usd_per_month() const {
 double PlanTerms::slots_per_host() const {
   if (given_slots_per_host) return given_slots_per_host->value;
   constexpr double kSlack = 1e-9;  // 0.6 / 0.2 is a little under 3.
-  return std::floor(std::min(host.memory_gib.value / memory_gib.value, 2 * host.vcpus.value / vcpus.value) + kSlack);
+  const double fit = lease_gib_per_host
+                         ? *lease_gib_per_host / memory_gib.value
+                         : std::min(host.memory_gib.value / memory_gib.value, 2 * host.vcpus.value / vcpus.value);
+  return std::min(most_slots_per_host, std::floor(fit + kSlack));
 }
 
 bool PlanTerms::hold_plan(const std::string& name) {

@@ -16,6 +16,9 @@ struct PlanTerms {
   CloudPrice cloud;  // Its first plan is the one held, and the rest are upgrades, cheapest first.
   HostOffer host;
   std::optional<Quote> given_slots_per_host;
+  // What a config says of its host: the memory that leases' limits may add up to, and a cap on their number.
+  std::optional<double> lease_gib_per_host;
+  double most_slots_per_host = kNoLimit;
   Quote ops_usd_per_month{500};
   Quote committed_hosts;
 
@@ -23,6 +26,8 @@ struct PlanTerms {
   bool counts_overheads = false;
   Quote hit_target{0.99};
   std::optional<Quote> given_warm_sandboxes;
+  double least_warm_sandboxes = 0;  // While there is no host.
+  double most_warm_sandboxes = kNoLimit;
 
   [[nodiscard]] SandboxSize size() const { return {vcpus.value, memory_gib.value}; }
   [[nodiscard]] double cloud_usd_per_month() const;  // Of one sandbox that is never stopped.

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+
 // The paths and descriptors that the daemon, the spawner, the supervisor and the runners agree on.
 namespace sandfleet::layout {
 
+inline constexpr std::string_view kPayload = "/sandfleet";
 inline constexpr const char* kGuest = "/sandfleet/guest";
 inline constexpr const char* kSandboxFilter = "/sandfleet/filter.bpf";
 inline constexpr const char* kPythonRunner = "/sandfleet/runner.py";
@@ -11,6 +15,11 @@ inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";
 inline constexpr const char* kPythonKernel = "/sandfleet/sandfleet_kernel.py";
 inline constexpr const char* kNodeKernel = "/sandfleet/kernel.js";
 inline constexpr const char* kHomes = "/sandfleet/homes";  // The work folders on disk, which only a base sees.
+
+// Where one of those is in a sandbox that has the payload in `folder`.
+[[nodiscard]] inline std::string moved(std::string_view path, std::string_view folder) {
+  return std::string(folder).append(path.substr(kPayload.size()));
+}
 
 inline constexpr int kUserId = 1000;
 

@@ -2,14 +2,18 @@
 // guest supervise [[NAME=value]... COMMAND...]  a sandbox's PID 1, with COMMAND as its standby
 // guest attach ...                            the same, with its channel on standard input and output
 // guest adopt                                 the same, with the standby that the zygote forked
+// guest open GUEST attach ...                 leaves that running behind a mailbox in the guest's own folder
+// guest put NUMBER BASE64 | take NUMBER       one message to it, or from it
 #include <sys/prctl.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <span>
 #include <string_view>
 
 #include "guest/layout.hpp"
+#include "guest/mailbox.hpp"
 #include "guest/spawn_loop.hpp"
 #include "guest/supervisor.hpp"
 
@@ -32,6 +36,17 @@ void supervise(Link& link, std::string_view mode, std::span<char*> args) {
   Supervisor(link, make_standby(mode, args)).run();
 }
 
+int use_mailbox(std::string_view mode, std::span<char*> argv) try {
+  const std::string program = argv[0];
+  const Mailbox mailbox(program.substr(0, program.rfind('/')));
+  if (mode == "open") return mailbox.open(&argv[2]);
+  const std::uint64_t number = std::strtoull(argv[2], nullptr, 10);
+  return mode == "put" ? mailbox.put(number, argv.back()) : mailbox.take(number);
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}
+
 }  // namespace
 }  // namespace sandfleet
 
@@ -43,6 +58,7 @@ int main(int argc, char** argv) try {
     argv[1] = argv[0];
     serve_spawn_requests(argv + 1, /*fork_caller=*/false);
   }
+  if (argc > 2 && (mode == "open" || mode == "put" || mode == "take")) return use_mailbox(mode, std::span(argv, argc));
   Link link = mode == "attach" ? Link(STDIN_FILENO, STDOUT_FILENO) : Link(layout::kParentFd, layout::kParentFd);
   try {
     supervise(link, mode, std::span(argv, argc).subspan(2));

@@ -211,11 +211,11 @@ ProcessSpec Context::kernel_spec() const {
                    "sh",
                    spec.runtime == Runtime::node ? spec.command.front() : "node",
                    fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
-                   layout::kNodeKernel};
+                   hold_->payload_path(layout::kNodeKernel)};
     return kernel;
   }
   const bool is_python = spec.runtime == Runtime::python;
-  kernel.argv = {is_python ? spec.command.front() : "python3", layout::kPythonKernel};
+  kernel.argv = {is_python ? spec.command.front() : "python3", hold_->payload_path(layout::kPythonKernel)};
   kernel.is_template_command =
       is_python && folder_ == spec.work_folder &&
       std::ranges::none_of(env_, [](const auto& each) { return is_read_only_at_start(each.first); });

@@ -7,7 +7,12 @@ Hold::Hold(Executor executor, Clock& clock, Meter& meter, Lease lease)
       clock_(clock),
       meter_(meter),
       lease_(std::make_shared<Lease>(std::move(lease))),
-      spec_(lease_->spec()) {}
+      spec_(lease_->spec()) {
+  if (auto moved = lease_->sandbox().moved_folders()) {
+    spec_.work_folder = std::move(moved->work);
+    payload_folder_ = std::move(moved->payload);
+  }
+}
 
 std::shared_ptr<Lease> Hold::held() const {
   if (!lease_) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "guest/layout.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
@@ -14,6 +15,7 @@ class Hold {
   [[nodiscard]] const Executor& executor() const { return executor_; }
   [[nodiscard]] Clock& clock() const { return clock_; }
   [[nodiscard]] const Template& spec() const { return spec_; }
+  [[nodiscard]] std::string payload_path(std::string_view usual) const { return layout::moved(usual, payload_folder_); }
   [[nodiscard]] bool has_ended() const { return !lease_; }
   [[nodiscard]] bool is_paused() const { return is_paused_; }
   [[nodiscard]] double cost_usd() const;
@@ -36,7 +38,8 @@ class Hold {
   Clock& clock_;
   Meter& meter_;
   std::shared_ptr<Lease> lease_;
-  Template spec_;
+  Template spec_;  // With the work folder that the sandbox really has.
+  std::string payload_folder_{layout::kPayload};
   double earlier_usd_ = 0;
   int known_kills_ = 0;
   bool is_paused_ = false;

@@ -33,11 +33,15 @@ void LeaseService::check_time_to_live(Duration time) const {
 }
 
 // Runs wait for seconds and these for hours, so some of the host must stay out of their reach.
-void LeaseService::reserve(Load load) {
+bool LeaseService::has_room_for(Load load) const {
   Load room{static_cast<int>(host_.sandboxes * settings_.most_of_host),
             static_cast<std::int64_t>(static_cast<double>(host_.bytes) * settings_.most_of_host)};
   room -= reserved_;
-  if (!room.covers(load)) {
+  return room.covers(load);
+}
+
+void LeaseService::reserve(Load load) {
+  if (!has_room_for(load)) {
     throw Refused(
         RefusalCode::limit_reached,
         fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
@@ -54,14 +58,14 @@ Task<std::shared_ptr<LongLease>> LeaseService::create(LeaseTerms terms, std::sto
         find_if([&](const LongLease& each) { return each.terms().idempotency_key == terms.idempotency_key; });
     if (earlier) co_return earlier;
   }
-  const LeaseRequest request{resolve(terms.template_name), terms.payer};
-  const Load load = or_throw(scheduler_.lease_load(request.template_name));
-  reserve(load);
+  LeaseRequest request{resolve(terms.template_name), terms.payer};
+  Load load = or_throw(scheduler_.host_load(request.template_name)).value_or(Load());
+  request.avoids_host = !has_room_for(load) && or_throw(scheduler_.find_template(request.template_name))->is_movable();
+  if (request.avoids_host) load = {};
+  if (load.sandboxes > 0) reserve(load);
   OrRefusal<Lease> lease = co_await scheduler_.acquire(request, cancel);
-  if (!lease) {
-    reserved_ -= load;
-    throw Refused(lease.error());
-  }
+  if (!lease || is_cloud(lease->spec().backend)) reserved_ -= std::exchange(load, {});
+  if (!lease) throw Refused(lease.error());
   std::shared_ptr<LongLease> kept = keep(std::move(*lease), std::move(terms), load);
   const auto committed = co_await meter_.commit();
   if (committed && !cancel.stop_requested() && !is_draining_) co_return kept;
@@ -75,7 +79,7 @@ std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Loa
   const LeaseIdentity identity{.id = "s" + random_hex(20),
                                .token = random_hex(48),
                                .number = ++made_,
-                               .backend = std::string(scheduler_.backend_of(lease.spec())),
+                               .placement = lease.placement(),
                                .was_warm = lease.was_warm(),
                                .started = std::chrono::floor<std::chrono::milliseconds>(clock_.wall_time())};
   if (terms.env.contains("E2B_SANDBOX")) terms.env.emplace("E2B_SANDBOX_ID", identity.id);

@@ -54,6 +54,7 @@ class LeaseService {
 
  private:
   [[nodiscard]] std::string resolve(const std::string& template_name) const;
+  [[nodiscard]] bool has_room_for(Load load) const;
   void reserve(Load load);
   [[nodiscard]] std::shared_ptr<LongLease> keep(Lease lease, LeaseTerms terms, Load load);
 

@@ -25,7 +25,7 @@ struct LeaseIdentity {
   std::string id;
   std::string token;
   std::int64_t number = 0;  // Rises with each one made.
-  std::string backend;
+  PlacementReason placement = PlacementReason::pinned;
   bool was_warm = false;
   WallTime started;
 };

@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <map>
 
@@ -12,13 +13,16 @@ namespace {
 
 using Descriptor = asio::posix::stream_descriptor;
 
-constexpr std::size_t kMostReplyBytes = std::size_t{64} << 20;
+constexpr long kConnectTimeoutS = 5;
+constexpr long kKeptConnections = 256;
 
 // In the multi handle for as long as it lives.
 struct Transfer {
   Transfer(CURLM* owner, AsyncCall asked) : multi(owner), call(std::move(asked)) {
     const auto set = [this](CURLoption option, auto value) { curl_easy_setopt(easy, option, value); };
-    headers = curl_slist_append(curl_slist_append(nullptr, ("Content-Type: " + call.content_type).c_str()), "Expect:");
+    if (call.form.empty()) call.headers.push_back("Content-Type: " + call.content_type);
+    call.headers.emplace_back("Expect:");
+    for (const std::string& header : call.headers) headers = curl_slist_append(headers, header.c_str());
     set(CURLOPT_URL, call.url.c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_NOSIGNAL, 1L);
@@ -28,11 +32,20 @@ struct Transfer {
     set(CURLOPT_WRITEFUNCTION, receive);
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_PRIVATE, this);
-    if (!call.unix_socket.empty()) {
-      set(CURLOPT_UNIX_SOCKET_PATH, call.unix_socket.c_str());
-      set(CURLOPT_PROXY, "");
+    set(CURLOPT_CONNECTTIMEOUT, kConnectTimeoutS);
+    set(CURLOPT_PREREQFUNCTION, before_sending);
+    set(CURLOPT_PREREQDATA, this);
+    if (!call.unix_socket.empty()) set(CURLOPT_UNIX_SOCKET_PATH, call.unix_socket.c_str());
+    if (call.url.starts_with("http:") || call.tls) set(CURLOPT_PROXY, "");  // These are for servers close by.
+    if (call.tls) {
+      set(CURLOPT_CAINFO, call.tls->authority.c_str());
+      set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+      set(CURLOPT_SSLCERT, call.tls->certificate.c_str());
+      set(CURLOPT_SSLKEY, call.tls->key.c_str());
     }
-    if (call.method == "POST" || call.method == "PUT") {
+    if (!call.form.empty()) {
+      set(CURLOPT_MIMEPOST, make_form());
+    } else if (call.method == "POST" || call.method == "PUT") {
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
       set(CURLOPT_POSTFIELDS, call.body.data());
     }
@@ -44,6 +57,31 @@ struct Transfer {
     curl_multi_remove_handle(multi, easy);
     curl_easy_cleanup(easy);
     curl_slist_free_all(headers);
+    curl_mime_free(form);
+  }
+
+  curl_mime* make_form() {
+    form = curl_mime_init(easy);
+    for (const auto& [name, bytes, file_name] : call.form) {
+      curl_mimepart* part = curl_mime_addpart(form);
+      curl_mime_name(part, name.c_str());
+      curl_mime_data(part, bytes.data(), bytes.size());
+      if (!file_name.empty()) curl_mime_filename(part, file_name.c_str());
+    }
+    return form;
+  }
+
+  void read_head() {
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &reply.status);
+    for (curl_header* header = nullptr; (header = curl_easy_nextheader(easy, CURLH_HEADER, -1, header)) != nullptr;) {
+      reply.headers[boost::to_lower_copy(std::string(header->name))] = header->value;
+    }
+  }
+
+  static int before_sending(void* context, char* /*peer*/, char* /*own*/, int /*peer_port*/, int /*own_port*/) {
+    auto& self = *static_cast<Transfer*>(context);
+    const bool is_repeat = std::exchange(self.was_sent, true);
+    return is_repeat && !self.call.may_be_repeated ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
   }
 
   static std::size_t receive(char* bytes, std::size_t /*always_one*/, std::size_t size, void* context) {
@@ -54,13 +92,15 @@ struct Transfer {
     } else {
       self.reply.body.append(bytes, size);
     }
-    return self.reply.body.size() > kMostReplyBytes ? 0 : size;
+    return self.reply.body.size() > self.call.most_reply_bytes ? 0 : size;
   }
 
   CURLM* multi;
   AsyncCall call;
   CURL* easy = curl_easy_init();
   curl_slist* headers = nullptr;
+  curl_mime* form = nullptr;
+  bool was_sent = false;
   HttpReply reply;
   std::optional<CURLcode> result;
   Condition changed;
@@ -75,6 +115,12 @@ struct Watched {
 
 }  // namespace
 
+std::string url_encoded(std::string_view text) {
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(nullptr, text.empty() ? "" : text.data(), static_cast<int>(text.size())), curl_free);
+  return encoded.get();
+}
+
 class AsyncHttp::Multi {
  public:
   Multi(Executor executor, Clock& clock)
@@ -85,6 +131,7 @@ class AsyncHttp::Multi {
     curl_multi_setopt(handle_, CURLMOPT_SOCKETDATA, this);
     curl_multi_setopt(handle_, CURLMOPT_TIMERFUNCTION, on_timer);
     curl_multi_setopt(handle_, CURLMOPT_TIMERDATA, this);
+    curl_multi_setopt(handle_, CURLMOPT_MAXCONNECTS, kKeptConnections);
   }
   Multi(const Multi&) = delete;
   Multi& operator=(const Multi&) = delete;
@@ -151,9 +198,10 @@ Task<HttpReply> AsyncHttp::call(AsyncCall call, std::stop_token stop) {
   Transfer transfer(multi_->handle(), std::move(call));
   const std::stop_callback on_stop(stop, [&transfer] { transfer.changed.notify(); });
   while (!transfer.result && !stop.stop_requested()) co_await transfer.changed.wait();
-  const CURLcode result = transfer.result.value_or(CURLE_ABORTED_BY_CALLBACK);
-  if (result != CURLE_OK) throw TransportError(curl_easy_strerror(result));
-  curl_easy_getinfo(transfer.easy, CURLINFO_RESPONSE_CODE, &transfer.reply.status);
+  if (!transfer.result) throw TransportError("the call was cancelled", transfer.was_sent);
+  const CURLcode result = *transfer.result == CURLE_ABORTED_BY_CALLBACK ? CURLE_GOT_NOTHING : *transfer.result;
+  if (result != CURLE_OK) throw TransportError(curl_easy_strerror(result), transfer.was_sent);
+  transfer.read_head();
   co_return std::move(transfer.reply);
 }
 

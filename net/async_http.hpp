@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <stop_token>
+#include <vector>
 
 #include "async/clock.hpp"
 #include "async/task.hpp"
@@ -9,16 +10,38 @@
 
 namespace sandfleet {
 
+// PEM files, for a server with an authority of its own that also checks its clients.
+struct TlsFiles {
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
+struct FormPart {
+  std::string name;
+  std::string_view bytes;
+  std::string file_name;  // Empty for a plain field.
+};
+
 struct AsyncCall {
   std::string method = "GET";
   std::string url;
   std::string unix_socket;  // To connect to, in place of the URL's host.
   std::string body;
   std::string content_type = "application/json";
+  std::vector<FormPart> form;  // In place of a body.
+  std::vector<std::string> headers;
+  std::optional<TlsFiles> tls;
+  // libcurl sends a request again if a connection that it had used before closes without a reply.
+  bool may_be_repeated = true;
+  std::size_t most_reply_bytes = std::size_t{64} << 20;
   Duration deadline = std::chrono::seconds(60);
   // Gets the body of a 200 reply as it comes, in place of `HttpReply::body`. It may not throw.
   std::function<void(std::string_view)> on_body;
 };
+
+// Percent-encoded, as a path's segment or a parameter's value.
+[[nodiscard]] std::string url_encoded(std::string_view text);
 
 // libcurl on the event loop. Connections are kept and used again. No call may be under way when it is dropped.
 class AsyncHttp {

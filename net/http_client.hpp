@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -22,12 +23,19 @@ struct HttpCall {
 struct HttpReply {
   long status = 0;
   std::string body;
+  std::map<std::string, std::string> headers;  // By their names in lower case. Only AsyncHttp gives them.
 };
 
 // No reply came, or not all of it.
 class TransportError : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit TransportError(const std::string& cause, bool may_have_arrived = true)
+      : std::runtime_error(cause), may_have_arrived_(may_have_arrived) {}
+
+  [[nodiscard]] bool may_have_arrived() const { return may_have_arrived_; }
+
+ private:
+  bool may_have_arrived_;
 };
 
 // Blocks, so it is for commands and not for the daemon.

@@ -19,7 +19,7 @@ class Planner {
   bool serve(std::size_t place, std::size_t index) {
     PoolView& pool = pools_[index];
     const bool needs_start = pool.ready == 0 && pool.starting == 0;
-    if (needs_start && pool.may_start == 0) return true;  // Its pool is backing off, which need not hold up others.
+    if (needs_start && !may_start(pool)) return true;  // Its pool is backing off, which need not hold up others.
 
     const Load need = needs_start ? Load{1, pool.lease_bytes} : Load{0, pool.lease_bytes - pool.warm_bytes};
     const bool is_ready = pool.ready > 0;
@@ -51,7 +51,7 @@ class Planner {
       for (std::size_t index = 0; index < pools_.size(); ++index) {
         PoolView& pool = pools_[index];
         const Load need{1, pool.warm_bytes};
-        if (pool.unused() >= pool.target || pool.may_start == 0 || !host_.free.covers(need)) continue;
+        if (pool.unused() >= pool.target || !may_start(pool) || !host_.free.covers(need)) continue;
         host_.free -= need;
         ++pool.starting;
         start(index);
@@ -63,7 +63,10 @@ class Planner {
   Dispatch finish() && { return std::move(plan_); }
 
  private:
+  [[nodiscard]] bool may_start(const PoolView& pool) const { return pool.may_start > 0 && host_.may_start > 0; }
+
   void start(std::size_t index) {
+    --host_.may_start;
     --pools_[index].may_start;
     ++plan_.pools[index].start;
   }

@@ -32,6 +32,7 @@ struct HostView {
   Load free;
   Load stopping;                                                         // Will be free soon.
   double idle_usd_per_second = std::numeric_limits<double>::infinity();  // The budget of all pools together.
+  int may_start = std::numeric_limits<int>::max();                       // In all pools together.
 };
 
 struct Dispatch {

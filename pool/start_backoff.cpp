@@ -7,13 +7,12 @@ namespace sandfleet {
 namespace {
 
 constexpr Duration kFirstDelay = std::chrono::milliseconds(50);
-constexpr Duration kLongestDelay = std::chrono::seconds(10);
 
 }  // namespace
 
 void StartBackoff::failed(int streak_at_start, Instant now) {
   if (streak_at_start < streak_) return;
-  retry_at_ = now + std::min(kLongestDelay, kFirstDelay * (1 << std::min(streak_, 16)));
+  retry_at_ = now + std::min(longest_delay_, kFirstDelay * (1 << std::min(streak_, 16)));
   ++streak_;
 }
 

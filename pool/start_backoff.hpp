@@ -7,11 +7,13 @@ namespace sandfleet {
 // Paces a pool's starts while they fail.
 class StartBackoff {
  public:
+  explicit StartBackoff(Duration longest_delay = std::chrono::seconds(10)) : longest_delay_(longest_delay) {}
+
   // The failures in a row so far. A start notes this when it begins, so that a batch which fails together counts once.
   [[nodiscard]] int streak() const { return streak_; }
 
   void failed(int streak_at_start, Instant now);
-  void succeeded() { *this = {}; }
+  void succeeded() { *this = StartBackoff(longest_delay_); }
 
   [[nodiscard]] Instant retry_at() const { return retry_at_; }
 
@@ -22,6 +24,7 @@ class StartBackoff {
   [[nodiscard]] bool is_persistent() const { return streak_ >= 3; }
 
  private:
+  Duration longest_delay_;
   int streak_ = 0;
   Instant retry_at_;
 };

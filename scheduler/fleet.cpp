@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <ranges>
+
 namespace sandfleet {
 namespace {
 
@@ -28,18 +30,23 @@ Task<OrStartFailure<void>> run_prepare_command(Sandbox& sandbox, const Template&
 
 }  // namespace
 
-Fleet::Fleet(Executor executor, Clock& clock, Backend& backend, Meter& meter, const HostSettings& host,
-             Listeners listeners)
-    : executor_(std::move(executor)),
-      clock_(clock),
-      backend_(backend),
-      meter_(meter),
-      capacity_(host.capacity),
-      price_{host.usd_per_hour, host.capacity.total.bytes},
-      listeners_(std::move(listeners)) {}
+Fleet::Fleet(Executor executor, Clock& clock, const Sites& sites, Meter& meter, Listeners listeners)
+    : executor_(std::move(executor)), clock_(clock), meter_(meter), listeners_(std::move(listeners)) {
+  for (Site* site : sites) sites_.push_back({site});
+}
+
+std::size_t Fleet::site_of(std::string_view backend) const {
+  const auto found = std::ranges::find_if(sites_, [&](const SiteUse& each) { return each.site->offers(backend); });
+  if (found != sites_.end()) return found - sites_.begin();
+  throw std::out_of_range(fmt::format("adding [backends.{}] takes a restart", backend));
+}
 
 void Fleet::add_pool(Template spec) {
-  pools_.push_back({.spec = std::make_shared<const Template>(std::move(spec))});
+  const std::size_t site = site_of(spec.backend);
+  sites_[site].pools.push_back(pools_.size());
+  // A start that fails in a cloud may still cost.
+  const StartBackoff backoff = is_cloud(spec.backend) ? StartBackoff(std::chrono::seconds(30)) : StartBackoff();
+  pools_.push_back({.spec = std::make_shared<const Template>(std::move(spec)), .site = site, .backoff = backoff});
   provision(pools_.size() - 1);
 }
 
@@ -68,7 +75,7 @@ void Fleet::outdate(std::size_t pool) {
   of.measured_bytes.reset();
   of.failure.reset();
   of.backoff.succeeded();
-  backend_.retire(of.spec->name);
+  site_of(of).retire(*of.spec);
 }
 
 void Fleet::discard_outdated(std::size_t pool, std::size_t leave) {
@@ -77,36 +84,48 @@ void Fleet::discard_outdated(std::size_t pool, std::size_t leave) {
   }
 }
 
-std::int64_t Fleet::warm_bytes(const Pool& pool) const {
-  constexpr std::int64_t kUntilMeasured = 8 * kMiB;  // About a Node's.
-  return pool.measured_bytes.value_or(std::min(kUntilMeasured, lease_bytes(pool)));
-}
-
-std::int64_t Fleet::lease_bytes(const Pool& pool) const {
-  // A template too large for the host must still get as far as its start, which says so.
-  return std::min(capacity_.total.bytes,
-                  capacity_.lease_bytes(pool.spec->limits.memory_bytes, pool.measured_bytes.value_or(0)));
-}
+Footprint Fleet::footprint(const Pool& pool) const { return site_of(pool).footprint(*pool.spec, pool.measured_bytes); }
 
 PoolView Fleet::view(std::size_t pool) const {
   const Pool& of = pools_[pool];
+  const Footprint each = footprint(of);
+  const bool is_barred = meter_.failure() || of.is_unavailable() || site_of(of).budget_refusal(*of.spec);
   return {.ready = static_cast<int>(of.ready.size()),
           .starting = of.starting(),
-          .may_start = meter_.failure() || of.is_unavailable() ? 0 : of.backoff.allowance(of.starting(), clock_.now()),
-          .warm_bytes = warm_bytes(of),
-          .lease_bytes = lease_bytes(of),
-          .idle_usd_per_second = price_.usd_per_second(warm_bytes(of))};
+          .may_start = is_barred ? 0 : of.backoff.allowance(of.starting(), clock_.now()),
+          .warm_bytes = each.warm_bytes,
+          .lease_bytes = each.lease_bytes,
+          .idle_usd_per_second = each.warm_usd_per_second};
 }
 
-HostView Fleet::host_view() const {
-  Load free = capacity_.total;
-  free -= leased_;
-  free -= stopping_;
-  for (const Pool& pool : pools_) {
-    const int unused = static_cast<int>(pool.ready.size()) + pool.starting();
-    free -= {unused, unused * warm_bytes(pool)};
+HostView Fleet::site_view(std::size_t site) const {
+  const SiteUse& use = sites_[site];
+  Load free = use.site->capacity();
+  free -= use.leased;
+  free -= use.stopping;
+  for (const std::size_t index : use.pools) {
+    const int unused = static_cast<int>(pools_[index].ready.size()) + pools_[index].starting();
+    free -= {unused, unused * warm_bytes(pools_[index])};
   }
-  return {free, stopping_};
+  return {.free = free, .stopping = use.stopping, .may_start = use.site->starts_allowed()};
+}
+
+std::optional<Refusal> Fleet::standing_refusal(std::size_t pool) const {
+  const Pool& of = pools_[pool];
+  if (!of.ready.empty()) return std::nullopt;
+  if (of.is_unavailable()) {
+    return Refusal{RefusalCode::template_unavailable,
+                   fmt::format("template {} is unavailable: {}", of.spec->name, of.failure->cause)};
+  }
+  if (of.starting() > 0) return std::nullopt;
+  const Duration until_retry = of.backoff.retry_at() - clock_.now();
+  if (of.failure && of.backoff.is_persistent() && until_retry > Duration(0)) {
+    return Refusal{RefusalCode::start_failed,
+                   fmt::format("sandboxes of template {} fail to start: {}", of.spec->name, of.failure->cause),
+                   static_cast<int>(std::chrono::ceil<std::chrono::seconds>(until_retry).count())};
+  }
+  // One that is stopping is about to give back its reservation.
+  return sites_[of.site].stopping.sandboxes > 0 ? std::nullopt : site_of(of).budget_refusal(*of.spec);
 }
 
 bool Fleet::is_empty() const { return std::ranges::all_of(pools_, &Pool::is_empty); }
@@ -126,16 +145,27 @@ void Fleet::retry_unavailable() {
 Task<> Fleet::run_provision(std::size_t index, std::shared_ptr<const Template> spec, int generation) {
   Pool& pool = pools_[index];
   OrStartFailure<void> result;
-  if (generation == pool.generation) result = co_await backend_.provision(*spec, abandon_.get_token());
+  if (generation == pool.generation) result = co_await site_of(pool).provision(*spec, abandon_.get_token());
   if (generation == pool.generation && result) note_success(pool);
   if (generation == pool.generation && !result) note_failure(pool, pool.backoff.streak(), std::move(result.error()));
   --pool.provisions;
   listeners_.changed();
 }
 
+void Fleet::discard_expiring() {
+  for (const SiteUse& use : sites_ | std::views::drop(1)) {
+    for (const std::size_t index : use.pools) {
+      std::vector<SandboxId> expiring;
+      std::ranges::remove_copy_if(pools_[index].ready, std::back_inserter(expiring),
+                                  [&](SandboxId id) { return use.site->is_fit(id); });
+      for (const SandboxId id : expiring) discard_idle(id, "expiring");
+    }
+  }
+}
+
 void Fleet::start(std::size_t pool) {
-  auto start = std::make_unique<Start>();
-  start->spec = pools_[pool].spec;
+  auto start = std::make_unique<Start>(pools_[pool].spec, clock_.now());
+  site_of(pools_[pool]).note_start();
   pools_[pool].starts.push_back(start.get());
   spawn(executor_, run_start(pool, std::move(start)));
 }
@@ -144,9 +174,13 @@ void Fleet::cancel_start(std::size_t pool) {
   Pool& of = pools_[pool];
   Start& newest = *of.starts.back();
   of.starts.pop_back();
-  ++of.stopping;
-  stopping_ += newest.cancelled.emplace(Load{1, warm_bytes(of)});
+  count_stopping(of, newest.cancelled.emplace(Load{1, warm_bytes(of)}));
   newest.stop.request_stop();
+}
+
+void Fleet::abandon_starts() {
+  abandon_.request_stop();
+  for (const SiteUse& use : sites_) use.site->hurry();
 }
 
 Task<> Fleet::run_start(std::size_t index, std::unique_ptr<Start> start) {
@@ -155,50 +189,56 @@ Task<> Fleet::run_start(std::size_t index, std::unique_ptr<Start> start) {
   const std::stop_callback on_abandon(abandon_.get_token(), [&start] { start->stop.request_stop(); });
   const auto deadline = clock_.after(start->spec->start_timeout, [&start] { start->stop.request_stop(); });
   OrStartFailure<void> result = co_await bring_up(index, *start);
-  if (start->cancelled) {
-    --pool.stopping;
-    stopping_ -= *start->cancelled;
-  } else {
+  if (!start->cancelled) {
     pool.starts.erase(std::ranges::find(pool.starts, start.get()));
     if (!result && start->stop.stop_requested()) {
       result.error().cause =
           fmt::format("not ready within start_timeout_s ({} s)", to_seconds(start->spec->start_timeout));
     }
-    if (!result) note_failure(pool, streak, std::move(result.error()));
+    if (!result && !result.error().is_deferred) note_failure(pool, streak, std::move(result.error()));
+    if (start->remains) count_stopping(pool, start->cancelled.emplace(Load{1, warm_bytes(pool)}));
   }
+  if (start->remains) {
+    // A cloud may take long over it, and those who wait should move on meanwhile.
+    if (is_cloud(pool.spec->backend)) listeners_.changed();
+    co_await site_of(pool).close(*start->remains, start->end_reason);
+  }
+  if (start->cancelled) count_stopped(pool, *start->cancelled);
   meter_.commit_soon();
   listeners_.changed();
 }
 
-Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, const Start& start) {
-  const Pool& pool = pools_[index];
+Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, Start& start) {
+  Pool& pool = pools_[index];
+  Site& site = site_of(pool);
   const Template& spec = *start.spec;
   const std::stop_token stop = start.stop.get_token();
   if (start.cancelled) co_return OrStartFailure<void>();
-  OrStartFailure<void> result = co_await backend_.provision(spec, stop);
+  OrStartFailure<void> result = co_await site.provision(spec, stop);
   if (!result || start.cancelled) co_return result;
 
   const Instant began = clock_.now();
   // The row comes first, so that no sandbox ever exists unrecorded.
-  const SandboxId id = meter_.open(spec, backend_.name_for(spec), price_.usd_per_second(warm_bytes(pool)));
-  if (const auto committed = co_await meter_.commit(); !committed || start.cancelled) {
-    meter_.close(id, "never_created");
-    co_return result;  // No fault of the template's. The scheduler sees the ledger's failure for itself.
-  }
+  start.remains = site.open(spec, warm_bytes(pool));
+  if (!start.remains) co_return result;
+  const SandboxId id = *start.remains;
+  // No fault of the template's. The scheduler sees the ledger's failure for itself.
+  if (const auto committed = co_await meter_.commit(); !committed || start.cancelled) co_return result;
 
-  auto sandbox = co_await backend_.start(id, spec, stop);
+  auto sandbox = co_await site.start(id, spec, stop);
   if (!sandbox) {
     result = tl::make_unexpected(std::move(sandbox.error()));
   } else if (!spec.prepare.empty()) {
     result = co_await run_prepare_command(**sandbox, spec, stop);
   }
   if (result && !start.cancelled) {
+    start.remains.reset();
     admit(id, index, std::move(*sandbox));
-    listeners_.started(index, clock_.now() - began);
+    listeners_.started(index, pool.start_time.emplace(clock_.now() - began));
     co_return result;
   }
   if (sandbox) co_await (*sandbox)->destroy();
-  meter_.close(id, start.cancelled ? "evicted" : "start_failed");
+  start.end_reason = start.cancelled ? "evicted" : "start_failed";
   co_return result;
 }
 
@@ -216,11 +256,11 @@ void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sand
   });
   members_[id] = {.pool = index, .sandbox = std::move(sandbox), .ready_at = clock_.now()};
   pool.ready.push_back(id);
-  meter_.enter(id, SandboxState::idle, price_.usd_per_second(warm_bytes(pool)));
+  meter_.enter(id, SandboxState::idle, site_of(pool).usd_per_second(id, warm_bytes(pool)));
 }
 
 void Fleet::note_success(Pool& pool) {
-  if (pool.failure) spdlog::info("template {}: sandboxes start again", pool.spec->name);
+  if (pool.failure) spdlog::info("template {}: sandboxes start again on {}", pool.spec->name, pool.spec->backend);
   pool.failure.reset();
   pool.backoff.succeeded();
 }
@@ -249,19 +289,21 @@ Fleet::Taken Fleet::take(std::size_t pool, Attribution payer) {
   Pool& from = pools_[pool];
   const SandboxId id = from.ready.front();
   from.ready.pop_front();
-  ++from.busy;
+  ++from.leases;
+  count_busy(from, 1);
   Member& member = members_.at(id);
   member.state = SandboxState::busy;
-  member.bytes = lease_bytes(from);
-  leased_ += {1, member.bytes};
-  meter_.enter(id, SandboxState::busy, price_.usd_per_second(member.bytes), std::move(payer));
+  member.bytes = footprint(from).lease_bytes;
+  sites_[from.site].leased += {1, member.bytes};
+  meter_.enter(id, SandboxState::busy, site_of(from).usd_per_second(id, member.bytes), std::move(payer));
   return {id, member.sandbox.get(), member.ready_at, from.spec};
 }
 
 Meter::Charge Fleet::release(SandboxId id) {
   const Member& member = members_.at(id);
-  --pools_[member.pool].busy;
-  leased_ -= {1, member.bytes};
+  Pool& pool = pools_[member.pool];
+  count_busy(pool, -1);
+  sites_[pool.site].leased -= {1, member.bytes};
   released_.push_back(id);
   return mark_stopping(id, member.bytes);
 }
@@ -275,18 +317,35 @@ Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
   Member& member = members_.at(id);
   member.state = SandboxState::stopping;
   member.bytes = bytes;
-  ++pools_[member.pool].stopping;
-  stopping_ += {1, bytes};
-  return meter_.enter(id, SandboxState::stopping, price_.usd_per_second(bytes));
+  Pool& pool = pools_[member.pool];
+  count_stopping(pool, {1, bytes});
+  return meter_.enter(id, SandboxState::stopping, site_of(pool).usd_per_second(id, bytes));
+}
+
+void Fleet::count_stopping(Pool& pool, Load load) {
+  ++pool.stopping;
+  sites_[pool.site].stopping += load;
+}
+
+void Fleet::count_stopped(Pool& pool, Load load) {
+  --pool.stopping;
+  sites_[pool.site].stopping -= load;
+}
+
+void Fleet::count_busy(Pool& pool, int change) {
+  const Instant now = clock_.now();
+  pool.busy_time = pool.busy_time_at(now);
+  pool.counted_until = now;
+  pool.busy += change;
 }
 
 Task<> Fleet::tear_down(SandboxId id, const char* reason) {
   const Member& member = members_.at(id);
+  Pool& pool = pools_[member.pool];
   co_await member.sandbox->destroy();
-  --pools_[member.pool].stopping;
-  stopping_ -= {1, member.bytes};
+  co_await site_of(pool).close(id, reason);
+  count_stopped(pool, {1, member.bytes});
   members_.erase(id);
-  meter_.close(id, reason);
   meter_.commit_soon();
   listeners_.changed();
 }

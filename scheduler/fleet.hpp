@@ -9,12 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "backends/backend.hpp"
-#include "cost_model/host_price.hpp"
 #include "pool/dispatch.hpp"
 #include "pool/start_backoff.hpp"
 #include "scheduler/meter.hpp"
-#include "scheduler/settings.hpp"
+#include "scheduler/site.hpp"
 
 namespace sandfleet {
 
@@ -23,12 +21,16 @@ class Fleet {
  public:
   struct Start {
     std::shared_ptr<const Template> spec;
+    Instant ordered;
     std::stop_source stop;
+    std::optional<SandboxId> remains;  // Of a start that opened a row and gave no sandbox.
+    const char* end_reason = "never_created";
     std::optional<Load> cancelled;  // What it counts for, as stopping, until it has unwound.
   };
 
   struct Pool {
     std::shared_ptr<const Template> spec;
+    std::size_t site = 0;
     bool is_removed = false;
     std::deque<SandboxId> ready;
     std::deque<SandboxId> outdated;  // Of an earlier template, so never handed out. They count as stopping.
@@ -41,8 +43,13 @@ class Fleet {
     StartBackoff backoff;
     std::optional<StartFailure> failure;  // Of the last start.
     std::int64_t failed_starts = 0;
+    std::optional<Duration> start_time;  // Of the last that succeeded.
+    std::int64_t leases = 0;
+    Duration busy_time{};  // Of all its leases, up to `counted_until`.
+    Instant counted_until;
 
     [[nodiscard]] int starting() const { return static_cast<int>(starts.size()); }
+    [[nodiscard]] Duration busy_time_at(Instant now) const { return busy_time + (busy * (now - counted_until)); }
     [[nodiscard]] bool is_unavailable() const { return failure && failure->is_unavailable; }
     [[nodiscard]] bool is_empty() const { return ready.empty() && starting() + busy + stopping + provisions == 0; }
   };
@@ -60,12 +67,23 @@ class Fleet {
     std::function<void(std::size_t pool, Duration time)> started;
   };
 
-  Fleet(Executor executor, Clock& clock, Backend& backend, Meter& meter, const HostSettings& host, Listeners listeners);
+  Fleet(Executor executor, Clock& clock, const Sites& sites, Meter& meter, Listeners listeners);
 
   [[nodiscard]] const std::deque<Pool>& pools() const { return pools_; }
   [[nodiscard]] PoolView view(std::size_t pool) const;
-  [[nodiscard]] HostView host_view() const;
+  [[nodiscard]] Footprint footprint(const Pool& pool) const;
   [[nodiscard]] bool is_empty() const;
+
+  [[nodiscard]] std::size_t site_count() const { return sites_.size(); }
+  [[nodiscard]] const Site& site(std::size_t index) const { return *sites_[index].site; }
+  [[nodiscard]] const std::vector<std::size_t>& pools_at(std::size_t site) const { return sites_[site].pools; }
+  [[nodiscard]] HostView site_view(std::size_t site) const;
+
+  // Throws std::out_of_range if no site offers it.
+  [[nodiscard]] std::size_t site_of(std::string_view backend) const;
+
+  // Why no lease of this pool can be served for now, however long it waits its turn.
+  [[nodiscard]] std::optional<Refusal> standing_refusal(std::size_t pool) const;
 
   // A pool keeps its place for good, also when it is removed and comes back.
   void add_pool(Template spec);
@@ -77,6 +95,7 @@ class Fleet {
 
   // Provisions again what was unavailable, when its backoff allows. That takes no room on the host, as a start would.
   void retry_unavailable();
+  void discard_expiring();
   void start(std::size_t pool);
   void cancel_start(std::size_t pool);
   void evict(std::size_t pool);
@@ -87,9 +106,16 @@ class Fleet {
   void tear_down_released();
 
   // Fails the starts under way, and any later one.
-  void abandon_starts() { abandon_.request_stop(); }
+  void abandon_starts();
 
  private:
+  struct SiteUse {
+    Site* site = nullptr;
+    std::vector<std::size_t> pools;
+    Load leased;
+    Load stopping;
+  };
+
   struct Member {
     std::size_t pool = 0;
     SandboxState state = SandboxState::idle;
@@ -103,7 +129,7 @@ class Fleet {
   void outdate(std::size_t pool);
   Task<> run_provision(std::size_t index, std::shared_ptr<const Template> spec, int generation);
   Task<> run_start(std::size_t index, std::unique_ptr<Start> start);
-  Task<OrStartFailure<void>> bring_up(std::size_t index, const Start& start);
+  Task<OrStartFailure<void>> bring_up(std::size_t index, Start& start);
   void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox);
   static void note_success(Pool& pool);
   void note_failure(Pool& pool, int streak_at_start, StartFailure failure);
@@ -111,21 +137,21 @@ class Fleet {
   Meter::Charge mark_stopping(SandboxId id, std::int64_t bytes);
   Task<> tear_down(SandboxId id, const char* reason);
 
-  [[nodiscard]] std::int64_t warm_bytes(const Pool& pool) const;
-  [[nodiscard]] std::int64_t lease_bytes(const Pool& pool) const;
+  void count_stopping(Pool& pool, Load load);
+  void count_stopped(Pool& pool, Load load);
+  void count_busy(Pool& pool, int change);
+
+  [[nodiscard]] Site& site_of(const Pool& pool) const { return *sites_[pool.site].site; }
+  [[nodiscard]] std::int64_t warm_bytes(const Pool& pool) const { return footprint(pool).warm_bytes; }
 
   Executor executor_;
   Clock& clock_;
-  Backend& backend_;
+  std::vector<SiteUse> sites_;
   Meter& meter_;
-  HostCapacity capacity_;
-  HostPrice price_;
   Listeners listeners_;
   std::deque<Pool> pools_;
   std::unordered_map<SandboxId, Member> members_;
   std::vector<SandboxId> released_;
-  Load leased_;
-  Load stopping_;
   std::stop_source abandon_;
 };
 

@@ -17,18 +17,39 @@ Meter::Meter(Executor executor, Clock& clock, Ledger& ledger)
       })),
       writer_(ledger) {}
 
-SandboxId Meter::open(const Template& spec, std::string_view backend, double usd_per_second) {
+SandboxId Meter::open(const Template& spec, double usd_per_second, SandboxState state) {
   const SandboxId id = next_id_++;
   OpenInterval& interval = open_[id];
-  interval.row = {.sandbox = id, .usd_per_second = usd_per_second};
+  interval.row = {.sandbox = id, .state = state, .usd_per_second = usd_per_second};
   begin(interval, clock_.now());
   pending_.sandboxes.push_back({.id = id,
                                 .template_name = spec.name,
-                                .backend = std::string(backend),
+                                .backend = spec.backend,
                                 .vcpus = spec.limits.cpu,
                                 .memory_bytes = spec.limits.memory_bytes,
                                 .created = interval.row.start});
   return id;
+}
+
+void Meter::resume(const LeftRunning& left) {
+  const SandboxId id = left.rental.id;
+  open_[id] = {{id, left.sequence, SandboxState::stopping, left.since, {}, left.usd_per_second},
+               clock_.to_instant(left.since),
+               clock_.to_instant(left.rental.expires)};
+}
+
+void Meter::note_rental(RentalRow rental, bool must_survive_power_cut) {
+  open_.at(rental.id).expires = clock_.to_instant(rental.expires);
+  pending_.rentals.push_back(std::move(rental));
+  pending_.must_survive_power_cut |= must_survive_power_cut;
+}
+
+void Meter::restate(SandboxId id, Instant began, double usd_per_second) {
+  OpenInterval& interval = open_.at(id);
+  interval.row.start += began - interval.began;
+  interval.began = began;
+  interval.row.usd_per_second = usd_per_second;
+  newly_open_.push_back(id);
 }
 
 Meter::Charge Meter::enter(SandboxId id, SandboxState state, double usd_per_second, Attribution payer) {
@@ -47,19 +68,23 @@ Meter::Charge Meter::shift(SandboxId id, SandboxState state) {
   return enter(id, state, row.usd_per_second, row.payer);
 }
 
-Meter::Charge Meter::charge_so_far(SandboxId id) const {
-  const OpenInterval& interval = open_.at(id);
-  const Duration time = clock_.now() - interval.began;
+Meter::Charge Meter::charge_so_far(SandboxId id) const { return charge_until(open_.at(id), clock_.now()); }
+
+Meter::Charge Meter::charge_until(const OpenInterval& interval, Instant now) {
+  const Duration time = std::max(Duration(0), std::min(now, interval.expires) - interval.began);
   return {time, to_seconds(time) * interval.row.usd_per_second};
 }
 
-void Meter::close(SandboxId id, std::string reason) {
-  end(open_.at(id), clock_.now());
+void Meter::close(SandboxId id, std::string reason, Instant ended, double rounding_usd) {
+  const Charge charge = end(open_.at(id), ended);
   open_.erase(id);
-  pending_.ends.push_back({id, clock_.wall_time(), std::move(reason)});
+  IntervalRow& last = pending_.intervals.back();
+  if (rounding_usd > 0) {
+    last.duration = std::max(charge.time, Duration(1));
+    last.usd_per_second = (charge.usd + rounding_usd) / to_seconds(*last.duration);
+  }
+  pending_.ends.push_back({id, last.start + last.duration.value_or(charge.time), std::move(reason)});
 }
-
-void Meter::record(RunRow run) { pending_.runs.push_back(std::move(run)); }
 
 void Meter::begin(OpenInterval& interval, Instant now) {
   interval.began = now;
@@ -68,9 +93,8 @@ void Meter::begin(OpenInterval& interval, Instant now) {
 }
 
 Meter::Charge Meter::end(OpenInterval& interval, Instant now) {
-  const Duration time = now - interval.began;
-  const Charge charge{time, to_seconds(time) * interval.row.usd_per_second};
-  interval.row.duration = time;
+  const Charge charge = charge_until(interval, now);
+  interval.row.duration = charge.time;
   pending_.intervals.push_back(std::move(interval.row));
   return charge;
 }

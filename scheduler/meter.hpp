@@ -24,8 +24,17 @@ class Meter {
 
   Meter(Executor executor, Clock& clock, Ledger& ledger);
 
-  // Opens a sandbox's row, in the state `starting`.
-  [[nodiscard]] SandboxId open(const Template& spec, std::string_view backend, double usd_per_second);
+  [[nodiscard]] SandboxId open(const Template& spec, double usd_per_second,
+                               SandboxState state = SandboxState::starting);
+
+  // Takes over the interval that the ledger opened for it.
+  void resume(const LeftRunning& left);
+
+  // From now on its time is counted no further than its expiry.
+  void note_rental(RentalRow rental, bool must_survive_power_cut);
+
+  // Corrects the interval that it is in.
+  void restate(SandboxId id, Instant began, double usd_per_second);
 
   // Returns the charge of the state that it leaves.
   Charge enter(SandboxId id, SandboxState state, double usd_per_second, Attribution payer = {});
@@ -36,9 +45,13 @@ class Meter {
   // Of the state that it is in.
   [[nodiscard]] Charge charge_so_far(SandboxId id) const;
 
-  void close(SandboxId id, std::string reason);
+  void close(SandboxId id, std::string reason) { close(id, std::move(reason), clock_.now(), 0); }
 
-  void record(RunRow run);
+  // The rounding up to a billing increment is money and not time, so it raises the rate of the last interval.
+  void close(SandboxId id, std::string reason, Instant ended, double rounding_usd);
+
+  void record(RunRow run) { pending_.runs.push_back(std::move(run)); }
+  void record(RunKeyRow key) { pending_.run_keys.push_back(std::move(key)); }
 
   // Completes when all so far is in the ledger, or gives the cause. Rows that fail are retried with the next commit.
   [[nodiscard]] Task<tl::expected<void, std::string>> commit();
@@ -56,9 +69,11 @@ class Meter {
   struct OpenInterval {
     IntervalRow row;
     Instant began;
+    Instant expires = Instant::max();
   };
 
   void begin(OpenInterval& interval, Instant now);
+  static Charge charge_until(const OpenInterval& interval, Instant now);
   Charge end(OpenInterval& interval, Instant now);
   void submit(std::function<void()> done);
   void beat();

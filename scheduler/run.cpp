@@ -112,14 +112,35 @@ class Execution {
 
 }  // namespace
 
+std::string RunService::new_id() const {
+  return fmt::format("run_{:012x}{}", clock_.wall_time().time_since_epoch().count() / 1000, random_hex(16));
+}
+
 Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, std::stop_token cancel) {
+  SandboxId used = 0;
+  OrRefusal<RunResult> result = co_await try_sandboxes(request, sink, std::move(cancel), used);
+  if (result) co_return co_await record(std::move(*result), used, request);
+  if (used != 0 && !request.key.hash.empty()) std::ignore = co_await write_key(request, std::string());
+  co_return result;
+}
+
+Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::string run_id) {
+  meter_.record(RunKeyRow{request.key, std::move(run_id), clock_.wall_time()});
+  const auto committed = co_await meter_.commit();
+  if (committed) co_return OrRefusal<void>();
+  co_return refuse(RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error(), 1);
+}
+
+// A refusal from here means that no code ran.
+Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const OutputSink& sink,
+                                                     std::stop_token cancel, SandboxId& used) {
   ProcessSpec program{{}, std::move(request.env), std::move(request.files), /*is_template_command=*/true};
   program.files.push_back({"", std::move(request.code)});
   const auto found = scheduler_.find_template(request.template_name);
   if (!found) co_return tl::make_unexpected(found.error());
   if (auto fits = fit_to(**found, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
 
-  const LeaseRequest wanted{request.template_name, request.payer, request.size_bytes};
+  const LeaseRequest wanted{request.template_name, request.payer, request.size_bytes, request.longest_wait};
   const Instant arrived = clock_.now();
 
   for (int attempt = 1;; ++attempt) {
@@ -129,6 +150,10 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
     // The template may have been reloaded during the wait.
     const Template& spec = lease->spec();
     if (auto fits = fit_to(spec, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
+    if (std::exchange(used, lease->id()) == 0 && !request.key.hash.empty()) {
+      const OrRefusal<void> claimed = co_await write_key(request, request.id);
+      if (!claimed) co_return tl::make_unexpected(claimed.error());
+    }
 
     Execution execution(lease->sandbox(), spec, request, sink);
     RunResult result;
@@ -148,20 +173,22 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
       result = co_await execution.conclude(exit_code);
     }
     const Meter::Charge charge = lease->end();
-    result.backend = scheduler_.backend_of(spec);
+    result.backend = spec.backend;
+    result.placement = lease->placement();
     result.warm = lease->was_warm();
     result.wait = wait;
     result.run = charge.time;
     result.cost_usd = charge.usd;
-    co_return co_await record(std::move(result), lease->id(), request);
+    co_return result;
   }
 }
 
 Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbox, const RunRequest& request) {
   const WallTime now = clock_.wall_time();
-  result.id = fmt::format("run_{:012x}{}", now.time_since_epoch().count() / 1000, random_hex(16));
-  meter_.record({result.id, sandbox, request.template_name, result.backend, request.payer, result.status,
-                 result.exit_code, result.warm, now, result.wait, result.run, result.cost_usd});
+  result.id = request.id.empty() ? new_id() : request.id;
+  meter_.record(RunRow{result.id, sandbox, request.template_name, result.backend, request.payer, result.status,
+                       result.exit_code, result.warm, now, result.wait, result.run, result.cost_usd, result.placement,
+                       request.key.hash});
   if (const auto committed = co_await meter_.commit(); !committed) {
     co_return refuse(
         RefusalCode::ledger_unavailable,

@@ -23,7 +23,12 @@ class RunService {
   // A result is returned only once it is in the ledger.
   [[nodiscard]] Task<OrRefusal<RunResult>> run(RunRequest request, OutputSink sink, std::stop_token cancel);
 
+  [[nodiscard]] std::string new_id() const;
+
  private:
+  Task<OrRefusal<RunResult>> try_sandboxes(RunRequest& request, const OutputSink& sink, std::stop_token cancel,
+                                           SandboxId& used);
+  Task<OrRefusal<void>> write_key(const RunRequest& request, std::string run_id);
   Task<OrRefusal<RunResult>> record(RunResult result, SandboxId sandbox, const RunRequest& request);
 
   Clock& clock_;

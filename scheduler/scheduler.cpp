@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 namespace sandfleet {
 namespace {
 
@@ -12,8 +14,9 @@ constexpr Duration kUpkeepAfterGrant = microseconds(5000);
 constexpr Duration kUpkeepAfterRelease = microseconds(1000);
 constexpr Duration kTick = std::chrono::seconds(1);
 
-int whole_seconds(Duration time) {
-  return std::max(1, static_cast<int>(std::chrono::ceil<std::chrono::seconds>(time).count()));
+Template on_backend(Template spec, const std::string& backend) {
+  spec.backend = backend;
+  return spec;
 }
 
 }  // namespace
@@ -24,101 +27,141 @@ Lease::~Lease() {
 
 Meter::Charge Lease::end() { return std::exchange(scheduler_, nullptr)->release(taken_.id); }
 
-Scheduler::Scheduler(const Executor& executor, Clock& clock, Backend& backend, Meter& meter,
+Scheduler::Scheduler(const Executor& executor, Clock& clock, const Sites& sites, Meter& meter,
                      const std::vector<Template>& templates, const SchedulerSettings& settings,
-                     const LearnedByTemplate& learned)
+                     const Experience& experience)
     : clock_(clock),
-      backend_(backend),
       meter_(meter),
       limits_(settings.queue),
       idle_usd_per_second_(settings.idle_usd_per_second),
       wall_time_at_boot_(clock.wall_time() - clock.now().time_since_epoch()),
-      fleet_(executor, clock, backend, meter, settings.host,
+      fleet_(executor, clock, sites, meter,
              {.changed = [this] { dispatch(Upkeep::also_refill); },
               .started = [this](std::size_t pool, Duration time) { steering_[pool].sizer().started_in(time); }}),
+      router_(clock, fleet_, settings.placement, experience.placement),
       housekeeping_(clock.make_alarm([this] { keep_house(); })) {
-  for (const Template& spec : templates)
-    add_pool(spec, learned.contains(spec.name) ? learned.at(spec.name) : Learned());
+  for (const Template& spec : templates) offer(spec, experience);
   keep_house();
 }
 
-void Scheduler::add_pool(const Template& spec, const Learned& learned) {
-  steering_.emplace_back(spec, sizing_time(clock_.now())).sizer().resume(learned);
-  fleet_.add_pool(spec);
+void Scheduler::offer(const Template& spec, const Experience& experience) {
+  auto place = std::ranges::find(offers_, spec.name, [](const Offer& each) { return each.spec->name; });
+  if (place == offers_.end()) place = offers_.emplace(place);
+  place->spec = std::make_shared<const Template>(spec);
+  for (const std::string& backend : spec.backends)
+    place->pools.push_back(keep_pool(on_backend(spec, backend), experience));
+}
+
+std::size_t Scheduler::keep_pool(Template spec, const Experience& experience) {
+  const auto is_it = [&](const Fleet::Pool& pool) {
+    return pool.spec->name == spec.name && pool.spec->backend == spec.backend;
+  };
+  const std::size_t index = std::ranges::find_if(fleet_.pools(), is_it) - fleet_.pools().begin();
+  const WallTime now = sizing_time(clock_.now());
+  if (index < steering_.size()) {
+    steering_[index].follow(spec);
+    if (fleet_.change_pool(index, std::move(spec)))
+      steering_[index].begin_replacing(fleet_.pools()[index].outdated.size(), now);
+    return index;
+  }
+  Sizer& sizer = steering_.emplace_back(spec, now).sizer();
+  const auto backend = experience.pools.find(spec.backend);
+  if (backend != experience.pools.end() && backend->second.contains(spec.name))
+    sizer.resume(backend->second.at(spec.name));
+  fleet_.add_pool(std::move(spec));
+  return index;
 }
 
 void Scheduler::reload(const std::vector<Template>& templates, const SchedulerSettings& settings) {
   if (is_draining_) return;
   limits_ = settings.queue;
   idle_usd_per_second_ = settings.idle_usd_per_second;
-  std::vector<Template> added = templates;
-  for (std::size_t index = 0; index < steering_.size(); ++index) {
-    const Fleet::Pool& pool = fleet_.pools()[index];
-    const auto spec = std::ranges::find(added, pool.spec->name, &Template::name);
-    bool is_outdated = !pool.is_removed;
-    if (spec == added.end()) {
-      fleet_.remove_pool(index);
-    } else {
-      steering_[index].follow(*spec);
-      is_outdated = fleet_.change_pool(index, std::move(*spec));
-      added.erase(spec);
-    }
-    if (is_outdated) steering_[index].begin_replacing(pool.outdated.size(), sizing_time(clock_.now()));
+  router_.reload(settings.placement);
+  std::set<std::size_t> unwanted;
+  for (Offer& each : offers_) {
+    for (const std::size_t pool : std::exchange(each.pools, {})) unwanted.insert(pool);
   }
-  for (const Template& spec : added) add_pool(spec, {});
+  for (const Template& spec : templates) offer(spec, {});
+  for (const Offer& each : offers_) {
+    for (const std::size_t pool : each.pools) unwanted.erase(pool);
+  }
+  for (const std::size_t pool : unwanted) {
+    fleet_.remove_pool(pool);
+    steering_[pool].begin_replacing(fleet_.pools()[pool].outdated.size(), sizing_time(clock_.now()));
+  }
   dispatch(Upkeep::also_refill);
 }
 
-OrRefusal<std::size_t> Scheduler::find_pool(std::string_view template_name) const {
+OrRefusal<std::size_t> Scheduler::find_offer(std::string_view template_name) const {
   std::vector<std::string_view> names;
-  for (std::size_t index = 0; index < steering_.size(); ++index) {
-    const Fleet::Pool& pool = fleet_.pools()[index];
-    if (pool.is_removed) continue;
-    if (pool.spec->name == template_name) return index;
-    names.emplace_back(pool.spec->name);
+  for (std::size_t index = 0; index < offers_.size(); ++index) {
+    if (offers_[index].pools.empty()) continue;
+    if (offers_[index].spec->name == template_name) return index;
+    names.emplace_back(offers_[index].spec->name);
   }
   return refuse(RefusalCode::unknown_template, fmt::format("template: there is no \"{}\"; there are: {}",
                                                            template_name.substr(0, 100), fmt::join(names, ", ")));
 }
 
 OrRefusal<const Template*> Scheduler::find_template(std::string_view name) const {
-  return find_pool(name).map([this](std::size_t pool) { return fleet_.pools()[pool].spec.get(); });
+  return find_offer(name).map([this](std::size_t offer) { return offers_[offer].spec.get(); });
 }
 
-OrRefusal<Load> Scheduler::lease_load(std::string_view template_name) const {
-  return find_pool(template_name).map([this](std::size_t pool) { return Load{1, fleet_.view(pool).lease_bytes}; });
+std::optional<std::string> Scheduler::find_obstacle(const Template& spec) const {
+  std::vector<std::string> obstacles;
+  for (const std::string& backend : spec.backends) {
+    auto obstacle = fleet_.site(fleet_.site_of(backend)).find_obstacle(on_backend(spec, backend));
+    if (obstacle) obstacles.push_back(std::move(*obstacle));
+  }
+  if (obstacles.size() < spec.backends.size()) return std::nullopt;
+  return fmt::format("{}", fmt::join(obstacles, "; "));
+}
+
+OrRefusal<std::optional<Load>> Scheduler::host_load(std::string_view template_name) const {
+  return find_offer(template_name).map([this](std::size_t offer) -> std::optional<Load> {
+    for (const std::size_t index : offers_[offer].pools) {
+      const Fleet::Pool& pool = fleet_.pools()[index];
+      if (!is_cloud(pool.spec->backend)) return Load{1, fleet_.footprint(pool).lease_bytes};
+    }
+    return std::nullopt;
+  });
 }
 
 OrRefusal<PoolStatus> Scheduler::hint(std::string_view template_name, int runs, Duration within) {
   if (is_draining_) return refuse(RefusalCode::draining, "the daemon is shutting down", 1);
-  return find_pool(template_name).map([&](std::size_t pool) {
+  return find_offer(template_name).map([&](std::size_t offer) {
+    const std::size_t pool =
+        std::ranges::min(offers_[offer].pools, {}, [this](std::size_t each) { return steering_[each].role(); });
     steering_[pool].sizer().hint(runs, within, sizing_time(clock_.now()));
     dispatch(Upkeep::also_refill);
     return status_of(pool);
   });
 }
 
-LearnedByTemplate Scheduler::learned() const {
-  LearnedByTemplate all;
+Experience Scheduler::experience() const {
+  Experience all{.placement = router_.history()};
   for (std::size_t index = 0; index < steering_.size(); ++index) {
     Learned learned = steering_[index].sizer().learned();
-    if (!learned.empty()) all[fleet_.pools()[index].spec->name] = std::move(learned);
+    const Template& spec = *fleet_.pools()[index].spec;
+    if (!learned.empty()) all.pools[spec.backend][spec.name] = std::move(learned);
   }
   return all;
 }
 
 Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token cancel) {
   if (is_draining_) co_return refuse(RefusalCode::draining, "the daemon is shutting down", 1);
-  const OrRefusal<std::size_t> pool = find_pool(request.template_name);
-  if (!pool) co_return tl::make_unexpected(pool.error());
+  const OrRefusal<std::size_t> found = find_offer(request.template_name);
+  if (!found) co_return tl::make_unexpected(found.error());
 
-  Waiter waiter{std::move(request), *pool, clock_.now()};
-  const bool is_hit = !fleet_.pools()[*pool].ready.empty();
-  steering_[*pool].sizer().arrival(is_hit, sizing_time(waiter.arrived));
+  Offer& offer = offers_[*found];
+  const Wish wish{router_.next_prefers_host(offer), request.avoids_host, request.longest_wait};
+  Waiter waiter{std::move(request), *found, wish, clock_.now()};
+  const bool may_hit =
+      std::ranges::any_of(offer.pools, [this](std::size_t pool) { return !fleet_.pools()[pool].ready.empty(); });
   queued_bytes_ += waiter.request.queued_bytes;
   const auto place = queue_.insert(queue_.end(), &waiter);
   // The queue's limits are for those who wait, so one who finds a sandbox ready gets the chance to take it.
-  if (is_hit || !queue_refusal()) dispatch(Upkeep::waiters_only);
+  if (may_hit || !queue_refusal()) dispatch(Upkeep::waiters_only);
   if (!waiter.answer) {
     if (auto refusal = queue_refusal()) answer(place, tl::make_unexpected(std::move(*refusal)));
   }
@@ -143,22 +186,23 @@ std::optional<Refusal> Scheduler::queue_refusal() const {
   return std::nullopt;
 }
 
-// Why no run of this pool can be served for now, however long it waits its turn.
-std::optional<Refusal> Scheduler::standing_refusal(std::size_t pool, Instant now) const {
+Instant Scheduler::deadline_of(const Waiter& waiter) const {
+  return waiter.arrived + std::min(limits_.wait, waiter.wish.longest_wait.value_or(limits_.wait));
+}
+
+std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now) const {
   if (const auto& failure = meter_.failure()) {
     return Refusal{RefusalCode::ledger_unavailable, "the ledger cannot be written: " + *failure, 1};
   }
-  const Fleet::Pool& of = fleet_.pools()[pool];
-  if (of.is_removed) return find_pool(of.spec->name).error();
-  if (!of.failure || !of.ready.empty()) return std::nullopt;
-  if (of.is_unavailable()) {
-    return Refusal{RefusalCode::template_unavailable,
-                   fmt::format("template {} is unavailable: {}", of.spec->name, of.failure->cause)};
-  }
-  if (!of.backoff.is_persistent() || of.starting() > 0 || now >= of.backoff.retry_at()) return std::nullopt;
-  return Refusal{RefusalCode::start_failed,
-                 fmt::format("sandboxes of template {} fail to start: {}", of.spec->name, of.failure->cause),
-                 whole_seconds(of.backoff.retry_at() - now)};
+  if (!waiter.route) return find_offer(waiter.request.template_name).error();
+  if (auto refusal = fleet_.standing_refusal(waiter.route->pool)) return refusal;
+  // However short its wait, it gets one chance at a sandbox that is ready.
+  if (now < deadline_of(waiter) || waiter.is_new) return std::nullopt;
+  const Duration allowed = deadline_of(waiter) - waiter.arrived;
+  return Refusal{RefusalCode::queue_timeout,
+                 fmt::format("no sandbox was free within {} s ({})", to_seconds(allowed),
+                             allowed == limits_.wait ? "queue.max_wait_s" : "the request's max_wait_s"),
+                 1};
 }
 
 Scheduler::Queue::iterator Scheduler::answer(Queue::iterator place, OrRefusal<Lease> outcome) {
@@ -169,15 +213,43 @@ Scheduler::Queue::iterator Scheduler::answer(Queue::iterator place, OrRefusal<Le
   return queue_.erase(place);
 }
 
-void Scheduler::refuse_hopeless_waiters(Instant now) {
+void Scheduler::route_waiters(Instant now) {
+  std::optional<Router::Round> round;
+  const auto has_choice = [this](const Waiter* waiter) { return offers_[waiter->offer].pools.size() > 1; };
+  if (std::ranges::any_of(queue_, has_choice)) round.emplace(router_);
+
   for (auto place = queue_.begin(); place != queue_.end();) {
-    std::optional<Refusal> refusal = standing_refusal((*place)->pool, now);
-    if (!refusal && now >= (*place)->arrived + limits_.wait) {
-      refusal = Refusal{RefusalCode::queue_timeout,
-                        fmt::format("no sandbox was free within {} s (queue.max_wait_s)", to_seconds(limits_.wait)), 1};
+    Waiter& waiter = **place;
+    const Offer& offer = offers_[waiter.offer];
+    waiter.route.reset();
+    if (!offer.pools.empty()) waiter.route = round ? round->route(offer, waiter.wish) : Destination{offer.pools.front()};
+    if (waiter.route && std::ranges::count(waiter.counted_in, waiter.route->pool) == 0) {
+      const std::size_t pool = waiter.counted_in.emplace_back(waiter.route->pool);
+      steering_[pool].sizer().arrival(!fleet_.pools()[pool].ready.empty(), sizing_time(now));
     }
+    std::optional<Refusal> refusal = refusal_for(waiter, now);
+    waiter.is_new = false;
     place = refusal ? answer(place, tl::make_unexpected(std::move(*refusal))) : std::next(place);
   }
+}
+
+void Scheduler::steer(Instant now) {
+  for (const Offer& offer : offers_) {
+    if (offer.pools.empty()) continue;
+    const std::vector<PoolRole> roles = router_.roles(offer);
+    for (std::size_t place = 0; place < roles.size(); ++place) steering_[offer.pools[place]].set_role(roles[place]);
+  }
+  for (Steering& steering : steering_) steering.decide(sizing_time(now));
+}
+
+// What the other sites' unused sandboxes leave of it.
+double Scheduler::idle_budget_at(std::size_t site) const {
+  if (!idle_usd_per_second_) return std::numeric_limits<double>::infinity();
+  double left = *idle_usd_per_second_;
+  for (const Fleet::Pool& pool : fleet_.pools()) {
+    if (pool.site != site) left -= static_cast<double>(pool.ready.size()) * fleet_.footprint(pool).warm_usd_per_second;
+  }
+  return std::max(0.0, left);
 }
 
 PoolView Scheduler::view_of(std::size_t pool) const {
@@ -189,8 +261,7 @@ PoolView Scheduler::view_of(std::size_t pool) const {
   return view;
 }
 
-void Scheduler::carry_out(std::size_t pool, const Dispatch& plan, Instant now) {
-  const Dispatch::PoolOrders& orders = plan.pools[pool];
+void Scheduler::carry_out(std::size_t pool, const Dispatch& plan, const Dispatch::PoolOrders& orders, Instant now) {
   for (int i = 0; i < orders.cancel; ++i) fleet_.cancel_start(pool);
   for (int i = 0; i < orders.evict; ++i) fleet_.evict(pool);
   for (int i = 0; i < orders.start; ++i) fleet_.start(pool);
@@ -203,36 +274,44 @@ void Scheduler::carry_out(std::size_t pool, const Dispatch& plan, Instant now) {
   if (steering.is_replacing()) keep_house_by(now + Steering::kReplacementStep);
 }
 
-void Scheduler::dispatch(Upkeep upkeep) {
-  const Instant now = clock_.now();
-  refuse_hopeless_waiters(now);
+void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {
+  const std::vector<std::size_t>& pools = fleet_.pools_at(site);
+  std::vector<Queue::iterator> places;
+  std::vector<std::size_t> waiting;
+  for (auto place = queue_.begin(); place != queue_.end(); ++place) {
+    const auto pool = std::ranges::find(pools, (*place)->route.value_or(Destination()).pool);
+    if (pool == pools.end()) continue;
+    places.push_back(place);
+    waiting.push_back(pool - pools.begin());
+  }
+  if (waiting.empty() && upkeep == Upkeep::waiters_only) return;
 
   std::vector<PoolView> views;
-  views.reserve(steering_.size());
-  for (Steering& steering : steering_) {
-    if (upkeep == Upkeep::also_refill) steering.decide(sizing_time(now));
-    views.push_back(view_of(views.size()));
-  }
-  HostView host = fleet_.host_view();
-  host.idle_usd_per_second = idle_usd_per_second_.value_or(host.idle_usd_per_second);
-  std::vector<std::size_t> waiting;
-  waiting.reserve(queue_.size());
-  for (const Waiter* waiter : queue_) waiting.push_back(waiter->pool);
-  const Dispatch plan = plan_dispatch(std::move(views), waiting, host, upkeep);
+  views.reserve(pools.size());
+  for (const std::size_t pool : pools) views.push_back(view_of(pool));
+  HostView room = fleet_.site_view(site);
+  room.idle_usd_per_second = idle_budget_at(site);
+  const Dispatch plan = plan_dispatch(std::move(views), waiting, room, upkeep);
 
-  auto place = queue_.begin();
-  std::size_t position = 0;
   for (const std::size_t granted : plan.grants) {
-    std::advance(place, granted - std::exchange(position, granted + 1));
-    Waiter& waiter = **place;
-    Fleet::Taken taken = fleet_.take(waiter.pool, std::move(waiter.request.payer));
+    Waiter& waiter = **places[granted];
+    Fleet::Taken taken = fleet_.take(pools[waiting[granted]], std::move(waiter.request.payer));
     const bool was_warm = taken.ready_at <= waiter.arrived;
-    place = answer(place, Lease(*this, std::move(taken), was_warm));
+    answer(places[granted], Lease(*this, std::move(taken), was_warm, waiter.route.value_or(Destination()).reason));
   }
-  for (std::size_t pool = 0; pool < plan.pools.size(); ++pool) carry_out(pool, plan, now);
+  for (std::size_t place = 0; place < pools.size(); ++place) carry_out(pools[place], plan, plan.pools[place], now);
+  if (const Instant next = fleet_.site(site).next_start_at(); next > now) keep_house_by(next);
+}
+
+void Scheduler::dispatch(Upkeep upkeep) {
+  const Instant now = clock_.now();
+  fleet_.discard_expiring();
+  route_waiters(now);
+  if (upkeep == Upkeep::also_refill) steer(now);
+  for (std::size_t site = 0; site < fleet_.site_count(); ++site) dispatch_at(site, upkeep, now);
 
   if (upkeep == Upkeep::waiters_only) keep_house_by(now + kUpkeepAfterGrant);
-  if (!queue_.empty()) keep_house_by(queue_.front()->arrived + limits_.wait);
+  for (const Waiter* waiter : queue_) keep_house_by(deadline_of(*waiter));
   // After a refill, a pool with nothing starting is full, is failing, or has all that the host can give it.
   has_warmed_up_ = has_warmed_up_ ||
                    (upkeep == Upkeep::also_refill && std::ranges::all_of(fleet_.pools(), [](const Fleet::Pool& pool) {
@@ -251,6 +330,7 @@ void Scheduler::keep_house() {
   housekeeping_at_ = Instant::max();
   keep_house_by(now + kTick - (sizing_time(now).time_since_epoch() % kTick));
   fleet_.tear_down_released();
+  router_.measure(offers_);
   if (!is_draining_) fleet_.retry_unavailable();
   dispatch(Upkeep::also_refill);
 }
@@ -266,7 +346,7 @@ PoolStatus Scheduler::status_of(std::size_t pool) const {
   const Sizer& sizer = steering_[pool].sizer();
   const Target target = is_closing(pool) ? Target{0, TargetReason::draining} : steering_[pool].target();
   return {.template_name = of.spec->name,
-          .backend = std::string(backend_of(*of.spec)),
+          .backend = of.spec->backend,
           .ready = static_cast<int>(of.ready.size()),
           .starting = of.starting(),
           .busy = of.busy,

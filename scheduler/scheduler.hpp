@@ -8,9 +8,8 @@
 #include <vector>
 
 #include "core/outcome.hpp"
-#include "scheduler/fleet.hpp"
+#include "scheduler/router.hpp"
 #include "scheduler/settings.hpp"
-#include "scheduler/steering.hpp"
 
 namespace sandfleet {
 
@@ -19,12 +18,13 @@ class Scheduler;
 // One tenant's hold on one sandbox. However it ends, the sandbox is destroyed.
 class Lease {
  public:
-  Lease(Scheduler& scheduler, Fleet::Taken taken, bool was_warm)
-      : scheduler_(&scheduler), taken_(std::move(taken)), was_warm_(was_warm) {}
+  Lease(Scheduler& scheduler, Fleet::Taken taken, bool was_warm, PlacementReason placement)
+      : scheduler_(&scheduler), taken_(std::move(taken)), was_warm_(was_warm), placement_(placement) {}
   Lease(Lease&& other) noexcept
       : scheduler_(std::exchange(other.scheduler_, nullptr)),
         taken_(std::move(other.taken_)),
-        was_warm_(other.was_warm_) {}
+        was_warm_(other.was_warm_),
+        placement_(other.placement_) {}
   Lease& operator=(Lease&&) = delete;
   ~Lease();
 
@@ -32,6 +32,7 @@ class Lease {
   [[nodiscard]] Sandbox& sandbox() const { return *taken_.sandbox; }
   [[nodiscard]] const Template& spec() const { return *taken_.spec; }
   [[nodiscard]] bool was_warm() const { return was_warm_; }
+  [[nodiscard]] PlacementReason placement() const { return placement_; }
 
   // Returns what it cost. The sandbox may not be used afterwards.
   Meter::Charge end();
@@ -40,12 +41,15 @@ class Lease {
   Scheduler* scheduler_;
   Fleet::Taken taken_;
   bool was_warm_;
+  PlacementReason placement_;
 };
 
 struct LeaseRequest {
   std::string template_name;
   Attribution payer;
   std::int64_t queued_bytes = 0;  // The memory that the request holds while it waits.
+  std::optional<Duration> longest_wait;
+  bool avoids_host = false;
 };
 
 struct PoolStatus {
@@ -68,14 +72,18 @@ struct PoolStatus {
   std::optional<double> hit_rate;
 };
 
-using LearnedByTemplate = std::map<std::string, Learned>;
+// What a daemon passes on to the next.
+struct Experience {
+  std::map<std::string, std::map<std::string, Learned>> pools;  // By backend, then by template.
+  PlacementHistory placement;
+};
 
 // Admits leases in the order that they were asked for, and keeps the pools filled. It lives on one thread.
 class Scheduler {
  public:
-  Scheduler(const Executor& executor, Clock& clock, Backend& backend, Meter& meter,
+  Scheduler(const Executor& executor, Clock& clock, const Sites& sites, Meter& meter,
             const std::vector<Template>& templates, const SchedulerSettings& settings,
-            const LearnedByTemplate& learned = {});
+            const Experience& experience = {});
 
   // From now on every lease is of these templates, also for runs that wait already. The host stays as it is.
   void reload(const std::vector<Template>& templates, const SchedulerSettings& settings);
@@ -83,19 +91,22 @@ class Scheduler {
   // Valid until the next reload.
   [[nodiscard]] OrRefusal<const Template*> find_template(std::string_view name) const;
 
-  // What a lease of it counts for.
-  [[nodiscard]] OrRefusal<Load> lease_load(std::string_view template_name) const;
+  // Why it could run on none of its backends, if so. Throws if one of them was not set up at the start.
+  [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const;
+
+  // What a lease of it counts for on the host, if it can run there.
+  [[nodiscard]] OrRefusal<std::optional<Load>> host_load(std::string_view template_name) const;
 
   // Announces runs, and returns the pool's status with that.
   [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within);
 
-  [[nodiscard]] LearnedByTemplate learned() const;
+  [[nodiscard]] Experience experience() const;
 
   [[nodiscard]] Task<OrRefusal<Lease>> acquire(LeaseRequest request, std::stop_token cancel);
 
   [[nodiscard]] std::vector<PoolStatus> pools() const;
   [[nodiscard]] std::size_t queued() const { return queue_.size(); }
-  [[nodiscard]] std::string_view backend_of(const Template& spec) const { return backend_.name_for(spec); }
+  [[nodiscard]] PlacementStatus placement() const { return router_.status(offers_); }
 
   // Why a load balancer should not send work here, if it should not.
   [[nodiscard]] std::optional<std::string> unready_reason() const;
@@ -108,36 +119,46 @@ class Scheduler {
 
   struct Waiter {
     LeaseRequest request;
-    std::size_t pool = 0;
+    std::size_t offer = 0;
+    Wish wish;
     Instant arrived;
+    std::optional<Destination> route;           // It may change for as long as it waits.
+    std::vector<std::size_t> counted_in;  // The pools whose sizers know of it.
+    bool is_new = true;
     std::optional<OrRefusal<Lease>> answer;
     Condition answered;
   };
   using Queue = std::list<Waiter*>;
 
-  [[nodiscard]] OrRefusal<std::size_t> find_pool(std::string_view template_name) const;
+  [[nodiscard]] OrRefusal<std::size_t> find_offer(std::string_view template_name) const;
   [[nodiscard]] PoolStatus status_of(std::size_t pool) const;
   [[nodiscard]] WallTime sizing_time(Instant now) const { return wall_time_at_boot_ + now.time_since_epoch(); }
   [[nodiscard]] bool is_closing(std::size_t pool) const { return is_draining_ || fleet_.pools()[pool].is_removed; }
-  void add_pool(const Template& spec, const Learned& learned);
+  void offer(const Template& spec, const Experience& experience);
+  std::size_t keep_pool(Template spec, const Experience& experience);
   [[nodiscard]] PoolView view_of(std::size_t pool) const;
-  void carry_out(std::size_t pool, const Dispatch& plan, Instant now);
-  [[nodiscard]] std::optional<Refusal> standing_refusal(std::size_t pool, Instant now) const;
+  void carry_out(std::size_t pool, const Dispatch& plan, const Dispatch::PoolOrders& orders, Instant now);
+  [[nodiscard]] Instant deadline_of(const Waiter& waiter) const;
+  [[nodiscard]] std::optional<Refusal> refusal_for(const Waiter& waiter, Instant now) const;
   [[nodiscard]] std::optional<Refusal> queue_refusal() const;
   Queue::iterator answer(Queue::iterator place, OrRefusal<Lease> outcome);
-  void refuse_hopeless_waiters(Instant now);
+  void route_waiters(Instant now);
+  void steer(Instant now);
+  [[nodiscard]] double idle_budget_at(std::size_t site) const;
   void dispatch(Upkeep upkeep);
+  void dispatch_at(std::size_t site, Upkeep upkeep, Instant now);
   Meter::Charge release(SandboxId id);
   void keep_house();
   void keep_house_by(Instant when);
 
   Clock& clock_;
-  Backend& backend_;
   Meter& meter_;
   QueueLimits limits_;
   std::optional<double> idle_usd_per_second_;
   WallTime wall_time_at_boot_;  // Sizing needs the time of day, from a clock that never steps.
   Fleet fleet_;
+  Router router_;
+  std::vector<Offer> offers_;  // Each keeps its place for good.
   std::deque<Steering> steering_;
   Queue queue_;
   std::int64_t queued_bytes_ = 0;

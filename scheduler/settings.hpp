@@ -5,6 +5,7 @@
 
 #include "core/bytes.hpp"
 #include "core/time.hpp"
+#include "cost_model/placer.hpp"
 #include "pool/capacity.hpp"
 
 namespace sandfleet {
@@ -21,9 +22,15 @@ struct QueueLimits {
 };
 
 struct SchedulerSettings {
-  HostSettings host;
   QueueLimits queue;
   std::optional<double> idle_usd_per_second;  // The budget of all pools together.
+  PlacementSettings placement;
+};
+
+struct AccountSettings {
+  CloudPrice price;  // Its first plan is the one held.
+  Duration renew_every = std::chrono::seconds(30);
+  Duration sweep_every = std::chrono::seconds(60);
 };
 
 }  // namespace sandfleet

@@ -1,8 +1,26 @@
 #include "scheduler/steering.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sandfleet {
+
+SizingGoal Steering::goal_of(const Template& spec) {
+  return {is_cloud(spec.backend) ? spec.cloud_warm_min : spec.warm_min, spec.warm_max, spec.hit_target};
+}
+
+void Steering::follow(const Template& spec) {
+  goal_ = goal_of(spec);
+  pass_on_goal();
+}
+
+void Steering::set_role(PoolRole role) {
+  if (std::exchange(role_, role) != role) pass_on_goal();
+}
+
+void Steering::pass_on_goal() {
+  sizer_.set_goal({role_ == PoolRole::first_choice ? goal_.warm_min : 0, goal_.warm_max, goal_.hit_target});
+}
 
 void Steering::begin_replacing(std::size_t outdated, WallTime now) {
   sizer_.expect_other_start_time();
@@ -20,7 +38,7 @@ void Steering::decide(WallTime now) {
 
 void Steering::set_share(std::optional<Target> share) {
   share_ = share;
-  sizer_.set_held_down(share || is_replacing());
+  sizer_.set_held_down(share || is_replacing() || role_ == PoolRole::drained || role_ == PoolRole::probing);
 }
 
 std::size_t Steering::outdated_to_leave() const {
@@ -28,7 +46,10 @@ std::size_t Steering::outdated_to_leave() const {
 }
 
 Target Steering::wanted() const {
+  if (role_ == PoolRole::probing) return {1, TargetReason::probing};
   const Target full = sizer_.target();
+  const bool is_spare = role_ == PoolRole::drained || (role_ == PoolRole::reserve && full.size == 0);
+  if (is_spare) return {0, TargetReason::placed_elsewhere};
   const int part = ((full.size * steps_done_) + kReplacementSteps - 1) / kReplacementSteps;
   return part < full.size ? Target{part, TargetReason::replacing} : full;
 }

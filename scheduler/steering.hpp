@@ -6,6 +6,9 @@
 
 namespace sandfleet {
 
+// A pool's part among those of its template. Only the first choice keeps `warm_min`.
+enum class PoolRole : std::uint8_t { first_choice, reserve, drained, probing };
+
 // The target of one live pool: its sizer's, as far as a replacement under way and its share of the host allow.
 class Steering {
  public:
@@ -13,12 +16,14 @@ class Steering {
   static constexpr int kReplacementSteps = 8;
   static constexpr Duration kReplacementStep = std::chrono::milliseconds(250);
 
-  Steering(const Template& spec, WallTime now) : sizer_(goal_of(spec), now) {}
+  Steering(const Template& spec, WallTime now) : goal_(goal_of(spec)), sizer_(goal_, now) {}
 
   [[nodiscard]] Sizer& sizer() { return sizer_; }
   [[nodiscard]] const Sizer& sizer() const { return sizer_; }
 
-  void follow(const Template& spec) { sizer_.set_goal(goal_of(spec)); }
+  void follow(const Template& spec);
+  void set_role(PoolRole role);
+  [[nodiscard]] PoolRole role() const { return role_; }
   void begin_replacing(std::size_t outdated, WallTime now);
   void decide(WallTime now);
   void set_share(std::optional<Target> share);
@@ -31,8 +36,11 @@ class Steering {
   [[nodiscard]] Target target() const { return share_.value_or(wanted()); }
 
  private:
-  static SizingGoal goal_of(const Template& spec) { return {spec.warm_min, spec.warm_max, spec.hit_target}; }
+  static SizingGoal goal_of(const Template& spec);
+  void pass_on_goal();
 
+  SizingGoal goal_;
+  PoolRole role_ = PoolRole::first_choice;
   Sizer sizer_;
   std::optional<Target> share_;
   WallTime replacing_since_;

@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "store/migrations.hpp"
+#include "store/recovery.hpp"
 #include "store/retention.hpp"
 #include "store/rollup.hpp"
+#include "store/run_keys.hpp"
 #include "store/sql.hpp"
 
 namespace sandfleet {
@@ -16,7 +18,7 @@ namespace {
 constexpr int kCheckpointPages = 4000;
 constexpr Duration kUpkeepEvery = std::chrono::seconds(10);
 
-enum class Upkeep : std::uint8_t { none, roll_up, delete_detail };
+enum class Upkeep : std::uint8_t { roll_up, delete_detail, forget_keys, none };
 
 std::string labels_json(const Attribution& payer) {
   return payer.labels.empty() ? std::string() : nlohmann::json(payer.labels).dump();
@@ -27,21 +29,7 @@ SQLite::Database open_for_writing(const LedgerSettings& settings) {
                             kBusyTimeoutMs);
   migrate(database, ledger_migrations());
   database.exec("PRAGMA journal_mode = WAL");
-  database.exec(settings.sync_every_commit ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
   return database;
-}
-
-// A daemon's sandboxes end with it, and it was last known alive at its last heartbeat.
-void close_abandoned_sandboxes(SQLite::Database& database) {
-  database.exec(R"sql(
-    UPDATE sandboxes SET ended_us = max(sessions.heartbeat_us, open.start_us), end_reason = 'daemon_killed'
-    FROM sessions, intervals AS open INDEXED BY open_intervals
-    WHERE open.duration_us IS NULL AND open.sandbox_id = sandboxes.id AND sessions.id = sandboxes.session_id;
-
-    UPDATE intervals INDEXED BY open_intervals
-    SET duration_us = (SELECT ended_us FROM sandboxes WHERE id = sandbox_id) - start_us
-    WHERE duration_us IS NULL;
-  )sql");
 }
 
 }  // namespace
@@ -51,6 +39,7 @@ struct Ledger::Connection {
       : database(open_for_writing(settings)),
         rollup(database, settings.calendar),
         keep_detail(settings.keep_detail),
+        syncs_every_commit(settings.sync_every_commit),
         heartbeat(now),
         last_upkeep(now) {
     // Setting this hook also turns SQLite's own checkpoints off.
@@ -63,7 +52,9 @@ struct Ledger::Connection {
         &wal_pages);
 
     SQLite::Transaction transaction(database);
-    close_abandoned_sandboxes(database);
+    balance.left_running = recover_sandboxes(database);
+    balance.usd_today = cloud_usd_since(database, settings.calendar.period_of(now, TimeUnit::day).start);
+    balance.usd_this_month = cloud_usd_since(database, settings.calendar.period_of(now, TimeUnit::month).start);
     SQLite::Statement add_session(database, R"sql(
       INSERT INTO sessions (started_us, heartbeat_us, host_usd_per_hour, capacity_bytes, ops_usd_per_month,
                             fees_usd_per_month, time_zone)
@@ -84,19 +75,41 @@ struct Ledger::Connection {
               row.billing_increment.count(), micros(row.created));
       execute(add_to_roll_up, row.id);
     }
+    for (const RentalRow& row : batch.rentals) {
+      execute(put_rental, row.id, row.provider_id, row.vcpus, row.memory_bytes, row.billing_increment.count(),
+              micros(row.created), micros(row.expires));
+    }
     for (const IntervalRow& row : batch.intervals) {
       execute(put_interval, row.sandbox, row.sequence, name_of(row.state), micros(row.start),
               row.duration.value_or(Duration(-1)).count(), row.usd_per_second, row.payer.tenant, row.payer.tool,
               labels_json(row.payer));
     }
     for (const SandboxEnd& row : batch.ends) execute(end_sandbox, row.id, micros(row.ended), row.reason);
+    for (const RunKeyRow& row : batch.run_keys) {
+      execute(free_key, row.key.hash);
+      if (!row.run_id.empty()) execute(add_key, row.key.hash, row.key.request_hash, row.run_id, micros(row.at));
+    }
     for (const RunRow& row : batch.runs) {
       execute(add_run, row.id, row.sandbox, row.template_name, row.backend, row.payer.tenant, row.payer.tool,
               labels_json(row.payer), std::string(name_of(row.status)), row.exit_code.value_or(-1), int{row.warm},
-              micros(row.finished), row.wait.count(), row.run.count(), row.cost_usd);
+              micros(row.finished), row.wait.count(), row.run.count(), row.cost_usd,
+              std::string(name_of(row.placement)));
+      if (!row.key_hash.empty()) execute(settle_key, row.key_hash, std::string(name_of(row.status)));
     }
     if (batch.heartbeat) execute(beat, session, micros(*batch.heartbeat));
     heartbeat = batch.heartbeat.value_or(heartbeat);
+  }
+
+  void set_synced(bool wanted) {
+    if (wanted != is_synced) database.exec(wanted ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+    is_synced = wanted;
+  }
+
+  // False once there is no more to do in this kind of upkeep.
+  bool take_step(const std::function<bool()>& should_yield) {
+    if (next_upkeep == Upkeep::roll_up) return rollup.step(should_yield);
+    if (next_upkeep == Upkeep::delete_detail) return retention.step(heartbeat - keep_detail);
+    return with(forget_keys, micros(heartbeat - kRunKeyLife)).exec() > 0;
   }
 
   template <typename Work>
@@ -117,6 +130,9 @@ struct Ledger::Connection {
   Rollup rollup;
   Retention retention{database};
   Duration keep_detail;
+  bool syncs_every_commit;
+  std::optional<bool> is_synced;
+  CloudBalance balance;
   WallTime heartbeat;
   WallTime last_upkeep;
   Upkeep next_upkeep = Upkeep::none;
@@ -133,12 +149,23 @@ struct Ledger::Connection {
   SQLite::Statement put_interval{database, R"sql(
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, duration_us, usd_per_second, tenant, tool, labels)
     VALUES (?, ?, ?, ?, nullif(?, -1), ?, nullif(?, ''), nullif(?, ''), nullif(?, ''))
-    ON CONFLICT DO UPDATE SET duration_us = excluded.duration_us)sql"};
+    ON CONFLICT DO UPDATE
+    SET start_us = excluded.start_us, duration_us = excluded.duration_us, usd_per_second = excluded.usd_per_second)sql"};
+  SQLite::Statement put_rental{database, R"sql(
+    UPDATE sandboxes SET provider_id = nullif(?2, ''), vcpus = ?3, memory_bytes = ?4, billing_increment_us = ?5,
+                         created_us = ?6, expires_us = ?7
+    WHERE id = ?1)sql"};
   SQLite::Statement end_sandbox{database, "UPDATE sandboxes SET ended_us = ?2, end_reason = ?3 WHERE id = ?1"};
   SQLite::Statement add_run{database, R"sql(
     INSERT INTO runs (id, sandbox_id, template, backend, tenant, tool, labels, status, exit_code, warm, finished_us,
-                      wait_us, run_us, cost_usd)
-    VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, nullif(?, -1), ?, ?, ?, ?, ?))sql"};
+                      wait_us, run_us, cost_usd, placement)
+    VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, nullif(?, -1), ?, ?, ?, ?, ?, ?))sql"};
+  SQLite::Statement add_key{database,
+                            "INSERT INTO run_keys (key_hash, request_hash, run_id, at_us) VALUES (?, ?, ?, ?)"};
+  SQLite::Statement settle_key{database, "UPDATE run_keys SET status = ?2 WHERE key_hash = ?1"};
+  SQLite::Statement free_key{database, "DELETE FROM run_keys WHERE key_hash = ?"};
+  SQLite::Statement forget_keys{database, R"sql(
+    DELETE FROM run_keys WHERE key_hash IN (SELECT key_hash FROM run_keys WHERE at_us < ? LIMIT 64))sql"};
   SQLite::Statement beat{database, "UPDATE sessions SET heartbeat_us = ?2 WHERE id = ?1"};
 };
 
@@ -154,7 +181,10 @@ Ledger::~Ledger() = default;
 
 SandboxId Ledger::first_free_sandbox_id() const { return connection_->first_free_id; }
 
+const CloudBalance& Ledger::opening_balance() const { return connection_->balance; }
+
 void Ledger::write(const LedgerBatch& batch) {
+  connection_->set_synced(batch.must_survive_power_cut || connection_->syncs_every_commit);
   connection_->in_transaction([&] { connection_->write(batch); });
 }
 
@@ -166,12 +196,10 @@ bool Ledger::tidy(const std::function<bool()>& should_yield) {
     ledger.next_upkeep = Upkeep::roll_up;
   }
   try {
+    ledger.set_synced(ledger.syncs_every_commit);
     ledger.in_transaction([&] {
-      if (ledger.next_upkeep == Upkeep::roll_up) {
-        if (!ledger.rollup.step(should_yield)) ledger.next_upkeep = Upkeep::delete_detail;
-      } else if (!ledger.retention.step(ledger.heartbeat - ledger.keep_detail)) {
-        ledger.next_upkeep = Upkeep::none;
-      }
+      if (ledger.take_step(should_yield)) return;
+      ledger.next_upkeep = static_cast<Upkeep>(static_cast<int>(ledger.next_upkeep) + 1);
     });
   } catch (const std::exception& error) {
     // Nothing is lost: reports count from the detail rows until a later pass succeeds.

@@ -20,6 +20,13 @@ struct LedgerSettings {
   Duration keep_detail = std::chrono::years(100);
 };
 
+// The clouds' part of the ledger, as the daemon found it.
+struct CloudBalance {
+  double usd_today = 0;  // Without the open intervals of those left running.
+  double usd_this_month = 0;
+  std::vector<LeftRunning> left_running;
+};
+
 // The one connection that writes. Its calls block, and throw on failure.
 class Ledger {
  public:
@@ -28,6 +35,8 @@ class Ledger {
   ~Ledger();
 
   [[nodiscard]] SandboxId first_free_sandbox_id() const;
+
+  [[nodiscard]] const CloudBalance& opening_balance() const;
 
   void write(const LedgerBatch& batch);
 

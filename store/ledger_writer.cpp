@@ -13,9 +13,12 @@ void append(std::vector<Row>& to, std::vector<Row>& from) {
 
 void merge(LedgerBatch& earlier, LedgerBatch& later) {
   append(earlier.sandboxes, later.sandboxes);
+  append(earlier.rentals, later.rentals);
   append(earlier.intervals, later.intervals);
   append(earlier.ends, later.ends);
+  append(earlier.run_keys, later.run_keys);
   append(earlier.runs, later.runs);
+  earlier.must_survive_power_cut |= later.must_survive_power_cut;
   if (later.heartbeat) earlier.heartbeat = later.heartbeat;
 }
 

@@ -145,7 +145,21 @@ CREATE TABLE rollups (
 ) STRICT, WITHOUT ROWID;
 )sql";
 
-constexpr std::array kMigrations{kSchema1, kSchema2};
+constexpr std::string_view kSchema3 = R"sql(
+ALTER TABLE sandboxes ADD expires_us INTEGER;
+ALTER TABLE runs ADD placement TEXT NOT NULL DEFAULT 'pinned';
+
+CREATE TABLE run_keys (
+  key_hash     TEXT PRIMARY KEY,
+  request_hash TEXT NOT NULL,
+  run_id       TEXT NOT NULL,
+  status       TEXT,
+  at_us        INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX run_keys_by_age ON run_keys (at_us);
+)sql";
+
+constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3};
 
 }  // namespace
 

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/outcome.hpp"
-#include "core/sandbox.hpp"
+#include "core/run.hpp"
 #include "core/time.hpp"
 
 // What the daemon writes to the ledger. docs/ledger.md describes the tables.
@@ -19,6 +18,27 @@ struct SandboxRow {
   std::int64_t memory_bytes = 0;
   Duration billing_increment{1};
   WallTime created;
+};
+
+// What a cloud adds to a sandbox's row, or corrects in it.
+struct RentalRow {
+  SandboxId id = 0;
+  std::string provider_id;
+  double vcpus = 0;
+  std::int64_t memory_bytes = 0;
+  Duration billing_increment{1};
+  WallTime created;
+  WallTime expires;  // The provider ends it by then.
+};
+
+// A cloud sandbox that an earlier daemon did not see the end of.
+struct LeftRunning {
+  RentalRow rental;
+  std::string backend;
+  bool was_stopping = false;
+  int sequence = 0;  // These are of its open interval.
+  WallTime since;
+  double usd_per_second = 0;
 };
 
 struct SandboxEnd {
@@ -51,15 +71,27 @@ struct RunRow {
   Duration wait{};
   Duration run{};
   double cost_usd = 0;
+  PlacementReason placement = PlacementReason::pinned;
+  std::string key_hash;
+};
+
+// Written before a run's code is sent. One without a `run_id` frees the key, as no code ran after all.
+struct RunKeyRow {
+  RunKey key;
+  std::string run_id;
+  WallTime at;
 };
 
 // Committed whole or not at all.
 struct LedgerBatch {
   std::vector<SandboxRow> sandboxes;
+  std::vector<RentalRow> rentals;
   std::vector<IntervalRow> intervals;
   std::vector<SandboxEnd> ends;
+  std::vector<RunKeyRow> run_keys;
   std::vector<RunRow> runs;
   std::optional<WallTime> heartbeat;
+  bool must_survive_power_cut = false;
 };
 
 }  // namespace sandfleet

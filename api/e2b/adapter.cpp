@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <openssl/sha.h>
 
-#include "api/base64.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
 #include "api/problem.hpp"
 #include "api/query.hpp"
 #include "async/clock.hpp"
+#include "core/base64.hpp"
 #include "core/json_text.hpp"
 #include "leases/lease_service.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <boost/endian/conversion.hpp>
 
-#include "api/base64.hpp"
 #include "api/e2b/services.hpp"
 #include "api/query.hpp"
+#include "core/base64.hpp"
 #include "core/json_text.hpp"
 
 namespace sandfleet::e2b {

@@ -4,11 +4,11 @@
 #include <csignal>
 #include <cstring>
 
-#include "api/base64.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
 #include "api/query.hpp"
 #include "api/run_reply.hpp"
+#include "core/base64.hpp"
 #include "leases/long_lease.hpp"
 
 namespace sandfleet::e2b {

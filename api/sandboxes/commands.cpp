@@ -1,11 +1,11 @@
 #include <csignal>
 #include <cstring>
 
-#include "api/base64.hpp"
 #include "api/fields.hpp"
 #include "api/query.hpp"
 #include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
+#include "core/base64.hpp"
 #include "leases/long_lease.hpp"
 #include "scheduler/output_capture.hpp"
 
@@ -99,7 +99,7 @@ Task<HttpResponse> start(Call& call) {
   const bool is_background = fields.flag("background").value_or(false);
   const bool is_streamed = fields.flag("stream").value_or(false);
   require(!is_background || !is_streamed, "stream", "cannot go with background");
-  const Delivery delivery{wants_events(call, is_streamed), is_text_encoding(fields.text("output_encoding"))};
+  const Delivery delivery{wants_events(call.exchange, is_streamed), is_text_encoding(fields.text("output_encoding"))};
   fields.refuse_the_rest();
 
   const std::shared_ptr<Command> command =
@@ -126,7 +126,8 @@ Task<HttpResponse> get(Call& call) { co_return json_reply(command_json(*named_co
 
 Task<HttpResponse> get_output(Call& call) {
   Query query(call.exchange.query());
-  const Delivery delivery{wants_events(call, query.flag("stream")), is_text_encoding(query.text("output_encoding"))};
+  const Delivery delivery{wants_events(call.exchange, query.flag("stream")),
+                          is_text_encoding(query.text("output_encoding"))};
   query.refuse_the_rest();
   return follow(call, named_command(call), delivery);
 }

@@ -80,7 +80,7 @@ Json context_json(const Context& context) {
 Task<HttpResponse> execute(Call& call) {
   Fields fields = Fields::parse(call.exchange.take_body());
   CodeCell cell{fields.required("code"), fields.environment("env"), checked_timeout(call, fields.seconds("timeout_s"))};
-  CellReply reply(call, wants_events(call, fields.flag("stream").value_or(false)));
+  CellReply reply(call, wants_events(call.exchange, fields.flag("stream").value_or(false)));
   fields.refuse_the_rest();
   const std::shared_ptr<Context> context = call.sandbox->context(call.segments[1]);
   const CellEnd end = co_await context->execute(std::move(cell), reply, call.exchange.cancellation());

@@ -13,7 +13,8 @@ Json sandbox_json(const LongLease& lease) {
   const Template& spec = lease.spec();
   return {{"id", lease.identity().id},
           {"template", spec.name},
-          {"backend", lease.identity().backend},
+          {"backend", spec.backend},
+          {"placement", name_of(lease.identity().placement)},
           {"state", lease.is_paused() ? "paused" : "running"},
           {"labels", lease.terms().payer.labels},
           {"started_at", timestamp(lease.identity().started)},

@@ -19,10 +19,6 @@ HttpResponse json_reply(const nlohmann::ordered_json& body, int status) {
   return {.status = status, .body = to_text(body)};
 }
 
-bool wants_events(const Call& call, bool is_asked_in_body) {
-  return is_asked_in_body || call.exchange.header("Accept").find(kEventStream) != std::string_view::npos;
-}
-
 void begin_events(Call& call) {
   call.exchange.ping_with(":\n\n", std::chrono::seconds(20));
   call.exchange.stream(kEventStream, {});

@@ -23,7 +23,6 @@ Task<HttpResponse> inside(Call& call) {
 [[nodiscard]] HttpResponse json_reply(const nlohmann::ordered_json& body, int status = 200);
 
 // Whether the body or the Accept header asks for server-sent events.
-[[nodiscard]] bool wants_events(const Call& call, bool is_asked_in_body);
 void begin_events(Call& call);
 void send_event(Call& call, std::string_view name, const nlohmann::ordered_json& data);
 

@@ -4,11 +4,11 @@
 #include <sys/socket.h>
 
 #include <boost/asio/local/stream_protocol.hpp>
-#include <boost/asio/read_until.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/endian/conversion.hpp>
 
+#include "backends/docker/wire.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -24,11 +24,11 @@ constexpr char kStandardOutput = 1;
 }  // namespace
 
 struct Attachment::Relay {
-  explicit Relay(const Executor& executor) : engine(executor), channel(executor) {}
+  explicit Relay(const Executor& executor) : channel(executor) {}
 
   void close() {
     boost::system::error_code ignored;
-    engine.close(ignored);
+    if (engine) engine->close();
     channel.close(ignored);
   }
 
@@ -51,47 +51,57 @@ struct Attachment::Relay {
     return output;
   }
 
-  static Task<> carry(std::shared_ptr<Relay> self, bool is_from_guest) {
-    Local::socket& from = is_from_guest ? self->engine : self->channel;
-    Local::socket& to = is_from_guest ? self->channel : self->engine;
+  Task<> pass_output(std::string& chunk) {
+    const std::size_t size = co_await engine->read_some(chunk);
+    unread.append(chunk, 0, size);
+    const std::string bytes = take_output();
+    co_await asio::async_write(channel, asio::buffer(bytes), asio::use_awaitable);
+  }
+
+  Task<> pass_input(std::string& chunk) {
+    const std::size_t size = co_await channel.async_read_some(asio::buffer(chunk), asio::use_awaitable);
+    has_sent = true;
+    co_await engine->write(std::string_view(chunk).substr(0, size));
+  }
+
+  static Task<> carry(std::shared_ptr<Relay> self, Task<> (Relay::*pass)(std::string&)) {
     std::string chunk(kChunkBytes, '\0');
     try {
-      for (;;) {
-        const std::size_t size = co_await from.async_read_some(asio::buffer(chunk), asio::use_awaitable);
-        std::string bytes = chunk.substr(0, size);
-        if (is_from_guest) {
-          self->unread += bytes;
-          bytes = self->take_output();
-        }
-        co_await asio::async_write(to, asio::buffer(bytes), asio::use_awaitable);
-      }
+      for (;;) co_await std::invoke(pass, *self, chunk);
     } catch (const boost::system::system_error&) {
       self->close();
     }
   }
 
-  Local::socket engine;
+  std::unique_ptr<Wire> engine;
   Local::socket channel;
   std::string unread;
   std::size_t left = 0;  // Of the current piece.
   bool is_output = false;
+  bool has_sent = false;
 };
 
 Attachment::Attachment(const Executor& executor) : relay_(std::make_shared<Relay>(executor)) {}
 
 void Attachment::close() { relay_->close(); }
 
+bool Attachment::has_sent() const { return relay_->has_sent; }
+
 Task<UniqueFd> Attachment::open(const Engine& engine, std::string container_path) {
   const std::string request = fmt::format(
       "POST {}/attach?stream=1&stdin=1&stdout=1 HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: "
       "tcp\r\n\r\n",
       engine.versioned(container_path));
-  const Local::endpoint address(engine.settings().socket);
-  co_await relay_->engine.async_connect(address, asio::use_awaitable);
-  co_await asio::async_write(relay_->engine, asio::buffer(request), asio::use_awaitable);
+  relay_->engine = make_wire(engine);
+  co_await relay_->engine->connect();
+  co_await relay_->engine->write(request);
+  // Nothing follows the head, as the container has not started.
   std::string head;
-  co_await asio::async_read_until(relay_->engine, asio::dynamic_buffer(head, kChunkBytes), "\r\n\r\n",
-                                  asio::use_awaitable);
+  std::string chunk(kChunkBytes, '\0');
+  while (head.find("\r\n\r\n") == std::string::npos && head.size() < kChunkBytes) {
+    const std::size_t size = co_await relay_->engine->read_some(chunk);
+    head.append(chunk, 0, size);
+  }
   const std::string status = head.substr(0, head.find('\r'));
   if (!status.starts_with("HTTP/1.1 101") && !status.starts_with("HTTP/1.1 200")) {
     throw std::runtime_error("the container engine refused to attach: " + status);
@@ -99,7 +109,8 @@ Task<UniqueFd> Attachment::open(const Engine& engine, std::string container_path
 
   SocketPair sockets = make_socket_pair(SOCK_STREAM);
   relay_->channel.assign(Local(), sockets.ours.release());
-  for (const bool is_from_guest : {true, false}) spawn(engine.executor(), Relay::carry(relay_, is_from_guest));
+  for (const auto pass : {&Relay::pass_output, &Relay::pass_input})
+    spawn(engine.executor(), Relay::carry(relay_, pass));
   co_return std::move(sockets.theirs);
 }
 

@@ -21,6 +21,9 @@ class Attachment {
   // The guest finds its input ended, and the channel its socket.
   void close();
 
+  // Whether the guest has been sent anything.
+  [[nodiscard]] bool has_sent() const;
+
  private:
   struct Relay;
   std::shared_ptr<Relay> relay_;

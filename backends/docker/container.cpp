@@ -24,7 +24,9 @@ class Container final : public Enclosure {
         name_(fmt::format("sandfleet-{}-{}", engine.settings().installation, id)),
         path_("/containers/" + name_),
         created_(engine.clock().wall_time()),
-        attachment_(engine.executor()) {}
+        attachment_(engine.executor()) {
+    engine.in_use().insert(name_);
+  }
 
   // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
   // A call is not abandoned on `stop`, as the engine would go on with it and leave a container behind.
@@ -68,6 +70,7 @@ class Container final : public Enclosure {
     }
   }
 
+  [[nodiscard]] bool may_have_lost_answers() const override { return attachment_.has_sent(); }
   void kill() override { attachment_.close(); }
 
   Task<> await_end() override {
@@ -75,10 +78,13 @@ class Container final : public Enclosure {
     co_await insist("POST", path_ + "/wait");
   }
 
-  Task<> remove() override { return insist("DELETE", path_ + "?force=1&v=1"); }
+  Task<> remove() override {
+    co_await insist("DELETE", path_ + "?force=1&v=1");
+    engine_.in_use().erase(name_);
+  }
 
  private:
-  // If the engine stays away, the guest has ended with its input, and the next daemon removes what is left.
+  // If the engine stays away, the guest has ended with its input, and a sweep removes what is left.
   Task<> insist(std::string method, std::string path) {
     Duration pause = 100ms;
     for (int attempt = 1; attempt <= kMostAttempts; ++attempt, pause *= 2) {

@@ -47,7 +47,7 @@ std::string container_config(const Template& spec, const DockerSettings& setting
   // All in the entry point, which also sets aside the image's command.
   std::vector<std::string> entry_point = standby_arguments(spec);
   entry_point.insert(entry_point.begin(), {layout::kGuest, "attach"});
-  const Json config{{"Image", spec.docker_image},
+  const Json config{{"Image", spec.image()},
                     {"Entrypoint", entry_point},
                     {"Env", variables},
                     {"User", fmt::format("{0}:{0}", settings.user)},

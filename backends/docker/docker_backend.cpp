@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "async/condition.hpp"
+#include "async/sleep.hpp"
 #include "backends/docker/container.hpp"
 #include "backends/docker/container_config.hpp"
 #include "backends/docker/guest_volume.hpp"
@@ -46,17 +46,15 @@ class DockerBackend final : public Backend {
   DockerBackend(const Executor& executor, Clock& clock, DockerSettings settings)
       : volume_("sandfleet-guest-" + settings.installation), engine_(executor, clock, std::move(settings)) {}
 
-  [[nodiscard]] std::string_view name_for(const Template& /*spec*/) const override { return "docker"; }
-
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
-    if (spec.docker_image.empty()) return "it names no image.docker";
-    if (spec.root.empty() && spec.packages.empty() && !spec.is_work_folder_on_disk) return std::nullopt;
+    if (spec.image().empty()) return "it names no image.docker";
+    if (!spec.needs_host_folders() && !spec.is_work_folder_on_disk) return std::nullopt;
     return R"(root, packages and storage = "disk" are for the local backend)";
   }
 
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
     if (auto obstacle = find_obstacle(spec)) co_return tl::make_unexpected(StartFailure{std::move(*obstacle), true});
-    const auto is_ready = [&] { return images_.contains(spec.name) && images_.at(spec.name) == spec.docker_image; };
+    const auto is_ready = [&] { return images_.contains(spec.name) && images_.at(spec.name) == spec.image(); };
     const std::stop_callback on_stop(stop, [this] { turn_ended_.notify(); });
     while (!is_ready() && is_provisioning_ && !stop.stop_requested()) co_await turn_ended_.wait();
     OrStartFailure<void> result;
@@ -65,8 +63,8 @@ class DockerBackend final : public Backend {
 
     is_provisioning_ = true;
     try {
-      co_await prepare(spec.docker_image, stop);
-      images_[spec.name] = spec.docker_image;
+      co_await prepare(spec.image(), stop);
+      images_[spec.name] = spec.image();
     } catch (const std::exception& error) {
       result = tl::make_unexpected(StartFailure{error.what(), true});
     }
@@ -86,10 +84,12 @@ class DockerBackend final : public Backend {
     co_return sandbox;
   }
 
-  void retire(const std::string& template_name) override { images_.erase(template_name); }
+  void retire(const Template& spec) override { images_.erase(spec.name); }
 
   Task<> unprovision() override {
     if (!has_swept_) co_return;
+    closing_.request_stop();
+    while (is_watching_) co_await turn_ended_.wait();
     try {
       co_await sweep();
     } catch (const std::exception& error) {
@@ -102,9 +102,10 @@ class DockerBackend final : public Backend {
     if (!has_swept_) {
       co_await engine_.negotiate_version(stop);
       co_await sweep();
-      has_swept_ = true;
+      has_swept_ = is_watching_ = true;
+      spawn(engine_.executor(), watch_for_strays());
     }
-    const HttpReply known = co_await engine_.send("GET", "/images/" + Engine::encoded(image) + "/json");
+    const HttpReply known = co_await engine_.send("GET", "/images/" + url_encoded(image) + "/json");
     if (known.status != 200) co_await pull(image, stop);
     if (may_lack_volume_) co_await make_guest_volume(engine_, volume_, image);
     may_lack_volume_ = false;
@@ -115,7 +116,7 @@ class DockerBackend final : public Backend {
     const bool has_tag = image.find_first_of(":@", image.rfind('/') + 1) != std::string::npos;
     PullProgress progress(engine_.clock(), image);
     AsyncCall call{.method = "POST",
-                   .url = "/images/create?fromImage=" + Engine::encoded(has_tag ? image : image + ":latest"),
+                   .url = "/images/create?fromImage=" + url_encoded(has_tag ? image : image + ":latest"),
                    .deadline = std::chrono::hours(1),
                    .on_body = [&progress](std::string_view bytes) { progress.feed(bytes); }};
     const HttpReply reply = co_await engine_.send(std::move(call), std::move(stop));
@@ -125,18 +126,43 @@ class DockerBackend final : public Backend {
 
   // Removes all that has this installation's label, and nothing else. No sandbox of this daemon's may exist.
   Task<> sweep() {
+    co_await remove_containers(/*only_strays=*/false);
+    co_await engine_.send("DELETE", "/volumes/" + volume_);
+  }
+
+  // A container outlasts its removal if the engine was away then, or finished a creation that we had given up on.
+  Task<> watch_for_strays() {
+    for (;;) {
+      co_await sleep(engine_.clock(), engine_.settings().sweep_every, closing_.get_token());
+      if (closing_.stop_requested()) break;
+      try {
+        co_await remove_containers(/*only_strays=*/true);
+      } catch (const std::exception& error) {
+        spdlog::warn("cannot look for stray containers: {}", error.what());
+      }
+    }
+    is_watching_ = false;
+    turn_ended_.notify();
+  }
+
+  Task<> remove_containers(bool only_strays) {
     const Json ours{
         {"label", Json::array({fmt::format("{}={}", kInstallationLabel, engine_.settings().installation)})}};
     const Json containers = co_await engine_.request("GET", "/containers/json?all=1&" + Engine::filters(ours));
-    for (const Json& container : containers)
+    for (const Json& container : containers) {
+      const std::string name = container.value("/Names/0"_json_pointer, "/").substr(1);
+      // Provisioning has a container of its own, which fills the volume.
+      if (only_strays && (is_provisioning_ || engine_.in_use().contains(name))) continue;
       co_await engine_.send("DELETE", "/containers/" + container.value("Id", "") + "?force=1&v=1");
-    co_await engine_.send("DELETE", "/volumes/" + volume_);
+    }
   }
 
   std::string volume_;
   Engine engine_;
   std::map<std::string, std::string> images_;  // Of the templates that are ready.
   bool has_swept_ = false;
+  bool is_watching_ = false;
+  std::stop_source closing_;
   bool may_lack_volume_ = true;
   bool is_provisioning_ = false;
   Condition turn_ended_;

@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <boost/url/encode.hpp>
-#include <boost/url/rfc/unreserved_chars.hpp>
-
 namespace sandfleet {
 namespace {
 
@@ -24,6 +21,11 @@ int minor_of(const std::string& version) { return std::stoi(version.substr(versi
 
 }  // namespace
 
+TlsFiles Engine::tls_files() const {
+  const std::string& folder = settings_.certificates;
+  return {folder + "/ca.pem", folder + "/cert.pem", folder + "/key.pem"};
+}
+
 Task<> Engine::negotiate_version(std::stop_token stop) {
   prefix_.clear();
   AsyncCall call{.url = "/version", .deadline = std::chrono::seconds(10)};
@@ -37,14 +39,19 @@ Task<> Engine::negotiate_version(std::stop_token stop) {
 }
 
 Task<HttpReply> Engine::send(AsyncCall call, std::stop_token stop) {
-  call.url = "http://localhost" + versioned(call.url);
-  call.unix_socket = settings_.socket;
+  const bool is_remote = !settings_.address.empty();
+  call.url = (is_remote ? "https://" + settings_.address : "http://localhost") + versioned(call.url);
+  if (is_remote) {
+    call.tls = tls_files();
+  } else {
+    call.unix_socket = settings_.socket;
+  }
   HttpReply reply;
   try {
     reply = co_await http_.call(std::move(call), std::move(stop));
   } catch (const TransportError& error) {
-    throw std::runtime_error(
-        fmt::format("no answer from a container engine at {}: {}", settings_.socket, error.what()));
+    throw std::runtime_error(fmt::format("no answer from a container engine at {}: {}",
+                                         is_remote ? settings_.address : settings_.socket, error.what()));
   }
   if (reply.status >= 400 && reply.status != 404 && reply.status != 409) fail(reply);
   co_return reply;
@@ -61,10 +68,6 @@ Task<Json> Engine::request(std::string method, std::string path, std::string bod
   co_return reply.body.empty() ? Json() : Json::parse(reply.body);
 }
 
-std::string Engine::filters(const Json& by_name) { return "filters=" + encoded(by_name.dump()); }
-
-std::string Engine::encoded(std::string_view text) {
-  return boost::urls::encode({text.data(), text.size()}, boost::urls::unreserved_chars);
-}
+std::string Engine::filters(const Json& by_name) { return "filters=" + url_encoded(by_name.dump()); }
 
 }  // namespace sandfleet

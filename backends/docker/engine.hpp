@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "backends/docker/settings.hpp"
 #include "net/async_http.hpp"
@@ -19,6 +20,11 @@ class Engine {
   [[nodiscard]] Clock& clock() const { return clock_; }
   [[nodiscard]] const DockerSettings& settings() const { return settings_; }
 
+  [[nodiscard]] TlsFiles tls_files() const;
+
+  // The names of the containers that the daemon knows of, from before their creation until after their removal.
+  [[nodiscard]] std::set<std::string>& in_use() { return in_use_; }
+
   [[nodiscard]] Task<> negotiate_version(std::stop_token stop);
   [[nodiscard]] std::string versioned(std::string_view path) const { return prefix_ + std::string(path); }
 
@@ -31,7 +37,6 @@ class Engine {
 
   // A `filters` parameter.
   [[nodiscard]] static std::string filters(const nlohmann::json& by_name);
-  [[nodiscard]] static std::string encoded(std::string_view text);
 
  private:
   Executor executor_;
@@ -39,6 +44,7 @@ class Engine {
   DockerSettings settings_;
   AsyncHttp http_;
   std::string prefix_;
+  std::set<std::string> in_use_;
 };
 
 }  // namespace sandfleet

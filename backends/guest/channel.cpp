@@ -120,7 +120,8 @@ Task<> Channel::serve() {
   }
 }
 
-void Channel::close() {
+void Channel::close(bool may_have_lost_frames) {
+  may_have_lost_frames_ = may_have_lost_frames;
   socket_.close();
   for (const auto& [id, stream] : streams_) stream->changed_.notify();
 }

@@ -38,6 +38,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
     [[nodiscard]] std::size_t unsent_bytes() const;
 
+    [[nodiscard]] bool may_have_lost_frames() const { return channel_->may_have_lost_frames_; }
+
     // Ahead of the data.
     void send_now(FrameType type, std::string_view payload);
 
@@ -69,7 +71,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   [[nodiscard]] Task<> serve();
 
   // Tells the streams that nothing more will come.
-  void close();
+  void close(bool may_have_lost_frames);
 
  private:
   void write(const Frame& frame);
@@ -81,6 +83,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   std::string queued_;
   std::string being_written_;
   bool is_flushing_ = false;
+  bool may_have_lost_frames_ = false;
 };
 
 }  // namespace sandfleet

@@ -55,7 +55,7 @@ class GuestProcess final : public Process {
   Task<ProcessEvent> next_event() override {
     for (;;) {
       std::optional<Channel::Message> message = co_await stream_.receive();
-      if (!message) co_return SandboxLost{has_started_};
+      if (!message) co_return SandboxLost{has_started_ || stream_.may_have_lost_frames()};
       if (message->type != FrameType::started) co_return to_event(std::move(*message));
       has_started_ = true;
     }
@@ -127,6 +127,7 @@ class GuestSandbox final : public Sandbox {
   }
 
   std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
+  [[nodiscard]] std::optional<Folders> moved_folders() const override { return enclosure_->moved_folders(); }
   Task<> set_frozen(bool is_frozen) override { return enclosure_->set_frozen(is_frozen); }
   Task<int> out_of_memory_kills(bool is_suspected) override { return enclosure_->out_of_memory_kills(is_suspected); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
@@ -150,7 +151,7 @@ class GuestSandbox final : public Sandbox {
     }
     kill();
     co_await enclosure_->await_end();
-    channel_->close();
+    channel_->close(enclosure_->may_have_lost_answers());
     has_ended_ = true;
     ended_.notify();
     if (lost_) lost_();

@@ -24,6 +24,11 @@ class Enclosure {
   // It keeps this up to date, if the disk's cap is one that the guest cannot feel.
   [[nodiscard]] virtual std::shared_ptr<const bool> is_disk_full() const { return std::make_shared<bool>(false); }
 
+  [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
+
+  // Whether the guest may have acted on frames without its answer getting out, as over a network.
+  [[nodiscard]] virtual bool may_have_lost_answers() const { return false; }
+
   virtual void kill() = 0;
 
   // Completes when no process is left.

@@ -4,8 +4,6 @@
 
 #include <cmath>
 
-#include "guest/layout.hpp"
-
 namespace sandfleet {
 
 std::string home_of(const Template& spec) { return spec.work_folder.starts_with("/home/") ? spec.work_folder : "/tmp"; }
@@ -26,11 +24,11 @@ Environment guest_environment(const Template& spec) {
   return environment;
 }
 
-std::vector<std::string> standby_arguments(const Template& spec) {
+std::vector<std::string> standby_arguments(const Template& spec, std::string_view payload_folder) {
   const std::string& interpreter = spec.command.front();
   switch (spec.runtime) {
     case Runtime::python: {
-      std::vector<std::string> command{interpreter, layout::kPythonRunner, "fresh"};
+      std::vector<std::string> command{interpreter, layout::moved(layout::kPythonRunner, payload_folder), "fresh"};
       command.insert(command.end(), spec.preload.begin(), spec.preload.end());
       return command;
     }
@@ -40,10 +38,11 @@ std::vector<std::string> standby_arguments(const Template& spec) {
               interpreter,
               fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
               "--require",
-              layout::kNodeRunner,
+              layout::moved(layout::kNodeRunner, payload_folder),
               spec.main_file};
     case Runtime::bash:
-      return {fmt::format("BASH_ENV={}", layout::kBashRunner), interpreter, spec.main_file};
+      return {fmt::format("BASH_ENV={}", layout::moved(layout::kBashRunner, payload_folder)), interpreter,
+              spec.main_file};
     case Runtime::command:
       break;
   }

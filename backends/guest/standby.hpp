@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/template.hpp"
+#include "guest/layout.hpp"
 
 namespace sandfleet {
 
@@ -11,6 +12,7 @@ namespace sandfleet {
 [[nodiscard]] Environment guest_environment(const Template& spec);
 
 // What follows the supervisor's mode: variables, then the command. Empty if the template has no runtime.
-[[nodiscard]] std::vector<std::string> standby_arguments(const Template& spec);
+[[nodiscard]] std::vector<std::string> standby_arguments(const Template& spec,
+                                                         std::string_view payload_folder = layout::kPayload);
 
 }  // namespace sandfleet

@@ -28,8 +28,6 @@ class LocalBackend final : public Backend {
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", user, memory_bytes_ / kMiB, host_.cgroups.name());
   }
 
-  [[nodiscard]] std::string_view name_for(const Template& /*spec*/) const override { return "local"; }
-
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
     if (spec.limits.memory_bytes <= memory_bytes_) return find_missing_program(spec);
     return fmt::format("its memory_mib of {} is more than the host.memory_mib of {}", spec.limits.memory_bytes / kMiB,
@@ -53,7 +51,7 @@ class LocalBackend final : public Backend {
     co_return sandbox;
   }
 
-  void retire(const std::string& template_name) override { bases_.erase(template_name); }
+  void retire(const Template& spec) override { bases_.erase(spec.name); }
 
   Task<> unprovision() override {
     bases_.clear();

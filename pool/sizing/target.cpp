@@ -17,6 +17,8 @@ constexpr auto kReasons = std::to_array<std::pair<std::string_view, std::string_
     {"idle_budget", "held down by the idle budget"},
     {"host_full", "held down by the host's capacity"},
     {"replacing", "outdated sandboxes are being replaced"},
+    {"placed_elsewhere", "the template's work goes to another backend"},
+    {"probing", "one start at a time tests whether the backend is back"},
     {"draining", "the pool is closing"},
 });
 static_assert(kReasons.size() == static_cast<std::size_t>(TargetReason::draining) + 1);

@@ -17,6 +17,8 @@ enum class TargetReason : std::uint8_t {
   idle_budget,
   host_full,
   replacing,
+  placed_elsewhere,
+  probing,
   draining
 };
 

@@ -1,1 +1,1 @@
-sandfleet_test(core SOURCES calendar_test.cpp LIBRARIES sandfleet_calendar)
+sandfleet_test(core SOURCES base64_test.cpp calendar_test.cpp LIBRARIES sandfleet_base64 sandfleet_calendar)

@@ -3,8 +3,12 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "leases")
+pytest.register_assert_rewrite("harness", "leases", "fleets")
 
+import cloud as clouds  # noqa: E402
+from cloud_daytona import Daytona  # noqa: E402
+from cloud_e2b import E2b  # noqa: E402
+from engines import throwaway_engine  # noqa: E402
 from harness import Daemon, config_with, need  # noqa: E402
 from leases import Sandbox  # noqa: E402
 
@@ -111,3 +115,34 @@ def start_daemon(tmp_path):
             return stack.enter_context(serving(tmp_path, config_with(config, templates), **options))
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def engine():
+    with throwaway_engine() as host:
+        yield host
+
+
+@pytest.fixture(scope="session")
+def provider(tmp_path_factory):
+    """The daemon whose sandboxes the stand-ins for clouds rent out."""
+    with clouds.provider(tmp_path_factory.mktemp("provider")) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def e2b(provider):
+    with E2b(provider) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def daytona(provider):
+    with Daytona(provider) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture(params=["e2b", "daytona"])
+def cloud(request):
+    """Ask for it before `start_daemon`, so that it outlasts the daemon."""
+    return request.getfixturevalue(request.param)

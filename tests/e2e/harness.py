@@ -79,8 +79,9 @@ def unique_sleep():
 
 
 def environment(**variables):
-    """Ours, without anything that could lead to somebody's real daemon."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("SANDFLEET_")} | variables
+    """Ours, without anything that could lead to somebody's real daemon or cloud account."""
+    theirs = ("SANDFLEET_", "E2B_", "DAYTONA_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | variables
 
 
 def config_with(config="", templates=("python",)):
@@ -294,11 +295,13 @@ class Daemon:
         assert result["status"] == "ok", f"{result['status']}, {result['exit_code']}: {result['stderr']}"
         return result["stdout"]
 
-    def pool(self, template="python"):
-        return next(pool for pool in self.get("/v1/pools")["pools"] if pool["template"] == template)
+    def pool(self, template="python", backend=None):
+        return next(pool for pool in self.get("/v1/pools")["pools"]
+                    if pool["template"] == template and backend in (None, pool["backend"]))
 
-    def wait_for_pool(self, template="python", **expected):
-        wait_for(lambda: expected.items() <= self.pool(template).items(), f"the pool of {template} to have {expected}")
+    def wait_for_pool(self, template="python", backend=None, **expected):
+        wait_for(lambda: expected.items() <= self.pool(template, backend).items(),
+                 f"the pool of {template} to have {expected}")
 
     def wait_for_queue(self, length):
         wait_for(lambda: self.get("/v1/pools")["queued"] == length, f"a queue of {length}")

@@ -1,42 +1,23 @@
 """The docker backend, on a real engine of the tests' own."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from conftest import serving
-from harness import MIB, config_with, need, need_root, wait_for
+from engines import IMAGE, behind_tls, docker, make_certificates
+from harness import MIB, config_with, wait_for
 from leases import Sandbox
 
-IMAGE = "sandfleet-test:bookworm"
-TEMPLATES = ("python", "javascript", "shell", "workspace")
+TEMPLATES = ("python", "workspace")
 
 pytestmark = pytest.mark.xdist_group("docker")
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """Its DOCKER_HOST. It has no network."""
-    need_root()
-    script = Path(__file__).parents[2] / "scripts/with-docker"
-    hold = [script, "sh", "-c", 'echo "$DOCKER_HOST"; cat']
-    with subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
-        host = holder.stdout.readline().strip()
-        need(host, "a throwaway Docker engine, which takes docker.io, mmdebstrap and cgroup v1")
-        yield host
-
-
-def docker(engine, *arguments):
-    environment = {"DOCKER_HOST": engine, "PATH": os.environ["PATH"]}
-    return subprocess.run(["docker", *arguments], env=environment, capture_output=True, text=True, check=True).stdout
-
-
-def on_docker(engine, templates, warm=0, image=IMAGE):
+def on_docker(engine, templates, warm=0, image=IMAGE, more=""):
     each = f'backends = ["docker"]\nimage.docker = "{image}"\nwarm_min = {warm}\nwarm_max = {warm}\n'
-    return f'[backends.docker]\nhost = "{engine}"\n' + "".join(f"[templates.{name}]\n{each}" for name in templates)
+    return f'[backends.docker]\nhost = "{engine}"\n{more}\n' + "".join(
+        f"[templates.{name}]\n{each}" for name in templates)
 
 
 def containers_of(engine, daemon):
@@ -48,18 +29,6 @@ def containers_of(engine, daemon):
 def fleet(engine, tmp_path_factory):
     with serving(tmp_path_factory.mktemp("docker"), config_with(on_docker(engine, TEMPLATES), TEMPLATES)) as daemon:
         yield daemon
-
-
-@pytest.mark.parametrize("template, code", [
-    ("python", "import os; print(input(), os.environ['A'], open('in').read()); exit(3)"),
-    ("javascript", "const { readFileSync: read } = require('fs');"
-                   "console.log(read(0, 'utf8'), process.env.A, read('in', 'utf8')); process.exitCode = 3"),
-    ("shell", "echo $(cat) $A $(cat in); exit 3"),
-])
-def test_run(fleet, template, code):
-    result = fleet.run(code, template, stdin="é", env={"A": "1"}, files=[{"path": "in", "content": "file"}])
-    assert result.items() >= {"backend": "docker", "stdout": "é 1 file\n", "exit_code": 3, "status": "error"}.items()
-    assert fleet.query("SELECT backend FROM runs WHERE id = ?", result["id"]) == [{"backend": "docker"}]
 
 
 def test_container_is_confined(engine, fleet):
@@ -74,24 +43,17 @@ def test_container_is_confined(engine, fleet):
     sandbox.call("DELETE")
 
 
-def test_limits_end_a_run(fleet):
+def test_memory_limit_ends_a_run(fleet):
     assert fleet.output("print(open('/sys/fs/cgroup/memory/memory.limit_in_bytes').read())").strip() == str(256 * MIB)
     assert fleet.run("held = b'x' * 2**29")["status"] == "out_of_memory"
-    result = fleet.run("import time; print('begun'); time.sleep(100)", timeout_s=2)
-    assert (result["status"], result["stdout"]) == ("timeout", "begun\n")
-    assert fleet.run("print('x' * 5_000_000, 'END')")["stdout"].endswith("END\n")
 
 
-def test_long_lived_sandbox(fleet):
+def test_pause_keeps_a_sandbox_as_it_was(fleet):
     sandbox = Sandbox(fleet)
-    sandbox.write("large", content := bytes(range(256)) * 20_000)
-    assert sandbox.made["backend"] == "docker" and sandbox.read("large") == content
-    assert sandbox.value("import os; kept = os.path.getsize('large'); kept") == str(len(content))
-    assert sandbox.value("6 * 7", "javascript") == "42"
-    assert sandbox.output("stty size", terminal={"columns": 50, "rows": 10}) == "10 50\r\n"
+    sandbox.cell("kept = 42")
     sandbox.call("POST", "/pause")
     sandbox.call("POST", "/resume")
-    assert sandbox.value("kept") == str(len(content))
+    assert sandbox.value("kept") == "42"
     sandbox.call("POST", "/pause")
     sandbox.call("DELETE")
     fleet.wait_for_pool("workspace", busy=0, stopping=0)
@@ -116,6 +78,24 @@ def test_nothing_is_left_after_a_crash_or_a_stop_and_nothing_else_is_touched(eng
     again.stop()
     assert containers_of(engine, again) == [] and others[:12] in docker(engine, "ps", "--all", "--quiet")
     assert (again.data_dir / "installation").read_text().strip() not in docker(engine, "volume", "ls")
+
+
+def test_stray_container_is_removed_while_the_daemon_runs(engine, start_daemon):
+    daemon = start_daemon(on_docker(engine, ["python"], warm=1, more="sweep_s = 0.2"))
+    own = containers_of(engine, daemon)
+    label = "sandfleet.installation=" + (daemon.data_dir / "installation").read_text().strip()
+    docker(engine, "create", "--label", label, IMAGE, "true")
+    wait_for(lambda: containers_of(engine, daemon) == own, "the sweep")
+    assert daemon.run("print(1)")["warm"]
+
+
+@pytest.mark.parametrize("fault", ["another authority", "another name"])
+def test_remote_engine_must_prove_who_it_is(engine, start_daemon, tmp_path, fault):
+    theirs = make_certificates(tmp_path / "theirs", "DNS:other.invalid" if fault == "another name" else "IP:127.0.0.1")
+    ours = theirs if fault == "another name" else make_certificates(tmp_path / "ours")
+    with behind_tls(engine, theirs) as host:
+        daemon = start_daemon(on_docker(host, ["python"], more=f'cert_path = "{ours}"'))
+        daemon.send("").reply().assert_refusal(503, "template_unavailable", "certificate")
 
 
 def test_missing_image_or_engine_makes_only_its_template_unavailable(engine, start_daemon, tmp_path):

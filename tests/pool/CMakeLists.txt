@@ -1,3 +1,3 @@
 sandfleet_test(pool
-  SOURCES dispatch_test.cpp share_out_test.cpp simulation_test.cpp sizer_test.cpp start_backoff_test.cpp
+  SOURCES dispatch_test.cpp route_test.cpp share_out_test.cpp simulation_test.cpp sizer_test.cpp start_backoff_test.cpp
   LIBRARIES sandfleet_pool)

@@ -73,7 +73,7 @@ TEST_F(Reload, KeepsSandboxesWhenOnlyThePoolChanges) {
 }
 
 TEST_F(Reload, OutdatedSandboxesGiveWayToAWaitingRun) {
-  settings_.host.capacity.total.sandboxes = 4;
+  host_.capacity.total.sandboxes = 4;
   boot({version("old", 4)});
   reload({version("new", 0)});
   submit("a");
@@ -85,7 +85,7 @@ TEST_F(Reload, OutdatedSandboxesGiveWayToAWaitingRun) {
 }
 
 TEST_F(Reload, RemovesATemplateAndBringsItBack) {
-  settings_.host.capacity.total.sandboxes = 1;
+  host_.capacity.total.sandboxes = 1;
   boot({pool_of(1)});
   const Call& running = submit("running");
   const Call& waiting = submit("waiting");

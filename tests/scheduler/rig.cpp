@@ -39,13 +39,14 @@ Rig::Rig()
       backend_(loop_.get_executor(), clock_) {
   spdlog::set_level(spdlog::level::off);
   // A lease counts for 128 MiB, so it costs 1/8 of a dollar a second.
-  settings_.host = {.capacity = {.total = {.sandboxes = 100, .bytes = kGiB}}, .usd_per_hour = 3600};
+  host_ = {.capacity = {.total = {.sandboxes = 100, .bytes = kGiB}}, .usd_per_hour = 3600};
 }
 
 Rig::~Rig() = default;
 
 void Rig::boot(const std::vector<Template>& templates) {
-  scheduler_.emplace(loop_.get_executor(), clock_, backend_, meter_, templates, settings_);
+  site_.emplace(meter_, host_, std::map<std::string, Backend*>{{"local", &backend_}});
+  scheduler_.emplace(loop_.get_executor(), clock_, Sites{&*site_}, meter_, templates, settings_);
   runs_.emplace(clock_, *scheduler_, meter_);
   settle();
 }

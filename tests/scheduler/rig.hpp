@@ -7,6 +7,7 @@
 #include <list>
 #include <optional>
 
+#include "scheduler/host_site.hpp"
 #include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
 #include "tests/support/fake_backend.hpp"
@@ -46,7 +47,7 @@ class Rig : public testing::Test {
   Rig();
   void TearDown() override;
 
-  // Set up `settings_` and `backend_` first.
+  // Set up `host_`, `settings_` and `backend_` first.
   void boot(const std::vector<Template>& templates);
 
   Call& submit_request(RunRequest request);
@@ -77,6 +78,8 @@ class Rig : public testing::Test {
   Ledger ledger_;
   Meter meter_;
   FakeBackend backend_;
+  HostSettings host_;
+  std::optional<HostSite> site_;
   SchedulerSettings settings_;
   std::optional<Scheduler> scheduler_;
   bool is_wall_time_steady_ = true;

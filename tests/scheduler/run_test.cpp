@@ -35,7 +35,7 @@ TEST_F(Runs, CarryTheRequestInAndTheResultOut) {
 
   guest.files["plot.png"] = "pixels";
   finish("a");
-  EXPECT_EQ(call.result().backend, "fake");
+  EXPECT_EQ(call.result().backend, "local");
   EXPECT_EQ(call.result().files.at(0).content.value(), "pixels");
   EXPECT_FALSE(call.result().files.at(1).content);
 }

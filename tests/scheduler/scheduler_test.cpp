@@ -83,7 +83,7 @@ TEST_F(Pools, OfferASandboxOnlyAfterItsPrepareCommand) {
 
 class OneSlot : public Rig {
  protected:
-  OneSlot() { settings_.host.capacity.total.sandboxes = 1; }
+  OneSlot() { host_.capacity.total.sandboxes = 1; }
 
   Call& submit_of_size(std::string code, std::int64_t bytes) {
     return submit_request({.template_name = "python", .code = std::move(code), .size_bytes = bytes});
@@ -178,7 +178,7 @@ TEST_F(OneSlot, GivesUpThePlaceOfACancelledRun) {
 using HostMemory = Rig;
 
 TEST_F(HostMemory, CountsALeaseAtItsLimitOverTheOvercommit) {
-  settings_.host.capacity.total.bytes = 300 * kMiB;
+  host_.capacity.total.bytes = 300 * kMiB;
   boot({pool_of(10)});
   EXPECT_EQ(pool().ready, 10) << "idle sandboxes count at their measured size";
   for (const char* code : {"a", "b", "c"}) submit(code);
@@ -319,7 +319,7 @@ class Storm : public Rig, public testing::WithParamInterface<int> {
 };
 
 TEST_P(Storm, AnswersEveryRunAndExecutesNoneTwice) {
-  settings_.host.capacity.total = {.sandboxes = 5, .bytes = 400 * kMiB};
+  host_.capacity.total = {.sandboxes = 5, .bytes = 400 * kMiB};
   settings_.queue = {.length = 6, .wait = 1s};
   backend_.teardown_time = 15ms;
   for (int i = 0; i < 100; ++i) backend_.next_starts.push_back(any_start());

@@ -48,6 +48,19 @@ TEST_F(Migrate, RollsBackAScriptThatFails) {
   EXPECT_THAT(file_.rows("SELECT n FROM t"), ElementsAre("2"));
 }
 
+TEST_F(Migrate, KeepsTheRowsOfALedgerFromBeforeTheClouds) {
+  run({ledger_migrations()[0], ledger_migrations()[1]});
+  file_.execute(R"sql(
+    INSERT INTO sessions (started_us, heartbeat_us, host_usd_per_hour, capacity_bytes) VALUES (0, 50, 1, 1);
+    INSERT INTO sandboxes VALUES (1, 1, 'python', 'local', NULL, 1, 1, 1, 10, NULL, NULL);
+    INSERT INTO intervals VALUES (1, 0, 'busy', 10, NULL, 2, 'admin', NULL, NULL);
+    INSERT INTO runs VALUES ('run_1', 1, 'python', 'local', 'admin', NULL, NULL, 'ok', 0, 1, 20, 1, 9, 0.5))sql");
+  const Ledger ledger({.path = file_.path()}, WallTime(Duration(100)));
+  EXPECT_TRUE(ledger.opening_balance().left_running.empty());
+  EXPECT_THAT(file_.rows("SELECT id, cost_usd, placement FROM runs"), ElementsAre("run_1|0.5|pinned"));
+  EXPECT_THAT(file_.rows("SELECT ended_us, expires_us, duration_us FROM sandboxes, intervals"), ElementsAre("50|null|40"));
+}
+
 TEST_F(Migrate, RefusesALaterSchema) {
   std::vector<std::string_view> scripts(ledger_migrations().begin(), ledger_migrations().end());
   scripts.emplace_back("CREATE TABLE from_the_future (n)");

@@ -57,12 +57,11 @@ class FakeBackend final : public Backend {
  public:
   FakeBackend(Executor executor, Clock& clock) : executor_(std::move(executor)), clock_(clock) {}
 
-  [[nodiscard]] std::string_view name_for(const Template& /*spec*/) const override { return "fake"; }
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& /*spec*/) const override { return {}; }
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override;
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override;
-  void retire(const std::string& template_name) override { retired.push_back(template_name); }
+  void retire(const Template& spec) override { retired.push_back(spec.name); }
   Task<> unprovision() override { co_return; }
 
   // What a test sets.

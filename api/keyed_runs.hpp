@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <unordered_map>
+
+#include "async/clock.hpp"
+#include "async/workers.hpp"
+#include "core/run.hpp"
+#include "store/run_keys.hpp"
+
+namespace sandfleet {
+
+struct FinishedRun {
+  RunResult result;
+  std::array<std::string, 2> output;  // Indexed by OutputStream.
+};
+
+// The runs that came with an `Idempotency-Key`. The ledger knows that each ran, and only memory has its output.
+class KeyedRuns {
+ public:
+  static constexpr const char* kRunning = "running";
+
+  struct Earlier {
+    KeyedRun run;
+    std::shared_ptr<const FinishedRun> finished;  // If it is still in memory.
+  };
+
+  KeyedRuns(Clock& clock, const std::string& ledger_path) : clock_(clock), reader_(ledger_path) {}
+
+  // Keys are a tenant's own. It reads all of `body`, so a large one is for a worker.
+  [[nodiscard]] static RunKey hash(std::string_view tenant, std::string_view key, std::string_view body);
+
+  // Gives the run that has the key. If none has, this one now does, and must `finish` or `withdraw`.
+  [[nodiscard]] Task<std::optional<Earlier>> claim(RunKey key, std::string run_id);
+
+  void finish(const RunKey& key, std::shared_ptr<const FinishedRun> finished);
+  void withdraw(const RunKey& key) { in_memory_.erase(key.hash); }
+
+ private:
+  struct Kept {
+    std::string key_hash;
+    Instant since;
+    std::size_t bytes = 0;
+  };
+
+  void forget_oldest();
+
+  Clock& clock_;
+  RunKeyReader reader_;
+  std::unordered_map<std::string, Earlier> in_memory_;
+  std::deque<Kept> finished_;
+  std::size_t bytes_ = 0;
+  Workers reading_{1};
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,174 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "async/sleep.hpp"
+#include "backends/cloud/providers.hpp"
+#include "backends/cloud/rest_provider.hpp"
+#include "core/json_text.hpp"
+
+namespace sandfleet {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kSnapshotPrefix = "snapshot:";
+
+std::int64_t whole_minutes(Duration time) { return std::chrono::ceil<std::chrono::minutes>(time).count(); }
+
+std::int64_t whole_gib(std::int64_t bytes) { return (bytes + kGiB - 1) / kGiB; }
+
+class Daytona final : public RestProvider {
+ public:
+  using RestProvider::RestProvider;
+
+  [[nodiscard]] Duration life_step() const override { return 1min; }
+
+  [[nodiscard]] Instance likely_size(const Template& spec) const override {
+    return {.vcpus = std::ceil(spec.limits.cpu), .memory_bytes = whole_gib(spec.limits.memory_bytes) * kGiB};
+  }
+
+  Task<Instance> create(SandboxId id, const Template& spec, Duration life) override {
+    AsyncCall call = control("POST", "/sandbox");
+    call.body = to_text(order_for(id, spec, life));
+    call.may_be_repeated = false;
+    call.deadline = kCreateDeadline;
+    const HttpReply reply = co_await send(std::move(call));
+    if (reply.status == 400) {
+      const std::string message = text_in(parse(reply.body), "message");
+      const bool is_quota = message.starts_with("Total ") && message.find("limit exceeded") != std::string::npos;
+      // It also says 400 of a sandbox that it made and could not start.
+      fail(is_quota ? Kind::throttled : Kind::unclear, "HTTP 400: " + message);
+    }
+    co_return read_instance(json_of(reply));
+  }
+
+  Task<> renew(std::string id, Duration life) override {
+    AsyncCall call = control("POST", fmt::format("{}/ttl/{}", path_of(id), whole_minutes(life)));
+    check(co_await send(std::move(call)));
+  }
+
+  Task<> remove(std::string id) override {
+    const HttpReply reply = co_await send(control("DELETE", path_of(id)));
+    check(reply);
+  }
+
+  Task<std::optional<Instance>> find(std::string id) override {
+    const HttpReply reply = co_await send(control("GET", path_of(id)));
+    if (reply.status == 404) co_return std::nullopt;
+    const Json sandbox = json_of(reply);
+    if (text_in(sandbox, "state") == "destroyed") co_return std::nullopt;
+    co_return read_instance(sandbox);
+  }
+
+  Task<std::vector<Instance>> list() override {
+    const std::string first_page =
+        "/sandbox?limit=200&labels=" + url_encoded(to_text({{kInstallationLabel, settings().installation}}));
+    std::vector<Instance> ours;
+    std::string path = first_page;
+    for (int pages = 0; pages < kMostPages; ++pages) {
+      const Json page = json_of(co_await send(control("GET", path)));
+      for (const Json& listed : field(page, "items")) {
+        Instance instance = read_instance(listed);
+        if (read_labels(field(listed, "labels"), instance)) ours.push_back(std::move(instance));
+      }
+      const std::string cursor = text_in(page, "nextCursor");
+      if (cursor.empty()) co_return ours;
+      path = first_page + "&cursor=" + url_encoded(cursor);
+    }
+    fail(Kind::unclear, "its list of sandboxes does not end");
+  }
+
+  Task<CommandResult> execute(const Instance& instance, std::string script, std::stop_token stop) override {
+    AsyncCall call = call_inside(instance, "/process/execute");
+    call.body = to_text({{"command", script}, {"timeout", kCommandTime.count()}});
+    const HttpReply reply = co_await send(std::move(call), stop);
+    // A 404 can also be the answer to a command that was under way, so it does not show that none ran.
+    if (reply.status == 404) fail(Kind::vanished, "the sandbox was not found");
+    const Json result = json_of(reply);
+    co_return CommandResult{static_cast<int>(number_in(result, "exitCode")), text_in(result, "result")};
+  }
+
+ private:
+  Task<> await_running(Instance& instance, std::stop_token stop) override {
+    for (Duration pause = 50ms;; pause = std::min<Duration>(pause * 5 / 4, 1s)) {
+      const Json sandbox = json_of(co_await send(control("GET", path_of(instance.id)), stop));
+      const std::string state = text_in(sandbox, "state");
+      if (state == "error" || state == "build_failed" || state.starts_with("destroy")) {
+        fail(Kind::refused, fmt::format("the sandbox's state is {}: {}", state, text_in(sandbox, "errorReason")));
+      }
+      if (state == "started") co_return admit(instance, sandbox);
+      co_await sleep(clock(), pause, stop);
+    }
+  }
+
+  void admit(Instance& instance, const Json& sandbox) const {
+    if (field(sandbox, "networkBlockAll") != true) fail(Kind::refused, "it did not block the sandbox's network");
+    std::string toolbox = text_in(sandbox, "toolboxProxyUrl");
+    // The key goes there too.
+    const bool may_be_plain = settings().api_url.starts_with("http://");
+    if (!toolbox.starts_with("https://") && !(may_be_plain && toolbox.starts_with("http://"))) {
+      fail(Kind::refused, "its toolboxProxyUrl is not an https address");
+    }
+    if (!toolbox.ends_with('/')) toolbox += '/';
+    instance.url = toolbox + url_encoded(instance.id);
+    instance.headers = {authorization()};
+  }
+
+  Task<> upload(const Instance& instance, std::string path, std::string_view bytes, std::stop_token stop) override {
+    AsyncCall call = call_inside(instance, "/files/bulk-upload");
+    call.form = {{"files[0].path", path}, {"files[0].file", bytes, "file"}};
+    check(co_await send(std::move(call), std::move(stop)));
+  }
+
+  [[nodiscard]] Json order_for(SandboxId id, const Template& spec, Duration life) const {
+    // Stopping when unused, and deletion on that, are a second line behind the expiry. The guest's channel is use.
+    Json order{{"name", fmt::format("sandfleet-{}-{}", settings().installation, id)},
+               {"labels", labels_for(id, spec)},
+               {"networkBlockAll", true},
+               {"ttlMinutes", whole_minutes(life)},
+               {"autoStopInterval", whole_minutes(life)},
+               {"autoDeleteInterval", 0}};
+    if (!settings().region.empty()) order["target"] = settings().region;
+    const std::string image = spec.image();
+    if (image.starts_with(kSnapshotPrefix)) {
+      order["snapshot"] = image.substr(kSnapshotPrefix.size());
+      return order;
+    }
+    constexpr std::int64_t kUsualDiskGib = 3;
+    const Instance size = likely_size(spec);
+    order["buildInfo"] = {{"dockerfileContent", fmt::format("FROM {}\n", image)}};
+    order["cpu"] = std::lround(size.vcpus);
+    order["memory"] = whole_gib(size.memory_bytes);
+    order["disk"] = std::max(kUsualDiskGib, whole_gib(spec.limits.disk_bytes));
+    return order;
+  }
+
+  [[nodiscard]] std::string authorization() const { return "Authorization: Bearer " + key(); }
+  [[nodiscard]] static std::string path_of(const std::string& id) { return "/sandbox/" + url_encoded(id); }
+
+  [[nodiscard]] AsyncCall control(std::string method, const std::string& path) const {
+    return {.method = std::move(method),
+            .url = settings().api_url + path,
+            .headers = {authorization()},
+            .deadline = kCallDeadline};
+  }
+
+  [[nodiscard]] Instance read_instance(const Json& sandbox) const {
+    Instance instance{.id = text_in(sandbox, "id"),
+                      .vcpus = number_in(sandbox, "cpu"),
+                      .memory_bytes = static_cast<std::int64_t>(number_in(sandbox, "memory") * kGiB),
+                      .started = time_in(sandbox, "createdAt"),
+                      .expires = time_in(sandbox, "autoDestroyAt")};
+    if (instance.id.empty()) fail(Kind::unclear, "its reply has no id");
+    return instance;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_daytona(const Executor& executor, Clock& clock, ProviderSettings settings) {
+  return std::make_unique<Daytona>(executor, clock, std::move(settings));
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "async/clock.hpp"
+#include "backends/cloud/settings.hpp"
+#include "backends/provider.hpp"
+
+namespace sandfleet {
+
+[[nodiscard]] std::unique_ptr<Provider> make_e2b(const Executor& executor, Clock& clock, ProviderSettings settings);
+[[nodiscard]] std::unique_ptr<Provider> make_daytona(const Executor& executor, Clock& clock, ProviderSettings settings);
+
+}  // namespace sandfleet

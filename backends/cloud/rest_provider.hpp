@@ -1,0 +1,78 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "backends/cloud/settings.hpp"
+#include "backends/provider.hpp"
+#include "net/async_http.hpp"
+
+namespace sandfleet {
+
+struct CommandResult {
+  int exit_code = 0;
+  std::string output;  // Both streams.
+};
+
+// What the clouds share. Besides renting, each need only upload a file and run a command: the guest does the rest.
+class RestProvider : public Provider {
+ public:
+  RestProvider(const Executor& executor, Clock& clock, ProviderSettings settings);
+
+  [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override;
+  Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect(Instance instance, const Template& spec,
+                                                         std::stop_token stop) final;
+
+  [[nodiscard]] Clock& clock() const { return clock_; }
+  [[nodiscard]] const ProviderSettings& settings() const { return settings_; }
+
+  // Runs a shell script for at most `kCommandTime`.
+  [[nodiscard]] virtual Task<CommandResult> execute(const Instance& instance, std::string script,
+                                                    std::stop_token stop) = 0;
+
+ protected:
+  using Json = nlohmann::json;
+  using Kind = ProviderError::Kind;
+
+  static constexpr std::chrono::seconds kCommandTime{30};
+  static constexpr int kMostPages = 1000;
+  static constexpr const char* kInstallationLabel = "sandfleet_installation";
+
+  [[nodiscard]] virtual Task<> await_running(Instance& instance, std::stop_token stop) = 0;
+
+  // Makes the folders above it.
+  [[nodiscard]] virtual Task<> upload(const Instance& instance, std::string path, std::string_view bytes,
+                                      std::stop_token stop) = 0;
+
+  [[nodiscard]] const std::string& key() const { return key_; }
+  [[nodiscard]] Json labels_for(SandboxId id, const Template& spec) const;
+
+  // False if they are not this installation's.
+  bool read_labels(const Json& labels, Instance& instance) const;
+
+  // A call to run a command or move a file in `instance`.
+  [[nodiscard]] static AsyncCall call_inside(const Instance& instance, std::string_view path);
+
+  // Gives a reply of any status.
+  [[nodiscard]] Task<HttpReply> send(AsyncCall call, std::stop_token stop = {});
+
+  // These throw unless the reply is a success. A 404 means that the sandbox is gone.
+  void check(const HttpReply& reply) const;
+  [[nodiscard]] Json json_of(const HttpReply& reply) const;
+
+  [[noreturn]] void fail(Kind kind, std::string_view cause, Duration retry_after = {}) const;
+
+  // A field of another type reads as absent, so that no reply can do more than fail its call.
+  [[nodiscard]] static const Json& field(const Json& object, const char* name);
+  [[nodiscard]] static std::string text_in(const Json& object, const char* name);
+  [[nodiscard]] static double number_in(const Json& object, const char* name);
+  [[nodiscard]] static std::optional<WallTime> time_in(const Json& object, const char* name);
+  [[nodiscard]] static Json parse(std::string_view text);
+
+ private:
+  Clock& clock_;
+  ProviderSettings settings_;
+  std::string key_;
+  AsyncHttp http_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,97 @@
+#include "backends/docker/wire.hpp"
+
+#include <boost/asio/connect.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/asio/ssl/impl/src.hpp>  // Asio is compiled separately, and only this file needs its TLS.
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/asio/write.hpp>
+
+namespace sandfleet {
+namespace {
+
+using Local = asio::local::stream_protocol;
+using Tcp = asio::ip::tcp;
+
+template <typename Stream>
+class StreamWire : public Wire {
+ public:
+  StreamWire(const Engine& engine, Stream stream) : engine_(engine), stream_(std::move(stream)) {}
+
+  Task<std::size_t> read_some(std::span<char> room) override {
+    return stream_.async_read_some(asio::buffer(room.data(), room.size()), asio::use_awaitable);
+  }
+
+  Task<> write(std::string_view bytes) override {
+    co_await asio::async_write(stream_, asio::buffer(bytes), asio::use_awaitable);
+  }
+
+  void close() override {
+    boost::system::error_code ignored;
+    stream_.lowest_layer().close(ignored);
+  }
+
+ protected:
+  [[nodiscard]] const Engine& engine() const { return engine_; }
+  [[nodiscard]] Stream& stream() { return stream_; }
+
+ private:
+  const Engine& engine_;
+  Stream stream_;
+};
+
+class SocketWire final : public StreamWire<Local::socket> {
+ public:
+  explicit SocketWire(const Engine& engine) : StreamWire(engine, Local::socket(engine.executor())) {}
+
+  Task<> connect() override {
+    const Local::endpoint address(engine().settings().socket);
+    co_await stream().async_connect(address, asio::use_awaitable);
+  }
+};
+
+class TlsWire final : public StreamWire<asio::ssl::stream<Tcp::socket>> {
+ public:
+  TlsWire(const Engine& engine, asio::ssl::context& context) : StreamWire(engine, {engine.executor(), context}) {}
+
+  Task<> connect() override {
+    const std::string& address = engine().settings().address;
+    const std::string port = address.substr(address.rfind(':') + 1);
+    std::string host = address.substr(0, address.rfind(':'));
+    if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+    Tcp::resolver resolver(engine().executor());
+    const auto endpoints = co_await resolver.async_resolve(host, port, asio::use_awaitable);
+    Tcp::socket& socket = stream().next_layer();
+    co_await asio::async_connect(socket, endpoints, asio::use_awaitable);
+    socket.set_option(Tcp::no_delay(true));
+    keep_alive(socket);
+    stream().set_verify_callback(asio::ssl::host_name_verification(host));
+    co_await stream().async_handshake(asio::ssl::stream_base::client, asio::use_awaitable);
+  }
+
+ private:
+  // A warm container's connection is silent, and the loss of its machine should be noticed before a run comes.
+  static void keep_alive(Tcp::socket& socket) {
+    socket.set_option(Tcp::socket::keep_alive(true));
+    for (const auto& [option, value] : {std::pair{TCP_KEEPIDLE, 10}, {TCP_KEEPINTVL, 5}, {TCP_KEEPCNT, 4}}) {
+      ::setsockopt(socket.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Wire> make_wire(const Engine& engine) {
+  if (engine.settings().address.empty()) return std::make_unique<SocketWire>(engine);
+  // Read each time, so that renewed certificates need no restart. The stream keeps what it needs of the context.
+  const TlsFiles files = engine.tls_files();
+  asio::ssl::context context(asio::ssl::context::tls_client);
+  context.load_verify_file(files.authority);
+  context.use_certificate_chain_file(files.certificate);
+  context.use_private_key_file(files.key, asio::ssl::context::pem);
+  context.set_verify_mode(asio::ssl::verify_peer);
+  return std::make_unique<TlsWire>(engine, context);
+}
+
+}  // namespace sandfleet

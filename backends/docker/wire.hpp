@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "backends/docker/engine.hpp"
+
+namespace sandfleet {
+
+// A connection of its own to the engine, for what is no longer HTTP once it has begun. Failures throw.
+class Wire {
+ public:
+  virtual ~Wire() = default;
+
+  [[nodiscard]] virtual Task<> connect() = 0;
+  [[nodiscard]] virtual Task<std::size_t> read_some(std::span<char> room) = 0;
+  [[nodiscard]] virtual Task<> write(std::string_view bytes) = 0;
+  virtual void close() = 0;
+};
+
+[[nodiscard]] std::unique_ptr<Wire> make_wire(const Engine& engine);
+
+}  // namespace sandfleet

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/config.hpp"
+#include "cli/config_table.hpp"
+
+namespace sandfleet {
+
+// Reads `[backends]`, after the prices. It sets up every cloud, as the templates have yet to be read.
+void read_backends(ConfigTable table, Config& config);
+
+void drop_unused_clouds(const ConfigTable& backends, Config& config);
+
+// The `isolation` of a backend or a template.
+[[nodiscard]] Isolation read_isolation(ConfigTable& table, Isolation usual);
+
+}  // namespace sandfleet

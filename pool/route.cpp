@@ -1,0 +1,31 @@
+#include "pool/route.hpp"
+
+#include <algorithm>
+
+namespace sandfleet {
+namespace {
+
+PlacementReason reason_to_pass(Standing standing) {
+  if (standing == Standing::full) return PlacementReason::overflow;
+  return standing == Standing::over_budget ? PlacementReason::budget : PlacementReason::failover;
+}
+
+}  // namespace
+
+void rank(std::vector<Candidate>& candidates, bool prefers_host) {
+  std::ranges::stable_sort(candidates, {}, [prefers_host](const Candidate& each) {
+    return std::pair(each.is_cloud == prefers_host, each.is_cloud ? each.usd_per_second : 0);
+  });
+}
+
+Destination choose_route(std::span<const Candidate> ranked, PlacementReason usual, std::optional<Duration> longest_wait) {
+  const auto best = std::ranges::min_element(ranked, {}, &Candidate::standing);
+  if (longest_wait && best->wait > *longest_wait) {
+    const auto in_time = std::ranges::find_if(
+        ranked, [&](const Candidate& each) { return each.standing == Standing::open && each.wait <= *longest_wait; });
+    if (in_time != ranked.end()) return {in_time->pool, PlacementReason::max_wait};
+  }
+  return {best->pool, best == ranked.begin() ? usual : reason_to_pass(ranked.front().standing)};
+}
+
+}  // namespace sandfleet

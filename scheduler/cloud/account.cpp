@@ -1,0 +1,212 @@
+#include "scheduler/cloud/account.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace sandfleet {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = ProviderError::Kind;
+
+// A plan limits vCPUs and memory. A sandbox's "bytes" are its larger share of the two, out of this.
+constexpr double kWholePlan = 1e12;
+constexpr double kMostSandboxes = 100'000;
+
+// A longer run, or a long lease, depends on renewals. Reserving a day ahead would tie up the budget.
+constexpr Duration kLongestCover = 5min;
+
+}  // namespace
+
+CloudAccount::CloudAccount(Executor executor, Clock& clock, Meter& meter, Budget& budget, std::unique_ptr<Provider> provider,
+                 const AccountSettings& settings, const std::vector<LeftRunning>& left_running)
+    : executor_(std::move(executor)),
+      clock_(clock),
+      meter_(meter),
+      provider_(std::move(provider)),
+      rentals_(clock, meter, budget, settings.price),
+      reaper_(executor_, clock, *provider_, rentals_, settings.sweep_every, left_running),
+      pace_(plan().max_creates.value, from_seconds(settings.price.create_window_s.value)),
+      renew_every_(settings.renew_every),
+      longest_life_(from_seconds(std::min(plan().max_lifetime_s.value, 1e9))),
+      renewals_due_(clock.after({}, [this] { renew_those_due(); })) {}
+
+Load CloudAccount::capacity() const {
+  const auto most = static_cast<int>(std::min(plan().max_sandboxes.value, kMostSandboxes));
+  return {most - reaper_.strays(), static_cast<std::int64_t>(kWholePlan)};
+}
+
+Instance CloudAccount::size_of(const Template& spec) const {
+  const auto found = sizes_.find(spec.name);
+  return found == sizes_.end() ? provider_->likely_size(spec) : found->second;
+}
+
+double CloudAccount::share_of_plan(const Instance& size) const {
+  return std::max(size.vcpus / plan().max_vcpus.value,
+                  static_cast<double>(size.memory_bytes) / kGiB / plan().max_memory_gib.value);
+}
+
+Footprint CloudAccount::footprint(const Template& spec, std::optional<std::int64_t> /*measured_bytes*/) const {
+  const Instance size = size_of(spec);
+  const auto bytes = static_cast<std::int64_t>(std::min(1.0, share_of_plan(size)) * kWholePlan);
+  return {bytes, bytes, rentals_.usd_per_second(size)};
+}
+
+Duration CloudAccount::cover_for(const Template& spec) const {
+  return std::min({spec.limits.timeout, kLongestCover, longest_life_ / 2});
+}
+
+// Enough that a renewal which fails can be tried again for as long as one that succeeds lasts.
+Duration CloudAccount::life_for(Duration cover, Duration age) const {
+  const Duration step = provider_->life_step();
+  const Duration wanted = cover + (2 * renew_every_) + step - Duration(1);
+  return std::min(wanted, longest_life_ - age) / step * step;
+}
+
+std::optional<Refusal> CloudAccount::budget_refusal(const Template& spec) const {
+  const auto cap = rentals_.cap_in_way(size_of(spec), life_for(cover_for(spec), {}) + Provider::kCreateDeadline);
+  if (!cap) return std::nullopt;
+  const bool is_daily = cap->unit == TimeUnit::day;
+  const Duration until_room = cap->reserved_usd > 0 ? renew_every_ : cap->period.end - clock_.wall_time();
+  return Refusal{RefusalCode::budget_exhausted,
+                 fmt::format("another sandbox on {} could pass the {} cloud budget of ${:g} (budget.cloud_usd_per_{}): "
+                             "${:.4g} is spent and ${:.4g} reserved",
+                             spec.backend, is_daily ? "daily" : "monthly", cap->cap_usd.value_or(0),
+                             is_daily ? "day" : "month", cap->spent_usd, cap->reserved_usd),
+                 static_cast<int>(std::chrono::ceil<std::chrono::seconds>(until_room).count())};
+}
+
+std::optional<std::string> CloudAccount::find_obstacle(const Template& spec) const {
+  if (share_of_plan(size_of(spec)) > 1) return fmt::format("one sandbox is more than the plan {} allows", plan().name);
+  if (life_for(cover_for(spec), {}) <= Duration(0)) return "the plan's max_lifetime_s is less than any that can be set";
+  return provider_->find_obstacle(spec);
+}
+
+Task<OrStartFailure<void>> CloudAccount::provision(const Template& spec, std::stop_token /*stop*/) {
+  if (auto obstacle = find_obstacle(spec)) co_return tl::make_unexpected(StartFailure{std::move(*obstacle), true});
+  co_return OrStartFailure<void>();
+}
+
+std::optional<SandboxId> CloudAccount::open(const Template& spec, std::int64_t /*bytes*/) {
+  if (budget_refusal(spec)) return std::nullopt;
+  const Duration most = life_for(cover_for(spec), {}) + Provider::kCreateDeadline;
+  Rental& rental = rentals_.open(spec, size_of(spec), most, SandboxState::starting);
+  rental.cover = cover_for(spec);
+  return rental.row.id;
+}
+
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> CloudAccount::start(SandboxId id, const Template& spec,
+                                                              std::stop_token stop) {
+  Rental& rental = rentals_.all().at(id);
+  const Instant sent = clock_.now();
+  Instance instance;
+  try {
+    instance = co_await create(rental, spec);
+  } catch (const ProviderError& error) {
+    const bool is_throttled = error.kind() == Kind::throttled;
+    if (is_throttled) pace_.note_refusal(sent, error.retry_after(), clock_.now());
+    if (rental.phase == Rental::Phase::ordered && error.kind() != Kind::unclear)
+      rental.phase = Rental::Phase::unordered;
+    co_return tl::make_unexpected(StartFailure{.cause = error.what(), .is_deferred = is_throttled});
+  }
+  pace_.note_success(sent);
+  if (rentals_.is_over_cap()) co_return tl::make_unexpected(StartFailure{.cause = "over budget", .is_deferred = true});
+
+  if (is_due(rental)) co_await renew(id);
+  auto sandbox = co_await provider_->connect(std::move(instance), spec, stop);
+  if (!sandbox || is_fit(id)) co_return sandbox;
+  co_await (*sandbox)->destroy();
+  co_return tl::make_unexpected(StartFailure{"the sandbox would expire before a run could end, and was not renewed"});
+}
+
+// It is not abandoned for a start that is cancelled, as the provider would go on and leave us without the id.
+Task<Instance> CloudAccount::create(Rental& rental, const Template& spec) {
+  const Duration life = life_for(rental.cover, {});
+  const Instant sent = clock_.now();
+  rental.phase = Rental::Phase::ordered;
+  rental.renewable_from = Instant::max();
+  Instance instance = co_await provider_->create(rental.row.id, spec, life);
+  const Instant answered = clock_.now();
+  rentals_.describe(rental, instance, sent, answered);
+  rentals_.correct_expiry(rental, answered + life);
+
+  std::optional<Instance> detail = instance;
+  if (instance.vcpus <= 0) detail = co_await provider_->find(instance.id);
+  if (!detail) throw ProviderError(Kind::gone, spec.backend + ": the sandbox ended as soon as it was made");
+  rentals_.describe(rental, *detail, sent, answered);
+  note_size(spec, *detail);
+  const Duration given = detail->started && detail->expires ? *detail->expires - *detail->started : life;
+  rental.safe_until = sent + std::min(life, given);
+  rental.renewable_from = {};
+  co_return instance;
+}
+
+void CloudAccount::note_size(const Template& spec, const Instance& instance) {
+  if (instance.vcpus <= 0 || instance.memory_bytes <= 0) return;
+  const bool is_first =
+      sizes_.insert_or_assign(spec.name, Instance{.vcpus = instance.vcpus, .memory_bytes = instance.memory_bytes})
+          .second;
+  if (!is_first || instance.memory_bytes >= spec.limits.memory_bytes) return;
+  spdlog::warn("template {}: its image on {} has {} MiB, which is less than its memory_mib", spec.name, spec.backend,
+               instance.memory_bytes / kMiB);
+}
+
+// One that has idled for much of the plan's longest life would leave little of it to a long lease.
+bool CloudAccount::is_fit(SandboxId id) const {
+  const Rental& rental = rentals_.at(id);
+  const Instant now = clock_.now();
+  return rental.safe_until - now >= rental.cover && now - rental.began <= longest_life_ / 4;
+}
+
+bool CloudAccount::is_due(const Rental& rental) const {
+  const Instant now = clock_.now();
+  return rental.phase == Rental::Phase::known && !rental.is_ending && now >= rental.renewable_from &&
+         rental.safe_until - now < rental.cover + renew_every_;
+}
+
+void CloudAccount::renew_those_due() {
+  renewals_due_->set(clock_.now() + std::min<Duration>(1s, renew_every_ / 4));
+  for (auto& [id, rental] : rentals_.all()) {
+    if (is_due(rental)) spawn(executor_, renew(id));
+  }
+}
+
+// The rental may end during each wait, so it is looked up anew after them.
+Task<> CloudAccount::renew(SandboxId id) {
+  Rental* rental = rentals_.find(id);
+  if (rental == nullptr || !is_due(*rental)) co_return;
+  const Duration life = life_for(rental->cover, clock_.now() - rental->began);
+  const Instant paid_until = rental->paid_until;
+  if (clock_.now() + life <= rental->safe_until) co_return;
+  if (!rentals_.reserve_until(*rental, clock_.now() + life + Provider::kCallDeadline)) co_return;
+  rental->renewable_from = Instant::max();
+  const std::string provider_id = rental->row.provider_id;
+
+  ++renewals_;
+  const auto committed = co_await meter_.commit();
+  const Instant sent = clock_.now();
+  std::optional<ProviderError> failure;
+  try {
+    if (!committed) throw ProviderError(Kind::refused, "the ledger cannot be written");
+    co_await provider_->renew(provider_id, life);
+  } catch (const ProviderError& error) {
+    failure = error;
+  }
+  --renewals_;
+  renewed_.notify();
+
+  rental = rentals_.find(id);
+  if (rental == nullptr) co_return;
+  const bool may_have_worked = !failure || failure->kind() == Kind::unclear;
+  if (!rental->is_ending) rentals_.correct_expiry(*rental, may_have_worked ? clock_.now() + life : paid_until);
+  if (!failure) rental->safe_until = sent + life;
+  rental->renewable_from = clock_.now() + std::max(renew_every_ / 8, failure ? failure->retry_after() : Duration(0));
+  if (failure && !rental->is_ending) spdlog::warn("cannot renew {}: {}", provider_id, failure->what());
+}
+
+Task<> CloudAccount::unprovision() {
+  renewals_due_.reset();
+  co_await reaper_.finish();
+  while (renewals_ > 0) co_await renewed_.wait();
+}
+
+}  // namespace sandfleet

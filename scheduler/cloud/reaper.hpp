@@ -1,0 +1,48 @@
+#pragma once
+
+#include "scheduler/cloud/rentals.hpp"
+
+namespace sandfleet {
+
+// Sees to it that a cloud's sandboxes end: the daemon's own, those that an earlier daemon left, and strays that bear
+// this installation's label.
+class Reaper {
+ public:
+  Reaper(Executor executor, Clock& clock, Provider& provider, Rentals& rentals, Duration sweep_every,
+         const std::vector<LeftRunning>& left_running);
+
+  // Completes when the provider has confirmed the end, and the books are closed.
+  [[nodiscard]] Task<> end(SandboxId id, const char* reason);
+
+  // Sandboxes that no pool has, and that count against the account's limits all the same.
+  [[nodiscard]] int strays() const { return static_cast<int>(left_.size()) + removals_; }
+
+  void hurry() { hurry_.request_stop(); }
+
+  // Sweeps once more, and completes when no call is under way.
+  [[nodiscard]] Task<> finish();
+
+ private:
+  Task<> look_for(Rental& rental);
+  Task<std::optional<Instant>> remove(Rental& rental);
+  Task<> remove_stray(SandboxId id, const char* reason);
+  void begin_removal(SandboxId id, const char* reason);
+
+  Task<> keep_sweeping(Duration every);
+  Task<bool> sweep();
+  Task<> examine(Instance listed);
+  void close_left(bool is_known_absent);
+
+  Executor executor_;
+  Clock& clock_;
+  Provider& provider_;
+  Rentals& rentals_;
+  std::map<SandboxId, bool> left_;  // Not yet looked for, and whether each was being stopped.
+  int removals_ = 0;
+  bool is_sweeping_ = true;
+  std::string last_failure_;
+  std::stop_source hurry_;
+  Condition changed_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+
+#include "backends/provider.hpp"
+#include "cost_model/budget.hpp"
+#include "cost_model/catalogue.hpp"
+#include "scheduler/meter.hpp"
+
+namespace sandfleet {
+
+// One cloud sandbox, from its reservation to its confirmed end.
+struct Rental {
+  enum class Phase : std::uint8_t { unordered, ordered, known };  // Only one that is known has a provider's id.
+
+  RentalRow row;
+  double usd_per_second = 0;
+  Instant began;
+  Instant reserved_from;  // Later than `began` if an earlier daemon has paid for a part.
+  Instant paid_until;     // The provider ends it by then,
+  Instant safe_until;     // and not before this.
+  Phase phase = Phase::unordered;
+
+  Duration cover{};  // The life that it needs ahead of it.
+  Instant renewable_from;
+  bool is_ending = false;
+};
+
+// One cloud's books. Each change goes to the ledger and to the budget, so that the two agree.
+class Rentals {
+ public:
+  Rentals(Clock& clock, Meter& meter, Budget& budget, CloudPrice price)
+      : clock_(clock), meter_(meter), budget_(budget), price_(std::move(price)) {}
+
+  [[nodiscard]] std::map<SandboxId, Rental>& all() { return rentals_; }
+  [[nodiscard]] const Rental& at(SandboxId id) const { return rentals_.at(id); }
+  [[nodiscard]] Rental* find(SandboxId id);
+  [[nodiscard]] const CloudPrice& price() const { return price_; }
+  [[nodiscard]] double usd_per_second(const Instance& size) const;
+
+  // The cap that a new sandbox would pass within `life`.
+  [[nodiscard]] std::optional<Budget::Standing> cap_in_way(const Instance& size, Duration life) const;
+  [[nodiscard]] bool is_over_cap() const { return budget_.cap_passed_by(0, clock_.wall_time()).has_value(); }
+
+  Rental& open(const Template& spec, const Instance& size, Duration life, SandboxState state);
+  Rental& resume(const LeftRunning& left);
+
+  // Takes in what the provider says of it. As its clock is not ours, the start is held within the bounds given.
+  void describe(Rental& rental, const Instance& instance, Instant earliest, Instant latest);
+
+  // False if that would pass a cap.
+  [[nodiscard]] bool reserve_until(Rental& rental, Instant until);
+
+  // For what has been done already, so it asks no cap.
+  void correct_expiry(Rental& rental, Instant until);
+
+  void close(SandboxId id, std::string reason, Instant ended);
+
+  // One that was ordered and has not been seen. It is free, but stays reserved as long as it could last.
+  void close_unseen(SandboxId id);
+
+ private:
+  void write(Rental& rental, bool is_reservation);
+
+  Clock& clock_;
+  Meter& meter_;
+  Budget& budget_;
+  CloudPrice price_;
+  std::map<SandboxId, Rental> rentals_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,180 @@
+#include "scheduler/router.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace sandfleet {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kCloudStartUntilMeasured = 2s;
+
+// A backend that hangs fails no start for a long time, and leases should not wait that out.
+constexpr Duration kLeastStall = 5s;
+constexpr int kStartTimesToStall = 4;
+
+Duration start_time_of(const Fleet::Pool& pool) {
+  return pool.start_time.value_or(is_cloud(pool.spec->backend) ? kCloudStartUntilMeasured : Duration(0));
+}
+
+}  // namespace
+
+Router::Round::Round(const Router& router) : router_(router) {
+  const Fleet& fleet = router.fleet_;
+  for (std::size_t site = 0; site < fleet.site_count(); ++site) sites_.push_back(fleet.site_view(site));
+  sites_.front().free += sites_.front().stopping;  // On the host that takes a moment. In a cloud it may take long.
+  for (const Fleet::Pool& pool : fleet.pools()) {
+    const PoolView& view = pools_.emplace_back(fleet.view(pools_.size()));
+    sites_[pool.site].free += {view.unused(), view.unused() * view.warm_bytes};
+  }
+}
+
+Standing Router::Round::standing_of(std::size_t index) const {
+  const Fleet::Pool& pool = router_.fleet_.pools()[index];
+  const PoolView& view = pools_[index];
+  const HostView& site = sites_[pool.site];
+  if (const std::optional<Refusal> refusal = router_.fleet_.standing_refusal(index)) {
+    return refusal->code == RefusalCode::budget_exhausted ? Standing::over_budget : Standing::hopeless;
+  }
+  if (view.ready == 0 && router_.is_failing(pool)) return Standing::failing;
+  const bool has_one_to_come = view.unused() > 0 || (view.may_start > 0 && site.may_start > 0);
+  return has_one_to_come && site.free.covers({1, view.lease_bytes}) ? Standing::open : Standing::full;
+}
+
+std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish& wish) const {
+  std::vector<Candidate> all;
+  for (const std::size_t index : offer.pools) {
+    const Fleet::Pool& pool = router_.fleet_.pools()[index];
+    const bool is_rented = is_cloud(pool.spec->backend);
+    if (!is_rented && wish.avoids_host && offer.spec->may_use_cloud()) continue;
+    const Duration wait = pools_[index].ready > 0 ? Duration(0) : start_time_of(pool);
+    all.push_back({index, is_rented, pools_[index].idle_usd_per_second, standing_of(index), wait});
+  }
+  rank(all, wish.prefers_host);
+  return all;
+}
+
+Destination Router::Round::route(const Offer& offer, const Wish& wish) {
+  const PlacementReason usual = wish.avoids_host && wish.prefers_host ? PlacementReason::overflow
+                                                                      : router_.usual_reason(offer.spec->is_movable());
+  const Destination route = choose_route(candidates(offer, wish), usual, wish.longest_wait);
+  claim(route.pool);
+  return route;
+}
+
+void Router::Round::claim(std::size_t index) {
+  PoolView& view = pools_[index];
+  HostView& site = sites_[router_.fleet_.pools()[index].site];
+  site.free -= {1, view.lease_bytes};
+  if (view.unused() > 0) {
+    --(view.ready > 0 ? view.ready : view.starting);
+  } else {
+    --view.may_start;
+    --site.may_start;
+  }
+}
+
+Router::Router(Clock& clock, const Fleet& fleet, PlacementSettings settings, PlacementHistory history)
+    : clock_(clock), fleet_(fleet), placer_(std::move(settings), std::move(history)), measured_until_(clock.now()) {}
+
+PlacementReason Router::usual_reason(bool is_movable) const {
+  if (!is_movable) return PlacementReason::pinned;
+  if (placer_.settings().local_share) return PlacementReason::local_share;
+  if (placer_.settings().committed_hosts > 0) return PlacementReason::committed_host;
+  return placer_.hosts() > 0 ? PlacementReason::above_break_even : PlacementReason::below_break_even;
+}
+
+// In turns and not by chance, so that a share holds over few leases too.
+bool Router::next_prefers_host(Offer& offer) const {
+  offer.share_owed += placer_.local_share();
+  const bool is_hosts_turn = offer.share_owed >= 0.5;
+  if (is_hosts_turn) offer.share_owed -= 1;
+  return is_hosts_turn;
+}
+
+bool Router::is_failing(const Fleet::Pool& pool) const {
+  if (pool.failure) return true;
+  const Duration patience = std::max(kLeastStall, kStartTimesToStall * start_time_of(pool));
+  return !pool.starts.empty() && clock_.now() - pool.starts.front()->ordered > patience;
+}
+
+bool Router::is_out(std::size_t pool) const {
+  const Fleet::Pool& of = fleet_.pools()[pool];
+  return (of.ready.empty() && is_failing(of)) || fleet_.standing_refusal(pool).has_value();
+}
+
+std::vector<PoolRole> Router::roles(const Offer& offer) const {
+  if (offer.pools.size() == 1) return {PoolRole::first_choice};
+  std::vector<PoolRole> roles;
+  std::vector<Candidate> usable;
+  const double share = offer.spec->may_use_cloud() ? placer_.local_share() : 1;
+  for (const std::size_t index : offer.pools) {
+    const Fleet::Pool& pool = fleet_.pools()[index];
+    const bool is_rented = is_cloud(pool.spec->backend);
+    if (!is_out(index)) usable.push_back({roles.size(), is_rented, fleet_.footprint(pool).warm_usd_per_second});
+    const PoolRole if_sound = !is_rented && share == 0 ? PoolRole::drained : PoolRole::reserve;
+    roles.push_back(pool.failure && pool.ready.empty() ? PoolRole::probing : if_sound);
+  }
+  for (const bool prefers_host : {true, false}) {
+    if (usable.empty() || share == (prefers_host ? 0 : 1)) continue;
+    rank(usable, prefers_host);
+    roles[usable.front().pool] = PoolRole::first_choice;
+  }
+  return roles;
+}
+
+void Router::measure(const std::vector<Offer>& offers) {
+  const Instant now = clock_.now();
+  if (now - measured_until_ < 500ms || placer_.settings().clouds.empty()) return;
+  LoadSample sample{.seconds = to_seconds(now - std::exchange(measured_until_, now))};
+  counted_.resize(fleet_.pools().size());
+  for (const Offer& offer : offers) {
+    LoadSample own;
+    double cloud_usd_per_second = kNoLimit;
+    for (const std::size_t index : offer.pools) {
+      const Fleet::Pool& pool = fleet_.pools()[index];
+      const Counted before = std::exchange(counted_[index], {pool.leases, pool.busy_time_at(now)});
+      own += {.runs = static_cast<double>(pool.leases - before.leases),
+              .busy_s = to_seconds(counted_[index].busy_time - before.busy_time)};
+      if (is_cloud(pool.spec->backend))
+        cloud_usd_per_second = std::min(cloud_usd_per_second, fleet_.footprint(pool).warm_usd_per_second);
+    }
+    if (offer.pools.empty() || !offer.spec->is_movable()) continue;
+    own.vcpu_s = own.busy_s * offer.spec->limits.cpu;
+    own.gib_s = own.busy_s * static_cast<double>(offer.spec->limits.memory_bytes) / kGiB;
+    own.cloud_usd = own.busy_s * cloud_usd_per_second;
+    sample += own;
+  }
+  const int hosts = placer_.hosts();
+  placer_.observe(sample);
+  if (placer_.hosts() == hosts) return;
+  spdlog::info("at {:.0f} runs a day, the load now pays for {} host(s)", placer_.workload().runs_per_day,
+               placer_.hosts());
+}
+
+std::optional<std::string> Router::need_for_host(const Offer& offer) const {
+  if (offer.pools.empty() || !offer.spec->may_use_host()) return std::nullopt;
+  if (!offer.spec->may_use_cloud()) return fmt::format("template {} cannot leave it", offer.spec->name);
+  const auto can_take_it = [this](std::size_t pool) {
+    return is_cloud(fleet_.pools()[pool].spec->backend) && !is_out(pool);
+  };
+  if (std::ranges::any_of(offer.pools, can_take_it)) return std::nullopt;
+  return fmt::format("no cloud can take template {} now", offer.spec->name);
+}
+
+PlacementStatus Router::status(const std::vector<Offer>& offers) const {
+  PlacementStatus status{placer_, usual_reason(!placer_.settings().clouds.empty())};
+  for (const Offer& offer : offers) {
+    if (auto need = need_for_host(offer)) status.host_needed_for.push_back(std::move(*need));
+  }
+  int leases = 0;
+  for (const std::size_t pool : fleet_.pools_at(0)) leases += fleet_.pools()[pool].busy;
+  if (leases > 0) status.host_needed_for.push_back(fmt::format("{} lease(s) are on it", leases));
+  const PlacementSettings& settings = placer_.settings();
+  if (settings.local_share > 0) status.host_needed_for.emplace_back("placement.local_share sends work to it");
+  const int by_model = settings.local_share == 0 ? settings.committed_hosts : placer_.hosts();
+  status.hosts_wanted = std::max(by_model, status.host_needed_for.empty() ? 0 : 1);
+  return status;
+}
+
+}  // namespace sandfleet

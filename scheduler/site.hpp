@@ -1,0 +1,51 @@
+#pragma once
+
+#include <limits>
+
+#include "backends/backend.hpp"
+#include "core/outcome.hpp"
+#include "pool/capacity.hpp"
+
+namespace sandfleet {
+
+// What one of a template's sandboxes takes of a site.
+struct Footprint {
+  std::int64_t warm_bytes = 0;
+  std::int64_t lease_bytes = 0;
+  double warm_usd_per_second = 0;
+};
+
+// Backends that share a capacity and a bill: the host, or the account with one cloud. It opens and closes the ledger's
+// rows, as it alone knows when a sandbox begins and ceases to cost. The defaults are those of a site without limits.
+class Site : public Backend {
+ public:
+  [[nodiscard]] virtual bool offers(std::string_view backend) const = 0;
+  [[nodiscard]] virtual Load capacity() const = 0;
+  [[nodiscard]] virtual Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const = 0;
+  [[nodiscard]] virtual double usd_per_second(SandboxId id, std::int64_t bytes) const = 0;
+
+  // By its limit on their rate.
+  [[nodiscard]] virtual int starts_allowed() const { return std::numeric_limits<int>::max(); }
+  [[nodiscard]] virtual Instant next_start_at() const { return {}; }
+  virtual void note_start() {}
+
+  // Why there is no money for another, if there is not.
+  [[nodiscard]] virtual std::optional<Refusal> budget_refusal(const Template& /*spec*/) const { return std::nullopt; }
+
+  // Opens the row, which must be committed before `start`. Nothing if there is no money.
+  [[nodiscard]] virtual std::optional<SandboxId> open(const Template& spec, std::int64_t bytes) = 0;
+
+  // Whether an unused sandbox is sure to last for a run.
+  [[nodiscard]] virtual bool is_fit(SandboxId /*id*/) const { return true; }
+
+  // Follows each `open`, after a failed start or the sandbox's `destroy`. Completes when it costs no more.
+  [[nodiscard]] virtual Task<> close(SandboxId id, const char* reason) = 0;
+
+  // The daemon is stopping, so an end that cannot be confirmed soon is left to the next one.
+  virtual void hurry() {}
+};
+
+// The host comes first.
+using Sites = std::vector<Site*>;
+
+}  // namespace sandfleet
