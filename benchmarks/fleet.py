@@ -114,17 +114,19 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def serve(name: str, binary: Path, template: str, settings: dict[str, str]) -> Iterator[Fleet]:
+def serve(name: str, binary: Path, template: str, settings: dict[str, str], **variables: str) -> Iterator[Fleet]:
     """Runs a daemon with only that template. `settings` maps dotted TOML keys to TOML values."""
-    with scratch_folder() as folder, serve_in(folder, name, binary, template, settings) as fleet:
+    with scratch_folder() as folder, serve_in(folder, name, binary, template, settings, **variables) as fleet:
         yield fleet
 
 
 @contextmanager
-def serve_in(folder: Path, name: str, binary: Path, template: str, settings: dict[str, str]) -> Iterator[Fleet]:
+def serve_in(
+    folder: Path, name: str, binary: Path, template: str, settings: dict[str, str], **variables: str
+) -> Iterator[Fleet]:
     """The same, with `folder`/data as its data folder."""
     others = {f"templates.{other}.enabled": "false" for other in BUILT_IN_TEMPLATES if other != template}
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")} | variables
     config = folder / "config.toml"
     config.write_text("".join(f"{key} = {value}\n" for key, value in (others | settings).items()))
     flags = ["--listen", "127.0.0.1:0", "--data-dir", str(folder / "data"), "--config", str(config)]

@@ -18,6 +18,7 @@ from pathlib import Path
 import host
 import report
 import section_burst
+import section_cloud
 import section_costs
 import section_latency
 import section_leases
@@ -43,6 +44,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
     "docker": section_latency.docker,
+    "cloud": section_cloud.cloud,
     "leases": section_leases.leases,
     "sizing": section_sizing.sizing,
     "replay": section_sizing.replay,

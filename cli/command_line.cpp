@@ -16,7 +16,7 @@ constexpr bool kIsWhole<std::optional<Value>> = kIsWhole<Value>;
 
 class Subcommand final : public Flags {
  public:
-  Subcommand(CLI::App& parent, const Command& command)
+  Subcommand(CLI::App& parent, const CommandEntry& command)
       : app(parent.add_subcommand(command.name, command.help)), failure_code(command.failure_code) {
     action = command.declare(*this);
   }
@@ -49,13 +49,13 @@ class Subcommand final : public Flags {
 
 }  // namespace
 
-int run_command_line(int argc, char** argv, std::span<const Command> commands) {
+int run_command_line(int argc, char** argv, std::span<const CommandEntry> commands) {
   CLI::App app("Runs untrusted code in pre-warmed, metered sandboxes.", "sandfleet");
   app.set_version_flag("--version", "sandfleet " SANDFLEET_VERSION);
   app.require_subcommand(0, 1);
   std::vector<Subcommand> subcommands;
   subcommands.reserve(commands.size());
-  for (const Command& command : commands) subcommands.emplace_back(app, command);
+  for (const CommandEntry& command : commands) subcommands.emplace_back(app, command);
   const auto chosen = [&] {
     return std::ranges::find_if(subcommands, [](const Subcommand& each) { return each.app->parsed(); });
   };

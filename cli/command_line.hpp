@@ -31,13 +31,13 @@ class Flags {
 // Runs once the flags have their values. Returns the process's exit code, or throws what went wrong.
 using Action = std::function<int()>;
 
-struct Command {
+struct CommandEntry {
   const char* name;
   const char* help;
   Action (*declare)(Flags&);
   int failure_code = 1;
 };
 
-[[nodiscard]] int run_command_line(int argc, char** argv, std::span<const Command> commands);
+[[nodiscard]] int run_command_line(int argc, char** argv, std::span<const CommandEntry> commands);
 
 }  // namespace sandfleet

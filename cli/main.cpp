@@ -8,7 +8,7 @@
 
 int main(int argc, char** argv) try {
   using namespace sandfleet;
-  constexpr auto kCommands = std::to_array<Command>({
+  constexpr auto kCommands = std::to_array<CommandEntry>({
       {"serve", "Run the daemon", declare_serve},
       // Its other exit codes are the program's.
       {"run", "Run a program in a sandbox and stream its output", declare_run, kExitOurFailure},

@@ -83,7 +83,7 @@ void show_report(const ReportOptions& options) {
   if (options.tolerance_usd) throw InvalidParameter("tolerance_usd", "goes with --reconcile");
 
   const SpendReport report = add_up(ledgers, query, config.prices);
-  const std::optional<Forecast> month_end = forecast(ledgers, query, now);
+  const std::optional<SpendForecast> month_end = forecast(ledgers, query, now);
   const auto warn = [](const SpendReport& of) {
     for (const std::string& caveat : of.caveats) fmt::print(stderr, "sandfleet: {}\n", caveat);
   };

@@ -25,7 +25,7 @@ SiteSet::SiteSet(const Config& config, const Wiring& wiring, const CloudBalance&
     settings.installation = installation;
     const auto make = settings.name == "e2b" ? make_e2b : make_daytona;
     sites_.push_back(std::make_unique<CloudAccount>(executor, clock, meter, budget_, make(executor, clock, settings),
-                                               account, balance.left_running));
+                                                    account, balance.left_running));
   }
 
   for (const LeftRunning& left : balance.left_running) {

@@ -18,7 +18,8 @@ void rank(std::vector<Candidate>& candidates, bool prefers_host) {
   });
 }
 
-Destination choose_route(std::span<const Candidate> ranked, PlacementReason usual, std::optional<Duration> longest_wait) {
+Destination choose_route(std::span<const Candidate> ranked, PlacementReason usual,
+                         std::optional<Duration> longest_wait) {
   const auto best = std::ranges::min_element(ranked, {}, &Candidate::standing);
   if (longest_wait && best->wait > *longest_wait) {
     const auto in_time = std::ranges::find_if(

@@ -31,6 +31,6 @@ void rank(std::vector<Candidate>& candidates, bool prefers_host);
 
 // `usual` is the reason for the first of them, of which there must be one.
 [[nodiscard]] Destination choose_route(std::span<const Candidate> ranked, PlacementReason usual,
-                                 std::optional<Duration> longest_wait);
+                                       std::optional<Duration> longest_wait);
 
 }  // namespace sandfleet

@@ -163,6 +163,17 @@ void Fleet::discard_expiring() {
   }
 }
 
+void Fleet::note_stalled_starts() {
+  for (Pool& pool : pools_) {
+    if (pool.failure || pool.starts.empty() || pool.spec->backends.size() == 1) continue;
+    const Duration patience = std::max<Duration>(std::chrono::seconds(5), 4 * pool.expected_start_time());
+    if (clock_.now() - pool.starts.front()->ordered <= patience) continue;
+    const std::string cause =
+        fmt::format("a start on {} has taken more than {:.0f} s", pool.spec->backend, to_seconds(patience));
+    note_failure(pool, pool.backoff.streak(), {cause});
+  }
+}
+
 void Fleet::start(std::size_t pool) {
   auto start = std::make_unique<Start>(pools_[pool].spec, clock_.now());
   site_of(pools_[pool]).note_start();

@@ -50,6 +50,9 @@ class Fleet {
 
     [[nodiscard]] int starting() const { return static_cast<int>(starts.size()); }
     [[nodiscard]] Duration busy_time_at(Instant now) const { return busy_time + (busy * (now - counted_until)); }
+    [[nodiscard]] Duration expected_start_time() const {
+      return start_time.value_or(std::chrono::seconds(is_cloud(spec->backend) ? 2 : 0));
+    }
     [[nodiscard]] bool is_unavailable() const { return failure && failure->is_unavailable; }
     [[nodiscard]] bool is_empty() const { return ready.empty() && starting() + busy + stopping + provisions == 0; }
   };
@@ -96,6 +99,10 @@ class Fleet {
   // Provisions again what was unavailable, when its backoff allows. That takes no room on the host, as a start would.
   void retry_unavailable();
   void discard_expiring();
+
+  // A backend that hangs fails no start for a long time, and leases that have another should not wait that out.
+  void note_stalled_starts();
+
   void start(std::size_t pool);
   void cancel_start(std::size_t pool);
   void evict(std::size_t pool);

@@ -3,21 +3,6 @@
 #include <spdlog/spdlog.h>
 
 namespace sandfleet {
-namespace {
-
-using namespace std::chrono_literals;
-
-constexpr Duration kCloudStartUntilMeasured = 2s;
-
-// A backend that hangs fails no start for a long time, and leases should not wait that out.
-constexpr Duration kLeastStall = 5s;
-constexpr int kStartTimesToStall = 4;
-
-Duration start_time_of(const Fleet::Pool& pool) {
-  return pool.start_time.value_or(is_cloud(pool.spec->backend) ? kCloudStartUntilMeasured : Duration(0));
-}
-
-}  // namespace
 
 Router::Round::Round(const Router& router) : router_(router) {
   const Fleet& fleet = router.fleet_;
@@ -36,7 +21,7 @@ Standing Router::Round::standing_of(std::size_t index) const {
   if (const std::optional<Refusal> refusal = router_.fleet_.standing_refusal(index)) {
     return refusal->code == RefusalCode::budget_exhausted ? Standing::over_budget : Standing::hopeless;
   }
-  if (view.ready == 0 && router_.is_failing(pool)) return Standing::failing;
+  if (view.ready == 0 && pool.failure) return Standing::failing;
   const bool has_one_to_come = view.unused() > 0 || (view.may_start > 0 && site.may_start > 0);
   return has_one_to_come && site.free.covers({1, view.lease_bytes}) ? Standing::open : Standing::full;
 }
@@ -47,7 +32,7 @@ std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish&
     const Fleet::Pool& pool = router_.fleet_.pools()[index];
     const bool is_rented = is_cloud(pool.spec->backend);
     if (!is_rented && wish.avoids_host && offer.spec->may_use_cloud()) continue;
-    const Duration wait = pools_[index].ready > 0 ? Duration(0) : start_time_of(pool);
+    const Duration wait = pools_[index].ready > 0 ? Duration(0) : pool.expected_start_time();
     all.push_back({index, is_rented, pools_[index].idle_usd_per_second, standing_of(index), wait});
   }
   rank(all, wish.prefers_host);
@@ -55,9 +40,7 @@ std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish&
 }
 
 Destination Router::Round::route(const Offer& offer, const Wish& wish) {
-  const PlacementReason usual = wish.avoids_host && wish.prefers_host ? PlacementReason::overflow
-                                                                      : router_.usual_reason(offer.spec->is_movable());
-  const Destination route = choose_route(candidates(offer, wish), usual, wish.longest_wait);
+  const Destination route = choose_route(candidates(offer, wish), wish.reason, wish.longest_wait);
   claim(route.pool);
   return route;
 }
@@ -85,22 +68,18 @@ PlacementReason Router::usual_reason(bool is_movable) const {
 }
 
 // In turns and not by chance, so that a share holds over few leases too.
-bool Router::next_prefers_host(Offer& offer) const {
+Wish Router::next_wish(Offer& offer, bool avoids_host, std::optional<Duration> longest_wait) const {
   offer.share_owed += placer_.local_share();
   const bool is_hosts_turn = offer.share_owed >= 0.5;
   if (is_hosts_turn) offer.share_owed -= 1;
-  return is_hosts_turn;
-}
-
-bool Router::is_failing(const Fleet::Pool& pool) const {
-  if (pool.failure) return true;
-  const Duration patience = std::max(kLeastStall, kStartTimesToStall * start_time_of(pool));
-  return !pool.starts.empty() && clock_.now() - pool.starts.front()->ordered > patience;
+  const PlacementReason reason =
+      is_hosts_turn && avoids_host ? PlacementReason::overflow : usual_reason(offer.spec->is_movable());
+  return {is_hosts_turn, reason, avoids_host, longest_wait};
 }
 
 bool Router::is_out(std::size_t pool) const {
   const Fleet::Pool& of = fleet_.pools()[pool];
-  return (of.ready.empty() && is_failing(of)) || fleet_.standing_refusal(pool).has_value();
+  return (of.ready.empty() && of.failure) || fleet_.standing_refusal(pool).has_value();
 }
 
 std::vector<PoolRole> Router::roles(const Offer& offer) const {
@@ -125,7 +104,7 @@ std::vector<PoolRole> Router::roles(const Offer& offer) const {
 
 void Router::measure(const std::vector<Offer>& offers) {
   const Instant now = clock_.now();
-  if (now - measured_until_ < 500ms || placer_.settings().clouds.empty()) return;
+  if (now - measured_until_ < std::chrono::milliseconds(500) || placer_.settings().clouds.empty()) return;
   LoadSample sample{.seconds = to_seconds(now - std::exchange(measured_until_, now))};
   counted_.resize(fleet_.pools().size());
   for (const Offer& offer : offers) {

@@ -17,7 +17,8 @@ struct Offer {
 // What one lease asks of its placement.
 struct Wish {
   bool prefers_host = true;
-  bool avoids_host = false;  // Only for a template that may leave.
+  PlacementReason reason = PlacementReason::pinned;  // For its first choice.
+  bool avoids_host = false;                          // Only for a template that may leave.
   std::optional<Duration> longest_wait;
 };
 
@@ -58,7 +59,7 @@ class Router {
   void measure(const std::vector<Offer>& offers);
 
   // Once for each lease.
-  [[nodiscard]] bool next_prefers_host(Offer& offer) const;
+  [[nodiscard]] Wish next_wish(Offer& offer, bool avoids_host, std::optional<Duration> longest_wait) const;
 
   // For each of the offer's pools.
   [[nodiscard]] std::vector<PoolRole> roles(const Offer& offer) const;
@@ -73,7 +74,6 @@ class Router {
   };
 
   [[nodiscard]] PlacementReason usual_reason(bool is_movable) const;
-  [[nodiscard]] bool is_failing(const Fleet::Pool& pool) const;
   [[nodiscard]] bool is_out(std::size_t pool) const;
   [[nodiscard]] std::optional<std::string> need_for_host(const Offer& offer) const;
 

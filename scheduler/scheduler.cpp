@@ -154,7 +154,7 @@ Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token 
   if (!found) co_return tl::make_unexpected(found.error());
 
   Offer& offer = offers_[*found];
-  const Wish wish{router_.next_prefers_host(offer), request.avoids_host, request.longest_wait};
+  const Wish wish = router_.next_wish(offer, request.avoids_host, request.longest_wait);
   Waiter waiter{std::move(request), *found, wish, clock_.now()};
   const bool may_hit =
       std::ranges::any_of(offer.pools, [this](std::size_t pool) { return !fleet_.pools()[pool].ready.empty(); });
@@ -222,7 +222,8 @@ void Scheduler::route_waiters(Instant now) {
     Waiter& waiter = **place;
     const Offer& offer = offers_[waiter.offer];
     waiter.route.reset();
-    if (!offer.pools.empty()) waiter.route = round ? round->route(offer, waiter.wish) : Destination{offer.pools.front()};
+    if (!offer.pools.empty())
+      waiter.route = round ? round->route(offer, waiter.wish) : Destination{offer.pools.front()};
     if (waiter.route && std::ranges::count(waiter.counted_in, waiter.route->pool) == 0) {
       const std::size_t pool = waiter.counted_in.emplace_back(waiter.route->pool);
       steering_[pool].sizer().arrival(!fleet_.pools()[pool].ready.empty(), sizing_time(now));
@@ -330,6 +331,7 @@ void Scheduler::keep_house() {
   housekeeping_at_ = Instant::max();
   keep_house_by(now + kTick - (sizing_time(now).time_since_epoch() % kTick));
   fleet_.tear_down_released();
+  fleet_.note_stalled_starts();
   router_.measure(offers_);
   if (!is_draining_) fleet_.retry_unavailable();
   dispatch(Upkeep::also_refill);

@@ -122,7 +122,7 @@ class Scheduler {
     std::size_t offer = 0;
     Wish wish;
     Instant arrived;
-    std::optional<Destination> route;           // It may change for as long as it waits.
+    std::optional<Destination> route;     // It may change for as long as it waits.
     std::vector<std::size_t> counted_in;  // The pools whose sizers know of it.
     bool is_new = true;
     std::optional<OrRefusal<Lease>> answer;

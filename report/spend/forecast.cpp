@@ -2,7 +2,7 @@
 
 namespace sandfleet {
 
-std::optional<Forecast> forecast(Ledgers ledgers, const SpendQuery& query, WallTime now) {
+std::optional<SpendForecast> forecast(Ledgers ledgers, const SpendQuery& query, WallTime now) {
   const Calendar& calendar = query.usage.calendar;
   const Period month = calendar.period_of(now, TimeUnit::month);
   const std::optional<Period> lifetime = lifetime_of(ledgers);
@@ -22,7 +22,7 @@ std::optional<Forecast> forecast(Ledgers ledgers, const SpendQuery& query, WallT
   const Spend recent = total_since(week_ago);
   const double usd_per_second = (recent.total_usd() - recent.adjustments_usd) / to_seconds(basis.length());
   const double spent_usd = total_since(month.start).total_usd();
-  return Forecast{month, spent_usd, spent_usd + (usd_per_second * to_seconds(month.end - now)), basis};
+  return SpendForecast{month, spent_usd, spent_usd + (usd_per_second * to_seconds(month.end - now)), basis};
 }
 
 }  // namespace sandfleet

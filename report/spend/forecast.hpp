@@ -7,7 +7,7 @@
 namespace sandfleet {
 
 // What the current month will come to, if the rest of it goes as the last week did.
-struct Forecast {
+struct SpendForecast {
   Period month;
   double spent_usd = 0;
   double month_end_usd = 0;
@@ -15,6 +15,6 @@ struct Forecast {
 };
 
 // Nothing unless the query's range has a part in the current month, and a daemon has been up.
-[[nodiscard]] std::optional<Forecast> forecast(Ledgers ledgers, const SpendQuery& query, WallTime now);
+[[nodiscard]] std::optional<SpendForecast> forecast(Ledgers ledgers, const SpendQuery& query, WallTime now);
 
 }  // namespace sandfleet

@@ -44,7 +44,7 @@ Json adjustment_json(const Adjustment& adjustment, const Calendar& calendar) {
 
 }  // namespace
 
-Json spend_json(const SpendReport& report, const std::optional<Forecast>& forecast) {
+Json spend_json(const SpendReport& report, const std::optional<SpendForecast>& forecast) {
   const Calendar& calendar = report.query.usage.calendar;
   Json reply{{"from", calendar.timestamp(report.shown.start)},
              {"to", calendar.timestamp(report.shown.end)},

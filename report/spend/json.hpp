@@ -9,7 +9,8 @@
 
 namespace sandfleet {
 
-[[nodiscard]] nlohmann::ordered_json spend_json(const SpendReport& report, const std::optional<Forecast>& forecast);
+[[nodiscard]] nlohmann::ordered_json spend_json(const SpendReport& report,
+                                                const std::optional<SpendForecast>& forecast);
 [[nodiscard]] nlohmann::ordered_json reconciliation_json(const Reconciliation& reconciliation);
 
 }  // namespace sandfleet

@@ -167,7 +167,7 @@ std::optional<Advice> advice_on(const SpendReport& report, Duration observed, co
   return advice;
 }
 
-std::vector<Figure> figures_of(const SpendReport& report, const std::optional<Forecast>& forecast) {
+std::vector<Figure> figures_of(const SpendReport& report, const std::optional<SpendForecast>& forecast) {
   const std::vector<Measure> measures = measures_of(report.total);
   const auto runs = static_cast<double>(report.total.usage.runs);
   std::vector<Figure> figures{{"Total", report.total.total_usd(), Unit::usd},
@@ -183,7 +183,7 @@ std::vector<Figure> figures_of(const SpendReport& report, const std::optional<Fo
   return figures;
 }
 
-Notes notes_on(const SpendReport& report, const std::optional<Forecast>& forecast) {
+Notes notes_on(const SpendReport& report, const std::optional<SpendForecast>& forecast) {
   Notes notes{"Notes", report.caveats};
   notes.items.emplace_back(
       "Other is unused host time, fees, operations and adjustments. These, and a pool's idle time, belong to no "
@@ -201,7 +201,7 @@ Notes notes_on(const SpendReport& report, const std::optional<Forecast>& forecas
 
 }  // namespace
 
-Document spend_document(Ledgers ledgers, const SpendReport& report, const std::optional<Forecast>& forecast,
+Document spend_document(Ledgers ledgers, const SpendReport& report, const std::optional<SpendForecast>& forecast,
                         const Catalogue& prices, const CostSettings& costs) {
   const Calendar& calendar = report.query.usage.calendar;
   Document document{.title = "Sandbox costs",

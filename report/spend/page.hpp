@@ -11,7 +11,7 @@ namespace sandfleet {
 
 // The cost report as people read it. It asks the ledgers again for the spend over time.
 [[nodiscard]] Document spend_document(Ledgers ledgers, const SpendReport& report,
-                                      const std::optional<Forecast>& forecast, const Catalogue& prices,
+                                      const std::optional<SpendForecast>& forecast, const Catalogue& prices,
                                       const CostSettings& costs);
 
 }  // namespace sandfleet

@@ -17,8 +17,9 @@ constexpr Duration kLongestCover = 5min;
 
 }  // namespace
 
-CloudAccount::CloudAccount(Executor executor, Clock& clock, Meter& meter, Budget& budget, std::unique_ptr<Provider> provider,
-                 const AccountSettings& settings, const std::vector<LeftRunning>& left_running)
+CloudAccount::CloudAccount(Executor executor, Clock& clock, Meter& meter, Budget& budget,
+                           std::unique_ptr<Provider> provider, const AccountSettings& settings,
+                           const std::vector<LeftRunning>& left_running)
     : executor_(std::move(executor)),
       clock_(clock),
       meter_(meter),
@@ -95,7 +96,7 @@ std::optional<SandboxId> CloudAccount::open(const Template& spec, std::int64_t /
 }
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> CloudAccount::start(SandboxId id, const Template& spec,
-                                                              std::stop_token stop) {
+                                                                   std::stop_token stop) {
   Rental& rental = rentals_.all().at(id);
   const Instant sent = clock_.now();
   Instance instance;

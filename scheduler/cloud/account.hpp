@@ -12,7 +12,7 @@ namespace sandfleet {
 class CloudAccount final : public Site {
  public:
   CloudAccount(Executor executor, Clock& clock, Meter& meter, Budget& budget, std::unique_ptr<Provider> provider,
-          const AccountSettings& settings, const std::vector<LeftRunning>& left_running);
+               const AccountSettings& settings, const std::vector<LeftRunning>& left_running);
 
   [[nodiscard]] bool offers(std::string_view backend) const override { return backend == rentals_.price().name; }
   [[nodiscard]] Load capacity() const override;

@@ -42,25 +42,26 @@ TEST(Budget, HoldsAReservationThatLapsesAndChargesNothingForIt) {
 }
 
 RC_GTEST_PROP(Budget, LetsNoDayPassItsCap, ()) {
-    constexpr double kCap = 30'000;
-    Budget budget({}, {.usd_per_day = kCap}, kNewYear, 0, 0);
-    std::map<SandboxId, Period> alive;
-    std::map<WallTime, double> spent;
-    WallTime now = kNewYear;
-    const auto end = [&](SandboxId id) {
-      const Period real = overlap(alive.at(id), {kNewYear, now});
-      budget.settle(id, {real, 1}, 0, now);
-      for (WallTime day = kNewYear; day < real.end; day += 24h) spent[day] += to_seconds(overlap(real, {day, day + 24h}).length());
-      alive.erase(id);
-    };
-    for (SandboxId id = 1; id < 200; ++id) {
-      now += std::chrono::seconds(draw(0, 4000));
-      const Duration life = std::chrono::seconds(draw(1, 20'000));
-      if (!budget.cap_passed_by(to_seconds(life), now)) budget.reserve(id, {alive[id] = {now, now + life}, 1});
-      if (!alive.empty() && draw(0, 2) == 0) end(alive.begin()->first);
-    }
-    while (!alive.empty()) end(alive.begin()->first);
-    for (const auto& [day, usd] : spent) RC_ASSERT(usd <= kCap);
+  constexpr double kCap = 30'000;
+  Budget budget({}, {.usd_per_day = kCap}, kNewYear, 0, 0);
+  std::map<SandboxId, Period> alive;
+  std::map<WallTime, double> spent;
+  WallTime now = kNewYear;
+  const auto end = [&](SandboxId id) {
+    const Period real = overlap(alive.at(id), {kNewYear, now});
+    budget.settle(id, {real, 1}, 0, now);
+    for (WallTime day = kNewYear; day < real.end; day += 24h)
+      spent[day] += to_seconds(overlap(real, {day, day + 24h}).length());
+    alive.erase(id);
+  };
+  for (SandboxId id = 1; id < 200; ++id) {
+    now += std::chrono::seconds(draw(0, 4000));
+    const Duration life = std::chrono::seconds(draw(1, 20'000));
+    if (!budget.cap_passed_by(to_seconds(life), now)) budget.reserve(id, {alive[id] = {now, now + life}, 1});
+    if (!alive.empty() && draw(0, 2) == 0) end(alive.begin()->first);
+  }
+  while (!alive.empty()) end(alive.begin()->first);
+  for (const auto& [day, usd] : spent) RC_ASSERT(usd <= kCap);
 }
 
 }  // namespace

@@ -130,7 +130,8 @@ def test_budget_refuses_by_name_and_holds_across_a_restart(e2b, start_daemon, pe
 
 
 def test_at_the_cap_work_stays_local(e2b, start_daemon):
-    daemon = start_daemon(priced(e2b, "cloud_usd_per_day = 1", local=True, placement="committed_hosts = 0"), env=e2b.env)
+    config = priced(e2b, "cloud_usd_per_day = 1", local=True, placement="committed_hosts = 0")
+    daemon = start_daemon(config, env=e2b.env)
     assert where(daemon) == ("local", "budget") and e2b.count("create") == 0
     assert placement(daemon)["hosts_wanted"] == 1
 

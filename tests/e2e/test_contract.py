@@ -22,7 +22,8 @@ def reach(request, stack, folder):
     if request.param == "local":
         return "", {}
     if request.param in ("e2b", "daytona"):
-        cloud = stack.enter_context({"e2b": E2b, "daytona": Daytona}[request.param](request.getfixturevalue("provider")))
+        stand_in = {"e2b": E2b, "daytona": Daytona}[request.param]
+        cloud = stack.enter_context(stand_in(request.getfixturevalue("provider")))
         return cloud.config(), cloud.env
     engine = request.getfixturevalue("engine")
     if request.param == "docker":

@@ -15,7 +15,8 @@ def key():
 
 
 def send(daemon, key, code=RANDOM, headers=None, **fields):
-    return PendingRun(daemon, {"template": "python", "code": code, **fields}, {"Idempotency-Key": key} | (headers or {}))
+    request = {"template": "python", "code": code, **fields}
+    return PendingRun(daemon, request, {"Idempotency-Key": key} | (headers or {}))
 
 
 def hold(daemon, key):

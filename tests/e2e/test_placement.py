@@ -26,7 +26,7 @@ def test_committed_host_is_filled_first_and_only_overflow_leaves(e2b, start_daem
         assert e2b.count("create") == 0 and where(daemon) == ("e2b", "overflow")
         assert {first.release()["placement"], second.release()["placement"]} == {"committed_host"}
     assert where(daemon) == ("local", "committed_host") and hosts_wanted(daemon) == 1
-    assert [row["placement"] for row in daemon.query("SELECT placement FROM runs WHERE backend = 'e2b'")] == ["overflow"]
+    assert daemon.query("SELECT placement FROM runs WHERE backend = 'e2b'") == [{"placement": "overflow"}]
 
 
 def test_long_leases_overflow_once_they_have_their_share_of_the_host(e2b, start_daemon):
@@ -111,7 +111,7 @@ def test_failing_cloud_is_taken_out_and_probed_until_it_recovers(e2b, start_daem
     if outage == "down":
         e2b.go_down()
     else:
-        e2b.inject("create", Fail(503) if outage == "errors" else Delay(9), times=None)
+        e2b.inject("create", Fail(503) if outage == "errors" else Delay(11), times=None)
     assert [where(daemon) for _ in range(20)][0] == ("local", "failover")
     assert e2b.count("create") <= 12
     e2b.heal()

@@ -58,7 +58,8 @@ TEST_F(Migrate, KeepsTheRowsOfALedgerFromBeforeTheClouds) {
   const Ledger ledger({.path = file_.path()}, WallTime(Duration(100)));
   EXPECT_TRUE(ledger.opening_balance().left_running.empty());
   EXPECT_THAT(file_.rows("SELECT id, cost_usd, placement FROM runs"), ElementsAre("run_1|0.5|pinned"));
-  EXPECT_THAT(file_.rows("SELECT ended_us, expires_us, duration_us FROM sandboxes, intervals"), ElementsAre("50|null|40"));
+  EXPECT_THAT(file_.rows("SELECT ended_us, expires_us, duration_us FROM sandboxes, intervals"),
+              ElementsAre("50|null|40"));
 }
 
 TEST_F(Migrate, RefusesALaterSchema) {
