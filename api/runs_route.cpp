@@ -68,6 +68,18 @@ class Replier {
     co_return HttpResponse{.body = std::move(reply)};
   }
 
+  Task<HttpResponse> replay(const FinishedRun& run) {
+    std::string events;
+    for (std::size_t stream = 0; is_streamed_ && stream < run.output.size(); ++stream) {
+      if (!run.output.at(stream).empty())
+        events += output_event(static_cast<OutputStream>(stream), run.output.at(stream), is_text_);
+    }
+    if (!is_streamed_) output_ = run.output;
+    HttpResponse response = co_await conclude(run.result);
+    response.body.insert(0, events);
+    co_return response;
+  }
+
  private:
   Call& call_;
   bool is_streamed_;
@@ -91,11 +103,7 @@ Task<HttpResponse> repeat(KeyedRuns::Earlier earlier, const RunKey& key, Replier
         {RefusalCode::already_run, fmt::format("the run {} ended as {}, and its output is no longer kept", id, status)},
         members);
   }
-  for (const OutputStream stream : {OutputStream::out, OutputStream::err}) {
-    const std::string& bytes = earlier.finished->output.at(static_cast<std::size_t>(stream));
-    if (!bytes.empty()) replier.add(stream, bytes);
-  }
-  HttpResponse response = co_await replier.conclude(earlier.finished->result);
+  HttpResponse response = co_await replier.replay(*earlier.finished);
   response.headers.emplace_back("Idempotent-Replayed", "true");
   co_return response;
 }

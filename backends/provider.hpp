@@ -16,6 +16,7 @@ struct Instance {
   std::int64_t memory_bytes = 0;
   std::optional<WallTime> started;  // By the provider's clock.
   std::optional<WallTime> expires;
+  bool is_ending = false;
   std::string url;  // For commands and files.
   std::vector<std::string> headers;
 };
@@ -51,6 +52,9 @@ class Provider {
 
   [[nodiscard]] virtual std::optional<std::string> find_obstacle(const Template& spec) const = 0;
 
+  // What reaching a sandbox adds to a run, as far as that has been seen.
+  [[nodiscard]] virtual Duration round_trip() const = 0;
+
   // Lives are whole multiples of this.
   [[nodiscard]] virtual Duration life_step() const = 0;
 
@@ -58,22 +62,23 @@ class Provider {
   [[nodiscard]] virtual Instance likely_size(const Template& spec) const = 0;
 
   // With no network, and labelled as this installation's.
-  [[nodiscard]] virtual Task<Instance> create(SandboxId id, const Template& spec, Duration life) = 0;
+  [[nodiscard]] virtual Task<Instance> create(SandboxId id, const Template& spec, Duration life,
+                                              std::stop_token stop) = 0;
 
   // Waits for it to run, and starts the guest. Destroying the result leaves the instance, for `remove`.
   [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect(Instance instance, const Template& spec,
                                                                                std::stop_token stop) = 0;
 
   // Sets its expiry to `life` from now.
-  [[nodiscard]] virtual Task<> renew(std::string id, Duration life) = 0;
+  [[nodiscard]] virtual Task<> renew(std::string id, Duration life, std::stop_token stop) = 0;
 
   // Asks for its end, which only `find` confirms.
-  [[nodiscard]] virtual Task<> remove(std::string id) = 0;
+  [[nodiscard]] virtual Task<> remove(std::string id, std::stop_token stop) = 0;
 
-  [[nodiscard]] virtual Task<std::optional<Instance>> find(std::string id) = 0;
+  [[nodiscard]] virtual Task<std::optional<Instance>> find(std::string id, std::stop_token stop) = 0;
 
   // This installation's, and no other's.
-  [[nodiscard]] virtual Task<std::vector<Instance>> list() = 0;
+  [[nodiscard]] virtual Task<std::vector<Instance>> list(std::stop_token stop) = 0;
 };
 
 }  // namespace sandfleet

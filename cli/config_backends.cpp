@@ -18,10 +18,10 @@ void read_docker(ConfigTable table, Config& config) {
   DockerSettings& docker = config.docker;
   docker.certificates = table.text("cert_path").value_or("");
   const std::string host = table.text("host").value_or(std::string(kUnix) + docker.socket);
-  if (host.starts_with(kUnix)) {
+  if (host.starts_with("unix:///")) {
     docker.socket = host.substr(kUnix.size());
     if (table.has("cert_path")) table.fail("cert_path", "goes with a host of tcp://HOST:PORT");
-  } else if (host.starts_with(kTcp) && host.rfind(':') > kTcp.size()) {
+  } else if (host.starts_with(kTcp) && host.rfind(':') > kTcp.size() && std::isdigit(host.back()) != 0) {
     docker.address = host.substr(kTcp.size());
     if (docker.certificates.empty())
       table.fail("host", "tcp:// needs cert_path, a folder with ca.pem, cert.pem and key.pem");
@@ -60,6 +60,7 @@ void read_cloud(ConfigTable table, const std::string& name, Config& config) {
   account.price =
       default_terms(*std::ranges::find(config.prices.clouds, name, &CloudPrice::name), config.prices, config.costs)
           .cloud;
+  if (table.has("plan")) table.fail("plan", "goes in [prices.providers." + name + "]");
   table.read_seconds("renew_s", account.renew_every, 1);
   table.read_seconds("sweep_s", account.sweep_every, 0.1);
   table.refuse_unknown_keys();

@@ -17,7 +17,7 @@ void take_host(const Config& config, PlanTerms& terms) {
 
 }  // namespace
 
-PlanTerms live_terms(const Config& config, const CloudPrice& cloud) {
+PlanTerms live_terms(const Config& config, const std::vector<Template>& templates, const CloudPrice& cloud) {
   PlanTerms terms = default_terms(cloud, config.prices, config.costs);
   terms.cloud.plans.resize(1);  // A daemon cannot upgrade.
   terms.counts_overheads = true;
@@ -25,7 +25,7 @@ PlanTerms live_terms(const Config& config, const CloudPrice& cloud) {
 
   terms.most_warm_sandboxes = 0;
   bool is_first = true;
-  for (const Template& spec : config.templates) {
+  for (const Template& spec : templates) {
     if (!spec.is_movable()) continue;
     terms.least_warm_sandboxes += spec.cloud_warm_min;
     terms.most_warm_sandboxes += spec.warm_max;
@@ -53,13 +53,18 @@ void read_placement(ConfigTable table, Config& config) {
   placement.expected_duration_s =
       table.number("expected_duration_s", 0.001, 86'400).value_or(placement.expected_duration_s);
   table.refuse_unknown_keys();
+  weigh_clouds(config, config);
+}
 
-  for (const CloudConfig& cloud : config.clouds) {
+void weigh_clouds(Config& config, const Config& running) {
+  PlacementSettings& placement = config.placement;
+  placement.clouds.clear();
+  for (const CloudConfig& cloud : running.clouds) {
     const auto may_leave_for_it = [&](const Template& spec) {
       return spec.is_movable() && std::ranges::count(spec.backends, cloud.provider.name) > 0;
     };
     if (std::ranges::any_of(config.templates, may_leave_for_it))
-      placement.clouds.push_back(live_terms(config, cloud.account.price));
+      placement.clouds.push_back(live_terms(running, config.templates, cloud.account.price));
   }
   std::ranges::stable_sort(placement.clouds, {}, &PlanTerms::cloud_usd_per_month);
 }

@@ -8,9 +8,13 @@ namespace sandfleet {
 // Reads `[placement]`, after all else.
 void read_placement(ConfigTable table, Config& config);
 
+// Sets `placement.clouds` from the templates, and from the host and the prices that `running` has.
+void weigh_clouds(Config& config, const Config& running);
+
 void read_budget(ConfigTable table, BudgetCaps& caps);
 
 // The terms under which this config's daemon weighs a cloud against its host. `plan` starts from the same.
-[[nodiscard]] PlanTerms live_terms(const Config& config, const CloudPrice& cloud);
+[[nodiscard]] PlanTerms live_terms(const Config& config, const std::vector<Template>& templates,
+                                   const CloudPrice& cloud);
 
 }  // namespace sandfleet

@@ -1,6 +1,9 @@
 #include "cli/config_prices.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <ranges>
 #include <stdexcept>
 
 namespace sandfleet {
@@ -73,7 +76,8 @@ void read_cloud(ConfigTable& table, CloudPrice& cloud) {
   if (cloud.default_plan.empty()) cloud.default_plan = cloud.plans.front().name;
   cloud.default_plan = table.text("plan").value_or(cloud.default_plan);
   if (std::ranges::count(cloud.plans, cloud.default_plan, &CloudPlan::name) == 0) {
-    table.fail("plan", "this provider has no plan of that name");
+    table.fail("plan", fmt::format("this provider has no plan of that name; it has: {}",
+                                   fmt::join(cloud.plans | std::views::transform(&CloudPlan::name), ", ")));
   }
 }
 

@@ -19,6 +19,8 @@ std::vector<std::string> ConfigTable::keys() const {
 
 bool ConfigTable::has(std::string_view key) const { return table_ != nullptr && table_->contains(key); }
 
+bool ConfigTable::is_text(std::string_view key) const { return has(key) && table_->get(key)->is_string(); }
+
 const toml::node* ConfigTable::find(std::string_view key) {
   known_.emplace(key);
   return table_ == nullptr ? nullptr : table_->get(key);

@@ -29,6 +29,7 @@ class ConfigTable {
 
   [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] bool has(std::string_view key) const;
+  [[nodiscard]] bool is_text(std::string_view key) const;
 
   [[nodiscard]] ConfigTable table(std::string_view key);
   [[nodiscard]] std::optional<std::string> text(std::string_view key);

@@ -93,8 +93,6 @@ void read_pool(ConfigTable& table, Template& spec) {
   if (!table.has("warm_min")) spec.warm_min = std::min(spec.warm_min, spec.warm_max);
   if (!table.has("warm_max")) spec.warm_max = std::max(spec.warm_min, spec.warm_max);
   if (spec.warm_min > spec.warm_max) table.fail("warm_min", "is above warm_max");
-  spec.cloud_warm_min = table.has("warm_min") ? spec.warm_min : std::min(spec.cloud_warm_min, spec.warm_max);
-  table.read_count("cloud_warm_min", spec.cloud_warm_min, 0, spec.warm_max);
 }
 
 void read_images(ConfigTable images, Template& spec) {
@@ -123,8 +121,9 @@ Template on_fit_backends(const ConfigTable& table, Template spec, const std::map
   const std::vector<std::string> named = spec.backends;
   std::erase_if(spec.backends, [&](const std::string& backend) { return given.at(backend) < spec.isolation; });
   if (!spec.backends.empty()) return spec;
-  table.fail("isolation", fmt::format("none of its backends ({}) gives \"{}\"", fmt::join(named, ", "),
-                                      kIsolationNames.at(static_cast<std::size_t>(spec.isolation))));
+  table.fail("isolation",
+             fmt::format("none of its backends ({}) gives \"{}\". If one does, say so in backends.NAME.isolation",
+                         fmt::join(named, ", "), kIsolationNames.at(static_cast<std::size_t>(spec.isolation))));
 }
 
 // Resolves `extends` in whatever order the file has the templates.
@@ -155,6 +154,15 @@ class TemplateReader {
     return found == built_in_.end() ? nullptr : &*found;
   }
 
+  // A stated `warm_min` holds in a cloud too, unless the template or one that it extends says otherwise.
+  void read_cloud_minimum(ConfigTable& table, Template& spec) {
+    if (table.has("cloud_warm_min") || with_cloud_minimum_.contains(table.text("extends").value_or("")))
+      with_cloud_minimum_.insert(spec.name);
+    if (table.has("warm_min") && !with_cloud_minimum_.contains(spec.name)) spec.cloud_warm_min = spec.warm_min;
+    spec.cloud_warm_min = std::min(spec.cloud_warm_min, spec.warm_max);
+    table.read_count("cloud_warm_min", spec.cloud_warm_min, 0, spec.warm_max);
+  }
+
   const Template& resolve(const std::string& name) {
     if (const auto found = resolved_.find(name); found != resolved_.end()) return found->second;
     ConfigTable table = templates_.table(name);
@@ -176,6 +184,8 @@ class TemplateReader {
     read_limits(table, spec.limits);
     read_folders(table, spec);
     read_pool(table, spec);
+    read_cloud_minimum(table, spec);
+    if (table.is_text("image")) table.fail("image", R"(name the backend too, as in image.docker = "python:3.12-slim")");
     read_images(table.table("image"), spec);
     read_backend_names(table, spec);
     table.refuse_unknown_keys();
@@ -188,6 +198,7 @@ class TemplateReader {
   double hit_target_;
   std::vector<Template> built_in_ = built_in_templates();
   std::set<std::string> begun_;
+  std::set<std::string> with_cloud_minimum_;
   std::map<std::string, Template> resolved_;
 };
 

@@ -12,6 +12,7 @@
 #include "async/system_clock.hpp"
 #include "backends/local/cgroup_host.hpp"
 #include "backends/local/local_backend.hpp"
+#include "cli/config_placement.hpp"
 #include "cli/data_folder.hpp"
 #include "cli/experience_files.hpp"
 #include "cli/site_set.hpp"
@@ -78,7 +79,7 @@ class Daemon::Parts {
  public:
   Parts(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
       : drain_time_(config.drain_time),
-        read_only_at_start_(config.read_only_at_start),
+        at_start_(config),
         folder_(claim_folder(data_dir)),
         host_(size_host(config)),
         server_(executor_, clock_, config.listen,
@@ -157,6 +158,7 @@ class Daemon::Parts {
   std::optional<Config> read_config() {
     try {
       Config config = read_config_();
+      weigh_clouds(config, at_start_);
       for (const Template& spec : config.templates) refuse_to_break(spec);
       return config;
     } catch (const std::exception& error) {
@@ -170,7 +172,8 @@ class Daemon::Parts {
     const std::optional<Config> config = drain_deadline_ ? std::nullopt : read_config();
     if (!config) return;
     for (const auto& [key, written] : config->read_only_at_start) {
-      if (written != read_only_at_start_[key]) spdlog::warn("the change to {} takes effect only at a restart", key);
+      if (written != at_start_.read_only_at_start[key])
+        spdlog::warn("the change to {} takes effect only at a restart", key);
     }
     drain_time_ = config->drain_time;
     scheduler_.reload(config->templates, scheduler_settings(*config));
@@ -224,7 +227,7 @@ class Daemon::Parts {
   Duration drain_time_;
   std::unique_ptr<Alarm> drain_deadline_;
   std::function<Config()> read_config_;
-  std::map<std::string, std::string> read_only_at_start_;
+  Config at_start_;
   ReloadStatus reloads_;
   DataFolder folder_;
   HostSettings host_;

@@ -18,8 +18,11 @@ constexpr const char* kLocalTwin = " on local";
 
 // A provider's firewall may accept a connection and then drop it, so only an answer counts.
 constexpr const char* kReachOut = R"sh(
-if timeout 5 bash -c 'exec 3<>/dev/tcp/example.com/80 && printf "HEAD / HTTP/1.0\r\n\r\n" >&3 && read -r -u 3'
-then echo example.com answered; exit 1; fi)sh";
+command -v timeout >/dev/null || { echo the image lacks timeout; exit 1; }
+for host in example.com 1.1.1.1; do
+  timeout 4 bash -c 'exec 3<>/dev/tcp/$0/80 && printf "HEAD / HTTP/1.0\r\n\r\n" >&3 && read -r -u 3' $host &&
+    { echo $host answered; exit 1; }
+done; true)sh";
 
 const char* version_program(Runtime runtime) {
   switch (runtime) {
@@ -47,10 +50,11 @@ std::vector<Template> templates_to_try(const Config& config, const std::string& 
 
 Config trial_config(Config config, const std::vector<Template>& tried, const std::string& backend) {
   config.templates = tried;
-  for (Template twin : tried) {
-    twin.name += kLocalTwin;
-    twin.backends = {"local"};
-    config.templates.push_back(std::move(twin));
+  // Only the interpreter: the rest of a template may be unfit for this host's isolation.
+  for (const Template& spec : tried) {
+    Template twin{.name = spec.name + kLocalTwin};
+    use_runtime(twin, spec.runtime);
+    if (spec.runtime != Runtime::command) config.templates.push_back(std::move(twin));
   }
   Template probe{.name = kProbeTemplate, .backends = {backend}, .images = tried.front().images};
   probe.limits.output_bytes = 1000;

@@ -56,7 +56,8 @@ PlanTerms PlanTermFlags::terms(const Config& config) const {
   CloudPrice cloud = named(config.prices.clouds, "--provider",
                            provider_.empty() && !live.empty() ? live.front().cloud.name : provider_);
   if (!plan_.empty()) cloud.default_plan = named(cloud.plans, "--plan", plan_).name;
-  PlanTerms terms = live.empty() ? default_terms(cloud, config.prices, config.costs) : live_terms(config, cloud);
+  PlanTerms terms =
+      live.empty() ? default_terms(cloud, config.prices, config.costs) : live_terms(config, config.templates, cloud);
   if (const auto fee = plan_usd_.get()) {
     terms.cloud.plans.resize(1);
     terms.cloud.plans.front().usd_per_month = *fee;

@@ -16,6 +16,7 @@ Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
   config.drain_time = {};
   for (Template& spec : config.templates) spec.warm_min = spec.cloud_warm_min = spec.warm_max = 0;
   config.placement = {};
+  config.docker.pull_patience = std::chrono::hours(1);
   if (clouds == PrivateDaemon::Clouds::kept) return config;
   config.clouds.clear();
   for (Template& spec : config.templates) std::erase_if(spec.backends, is_cloud);

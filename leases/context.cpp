@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <csignal>
 
+#include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "guest/layout.hpp"
 
@@ -23,18 +24,6 @@ std::string take_text(Json& message, const char* name) {
   Json& value = message[name];
   return value.is_string() ? std::move(value.get_ref<std::string&>()) : std::string();
 }
-
-// Runs its step when it goes out of scope.
-class AtExit {
- public:
-  explicit AtExit(std::function<void()> step) : step_(std::move(step)) {}
-  AtExit(const AtExit&) = delete;
-  AtExit& operator=(const AtExit&) = delete;
-  ~AtExit() { step_(); }
-
- private:
-  std::function<void()> step_;
-};
 
 }  // namespace
 

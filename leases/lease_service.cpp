@@ -4,6 +4,7 @@
 
 #include <boost/asio/post.hpp>
 
+#include "core/at_exit.hpp"
 #include "os/random.hpp"
 
 namespace sandfleet {
@@ -51,7 +52,19 @@ void LeaseService::reserve(Load load) {
   reserved_ += load;
 }
 
+// A repeat waits for the first, which in a cloud can take seconds.
 Task<std::shared_ptr<LongLease>> LeaseService::create(LeaseTerms terms, std::stop_token cancel) {
+  if (terms.idempotency_key.empty()) co_return co_await create_anew(std::move(terms), std::move(cancel));
+  const std::pair key(terms.payer.tenant, terms.idempotency_key);
+  while (!being_created_.insert(key).second) co_await created_.wait();
+  const AtExit give_way([this, &key] {
+    being_created_.erase(key);
+    created_.notify();
+  });
+  co_return co_await create_anew(std::move(terms), std::move(cancel));
+}
+
+Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std::stop_token cancel) {
   check_time_to_live(terms.time_to_live);
   if (!terms.idempotency_key.empty()) {
     auto earlier =

@@ -53,6 +53,7 @@ class LeaseService {
   void end_all();
 
  private:
+  Task<std::shared_ptr<LongLease>> create_anew(LeaseTerms terms, std::stop_token cancel);
   [[nodiscard]] std::string resolve(const std::string& template_name) const;
   [[nodiscard]] bool has_room_for(Load load) const;
   void reserve(Load load);
@@ -68,6 +69,8 @@ class LeaseService {
   std::int64_t made_ = 0;
   std::map<std::int64_t, std::shared_ptr<LongLease>> by_number_;
   std::unordered_map<std::string, std::int64_t> by_id_;
+  std::set<std::pair<std::string, std::string>> being_created_;  // Tenants and their keys.
+  Condition created_;
   bool is_draining_ = false;
 };
 

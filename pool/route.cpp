@@ -26,6 +26,11 @@ Destination choose_route(std::span<const Candidate> ranked, PlacementReason usua
         ranked, [&](const Candidate& each) { return each.standing == Standing::open && each.wait <= *longest_wait; });
     if (in_time != ranked.end()) return {in_time->pool, PlacementReason::max_wait};
   }
+  // A host that will have room sooner than a cloud could start is both faster and cheaper.
+  const Candidate& first = ranked.front();
+  const bool is_host_sooner =
+      !first.is_cloud && first.standing == Standing::full && best->needs_start && first.wait < best->wait;
+  if (is_host_sooner && !longest_wait) return {first.pool, usual};
   return {best->pool, best == ranked.begin() ? usual : reason_to_pass(ranked.front().standing)};
 }
 

@@ -18,7 +18,8 @@ struct Candidate {
   bool is_cloud = false;
   double usd_per_second = 0;
   Standing standing = Standing::open;
-  Duration wait{};  // If it is open.
+  Duration wait{};  // If it is open, or is the host and full.
+  bool needs_start = false;
 };
 
 struct Destination {

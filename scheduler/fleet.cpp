@@ -124,8 +124,10 @@ std::optional<Refusal> Fleet::standing_refusal(std::size_t pool) const {
                    fmt::format("sandboxes of template {} fail to start: {}", of.spec->name, of.failure->cause),
                    static_cast<int>(std::chrono::ceil<std::chrono::seconds>(until_retry).count())};
   }
-  // One that is stopping is about to give back its reservation.
-  return sites_[of.site].stopping.sandboxes > 0 ? std::nullopt : site_of(of).budget_refusal(*of.spec);
+  // One that has just begun to stop is about to give back its reservation.
+  const SiteUse& use = sites_[of.site];
+  const bool expects_money = use.stopping.sandboxes > 0 && clock_.now() - use.last_stop < std::chrono::seconds(2);
+  return expects_money ? std::nullopt : site_of(of).budget_refusal(*of.spec);
 }
 
 bool Fleet::is_empty() const { return std::ranges::all_of(pools_, &Pool::is_empty); }
@@ -163,15 +165,27 @@ void Fleet::discard_expiring() {
   }
 }
 
-void Fleet::note_stalled_starts() {
-  for (Pool& pool : pools_) {
-    if (pool.failure || pool.starts.empty() || pool.spec->backends.size() == 1) continue;
-    const Duration patience = std::max<Duration>(std::chrono::seconds(5), 4 * pool.expected_start_time());
-    if (clock_.now() - pool.starts.front()->ordered <= patience) continue;
-    const std::string cause =
-        fmt::format("a start on {} has taken more than {:.0f} s", pool.spec->backend, to_seconds(patience));
-    note_failure(pool, pool.backoff.streak(), {cause});
-  }
+void Fleet::note_if_stalled(std::size_t index) {
+  Pool& pool = pools_[index];
+  if (pool.failure || pool.starts.empty()) return;
+  const Duration patience = std::max<Duration>(std::chrono::seconds(5), 4 * pool.expected_start_time());
+  if (clock_.now() - pool.starts.front()->ordered <= patience) return;
+  const std::string cause =
+      fmt::format("a start on {} has taken more than {:.0f} s", pool.spec->backend, to_seconds(patience));
+  note_failure(pool, pool.backoff.streak(), {cause});
+}
+
+// No program has run in it, so it is the backend's fault. Each start resets the backoff, so these are counted apart.
+void Fleet::note_idle_loss(const Member& member) {
+  constexpr Duration kSoon = std::chrono::minutes(1);
+  Pool& pool = pools_[member.pool];
+  const Instant now = clock_.now();
+  if (!is_cloud(pool.spec->backend) || pool.failure || now - member.ready_at > kSoon) return;
+  pool.early_losses =
+      now - std::exchange(pool.last_early_loss, now) > 2 * kSoon ? 1 : std::min(pool.early_losses + 1, 16);
+  for (int earlier = 1; earlier < pool.early_losses; ++earlier) pool.backoff.failed(pool.backoff.streak(), now);
+  note_failure(pool, pool.backoff.streak(),
+               {fmt::format("a sandbox on {} was lost soon after its start", pool.spec->backend)});
 }
 
 void Fleet::start(std::size_t pool) {
@@ -262,6 +276,7 @@ void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sand
 
   sandbox->on_lost([this, id] {
     if (members_.at(id).state != SandboxState::idle) return;
+    note_idle_loss(members_.at(id));
     discard_idle(id, "lost");
     listeners_.changed();
   });
@@ -336,6 +351,7 @@ Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
 void Fleet::count_stopping(Pool& pool, Load load) {
   ++pool.stopping;
   sites_[pool.site].stopping += load;
+  sites_[pool.site].last_stop = clock_.now();
 }
 
 void Fleet::count_stopped(Pool& pool, Load load) {

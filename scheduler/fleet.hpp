@@ -44,6 +44,8 @@ class Fleet {
     std::optional<StartFailure> failure;  // Of the last start.
     std::int64_t failed_starts = 0;
     std::optional<Duration> start_time;  // Of the last that succeeded.
+    int early_losses = 0;
+    Instant last_early_loss;
     std::int64_t leases = 0;
     Duration busy_time{};  // Of all its leases, up to `counted_until`.
     Instant counted_until;
@@ -53,6 +55,9 @@ class Fleet {
     [[nodiscard]] Duration expected_start_time() const {
       return start_time.value_or(std::chrono::seconds(is_cloud(spec->backend) ? 2 : 0));
     }
+
+    // What fails a cloud's starts tends to fail its ready sandboxes too, and there that takes long to show.
+    [[nodiscard]] bool is_failing() const { return failure && (ready.empty() || is_cloud(spec->backend)); }
     [[nodiscard]] bool is_unavailable() const { return failure && failure->is_unavailable; }
     [[nodiscard]] bool is_empty() const { return ready.empty() && starting() + busy + stopping + provisions == 0; }
   };
@@ -101,7 +106,7 @@ class Fleet {
   void discard_expiring();
 
   // A backend that hangs fails no start for a long time, and leases that have another should not wait that out.
-  void note_stalled_starts();
+  void note_if_stalled(std::size_t index);
 
   void start(std::size_t pool);
   void cancel_start(std::size_t pool);
@@ -121,6 +126,7 @@ class Fleet {
     std::vector<std::size_t> pools;
     Load leased;
     Load stopping;
+    Instant last_stop;
   };
 
   struct Member {
@@ -140,6 +146,7 @@ class Fleet {
   void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox);
   static void note_success(Pool& pool);
   void note_failure(Pool& pool, int streak_at_start, StartFailure failure);
+  void note_idle_loss(const Member& member);
   void discard_idle(SandboxId id, const char* reason);
   Meter::Charge mark_stopping(SandboxId id, std::int64_t bytes);
   Task<> tear_down(SandboxId id, const char* reason);

@@ -21,31 +21,49 @@ Standing Router::Round::standing_of(std::size_t index) const {
   if (const std::optional<Refusal> refusal = router_.fleet_.standing_refusal(index)) {
     return refusal->code == RefusalCode::budget_exhausted ? Standing::over_budget : Standing::hopeless;
   }
-  if (view.ready == 0 && pool.failure) return Standing::failing;
+  if (pool.is_failing() || (view.ready == 0 && pool.failure)) return Standing::failing;
   const bool has_one_to_come = view.unused() > 0 || (view.may_start > 0 && site.may_start > 0);
   return has_one_to_come && site.free.covers({1, view.lease_bytes}) ? Standing::open : Standing::full;
 }
 
-std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish& wish) const {
+std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish& wish, Duration waited) const {
   std::vector<Candidate> all;
   for (const std::size_t index : offer.pools) {
     const Fleet::Pool& pool = router_.fleet_.pools()[index];
     const bool is_rented = is_cloud(pool.spec->backend);
     if (!is_rented && wish.avoids_host && offer.spec->may_use_cloud()) continue;
-    const Duration wait = pools_[index].ready > 0 ? Duration(0) : pool.expected_start_time();
-    all.push_back({index, is_rented, pools_[index].idle_usd_per_second, standing_of(index), wait});
+    const PoolView& view = pools_[index];
+    const Standing standing = standing_of(index);
+    Duration wait = view.ready > 0 ? Duration(0) : pool.expected_start_time();
+    if (standing == Standing::full && !is_rented) wait = std::max(waited, wait_for_host());
+    all.push_back({index, is_rented, view.idle_usd_per_second, standing, wait, view.unused() == 0});
   }
   rank(all, wish.prefers_host);
   return all;
 }
 
-Destination Router::Round::route(const Offer& offer, const Wish& wish) {
-  const Destination route = choose_route(candidates(offer, wish), wish.reason, wish.longest_wait);
+Destination Router::Round::route(const Offer& offer, const Wish& wish, Duration waited) {
+  const Destination route = choose_route(candidates(offer, wish, waited), wish.reason, wish.longest_wait);
   claim(route.pool);
   return route;
 }
 
+// Leases end one after another, each after about as long as those so far.
+Duration Router::Round::wait_for_host() const {
+  const Fleet& fleet = router_.fleet_;
+  Duration busy_time{};
+  std::int64_t leases = 0;
+  int busy = 0;
+  for (const std::size_t index : fleet.pools_at(0)) {
+    busy_time += fleet.pools()[index].busy_time_at(router_.clock_.now());
+    leases += fleet.pools()[index].leases;
+    busy += fleet.pools()[index].busy;
+  }
+  return busy_time / std::max<std::int64_t>(1, leases) * (waiting_for_host_ + 1) / std::max(1, busy);
+}
+
 void Router::Round::claim(std::size_t index) {
+  if (router_.fleet_.pools()[index].site == 0) ++waiting_for_host_;
   PoolView& view = pools_[index];
   HostView& site = sites_[router_.fleet_.pools()[index].site];
   site.free -= {1, view.lease_bytes};
@@ -79,7 +97,7 @@ Wish Router::next_wish(Offer& offer, bool avoids_host, std::optional<Duration> l
 
 bool Router::is_out(std::size_t pool) const {
   const Fleet::Pool& of = fleet_.pools()[pool];
-  return (of.ready.empty() && of.failure) || fleet_.standing_refusal(pool).has_value();
+  return of.is_failing() || fleet_.standing_refusal(pool).has_value();
 }
 
 std::vector<PoolRole> Router::roles(const Offer& offer) const {
@@ -92,7 +110,7 @@ std::vector<PoolRole> Router::roles(const Offer& offer) const {
     const bool is_rented = is_cloud(pool.spec->backend);
     if (!is_out(index)) usable.push_back({roles.size(), is_rented, fleet_.footprint(pool).warm_usd_per_second});
     const PoolRole if_sound = !is_rented && share == 0 ? PoolRole::drained : PoolRole::reserve;
-    roles.push_back(pool.failure && pool.ready.empty() ? PoolRole::probing : if_sound);
+    roles.push_back(pool.is_failing() ? PoolRole::probing : if_sound);
   }
   for (const bool prefers_host : {true, false}) {
     if (usable.empty() || share == (prefers_host ? 0 : 1)) continue;
@@ -102,28 +120,38 @@ std::vector<PoolRole> Router::roles(const Offer& offer) const {
   return roles;
 }
 
+// The time on the way to a cloud is taken out of the load and added to that cloud's price. Or the same work would
+// measure as more there than here, and each decision would undo the last.
+LoadSample Router::load_of(const Offer& offer, Instant now) {
+  LoadSample load;
+  double usd_per_second = kNoLimit;
+  Duration round_trip{};
+  for (const std::size_t index : offer.pools) {
+    const Fleet::Pool& pool = fleet_.pools()[index];
+    const Duration distance = fleet_.site(pool.site).round_trip();
+    Counted& counted = counted_[index];
+    const std::int64_t leases = pool.leases - std::exchange(counted.leases, pool.leases);
+    counted.busy_time += leases * distance;
+    const Duration busy = std::max(Duration(0), pool.busy_time_at(now) - counted.busy_time);
+    counted.busy_time += busy;
+    load += {.runs = static_cast<double>(leases), .busy_s = to_seconds(busy)};
+    const double price = fleet_.footprint(pool).warm_usd_per_second;
+    if (is_cloud(pool.spec->backend) && price < usd_per_second)
+      std::tie(usd_per_second, round_trip) = std::pair(price, distance);
+  }
+  if (offer.pools.empty() || !offer.spec->is_movable()) return {};
+  load.vcpu_s = load.busy_s * offer.spec->limits.cpu;
+  load.gib_s = load.busy_s * static_cast<double>(offer.spec->limits.memory_bytes) / kGiB;
+  load.cloud_usd = (load.busy_s + (load.runs * to_seconds(round_trip))) * usd_per_second;
+  return load;
+}
+
 void Router::measure(const std::vector<Offer>& offers) {
   const Instant now = clock_.now();
   if (now - measured_until_ < std::chrono::milliseconds(500) || placer_.settings().clouds.empty()) return;
   LoadSample sample{.seconds = to_seconds(now - std::exchange(measured_until_, now))};
   counted_.resize(fleet_.pools().size());
-  for (const Offer& offer : offers) {
-    LoadSample own;
-    double cloud_usd_per_second = kNoLimit;
-    for (const std::size_t index : offer.pools) {
-      const Fleet::Pool& pool = fleet_.pools()[index];
-      const Counted before = std::exchange(counted_[index], {pool.leases, pool.busy_time_at(now)});
-      own += {.runs = static_cast<double>(pool.leases - before.leases),
-              .busy_s = to_seconds(counted_[index].busy_time - before.busy_time)};
-      if (is_cloud(pool.spec->backend))
-        cloud_usd_per_second = std::min(cloud_usd_per_second, fleet_.footprint(pool).warm_usd_per_second);
-    }
-    if (offer.pools.empty() || !offer.spec->is_movable()) continue;
-    own.vcpu_s = own.busy_s * offer.spec->limits.cpu;
-    own.gib_s = own.busy_s * static_cast<double>(offer.spec->limits.memory_bytes) / kGiB;
-    own.cloud_usd = own.busy_s * cloud_usd_per_second;
-    sample += own;
-  }
+  for (const Offer& offer : offers) sample += load_of(offer, now);
   const int hosts = placer_.hosts();
   placer_.observe(sample);
   if (placer_.hosts() == hosts) return;
@@ -135,7 +163,8 @@ std::optional<std::string> Router::need_for_host(const Offer& offer) const {
   if (offer.pools.empty() || !offer.spec->may_use_host()) return std::nullopt;
   if (!offer.spec->may_use_cloud()) return fmt::format("template {} cannot leave it", offer.spec->name);
   const auto can_take_it = [this](std::size_t pool) {
-    return is_cloud(fleet_.pools()[pool].spec->backend) && !is_out(pool);
+    return is_cloud(fleet_.pools()[pool].spec->backend) && fleet_.site(fleet_.pools()[pool].site).is_reachable() &&
+           !is_out(pool);
   };
   if (std::ranges::any_of(offer.pools, can_take_it)) return std::nullopt;
   return fmt::format("no cloud can take template {} now", offer.spec->name);

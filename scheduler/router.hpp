@@ -37,18 +37,20 @@ class Router {
    public:
     explicit Round(const Router& router);
 
-    [[nodiscard]] Destination route(const Offer& offer, const Wish& wish);
+    [[nodiscard]] Destination route(const Offer& offer, const Wish& wish, Duration waited);
 
    private:
     friend Router;
 
-    [[nodiscard]] std::vector<Candidate> candidates(const Offer& offer, const Wish& wish) const;
+    [[nodiscard]] std::vector<Candidate> candidates(const Offer& offer, const Wish& wish, Duration waited) const;
+    [[nodiscard]] Duration wait_for_host() const;
     [[nodiscard]] Standing standing_of(std::size_t index) const;
     void claim(std::size_t index);
 
     const Router& router_;
     std::vector<PoolView> pools_;
     std::vector<HostView> sites_;  // Room that unused sandboxes have is counted as free.
+    int waiting_for_host_ = 0;
   };
 
   Router(Clock& clock, const Fleet& fleet, PlacementSettings settings, PlacementHistory history);
@@ -74,6 +76,7 @@ class Router {
   };
 
   [[nodiscard]] PlacementReason usual_reason(bool is_movable) const;
+  [[nodiscard]] LoadSample load_of(const Offer& offer, Instant now);
   [[nodiscard]] bool is_out(std::size_t pool) const;
   [[nodiscard]] std::optional<std::string> need_for_host(const Offer& offer) const;
 

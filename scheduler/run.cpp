@@ -10,8 +10,9 @@
 namespace sandfleet {
 namespace {
 
-// A sandbox can die unnoticed just before it is handed out.
-constexpr int kMostAttempts = 3;
+// A sandbox can die unnoticed just before it is handed out. A whole pool may have, so only new ones count for this.
+constexpr int kMostColdAttempts = 3;
+constexpr Duration kLongestSearch = std::chrono::seconds(30);
 constexpr int kKilled = 128 + 9;
 // Apart from the program's own time, which it may have used up. A hostile sandbox could stall the reading for ever.
 constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
@@ -120,12 +121,14 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
   SandboxId used = 0;
   OrRefusal<RunResult> result = co_await try_sandboxes(request, sink, std::move(cancel), used);
   if (result) co_return co_await record(std::move(*result), used, request);
-  if (used != 0 && !request.key.hash.empty()) std::ignore = co_await write_key(request, std::string());
+  if (used != 0 && !request.key.hash.empty())
+    std::ignore = co_await write_key(request, std::string(), /*outlives_host=*/false);
   co_return result;
 }
 
-Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::string run_id) {
+Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::string run_id, bool outlives_host) {
   meter_.record(RunKeyRow{request.key, std::move(run_id), clock_.wall_time()});
+  if (outlives_host) meter_.sync_next_commit();
   const auto committed = co_await meter_.commit();
   if (committed) co_return OrRefusal<void>();
   co_return refuse(RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error(), 1);
@@ -143,7 +146,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
   const LeaseRequest wanted{request.template_name, request.payer, request.size_bytes, request.longest_wait};
   const Instant arrived = clock_.now();
 
-  for (int attempt = 1;; ++attempt) {
+  for (int cold_attempts = 0; cold_attempts < kMostColdAttempts && clock_.now() - arrived < kLongestSearch;) {
     OrRefusal<Lease> lease = co_await scheduler_.acquire(wanted, cancel);
     if (!lease) co_return tl::make_unexpected(std::move(lease.error()));
     const Duration wait = clock_.now() - arrived;
@@ -151,7 +154,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
     const Template& spec = lease->spec();
     if (auto fits = fit_to(spec, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
     if (std::exchange(used, lease->id()) == 0 && !request.key.hash.empty()) {
-      const OrRefusal<void> claimed = co_await write_key(request, request.id);
+      const OrRefusal<void> claimed = co_await write_key(request, request.id, is_cloud(spec.backend));
       if (!claimed) co_return tl::make_unexpected(claimed.error());
     }
 
@@ -166,7 +169,8 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
       if (const auto* rejected = std::get_if<FilesRejected>(&end)) {
         co_return tl::make_unexpected(describe(*rejected, spec));
       }
-      if (execution.never_began(end) && attempt < kMostAttempts) continue;
+      cold_attempts += lease->was_warm() ? 0 : 1;
+      if (execution.never_began(end)) continue;
       std::optional<int> exit_code;
       if (const auto* exited = std::get_if<Exited>(&end)) exit_code = exited->code;
       deadline->set(clock_.now() + kOutputFilesTime);
@@ -181,6 +185,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
     result.cost_usd = charge.usd;
     co_return result;
   }
+  co_return refuse(RefusalCode::start_failed, "each sandbox was lost before the code could start in it", 1);
 }
 
 Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbox, const RunRequest& request) {

@@ -222,16 +222,20 @@ void Scheduler::route_waiters(Instant now) {
     Waiter& waiter = **place;
     const Offer& offer = offers_[waiter.offer];
     waiter.route.reset();
-    if (!offer.pools.empty())
-      waiter.route = round ? round->route(offer, waiter.wish) : Destination{offer.pools.front()};
-    if (waiter.route && std::ranges::count(waiter.counted_in, waiter.route->pool) == 0) {
-      const std::size_t pool = waiter.counted_in.emplace_back(waiter.route->pool);
-      steering_[pool].sizer().arrival(!fleet_.pools()[pool].ready.empty(), sizing_time(now));
+    if (!offer.pools.empty()) {
+      waiter.route = round ? round->route(offer, waiter.wish, now - waiter.arrived) : Destination{offer.pools.front()};
     }
+    // One that has a choice counts only where it is served, or a moment's overflow would fill a cloud's pool.
+    if (waiter.is_new && offer.pools.size() == 1)
+      count_arrival(waiter, offer.pools.front(), !fleet_.pools()[offer.pools.front()].ready.empty());
     std::optional<Refusal> refusal = refusal_for(waiter, now);
     waiter.is_new = false;
     place = refusal ? answer(place, tl::make_unexpected(std::move(*refusal))) : std::next(place);
   }
+}
+
+void Scheduler::count_arrival(Waiter& waiter, std::size_t pool, bool is_hit) {
+  if (!std::exchange(waiter.is_counted, true)) steering_[pool].sizer().arrival(is_hit, sizing_time(clock_.now()));
 }
 
 void Scheduler::steer(Instant now) {
@@ -257,6 +261,8 @@ PoolView Scheduler::view_of(std::size_t pool) const {
   const Steering& steering = steering_[pool];
   PoolView view = fleet_.view(pool);
   view.target = is_closing(pool) ? 0 : steering.wanted().size;
+  // Ready sandboxes would leave no reason for the start that probes.
+  if (!is_closing(pool) && steering.role() == PoolRole::probing) view.target = view.ready + 1;
   view.warm_min = steering.sizer().goal().warm_min;
   view.worth_of = [&steering](int nth) { return steering.sizer().worth_of(nth); };
   return view;
@@ -298,6 +304,7 @@ void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {
     Waiter& waiter = **places[granted];
     Fleet::Taken taken = fleet_.take(pools[waiting[granted]], std::move(waiter.request.payer));
     const bool was_warm = taken.ready_at <= waiter.arrived;
+    count_arrival(waiter, pools[waiting[granted]], was_warm);
     answer(places[granted], Lease(*this, std::move(taken), was_warm, waiter.route.value_or(Destination()).reason));
   }
   for (std::size_t place = 0; place < pools.size(); ++place) carry_out(pools[place], plan, plan.pools[place], now);
@@ -331,7 +338,9 @@ void Scheduler::keep_house() {
   housekeeping_at_ = Instant::max();
   keep_house_by(now + kTick - (sizing_time(now).time_since_epoch() % kTick));
   fleet_.tear_down_released();
-  fleet_.note_stalled_starts();
+  for (const Waiter* waiter : queue_) {
+    if (waiter->route && offers_[waiter->offer].pools.size() > 1) fleet_.note_if_stalled(waiter->route->pool);
+  }
   router_.measure(offers_);
   if (!is_draining_) fleet_.retry_unavailable();
   dispatch(Upkeep::also_refill);

@@ -122,8 +122,8 @@ class Scheduler {
     std::size_t offer = 0;
     Wish wish;
     Instant arrived;
-    std::optional<Destination> route;     // It may change for as long as it waits.
-    std::vector<std::size_t> counted_in;  // The pools whose sizers know of it.
+    std::optional<Destination> route;  // It may change for as long as it waits.
+    bool is_counted = false;
     bool is_new = true;
     std::optional<OrRefusal<Lease>> answer;
     Condition answered;
@@ -143,6 +143,7 @@ class Scheduler {
   [[nodiscard]] std::optional<Refusal> queue_refusal() const;
   Queue::iterator answer(Queue::iterator place, OrRefusal<Lease> outcome);
   void route_waiters(Instant now);
+  void count_arrival(Waiter& waiter, std::size_t pool, bool is_hit);
   void steer(Instant now);
   [[nodiscard]] double idle_budget_at(std::size_t site) const;
   void dispatch(Upkeep upkeep);

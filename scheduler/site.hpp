@@ -24,6 +24,12 @@ class Site : public Backend {
   [[nodiscard]] virtual Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const = 0;
   [[nodiscard]] virtual double usd_per_second(SandboxId id, std::int64_t bytes) const = 0;
 
+  // As far as is known without starting anything.
+  [[nodiscard]] virtual bool is_reachable() const { return true; }
+
+  // What its distance adds to each lease.
+  [[nodiscard]] virtual Duration round_trip() const { return {}; }
+
   // By its limit on their rate.
   [[nodiscard]] virtual int starts_allowed() const { return std::numeric_limits<int>::max(); }
   [[nodiscard]] virtual Instant next_start_at() const { return {}; }

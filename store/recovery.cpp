@@ -6,11 +6,13 @@ namespace sandfleet {
 
 std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
   // A later daemon may have taken a cloud sandbox over, so its time is known up to the newest session's heartbeat.
+  // One that the provider had yet to confirm may not have begun at all.
   SQLite::Statement rented(database, R"sql(
     SELECT id, provider_id, vcpus, memory_bytes, billing_increment_us, created_us, expires_us, backend,
-           state = 'stopping', sequence + 1,
-           max(start_us, min(expires_us, (SELECT heartbeat_us FROM sessions ORDER BY id DESC LIMIT 1))), usd_per_second
-    FROM intervals INDEXED BY open_intervals CROSS JOIN sandboxes ON id = sandbox_id
+           state = 'stopping' AND start_us >= last.started_us, sequence + 1,
+           iif(provider_id IS NULL, start_us, max(start_us, min(expires_us, last.heartbeat_us))), usd_per_second
+    FROM intervals INDEXED BY open_intervals CROSS JOIN sandboxes ON id = sandbox_id,
+         (SELECT started_us, heartbeat_us FROM sessions ORDER BY id DESC LIMIT 1) AS last
     WHERE duration_us IS NULL AND expires_us IS NOT NULL)sql");
   std::vector<LeftRunning> left;
   for_each_row(rented, [&](Columns row) {

@@ -36,6 +36,7 @@ Task<HttpResponse> create(Call& call) {
   terms.time_to_live = fields.seconds("ttl_s").value_or(call.api.leases.usual_time_to_live());
   const std::string on_expiry = fields.text("on_expiry").value_or("delete");
   require(on_expiry == "delete" || on_expiry == "pause", "on_expiry", R"(must be "delete" or "pause")");
+  terms.idempotency_key = call.exchange.header("Idempotency-Key");
   terms.pauses_on_expiry = on_expiry == "pause";
   terms.resumes_on_use = fields.flag("auto_resume").value_or(false);
   fields.refuse_the_rest();

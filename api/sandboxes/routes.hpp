@@ -22,7 +22,6 @@ Task<HttpResponse> inside(Call& call) {
 
 [[nodiscard]] HttpResponse json_reply(const nlohmann::ordered_json& body, int status = 200);
 
-// Whether the body or the Accept header asks for server-sent events.
 void begin_events(Call& call);
 void send_event(Call& call, std::string_view name, const nlohmann::ordered_json& data);
 

@@ -28,46 +28,46 @@ class Daytona final : public RestProvider {
     return {.vcpus = std::ceil(spec.limits.cpu), .memory_bytes = whole_gib(spec.limits.memory_bytes) * kGiB};
   }
 
-  Task<Instance> create(SandboxId id, const Template& spec, Duration life) override {
+  Task<Instance> create(SandboxId id, const Template& spec, Duration life, std::stop_token stop) override {
     AsyncCall call = control("POST", "/sandbox");
     call.body = to_text(order_for(id, spec, life));
     call.may_be_repeated = false;
     call.deadline = kCreateDeadline;
-    const HttpReply reply = co_await send(std::move(call));
-    if (reply.status == 400) {
-      const std::string message = text_in(parse(reply.body), "message");
-      const bool is_quota = message.starts_with("Total ") && message.find("limit exceeded") != std::string::npos;
-      // It also says 400 of a sandbox that it made and could not start.
-      fail(is_quota ? Kind::throttled : Kind::unclear, "HTTP 400: " + message);
-    }
-    co_return read_instance(json_of(reply));
+    const HttpReply reply = co_await send(std::move(call), stop);
+    if (reply.status != 400) co_return read_instance(json_of_creation(reply));
+    const std::string message = text_in(parse(reply.body), "message");
+    if (message.starts_with("Total ") && message.find("limit exceeded") != std::string::npos)
+      fail(Kind::throttled, message);
+    // It also says 400 of a sandbox that it made and could not start.
+    const HttpReply made = co_await send(control("GET", path_of(name_for(id))), stop);
+    fail(made.status == 404 ? Kind::refused : Kind::unclear, "HTTP 400: " + message);
   }
 
-  Task<> renew(std::string id, Duration life) override {
+  Task<> renew(std::string id, Duration life, std::stop_token stop) override {
     AsyncCall call = control("POST", fmt::format("{}/ttl/{}", path_of(id), whole_minutes(life)));
-    check(co_await send(std::move(call)));
+    check(co_await send(std::move(call), stop));
   }
 
-  Task<> remove(std::string id) override {
-    const HttpReply reply = co_await send(control("DELETE", path_of(id)));
+  Task<> remove(std::string id, std::stop_token stop) override {
+    const HttpReply reply = co_await send(control("DELETE", path_of(id)), stop);
     check(reply);
   }
 
-  Task<std::optional<Instance>> find(std::string id) override {
-    const HttpReply reply = co_await send(control("GET", path_of(id)));
+  Task<std::optional<Instance>> find(std::string id, std::stop_token stop) override {
+    const HttpReply reply = co_await send(control("GET", path_of(id)), stop);
     if (reply.status == 404) co_return std::nullopt;
     const Json sandbox = json_of(reply);
     if (text_in(sandbox, "state") == "destroyed") co_return std::nullopt;
     co_return read_instance(sandbox);
   }
 
-  Task<std::vector<Instance>> list() override {
+  Task<std::vector<Instance>> list(std::stop_token stop) override {
     const std::string first_page =
         "/sandbox?limit=200&labels=" + url_encoded(to_text({{kInstallationLabel, settings().installation}}));
     std::vector<Instance> ours;
     std::string path = first_page;
     for (int pages = 0; pages < kMostPages; ++pages) {
-      const Json page = json_of(co_await send(control("GET", path)));
+      const Json page = json_of(co_await send(control("GET", path), stop));
       for (const Json& listed : field(page, "items")) {
         Instance instance = read_instance(listed);
         if (read_labels(field(listed, "labels"), instance)) ours.push_back(std::move(instance));
@@ -123,7 +123,7 @@ class Daytona final : public RestProvider {
 
   [[nodiscard]] Json order_for(SandboxId id, const Template& spec, Duration life) const {
     // Stopping when unused, and deletion on that, are a second line behind the expiry. The guest's channel is use.
-    Json order{{"name", fmt::format("sandfleet-{}-{}", settings().installation, id)},
+    Json order{{"name", name_for(id)},
                {"labels", labels_for(id, spec)},
                {"networkBlockAll", true},
                {"ttlMinutes", whole_minutes(life)},
@@ -144,6 +144,9 @@ class Daytona final : public RestProvider {
     return order;
   }
 
+  [[nodiscard]] std::string name_for(SandboxId id) const {
+    return fmt::format("sandfleet-{}-{}", settings().installation, id);
+  }
   [[nodiscard]] std::string authorization() const { return "Authorization: Bearer " + key(); }
   [[nodiscard]] static std::string path_of(const std::string& id) { return "/sandbox/" + url_encoded(id); }
 
@@ -159,7 +162,8 @@ class Daytona final : public RestProvider {
                       .vcpus = number_in(sandbox, "cpu"),
                       .memory_bytes = static_cast<std::int64_t>(number_in(sandbox, "memory") * kGiB),
                       .started = time_in(sandbox, "createdAt"),
-                      .expires = time_in(sandbox, "autoDestroyAt")};
+                      .expires = time_in(sandbox, "autoDestroyAt"),
+                      .is_ending = text_in(sandbox, "state") == "destroying"};
     if (instance.id.empty()) fail(Kind::unclear, "its reply has no id");
     return instance;
   }

@@ -42,7 +42,7 @@ class E2b final : public RestProvider {
     return {.vcpus = std::max(2.0, spec.limits.cpu), .memory_bytes = std::max(512 * kMiB, spec.limits.memory_bytes)};
   }
 
-  Task<Instance> create(SandboxId id, const Template& spec, Duration life) override {
+  Task<Instance> create(SandboxId id, const Template& spec, Duration life, std::stop_token stop) override {
     AsyncCall call = control("POST", "/sandboxes");
     call.body = to_text({{"templateID", spec.image()},
                          {"timeout", whole_seconds(life)},
@@ -52,7 +52,7 @@ class E2b final : public RestProvider {
                          {"metadata", labels_for(id, spec)}});
     call.may_be_repeated = false;
     call.deadline = kCreateDeadline;
-    const Json made = json_of(co_await send(std::move(call)));
+    const Json made = json_of_creation(co_await send(std::move(call), stop));
     Instance instance = read_instance(made);
     instance.url = envd_url(instance.id, text_in(made, "domain"));
     instance.headers = {"E2b-Sandbox-Id: " + instance.id, fmt::format("E2b-Sandbox-Port: {}", kEnvdPort),
@@ -61,31 +61,31 @@ class E2b final : public RestProvider {
     co_return instance;
   }
 
-  Task<> renew(std::string id, Duration life) override {
+  Task<> renew(std::string id, Duration life, std::stop_token stop) override {
     AsyncCall call = control("POST", "/sandboxes/" + url_encoded(id) + "/timeout");
     call.body = to_text({{"timeout", whole_seconds(life)}});
-    check(co_await send(std::move(call)));
+    check(co_await send(std::move(call), stop));
   }
 
-  Task<> remove(std::string id) override {
+  Task<> remove(std::string id, std::stop_token stop) override {
     AsyncCall call = control("DELETE", "/sandboxes/" + url_encoded(id));
-    check(co_await send(std::move(call)));
+    check(co_await send(std::move(call), stop));
   }
 
-  Task<std::optional<Instance>> find(std::string id) override {
-    const HttpReply reply = co_await send(control("GET", "/sandboxes/" + url_encoded(id)));
+  Task<std::optional<Instance>> find(std::string id, std::stop_token stop) override {
+    const HttpReply reply = co_await send(control("GET", "/sandboxes/" + url_encoded(id)), stop);
     if (reply.status == 404) co_return std::nullopt;
     co_return read_instance(json_of(reply));
   }
 
-  Task<std::vector<Instance>> list() override {
+  Task<std::vector<Instance>> list(std::stop_token stop) override {
     // The filter is a form inside a parameter. The label's name and value need no encoding of their own.
     const std::string first_page = "/v2/sandboxes?limit=100&state=running,paused&metadata=" +
                                    url_encoded(fmt::format("{}={}", kInstallationLabel, settings().installation));
     std::vector<Instance> ours;
     std::string path = first_page;
     for (int page = 0; page < kMostPages; ++page) {
-      HttpReply reply = co_await send(control("GET", path));
+      HttpReply reply = co_await send(control("GET", path), stop);
       for (const Json& listed : json_of(reply)) {
         Instance instance = read_instance(listed);
         if (read_labels(field(listed, "metadata"), instance)) ours.push_back(std::move(instance));

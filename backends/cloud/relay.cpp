@@ -24,7 +24,13 @@ using Kind = ProviderError::Kind;
 
 // How long calls may fail before a sandbox that has work in it counts as lost. An unused one is not worth a wait.
 constexpr Duration kPatience = 30s;
+constexpr Duration kPatienceIfUnconfirmed = 2s;
 constexpr Duration kPatienceIfUnused = 200ms;
+
+// A program that prints all the time must not use up the account's requests. What it prints is gathered meanwhile.
+constexpr Duration kBetweenSmallTakes = 100ms;
+constexpr int kSmallTakesAtOnce = 20;
+constexpr std::size_t kSmallBytes = 32 * kKiB;
 
 class Relay final : public Enclosure {
  public:
@@ -49,6 +55,8 @@ class Relay final : public Enclosure {
 
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return folders_; }
   [[nodiscard]] bool may_have_lost_answers() const override { return deliveries_ > 0; }
+
+  [[nodiscard]] bool is_channel_private() const override { return false; }
 
   void kill() override {
     stop_.request_stop();
@@ -78,7 +86,11 @@ class Relay final : public Enclosure {
       co_await socket_.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
       std::string bytes(kMostPutBytes, '\0');
       bytes.resize(co_await socket_.async_read_some(asio::buffer(bytes), asio::use_awaitable));
+      next_take_ -= kBetweenSmallTakes;  // Its answer is asked for.
+      const Instant sent = provider_.clock().now();
       co_await call_mailbox(fmt::format("put {} {}", number, to_base64(bytes)), /*delivers=*/true);
+      if (!std::exchange(is_confirmed_, true))
+        provider_.note_round_trip(std::min(provider_.clock().now() - sent, kPatienceIfUnconfirmed));
     }
   }
 
@@ -88,11 +100,17 @@ class Relay final : public Enclosure {
       if (!bytes) throw std::runtime_error("its mailbox gave something other than a message");
       if (!bytes->empty()) ++number;
       co_await asio::async_write(socket_, asio::buffer(*bytes), asio::use_awaitable);
-      const Instant asked = provider_.clock().now();
+      const Instant now = provider_.clock().now();
+      next_take_ = std::max(next_take_, now - (kSmallTakesAtOnce * kBetweenSmallTakes));
+      if (bytes->size() < kSmallBytes) next_take_ += kBetweenSmallTakes;
+      if (next_take_ > now) co_await sleep(provider_.clock(), next_take_ - now, stop_.get_token());
       message = co_await call_mailbox(fmt::format("take {}", number), /*delivers=*/false);
-      // A program that has replaced the guest must not make us spend the account's requests.
-      if (message.empty()) co_await sleep(provider_.clock(), asked + 1s - provider_.clock().now(), stop_.get_token());
     }
+  }
+
+  [[nodiscard]] Duration patience() const {
+    if (is_confirmed_) return kPatience;
+    return deliveries_ > 0 ? kPatienceIfUnconfirmed : kPatienceIfUnused;
   }
 
   Task<std::string> call_mailbox(std::string arguments, bool delivers) {
@@ -112,10 +130,9 @@ class Relay final : public Enclosure {
         const bool is_gone = error.kind() == Kind::gone || error.kind() == Kind::vanished;
         if (error.kind() != Kind::unclear && error.kind() != Kind::vanished) deliveries_ -= int{delivers};
         if (!failing_since) failing_since = clock.now();
-        const bool is_out_of_patience =
-            clock.now() - *failing_since >= (deliveries_ > 0 ? kPatience : kPatienceIfUnused);
+        const bool is_out_of_patience = clock.now() - *failing_since >= patience();
         if (is_gone || is_out_of_patience || stop_.stop_requested()) throw;
-        pause = std::max(pause, std::min(error.retry_after(), kPatience));
+        pause = std::max(pause, std::min(error.retry_after(), patience()));
       }
       co_await sleep(clock, pause, stop_.get_token());
     }
@@ -127,6 +144,8 @@ class Relay final : public Enclosure {
   Folders folders_;
   std::stop_source stop_;
   std::int64_t deliveries_ = 0;  // Calls that may have reached the guest with frames.
+  bool is_confirmed_ = false;
+  Instant next_take_;
   int carriers_ = 2;
   Condition ended_;
 };

@@ -131,6 +131,12 @@ nlohmann::json RestProvider::json_of(const HttpReply& reply) const {
   return json;
 }
 
+// A provider that says it is unavailable has made nothing. Taking that for unclear would charge for a whole outage.
+nlohmann::json RestProvider::json_of_creation(const HttpReply& reply) const {
+  if (reply.status == 503) fail(Kind::refused, "HTTP 503: " + text_in(parse(reply.body), "message"));
+  return json_of(reply);
+}
+
 void RestProvider::fail(Kind kind, std::string_view cause, Duration retry_after) const {
   // A server may quote the key that it refuses.
   const std::string masked = boost::replace_all_copy(std::string(cause), key_, "[the key]");

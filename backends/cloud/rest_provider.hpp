@@ -22,6 +22,11 @@ class RestProvider : public Provider {
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect(Instance instance, const Template& spec,
                                                          std::stop_token stop) final;
 
+  [[nodiscard]] Duration round_trip() const final { return round_trip_; }
+  void note_round_trip(Duration time) {
+    round_trip_ = round_trip_ == Duration(0) ? time : round_trip_ + ((time - round_trip_) / 16);
+  }
+
   [[nodiscard]] Clock& clock() const { return clock_; }
   [[nodiscard]] const ProviderSettings& settings() const { return settings_; }
 
@@ -58,6 +63,7 @@ class RestProvider : public Provider {
   // These throw unless the reply is a success. A 404 means that the sandbox is gone.
   void check(const HttpReply& reply) const;
   [[nodiscard]] Json json_of(const HttpReply& reply) const;
+  [[nodiscard]] Json json_of_creation(const HttpReply& reply) const;
 
   [[noreturn]] void fail(Kind kind, std::string_view cause, Duration retry_after = {}) const;
 
@@ -72,6 +78,7 @@ class RestProvider : public Provider {
   Clock& clock_;
   ProviderSettings settings_;
   std::string key_;
+  Duration round_trip_{};
   AsyncHttp http_;
 };
 

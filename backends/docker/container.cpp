@@ -4,6 +4,7 @@
 
 #include "async/sleep.hpp"
 #include "backends/docker/attachment.hpp"
+#include "backends/docker/container_config.hpp"
 #include "backends/guest/guest_sandbox.hpp"
 #include "core/outcome.hpp"
 
@@ -30,9 +31,10 @@ class Container final : public Enclosure {
 
   // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
   // A call is not abandoned on `stop`, as the engine would go on with it and leave a container behind.
-  Task<UniqueFd> build(std::string config, std::stop_token stop) {
+  Task<UniqueFd> build(nlohmann::json config, std::stop_token stop) {
     const std::stop_callback on_stop(stop, [this] { kill(); });
-    co_await engine_.request("POST", "/containers/create?name=" + name_, std::move(config));
+    co_await engine_.request("POST", "/containers/create?name=" + name_, config.dump());
+    check_limits_kept(config, co_await engine_.request("GET", path_ + "/json"));
     if (stop.stop_requested()) throw std::runtime_error("the start was cancelled");
     UniqueFd channel = co_await attachment_.open(engine_, path_);
     co_await engine_.request("POST", path_ + "/start");
@@ -109,7 +111,7 @@ class Container final : public Enclosure {
 
 }  // namespace
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id, std::string config,
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id, nlohmann::json config,
                                                                std::stop_token stop) {
   auto container = std::make_unique<Container>(engine, id);
   UniqueFd channel;

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "backends/docker/engine.hpp"
 #include "backends/guest/standby.hpp"
 #include "guest/layout.hpp"
 
@@ -13,12 +12,21 @@ namespace {
 
 using Json = nlohmann::json;
 
+// An image's own volumes would be folders of the host's disk, without a cap.
+Json scratch_folders(const Template& spec, const Engine& engine, const std::vector<std::string>& image_volumes) {
+  const std::string common = fmt::format("rw,exec,nosuid,nodev,size={}", spec.limits.disk_bytes);
+  const auto tmpfs = [&](const char* mode) {
+    if (engine.is_podman()) return common + ",mode=1777";  // It refuses the other options.
+    return fmt::format("{0},nr_inodes={1},mode={2},uid={3},gid={3}", common, spec.limits.files, mode,
+                       engine.settings().user);
+  };
+  Json folders{{spec.work_folder, tmpfs("755")}, {"/tmp", tmpfs("1777")}};
+  for (const std::string& folder : image_volumes) folders.emplace(folder, tmpfs("1777"));
+  return folders;
+}
+
 Json host_config(const Template& spec, const DockerSettings& settings, const std::string& volume) {
   const Limits& limits = spec.limits;
-  const auto tmpfs = [&](const char* mode) {
-    return fmt::format("rw,exec,nosuid,nodev,size={0},nr_inodes={1},mode={2},uid={3},gid={3}", limits.disk_bytes,
-                       limits.files, mode, settings.user);
-  };
   const auto limit = [](const char* name, int most) { return Json{{"Name", name}, {"Soft", most}, {"Hard", most}}; };
   const Json guest{{"Type", "volume"}, {"Source", volume}, {"Target", "/sandfleet"}, {"ReadOnly", true}};
   return {{"NetworkMode", "none"},
@@ -29,7 +37,6 @@ Json host_config(const Template& spec, const DockerSettings& settings, const std
           {"Runtime", settings.runtime},
           {"LogConfig", {{"Type", "none"}}},
           {"Mounts", Json::array({guest})},
-          {"Tmpfs", {{spec.work_folder, tmpfs("755")}, {"/tmp", tmpfs("1777")}}},
           {"ShmSize", limits.disk_bytes},
           {"Memory", limits.memory_bytes},
           {"MemorySwap", limits.memory_bytes},
@@ -41,26 +48,41 @@ Json host_config(const Template& spec, const DockerSettings& settings, const std
 
 }  // namespace
 
-std::string container_config(const Template& spec, const DockerSettings& settings, const std::string& volume) {
+Json container_config(const Template& spec, const Engine& engine, const std::string& volume,
+                      const std::vector<std::string>& image_volumes) {
+  const DockerSettings& settings = engine.settings();
   std::vector<std::string> variables;
   for (const auto& [name, value] : guest_environment(spec)) variables.push_back(fmt::format("{}={}", name, value));
   // All in the entry point, which also sets aside the image's command.
   std::vector<std::string> entry_point = standby_arguments(spec);
   entry_point.insert(entry_point.begin(), {layout::kGuest, "attach"});
-  const Json config{{"Image", spec.image()},
-                    {"Entrypoint", entry_point},
-                    {"Env", variables},
-                    {"User", fmt::format("{0}:{0}", settings.user)},
-                    {"WorkingDir", spec.work_folder},
-                    {"Hostname", "sandbox"},
-                    {"OpenStdin", true},
-                    {"StdinOnce", true},
-                    {"AttachStdin", true},
-                    {"AttachStdout", true},
-                    {"Healthcheck", {{"Test", Json::array({"NONE"})}}},
-                    {"Labels", {{kInstallationLabel, settings.installation}, {"sandfleet.template", spec.name}}},
-                    {"HostConfig", host_config(spec, settings, volume)}};
-  return config.dump();
+  Json config{{"Image", spec.image()},
+              {"Entrypoint", entry_point},
+              {"Env", variables},
+              {"User", fmt::format("{0}:{0}", settings.user)},
+              {"WorkingDir", spec.work_folder},
+              {"Hostname", "sandbox"},
+              {"OpenStdin", true},
+              {"StdinOnce", true},
+              {"AttachStdin", true},
+              {"AttachStdout", true},
+              {"Healthcheck", {{"Test", Json::array({"NONE"})}}},
+              {"Labels", {{kInstallationLabel, settings.installation}, {"sandfleet.template", spec.name}}},
+              {"HostConfig", host_config(spec, settings, volume)}};
+  config["HostConfig"]["Tmpfs"] = scratch_folders(spec, engine, image_volumes);
+  return config;
+}
+
+void check_limits_kept(const Json& config, const Json& inspected) {
+  for (const char* name :
+       {"Memory", "MemorySwap", "CpuQuota", "PidsLimit", "ReadonlyRootfs", "NetworkMode", "Runtime"}) {
+    const Json& asked = config.at("HostConfig").at(name);
+    const Json given = inspected.at("HostConfig").value(name, Json());
+    const bool is_left_to_engine = asked.is_string() && asked.get_ref<const std::string&>().empty();
+    if (is_left_to_engine || given == asked) continue;
+    throw std::runtime_error(
+        fmt::format("the container engine does not enforce {} = {}: it has {}", name, asked.dump(), given.dump()));
+  }
 }
 
 }  // namespace sandfleet

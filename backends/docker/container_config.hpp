@@ -1,14 +1,16 @@
 #pragma once
 
-#include <string>
-
-#include "backends/docker/settings.hpp"
+#include "backends/docker/engine.hpp"
 #include "core/template.hpp"
 
 namespace sandfleet {
 
-// The JSON that creates a sandbox's container, with the guest from `volume`.
-[[nodiscard]] std::string container_config(const Template& spec, const DockerSettings& settings,
-                                           const std::string& volume);
+// The body of the call that creates a sandbox's container. `volume` has the guest in it, and `image_volumes` are the
+// folders that the image declares as volumes.
+[[nodiscard]] nlohmann::json container_config(const Template& spec, const Engine& engine, const std::string& volume,
+                                              const std::vector<std::string>& image_volumes);
+
+// An engine drops what its host cannot enforce, with only a warning. Throws if `inspected` lacks a limit of `config`.
+void check_limits_kept(const nlohmann::json& config, const nlohmann::json& inspected);
 
 }  // namespace sandfleet

@@ -8,38 +8,13 @@
 #include "backends/docker/container.hpp"
 #include "backends/docker/container_config.hpp"
 #include "backends/docker/guest_volume.hpp"
+#include "backends/docker/images.hpp"
+#include "core/at_exit.hpp"
 
 namespace sandfleet {
 namespace {
 
 using Json = nlohmann::json;
-
-// Logs a pull's lines of JSON now and then, and keeps its error.
-class PullProgress {
- public:
-  PullProgress(Clock& clock, std::string image) : clock_(clock), image_(std::move(image)) {}
-
-  [[nodiscard]] const std::string& error() const { return error_; }
-
-  void feed(std::string_view bytes) {
-    unread_ += bytes;
-    for (auto end = unread_.find('\n'); end != std::string::npos; end = unread_.find('\n')) {
-      const Json line = Json::parse(unread_.substr(0, end), nullptr, /*allow_exceptions=*/false);
-      unread_.erase(0, end + 1);
-      if (line.contains("error")) error_ = line["error"].dump();
-      if (clock_.now() < next_) continue;
-      next_ = clock_.now() + std::chrono::seconds(3);
-      spdlog::info("pulling {}: {}", image_, line.contains("progress") ? line["progress"].dump() : line.dump());
-    }
-  }
-
- private:
-  Clock& clock_;
-  std::string image_;
-  std::string unread_;
-  std::string error_;
-  Instant next_;
-};
 
 class DockerBackend final : public Backend {
  public:
@@ -54,41 +29,39 @@ class DockerBackend final : public Backend {
 
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
     if (auto obstacle = find_obstacle(spec)) co_return tl::make_unexpected(StartFailure{std::move(*obstacle), true});
-    const auto is_ready = [&] { return images_.contains(spec.name) && images_.at(spec.name) == spec.image(); };
-    const std::stop_callback on_stop(stop, [this] { turn_ended_.notify(); });
-    while (!is_ready() && is_provisioning_ && !stop.stop_requested()) co_await turn_ended_.wait();
     OrStartFailure<void> result;
-    if (is_ready()) co_return result;
-    if (stop.stop_requested()) co_return tl::make_unexpected(StartFailure{"the start was cancelled"});
-
-    is_provisioning_ = true;
+    if (ready_.contains(spec.image())) co_return result;
     try {
-      co_await prepare(spec.image(), stop);
-      images_[spec.name] = spec.image();
+      co_await in_turn(meet_engine(stop));
+      std::vector<std::string> volumes = co_await images_.require(spec.image(), stop);
+      co_await in_turn(provide_volume(spec.image()));
+      ready_[spec.image()] = std::move(volumes);
     } catch (const std::exception& error) {
-      result = tl::make_unexpected(StartFailure{error.what(), true});
+      result = tl::make_unexpected(StartFailure{error.what(), /*is_unavailable=*/!stop.stop_requested()});
     }
-    is_provisioning_ = false;
-    turn_ended_.notify();
     co_return result;
   }
 
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override {
-    auto sandbox = co_await start_container(engine_, id, container_config(spec, engine_.settings(), volume_), stop);
+    const auto image = ready_.find(spec.image());
+    if (image == ready_.end())
+      co_return tl::make_unexpected(StartFailure{.cause = "the image must be checked again", .is_deferred = true});
+    auto sandbox = co_await start_container(engine_, id, container_config(spec, engine_, volume_, image->second), stop);
     if (!sandbox && !stop.stop_requested()) {
       // Someone may have pruned the image or the volume.
-      images_.erase(spec.name);
+      ready_.erase(spec.image());
       may_lack_volume_ = true;
     }
     co_return sandbox;
   }
 
-  void retire(const Template& spec) override { images_.erase(spec.name); }
+  void retire(const Template& spec) override { ready_.erase(spec.image()); }
 
   Task<> unprovision() override {
     if (!has_swept_) co_return;
     closing_.request_stop();
+    co_await images_.close();
     while (is_watching_) co_await turn_ended_.wait();
     try {
       co_await sweep();
@@ -98,30 +71,27 @@ class DockerBackend final : public Backend {
   }
 
  private:
-  Task<> prepare(std::string image, std::stop_token stop) {
-    if (!has_swept_) {
-      co_await engine_.negotiate_version(stop);
-      co_await sweep();
-      has_swept_ = is_watching_ = true;
-      spawn(engine_.executor(), watch_for_strays());
-    }
-    const HttpReply known = co_await engine_.send("GET", "/images/" + url_encoded(image) + "/json");
-    if (known.status != 200) co_await pull(image, stop);
-    if (may_lack_volume_) co_await make_guest_volume(engine_, volume_, image);
-    may_lack_volume_ = false;
+  Task<> in_turn(Task<> step) {
+    while (is_provisioning_) co_await turn_ended_.wait();
+    is_provisioning_ = true;
+    const AtExit give_way([this] {
+      is_provisioning_ = false;
+      turn_ended_.notify();
+    });
+    co_await std::move(step);
   }
 
-  Task<> pull(std::string image, std::stop_token stop) {
-    // Without a tag, the engine would pull every one.
-    const bool has_tag = image.find_first_of(":@", image.rfind('/') + 1) != std::string::npos;
-    PullProgress progress(engine_.clock(), image);
-    AsyncCall call{.method = "POST",
-                   .url = "/images/create?fromImage=" + url_encoded(has_tag ? image : image + ":latest"),
-                   .deadline = std::chrono::hours(1),
-                   .on_body = [&progress](std::string_view bytes) { progress.feed(bytes); }};
-    const HttpReply reply = co_await engine_.send(std::move(call), std::move(stop));
-    if (reply.status == 200 && progress.error().empty()) co_return;
-    throw std::runtime_error(fmt::format("cannot pull {}: {}{}", image, progress.error(), reply.body));
+  Task<> meet_engine(std::stop_token stop) {
+    if (has_swept_) co_return;
+    co_await engine_.negotiate_version(stop);
+    co_await sweep();
+    has_swept_ = is_watching_ = true;
+    spawn(engine_.executor(), watch_for_strays());
+  }
+
+  Task<> provide_volume(std::string image) {
+    if (may_lack_volume_) co_await make_guest_volume(engine_, volume_, image);
+    may_lack_volume_ = false;
   }
 
   // Removes all that has this installation's label, and nothing else. No sandbox of this daemon's may exist.
@@ -159,7 +129,8 @@ class DockerBackend final : public Backend {
 
   std::string volume_;
   Engine engine_;
-  std::map<std::string, std::string> images_;  // Of the templates that are ready.
+  Images images_{engine_};
+  std::map<std::string, std::vector<std::string>> ready_;  // Images, with the volumes that they declare.
   bool has_swept_ = false;
   bool is_watching_ = false;
   std::stop_source closing_;

@@ -32,6 +32,7 @@ Task<> Engine::negotiate_version(std::stop_token stop) {
   const HttpReply reply = co_await send(std::move(call), std::move(stop));
   if (reply.status != 200) fail(reply);
   const Json versions = Json::parse(reply.body);
+  is_podman_ = reply.body.find("Podman") != std::string::npos;
   const int newest = minor_of(versions.at("ApiVersion"));
   if (newest < kOldestVersion) throw std::runtime_error("the container engine is older than Docker 20.10");
   const int oldest = minor_of(versions.value("MinAPIVersion", "1.0"));

@@ -20,6 +20,7 @@ class Engine {
   [[nodiscard]] Clock& clock() const { return clock_; }
   [[nodiscard]] const DockerSettings& settings() const { return settings_; }
 
+  [[nodiscard]] bool is_podman() const { return is_podman_; }
   [[nodiscard]] TlsFiles tls_files() const;
 
   // The names of the containers that the daemon knows of, from before their creation until after their removal.
@@ -44,6 +45,7 @@ class Engine {
   DockerSettings settings_;
   AsyncHttp http_;
   std::string prefix_;
+  bool is_podman_ = false;
   std::set<std::string> in_use_;
 };
 

@@ -13,6 +13,7 @@ struct DockerSettings {
   std::string runtime;       // Empty for the engine's own.
   std::string installation;  // Labels all that this data folder's daemons make.
   unsigned user = 0;
+  Duration pull_patience = std::chrono::seconds(5);  // After that, a template is unavailable until its pull ends.
   Duration sweep_every = std::chrono::seconds(60);
 };
 

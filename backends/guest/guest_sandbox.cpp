@@ -14,7 +14,8 @@ namespace {
 
 class GuestProcess final : public Process {
  public:
-  GuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec) : stream_(std::move(channel)) {
+  GuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private)
+      : stream_(std::move(channel)), is_channel_private_(is_channel_private) {
     for (const InputFile& file : spec.files) {
       stream_.send(FrameType::put_file, PayloadWriter().number(file.executable ? 0755 : 0644).text(file.path).bytes());
       stream_.send_data(file.content);
@@ -56,6 +57,7 @@ class GuestProcess final : public Process {
     for (;;) {
       std::optional<Channel::Message> message = co_await stream_.receive();
       if (!message) co_return SandboxLost{has_started_ || stream_.may_have_lost_frames()};
+      if (message->type == FrameType::failed && has_started_ && !is_channel_private_) co_return SandboxLost();
       if (message->type != FrameType::started) co_return to_event(std::move(*message));
       has_started_ = true;
     }
@@ -85,6 +87,7 @@ class GuestProcess final : public Process {
   }
 
   Channel::Stream stream_;
+  bool is_channel_private_;
   bool has_started_ = false;
 };
 
@@ -106,7 +109,7 @@ class GuestSandbox final : public Sandbox {
   }
 
   std::unique_ptr<Process> start(const ProcessSpec& spec) override {
-    return std::make_unique<GuestProcess>(channel_, spec);
+    return std::make_unique<GuestProcess>(channel_, spec, enclosure_->is_channel_private());
   }
 
   Task<tl::expected<std::string, std::string>> read_file(std::string path, std::size_t most_bytes) override {

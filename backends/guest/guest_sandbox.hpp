@@ -29,6 +29,9 @@ class Enclosure {
   // Whether the guest may have acted on frames without its answer getting out, as over a network.
   [[nodiscard]] virtual bool may_have_lost_answers() const { return false; }
 
+  // False if a program could write frames of its own, such as one that says that it never started.
+  [[nodiscard]] virtual bool is_channel_private() const { return true; }
+
   virtual void kill() = 0;
 
   // Completes when no process is left.

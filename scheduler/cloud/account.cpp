@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "async/sleep.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -103,17 +105,18 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> CloudAccount::start(SandboxId id,
   try {
     instance = co_await create(rental, spec);
   } catch (const ProviderError& error) {
-    const bool is_throttled = error.kind() == Kind::throttled;
+    const bool was_made = rental.phase == Rental::Phase::known;
+    const bool is_throttled = error.kind() == Kind::throttled && !was_made;
     if (is_throttled) pace_.note_refusal(sent, error.retry_after(), clock_.now());
-    if (rental.phase == Rental::Phase::ordered && error.kind() != Kind::unclear)
-      rental.phase = Rental::Phase::unordered;
+    if (!was_made && error.kind() != Kind::unclear) rental.phase = Rental::Phase::unordered;
     co_return tl::make_unexpected(StartFailure{.cause = error.what(), .is_deferred = is_throttled});
   }
   pace_.note_success(sent);
   if (rentals_.is_over_cap()) co_return tl::make_unexpected(StartFailure{.cause = "over budget", .is_deferred = true});
-
+  note_expiry(rental, instance);
   if (is_due(rental)) co_await renew(id);
   auto sandbox = co_await provider_->connect(std::move(instance), spec, stop);
+  if (sandbox && is_fit(id)) rental.sandbox = sandbox->get();
   if (!sandbox || is_fit(id)) co_return sandbox;
   co_await (*sandbox)->destroy();
   co_return tl::make_unexpected(StartFailure{"the sandbox would expire before a run could end, and was not renewed"});
@@ -123,22 +126,51 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> CloudAccount::start(SandboxId id,
 Task<Instance> CloudAccount::create(Rental& rental, const Template& spec) {
   const Duration life = life_for(rental.cover, {});
   const Instant sent = clock_.now();
+  const Grace grace = reaper_.grace();
   rental.phase = Rental::Phase::ordered;
   rental.renewable_from = Instant::max();
-  Instance instance = co_await provider_->create(rental.row.id, spec, life);
+  Instance instance = co_await provider_->create(rental.row.id, spec, life, grace.token());
   const Instant answered = clock_.now();
   rentals_.describe(rental, instance, sent, answered);
   rentals_.correct_expiry(rental, answered + life);
 
-  std::optional<Instance> detail = instance;
-  if (instance.vcpus <= 0) detail = co_await provider_->find(instance.id);
-  if (!detail) throw ProviderError(Kind::gone, spec.backend + ": the sandbox ended as soon as it was made");
-  rentals_.describe(rental, *detail, sent, answered);
-  note_size(spec, *detail);
-  const Duration given = detail->started && detail->expires ? *detail->expires - *detail->started : life;
-  rental.safe_until = sent + std::min(life, given);
-  rental.renewable_from = {};
+  rental.safe_until = sent + life;
+
+  if (instance.vcpus <= 0) co_await complete(instance, grace.token());
+  rentals_.describe(rental, instance, sent, answered);
+  note_size(spec, instance);
   co_return instance;
+}
+
+// With what the reply to its creation left out. The sandbox is paid for, so one refusal does not give it up.
+Task<> CloudAccount::complete(Instance& instance, std::stop_token stop) {
+  constexpr int kAttempts = 3;
+  std::optional<Instance> detail;
+  for (int attempt = 1; !detail; ++attempt) {
+    try {
+      detail = co_await provider_->find(instance.id, stop);
+      if (!detail)
+        throw ProviderError(Kind::gone, rentals_.price().name + ": the sandbox ended as soon as it was made");
+    } catch (const ProviderError&) {
+      if (attempt == kAttempts) throw;
+    }
+    if (!detail) co_await sleep(clock_, 300ms * attempt, stop);
+  }
+  detail->url = std::move(instance.url);
+  detail->headers = std::move(instance.headers);
+  instance = std::move(*detail);
+}
+
+// Another life than was asked for makes a renewal due, which sets it right.
+void CloudAccount::note_expiry(Rental& rental, const Instance& instance) {
+  rental.renewable_from = {};
+  if (!instance.started || !instance.expires) return;
+  const Instant given =
+      rental.began + std::min<Duration>(*instance.expires - *instance.started, std::chrono::days(366));
+  rental.safe_until = std::min(rental.safe_until, given);
+  if (given <= rental.paid_until + Provider::kCallDeadline) return;
+  rentals_.correct_expiry(rental, given);
+  rental.safe_until = clock_.now();
 }
 
 void CloudAccount::note_size(const Template& spec, const Instance& instance) {
@@ -165,9 +197,12 @@ bool CloudAccount::is_due(const Rental& rental) const {
 }
 
 void CloudAccount::renew_those_due() {
-  renewals_due_->set(clock_.now() + std::min<Duration>(1s, renew_every_ / 4));
+  const Instant next = clock_.now() + std::min<Duration>(1s, renew_every_ / 4);
+  renewals_due_->set(next);
   for (auto& [id, rental] : rentals_.all()) {
     if (is_due(rental)) spawn(executor_, renew(id));
+    // A provider that missed the expiry would go on billing for what no reservation covers.
+    if (!rental.is_ending && rental.sandbox != nullptr && next >= rental.paid_until) rental.sandbox->kill();
   }
 }
 
@@ -177,18 +212,20 @@ Task<> CloudAccount::renew(SandboxId id) {
   if (rental == nullptr || !is_due(*rental)) co_return;
   const Duration life = life_for(rental->cover, clock_.now() - rental->began);
   const Instant paid_until = rental->paid_until;
-  if (clock_.now() + life <= rental->safe_until) co_return;
+  // To Daytona a life of 0 means for ever.
+  if (life <= Duration(0) || clock_.now() + life <= rental->safe_until) co_return;
   if (!rentals_.reserve_until(*rental, clock_.now() + life + Provider::kCallDeadline)) co_return;
   rental->renewable_from = Instant::max();
   const std::string provider_id = rental->row.provider_id;
 
   ++renewals_;
+  const Grace grace = reaper_.grace();
   const auto committed = co_await meter_.commit();
   const Instant sent = clock_.now();
   std::optional<ProviderError> failure;
   try {
     if (!committed) throw ProviderError(Kind::refused, "the ledger cannot be written");
-    co_await provider_->renew(provider_id, life);
+    co_await provider_->renew(provider_id, life, grace.token());
   } catch (const ProviderError& error) {
     failure = error;
   }

@@ -21,6 +21,9 @@ class CloudAccount final : public Site {
     return rentals_.at(id).usd_per_second;
   }
 
+  [[nodiscard]] bool is_reachable() const override { return reaper_.is_reachable(); }
+  [[nodiscard]] Duration round_trip() const override { return provider_->round_trip(); }
+
   [[nodiscard]] int starts_allowed() const override { return pace_.allowed(clock_.now()); }
   [[nodiscard]] Instant next_start_at() const override { return pace_.next_at(); }
   void note_start() override { pace_.note_start(clock_.now()); }
@@ -47,6 +50,8 @@ class CloudAccount final : public Site {
   [[nodiscard]] bool is_due(const Rental& rental) const;
 
   Task<Instance> create(Rental& rental, const Template& spec);
+  Task<> complete(Instance& instance, std::stop_token stop);
+  void note_expiry(Rental& rental, const Instance& instance);
   void note_size(const Template& spec, const Instance& instance);
   void renew_those_due();
   Task<> renew(SandboxId id);

@@ -11,8 +11,8 @@ using namespace std::chrono_literals;
 using Kind = ProviderError::Kind;
 using Phase = Rental::Phase;
 
-constexpr int kAttemptsInAHurry = 4;
 constexpr int kAttemptsBeforeWarning = 6;
+constexpr Duration kLongestStray = std::chrono::days(31);
 
 }  // namespace
 
@@ -29,60 +29,62 @@ Task<> Reaper::end(SandboxId id, const char* reason) {
   Rental& rental = rentals_.all().at(id);
   rental.is_ending = true;
   if (rental.phase == Phase::unordered) co_return rentals_.close(id, "never_created", rental.began);
-  if (rental.phase == Phase::ordered) co_await look_for(rental);
+  const Grace grace = this->grace();
+  bool has_looked = true;
+  if (rental.phase == Phase::ordered) has_looked = co_await look_for(rental, grace.token());
+  if (!has_looked) left_[id] = false;
+  if (!has_looked) co_return;
   if (rental.phase == Phase::ordered) co_return rentals_.close_unseen(id);
-  const std::optional<Instant> ended = co_await remove(rental);
+  const std::optional<Instant> ended = co_await remove(rental, grace.token());
   if (ended) co_return rentals_.close(id, reason, *ended);
   spdlog::warn("leaving {} on {} to its expiry, or to the next start", rental.row.provider_id, rentals_.price().name);
 }
 
-// The reply to its creation was lost. If it appears later still, a sweep finds it.
-Task<> Reaper::look_for(Rental& rental) {
+// The reply to its creation was lost. False if the provider does not say. If it appears later still, a sweep finds it.
+Task<bool> Reaper::look_for(Rental& rental, std::stop_token stop) {
   for (Duration pause{}; pause <= 2s && rental.phase == Phase::ordered; pause += 1s) {
-    co_await sleep(clock_, pause);
+    co_await sleep(clock_, pause, stop);
     try {
-      const std::vector<Instance> all = co_await provider_.list();
+      const std::vector<Instance> all = co_await provider_.list(stop);
       const auto found = std::ranges::find(all, rental.row.id, &Instance::sandbox);
       if (found != all.end()) rentals_.describe(rental, *found, rental.began, clock_.now());
     } catch (const ProviderError&) {
-      co_return;
+      co_return false;
     }
   }
+  co_return true;
 }
 
 // Gives the time of its end, or nothing if the daemon cannot wait for that.
-Task<std::optional<Instant>> Reaper::remove(Rental& rental) {
+Task<std::optional<Instant>> Reaper::remove(Rental& rental, std::stop_token stop) {
   Instant ended = clock_.now();
-  bool was_accepted = false;
-  int hurried_attempts = 0;
+  bool is_on_its_way = false;
   Duration pause = 100ms;
-  for (int attempt = 1; hurried_attempts < kAttemptsInAHurry; ++attempt) {
+  for (int attempt = 1; !stop.stop_requested(); ++attempt) {
     Duration least_pause{};
+    bool was_there = true;
     try {
-      co_await provider_.remove(rental.row.provider_id);
-      ended = clock_.now();
-      was_accepted = true;
+      co_await provider_.remove(rental.row.provider_id, stop);
     } catch (const ProviderError& error) {
-      if (error.kind() == Kind::gone) co_return ended;
-      if (!was_accepted) ended = clock_.now();
+      was_there = error.kind() != Kind::gone;
       least_pause = error.retry_after();
     }
+    if (was_there && !is_on_its_way) ended = clock_.now();
     try {
-      const std::optional<Instance> still_there = co_await provider_.find(rental.row.provider_id);
-      if (!still_there) co_return ended;
+      const std::optional<Instance> found = co_await provider_.find(rental.row.provider_id, stop);
+      if (!found) co_return ended;
+      is_on_its_way = found->is_ending;
+      if (!is_on_its_way) ended = clock_.now();
       if (clock_.now() + pause > rental.paid_until) rentals_.correct_expiry(rental, clock_.now() + (2 * pause));
     } catch (const ProviderError&) {
-      if (clock_.now() >= rental.paid_until) co_return rental.paid_until;
+      if (clock_.now() >= rental.paid_until) co_return is_on_its_way ? ended : rental.paid_until;
     }
     if (attempt == kAttemptsBeforeWarning) {
       spdlog::warn("{} has not confirmed the end of {}: still trying", rentals_.price().name, rental.row.provider_id);
     }
-    if (hurry_.stop_requested()) {
-      co_await sleep(clock_, 100ms * ++hurried_attempts);
-    } else {
-      co_await sleep(clock_, std::max(pause, least_pause), hurry_.get_token());
-    }
-    pause = std::min<Duration>(2 * pause, 10s);
+    const std::stop_token wake = hurry_.stop_requested() ? stop : hurry_.get_token();
+    co_await sleep(clock_, std::max(pause, least_pause), wake);
+    pause = std::min<Duration>(2 * pause, hurry_.stop_requested() ? 1s : 10s);
   }
   co_return std::nullopt;
 }
@@ -101,7 +103,7 @@ Task<> Reaper::remove_stray(SandboxId id, const char* reason) {
 Task<> Reaper::keep_sweeping(Duration every) {
   while (!hurry_.stop_requested()) {
     const bool has_listed = co_await sweep();
-    const Duration pause = has_listed || left_.empty() ? every : std::min<Duration>(every, 5s);
+    const Duration pause = has_listed ? every : std::min<Duration>(every, 5s);
     co_await sleep(clock_, pause, hurry_.get_token());
   }
   is_sweeping_ = false;
@@ -109,21 +111,33 @@ Task<> Reaper::keep_sweeping(Duration every) {
 }
 
 Task<bool> Reaper::sweep() {
+  const Grace grace = this->grace();
+  const std::map<SandboxId, bool> looked_for = left_;
   bool has_listed = false;
   try {
-    std::vector<Instance> all = co_await provider_.list();
-    for (Instance& listed : all) co_await examine(std::move(listed));
+    std::vector<Instance> all = co_await provider_.list(grace.token());
+    for (Instance& listed : all) co_await examine(std::move(listed), grace.token());
+    // A list may lag, so its silence confirms no end.
+    for (const auto& entry : looked_for) {
+      if (!left_.contains(entry.first) || rentals_.at(entry.first).phase != Phase::known) continue;
+      std::optional<Instance> found = co_await provider_.find(rentals_.at(entry.first).row.provider_id, grace.token());
+      if (found) found->sandbox = entry.first;
+      if (found) co_await examine(std::move(*found), grace.token());
+    }
     has_listed = true;
     last_failure_.clear();
   } catch (const ProviderError& error) {
     if (std::exchange(last_failure_, error.what()) != error.what())
       spdlog::warn("cannot look for stray sandboxes: {}", error.what());
   }
-  close_left(has_listed);
+  is_reachable_ = has_listed;
+  for (const auto& [id, was_stopping] : looked_for) {
+    if (left_.contains(id) && close_left(id, was_stopping, has_listed)) left_.erase(id);
+  }
   co_return has_listed;
 }
 
-Task<> Reaper::examine(Instance listed) {
+Task<> Reaper::examine(Instance listed, std::stop_token stop) {
   const auto is_it = [&listed](const Rental& rental) {
     return rental.phase == Phase::known ? rental.row.provider_id == listed.id : rental.row.id == listed.sandbox;
   };
@@ -137,7 +151,7 @@ Task<> Reaper::examine(Instance listed) {
   if (std::ranges::any_of(rentals_.all(), [&](const auto& entry) { return is_it(entry.second); })) co_return;
 
   // A list may lag behind the end of a sandbox whose books are closed.
-  const std::optional<Instance> stray = co_await provider_.find(listed.id);
+  const std::optional<Instance> stray = co_await provider_.find(listed.id, stop);
   if (!stray) co_return;
   spdlog::warn("removing {} from {}: it has this installation's label, and is not the daemon's", listed.id,
                rentals_.price().name);
@@ -146,25 +160,23 @@ Task<> Reaper::examine(Instance listed) {
   Rental& rental = rentals_.open(spec, provider_.likely_size(spec), Provider::kCallDeadline, SandboxState::stopping);
   rental.is_ending = true;
   const Instant now = clock_.now();
-  rentals_.describe(rental, *stray, stray->started ? now - std::chrono::days(366) : now, now);
+  const bool is_start_credible = stray->started && clock_.wall_time() - *stray->started < kLongestStray;
+  rentals_.describe(rental, *stray, is_start_credible ? now - kLongestStray : now, now);
   begin_removal(rental.row.id, "stray");
 }
 
 // Neither cloud says when a sandbox ended, so what is unknown is taken at the most that it can have been.
-void Reaper::close_left(bool is_known_absent) {
-  const Instant now = clock_.now();
-  std::erase_if(left_, [&](const auto& entry) {
-    const auto [id, was_stopping] = entry;
-    const Rental& rental = rentals_.at(id);
-    const bool has_expired = now >= rental.paid_until;
-    if (!has_expired && !is_known_absent) return false;
-    if (!has_expired && rental.phase != Phase::known) {
-      rentals_.close_unseen(id);
-    } else {
-      rentals_.close(id, "daemon_killed", was_stopping && !has_expired ? rental.reserved_from : now);
-    }
-    return true;
-  });
+bool Reaper::close_left(SandboxId id, bool was_stopping, bool is_known_absent) {
+  const Rental& rental = rentals_.at(id);
+  const bool has_expired = clock_.now() >= rental.paid_until;
+  if (!has_expired && !is_known_absent) return false;
+  if (!has_expired && rental.phase != Phase::known) {
+    rentals_.close_unseen(id);
+  } else {
+    const char* reason = rental.phase == Phase::known ? "daemon_killed" : "lost";
+    rentals_.close(id, reason, was_stopping && !has_expired ? rental.reserved_from : clock_.now());
+  }
+  return true;
 }
 
 Task<> Reaper::finish() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "async/grace.hpp"
 #include "scheduler/cloud/rentals.hpp"
 
 namespace sandfleet {
@@ -17,29 +18,35 @@ class Reaper {
   // Sandboxes that no pool has, and that count against the account's limits all the same.
   [[nodiscard]] int strays() const { return static_cast<int>(left_.size()) + removals_; }
 
+  // By the last sweep.
+  [[nodiscard]] bool is_reachable() const { return is_reachable_; }
+
+  // From then on, a call has only its `grace` to finish in.
   void hurry() { hurry_.request_stop(); }
+  [[nodiscard]] Grace grace() const { return {clock_, hurry_.get_token(), std::chrono::seconds(4)}; }
 
   // Sweeps once more, and completes when no call is under way.
   [[nodiscard]] Task<> finish();
 
  private:
-  Task<> look_for(Rental& rental);
-  Task<std::optional<Instant>> remove(Rental& rental);
+  Task<bool> look_for(Rental& rental, std::stop_token stop);
+  Task<std::optional<Instant>> remove(Rental& rental, std::stop_token stop);
   Task<> remove_stray(SandboxId id, const char* reason);
   void begin_removal(SandboxId id, const char* reason);
 
   Task<> keep_sweeping(Duration every);
   Task<bool> sweep();
-  Task<> examine(Instance listed);
-  void close_left(bool is_known_absent);
+  Task<> examine(Instance listed, std::stop_token stop);
+  bool close_left(SandboxId id, bool was_stopping, bool is_known_absent);
 
   Executor executor_;
   Clock& clock_;
   Provider& provider_;
   Rentals& rentals_;
-  std::map<SandboxId, bool> left_;  // Not yet looked for, and whether each was being stopped.
+  std::map<SandboxId, bool> left_;  // Not yet seen or ruled out, and whether each was being stopped.
   int removals_ = 0;
   bool is_sweeping_ = true;
+  bool is_reachable_ = false;
   std::string last_failure_;
   std::stop_source hurry_;
   Condition changed_;

@@ -42,6 +42,7 @@ Rental& Rentals::resume(const LeftRunning& left) {
             .paid_until = clock_.to_instant(left.rental.expires),
             .phase = left.rental.provider_id.empty() ? Rental::Phase::ordered : Rental::Phase::known,
             .is_ending = true};
+  if (rental.phase == Rental::Phase::ordered) rental.began = rental.reserved_from;
   write(rental, /*is_reservation=*/false);
   return rental;
 }

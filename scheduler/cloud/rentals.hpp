@@ -23,6 +23,7 @@ struct Rental {
 
   Duration cover{};  // The life that it needs ahead of it.
   Instant renewable_from;
+  Sandbox* sandbox = nullptr;  // Once it has started, and until it is ending.
   bool is_ending = false;
 };
 

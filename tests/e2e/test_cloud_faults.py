@@ -1,12 +1,15 @@
 """Faults that people have met with cloud sandboxes. After each, nothing is left and the ledger has the true seconds."""
 
+import json
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
 from cloud import Delay, DelayReply, Fail, Ignore, LoseReply
-from fleets import assert_settled, begin, end_reasons, renting, wait_for_end, warm, where
+from fleets import assert_settled, begin, cloud_total, end_reasons, renting, wait_for_end, warm, where
 from harness import in_parallel, wait_for
 from leases import Sandbox
 
@@ -47,12 +50,13 @@ def test_sandbox_whose_reply_is_lost_is_found_by_its_label(cloud, rent):
     assert end_reasons(daemon) == ["used", "start_failed", "used"]
 
 
-@pytest.mark.parametrize("fault", [DelayReply(30), Delay(3)], ids=["made before the restart", "made after it"])
+@pytest.mark.parametrize("fault", [DelayReply(30), Delay(6)], ids=["made before the restart", "made after it"])
 def test_daemon_killed_during_a_slow_create(cloud, rent, fault):
     others = [cloud.plant({"sandfleet_installation": "other", "sandfleet_sandbox": "1"})]
     cloud.inject("create", fault)
     daemon = rent(python=warm(1), ready=False)
     wait_for(lambda: cloud.count("create"), "the create")
+    time.sleep(3)
     daemon.kill()
     time.sleep(1.5)
     again = rent(backend="sweep_s = 2")
@@ -231,3 +235,89 @@ def test_stray_with_our_label_is_removed_and_charged(cloud, rent):
     wait_for_end(daemon, "stray")
     assert list(cloud.alive()) == [own]
     assert_settled(daemon, cloud)
+
+
+def frame_type(name):
+    header = (Path(__file__).parents[2] / "guest/frame.hpp").read_text()
+    return 1 + re.findall(r"^  (\w+)(?: = 1)?,", header.partition("enum class FrameType")[2], re.M).index(name)
+
+
+@pytest.mark.parametrize("failure", [1, 2], ids=["files", "start"])
+def test_program_that_forges_a_failure_to_start_is_not_run_again(cloud, rent, failure):
+    daemon = rent()
+    result = daemon.run(f"""
+        import glob, struct, time
+        print('ran')
+        time.sleep(0.3)
+        frame = struct.pack('<BBIIIII', 1, {frame_type("failed")}, 1, 12, {failure}, 0, 0)
+        open(glob.glob('/tmp/.sandfleet-*/out')[0], 'wb', 0).write(frame)
+        time.sleep(10)
+    """)
+    assert (result["status"], result["stdout"], cloud.count("create")) == ("sandbox_lost", "ran\n", 1)
+
+
+def test_sandboxes_that_are_lost_as_soon_as_they_start_are_not_bought_in_a_loop(cloud, rent):
+    cloud.inject("execute", Fail(500), times=None, when=lambda body: b" take " in body)
+    daemon = rent(python=warm(1))
+    wait_for(lambda: cloud.count("create") >= 7, "several starts")
+    time.sleep(3)
+    assert cloud.count("create") <= 8 and "lost soon after" in daemon.log()
+
+
+def test_program_that_prints_all_the_time_makes_few_requests(cloud, rent):
+    began = time.monotonic()
+    assert rent().output("import time\nfor _ in range(250): print(); time.sleep(0.02)") == "\n" * 250
+    assert cloud.count("execute") <= 25 + 10 * (time.monotonic() - began)
+
+
+def test_delete_that_is_accepted_and_ignored_does_not_stop_the_charge(cloud, rent):
+    daemon = rent()
+    cloud.inject("delete", Ignore())
+    cloud.inject("delete", Fail(404))
+    cloud.inject("delete", Fail(503), times=3)
+    daemon.output("")
+    daemon.wait_for_pool(stopping=0)
+    assert_settled(daemon, cloud)
+    assert end_reasons(daemon) == ["used"] and cloud.seconds() > 3
+
+
+def test_sandbox_that_may_have_been_made_is_kept_on_the_books_until_a_list_rules_it_out(cloud, rent):
+    daemon = rent(backend="sweep_s = 0.5")
+    cloud.inject("list", Fail(500), times=None)
+    cloud.inject("create", LoseReply())
+    daemon.output("")
+    time.sleep(2)
+    assert end_reasons(daemon)[0] is None
+    cloud.heal()
+    wait_for(lambda: not cloud.alive(), "its removal")
+    assert_settled(daemon, cloud)
+
+
+def test_second_crash_loses_no_seconds(cloud, rent):
+    rent(python=warm(1)).kill()
+    cloud.go_down()
+    rent().kill()
+    time.sleep(3)
+    cloud.vanish(*cloud.alive())
+    cloud.come_up()
+    last = rent()
+    wait_for_end(last, "daemon_killed")
+    assert cloud_total(last, "duration_us", cloud.name) >= cloud.seconds()
+
+
+def test_provider_that_hangs_does_not_hold_up_a_stop(cloud, rent):
+    daemon = rent(python=warm(1))
+    for kind in ("delete", "get", "list"):
+        cloud.inject(kind, Delay(100), times=None)
+    began = time.monotonic()
+    daemon.stop()
+    assert time.monotonic() - began < 15 and end_reasons(daemon) == [None]
+
+
+def test_creates_with_one_key_make_one_sandbox(cloud, rent):
+    daemon = rent()
+    cloud.inject("create", Delay(1))
+    headers = daemon.authorization | {"Idempotency-Key": "same"}
+    made = in_parallel(lambda _: daemon.request("POST", "/v1/sandboxes", json.dumps({"template": "python"}), headers),
+                       range(2), 2)
+    assert made[0].json()["id"] == made[1].json()["id"] and cloud.count("create") == 1

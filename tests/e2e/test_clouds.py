@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cloud import Fail
+from cloud import Fail, Ignore
 from fleets import USD_PER_S, assert_settled, cloud_total, placement, renting, warm, where
 from harness import cli, config_with, environment, table, wait_for
 from leases import Sandbox
@@ -97,7 +97,7 @@ def test_doctor_shows_versions_that_differ_and_a_key_that_fails(e2b, tmp_path):
 
     # The stand-in has the host's own Python, so the template makes it claim another version there.
     disguise = "echo 'def python_version(): return \"2.7\"' > platform.py"
-    prepare = f"prepare = ['sh', '-c', '''[ $PWD = /work ] || {disguise}''']"
+    prepare = f"prepare = ['sh', '-c', '''{disguise}''']"
     (tmp_path / "config.toml").write_text(config_with(renting(e2b, python=prepare)))
     done = doctor(**e2b.env)
     assert done.returncode == 0 and b"warn  template python has Python 2.7 on e2b, and Python 3." in done.stdout
@@ -147,3 +147,20 @@ def test_idle_time_and_long_leases_stop_at_the_cap(e2b, start_daemon):
     time.sleep(1)
     assert_settled(daemon, e2b)
     assert cap / 3 < e2b.seconds() <= cloud_total(daemon, "duration_us * usd_per_second", "e2b") + 0.5 <= cap
+
+
+def test_sandbox_that_outlives_its_expiry_is_ended_at_the_cap(e2b, start_daemon):
+    e2b.first_life_s = 300
+    e2b.inject("renew", Ignore(), times=None)
+    daemon = start_daemon(priced(e2b, "cloud_usd_per_day = 1000"), env=e2b.env)
+    sandbox = Sandbox(daemon, template="python")
+    assert daemon.reload(config_with(priced(e2b, "cloud_usd_per_day = 6"))) is None
+    wait_for(lambda: sandbox.is_gone() and not e2b.alive(), "its end", patience_s=10)
+    assert_settled(daemon, e2b)
+
+
+def test_order_that_is_refused_holds_no_money(daytona, start_daemon):
+    daemon = start_daemon(renting(daytona), env=daytona.env)
+    daytona.inject("create", Fail(400, "Snapshot not found"), times=None)
+    daemon.send("").reply().assert_refusal(503, "start_failed", "Snapshot not found")
+    assert placement(daemon)["budget"]["day"]["reserved_usd"] == 0

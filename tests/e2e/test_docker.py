@@ -98,6 +98,14 @@ def test_remote_engine_must_prove_who_it_is(engine, start_daemon, tmp_path, faul
         daemon.send("").reply().assert_refusal(503, "template_unavailable", "certificate")
 
 
+def test_volume_that_an_image_declares_is_capped(engine, start_daemon):
+    source = docker(engine, "create", IMAGE, "true").strip()
+    docker(engine, "commit", "--change", "VOLUME /var/tmp", source, "with-volume")
+    daemon = start_daemon(on_docker(engine, ["shell"], image="with-volume"), ("shell",))
+    assert daemon.run("head -c 1M /dev/zero > /var/tmp/a", "shell")["status"] == "ok"
+    assert "No space left" in daemon.run("head -c 65M /dev/zero > /var/tmp/a", "shell")["stderr"]
+
+
 def test_missing_image_or_engine_makes_only_its_template_unavailable(engine, start_daemon, tmp_path):
     for host, cause in ((engine, "localhost:1"), (f"unix://{tmp_path}/none", "no answer from a container engine")):
         daemon = start_daemon(on_docker(host, ["shell"], image="localhost:1/absent"), ("python", "shell"))

@@ -29,7 +29,8 @@ def hold(daemon, key):
 def test_repeat_gets_the_same_reply(daemon, key):
     first, again = send(daemon, key).reply(), send(daemon, key).reply()
     assert again.body == first.body and again.headers["Idempotent-Replayed"] == "true"
-    assert send(daemon, key, headers={"Accept": "text/event-stream"}).collect() == first.result()
+    streamed = send(daemon, key, headers={"Accept": "text/event-stream"})
+    assert streamed.response.headers["Idempotent-Replayed"] == "true" and streamed.collect() == first.result()
     assert send(daemon, key + "2").reply().result()["stdout"] != first.result()["stdout"]
 
 

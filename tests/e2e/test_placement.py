@@ -10,7 +10,7 @@ import pytest
 
 from cloud import Delay, Fail
 from fleets import assert_settled, placement, renting, warm, where
-from harness import HeldRun, config_with, wait_for
+from harness import HeldRun, config_with, in_parallel, wait_for
 from leases import Sandbox
 
 RELEASABLE = "committed_hosts = 0"
@@ -29,6 +29,17 @@ def test_committed_host_is_filled_first_and_only_overflow_leaves(e2b, start_daem
     assert daemon.query("SELECT placement FROM runs WHERE backend = 'e2b'") == [{"placement": "overflow"}]
 
 
+def test_burst_that_the_host_clears_quickly_rents_nothing(e2b, start_daemon):
+    daemon = start_daemon(renting(e2b, local=True, python="", more="[host]\nmax_sandboxes = 4"), env=e2b.env)
+    in_parallel(lambda _: where(daemon, "import time; time.sleep(0.05)"), range(12), 12)
+    assert e2b.count("create") == 0
+
+
+def test_slow_start_on_the_host_rents_nothing_while_nobody_waits(e2b, start_daemon):
+    daemon = start_daemon(renting(e2b, local=True, python=warm(1, "prepare = ['sleep', '7']")), env=e2b.env)
+    assert daemon.pool(backend="local")["ready"] == 1 and e2b.count("create") == 0
+
+
 def test_long_leases_overflow_once_they_have_their_share_of_the_host(e2b, start_daemon):
     config = renting(e2b, local=True, more="[host]\nmax_sandboxes = 4\n[leases]\nmax_share = 0.5")
     daemon = start_daemon(config, env=e2b.env)
@@ -43,7 +54,7 @@ def test_below_break_even_work_goes_to_the_cheapest_cloud_and_the_host_can_go(e2
     daemon = start_daemon(config, env=e2b.env | daytona.env)
     assert where(daemon) == ("daytona", "below_break_even") and e2b.count("create") == 0
     assert daemon.pool(backend="local").items() >= {"ready": 0, "target": 0, "reason": "placed_elsewhere"}.items()
-    assert hosts_wanted(daemon) == 0
+    wait_for(lambda: hosts_wanted(daemon) == 0, "the host to be free")
     status = daemon.cli("status").stdout.decode()
     assert f"pays for itself from {placement(daemon)['break_even_runs_per_day']:.0f}" in status
 
@@ -122,10 +133,42 @@ def test_failing_cloud_is_taken_out_and_probed_until_it_recovers(e2b, start_daem
 
 
 def test_run_moves_on_from_a_warm_sandbox_that_cannot_be_reached(e2b, start_daemon):
-    daemon = start_daemon(renting(e2b, local=True, python=warm(2), placement=RELEASABLE), env=e2b.env)
+    daemon = start_daemon(renting(e2b, local=True, python=warm(5), placement=RELEASABLE), env=e2b.env)
+    daemon.wait_for_pool(backend="e2b", ready=5)
     e2b.go_down()
     assert where(daemon) == ("local", "failover") and hosts_wanted(daemon) == 1
     e2b.come_up()
+
+
+def test_cloud_that_fails_its_commands_is_taken_out_with_its_warm_sandboxes(e2b, start_daemon):
+    daemon = start_daemon(renting(e2b, local=True, python=warm(4), placement=RELEASABLE), env=e2b.env)
+    e2b.inject("execute", Fail(503), times=None)
+    assert daemon.run("")["status"] == "sandbox_lost"
+    assert where(daemon) == ("local", "failover")
+    e2b.heal()
+    wait_for(lambda: where(daemon) == ("e2b", "below_break_even"), "work to return")
+
+
+def test_host_is_wanted_while_the_cloud_does_not_answer(e2b, start_daemon):
+    e2b.go_down()
+    daemon = start_daemon(renting(e2b, local=True, placement=RELEASABLE, backend="sweep_s = 0.2"), env=e2b.env)
+    assert hosts_wanted(daemon) == 1
+    e2b.come_up()
+    wait_for(lambda: hosts_wanted(daemon) == 0, "the cloud to be seen")
+
+
+def test_time_on_the_way_to_a_cloud_is_not_load(e2b, start_daemon):
+    daemon = start_daemon(renting(e2b, local=True, placement=RELEASABLE), env=e2b.env)
+    e2b.inject("execute", Delay(1), times=None, when=lambda body: b" put " in body)
+    assert all(daemon.run("import time; time.sleep(1)")["run_ms"] > 2000 for _ in range(2))
+    time.sleep(1.1)
+    assert placement(daemon)["mean_duration_s"] < 1.6
+
+
+def test_reload_leaves_the_hosts_price_as_the_ledger_has_it(e2b, start_daemon):
+    daemon = start_daemon(renting(e2b, local=True, more="[host]\nusd_per_hour = 1"), env=e2b.env)
+    assert daemon.reload(config_with(renting(e2b, local=True, more="[host]\nusd_per_hour = 9"))) is None
+    assert placement(daemon)["model"]["host_usd_per_month"] == 720
 
 
 def test_expected_load_decides_at_first_and_history_after_a_restart(e2b, start_daemon):

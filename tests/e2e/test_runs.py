@@ -17,7 +17,7 @@ def test_reply_has_the_documented_fields(daemon):
     assert result.pop("id").startswith("run_")
     assert result.pop("wait_ms") >= 0 and result.pop("run_ms") >= 50 and result.pop("cost_usd") > 0
     assert result == {"status": "ok", "exit_code": 0, "stdout": "1\n", "stderr": "", "truncated": False,
-                      "dropped_bytes": 0, "backend": "local", "warm": True}
+                      "dropped_bytes": 0, "backend": "local", "placement": "pinned", "warm": True}
 
 
 def test_null_leaves_an_optional_field_out(daemon):

@@ -36,6 +36,15 @@ TEST_F(ChooseRoute, SaysWhyTheFirstChoiceWasPassedOver) {
   EXPECT_EQ(choose(false), Choice(0, budget));
 }
 
+TEST_F(ChooseRoute, WaitsForAHostThatIsFreeSoonerThanACloudStarts) {
+  pools_[0] = {.standing = Standing::full, .wait = 1s};
+  pools_[2].wait = 2s;
+  pools_[2].needs_start = true;
+  EXPECT_EQ(choose(true), Choice(0, local_share));
+  pools_[0].wait = 2s;
+  EXPECT_EQ(choose(true), Choice(2, overflow));
+}
+
 TEST_F(ChooseRoute, PaysMoreOnlyToMeetALongestWait) {
   pools_[2].wait = 2s;
   EXPECT_EQ(choose(false, 2s), Choice(2, local_share));

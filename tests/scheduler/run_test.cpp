@@ -162,10 +162,18 @@ TEST_F(Runs, AreNeverRepeatedIfTheCodeMayHaveStarted) {
   EXPECT_THAT(running(), IsEmpty());
 }
 
+TEST_F(Runs, GetPastAWholePoolThatIsDead) {
+  backend_.next_starts.assign(8, {.is_dead_unnoticed = true});
+  boot({pool_of(8)});
+  const Call& call = submit("a");
+  finish("a");
+  EXPECT_EQ(call.outcome(), "ok");
+}
+
 TEST_F(Runs, GiveUpWhenEverySandboxIsDead) {
   backend_.usual_start.is_dead_unnoticed = true;
   boot({pool_of(0)});
-  EXPECT_EQ(submit("a").outcome(), "sandbox_lost");
+  EXPECT_EQ(submit("a").outcome(), "start_failed");
   EXPECT_EQ(backend_.guests.size(), 3U);
 }
 

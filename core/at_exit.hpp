@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+
+namespace sandfleet {
+
+// Runs its step when it goes out of scope.
+class AtExit {
+ public:
+  explicit AtExit(std::function<void()> step) : step_(std::move(step)) {}
+  AtExit(const AtExit&) = delete;
+  AtExit& operator=(const AtExit&) = delete;
+  ~AtExit() { step_(); }
+
+ private:
+  std::function<void()> step_;
+};
+
+}  // namespace sandfleet
