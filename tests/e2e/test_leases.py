@@ -106,7 +106,7 @@ def test_pause_stops_its_processes_and_is_metered_apart(workspaces):
     time.sleep(0.5)
     ended = time.time()
     assert sandbox.call("POST", "/resume")["state"] == "running"
-    wait_for(lambda: float(sandbox.read("ticks").split()[-1]) > ended, "a later tick")
+    wait_for(lambda: any(float(tick) > ended for tick in sandbox.read("ticks").split()), "a later tick")
     assert not [tick for tick in sandbox.read("ticks").split() if began < float(tick) < ended]
     assert sandbox.value("kept") == "7"
     groups = described(workspaces, "GET", "/v1/costs", group_by=["label:case"]).result()["groups"]
