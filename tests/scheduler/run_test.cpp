@@ -166,14 +166,17 @@ TEST_F(Runs, GetPastAWholePoolThatIsDead) {
   backend_.next_starts.assign(8, {.is_dead_unnoticed = true});
   boot({pool_of(8)});
   const Call& call = submit("a");
+  advance(kUpkeep);  // The dead ones fill the host until they are torn down.
   finish("a");
   EXPECT_EQ(call.outcome(), "ok");
 }
 
 TEST_F(Runs, GiveUpWhenEverySandboxIsDead) {
-  backend_.usual_start.is_dead_unnoticed = true;
+  backend_.usual_start = {.time = 1ms, .is_dead_unnoticed = true};
   boot({pool_of(0)});
-  EXPECT_EQ(submit("a").outcome(), "start_failed");
+  const Call& call = submit("a");
+  advance(1s);
+  EXPECT_EQ(call.outcome(), "start_failed");
   EXPECT_EQ(backend_.guests.size(), 3U);
 }
 
