@@ -14,6 +14,10 @@ using Phase = Rental::Phase;
 constexpr int kAttemptsBeforeWarning = 6;
 constexpr Duration kLongestStray = std::chrono::days(31);
 
+Duration next_pause(Duration pause, bool is_in_a_hurry) {
+  return std::min<Duration>(2 * pause, is_in_a_hurry ? 1s : 10s);
+}
+
 }  // namespace
 
 Reaper::Reaper(Executor executor, Clock& clock, Provider& provider, Rentals& rentals, Duration sweep_every,
@@ -84,7 +88,7 @@ Task<std::optional<Instant>> Reaper::remove(Rental& rental, std::stop_token stop
     }
     const std::stop_token wake = hurry_.stop_requested() ? stop : hurry_.get_token();
     co_await sleep(clock_, std::max(pause, least_pause), wake);
-    pause = std::min<Duration>(2 * pause, hurry_.stop_requested() ? 1s : 10s);
+    pause = next_pause(pause, hurry_.stop_requested());
   }
   co_return std::nullopt;
 }
