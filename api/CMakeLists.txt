@@ -1,12 +1,15 @@
 sandfleet_library(api
-  SOURCES call.cpp costs_route.cpp fields.cpp http_server.cpp keyed_runs.cpp metrics.cpp multipart.cpp openapi.cpp
-          placement_route.cpp pools_route.cpp problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp transfer.cpp
+  SOURCES admin_routes.cpp call.cpp costs_route.cpp fields.cpp http_server.cpp key_ring.cpp keyed_runs.cpp metrics.cpp
+          multipart.cpp openapi.cpp placement_route.cpp pools_route.cpp problem.cpp query.cpp routes.cpp run_reply.cpp
+          run_request.cpp runs_route.cpp tls_front.cpp tools_routes.cpp transfer.cpp
           e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
           e2b/transfer.cpp
+          mcp/content.cpp mcp/route.cpp
           sandboxes/commands.cpp sandboxes/contexts.cpp sandboxes/files.cpp sandboxes/lifecycle.cpp sandboxes/routes.cpp
   PUBLIC sandfleet_async sandfleet_cost_model
-  PRIVATE sandfleet_base64 sandfleet_leases sandfleet_spend_report Boost::url OpenSSL::Crypto prometheus-cpp::core
-          spdlog::spdlog ZLIB::ZLIB)
+  PRIVATE sandfleet_async_tls sandfleet_base64 sandfleet_digest sandfleet_os sandfleet_spend_report sandfleet_tools
+          Boost::url prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
+set_source_files_properties(mcp/route.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")
 
 # The assembler copies this file in, which the compiler's dependency list cannot see.
 set_source_files_properties(openapi.cpp PROPERTIES

@@ -1,8 +1,11 @@
 #include "api/call.hpp"
 
+#include <fmt/core.h>
 #include <openssl/crypto.h>
 
 #include <boost/algorithm/string/predicate.hpp>
+
+#include "leases/lease_service.hpp"
 
 namespace sandfleet {
 namespace {
@@ -33,6 +36,26 @@ FoundRoute find_route(std::span<const Route> routes, const HttpExchange& exchang
     found.other_methods.append(found.other_methods.empty() ? "" : ", ").append(route.method);
   }
   return found;
+}
+
+std::shared_ptr<LongLease> Call::named_sandbox() const { return api.leases.find(segments.at(0), caller); }
+
+void Call::count_request() const {
+  const OrRefusal<void> counted = api.scheduler.tenants().count_request(caller.tenant);
+  if (!counted) api.metrics.count(counted.error());
+  or_throw(counted);
+}
+
+Caller authorise(const KeyRing& keys, std::string_view secret, Route::Access access) {
+  if (access == Route::no_key) return {};
+  std::optional<Caller> caller = keys.identify(secret);
+  if (!caller) throw Refused(RefusalCode::unauthorized, "send a valid API key as `Authorization: Bearer KEY`");
+  const bool is_allowed =
+      access == Route::any_key || caller->role == Role::admin || (access == Route::run && caller->role == Role::run) ||
+      (access == Route::costs && caller->role == Role::costs) || (access == Route::fleet && caller->sees_all());
+  if (is_allowed) return std::move(*caller);
+  throw Refused(RefusalCode::forbidden, fmt::format("a key of tenant {} with the role {} may not do that",
+                                                    caller->tenant, name_of(caller->role)));
 }
 
 bool is_secret(std::string_view given, std::string_view secret) {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "api/http.hpp"
+#include "api/key_ring.hpp"
 #include "api/keyed_runs.hpp"
 #include "api/metrics.hpp"
 #include "api/services.hpp"
@@ -15,8 +16,11 @@ namespace sandfleet {
 class LongLease;
 
 struct ApiParts : Services {
-  explicit ApiParts(Services services) : Services(std::move(services)) {}
+  ApiParts(Services services, std::string admin_key)
+      : Services(std::move(services)), keys(ledger_path, std::move(admin_key)) {}
 
+  KeyRing keys;
+  std::multimap<std::string, std::stop_source> mcp_calls;  // Under way, for their client to cancel.
   Metrics metrics;
   KeyedRuns keyed_runs{clock, ledger_path};
   Workers json_workers{2};
@@ -26,20 +30,29 @@ struct ApiParts : Services {
 struct Call {
   HttpExchange& exchange;
   ApiParts& api;
+  Caller caller;                       // Empty on a route that takes no key.
   std::vector<std::string> segments;   // What stands for each * of the route's path.
   std::shared_ptr<LongLease> sandbox;  // For a route that works inside one, which is in use meanwhile.
+
+  // The one that the path names, if it is the caller's. Throws Refused.
+  [[nodiscard]] std::shared_ptr<LongLease> named_sandbox() const;
+
+  // For a request that begins work. Throws Refused past the tenant's rate.
+  void count_request() const;
 };
 
 // It may throw Refused.
 using Serve = Task<HttpResponse> (*)(Call&);
 
 struct Route {
-  enum Takes : std::uint8_t { nothing_more, query, upload };  // An upload has a query too.
+  enum Takes : std::uint8_t { nothing_more, query, upload };                 // An upload has a query too.
+  enum Access : std::uint8_t { run, costs, fleet, admin, any_key, no_key };  // `fleet` is to watch all tenants.
 
   std::string_view method;
   std::string_view path;
   Serve serve;
   Takes takes = nothing_more;
+  Access access = run;
 };
 
 struct FoundRoute {
@@ -49,6 +62,9 @@ struct FoundRoute {
 };
 
 [[nodiscard]] FoundRoute find_route(std::span<const Route> routes, const HttpExchange& exchange);
+
+// Throws Refused unless the key opens routes of that kind.
+[[nodiscard]] Caller authorise(const KeyRing& keys, std::string_view secret, Route::Access access);
 
 // In constant time.
 [[nodiscard]] bool is_secret(std::string_view given, std::string_view secret);

@@ -1,12 +1,9 @@
 #pragma once
 
-#include "api/http.hpp"
-#include "api/services.hpp"
-#include "async/workers.hpp"
+#include "api/call.hpp"
 
 namespace sandfleet {
 
-// GET /v1/costs. `reader` is where the ledger is read and the reply is made.
-[[nodiscard]] Task<HttpResponse> get_costs(HttpExchange& exchange, const Services& services, Workers& reader);
+[[nodiscard]] Task<HttpResponse> get_costs(Call& call);
 
 }  // namespace sandfleet

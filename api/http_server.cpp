@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -12,6 +13,7 @@
 
 #include "api/http_body.hpp"
 #include "api/problem.hpp"
+#include "api/tls_front.hpp"
 #include "async/sleep.hpp"
 #include "core/bytes.hpp"
 
@@ -21,6 +23,7 @@ namespace {
 namespace http = boost::beast::http;
 using boost::system::error_code;
 using Tcp = asio::ip::tcp;
+using Socket = asio::generic::stream_protocol::socket;
 
 constexpr Duration kIdleTime = std::chrono::seconds(120);
 constexpr Duration kTransferTime = std::chrono::seconds(60);
@@ -53,11 +56,13 @@ Tcp::acceptor listen_on(const Executor& executor, const std::string& address) {
 
 struct HttpServer::State {
   Task<> accept();
+  void welcome(Tcp::socket client);
   void close_overdue();
 
   Clock& clock;
   HttpLimits limits;
   Tcp::acceptor acceptor;
+  std::unique_ptr<TlsFront> tls;
   HttpHandler* handler = nullptr;
   std::unordered_set<Connection*> connections;
   std::int64_t reserved_bytes = 0;
@@ -68,7 +73,7 @@ struct HttpServer::State {
 
 class HttpServer::Connection final : public HttpExchange, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(State& server, Tcp::socket socket) : server_(server), socket_(std::move(socket)) {
+  Connection(State& server, Socket socket) : server_(server), socket_(std::move(socket)) {
     server_.connections.insert(this);
   }
 
@@ -271,7 +276,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   void watch_for_hangup() {
     if (has_hung_up_) cancel();
     if (has_hung_up_ || std::exchange(is_watching_, true)) return;
-    socket_.async_receive(asio::buffer(&peeked_, 1), Tcp::socket::message_peek,
+    socket_.async_receive(asio::buffer(&peeked_, 1), Socket::message_peek,
                           [self = shared_from_this()](const error_code& error, std::size_t) {
                             self->is_watching_ = false;
                             if (error) self->note_hangup();
@@ -299,7 +304,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   // Closing with input unread would reset the connection, and the client might never see the refusal.
   Task<> discard_rest() {
     error_code error;
-    socket_.shutdown(Tcp::socket::shutdown_send, error);
+    socket_.shutdown(Socket::shutdown_send, error);
     allow(kPartingTime);
     buffer_.clear();
     const auto space = buffer_.prepare(kSmallBodyBytes);
@@ -353,7 +358,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   }
 
   State& server_;
-  Tcp::socket socket_;
+  Socket socket_;
   boost::beast::flat_buffer buffer_;
   std::optional<http::request_parser<GrowingBody>> parser_;
   std::stop_source cancel_;
@@ -375,13 +380,22 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
   bool is_writing_ = false;
 };
 
+void HttpServer::State::welcome(Tcp::socket client) try {
+  client.set_option(Tcp::no_delay(true));
+  const Executor executor = acceptor.get_executor();
+  Socket plain = tls ? Socket(executor, {AF_UNIX, 0}, tls->unwrap(UniqueFd(client.release())).release())
+                     : Socket(std::move(client));
+  spawn(executor, Connection::live(std::make_shared<Connection>(*this, std::move(plain))));
+} catch (const std::runtime_error& error) {
+  spdlog::warn("cannot accept a connection: {}", error.what());
+}
+
 Task<> HttpServer::State::accept() {
   while (acceptor.is_open()) {
     error_code error;
     Tcp::socket socket = co_await acceptor.async_accept(into(error));
     if (!error) {
-      socket.set_option(Tcp::no_delay(true), error);
-      spawn(acceptor.get_executor(), Connection::live(std::make_shared<Connection>(*this, std::move(socket))));
+      welcome(std::move(socket));
     } else if (acceptor.is_open()) {
       spdlog::warn("cannot accept a connection: {}", error.message());
       co_await sleep(clock, std::chrono::milliseconds(250));  // Out of descriptors, most likely.
@@ -400,15 +414,23 @@ void HttpServer::State::close_overdue() {
   sweep->set(now + std::chrono::seconds(1));
 }
 
-HttpServer::HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits)
-    : state_(new State{clock, limits, listen_on(executor, address)}) {}
+HttpServer::HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits,
+                       const TlsSettings& tls)
+    : state_(new State{clock, limits, listen_on(executor, address)}) {
+  if (!tls.certificate.empty()) state_->tls = std::make_unique<TlsFront>(executor, clock, tls);
+}
+
+void HttpServer::read_certificate_again() {
+  if (state_->tls) state_->tls->read_files_again();
+}
 
 HttpServer::~HttpServer() = default;
 
 std::string HttpServer::url() const {
   const Tcp::endpoint local = state_->acceptor.local_endpoint();
   const std::string host = local.address().to_string();
-  return fmt::format("http://{}:{}", local.address().is_v6() ? "[" + host + "]" : host, local.port());
+  return fmt::format("{}://{}:{}", state_->tls ? "https" : "http", local.address().is_v6() ? "[" + host + "]" : host,
+                     local.port());
 }
 
 void HttpServer::serve(HttpHandler& handler) {
@@ -432,6 +454,7 @@ Task<> HttpServer::close() {
   });
   while (state_->is_accepting || !state_->connections.empty()) co_await state_->changed.wait();
   state_->sweep.reset();
+  if (state_->tls) co_await state_->tls->finish(std::chrono::seconds(2));
 }
 
 }  // namespace sandfleet

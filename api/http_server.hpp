@@ -5,6 +5,7 @@
 #include <string>
 
 #include "api/http.hpp"
+#include "api/tls_settings.hpp"
 #include "async/clock.hpp"
 
 namespace sandfleet {
@@ -17,10 +18,14 @@ struct HttpLimits {
 class HttpServer {
  public:
   // Binds to HOST:PORT, or throws. Connections wait until `serve`.
-  HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits);
+  HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits,
+             const TlsSettings& tls = {});
   ~HttpServer();
 
   [[nodiscard]] std::string url() const;
+
+  // Throws, and keeps the old one, if the files cannot be used.
+  void read_certificate_again();
 
   void serve(HttpHandler& handler);
 

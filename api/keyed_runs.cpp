@@ -1,7 +1,8 @@
 #include "api/keyed_runs.hpp"
 
 #include <fmt/format.h>
-#include <openssl/sha.h>
+
+#include "core/digest.hpp"
 
 namespace sandfleet {
 namespace {
@@ -9,11 +10,7 @@ namespace {
 constexpr std::size_t kMostBytes = 64 * kMiB;
 constexpr std::size_t kBytesBesideOutput = kKiB;
 
-std::string digest(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> sum{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), sum.data());
-  return fmt::format("{:02x}", fmt::join(sum.begin(), sum.begin() + 16, ""));
-}
+std::string digest(std::string_view bytes) { return sha256(bytes).substr(0, 32); }
 
 std::size_t size_of(const FinishedRun& run) {
   std::size_t bytes = kBytesBesideOutput + run.output[0].capacity() + run.output[1].capacity();

@@ -105,7 +105,10 @@ struct Metrics::Families {
       family(registry, prometheus::BuildCounter(), "placements_total", "Why runs went where they did");
   Family<Counter>& cost =
       family(registry, prometheus::BuildCounter(), "run_cost_usd_total", "Cost of the runs' busy time");
-  Family<Counter>& refusals = family(registry, prometheus::BuildCounter(), "refusals_total", "Runs that were refused");
+  Family<Counter>& refusals =
+      family(registry, prometheus::BuildCounter(), "refusals_total", "Runs and tool calls that were refused");
+  Family<Counter>& tool_calls =
+      family(registry, prometheus::BuildCounter(), "tool_calls_total", "Tool calls that were carried out");
   Family<Histogram>& wait = family(registry, prometheus::BuildHistogram(), "run_wait_seconds", "Time to get a sandbox");
   Family<Histogram>& duration =
       family(registry, prometheus::BuildHistogram(), "run_duration_seconds", "Time that it was held");
@@ -127,6 +130,10 @@ void Metrics::count(const std::string& template_name, const RunResult& run) {
 
 void Metrics::count(const Refusal& refusal) {
   families_->refusals.Add({{"code", std::string(name_of(refusal.code))}}).Increment();
+}
+
+void Metrics::count_tool_call(std::string_view route, RunStatus status) {
+  families_->tool_calls.Add({{"route", std::string(route)}, {"status", std::string(name_of(status))}}).Increment();
 }
 
 std::string Metrics::scrape(const Services& services) const {

@@ -16,6 +16,7 @@ class Metrics {
 
   void count(const std::string& template_name, const RunResult& run);
   void count(const Refusal& refusal);
+  void count_tool_call(std::string_view route, RunStatus status);
 
   // In Prometheus's text format.
   [[nodiscard]] std::string scrape(const Services& services) const;

@@ -44,12 +44,16 @@ Task<HttpResponse> get_pools(Call& call) {
 }
 
 Task<HttpResponse> post_hint(Call& call) {
+  call.count_request();
+  or_throw(call.api.scheduler.tenants().check_template(call.caller.tenant, call.segments[0]));
   Fields fields = Fields::parse(call.exchange.take_body());
   const int runs = fields.integer("runs", 1, 1'000'000).value_or(1);
   const Duration within = fields.seconds("within_s").value_or(std::chrono::seconds(10));
   require(within <= std::chrono::hours(1), "within_s", "must be at most 3600");
   fields.refuse_the_rest();
-  co_return HttpResponse{.body = to_text(pool_json(or_throw(call.api.scheduler.hint(call.segments[0], runs, within))))};
+  const PoolStatus pool = or_throw(call.api.scheduler.hint(call.segments[0], runs, within));
+  // A pool's figures tell of every tenant's traffic.
+  co_return call.caller.sees_all() ? HttpResponse{.body = to_text(pool_json(pool))} : no_content();
 }
 
 }  // namespace sandfleet

@@ -15,10 +15,14 @@ std::pair<int, const char*> http_status(RefusalCode code) {
     case RefusalCode::unknown_template:
     case RefusalCode::files_rejected:
     case RefusalCode::unsupported:
+    case RefusalCode::invalid_arguments:
       return {400, "Bad Request"};
     case RefusalCode::unauthorized:
       return {401, "Unauthorized"};
     case RefusalCode::permission_denied:
+    case RefusalCode::forbidden:
+    case RefusalCode::tool_blocked:
+    case RefusalCode::unknown_tool:
       return {403, "Forbidden"};
     case RefusalCode::not_found:
     case RefusalCode::sandbox_not_found:
@@ -38,13 +42,18 @@ std::pair<int, const char*> http_status(RefusalCode code) {
     case RefusalCode::body_too_large:
       return {413, "Content Too Large"};
     case RefusalCode::budget_exhausted:
+    case RefusalCode::rate_limited:
     case RefusalCode::limit_reached:
     case RefusalCode::queue_full:
     case RefusalCode::queue_timeout:
       return {429, "Too Many Requests"};
     case RefusalCode::headers_too_large:
       return {431, "Request Header Fields Too Large"};
+    case RefusalCode::upstream_failed:
+    case RefusalCode::invalid_result:
+      return {502, "Bad Gateway"};
     case RefusalCode::cancelled:
+    case RefusalCode::tool_unavailable:
     case RefusalCode::template_unavailable:
     case RefusalCode::start_failed:
     case RefusalCode::ledger_unavailable:

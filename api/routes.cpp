@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "api/admin_routes.hpp"
 #include "api/costs_route.hpp"
 #include "api/e2b/adapter.hpp"
+#include "api/mcp/route.hpp"
 #include "api/openapi.hpp"
 #include "api/placement_route.hpp"
 #include "api/pools_route.hpp"
@@ -11,12 +13,11 @@
 #include "api/run_reply.hpp"
 #include "api/runs_route.hpp"
 #include "api/sandboxes/routes.hpp"
+#include "api/tools_routes.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
 namespace {
-
-Task<HttpResponse> costs(Call& call) { return get_costs(call.exchange, call.api, call.api.ledger_reader); }
 
 Task<HttpResponse> metrics(Call& call) {
   co_return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = call.api.metrics.scrape(call.api)};
@@ -33,15 +34,16 @@ Task<HttpResponse> openapi(Call& /*call*/) { co_return HttpResponse{.body = std:
 
 std::vector<Route> native_routes() {
   std::vector<Route> routes{{"POST", "/v1/runs", post_run},
-                            {"GET", "/v1/pools", get_pools},
+                            {"GET", "/v1/pools", get_pools, Route::nothing_more, Route::fleet},
                             {"POST", "/v1/pools/*/hints", post_hint},
-                            {"GET", "/v1/placement", get_placement},
-                            {"GET", "/v1/costs", costs, Route::query},
-                            {"GET", "/metrics", metrics, Route::query},
-                            {"GET", "/healthz", health, Route::query},
-                            {"GET", "/readyz", readiness, Route::query},
-                            {"GET", "/openapi.json", openapi, Route::query}};
-  for (const auto& part : {lifecycle_routes(), command_routes(), file_routes(), context_routes()}) {
+                            {"GET", "/v1/placement", get_placement, Route::nothing_more, Route::fleet},
+                            {"GET", "/v1/costs", get_costs, Route::query, Route::costs},
+                            {"GET", "/metrics", metrics, Route::query, Route::fleet},
+                            {"GET", "/healthz", health, Route::query, Route::no_key},
+                            {"GET", "/readyz", readiness, Route::query, Route::no_key},
+                            {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
+  for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
+                           mcp_routes(), admin_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;
@@ -55,7 +57,7 @@ bool announces_body(const HttpExchange& exchange) {
 class Routes final : public HttpHandler {
  public:
   Routes(Services services, std::string admin_key)
-      : api_(std::move(services)), admin_key_(std::move(admin_key)), e2b_(e2b::make_adapter(api_, admin_key_)) {}
+      : api_(std::move(services), std::move(admin_key)), e2b_(e2b::make_adapter(api_)) {}
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override {
     const std::string_view path = exchange.path();
@@ -67,10 +69,15 @@ class Routes final : public HttpHandler {
     if (e2b::is_for_adapter(exchange))
       return is_bodiless && announces_body(exchange) ? stray_body() : e2b_->screen(exchange);
 
-    if ((path.starts_with("/v1") || path == "/metrics") && !is_secret(bearer_token(exchange), admin_key_)) {
-      return problem({RefusalCode::unauthorized, "send the API key as `Authorization: Bearer KEY`"});
-    }
     const FoundRoute found = find_route(routes_, exchange);
+    const bool is_guarded = path.starts_with("/v1") || path == "/metrics" || path == "/mcp";
+    try {
+      const Route::Access if_unknown = is_guarded ? Route::any_key : Route::no_key;
+      std::ignore =
+          authorise(api_.keys, bearer_token(exchange), found.route != nullptr ? found.route->access : if_unknown);
+    } catch (const Refused& refused) {
+      return problem(refused.refusal());
+    }
     if (!found.other_methods.empty()) {
       HttpResponse refusal =
           problem({RefusalCode::method_not_allowed, fmt::format("{} takes {}", path, found.other_methods)});
@@ -94,8 +101,10 @@ class Routes final : public HttpHandler {
  private:
   Task<HttpResponse> handle_native(HttpExchange& exchange) {
     FoundRoute found = find_route(routes_, exchange);
-    Call call{exchange, api_, std::move(found.segments)};
     try {
+      // Again, as the key may have been revoked while the body came.
+      Call call{exchange, api_, authorise(api_.keys, bearer_token(exchange), found.route->access),
+                std::move(found.segments)};
       co_return co_await found.route->serve(call);
     } catch (const Refused& refused) {
       HttpResponse refusal = problem(refused.refusal());
@@ -105,7 +114,6 @@ class Routes final : public HttpHandler {
   }
 
   ApiParts api_;
-  std::string admin_key_;
   std::vector<Route> routes_ = native_routes();
   std::unique_ptr<HttpHandler> e2b_;
 };

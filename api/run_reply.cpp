@@ -43,6 +43,7 @@ std::string run_reply_json(const RunResult& result, std::array<std::string, 2> o
     if (gap.bytes > 0) reply["gaps"][kStreamNames[stream]] = {{"offset", gap.offset}, {"bytes", gap.bytes}};
   }
   for (const OutputFile& file : result.files) reply["files"].push_back(file_json(file));
+  if (!result.denials.empty()) reply["network_denied"] = denials_json(result.denials);
   reply["backend"] = result.backend;
   reply["placement"] = name_of(result.placement);
   reply["warm"] = result.warm;
@@ -50,6 +51,12 @@ std::string run_reply_json(const RunResult& result, std::array<std::string, 2> o
   reply["run_ms"] = milliseconds(result.run);
   reply["cost_usd"] = result.cost_usd;
   return to_text(reply);
+}
+
+Json denials_json(std::span<const Denial> denials) {
+  Json list = Json::array();
+  for (const auto& [host, port, why] : denials) list.push_back({{"host", host}, {"port", port}, {"why", why}});
+  return list;
 }
 
 std::string output_event(OutputStream stream, std::string bytes, bool is_text) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <nlohmann/json_fwd.hpp>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,6 +16,8 @@ inline constexpr std::array kStreamNames{"stdout", "stderr"};
 
 // `output` is indexed by OutputStream.
 [[nodiscard]] std::string run_reply_json(const RunResult& result, std::array<std::string, 2> output, bool is_text);
+
+[[nodiscard]] nlohmann::ordered_json denials_json(std::span<const Denial> denials);
 
 [[nodiscard]] std::string output_event(OutputStream stream, std::string bytes, bool is_text);
 

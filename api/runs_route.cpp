@@ -10,19 +10,9 @@
 namespace sandfleet {
 namespace {
 
-// JSON beyond this size is read and written off the event loop, where it would hold up other runs.
-constexpr std::size_t kLargeJsonBytes = 32 * kKiB;
 constexpr std::size_t kMostKeyBytes = 255;
 
-Task<> do_json_work(std::function<void()> job, std::size_t bytes, Workers& workers) {
-  if (bytes > kLargeJsonBytes) {
-    co_await workers.run(std::move(job));
-  } else {
-    job();
-  }
-}
-
-Task<OrRefusal<RunCall>> read_call(HttpExchange& exchange, Workers& workers) {
+Task<OrRefusal<RunCall>> read_call(HttpExchange& exchange, std::string tenant, Workers& workers) {
   const std::string body = exchange.take_body();
   const std::string key(exchange.header("Idempotency-Key"));
   if (key.size() > kMostKeyBytes)
@@ -31,10 +21,10 @@ Task<OrRefusal<RunCall>> read_call(HttpExchange& exchange, Workers& workers) {
   std::function<void()> parse = [&] {
     call = parse_run_call(body);
     if (!call) return;
-    call->request.payer.tenant = "admin";  // The one key is the admin's.
+    call->request.payer.tenant = tenant;
     if (!key.empty()) call->request.key = KeyedRuns::hash(call->request.payer.tenant, key, body);
   };
-  co_await do_json_work(std::move(parse), body.size(), workers);
+  co_await workers.run_if_large(body.size(), std::move(parse));
   co_return call;
 }
 
@@ -44,7 +34,7 @@ Task<std::string> write_reply(const RunResult& result, std::array<std::string, 2
   for (const OutputFile& file : result.files) bytes += file.content ? file.content->size() : 0;
   std::string reply;
   std::function<void()> write = [&] { reply = run_reply_json(result, std::move(output), is_text); };
-  co_await do_json_work(std::move(write), bytes, workers);
+  co_await workers.run_if_large(bytes, std::move(write));
   co_return reply;
 }
 
@@ -138,7 +128,8 @@ Task<HttpResponse> run_once(ApiParts& api, RunRequest request, Replier& replier)
 }  // namespace
 
 Task<HttpResponse> post_run(Call& call) {
-  OrRefusal<RunCall> asked = co_await read_call(call.exchange, call.api.json_workers);
+  call.count_request();
+  OrRefusal<RunCall> asked = co_await read_call(call.exchange, call.caller.tenant, call.api.json_workers);
   if (!asked) {
     call.api.metrics.count(asked.error());
     co_return problem(asked.error());

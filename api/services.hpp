@@ -15,6 +15,7 @@ class LeaseService;
 class Meter;
 class RunService;
 class Scheduler;
+class ToolService;
 
 struct ReloadStatus {
   int count = 0;                     // Of those that took effect.
@@ -27,6 +28,7 @@ struct Services {
   Scheduler& scheduler;
   RunService& runs;
   LeaseService& leases;
+  ToolService& tools;
   Meter& meter;
   std::string ledger_path;
   Calendar calendar;

@@ -73,6 +73,9 @@ class Sandbox {
   // Called once, and never from within this call, when the sandbox has ended for any reason.
   virtual void on_lost(std::function<void()> lost) = 0;
 
+  // Called for each connection that its network rules refuse.
+  virtual void on_denial(const std::function<void(Denial)>& /*denied*/) {}
+
   // Ends every process. Operations under way report the sandbox as lost.
   virtual void kill() = 0;
 

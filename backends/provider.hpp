@@ -61,7 +61,7 @@ class Provider {
   // What to expect for `spec` until the provider has said. Only the size is set.
   [[nodiscard]] virtual Instance likely_size(const Template& spec) const = 0;
 
-  // With no network, and labelled as this installation's.
+  // With no network unless the template has the provider's, and labelled as this installation's.
   [[nodiscard]] virtual Task<Instance> create(SandboxId id, const Template& spec, Duration life,
                                               std::stop_token stop) = 0;
 

@@ -4,6 +4,7 @@ import dataclasses
 import http.client
 import json
 import os
+import sqlite3
 import subprocess
 import tempfile
 import time
@@ -17,7 +18,7 @@ import host
 from measurement import Measurement, Sample
 from workload import BenchmarkError, Burst, Load, OpenLoop, Pacing
 
-BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace")
+BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace", "browser")
 PATIENCE_S = 120
 
 
@@ -76,6 +77,10 @@ class Fleet:
         if not pool["available"]:
             raise BenchmarkError(f"the template {self._template} is unavailable: {pool['error']}")
         return Pool(*(pool[field.name] for field in dataclasses.fields(Pool)))
+
+    def query(self, sql: str) -> list[Any]:
+        with closing(sqlite3.connect(f"file:{self._folder}/data/ledger.db?mode=ro", uri=True)) as ledger:
+            return ledger.execute(sql).fetchall()
 
     def peak_mib(self) -> float:
         status = Path(f"/proc/{self._process.pid}/status").read_text()

@@ -26,6 +26,7 @@ import section_memory
 import section_programs
 import section_sizing
 import section_sustained
+import section_tools
 from containers import DockerExec, DockerRun, Engine
 from report import Findings
 from rig import Rig
@@ -46,6 +47,9 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "docker": section_latency.docker,
     "cloud": section_cloud.cloud,
     "leases": section_leases.leases,
+    "direct": section_tools.direct,
+    "browse": section_tools.browse,
+    "fairness": section_tools.fairness,
     "sizing": section_sizing.sizing,
     "replay": section_sizing.replay,
     "plan": section_costs.plan,

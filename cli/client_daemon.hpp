@@ -7,6 +7,7 @@
 namespace sandfleet {
 
 // The daemon that a command talks to: the one that is up, or else a private one with only the template that it needs.
+// An empty name keeps them all.
 class ClientDaemon {
  public:
   ClientDaemon(const std::string& data_dir, const std::string& config_file, const std::string& template_name);

@@ -10,6 +10,8 @@ Action declare_serve(Flags& flags);
 Action declare_run(Flags& flags);
 Action declare_shell(Flags& flags);
 Action declare_template(Flags& flags);
+Action declare_keys(Flags& flags);
+Action declare_mcp(Flags& flags);
 Action declare_status(Flags& flags);
 Action declare_doctor(Flags& flags);
 Action declare_bench(Flags& flags);

@@ -10,6 +10,8 @@
 #include "cli/config_placement.hpp"
 #include "cli/config_prices.hpp"
 #include "cli/config_templates.hpp"
+#include "cli/config_tenants.hpp"
+#include "cli/config_tools.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -18,6 +20,9 @@ namespace {
 void read_server(ConfigTable table, Config& config) {
   config.listen = table.text("listen").value_or(config.listen);
   if (config.listen.find(':') == std::string::npos) table.fail("listen", "must be HOST:PORT");
+  config.tls = {table.text("tls_cert").value_or(""), table.text("tls_key").value_or("")};
+  if (config.tls.certificate.empty() != config.tls.key.empty())
+    table.fail(table.has("tls_key") ? "tls_key" : "tls_cert", "tls_cert and tls_key go together");
   table.read_mib("max_body_mib", config.max_body_bytes, 1, 1024);
   table.read_seconds("drain_s", config.drain_time, 0);
   table.refuse_unknown_keys();
@@ -56,7 +61,8 @@ void read_ledger(ConfigTable table, Config& config) {
 
 std::map<std::string, std::string> read_only_at_start(const toml::table& document) {
   std::map<std::string, std::string> settings;
-  for (const char* key : {"server.listen", "server.max_body_mib", "host", "ledger", "backends", "costs", "prices"}) {
+  for (const char* key : {"server.listen", "server.max_body_mib", "server.tls_cert", "server.tls_key", "host", "ledger",
+                          "backends", "costs", "prices"}) {
     settings[key] = (std::ostringstream() << document.at_path(key)).str();
   }
   return settings;
@@ -107,14 +113,18 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   drop_unused_clouds(root.table("backends"), config);
   read_placement(root.table("placement"), config);
   read_budget(root.table("budget"), config.budget);
+  config.tools = read_tools(root.table("tools"), root.table("mcp"), config);
+  config.tenants = read_tenants(root.table("tenants"), config);
   config.read_only_at_start = read_only_at_start(document);
   root.refuse_unknown_keys();
   return config;
 }
 
 Config load_config(const std::string& path, const std::string& built_templates) {
-  return path.empty() ? parse_config("", built_templates, built_templates)
-                      : parse_config(read_file(path), path, built_templates);
+  Config config = path.empty() ? parse_config("", built_templates, built_templates)
+                               : parse_config(read_file(path), path, built_templates);
+  config.file = path;
+  return config;
 }
 
 }  // namespace sandfleet

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "api/tls_settings.hpp"
 #include "backends/cloud/settings.hpp"
 #include "backends/docker/settings.hpp"
 #include "backends/local/settings.hpp"
@@ -15,6 +16,7 @@
 #include "cost_model/cost_settings.hpp"
 #include "leases/settings.hpp"
 #include "scheduler/settings.hpp"
+#include "tools/tool.hpp"
 
 namespace sandfleet {
 
@@ -27,7 +29,9 @@ struct CloudConfig {
 
 // docs/configuration.md describes each setting.
 struct Config {
+  std::string file;
   std::string listen = kDefaultListen;
+  TlsSettings tls;
   std::int64_t max_body_bytes = 32 * kMiB;
   Duration drain_time = std::chrono::seconds(60);
   QueueLimits queue;
@@ -44,6 +48,8 @@ struct Config {
   std::map<std::string, Isolation> isolation;  // What each backend gives.
   PlacementSettings placement;
   BudgetCaps budget;
+  ToolSettings tools;
+  TenantSettings tenants;
   std::optional<double> idle_usd_per_month;
   std::vector<Template> templates = built_in_templates();
   std::map<std::string, std::string> read_only_at_start;  // Those settings as they were written, by their keys.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
 #include "core/bytes.hpp"
 
@@ -59,6 +60,15 @@ std::optional<std::vector<std::string>> ConfigTable::list(std::string_view key) 
     if (items.emplace_back(item.as_string()->get()).find('\0') != std::string::npos) fail(key, "may not contain NUL");
   }
   return items;
+}
+
+std::optional<std::string> ConfigTable::json(std::string_view key) {
+  if (!has(key) || is_text(key)) return text(key);
+  const toml::table* nested = find(key)->as_table();
+  if (nested == nullptr) fail(key, "must be a table, or JSON in a string");
+  std::ostringstream written;
+  written << toml::json_formatter(*nested);
+  return written.str();
 }
 
 std::optional<bool> ConfigTable::flag(std::string_view key) {

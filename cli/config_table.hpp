@@ -36,6 +36,10 @@ class ConfigTable {
   [[nodiscard]] std::optional<std::string> choice(std::string_view key,
                                                   std::initializer_list<std::string_view> options);
   [[nodiscard]] std::optional<std::vector<std::string>> list(std::string_view key);
+
+  // A table as JSON text, or a string as it is.
+  [[nodiscard]] std::optional<std::string> json(std::string_view key);
+
   [[nodiscard]] std::optional<bool> flag(std::string_view key);
   [[nodiscard]] std::optional<double> number(std::string_view key, double least, double most);
   [[nodiscard]] std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most);

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <ranges>
 
 #include "cli/config_backends.hpp"
+#include "core/egress_rules.hpp"
 
 namespace sandfleet {
 namespace {
@@ -74,13 +76,65 @@ void read_folders(ConfigTable& table, Template& spec) {
   const std::string_view name =
       std::string_view(spec.work_folder).substr(std::min(kHomes.size(), spec.work_folder.size()));
   if (spec.work_folder != "/work" &&
-      (!spec.work_folder.starts_with(kHomes) || !is_template_name(name) || name.starts_with('.'))) {
+      (!spec.work_folder.starts_with(kHomes) || !is_plain_name(name) || name.starts_with('.'))) {
     table.fail("work_folder", "must be /work or /home/NAME");
   }
   if (const auto storage = table.choice("storage", {"memory", "disk"})) spec.is_work_folder_on_disk = storage == "disk";
   for (const auto& [key, folder] : {std::pair{"root", &spec.root}, std::pair{"packages", &spec.packages}}) {
     *folder = table.text(key).value_or(*folder);
     if (!folder->empty() && !folder->starts_with('/')) table.fail(key, "must be an absolute path");
+  }
+}
+
+void read_network(ConfigTable& table, Template& spec) {
+  if (table.is_text("network")) {
+    spec.network.assign(table.choice("network", {"none", kPublicInternet}) == "none" ? 0 : 1,
+                        std::string(kPublicInternet));
+  } else {
+    spec.network = table.list("network").value_or(spec.network);
+  }
+  try {
+    std::ignore = EgressRules(spec.network);
+  } catch (const std::invalid_argument& error) {
+    table.fail("network", error.what());
+  }
+  // Chromium is too large to keep warm before it has anywhere to go.
+  if (spec.name == "browser" && !spec.network.empty()) spec.warm_min = 1;
+}
+
+// It is mounted in the base, below which each sandbox covers some folders with its own.
+void check_target(const ConfigTable& mounts, const std::string& target, const Template& spec) {
+  const std::filesystem::path path(target);
+  if (!path.is_absolute() || !path.has_filename() || path != path.lexically_normal()) {
+    mounts.fail(target, "the key must be the folder's place in the sandbox, such as \"/data\"");
+  }
+  constexpr auto kTaken =
+      std::to_array<std::string_view>({"bin", "dev", "etc", "home", "lib", "lib64", "node_modules", "packages", "proc",
+                                       "sandfleet", "sbin", "sys", "tmp", "usr", "work"});
+  const std::string top = *std::next(path.begin());
+  if (std::ranges::count(kTaken, top) > 0)
+    mounts.fail(target, fmt::format("/{} is the sandbox's own: choose such as /data or /mnt/data", top));
+  for (const Mount& other : spec.mounts) {
+    if (target.starts_with(other.target + '/') || other.target.starts_with(target + '/'))
+      mounts.fail(target, "is nested with " + other.target);
+  }
+}
+
+void read_mounts(ConfigTable& table, Template& spec) {
+  if (table.has("mounts")) spec.mounts.clear();
+  ConfigTable mounts = table.table("mounts");
+  for (const std::string& target : mounts.keys()) {
+    check_target(mounts, target, spec);
+    Mount& mount = spec.mounts.emplace_back(Mount{.target = target});
+    if (mounts.is_text(target)) {
+      mount.source = mounts.text(target).value_or("");
+    } else {
+      ConfigTable detail = mounts.table(target);
+      mount.source = detail.text("source").value_or("");
+      mount.is_writable = detail.flag("writable").value_or(false);
+      detail.refuse_unknown_keys();
+    }
+    if (!mount.source.starts_with('/')) mounts.fail(target, "its source must be an absolute path");
   }
 }
 
@@ -136,7 +190,7 @@ class TemplateReader {
     std::vector<std::string> names;
     std::ranges::transform(built_in_, std::back_inserter(names), &Template::name);
     for (const std::string& name : templates_.keys()) {
-      if (!is_template_name(name)) templates_.fail(name, "a name has up to 64 letters, digits, '.', '_' and '-'");
+      if (!is_plain_name(name)) templates_.fail(name, "a name has up to 64 letters, digits, '.', '_' and '-'");
       if (find_built_in(name) == nullptr) names.push_back(name);
     }
     std::vector<Template> enabled;
@@ -183,6 +237,8 @@ class TemplateReader {
     read_warm_up(table, spec);
     read_limits(table, spec.limits);
     read_folders(table, spec);
+    read_network(table, spec);
+    read_mounts(table, spec);
     read_pool(table, spec);
     read_cloud_minimum(table, spec);
     if (table.is_text("image")) table.fail("image", R"(name the backend too, as in image.docker = "python:3.12-slim")");
@@ -203,11 +259,6 @@ class TemplateReader {
 };
 
 }  // namespace
-
-bool is_template_name(std::string_view name) {
-  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-  return !name.empty() && name.size() <= 64 && name.find_first_not_of(kAllowed) == std::string_view::npos;
-}
 
 std::vector<Template> read_templates(ConfigTable table, double hit_target,
                                      const std::map<std::string, Isolation>& isolation) {

@@ -7,8 +7,6 @@
 
 namespace sandfleet {
 
-[[nodiscard]] bool is_template_name(std::string_view name);
-
 // The built-in templates with the file's `[templates]` laid over them.
 [[nodiscard]] std::vector<Template> read_templates(ConfigTable table, double hit_target,
                                                    const std::map<std::string, Isolation>& isolation);

@@ -15,12 +15,14 @@
 #include "cli/config_placement.hpp"
 #include "cli/data_folder.hpp"
 #include "cli/experience_files.hpp"
+#include "cli/mount_check.hpp"
 #include "cli/site_set.hpp"
 #include "cost_model/host_price.hpp"
 #include "leases/lease_service.hpp"
 #include "os/error.hpp"
 #include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
+#include "tools/tool_service.hpp"
 
 namespace sandfleet {
 namespace {
@@ -31,6 +33,11 @@ DataFolder claim_folder(const std::string& path) {
   DataFolder folder(path);
   folder.claim();
   return folder;
+}
+
+Config with_checked_mounts(Config config, const std::string& data_dir) {
+  check_mounts(config, DataFolder(data_dir).path());
+  return config;
 }
 
 // Each sandbox and each client takes descriptors.
@@ -68,7 +75,7 @@ LedgerSettings ledger_settings(const Config& config, const DataFolder& folder, c
 }
 
 SchedulerSettings scheduler_settings(const Config& config) {
-  SchedulerSettings settings{.queue = config.queue, .placement = config.placement};
+  SchedulerSettings settings{.queue = config.queue, .placement = config.placement, .tenants = config.tenants};
   if (config.idle_usd_per_month) settings.idle_usd_per_second = *config.idle_usd_per_month / to_seconds(kPriceMonth);
   return settings;
 }
@@ -83,11 +90,11 @@ class Daemon::Parts {
         folder_(claim_folder(data_dir)),
         host_(size_host(config)),
         server_(executor_, clock_, config.listen,
-                {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}),
+                {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}, config.tls),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
         local_(make_checked_backend(config.local)),
         ledger_(ledger_settings(config, folder_, host_), clock_.wall_time()),
-        meter_(executor_, clock_, ledger_),
+        meter_(executor_, clock_, ledger_, config.costs.calendar),
         sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
                ledger_.opening_balance()),
         experience_(folder_.path()),
@@ -95,8 +102,9 @@ class Daemon::Parts {
                    experience_.read()),
         runs_(clock_, scheduler_, meter_),
         leases_(executor_, clock_, scheduler_, meter_, host_.capacity.total, config.leases),
-        routes_(make_routes({clock_, scheduler_, runs_, leases_, meter_, folder_.ledger_path(), config.costs.calendar,
-                             config.prices, reloads_, sites_.budget(), giving_up_.get_token()},
+        tools_(executor_, {clock_, meter_, scheduler_, runs_, leases_}, config.tools),
+        routes_(make_routes({clock_, scheduler_, runs_, leases_, tools_, meter_, folder_.ledger_path(),
+                             config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token()},
                             address_.key)) {
     server_.serve(*routes_);
     saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
@@ -159,7 +167,9 @@ class Daemon::Parts {
     try {
       Config config = read_config_();
       weigh_clouds(config, at_start_);
+      check_mounts(config, folder_.path());
       for (const Template& spec : config.templates) refuse_to_break(spec);
+      server_.read_certificate_again();
       return config;
     } catch (const std::exception& error) {
       spdlog::error("not reloaded, so the config stays as it was: {}", error.what());
@@ -179,6 +189,7 @@ class Daemon::Parts {
     scheduler_.reload(config->templates, scheduler_settings(*config));
     sites_.budget().set_caps(config->budget);
     leases_.reload(config->leases);
+    tools_.reload(config->tools);
     reloads_ = {.count = reloads_.count + 1};
     spdlog::info("reloaded the config");
   }
@@ -209,6 +220,7 @@ class Daemon::Parts {
     saving_.reset();
     Experience learned = scheduler_.experience();  // Before the drain, which would pass for a lull.
     co_await scheduler_.drain();
+    co_await tools_.drain();
     co_await experience_.write(std::move(learned));
     folder_.withdraw_url();
     co_await server_.close();
@@ -243,11 +255,12 @@ class Daemon::Parts {
   Scheduler scheduler_;
   RunService runs_;
   LeaseService leases_;
+  ToolService tools_;
   std::unique_ptr<HttpHandler> routes_;
 };
 
 Daemon::Daemon(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
-    : parts_(std::make_unique<Parts>(config, data_dir, std::move(admin_key))) {}
+    : parts_(std::make_unique<Parts>(with_checked_mounts(config, data_dir), data_dir, std::move(admin_key))) {}
 
 Daemon::~Daemon() = default;
 

@@ -14,6 +14,8 @@ int main(int argc, char** argv) try {
       {"run", "Run a program in a sandbox and stream its output", declare_run, kExitOurFailure},
       {"shell", "Open a terminal in a sandbox", declare_shell, kExitOurFailure},
       {"template", "Build a template from your dependencies or a container's files", declare_template},
+      {"mcp", "Offer the tools to an MCP client on standard input and output", declare_mcp},
+      {"keys", "Create, list or revoke the tenants' API keys", declare_keys},
       {"status", "Show a daemon's pools and spend", declare_status},
       {"doctor", "Check this host by making real sandboxes", declare_doctor},
       {"bench", "Load a daemon and report its latency", declare_bench},

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "cli/data_folder.hpp"
+#include "cli/mount_check.hpp"
 #include "os/error.hpp"
 
 namespace sandfleet {
@@ -16,6 +18,8 @@ Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
   config.drain_time = {};
   for (Template& spec : config.templates) spec.warm_min = spec.cloud_warm_min = spec.warm_max = 0;
   config.placement = {};
+  config.tls = {};
+  check_mounts(config, DataFolder("").path());  // Its own data folder is not the one worth keeping.
   config.docker.pull_patience = std::chrono::hours(1);
   if (clouds == PrivateDaemon::Clouds::kept) return config;
   config.clouds.clear();

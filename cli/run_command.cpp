@@ -135,6 +135,10 @@ int run(const RunOptions& options) {
   if (result.value("truncated", false)) {
     notice(fmt::format("{} bytes were dropped from the middle of the output", result.at("dropped_bytes").dump()));
   }
+  for (const Json& denial : result.value("network_denied", Json::array())) {
+    notice(fmt::format("the network denied {}:{}: {}", denial.value("host", ""), denial.value("port", 0),
+                       denial.value("why", "")));
+  }
   const bool has_files = save_output_files(options.output_files, result);
   const int code = exit_code_of(result);
   return code == 0 && !has_files ? kExitOurFailure : code;

@@ -9,7 +9,7 @@
 
 namespace sandfleet {
 
-SiteSet::SiteSet(const Config& config, const Wiring& wiring, const CloudBalance& balance)
+SiteSet::SiteSet(const Config& config, const Wiring& wiring, const OpeningBalance& balance)
     : isolation_(config.isolation),
       budget_(config.costs.calendar, config.budget, wiring.clock.wall_time(), balance.usd_today,
               balance.usd_this_month) {

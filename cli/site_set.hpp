@@ -24,7 +24,7 @@ class SiteSet {
     std::string installation;
   };
 
-  SiteSet(const Config& config, const Wiring& wiring, const CloudBalance& balance);
+  SiteSet(const Config& config, const Wiring& wiring, const OpeningBalance& balance);
 
   [[nodiscard]] Sites all() const;
   [[nodiscard]] Budget& budget() { return budget_; }

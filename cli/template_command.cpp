@@ -166,7 +166,7 @@ int manage(const TemplateOptions& options) {
     return 0;
   }
   require(options.action == "build" || options.action == "remove", "give build NAME, remove NAME or list");
-  require(is_template_name(options.name) && !options.name.starts_with('.'),
+  require(is_plain_name(options.name) && !options.name.starts_with('.'),
           "give a name of up to 64 letters, digits, '.', '_' and '-'");
   (options.action == "build" ? build : remove_built)(options, data);
   return 0;

@@ -12,6 +12,7 @@ find_package(SQLiteCpp CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tl-expected CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
+find_package(valijson CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED) # Version 3, for the HTML reports.

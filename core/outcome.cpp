@@ -36,67 +36,17 @@ std::string_view name_of(PlacementReason reason) {
 }
 
 std::string_view name_of(RefusalCode code) {
-  switch (code) {
-    case RefusalCode::malformed_request:
-      return "malformed_request";
-    case RefusalCode::malformed_json:
-      return "malformed_json";
-    case RefusalCode::invalid_field:
-      return "invalid_field";
-    case RefusalCode::unknown_template:
-      return "unknown_template";
-    case RefusalCode::files_rejected:
-      return "files_rejected";
-    case RefusalCode::unauthorized:
-      return "unauthorized";
-    case RefusalCode::not_found:
-      return "not_found";
-    case RefusalCode::method_not_allowed:
-      return "method_not_allowed";
-    case RefusalCode::body_too_large:
-      return "body_too_large";
-    case RefusalCode::headers_too_large:
-      return "headers_too_large";
-    case RefusalCode::queue_full:
-      return "queue_full";
-    case RefusalCode::queue_timeout:
-      return "queue_timeout";
-    case RefusalCode::cancelled:
-      return "cancelled";
-    case RefusalCode::internal_error:
-      return "internal_error";
-    case RefusalCode::template_unavailable:
-      return "template_unavailable";
-    case RefusalCode::start_failed:
-      return "start_failed";
-    case RefusalCode::ledger_unavailable:
-      return "ledger_unavailable";
-    case RefusalCode::draining:
-      return "draining";
-    case RefusalCode::sandbox_not_found:
-      return "sandbox_not_found";
-    case RefusalCode::sandbox_paused:
-      return "sandbox_paused";
-    case RefusalCode::sandbox_lost:
-      return "sandbox_lost";
-    case RefusalCode::already_exists:
-      return "already_exists";
-    case RefusalCode::permission_denied:
-      return "permission_denied";
-    case RefusalCode::disk_full:
-      return "disk_full";
-    case RefusalCode::limit_reached:
-      return "limit_reached";
-    case RefusalCode::unsupported:
-      return "unsupported";
-    case RefusalCode::budget_exhausted:
-      return "budget_exhausted";
-    case RefusalCode::already_run:
-      return "already_run";
-    case RefusalCode::key_reused:
-      return "key_reused";
-  }
-  return {};
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"malformed_request", "malformed_json",     "invalid_field",      "unknown_template",  "files_rejected",
+       "unauthorized",      "not_found",          "method_not_allowed", "body_too_large",    "headers_too_large",
+       "queue_full",        "queue_timeout",      "cancelled",          "internal_error",    "template_unavailable",
+       "start_failed",      "ledger_unavailable", "draining",           "sandbox_not_found", "sandbox_paused",
+       "sandbox_lost",      "already_exists",     "permission_denied",  "disk_full",         "limit_reached",
+       "unsupported",       "budget_exhausted",   "already_run",        "key_reused",        "forbidden",
+       "rate_limited",      "tool_blocked",       "unknown_tool",       "invalid_arguments", "tool_unavailable",
+       "upstream_failed",   "invalid_result"});
+  static_assert(kNames.size() == static_cast<std::size_t>(RefusalCode::invalid_result) + 1);
+  return kNames.at(static_cast<std::size_t>(code));
 }
 
 }  // namespace sandfleet

@@ -54,6 +54,14 @@ enum class RefusalCode : std::uint8_t {
   budget_exhausted,
   already_run,
   key_reused,
+  forbidden,
+  rate_limited,
+  tool_blocked,
+  unknown_tool,
+  invalid_arguments,
+  tool_unavailable,
+  upstream_failed,
+  invalid_result,
 };
 
 // Why a request was not served.
@@ -87,6 +95,10 @@ template <typename T>
 T or_throw(OrRefusal<T> result) {
   if (!result) throw Refused(result.error());
   return std::move(*result);
+}
+
+inline void or_throw(OrRefusal<void> result) {
+  if (!result) throw Refused(result.error());
 }
 
 [[nodiscard]] std::string_view name_of(RunStatus status);

@@ -31,8 +31,10 @@ struct RunRequest {
   bool is_output_text = true;
   Attribution payer;
   std::int64_t size_bytes = 0;
-  std::string id;  // If it must be known before the run.
+  std::string id;  // Empty to have one made.
   RunKey key;
+  std::vector<std::string> command;  // In place of the template's, and of `code`.
+  bool is_template_waived = false;   // The tenant may have this run, though not the template.
 };
 
 // Output that was dropped for being past the allowance.
@@ -52,6 +54,7 @@ struct RunResult {
   std::optional<int> exit_code;
   std::array<Gap, 2> gaps;  // Indexed by OutputStream.
   std::vector<OutputFile> files;
+  std::vector<Denial> denials;
   std::string backend;
   PlacementReason placement = PlacementReason::pinned;
   bool warm = false;

@@ -16,6 +16,18 @@ inline constexpr std::array kStateNames{"starting", "idle", "busy", "paused", "s
 
 [[nodiscard]] inline const char* name_of(SandboxState state) { return kStateNames.at(static_cast<std::size_t>(state)); }
 
+// A connection that a sandbox was refused.
+struct Denial {
+  std::string host;
+  int port = 0;
+  std::string why;
+
+  bool operator==(const Denial&) const = default;
+};
+
+// The tenant of the operator's own keys, which see every other's.
+inline constexpr const char* kOperator = "admin";
+
 // Who pays for a lease, and what for.
 struct Attribution {
   std::string tenant;

@@ -68,7 +68,19 @@ std::vector<Template> built_in_templates() {
                       .open_files = 4096};
   workspace.warm_min = 2;
 
-  return {python, data, javascript, shell, workspace};
+  // Importing the module starts Chromium, which no zygote could share.
+  Template browser = data;
+  browser.name = "browser";
+  browser.preload = {"sandfleet_browser"};
+  browser.zygote = false;
+  browser.needs = {"chromium"};
+  browser.images.clear();
+  browser.limits.processes = 512;
+  browser.limits.open_files = 4096;
+  browser.warm_min = 0;
+  browser.warm_max = 8;
+
+  return {python, data, javascript, shell, workspace, browser};
 }
 
 bool make_same_sandboxes(Template one, const Template& other) {
@@ -83,6 +95,11 @@ bool make_same_sandboxes(Template one, const Template& other) {
   if (!is_cloud(one.backend)) one.limits.timeout = other.limits.timeout;  // There it sets the expiry.
   one.limits.output_bytes = other.limits.output_bytes;
   return one == other;
+}
+
+bool is_plain_name(std::string_view name) {
+  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+  return !name.empty() && name.size() <= 64 && name.find_first_not_of(kAllowed) == std::string_view::npos;
 }
 
 bool is_variable_name(std::string_view name) {

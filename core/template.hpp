@@ -46,6 +46,14 @@ inline constexpr double kLeastHitTarget = 0.5;
 inline constexpr double kMostHitTarget = 0.9999;
 inline constexpr int kMostWarm = 100'000;
 
+struct Mount {
+  std::string source;  // On the host.
+  std::string target;
+  bool is_writable = false;
+
+  bool operator==(const Mount&) const = default;
+};
+
 // What a sandbox contains and may do.
 struct Template {
   std::string name;
@@ -64,6 +72,10 @@ struct Template {
   bool is_work_folder_on_disk = false;
   std::string root;      // A folder of the host that stands in for its /usr and the made-up /etc.
   std::string packages;  // A folder of the host with `python` and `node_modules` in it.
+  std::vector<Mount> mounts;
+  std::vector<std::string> network;  // Entries of EgressRules. Empty for none.
+  std::vector<std::string> needs;    // Programs that it is unavailable without, besides its own.
+  std::string fault;                 // What was found in a writable mount, and makes it unavailable.
   Limits limits;
   Duration start_timeout = std::chrono::seconds(60);
   int warm_min = 1;
@@ -76,6 +88,12 @@ struct Template {
   [[nodiscard]] bool may_use_cloud() const { return std::ranges::any_of(backends, is_cloud); }
   [[nodiscard]] bool may_use_host() const { return !std::ranges::all_of(backends, is_cloud); }
   [[nodiscard]] bool is_movable() const { return may_use_cloud() && may_use_host(); }
+
+  // A cloud lets it reach the whole internet directly. All else goes through our proxy.
+  [[nodiscard]] bool has_providers_network() const {
+    return is_cloud(backend) && network == std::vector<std::string>{"public"};
+  }
+  [[nodiscard]] bool has_proxy() const { return !network.empty() && !has_providers_network(); }
   [[nodiscard]] bool needs_host_folders() const { return !root.empty() || !packages.empty(); }
 
   bool operator==(const Template&) const = default;
@@ -88,6 +106,9 @@ struct Template {
 void use_runtime(Template& spec, Runtime runtime);
 
 [[nodiscard]] std::vector<Template> built_in_templates();
+
+// For a template, a tool or a tenant: up to 64 letters, digits, '.', '_' and '-'.
+[[nodiscard]] bool is_plain_name(std::string_view name);
 
 [[nodiscard]] bool is_variable_name(std::string_view name);
 

@@ -9,8 +9,9 @@ endfunction()
 
 set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
-add_executable(sandfleet_guest main.cpp child.cpp file_streams.cpp file_system.cpp frame.cpp link.cpp mailbox.cpp
-                               process_stream.cpp supervisor.cpp watch_stream.cpp ../os/files.cpp ${spawner})
+add_executable(sandfleet_guest main.cpp child.cpp connection_stream.cpp file_streams.cpp file_system.cpp frame.cpp
+                               link.cpp mailbox.cpp process_stream.cpp supervisor.cpp watch_stream.cpp
+                               ../os/files.cpp ${spawner})
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE Boost::headers)
 target_link_options(sandfleet_guest PRIVATE -static-pie)

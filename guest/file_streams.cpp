@@ -4,6 +4,7 @@
 
 #include <tuple>
 
+#include "guest/connection_stream.hpp"
 #include "guest/file_records.hpp"
 #include "guest/file_system.hpp"
 #include "guest/watch_stream.hpp"
@@ -170,6 +171,7 @@ std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32
   if (type == FrameType::write_file) return std::make_unique<WriteStream>(link, id);
   if (type == FrameType::file_request) return std::make_unique<RequestStream>(link, id);
   if (type == FrameType::watch) return std::make_unique<WatchStream>(link, id);
+  if (type == FrameType::accept) return std::make_unique<ConnectionStream>(link, id);
   return nullptr;
 }
 

@@ -1,4 +1,4 @@
-// The streams that work on files.
+// The streams that work on files and sockets.
 #pragma once
 
 #include <memory>
@@ -35,7 +35,7 @@ class FileStream : public Stream {
   bool is_open_ = true;
 };
 
-// The stream that a frame of this type opens, if it is about files.
+// The stream that a frame of this type opens, if it is not a process.
 [[nodiscard]] std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32_t id);
 
 }  // namespace sandfleet

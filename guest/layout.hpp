@@ -22,6 +22,7 @@ inline constexpr const char* kHomes = "/sandfleet/homes";  // The work folders o
 }
 
 inline constexpr int kUserId = 1000;
+inline constexpr int kProxyPort = 3128;  // On the sandbox's loopback.
 
 // A spawner's socket to the daemon, a supervisor's channel to the daemon, and a runner's socket to its supervisor.
 inline constexpr int kParentFd = 3;

@@ -19,6 +19,7 @@ class Hold {
   [[nodiscard]] bool has_ended() const { return !lease_; }
   [[nodiscard]] bool is_paused() const { return is_paused_; }
   [[nodiscard]] double cost_usd() const;
+  [[nodiscard]] std::vector<Denial> denials() const { return lease_ ? lease_->denials() : std::vector<Denial>(); }
 
   [[nodiscard]] Sandbox& sandbox() const { return held()->sandbox(); }
 

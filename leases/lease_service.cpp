@@ -10,6 +10,22 @@
 namespace sandfleet {
 namespace {
 
+bool is_visible(const LongLease& lease, const Caller& caller) {
+  return caller.sees_all() || lease.terms().payer.tenant == caller.tenant;
+}
+
+[[noreturn]] void refuse_as_absent(const std::string& id) {
+  throw Refused(RefusalCode::sandbox_not_found,
+                fmt::format("the sandbox {} was not found: it may have ended", id.substr(0, 100)));
+}
+
+void check_network(const LeaseTerms& terms, const Template& spec) {
+  if (!terms.forbids_network || spec.network.empty()) return;
+  throw Refused(
+      RefusalCode::unsupported,
+      fmt::format("template {} has a network, which one sandbox cannot give up: use a template with none", spec.name));
+}
+
 bool matches(const LongLease& lease, const LeaseQuery& query) {
   const bool is_after = !query.after || (query.is_oldest_first ? lease.identity().number > *query.after
                                                                : lease.identity().number < *query.after);
@@ -66,19 +82,18 @@ Task<std::shared_ptr<LongLease>> LeaseService::create(LeaseTerms terms, std::sto
 
 Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std::stop_token cancel) {
   check_time_to_live(terms.time_to_live);
-  if (!terms.idempotency_key.empty()) {
-    auto earlier =
-        find_if([&](const LongLease& each) { return each.terms().idempotency_key == terms.idempotency_key; });
-    if (earlier) co_return earlier;
-  }
+  if (auto earlier = find_by_key(terms.payer.tenant, terms.idempotency_key)) co_return earlier;
   LeaseRequest request{resolve(terms.template_name), terms.payer};
   Load load = or_throw(scheduler_.host_load(request.template_name)).value_or(Load());
   request.avoids_host = !has_room_for(load) && or_throw(scheduler_.find_template(request.template_name))->is_movable();
+  check_network(terms, *or_throw(scheduler_.find_template(request.template_name)));
   if (request.avoids_host) load = {};
   if (load.sandboxes > 0) reserve(load);
   OrRefusal<Lease> lease = co_await scheduler_.acquire(request, cancel);
   if (!lease || is_cloud(lease->spec().backend)) reserved_ -= std::exchange(load, {});
   if (!lease) throw Refused(lease.error());
+  if (terms.forbids_network && !lease->spec().network.empty()) reserved_ -= load;
+  check_network(terms, lease->spec());  // The template may have been reloaded during the wait.
   std::shared_ptr<LongLease> kept = keep(std::move(*lease), std::move(terms), load);
   const auto committed = co_await meter_.commit();
   if (committed && !cancel.stop_requested() && !is_draining_) co_return kept;
@@ -102,17 +117,31 @@ std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Loa
     asio::post(executor_, [dropped_once_its_call_has_returned = by_number_.at(number)] {});
     by_number_.erase(number);
   };
+  if (by_id_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
   by_id_[identity.id] = identity.number;
   auto hold = std::make_shared<Hold>(executor_, clock_, meter_, std::move(lease));
   return by_number_[identity.number] =
              std::make_shared<LongLease>(std::move(hold), identity, std::move(terms), settings_, forget);
 }
 
-std::shared_ptr<LongLease> LeaseService::find(const std::string& id) const {
+std::shared_ptr<LongLease> LeaseService::find_any(const std::string& id) const {
   const auto found = by_id_.find(id);
-  if (found != by_id_.end()) return by_number_.at(found->second);
-  throw Refused(RefusalCode::sandbox_not_found,
-                fmt::format("the sandbox {} was not found: it may have ended", id.substr(0, 100)));
+  if (found == by_id_.end()) refuse_as_absent(id);
+  return by_number_.at(found->second);
+}
+
+std::shared_ptr<LongLease> LeaseService::find(const std::string& id, const Caller& caller) const {
+  std::shared_ptr<LongLease> lease = find_any(id);
+  if (!is_visible(*lease, caller)) refuse_as_absent(id);
+  return lease;
+}
+
+std::shared_ptr<LongLease> LeaseService::find_by_key(const std::string& tenant,
+                                                     const std::string& idempotency_key) const {
+  if (idempotency_key.empty()) return nullptr;
+  return find_if([&](const LongLease& each) {
+    return each.terms().idempotency_key == idempotency_key && each.terms().payer.tenant == tenant;
+  });
 }
 
 std::shared_ptr<LongLease> LeaseService::find_if(const std::function<bool(const LongLease&)>& is_it) const {
@@ -120,10 +149,10 @@ std::shared_ptr<LongLease> LeaseService::find_if(const std::function<bool(const 
   return found == by_number_.end() ? nullptr : found->second;
 }
 
-LeasePage LeaseService::list(const LeaseQuery& query) const {
+LeasePage LeaseService::list(const LeaseQuery& query, const Caller& caller) const {
   LeasePage page;
   for (const auto& [number, lease] : by_number_) {
-    if (matches(*lease, query)) page.leases.push_back(lease);
+    if (is_visible(*lease, caller) && matches(*lease, query)) page.leases.push_back(lease);
   }
   if (!query.is_oldest_first) std::ranges::reverse(page.leases);
   if (page.leases.size() > query.limit) {
@@ -131,6 +160,16 @@ LeasePage LeaseService::list(const LeaseQuery& query) const {
     page.next = page.leases.back()->identity().number;
   }
   return page;
+}
+
+// A run ends soon by itself. These would spend on for hours.
+void LeaseService::end_those_over_budget() {
+  std::vector<std::shared_ptr<LongLease>> over;
+  for (const auto& [number, lease] : by_number_) {
+    if (!scheduler_.tenants().check_budget(lease->terms().payer.tenant)) over.push_back(lease);
+  }
+  for (const std::shared_ptr<LongLease>& lease : over) lease->end();
+  if (!by_number_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
 }
 
 void LeaseService::drain() {

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "core/caller.hpp"
 #include "leases/long_lease.hpp"
 
 namespace sandfleet {
@@ -30,7 +31,8 @@ class LeaseService {
         scheduler_(scheduler),
         meter_(meter),
         host_(host),
-        settings_(std::move(settings)) {}
+        settings_(std::move(settings)),
+        budget_check_(clock.make_alarm([this] { end_those_over_budget(); })) {}
 
   // For those made from now on.
   void reload(LeaseSettings settings) { settings_ = std::move(settings); }
@@ -38,9 +40,15 @@ class LeaseService {
   // It is returned only once it is in the ledger.
   [[nodiscard]] Task<std::shared_ptr<LongLease>> create(LeaseTerms terms, std::stop_token cancel);
 
-  [[nodiscard]] std::shared_ptr<LongLease> find(const std::string& id) const;
+  // Another tenant's is as good as absent.
+  [[nodiscard]] std::shared_ptr<LongLease> find(const std::string& id, const Caller& caller) const;
+  [[nodiscard]] std::shared_ptr<LongLease> find_by_key(const std::string& tenant,
+                                                       const std::string& idempotency_key) const;
+
+  // These two are for a request that has the sandbox's own token in place of a key.
+  [[nodiscard]] std::shared_ptr<LongLease> find_any(const std::string& id) const;
   [[nodiscard]] std::shared_ptr<LongLease> find_if(const std::function<bool(const LongLease&)>& is_it) const;
-  [[nodiscard]] LeasePage list(const LeaseQuery& query) const;
+  [[nodiscard]] LeasePage list(const LeaseQuery& query, const Caller& caller) const;
   [[nodiscard]] std::size_t count() const { return by_id_.size(); }
 
   [[nodiscard]] Duration usual_time_to_live() const {
@@ -57,6 +65,7 @@ class LeaseService {
   [[nodiscard]] std::string resolve(const std::string& template_name) const;
   [[nodiscard]] bool has_room_for(Load load) const;
   void reserve(Load load);
+  void end_those_over_budget();
   [[nodiscard]] std::shared_ptr<LongLease> keep(Lease lease, LeaseTerms terms, Load load);
 
   Executor executor_;
@@ -65,6 +74,7 @@ class LeaseService {
   Meter& meter_;
   Load host_;
   LeaseSettings settings_;
+  std::unique_ptr<Alarm> budget_check_;
   Load reserved_;
   std::int64_t made_ = 0;
   std::map<std::int64_t, std::shared_ptr<LongLease>> by_number_;

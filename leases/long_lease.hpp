@@ -18,7 +18,8 @@ struct LeaseTerms {
   Duration time_to_live = std::chrono::minutes(5);
   bool pauses_on_expiry = false;
   bool resumes_on_use = false;
-  std::string idempotency_key;
+  std::string idempotency_key;  // The tenant's own.
+  bool forbids_network = false;
 };
 
 struct LeaseIdentity {
@@ -44,6 +45,7 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   [[nodiscard]] const Template& spec() const { return hold_->spec(); }
   [[nodiscard]] bool is_paused() const { return hold_->is_paused(); }
   [[nodiscard]] double cost_usd() const { return hold_->cost_usd(); }
+  [[nodiscard]] std::vector<Denial> denials() const { return hold_->denials(); }
   [[nodiscard]] WallTime expires() const;
 
   // Refuses one that is paused, unless its terms say to resume it.

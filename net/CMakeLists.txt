@@ -1,2 +1,6 @@
 sandfleet_library(net SOURCES http_client.cpp PRIVATE CURL::libcurl)
 sandfleet_library(async_http SOURCES async_http.cpp PUBLIC sandfleet_async PRIVATE CURL::libcurl)
+sandfleet_library(egress_proxy
+  SOURCES egress_proxy.cpp proxy_request.cpp
+  PUBLIC sandfleet_async
+  PRIVATE Boost::url fmt::fmt)

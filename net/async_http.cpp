@@ -200,7 +200,8 @@ Task<HttpReply> AsyncHttp::call(AsyncCall call, std::stop_token stop) {
   while (!transfer.result && !stop.stop_requested()) co_await transfer.changed.wait();
   if (!transfer.result) throw TransportError("the call was cancelled", transfer.was_sent);
   const CURLcode result = *transfer.result == CURLE_ABORTED_BY_CALLBACK ? CURLE_GOT_NOTHING : *transfer.result;
-  if (result != CURLE_OK) throw TransportError(curl_easy_strerror(result), transfer.was_sent);
+  const bool is_cut = result == CURLE_WRITE_ERROR && transfer.call.cuts_long_reply;
+  if (result != CURLE_OK && !is_cut) throw TransportError(curl_easy_strerror(result), transfer.was_sent);
   transfer.read_head();
   co_return std::move(transfer.reply);
 }

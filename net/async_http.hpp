@@ -35,6 +35,7 @@ struct AsyncCall {
   // libcurl sends a request again if a connection that it had used before closes without a reply.
   bool may_be_repeated = true;
   std::size_t most_reply_bytes = std::size_t{64} << 20;
+  bool cuts_long_reply = false;  // In place of failing. Its body is then somewhat longer than that.
   Duration deadline = std::chrono::seconds(60);
   // Gets the body of a 200 reply as it comes, in place of `HttpReply::body`. It may not throw.
   std::function<void(std::string_view)> on_body;

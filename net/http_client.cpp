@@ -5,6 +5,8 @@
 #include <exception>
 #include <memory>
 
+#include "os/environment.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -41,8 +43,9 @@ int check_abort(void* context, curl_off_t /*unused*/, curl_off_t /*unused*/, cur
 
 HttpReply http_call(const HttpCall& call) {
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(), curl_easy_cleanup);
-  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
-      curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+  curl_slist* lines = curl_slist_append(nullptr, "Content-Type: application/json");
+  if (!call.header.empty()) lines = curl_slist_append(lines, call.header.c_str());
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(lines, curl_slist_free_all);
   Transfer transfer{call, handle.get()};
   const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(handle.get(), option, value); };
   set(CURLOPT_URL, call.url.c_str());
@@ -56,6 +59,7 @@ HttpReply http_call(const HttpCall& call) {
   set(CURLOPT_XFERINFOFUNCTION, check_abort);
   set(CURLOPT_XFERINFODATA, &transfer);
   set(CURLOPT_NOPROGRESS, 0L);
+  if (const auto authority = environment_variable("SANDFLEET_CA_FILE")) set(CURLOPT_CAINFO, authority->c_str());
   if (!call.bearer_token.empty()) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(CURLOPT_XOAUTH2_BEARER, call.bearer_token.c_str());

@@ -18,6 +18,7 @@ struct HttpCall {
   // Gets the body of a 200 reply as it comes, in place of `HttpReply::body`.
   std::function<void(std::string_view)> on_body;
   std::function<bool()> should_abort;
+  std::string header;  // One more.
 };
 
 struct HttpReply {

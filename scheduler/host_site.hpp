@@ -35,11 +35,11 @@ class HostSite final : public Site {
   }
 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
-    return of(spec).find_obstacle(spec);
+    return spec.fault.empty() ? of(spec).find_obstacle(spec) : spec.fault;
   }
 
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
-    return of(spec).provision(spec, std::move(stop));
+    return spec.fault.empty() ? of(spec).provision(spec, std::move(stop)) : unavailable(spec.fault);
   }
 
   std::optional<SandboxId> open(const Template& spec, std::int64_t bytes) override {
@@ -63,6 +63,10 @@ class HostSite final : public Site {
   }
 
  private:
+  static Task<OrStartFailure<void>> unavailable(std::string cause) {
+    co_return tl::make_unexpected(StartFailure{std::move(cause), true});
+  }
+
   [[nodiscard]] Backend& of(const Template& spec) const { return *backends_.at(spec.backend); }
 
   Meter& meter_;

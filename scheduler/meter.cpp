@@ -7,10 +7,12 @@
 
 namespace sandfleet {
 
-Meter::Meter(Executor executor, Clock& clock, Ledger& ledger)
+Meter::Meter(Executor executor, Clock& clock, Ledger& ledger, Calendar calendar)
     : executor_(std::move(executor)),
       clock_(clock),
       next_id_(ledger.first_free_sandbox_id()),
+      tenant_spend_(calendar, clock.wall_time(), ledger.opening_balance().tenants_today,
+                    ledger.opening_balance().tenants_this_month),
       heartbeat_(clock.after(kHeartbeat, [this] { beat(); })),
       soon_(clock.make_alarm([this] {
         if (is_commit_due_) submit({});
@@ -88,12 +90,14 @@ void Meter::close(SandboxId id, std::string reason, Instant ended, double roundi
 
 void Meter::begin(OpenInterval& interval, Instant now) {
   interval.began = now;
+  interval.usd_in_tenant_spend = 0;
   interval.row.start = clock_.wall_time();
   if (newly_open_.empty() || newly_open_.back() != interval.row.sandbox) newly_open_.push_back(interval.row.sandbox);
 }
 
 Meter::Charge Meter::end(OpenInterval& interval, Instant now) {
   const Charge charge = charge_until(interval, now);
+  add_to_tenant_spend(interval, charge.usd);
   interval.row.duration = charge.time;
   pending_.intervals.push_back(std::move(interval.row));
   return charge;
@@ -140,7 +144,15 @@ void Meter::submit(std::function<void()> done) {
   });
 }
 
+void Meter::add_to_tenant_spend(OpenInterval& interval, double usd) {
+  const std::string& tenant = interval.row.payer.tenant;
+  if (!tenant.empty())
+    tenant_spend_.add(tenant, usd - std::exchange(interval.usd_in_tenant_spend, usd), clock_.wall_time());
+}
+
 void Meter::beat() {
+  const Instant now = clock_.now();
+  for (auto& [id, interval] : open_) add_to_tenant_spend(interval, charge_until(interval, now).usd);
   submit({});
   heartbeat_->set(clock_.now() + kHeartbeat);
 }

@@ -7,6 +7,7 @@
 #include "async/clock.hpp"
 #include "async/condition.hpp"
 #include "core/template.hpp"
+#include "cost_model/tenant_spend.hpp"
 #include "store/ledger_writer.hpp"
 
 namespace sandfleet {
@@ -22,7 +23,7 @@ class Meter {
     double usd = 0;
   };
 
-  Meter(Executor executor, Clock& clock, Ledger& ledger);
+  Meter(Executor executor, Clock& clock, Ledger& ledger, Calendar calendar = {});
 
   [[nodiscard]] SandboxId open(const Template& spec, double usd_per_second,
                                SandboxState state = SandboxState::starting);
@@ -52,6 +53,10 @@ class Meter {
 
   void record(RunRow run) { pending_.runs.push_back(std::move(run)); }
   void record(RunKeyRow key) { pending_.run_keys.push_back(std::move(key)); }
+  void record(AuditRow row) { pending_.audit.push_back(std::move(row)); }
+
+  // Leases under way count up to the last heartbeat.
+  [[nodiscard]] const TenantSpend& tenant_spend() const { return tenant_spend_; }
 
   // Completes when all so far is in the ledger, or gives the cause. Rows that fail are retried with the next commit.
   [[nodiscard]] Task<tl::expected<void, std::string>> commit();
@@ -72,11 +77,13 @@ class Meter {
     IntervalRow row;
     Instant began;
     Instant expires = Instant::max();
+    double usd_in_tenant_spend = 0;
   };
 
   void begin(OpenInterval& interval, Instant now);
   static Charge charge_until(const OpenInterval& interval, Instant now);
   Charge end(OpenInterval& interval, Instant now);
+  void add_to_tenant_spend(OpenInterval& interval, double usd);
   void submit(std::function<void()> done);
   void beat();
 
@@ -85,6 +92,7 @@ class Meter {
   SandboxId next_id_;
   std::unordered_map<SandboxId, OpenInterval> open_;
   std::vector<SandboxId> newly_open_;
+  TenantSpend tenant_spend_;
   LedgerBatch pending_;
   std::optional<std::string> failure_;
   std::unique_ptr<Alarm> heartbeat_;

@@ -17,12 +17,13 @@ constexpr int kKilled = 128 + 9;
 // Apart from the program's own time, which it may have used up. A hostile sandbox could stall the reading for ever.
 constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
 
-// The last of the program's files is its code.
+// Unless it has a command of its own, the last of the program's files is its code.
 OrRefusal<void> fit_to(const Template& spec, const RunRequest& request, ProcessSpec& program) {
   if (request.timeout > spec.limits.timeout) {
     return refuse(RefusalCode::invalid_field, fmt::format("timeout_s: the limit of template {} is {} s", spec.name,
                                                           to_seconds(spec.limits.timeout)));
   }
+  if (!request.command.empty()) return {};
   for (std::size_t index = 0; index + 1 < program.files.size(); ++index) {
     if (program.files[index].path != spec.main_file) continue;
     return refuse(RefusalCode::invalid_field,
@@ -118,6 +119,7 @@ std::string RunService::new_id() const {
 }
 
 Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, std::stop_token cancel) {
+  if (request.id.empty()) request.id = new_id();
   SandboxId used = 0;
   OrRefusal<RunResult> result = co_await try_sandboxes(request, sink, std::move(cancel), used);
   if (result) co_return co_await record(std::move(*result), used, request);
@@ -137,13 +139,14 @@ Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::stri
 // A refusal from here means that no code ran.
 Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const OutputSink& sink,
                                                      std::stop_token cancel, SandboxId& used) {
-  ProcessSpec program{{}, std::move(request.env), std::move(request.files), /*is_template_command=*/true};
-  program.files.push_back({"", std::move(request.code)});
+  ProcessSpec program{request.command, std::move(request.env), std::move(request.files), request.command.empty()};
+  if (program.is_template_command) program.files.push_back({"", std::move(request.code)});
   const auto found = scheduler_.find_template(request.template_name);
   if (!found) co_return tl::make_unexpected(found.error());
   if (auto fits = fit_to(**found, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
 
-  const LeaseRequest wanted{request.template_name, request.payer, request.size_bytes, request.longest_wait};
+  const LeaseRequest wanted{request.template_name,      request.payer,         request.size_bytes, request.longest_wait,
+                            request.is_template_waived, /*avoids_host=*/false, request.id};
   const Instant arrived = clock_.now();
 
   for (int cold_attempts = 0; cold_attempts < kMostColdAttempts && clock_.now() - arrived < kLongestSearch;) {
@@ -178,6 +181,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
     }
     const Meter::Charge charge = lease->end();
     result.backend = spec.backend;
+    result.denials = lease->denials();
     result.placement = lease->placement();
     result.warm = lease->was_warm();
     result.wait = wait;
@@ -190,7 +194,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
 
 Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbox, const RunRequest& request) {
   const WallTime now = clock_.wall_time();
-  result.id = request.id.empty() ? new_id() : request.id;
+  result.id = request.id;
   meter_.record(RunRow{result.id, sandbox, request.template_name, result.backend, request.payer, result.status,
                        result.exit_code, result.warm, now, result.wait, result.run, result.cost_usd, result.placement,
                        request.key.hash});

@@ -25,20 +25,24 @@ Lease::~Lease() {
   if (scheduler_ != nullptr) end();
 }
 
-Meter::Charge Lease::end() { return std::exchange(scheduler_, nullptr)->release(taken_.id); }
+Meter::Charge Lease::end() {
+  grant_.place.reset();
+  return std::exchange(scheduler_, nullptr)->release(id());
+}
 
 Scheduler::Scheduler(const Executor& executor, Clock& clock, const Sites& sites, Meter& meter,
                      const std::vector<Template>& templates, const SchedulerSettings& settings,
                      const Experience& experience)
     : clock_(clock),
       meter_(meter),
-      limits_(settings.queue),
+      tenants_(clock, meter, settings.tenants),
       idle_usd_per_second_(settings.idle_usd_per_second),
       wall_time_at_boot_(clock.wall_time() - clock.now().time_since_epoch()),
       fleet_(executor, clock, sites, meter,
              {.changed = [this] { dispatch(Upkeep::also_refill); },
               .started = [this](std::size_t pool, Duration time) { steering_[pool].sizer().started_in(time); }}),
       router_(clock, fleet_, settings.placement, experience.placement),
+      queue_(settings.queue),
       housekeeping_(clock.make_alarm([this] { keep_house(); })) {
   for (const Template& spec : templates) offer(spec, experience);
   keep_house();
@@ -74,7 +78,8 @@ std::size_t Scheduler::keep_pool(Template spec, const Experience& experience) {
 
 void Scheduler::reload(const std::vector<Template>& templates, const SchedulerSettings& settings) {
   if (is_draining_) return;
-  limits_ = settings.queue;
+  queue_.set_limits(settings.queue);
+  tenants_.reload(settings.tenants);
   idle_usd_per_second_ = settings.idle_usd_per_second;
   router_.reload(settings.placement);
   std::set<std::size_t> unwanted;
@@ -152,42 +157,36 @@ Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token 
   if (is_draining_) co_return refuse(RefusalCode::draining, "the daemon is shutting down", 1);
   const OrRefusal<std::size_t> found = find_offer(request.template_name);
   if (!found) co_return tl::make_unexpected(found.error());
+  const OrRefusal<void> allowed = tenants_.check_template(request.payer.tenant, request.template_name);
+  if (!allowed && !request.is_template_waived) co_return tl::make_unexpected(allowed.error());
+  OrRefusal<Tenants::Place> admitted = tenants_.admit(request.payer.tenant);
+  if (!admitted) co_return tl::make_unexpected(admitted.error());
 
   Offer& offer = offers_[*found];
   const Wish wish = router_.next_wish(offer, request.avoids_host, request.longest_wait);
-  Waiter waiter{std::move(request), *found, wish, clock_.now()};
+  Waiter waiter{std::move(request), std::move(*admitted), *found, wish, clock_.now()};
   const bool may_hit =
       std::ranges::any_of(offer.pools, [this](std::size_t pool) { return !fleet_.pools()[pool].ready.empty(); });
-  queued_bytes_ += waiter.request.queued_bytes;
-  const auto place = queue_.insert(queue_.end(), &waiter);
+  const auto place = queue_.add(waiter);
+  if (!may_hit) queue_.push_out_others(*waiter.place);
   // The queue's limits are for those who wait, so one who finds a sandbox ready gets the chance to take it.
-  if (may_hit || !queue_refusal()) dispatch(Upkeep::waiters_only);
+  if (may_hit || !queue_.excess()) dispatch(Upkeep::waiters_only);
   if (!waiter.answer) {
-    if (auto refusal = queue_refusal()) answer(place, tl::make_unexpected(std::move(*refusal)));
+    queue_.push_out_others(*waiter.place);
+    if (auto refusal = queue_.excess()) queue_.answer(place, tl::make_unexpected(std::move(*refusal)));
   }
 
   const std::stop_callback on_cancel(cancel, [&] {
     if (waiter.answer) return;
-    answer(place, refuse(RefusalCode::cancelled, "the run was cancelled before it started", 1));
+    queue_.answer(place, refuse(RefusalCode::cancelled, "the run was cancelled before it started", 1));
     keep_house_by(clock_.now());
   });
   while (!waiter.answer) co_await waiter.answered.wait();
   co_return std::move(*waiter.answer);
 }
 
-std::optional<Refusal> Scheduler::queue_refusal() const {
-  if (std::ssize(queue_) > limits_.length) {
-    return Refusal{RefusalCode::queue_full, fmt::format("{} runs are waiting (queue.max_length)", limits_.length), 1};
-  }
-  if (queued_bytes_ > limits_.bytes) {
-    return Refusal{RefusalCode::queue_full,
-                   fmt::format("waiting runs would hold more than {} MiB (queue.max_mib)", limits_.bytes / kMiB), 1};
-  }
-  return std::nullopt;
-}
-
 Instant Scheduler::deadline_of(const Waiter& waiter) const {
-  return waiter.arrived + std::min(limits_.wait, waiter.wish.longest_wait.value_or(limits_.wait));
+  return waiter.arrived + std::min(queue_.limits().wait, waiter.wish.longest_wait.value_or(queue_.limits().wait));
 }
 
 std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now) const {
@@ -201,16 +200,8 @@ std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now)
   const Duration allowed = deadline_of(waiter) - waiter.arrived;
   return Refusal{RefusalCode::queue_timeout,
                  fmt::format("no sandbox was free within {} s ({})", to_seconds(allowed),
-                             allowed == limits_.wait ? "queue.max_wait_s" : "the request's max_wait_s"),
+                             allowed == queue_.limits().wait ? "queue.max_wait_s" : "the request's max_wait_s"),
                  1};
-}
-
-Scheduler::Queue::iterator Scheduler::answer(Queue::iterator place, OrRefusal<Lease> outcome) {
-  Waiter& waiter = **place;
-  queued_bytes_ -= waiter.request.queued_bytes;
-  waiter.answer.emplace(std::move(outcome));
-  waiter.answered.notify();
-  return queue_.erase(place);
 }
 
 void Scheduler::route_waiters(Instant now) {
@@ -230,7 +221,7 @@ void Scheduler::route_waiters(Instant now) {
       count_arrival(waiter, offer.pools.front(), !fleet_.pools()[offer.pools.front()].ready.empty());
     std::optional<Refusal> refusal = refusal_for(waiter, now);
     waiter.is_new = false;
-    place = refusal ? answer(place, tl::make_unexpected(std::move(*refusal))) : std::next(place);
+    place = refusal ? queue_.answer(place, tl::make_unexpected(std::move(*refusal))) : std::next(place);
   }
 }
 
@@ -281,9 +272,38 @@ void Scheduler::carry_out(std::size_t pool, const Dispatch& plan, const Dispatch
   if (steering.is_replacing()) keep_house_by(now + Steering::kReplacementStep);
 }
 
+Lease Scheduler::grant(Waiter& waiter, std::size_t pool) {
+  Lease::Grant grant{fleet_.take(pool, waiter.request.payer), waiter.place};
+  grant.was_warm = grant.taken.ready_at <= waiter.arrived;
+  count_arrival(waiter, pool, grant.was_warm);
+  grant.placement = waiter.route.value_or(Destination()).reason;
+  if (grant.taken.spec->has_proxy()) grant.denials = audit_denials(*grant.taken.sandbox, waiter.request);
+  return {*this, std::move(grant)};
+}
+
+std::shared_ptr<const std::vector<Denial>> Scheduler::audit_denials(Sandbox& sandbox, const LeaseRequest& request) {
+  constexpr std::size_t kMostDenials = 100;
+  auto denials = std::make_shared<std::vector<Denial>>();
+  AuditRow common{.tenant = request.payer.tenant,
+                  .tool = request.payer.tool,
+                  .route = "network",
+                  .outcome = "denied",
+                  .run_id = request.run_id};
+  sandbox.on_denial([this, denials, common = std::move(common)](const Denial& denial) {
+    if (denials->size() == kMostDenials || std::ranges::count(*denials, denial) > 0) return;
+    denials->push_back(denial);
+    AuditRow row = common;
+    row.at = clock_.wall_time();
+    row.destination = fmt::format("{}:{}", denial.host, denial.port);
+    meter_.record(std::move(row));
+    meter_.commit_soon();
+  });
+  return denials;
+}
+
 void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {
   const std::vector<std::size_t>& pools = fleet_.pools_at(site);
-  std::vector<Queue::iterator> places;
+  std::vector<WaitQueue::Place> places;
   std::vector<std::size_t> waiting;
   for (auto place = queue_.begin(); place != queue_.end(); ++place) {
     const auto pool = std::ranges::find(pools, (*place)->route.value_or(Destination()).pool);
@@ -301,11 +321,7 @@ void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {
   const Dispatch plan = plan_dispatch(std::move(views), waiting, room, upkeep);
 
   for (const std::size_t granted : plan.grants) {
-    Waiter& waiter = **places[granted];
-    Fleet::Taken taken = fleet_.take(pools[waiting[granted]], std::move(waiter.request.payer));
-    const bool was_warm = taken.ready_at <= waiter.arrived;
-    count_arrival(waiter, pools[waiting[granted]], was_warm);
-    answer(places[granted], Lease(*this, std::move(taken), was_warm, waiter.route.value_or(Destination()).reason));
+    queue_.answer(places[granted], grant(**places[granted], pools[waiting[granted]]));
   }
   for (std::size_t place = 0; place < pools.size(); ++place) carry_out(pools[place], plan, plan.pools[place], now);
   if (const Instant next = fleet_.site(site).next_start_at(); next > now) keep_house_by(next);
@@ -314,6 +330,7 @@ void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {
 void Scheduler::dispatch(Upkeep upkeep) {
   const Instant now = clock_.now();
   fleet_.discard_expiring();
+  queue_.order_fairly();
   route_waiters(now);
   if (upkeep == Upkeep::also_refill) steer(now);
   for (std::size_t site = 0; site < fleet_.site_count(); ++site) dispatch_at(site, upkeep, now);

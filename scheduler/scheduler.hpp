@@ -1,56 +1,15 @@
 #pragma once
 
 #include <deque>
-#include <list>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/outcome.hpp"
-#include "scheduler/router.hpp"
-#include "scheduler/settings.hpp"
+#include "scheduler/wait_queue.hpp"
 
 namespace sandfleet {
-
-class Scheduler;
-
-// One tenant's hold on one sandbox. However it ends, the sandbox is destroyed.
-class Lease {
- public:
-  Lease(Scheduler& scheduler, Fleet::Taken taken, bool was_warm, PlacementReason placement)
-      : scheduler_(&scheduler), taken_(std::move(taken)), was_warm_(was_warm), placement_(placement) {}
-  Lease(Lease&& other) noexcept
-      : scheduler_(std::exchange(other.scheduler_, nullptr)),
-        taken_(std::move(other.taken_)),
-        was_warm_(other.was_warm_),
-        placement_(other.placement_) {}
-  Lease& operator=(Lease&&) = delete;
-  ~Lease();
-
-  [[nodiscard]] SandboxId id() const { return taken_.id; }
-  [[nodiscard]] Sandbox& sandbox() const { return *taken_.sandbox; }
-  [[nodiscard]] const Template& spec() const { return *taken_.spec; }
-  [[nodiscard]] bool was_warm() const { return was_warm_; }
-  [[nodiscard]] PlacementReason placement() const { return placement_; }
-
-  // Returns what it cost. The sandbox may not be used afterwards.
-  Meter::Charge end();
-
- private:
-  Scheduler* scheduler_;
-  Fleet::Taken taken_;
-  bool was_warm_;
-  PlacementReason placement_;
-};
-
-struct LeaseRequest {
-  std::string template_name;
-  Attribution payer;
-  std::int64_t queued_bytes = 0;  // The memory that the request holds while it waits.
-  std::optional<Duration> longest_wait;
-  bool avoids_host = false;
-};
 
 struct PoolStatus {
   std::string template_name;
@@ -78,7 +37,7 @@ struct Experience {
   PlacementHistory placement;
 };
 
-// Admits leases in the order that they were asked for, and keeps the pools filled. It lives on one thread.
+// Admits leases in their turn, and keeps the pools filled. It lives on one thread.
 class Scheduler {
  public:
   Scheduler(const Executor& executor, Clock& clock, const Sites& sites, Meter& meter,
@@ -105,6 +64,7 @@ class Scheduler {
   [[nodiscard]] Task<OrRefusal<Lease>> acquire(LeaseRequest request, std::stop_token cancel);
 
   [[nodiscard]] std::vector<PoolStatus> pools() const;
+  [[nodiscard]] Tenants& tenants() { return tenants_; }
   [[nodiscard]] std::size_t queued() const { return queue_.size(); }
   [[nodiscard]] PlacementStatus placement() const { return router_.status(offers_); }
 
@@ -117,19 +77,6 @@ class Scheduler {
  private:
   friend Lease;
 
-  struct Waiter {
-    LeaseRequest request;
-    std::size_t offer = 0;
-    Wish wish;
-    Instant arrived;
-    std::optional<Destination> route;  // It may change for as long as it waits.
-    bool is_counted = false;
-    bool is_new = true;
-    std::optional<OrRefusal<Lease>> answer;
-    Condition answered;
-  };
-  using Queue = std::list<Waiter*>;
-
   [[nodiscard]] OrRefusal<std::size_t> find_offer(std::string_view template_name) const;
   [[nodiscard]] PoolStatus status_of(std::size_t pool) const;
   [[nodiscard]] WallTime sizing_time(Instant now) const { return wall_time_at_boot_ + now.time_since_epoch(); }
@@ -140,8 +87,8 @@ class Scheduler {
   void carry_out(std::size_t pool, const Dispatch& plan, const Dispatch::PoolOrders& orders, Instant now);
   [[nodiscard]] Instant deadline_of(const Waiter& waiter) const;
   [[nodiscard]] std::optional<Refusal> refusal_for(const Waiter& waiter, Instant now) const;
-  [[nodiscard]] std::optional<Refusal> queue_refusal() const;
-  Queue::iterator answer(Queue::iterator place, OrRefusal<Lease> outcome);
+  [[nodiscard]] Lease grant(Waiter& waiter, std::size_t pool);
+  [[nodiscard]] std::shared_ptr<const std::vector<Denial>> audit_denials(Sandbox& sandbox, const LeaseRequest& request);
   void route_waiters(Instant now);
   void count_arrival(Waiter& waiter, std::size_t pool, bool is_hit);
   void steer(Instant now);
@@ -154,15 +101,14 @@ class Scheduler {
 
   Clock& clock_;
   Meter& meter_;
-  QueueLimits limits_;
+  Tenants tenants_;
   std::optional<double> idle_usd_per_second_;
   WallTime wall_time_at_boot_;  // Sizing needs the time of day, from a clock that never steps.
   Fleet fleet_;
   Router router_;
   std::vector<Offer> offers_;  // Each keeps its place for good.
   std::deque<Steering> steering_;
-  Queue queue_;
-  std::int64_t queued_bytes_ = 0;
+  WaitQueue queue_;
   std::unique_ptr<Alarm> housekeeping_;
   Instant housekeeping_at_ = Instant::max();
   bool has_warmed_up_ = false;

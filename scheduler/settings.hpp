@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "core/bytes.hpp"
 #include "core/time.hpp"
+#include "cost_model/budget.hpp"
 #include "cost_model/placer.hpp"
 #include "pool/capacity.hpp"
 
@@ -21,10 +23,26 @@ struct QueueLimits {
   Duration wait = std::chrono::seconds(30);
 };
 
+// What is not set is not limited.
+struct TenantLimits {
+  std::optional<int> concurrency;
+  std::optional<double> requests_per_second;
+  double burst = 1;
+  BudgetCaps budget;
+  std::optional<std::vector<std::string>> templates;
+  std::optional<std::vector<std::string>> tools;
+};
+
+struct TenantSettings {
+  std::map<std::string, TenantLimits> named;
+  TenantLimits others;  // But for the operator's.
+};
+
 struct SchedulerSettings {
   QueueLimits queue;
   std::optional<double> idle_usd_per_second;  // The budget of all pools together.
   PlacementSettings placement;
+  TenantSettings tenants;
 };
 
 struct AccountSettings {

@@ -18,7 +18,7 @@ namespace {
 constexpr int kCheckpointPages = 4000;
 constexpr Duration kUpkeepEvery = std::chrono::seconds(10);
 
-enum class Upkeep : std::uint8_t { roll_up, delete_detail, forget_keys, none };
+enum class Upkeep : std::uint8_t { roll_up, delete_detail, forget_audit, forget_keys, none };
 
 std::string labels_json(const Attribution& payer) {
   return payer.labels.empty() ? std::string() : nlohmann::json(payer.labels).dump();
@@ -55,6 +55,8 @@ struct Ledger::Connection {
     balance.left_running = recover_sandboxes(database);
     balance.usd_today = cloud_usd_since(database, settings.calendar.period_of(now, TimeUnit::day).start);
     balance.usd_this_month = cloud_usd_since(database, settings.calendar.period_of(now, TimeUnit::month).start);
+    balance.tenants_today = tenants_usd_since(database, settings.calendar.period_of(now, TimeUnit::day).start);
+    balance.tenants_this_month = tenants_usd_since(database, settings.calendar.period_of(now, TimeUnit::month).start);
     SQLite::Statement add_session(database, R"sql(
       INSERT INTO sessions (started_us, heartbeat_us, host_usd_per_hour, capacity_bytes, ops_usd_per_month,
                             fees_usd_per_month, time_zone)
@@ -96,6 +98,10 @@ struct Ledger::Connection {
               std::string(name_of(row.placement)));
       if (!row.key_hash.empty()) execute(settle_key, row.key_hash, std::string(name_of(row.status)));
     }
+    for (const AuditRow& row : batch.audit) {
+      execute(add_audit, micros(row.at), row.tenant, row.key_id, row.tool, row.route, row.outcome, row.duration.count(),
+              row.argument_bytes, row.result_bytes, row.run_id, row.destination);
+    }
     if (batch.heartbeat) execute(beat, session, micros(*batch.heartbeat));
     heartbeat = batch.heartbeat.value_or(heartbeat);
   }
@@ -109,6 +115,7 @@ struct Ledger::Connection {
   bool take_step(const std::function<bool()>& should_yield) {
     if (next_upkeep == Upkeep::roll_up) return rollup.step(should_yield);
     if (next_upkeep == Upkeep::delete_detail) return retention.step(heartbeat - keep_detail);
+    if (next_upkeep == Upkeep::forget_audit) return with(forget_audit, micros(heartbeat - keep_detail)).exec() > 0;
     return with(forget_keys, micros(heartbeat - kRunKeyLife)).exec() > 0;
   }
 
@@ -132,7 +139,7 @@ struct Ledger::Connection {
   Duration keep_detail;
   bool syncs_every_commit;
   std::optional<bool> is_synced;
-  CloudBalance balance;
+  OpeningBalance balance;
   WallTime heartbeat;
   WallTime last_upkeep;
   Upkeep next_upkeep = Upkeep::none;
@@ -166,6 +173,12 @@ struct Ledger::Connection {
   SQLite::Statement free_key{database, "DELETE FROM run_keys WHERE key_hash = ?"};
   SQLite::Statement forget_keys{database, R"sql(
     DELETE FROM run_keys WHERE key_hash IN (SELECT key_hash FROM run_keys WHERE at_us < ? LIMIT 64))sql"};
+  SQLite::Statement add_audit{database, R"sql(
+    INSERT INTO audit (at_us, tenant, key_id, tool, route, outcome, duration_us, argument_bytes, result_bytes, run_id,
+                       destination)
+    VALUES (?, ?, nullif(?, ''), nullif(?, ''), ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, '')))sql"};
+  SQLite::Statement forget_audit{database, R"sql(
+    DELETE FROM audit WHERE id IN (SELECT id FROM audit ORDER BY id LIMIT 256) AND at_us < ?)sql"};
   SQLite::Statement beat{database, "UPDATE sessions SET heartbeat_us = ?2 WHERE id = ?1"};
 };
 
@@ -181,7 +194,7 @@ Ledger::~Ledger() = default;
 
 SandboxId Ledger::first_free_sandbox_id() const { return connection_->first_free_id; }
 
-const CloudBalance& Ledger::opening_balance() const { return connection_->balance; }
+const OpeningBalance& Ledger::opening_balance() const { return connection_->balance; }
 
 void Ledger::write(const LedgerBatch& batch) {
   connection_->set_synced(batch.must_survive_power_cut || connection_->syncs_every_commit);

@@ -20,11 +20,13 @@ struct LedgerSettings {
   Duration keep_detail = std::chrono::years(100);
 };
 
-// The clouds' part of the ledger, as the daemon found it.
-struct CloudBalance {
-  double usd_today = 0;  // Without the open intervals of those left running.
+// What budgets need of the ledger, as the daemon found it.
+struct OpeningBalance {
+  double usd_today = 0;  // In the clouds, without the open intervals of those left running.
   double usd_this_month = 0;
   std::vector<LeftRunning> left_running;
+  std::map<std::string, double> tenants_today;
+  std::map<std::string, double> tenants_this_month;
 };
 
 // The one connection that writes. Its calls block, and throw on failure.
@@ -36,7 +38,7 @@ class Ledger {
 
   [[nodiscard]] SandboxId first_free_sandbox_id() const;
 
-  [[nodiscard]] const CloudBalance& opening_balance() const;
+  [[nodiscard]] const OpeningBalance& opening_balance() const;
 
   void write(const LedgerBatch& batch);
 

@@ -18,6 +18,7 @@ void merge(LedgerBatch& earlier, LedgerBatch& later) {
   append(earlier.ends, later.ends);
   append(earlier.run_keys, later.run_keys);
   append(earlier.runs, later.runs);
+  append(earlier.audit, later.audit);
   earlier.must_survive_power_cut |= later.must_survive_power_cut;
   if (later.heartbeat) earlier.heartbeat = later.heartbeat;
 }

@@ -159,7 +159,34 @@ CREATE TABLE run_keys (
 CREATE INDEX run_keys_by_age ON run_keys (at_us);
 )sql";
 
-constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3};
+constexpr std::string_view kSchema4 = R"sql(
+CREATE TABLE api_keys (
+  id          TEXT PRIMARY KEY,
+  secret_hash TEXT NOT NULL,
+  tenant      TEXT NOT NULL,
+  role        TEXT NOT NULL,
+  name        TEXT NOT NULL,
+  created_us  INTEGER NOT NULL,
+  revoked_us  INTEGER
+) STRICT;
+
+CREATE TABLE audit (
+  id             INTEGER PRIMARY KEY AUTOINCREMENT,
+  at_us          INTEGER NOT NULL,
+  tenant         TEXT NOT NULL,
+  key_id         TEXT,
+  tool           TEXT,
+  route          TEXT NOT NULL,
+  outcome        TEXT NOT NULL,
+  duration_us    INTEGER NOT NULL,
+  argument_bytes INTEGER NOT NULL,
+  result_bytes   INTEGER NOT NULL,
+  run_id         TEXT,
+  destination    TEXT
+) STRICT;
+)sql";
+
+constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3, kSchema4};
 
 }  // namespace
 

@@ -60,4 +60,20 @@ double cloud_usd_since(const SQLite::Database& database, WallTime from) {
   return usd;
 }
 
+std::map<std::string, double> tenants_usd_since(const SQLite::Database& database, WallTime from) {
+  SQLite::Statement by_tenant(database, R"sql(
+    SELECT tenant, sum(busy_usd + paused_usd)
+    FROM hours CROSS JOIN rollups ON hour_us = start_us AND view = 'payer' WHERE end_us > ?1 GROUP BY tenant
+    UNION ALL
+    SELECT tenant, sum(max(0, start_us + duration_us - max(start_us, ?1)) * usd_per_second) / 1e6
+    FROM to_roll_up CROSS JOIN intervals ON sandbox_id = id GROUP BY tenant)sql");
+  std::map<std::string, double> usd;
+  for_each_row(with(by_tenant, micros(from)), [&](Columns row) {
+    double& sum = usd[row.text()];
+    sum += row.real();
+  });
+  usd.erase("");
+  return usd;
+}
+
 }  // namespace sandfleet

@@ -17,5 +17,6 @@ namespace sandfleet {
 
 // Of closed intervals. `from` must begin an hour.
 [[nodiscard]] double cloud_usd_since(const SQLite::Database& database, WallTime from);
+[[nodiscard]] std::map<std::string, double> tenants_usd_since(const SQLite::Database& database, WallTime from);
 
 }  // namespace sandfleet

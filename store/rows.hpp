@@ -82,6 +82,21 @@ struct RunKeyRow {
   WallTime at;
 };
 
+// A tool call, or a connection that was denied. It has nothing of what was asked or answered.
+struct AuditRow {
+  WallTime at;
+  std::string tenant;
+  std::string key_id;
+  std::string tool;
+  std::string route;
+  std::string outcome;
+  Duration duration{};
+  std::int64_t argument_bytes = 0;
+  std::int64_t result_bytes = 0;
+  std::string run_id;
+  std::string destination;
+};
+
 // Committed whole or not at all.
 struct LedgerBatch {
   std::vector<SandboxRow> sandboxes;
@@ -90,6 +105,7 @@ struct LedgerBatch {
   std::vector<SandboxEnd> ends;
   std::vector<RunKeyRow> run_keys;
   std::vector<RunRow> runs;
+  std::vector<AuditRow> audit;
   std::optional<WallTime> heartbeat;
   bool must_survive_power_cut = false;
 };

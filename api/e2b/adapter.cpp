@@ -69,13 +69,14 @@ Task<HttpResponse> health(Call& /*call*/) { co_return no_content(); }
 
 class Adapter final : public HttpHandler {
  public:
-  Adapter(ApiParts& api, std::string api_key) : api_(api), api_key_(std::move(api_key)) {
+  explicit Adapter(ApiParts& api) : api_(api) {
     for (const auto& part : {process_routes(), filesystem_routes(), transfer_routes()})
       envd_.insert(envd_.end(), part.begin(), part.end());
   }
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override try {
-    std::ignore = authorise(exchange);
+    std::ignore = caller_of(exchange);
+    std::ignore = sandbox_of(exchange);
     if (route_of(exchange).route->takes == Route::upload) exchange.leave_body_unread();
     return std::nullopt;
   } catch (const Refused& refused) {
@@ -85,8 +86,8 @@ class Adapter final : public HttpHandler {
   Task<HttpResponse> handle(HttpExchange& exchange) override {
     try {
       FoundRoute found = route_of(exchange);
-      Call call{exchange, api_, std::move(found.segments)};
-      if (const std::shared_ptr<LongLease> lease = authorise(exchange)) {
+      Call call{exchange, api_, caller_of(exchange), std::move(found.segments)};
+      if (const std::shared_ptr<LongLease> lease = sandbox_of(exchange)) {
         // Asking whether it runs must neither wake it nor keep it alive.
         if (exchange.path() != "/health") call.sandbox = co_await lease->visit();
         if (lease->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
@@ -107,17 +108,20 @@ class Adapter final : public HttpHandler {
                   fmt::format("{} {} is not supported by sandfleet", exchange.method(), exchange.path()));
   }
 
+  // Only the control API takes a key. A sandbox's own services take its token.
+  [[nodiscard]] Caller caller_of(const HttpExchange& exchange) const {
+    if (service_of(exchange) != Service::control) return {};
+    const std::string_view key = exchange.header("X-API-Key");
+    return authorise(api_.keys, api_.keys.identify(key) ? key : bearer_token(exchange), Route::run);
+  }
+
   // Gives the sandbox that the request is for, unless it is for the control API.
-  [[nodiscard]] std::shared_ptr<LongLease> authorise(const HttpExchange& exchange) const {
-    if (service_of(exchange) == Service::control) {
-      if (is_secret(exchange.header("X-API-Key"), api_key_) || is_secret(bearer_token(exchange), api_key_))
-        return nullptr;
-      throw Refused(RefusalCode::unauthorized, "send sandfleet's API key as X-API-Key");
-    }
+  [[nodiscard]] std::shared_ptr<LongLease> sandbox_of(const HttpExchange& exchange) const {
+    if (service_of(exchange) == Service::control) return nullptr;
     const std::string_view token = exchange.header("X-Access-Token");
     if (exchange.path() == "/files" && token.empty()) return signer_of(exchange);
 
-    std::shared_ptr<LongLease> lease = api_.leases.find(std::string(exchange.header(kIdHeader)));
+    std::shared_ptr<LongLease> lease = api_.leases.find_any(std::string(exchange.header(kIdHeader)));
     const std::string& secret = lease->identity().token;
     const bool is_open_to_all = exchange.path() == "/health" && exchange.method() == "GET" && token.empty();
     if (!is_open_to_all && !is_secret(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret)) {
@@ -151,7 +155,6 @@ class Adapter final : public HttpHandler {
   }
 
   ApiParts& api_;
-  std::string api_key_;
   std::vector<Route> control_ = control_routes();
   std::vector<Route> envd_{{"GET", "/health", health}};
   std::vector<Route> interpreter_ = interpreter_routes();
@@ -175,8 +178,6 @@ bool is_for_adapter(const HttpExchange& exchange) {
          std::ranges::any_of(kRoots, [path](std::string_view root) { return path.starts_with(root); });
 }
 
-std::unique_ptr<HttpHandler> make_adapter(ApiParts& api, std::string api_key) {
-  return std::make_unique<Adapter>(api, std::move(api_key));
-}
+std::unique_ptr<HttpHandler> make_adapter(ApiParts& api) { return std::make_unique<Adapter>(api); }
 
 }  // namespace sandfleet::e2b

@@ -39,7 +39,7 @@ HttpResponse detail_reply(const LongLease& lease, int status) {
   detail["domain"] = kDomain;
   detail["envdAccessToken"] = lease.identity().token;
   detail["trafficAccessToken"] = lease.identity().token;
-  detail["allowInternetAccess"] = false;
+  detail["allowInternetAccess"] = !lease.spec().network.empty();
   detail["lifecycle"] = {{"onTimeout", lease.terms().pauses_on_expiry ? "pause" : "kill"},
                          {"autoResume", lease.terms().resumes_on_use}};
   return {.status = status, .body = to_text(detail)};
@@ -57,20 +57,21 @@ Duration timeout_in(Call& call, Fields& fields, Duration usual) {
   return timeout;
 }
 
-// What only takes the network away is met already. Asking for the internet gets the template's network.
-void check_network(Fields& fields) {
-  std::ignore = fields.flag("allow_internet_access");
+// Asking for the internet gets the template's network, and no more.
+bool forbids_network(Fields& fields) {
   Fields network = fields.object("network");
-  std::ignore = network.list("denyOut");
+  const bool denies_some = !network.list("denyOut").empty();
   network.refuse_the_rest_if_set();
+  return fields.flag("allow_internet_access") == false || denies_some;
 }
 
 Task<HttpResponse> create(Call& call) {
+  call.count_request();
   Fields fields = Fields::parse(call.exchange.take_body());
   Fields auto_resume = fields.object("autoResume");
   LeaseTerms terms{
       .template_name = fields.required("templateID"),
-      .payer = {.tenant = "admin", .labels = fields.labels("metadata")},
+      .payer = {.tenant = call.caller.tenant, .labels = fields.labels("metadata")},
       .env = fields.environment("envVars"),
       .time_to_live = timeout_in(call, fields, seconds(call.exchange.path().starts_with("/v2") ? 300 : 15)),
       .pauses_on_expiry = fields.flag("autoPause").value_or(false),
@@ -80,7 +81,7 @@ Task<HttpResponse> create(Call& call) {
   refuse_if(fields.flag("secure") == false, "secure: false", "a sandbox always needs its token");
   refuse_if(fields.flag("autoPauseMemory") == false, "autoPauseMemory: false", "a paused sandbox keeps its memory");
   refuse_if(fields.has("mcp"), "mcp", "sandboxes have no MCP gateway");
-  check_network(fields);
+  terms.forbids_network = forbids_network(fields);
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
   const auto lease = co_await call.api.leases.create(std::move(terms), call.exchange.cancellation());
@@ -88,7 +89,7 @@ Task<HttpResponse> create(Call& call) {
 }
 
 Task<HttpResponse> connect(Call& call) {
-  const auto lease = call.api.leases.find(call.segments[0]);
+  const auto lease = call.named_sandbox();
   Fields fields = Fields::parse(call.exchange.take_body());
   const Duration timeout = timeout_in(call, fields, seconds(300));
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
@@ -97,10 +98,10 @@ Task<HttpResponse> connect(Call& call) {
   co_return detail_reply(*lease, has_resumed ? 201 : 200);
 }
 
-Task<HttpResponse> get_info(Call& call) { co_return detail_reply(*call.api.leases.find(call.segments[0]), 200); }
+Task<HttpResponse> get_info(Call& call) { co_return detail_reply(*call.named_sandbox(), 200); }
 
 Task<HttpResponse> set_timeout(Call& call) {
-  const auto lease = call.api.leases.find(call.segments[0]);
+  const auto lease = call.named_sandbox();
   Fields fields = Fields::parse(call.exchange.take_body());
   require(fields.has("timeout"), "timeout", "is required");
   const Duration timeout = timeout_in(call, fields, {});
@@ -110,12 +111,12 @@ Task<HttpResponse> set_timeout(Call& call) {
 }
 
 Task<HttpResponse> end(Call& call) {
-  call.api.leases.find(call.segments[0])->end();
+  call.named_sandbox()->end();
   co_return no_content();
 }
 
 Task<HttpResponse> freeze(Call& call) {
-  const auto lease = call.api.leases.find(call.segments[0]);
+  const auto lease = call.named_sandbox();
   Fields fields = Fields::parse(call.exchange.take_body());
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
   fields.refuse_the_rest_if_set();
@@ -153,7 +154,7 @@ Task<HttpResponse> list(Call& call) {
   }
   parameters.refuse_the_rest();
 
-  const LeasePage page = call.api.leases.list(query);
+  const LeasePage page = call.api.leases.list(query, call.caller);
   Json listed = Json::array();
   for (const auto& lease : page.leases) listed.push_back(listed_json(*lease));
   HttpResponse response{.body = to_text(listed)};

@@ -83,8 +83,11 @@ Task<HttpResponse> execute(Call& call) {
   CellReply reply(call, wants_events(call.exchange, fields.flag("stream").value_or(false)));
   fields.refuse_the_rest();
   const std::shared_ptr<Context> context = call.sandbox->context(call.segments[1]);
+  const std::size_t earlier_denials = call.sandbox->denials().size();
   const CellEnd end = co_await context->execute(std::move(cell), reply, call.exchange.cancellation());
-  co_return result_reply(call, reply.finish(*context, end));
+  Json result = reply.finish(*context, end);
+  add_new_denials(call, earlier_denials, result);
+  co_return result_reply(call, result);
 }
 
 Task<HttpResponse> create(Call& call) {

@@ -1,5 +1,6 @@
 #include "api/fields.hpp"
 #include "api/query.hpp"
+#include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
 #include "api/timestamp.hpp"
 #include "leases/lease_service.hpp"
@@ -12,6 +13,7 @@ using Json = nlohmann::ordered_json;
 Json sandbox_json(const LongLease& lease) {
   const Template& spec = lease.spec();
   return {{"id", lease.identity().id},
+          {"tenant", lease.terms().payer.tenant},
           {"template", spec.name},
           {"backend", spec.backend},
           {"placement", name_of(lease.identity().placement)},
@@ -23,15 +25,17 @@ Json sandbox_json(const LongLease& lease) {
           {"cpu", spec.limits.cpu},
           {"memory_mib", spec.limits.memory_bytes / kMiB},
           {"disk_mib", spec.limits.disk_bytes / kMiB},
-          {"network", "none"},
+          {"network", spec.network.empty() ? "none" : fmt::format("{}", fmt::join(spec.network, ", "))},
+          {"network_denied", denials_json(lease.denials())},
           {"warm", lease.identity().was_warm},
           {"cost_usd", lease.cost_usd()}};
 }
 
 Task<HttpResponse> create(Call& call) {
+  call.count_request();
   Fields fields = Fields::parse(call.exchange.take_body());
   LeaseTerms terms{.template_name = fields.text("template").value_or("workspace"),
-                   .payer = {.tenant = "admin", .labels = fields.labels("labels")},
+                   .payer = {.tenant = call.caller.tenant, .labels = fields.labels("labels")},
                    .env = fields.environment("env")};
   terms.time_to_live = fields.seconds("ttl_s").value_or(call.api.leases.usual_time_to_live());
   const std::string on_expiry = fields.text("on_expiry").value_or("delete");
@@ -61,16 +65,16 @@ Task<HttpResponse> list(Call& call) {
   }
   parameters.refuse_the_rest();
 
-  const LeasePage page = call.api.leases.list(query);
+  const LeasePage page = call.api.leases.list(query, call.caller);
   Json reply{{"sandboxes", Json::array()}, {"next", page.next ? Json(std::to_string(*page.next)) : Json()}};
   for (const auto& lease : page.leases) reply["sandboxes"].push_back(sandbox_json(*lease));
   co_return json_reply(reply);
 }
 
-Task<HttpResponse> get(Call& call) { co_return json_reply(sandbox_json(*call.api.leases.find(call.segments[0]))); }
+Task<HttpResponse> get(Call& call) { co_return json_reply(sandbox_json(*call.named_sandbox())); }
 
 Task<HttpResponse> end(Call& call) {
-  call.api.leases.find(call.segments[0])->end();
+  call.named_sandbox()->end();
   co_return no_content();
 }
 
@@ -84,20 +88,20 @@ Duration time_to_live_in(Call& call, bool is_required) {
 }
 
 Task<HttpResponse> extend(Call& call) {
-  const auto lease = call.api.leases.find(call.segments[0]);
+  const auto lease = call.named_sandbox();
   lease->set_time_to_live(time_to_live_in(call, /*is_required=*/true));
   co_return json_reply(sandbox_json(*lease));
 }
 
 Task<HttpResponse> freeze(Call& call) {
-  const auto lease = call.api.leases.find(call.segments[0]);
+  const auto lease = call.named_sandbox();
   Fields::parse(call.exchange.take_body()).refuse_the_rest();
   co_await lease->pause();
   co_return json_reply(sandbox_json(*lease));
 }
 
 Task<HttpResponse> resume(Call& call) {
-  const auto lease = call.api.leases.find(call.segments[0]);
+  const auto lease = call.named_sandbox();
   co_await lease->resume(time_to_live_in(call, /*is_required=*/false));
   co_return json_reply(sandbox_json(*lease));
 }

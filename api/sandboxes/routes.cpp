@@ -10,7 +10,7 @@
 namespace sandfleet {
 
 Task<HttpResponse> serve_inside(Call& call, Serve serve) {
-  const std::shared_ptr<LongLease> lease = call.api.leases.find(call.segments[0]);
+  const std::shared_ptr<LongLease> lease = call.named_sandbox();
   call.sandbox = co_await lease->visit();
   co_return co_await serve(call);
 }
@@ -31,6 +31,11 @@ void send_event(Call& call, std::string_view name, const nlohmann::ordered_json&
 HttpResponse result_reply(const Call& call, const nlohmann::ordered_json& result) {
   if (!call.exchange.is_streaming()) return json_reply(result);
   return {.content_type = kEventStream, .body = server_sent_event("result", to_text(result))};
+}
+
+void add_new_denials(const Call& call, std::size_t earlier, nlohmann::ordered_json& result) {
+  const std::vector<Denial> all = call.sandbox->denials();
+  if (all.size() > earlier) result["network_denied"] = denials_json(std::span(all).subspan(earlier));
 }
 
 std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout) {

@@ -90,20 +90,21 @@ class Daytona final : public RestProvider {
   }
 
  private:
-  Task<> await_running(Instance& instance, std::stop_token stop) override {
+  Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) override {
     for (Duration pause = 50ms;; pause = std::min<Duration>(pause * 5 / 4, 1s)) {
       const Json sandbox = json_of(co_await send(control("GET", path_of(instance.id)), stop));
       const std::string state = text_in(sandbox, "state");
       if (state == "error" || state == "build_failed" || state.starts_with("destroy")) {
         fail(Kind::refused, fmt::format("the sandbox's state is {}: {}", state, text_in(sandbox, "errorReason")));
       }
-      if (state == "started") co_return admit(instance, sandbox);
+      if (state == "started") co_return admit(instance, spec, sandbox);
       co_await sleep(clock(), pause, stop);
     }
   }
 
-  void admit(Instance& instance, const Json& sandbox) const {
-    if (field(sandbox, "networkBlockAll") != true) fail(Kind::refused, "it did not block the sandbox's network");
+  void admit(Instance& instance, const Template& spec, const Json& sandbox) const {
+    if (!spec.has_providers_network() && field(sandbox, "networkBlockAll") != true)
+      fail(Kind::refused, "it did not block the sandbox's network");
     std::string toolbox = text_in(sandbox, "toolboxProxyUrl");
     // The key goes there too.
     const bool may_be_plain = settings().api_url.starts_with("http://");
@@ -125,7 +126,7 @@ class Daytona final : public RestProvider {
     // Stopping when unused, and deletion on that, are a second line behind the expiry. The guest's channel is use.
     Json order{{"name", name_for(id)},
                {"labels", labels_for(id, spec)},
-               {"networkBlockAll", true},
+               {"networkBlockAll", !spec.has_providers_network()},
                {"ttlMinutes", whole_minutes(life)},
                {"autoStopInterval", whole_minutes(life)},
                {"autoDeleteInterval", 0}};

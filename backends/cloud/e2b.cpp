@@ -47,7 +47,7 @@ class E2b final : public RestProvider {
     call.body = to_text({{"templateID", spec.image()},
                          {"timeout", whole_seconds(life)},
                          {"secure", true},
-                         {"allow_internet_access", false},
+                         {"allow_internet_access", spec.has_providers_network()},
                          {"network", {{"allowPublicTraffic", false}}},
                          {"metadata", labels_for(id, spec)}});
     call.may_be_repeated = false;
@@ -113,7 +113,9 @@ class E2b final : public RestProvider {
   }
 
  private:
-  Task<> await_running(Instance& /*instance*/, std::stop_token /*stop*/) override { co_return; }
+  Task<> await_running(Instance& /*instance*/, const Template& /*spec*/, std::stop_token /*stop*/) override {
+    co_return;
+  }
 
   Task<> upload(const Instance& instance, std::string path, std::string_view bytes, std::stop_token stop) override {
     AsyncCall call = call_inside(instance, "/files?path=" + url_encoded(path));

@@ -153,7 +153,8 @@ class Relay final : public Enclosure {
 }  // namespace
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, Instance instance, Folders folders,
-                                                           std::string first_message, std::stop_token stop) {
+                                                           std::string first_message, const Template& spec,
+                                                           std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
   SocketPair sockets;
   try {
@@ -163,7 +164,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provide
   }
   auto relay = std::make_unique<Relay>(executor, std::move(sockets.ours), provider, std::move(instance),
                                        std::move(folders), std::move(first_message));
-  co_return co_await connect_guest(std::move(sockets.theirs), std::move(relay), std::move(stop));
+  co_return co_await connect_guest(std::move(sockets.theirs), std::move(relay), spec, std::move(stop));
 }
 
 }  // namespace sandfleet

@@ -59,7 +59,7 @@ RestProvider::RestProvider(const Executor& executor, Clock& clock, ProviderSetti
 std::optional<std::string> RestProvider::find_obstacle(const Template& spec) const {
   if (key_.empty()) return fmt::format("the variable {} holds no key for {}", settings_.key_variable, settings_.name);
   if (spec.image().empty()) return "it names no image." + settings_.name;
-  if (spec.needs_host_folders()) return "root and packages are for the local backend";
+  if (spec.needs_host_folders() || !spec.mounts.empty()) return "a cloud cannot have its root, packages or mounts";
   return std::nullopt;
 }
 
@@ -68,7 +68,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> RestProvider::connect(Instance in
   Folders folders{.payload = "/tmp/.sandfleet-" + random_hex(8)};
   CommandResult booted;
   try {
-    co_await await_running(instance, stop);
+    co_await await_running(instance, spec, stop);
     co_await upload(instance, folders.payload + "/" + kArchive, guest_archive(), stop);
     booted = co_await execute(instance, boot_script(spec, folders.payload), stop);
   } catch (const ProviderError& error) {
@@ -82,7 +82,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> RestProvider::connect(Instance in
   }
   folders.work = booted.output.substr(0, line_end);
   co_return co_await relay_guest(*this, std::move(instance), std::move(folders), booted.output.substr(line_end + 1),
-                                 stop);
+                                 spec, stop);
 }
 
 nlohmann::json RestProvider::labels_for(SandboxId id, const Template& spec) const {

@@ -42,7 +42,7 @@ class RestProvider : public Provider {
   static constexpr int kMostPages = 1000;
   static constexpr const char* kInstallationLabel = "sandfleet_installation";
 
-  [[nodiscard]] virtual Task<> await_running(Instance& instance, std::stop_token stop) = 0;
+  [[nodiscard]] virtual Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) = 0;
 
   // Makes the folders above it.
   [[nodiscard]] virtual Task<> upload(const Instance& instance, std::string path, std::string_view bytes,

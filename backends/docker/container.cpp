@@ -111,8 +111,8 @@ class Container final : public Enclosure {
 
 }  // namespace
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id, nlohmann::json config,
-                                                               std::stop_token stop) {
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id, const Template& spec,
+                                                               nlohmann::json config, std::stop_token stop) {
   auto container = std::make_unique<Container>(engine, id);
   UniqueFd channel;
   StartFailure failure;
@@ -121,7 +121,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, S
   } catch (const std::exception& error) {
     failure.cause = error.what();
   }
-  if (channel) co_return co_await connect_guest(std::move(channel), std::move(container), stop);
+  if (channel) co_return co_await connect_guest(std::move(channel), std::move(container), spec, stop);
   co_await container->remove();
   co_return tl::make_unexpected(std::move(failure));
 }

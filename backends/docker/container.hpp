@@ -7,6 +7,7 @@ namespace sandfleet {
 
 // `config` is the JSON that creates it.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id,
+                                                                             const Template& spec,
                                                                              nlohmann::json config,
                                                                              std::stop_token stop);
 

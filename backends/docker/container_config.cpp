@@ -29,6 +29,15 @@ Json host_config(const Template& spec, const DockerSettings& settings, const std
   const Limits& limits = spec.limits;
   const auto limit = [](const char* name, int most) { return Json{{"Name", name}, {"Soft", most}, {"Hard", most}}; };
   const Json guest{{"Type", "volume"}, {"Source", volume}, {"Target", "/sandfleet"}, {"ReadOnly", true}};
+  Json mounts = Json::array({guest});
+  for (const auto& [source, target, is_writable] : spec.mounts) {
+    // What is mounted below the source would stay writable.
+    mounts.push_back({{"Type", "bind"},
+                      {"Source", source},
+                      {"Target", target},
+                      {"ReadOnly", !is_writable},
+                      {"BindOptions", {{"NonRecursive", true}}}});
+  }
   return {{"NetworkMode", "none"},
           {"ReadonlyRootfs", true},
           {"CapDrop", Json::array({"ALL"})},
@@ -36,7 +45,7 @@ Json host_config(const Template& spec, const DockerSettings& settings, const std
           {"Init", false},  // The supervisor must be PID 1, so that the sandbox ends with it.
           {"Runtime", settings.runtime},
           {"LogConfig", {{"Type", "none"}}},
-          {"Mounts", Json::array({guest})},
+          {"Mounts", mounts},
           {"ShmSize", limits.disk_bytes},
           {"Memory", limits.memory_bytes},
           {"MemorySwap", limits.memory_bytes},

@@ -23,6 +23,8 @@ class DockerBackend final : public Backend {
 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
     if (spec.image().empty()) return "it names no image.docker";
+    if (!spec.mounts.empty() && !engine_.settings().address.empty())
+      return "a remote engine cannot mount this host's folders";
     if (!spec.needs_host_folders() && !spec.is_work_folder_on_disk) return std::nullopt;
     return R"(root, packages and storage = "disk" are for the local backend)";
   }
@@ -47,7 +49,8 @@ class DockerBackend final : public Backend {
     const auto image = ready_.find(spec.image());
     if (image == ready_.end())
       co_return tl::make_unexpected(StartFailure{.cause = "the image must be checked again", .is_deferred = true});
-    auto sandbox = co_await start_container(engine_, id, container_config(spec, engine_, volume_, image->second), stop);
+    auto sandbox =
+        co_await start_container(engine_, id, spec, container_config(spec, engine_, volume_, image->second), stop);
     if (!sandbox && !stop.stop_requested()) {
       // Someone may have pruned the image or the volume.
       ready_.erase(spec.image());

@@ -4,7 +4,6 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/ssl.hpp>
-#include <boost/asio/ssl/impl/src.hpp>  // Asio is compiled separately, and only this file needs its TLS.
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 

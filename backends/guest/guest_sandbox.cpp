@@ -4,7 +4,7 @@
 
 #include <boost/asio/this_coro.hpp>
 
-#include "backends/guest/channel.hpp"
+#include "backends/guest/egress.hpp"
 #include "backends/guest/failure.hpp"
 #include "backends/guest/guest_files.hpp"
 #include "core/outcome.hpp"
@@ -108,6 +108,14 @@ class GuestSandbox final : public Sandbox {
     if (!idle_bytes_ || has_ended_) throw std::runtime_error("the sandbox ended before it was ready");
   }
 
+  void open_egress(const Executor& executor, const std::vector<std::string>& network) {
+    egress_ = std::make_unique<Egress>(executor, channel_, network);
+  }
+
+  void on_denial(const std::function<void(Denial)>& denied) override {
+    if (egress_) egress_->on_denial(denied);
+  }
+
   std::unique_ptr<Process> start(const ProcessSpec& spec) override {
     return std::make_unique<GuestProcess>(channel_, spec, enclosure_->is_channel_private());
   }
@@ -140,6 +148,7 @@ class GuestSandbox final : public Sandbox {
   Task<> destroy() override {
     kill();
     co_await enclosure_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
+    if (egress_) co_await egress_->close();
     while (!has_ended_) co_await ended_.wait();
     co_await enclosure_->remove();
   }
@@ -162,6 +171,7 @@ class GuestSandbox final : public Sandbox {
 
   std::shared_ptr<Channel> channel_;
   std::unique_ptr<Enclosure> enclosure_;
+  std::unique_ptr<Egress> egress_;
   std::optional<std::int64_t> idle_bytes_;
   std::function<void()> lost_;
   bool has_ended_ = false;
@@ -171,13 +181,14 @@ class GuestSandbox final : public Sandbox {
 }  // namespace
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<Enclosure> enclosure,
-                                                             std::stop_token stop) {
+                                                             const Template& spec, std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
   auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(enclosure));
   StartFailure failure;
   try {
     const std::stop_callback on_stop(stop, [&sandbox] { sandbox->kill(); });
     co_await sandbox->await_ready();
+    if (spec.has_proxy()) sandbox->open_egress(executor, spec.network);
     co_return std::move(sandbox);
   } catch (const std::exception& error) {
     failure.cause = error.what();

@@ -44,6 +44,6 @@ class Enclosure {
 // Waits for the guest on `channel` to be ready. On failure the enclosure has been removed.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel,
                                                                            std::unique_ptr<Enclosure> enclosure,
-                                                                           std::stop_token stop);
+                                                                           const Template& spec, std::stop_token stop);
 
 }  // namespace sandfleet

@@ -14,6 +14,7 @@ std::string_view node_runner();
 std::string_view bash_runner();
 std::string_view python_kernel();
 std::string_view python_display();
+std::string_view python_browser();
 std::string_view node_kernel();
 }  // namespace sandfleet::embedded
 
@@ -24,6 +25,7 @@ SANDFLEET_EMBED(sandfleet::embedded, node_runner, "runner.js")
 SANDFLEET_EMBED(sandfleet::embedded, bash_runner, "runner.sh")
 SANDFLEET_EMBED(sandfleet::embedded, python_kernel, "sandfleet_kernel.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_display, "sandfleet_display.py")
+SANDFLEET_EMBED(sandfleet::embedded, python_browser, "sandfleet_browser.py")
 SANDFLEET_EMBED(sandfleet::embedded, node_kernel, "kernel.js")
 
 namespace sandfleet {
@@ -36,6 +38,7 @@ std::span<const PayloadFile> guest_payload() {
                                                         {layout::kBashRunner, embedded::bash_runner()},
                                                         {layout::kPythonKernel, embedded::python_kernel()},
                                                         {"/sandfleet/sandfleet_display.py", embedded::python_display()},
+                                                        {"/sandfleet/sandfleet_browser.py", embedded::python_browser()},
                                                         {layout::kNodeKernel, embedded::node_kernel()}});
   return files;
 }

@@ -4,7 +4,20 @@
 
 #include <cmath>
 
+#include "core/egress_rules.hpp"
+
 namespace sandfleet {
+namespace {
+
+// Programs differ in the case that they read.
+Environment proxy_variables(const Template& spec) {
+  const std::string proxy = fmt::format("http://127.0.0.1:{}", layout::kProxyPort);
+  const std::string direct = EgressRules(spec.network).own_loopback();
+  return {{"http_proxy", proxy}, {"HTTP_PROXY", proxy}, {"https_proxy", proxy},     {"HTTPS_PROXY", proxy},
+          {"no_proxy", direct},  {"NO_PROXY", direct},  {"NODE_USE_ENV_PROXY", "1"}};
+}
+
+}  // namespace
 
 std::string home_of(const Template& spec) { return spec.work_folder.starts_with("/home/") ? spec.work_folder : "/tmp"; }
 
@@ -21,6 +34,11 @@ Environment guest_environment(const Template& spec) {
                       {"OPENBLAS_NUM_THREADS", threads},
                       {"MKL_NUM_THREADS", threads},
                       {"NUMEXPR_NUM_THREADS", threads}});
+  if (!spec.network.empty())
+    environment.insert({{"PIP_BREAK_SYSTEM_PACKAGES", "1"},
+                        {"PIP_DISABLE_PIP_VERSION_CHECK", "1"},
+                        {"NPM_CONFIG_UPDATE_NOTIFIER", "false"}});
+  if (spec.has_proxy()) environment.merge(proxy_variables(spec));
   return environment;
 }
 

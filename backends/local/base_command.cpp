@@ -119,6 +119,9 @@ void add_template_folders(Options& options, LaunchSpec& launch, const Template& 
     options.add({"--symlink", python->native(), "/sandfleet/bin/python"});
   }
   if (spec.is_work_folder_on_disk) options.add({"--bind", launch.expose(homes), layout::kHomes});
+  for (const auto& [source, target, is_writable] : spec.mounts) {
+    options.add({is_writable ? "--bind" : "--ro-bind", launch.expose(source), target});
+  }
   if (spec.packages.empty()) return;
   // Node looks for modules in every folder above the program's, for `import` as for `require`.
   options.add(
@@ -159,6 +162,8 @@ void add_etc(Options& options, const Template& spec) {
     if (fs::exists(file)) options.add_file(file, read_file(file));
   }
   for (const char* folder : {"/etc/alternatives", "/etc/fonts"}) options.add({"--ro-bind-try", folder, folder});
+  if (spec.network.empty()) return;
+  for (const char* trust : {"/etc/ssl/certs", "/etc/ssl/openssl.cnf"}) options.add({"--ro-bind-try", trust, trust});
 }
 
 void add_guest(Options& options) {
@@ -177,6 +182,11 @@ std::optional<std::string> find_missing_program(const Template& spec) {
   }
   const std::string& name = spec.command.front();
   if (!spec.root.empty() || !spec.packages.empty()) return std::nullopt;  // Only a start shows what is there.
+  for (const std::string& needed : spec.needs) {
+    if (!find_program(needed, kPath)) return fmt::format("{0} is not installed: apt-get install {0}", needed);
+  }
+  const auto brings_it = [&name](const Mount& mount) { return name.starts_with(mount.target + "/"); };
+  if (std::ranges::any_of(spec.mounts, brings_it)) return std::nullopt;
   if (name.find('/') != std::string::npos && !name.starts_with('/')) return std::nullopt;  // The run brings it.
   if (name.starts_with(spec.work_folder + "/")) return std::nullopt;
   const std::string path = environment_of(spec).at("PATH");

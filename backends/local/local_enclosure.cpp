@@ -154,7 +154,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& ho
   } catch (const std::exception& error) {
     failure.cause = error.what();
   }
-  if (channel) co_return co_await connect_guest(std::move(channel), std::move(enclosure), stop);
+  if (channel) co_return co_await connect_guest(std::move(channel), std::move(enclosure), spec, stop);
   // If a guest did start, it has found its channel closed.
   co_await enclosure->remove();
   co_return tl::make_unexpected(std::move(failure));

@@ -15,6 +15,7 @@ import os
 import re
 import select
 import signal
+import site
 import sys
 import traceback
 import types
@@ -187,6 +188,13 @@ def variables_set(variables: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def find_new_packages() -> None:
+    """Python looks for the folder that pip installs to only when it starts, and then there was none."""
+    folder = site.getusersitepackages()
+    if site.ENABLE_USER_SITE and folder not in sys.path and os.path.isdir(folder):
+        sys.path.insert(1, folder)
+
+
 class Kernel:
     def __init__(self) -> None:
         self.link = Link()
@@ -202,6 +210,7 @@ class Kernel:
         sys.path[0] = ""
         for line in self.link.requests:
             request = json.loads(line)
+            find_new_packages()
             with variables_set(request["env"]):
                 self.run_cell(request["code"], f"<cell {request['count']}>")
             if os.getpid() != self.link.pid:

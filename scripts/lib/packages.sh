@@ -52,11 +52,12 @@ product_packages=(
   libcurl4-openssl-dev libssl-dev libsqlite3-dev libsqlitecpp-dev nlohmann-json3-dev prometheus-cpp-dev libcli11-dev
   libtomlplusplus-dev libspdlog-dev libfmt-dev libseccomp-dev libexpected-dev python3-dev
   libarchive-dev libhowardhinnant-date-dev tzdata libcsv-dev libkainjow-mustache-dev libjs-chart.js libutf8proc-dev
-  zlib1g-dev bubblewrap git python3 python3-venv python3-pip python3-numpy python3-pandas python3-matplotlib
+  zlib1g-dev libvalijson-dev ca-certificates
+  bubblewrap git python3 python3-venv python3-pip python3-numpy python3-pandas python3-matplotlib
 )
 # Sandboxes see only /usr, so a Node elsewhere on PATH does not count.
 [[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)
 
 # shellcheck disable=SC2034  # For the scripts that source this file.
 test_packages=("${product_packages[@]}" libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
-  python3-jsonschema)
+  python3-jsonschema chromium curl openssl)

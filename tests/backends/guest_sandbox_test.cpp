@@ -17,6 +17,8 @@
 namespace sandfleet::test {
 namespace {
 
+const Template kSpec;
+
 using testing::HasSubstr;
 
 struct EnclosureState {
@@ -69,7 +71,7 @@ class Connection {
     enclosure.guest_end = std::move(sockets.theirs);
     connecting_.emplace(
         loop_.get_executor(),
-        connect_guest(std::move(sockets.ours), std::make_unique<FakeEnclosure>(enclosure), stop.get_token()));
+        connect_guest(std::move(sockets.ours), std::make_unique<FakeEnclosure>(enclosure), kSpec, stop.get_token()));
     settle();
   }
 

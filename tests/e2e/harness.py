@@ -24,7 +24,7 @@ import pytest
 import host
 
 BINARY = Path(os.environ.get("SANDFLEET_BINARY") or Path(__file__).parents[2] / "build/sandfleet").resolve()
-BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace")
+BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace", "browser")
 SANDBOX_PATH = "/usr/local/bin:/usr/bin:/bin"
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 PATIENCE_S = 40  # Only a failing test waits this long.

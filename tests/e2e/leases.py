@@ -1,5 +1,6 @@
 """A long-lived sandbox as a client of the native API sees it. Every reply is checked against /openapi.json."""
 
+import copy
 import functools
 import json
 import re
@@ -101,3 +102,15 @@ class Sandbox:
         reply = self.request("GET", "/files", path=path)
         assert reply.status == 200, reply.body
         return reply.body
+
+
+def call_tool(daemon, name, arguments, **fields):
+    return described(daemon, "POST", f"/v1/tools/{name}/calls", {"arguments": arguments, **fields})
+
+
+def as_tenant(daemon, tenant, role="run"):
+    """The same daemon, reached with a new key."""
+    made = described(daemon, "POST", "/v1/keys", {"tenant": tenant, "role": role}).json()
+    view = copy.copy(daemon)
+    view.key, view.key_id, view.authorization = made["key"], made["id"], {"Authorization": f"Bearer {made['key']}"}
+    return view

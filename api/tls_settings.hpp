@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace sandfleet {
+
+// PEM files. Both are empty for plain HTTP.
+struct TlsSettings {
+  std::string certificate;
+  std::string key;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,89 @@
+#include "backends/guest/egress.hpp"
+
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+#include "net/egress_proxy.hpp"
+
+namespace sandfleet {
+namespace {
+
+// Further ones wait in the guest's backlog. Each can hold a window of the daemon's memory.
+constexpr int kMostConnections = 128;
+
+}  // namespace
+
+class Egress::Connection final : public ProxyClient {
+ public:
+  Connection(std::shared_ptr<Channel> channel, const std::stop_token& stop)
+      : stream_(std::move(channel)), on_stop_(stop, [this] { ended_.request_stop(); }) {
+    stream_.send(FrameType::accept);
+  }
+
+  Task<bool> await_client() {
+    const std::optional<Channel::Message> message = co_await stream_.receive(ended_.get_token());
+    co_return message && message->type == FrameType::started;
+  }
+
+  Task<std::string> read() override {
+    std::optional<Channel::Message> message = co_await stream_.receive(ended_.get_token());
+    if (message && message->type == FrameType::data) co_return std::move(message->payload);
+    // Whatever a guest sends in place of data, no write may go on waiting for it.
+    ended_.request_stop();
+    co_return std::string();
+  }
+
+  Task<bool> write(std::string_view bytes) override {
+    stream_.send_data(bytes);
+    return stream_.await_sent(ended_.get_token());
+  }
+
+  void end_output() override { stream_.send(FrameType::end); }
+
+ private:
+  Channel::Stream stream_;
+  std::stop_source ended_;
+  std::stop_callback<std::function<void()>> on_stop_;
+};
+
+Egress::Egress(Executor executor, std::shared_ptr<Channel> channel, const std::vector<std::string>& network)
+    : executor_(std::move(executor)), channel_(std::move(channel)), rules_(network) {
+  spawn(executor_, accept(std::make_unique<Connection>(channel_, stop_.get_token())));
+}
+
+Task<> Egress::accept(std::unique_ptr<Connection> next) {
+  asio::steady_timer pause(executor_);
+  const std::stop_callback on_stop(stop_.get_token(), [&pause] { pause.cancel(); });
+  while (!stop_.stop_requested()) {
+    const bool has_client = co_await next->await_client();
+    if (has_client) {
+      ++tasks_;
+      spawn(executor_, serve(std::move(next)));
+    } else if (!stop_.stop_requested()) {
+      boost::system::error_code cancelled;
+      pause.expires_after(std::chrono::seconds(1));  // The guest is out of descriptors, or is gone.
+      co_await pause.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+    }
+    while (tasks_ > kMostConnections) co_await task_ended_.wait();
+    next = std::make_unique<Connection>(channel_, stop_.get_token());
+  }
+  --tasks_;
+  task_ended_.notify();
+}
+
+Task<> Egress::serve(std::unique_ptr<Connection> connection) {
+  std::function<void(Denial)> pass_on = [this](Denial denial) {
+    if (denied_) denied_(std::move(denial));
+  };
+  co_await serve_proxy_client(*connection, rules_, std::move(pass_on), stop_.get_token());
+  --tasks_;
+  task_ended_.notify();
+}
+
+Task<> Egress::close() {
+  stop_.request_stop();
+  while (tasks_ > 0) co_await task_ended_.wait();
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/config.hpp"
+#include "cli/config_table.hpp"
+
+namespace sandfleet {
+
+// Reads `[tools]` and `[mcp]`, after the templates and the backends.
+[[nodiscard]] ToolSettings read_tools(ConfigTable tools, ConfigTable mcp, const Config& config);
+
+}  // namespace sandfleet

@@ -1,0 +1,199 @@
+#include "net/egress_proxy.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/this_coro.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/asio/write.hpp>
+
+#include "async/condition.hpp"
+#include "async/workers.hpp"
+#include "net/proxy_request.hpp"
+
+namespace sandfleet {
+namespace {
+
+using boost::system::error_code;
+using Tcp = asio::ip::tcp;
+
+constexpr std::chrono::seconds kConnectTime{5};
+constexpr std::size_t kMostAddressesTried = 4;
+constexpr std::size_t kChunkBytes = std::size_t{32} * 1024;
+
+auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
+
+IpAddress address_of(const Tcp::endpoint& endpoint) {
+  const asio::ip::address address = endpoint.address();
+  return (address.is_v4() ? asio::ip::make_address_v6(asio::ip::v4_mapped, address.to_v4()) : address.to_v6())
+      .to_bytes();
+}
+
+// Asio's own resolver has one thread, on which one slow name would hold up every sandbox.
+Workers& resolvers() {
+  static Workers workers(16);
+  return workers;
+}
+
+class Exchange {
+ public:
+  Exchange(const Executor& executor, ProxyClient& client, const EgressRules& rules,
+           std::function<void(Denial)> on_denial, std::stop_token stop)
+      : client_(client),
+        rules_(rules),
+        on_denial_(std::move(on_denial)),
+        stop_(std::move(stop)),
+        server_(std::make_shared<Tcp::socket>(executor)) {}
+
+  Task<> run() {
+    const std::stop_callback on_stop(stop_, [this] { close(*server_); });
+    const std::string refusal = co_await open();
+    if (refusal.empty()) co_return co_await relay();
+    co_await client_.write(refusal);
+    client_.end_output();
+    co_await discard_input();
+  }
+
+ private:
+  static void close(Tcp::socket& socket) {
+    error_code ignored;
+    socket.close(ignored);
+  }
+
+  static std::string reply(std::string_view status, std::string_view text, std::string_view more_head = {}) {
+    return fmt::format(
+        "HTTP/1.1 {}\r\n{}Content-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}\n", status,
+        more_head, text.size() + 1, text);
+  }
+
+  std::string deny(std::string why) {
+    const std::string text = fmt::format("sandfleet denied {}:{}: {}", request_.host, request_.port, why);
+    on_denial_({request_.host, request_.port, std::move(why)});
+    return reply("403 Denied by the sandbox's network rules", text, "X-Sandfleet-Denied: 1\r\n");
+  }
+
+  // Gives the reply for the client, if there is to be no connection.
+  Task<std::string> open() {
+    try {
+      co_await read_request();
+    } catch (const std::invalid_argument& error) {
+      co_return reply("400 Bad Request", error.what());
+    }
+    if (!rules_.allows_host(request_.host, request_.port)) co_return deny("it is not in the template's network");
+
+    std::vector<Tcp::endpoint> endpoints = co_await resolve();
+    if (endpoints.empty()) co_return reply("502 Bad Gateway", "there is no address for " + request_.host);
+    std::erase_if(endpoints,
+                  [this](const Tcp::endpoint& each) { return !rules_.allows_address(address_of(each), each.port()); });
+    if (endpoints.empty())
+      co_return deny("its address is not public, and the template's network does not name that address");
+    endpoints.resize(std::min(endpoints.size(), kMostAddressesTried));
+
+    error_code error = asio::error::operation_aborted;
+    for (std::size_t next = 0; error && next < endpoints.size() && !stop_.stop_requested(); ++next) {
+      error = co_await connect(endpoints[next]);
+    }
+    if (error)
+      co_return reply("502 Bad Gateway",
+                      fmt::format("cannot connect to {}:{}: {}", request_.host, request_.port, error.message()));
+    co_return std::string();
+  }
+
+  Task<> read_request() {
+    for (std::string bytes;;) {
+      const std::string more = co_await client_.read();
+      if (more.empty()) throw std::invalid_argument("the request is cut short");
+      bytes += more;
+      // Parsing anew after every byte would take the square of the time.
+      const bool may_be_whole =
+          bytes.find("\r\n\r\n", bytes.size() - std::min(bytes.size(), more.size() + 3)) != std::string::npos;
+      if (!may_be_whole && bytes.size() > more.size() && bytes.size() < kMostProxyHeadBytes) continue;
+      std::optional<ProxyRequest> request = parse_proxy_request(bytes);
+      if (!request) continue;
+      request_ = std::move(*request);
+      co_return;
+    }
+  }
+
+  Task<std::vector<Tcp::endpoint>> resolve() {
+    std::vector<Tcp::endpoint> endpoints;
+    error_code error;
+    const asio::ip::address literal = asio::ip::make_address(request_.host, error);
+    if (!error) endpoints.emplace_back(literal, request_.port);
+    std::function<void()> look_up = [&] {
+      if (stop_.stop_requested()) return;
+      Tcp::resolver resolver(server_->get_executor());
+      for (const auto& found :
+           resolver.resolve(request_.host, std::to_string(request_.port), Tcp::resolver::numeric_service, error)) {
+        endpoints.push_back(found.endpoint());
+      }
+    };
+    if (error) co_await resolvers().run(std::move(look_up));
+    co_return endpoints;
+  }
+
+  Task<error_code> connect(Tcp::endpoint endpoint) {
+    server_ = std::make_shared<Tcp::socket>(server_->get_executor());
+    asio::steady_timer deadline(server_->get_executor(), kConnectTime);
+    deadline.async_wait([socket = server_](const error_code& cancelled) {
+      if (!cancelled) close(*socket);
+    });
+    error_code error;
+    co_await server_->async_connect(endpoint, into(error));
+    if (!error) server_->set_option(Tcp::no_delay(true), error);
+    co_return error == asio::error::operation_aborted ? error_code(asio::error::timed_out) : error;
+  }
+
+  Task<> relay() {
+    if (request_.is_tunnel) co_await client_.write("HTTP/1.1 200 OK\r\n\r\n");
+    spawn(server_->get_executor(), pass_replies());
+    error_code error;
+    std::string bytes = std::move(request_.for_server);
+    do {
+      // After a failed write the client is read on, so that it gets what the server has said.
+      if (!error) co_await asio::async_write(*server_, asio::buffer(bytes), into(error));
+      bytes = co_await client_.read();
+    } while (!bytes.empty());
+    close(*server_);
+    while (!has_passed_replies_) co_await passed_.wait();
+  }
+
+  Task<> pass_replies() {
+    std::string chunk(kChunkBytes, '\0');
+    error_code error;
+    for (bool is_open = true; is_open;) {
+      const std::size_t size = co_await server_->async_read_some(asio::buffer(chunk), into(error));
+      is_open = !error;
+      if (is_open) is_open = co_await client_.write(std::string_view(chunk).substr(0, size));
+    }
+    client_.end_output();
+    has_passed_replies_ = true;
+    passed_.notify();
+  }
+
+  Task<> discard_input() {
+    for (std::string bytes = "-"; !bytes.empty();) bytes = co_await client_.read();
+  }
+
+  ProxyClient& client_;
+  const EgressRules& rules_;
+  std::function<void(Denial)> on_denial_;
+  std::stop_token stop_;
+  ProxyRequest request_;
+  std::shared_ptr<Tcp::socket> server_;
+  bool has_passed_replies_ = false;
+  Condition passed_;
+};
+
+}  // namespace
+
+Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, std::function<void(Denial)> on_denial,
+                          std::stop_token stop) {
+  const Executor executor = co_await asio::this_coro::executor;
+  Exchange exchange(executor, client, rules, std::move(on_denial), std::move(stop));
+  co_await exchange.run();
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "async/task.hpp"
+#include "core/egress_rules.hpp"
+#include "core/sandbox.hpp"
+
+namespace sandfleet {
+
+// A connection from inside a sandbox. Its waits end when it does.
+class ProxyClient {
+ public:
+  virtual ~ProxyClient() = default;
+
+  // Empty at the end.
+  [[nodiscard]] virtual Task<std::string> read() = 0;
+
+  // Completes when it has room for more. False if it has gone.
+  [[nodiscard]] virtual Task<bool> write(std::string_view bytes) = 0;
+  virtual void end_output() = 0;
+};
+
+// Serves it as an HTTP proxy until it has gone. The rules are checked against the very address that is connected to.
+[[nodiscard]] Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules,
+                                        std::function<void(Denial)> on_denial, std::stop_token stop);
+
+}  // namespace sandfleet

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "scheduler/fleet.hpp"
+#include "scheduler/tenants.hpp"
+
+namespace sandfleet {
+
+class Scheduler;
+
+struct LeaseRequest {
+  std::string template_name;
+  Attribution payer;
+  std::int64_t queued_bytes = 0;  // The memory that the request holds while it waits.
+  std::optional<Duration> longest_wait;
+  bool is_template_waived = false;
+  bool avoids_host = false;
+  std::string run_id;  // For the audit.
+};
+
+// One tenant's hold on one sandbox. However it ends, the sandbox is destroyed.
+class Lease {
+ public:
+  struct Grant {
+    Fleet::Taken taken;
+    Tenants::Place place;
+    bool was_warm = false;
+    PlacementReason placement = PlacementReason::pinned;
+    std::shared_ptr<const std::vector<Denial>> denials;  // Null if it has no proxy.
+  };
+
+  Lease(Scheduler& scheduler, Grant grant) : scheduler_(&scheduler), grant_(std::move(grant)) {}
+  Lease(Lease&& other) noexcept
+      : scheduler_(std::exchange(other.scheduler_, nullptr)), grant_(std::move(other.grant_)) {}
+  Lease& operator=(Lease&&) = delete;
+  ~Lease();
+
+  [[nodiscard]] SandboxId id() const { return grant_.taken.id; }
+  [[nodiscard]] Sandbox& sandbox() const { return *grant_.taken.sandbox; }
+  [[nodiscard]] const Template& spec() const { return *grant_.taken.spec; }
+  [[nodiscard]] bool was_warm() const { return grant_.was_warm; }
+  [[nodiscard]] PlacementReason placement() const { return grant_.placement; }
+
+  // Each destination once, in the order that they were first denied.
+  [[nodiscard]] std::vector<Denial> denials() const { return grant_.denials ? *grant_.denials : std::vector<Denial>(); }
+
+  // Returns what it cost. The sandbox may not be used afterwards.
+  Meter::Charge end();
+
+ private:
+  Scheduler* scheduler_;
+  Grant grant_;
+};
+
+}  // namespace sandfleet

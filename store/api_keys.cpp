@@ -1,0 +1,83 @@
+#include "store/api_keys.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/digest.hpp"
+#include "core/outcome.hpp"
+#include "core/template.hpp"
+#include "os/random.hpp"
+#include "store/migrations.hpp"
+#include "store/sql.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr std::size_t kMostNameBytes = 200;
+
+SQLite::Database open_synced(const std::string& ledger_path) {
+  // A busy daemon leaves only short gaps between its commits.
+  SQLite::Database database(ledger_path, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, 30 * kBusyTimeoutMs);
+  database.exec("PRAGMA synchronous = FULL");
+  migrate(database, ledger_migrations());
+  return database;
+}
+
+Role role_named(std::string_view name) {
+  const auto* found = std::ranges::find(kRoleNames, name);
+  if (found == kRoleNames.end()) throw Refused(RefusalCode::invalid_field, "role: must be run, costs or admin");
+  return static_cast<Role>(found - kRoleNames.begin());
+}
+
+std::vector<ApiKey> keys_in(const SQLite::Database& database) {
+  SQLite::Statement all(
+      database, "SELECT id, tenant, role, secret_hash, name, created_us, revoked_us FROM api_keys ORDER BY rowid");
+  std::vector<ApiKey> keys;
+  for_each_row(all, [&](Columns row) {
+    keys.push_back({{row.text(), row.text(), role_named(row.text())}, row.text(), row.text(), row.time()});
+    if (const WallTime revoked = row.time(); revoked != WallTime()) keys.back().revoked = revoked;
+  });
+  return keys;
+}
+
+}  // namespace
+
+IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now) {
+  const auto require = [](bool holds, const char* why) {
+    if (!holds) throw Refused(RefusalCode::invalid_field, why);
+  };
+  const Role role = role_named(order.role);
+  if (order.tenant.empty() && role == Role::admin) order.tenant = kOperator;
+  require(is_plain_name(order.tenant), "tenant: give a name of up to 64 letters, digits, '.', '_' and '-'");
+  require(role != Role::admin || order.tenant == kOperator,
+          "role: admin sees every tenant, so it is only for the tenant admin");
+  const bool has_controls =
+      std::ranges::any_of(order.name, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; });
+  require(order.name.size() <= kMostNameBytes && !has_controls, "name: must be one line of up to 200 bytes");
+
+  // So random that a fast hash is enough. The form is the one that E2B's SDKs insist on.
+  const std::string secret = "e2b_" + random_hex(40);
+  const ApiKey key{{"key_" + random_hex(12), order.tenant, role}, sha256(secret), order.name, now};
+  const SQLite::Database database = open_synced(ledger_path);
+  SQLite::Statement insert(
+      database, "INSERT INTO api_keys (id, secret_hash, tenant, role, name, created_us) VALUES (?, ?, ?, ?, ?, ?)");
+  execute(insert, key.caller.key_id, key.secret_hash, order.tenant, order.role, order.name, micros(now));
+  return {key, secret};
+}
+
+ApiKey revoke_key(const std::string& ledger_path, const std::string& id, WallTime now) {
+  const SQLite::Database database = open_synced(ledger_path);
+  SQLite::Statement revoke(database, "UPDATE api_keys SET revoked_us = ?2 WHERE id = ?1 AND revoked_us IS NULL");
+  execute(revoke, id, micros(now));
+  for (ApiKey& key : keys_in(database)) {
+    if (key.caller.key_id == id) return std::move(key);
+  }
+  // Not quoted, as it may be the secret.
+  throw Refused(RefusalCode::not_found,
+                "no key has that id: ids begin with key_, and `sandfleet keys list` shows them");
+}
+
+std::vector<ApiKey> read_keys(const std::string& ledger_path) { return keys_in(open_synced(ledger_path)); }
+
+}  // namespace sandfleet

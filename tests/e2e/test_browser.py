@@ -1,0 +1,72 @@
+"""The `browse` tool, with a real Chromium."""
+
+import base64
+import struct
+import types
+
+import pytest
+
+from conftest import serving
+from harness import config_with, need_program
+from leases import call_tool
+from servers import web_server
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+PAGE = """<!doctype html><meta charset=utf-8><title>Shop</title><p id=stock>loading</p>
+<script>fetch('/stock').then((reply) => reply.text()).then((text) => stock.textContent = text)</script>
+<input id=query><button onclick="stock.textContent = 'asked for ' + query.value">Go</button>"""
+
+
+@pytest.fixture(scope="module")
+def web(tmp_path_factory):
+    need_program("chromium")
+    folder = tmp_path_factory.mktemp("browser")
+    with web_server(folder) as site, web_server(folder) as other:
+        (folder / "shop.html").write_text(PAGE)
+        (folder / "stock").write_text("42 in stock")
+        (folder / "tracked.html").write_text(f"<img src='{other.url}/pixel'>text")
+        with serving(folder, config_with(f'[templates.browser]\nnetwork = ["{site.address}"]', ("browser",))) as daemon:
+            def browse(url=f"{site.url}/shop.html", **arguments):
+                return call_tool(daemon, "browse", {"url": url, **arguments}).result()
+
+            yield types.SimpleNamespace(daemon=daemon, site=site, other=other, browse=browse)
+        assert other.seen == []
+
+
+def test_page_that_needs_javascript_is_rendered_by_a_browser_that_was_waiting(web):
+    web.daemon.wait_for_pool("browser", starting=0)
+    result = web.browse()
+    assert result["output"].startswith("42 in stock") and result["warm"] and "network_denied" not in result
+    assert result["page"] == {"url": f"{web.site.url}/shop.html", "title": "Shop", "http_status": 200, "evaluated": []}
+
+
+def test_typing_clicking_and_script(web):
+    actions = [{"type": "#query", "text": "é'\"</b>"}, {"click": "button"}, {"evaluate": "document.title + 1"}]
+    result = web.browse(actions=actions, format="html")
+    assert "asked for é'\"&lt;/b&gt;" in result["output"] and result["page"]["evaluated"] == ["Shop1"]
+
+
+def test_screenshot(web):
+    (image,) = web.browse(format="screenshot")["images"]
+    png = base64.b64decode(image["data_base64"])
+    assert (image["mime_type"], png[1:4], struct.unpack(">II", png[16:24])) == ("image/png", b"PNG", (1280, 800))
+
+
+def test_denials_are_reported_for_the_page_and_for_its_parts(web):
+    page, part = web.browse(web.other.url), web.browse(f"{web.site.url}/tracked.html")
+    assert page["status"] == "error" and "denied" in page["stderr"]
+    assert (part["output"].strip(), [each["port"] for each in part["network_denied"]]) == ("text", [web.other.port])
+
+
+@pytest.mark.parametrize("arguments, mention", [
+    ({"url": "file:///etc/passwd"}, "http"), ({"actions": [{"click": "#absent"}]}, "#absent")])
+def test_failure_says_why(web, arguments, mention):
+    result = web.browse(**arguments)
+    assert result["status"] == "error" and mention in result["stderr"]
+
+
+def test_browser_without_a_network_says_how_to_get_one(start_daemon):
+    need_program("chromium")
+    result = call_tool(start_daemon(templates=("browser",)), "browse", {"url": "http://127.0.0.1:8099/"}).result()
+    assert result["status"] == "error" and "templates.browser.network" in result["notice"]

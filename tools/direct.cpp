@@ -1,0 +1,50 @@
+#include "tools/direct.hpp"
+
+#include <fmt/core.h>
+
+#include "core/json_text.hpp"
+#include "tools/masking.hpp"
+#include "tools/templating.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+AsyncCall request_for(const Tool& tool, const Json& arguments, Secrets& secrets) {
+  const ReadSecret read_secret = [&secrets](const std::string& name) { return secrets.read(name); };
+  AsyncCall request{.method = tool.method,
+                    .url = fill_url(tool.url, arguments, read_secret),
+                    .most_reply_bytes = static_cast<std::size_t>(tool.most_result_bytes),
+                    .cuts_long_reply = true,
+                    .deadline = tool.timeout.value_or(std::chrono::seconds(30))};
+  for (const auto& [name, value] : tool.headers) {
+    const std::string& header = request.headers.emplace_back(name + ": " + fill_secrets(value, read_secret));
+    if (header.find_first_of("\r\n") == std::string::npos) continue;
+    throw Refused(RefusalCode::tool_unavailable, fmt::format("the tool's header {} has a line break in it", name));
+  }
+  if (tool.method == "POST")
+    request.body = (tool.body.empty() ? arguments : fill_body(Json::parse(tool.body), arguments)).dump();
+  return request;
+}
+
+}  // namespace
+
+Task<ToolResult> call_directly(AsyncHttp& http, const Tool& tool, const ToolCall& call) {
+  Secrets secrets;
+  HttpReply reply;
+  try {
+    reply = co_await http.call(request_for(tool, *call.arguments, secrets), call.cancel);
+  } catch (const TransportError& error) {
+    if (call.cancel.stop_requested()) throw Refused(RefusalCode::cancelled, "the call was cancelled");
+    throw Refused(RefusalCode::upstream_failed,
+                  fmt::format("the service behind {} did not answer: {}", tool.name, error.what()));
+  }
+  const bool is_cut = std::ssize(reply.body) > tool.most_result_bytes;
+  co_return ToolResult{.status = reply.status / 100 == 2 ? RunStatus::ok : RunStatus::error,
+                       .output = {secrets.masked(reply.body, is_cut ? Secrets::Cut::at_end : Secrets::Cut::nowhere)},
+                       .is_truncated = is_cut,
+                       .http_status = static_cast<int>(reply.status)};
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,171 @@
+#include "tools/workbench.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <ranges>
+
+#include "core/base64.hpp"
+#include "leases/context.hpp"
+#include "scheduler/output_capture.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t kMostImageBytes = 5 * kMiB;  // In all, for one call.
+constexpr std::size_t kMostImages = 16;
+
+// A line break keeps it apart from any key that came in a header.
+std::string key_of(const std::string& session) { return "workbench\n" + session; }
+
+const char* image_type_of(std::string_view bytes) {
+  if (bytes.starts_with("\x89PNG")) return "image/png";
+  if (bytes.starts_with("\xff\xd8\xff")) return "image/jpeg";
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return "image/gif";
+  return bytes.starts_with("RIFF") && bytes.find("WEBP") == 8 ? "image/webp" : nullptr;
+}
+
+// One call's work in the sandbox, and what it gathers.
+class Work final : public CellListener {
+ public:
+  Work(LongLease& lease, const Tool& tool, const ToolCall& call)
+      : lease_(lease),
+        tool_(tool),
+        arguments_(*call.arguments),
+        cancel_(call.cancel),
+        capture_(tool.most_result_bytes, /*is_text=*/true) {}
+
+  Task<ToolResult> carry_out() {
+    if (tool_.name == "sandbox_exec") co_await execute();
+    if (tool_.name == "sandbox_run_code") co_await run_cell();
+    if (tool_.name == "sandbox_write_file") co_await write_file();
+    if (tool_.name == "sandbox_read_file") co_await read_file();
+    const auto endings = capture_.finish();
+    for (std::size_t stream = 0; stream < endings.size(); ++stream) {
+      result_.output.at(stream) += endings.at(stream).tail;
+      result_.is_truncated = result_.is_truncated || endings.at(stream).dropped > 0;
+    }
+    co_return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] std::string argument(const char* name) const { return arguments_.at(name); }
+
+  void keep(OutputStream stream, std::string_view bytes) {
+    result_.output.at(static_cast<std::size_t>(stream)) += capture_.add(stream, bytes);
+  }
+
+  bool keep_if_image(std::string_view bytes) {
+    const char* type = image_type_of(bytes);
+    if (type == nullptr) return false;
+    image_bytes_ += bytes.size();
+    const bool fits = image_bytes_ <= kMostImageBytes && result_.images.size() < kMostImages;
+    if (fits) result_.images.push_back({type, to_base64(bytes)});
+    result_.is_truncated = result_.is_truncated || !fits;
+    return true;
+  }
+
+  Task<> execute() {
+    CommandRequest request{.argv = {"bash", "-c", argument("command")}, .timeout = tool_.timeout};
+    const std::shared_ptr<Command> command =
+        co_await lease_.start(std::move(request), std::string(), /*keeps_input_open=*/false);
+    Command::Reader reader(command, Command::Reader::From::what_is_kept);
+    const std::stop_callback on_cancel(cancel_, [&command] {
+      if (!command->end()) command->signal(SIGKILL);
+    });
+    while (const std::optional<Output> piece = co_await reader.next(cancel_)) keep(piece->stream, piece->bytes);
+    const CommandEnd end = command->end().value_or(CommandEnd());
+    result_.status = end.status;
+    if (end.exit && end.status != RunStatus::timeout) result_.exit_code = end.exit->code;
+  }
+
+  Task<> run_cell() {
+    const std::shared_ptr<Context> context = lease_.context(arguments_.value("language", "python"));
+    CodeCell cell{.code = argument("code"), .timeout = tool_.timeout};
+    const CellEnd end = co_await context->execute(std::move(cell), *this, cancel_);
+    result_.status = end.status;
+    if (!end.error) co_return;
+    keep(OutputStream::err, end.error->traceback.empty() ? fmt::format("{}: {}", end.error->name, end.error->value)
+                                                         : end.error->traceback);
+  }
+
+  void on_begin(int /*count*/) override {}
+
+  Task<> on_output(Output output) override {
+    keep(output.stream, output.bytes);
+    co_return;
+  }
+
+  Task<> on_result(CellResult shown) override {
+    for (const char* format : {"png", "jpeg"}) {
+      const Json& encoded = shown.formats[format];
+      if (encoded.is_string() && keep_if_image(from_base64(encoded).value_or(""))) co_return;
+    }
+    if (const Json& text = shown.formats["text"]; text.is_string())
+      keep(OutputStream::out, text.get<std::string>() + "\n");
+  }
+
+  Task<> write_file() {
+    const std::string path = lease_.absolute(argument("path"));
+    const std::unique_ptr<Upload> upload = lease_.files()->upload(path, cancel_);
+    co_await upload->write(argument("content"));
+    co_await upload->finish();
+    keep(OutputStream::out, "Wrote " + path);
+  }
+
+  Task<> read_file() {
+    const std::unique_ptr<Download> download = lease_.files()->download(lease_.absolute(argument("path")), cancel_);
+    std::string content;
+    bool is_whole = false;
+    while (!is_whole && content.size() <= std::max<std::size_t>(kMostImageBytes, tool_.most_result_bytes)) {
+      const std::string piece = co_await download->read();
+      is_whole = piece.empty();
+      content += piece;
+    }
+    if (keep_if_image(content)) co_return;
+    result_.is_truncated = std::ssize(content) > tool_.most_result_bytes;
+    result_.output[0] = std::move(content);
+  }
+
+  LongLease& lease_;
+  const Tool& tool_;
+  const Json& arguments_;
+  std::stop_token cancel_;
+  OutputCapture capture_;
+  std::size_t image_bytes_ = 0;
+  ToolResult result_;
+};
+
+}  // namespace
+
+void discard_workbench(LeaseService& leases, const Caller& caller, const std::string& session) {
+  if (const auto lease = leases.find_by_key(caller.tenant, key_of(session))) lease->end();
+}
+
+Task<ToolResult> call_at_workbench(LeaseService& leases, const Tool& tool, const ToolCall& call,
+                                   Duration longest_idle) {
+  if (tool.name == "sandbox_reset") {
+    discard_workbench(leases, call.caller, call.session);
+    co_return ToolResult{.output = {"The sandbox was discarded."}};
+  }
+  const bool is_new = !leases.find_by_key(call.caller.tenant, key_of(call.session));
+  LeaseTerms terms{.template_name = tool.template_name,
+                   .payer = {call.caller.tenant, "workbench"},
+                   .time_to_live = leases.usual_time_to_live(),
+                   .resumes_on_use = true,
+                   .idempotency_key = key_of(call.session)};
+  const std::shared_ptr<LongLease> lease = co_await leases.create(std::move(terms), call.cancel);
+  const LongLease::Visit visit = co_await lease->visit();
+  lease->set_time_to_live(tool.timeout.value_or(Duration(0)) + longest_idle);
+
+  const std::size_t earlier_denials = lease->denials().size();
+  Work work(*lease, tool, call);
+  ToolResult result = co_await work.carry_out();
+  std::ranges::copy(lease->denials() | std::views::drop(earlier_denials), std::back_inserter(result.denials));
+  if (is_new) result.notice = "This is a new sandbox, with nothing from earlier calls.";
+  co_return result;
+}
+
+}  // namespace sandfleet
