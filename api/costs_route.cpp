@@ -32,7 +32,7 @@ SpendRequest parse_parameters(Query query) {
 
 std::string answer(const SpendRequest& request, const Call& call, WallTime now) try {
   SpendQuery query = parse_spend_request(request, call.api.calendar, now, kMostGroups);
-  if (!call.caller.sees_all()) query.only_tenant = call.caller.tenant;
+  if (!call.caller.sees_all()) query.usage.only_tenant = call.caller.tenant;
   query = query.regrouped(query.group_by);
   const LedgerSnapshot ledger(call.api.ledger_path, now);
   const Ledgers ledgers(&ledger, 1);

@@ -46,6 +46,7 @@ Task<HttpResponse> get_pools(Call& call) {
 Task<HttpResponse> post_hint(Call& call) {
   call.count_request();
   or_throw(call.api.scheduler.tenants().check_template(call.caller.tenant, call.segments[0]));
+  or_throw(call.api.scheduler.tenants().check_budget(call.caller.tenant));
   Fields fields = Fields::parse(call.exchange.take_body());
   const int runs = fields.integer("runs", 1, 1'000'000).value_or(1);
   const Duration within = fields.seconds("within_s").value_or(std::chrono::seconds(10));

@@ -157,6 +157,7 @@ class Daemon::Parts {
   // A slip in a template that works is as much an error as one in the file's syntax.
   void refuse_to_break(const Template& spec) const {
     sites_.check_isolation(spec);
+    if (!spec.fault.empty()) return;  // A sandbox can cause one, and must not hold up a reload by it.
     const std::optional<std::string> obstacle = scheduler_.find_obstacle(spec);
     const OrRefusal<const Template*> old = scheduler_.find_template(spec.name);
     if (!obstacle || !old || scheduler_.find_obstacle(**old)) return;

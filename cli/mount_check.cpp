@@ -18,13 +18,14 @@ constexpr int kMostEntries = 2'000'000;
 constexpr auto kCredentialNames = std::to_array<std::string_view>(
     {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".netrc", ".git-credentials", ".pypirc", ".pgpass",
      ".vault-token", ".password-store", "id_rsa", "id_ecdsa", "id_ed25519"});
-constexpr auto kBelowHome = std::to_array<std::string_view>({".config/gcloud", ".config/gh", ".config/containers",
-                                                             ".npmrc", ".cargo/credentials.toml", ".terraform.d",
-                                                             ".local/share/keyrings", ".local/share/sandfleet"});
+constexpr auto kBelowHome = std::to_array<std::string_view>(
+    {".config/gcloud", ".config/gh", ".config/containers", ".npmrc", ".cargo/credentials.toml", ".terraform.d",
+     ".local/share/keyrings", ".local/share/sandfleet", ".local/share/containers", ".local/share/docker"});
 constexpr auto kSystemPaths =
     std::to_array<std::pair<const char*, const char*>>({{"/run", "the sockets of container engines and other services"},
                                                         {"/var/lib/docker", "a container engine's data"},
                                                         {"/var/lib/containers", "a container engine's data"},
+                                                        {"/var/lib/containerd", "a container engine's data"},
                                                         {"/var/lib/kubelet", "credentials"},
                                                         {"/etc/shadow", "credentials"},
                                                         {"/etc/ssh", "credentials"},
@@ -126,14 +127,34 @@ class Guard {
   std::vector<Place> places_;
 };
 
+// Whether the way to `path` leads through something below `folder`, by any link.
+bool passes_below(const fs::path& path, const fs::path& folder, int links_left = 40) {
+  fs::path reached;
+  for (const fs::path& part : fs::absolute(path)) {
+    if (part.empty() || part == ".") continue;
+    if (is_within(reached, folder)) return true;
+    std::error_code no_link;
+    const fs::path target = fs::read_symlink(reached / part, no_link);
+    if (!no_link && (links_left == 0 || passes_below(reached / target, folder, links_left - 1))) return true;
+    reached = resolved(reached / part);
+  }
+  return false;
+}
+
+bool can_be_written_in(const Config& config, const fs::path& folder) {
+  return std::ranges::any_of(config.templates, [&](const Template& spec) {
+    return std::ranges::any_of(spec.mounts, [&](const Mount& mount) {
+      return mount.is_writable && is_within(resolved(mount.source), folder);
+    });
+  });
+}
+
 // A sandbox could put a link in its place.
 std::optional<std::string> fault_of_nesting(const Config& config, const fs::path& written) {
   for (const Template& spec : config.templates) {
     for (const Mount& other : spec.mounts) {
       const fs::path outer = resolved(other.source);
-      const bool is_below =
-          resolved(written) != outer && (is_within(written, outer) || is_within(resolved(written), outer));
-      if (other.is_writable && is_below)
+      if (other.is_writable && passes_below(written, outer))
         return fmt::format("is inside {}, which template {} may write to", outer.string(), spec.name);
     }
   }
@@ -151,7 +172,8 @@ void check_mount(const Config& config, const Guard& guard, Template& spec, Mount
   if (fault) throw std::runtime_error(described(*fault));
   mount.source = source;
   fault = guard.fault_inside(source);
-  if (fault && !mount.is_writable) throw std::runtime_error(described(*fault));
+  // What a sandbox can leave there must not keep the daemon from starting.
+  if (fault && !can_be_written_in(config, source)) throw std::runtime_error(described(*fault));
   if (fault) spec.fault = described(*fault);
 }
 

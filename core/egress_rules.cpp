@@ -152,8 +152,8 @@ bool EgressRules::allows_host(const std::string& host, int port) const {
   });
 }
 
-bool EgressRules::allows_address(const IpAddress& address, int port) const {
-  return is_public(address) || names(address, port);
+bool EgressRules::allows_address(const IpAddress& address, int port, bool is_hosts_own) const {
+  return (is_public(address) && !is_hosts_own) || names(address, port);
 }
 
 std::string EgressRules::own_loopback() const {

@@ -29,8 +29,8 @@ class EgressRules {
   // Asked first, as looking a name up already tells its owner something. `host` is in its normal form.
   [[nodiscard]] bool allows_host(const std::string& host, int port) const;
 
-  // For each address that an allowed host turns out to have.
-  [[nodiscard]] bool allows_address(const IpAddress& address, int port) const;
+  // For each address that an allowed host turns out to have. The host's own lead behind its firewall.
+  [[nodiscard]] bool allows_address(const IpAddress& address, int port, bool is_hosts_own = false) const;
 
   // The names of the sandbox's own loopback that the rules do not claim for the host's.
   [[nodiscard]] std::string own_loopback() const;

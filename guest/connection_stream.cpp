@@ -33,6 +33,7 @@ void ConnectionStream::receive(const Frame& frame) {
     undelivered_ += frame.payload;
   } else if (frame.type == FrameType::end) {
     is_end_due_ = true;
+    is_hanging_up_ = !frame.payload.empty();
   }
 }
 
@@ -51,6 +52,7 @@ void ConnectionStream::proceed(const PollSet& poll) {
     return;
   }
   deliver();
+  if (is_hanging_up_ && undelivered_.empty()) return finish();
   if (credit_ == 0 || !poll.is_ready(client_.get())) return;
   const ssize_t size = link_.send_from(client_.get(), credit_, FrameType::data, id_);
   if (size > 0) credit_ -= size;

@@ -22,6 +22,7 @@ class ConnectionStream final : public FileStream {
   std::string undelivered_;
   ReceiveWindow window_;
   bool is_end_due_ = false;
+  bool is_hanging_up_ = false;
 };
 
 }  // namespace sandfleet

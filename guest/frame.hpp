@@ -25,7 +25,7 @@ inline constexpr std::size_t kWindowBytes = std::size_t{256} * 1024;
 enum class FrameType : std::uint8_t {
   // Either way.
   data = 1,  // A file's bytes, a process's input, or its standard output.
-  end,       // No more `data`.
+  end,       // No more `data`. With a payload, it also closes a connection to the proxy.
   credit,    // {bytes} more may be sent.
   // To the guest.
   put_file,      // {mode, path}: `data` goes to this file until the next `put_file` or `start`.

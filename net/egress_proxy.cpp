@@ -1,6 +1,7 @@
 #include "net/egress_proxy.hpp"
 
 #include <fmt/core.h>
+#include <ifaddrs.h>
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/redirect_error.hpp>
@@ -21,6 +22,7 @@ using Tcp = asio::ip::tcp;
 
 constexpr std::chrono::seconds kConnectTime{5};
 constexpr std::size_t kMostAddressesTried = 4;
+constexpr int kMostLookups = 2;
 constexpr std::size_t kChunkBytes = std::size_t{32} * 1024;
 
 auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
@@ -31,6 +33,21 @@ IpAddress address_of(const Tcp::endpoint& endpoint) {
       .to_bytes();
 }
 
+// Whether one of the host's interfaces has it. If that cannot be told, it is taken to.
+bool is_own(const IpAddress& address) {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return true;
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, ::freeifaddrs);
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    const int family = each->ifa_addr == nullptr ? AF_UNSPEC : each->ifa_addr->sa_family;
+    if (family != AF_INET && family != AF_INET6) continue;
+    Tcp::endpoint own;
+    std::memcpy(own.data(), each->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+    if (address_of(own) == address) return true;
+  }
+  return false;
+}
+
 // Asio's own resolver has one thread, on which one slow name would hold up every sandbox.
 Workers& resolvers() {
   static Workers workers(16);
@@ -39,10 +56,11 @@ Workers& resolvers() {
 
 class Exchange {
  public:
-  Exchange(const Executor& executor, ProxyClient& client, const EgressRules& rules,
+  Exchange(const Executor& executor, ProxyClient& client, const EgressRules& rules, Lookups& lookups,
            std::function<void(Denial)> on_denial, std::stop_token stop)
       : client_(client),
         rules_(rules),
+        lookups_(lookups),
         on_denial_(std::move(on_denial)),
         stop_(std::move(stop)),
         server_(std::make_shared<Tcp::socket>(executor)) {}
@@ -85,10 +103,13 @@ class Exchange {
 
     std::vector<Tcp::endpoint> endpoints = co_await resolve();
     if (endpoints.empty()) co_return reply("502 Bad Gateway", "there is no address for " + request_.host);
-    std::erase_if(endpoints,
-                  [this](const Tcp::endpoint& each) { return !rules_.allows_address(address_of(each), each.port()); });
+    std::erase_if(endpoints, [this](const Tcp::endpoint& each) {
+      const IpAddress address = address_of(each);
+      return !rules_.allows_address(address, each.port(), is_public(address) && is_own(address));
+    });
     if (endpoints.empty())
-      co_return deny("its address is not public, and the template's network does not name that address");
+      co_return deny(
+          "its address is not public or is the host's own, and the template's network does not name that address");
     endpoints.resize(std::min(endpoints.size(), kMostAddressesTried));
 
     error_code error = asio::error::operation_aborted;
@@ -121,7 +142,10 @@ class Exchange {
     std::vector<Tcp::endpoint> endpoints;
     error_code error;
     const asio::ip::address literal = asio::ip::make_address(request_.host, error);
-    if (!error) endpoints.emplace_back(literal, request_.port);
+    if (!error) {
+      endpoints.emplace_back(literal, request_.port);
+      co_return endpoints;
+    }
     std::function<void()> look_up = [&] {
       if (stop_.stop_requested()) return;
       Tcp::resolver resolver(server_->get_executor());
@@ -130,7 +154,11 @@ class Exchange {
         endpoints.push_back(found.endpoint());
       }
     };
-    if (error) co_await resolvers().run(std::move(look_up));
+    while (lookups_.under_way >= kMostLookups) co_await lookups_.ended.wait();
+    ++lookups_.under_way;
+    co_await resolvers().run(std::move(look_up));
+    --lookups_.under_way;
+    lookups_.ended.notify();
     co_return endpoints;
   }
 
@@ -168,7 +196,8 @@ class Exchange {
       is_open = !error;
       if (is_open) is_open = co_await client_.write(std::string_view(chunk).substr(0, size));
     }
-    client_.end_output();
+    // A client that kept the dead connection for later would keep one of the sandbox's places too.
+    client_.hang_up();
     has_passed_replies_ = true;
     passed_.notify();
   }
@@ -179,6 +208,7 @@ class Exchange {
 
   ProxyClient& client_;
   const EgressRules& rules_;
+  Lookups& lookups_;
   std::function<void(Denial)> on_denial_;
   std::stop_token stop_;
   ProxyRequest request_;
@@ -189,10 +219,10 @@ class Exchange {
 
 }  // namespace
 
-Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, std::function<void(Denial)> on_denial,
-                          std::stop_token stop) {
+Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, Lookups& lookups,
+                          std::function<void(Denial)> on_denial, std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
-  Exchange exchange(executor, client, rules, std::move(on_denial), std::move(stop));
+  Exchange exchange(executor, client, rules, lookups, std::move(on_denial), std::move(stop));
   co_await exchange.run();
 }
 

@@ -32,7 +32,7 @@ void WaitQueue::order_fairly() {
   std::map<const Tenants::Use*, int> ahead;
   for (Waiter* waiter : waiters_) {
     const Tenants::Use& use = *waiter->place;
-    waiter->turn = {use.admitted - use.waiting + ahead[&use]++, use.last_served};
+    waiter->turn = {ahead[&use]++, use.last_served};
   }
   waiters_.sort([](const Waiter* one, const Waiter* other) { return one->turn < other->turn; });
 }

@@ -42,7 +42,7 @@ class WaitQueue {
   // Takes it out, and gives the next.
   Place answer(Place place, OrRefusal<Lease> outcome);
 
-  // The tenant that holds the fewest sandboxes comes first, and among equals the one that was served longest ago.
+  // Tenants take turns, starting with the one that was served longest ago.
   void order_fairly();
 
   [[nodiscard]] std::optional<Refusal> excess() const;

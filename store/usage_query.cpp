@@ -88,6 +88,7 @@ class UsageReader {
   }
 
   Usage& usage_of(UsageKey key) {
+    if (query_.only_tenant && key.account.tenant != *query_.only_tenant) return left_out_;
     if (!query_.by_tenant) key.account.tenant.clear();
     if (!query_.by_tool) key.account.tool.clear();
     Usage& usage = answer_.usage[std::move(key)];
@@ -107,6 +108,7 @@ class UsageReader {
   RollupTable rollups_;
   Period last_period_;
   UsageAnswer answer_;
+  Usage left_out_;
 };
 
 }  // namespace

@@ -19,8 +19,9 @@ struct UsageQuery {
   std::optional<TimeUnit> unit;
   bool by_tenant = false;
   bool by_tool = false;
-  std::optional<std::string> label;  // A name.
-  std::size_t most_keys = 0;         // Past it, std::length_error is thrown.
+  std::optional<std::string> label;        // A name.
+  std::optional<std::string> only_tenant;  // Needs `by_tenant`. Leaves out the pools' and the host's own costs too.
+  std::size_t most_keys = 0;               // Past it, std::length_error is thrown.
 };
 
 struct UsageAnswer {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
 
@@ -21,6 +22,12 @@ std::string inner_base64(const std::string& value, std::size_t offset) {
   const std::size_t first = ((offset * 8) + 5) / 6;
   const std::size_t end = (offset + value.size()) * 8 / 6;
   return to_base64(std::string(offset, '\0') + value).substr(first, end - std::min(first, end));
+}
+
+std::string with_lower_hex(std::string text) {
+  for (auto at = text.find('%'); at != std::string::npos; at = text.find('%', at + 1))
+    text.replace(at, 3, boost::to_lower_copy(text.substr(at, 3)));
+  return text;
 }
 
 void hide(std::vector<bool>& hidden, std::size_t at, std::size_t size) {
@@ -50,7 +57,13 @@ std::string Secrets::read(const std::string& variable) {
 void Secrets::add(const std::string& value) {
   const std::string quoted = to_text(value);
   const std::string escaped = quoted.substr(1, quoted.size() - 2);
-  forms_.insert(forms_.end(), {value, percent_encoded(value), escaped, boost::replace_all_copy(escaped, "/", "\\/")});
+  // A host's name is put in lower case.
+  forms_.insert(forms_.end(),
+                {value, boost::to_lower_copy(value), escaped, boost::replace_all_copy(escaped, "/", "\\/")});
+  const std::string percent = percent_encoded(value);
+  for (const std::string& form : {percent, boost::replace_all_copy(percent, "%2F", "/")}) {
+    forms_.insert(forms_.end(), {form, with_lower_hex(form)});
+  }
   for (const std::size_t offset : {0, 1, 2}) {
     if (std::string encoded = inner_base64(value, offset); encoded.size() >= kLeastEncodedBytes)
       forms_.push_back(std::move(encoded));

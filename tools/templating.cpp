@@ -106,6 +106,13 @@ void add_words(std::vector<std::string>& words, const std::string& name, const J
   }
 }
 
+bool runs_its_argument(std::string_view word) {
+  constexpr auto kRunners = std::to_array<std::string_view>(
+      {"sh", "bash", "dash", "zsh", "python", "node", "nodejs", "perl", "ruby", "env", "timeout", "xargs", "nohup"});
+  const std::string_view name = word.substr(word.rfind('/') + 1);
+  return std::ranges::count(kRunners, name.substr(0, name.find_last_not_of("0123456789.") + 1)) > 0;
+}
+
 }  // namespace
 
 std::string percent_encoded(std::string_view text) {
@@ -154,9 +161,8 @@ std::string fill_url(std::string_view url, const Json& arguments, const ReadSecr
 }
 
 std::vector<Placeholder> placeholders_in_command(const std::vector<std::string>& command) {
-  constexpr auto kInterpreters =
-      std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "python", "python3", "node", "perl", "ruby"});
   std::vector<Placeholder> all;
+  std::string_view last_word;
   bool is_program_next = true;  // An interpreter takes its first word that is no option as what to run.
   for (const std::string& word : command) {
     const std::optional<std::string> name = whole_placeholder(word);
@@ -166,8 +172,11 @@ std::vector<Placeholder> placeholders_in_command(const std::vector<std::string>&
     if (name && is_program_next)
       throw std::invalid_argument(word + " would be run as a program: use the effect executes_code, with no command");
     if (name) all.push_back({*name, /*may_be_absent=*/true});
-    if (!word.starts_with('-'))
-      is_program_next = std::ranges::count(kInterpreters, word.substr(word.rfind('/') + 1)) > 0;
+    // An option's value, a duration and a variable for `env` are not yet the program.
+    const bool is_setting = word.starts_with('-') || last_word == "-o" || last_word == "-O" || last_word == "-W" ||
+                            last_word == "-X" || last_word == "timeout" || word.find('=') < word.find_first_of(" (");
+    is_program_next = (is_program_next && is_setting) || runs_its_argument(word);
+    last_word = word;
   }
   return all;
 }

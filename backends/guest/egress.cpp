@@ -4,8 +4,6 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
-#include "net/egress_proxy.hpp"
-
 namespace sandfleet {
 namespace {
 
@@ -40,6 +38,7 @@ class Egress::Connection final : public ProxyClient {
   }
 
   void end_output() override { stream_.send(FrameType::end); }
+  void hang_up() override { stream_.send(FrameType::end, "hang up"); }
 
  private:
   Channel::Stream stream_;
@@ -76,7 +75,7 @@ Task<> Egress::serve(std::unique_ptr<Connection> connection) {
   std::function<void(Denial)> pass_on = [this](Denial denial) {
     if (denied_) denied_(std::move(denial));
   };
-  co_await serve_proxy_client(*connection, rules_, std::move(pass_on), stop_.get_token());
+  co_await serve_proxy_client(*connection, rules_, lookups_, std::move(pass_on), stop_.get_token());
   --tasks_;
   task_ended_.notify();
 }

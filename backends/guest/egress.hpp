@@ -3,6 +3,7 @@
 #include "backends/guest/channel.hpp"
 #include "core/egress_rules.hpp"
 #include "core/sandbox.hpp"
+#include "net/egress_proxy.hpp"
 
 namespace sandfleet {
 
@@ -26,6 +27,7 @@ class Egress {
   Executor executor_;
   std::shared_ptr<Channel> channel_;
   EgressRules rules_;
+  Lookups lookups_;
   std::function<void(Denial)> denied_;
   std::stop_source stop_;
   int tasks_ = 1;

@@ -77,8 +77,8 @@ void add_dimension(SpendQuery& query, const std::string& name) {
 
 SpendQuery SpendQuery::regrouped(const std::vector<std::string>& dimensions) const {
   SpendQuery query{{.range = usage.range, .calendar = usage.calendar, .most_keys = usage.most_keys}};
-  query.only_tenant = only_tenant;
-  query.usage.by_tenant = only_tenant.has_value();
+  query.usage.only_tenant = usage.only_tenant;
+  query.usage.by_tenant = usage.only_tenant.has_value();
   for (const std::string& name : dimensions) add_dimension(query, name);
   return query;
 }

@@ -33,8 +33,7 @@ class InvalidParameter : public std::runtime_error {
 
 struct SpendQuery {
   UsageQuery usage;
-  std::vector<std::string> group_by;       // Such as "day", "tenant" or "label:team".
-  std::optional<std::string> only_tenant;  // Leaves out the pools' and the host's own costs too.
+  std::vector<std::string> group_by;  // Such as "day", "tenant" or "label:team".
 
   // The same range and calendar, grouped otherwise.
   [[nodiscard]] SpendQuery regrouped(const std::vector<std::string>& dimensions) const;

@@ -21,11 +21,9 @@ class Adder {
 
   void add(const LedgerSnapshot& ledger) {
     const UsageAnswer answer = ledger.usage(query_);
-    const std::optional<std::string>& only = report_.query.only_tenant;
+    const std::optional<std::string>& only = query_.only_tenant;
     const auto is_shown = [&only](const Account& account) { return !only || account.tenant == *only; };
-    for (const auto& [key, usage] : answer.usage) {
-      if (is_shown(key.account)) add_usage(key, usage);
-    }
+    for (const auto& [key, usage] : answer.usage) add_usage(key, usage);
     for (const Session& session : ledger.sessions()) {
       if (!only) add_session(session);
     }
@@ -70,7 +68,7 @@ class Adder {
       there.work_usd += rate * to_seconds(busy + usage.run.rounding_up(std::max(cloud.billing_increment, Duration(1))));
       there.pools_usd += rate * to_seconds(waiting);
     }
-    if (!is_cloud(account.backend) && !report_.query.only_tenant) host_group(key.period).unused_host_usd -= usage.usd();
+    if (!is_cloud(account.backend) && !query_.only_tenant) host_group(key.period).unused_host_usd -= usage.usd();
     if (usage.runs == 0) return;
     report_.largest_vcpus = std::max(report_.largest_vcpus, account.vcpus);
     report_.largest_memory_bytes = std::max(report_.largest_memory_bytes, account.memory_bytes);

@@ -66,6 +66,13 @@ TEST(EgressRules, LeaveASandboxTheLoopbackThatTheyDoNotName) {
   EXPECT_EQ(EgressRules({"localhost"}).own_loopback(), "");
 }
 
+TEST(EgressRules, HostsOwnPublicAddressMustBeNamed) {
+  const IpAddress own = parse_address("8.8.8.8").value_or(IpAddress{});
+  EXPECT_TRUE(EgressRules({"public"}).allows_address(own, 80));
+  EXPECT_FALSE(EgressRules({"public"}).allows_address(own, 80, /*is_hosts_own=*/true));
+  EXPECT_TRUE(EgressRules({"public", "8.8.8.8"}).allows_address(own, 80, /*is_hosts_own=*/true));
+}
+
 TEST(EgressRules, RefuseWhatIsNoEntry) {
   for (const char* entry : {"", "*", "none", "https://pypi.org", "pypi.org/simple", "pypi.org:0", "pypi.org:http",
                             "a b", "*.", "a.*.org", "10.0.0.0/33", "user@host"}) {

@@ -40,10 +40,22 @@ def test_cloud_refuses_a_template_with_mounts(e2b, start_daemon, shared):
 def test_what_a_sandbox_plants_stops_only_its_template(start_daemon, shared):
     daemon = start_daemon(shared, ("python", "shell"))
     daemon.output("import os; os.symlink('/etc/shadow', '/mnt/out/link')")
+    assert daemon.reload(config_with(shared)) is None
     daemon.stop()
     again = start_daemon(shared, ("python", "shell"))
     again.send("").reply().assert_refusal(503, "template_unavailable", "link")
     assert again.output("echo up", "shell") == "up\n"
+
+
+def test_link_that_leads_through_a_writable_mount_is_refused(start_daemon, tmp_path):
+    for name in ("written", "release"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "written/current").symlink_to("../release")
+    (tmp_path / "read").symlink_to("written/current")
+    mounts = f"""[templates.python.mounts]
+"/in" = "{tmp_path}/read"
+"/out" = {{ source = "{tmp_path}/written", writable = true }}"""
+    assert "may write to" in start_daemon().reload(config_with(mounts))
 
 
 def with_link(target):

@@ -27,6 +27,13 @@ TEST_F(Fairness, NewcomerWaitsForOnlyOneRunOfAFlood) {
   EXPECT_THAT(running(), UnorderedElementsAre("a0", "a2", "b0"));
 }
 
+TEST_F(Fairness, TenantThatHoldsMoreThanTheFloodStillGetsItsTurn) {
+  boot_with_slots(4);
+  for (const char* code : {"b0", "b1", "b2", "a0", "a1", "a2", "b3"}) submit_as(code);
+  finish("a0");
+  EXPECT_THAT(running(), UnorderedElementsAre("b0", "b1", "b2", "b3"));
+}
+
 TEST_F(Fairness, TenantsTakeTurnsAtOneSlotAndEachKeepsItsOrder) {
   boot_with_slots(1);
   for (const char* code : {"a0", "a1", "a2", "b0", "b1", "c0"}) submit_as(code);

@@ -40,6 +40,14 @@ RC_GTEST_PROP(Secrets, AreMaskedInBase64WhateverSurroundsThem, ()) {
   RC_ASSERT(secrets.masked(to_base64(text)).find("[secret]") != std::string::npos);
 }
 
+TEST(Secrets, AreMaskedHoweverAUrlSpellsThem) {
+  Secrets secrets;
+  secrets.add("Ab/cd+ef");
+  for (const char* form : {"Ab%2Fcd%2Bef", "Ab%2fcd%2bef", "Ab/cd%2Bef", "ab/cd+ef"}) {
+    EXPECT_EQ(secrets.masked(form), "[secret]") << form;
+  }
+}
+
 TEST(Secrets, ThatOverlapAreBothMasked) {
   Secrets secrets;
   secrets.add("abcdef");
