@@ -52,7 +52,9 @@ Task<HttpResponse> post_hint(Call& call) {
   const Duration within = fields.seconds("within_s").value_or(std::chrono::seconds(10));
   require(within <= std::chrono::hours(1), "within_s", "must be at most 3600");
   fields.refuse_the_rest();
-  const PoolStatus pool = or_throw(call.api.scheduler.hint(call.segments[0], runs, within));
+  std::ignore = or_throw(call.api.scheduler.find_template(call.segments[0]));
+  const int believed = call.api.scheduler.tenants().believe_hint(call.caller.tenant, runs, within);
+  const PoolStatus pool = or_throw(call.api.scheduler.hint(call.segments[0], believed, within));
   // A pool's figures tell of every tenant's traffic.
   co_return call.caller.sees_all() ? HttpResponse{.body = to_text(pool_json(pool))} : no_content();
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <nlohmann/json.hpp>
 
 #include "core/json_text.hpp"
@@ -14,6 +15,11 @@ namespace {
 const Template* find_template(const Config& config, const std::string& name) {
   const auto found = std::ranges::find(config.templates, name, &Template::name);
   return found == config.templates.end() ? nullptr : &*found;
+}
+
+std::string spelling_of(std::string name) {
+  std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; });
+  return boost::to_lower_copy(name);
 }
 
 // Reads one tool's table over what is built in under its name.
@@ -194,6 +200,11 @@ ToolSettings read_tools(ConfigTable tools, ConfigTable mcp, const Config& config
   for (const std::string& name : tools.keys()) {
     if (!is_plain_name(name)) tools.fail(name, "a name has up to 64 letters, digits, '.', '_' and '-'");
     const auto found = std::ranges::find(settings.tools, name, &Tool::name);
+    const auto twin =
+        std::ranges::find(settings.tools, spelling_of(name), [](const Tool& tool) { return spelling_of(tool.name); });
+    // Blocking a name that nothing has would leave the tool that was meant open.
+    if (found == settings.tools.end() && twin != settings.tools.end())
+      tools.fail(name, "is too like " + twin->name + " to be another tool");
     ToolReader(tools.table(name), config,
                found != settings.tools.end() ? *found : settings.tools.emplace_back(Tool{name}))
         .read();

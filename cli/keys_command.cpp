@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "api/key_json.hpp"
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
@@ -32,6 +34,11 @@ Json ask_daemon(const DaemonAddress& daemon, const KeysOptions& options) {
 
 Json use_ledger(const KeysOptions& options) {
   DataFolder folder(options.data_dir);
+  if (!std::filesystem::exists(folder.ledger_path())) {
+    if (options.action != "create") throw std::runtime_error("there is no ledger in " + folder.path());
+    fmt::print(stderr, "Beginning a new ledger in {}. If your daemon's is elsewhere, give --data-dir.\n",
+               folder.path());
+  }
   folder.claim();
   if (options.action == "create") return key_json(issue_key(folder.ledger_path(), options.order, wall_clock_now()));
   if (options.action == "revoke") return key_json(revoke_key(folder.ledger_path(), options.id, wall_clock_now()));
@@ -60,9 +67,13 @@ int manage(KeysOptions options) {
                             : (options.action == "create" || options.action == "list") && options.id.empty();
   if (!is_sound) throw std::runtime_error("give create TENANT, list, or revoke ID");
   const std::optional<DaemonAddress> daemon = find_daemon(options.data_dir);
-  const Json answer = daemon ? ask_daemon(*daemon, options) : use_ledger(options);
+  Json answer = daemon ? ask_daemon(*daemon, options) : use_ledger(options);
+  if (options.action == "list" && !options.order.tenant.empty()) {
+    std::erase_if(answer.at("keys").get_ref<Json::array_t&>(),
+                  [&](const Json& key) { return key.at("tenant") != options.order.tenant; });
+  }
   if (options.as_json) {
-    fmt::print("{}\n", answer.dump(2));
+    fmt::print("{}\n", answer.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
   } else if (options.action == "list") {
     print_keys(answer.at("keys"));
   } else if (options.action == "revoke") {
@@ -81,7 +92,7 @@ Action declare_keys(Flags& flags) {
   auto options = std::make_shared<KeysOptions>();
   flags.add("ACTION", &options->action, "create, list or revoke");
   flags.add("WHICH", &options->id, "The tenant to create a key for, or the id of the key to revoke");
-  flags.add("--tenant NAME", &options->order.tenant, "The tenant to create a key for");
+  flags.add("--tenant NAME", &options->order.tenant, "The tenant to create a key for, or to list the keys of");
   flags.add("--role ROLE", &options->order.role, "run, costs or admin (run)");
   flags.add("--name TEXT", &options->order.name, "A note on what the key is for");
   flags.add("--json", &options->as_json, "Print JSON");

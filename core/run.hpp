@@ -35,6 +35,7 @@ struct RunRequest {
   RunKey key;
   std::vector<std::string> command;  // In place of the template's, and of `code`.
   bool is_template_waived = false;   // The tenant may have this run, though not the template.
+  Mask mask;                         // For the hosts that it is denied.
 };
 
 // Output that was dropped for being past the allowance.

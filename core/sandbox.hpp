@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -24,6 +25,12 @@ struct Denial {
 
   bool operator==(const Denial&) const = default;
 };
+
+// A moment in a lease, by how many denials came before it.
+using DenialMark = std::uint64_t;
+
+// Takes a call's secrets out of a text.
+using Mask = std::function<std::string(std::string_view)>;
 
 // The tenant of the operator's own keys, which see every other's.
 inline constexpr const char* kOperator = "admin";

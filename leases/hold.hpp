@@ -19,7 +19,10 @@ class Hold {
   [[nodiscard]] bool has_ended() const { return !lease_; }
   [[nodiscard]] bool is_paused() const { return is_paused_; }
   [[nodiscard]] double cost_usd() const;
-  [[nodiscard]] std::vector<Denial> denials() const { return lease_ ? lease_->denials() : std::vector<Denial>(); }
+  [[nodiscard]] DenialMark denial_mark() const { return lease_ ? lease_->denial_mark() : 0; }
+  [[nodiscard]] std::vector<Denial> denials(DenialMark since) const {
+    return lease_ ? lease_->denials(since) : std::vector<Denial>();
+  }
 
   [[nodiscard]] Sandbox& sandbox() const { return held()->sandbox(); }
 

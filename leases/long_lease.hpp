@@ -45,7 +45,8 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   [[nodiscard]] const Template& spec() const { return hold_->spec(); }
   [[nodiscard]] bool is_paused() const { return hold_->is_paused(); }
   [[nodiscard]] double cost_usd() const { return hold_->cost_usd(); }
-  [[nodiscard]] std::vector<Denial> denials() const { return hold_->denials(); }
+  [[nodiscard]] DenialMark denial_mark() const { return hold_->denial_mark(); }
+  [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const { return hold_->denials(since); }
   [[nodiscard]] WallTime expires() const;
 
   // Refuses one that is paused, unless its terms say to resume it.

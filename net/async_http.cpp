@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <map>
 
@@ -20,7 +21,10 @@ constexpr long kKeptConnections = 256;
 struct Transfer {
   Transfer(CURLM* owner, AsyncCall asked) : multi(owner), call(std::move(asked)) {
     const auto set = [this](CURLoption option, auto value) { curl_easy_setopt(easy, option, value); };
-    if (call.form.empty()) call.headers.push_back("Content-Type: " + call.content_type);
+    const bool has_body = call.method == "POST" || call.method == "PUT";
+    const auto gives_type = [](const std::string& header) { return boost::istarts_with(header, "Content-Type:"); };
+    if (has_body && call.form.empty() && std::ranges::none_of(call.headers, gives_type))
+      call.headers.push_back("Content-Type: " + call.content_type);
     call.headers.emplace_back("Expect:");
     for (const std::string& header : call.headers) headers = curl_slist_append(headers, header.c_str());
     set(CURLOPT_URL, call.url.c_str());
@@ -40,12 +44,15 @@ struct Transfer {
     if (call.tls) {
       set(CURLOPT_CAINFO, call.tls->authority.c_str());
       set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+      set(CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);  // Or all calls would share the fate of one connection.
+    }
+    if (call.tls && !call.tls->certificate.empty()) {
       set(CURLOPT_SSLCERT, call.tls->certificate.c_str());
       set(CURLOPT_SSLKEY, call.tls->key.c_str());
     }
     if (!call.form.empty()) {
       set(CURLOPT_MIMEPOST, make_form());
-    } else if (call.method == "POST" || call.method == "PUT") {
+    } else if (has_body) {
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
       set(CURLOPT_POSTFIELDS, call.body.data());
     }

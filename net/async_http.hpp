@@ -10,7 +10,7 @@
 
 namespace sandfleet {
 
-// PEM files, for a server with an authority of its own that also checks its clients.
+// PEM files, for a server with an authority of its own. The other two are for one that checks its clients.
 struct TlsFiles {
   std::string authority;
   std::string certificate;

@@ -54,19 +54,46 @@ Workers& resolvers() {
   return workers;
 }
 
+// A lookup cannot be cancelled, so it owns what it needs and may outlast its sandbox.
+struct Lookup {
+  std::string host;
+  int port = 0;
+  std::optional<std::vector<Tcp::endpoint>> found;
+};
+
+Task<> look_up(std::shared_ptr<Lookup> lookup, std::shared_ptr<Lookups> lookups, std::stop_token stop) {
+  std::vector<Tcp::endpoint> endpoints;
+  std::function<void()> ask = [&] {
+    if (stop.stop_requested()) return;
+    error_code error;
+    Tcp::resolver resolver{asio::system_executor()};
+    for (const auto& each :
+         resolver.resolve(lookup->host, std::to_string(lookup->port), Tcp::resolver::numeric_service, error)) {
+      endpoints.push_back(each.endpoint());
+    }
+  };
+  co_await resolvers().run(std::move(ask));
+  lookup->found = std::move(endpoints);
+  --lookups->under_way;
+  lookups->ended.notify();
+}
+
 class Exchange {
  public:
-  Exchange(const Executor& executor, ProxyClient& client, const EgressRules& rules, Lookups& lookups,
+  Exchange(const Executor& executor, ProxyClient& client, const EgressRules& rules, std::shared_ptr<Lookups> lookups,
            std::function<void(Denial)> on_denial, std::stop_token stop)
       : client_(client),
         rules_(rules),
-        lookups_(lookups),
+        lookups_(std::move(lookups)),
         on_denial_(std::move(on_denial)),
         stop_(std::move(stop)),
         server_(std::make_shared<Tcp::socket>(executor)) {}
 
   Task<> run() {
-    const std::stop_callback on_stop(stop_, [this] { close(*server_); });
+    const std::stop_callback on_stop(stop_, [this] {
+      close(*server_);
+      lookups_->ended.notify();
+    });
     const std::string refusal = co_await open();
     if (refusal.empty()) co_return co_await relay();
     co_await client_.write(refusal);
@@ -146,20 +173,12 @@ class Exchange {
       endpoints.emplace_back(literal, request_.port);
       co_return endpoints;
     }
-    std::function<void()> look_up = [&] {
-      if (stop_.stop_requested()) return;
-      Tcp::resolver resolver(server_->get_executor());
-      for (const auto& found :
-           resolver.resolve(request_.host, std::to_string(request_.port), Tcp::resolver::numeric_service, error)) {
-        endpoints.push_back(found.endpoint());
-      }
-    };
-    while (lookups_.under_way >= kMostLookups) co_await lookups_.ended.wait();
-    ++lookups_.under_way;
-    co_await resolvers().run(std::move(look_up));
-    --lookups_.under_way;
-    lookups_.ended.notify();
-    co_return endpoints;
+    while (lookups_->under_way >= kMostLookups && !stop_.stop_requested()) co_await lookups_->ended.wait();
+    ++lookups_->under_way;
+    const auto lookup = std::make_shared<Lookup>(Lookup{request_.host, request_.port});
+    spawn(server_->get_executor(), look_up(lookup, lookups_, stop_));
+    while (!lookup->found && !stop_.stop_requested()) co_await lookups_->ended.wait();
+    co_return lookup->found.value_or(endpoints);
   }
 
   Task<error_code> connect(Tcp::endpoint endpoint) {
@@ -208,7 +227,7 @@ class Exchange {
 
   ProxyClient& client_;
   const EgressRules& rules_;
-  Lookups& lookups_;
+  std::shared_ptr<Lookups> lookups_;
   std::function<void(Denial)> on_denial_;
   std::stop_token stop_;
   ProxyRequest request_;
@@ -219,10 +238,10 @@ class Exchange {
 
 }  // namespace
 
-Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, Lookups& lookups,
+Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, std::shared_ptr<Lookups> lookups,
                           std::function<void(Denial)> on_denial, std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
-  Exchange exchange(executor, client, rules, lookups, std::move(on_denial), std::move(stop));
+  Exchange exchange(executor, client, rules, std::move(lookups), std::move(on_denial), std::move(stop));
   co_await exchange.run();
 }
 

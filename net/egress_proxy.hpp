@@ -33,7 +33,7 @@ struct Lookups {
 };
 
 // Serves it as an HTTP proxy until it has gone. The rules are checked against the very address that is connected to.
-[[nodiscard]] Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, Lookups& lookups,
+[[nodiscard]] Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, std::shared_ptr<Lookups> lookups,
                                         std::function<void(Denial)> on_denial, std::stop_token stop);
 
 }  // namespace sandfleet

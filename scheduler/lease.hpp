@@ -1,5 +1,6 @@
 #pragma once
 
+#include "scheduler/denial_log.hpp"
 #include "scheduler/fleet.hpp"
 #include "scheduler/tenants.hpp"
 
@@ -15,6 +16,7 @@ struct LeaseRequest {
   bool is_template_waived = false;
   bool avoids_host = false;
   std::string run_id;  // For the audit.
+  Mask mask;
 };
 
 // One tenant's hold on one sandbox. However it ends, the sandbox is destroyed.
@@ -25,7 +27,7 @@ class Lease {
     Tenants::Place place;
     bool was_warm = false;
     PlacementReason placement = PlacementReason::pinned;
-    std::shared_ptr<const std::vector<Denial>> denials;  // Null if it has no proxy.
+    std::shared_ptr<const DenialLog> denials;  // Null if it has no proxy.
   };
 
   Lease(Scheduler& scheduler, Grant grant) : scheduler_(&scheduler), grant_(std::move(grant)) {}
@@ -40,8 +42,10 @@ class Lease {
   [[nodiscard]] bool was_warm() const { return grant_.was_warm; }
   [[nodiscard]] PlacementReason placement() const { return grant_.placement; }
 
-  // Each destination once, in the order that they were first denied.
-  [[nodiscard]] std::vector<Denial> denials() const { return grant_.denials ? *grant_.denials : std::vector<Denial>(); }
+  [[nodiscard]] DenialMark denial_mark() const { return grant_.denials ? grant_.denials->mark() : 0; }
+  [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const {
+    return grant_.denials ? grant_.denials->since(since) : std::vector<Denial>();
+  }
 
   // Returns what it cost. The sandbox may not be used afterwards.
   Meter::Charge end();

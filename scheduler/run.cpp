@@ -146,7 +146,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
   if (auto fits = fit_to(**found, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
 
   const LeaseRequest wanted{request.template_name,      request.payer,         request.size_bytes, request.longest_wait,
-                            request.is_template_waived, /*avoids_host=*/false, request.id};
+                            request.is_template_waived, /*avoids_host=*/false, request.id,         request.mask};
   const Instant arrived = clock_.now();
 
   for (int cold_attempts = 0; cold_attempts < kMostColdAttempts && clock_.now() - arrived < kLongestSearch;) {

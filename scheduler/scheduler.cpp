@@ -277,28 +277,16 @@ Lease Scheduler::grant(Waiter& waiter, std::size_t pool) {
   grant.was_warm = grant.taken.ready_at <= waiter.arrived;
   count_arrival(waiter, pool, grant.was_warm);
   grant.placement = waiter.route.value_or(Destination()).reason;
-  if (grant.taken.spec->has_proxy()) grant.denials = audit_denials(*grant.taken.sandbox, waiter.request);
+  if (grant.taken.spec->has_proxy()) grant.denials = log_denials(*grant.taken.sandbox, waiter.request);
   return {*this, std::move(grant)};
 }
 
-std::shared_ptr<const std::vector<Denial>> Scheduler::audit_denials(Sandbox& sandbox, const LeaseRequest& request) {
-  constexpr std::size_t kMostDenials = 100;
-  auto denials = std::make_shared<std::vector<Denial>>();
-  AuditRow common{.tenant = request.payer.tenant,
-                  .tool = request.payer.tool,
-                  .route = "network",
-                  .outcome = "denied",
-                  .run_id = request.run_id};
-  sandbox.on_denial([this, denials, common = std::move(common)](const Denial& denial) {
-    if (denials->size() == kMostDenials || std::ranges::count(*denials, denial) > 0) return;
-    denials->push_back(denial);
-    AuditRow row = common;
-    row.at = clock_.wall_time();
-    row.destination = fmt::format("{}:{}", denial.host, denial.port);
-    meter_.record(std::move(row));
-    meter_.commit_soon();
-  });
-  return denials;
+std::shared_ptr<const DenialLog> Scheduler::log_denials(Sandbox& sandbox, const LeaseRequest& request) {
+  AuditRow common{
+      .tenant = request.payer.tenant, .tool = request.payer.tool, .route = "network", .run_id = request.run_id};
+  auto log = std::make_shared<DenialLog>(clock_, meter_, std::move(common), request.mask);
+  sandbox.on_denial([log](Denial denial) { log->add(std::move(denial)); });
+  return log;
 }
 
 void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {

@@ -88,7 +88,7 @@ class Scheduler {
   [[nodiscard]] Instant deadline_of(const Waiter& waiter) const;
   [[nodiscard]] std::optional<Refusal> refusal_for(const Waiter& waiter, Instant now) const;
   [[nodiscard]] Lease grant(Waiter& waiter, std::size_t pool);
-  [[nodiscard]] std::shared_ptr<const std::vector<Denial>> audit_denials(Sandbox& sandbox, const LeaseRequest& request);
+  [[nodiscard]] std::shared_ptr<const DenialLog> log_denials(Sandbox& sandbox, const LeaseRequest& request);
   void route_waiters(Instant now);
   void count_arrival(Waiter& waiter, std::size_t pool, bool is_hit);
   void steer(Instant now);

@@ -56,6 +56,18 @@ OrRefusal<void> Tenants::check_budget(const std::string& tenant) const {
   return {};
 }
 
+int Tenants::believe_hint(const std::string& tenant, int runs, Duration within) {
+  const std::optional<int> most = limits_of(tenant).concurrency;
+  if (!most) return runs;
+  Use& use = *use_of(tenant);
+  if (clock_.now() >= use.hints_lapse) use.hinted = 0;
+  const int believed = std::min(runs, *most - use.hinted);
+  if (believed <= 0) return 0;
+  use.hinted += believed;
+  use.hints_lapse = std::max(use.hints_lapse, clock_.now() + within);
+  return believed;
+}
+
 OrRefusal<Tenants::Place> Tenants::admit(const std::string& tenant) {
   if (auto within = check_budget(tenant); !within) return tl::make_unexpected(std::move(within.error()));
   const std::shared_ptr<Use>& use = use_of(tenant);
@@ -65,6 +77,7 @@ OrRefusal<Tenants::Place> Tenants::admit(const std::string& tenant) {
         fmt::format("tenant {} has its {} runs, calls and sandboxes under way (max_concurrent)", tenant, *most), 1);
   }
   ++use->admitted;
+  use->hinted = std::max(0, use->hinted - 1);
   return Place(use.get(), [use](Use* /*same*/) { --use->admitted; });
 }
 

@@ -18,6 +18,8 @@ class Tenants {
     std::uint64_t last_served = 0;
     double tokens = 0;
     Instant refilled;
+    int hinted = 0;
+    Instant hints_lapse;
   };
 
   // One of a tenant's places for work under way. The last copy frees it.
@@ -34,6 +36,9 @@ class Tenants {
   [[nodiscard]] OrRefusal<void> count_request(const std::string& tenant);
   [[nodiscard]] OrRefusal<void> check_template(const std::string& tenant, const std::string& template_name) const;
   [[nodiscard]] OrRefusal<void> check_budget(const std::string& tenant) const;
+
+  // How many of the runs that it announces count: no more than it could have under way.
+  [[nodiscard]] int believe_hint(const std::string& tenant, int runs, Duration within);
 
   // By its concurrency and its budget.
   [[nodiscard]] OrRefusal<Place> admit(const std::string& tenant);

@@ -59,6 +59,7 @@ Task<ToolResult> call_in_sandbox(RunService& runs, Workers& workers, const Tool&
   Secrets secrets;
   RunRequest request = request_for(tool, call, secrets);
   request.is_template_waived = is_template_waived;
+  request.mask = [secrets](std::string_view host) { return secrets.masked(host); };
   ToolResult result;
   OutputSink sink = [&result](OutputStream stream, const std::string& bytes) {
     result.output.at(static_cast<std::size_t>(stream)) += bytes;
@@ -73,7 +74,6 @@ Task<ToolResult> call_in_sandbox(RunService& runs, Workers& workers, const Tool&
       result.output.at(stream) = masked(secrets, result.output.at(stream), run.gaps.at(stream));
       result.is_truncated = result.is_truncated || run.gaps.at(stream).bytes > 0;
     }
-    for (Denial& denial : result.denials) denial.host = secrets.masked(denial.host);
     if (tool.gives_page && run.status == RunStatus::ok) unpack_page(result);
   };
   co_await workers.run_if_large(result.output[0].size() + result.output[1].size(), std::move(clean));

@@ -25,11 +25,18 @@ constexpr std::size_t kMostCommandBytes = 127 * kKiB;
 }
 
 // In one pass, so that nothing that is put in is read as a placeholder. An empty `argument` leaves those alone.
+// `{{name}}` gives `{name}`.
 std::string substitute(std::string_view text, const Replace& argument, const Replace& secret) {
   std::string result;
   for (std::size_t open = text.find('{'); open != std::string_view::npos; open = text.find('{')) {
     const std::size_t close = text.find('}', open);
     const std::string name(text.substr(open + 1, close - open - 1));
+    if (name.starts_with('{') && is_variable_name(name.substr(1)) &&
+        text.substr(open + 1 + name.size()).starts_with("}}")) {
+      result.append(text.substr(0, open)).append(name).append("}");
+      text.remove_prefix(close + 2);
+      continue;
+    }
     const bool is_secret = open > 0 && text[open - 1] == '$';
     const bool is_placeholder = close != std::string_view::npos && is_variable_name(name) && (is_secret || argument);
     result += text.substr(0, is_placeholder ? open - std::size_t{is_secret} : open + 1);
@@ -48,6 +55,20 @@ std::vector<std::string> names_in(std::string_view text) {
 std::optional<std::string> whole_placeholder(std::string_view text) {
   const std::vector<std::string> names = names_in(text);
   return names.size() == 1 && text == "{" + names.front() + "}" ? std::optional(names.front()) : std::nullopt;
+}
+
+// Of a text that has no placeholder for an argument.
+std::string unescaped(std::string_view text) {
+  return substitute(text, {}, [](const std::string& name) { return "${" + name + "}"; });
+}
+
+// In part of a word, it could be in a script. Left as it is, it would look as if it worked.
+void refuse_partial_placeholder(const std::string& text, const char* unit) {
+  const std::vector<std::string> names = names_in(text);
+  if (names.empty() || whole_placeholder(text)) return;
+  throw std::invalid_argument(
+      fmt::format("a placeholder must be a whole {0}, and is not in {1}. For the text {{{2}}}, write {{{{{2}}}}}", unit,
+                  text, names.front()));
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -166,12 +187,12 @@ std::vector<Placeholder> placeholders_in_command(const std::vector<std::string>&
   bool is_program_next = true;  // An interpreter takes its first word that is no option as what to run.
   for (const std::string& word : command) {
     const std::optional<std::string> name = whole_placeholder(word);
-    // In part of a word, it could be in a script. Left as it is, it would look as if it worked.
-    if (!name && !names_in(word).empty())
-      throw std::invalid_argument("a placeholder must be a whole word, and is not in " + word);
+    refuse_partial_placeholder(word, "word");
     if (name && is_program_next)
       throw std::invalid_argument(word + " would be run as a program: use the effect executes_code, with no command");
     if (name) all.push_back({*name, /*may_be_absent=*/true});
+    // Without an earlier one, this word would take its place.
+    if (!name) std::ranges::for_each(all, [](Placeholder& earlier) { earlier.may_be_absent = false; });
     // An option's value, a duration and a variable for `env` are not yet the program.
     const bool is_setting = word.starts_with('-') || last_word == "-o" || last_word == "-O" || last_word == "-W" ||
                             last_word == "-X" || last_word == "timeout" || word.find('=') < word.find_first_of(" (");
@@ -184,11 +205,17 @@ std::vector<Placeholder> placeholders_in_command(const std::vector<std::string>&
 std::vector<std::string> fill_command(const std::vector<std::string>& command, const Json& arguments) {
   std::vector<std::string> words;
   bool has_ended_options = false;
+  std::string absent;
   for (const std::string& word : command) {
     has_ended_options = has_ended_options || word == "--";
     const std::optional<std::string> name = whole_placeholder(word);
-    if (!name) words.push_back(word);
-    if (name && is_given(arguments, *name)) add_words(words, *name, arguments[*name], has_ended_options);
+    if (name && (!is_given(arguments, *name) || arguments[*name] == Json::array())) {
+      absent = *name;
+      continue;
+    }
+    if (!absent.empty()) refuse_argument(absent, "must be given, as the command has more after it");
+    if (name) add_words(words, *name, arguments[*name], has_ended_options);
+    if (!name) words.push_back(unescaped(word));
   }
   std::size_t bytes = 0;
   for (const std::string& word : words) bytes += word.size() + 8;
@@ -201,13 +228,18 @@ std::vector<Placeholder> placeholders_in_body(const Json& body) {
   std::vector<Placeholder> all;
   for (const Json& leaf : body.flatten()) {
     if (!leaf.is_string()) continue;
-    if (auto name = whole_placeholder(leaf.get_ref<const std::string&>()))
-      all.push_back({std::move(*name), /*may_be_absent=*/true});
+    const auto& text = leaf.get_ref<const std::string&>();
+    refuse_partial_placeholder(text, "string");
+    std::ignore = fill_secrets(text, [](const std::string& name) -> std::string {
+      throw std::invalid_argument("${" + name + "} is filled in only in the url and the headers");
+    });
+    if (auto name = whole_placeholder(text)) all.push_back({std::move(*name), /*may_be_absent=*/true});
   }
   return all;
 }
 
 Json fill_body(const Json& body, const Json& arguments) {
+  if (body.is_string()) return unescaped(body.get_ref<const std::string&>());
   if (!body.is_structured()) return body;
   Json filled(body.type());
   for (const auto& [key, value] : body.items()) {

@@ -26,7 +26,7 @@ using ReadSecret = std::function<std::string(const std::string& name)>;
 [[nodiscard]] std::string fill_url(std::string_view url, const nlohmann::json& arguments,
                                    const ReadSecret& read_secret);
 
-// An absent argument is left out, and a list gives a word for each item.
+// A list gives a word for each item. Only the last arguments may be absent, so that no word changes its place.
 [[nodiscard]] std::vector<std::string> fill_command(const std::vector<std::string>& command,
                                                     const nlohmann::json& arguments);
 

@@ -26,8 +26,10 @@ void check_result(const Tool& tool, ToolResult& result) {
   result.is_truncated |= cut_to(errors, std::max(most / 2, most - std::min(most, output.size())));
   const bool is_output_cut = cut_to(output, most - errors.size());
   result.is_truncated |= is_output_cut;
-  if (!tool.is_result_json || result.status != RunStatus::ok || (!is_output_cut && nlohmann::json::accept(output)))
-    return;
+  if (!tool.is_result_json || result.status != RunStatus::ok) return;
+  // The parser here would pass over a byte order mark and stop at a NUL. The caller's may not.
+  if (output.starts_with("\xef\xbb\xbf")) output.erase(0, 3);
+  if (!is_output_cut && output.find('\0') == std::string::npos && nlohmann::json::accept(output)) return;
   throw Refused(RefusalCode::invalid_result,
                 result.is_truncated
                     ? fmt::format("the result of {} is JSON of more than its {} bytes: ask for less", tool.name, most)

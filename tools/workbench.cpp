@@ -12,6 +12,8 @@
 namespace sandfleet {
 namespace {
 
+constexpr const char* kNewSandbox = "This is a new sandbox, with nothing from earlier calls.";
+
 using Json = nlohmann::json;
 
 constexpr std::size_t kMostImageBytes = 5 * kMiB;  // In all, for one call.
@@ -160,11 +162,17 @@ Task<ToolResult> call_at_workbench(LeaseService& leases, const Tool& tool, const
   const LongLease::Visit visit = co_await lease->visit();
   lease->set_time_to_live(tool.timeout.value_or(Duration(0)) + longest_idle);
 
-  const std::size_t earlier_denials = lease->denials().size();
+  const DenialMark before = lease->denial_mark();
   Work work(*lease, tool, call);
-  ToolResult result = co_await work.carry_out();
-  std::ranges::copy(lease->denials() | std::views::drop(earlier_denials), std::back_inserter(result.denials));
-  if (is_new) result.notice = "This is a new sandbox, with nothing from earlier calls.";
+  ToolResult result;
+  try {
+    result = co_await work.carry_out();
+  } catch (const Refused& refused) {
+    if (is_new) throw Refused(refused.code(), fmt::format("{}. {}", refused.what(), kNewSandbox));
+    throw;
+  }
+  result.denials = lease->denials(before);
+  if (is_new) result.notice = kNewSandbox;
   co_return result;
 }
 

@@ -121,11 +121,13 @@ Task<HttpResponse> post(Call& call) {
   Json& params = message["params"];
   if (!params.is_null() && !params.is_object())
     co_return rpc_error(id, RpcError::invalid_params, "params must be an object");
+  const bool is_call = method == "tools/call" && !id.is_null();
+  if (!is_call) std::ignore = authorise(call.api.keys, bearer_token(call.exchange), Route::run);
   if (id.is_null() || method.is_null()) co_return take_notice(call, method, params);
   if (method == "initialize") co_return initialize(id, params);
   if (method == "ping") co_return rpc_reply(id, "result", Json::object());
   if (method == "tools/list") co_return rpc_reply(id, "result", list_tools(call));
-  if (method == "tools/call") co_return co_await call_tool(call, id, params, std::ssize(body));
+  if (is_call) co_return co_await call_tool(call, id, params, std::ssize(body));
   co_return rpc_error(id, RpcError::unknown_method, fmt::format("there is no method {:.100}", method.dump()));
 }
 
@@ -137,6 +139,9 @@ Task<HttpResponse> end_session(Call& call) {
 
 }  // namespace
 
-std::vector<Route> mcp_routes() { return {{"POST", "/mcp", post}, {"DELETE", "/mcp", end_session}}; }
+// A tool call takes any key as far as the service, so that its refusal is audited.
+std::vector<Route> mcp_routes() {
+  return {{"POST", "/mcp", post, Route::nothing_more, Route::any_key}, {"DELETE", "/mcp", end_session}};
+}
 
 }  // namespace sandfleet

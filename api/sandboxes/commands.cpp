@@ -44,7 +44,7 @@ Json command_json(const Command& command) {
 
 // A stream has no limit, as it costs no memory.
 Task<HttpResponse> follow(Call& call, std::shared_ptr<Command> command, Delivery delivery) {
-  const std::size_t earlier_denials = call.sandbox->denials().size();
+  const DenialMark before = call.sandbox->denial_mark();
   Command::Reader reader(command, Command::Reader::From::what_is_kept);
   OutputCapture capture(delivery.as_events ? SIZE_MAX / 4 : call.sandbox->spec().limits.output_bytes, delivery.is_text);
   std::array<std::string, 2> output;
@@ -74,7 +74,7 @@ Task<HttpResponse> follow(Call& call, std::shared_ptr<Command> command, Delivery
   }
   result["truncated"] = dropped > 0;
   result["dropped_bytes"] = dropped;
-  add_new_denials(call, earlier_denials, result);
+  add_new_denials(call, before, result);
   co_return result_reply(call, result);
 }
 

@@ -83,10 +83,10 @@ Task<HttpResponse> execute(Call& call) {
   CellReply reply(call, wants_events(call.exchange, fields.flag("stream").value_or(false)));
   fields.refuse_the_rest();
   const std::shared_ptr<Context> context = call.sandbox->context(call.segments[1]);
-  const std::size_t earlier_denials = call.sandbox->denials().size();
+  const DenialMark before = call.sandbox->denial_mark();
   const CellEnd end = co_await context->execute(std::move(cell), reply, call.exchange.cancellation());
   Json result = reply.finish(*context, end);
-  add_new_denials(call, earlier_denials, result);
+  add_new_denials(call, before, result);
   co_return result_reply(call, result);
 }
 

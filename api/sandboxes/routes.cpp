@@ -33,9 +33,9 @@ HttpResponse result_reply(const Call& call, const nlohmann::ordered_json& result
   return {.content_type = kEventStream, .body = server_sent_event("result", to_text(result))};
 }
 
-void add_new_denials(const Call& call, std::size_t earlier, nlohmann::ordered_json& result) {
-  const std::vector<Denial> all = call.sandbox->denials();
-  if (all.size() > earlier) result["network_denied"] = denials_json(std::span(all).subspan(earlier));
+void add_new_denials(const Call& call, DenialMark mark, nlohmann::ordered_json& result) {
+  const std::vector<Denial> denials = call.sandbox->denials(mark);
+  if (!denials.empty()) result["network_denied"] = denials_json(denials);
 }
 
 std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout) {

@@ -28,8 +28,8 @@ void send_event(Call& call, std::string_view name, const nlohmann::ordered_json&
 // As the last event if there is a stream, and else as the reply.
 [[nodiscard]] HttpResponse result_reply(const Call& call, const nlohmann::ordered_json& result);
 
-// Those of the sandbox that came after its first `earlier`, if there are any.
-void add_new_denials(const Call& call, std::size_t earlier, nlohmann::ordered_json& result);
+// Those of the sandbox that came after the mark, if there are any.
+void add_new_denials(const Call& call, DenialMark mark, nlohmann::ordered_json& result);
 
 // Refuses one above the template's.
 [[nodiscard]] std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout);

@@ -27,7 +27,7 @@ class Egress {
   Executor executor_;
   std::shared_ptr<Channel> channel_;
   EgressRules rules_;
-  Lookups lookups_;
+  std::shared_ptr<Lookups> lookups_ = std::make_shared<Lookups>();
   std::function<void(Denial)> denied_;
   std::stop_source stop_;
   int tasks_ = 1;

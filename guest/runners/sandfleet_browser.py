@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import base64
 import fcntl
+import glob
 import json
 import os
 import re
@@ -50,7 +51,23 @@ LOCATE = """(selector, must_show) => {
     for (const link of [element.closest('a'), element.form])  // There is only one tab.
         if (link?.target == '_blank') link.target = '_self';
     const box = (globalThis.found = element).getClientRects()[0];
-    return {x: box.x + box.width / 2, y: box.y + box.height / 2} }"""
+    const [x, y] = [box.x + box.width / 2, box.y + box.height / 2], top = document.elementFromPoint(x, y);
+    const is_hit = !top || element.contains(top) || top.contains(element) || top.closest('label')?.control == element;
+    return {x, y, cover: is_hit ? '' : top.cloneNode().outerHTML.slice(0, 200)} }"""
+# Keys would go to such a field's parts in the order of the locale.
+SET_VALUE = """text => {
+    if (!/^(date|time|datetime-local|month|week|color|range)$/.test(found.type)) return null;
+    found.value = text;
+    for (const name of ['input', 'change']) found.dispatchEvent(new Event(name, {bubbles: true}));
+    return found.value == text.toLowerCase() || found.value == text }"""
+# innerText leaves out shadow trees and frames, so theirs follows the page's.
+TEXT = """most => {
+    const within = root => [...root.querySelectorAll('*')].filter(item => item.shadowRoot || item.contentDocument)
+        .filter(item => item.checkVisibility()).flatMap(item => item.shadowRoot
+            ? [...[...item.shadowRoot.childNodes].map(shown), ...within(item.shadowRoot)] : of(item.contentDocument));
+    const shown = node => node.nodeType == Node.TEXT_NODE ? node.data : node.checkVisibility?.() && node.innerText;
+    const of = page => [page.body?.innerText ?? page.documentElement?.textContent, ...within(page)];
+    return of(document).filter(text => text && text.trim()).join('\\n').slice(0, 2 * most) }"""
 FOCUS = """() => {
     found.focus();
     if (found.isContentEditable) getSelection().selectAllChildren(found); else found.select?.();
@@ -102,7 +119,11 @@ class Page:
         self._settle()
 
     def click(self, selector: str) -> None:
-        point = self._locate(selector, True)
+        end = time.monotonic() + ELEMENT_S
+        while cover := (point := self._locate(selector, True)).pop("cover"):
+            if time.monotonic() > end:
+                raise BrowserError(f"The element {selector[:200]!r} is covered by {cover}: close that first.")
+            self._wait(lambda: False, 0.03)
         self._send("Input.dispatchMouseEvent", type="mouseMoved", **point)
         for kind in ("mousePressed", "mouseReleased"):
             self._call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
@@ -113,7 +134,11 @@ class Page:
         self._locate(selector, True)
         if not self._script(FOCUS):
             raise BrowserError(f"The element {selector[:200]!r} does not take text.")
-        if len(text) > 100 or not text.isprintable() or not text:  # Keys are slow, and a newline would submit.
+        if (is_set := self._script(SET_VALUE, text)) is not None:
+            if not is_set:
+                raise BrowserError(f"The field {selector[:200]!r} takes HTML's own form, such as 2026-03-29 or 09:30.")
+            text = ""
+        elif len(text) > 100 or not text.isprintable() or not text:  # Keys are slow, and a newline would submit.
             self._call("Input.insertText", text=text)
             text = ""
         for letter in text + "\r" * submit:
@@ -142,8 +167,7 @@ class Page:
         return text[:MOST_VALUE_BYTES // 12] + "... (cut)"  # A character takes up to 12 bytes.
 
     def text(self, most: int = 2**29) -> str:
-        return str(self._script("""most => (document.body?.innerText ?? document.documentElement?.textContent ?? '')
-            .slice(0, 2 * most)""", most))[:most]  # JavaScript counts some characters twice.
+        return str(self._script(TEXT, most))[:most]  # JavaScript counts some characters twice.
 
     def html(self, most: int = 2**29) -> str:
         return str(self._script("""most => [...document.childNodes].map(node => node.outerHTML ??
@@ -160,6 +184,7 @@ class Page:
         os.makedirs(f"{folder}/profile/Default")
         with open(f"{folder}/profile/Default/Preferences", "w") as file:
             json.dump(PREFERENCES, file)
+        trust_hosts_authorities(folder)
         self._link, far_end = socket.socketpair()
         with far_end, open(fcntl.fcntl(far_end, fcntl.F_DUPFD_CLOEXEC, 5)) as theirs:  # Clear of 3 and 4.
             files: list[Any] = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), number) for number in (3, 4)]
@@ -323,6 +348,15 @@ class Page:
             raise BrowserError(f"Could not load {url[:200]}: {error}.")
 
 
+def trust_hosts_authorities(home: str) -> None:
+    """Chromium has its own list, and takes others only from NSS, to which p11-kit can give those of /etc/ssl."""
+    for module in glob.glob("/usr/lib/*/pkcs11/p11-kit-trust.so")[:1]:
+        os.makedirs(f"{home}/.pki/nssdb")
+        with open(f"{home}/.pki/nssdb/pkcs11.txt", "w") as file:
+            file.write(f"library=\nname=NSS Internal PKCS #11 Module\nparameters=configdir='sql:{home}/.pki/nssdb'\n"
+                       f"NSS=Flags=internal,critical\n\nlibrary={module}\nname=host\n\n")
+
+
 def ask_proxy_why(url: str) -> str:
     """Chromium hides the answer to a CONNECT, which alone tells a denial from a host that is down."""
     import http.client
@@ -342,17 +376,17 @@ def browse(request: dict[str, Any]) -> dict[str, Any]:
     page.goto(request["url"])
     values: list[Any] = []
     for action in request.get("actions") or []:
+        if len(action.keys() & {"click", "type", "wait_for", "evaluate"}) != 1:
+            raise BrowserError("Each action needs just one of click, type, wait_for and evaluate.")
         if "click" in action:
             page.click(action["click"])
         elif "type" in action:
             page.type(action["type"], action.get("text", ""), bool(action.get("submit")))
         elif "wait_for" in action:
             page.wait_for(action["wait_for"])
-        elif "evaluate" in action:
+        else:
             value = page.evaluate(action["evaluate"])
             values.append(value if len(json.dumps([values, value])) <= MOST_VALUES_BYTES else "... (cut)")
-        else:
-            raise BrowserError("Each action needs one of click, type, wait_for and evaluate.")
     url, title = page._script("() => [location.href.slice(0, 8000), document.title.slice(0, 2000)]")
     if url.startswith("chrome-error:"):  # What Chromium shows for an error status with no body.
         url = page._document.get("url", url)[:8000]

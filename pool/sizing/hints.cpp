@@ -3,6 +3,7 @@
 namespace sandfleet {
 
 void Hints::add(int runs, WallTime lapses_at) {
+  if (runs == 0) return;
   by_lapse_[std::chrono::ceil<std::chrono::seconds>(lapses_at)] += runs;
   runs_ += runs;
 }

@@ -90,6 +90,11 @@ def config_with(config="", templates=("python",)):
     return source(config) + "".join(f"\n[templates.{name}]\nenabled = false\n" for name in unused)
 
 
+def with_mount(source, target):
+    """A prefix for a command, which alone sees `source` at `target`."""
+    return ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" "$1"; shift; exec "$@"', source, target]
+
+
 def cli(*arguments, env, stdin=b"", cwd=None):
     assert "SANDFLEET_DATA_DIR" in env, "the user's own data folder must stay out of reach"
     done = subprocess.run([BINARY, *arguments], env=env, input=stdin, cwd=cwd, capture_output=True, timeout=120)
@@ -194,7 +199,7 @@ class HeldRun(PendingRun):
 
 
 class Daemon:
-    def __init__(self, folder, config, env=None, **popen_options):
+    def __init__(self, folder, config, env=None, through=(), **popen_options):
         self.data_dir = folder / "data"
         self.config_file = folder / "config.toml"
         self.log_file = folder / f"daemon-{secrets.token_hex(4)}.log"
@@ -205,8 +210,8 @@ class Daemon:
             BINARY, "serve", "--listen", "127.0.0.1:0", "--data-dir", self.data_dir, "--config", self.config_file]
         (self.data_dir / "url").unlink(missing_ok=True)  # A killed daemon's port may be another's by now.
         with self.log_file.open("wb") as log:
-            self.process = subprocess.Popen(
-                self.command, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **popen_options)
+            self.process = subprocess.Popen([*through, *self.command], env=self.env, stdin=subprocess.DEVNULL,
+                                            stdout=log, stderr=log, **popen_options)
         self.pid = self.process.pid
 
     def wait_until_listening(self):

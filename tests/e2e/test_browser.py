@@ -1,13 +1,15 @@
 """The `browse` tool, with a real Chromium."""
 
 import base64
+import shutil
 import struct
 import types
 
 import pytest
 
 from conftest import serving
-from harness import config_with, need_program
+from engines import make_certificates
+from harness import config_with, need_program, need_root, with_mount
 from leases import call_tool
 from servers import web_server
 
@@ -47,6 +49,30 @@ def test_typing_clicking_and_script(web):
     assert "asked for é'\"&lt;/b&gt;" in result["output"] and result["page"]["evaluated"] == ["Shop1"]
 
 
+def test_text_has_shadow_trees_and_frames(web):
+    page = "<p>page<div><template shadowrootmode=open><style>p{}</style><p>shadow</template></div><iframe srcdoc=frame>"
+    assert web.browse("data:text/html," + page + "</iframe>")["output"].split() == ["page", "shadow", "frame"]
+
+
+def test_date_is_typed_whatever_the_locale(web):
+    actions = [{"type": "input", "text": "2024-03-05"}, {"evaluate": "document.querySelector('input').value"}]
+    assert web.browse("data:text/html,<input type=date>", actions=actions)["page"]["evaluated"] == ["2024-03-05"]
+
+
+def test_https_is_checked_against_the_hosts_authorities(start_daemon, tmp_path):
+    need_root()
+    need_program("chromium")
+    trusted, unknown = (make_certificates(tmp_path / name) for name in ("trusted", "unknown"))
+    (store := tmp_path / "store").mkdir()
+    shutil.copy(trusted / "ca.pem", store / "ca-certificates.crt")
+    (tmp_path / "index.html").write_text("secure")
+    with web_server(tmp_path, trusted) as good, web_server(tmp_path, unknown) as bad:
+        daemon = start_daemon(f'[templates.browser]\nnetwork = ["{good.address}", "{bad.address}"]', ("browser",),
+                              through=with_mount(store, "/etc/ssl/certs"))
+        assert call_tool(daemon, "browse", {"url": good.url}).result()["output"] == "secure"
+        assert "ERR_CERT" in call_tool(daemon, "browse", {"url": bad.url}).result()["stderr"]
+
+
 def test_screenshot(web):
     (image,) = web.browse(format="screenshot")["images"]
     png = base64.b64decode(image["data_base64"])
@@ -60,7 +86,10 @@ def test_denials_are_reported_for_the_page_and_for_its_parts(web):
 
 
 @pytest.mark.parametrize("arguments, mention", [
-    ({"url": "file:///etc/passwd"}, "http"), ({"actions": [{"click": "#absent"}]}, "#absent")])
+    ({"url": "file:///etc/passwd"}, "http"), ({"actions": [{"click": "#absent"}]}, "#absent"),
+    ({"actions": [{"click": "button", "type": "#query"}]}, "just one"),
+    ({"url": "data:text/html,<button>a</button><p id=banner style=position:fixed;inset:0;margin:0>",
+      "actions": [{"click": "button"}]}, "banner")])
 def test_failure_says_why(web, arguments, mention):
     result = web.browse(**arguments)
     assert result["status"] == "error" and mention in result["stderr"]

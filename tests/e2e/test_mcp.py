@@ -34,6 +34,13 @@ def test_bad_message(daemon, message, code):
     assert daemon.request("POST", "/mcp", message).json()["error"]["code"] == code
 
 
+def test_refused_first_call_says_that_the_sandbox_is_new(workspaces):
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+            "params": {"name": "sandbox_read_file", "arguments": {"path": "absent"}}}
+    result = workspaces.request("POST", "/mcp", json.dumps(call)).result()["result"]
+    assert result["isError"] and "new sandbox" in result["content"][0]["text"]
+
+
 def test_needs_a_key_and_its_own_origin(daemon):
     assert daemon.request("POST", "/mcp", PING, {}).status == 401
     assert daemon.request("POST", "/mcp", PING, daemon.authorization | {"Origin": "https://example.com"}).status == 403

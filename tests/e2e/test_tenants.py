@@ -30,6 +30,7 @@ def test_keys_are_created_listed_and_revoked_with_or_without_a_daemon(start_daem
     assert (status(early), status(late["key"])) == (200, 401)
     listed = keys("list")
     assert re.search(r"acme +run", listed) and "CI é" in listed and early not in listed
+    assert "globex" not in keys("list", "--tenant", "acme")
     daemon.stop()
     assert not any(early.encode() in file.read_bytes() for file in daemon.data_dir.iterdir() if file.is_file())
     daemon = start_daemon()
@@ -57,7 +58,9 @@ def test_role_opens_only_its_routes(daemon, tenant, role, allowed):
             "/v1/keys",
             "/v1/audit")
     posts = ("/v1/runs", "/mcp", "/v1/tools/run_shell/calls")
-    statuses = {path: view.request("GET" if path in gets else "POST", path).status for path in gets + posts}
+    ping = '{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
+    statuses = {path: view.request("GET", path).status for path in gets}
+    statuses |= {path: view.request("POST", path, ping).status for path in posts}
     assert {path for path, status in statuses.items() if status != 403} == allowed
     assert view.request("POST", "/v1/keys", '{"role": "admin"}').status == 403
 
@@ -139,6 +142,23 @@ def test_concurrency(start_daemon):
         assert as_tenant(daemon, "globex").output("") == ""
         held.release()
     assert acme.output("") == ""
+
+
+def test_hints_count_only_as_far_as_the_tenant_could_run(start_daemon):
+    daemon = start_daemon("[tenants.acme]\nmax_concurrent = 3\n[tenants.spent]\nbudget_usd_per_day = 0")
+    acme = as_tenant(daemon, "acme")
+    for _ in range(2):
+        assert acme.request("POST", "/v1/pools/python/hints", '{"runs": 500, "within_s": 600}').status == 204
+    as_tenant(daemon, "spent").request("POST", "/v1/pools/python/hints").assert_refusal(429, "budget_exhausted")
+    assert daemon.pool()["hinted_runs"] == 3
+
+
+def test_mcp_call_with_a_key_that_may_not_run_is_audited(daemon):
+    reader = as_tenant(daemon, "auditors", "costs")
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_shell"}}
+    assert reader.request("POST", "/mcp", json.dumps(call)).result()["result"]["isError"]
+    assert daemon.query("SELECT tool, outcome FROM audit WHERE tenant = 'auditors'") == [
+        {"tool": "run_shell", "outcome": "forbidden"}]
 
 
 def test_rate(start_daemon):

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 import pytest
 
 from conftest import serving
-from harness import config_with, table
+from harness import cli, config_with, environment, table
 from leases import call_tool, described
 from servers import web_server
 
@@ -40,6 +40,11 @@ CONFIG = """
     body = { collection = "docs", query = { vector = "{vector}" }, limit = "{limit}" }
     schema = '''{"required": ["vector"], "additionalProperties": false, "properties": {
         "vector": {"type": "array", "items": {"type": "number"}}, "limit": {"type": "integer"}}}'''
+    [tools.typed]
+    effects = []
+    url = "URL/search"
+    body = { text = "{{kept}} and {{text}}", query = "{text}" }
+    headers.content-type = "application/vnd.search+json"
     [tools.keyless]
     effects = []
     url = "URL/weather?key=${UNSET_KEY}"
@@ -102,6 +107,38 @@ def test_blocked_and_unknown_tools_are_refused_readably(call):
     call("run_javascript", code="").assert_refusal(403, "tool_blocked")
     call("wether").assert_refusal(403, "unknown_tool", "there are: run_python", "weather")
     call("sandbox_exec", command="").assert_refusal(403, "unknown_tool")
+
+
+def test_escaped_braces_and_the_operators_own_content_type(tools, call):
+    call("typed", text="a")
+    (seen,) = tools.upstream.seen
+    assert json.loads(seen.body) == {"text": "{kept} and {text}", "query": "a"}
+    assert seen.headers.get_all("Content-Type") == ["application/vnd.search+json"]
+
+
+def test_absent_argument_moves_no_other_into_its_place(call):
+    assert call("words", first="a").result()["output"] == "<a>"
+    call("words", more=["b"]).assert_refusal(400, "invalid_arguments", "arguments[first]")
+
+
+def test_json_result_is_what_any_parser_takes(tools, call):
+    tools.upstream.replies |= {"/records/bom/summary": (200, b"\xef\xbb\xbf{}"),
+                               "/records/nul/summary": (200, b"{}\0a")}
+    assert call("record", id="bom").result()["output"] == "{}"
+    call("record", id="nul").assert_refusal(502, "invalid_result")
+
+
+@table("config, mention", {
+    "a misspelt block": ("[tools.run-shell]\nblocked = true", "run_shell"),
+    "part of a string": ('[tools.a]\neffects = []\nurl = "http://a/"\nbody.q = "is {text}"', "{{text}}"),
+    "a secret in a body": ('[tools.a]\neffects = []\nurl = "http://a/"\nbody.q = "${KEY}"', "headers"),
+    "an optional word before another": ('[tools.a]\neffects = ["untrusted_input"]\ntemplate = "shell"\n'
+                                        'command = ["head", "-n", "{n}", "a"]\nschema.properties.n = {}', "required"),
+})
+def test_definition_that_would_not_do_what_it_says_is_refused(tmp_path, config, mention):
+    (tmp_path / "config.toml").write_text(config)
+    done = cli("doctor", "--config", tmp_path / "config.toml", env=environment(SANDFLEET_DATA_DIR=str(tmp_path)))
+    assert done.returncode == 1 and mention in done.stderr.decode()
 
 
 def test_call_cannot_choose_its_route(tools):
