@@ -14,6 +14,8 @@ foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/install.cmake)
+
 if(SANDFLEET_TESTS)
   enable_testing()
   add_subdirectory(tests)

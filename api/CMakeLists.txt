@@ -1,7 +1,9 @@
 sandfleet_library(api
-  SOURCES admin_routes.cpp call.cpp costs_route.cpp fields.cpp http_server.cpp key_ring.cpp keyed_runs.cpp metrics.cpp
-          multipart.cpp openapi.cpp placement_route.cpp pools_route.cpp problem.cpp query.cpp routes.cpp run_reply.cpp
-          run_request.cpp runs_route.cpp tls_front.cpp tools_routes.cpp transfer.cpp
+  SOURCES activity.cpp activity_routes.cpp admin_routes.cpp call.cpp costs_route.cpp fields.cpp http_server.cpp
+          key_ring.cpp keyed_runs.cpp metrics.cpp multipart.cpp openapi.cpp placement_route.cpp pools_route.cpp
+          problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp tls_front.cpp tools_routes.cpp
+          transfer.cpp
+          dashboard/files.cpp dashboard/routes.cpp
           e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
           e2b/transfer.cpp
           mcp/content.cpp mcp/route.cpp
@@ -11,6 +13,10 @@ sandfleet_library(api
           Boost::url prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
 set_source_files_properties(mcp/route.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")
 
-# The assembler copies this file in, which the compiler's dependency list cannot see.
+# The assembler copies these files in, which the compiler's dependency list cannot see.
 set_source_files_properties(openapi.cpp PROPERTIES
   COMPILE_OPTIONS "-Wa,-I${CMAKE_CURRENT_SOURCE_DIR}" OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/openapi.json)
+set(page_dir ${CMAKE_CURRENT_SOURCE_DIR}/dashboard)
+set_source_files_properties(dashboard/files.cpp PROPERTIES
+  COMPILE_OPTIONS "-Wa,-I${page_dir}"
+  OBJECT_DEPENDS "${page_dir}/dashboard.html;${page_dir}/dashboard.css;${page_dir}/dashboard.js")

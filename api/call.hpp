@@ -3,11 +3,13 @@
 
 #include <span>
 
+#include "api/activity.hpp"
 #include "api/http.hpp"
 #include "api/key_ring.hpp"
 #include "api/keyed_runs.hpp"
 #include "api/metrics.hpp"
 #include "api/services.hpp"
+#include "async/clock.hpp"
 #include "async/workers.hpp"
 #include "core/outcome.hpp"
 
@@ -19,9 +21,15 @@ struct ApiParts : Services {
   ApiParts(Services services, std::string admin_key)
       : Services(std::move(services)), keys(ledger_path, std::move(admin_key)) {}
 
+  void count(const std::string& template_name, const RunResult& run) {
+    metrics.count(template_name, run);
+    activity.count(run, clock.now());
+  }
+
   KeyRing keys;
   std::multimap<std::string, std::stop_source> mcp_calls;  // Under way, for their client to cancel.
   Metrics metrics;
+  Activity activity{clock.now()};
   KeyedRuns keyed_runs{clock, ledger_path};
   Workers json_workers{2};
   Workers ledger_reader{1};  // Apart, so that a long query delays no run.

@@ -68,6 +68,7 @@ struct HttpServer::State {
   std::int64_t reserved_bytes = 0;
   std::unique_ptr<Alarm> sweep;  // One timer for all, as a timer for each request would cost it system calls.
   bool is_accepting = false;
+  bool keeps_connections = true;
   Condition changed;
 };
 
@@ -169,7 +170,7 @@ class HttpServer::Connection final : public HttpExchange, public std::enable_sha
       reserve(0);
       co_return false;
     }
-    keep_alive_ = parser_->is_header_done() && parser_->keep_alive();
+    keep_alive_ = parser_->is_header_done() && parser_->keep_alive() && server_.keeps_connections;
     if (!response) response = co_await call_handler();
     const bool is_whole = parser_->is_done();
     keep_alive_ = keep_alive_ && is_whole;
@@ -443,6 +444,8 @@ void HttpServer::serve(HttpHandler& handler) {
 void HttpServer::cancel_requests() {
   for (Connection* connection : state_->connections) connection->cancel();
 }
+
+void HttpServer::stop_keeping_connections() { state_->keeps_connections = false; }
 
 Task<> HttpServer::close() {
   state_->acceptor.close();

@@ -32,6 +32,9 @@ class HttpServer {
   // Stops the cancellation token of every request under way.
   void cancel_requests();
 
+  // Each closes after its next reply, so that its client asks the load balancer again.
+  void stop_keeping_connections();
+
   // Stops listening, gives replies a few seconds to go out, and completes when every connection has closed.
   [[nodiscard]] Task<> close();
 

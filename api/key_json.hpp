@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/timestamp.hpp"
+#include "core/timestamp.hpp"
 #include "store/api_keys.hpp"
 
 namespace sandfleet {

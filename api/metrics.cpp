@@ -44,6 +44,8 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
                                        std::pair{"busy", pool.busy}, std::pair{"stopping", pool.stopping}}) {
       set("sandboxes", "Sandboxes in each state", with("state", state), count);
     }
+    set("pool_failing", "1 while its starts fail or its template is unavailable", labels, pool.failure ? 1 : 0);
+    set("pool_short_of_room", "1 while its pods wait for a node or a quota", labels, pool.shortage ? 1 : 0);
     set("pool_target", "Unused sandboxes that the pool aims for", labels, pool.target);
     set("pool_target_reason", "1 for what decides the target", with("reason", name_of(pool.reason)), 1);
     set("pool_hit_target", "The share of runs that should find a sandbox ready", labels, pool.goal.hit_target);
@@ -68,6 +70,7 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
   set("leases", "Long-lived sandboxes", {}, static_cast<double>(services.leases.count()));
   set("queue_length", "Runs waiting for a sandbox", {}, static_cast<double>(services.scheduler.queued()));
   set("ready", "1 while /readyz gives 200", {}, services.scheduler.unready_reason() ? 0 : 1);
+  set("ledger_writable", "0 while the ledger cannot be written", {}, services.meter.failure() ? 0 : 1);
   set("config_reload_ok", "0 if the last reload of the config failed", {}, services.reloads.error ? 0 : 1);
   return registry.Collect();
 }

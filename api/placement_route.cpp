@@ -1,7 +1,7 @@
 #include "api/placement_route.hpp"
 
-#include "api/timestamp.hpp"
 #include "core/json_text.hpp"
+#include "core/timestamp.hpp"
 #include "cost_model/budget.hpp"
 #include "cost_model/capacity.hpp"
 #include "report/json_values.hpp"

@@ -28,7 +28,8 @@ Json pool_json(const PoolStatus& pool) {
           {"hinted_runs", pool.hinted_runs},
           {"start_ms", pool.start_time ? Json(static_cast<double>(pool.start_time->count()) / 1000) : Json()},
           {"available", !pool.failure || !pool.failure->is_unavailable},
-          {"error", pool.failure ? Json(pool.failure->cause) : Json()}};
+          {"error", pool.failure ? Json(pool.failure->cause) : Json()},
+          {"shortage", or_null(pool.shortage)}};
 }
 
 }  // namespace
@@ -36,7 +37,8 @@ Json pool_json(const PoolStatus& pool) {
 Task<HttpResponse> get_pools(Call& call) {
   Json list = Json::array();
   for (const PoolStatus& pool : call.api.scheduler.pools()) list.push_back(pool_json(pool));
-  const Json reply{{"pools", list},
+  const Json reply{{"daemon", call.api.name},
+                   {"pools", list},
                    {"queued", call.api.scheduler.queued()},
                    {"reloads", call.api.reloads.count},
                    {"reload_error", or_null(call.api.reloads.error)}};

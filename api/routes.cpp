@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "api/activity_routes.hpp"
 #include "api/admin_routes.hpp"
 #include "api/costs_route.hpp"
+#include "api/dashboard/routes.hpp"
 #include "api/e2b/adapter.hpp"
 #include "api/mcp/route.hpp"
 #include "api/openapi.hpp"
@@ -43,7 +45,7 @@ std::vector<Route> native_routes() {
                             {"GET", "/readyz", readiness, Route::query, Route::no_key},
                             {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
   for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
-                           mcp_routes(), admin_routes()}) {
+                           mcp_routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;

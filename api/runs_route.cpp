@@ -101,7 +101,7 @@ Task<HttpResponse> repeat(KeyedRuns::Earlier earlier, const RunKey& key, Replier
 Task<OrRefusal<RunResult>> run_counted(ApiParts& api, RunRequest request, OutputSink sink, std::stop_token cancel) {
   const std::string template_name = request.template_name;
   OrRefusal<RunResult> result = co_await api.runs.run(std::move(request), std::move(sink), std::move(cancel));
-  if (result) api.metrics.count(template_name, *result);
+  if (result) api.count(template_name, *result);
   if (!result) api.metrics.count(result.error());
   co_return result;
 }

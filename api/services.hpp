@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/calendar.hpp"
-#include "cost_model/catalogue.hpp"
+#include "cost_model/plan_terms.hpp"
 
 namespace sandfleet {
 
@@ -36,6 +36,8 @@ struct Services {
   const ReloadStatus& reloads;
   const Budget& budget;
   std::stop_token giving_up;  // When a drain is cut short.
+  std::string name;
+  PlanTerms comparison;  // For break-even, when no template may use a cloud.
 };
 
 }  // namespace sandfleet

@@ -79,7 +79,7 @@ Task<OrRefusal<ToolResult>> call_counted(ApiParts& api, ToolCall call) {
   OrRefusal<ToolResult> result = co_await api.tools.call(std::move(call));
   if (!result) api.metrics.count(result.error());
   if (result) api.metrics.count_tool_call(result->route, result->status);
-  if (result && result->run) api.metrics.count(result->template_name, *result->run);
+  if (result && result->run) api.count(result->template_name, *result->run);
   co_return result;
 }
 

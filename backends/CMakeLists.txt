@@ -5,4 +5,5 @@ target_link_libraries(sandfleet_backends INTERFACE sandfleet_async sandfleet_cor
 add_subdirectory(guest)
 add_subdirectory(local)
 add_subdirectory(docker)
+add_subdirectory(kubernetes)
 add_subdirectory(cloud)

@@ -87,6 +87,7 @@ struct StartFailure {
   std::string cause;
   bool is_unavailable = false;  // The template cannot run here until something is installed or changed.
   bool is_deferred = false;     // A limit or the budget said "not now", which is no sign of ill health.
+  std::string waiting_for;      // If it was stopped: what had yet to happen.
 };
 
 template <typename T>

@@ -17,7 +17,8 @@ struct Instance {
   std::optional<WallTime> started;  // By the provider's clock.
   std::optional<WallTime> expires;
   bool is_ending = false;
-  std::string url;  // For commands and files.
+  bool is_anothers = false;  // It has another installation's label.
+  std::string url;           // For commands and files.
   std::vector<std::string> headers;
 };
 

@@ -4,6 +4,7 @@ import dataclasses
 import http.client
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import tempfile
@@ -86,6 +87,11 @@ class Fleet:
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
+    def cpu_seconds(self) -> float:
+        """The daemon's own, without its sandboxes'."""
+        threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
+        return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
+
     def ledger_total(self, measure: str) -> float:
         return float(json.loads(self.get("/v1/costs")[1])["total"][measure])
 
@@ -144,12 +150,12 @@ def serve_in(
     try:
         yield Fleet(name, binary, folder, process, template)
     finally:
-        process.terminate()
+        process.send_signal(signal.SIGINT)
         try:
             process.wait(PATIENCE_S)
         except subprocess.TimeoutExpired:
             process.kill()
-            raise BenchmarkError("the daemon did not stop on SIGTERM") from None
+            raise BenchmarkError("the daemon did not stop on SIGINT") from None
 
 
 def _flags(pacing: Pacing) -> list[str]:

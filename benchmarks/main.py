@@ -17,6 +17,7 @@ from pathlib import Path
 
 import host
 import report
+import section_backends
 import section_burst
 import section_cloud
 import section_costs
@@ -45,6 +46,8 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
     "docker": section_latency.docker,
+    "kubernetes": section_backends.kubernetes,
+    "ceilings": section_backends.ceilings,
     "cloud": section_cloud.cloud,
     "leases": section_leases.leases,
     "direct": section_tools.direct,

@@ -1,7 +1,10 @@
 """Latency of a trivial program, which is all overhead."""
 
+from contextlib import AbstractContextManager
+
 import fleet
 from comparison import Comparison
+from containers import Engine
 from report import Findings, Target, ratio
 from rig import Rig
 from spawned import Bare, HarnessFloor
@@ -40,15 +43,19 @@ def python(rig: Rig) -> Findings:
     return findings
 
 
+def on_docker(rig: Rig, engine: Engine) -> AbstractContextManager[fleet.Fleet]:
+    pool = {"backends": '["docker"]', "image.docker": f'"{engine.image}"', "warm_min": "8", "warm_max": "8"}
+    settings = {f"templates.python.{key}": value for key, value in pool.items()}
+    settings |= {"backends.docker.host": f'"{engine.host}"'} | rig.settings
+    return fleet.serve("sandfleet on Docker", rig.binary, "python", settings)
+
+
 def docker(rig: Rig) -> Findings:
     """print(1) in a warm container"""
     if rig.engine is None:
         return Findings(notices=["`docker` was skipped: it needs an engine."])
-    pool = {"backends": '["docker"]', "image.docker": f'"{rig.engine.image}"', "warm_min": "8"}
-    settings = {f"templates.python.{key}": value for key, value in pool.items()}
-    settings |= {"backends.docker.host": f'"{rig.engine.host}"'} | rig.settings
     rounds = rig.size(5, 2)
-    with fleet.serve("sandfleet on Docker", rig.binary, "python", settings) as sandfleet:
+    with on_docker(rig, rig.engine) as sandfleet:
         results = Comparison().run({
             sandfleet: paced("python", 1, 12, rounds),
             rig.docker_exec: one_at_a_time("python", rig.size(20, 4), rounds),

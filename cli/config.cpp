@@ -24,7 +24,18 @@ void read_server(ConfigTable table, Config& config) {
   if (config.tls.certificate.empty() != config.tls.key.empty())
     table.fail(table.has("tls_key") ? "tls_key" : "tls_cert", "tls_cert and tls_key go together");
   table.read_mib("max_body_mib", config.max_body_bytes, 1, 1024);
+  config.name = table.text("name").value_or("");
+  if (table.has("name") && !is_daemon_name(config.name))
+    table.fail("name", "must be up to 16 lower-case letters and digits");
+  table.read_seconds("drain_notice_s", config.drain_notice, 0);
   table.read_seconds("drain_s", config.drain_time, 0);
+  table.refuse_unknown_keys();
+}
+
+void read_log(ConfigTable table, Config& config) {
+  if (const auto format = table.choice("format", {"text", "json"}))
+    config.log_format = format == "json" ? LogFormat::json : LogFormat::text;
+  config.logs_runs = table.flag("runs").value_or(false);
   table.refuse_unknown_keys();
 }
 
@@ -61,8 +72,8 @@ void read_ledger(ConfigTable table, Config& config) {
 
 std::map<std::string, std::string> read_only_at_start(const toml::table& document) {
   std::map<std::string, std::string> settings;
-  for (const char* key : {"server.listen", "server.max_body_mib", "server.tls_cert", "server.tls_key", "host", "ledger",
-                          "backends", "costs", "prices"}) {
+  for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.tls_cert",
+                          "server.tls_key", "host", "ledger", "backends", "costs", "prices"}) {
     settings[key] = (std::ostringstream() << document.at_path(key)).str();
   }
   return settings;
@@ -98,6 +109,7 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   ConfigTable root(&document, file_name);
   Config config;
   read_server(root.table("server"), config);
+  read_log(root.table("log"), config);
   read_queue(root.table("queue"), config.queue);
   read_leases(root.table("leases"), config.leases);
   read_host(root.table("host"), config);
@@ -118,6 +130,11 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   config.read_only_at_start = read_only_at_start(document);
   root.refuse_unknown_keys();
   return config;
+}
+
+bool is_daemon_name(std::string_view name) {
+  return !name.empty() && name.size() <= 16 &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == name.npos;
 }
 
 Config load_config(const std::string& path, const std::string& built_templates) {

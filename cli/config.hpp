@@ -9,12 +9,14 @@
 #include "api/tls_settings.hpp"
 #include "backends/cloud/settings.hpp"
 #include "backends/docker/settings.hpp"
+#include "backends/kubernetes/settings.hpp"
 #include "backends/local/settings.hpp"
 #include "core/template.hpp"
 #include "cost_model/budget.hpp"
 #include "cost_model/catalogue.hpp"
 #include "cost_model/cost_settings.hpp"
 #include "leases/settings.hpp"
+#include "os/log_format.hpp"
 #include "scheduler/settings.hpp"
 #include "tools/tool.hpp"
 
@@ -33,7 +35,11 @@ struct Config {
   std::string listen = kDefaultListen;
   TlsSettings tls;
   std::int64_t max_body_bytes = 32 * kMiB;
+  std::string name;  // Empty for one that the data folder gives.
+  Duration drain_notice{};
   Duration drain_time = std::chrono::seconds(60);
+  LogFormat log_format = LogFormat::automatic;
+  bool logs_runs = false;
   QueueLimits queue;
   LeaseSettings leases;
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
@@ -43,7 +49,10 @@ struct Config {
   CostSettings costs;
   Catalogue prices = built_in_catalogue();
   LocalSettings local;
+  bool is_local_optional = false;  // Even for the templates that name it.
   DockerSettings docker;
+  KubernetesSettings kubernetes;
+  ClusterSettings cluster;
   std::vector<CloudConfig> clouds;             // Those that have a table, or that a template names.
   std::map<std::string, Isolation> isolation;  // What each backend gives.
   PlacementSettings placement;
@@ -59,6 +68,9 @@ struct Config {
 // Throws an error that begins `FILE:LINE: KEY:`.
 [[nodiscard]] Config parse_config(std::string_view text, const std::string& file_name,
                                   const std::string& built_templates = {});
+
+// Up to 16 lower-case letters and digits, as E2B's SDKs put a sandbox's id in a host name.
+[[nodiscard]] bool is_daemon_name(std::string_view name);
 
 // The defaults, if `path` is empty.
 [[nodiscard]] Config load_config(const std::string& path, const std::string& built_templates = {});

@@ -2,15 +2,11 @@
 
 #include <boost/algorithm/string/case_conv.hpp>
 
+#include "cli/config_kubernetes.hpp"
 #include "cost_model/plan_terms.hpp"
 
 namespace sandfleet {
 namespace {
-
-Isolation isolation_of_runtime(const std::string& runtime) {
-  if (runtime.find("kata") != std::string::npos) return Isolation::vm;
-  return runtime.find("runsc") != std::string::npos ? Isolation::gvisor : Isolation::container;
-}
 
 void read_docker(ConfigTable table, Config& config) {
   constexpr std::string_view kUnix = "unix://";
@@ -32,14 +28,6 @@ void read_docker(ConfigTable table, Config& config) {
   config.isolation["docker"] = read_isolation(table, isolation_of_runtime(docker.runtime));
   table.read_seconds("sweep_s", docker.sweep_every, 0.1);
   table.refuse_unknown_keys();
-}
-
-std::string read_url(ConfigTable& table, std::string_view key, const std::string& usual) {
-  std::string url = table.text(key).value_or(usual);
-  if (url != usual && !url.starts_with("https://") && !url.starts_with("http://"))
-    table.fail(key, "must begin with https:// or http://");
-  url.erase(url.find_last_not_of('/') + 1);
-  return url;
 }
 
 void read_cloud(ConfigTable table, const std::string& name, Config& config) {
@@ -68,6 +56,20 @@ void read_cloud(ConfigTable table, const std::string& name, Config& config) {
 
 }  // namespace
 
+Isolation isolation_of_runtime(const std::string& runtime) {
+  if (runtime.find("kata") != std::string::npos) return Isolation::vm;
+  const bool is_gvisor = runtime.find("runsc") != std::string::npos || runtime.find("gvisor") != std::string::npos;
+  return is_gvisor ? Isolation::gvisor : Isolation::container;
+}
+
+std::string read_url(ConfigTable& table, std::string_view key, const std::string& usual) {
+  std::string url = table.text(key).value_or(usual);
+  if (url != usual && !url.starts_with("https://") && !url.starts_with("http://"))
+    table.fail(key, "must begin with https:// or http://");
+  url.erase(url.find_last_not_of('/') + 1);
+  return url;
+}
+
 Isolation read_isolation(ConfigTable& table, Isolation usual) {
   const auto name = table.choice("isolation", {kIsolationNames[0], kIsolationNames[1], kIsolationNames[2]});
   return name ? static_cast<Isolation>(std::ranges::find(kIsolationNames, *name) - kIsolationNames.begin()) : usual;
@@ -80,6 +82,7 @@ void read_backends(ConfigTable table, Config& config) {
   config.isolation["local"] = Isolation::container;
 
   read_docker(table.table("docker"), config);
+  read_kubernetes(table.table("kubernetes"), config);
   for (const std::string_view name : kBackendNames) {
     if (is_cloud(name)) read_cloud(table.table(name), std::string(name), config);
   }

@@ -1,5 +1,6 @@
 #include "cli/config_placement.hpp"
 
+#include <cmath>
 #include <utility>
 
 namespace sandfleet {
@@ -13,6 +14,12 @@ void take_host(const Config& config, PlanTerms& terms) {
   const auto& [total, overcommit] = config.capacity;
   if (total.bytes > 0) terms.lease_gib_per_host = static_cast<double>(total.bytes) / kGiB * overcommit;
   terms.most_slots_per_host = total.sandboxes;
+}
+
+void take_node(const NodePrice& node, const Limits& pod, PlanTerms& terms) {
+  terms.host.usd_per_hour = {node.usd_per_hour, {"config"}};
+  terms.host.upfront_usd = {};
+  terms.given_slots_per_host = {std::floor((1 / node.share(pod.cpu, pod.memory_bytes)) + 1e-9), {"config"}};
 }
 
 }  // namespace
@@ -34,8 +41,16 @@ PlanTerms live_terms(const Config& config, const std::vector<Template>& template
     terms.vcpus = {spec.limits.cpu, origin};
     terms.memory_gib = {static_cast<double>(spec.limits.memory_bytes) / kGiB, origin};
     terms.hit_target = {spec.hit_target, origin};
+    if (std::ranges::none_of(spec.backends, is_on_host)) take_node(config.cluster.node, spec.limits, terms);
   }
   return terms;
+}
+
+PlanTerms terms_for_comparison(const Config& config) {
+  const CloudPrice& cloud = config.prices.clouds.front();
+  Template first = config.templates.empty() ? Template() : config.templates.front();
+  first.backends.push_back(cloud.name);
+  return live_terms(config, {first}, cloud);
 }
 
 void read_placement(ConfigTable table, Config& config) {

@@ -6,6 +6,9 @@
 namespace sandfleet {
 
 // Reads `[placement]`, after all else.
+// The same, were the first template free to leave for the first provider of the catalogue.
+[[nodiscard]] PlanTerms terms_for_comparison(const Config& config);
+
 void read_placement(ConfigTable table, Config& config);
 
 // Sets `placement.clouds` from the templates, and from the host and the prices that `running` has.

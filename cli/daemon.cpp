@@ -3,13 +3,17 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
+#include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
+#include <boost/asio/use_future.hpp>
 
 #include "api/http_server.hpp"
 #include "api/routes.hpp"
+#include "async/sleep.hpp"
 #include "async/system_clock.hpp"
+#include "backends/absent_backend.hpp"
 #include "backends/local/cgroup_host.hpp"
 #include "backends/local/local_backend.hpp"
 #include "cli/config_placement.hpp"
@@ -17,6 +21,7 @@
 #include "cli/experience_files.hpp"
 #include "cli/mount_check.hpp"
 #include "cli/site_set.hpp"
+#include "core/at_exit.hpp"
 #include "cost_model/host_price.hpp"
 #include "leases/lease_service.hpp"
 #include "os/error.hpp"
@@ -85,14 +90,16 @@ SchedulerSettings scheduler_settings(const Config& config) {
 class Daemon::Parts {
  public:
   Parts(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
-      : drain_time_(config.drain_time),
+      : drain_notice_(config.drain_notice),
+        drain_time_(config.drain_time),
         at_start_(config),
         folder_(claim_folder(data_dir)),
+        name_(config.name.empty() ? folder_.read_or_create_installation().substr(0, 6) : config.name),
         host_(size_host(config)),
         server_(executor_, clock_, config.listen,
                 {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}, config.tls),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
-        local_(make_checked_backend(config.local)),
+        local_(make_local_or_absent(config)),
         ledger_(ledger_settings(config, folder_, host_), clock_.wall_time()),
         meter_(executor_, clock_, ledger_, config.costs.calendar),
         sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
@@ -101,14 +108,16 @@ class Daemon::Parts {
         scheduler_(executor_, clock_, sites_.all(), meter_, config.templates, scheduler_settings(config),
                    experience_.read()),
         runs_(clock_, scheduler_, meter_),
-        leases_(executor_, clock_, scheduler_, meter_, host_.capacity.total, config.leases),
+        leases_(executor_, clock_, scheduler_, meter_, name_, config.leases),
         tools_(executor_, {clock_, meter_, scheduler_, runs_, leases_}, config.tools),
-        routes_(make_routes({clock_, scheduler_, runs_, leases_, tools_, meter_, folder_.ledger_path(),
-                             config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token()},
-                            address_.key)) {
+        routes_(make_routes(
+            {clock_, scheduler_, runs_, leases_, tools_, meter_, folder_.ledger_path(), config.costs.calendar,
+             config.prices, reloads_, sites_.budget(), giving_up_.get_token(), name_, terms_for_comparison(config)},
+            address_.key)) {
+    runs_.set_logging(config.logs_runs);
     server_.serve(*routes_);
     saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
-    spdlog::info("listening on {}, with data in {}", address_.url, folder_.path());
+    spdlog::info("listening on {}, with data in {}, as {}", address_.url, folder_.path(), name_);
     if (!admin_key) spdlog::info("the API key is in {}", folder_.key_path());
   }
 
@@ -132,14 +141,26 @@ class Daemon::Parts {
   }
 
  private:
-  std::unique_ptr<Backend> make_checked_backend(LocalSettings settings) {
+  std::unique_ptr<Backend> make_checked_backend(const Config& config) {
+    LocalSettings settings = config.local;
     settings.homes = folder_.path() + "/homes";
     settings.memory_bytes = host_.capacity.total.bytes;
+    const AtExit restart([this] { loop_.restart(); });
     std::unique_ptr<Backend> backend = make_local_backend(executor_, clock_, settings);
-    spawn(executor_, check_local_backend(*backend));
+    std::future<void> checked = asio::co_spawn(loop_, check_local_backend(*backend), asio::use_future);
     loop_.run();
-    loop_.restart();
+    checked.get();
     return backend;
+  }
+
+  // In a pod there can be no local sandboxes, and none are needed.
+  std::unique_ptr<Backend> make_local_or_absent(const Config& config) try {
+    return make_checked_backend(config);
+  } catch (const std::exception& error) {
+    const auto needs_it = [](const Template& spec) { return std::ranges::count(spec.backends, "local") > 0; };
+    if (!config.is_local_optional && std::ranges::any_of(config.templates, needs_it)) throw;
+    spdlog::info("this machine can have no local sandboxes, and no template needs them");
+    return std::make_unique<AbsentBackend>(error.what());
   }
 
   void await_signal() {
@@ -149,6 +170,7 @@ class Daemon::Parts {
         reload();
       } else {
         stop();
+        if (number == SIGINT) leases_.end_each_when_unused();  // Someone at a terminal is waiting.
       }
       await_signal();
     });
@@ -186,7 +208,9 @@ class Daemon::Parts {
       if (written != at_start_.read_only_at_start[key])
         spdlog::warn("the change to {} takes effect only at a restart", key);
     }
+    drain_notice_ = config->drain_notice;
     drain_time_ = config->drain_time;
+    runs_.set_logging(config->logs_runs);
     scheduler_.reload(config->templates, scheduler_settings(*config));
     sites_.budget().set_caps(config->budget);
     leases_.reload(config->leases);
@@ -200,14 +224,13 @@ class Daemon::Parts {
     spawn(executor_, experience_.write(scheduler_.experience()));
   }
 
+  // A load balancer needs time to see that /readyz fails, so work is still taken until the notice is over.
   void stop() {
-    if (drain_deadline_) {
-      cut_drain_short();
-      return;
-    }
-    spdlog::info("draining, for at most {} s", to_seconds(drain_time_));
-    drain_deadline_ = clock_.after(drain_time_, [this] { cut_drain_short(); });
-    leases_.drain();
+    if (drain_deadline_) return cut_drain_short();
+    spdlog::info("draining, for at most {} s", to_seconds(drain_notice_ + drain_time_));
+    drain_deadline_ = clock_.after(drain_notice_ + drain_time_, [this] { cut_drain_short(); });
+    scheduler_.announce_drain();
+    server_.stop_keeping_connections();
     spawn(executor_, shut_down());
   }
 
@@ -220,6 +243,8 @@ class Daemon::Parts {
   Task<> shut_down() {
     saving_.reset();
     Experience learned = scheduler_.experience();  // Before the drain, which would pass for a lull.
+    if (drain_notice_ > Duration(0)) co_await sleep(clock_, drain_notice_, giving_up_.get_token());
+    leases_.drain();
     co_await scheduler_.drain();
     co_await tools_.drain();
     co_await experience_.write(std::move(learned));
@@ -237,12 +262,14 @@ class Daemon::Parts {
   Executor executor_ = loop_.get_executor();
   SystemClock clock_{executor_};
   asio::signal_set signals_{loop_};
+  Duration drain_notice_;
   Duration drain_time_;
   std::unique_ptr<Alarm> drain_deadline_;
   std::function<Config()> read_config_;
   Config at_start_;
   ReloadStatus reloads_;
   DataFolder folder_;
+  std::string name_;
   HostSettings host_;
   HttpServer server_;
   DaemonAddress address_;

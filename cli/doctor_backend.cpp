@@ -50,6 +50,7 @@ std::vector<Template> templates_to_try(const Config& config, const std::string& 
 
 Config trial_config(Config config, const std::vector<Template>& tried, const std::string& backend) {
   config.templates = tried;
+  config.is_local_optional = true;
   // Only the interpreter: the rest of a template may be unfit for this host's isolation.
   for (const Template& spec : tried) {
     Template twin{.name = spec.name + kLocalTwin};

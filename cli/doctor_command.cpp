@@ -101,7 +101,7 @@ Action declare_doctor(Flags& flags) {
   auto options = std::make_shared<Options>();
   flags.add_config(options->config_file);
   flags.add("--backend NAME", &options->backend,
-            "Try real sandboxes on docker, e2b or daytona. A cloud bills for them");
+            "Try real sandboxes on docker, kubernetes, e2b or daytona. A cloud bills for them");
   return [options] {
     Config config = load_config(options->config_file);
     const bool is_host = options->backend.empty() || options->backend == "local";

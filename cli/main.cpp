@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
+#include "os/log_format.hpp"
 
 int main(int argc, char** argv) try {
   using namespace sandfleet;
@@ -23,11 +24,13 @@ int main(int argc, char** argv) try {
       {"plan", "Work out whether hosts or the cloud are cheaper, and how many hosts", declare_plan},
       {"simulate", "Replay a trace through the pools' sizing, beside fixed pools", declare_simulate},
       {"adjust", "Correct the ledger by a dated amount", declare_adjust},
+      {"backup", "Copy a ledger, also while its daemon runs", declare_backup},
+      {"pod-init", "Bring the guest into a pod, as its init container", declare_pod_init},
   });
 
   std::signal(SIGPIPE, SIG_IGN);
   spdlog::set_default_logger(spdlog::stderr_color_mt("sandfleet"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+  use_log_format(LogFormat::text);
   return run_command_line(argc, argv, kCommands);
 } catch (...) {
   return sandfleet::kExitOurFailure;  // Not even standard error works.

@@ -15,7 +15,7 @@ namespace {
 Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
   spdlog::set_level(spdlog::level::err);  // The command reports what matters itself.
   config.listen = "127.0.0.1:0";
-  config.drain_time = {};
+  config.drain_notice = config.drain_time = {};
   for (Template& spec : config.templates) spec.warm_min = spec.cloud_warm_min = spec.warm_max = 0;
   config.placement = {};
   config.tls = {};

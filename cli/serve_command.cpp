@@ -13,6 +13,7 @@ namespace {
 
 struct ServeOptions {
   std::optional<std::string> listen;
+  std::optional<std::string> name;
   std::string data_dir;
   std::string config_file;
 };
@@ -22,6 +23,10 @@ int serve(const ServeOptions& options) {
   const std::string built = DataFolder(options.data_dir).templates_path();
   Config config = load_config(options.config_file, built);
   config.listen = options.listen.value_or(config.listen);
+  if (options.name && !is_daemon_name(*options.name))
+    throw std::runtime_error("--name: must be up to 16 lower-case letters and digits");
+  config.name = options.name.value_or(config.name);
+  use_log_format(config.log_format);
   Daemon daemon(config, options.data_dir, environment_variable("SANDFLEET_API_KEY"));
   daemon.handle_signals([&path = options.config_file, &built] {
     if (path.empty()) return load_config(path, built);
@@ -39,6 +44,7 @@ int serve(const ServeOptions& options) {
 Action declare_serve(Flags& flags) {
   auto options = std::make_shared<ServeOptions>();
   flags.add("--listen HOST:PORT", &options->listen, std::string("Where to listen (") + kDefaultListen + ")");
+  flags.add("--name NAME", &options->name, "What the ids of its sandboxes call it");
   flags.add_data_dir(options->data_dir);
   flags.add_config(options->config_file);
   return [options] { return serve(*options); };

@@ -4,7 +4,9 @@
 
 #include "backends/cloud/providers.hpp"
 #include "backends/docker/docker_backend.hpp"
+#include "backends/kubernetes/kubernetes_backend.hpp"
 #include "scheduler/cloud/account.hpp"
+#include "scheduler/cluster_site.hpp"
 #include "scheduler/host_site.hpp"
 
 namespace sandfleet {
@@ -20,6 +22,11 @@ SiteSet::SiteSet(const Config& config, const Wiring& wiring, const OpeningBalanc
   docker_ = make_docker_backend(executor, clock, std::move(docker));
   std::map<std::string, Backend*> own{{"local", &local}, {"docker", docker_.get()}};
   sites_.push_back(std::make_unique<HostSite>(meter, host, std::move(own)));
+
+  KubernetesSettings kubernetes = config.kubernetes;
+  kubernetes.installation = installation;
+  sites_.push_back(std::make_unique<ClusterSite>(clock, meter, make_kubernetes_backend(executor, clock, kubernetes),
+                                                 config.cluster, kubernetes.longest_life));
 
   for (auto [settings, account] : config.clouds) {
     settings.installation = installation;

@@ -12,7 +12,7 @@ namespace sandfleet {
 
 class Meter;
 
-// The host and the clouds of a config, wired to one meter and one budget.
+// The host, the cluster and the clouds of a config, wired to one meter and one budget.
 class SiteSet {
  public:
   struct Wiring {

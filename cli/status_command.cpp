@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
+#include "core/template.hpp"
 
 namespace sandfleet {
 namespace {
@@ -22,7 +23,7 @@ void print_pools(const Json& pools) {
   std::size_t width = std::string_view("TEMPLATE").size();
   for (const Json& pool : pools) width = std::max(width, pool.value("template", "").size());
   const auto print_row = [width](const auto&... cells) {
-    fmt::print("{1:<{0}}  {2:<8}{3:>6}{4:>10}{5:>6}{6:>8}  {7}\n", width, cells...);
+    fmt::print("{1:<{0}}  {2:<10}{3:>6}{4:>10}{5:>6}{6:>8}  {7}\n", width, cells...);
   };
   print_row("TEMPLATE", "BACKEND", "READY", "STARTING", "BUSY", "TARGET", "WHY");
   for (const Json& pool : pools) {
@@ -30,6 +31,9 @@ void print_pools(const Json& pools) {
               pool.value("busy", 0), pool.value("target", 0), why(pool));
   }
   for (const Json& pool : pools) {
+    if (const Json shortage = pool.value("shortage", Json()); shortage.is_string()) {
+      fmt::print("\n{} waits, as {}\n", pool.value("template", ""), shortage.get<std::string>());
+    }
     if (pool.at("error").is_null()) continue;
     fmt::print("\n{} {} on {}: {}\n", pool.value("template", ""),
                pool.value("available", true) ? "fails to start" : "is unavailable", pool.value("backend", ""),
@@ -82,17 +86,33 @@ int show_status(const std::string& data_dir, bool as_json) {
   return 0;
 }
 
+int show_run(const std::string& data_dir, const std::string& id, bool as_json) {
+  if (!is_plain_name(id)) throw std::runtime_error("--run: give a run's id, which begins with run_");
+  const Json run = get_json(require_daemon(data_dir), "/v1/runs/" + id);
+  if (as_json) fmt::print("{}\n", run.dump(2));
+  for (const auto& [name, value] : run.items()) {
+    if (!as_json && !value.empty())
+      fmt::print("{:<13}{}\n", name, value.is_string() ? value.get<std::string>() : value.dump());
+  }
+  return 0;
+}
+
 }  // namespace
 
 Action declare_status(Flags& flags) {
   struct Options {
     std::string data_dir;
+    std::optional<std::string> run;
     bool as_json = false;
   };
   auto options = std::make_shared<Options>();
   flags.add("--json", &options->as_json, "Print JSON");
+  flags.add("--run ID", &options->run, "Show what the ledger has of one run");
   flags.add_data_dir(options->data_dir);
-  return [options] { return show_status(options->data_dir, options->as_json); };
+  return [options] {
+    return options->run ? show_run(options->data_dir, *options->run, options->as_json)
+                        : show_status(options->data_dir, options->as_json);
+  };
 }
 
 }  // namespace sandfleet

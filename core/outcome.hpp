@@ -9,6 +9,7 @@
 namespace sandfleet {
 
 enum class RunStatus : std::uint8_t { ok, error, timeout, out_of_memory, sandbox_lost, cancelled };
+inline constexpr RunStatus kLastRunStatus = RunStatus::cancelled;
 
 // Why a lease went to its backend. docs/placement.md describes each.
 enum class PlacementReason : std::uint8_t {
@@ -22,6 +23,7 @@ enum class PlacementReason : std::uint8_t {
   budget,
   max_wait
 };
+inline constexpr PlacementReason kLastPlacementReason = PlacementReason::max_wait;
 
 // The names are the API's `code` values.
 enum class RefusalCode : std::uint8_t {

@@ -22,10 +22,15 @@ enum class Runtime : std::uint8_t { python, node, bash, command };
 enum class Isolation : std::uint8_t { container, gvisor, vm };
 
 inline constexpr std::array<std::string_view, 3> kIsolationNames{"container", "gvisor", "vm"};
-inline constexpr std::array<std::string_view, 4> kBackendNames{"local", "docker", "e2b", "daytona"};
+inline constexpr std::array<std::string_view, 5> kBackendNames{"local", "docker", "kubernetes", "e2b", "daytona"};
 
-// The others are the operator's own machines, which share the capacity and the price of the host.
+// The others are the operator's own machines.
 [[nodiscard]] constexpr bool is_cloud(std::string_view backend) { return backend == "e2b" || backend == "daytona"; }
+
+// These share the capacity and the price of the host.
+[[nodiscard]] constexpr bool is_on_host(std::string_view backend) {
+  return !is_cloud(backend) && backend != "kubernetes";
+}
 
 struct Limits {
   Duration timeout = std::chrono::seconds(30);
@@ -84,7 +89,11 @@ struct Template {
   double hit_target = kDefaultHitTarget;
 
   // Empty if it names none for `backend`.
-  [[nodiscard]] std::string image() const { return images.contains(backend) ? images.at(backend) : ""; }
+  [[nodiscard]] std::string image() const {
+    const auto found = images.find(backend == "kubernetes" && !images.contains(backend) ? "docker" : backend);
+    return found == images.end() ? "" : found->second;
+  }
+
   [[nodiscard]] bool may_use_cloud() const { return std::ranges::any_of(backends, is_cloud); }
   [[nodiscard]] bool may_use_host() const { return !std::ranges::all_of(backends, is_cloud); }
   [[nodiscard]] bool is_movable() const { return may_use_cloud() && may_use_host(); }

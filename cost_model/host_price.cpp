@@ -1,11 +1,15 @@
 #include "cost_model/host_price.hpp"
 
-#include "core/bytes.hpp"
+#include <algorithm>
 
 namespace sandfleet {
 
 double HostPrice::usd_per_second(std::int64_t bytes) const {
   return usd_per_hour / 3600 * static_cast<double>(bytes) / static_cast<double>(capacity_bytes);
+}
+
+double NodePrice::share(double pod_vcpus, std::int64_t pod_bytes) const {
+  return std::max(pod_vcpus / vcpus, static_cast<double>(pod_bytes) / static_cast<double>(memory_bytes));
 }
 
 double assumed_host_usd_per_hour(std::int64_t machine_bytes) {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "core/bytes.hpp"
+
 namespace sandfleet {
 
 // A host's price, spread over the memory that it offers to sandboxes.
@@ -11,6 +13,19 @@ struct HostPrice {
 
   // The rate of a sandbox that counts for `bytes` of the capacity.
   [[nodiscard]] double usd_per_second(std::int64_t bytes) const;
+};
+
+// A node of a cluster. The defaults are those of an AWS m6i.4xlarge on demand.
+struct NodePrice {
+  double usd_per_hour = 0.768;
+  double vcpus = 16;
+  std::int64_t memory_bytes = 64 * kGiB;
+
+  // A pod that fills a node's CPUs leaves its memory of no use to others, so it pays for its larger share.
+  [[nodiscard]] double share(double pod_vcpus, std::int64_t pod_bytes) const;
+  [[nodiscard]] double usd_per_second(double pod_vcpus, std::int64_t pod_bytes) const {
+    return usd_per_hour / 3600 * share(pod_vcpus, pod_bytes);
+  }
 };
 
 // For an operator who has not given one.

@@ -1,7 +1,7 @@
 sandfleet_library(frames SOURCES frame.cpp)
 
-# These two run inside sandboxes, and the daemon carries them in its binary. Every sandbox maps the first and most
-# inherit the second, so both leave out all that they do not use.
+# These run inside sandboxes, and the daemon carries them in its binary. Every sandbox maps one or two of them, so they
+# leave out all that they do not use.
 function(sandfleet_guest_options target)
   target_compile_options(${target} PRIVATE -O2 -ffunction-sections -fdata-sections)
   target_link_options(${target} PRIVATE -s LINKER:--gc-sections,--as-needed,-z,now)
@@ -9,12 +9,20 @@ endfunction()
 
 set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
-add_executable(sandfleet_guest main.cpp child.cpp connection_stream.cpp file_streams.cpp file_system.cpp frame.cpp
-                               link.cpp mailbox.cpp process_stream.cpp supervisor.cpp watch_stream.cpp
-                               ../os/files.cpp ${spawner})
+add_library(sandfleet_supervisor OBJECT child.cpp connection_stream.cpp file_streams.cpp file_system.cpp frame.cpp
+                                        link.cpp process_stream.cpp supervise.cpp supervisor.cpp watch_stream.cpp
+                                        ../os/files.cpp)
+sandfleet_guest_options(sandfleet_supervisor)
+target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
+target_link_options(sandfleet_supervisor INTERFACE -static-pie)
+
+add_executable(sandfleet_guest main.cpp mailbox.cpp ${spawner})
 sandfleet_guest_options(sandfleet_guest)
-target_link_libraries(sandfleet_guest PRIVATE Boost::headers)
-target_link_options(sandfleet_guest PRIVATE -static-pie)
+target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor)
+
+add_executable(sandfleet_pod_guest pod/confinement.cpp pod/door.cpp pod/main.cpp)
+sandfleet_guest_options(sandfleet_pod_guest)
+target_link_libraries(sandfleet_pod_guest PRIVATE sandfleet_supervisor ${STATIC_CRYPTO})
 
 add_library(sandfleet_python_module MODULE python_module.cpp ${spawner})
 sandfleet_guest_options(sandfleet_python_module)

@@ -33,7 +33,8 @@ class ReadStream final : public SendingStream {
     const std::size_t most_bytes = payload.number();
     struct stat status{};
     file_ = open_regular_file(payload.text(), O_RDONLY, status);
-    unsent_ = status.st_size;
+    // A cgroup's files claim to be empty.
+    unsent_ = status.st_size == 0 && most_bytes != kAnySize ? most_bytes : status.st_size;
     if (most_bytes == kAnySize || unsent_ <= most_bytes) return;
     fail("too large: " + std::to_string(unsent_) + " bytes, with room for " + std::to_string(most_bytes), EFBIG);
   }

@@ -16,6 +16,13 @@ inline constexpr const char* kPythonKernel = "/sandfleet/sandfleet_kernel.py";
 inline constexpr const char* kNodeKernel = "/sandfleet/kernel.js";
 inline constexpr const char* kHomes = "/sandfleet/homes";  // The work folders on disk, which only a base sees.
 
+// What a pod has besides.
+inline constexpr const char* kPodGuest = "/sandfleet/pod-guest";
+inline constexpr const char* kLoopbackFilter = "/sandfleet/loopback.bpf";
+inline constexpr const char* kNoSocketsFilter = "/sandfleet/no-sockets.bpf";
+inline constexpr int kPodPort = 7412;
+inline constexpr std::size_t kPodSecretBytes = 32;
+
 // Where one of those is in a sandbox that has the payload in `folder`.
 [[nodiscard]] inline std::string moved(std::string_view path, std::string_view folder) {
   return std::string(folder).append(path.substr(kPayload.size()));

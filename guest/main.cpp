@@ -4,10 +4,8 @@
 // guest adopt                                 the same, with the standby that the zygote forked
 // guest open GUEST attach ...                 leaves that running behind a mailbox in the guest's own folder
 // guest put NUMBER BASE64 | take NUMBER       one message to it, or from it
-#include <sys/prctl.h>
+#include <unistd.h>
 
-#include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <span>
 #include <string_view>
@@ -15,26 +13,10 @@
 #include "guest/layout.hpp"
 #include "guest/mailbox.hpp"
 #include "guest/spawn_loop.hpp"
-#include "guest/supervisor.hpp"
+#include "guest/supervise.hpp"
 
 namespace sandfleet {
 namespace {
-
-std::optional<Child> make_standby(std::string_view mode, std::span<char*> args) {
-  if (mode == "adopt") return adopt_standby();
-  if (args.empty()) return std::nullopt;
-  const auto command = std::ranges::find_if(args, [](std::string_view arg) { return arg.find('=') == arg.npos; });
-  return launch_child({.argv = {command, args.end()}, .variables = {args.begin(), command}, .is_standby = true});
-}
-
-void supervise(Link& link, std::string_view mode, std::span<char*> args) {
-  // The program has the same uid. This keeps it out of our memory and descriptors, and hides us in its /proc.
-  checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
-  checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  Supervisor(link, make_standby(mode, args)).run();
-}
 
 int use_mailbox(std::string_view mode, std::span<char*> argv) try {
   const std::string program = argv[0];
@@ -60,12 +42,7 @@ int main(int argc, char** argv) try {
   }
   if (argc > 2 && (mode == "open" || mode == "put" || mode == "take")) return use_mailbox(mode, std::span(argv, argc));
   Link link = mode == "attach" ? Link(STDIN_FILENO, STDOUT_FILENO) : Link(layout::kParentFd, layout::kParentFd);
-  try {
-    supervise(link, mode, std::span(argv, argc).subspan(2));
-  } catch (const std::exception& error) {
-    link.send_failure(0, GuestFailure::standby_died, error.what());
-    link.flush();
-  }
+  supervise(link, [&] { return mode == "adopt" ? adopt_standby() : launch_standby(std::span(argv, argc).subspan(2)); });
   return 0;
 } catch (...) {
   return 1;  // The channel is broken, so there is nobody to tell.

@@ -6,17 +6,15 @@
 
 #include "core/at_exit.hpp"
 #include "os/random.hpp"
+#include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
 namespace {
 
+constexpr std::size_t kRandomDigits = 20;
+
 bool is_visible(const LongLease& lease, const Caller& caller) {
   return caller.sees_all() || lease.terms().payer.tenant == caller.tenant;
-}
-
-[[noreturn]] void refuse_as_absent(const std::string& id) {
-  throw Refused(RefusalCode::sandbox_not_found,
-                fmt::format("the sandbox {} was not found: it may have ended", id.substr(0, 100)));
 }
 
 void check_network(const LeaseTerms& terms, const Template& spec) {
@@ -49,23 +47,36 @@ void LeaseService::check_time_to_live(Duration time) const {
                                                         to_seconds(settings_.longest_life)));
 }
 
-// Runs wait for seconds and these for hours, so some of the host must stay out of their reach.
-bool LeaseService::has_room_for(Load load) const {
-  Load room{static_cast<int>(host_.sandboxes * settings_.most_of_host),
-            static_cast<std::int64_t>(static_cast<double>(host_.bytes) * settings_.most_of_host)};
-  room -= reserved_;
-  return room.covers(load);
+void LeaseService::refuse_as_absent(const std::string& id) const {
+  const std::string owner =
+      id.starts_with('s') && id.size() > 1 + kRandomDigits ? id.substr(1, id.size() - 1 - kRandomDigits) : owner_;
+  const std::string why = owner == owner_
+                              ? "it may have ended"
+                              : fmt::format("its id names the daemon {:.16}, and this is {}", owner, owner_);
+  throw Refused(RefusalCode::sandbox_not_found, fmt::format("the sandbox {:.100} was not found: {}", id, why));
 }
 
-void LeaseService::reserve(Load load) {
-  if (!has_room_for(load)) {
-    throw Refused(
-        RefusalCode::limit_reached,
-        fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
-                    "leases.max_share and host.overcommit",
-                    reserved_.sandboxes, load.bytes / kMiB));
+// Runs wait for seconds and these for hours, so some of each site must stay out of their reach.
+std::vector<SiteShare> LeaseService::reserve(LeaseRequest& request) {
+  const std::vector<SiteShare> shares = or_throw(scheduler_.own_shares(request.template_name));
+  std::vector<SiteShare> taken;
+  for (const SiteShare& share : shares) {
+    Load room{static_cast<int>(share.capacity.sandboxes * settings_.most_of_host),
+              static_cast<std::int64_t>(static_cast<double>(share.capacity.bytes) * settings_.most_of_host)};
+    room -= reserved_[share.site];
+    if (room.covers(share.load)) {
+      reserved_[share.site] += taken.emplace_back(share).load;
+    } else {
+      request.avoided_sites.push_back(share.site);
+    }
   }
-  reserved_ += load;
+  if (!taken.empty() || or_throw(scheduler_.find_template(request.template_name))->may_use_cloud()) return taken;
+  const SiteShare& first = shares.front();
+  throw Refused(RefusalCode::limit_reached,
+                fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
+                            "leases.max_share and {}",
+                            reserved_[first.site].sandboxes, first.load.bytes / kMiB,
+                            first.site == 0 ? "host.overcommit" : "backends.kubernetes.max_pods"));
 }
 
 // A repeat waits for the first, which in a cloud can take seconds.
@@ -84,17 +95,15 @@ Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std
   check_time_to_live(terms.time_to_live);
   if (auto earlier = find_by_key(terms.payer.tenant, terms.idempotency_key)) co_return earlier;
   LeaseRequest request{resolve(terms.template_name), terms.payer};
-  Load load = or_throw(scheduler_.host_load(request.template_name)).value_or(Load());
-  request.avoids_host = !has_room_for(load) && or_throw(scheduler_.find_template(request.template_name))->is_movable();
   check_network(terms, *or_throw(scheduler_.find_template(request.template_name)));
-  if (request.avoids_host) load = {};
-  if (load.sandboxes > 0) reserve(load);
+  const std::vector<SiteShare> shares = reserve(request);
   OrRefusal<Lease> lease = co_await scheduler_.acquire(request, cancel);
-  if (!lease || is_cloud(lease->spec().backend)) reserved_ -= std::exchange(load, {});
+  for (const SiteShare& share : shares) reserved_[share.site] -= share.load;
   if (!lease) throw Refused(lease.error());
-  if (terms.forbids_network && !lease->spec().network.empty()) reserved_ -= load;
   check_network(terms, lease->spec());  // The template may have been reloaded during the wait.
-  std::shared_ptr<LongLease> kept = keep(std::move(*lease), std::move(terms), load);
+  const auto used = std::ranges::find(shares, lease->site(), &SiteShare::site);
+  std::shared_ptr<LongLease> kept =
+      keep(std::move(*lease), std::move(terms), used == shares.end() ? Load() : used->load);
   const auto committed = co_await meter_.commit();
   if (committed && !cancel.stop_requested() && !is_draining_) co_return kept;
   kept->end();
@@ -104,15 +113,16 @@ Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std
 
 std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Load load) {
   // E2B's SDKs put the id in a host name, after a hyphen.
-  const LeaseIdentity identity{.id = "s" + random_hex(20),
+  const LeaseIdentity identity{.id = "s" + owner_ + random_hex(kRandomDigits),
                                .token = random_hex(48),
                                .number = ++made_,
                                .placement = lease.placement(),
                                .was_warm = lease.was_warm(),
                                .started = std::chrono::floor<std::chrono::milliseconds>(clock_.wall_time())};
   if (terms.env.contains("E2B_SANDBOX")) terms.env.emplace("E2B_SANDBOX_ID", identity.id);
-  const auto forget = [this, load, id = identity.id, number = identity.number] {
-    reserved_ -= load;
+  reserved_[lease.site()] += load;
+  const auto forget = [this, load, site = lease.site(), id = identity.id, number = identity.number] {
+    reserved_[site] -= load;
     by_id_.erase(id);
     asio::post(executor_, [dropped_once_its_call_has_returned = by_number_.at(number)] {});
     by_number_.erase(number);
@@ -172,8 +182,7 @@ void LeaseService::end_those_over_budget() {
   if (!by_number_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
 }
 
-void LeaseService::drain() {
-  is_draining_ = true;
+void LeaseService::end_each_when_unused() {
   for (const auto& [number, lease] : by_number_) lease->end_when_unused();
 }
 

@@ -7,6 +7,8 @@
 
 namespace sandfleet {
 
+struct SiteShare;
+
 struct LeaseQuery {
   std::map<std::string, std::string> labels;
   std::optional<bool> is_paused;
@@ -25,12 +27,14 @@ struct LeasePage {
 // All the long-lived sandboxes. Its calls throw Refused.
 class LeaseService {
  public:
-  LeaseService(Executor executor, Clock& clock, Scheduler& scheduler, Meter& meter, Load host, LeaseSettings settings)
+  // `owner` is the daemon's name, which their ids have in them.
+  LeaseService(Executor executor, Clock& clock, Scheduler& scheduler, Meter& meter, std::string owner,
+               LeaseSettings settings)
       : executor_(std::move(executor)),
         clock_(clock),
         scheduler_(scheduler),
         meter_(meter),
-        host_(host),
+        owner_(std::move(owner)),
         settings_(std::move(settings)),
         budget_check_(clock.make_alarm([this] { end_those_over_budget(); })) {}
 
@@ -56,15 +60,16 @@ class LeaseService {
   }
   void check_time_to_live(Duration time) const;
 
-  // Each ends once no request is using it.
-  void drain();
+  // No more are made. Those that there are serve on.
+  void drain() { is_draining_ = true; }
+  void end_each_when_unused();
   void end_all();
 
  private:
   Task<std::shared_ptr<LongLease>> create_anew(LeaseTerms terms, std::stop_token cancel);
   [[nodiscard]] std::string resolve(const std::string& template_name) const;
-  [[nodiscard]] bool has_room_for(Load load) const;
-  void reserve(Load load);
+  [[nodiscard]] std::vector<SiteShare> reserve(LeaseRequest& request);
+  [[noreturn]] void refuse_as_absent(const std::string& id) const;
   void end_those_over_budget();
   [[nodiscard]] std::shared_ptr<LongLease> keep(Lease lease, LeaseTerms terms, Load load);
 
@@ -72,10 +77,10 @@ class LeaseService {
   Clock& clock_;
   Scheduler& scheduler_;
   Meter& meter_;
-  Load host_;
+  std::string owner_;
   LeaseSettings settings_;
   std::unique_ptr<Alarm> budget_check_;
-  Load reserved_;
+  std::map<std::size_t, Load> reserved_;  // By site.
   std::int64_t made_ = 0;
   std::map<std::int64_t, std::shared_ptr<LongLease>> by_number_;
   std::unordered_map<std::string, std::int64_t> by_id_;

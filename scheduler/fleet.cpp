@@ -167,7 +167,7 @@ void Fleet::discard_expiring() {
 
 void Fleet::note_if_stalled(std::size_t index) {
   Pool& pool = pools_[index];
-  if (pool.failure || pool.starts.empty()) return;
+  if (pool.failure || pool.starts.empty() || shortage(pool)) return;
   const Duration patience = std::max<Duration>(std::chrono::seconds(5), 4 * pool.expected_start_time());
   if (clock_.now() - pool.starts.front()->ordered <= patience) return;
   const std::string cause =
@@ -217,8 +217,9 @@ Task<> Fleet::run_start(std::size_t index, std::unique_ptr<Start> start) {
   if (!start->cancelled) {
     pool.starts.erase(std::ranges::find(pool.starts, start.get()));
     if (!result && start->stop.stop_requested()) {
-      result.error().cause =
-          fmt::format("not ready within start_timeout_s ({} s)", to_seconds(start->spec->start_timeout));
+      const std::string& awaited = result.error().waiting_for;
+      result.error().cause = fmt::format("not ready within start_timeout_s ({} s){}",
+                                         to_seconds(start->spec->start_timeout), awaited.empty() ? "" : ": " + awaited);
     }
     if (!result && !result.error().is_deferred) note_failure(pool, streak, std::move(result.error()));
     if (start->remains) count_stopping(pool, start->cancelled.emplace(Load{1, warm_bytes(pool)}));
@@ -322,7 +323,7 @@ Fleet::Taken Fleet::take(std::size_t pool, Attribution payer) {
   member.bytes = footprint(from).lease_bytes;
   sites_[from.site].leased += {1, member.bytes};
   meter_.enter(id, SandboxState::busy, site_of(from).usd_per_second(id, member.bytes), std::move(payer));
-  return {id, member.sandbox.get(), member.ready_at, from.spec};
+  return {id, member.sandbox.get(), member.ready_at, from.spec, from.site};
 }
 
 Meter::Charge Fleet::release(SandboxId id) {

@@ -67,6 +67,7 @@ class Fleet {
     Sandbox* sandbox = nullptr;
     Instant ready_at;
     std::shared_ptr<const Template> spec;
+    std::size_t site = 0;
   };
 
   // None is called from within a call.
@@ -80,6 +81,9 @@ class Fleet {
   [[nodiscard]] const std::deque<Pool>& pools() const { return pools_; }
   [[nodiscard]] PoolView view(std::size_t pool) const;
   [[nodiscard]] Footprint footprint(const Pool& pool) const;
+  [[nodiscard]] std::optional<std::string> shortage(const Pool& pool) const {
+    return site_of(pool).shortage(*pool.spec);
+  }
   [[nodiscard]] bool is_empty() const;
 
   [[nodiscard]] std::size_t site_count() const { return sites_.size(); }

@@ -18,7 +18,7 @@ class HostSite final : public Site {
         price_{host.usd_per_hour, host.capacity.total.bytes},
         backends_(std::move(backends)) {}
 
-  [[nodiscard]] bool offers(std::string_view backend) const override { return !is_cloud(backend); }
+  [[nodiscard]] bool offers(std::string_view backend) const override { return is_on_host(backend); }
   [[nodiscard]] Load capacity() const override { return capacity_.total; }
 
   [[nodiscard]] Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const override {

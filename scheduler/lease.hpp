@@ -14,7 +14,7 @@ struct LeaseRequest {
   std::int64_t queued_bytes = 0;  // The memory that the request holds while it waits.
   std::optional<Duration> longest_wait;
   bool is_template_waived = false;
-  bool avoids_host = false;
+  std::vector<std::size_t> avoided_sites;
   std::string run_id;  // For the audit.
   Mask mask;
 };
@@ -39,6 +39,7 @@ class Lease {
   [[nodiscard]] SandboxId id() const { return grant_.taken.id; }
   [[nodiscard]] Sandbox& sandbox() const { return *grant_.taken.sandbox; }
   [[nodiscard]] const Template& spec() const { return *grant_.taken.spec; }
+  [[nodiscard]] std::size_t site() const { return grant_.taken.site; }
   [[nodiscard]] bool was_warm() const { return grant_.was_warm; }
   [[nodiscard]] PlacementReason placement() const { return grant_.placement; }
 

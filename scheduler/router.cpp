@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-Router::Round::Round(const Router& router) : router_(router) {
+Router::Round::Round(const Router& router) : router_(router), waiting_(router.fleet_.site_count()) {
   const Fleet& fleet = router.fleet_;
   for (std::size_t site = 0; site < fleet.site_count(); ++site) sites_.push_back(fleet.site_view(site));
   sites_.front().free += sites_.front().stopping;  // On the host that takes a moment. In a cloud it may take long.
@@ -22,20 +22,25 @@ Standing Router::Round::standing_of(std::size_t index) const {
     return refusal->code == RefusalCode::budget_exhausted ? Standing::over_budget : Standing::hopeless;
   }
   if (pool.is_failing() || (view.ready == 0 && pool.failure)) return Standing::failing;
+  if (view.ready == 0 && router_.fleet_.shortage(pool)) return Standing::full;
   const bool has_one_to_come = view.unused() > 0 || (view.may_start > 0 && site.may_start > 0);
   return has_one_to_come && site.free.covers({1, view.lease_bytes}) ? Standing::open : Standing::full;
 }
 
 std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish& wish, Duration waited) const {
+  const auto is_avoided = [&](std::size_t pool) {
+    return std::ranges::count(wish.avoided_sites, router_.fleet_.pools()[pool].site) > 0;
+  };
+  const bool has_choice = !std::ranges::all_of(offer.pools, is_avoided);
   std::vector<Candidate> all;
   for (const std::size_t index : offer.pools) {
     const Fleet::Pool& pool = router_.fleet_.pools()[index];
     const bool is_rented = is_cloud(pool.spec->backend);
-    if (!is_rented && wish.avoids_host && offer.spec->may_use_cloud()) continue;
+    if (has_choice && is_avoided(index)) continue;
     const PoolView& view = pools_[index];
     const Standing standing = standing_of(index);
     Duration wait = view.ready > 0 ? Duration(0) : pool.expected_start_time();
-    if (standing == Standing::full && !is_rented) wait = std::max(waited, wait_for_host());
+    if (standing == Standing::full && !is_rented) wait = std::max(waited, wait_for_room(pool));
     all.push_back({index, is_rented, view.idle_usd_per_second, standing, wait, view.unused() == 0});
   }
   rank(all, wish.prefers_host);
@@ -49,21 +54,22 @@ Destination Router::Round::route(const Offer& offer, const Wish& wish, Duration 
 }
 
 // Leases end one after another, each after about as long as those so far.
-Duration Router::Round::wait_for_host() const {
+Duration Router::Round::wait_for_room(const Fleet::Pool& pool) const {
   const Fleet& fleet = router_.fleet_;
+  if (fleet.shortage(pool)) return Duration::max();  // It may take a new node.
   Duration busy_time{};
   std::int64_t leases = 0;
   int busy = 0;
-  for (const std::size_t index : fleet.pools_at(0)) {
+  for (const std::size_t index : fleet.pools_at(pool.site)) {
     busy_time += fleet.pools()[index].busy_time_at(router_.clock_.now());
     leases += fleet.pools()[index].leases;
     busy += fleet.pools()[index].busy;
   }
-  return busy_time / std::max<std::int64_t>(1, leases) * (waiting_for_host_ + 1) / std::max(1, busy);
+  return busy_time / std::max<std::int64_t>(1, leases) * (waiting_[pool.site] + 1) / std::max(1, busy);
 }
 
 void Router::Round::claim(std::size_t index) {
-  if (router_.fleet_.pools()[index].site == 0) ++waiting_for_host_;
+  ++waiting_[router_.fleet_.pools()[index].site];
   PoolView& view = pools_[index];
   HostView& site = sites_[router_.fleet_.pools()[index].site];
   site.free -= {1, view.lease_bytes};
@@ -86,13 +92,14 @@ PlacementReason Router::usual_reason(bool is_movable) const {
 }
 
 // In turns and not by chance, so that a share holds over few leases too.
-Wish Router::next_wish(Offer& offer, bool avoids_host, std::optional<Duration> longest_wait) const {
+Wish Router::next_wish(Offer& offer, std::vector<std::size_t> avoided_sites,
+                       std::optional<Duration> longest_wait) const {
   offer.share_owed += placer_.local_share();
   const bool is_hosts_turn = offer.share_owed >= 0.5;
   if (is_hosts_turn) offer.share_owed -= 1;
   const PlacementReason reason =
-      is_hosts_turn && avoids_host ? PlacementReason::overflow : usual_reason(offer.spec->is_movable());
-  return {is_hosts_turn, reason, avoids_host, longest_wait};
+      is_hosts_turn && !avoided_sites.empty() ? PlacementReason::overflow : usual_reason(offer.spec->is_movable());
+  return {is_hosts_turn, reason, std::move(avoided_sites), longest_wait};
 }
 
 bool Router::is_out(std::size_t pool) const {
@@ -176,7 +183,7 @@ PlacementStatus Router::status(const std::vector<Offer>& offers) const {
     if (auto need = need_for_host(offer)) status.host_needed_for.push_back(std::move(*need));
   }
   int leases = 0;
-  for (const std::size_t pool : fleet_.pools_at(0)) leases += fleet_.pools()[pool].busy;
+  for (const Fleet::Pool& pool : fleet_.pools()) leases += is_cloud(pool.spec->backend) ? 0 : pool.busy;
   if (leases > 0) status.host_needed_for.push_back(fmt::format("{} lease(s) are on it", leases));
   const PlacementSettings& settings = placer_.settings();
   if (settings.local_share > 0) status.host_needed_for.emplace_back("placement.local_share sends work to it");

@@ -18,7 +18,7 @@ struct Offer {
 struct Wish {
   bool prefers_host = true;
   PlacementReason reason = PlacementReason::pinned;  // For its first choice.
-  bool avoids_host = false;                          // Only for a template that may leave.
+  std::vector<std::size_t> avoided_sites;            // Unless that leaves it none.
   std::optional<Duration> longest_wait;
 };
 
@@ -43,14 +43,14 @@ class Router {
     friend Router;
 
     [[nodiscard]] std::vector<Candidate> candidates(const Offer& offer, const Wish& wish, Duration waited) const;
-    [[nodiscard]] Duration wait_for_host() const;
+    [[nodiscard]] Duration wait_for_room(const Fleet::Pool& pool) const;
     [[nodiscard]] Standing standing_of(std::size_t index) const;
     void claim(std::size_t index);
 
     const Router& router_;
     std::vector<PoolView> pools_;
     std::vector<HostView> sites_;  // Room that unused sandboxes have is counted as free.
-    int waiting_for_host_ = 0;
+    std::vector<int> waiting_;     // By site.
   };
 
   Router(Clock& clock, const Fleet& fleet, PlacementSettings settings, PlacementHistory history);
@@ -61,7 +61,8 @@ class Router {
   void measure(const std::vector<Offer>& offers);
 
   // Once for each lease.
-  [[nodiscard]] Wish next_wish(Offer& offer, bool avoids_host, std::optional<Duration> longest_wait) const;
+  [[nodiscard]] Wish next_wish(Offer& offer, std::vector<std::size_t> avoided_sites,
+                               std::optional<Duration> longest_wait) const;
 
   // For each of the offer's pools.
   [[nodiscard]] std::vector<PoolRole> roles(const Offer& offer) const;

@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
+
 #include "os/error.hpp"
+#include "os/log.hpp"
 #include "os/random.hpp"
 #include "scheduler/output_capture.hpp"
 #include "scheduler/scheduler.hpp"
+#include "store/runs.hpp"
 
 namespace sandfleet {
 namespace {
@@ -145,8 +149,8 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
   if (!found) co_return tl::make_unexpected(found.error());
   if (auto fits = fit_to(**found, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
 
-  const LeaseRequest wanted{request.template_name,      request.payer,         request.size_bytes, request.longest_wait,
-                            request.is_template_waived, /*avoids_host=*/false, request.id,         request.mask};
+  const LeaseRequest wanted{request.template_name,      request.payer,        request.size_bytes, request.longest_wait,
+                            request.is_template_waived, /*avoided_sites=*/{}, request.id,         request.mask};
   const Instant arrived = clock_.now();
 
   for (int cold_attempts = 0; cold_attempts < kMostColdAttempts && clock_.now() - arrived < kLongestSearch;) {
@@ -195,9 +199,12 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
 Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbox, const RunRequest& request) {
   const WallTime now = clock_.wall_time();
   result.id = request.id;
-  meter_.record(RunRow{result.id, sandbox, request.template_name, result.backend, request.payer, result.status,
-                       result.exit_code, result.warm, now, result.wait, result.run, result.cost_usd, result.placement,
-                       request.key.hash});
+  RunRow row{
+      result.id,   sandbox, request.template_name, result.backend, request.payer,   result.status,    result.exit_code,
+      result.warm, now,     result.wait,           result.run,     result.cost_usd, result.placement, request.key.hash};
+  const bool is_lost = result.status == RunStatus::sandbox_lost;
+  if (is_lost || logs_each_) log_event(is_lost ? spdlog::level::warn : spdlog::level::info, "run", run_json(row));
+  meter_.record(std::move(row));
   if (const auto committed = co_await meter_.commit(); !committed) {
     co_return refuse(
         RefusalCode::ledger_unavailable,

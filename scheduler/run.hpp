@@ -25,6 +25,9 @@ class RunService {
 
   [[nodiscard]] std::string new_id() const;
 
+  // One whose sandbox was lost is logged in any case.
+  void set_logging(bool logs_each) { logs_each_ = logs_each; }
+
  private:
   Task<OrRefusal<RunResult>> try_sandboxes(RunRequest& request, const OutputSink& sink, std::stop_token cancel,
                                            SandboxId& used);
@@ -34,6 +37,7 @@ class RunService {
   Clock& clock_;
   Scheduler& scheduler_;
   Meter& meter_;
+  bool logs_each_ = false;
 };
 
 }  // namespace sandfleet

@@ -122,13 +122,15 @@ std::optional<std::string> Scheduler::find_obstacle(const Template& spec) const 
   return fmt::format("{}", fmt::join(obstacles, "; "));
 }
 
-OrRefusal<std::optional<Load>> Scheduler::host_load(std::string_view template_name) const {
-  return find_offer(template_name).map([this](std::size_t offer) -> std::optional<Load> {
+OrRefusal<std::vector<SiteShare>> Scheduler::own_shares(std::string_view template_name) const {
+  return find_offer(template_name).map([this](std::size_t offer) {
+    std::vector<SiteShare> shares;
     for (const std::size_t index : offers_[offer].pools) {
       const Fleet::Pool& pool = fleet_.pools()[index];
-      if (!is_cloud(pool.spec->backend)) return Load{1, fleet_.footprint(pool).lease_bytes};
+      if (is_cloud(pool.spec->backend) || std::ranges::count(shares, pool.site, &SiteShare::site) > 0) continue;
+      shares.push_back({pool.site, {1, fleet_.footprint(pool).lease_bytes}, fleet_.site(pool.site).capacity()});
     }
-    return std::nullopt;
+    return shares;
   });
 }
 
@@ -163,7 +165,7 @@ Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token 
   if (!admitted) co_return tl::make_unexpected(admitted.error());
 
   Offer& offer = offers_[*found];
-  const Wish wish = router_.next_wish(offer, request.avoids_host, request.longest_wait);
+  const Wish wish = router_.next_wish(offer, request.avoided_sites, request.longest_wait);
   Waiter waiter{std::move(request), std::move(*admitted), *found, wish, clock_.now()};
   const bool may_hit =
       std::ranges::any_of(offer.pools, [this](std::size_t pool) { return !fleet_.pools()[pool].ready.empty(); });
@@ -198,9 +200,11 @@ std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now)
   // However short its wait, it gets one chance at a sandbox that is ready.
   if (now < deadline_of(waiter) || waiter.is_new) return std::nullopt;
   const Duration allowed = deadline_of(waiter) - waiter.arrived;
+  const std::optional<std::string> shortage = fleet_.shortage(fleet_.pools()[waiter.route->pool]);
   return Refusal{RefusalCode::queue_timeout,
-                 fmt::format("no sandbox was free within {} s ({})", to_seconds(allowed),
-                             allowed == queue_.limits().wait ? "queue.max_wait_s" : "the request's max_wait_s"),
+                 fmt::format("no sandbox was free within {} s ({}){}", to_seconds(allowed),
+                             allowed == queue_.limits().wait ? "queue.max_wait_s" : "the request's max_wait_s",
+                             shortage ? ", as " + *shortage : ""),
                  1};
 }
 
@@ -326,10 +330,11 @@ void Scheduler::dispatch(Upkeep upkeep) {
   if (upkeep == Upkeep::waiters_only) keep_house_by(now + kUpkeepAfterGrant);
   for (const Waiter* waiter : queue_) keep_house_by(deadline_of(*waiter));
   // After a refill, a pool with nothing starting is full, is failing, or has all that the host can give it.
-  has_warmed_up_ = has_warmed_up_ ||
-                   (upkeep == Upkeep::also_refill && std::ranges::all_of(fleet_.pools(), [](const Fleet::Pool& pool) {
-                      return pool.failure || (pool.starting() == 0 && pool.provisions == 0);
-                    }));
+  has_warmed_up_ =
+      has_warmed_up_ ||
+      (upkeep == Upkeep::also_refill && std::ranges::all_of(fleet_.pools(), [this](const Fleet::Pool& pool) {
+         return pool.failure || fleet_.shortage(pool) || (pool.starting() == 0 && pool.provisions == 0);
+       }));
   if (is_draining_) drained_.notify();
 }
 
@@ -370,6 +375,7 @@ PoolStatus Scheduler::status_of(std::size_t pool) const {
           .target = target.size,
           .failed_starts = of.failed_starts,
           .failure = of.failure,
+          .shortage = fleet_.shortage(of),
           .reason = target.reason,
           .goal = sizer.goal(),
           .expected_runs_per_second = sizer.forecast().per_second(),
@@ -388,7 +394,7 @@ std::vector<PoolStatus> Scheduler::pools() const {
 }
 
 std::optional<std::string> Scheduler::unready_reason() const {
-  if (is_draining_) return "draining";
+  if (is_draining_ || is_drain_announced_) return "draining";
   if (const auto& failure = meter_.failure()) return "the ledger cannot be written: " + *failure;
   if (!has_warmed_up_) return "the pools are filling";
   return std::nullopt;

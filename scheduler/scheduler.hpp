@@ -21,6 +21,7 @@ struct PoolStatus {
   int target = 0;
   std::int64_t failed_starts = 0;
   std::optional<StartFailure> failure;
+  std::optional<std::string> shortage;
 
   // What the target comes from.
   TargetReason reason = TargetReason::warm_min;
@@ -29,6 +30,13 @@ struct PoolStatus {
   std::int64_t hinted_runs = 0;
   std::optional<Duration> start_time;
   std::optional<double> hit_rate;
+};
+
+// What one lease counts for at a site.
+struct SiteShare {
+  std::size_t site = 0;
+  Load load;
+  Load capacity;
 };
 
 // What a daemon passes on to the next.
@@ -53,8 +61,8 @@ class Scheduler {
   // Why it could run on none of its backends, if so. Throws if one of them was not set up at the start.
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const;
 
-  // What a lease of it counts for on the host, if it can run there.
-  [[nodiscard]] OrRefusal<std::optional<Load>> host_load(std::string_view template_name) const;
+  // One for each of the operator's own sites where it can run.
+  [[nodiscard]] OrRefusal<std::vector<SiteShare>> own_shares(std::string_view template_name) const;
 
   // Announces runs, and returns the pool's status with that.
   [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within);
@@ -70,6 +78,9 @@ class Scheduler {
 
   // Why a load balancer should not send work here, if it should not.
   [[nodiscard]] std::optional<std::string> unready_reason() const;
+
+  // From now on it is not ready, but it serves as before.
+  void announce_drain() { is_drain_announced_ = true; }
 
   // Refuses new leases and serves those asked for already. Completes when no sandbox is left.
   [[nodiscard]] Task<> drain();
@@ -112,6 +123,7 @@ class Scheduler {
   std::unique_ptr<Alarm> housekeeping_;
   Instant housekeeping_at_ = Instant::max();
   bool has_warmed_up_ = false;
+  bool is_drain_announced_ = false;
   bool is_draining_ = false;
   Condition drained_;
 };

@@ -7,6 +7,7 @@
 #include "core/bytes.hpp"
 #include "core/time.hpp"
 #include "cost_model/budget.hpp"
+#include "cost_model/host_price.hpp"
 #include "cost_model/placer.hpp"
 #include "pool/capacity.hpp"
 
@@ -15,6 +16,11 @@ namespace sandfleet {
 struct HostSettings {
   HostCapacity capacity;
   double usd_per_hour = 0;
+};
+
+struct ClusterSettings {
+  NodePrice node;
+  int most_pods = 256;
 };
 
 struct QueueLimits {

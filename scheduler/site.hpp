@@ -15,8 +15,9 @@ struct Footprint {
   double warm_usd_per_second = 0;
 };
 
-// Backends that share a capacity and a bill: the host, or the account with one cloud. It opens and closes the ledger's
-// rows, as it alone knows when a sandbox begins and ceases to cost. The defaults are those of a site without limits.
+// Backends that share a capacity and a bill: the host, a cluster, or the account with one cloud. It opens and closes
+// the ledger's rows, as it alone knows when a sandbox begins and ceases to cost. The defaults are those of a site
+// without limits.
 class Site : public Backend {
  public:
   [[nodiscard]] virtual bool offers(std::string_view backend) const = 0;
@@ -26,6 +27,9 @@ class Site : public Backend {
 
   // As far as is known without starting anything.
   [[nodiscard]] virtual bool is_reachable() const { return true; }
+
+  // Why starts of the template are waiting for room that its capacity does not show, if some are.
+  [[nodiscard]] virtual std::optional<std::string> shortage(const Template& /*spec*/) const { return std::nullopt; }
 
   // What its distance adds to each lease.
   [[nodiscard]] virtual Duration round_trip() const { return {}; }

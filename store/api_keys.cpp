@@ -20,7 +20,7 @@ SQLite::Database open_synced(const std::string& ledger_path) {
   // A busy daemon leaves only short gaps between its commits.
   SQLite::Database database(ledger_path, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, 30 * kBusyTimeoutMs);
   database.exec("PRAGMA synchronous = FULL");
-  migrate(database, ledger_migrations());
+  back_up_and_migrate(database);
   return database;
 }
 

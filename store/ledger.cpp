@@ -27,7 +27,7 @@ std::string labels_json(const Attribution& payer) {
 SQLite::Database open_for_writing(const LedgerSettings& settings) {
   SQLite::Database database(settings.path, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE | SQLite::OPEN_NOMUTEX,
                             kBusyTimeoutMs);
-  migrate(database, ledger_migrations());
+  back_up_and_migrate(database);
   database.exec("PRAGMA journal_mode = WAL");
   return database;
 }

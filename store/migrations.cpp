@@ -1,11 +1,13 @@
 #include "store/migrations.hpp"
 
 #include <SQLiteCpp/SQLiteCpp.h>
-#include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include <array>
 #include <stdexcept>
 #include <string>
+
+#include "store/backup.hpp"
 
 namespace sandfleet {
 namespace {
@@ -184,6 +186,8 @@ CREATE TABLE audit (
   run_id         TEXT,
   destination    TEXT
 ) STRICT;
+
+CREATE INDEX runs_by_id ON runs (id);
 )sql";
 
 constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3, kSchema4};
@@ -212,6 +216,15 @@ void migrate(SQLite::Database& database, std::span<const std::string_view> scrip
     database.exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, from + 1));
     transaction.commit();
   }
+}
+
+void back_up_and_migrate(SQLite::Database& database) {
+  if (const std::size_t schema = schema_of(database); schema > 0 && schema < kMigrations.size()) {
+    const std::string copy = fmt::format("{}.schema-{}", database.getFilename(), schema);
+    spdlog::info("copying the ledger to {}, and then migrating it to schema {}", copy, kMigrations.size());
+    copy_ledger(database.getFilename(), copy);
+  }
+  migrate(database, kMigrations);
 }
 
 }  // namespace sandfleet

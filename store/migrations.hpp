@@ -19,4 +19,7 @@ namespace sandfleet {
 // Runs the scripts that the database lacks, each in a transaction. Throws as `schema_of` does, having changed nothing.
 void migrate(SQLite::Database& database, std::span<const std::string_view> scripts);
 
+// The same for a ledger's file, of which it first leaves a copy beside it, as NAME.schema-N.
+void back_up_and_migrate(SQLite::Database& database);
+
 }  // namespace sandfleet

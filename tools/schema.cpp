@@ -66,7 +66,7 @@ void make_safe(Json& schema) {
   }
   schema.erase("format");  // Only an annotation, as in later drafts.
   if (!schema.contains("pattern")) return;
-  const std::regex is_valid(schema["pattern"].get<std::string>());
+  [[maybe_unused]] const std::regex is_valid(schema["pattern"].get<std::string>());
   const Json is_short{{"maxLength", kLongestMatched}};
   schema["allOf"].push_back({{"if", is_short}, {"then", {{"pattern", schema["pattern"]}}}, {"else", is_short}});
   schema.erase("pattern");

@@ -120,7 +120,8 @@ Task<ToolResult> ToolService::check_and_carry_out(const Tool& tool, const ToolCa
         fmt::format("The browser has no network until the operator sets templates.{}.network.", tool.template_name);
   }
   std::function<void()> check = [&] { check_result(tool, result); };
-  co_await workers_.run_if_large(tool.is_result_json ? result.output[0].size() : 0, std::move(check));
+  const std::size_t bytes_to_parse = tool.is_result_json ? result.output[0].size() : 0;
+  co_await workers_.run_if_large(bytes_to_parse, std::move(check));
   co_return result;
 }
 

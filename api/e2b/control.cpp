@@ -3,8 +3,8 @@
 #include "api/e2b/services.hpp"
 #include "api/fields.hpp"
 #include "api/query.hpp"
-#include "api/timestamp.hpp"
 #include "core/json_text.hpp"
+#include "core/timestamp.hpp"
 #include "leases/lease_service.hpp"
 
 namespace sandfleet::e2b {

@@ -4,7 +4,7 @@
 
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
-#include "api/timestamp.hpp"
+#include "core/timestamp.hpp"
 #include "leases/long_lease.hpp"
 
 namespace sandfleet::e2b {

@@ -1,8 +1,8 @@
 #include "api/e2b/services.hpp"
 #include "api/fields.hpp"
 #include "api/run_reply.hpp"
-#include "api/timestamp.hpp"
 #include "core/json_text.hpp"
+#include "core/timestamp.hpp"
 #include "leases/context.hpp"
 #include "leases/long_lease.hpp"
 

@@ -3,8 +3,8 @@
 #include "api/fields.hpp"
 #include "api/query.hpp"
 #include "api/sandboxes/routes.hpp"
-#include "api/timestamp.hpp"
 #include "api/transfer.hpp"
+#include "core/timestamp.hpp"
 #include "leases/long_lease.hpp"
 
 namespace sandfleet {

@@ -2,7 +2,7 @@
 #include "api/query.hpp"
 #include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
-#include "api/timestamp.hpp"
+#include "core/timestamp.hpp"
 #include "leases/lease_service.hpp"
 
 namespace sandfleet {

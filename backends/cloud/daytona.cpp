@@ -58,7 +58,9 @@ class Daytona final : public RestProvider {
     if (reply.status == 404) co_return std::nullopt;
     const Json sandbox = json_of(reply);
     if (text_in(sandbox, "state") == "destroyed") co_return std::nullopt;
-    co_return read_instance(sandbox);
+    Instance instance = read_instance(sandbox);
+    std::ignore = read_labels(field(sandbox, "labels"), instance);
+    co_return instance;
   }
 
   Task<std::vector<Instance>> list(std::stop_token stop) override {

@@ -75,7 +75,10 @@ class E2b final : public RestProvider {
   Task<std::optional<Instance>> find(std::string id, std::stop_token stop) override {
     const HttpReply reply = co_await send(control("GET", "/sandboxes/" + url_encoded(id)), stop);
     if (reply.status == 404) co_return std::nullopt;
-    co_return read_instance(json_of(reply));
+    const Json sandbox = json_of(reply);
+    Instance instance = read_instance(sandbox);
+    std::ignore = read_labels(field(sandbox, "metadata"), instance);
+    co_return instance;
   }
 
   Task<std::vector<Instance>> list(std::stop_token stop) override {

@@ -93,7 +93,9 @@ nlohmann::json RestProvider::labels_for(SandboxId id, const Template& spec) cons
 bool RestProvider::read_labels(const Json& labels, Instance& instance) const {
   instance.sandbox = std::strtoll(text_in(labels, kSandboxLabel).c_str(), nullptr, 10);
   instance.template_name = text_in(labels, kTemplateLabel).substr(0, 64);
-  return text_in(labels, kInstallationLabel) == settings_.installation;
+  const std::string owner = text_in(labels, kInstallationLabel);
+  instance.is_anothers = !owner.empty() && owner != settings_.installation;
+  return owner == settings_.installation;
 }
 
 AsyncCall RestProvider::call_inside(const Instance& instance, std::string_view path) {

@@ -114,16 +114,8 @@ class Container final : public Enclosure {
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id, const Template& spec,
                                                                nlohmann::json config, std::stop_token stop) {
   auto container = std::make_unique<Container>(engine, id);
-  UniqueFd channel;
-  StartFailure failure;
-  try {
-    channel = co_await container->build(std::move(config), stop);
-  } catch (const std::exception& error) {
-    failure.cause = error.what();
-  }
-  if (channel) co_return co_await connect_guest(std::move(channel), std::move(container), spec, stop);
-  co_await container->remove();
-  co_return tl::make_unexpected(std::move(failure));
+  Task<UniqueFd> build = container->build(std::move(config), stop);
+  return build_and_connect(std::move(build), std::move(container), spec, std::move(stop));
 }
 
 }  // namespace sandfleet

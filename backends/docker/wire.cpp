@@ -7,6 +7,8 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 
+#include "os/keep_alive.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -63,19 +65,9 @@ class TlsWire final : public StreamWire<asio::ssl::stream<Tcp::socket>> {
     const auto endpoints = co_await resolver.async_resolve(host, port, asio::use_awaitable);
     Tcp::socket& socket = stream().next_layer();
     co_await asio::async_connect(socket, endpoints, asio::use_awaitable);
-    socket.set_option(Tcp::no_delay(true));
-    keep_alive(socket);
+    keep_alive(socket.native_handle());
     stream().set_verify_callback(asio::ssl::host_name_verification(host));
     co_await stream().async_handshake(asio::ssl::stream_base::client, asio::use_awaitable);
-  }
-
- private:
-  // A warm container's connection is silent, and the loss of its machine should be noticed before a run comes.
-  static void keep_alive(Tcp::socket& socket) {
-    socket.set_option(Tcp::socket::keep_alive(true));
-    for (const auto& [option, value] : {std::pair{TCP_KEEPIDLE, 10}, {TCP_KEEPINTVL, 5}, {TCP_KEEPCNT, 4}}) {
-      ::setsockopt(socket.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
-    }
   }
 };
 

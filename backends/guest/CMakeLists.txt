@@ -1,7 +1,8 @@
 sandfleet_library(guest_sandbox
   SOURCES archive.cpp channel.cpp egress.cpp guest_files.cpp guest_sandbox.cpp payload.cpp standby.cpp
+          syscall_filters.cpp
   PUBLIC sandfleet_backends sandfleet_frames sandfleet_os
-  PRIVATE sandfleet_egress_proxy LibArchive::LibArchive spdlog::spdlog)
+  PRIVATE sandfleet_egress_proxy LibArchive::LibArchive PkgConfig::seccomp spdlog::spdlog)
 
 # The assembler copies these files in, which neither the compiler's dependency list nor ccache can see.
 set(guest_dir ${PROJECT_BINARY_DIR}/guest)

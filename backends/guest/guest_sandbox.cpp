@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <boost/asio/this_coro.hpp>
+#include <charconv>
 
 #include "backends/guest/egress.hpp"
 #include "backends/guest/failure.hpp"
@@ -137,10 +138,23 @@ class GuestSandbox final : public Sandbox {
     co_return tl::make_unexpected("the sandbox has ended");
   }
 
+  Task<int> out_of_memory_kills(bool is_suspected) override {
+    constexpr std::string_view kCount = "\noom_kill ";
+    const std::vector<std::string> paths = enclosure_->memory_event_files();
+    for (std::size_t next = 0; is_suspected && next < paths.size(); ++next) {
+      const std::string events = (co_await read_file(paths[next], kKiB)).value_or("");
+      if (const auto at = events.find(kCount); at != std::string::npos) {
+        int kills = 0;
+        std::from_chars(events.data() + at + kCount.size(), events.data() + events.size(), kills);
+        co_return kills;
+      }
+    }
+    co_return co_await enclosure_->out_of_memory_kills(is_suspected);
+  }
+
   std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return enclosure_->moved_folders(); }
   Task<> set_frozen(bool is_frozen) override { return enclosure_->set_frozen(is_frozen); }
-  Task<int> out_of_memory_kills(bool is_suspected) override { return enclosure_->out_of_memory_kills(is_suspected); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { enclosure_->kill(); }
@@ -179,6 +193,21 @@ class GuestSandbox final : public Sandbox {
 };
 
 }  // namespace
+
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> build,
+                                                                 std::unique_ptr<Enclosure> enclosure,
+                                                                 const Template& spec, std::stop_token stop) {
+  UniqueFd channel;
+  StartFailure failure;
+  try {
+    channel = co_await std::move(build);
+  } catch (const std::exception& error) {
+    failure.cause = error.what();
+  }
+  if (channel) co_return co_await connect_guest(std::move(channel), std::move(enclosure), spec, stop);
+  co_await enclosure->remove();
+  co_return tl::make_unexpected(std::move(failure));
+}
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<Enclosure> enclosure,
                                                              const Template& spec, std::stop_token stop) {

@@ -18,6 +18,9 @@ class Enclosure {
 
   [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
+  // If those show from outside only once the guest has ended: where the guest may find its cgroup's own count.
+  [[nodiscard]] virtual std::vector<std::string> memory_event_files() const { return {}; }
+
   // Throws Refused. Thawing what is not frozen does nothing.
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
 
@@ -40,6 +43,12 @@ class Enclosure {
   // Frees the rest, after the end.
   [[nodiscard]] virtual Task<> remove() = 0;
 };
+
+// Awaits `build`, which gives the guest's channel or throws the cause, and goes on as `connect_guest` does.
+[[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> build,
+                                                                               std::unique_ptr<Enclosure> enclosure,
+                                                                               const Template& spec,
+                                                                               std::stop_token stop);
 
 // Waits for the guest on `channel` to be ready. On failure the enclosure has been removed.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel,

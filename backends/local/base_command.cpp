@@ -9,7 +9,7 @@
 
 #include "backends/guest/payload.hpp"
 #include "backends/guest/standby.hpp"
-#include "backends/local/syscall_filters.hpp"
+#include "backends/guest/syscall_filters.hpp"
 #include "guest/layout.hpp"
 #include "os/files.hpp"
 

@@ -147,17 +147,8 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& ho
                                                                    SandboxId id, const Template& spec,
                                                                    std::stop_token stop) {
   auto enclosure = std::make_unique<LocalEnclosure>(host, std::move(base), id, spec);
-  UniqueFd channel;
-  StartFailure failure;
-  try {
-    channel = co_await enclosure->build(stop);
-  } catch (const std::exception& error) {
-    failure.cause = error.what();
-  }
-  if (channel) co_return co_await connect_guest(std::move(channel), std::move(enclosure), spec, stop);
-  // If a guest did start, it has found its channel closed.
-  co_await enclosure->remove();
-  co_return tl::make_unexpected(std::move(failure));
+  Task<UniqueFd> build = enclosure->build(stop);
+  return build_and_connect(std::move(build), std::move(enclosure), spec, std::move(stop));
 }
 
 }  // namespace sandfleet

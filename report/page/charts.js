@@ -1,4 +1,4 @@
-// Draws each canvas from its data-chart attribute. Text reaches the page only through the canvas.
+// The charts of reports, from each canvas's data-chart attribute, and of the dashboard. Text reaches the page only through the canvas.
 /* global Chart, document, window */
 "use strict";
 
@@ -37,7 +37,10 @@ function dataset(series, index, isBars) {
   const common = { label: series.name, borderColor: colour, backgroundColor: colour };
   if (isBars) return { ...common, data: series.points.map((point) => point.y), maxBarThickness: 90 };
   // Where lines coincide, the dashed one is on top.
-  const line = { borderWidth: 2.5, borderDash: DASHES[index % DASHES.length], pointRadius: 0 };
+  const line = { borderWidth: 2.5, borderDash: DASHES[index % DASHES.length] };
+  // A point between two gaps has no line to show it.
+  const isGap = (at) => (series.points[at]?.y ?? null) === null;
+  line.pointRadius = ({ dataIndex }) => (isGap(dataIndex - 1) && isGap(dataIndex + 1) ? 2.5 : 0);
   return { ...common, ...line, data: series.points, order: -index };
 }
 
@@ -63,8 +66,16 @@ function drawMarkers(chart, markers) {
   ctx.restore();
 }
 
-function draw(canvas) {
-  const { isBars, x, y, categories, series, markers } = JSON.parse(canvas.dataset.chart);
+// Called again for a canvas, it only changes the data.
+function drawChart(canvas, { isBars, x, y, categories, series, markers }) {
+  const data = { labels: categories, datasets: series.map((each, index) => dataset(each, index, isBars)) };
+  const drawn = Chart.getChart(canvas);
+  if (drawn) {
+    drawn.data.labels = data.labels;
+    drawn.data.datasets.forEach((old, index) => Object.assign(old, data.datasets[index]));
+    drawn.update();
+    return drawn;
+  }
   const precisely = (value, axis) =>
     format(value, axis, Math.abs(value) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 });
   const categoryScale = { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 16 } };
@@ -75,7 +86,7 @@ function draw(canvas) {
   };
   return new Chart(canvas, {
     type: isBars ? "bar" : "line",
-    data: { labels: categories, datasets: series.map((each, index) => dataset(each, index, isBars)) },
+    data,
     plugins: [{ id: "markers", afterDatasetsDraw: (chart) => drawMarkers(chart, markers) }],
     options: {
       animation: false,
@@ -100,4 +111,6 @@ function draw(canvas) {
 }
 
 Chart.defaults.font.family = window.getComputedStyle(document.body).fontFamily;
-document.querySelectorAll("canvas[data-chart]").forEach(draw);
+for (const canvas of document.querySelectorAll("canvas[data-chart]")) {
+  drawChart(canvas, JSON.parse(canvas.dataset.chart));
+}

@@ -68,7 +68,7 @@ class Adder {
       there.work_usd += rate * to_seconds(busy + usage.run.rounding_up(std::max(cloud.billing_increment, Duration(1))));
       there.pools_usd += rate * to_seconds(waiting);
     }
-    if (!is_cloud(account.backend) && !query_.only_tenant) host_group(key.period).unused_host_usd -= usage.usd();
+    if (is_on_host(account.backend) && !query_.only_tenant) host_group(key.period).unused_host_usd -= usage.usd();
     if (usage.runs == 0) return;
     report_.largest_vcpus = std::max(report_.largest_vcpus, account.vcpus);
     report_.largest_memory_bytes = std::max(report_.largest_memory_bytes, account.memory_bytes);

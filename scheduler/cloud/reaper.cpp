@@ -148,6 +148,8 @@ Task<> Reaper::examine(Instance listed, std::stop_token stop) {
   Rental* labelled = rentals_.find(listed.sandbox);
   if (labelled != nullptr && is_it(*labelled)) {
     if (left_.erase(listed.sandbox) == 0) co_return;
+    // This ledger is a copy, and the original's daemon has the sandbox and its later cost.
+    if (listed.is_anothers) co_return rentals_.close(listed.sandbox, "daemon_killed", labelled->reserved_from);
     if (labelled->phase != Phase::known) rentals_.describe(*labelled, listed, labelled->reserved_from, clock_.now());
     rentals_.correct_expiry(*labelled, std::max(labelled->paid_until, clock_.now() + Provider::kCallDeadline));
     co_return begin_removal(listed.sandbox, "daemon_killed");

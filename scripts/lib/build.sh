@@ -24,6 +24,11 @@ build_jobs() {
     /proc/meminfo
 }
 
+# The names of the packages that it depends on, one a line.
+dependencies_of() { # DEB
+  dpkg-deb --field "$1" Depends | tr , '\n' | awk '{ print $1 }'
+}
+
 build_product() {
   [[ -f $root/build/build.ninja ]] || configure "$root/build" -DCMAKE_BUILD_TYPE=Release -DSANDFLEET_TESTS=OFF
   # The dry run keeps a start silent when nothing has changed.

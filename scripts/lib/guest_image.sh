@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # A small Debian with systemd, and its kernel, for qemu. Built once and cached outside the checkout.
 
-build_guest_image() { # FOLDER
+build_guest_image() { # FOLDER PACKAGE...
   local release packages=(
-    systemd systemd-sysv dbus dbus-user-session libpam-systemd mount bubblewrap python3 python3-pytest
-    python3-jsonschema linux-image-cloud-amd64 tiny-initramfs
+    systemd systemd-sysv dbus dbus-user-session libpam-systemd mount python3-pytest
+    python3-jsonschema linux-image-cloud-amd64 tiny-initramfs apparmor "${@:2}"
   )
   # The host's release, so that the host's build runs there.
   release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
@@ -22,10 +22,10 @@ build_guest_image() { # FOLDER
 }
 
 # Prints the folder that holds `kernel` and `root.ext2`.
-guest_image() (
+guest_image() ( # PACKAGE...
   set -e
   local cache=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet image
-  image=$cache/guest-$(cat "${BASH_SOURCE[0]}" /etc/debian_version | sha256sum | cut -c 1-16)
+  image=$cache/guest-$(cat "${BASH_SOURCE[0]}" /etc/debian_version - <<<"$*" | sha256sum | cut -c 1-16)
   mkdir -p "$cache"
   exec 9>"$cache/guest.lock"
   flock 9
@@ -33,7 +33,7 @@ guest_image() (
     echo "Building the virtual machine's disk in $image" >&2
     rm -rf "$cache"/guest-*
     mkdir "$image.part"
-    build_guest_image "$image.part" </dev/null >&2
+    build_guest_image "$image.part" "$@" </dev/null >&2
     mv "$image.part" "$image"
   fi
   echo "$image"

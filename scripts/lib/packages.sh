@@ -42,6 +42,20 @@ install_npm_packages() ( # FOLDER
   npm ci --silent --no-audit --no-fund --ignore-scripts >&2 && cp package-lock.json node_modules/.installed-lock
 )
 
+# Prints its path. Installing Debian's package would also start a Prometheus server.
+find_promtool() (
+  set -e
+  command -v promtool && exit
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet/promtool
+  if [[ ! -x $folder/promtool ]]; then
+    mkdir -p "$folder" && cd "$folder"
+    apt-get download -qq prometheus >&2 || { as_root apt-get update -qq && apt-get download -qq prometheus; } >&2
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract --strip-components=3 ./usr/bin/promtool
+    rm prometheus_*.deb
+  fi
+  echo "$folder/promtool"
+)
+
 # Only root on cgroup v1 can have a throwaway engine.
 can_have_own_docker() { [[ $EUID == 0 && ! -e /sys/fs/cgroup/cgroup.controllers ]]; }
 # shellcheck disable=SC2034  # For the scripts that source this file.
@@ -60,4 +74,4 @@ product_packages=(
 
 # shellcheck disable=SC2034  # For the scripts that source this file.
 test_packages=("${product_packages[@]}" libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
-  python3-jsonschema chromium p11-kit-modules curl openssl)
+  python3-jsonschema chromium p11-kit-modules curl openssl haproxy iproute2)

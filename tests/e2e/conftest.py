@@ -9,7 +9,7 @@ import cloud as clouds  # noqa: E402
 from cloud_daytona import Daytona  # noqa: E402
 from cloud_e2b import E2b  # noqa: E402
 from engines import throwaway_engine  # noqa: E402
-from harness import Daemon, config_with, need  # noqa: E402
+from harness import config_with, need, serving  # noqa: E402
 from leases import Sandbox  # noqa: E402
 
 SHARED_CONFIG = """
@@ -33,18 +33,6 @@ SHARED_CONFIG = """
     output_bytes = 1000
     warm_min = 1
 """
-
-
-@contextlib.contextmanager
-def serving(folder, config, ready=True, **options):
-    daemon = Daemon(folder, config, **options)
-    try:
-        daemon.wait_until_listening()
-        if ready:
-            daemon.wait_until_ready()
-        yield daemon
-    finally:
-        daemon.stop()
 
 
 @pytest.fixture(scope="session")

@@ -199,7 +199,9 @@ class HeldRun(PendingRun):
 
 
 class Daemon:
-    def __init__(self, folder, config, env=None, through=(), **popen_options):
+    host = "127.0.0.1"
+
+    def __init__(self, folder, config, env=None, through=(), port=0, **popen_options):
         self.data_dir = folder / "data"
         self.config_file = folder / "config.toml"
         self.log_file = folder / f"daemon-{secrets.token_hex(4)}.log"
@@ -207,7 +209,8 @@ class Daemon:
         self.env = environment(**(env or {}))
         self.killed = False
         self.command = [
-            BINARY, "serve", "--listen", "127.0.0.1:0", "--data-dir", self.data_dir, "--config", self.config_file]
+            BINARY, "serve", "--listen", f"127.0.0.1:{port}", "--data-dir", self.data_dir,
+            "--config", self.config_file]
         (self.data_dir / "url").unlink(missing_ok=True)  # A killed daemon's port may be another's by now.
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen([*through, *self.command], env=self.env, stdin=subprocess.DEVNULL,
@@ -256,7 +259,7 @@ class Daemon:
         return self.get("/v1/pools")["reload_error"]
 
     def stop(self):
-        self.process.terminate()
+        self.process.send_signal(signal.SIGINT)  # After SIGTERM it would wait for the leases that a test has left.
         self.assert_clean_exit()
 
     def assert_clean_exit(self):
@@ -269,10 +272,10 @@ class Daemon:
         assert not SANITIZER_REPORT.search(self.log()), self.log()
 
     def connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=2 * PATIENCE_S)
+        return http.client.HTTPConnection(self.host, self.port, timeout=2 * PATIENCE_S)
 
     def raw_connection(self):
-        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S)
+        return socket.create_connection((self.host, self.port), timeout=PATIENCE_S)
 
     def head(self, *headers):
         """The start of a request for a run, for tests that write HTTP themselves."""
@@ -317,6 +320,12 @@ class Daemon:
     def cli(self, *arguments, **options):
         return cli(*arguments, env=self.client_environment(), **options)
 
+    def doctor(self, backend):
+        env = self.env | {"SANDFLEET_DATA_DIR": str(self.data_dir)}
+        done = cli("doctor", "--backend", backend, "--config", self.config_file, env=env)
+        assert done.returncode == 0, done.stdout
+        return done.stdout.decode()
+
     def query(self, sql, *parameters):
         with contextlib.closing(sqlite3.connect(f"file:{self.data_dir}/ledger.db?mode=ro", uri=True)) as ledger:
             ledger.row_factory = sqlite3.Row
@@ -343,6 +352,18 @@ class Daemon:
             limits = host.cgroup_limits(held.process.pid)
             held.release()
         assert {name: limits[name] for name in expected} == expected
+
+
+@contextlib.contextmanager
+def serving(folder, config, ready=True, **options):
+    daemon = Daemon(folder, config, **options)
+    try:
+        daemon.wait_until_listening()
+        if ready:
+            daemon.wait_until_ready()
+        yield daemon
+    finally:
+        daemon.stop()
 
 
 def find_sleep(root, marker):

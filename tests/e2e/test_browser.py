@@ -7,9 +7,8 @@ import types
 
 import pytest
 
-from conftest import serving
 from engines import make_certificates
-from harness import config_with, need_program, need_root, with_mount
+from harness import config_with, need_program, need_root, serving, with_mount
 from leases import call_tool
 from servers import web_server
 

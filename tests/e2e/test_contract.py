@@ -7,12 +7,25 @@ import pytest
 
 from cloud_daytona import Daytona
 from cloud_e2b import E2b
-from conftest import serving
 from engines import IMAGE, behind_tls, make_certificates
-from harness import b64, cli, config_with, in_parallel, table, wait_for
+from harness import b64, config_with, in_parallel, serving, table, wait_for
 from leases import Sandbox
 
 TEMPLATES = ("python", "javascript", "shell", "workspace")
+OWN_TEMPLATES = """
+    [templates.prepared]
+    extends = "shell"
+    prepare = ["sh", "-c", "echo made > ahead"]
+    env.QUOTED = "it's $HOME $(HOME) $$ `id` \\"x\\""
+    [templates.command]
+    extends = "shell"
+    command = ["sort", "lines"]
+    main_file = "lines"
+    [templates.warm]
+    extends = "python"
+    warm_min = 1
+    warm_max = 1
+"""
 BACKENDS = [pytest.param(name, marks=pytest.mark.xdist_group(name.removesuffix(" over TLS")))
             for name in ("local", "docker", "docker over TLS", "e2b", "daytona")]
 
@@ -40,20 +53,7 @@ def fleet(request, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         config, env = reach(request, stack, folder)
         config += "[placement]\ncommitted_hosts = 1\n" + "".join(f"[templates.{name}]\n{each}" for name in TEMPLATES)
-        config += """
-            [templates.prepared]
-            extends = "shell"
-            prepare = ["sh", "-c", "echo made > ahead"]
-            env.QUOTED = "it's $HOME `id` \\"x\\""
-            [templates.command]
-            extends = "shell"
-            command = ["sort", "lines"]
-            main_file = "lines"
-            [templates.warm]
-            extends = "python"
-            warm_min = 1
-            warm_max = 1
-        """
+        config += OWN_TEMPLATES
         daemon = stack.enter_context(serving(folder, config_with(config, TEMPLATES), env=env))
         daemon.backend = backend
         yield daemon
@@ -81,7 +81,7 @@ def test_run_has_its_input_and_keeps_its_streams_apart(fleet, template, code):
 
 
 def test_template_settings_reach_the_sandbox_as_text(fleet):
-    assert fleet.output('cat ahead; echo "$QUOTED"', "prepared") == 'made\nit\'s $HOME `id` "x"\n'
+    assert fleet.output('cat ahead; echo "$QUOTED"', "prepared") == 'made\nit\'s $HOME $(HOME) $$ `id` "x"\n'
     assert fleet.output("b\na\n", "command") == "a\nb\n"
 
 
@@ -157,6 +157,5 @@ def test_lease_expires(fleet):
 
 
 def test_doctor_passes(fleet):
-    env = fleet.env | {"SANDFLEET_DATA_DIR": str(fleet.data_dir)}
-    done = cli("doctor", "--backend", fleet.backend, "--config", fleet.config_file, env=env)
-    assert done.returncode == 0 and b"FAIL" not in done.stdout and b"ok    no network" in done.stdout, done.stdout
+    said = fleet.doctor(fleet.backend)
+    assert "FAIL" not in said and "ok    no network" in said, said

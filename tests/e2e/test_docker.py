@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from conftest import serving
 from engines import IMAGE, behind_tls, docker, make_certificates
-from harness import MIB, config_with, wait_for
+from harness import MIB, config_with, serving, wait_for
 from leases import Sandbox
 
 TEMPLATES = ("python", "workspace")

@@ -10,10 +10,9 @@ import zipfile
 
 import pytest
 
-from conftest import serving
 from engines import IMAGE, make_certificates
 from fleets import renting
-from harness import config_with, need_program, wait_for
+from harness import config_with, need_program, serving, wait_for
 from leases import Sandbox, call_tool, described
 from servers import web_server
 

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from conftest import serving
-from harness import HeldRun, config_with, table, wait_for
+from harness import HeldRun, config_with, serving, table, wait_for
 
 HOSTILE_LABEL = '=HYPERLINK("x")</script><img src=x>'
 

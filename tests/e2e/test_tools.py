@@ -8,8 +8,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 
-from conftest import serving
-from harness import cli, config_with, environment, table
+from harness import cli, config_with, environment, serving, table
 from leases import call_tool, described
 from servers import web_server
 

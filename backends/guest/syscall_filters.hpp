@@ -12,4 +12,7 @@ namespace sandfleet {
 // Takes those few away again.
 [[nodiscard]] const std::string& sandbox_filter();
 
+// A pod's allowlist. With `has_loopback` it hands each call for an IPv4 socket to a listener, and else refuses it.
+[[nodiscard]] std::string pod_filter(bool has_loopback);
+
 }  // namespace sandfleet

@@ -1,4 +1,4 @@
-#include "backends/local/syscall_filters.hpp"
+#include "backends/guest/syscall_filters.hpp"
 
 #include <linux/netlink.h>
 #include <netinet/in.h>
@@ -97,16 +97,21 @@ scmp_arg_cmp int_argument_is(unsigned index, std::uint32_t value) {
   return {index, SCMP_CMP_MASKED_EQ, 0xffff'ffff, value};
 }
 
-std::string compile_base_filter() {
+Filter allowlist() {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
   filter.sort_as_tree();
   filter.add(SCMP_ACT_ALLOW, kOrdinaryCalls);
-  filter.add(SCMP_ACT_ALLOW, "clone3 unshare mount");
   filter.add(SCMP_ACT_ERRNO(EPERM), kForbiddenCalls);
 
   // The rarer families and protocols are where kernel bugs are found, and vsock reaches out of a network namespace.
   filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_argument_is(0, AF_UNIX)});
   filter.add(SCMP_ACT_ALLOW, "socket", {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_ROUTE)});
+  return filter;
+}
+
+std::string compile_base_filter() {
+  Filter filter = allowlist();
+  filter.add(SCMP_ACT_ALLOW, "clone3 unshare mount");
   for (const int family : {AF_INET, AF_INET6}) {
     for (const int protocol : {IPPROTO_IP, IPPROTO_TCP, IPPROTO_UDP}) {
       filter.add(SCMP_ACT_ALLOW, "socket", {int_argument_is(0, family), int_argument_is(2, protocol)});
@@ -130,6 +135,14 @@ std::string compile_sandbox_filter() {
 const std::string& base_filter() {
   static const std::string program = compile_base_filter();
   return program;
+}
+
+std::string pod_filter(bool has_loopback) {
+  seccomp_api_set(6);  // It is compiled for the guest's kernel, which says for itself what it lacks.
+  Filter filter = allowlist();
+  filter.add(has_loopback ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EACCES), "socket", {int_argument_is(0, AF_INET)});
+  filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", {int_argument_is(0, AF_INET6)});
+  return filter.compile();
 }
 
 const std::string& sandbox_filter() {

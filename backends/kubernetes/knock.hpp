@@ -1,0 +1,14 @@
+#pragma once
+
+#include "async/clock.hpp"
+#include "async/task.hpp"
+#include "backends/kubernetes/pod_spec.hpp"
+#include "os/unique_fd.hpp"
+
+namespace sandfleet {
+
+// Connects to a pod's guest, and each shows the other who it is. Empty if nothing listens there yet.
+// Throws if something else does.
+[[nodiscard]] Task<UniqueFd> knock(Clock& clock, std::string address, const PodIdentity& identity);
+
+}  // namespace sandfleet

@@ -1,0 +1,214 @@
+#include "backends/kubernetes/pod.hpp"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include <nlohmann/json.hpp>
+
+#include "async/grace.hpp"
+#include "async/sleep.hpp"
+#include "backends/guest/guest_sandbox.hpp"
+#include "backends/kubernetes/knock.hpp"
+#include "backends/kubernetes/pod_spec.hpp"
+#include "core/at_exit.hpp"
+#include "core/outcome.hpp"
+#include "guest/layout.hpp"
+#include "os/error.hpp"
+#include "os/random.hpp"
+
+namespace sandfleet {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How far a start has come.
+struct Progress {
+  std::string waiting_for;
+  bool lacks_room = false;
+};
+
+PodIdentity new_identity(const KubernetesSettings& settings, SandboxId id) {
+  // A restored ledger gives out ids again, whose pods may still be there.
+  return {fmt::format("sandfleet-{}-{}-{}", settings.installation, id, random_hex(4)),
+          settings.first_uid + (std::stoll(random_hex(15), nullptr, 16) % settings.uid_count),
+          random_hex(layout::kPodSecretBytes), random_hex(layout::kPodSecretBytes)};
+}
+
+class Pod final : public Enclosure {
+ public:
+  Pod(PodKeeper& keeper, SandboxId id, const Template& spec)
+      : keeper_(keeper), id_(id), identity_(new_identity(keeper.settings, id)), bytes_(spec.limits.memory_bytes) {
+    known_.changed = [this] {
+      if (!known_.status.fault.empty()) kill();
+      changed_.notify();
+    };
+    keeper.watch.expect(identity_.name, known_);
+  }
+
+  // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
+  Task<UniqueFd> build(const Template& spec, Progress& progress, std::stop_token stop) {
+    const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
+    co_await find_room(spec, progress, stop);
+    keeper_.placed(id_);
+    progress = {"the pod has no address yet"};
+    for (check(stop); known_.status.address.empty(); check(stop)) co_await changed_.wait();
+
+    // The kubelet reports a container as running up to a second late.
+    progress = {fmt::format(
+        "nothing answers on port {} of the pod, at {}. Its image may be slow to pull, or a network policy in the way",
+        layout::kPodPort, known_.status.address)};
+    for (;; check(stop)) {
+      socket_ = co_await knock(keeper_.clock, known_.status.address, identity_);
+      if (socket_) break;
+      co_await sleep(keeper_.clock, 50ms, stop);
+    }
+    check(stop);
+    progress = {};
+    co_return UniqueFd(checked(::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
+  }
+
+  Task<std::int64_t> settle() override { co_return bytes_; }
+
+  [[nodiscard]] std::vector<std::string> memory_event_files() const override {
+    return {"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"};
+  }
+
+  // On cgroup v2 the kernel ends the whole container, which the kubelet reports a moment later.
+  Task<int> out_of_memory_kills(bool is_suspected) override {
+    const Instant end = keeper_.clock.now() + 5s;
+    const auto alarm = keeper_.clock.after(5s, [this] { changed_.notify(); });
+    while (is_suspected && is_killed_ && known_.status.fault.empty() && keeper_.clock.now() < end)
+      co_await changed_.wait();
+    co_return int{known_.status.ran_out_of_memory};
+  }
+
+  Task<> set_frozen(bool is_frozen) override {
+    if (is_frozen) throw Refused(RefusalCode::unsupported, "a sandbox in a pod cannot be paused");
+    co_return;
+  }
+
+  [[nodiscard]] bool may_have_lost_answers() const override { return true; }
+
+  // The guest is PID 1, and ends with its channel.
+  void kill() override {
+    is_killed_ = true;
+    if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
+  }
+
+  Task<> await_end() override { co_return; }
+
+  // A pod on a node that is lost would never be reported gone.
+  Task<> remove() override {
+    socket_.reset();
+    if (may_exist_ && !known_.is_gone) co_await order_deletion("", 30s);
+    if (may_exist_ && !known_.is_gone && !keeper_.hurry.stop_requested())
+      co_await order_deletion("?gracePeriodSeconds=0", 10s);
+    keeper_.watch.forget(identity_.name, /*may_remain=*/may_exist_ && !known_.is_gone);
+  }
+
+ private:
+  void check(const std::stop_token& stop) const {
+    if (known_.status.ran_out_of_memory)
+      throw std::runtime_error("it ran out of memory while starting: raise memory_mib");
+    if (!known_.status.fault.empty()) throw std::runtime_error(known_.status.fault);
+    if (stop.stop_requested()) throw std::runtime_error("the start was cancelled");
+  }
+
+  // A pod that fits on no node is left pending, as that is what makes an autoscaler add one.
+  Task<> find_room(const Template& spec, Progress& progress, std::stop_token stop) {
+    PodKeeper::Shortage& shortage = keeper_.shortages[spec.name];
+    const AtExit leave([&] { shortage.starts -= int{progress.lacks_room}; });
+    const auto lack_room = [&](const std::string& cause) {
+      shortage.starts += int{!std::exchange(progress.lacks_room, true)};
+      shortage.cause = cause;
+    };
+    const std::string body = pod_spec(spec, keeper_.settings, identity_).dump();
+    for (;; check(stop)) {
+      const std::optional<std::string> over_quota = co_await create(body, progress, stop);
+      if (!over_quota) break;
+      lack_room(*over_quota);
+      co_await await_turn_at_quota(stop);
+    }
+    progress.waiting_for = "the pod has not been scheduled";
+    for (check(stop); !known_.status.is_placed; check(stop)) {
+      if (!known_.status.unschedulable.empty()) lack_room(known_.status.unschedulable);
+      co_await changed_.wait();
+    }
+  }
+
+  // Gives the refusal, if a quota is used up.
+  Task<std::optional<std::string>> create(std::string body, Progress& progress, std::stop_token stop) {
+    AsyncCall call{.method = "POST", .body = std::move(body)};
+    HttpReply reply;
+    may_exist_ = true;
+    try {
+      reply = co_await keeper_.api.send(std::move(call), std::move(stop));
+    } catch (const std::runtime_error& error) {
+      progress.waiting_for = error.what();
+      throw;
+    }
+    // The name is new, so one that exists is from an earlier try, whose reply was lost.
+    may_exist_ = known_.is_created = reply.status < 300 || reply.status == 409;
+    if (may_exist_) keeper_.next_try_at_quota = {};
+    if (may_exist_) co_return std::nullopt;
+    std::string cause = ApiServer::cause_of(reply);
+    if (reply.status != 403 || cause.find("exceeded quota") == std::string::npos) throw std::runtime_error(cause);
+    co_return cause.substr(cause.find("exceeded quota"));
+  }
+
+  // However many wait, only one at a time asks again.
+  Task<> await_turn_at_quota(std::stop_token stop) {
+    do {
+      co_await sleep(keeper_.clock, 100ms, stop);
+    } while (keeper_.clock.now() < keeper_.next_try_at_quota && !stop.stop_requested());
+    keeper_.next_try_at_quota = keeper_.clock.now() + 500ms;
+  }
+
+  Task<> order_deletion(const char* options, Duration patience) {
+    std::stop_source stop;
+    const auto give_up = [&] {
+      stop.request_stop();
+      changed_.notify();
+    };
+    const auto deadline = keeper_.clock.after(patience, give_up);
+    const Grace grace(keeper_.clock, keeper_.hurry.get_token(), 8s);
+    const std::stop_callback on_hurry(grace.token(), give_up);
+    AsyncCall call{.method = "DELETE", .url = "/" + identity_.name + options};
+    try {
+      const HttpReply reply = co_await keeper_.api.send(std::move(call), stop.get_token());
+      if (reply.status == 404) known_.is_gone = true;
+      if (reply.status >= 300 && !known_.is_gone) throw std::runtime_error(ApiServer::cause_of(reply));
+    } catch (const std::runtime_error& error) {
+      spdlog::warn("cannot delete the pod {}: {}", identity_.name, error.what());
+    }
+    while (!known_.is_gone && !stop.stop_requested()) co_await changed_.wait();
+  }
+
+  PodKeeper& keeper_;
+  SandboxId id_;
+  PodIdentity identity_;
+  std::int64_t bytes_;
+  PodWatch::Expected known_;
+  Condition changed_;
+  UniqueFd socket_;
+  bool may_exist_ = false;
+  bool is_killed_ = false;
+};
+
+}  // namespace
+
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(PodKeeper& keeper, SandboxId id, const Template& spec,
+                                                         std::stop_token stop) {
+  auto pod = std::make_unique<Pod>(keeper, id, spec);
+  Progress progress;
+  Task<UniqueFd> build = pod->build(spec, progress, stop);
+  auto sandbox = co_await build_and_connect(std::move(build), std::move(pod), spec, stop);
+  if (!sandbox) {
+    sandbox.error().waiting_for = progress.waiting_for;
+    sandbox.error().is_deferred = progress.lacks_room && stop.stop_requested();
+  }
+  co_return sandbox;
+}
+
+}  // namespace sandfleet

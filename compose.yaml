@@ -1,0 +1,19 @@
+# SANDFLEET_API_KEY=... docker compose up
+services:
+  sandfleet:
+    build: .
+    image: sandfleet:0.1.0
+    # The daemon makes namespaces and cgroups, so its container is no boundary. The sandboxes have no privilege.
+    privileged: true
+    environment:
+      - SANDFLEET_API_KEY
+    ports:
+      - 127.0.0.1:7411:7411
+    volumes:
+      - data:/var/lib/sandfleet
+      - ./deploy/linux/sandfleet.toml:/etc/sandfleet/sandfleet.toml:ro
+    stop_grace_period: 90s
+    restart: unless-stopped
+
+volumes:
+  data:

@@ -1,0 +1,114 @@
+// An unprivileged pod cannot make a network namespace, and a filter cannot read the address that a socket connects to.
+// So the filter hands each socket() to a thread outside it, which answers with a socket that is tied to loopback.
+// Only CAP_NET_RAW unties a TCP socket. A UDP one can name another interface in each message, so there are none.
+#include "guest/pod/confinement.hpp"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "guest/layout.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+// Empty on failure, with the cause in errno.
+UniqueFd loopback_socket(int flags) {
+  UniqueFd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, IPPROTO_TCP));
+  if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo") < 0) return {};
+  return socket;
+}
+
+bool do_ties_hold() {
+  const UniqueFd socket = loopback_socket(0);
+  return socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "", 0) < 0 && errno == EPERM;
+}
+
+// The new descriptor's number in the caller, or a negative errno.
+int give_socket(int listener, const seccomp_notif& call) {
+  const auto type = static_cast<int>(call.data.args[1]);
+  const auto protocol = static_cast<int>(call.data.args[2]);
+  if ((type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM || (protocol != 0 && protocol != IPPROTO_TCP))
+    return -EACCES;
+  const UniqueFd socket = loopback_socket(type & SOCK_NONBLOCK);
+  if (!socket) return -errno;
+  seccomp_notif_addfd gift{.id = call.id,
+                           .srcfd = static_cast<std::uint32_t>(socket.get()),
+                           .newfd_flags = (type & SOCK_CLOEXEC) != 0 ? std::uint32_t{O_CLOEXEC} : 0};
+  const int number = ::ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+  return number < 0 ? -errno : number;
+}
+
+void answer_calls(int listener) {
+  while (listener >= 0) {
+    seccomp_notif call{};
+    if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
+      if (errno == EINTR || errno == ENOENT) continue;  // The second is a caller that has died.
+      ::close(listener);                                // Calls then fail, where they would have waited for ever.
+      return;
+    }
+    const int result = give_socket(listener, call);
+    seccomp_notif_resp reply{.id = call.id, .val = std::max(result, 0), .error = std::min(result, 0)};
+    ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
+  }
+}
+
+// It takes no signal, as the supervisor reads SIGCHLD from a descriptor.
+void start_answering(std::future<int> listener) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread([listener = std::move(listener)]() mutable { answer_calls(listener.get()); }).detach();
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+int load_filter(const char* path, unsigned flags) {
+  std::string bytes = read_file(path);
+  const sock_fprog program{static_cast<unsigned short>(bytes.size() / sizeof(sock_filter)),
+                           reinterpret_cast<sock_filter*>(bytes.data())};
+  return static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program));
+}
+
+bool try_keeping_to_loopback() {
+  if (!do_ties_hold()) return false;
+  std::promise<int> promised;
+  start_answering(promised.get_future());
+  const int listener = load_filter(layout::kLoopbackFilter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+  promised.set_value(listener);
+  return listener >= 0;
+}
+
+}  // namespace
+
+void confine(const Confinement& confinement) {
+  checked(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
+  checked(load_filter(layout::kSandboxFilter, 0), "loading the seccomp filter");
+  if (!try_keeping_to_loopback()) {
+    if (confinement.needs_loopback) {
+      throw std::runtime_error(
+          "this runtime cannot keep a pod's sockets to loopback, which a template with a network needs");
+    }
+    checked(load_filter(layout::kNoSocketsFilter, 0), "loading the seccomp filter");
+  }
+  for (const auto& [resource, most] : {std::pair{RLIMIT_NPROC, confinement.processes},
+                                       {RLIMIT_NOFILE, confinement.open_files},
+                                       {RLIMIT_FSIZE, confinement.file_bytes},
+                                       {RLIMIT_CORE, 0}}) {
+    const rlimit limit{most, most};
+    checked(::setrlimit(resource, &limit), "setting a resource limit");
+  }
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,31 @@
+#include "guest/supervise.hpp"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "guest/layout.hpp"
+#include "guest/supervisor.hpp"
+
+namespace sandfleet {
+
+std::optional<Child> launch_standby(std::span<char*> words) {
+  if (words.empty()) return std::nullopt;
+  const auto command = std::ranges::find_if(words, [](std::string_view word) { return word.find('=') == word.npos; });
+  return launch_child({.argv = {command, words.end()}, .variables = {words.begin(), command}, .is_standby = true});
+}
+
+void supervise(Link& link, const std::function<std::optional<Child>()>& prepare) try {
+  // The program has the same uid. This keeps it out of our memory and descriptors, and hides us in its /proc.
+  checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
+  checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  Supervisor(link, prepare()).run();
+} catch (const std::exception& error) {
+  link.send_failure(0, GuestFailure::standby_died, error.what());
+  link.flush();
+}
+
+}  // namespace sandfleet
