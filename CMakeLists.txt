@@ -3,6 +3,7 @@ project(sandfleet VERSION 0.1.0 LANGUAGES CXX)
 
 option(SANDFLEET_TESTS "Build the C++ tests" OFF)
 option(SANDFLEET_SANITIZE "Build the daemon and the tests with ASan and UBSan" OFF)
+option(SANDFLEET_FUZZ "With those two and clang, link the fuzzers" OFF)
 option(SANDFLEET_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/toolchain.cmake)

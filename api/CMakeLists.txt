@@ -1,14 +1,19 @@
+sandfleet_library(api_parsers
+  SOURCES fields.cpp multipart.cpp
+  PUBLIC sandfleet_core nlohmann_json::nlohmann_json
+  PRIVATE sandfleet_base64 sandfleet_json_text Boost::headers fmt::fmt)
+
 sandfleet_library(api
-  SOURCES activity.cpp activity_routes.cpp admin_routes.cpp call.cpp costs_route.cpp fields.cpp http_server.cpp
-          key_ring.cpp keyed_runs.cpp metrics.cpp multipart.cpp openapi.cpp placement_route.cpp pools_route.cpp
-          problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp tls_front.cpp tools_routes.cpp
-          transfer.cpp
+  SOURCES activity.cpp activity_routes.cpp admin_routes.cpp call.cpp costs_route.cpp http_connection.cpp
+          http_server.cpp key_ring.cpp keyed_runs.cpp metrics.cpp openapi.cpp placement_route.cpp
+          pools_route.cpp problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp tls_front.cpp
+          tools_routes.cpp transfer.cpp
           dashboard/files.cpp dashboard/routes.cpp
           e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
           e2b/transfer.cpp
           mcp/content.cpp mcp/route.cpp
           sandboxes/commands.cpp sandboxes/contexts.cpp sandboxes/files.cpp sandboxes/lifecycle.cpp sandboxes/routes.cpp
-  PUBLIC sandfleet_async sandfleet_cost_model
+  PUBLIC sandfleet_api_parsers sandfleet_async sandfleet_cost_model
   PRIVATE sandfleet_async_tls sandfleet_base64 sandfleet_digest sandfleet_os sandfleet_spend_report sandfleet_tools
           Boost::url prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
 set_source_files_properties(mcp/route.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")

@@ -10,7 +10,7 @@
 #include "async/task.hpp"
 #include "core/time.hpp"
 
-// What routes see of HTTP. It keeps Beast inside http_server.cpp.
+// What routes see of HTTP. It keeps Beast inside http_connection.cpp.
 namespace sandfleet {
 
 struct HttpResponse {

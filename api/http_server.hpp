@@ -12,7 +12,9 @@ namespace sandfleet {
 
 struct HttpLimits {
   std::int64_t body_bytes = 0;
-  std::int64_t all_bodies_bytes = 0;  // Of the large requests that are being read or served.
+  // Of the large requests that are being read or served. Replies that are not read may take as much again.
+  std::int64_t all_bodies_bytes = 0;
+  std::int64_t connections = 0;
 };
 
 class HttpServer {
@@ -39,7 +41,6 @@ class HttpServer {
   [[nodiscard]] Task<> close();
 
  private:
-  class Connection;
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -25,6 +25,7 @@ import section_latency
 import section_leases
 import section_memory
 import section_programs
+import section_scale
 import section_sizing
 import section_sustained
 import section_tools
@@ -45,6 +46,8 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "programs": section_programs.programs,
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
+    "many": section_scale.many,
+    "overload": section_scale.overload,
     "docker": section_latency.docker,
     "kubernetes": section_backends.kubernetes,
     "ceilings": section_backends.ceilings,

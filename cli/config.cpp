@@ -24,6 +24,7 @@ void read_server(ConfigTable table, Config& config) {
   if (config.tls.certificate.empty() != config.tls.key.empty())
     table.fail(table.has("tls_key") ? "tls_key" : "tls_cert", "tls_cert and tls_key go together");
   table.read_mib("max_body_mib", config.max_body_bytes, 1, 1024);
+  table.read_count("max_connections", config.max_connections, 1, 1'000'000);
   config.name = table.text("name").value_or("");
   if (table.has("name") && !is_daemon_name(config.name))
     table.fail("name", "must be up to 16 lower-case letters and digits");
@@ -72,8 +73,8 @@ void read_ledger(ConfigTable table, Config& config) {
 
 std::map<std::string, std::string> read_only_at_start(const toml::table& document) {
   std::map<std::string, std::string> settings;
-  for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.tls_cert",
-                          "server.tls_key", "host", "ledger", "backends", "costs", "prices"}) {
+  for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.max_connections",
+                          "server.tls_cert", "server.tls_key", "host", "ledger", "backends", "costs", "prices"}) {
     settings[key] = (std::ostringstream() << document.at_path(key)).str();
   }
   return settings;

@@ -35,6 +35,7 @@ struct Config {
   std::string listen = kDefaultListen;
   TlsSettings tls;
   std::int64_t max_body_bytes = 32 * kMiB;
+  int max_connections = 16'384;
   std::string name;  // Empty for one that the data folder gives.
   Duration drain_notice{};
   Duration drain_time = std::chrono::seconds(60);

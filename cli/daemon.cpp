@@ -1,7 +1,6 @@
 #include "cli/daemon.hpp"
 
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
@@ -14,17 +13,15 @@
 #include "async/sleep.hpp"
 #include "async/system_clock.hpp"
 #include "backends/absent_backend.hpp"
-#include "backends/local/cgroup_host.hpp"
 #include "backends/local/local_backend.hpp"
 #include "cli/config_placement.hpp"
+#include "cli/daemon_settings.hpp"
 #include "cli/data_folder.hpp"
 #include "cli/experience_files.hpp"
 #include "cli/mount_check.hpp"
 #include "cli/site_set.hpp"
 #include "core/at_exit.hpp"
-#include "cost_model/host_price.hpp"
 #include "leases/lease_service.hpp"
-#include "os/error.hpp"
 #include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
 #include "tools/tool_service.hpp"
@@ -45,46 +42,6 @@ Config with_checked_mounts(Config config, const std::string& data_dir) {
   return config;
 }
 
-// Each sandbox and each client takes descriptors.
-rlim_t raise_descriptor_limit() {
-  rlimit limit{};
-  checked(::getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
-  limit.rlim_cur = limit.rlim_max;
-  checked(::setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
-  return limit.rlim_max;
-}
-
-HostSettings size_host(const Config& config) {
-  const std::int64_t machine_bytes = usable_memory_bytes();
-  HostSettings host{config.capacity, config.host_usd_per_hour.value_or(assumed_host_usd_per_hour(machine_bytes))};
-  Load& total = host.capacity.total;
-  if (total.bytes == 0) total.bytes = machine_bytes / 4 * 3;
-
-  constexpr rlim_t kDescriptorsForEach = 4;  // Two for the sandbox, one for its client, and one to spare.
-  if (const rlim_t most = raise_descriptor_limit() / kDescriptorsForEach; std::cmp_less(most, total.sandboxes)) {
-    spdlog::warn("holding at most {} sandboxes: raise the hard limit on open files (ulimit -Hn) for more", most);
-    total.sandboxes = static_cast<int>(most);
-  }
-  return host;
-}
-
-LedgerSettings ledger_settings(const Config& config, const DataFolder& folder, const HostSettings& host) {
-  return {.path = folder.ledger_path(),
-          .sync_every_commit = config.sync_every_commit,
-          .host_usd_per_hour = host.usd_per_hour,
-          .capacity_bytes = host.capacity.total.bytes,
-          .ops_usd_per_month = config.costs.ops_usd_per_month.value_or(0),
-          .fees_usd_per_month = config.costs.fees_usd_per_month.value_or(0),
-          .calendar = config.costs.calendar,
-          .keep_detail = config.keep_detail};
-}
-
-SchedulerSettings scheduler_settings(const Config& config) {
-  SchedulerSettings settings{.queue = config.queue, .placement = config.placement, .tenants = config.tenants};
-  if (config.idle_usd_per_month) settings.idle_usd_per_second = *config.idle_usd_per_month / to_seconds(kPriceMonth);
-  return settings;
-}
-
 }  // namespace
 
 class Daemon::Parts {
@@ -95,12 +52,11 @@ class Daemon::Parts {
         at_start_(config),
         folder_(claim_folder(data_dir)),
         name_(config.name.empty() ? folder_.read_or_create_installation().substr(0, 6) : config.name),
-        host_(size_host(config)),
-        server_(executor_, clock_, config.listen,
-                {config.max_body_bytes, std::max(config.max_body_bytes, 2 * config.queue.bytes)}, config.tls),
+        host_(host_settings(config)),
+        server_(executor_, clock_, config.listen, http_limits(config, host_), config.tls),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
         local_(make_local_or_absent(config)),
-        ledger_(ledger_settings(config, folder_, host_), clock_.wall_time()),
+        ledger_(ledger_settings(config, folder_.ledger_path(), host_), clock_.wall_time()),
         meter_(executor_, clock_, ledger_, config.costs.calendar),
         sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
                ledger_.opening_balance()),

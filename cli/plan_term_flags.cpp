@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "cli/config_placement.hpp"
+#include "cli/flag_range.hpp"
 #include "cli/plan_flags.hpp"
 
 namespace sandfleet {
@@ -23,12 +24,9 @@ const Entry& named(const std::vector<Entry>& entries, const char* flag, const st
 
 std::optional<Quote> NumberFlag::get() const {
   if (!value_) return std::nullopt;
-  const bool is_in_range = *value_ >= least_ && *value_ <= most_;  // False for NaN.
-  if (!is_in_range || (is_whole_ && *value_ != std::floor(*value_))) {
-    throw std::runtime_error(fmt::format("{} must be a {}number from {} to {}, not {}", name_,
-                                         is_whole_ ? "whole " : "", least_, most_, *value_));
-  }
-  return Quote{*value_, {name_}};
+  if (is_whole_ && *value_ != std::floor(*value_))
+    throw std::runtime_error(fmt::format("{} must be a whole number, not {}", name_, *value_));
+  return Quote{in_range(name_.c_str(), *value_, least_, most_), {name_}};
 }
 
 void PlanTermFlags::declare(Flags& flags) {

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -127,11 +128,13 @@ void raise_loopback() {
 }
 
 void limit_resources(const SpawnRequest& request) {
+  rlimit inherited{};
+  must(::getrlimit(RLIMIT_NOFILE, &inherited), "reading the limit on open files");
   const struct {
     decltype(RLIMIT_CORE) resource;
     rlim_t most;
   } limits[] = {
-      {RLIMIT_NOFILE, static_cast<rlim_t>(request.open_files)},
+      {RLIMIT_NOFILE, std::min(inherited.rlim_max, static_cast<rlim_t>(request.open_files))},
       {RLIMIT_CORE, 0},
       {RLIMIT_SIGPENDING, 1024},  // Queued signals also count against the host uid, which all sandboxes share.
   };

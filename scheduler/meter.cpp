@@ -35,13 +35,16 @@ SandboxId Meter::open(const Template& spec, double usd_per_second, SandboxState 
 
 void Meter::resume(const LeftRunning& left) {
   const SandboxId id = left.rental.id;
-  open_[id] = {{id, left.sequence, SandboxState::stopping, left.since, {}, left.usd_per_second},
-               clock_.to_instant(left.since),
-               clock_.to_instant(left.rental.expires)};
+  OpenInterval& interval = open_[id];
+  interval.row = {id, left.sequence, SandboxState::stopping, left.since, {}, left.usd_per_second};
+  interval.began = clock_.to_instant(left.since);
+  interval.expires = clock_.to_instant(left.rental.expires);
 }
 
 void Meter::note_rental(RentalRow rental, bool must_survive_power_cut) {
-  open_.at(rental.id).expires = clock_.to_instant(rental.expires);
+  OpenInterval& interval = open_.at(rental.id);
+  interval.expires = clock_.to_instant(rental.expires);
+  interval.rental = rental;
   pending_.rentals.push_back(std::move(rental));
   pending_.must_survive_power_cut |= must_survive_power_cut;
 }
@@ -124,7 +127,22 @@ Task<tl::expected<void, std::string>> Meter::finish() {
   return commit();
 }
 
+// Reports and recovery measure an open interval by the date, and would count a step of it as time.
+void Meter::follow_clock_step() {
+  const WallTime at_boot = clock_.to_wall_time({});
+  if (std::chrono::abs(at_boot - wall_time_at_boot_) < std::chrono::milliseconds(250)) return;
+  wall_time_at_boot_ = at_boot;
+  for (auto& [id, interval] : open_) {
+    interval.row.start = clock_.to_wall_time(interval.began);
+    newly_open_.push_back(id);
+    if (!interval.rental) continue;
+    interval.rental->expires = clock_.to_wall_time(interval.expires);
+    pending_.rentals.push_back(*interval.rental);
+  }
+}
+
 void Meter::submit(std::function<void()> done) {
+  follow_clock_step();
   // An interval is written while open only if it is still open now, which a short run's never is.
   for (const SandboxId id : newly_open_) {
     if (const auto found = open_.find(id); found != open_.end()) pending_.intervals.push_back(found->second.row);

@@ -78,17 +78,20 @@ class Meter {
     Instant began;
     Instant expires = Instant::max();
     double usd_in_tenant_spend = 0;
+    std::optional<RentalRow> rental;
   };
 
   void begin(OpenInterval& interval, Instant now);
   static Charge charge_until(const OpenInterval& interval, Instant now);
   Charge end(OpenInterval& interval, Instant now);
   void add_to_tenant_spend(OpenInterval& interval, double usd);
+  void follow_clock_step();
   void submit(std::function<void()> done);
   void beat();
 
   Executor executor_;
   Clock& clock_;
+  WallTime wall_time_at_boot_ = clock_.to_wall_time({});
   SandboxId next_id_;
   std::unordered_map<SandboxId, OpenInterval> open_;
   std::vector<SandboxId> newly_open_;

@@ -23,10 +23,7 @@ constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
 
 // Unless it has a command of its own, the last of the program's files is its code.
 OrRefusal<void> fit_to(const Template& spec, const RunRequest& request, ProcessSpec& program) {
-  if (request.timeout > spec.limits.timeout) {
-    return refuse(RefusalCode::invalid_field, fmt::format("timeout_s: the limit of template {} is {} s", spec.name,
-                                                          to_seconds(spec.limits.timeout)));
-  }
+  if (auto allowed = check_timeout(spec, request.timeout); !allowed) return allowed;
   if (!request.command.empty()) return {};
   for (std::size_t index = 0; index + 1 < program.files.size(); ++index) {
     if (program.files[index].path != spec.main_file) continue;
@@ -117,6 +114,12 @@ class Execution {
 };
 
 }  // namespace
+
+OrRefusal<void> check_timeout(const Template& spec, std::optional<Duration> timeout) {
+  if (timeout <= spec.limits.timeout) return {};
+  return refuse(RefusalCode::invalid_field,
+                fmt::format("timeout_s: the limit of template {} is {} s", spec.name, to_seconds(spec.limits.timeout)));
+}
 
 std::string RunService::new_id() const {
   return fmt::format("run_{:012x}{}", clock_.wall_time().time_since_epoch().count() / 1000, random_hex(16));

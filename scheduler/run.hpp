@@ -11,9 +11,13 @@ namespace sandfleet {
 class Clock;
 class Meter;
 class Scheduler;
+struct Template;
 
 // Gets a run's output as it comes: in all, no more than the template's allowance.
 using OutputSink = std::function<void(OutputStream, std::string)>;
+
+// Whether a run, a command or a cell may ask for that much time.
+[[nodiscard]] OrRefusal<void> check_timeout(const Template& spec, std::optional<Duration> timeout);
 
 // A run is a lease that executes one program and ends.
 class RunService {

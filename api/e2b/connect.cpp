@@ -1,10 +1,9 @@
 #include "api/e2b/connect.hpp"
 
-#include <boost/endian/conversion.hpp>
-
 #include "api/e2b/services.hpp"
 #include "api/query.hpp"
 #include "core/base64.hpp"
+#include "core/connect_frame.hpp"
 #include "core/json_text.hpp"
 
 namespace sandfleet::e2b {
@@ -13,19 +12,13 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kStreamType = "application/connect+json";
-constexpr std::size_t kHeaderBytes = 5;
 constexpr char kEndFlag = 2;
 
 bool is_stream(const HttpExchange& exchange) {
   return exchange.header("Content-Type").starts_with("application/connect+");
 }
 
-std::string framed(const Json& message, char flag = 0) {
-  std::string frame = std::string(kHeaderBytes, flag) + to_text(message);
-  boost::endian::store_big_u32(reinterpret_cast<unsigned char*>(&frame[1]),
-                               static_cast<std::uint32_t>(frame.size() - kHeaderBytes));
-  return frame;
-}
+std::string framed(const Json& message, char flags = 0) { return connect_frame(to_text(message), flags); }
 
 std::pair<const char*, int> code_and_status_of(RefusalCode code) {
   switch (code) {
@@ -63,11 +56,11 @@ Fields read_message(HttpExchange& exchange) {
   }
   const std::string body = exchange.take_body();
   if (!is_stream(exchange)) return Fields::parse(body);
-  require(body.size() >= kHeaderBytes && boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(
-                                             &body[1])) == body.size() - kHeaderBytes,
-          "the body", "must be one whole frame");
-  require(body.front() == 0, "the frame", "has flags, and compression is not supported");
-  return Fields::parse(std::string_view(body).substr(kHeaderBytes));
+  std::string_view rest = body;
+  const std::optional<ConnectFrame> frame = take_connect_frame(rest);
+  if (!frame || !rest.empty()) throw InvalidField("the body", "must be one whole frame");
+  require(frame->flags == 0, "the frame", "has flags, and compression is not supported");
+  return Fields::parse(frame->message);
 }
 
 HttpResponse unary_reply(const Json& message) { return {.body = to_text(message)}; }

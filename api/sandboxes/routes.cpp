@@ -1,11 +1,11 @@
 #include "api/sandboxes/routes.hpp"
 
-#include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
-#include "api/fields.hpp"
 #include "api/run_reply.hpp"
 #include "core/json_text.hpp"
 #include "leases/lease_service.hpp"
+#include "scheduler/run.hpp"
 
 namespace sandfleet {
 
@@ -39,9 +39,7 @@ void add_new_denials(const Call& call, DenialMark mark, nlohmann::ordered_json& 
 }
 
 std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout) {
-  const Template& spec = call.sandbox->spec();
-  require(timeout.value_or(Duration(0)) <= spec.limits.timeout, "timeout_s",
-          fmt::format("the limit of template {} is {} s", spec.name, to_seconds(spec.limits.timeout)));
+  or_throw(check_timeout(call.sandbox->spec(), timeout));
   return timeout;
 }
 

@@ -1,33 +1,17 @@
 #include <fmt/core.h>
 
-#include <boost/endian/conversion.hpp>
-
 #include "backends/cloud/providers.hpp"
 #include "backends/cloud/rest_provider.hpp"
 #include "core/base64.hpp"
+#include "core/connect_frame.hpp"
 #include "core/json_text.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr int kEnvdPort = 49983;
-constexpr std::size_t kEnvelopeBytes = 5;  // Before each message of a Connect stream: a flag, and its size.
 
-std::string enveloped(const std::string& message) {
-  std::string bytes(kEnvelopeBytes, '\0');
-  boost::endian::store_big_u32(reinterpret_cast<unsigned char*>(&bytes[1]), static_cast<std::uint32_t>(message.size()));
-  return bytes + message;
-}
-
-// Takes the next message off `stream`. Nothing if there is no whole one.
-std::optional<std::string_view> next_message(std::string_view& stream) {
-  if (stream.size() < kEnvelopeBytes) return std::nullopt;
-  const std::size_t size = boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&stream[1]));
-  if (size > stream.size() - kEnvelopeBytes) return std::nullopt;
-  const std::string_view message = stream.substr(kEnvelopeBytes, size);
-  stream.remove_prefix(kEnvelopeBytes + size);
-  return message;
-}
+std::string path_of(const std::string& id) { return "/sandboxes/" + url_encoded(id); }
 
 std::int64_t whole_seconds(Duration time) { return std::chrono::ceil<std::chrono::seconds>(time).count(); }
 
@@ -62,18 +46,18 @@ class E2b final : public RestProvider {
   }
 
   Task<> renew(std::string id, Duration life, std::stop_token stop) override {
-    AsyncCall call = control("POST", "/sandboxes/" + url_encoded(id) + "/timeout");
+    AsyncCall call = control("POST", path_of(id) + "/timeout");
     call.body = to_text({{"timeout", whole_seconds(life)}});
     check(co_await send(std::move(call), stop));
   }
 
   Task<> remove(std::string id, std::stop_token stop) override {
-    AsyncCall call = control("DELETE", "/sandboxes/" + url_encoded(id));
+    AsyncCall call = control("DELETE", path_of(id));
     check(co_await send(std::move(call), stop));
   }
 
   Task<std::optional<Instance>> find(std::string id, std::stop_token stop) override {
-    const HttpReply reply = co_await send(control("GET", "/sandboxes/" + url_encoded(id)), stop);
+    const HttpReply reply = co_await send(control("GET", path_of(id)), stop);
     if (reply.status == 404) co_return std::nullopt;
     const Json sandbox = json_of(reply);
     Instance instance = read_instance(sandbox);
@@ -105,7 +89,7 @@ class E2b final : public RestProvider {
     call.content_type = "application/connect+json";
     call.headers.emplace_back("Connect-Protocol-Version: 1");
     call.headers.push_back(fmt::format("Connect-Timeout-Ms: {}", kCommandTime.count() * 1000));
-    call.body = enveloped(
+    call.body = connect_frame(
         to_text({{"process", {{"cmd", "/bin/sh"}, {"args", Json::array({"-c", script})}}}, {"stdin", false}}));
     const HttpReply reply = co_await send(std::move(call), std::move(stop));
     if (reply.status == 502 && reply.body.find("was not found") != std::string::npos) {
@@ -154,8 +138,8 @@ class E2b final : public RestProvider {
 
   [[nodiscard]] CommandResult read_events(std::string_view stream) const {
     CommandResult result;
-    while (const auto bytes = next_message(stream)) {
-      const Json message = parse(*bytes);
+    while (const auto frame = take_connect_frame(stream)) {
+      const Json message = parse(frame->message);
       if (message.contains("error")) fail(Kind::unclear, text_in(message["error"], "message"));
       const Json& event = field(message, "event");
       for (const char* name : {"stdout", "stderr"}) {

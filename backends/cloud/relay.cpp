@@ -83,6 +83,7 @@ class Relay final : public Enclosure {
 
   Task<> send_messages() {
     for (std::uint64_t number = 1;; ++number) {
+      // Waiting first spares an idle sandbox the buffer.
       co_await socket_.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
       std::string bytes(kMostPutBytes, '\0');
       bytes.resize(co_await socket_.async_read_some(asio::buffer(bytes), asio::use_awaitable));

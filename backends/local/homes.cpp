@@ -46,11 +46,11 @@ void measure(int parent, const char* name, int depth, FolderUsage enough, Folder
 
 // Folders that are too deep are moved up into `top`, for a later pass.
 void empty_out(int top, int parent, const char* name, int depth) {
-  ::fchmodat(parent, name, 0700, 0);
+  std::ignore = ::fchmodat(parent, name, 0700, 0);
   for_each_in(parent, name, [&](int folder, const char* child, const struct stat& status) {
     if (!S_ISDIR(status.st_mode)) return checked(::unlinkat(folder, child, 0), child) == 0;
     if (depth == kDeepest) {
-      ::fchmodat(folder, child, 0700, 0);
+      std::ignore = ::fchmodat(folder, child, 0700, 0);
       return checked(::renameat(folder, child, top, random_hex(32).c_str()), child) == 0;
     }
     empty_out(top, folder, child, depth + 1);

@@ -110,11 +110,13 @@ std::unique_ptr<Backend> make_local_backend(const Executor& executor, Clock& clo
 Task<> check_local_backend(Backend& backend) {
   const Template bare{.name = "host check", .command = {"true"}, .limits = {.memory_bytes = 16 * kMiB, .cpu = 0.1}};
   auto sandbox = co_await backend.start(/*id=*/0, bare, std::stop_token());
+  if (sandbox) {
+    co_await (*sandbox)->destroy();
+    sandbox->reset();
+  }
+  co_await backend.unprovision();
   if (!sandbox)
     throw std::runtime_error(fmt::format("cannot make a sandbox: {}\n{}", sandbox.error().cause, host_advice()));
-  co_await (*sandbox)->destroy();
-  sandbox->reset();
-  co_await backend.unprovision();
 }
 
 }  // namespace sandfleet

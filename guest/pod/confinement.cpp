@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -27,6 +28,9 @@ namespace {
 UniqueFd loopback_socket(int flags) {
   UniqueFd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, IPPROTO_TCP));
   if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo") < 0) return {};
+  // A connection to anywhere else gets no answer, and would be tried for two minutes.
+  constexpr int kRetries = 1;
+  if (socket) ::setsockopt(socket.get(), IPPROTO_TCP, TCP_SYNCNT, &kRetries, sizeof kRetries);
   return socket;
 }
 

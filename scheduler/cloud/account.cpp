@@ -65,8 +65,12 @@ Duration CloudAccount::life_for(Duration cover, Duration age) const {
   return std::min(wanted, longest_life_ - age) / step * step;
 }
 
+Duration CloudAccount::first_reservation_for(const Template& spec) const {
+  return life_for(cover_for(spec), {}) + Provider::kCreateDeadline;
+}
+
 std::optional<Refusal> CloudAccount::budget_refusal(const Template& spec) const {
-  const auto cap = rentals_.cap_in_way(size_of(spec), life_for(cover_for(spec), {}) + Provider::kCreateDeadline);
+  const auto cap = rentals_.cap_in_way(size_of(spec), first_reservation_for(spec));
   if (!cap) return std::nullopt;
   const bool is_daily = cap->unit == TimeUnit::day;
   const Duration until_room = cap->reserved_usd > 0 ? renew_every_ : cap->period.end - clock_.wall_time();
@@ -91,8 +95,7 @@ Task<OrStartFailure<void>> CloudAccount::provision(const Template& spec, std::st
 
 std::optional<SandboxId> CloudAccount::open(const Template& spec, std::int64_t /*bytes*/) {
   if (budget_refusal(spec)) return std::nullopt;
-  const Duration most = life_for(cover_for(spec), {}) + Provider::kCreateDeadline;
-  Rental& rental = rentals_.open(spec, size_of(spec), most, SandboxState::starting);
+  Rental& rental = rentals_.open(spec, size_of(spec), first_reservation_for(spec), SandboxState::starting);
   rental.cover = cover_for(spec);
   return rental.row.id;
 }

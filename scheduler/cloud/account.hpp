@@ -47,6 +47,7 @@ class CloudAccount final : public Site {
   [[nodiscard]] double share_of_plan(const Instance& size) const;
   [[nodiscard]] Duration cover_for(const Template& spec) const;
   [[nodiscard]] Duration life_for(Duration cover, Duration age) const;
+  [[nodiscard]] Duration first_reservation_for(const Template& spec) const;
   [[nodiscard]] bool is_due(const Rental& rental) const;
 
   Task<Instance> create(Rental& rental, const Template& spec);

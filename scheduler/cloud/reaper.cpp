@@ -18,6 +18,9 @@ Duration next_pause(Duration pause, bool is_in_a_hurry) {
   return std::min<Duration>(2 * pause, is_in_a_hurry ? 1s : 10s);
 }
 
+// Until then, one whose creation was not answered would be listed if it had been made.
+Instant earliest_expiry(const Rental& rental) { return rental.paid_until - Provider::kCreateDeadline; }
+
 }  // namespace
 
 Reaper::Reaper(Executor executor, Clock& clock, Provider& provider, Rentals& rentals, Duration sweep_every,
@@ -38,7 +41,7 @@ Task<> Reaper::end(SandboxId id, const char* reason) {
   if (rental.phase == Phase::ordered) has_looked = co_await look_for(rental, grace.token());
   if (!has_looked) left_[id] = false;
   if (!has_looked) co_return;
-  if (rental.phase == Phase::ordered) co_return rentals_.close_unseen(id);
+  if (rental.phase == Phase::ordered) co_return close_unseen(id);
   const std::optional<Instant> ended = co_await remove(rental, grace.token());
   if (ended) co_return rentals_.close(id, reason, *ended);
   spdlog::warn("leaving {} on {} to its expiry, or to the next start", rental.row.provider_id, rentals_.price().name);
@@ -63,17 +66,20 @@ Task<bool> Reaper::look_for(Rental& rental, std::stop_token stop) {
 Task<std::optional<Instant>> Reaper::remove(Rental& rental, std::stop_token stop) {
   Instant ended = clock_.now();
   bool is_on_its_way = false;
+  bool was_ordered = false;
   Duration pause = 100ms;
   for (int attempt = 1; !stop.stop_requested(); ++attempt) {
     Duration least_pause{};
-    bool was_there = true;
+    bool may_have_lasted = true;
     try {
       co_await provider_.remove(rental.row.provider_id, stop);
+      was_ordered = true;
     } catch (const ProviderError& error) {
-      was_there = error.kind() != Kind::gone;
+      // Unless it is gone by our order, it may have lasted until just now.
+      may_have_lasted = error.kind() != Kind::gone || !was_ordered;
       least_pause = error.retry_after();
     }
-    if (was_there && !is_on_its_way) ended = clock_.now();
+    if (may_have_lasted && !is_on_its_way) ended = clock_.now();
     try {
       const std::optional<Instance> found = co_await provider_.find(rental.row.provider_id, stop);
       if (!found) co_return ended;
@@ -166,7 +172,8 @@ Task<> Reaper::examine(Instance listed, std::stop_token stop) {
   Rental& rental = rentals_.open(spec, provider_.likely_size(spec), Provider::kCallDeadline, SandboxState::stopping);
   rental.is_ending = true;
   const Instant now = clock_.now();
-  const bool is_start_credible = stray->started && clock_.wall_time() - *stray->started < kLongestStray;
+  const Duration age = stray->started ? clock_.wall_time() - *stray->started : Duration(0);
+  const bool is_start_credible = age > std::chrono::milliseconds(1) && age < kLongestStray;
   rentals_.describe(rental, *stray, is_start_credible ? now - kLongestStray : now, now);
   begin_removal(rental.row.id, "stray");
 }
@@ -176,13 +183,17 @@ bool Reaper::close_left(SandboxId id, bool was_stopping, bool is_known_absent) {
   const Rental& rental = rentals_.at(id);
   const bool has_expired = clock_.now() >= rental.paid_until;
   if (!has_expired && !is_known_absent) return false;
-  if (!has_expired && rental.phase != Phase::known) {
-    rentals_.close_unseen(id);
+  if (rental.phase == Phase::known) {
+    rentals_.close(id, "daemon_killed", was_stopping && !has_expired ? rental.reserved_from : clock_.now());
   } else {
-    const char* reason = rental.phase == Phase::known ? "daemon_killed" : "lost";
-    rentals_.close(id, reason, was_stopping && !has_expired ? rental.reserved_from : clock_.now());
+    close_unseen(id);
   }
   return true;
+}
+
+void Reaper::close_unseen(SandboxId id) {
+  if (clock_.now() < earliest_expiry(rentals_.at(id))) return rentals_.close_unseen(id);
+  rentals_.close(id, "lost", clock_.now());
 }
 
 Task<> Reaper::finish() {

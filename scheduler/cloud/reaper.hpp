@@ -38,6 +38,7 @@ class Reaper {
   Task<bool> sweep();
   Task<> examine(Instance listed, std::stop_token stop);
   bool close_left(SandboxId id, bool was_stopping, bool is_known_absent);
+  void close_unseen(SandboxId id);
 
   Executor executor_;
   Clock& clock_;

@@ -55,8 +55,8 @@ void Rentals::describe(Rental& rental, const Instance& instance, Instant earlies
     rental.row.memory_bytes = instance.memory_bytes;
     rental.usd_per_second = usd_per_second(instance);
   }
-  const Instant began =
-      std::clamp(instance.started ? clock_.to_instant(*instance.started) : earliest, earliest, latest);
+  const Instant reported = instance.started ? clock_.to_instant(*instance.started) : earliest;
+  const Instant began = reported > latest ? earliest : std::max(reported, earliest);
   if (rental.reserved_from == rental.began) {
     rental.row.created += began - rental.began;
     rental.began = began;

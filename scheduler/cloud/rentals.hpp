@@ -46,7 +46,7 @@ class Rentals {
   Rental& open(const Template& spec, const Instance& size, Duration life, SandboxState state);
   Rental& resume(const LeftRunning& left);
 
-  // Takes in what the provider says of it. As its clock is not ours, the start is held within the bounds given.
+  // Takes in what the provider says of it. As its clock is not ours, a start outside the bounds counts as the earliest.
   void describe(Rental& rental, const Instance& instance, Instant earliest, Instant latest);
 
   // False if that would pass a cap.

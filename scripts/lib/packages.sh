@@ -74,4 +74,4 @@ product_packages=(
 
 # shellcheck disable=SC2034  # For the scripts that source this file.
 test_packages=("${product_packages[@]}" libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
-  python3-jsonschema chromium p11-kit-modules curl openssl haproxy iproute2)
+  python3-jsonschema chromium p11-kit-modules curl openssl haproxy iproute2 e2fsprogs)

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "leases", "fleets")
+pytest.register_assert_rewrite("harness", "leases", "fleets", "stress")
 
 import cloud as clouds  # noqa: E402
 from cloud_daytona import Daytona  # noqa: E402

@@ -95,9 +95,9 @@ def with_mount(source, target):
     return ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" "$1"; shift; exec "$@"', source, target]
 
 
-def cli(*arguments, env, stdin=b"", cwd=None):
+def cli(*arguments, env, stdin=b"", cwd=None, timeout=120):
     assert "SANDFLEET_DATA_DIR" in env, "the user's own data folder must stay out of reach"
-    done = subprocess.run([BINARY, *arguments], env=env, input=stdin, cwd=cwd, capture_output=True, timeout=120)
+    done = subprocess.run([BINARY, *arguments], env=env, input=stdin, cwd=cwd, capture_output=True, timeout=timeout)
     assert not SANITIZER_REPORT.search(done.stderr.decode(errors="replace")), done.stderr.decode(errors="replace")
     return done
 

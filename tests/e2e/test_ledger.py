@@ -1,53 +1,18 @@
 """What the ledger records, and what survives a crash, a drain and a restart."""
 
 import contextlib
-import http.client
 import secrets
 import signal
 import sqlite3
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 import host
 from harness import PATIENCE_S, HeldRun, Reply, table, wait_for, wait_until_gone
+from stress import assert_nothing_left, load, open_sandboxes
 
 STATES = ("starting_s", "idle_s", "busy_s", "stopping_s")
-
-
-def open_sandboxes(daemon):
-    return {row["id"] for row in daemon.query("SELECT id FROM sandboxes WHERE ended_us IS NULL")}
-
-
-def assert_nothing_left(daemon, processes):
-    wait_until_gone(processes)
-    assert [folder for folder in daemon.cgroups.values() if folder.exists()] == []
-    mounts = Path("/proc/self/mountinfo").read_text()
-    assert str(daemon.data_dir) not in mounts and daemon.cgroups["pids"].name not in mounts
-
-
-@contextlib.contextmanager
-def load(daemon):
-    """Keeps runs coming until the daemon goes. Yields the growing list of answered ones."""
-    answered, finished = [], threading.Event()
-
-    def client():
-        with contextlib.suppress(OSError, http.client.HTTPException):
-            while not finished.is_set() and (reply := daemon.send("print(1)").reply()).status == 200:
-                answered.append(reply.json())
-
-    with ThreadPoolExecutor(6) as executor:
-        clients = [executor.submit(client) for _ in range(6)]
-        try:
-            wait_for(lambda: len(answered) >= 100, "the load to build up")
-            yield answered
-        finally:
-            finished.set()
-    for done in clients:
-        done.result()
 
 
 def test_run_is_in_the_ledger_by_the_time_of_its_reply(daemon):
@@ -88,7 +53,7 @@ def test_live_sandboxes_count_up_to_now(start_daemon):
 
 def test_kill_under_load_then_restart(start_daemon):
     crashed = start_daemon()
-    with HeldRun(crashed), load(crashed) as answered:
+    with HeldRun(crashed), load(crashed, 100) as answered:
         processes = crashed.processes()
         crashed.kill()
     wait_until_gone(processes)
@@ -157,7 +122,7 @@ def test_drain_cancels_runs_when(start_daemon, drain_s, signals):
 
 def test_sigterm_under_load_records_exactly_the_answered_runs(start_daemon):
     daemon = start_daemon()
-    with load(daemon) as answered:
+    with load(daemon, 100) as answered:
         daemon.stop()
     assert {result["status"] for result in answered} == {"ok"}
     assert sorted(row["id"] for row in daemon.query("SELECT id FROM runs")) == sorted(run["id"] for run in answered)
@@ -235,17 +200,3 @@ def test_sandbox_killed_mid_run_is_lost_and_not_tried_again(start_daemon):
         result = held.reply().result()
     assert (result["status"], result["exit_code"]) == ("sandbox_lost", None)
     assert daemon.query("SELECT status FROM runs") == [{"status": "sandbox_lost"}]
-
-
-@table("victims", {"the zygote": slice(-1, None), "the whole base": slice(None)})
-def test_service_recovers_after_the_death_of(start_daemon, victims):
-    daemon = start_daemon("[templates.python]\nwarm_min = 2\nwarm_max = 2")
-    for _ in range(2):
-        in_sandboxes = sum(daemon.sandboxes().values(), [])
-        base = [process for process in daemon.processes() if process not in in_sandboxes]
-        assert any("python" in host.read_or_empty(f"/proc/{process.pid}/comm") for process in base[victims])
-        for process in base[victims]:
-            process.send(signal.SIGKILL)
-        wait_until_gone(base[victims])
-        assert [daemon.output("print(1)") for _ in range(5)] == ["1\n"] * 5
-        daemon.wait_for_pool(ready=2, starting=0, stopping=0, error=None)

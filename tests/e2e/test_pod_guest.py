@@ -31,7 +31,7 @@ DRIVER = source("""
     def call(sent):
         for _ in range(400):
             try:
-                connection = socket.create_connection(("127.0.0.1", 7412), 20)
+                connection = socket.create_connection(("127.0.0.1", 7412), 60)
                 connection.sendall(sent)
                 return connection
             except ConnectionRefusedError:
@@ -59,7 +59,7 @@ PROBE = source("""
             print(f"<{name}: {error.errno}>")
     def reach(address, prepare=lambda tcp: None):
         tcp = s.socket()
-        tcp.settimeout(1)
+        tcp.settimeout(15)
         prepare(tcp)
         tcp.connect(address)
     server, far = s.create_server(("", 8000)), ("192.0.2.1", 9)
@@ -100,7 +100,7 @@ def test_guest_admits_only_the_daemon_and_keeps_programs_to_loopback(in_pod):
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
     assert dict(re.findall("<(.*): (.*)>", seen.pop("said"))) == {
-        "own server": "done", "the door": "111", "far": "111", "far, bound": "111", "untie": "1", "udp": "13",
+        "own server": "done", "the door": "111", "far": "110", "far, bound": "110", "untie": "1", "udp": "13",
         "mptcp": "13", "ipv6": "97"}
     assert seen == {"to a wrong secret": "", "to the secret": ANSWER, "exit": 0, "guest used the cable": False,
                     "test used the cable": True}

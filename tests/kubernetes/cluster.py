@@ -10,7 +10,7 @@ from harness import Daemon, wait_for
 
 STATE = Path(os.environ["TEST_CLUSTER_DIR"])
 SANDBOXES = "sandfleet-sandboxes"
-IMAGE = "localhost/sandbox:test"
+SANDBOX_IMAGE = "localhost/sandbox:test"
 GUEST_IMAGE = "localhost/sandfleet:test"
 DEPLOY = Path(__file__).parents[2] / "deploy/kubernetes"
 KEY = "e2b_" + "7" * 40

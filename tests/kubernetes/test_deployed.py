@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from cluster import DEPLOY, IMAGE, DeployedDaemon, assert_books_agree, delete_pod, kubectl, pods, sandboxes_in
+from cluster import DEPLOY, SANDBOX_IMAGE, DeployedDaemon, assert_books_agree, delete_pod, kubectl, pods, sandboxes_in
 from fleets import begin
 from harness import wait_for
 from leases import Sandbox
@@ -17,7 +17,7 @@ from test_contract import OWN_TEMPLATES
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     # The one node has room for only a few pods.
-    shipped = re.sub(r"warm_min = \d+", f'warm_max = 0\nimage.kubernetes = "{IMAGE}"',
+    shipped = re.sub(r"warm_min = \d+", f'warm_max = 0\nimage.kubernetes = "{SANDBOX_IMAGE}"',
                      (DEPLOY / "sandfleet.toml").read_text())
     small = """
         [templates.small]
@@ -75,10 +75,10 @@ def test_daemon_may_do_no_more_than_it_needs():
 
 def test_no_network_holds_although_the_cluster_ignores_the_policy(fleet):
     reach = f"import socket; socket.create_connection(('{fleet.host}', 7411), 2); print('reached')"
-    plain = kubectl("run", "plain", "--image", IMAGE, "--restart=Never", "--rm", "--attach", "--quiet", "--command",
-                    "--", "python3", "-c", f"import time; time.sleep(2); {reach}", namespace="default")
+    plain = kubectl("run", "plain", "--image", SANDBOX_IMAGE, "--restart=Never", "--rm", "--attach", "--quiet",
+                    "--command", "--", "python3", "-c", f"import time; time.sleep(2); {reach}", namespace="default")
     assert plain == "reached\n"
-    assert "ConnectionRefusedError" in fleet.run(reach)["stderr"]
+    assert "TimeoutError" in fleet.run(reach)["stderr"]
 
 
 def test_templates_network_goes_through_the_daemon(fleet):

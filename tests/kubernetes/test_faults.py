@@ -11,7 +11,7 @@ import cloud as clouds
 import host
 from api_proxy import API_HOST, api_proxy
 from cloud_e2b import E2b
-from cluster import GUEST_IMAGE, IMAGE, STATE, assert_books_agree, delete_pod, kubectl, pods, sandboxes_in
+from cluster import GUEST_IMAGE, SANDBOX_IMAGE, STATE, assert_books_agree, delete_pod, kubectl, pods, sandboxes_in
 from fleets import where
 from harness import config_with, serving, source, wait_for
 from leases import Sandbox, described
@@ -35,7 +35,7 @@ def start(tmp_path, proxy):
     new_token(tmp_path / "token", "first")
     with contextlib.ExitStack() as stack:
         def start(python="warm_min = 1\nwarm_max = 1", backend="", more="", url=proxy.url, **options):
-            settings = {"backends": '["kubernetes"]', "image.kubernetes": f'"{IMAGE}"'}
+            settings = {"backends": '["kubernetes"]', "image.kubernetes": f'"{SANDBOX_IMAGE}"'}
             usual = "".join(f"{key} = {value}\n" for key, value in settings.items() if key not in python)
             config = (f'{more}\n[backends.kubernetes]\napi_url = "{url}"\ntoken_file = "{tmp_path}/token"\n'
                       f'ca_file = "{STATE}/pki/ca.crt"\n{source(backend)}\n'
@@ -157,7 +157,7 @@ def test_warm_pod_is_renewed_before_its_deadline(start):
 @pytest.mark.parametrize("python, backend, cause", [
     ('image.kubernetes = "localhost/absent:test"', "", "ImagePull"),
     ('interpreter = "absent"', "", "absent"),
-    ("", f'guest_image = "{IMAGE}"', "not found"),
+    ("", f'guest_image = "{SANDBOX_IMAGE}"', "not found"),
     ("", 'runtime_class = "absent"', "RuntimeClass"),
     ("", 'namespace = "default"', "forbidden"),
 ])

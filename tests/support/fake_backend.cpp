@@ -55,6 +55,7 @@ class FakeBackend::FakeSandbox final : public Sandbox {
   std::unique_ptr<Process> start(const ProcessSpec& spec) override {
     if (is_dead_unnoticed_) guest_.die();
     if (!guest_.is_dead) guest_.processes.push_back(spec);
+    if (!guest_.is_dead && backend_.on_process) backend_.on_process(guest_);
     return std::make_unique<FakeProcess>(guest_);
   }
 
@@ -84,7 +85,7 @@ class FakeBackend::FakeSandbox final : public Sandbox {
     while (!has_announced_loss_) co_await guest_.changed.wait();
     co_await sleep(backend_.clock_, backend_.teardown_time);
     guest_.is_destroyed = true;
-    --backend_.alive;
+    backend_.note_end(guest_.id);
   }
 
  private:
@@ -101,6 +102,11 @@ class FakeBackend::FakeSandbox final : public Sandbox {
   bool has_announced_loss_ = false;
   std::function<void()> lost_;
 };
+
+void FakeBackend::note_end(SandboxId id) {
+  --alive;
+  if (on_end) on_end(id);
+}
 
 Task<OrStartFailure<void>> FakeBackend::provision(const Template& spec, std::stop_token /*stop*/) {
   const auto found = unavailable.find(spec.name);
@@ -122,7 +128,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> FakeBackend::start(SandboxId id, 
   if (!stop.stop_requested()) co_await over.wait();
   if (stop.stop_requested()) plan.failure = StartFailure{"stopped"};
   if (plan.failure) {
-    --alive;
+    note_end(id);
     co_return tl::make_unexpected(*plan.failure);
   }
   FakeGuest& guest = guests.emplace_back();

@@ -71,6 +71,8 @@ class FakeBackend final : public Backend {
   Duration teardown_time{};
   std::int64_t idle_bytes = kMiB;
   std::function<void(SandboxId)> on_start;
+  std::function<void(SandboxId)> on_end;
+  std::function<void(FakeGuest&)> on_process;
 
   // What it has seen. A sandbox is alive from the call of `start` until that fails or it has been destroyed.
   std::vector<Instant> start_times;
@@ -81,6 +83,8 @@ class FakeBackend final : public Backend {
 
  private:
   class FakeSandbox;
+
+  void note_end(SandboxId id);
 
   Executor executor_;
   Clock& clock_;

@@ -44,7 +44,7 @@ void LedgerFile::break_writes() const {
 }
 
 void LedgerFile::repair() const {
-  execute("DROP TRIGGER no_intervals; DROP TRIGGER no_runs; DROP TRIGGER no_heartbeats");
+  execute("DROP TRIGGER IF EXISTS no_intervals; DROP TRIGGER IF EXISTS no_runs; DROP TRIGGER IF EXISTS no_heartbeats");
 }
 
 }  // namespace sandfleet::test

@@ -1,0 +1,84 @@
+"""Load for the tests of faults, and how much of it: scripts/test-long sets SANDFLEET_TEST_LONG."""
+
+import contextlib
+import http.client
+import os
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import host
+from harness import wait_for, wait_until_gone
+
+
+def size(short, long):
+    return long if os.environ.get("SANDFLEET_TEST_LONG") else short
+
+
+def dice():
+    return random.Random(os.environ.get("SANDFLEET_TEST_SEED", "1"))
+
+
+def memory_mib(daemon):
+    return int(host.status(daemon.pid)["VmRSS"][0]) / 1024
+
+
+def is_sanitized(daemon):
+    """Such a daemon holds freed memory back, so its size says little."""
+    return "libasan" in host.read_or_empty(f"/proc/{daemon.pid}/maps")
+
+
+@contextlib.contextmanager
+def load(daemon, at_least, clients=6):
+    """Keeps runs coming until the daemon goes or refuses one. Yields the growing list of answered ones."""
+    answered, finished = [], threading.Event()
+
+    def client():
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            while not finished.is_set() and (reply := daemon.send("print(1)").reply()).status == 200:
+                answered.append(reply.json())
+
+    with ThreadPoolExecutor(clients) as executor:
+        running = [executor.submit(client) for _ in range(clients)]
+        try:
+            wait_for(lambda: len(answered) >= at_least, "the load to build up")
+            yield answered
+        finally:
+            finished.set()
+    for done in running:
+        done.result()
+
+
+@contextlib.contextmanager
+def bystander(daemon):
+    """Runs on meanwhile, and every one of its runs must succeed."""
+    finished = threading.Event()
+
+    def client():
+        while not finished.wait(0.02):
+            assert daemon.output("print(1)") == "1\n"
+        assert daemon.output("print(2)") == "2\n"
+
+    with ThreadPoolExecutor(1) as executor:
+        running = executor.submit(client)
+        try:
+            yield
+        finally:
+            finished.set()
+    running.result()
+
+
+def open_sandboxes(daemon):
+    return {row["id"] for row in daemon.query("SELECT id FROM sandboxes WHERE ended_us IS NULL")}
+
+
+def assert_nothing_left(daemon, processes):
+    wait_until_gone(processes)
+    assert [folder for folder in daemon.cgroups.values() if folder.exists()] == []
+    mounts = Path("/proc/self/mountinfo").read_text()
+    assert str(daemon.data_dir) not in mounts and daemon.cgroups["pids"].name not in mounts
+
+
+def sandbox_cgroups(daemon):
+    return {int(each.name) for tree in daemon.cgroups.values() for each in (tree / "sandboxes").glob("[0-9]*")}

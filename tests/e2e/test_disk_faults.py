@@ -1,0 +1,87 @@
+"""A ledger on a disk that fills up, or that can no longer be written."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, Daemon, HeldRun, config_with, need, need_root, wait_for
+
+
+def assert_refuses_and_then_resumes(daemon, fault, cause):
+    with HeldRun(daemon) as held, fault:
+        answered = []
+        while (reply := daemon.send("").reply()).status == 200:  # The files may have room left in them.
+            answered.append(reply.json()["id"])
+            assert len(answered) < 2000
+        reply.assert_refusal(503, "ledger_unavailable", cause)
+        ran = int("the code ran" in reply.json()["detail"])
+        for _ in range(3):
+            later = daemon.send("").reply()
+            later.assert_refusal(503, "ledger_unavailable", cause)
+            assert "the code ran" not in later.json()["detail"] and "Retry-After" in later.headers
+        assert cause in daemon.request("GET", "/readyz").body.decode()
+        daemon.wait_for_pool(starting=0)
+        held.process.send(9)
+        held.reply().assert_refusal(503, "ledger_unavailable", "the code ran")
+    daemon.wait_until_ready()
+    assert daemon.output("print(1)") == "1\n"
+    assert daemon.get("/v1/costs")["total"]["runs"] == len(answered) + ran + 2
+    assert all(daemon.get(f"/v1/runs/{id}")["status"] == "ok" for id in answered)
+
+
+@contextlib.contextmanager
+def filled(folder):
+    disk = os.statvfs(folder)
+    assert disk.f_blocks * disk.f_frsize == 8 * MIB, "this is not the small disk"
+    with open(folder / "filler", "wb", buffering=0) as filler:
+        filler.write(bytes(8 * MIB))
+    assert os.statvfs(folder).f_bavail == 0
+    yield
+    (folder / "filler").unlink()
+
+
+def test_full_disk(tmp_path):
+    need_root()
+    (data := tmp_path / "data").mkdir()
+    small_disk = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs -o size=8m,mode=700 tmpfs "$0"; exec "$@"', data]
+    daemon = Daemon(tmp_path, config_with(), through=small_disk)
+    try:
+        daemon.data_dir = Path(f"/proc/{daemon.pid}/root{data}")
+        daemon.wait_until_listening()
+        daemon.wait_until_ready()
+        assert_refuses_and_then_resumes(daemon, filled(daemon.data_dir), "disk is full")
+    finally:
+        daemon.stop()
+
+
+@contextlib.contextmanager
+def immutable(files):
+    """A disk cannot be made read-only while a file on it is open for writing. This fails each write as that would."""
+    subprocess.run(["chattr", "+i", *files], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["chattr", "-i", *files], check=True)
+
+
+@pytest.fixture
+def can_be_immutable(tmp_path):
+    need_root()
+    with open(tmp_path / "probe", "wb", buffering=0) as probe:
+        is_refused = False
+        with contextlib.suppress(subprocess.CalledProcessError), immutable([probe.name]):
+            try:
+                probe.write(b"x")
+            except PermissionError:
+                is_refused = True
+    need(is_refused, "a temporary folder where chattr +i stops writes, as on ext4")
+
+
+def test_read_only_disk(can_be_immutable, start_daemon):
+    daemon = start_daemon()
+    files = [daemon.data_dir / name for name in ("ledger.db", "ledger.db-wal")]
+    assert_refuses_and_then_resumes(daemon, immutable(files), "disk I/O error")
+    wait_for(lambda: "can be written again" in daemon.log(), "the log to say so")

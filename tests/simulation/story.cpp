@@ -1,0 +1,72 @@
+#include "tests/simulation/story.hpp"
+
+namespace sandfleet::test {
+
+Story::Story(std::uint64_t seed) : world_(seed, [this] { daemon().settle(); }) {
+  world_.cloud_budget_usd = 70 + world_.dice.below(400);
+  begin_life();
+}
+
+void Story::begin_life() { lives_.emplace_back(world_, static_cast<int>(lives_.size()) + 1); }
+
+void Story::await_end() {
+  for (int second = 0; second < 60 && !daemon().is_over(); ++second) world_.clock.advance(1s);
+  world_.check(daemon().is_over(), "a stop did not end");
+}
+
+World& Story::play() {
+  for (int turn = 0; turn < 60; ++turn) {
+    if (daemon().is_over()) {
+      world_.clock.advance(world_.dice.up_to(world_.dice.percent(70) ? 2s : 80s));
+      begin_life();
+    }
+    act();
+    world_.clock.advance(world_.dice.up_to(world_.dice.percent(60) ? 20ms : 1500ms));
+  }
+  world_.has_faults = false;
+  if (!daemon().is_over()) daemon().stop();
+  await_end();
+  if (!daemon().is_over()) return world_;
+  begin_life();
+  world_.clock.advance(3s);
+  daemon().stop();
+  await_end();
+  return world_;
+}
+
+void Story::act() {
+  if (world_.fault("a kill", 3)) daemon().crash_after(world_.dice.below(60));
+  if (world_.fault("a lost sandbox", 8)) daemon().lose_a_sandbox();
+  if (world_.fault("a client that leaves", 8) && !world_.requests.empty()) {
+    Request& last = world_.requests.back();
+    if (last.life == std::ssize(lives_)) last.cancel.request_stop();
+  }
+  if (world_.dice.percent(75)) return submit_run();
+  if (daemon().is_stopping()) return;
+  if (world_.fault("a stop", 8)) return daemon().stop();
+  if (world_.fault("a step of the clock", 12)) return step_clock();
+  world_.clock.advance({});
+  if (!daemon().is_over()) daemon().set_ledger_broken(world_.fault("a ledger that cannot be written", 12));
+}
+
+void Story::submit_run() {
+  constexpr std::array kTemplates{"own", "either", "either", "rented"};
+  RunRequest run{.template_name = kTemplates.at(world_.dice.below(kTemplates.size())),
+                 .code = std::to_string(world_.requests.size())};
+  run.id = "run_" + run.code;
+  run.payer.tenant = world_.dice.percent(40) ? kLimitedTenant : "other";
+  if (world_.dice.percent(15)) run.longest_wait = world_.dice.up_to(1s);
+  Request& request = world_.requests.emplace_back();
+  request.tenant = run.payer.tenant;
+  daemon().submit(std::move(run), request);
+}
+
+// Nothing can tell a step from time that has passed, unless a daemon lives to commit after it.
+void Story::step_clock() {
+  daemon().set_ledger_broken(false);
+  if (daemon().is_over() || daemon().is_doomed()) return;
+  world_.clock.step_wall_time(world_.dice.up_to(20min) - 10min);
+  world_.clock.advance(Meter::kHeartbeat);
+}
+
+}  // namespace sandfleet::test

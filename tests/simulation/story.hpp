@@ -1,0 +1,28 @@
+#pragma once
+
+#include <list>
+
+#include "tests/simulation/life.hpp"
+
+namespace sandfleet::test {
+
+// A seed's run of requests, faults and restarts, which ends in calm with a daemon that stops.
+class Story {
+ public:
+  explicit Story(std::uint64_t seed);
+
+  World& play();
+
+ private:
+  Life& daemon() { return lives_.back(); }
+  void begin_life();
+  void await_end();
+  void act();
+  void submit_run();
+  void step_clock();
+
+  World world_;
+  std::list<Life> lives_;
+};
+
+}  // namespace sandfleet::test

@@ -1,0 +1,98 @@
+// What really happens in a simulation, as the backends and the clients see it. It outlasts each daemon.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <map>
+#include <random>
+
+#include "core/run.hpp"
+#include "tests/support/fake_backend.hpp"
+#include "tests/support/ledger_file.hpp"
+#include "tests/support/manual_clock.hpp"
+#include "tests/support/pending.hpp"
+
+namespace sandfleet::test {
+
+using namespace std::chrono_literals;
+
+inline constexpr int kMostOnHost = 4;
+inline constexpr int kMostInCloud = 3;
+inline constexpr int kMostQueued = 6;
+inline constexpr const char* kLimitedTenant = "limited";
+inline constexpr int kMostOfLimitedTenant = 2;
+inline constexpr double kCloudUsdPerSecond = 1;
+inline constexpr Duration kUsualLatency = 200ms;  // The most that a sound call to the cloud takes, each way.
+
+// The standard's distributions differ between libraries, and a seed must not.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : engine_(seed) {}
+
+  int below(std::int64_t limit) { return static_cast<int>(engine_() % limit); }
+  bool percent(int chance) { return below(100) < chance; }
+  Duration up_to(Duration most) { return Duration(below(most.count() + 1)); }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+struct HostSandbox {
+  Instant began;
+  std::optional<Instant> ended;
+};
+
+struct CloudSandbox {
+  [[nodiscard]] bool is_alive(Instant now) const { return now < ends; }
+
+  SandboxId label = 0;
+  std::string template_name;
+  Instant began;
+  Instant expires;
+  Instant ends;               // At its expiry, unless it is removed.
+  bool is_disturbed = false;  // A fault or a restart has kept the daemon from seeing its end at once.
+  FakeGuest* guest = nullptr;
+  std::unique_ptr<Alarm> expiry;
+};
+
+struct Request {
+  std::string tenant;
+  int life = 0;  // Of the daemon that it went to.
+  std::stop_source cancel;
+  std::optional<Pending<OrRefusal<RunResult>>> answer;
+  int executions = 0;
+  FakeGuest* running_in = nullptr;
+};
+
+// From a daemon's last commit to its death. The ledger cannot know what happened then.
+struct Blackout {
+  Instant from;
+  Instant until;
+};
+
+struct World {
+  World(std::uint64_t seed, std::function<void()> settle) : dice(seed), clock(std::move(settle)) {}
+
+  // Whether to inject that fault now.
+  bool fault(const char* name, int percent) { return has_faults && dice.percent(percent) && ++events[name] > 0; }
+
+  void check(bool holds, const std::string& otherwise) {
+    if (!holds) violations.push_back(otherwise);
+  }
+
+  Dice dice;
+  ManualClock clock;
+  LedgerFile ledger;
+  double cloud_budget_usd = 0;
+  bool has_faults = true;
+
+  std::map<SandboxId, HostSandbox> on_host;
+  std::map<std::string, CloudSandbox> in_cloud;
+  std::deque<Request> requests;     // A run's code is its place here.
+  std::map<int, Blackout> crashes;  // By the daemon's life, from 1, which is its session in the ledger.
+  std::map<std::string, int> events;
+  std::vector<std::string> violations;
+};
+
+}  // namespace sandfleet::test
