@@ -106,6 +106,8 @@ TEST(Config, NamesTheFileLineAndKeyOfAnError) {
       {"queue = 3", "1: queue: must be a table"},
       {"[server]\nlisten = 80", "2: server.listen: must be a string"},
       {"[queue]\nmax_length = 0", "2: queue.max_length: must be a whole number"},
+      {"[server]\nname = \"Blue\"", "2: server.name: must be up to 16"},
+      {"[backends.kubernetes]\ntolerations = [\"a=b:Never\"]", "2: backends.kubernetes.tolerations: each is KEY"},
       {"[queue]\nmax_length = 1.5", "2: queue.max_length: must be a whole number"},
       {"[host]\novercommit = nan", "2: host.overcommit: must be a number"},
       {"[ledger]\nsynchronous = 'off'", "2: ledger.synchronous: must be one of"},
