@@ -69,10 +69,7 @@ Task<HttpResponse> get_run(Call& call) {
   };
   co_await call.api.ledger_reader.run(std::move(find));
   if (!run || (!call.caller.sees_all() && run->payer.tenant != call.caller.tenant)) {
-    throw Refused(
-        RefusalCode::not_found,
-        fmt::format("the ledger has no run {:.100}: it may be running, another daemon's, or past ledger.retention_days",
-                    call.segments[0]));
+    throw Refused(RefusalCode::not_found, no_such_run(call.segments[0]));
   }
   co_return HttpResponse{.body = to_text(run_json(*run))};
 }

@@ -68,6 +68,7 @@ struct HttpServer::State {
   Tcp::acceptor acceptor;
   std::unique_ptr<TlsFront> tls;
   std::unique_ptr<Alarm> sweep;  // One timer for all, as a timer for each request would cost it system calls.
+  std::int64_t turned_away = 0;  // Since the last sweep.
   bool is_accepting = false;
 };
 
@@ -80,6 +81,7 @@ bool HttpServer::State::close_longest_waiting() {
 
 void HttpServer::State::welcome(Tcp::socket client) try {
   if (connections.count() >= connections.limits.connections && !close_longest_waiting()) {
+    ++turned_away;
     if (!tls) turn_away(client, connections.limits.connections);
     return;
   }
@@ -117,6 +119,8 @@ void HttpServer::State::tend_connections() {
     connection.close();
   }
   for (HttpConnection* connection : all()) connection->tend(now);
+  if (const std::int64_t count = std::exchange(turned_away, 0); count > 0)
+    spdlog::warn("turned {} connections away, as all {} are in use", count, connections.limits.connections);
   sweep->set(now + 1s);
 }
 

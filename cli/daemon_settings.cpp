@@ -42,6 +42,8 @@ HttpLimits http_limits(const Config& config, const HostSettings& host) {
   const std::int64_t spare = 64 + (descriptors / 8);  // For starts, the ledger, and connections that lead out.
   const std::int64_t left = descriptors - spare - (kDescriptorsOfSandbox * host.capacity.total.sandboxes);
   const std::int64_t fitting = std::max<std::int64_t>(8, left / (config.tls.certificate.empty() ? 1 : 3));
+  if (fitting < config.max_connections)
+    spdlog::info("the limit of {} open files leaves room for {} connections", descriptors, fitting);
   return {.body_bytes = config.max_body_bytes,
           .all_bodies_bytes = std::max(config.max_body_bytes, 2 * config.queue.bytes),
           .connections = std::min<std::int64_t>(config.max_connections, fitting)};

@@ -4,7 +4,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
+#include "cli/data_folder.hpp"
 #include "core/template.hpp"
+#include "store/runs.hpp"
+#include "store/snapshot.hpp"
 
 namespace sandfleet {
 namespace {
@@ -88,7 +91,10 @@ int show_status(const std::string& data_dir, bool as_json) {
 
 int show_run(const std::string& data_dir, const std::string& id, bool as_json) {
   if (!is_plain_name(id)) throw std::runtime_error("--run: give a run's id, which begins with run_");
-  const Json run = get_json(require_daemon(data_dir), "/v1/runs/" + id);
+  const DataFolder folder(data_dir);
+  const std::optional<RunRow> row = find_run(LedgerSnapshot(folder.ledger_path(), std::nullopt), id);
+  if (!row) throw std::runtime_error(no_such_run(id));
+  const auto run = run_json(*row);
   if (as_json) fmt::print("{}\n", run.dump(2));
   for (const auto& [name, value] : run.items()) {
     if (!as_json && !value.empty())

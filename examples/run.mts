@@ -1,4 +1,5 @@
 // Runs a program, and then the same as a tool call. Needs SANDFLEET_URL and SANDFLEET_API_KEY.
+// From Node 22.18: node run.mts. With an older Node, compile it with tsc first.
 
 interface Run {
   status: string;

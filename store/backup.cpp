@@ -30,6 +30,25 @@ void make_whole(const std::string& from, const std::string& path, const std::fun
   }
 }
 
+void merge_keys(const std::string& from, const std::string& to) {
+  SQLite::Database source(from, SQLite::OPEN_READONLY, 30 * kBusyTimeoutMs);
+  std::ignore = schema_of(source);
+  SQLite::Database target(to, SQLite::OPEN_READWRITE, 30 * kBusyTimeoutMs);
+  back_up_and_migrate(target);
+  if (!source.tableExists("api_keys")) return;
+  SQLite::Statement keys(
+      source, "SELECT id, secret_hash, tenant, role, name, created_us, revoked_us FROM api_keys ORDER BY rowid");
+  SQLite::Statement insert(target,
+                           "INSERT INTO api_keys VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0)) "
+                           "ON CONFLICT (id) DO UPDATE SET revoked_us = coalesce(revoked_us, excluded.revoked_us)");
+  SQLite::Transaction transaction(target);
+  for_each_row(keys, [&](Columns row) {
+    const std::tuple key{row.text(), row.text(), row.text(), row.text(), row.text(), row.integer(), row.integer()};
+    std::apply([&](const auto&... values) { execute(insert, values...); }, key);
+  });
+  transaction.commit();
+}
+
 }  // namespace
 
 void copy_ledger(const std::string& from, const std::string& to) {
@@ -42,22 +61,11 @@ void copy_ledger(const std::string& from, const std::string& to) {
 }
 
 void copy_keys(const std::string& from, const std::string& to) {
-  make_whole(from, to, [&from](const std::string& draft) {
-    SQLite::Database ledger(from, SQLite::OPEN_READONLY, 30 * kBusyTimeoutMs);
-    std::ignore = schema_of(ledger);
-    SQLite::Database fresh(draft, SQLite::OPEN_READWRITE);
-    migrate(fresh, ledger_migrations());
-    if (!ledger.tableExists("api_keys")) return;
-    SQLite::Statement keys(
-        ledger, "SELECT id, secret_hash, tenant, role, name, created_us, revoked_us FROM api_keys ORDER BY rowid");
-    SQLite::Statement insert(fresh, "INSERT INTO api_keys VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0))");
-    SQLite::Transaction transaction(fresh);
-    for_each_row(keys, [&](Columns row) {
-      const std::tuple key{row.text(), row.text(), row.text(), row.text(), row.text(), row.integer(), row.integer()};
-      std::apply([&](const auto&... values) { execute(insert, values...); }, key);
-    });
-    transaction.commit();
-  });
+  if (fs::exists(to)) {
+    merge_keys(from, to);
+  } else {
+    make_whole(from, to, [&from](const std::string& draft) { merge_keys(from, draft); });
+  }
 }
 
 }  // namespace sandfleet

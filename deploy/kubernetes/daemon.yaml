@@ -50,8 +50,9 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1
             failureThreshold: 1800
+          # Not /healthz: a daemon that has all its connections in use answers that with 429.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            tcpSocket: {port: http}
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}

@@ -14,7 +14,7 @@ from datetime import datetime
 from http.client import HTTPException, HTTPMessage
 from urllib.parse import parse_qs, urlsplit
 
-from harness import config_with, wait_for
+from harness import config_with, serving, wait_for
 
 KINDS = ("create", "get", "list", "renew", "delete", "upload", "execute", "other")
 TAG = "standin"  # The ledger has a sandbox's labels but not its id, so each gets a label of its own.
@@ -32,7 +32,6 @@ PROVIDER_CONFIG = """
 
 def provider(folder):
     """A context manager for the daemon behind any number of stand-ins."""
-    from conftest import serving  # Late, so that conftest may import this module.
     folder.mkdir(parents=True, exist_ok=True)
     return serving(folder, config_with(PROVIDER_CONFIG, ("workspace",)))
 

@@ -8,6 +8,7 @@ import subprocess
 import tarfile
 import time
 from pathlib import Path
+from signal import SIGINT
 
 from harness import BINARY, need_program, unique_sleep, wait_for, wait_until_gone
 from leases import Sandbox, described, description
@@ -156,7 +157,7 @@ def test_stopping_lets_a_command_finish_and_ends_the_rest(start_daemon):
     with sandbox.stream("/commands", {"command": "sleep 0.5; echo done"}) as pending:
         events = pending.events()
         assert next(events)[0] == "started"
-        daemon.process.terminate()
+        daemon.process.send_signal(SIGINT)
         assert next(events) == ("stdout", {"data": "done\n"})
     daemon.assert_clean_exit()
     assert daemon.query("SELECT id FROM sandboxes WHERE end_reason IS NULL") == []
@@ -173,7 +174,7 @@ def test_sandbox_that_is_killed_from_outside_is_forgotten(start_daemon):
 
 def test_description_has_every_route_and_fits_the_other_replies(daemon):
     sources = "".join(path.read_text() for path in (Path(__file__).parents[2] / "api").glob("**/*.cpp")
-                      if path.parent.name != "e2b")
+                      if path.parent.name not in ("e2b", "dashboard"))
     routes = set(re.findall(r'{"(GET|POST|PUT|DELETE)", "(/[^"]*)"', sources))
     assert routes == {(method.upper(), re.sub(r"{\w+}", "*", path))
                       for path, methods in description(daemon)["paths"].items() for method in methods}

@@ -121,6 +121,7 @@ def test_backup_of_a_live_ledger_is_whole_and_overwrites_nothing(start_daemon, t
     assert daemon.cli("backup", tmp_path / "it's a copy.db").returncode == 0
     again = daemon.cli("backup", tmp_path / "it's a copy.db")
     assert again.returncode == 1 and b"exists already" in again.stderr
+    assert b"give the file" in daemon.cli("backup", "-").stderr
     assert b"No such file" in daemon.cli("backup", tmp_path / "absent/copy.db").stderr
 
     (tmp_path / "restored/data").mkdir(parents=True)
@@ -128,6 +129,25 @@ def test_backup_of_a_live_ledger_is_whole_and_overwrites_nothing(start_daemon, t
     with serving(tmp_path / "restored", config_with()) as restored:
         found = restored.request("GET", f"/v1/runs/{run['id']}", headers=acme.authorization).result()
         assert found["cost_usd"] == run["cost_usd"]
+
+
+def test_keys_and_revocations_reach_a_stopped_daemon_that_keeps_its_history(start_daemon, tmp_path):
+    blue = start_daemon()
+    kept, revoked = as_tenant(blue, "acme"), as_tenant(blue, "globex")
+    copy_keys = ("backup", "--keys-only", tmp_path / "green/data")
+    assert blue.cli(*copy_keys).returncode == 0
+    with serving(tmp_path / "green", config_with()) as green:
+        run = green.run("")
+        assert green.request("GET", "/v1/tools", headers=revoked.authorization).status == 200
+        assert blue.cli(*copy_keys).returncode == 1
+    (row,) = blue.query("SELECT id FROM api_keys WHERE tenant = 'globex'")
+    assert blue.cli("keys", "revoke", row["id"]).returncode == 0
+    later = as_tenant(blue, "initech")
+    assert blue.cli(*copy_keys).returncode == 0
+    with serving(tmp_path / "green", config_with()) as green:
+        assert green.get(f"/v1/runs/{run['id']}")["status"] == "ok"
+        assert [green.request("GET", "/v1/tools", headers=each.authorization).status
+                for each in (kept, revoked, later)] == [200, 401, 200]
 
 
 def test_restored_copy_leaves_the_originals_sandboxes_alone(cloud, start_daemon, tmp_path):
@@ -154,6 +174,14 @@ def test_migration_leaves_a_copy_in_the_old_schema(start_daemon, tmp_path):
     assert start_daemon().get(f"/v1/runs/{run['id']}")["status"] == "ok"
     with contextlib.closing(sqlite3.connect(daemon.data_dir / "ledger.db.schema-3")) as copy:
         assert copy.execute("SELECT id, user_version FROM runs, pragma_user_version").fetchall() == [(run["id"], 3)]
+
+
+def test_run_is_found_after_its_daemon_has_gone(start_daemon):
+    daemon = start_daemon()
+    run = daemon.run("")
+    daemon.stop()
+    assert json.loads(daemon.cli("status", "--run", run["id"], "--json").stdout)["cost_usd"] == run["cost_usd"]
+    assert b"has no run run_absent" in daemon.cli("status", "--run", "run_absent").stderr
 
 
 def test_run_is_found_by_its_id_by_its_tenant_and_the_operator(daemon):

@@ -149,7 +149,7 @@ def test_long_leases_cannot_take_every_pod(start):
 
 
 def test_warm_pod_is_renewed_before_its_deadline(start):
-    daemon = start(backend="max_pod_life_s = 16")
+    daemon = start(backend="max_pod_life_s = 16", more="[leases]\nmax_life_s = 8")
     time.sleep(8)
     wait_for(lambda: daemon.query("SELECT id FROM sandboxes WHERE end_reason = 'expiring'"), "its renewal")
 
