@@ -35,11 +35,10 @@ def python(rig: Rig) -> Findings:
             HarnessFloor(): paced("python", 20, rig.size(10, 5), rounds),
         })
     findings = results.latency_findings("Python, `print(1)`", SLOW_NOTE)
-    for name, baseline, limit, stretch in (("bare Python", rig.bare, 5, 8), ("`docker run`", rig.docker_run, 150, 250)):
+    for name, baseline, limit in (("bare Python", rig.bare, 8), ("`docker run`", rig.docker_run, 250)):
         figure = f"p50 of {name} over the warm p50 at 20 runs/s"
         value = ratio(results.latency_ms(baseline), results.latency_ms(sandfleet))
         findings.targets.append(Target(figure, value, "at least", limit))
-        findings.targets.append(Target(figure, value, "at least", stretch, stretch=True))
     return findings
 
 
@@ -78,7 +77,7 @@ def poisson(rig: Rig) -> Findings:
         results = Comparison().run({sandfleet: loads, rig.bare: loads, unloaded: paced("python", 20, 20, rounds)})
     findings = results.latency_findings("Python, `print(1)` at random times")
     value = ratio(results.latency_ms(sandfleet, 99), results.latency_ms(unloaded))
-    findings.targets.append(Target("p99 at 100 runs/s over bare Python's p50", value, "at most", 1, stretch=True))
+    findings.targets.append(Target("p99 at 100 runs/s over bare Python's p50", value, "at most", 1))
     return findings
 
 

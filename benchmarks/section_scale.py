@@ -36,25 +36,27 @@ def many(rig: Rig) -> Findings:
 def overload(rig: Rig) -> Findings:
     """ten times the load that can be sustained"""
     duration = f"--duration-s={rig.size(15, 5)}"
+    rows: list[dict[str, Cell]] = []
+    faults: list[str] = []
     with rig.sandfleet("python", warm=POOL) as sandfleet:
-        def measure(name: str, *pacing: str) -> tuple[float, dict[str, Cell], bool]:
+        def measure(name: str, *pacing: str) -> float:
             sandfleet.settle()
             host.wait_until_quiet()
             began = time.monotonic()
             report = sandfleet.bench(duration, *pacing)
             sandfleet.settle()
-            rate = report["ok"] / (time.monotonic() - began)
-            row: dict[str, Cell] = {
+            rate: float = report["ok"] / (time.monotonic() - began)
+            rows.append({
                 "Load": name, "Sent": report["sent"], "Ok runs/s": rate, "Ok p50 ms": report["latency_ms"]["p50"],
-                "Refusal p99 ms": (report["refusal_latency_ms"] or {}).get("p99"), "Peak MiB": sandfleet.peak_mib()}
-            return rate, row, report["ok"] + report["refusals"].get("queue_full", 0) == report["sent"]
+                "Refusal p99 ms": (report["refusal_latency_ms"] or {}).get("p99"), "Peak MiB": sandfleet.peak_mib()})
+            if report["ok"] + report["refusals"].get("queue_full", 0) != report["sent"]:
+                faults.append(f"{name}: a run was neither served nor refused as queue_full")
+            return rate
 
         clients = f"--clients={4 * host.CORES}"
         before = measure("Closed loop", clients)
-        flood = measure(f"{OVERLOAD}x that rate", f"--rate={OVERLOAD * before[0]}", "--connections=2048")
+        flood = measure(f"{OVERLOAD}x that rate", f"--rate={OVERLOAD * before}", "--connections=2048")
         after = measure("Closed loop", clients)
-    rates, rows, are_sound = zip(before, flood, after)
-    share = 100 * rates[1] / ((rates[0] + rates[2]) / 2)
-    return Findings([Table("Overload, `print(1)`", list(rows))],
-                    [Target("Goodput under ten times the load, of its peak", share, "at least", 80, unit="%")],
-                    faults=[] if all(are_sound) else ["a run was neither served nor refused as queue_full"])
+    share = 100 * flood / ((before + after) / 2)
+    target = Target("Goodput under ten times the load, of its peak", share, "at least", 80, unit="%")
+    return Findings([Table("Overload, `print(1)`", rows)], [target], faults=faults)

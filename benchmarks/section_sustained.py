@@ -48,9 +48,8 @@ def sustained(rig: Rig) -> Findings:
     over_bare = ratio(rate, results.runs_per_second(rig.bare))
     over_docker = ratio(rate, results.runs_per_second(rig.size(rig.docker_run, None)))
     findings.targets = [
-        Target("Sustained runs/s over bare Python's", over_bare, "at least", 1.2),
-        Target("Sustained runs/s over bare Python's", over_bare, "at least", 1.8, stretch=True),
-        Target("Sustained runs/s over `docker run`'s", over_docker, "at least", 60, stretch=True),
+        Target("Sustained runs/s over bare Python's", over_bare, "at least", 1.8),
+        Target("Sustained runs/s over `docker run`'s", over_docker, "at least", 60),
     ]
     return findings
 
