@@ -7,6 +7,7 @@
 #include "api/query.hpp"
 #include "core/json_text.hpp"
 #include "report/spend/json.hpp"
+#include "scheduler/ledger_refusal.hpp"
 #include "scheduler/meter.hpp"
 
 namespace sandfleet {
@@ -47,7 +48,7 @@ Task<HttpResponse> get_costs(Call& call) {
   const SpendRequest request = parse_parameters(Query(call.exchange.query()));
   if (!call.caller.sees_all()) call.count_request();
   if (const auto committed = co_await call.api.meter.commit(); !committed) {
-    co_return problem({RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error(), 1});
+    co_return problem(ledger_refusal(committed.error()));
   }
   HttpResponse response;
   const WallTime now = call.api.clock.wall_time();

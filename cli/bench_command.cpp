@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <cerrno>
 #include <fstream>
@@ -12,7 +11,9 @@
 #include "cli/commands.hpp"
 #include "cli/daemon_address.hpp"
 #include "cli/flag_range.hpp"
+#include "cli/require.hpp"
 #include "cli/trace_flags.hpp"
+#include "os/descriptor_limit.hpp"
 
 namespace sandfleet {
 namespace {
@@ -43,10 +44,6 @@ struct BenchOptions {
 constexpr double kDefaultRate = 20;
 constexpr double kDefaultDurationS = 5;
 constexpr int kMostConnections = 20'000;
-
-void require(bool condition, const char* complaint) {
-  if (!condition) throw std::runtime_error(complaint);
-}
 
 bench::Nanos seconds_flag(const char* flag, double seconds) {
   return std::chrono::round<bench::Nanos>(std::chrono::duration<double>(in_range(flag, seconds, 0.001, 86'400.0)));
@@ -114,14 +111,6 @@ bench::Load load_from(const BenchOptions& options) {
   load.max_connections = in_range("--connections", options.connections, 1, kMostConnections);
   load.reply_timeout = seconds_flag("--reply-timeout-s", options.reply_timeout_s);
   return load;
-}
-
-// The usual soft limit of 1,024 descriptors would cap a burst.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // Returns 0 if every run was ok, else 1.

@@ -1,24 +1,15 @@
 #include "cli/daemon_settings.hpp"
 
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 
 #include "backends/local/cgroup_host.hpp"
 #include "cost_model/host_price.hpp"
-#include "os/error.hpp"
+#include "os/descriptor_limit.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr std::int64_t kDescriptorsOfSandbox = 2;
-
-std::int64_t raise_descriptor_limit() {
-  rlimit limit{};
-  checked(::getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
-  limit.rlim_cur = limit.rlim_max;
-  checked(::setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
-  return static_cast<std::int64_t>(limit.rlim_max);
-}
 
 }  // namespace
 

@@ -15,6 +15,7 @@
 #include "cli/daemon_client.hpp"
 #include "cli/data_folder.hpp"
 #include "cli/installer.hpp"
+#include "cli/require.hpp"
 #include "os/environment.hpp"
 #include "os/files.hpp"
 #include "os/random.hpp"
@@ -37,10 +38,6 @@ struct TemplateOptions {
   std::string data_dir;
   std::string config_file;
 };
-
-void require(bool holds, const std::string& complaint) {
-  if (!holds) throw std::runtime_error(complaint);
-}
 
 fs::path existing_file(const std::string& path) {
   require(fs::is_regular_file(path), path + " is missing, or not a regular file");

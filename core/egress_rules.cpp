@@ -90,7 +90,7 @@ std::optional<std::string> normal_host(std::string_view host) {
   if (host.ends_with('.')) host.remove_suffix(1);
   std::string normal(host);
   for (char& letter : normal) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  if (normal.empty() || normal.size() > 253 || normal.starts_with('.')) return std::nullopt;
+  if (normal.empty() || normal.size() > 253 || normal.starts_with('.') || normal.ends_with('.')) return std::nullopt;
   if (normal.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-:") != std::string::npos) return std::nullopt;
   if (normal.find(':') != std::string::npos && !parse_address(normal)) return std::nullopt;
   return normal;

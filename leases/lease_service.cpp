@@ -6,6 +6,7 @@
 
 #include "core/at_exit.hpp"
 #include "os/random.hpp"
+#include "scheduler/ledger_refusal.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
@@ -107,8 +108,8 @@ Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std
   const auto committed = co_await meter_.commit();
   if (committed && !cancel.stop_requested() && !is_draining_) co_return kept;
   kept->end();
-  if (!committed) throw Refused(RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error());
-  throw Refused(RefusalCode::cancelled, "the request was cancelled, or the daemon is shutting down");
+  if (!committed) throw Refused(ledger_refusal(committed.error()));
+  throw Refused({RefusalCode::cancelled, "the request was cancelled, or the daemon is shutting down", 1});
 }
 
 std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Load load) {

@@ -7,6 +7,7 @@
 #include "os/error.hpp"
 #include "os/log.hpp"
 #include "os/random.hpp"
+#include "scheduler/ledger_refusal.hpp"
 #include "scheduler/output_capture.hpp"
 #include "scheduler/scheduler.hpp"
 #include "store/runs.hpp"
@@ -140,7 +141,7 @@ Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::stri
   if (outlives_host) meter_.sync_next_commit();
   const auto committed = co_await meter_.commit();
   if (committed) co_return OrRefusal<void>();
-  co_return refuse(RefusalCode::ledger_unavailable, "the ledger cannot be written: " + committed.error(), 1);
+  co_return tl::make_unexpected(ledger_refusal(committed.error()));
 }
 
 // A refusal from here means that no code ran.

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "scheduler/ledger_refusal.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -192,9 +194,7 @@ Instant Scheduler::deadline_of(const Waiter& waiter) const {
 }
 
 std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now) const {
-  if (const auto& failure = meter_.failure()) {
-    return Refusal{RefusalCode::ledger_unavailable, "the ledger cannot be written: " + *failure, 1};
-  }
+  if (const auto& failure = meter_.failure()) return ledger_refusal(*failure);
   if (!waiter.route) return find_offer(waiter.request.template_name).error();
   if (auto refusal = fleet_.standing_refusal(waiter.route->pool)) return refusal;
   // However short its wait, it gets one chance at a sandbox that is ready.
@@ -395,7 +395,7 @@ std::vector<PoolStatus> Scheduler::pools() const {
 
 std::optional<std::string> Scheduler::unready_reason() const {
   if (is_draining_ || is_drain_announced_) return "draining";
-  if (const auto& failure = meter_.failure()) return "the ledger cannot be written: " + *failure;
+  if (const auto& failure = meter_.failure()) return ledger_refusal(*failure).detail;
   if (!has_warmed_up_) return "the pools are filling";
   return std::nullopt;
 }

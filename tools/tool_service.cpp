@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/at_exit.hpp"
+#include "scheduler/ledger_refusal.hpp"
 #include "tools/direct.hpp"
 #include "tools/sandboxed.hpp"
 #include "tools/schema.hpp"
@@ -75,8 +76,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
   if (!call.caller.has(Role::run)) throw Refused(RefusalCode::forbidden, "this key may not call tools");
   or_throw(with_.scheduler.tenants().count_request(call.caller.tenant));
   if (is_draining_) throw Refused({RefusalCode::draining, "the daemon is shutting down", 1});
-  if (const auto& failure = with_.meter.failure())
-    throw Refused({RefusalCode::ledger_unavailable, "the ledger cannot be written: " + *failure, 1});
+  if (const auto& failure = with_.meter.failure()) throw Refused(ledger_refusal(*failure));
 
   const auto is_it = [&](const auto& tool) {
     return tool->name == call.tool_name && (!tool->uses_workbench || !call.session.empty());

@@ -48,6 +48,7 @@ TEST(EgressRules, NamesMatchWholeAndOnTheirPorts) {
     for (const int port : {22, 443}) EXPECT_FALSE(allows(entries, host, port, kPublic)) << host;
   }
   EXPECT_FALSE(allows({}, "pypi.org", 443, kPublic));
+  EXPECT_FALSE(normal_host("pypi.org.."));
 }
 
 TEST(EgressRules, PrivateAddressMustItselfBeNamed) {

@@ -6,6 +6,7 @@ import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import host
@@ -20,8 +21,8 @@ def dice():
     return random.Random(os.environ.get("SANDFLEET_TEST_SEED", "1"))
 
 
-def memory_mib(daemon):
-    return int(host.status(daemon.pid)["VmRSS"][0]) / 1024
+def memory_mib(daemon, measure="VmRSS"):
+    return int(host.status(daemon.pid)[measure][0]) / 1024
 
 
 def is_sanitized(daemon):
@@ -29,21 +30,31 @@ def is_sanitized(daemon):
     return "libasan" in host.read_or_empty(f"/proc/{daemon.pid}/maps")
 
 
+@dataclass
+class Traffic:
+    answered: list = field(default_factory=list)
+    unanswered: list = field(default_factory=list)
+
+
 @contextlib.contextmanager
-def load(daemon, at_least, clients=6):
-    """Keeps runs coming until the daemon goes or refuses one. Yields the growing list of answered ones."""
-    answered, finished = [], threading.Event()
+def load(daemon, traffic, at_least, clients=6):
+    """Keeps runs coming until the daemon goes or drains, and adds them to `traffic`. Yields the answered ones."""
+    before, finished = len(traffic.answered), threading.Event()
 
     def client():
-        with contextlib.suppress(OSError, http.client.HTTPException):
-            while not finished.is_set() and (reply := daemon.send("print(1)").reply()).status == 200:
-                answered.append(reply.json())
+        try:
+            while not finished.is_set():
+                if (reply := daemon.send("print(1)").reply()).status != 200:
+                    return reply.assert_refusal(503, "draining")
+                traffic.answered.append(reply.json())
+        except (OSError, http.client.HTTPException) as error:
+            traffic.unanswered.append(error)
 
     with ThreadPoolExecutor(clients) as executor:
         running = [executor.submit(client) for _ in range(clients)]
         try:
-            wait_for(lambda: len(answered) >= at_least, "the load to build up")
-            yield answered
+            wait_for(lambda: len(traffic.answered) >= before + at_least, "the load to build up")
+            yield traffic.answered
         finally:
             finished.set()
     for done in running:

@@ -87,6 +87,19 @@ def test_replies_that_nobody_reads_are_not_kept_without_limit(start_daemon, conn
     assert [is_whole(client) for client in stalled] == [False, False, True]
 
 
+def test_stalled_clients_are_dropped_in_the_end(start_daemon, connect):
+    if size(True, False):
+        pytest.skip("it takes two minutes: scripts/test-long runs it")
+    daemon = start_daemon()
+    in_head, in_body, silent = connect(daemon, 3)
+    began = time.monotonic()
+    in_head.sendall(b"GET /healthz HTTP/1.1\r\n")
+    in_body.sendall(daemon.head("Content-Length: 100") + b"{")
+    for client, allowed_s in ((in_head, 60), (in_body, 60), (silent, 120)):
+        client.settimeout(90)
+        assert client.recv(1) == b"" and time.monotonic() - began == pytest.approx(allowed_s, abs=5)
+
+
 def test_flood_is_refused_or_served_and_the_ledger_has_just_those_served(start_daemon):
     daemon = start_daemon("[queue]\nmax_length = 32")
     done = daemon.cli("bench", "--json", "--rate=2500", f"--duration-s={size(1, 20)}")
@@ -94,4 +107,4 @@ def test_flood_is_refused_or_served_and_the_ledger_has_just_those_served(start_d
     assert report["refusals"].keys() == {"queue_full"} and not report["unanswered"]
     assert report["ok"] + report["refusals"]["queue_full"] == report["sent"]
     assert daemon.get("/v1/costs")["total"]["runs"] == report["ok"] > 32
-    assert is_sanitized(daemon) or memory_mib(daemon) < 100
+    assert is_sanitized(daemon) or memory_mib(daemon, "VmHWM") < 100

@@ -18,8 +18,9 @@ def assert_refuses_and_then_resumes(daemon, fault, cause):
             assert len(answered) < 2000
         reply.assert_refusal(503, "ledger_unavailable", cause)
         ran = int("the code ran" in reply.json()["detail"])
-        for _ in range(3):
-            later = daemon.send("").reply()
+        for path, body in [("/v1/runs", '{"template": "python", "code": ""}'),
+                           ("/v1/sandboxes", '{"template": "python"}')] * 2:
+            later = daemon.request("POST", path, body)
             later.assert_refusal(503, "ledger_unavailable", cause)
             assert "the code ran" not in later.json()["detail"] and "Retry-After" in later.headers
         assert cause in daemon.request("GET", "/readyz").body.decode()

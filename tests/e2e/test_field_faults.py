@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import host
-from harness import MIB, in_parallel, table, unique_sleep, wait_for, wait_until_gone
+from harness import MIB, HeldRun, in_parallel, table, unique_sleep, wait_for, wait_until_gone
 
 streamed_or_not = table("stream", {"plain": False, "streamed": True})
 
@@ -30,6 +30,14 @@ def test_unflushed_line_comes_back_with_a_timeout(daemon, template):
 
 def test_background_process_does_not_hold_the_reply(daemon):
     assert daemon.output("sleep 300 & echo hi", "shell") == "hi\n"
+
+
+def test_background_process_ends_with_its_run(daemon):
+    marker = unique_sleep()
+    with HeldRun(daemon, before=f"import subprocess; subprocess.Popen(['setsid', 'sleep', '{marker}'])") as held:
+        child = wait_for(lambda: daemon.find_sleep(marker), "the child")
+        assert held.release()["status"] == "ok"
+    wait_until_gone([child])
 
 
 def test_cat_without_stdin_sees_end_of_file(daemon):

@@ -16,13 +16,17 @@ REQUEST = json.dumps({"template": "python", "code": "print(1)"}).encode()
 LENGTH = f"Content-Length: {len(REQUEST)}"
 
 
-@pytest.mark.parametrize("route", ["POST /v1/runs", "GET /v1/pools", "GET /v1/costs", "GET /metrics"])
-def test_route_needs_the_key(daemon, route):
+def test_route_needs_the_key(daemon):
     key = daemon.key
-    method, path = route.split()
+    routes = [(method.upper(), path.replace("{", "").replace("}", ""))
+              for path, methods in daemon.get("/openapi.json")["paths"].items() for method in methods
+              if method != "parameters" and path not in ("/healthz", "/readyz", "/openapi.json")]
+    assert ("POST", "/v1/runs") in routes and ("GET", "/metrics") in routes
     for value in (None, "", "Bearer", "Bearer ", f"Bearer {key[:-1]}", f"Bearer {key}0", f"Basic {key}"):
         headers = {} if value is None else {"Authorization": value}
-        daemon.request(method, path, REQUEST if method == "POST" else None, headers).assert_refusal(401, "unauthorized")
+        for method, path in routes:
+            body = REQUEST if method == "POST" else None
+            daemon.request(method, path, body, headers).assert_refusal(401, "unauthorized")
 
 
 @pytest.mark.parametrize("path", ["/healthz", "/readyz"])

@@ -10,7 +10,7 @@ import pytest
 
 import host
 from harness import PATIENCE_S, HeldRun, Reply, table, wait_for, wait_until_gone
-from stress import assert_nothing_left, load, open_sandboxes
+from stress import Traffic, assert_nothing_left, load, open_sandboxes
 
 STATES = ("starting_s", "idle_s", "busy_s", "stopping_s")
 
@@ -53,7 +53,7 @@ def test_live_sandboxes_count_up_to_now(start_daemon):
 
 def test_kill_under_load_then_restart(start_daemon):
     crashed = start_daemon()
-    with HeldRun(crashed), load(crashed, 100) as answered:
+    with HeldRun(crashed), load(crashed, Traffic(), 100) as answered:
         processes = crashed.processes()
         crashed.kill()
     wait_until_gone(processes)
@@ -122,7 +122,7 @@ def test_drain_cancels_runs_when(start_daemon, drain_s, signals):
 
 def test_sigterm_under_load_records_exactly_the_answered_runs(start_daemon):
     daemon = start_daemon()
-    with load(daemon, 100) as answered:
+    with load(daemon, Traffic(), 100) as answered:
         daemon.stop()
     assert {result["status"] for result in answered} == {"ok"}
     assert sorted(row["id"] for row in daemon.query("SELECT id FROM runs")) == sorted(run["id"] for run in answered)

@@ -13,17 +13,19 @@ struct Row {
   std::string provider_id;
   std::string end_reason;
   Duration time{};
+  double usd = 0;
 };
 
 std::vector<Row> sandbox_rows(const LedgerFile& ledger) {
   std::vector<Row> rows;
   for (const std::string& line : ledger.rows(R"sql(
-         SELECT id, session_id, backend, coalesce(provider_id, ''), end_reason, coalesce(sum(duration_us), 0)
+         SELECT id, session_id, backend, coalesce(provider_id, ''), end_reason, coalesce(sum(duration_us), 0),
+                total(duration_us * usd_per_second) / 1e6
          FROM sandboxes LEFT JOIN intervals ON sandbox_id = id GROUP BY id)sql")) {
     std::vector<std::string> cells;
     boost::split(cells, line, [](char c) { return c == '|'; });
     rows.push_back({std::stoll(cells[0]), std::stoi(cells[1]), cells[2] == "e2b", cells[3], cells[4],
-                    Duration(std::stoll(cells[5]))});
+                    Duration(std::stoll(cells[5])), std::stod(cells[6])});
   }
   return rows;
 }
@@ -44,6 +46,8 @@ void audit_requests(World& world) {
     const std::vector<std::string>& rows = statuses[id];
     const bool has_crashed = world.crashes.contains(request.life);
     world.check(request.executions <= 1 && rows.size() <= 1, id + " was doubled");
+    world.check(!request.is_over_budget || request.executions == 0, id + " passed its tenant's budget");
+    if (request.is_over_budget) ++world.events["a tenant over its budget"];
     world.check(has_crashed || std::cmp_greater_equal(rows.size(), request.executions), id + " ran and has no row");
     if (!request.answer || !request.answer->is_done()) {
       world.check(has_crashed, id + " was not answered");
@@ -105,6 +109,19 @@ void audit_cloud(World& world, const std::vector<Row>& rows) {
               fmt::format("the bill is ${}, for a budget of ${}", billed_usd, world.cloud_budget_usd));
 }
 
+// The provider bills whole seconds, and nothing for what it refused.
+void audit_cloud_charges(World& world, const std::vector<Row>& rows) {
+  for (const Row& row : rows) {
+    if (!row.is_rented) continue;
+    const double due_usd = std::ceil(to_seconds(row.time)) * kCloudUsdPerSecond;
+    world.check(std::abs(row.usd - due_usd) < 1e-6,
+                fmt::format("sandbox {} costs ${} for {} s", row.id, row.usd, to_seconds(row.time)));
+    if (!world.was_surely_refused[row.id] || row.end_reason == "daemon_killed") continue;
+    ++world.events["a refused rental"];
+    check_time(world, fmt::format("the refused sandbox {}", row.id), row.time, {}, {});
+  }
+}
+
 }  // namespace
 
 void audit(World& world) {
@@ -115,6 +132,7 @@ void audit(World& world) {
   audit_requests(world);
   audit_host(world, rows);
   audit_cloud(world, rows);
+  audit_cloud_charges(world, rows);
 }
 
 }  // namespace sandfleet::test

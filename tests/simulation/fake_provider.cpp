@@ -19,7 +19,15 @@ class FakeProvider final : public Provider {
   }
 
   Task<Instance> create(SandboxId label, const Template& spec, Duration life, std::stop_token stop) override {
-    co_await reach("", stop);
+    note_create();
+    const bool was_refused_so_far = !world_.was_surely_refused.contains(label) || world_.was_surely_refused[label];
+    world_.was_surely_refused[label] = false;
+    try {
+      co_await reach("", stop);
+    } catch (const ProviderError& error) {
+      world_.was_surely_refused[label] = was_refused_so_far && error.kind() != Kind::unclear;
+      throw;
+    }
     const auto is_alive = [this](const auto& entry) { return entry.second.is_alive(clock_.now()); };
     world_.check(std::ranges::count_if(world_.in_cloud, is_alive) < kMostInCloud, "the plan's limit was passed");
     const std::string id = fmt::format("i{}", world_.in_cloud.size());
@@ -74,6 +82,12 @@ class FakeProvider final : public Provider {
   }
 
  private:
+  void note_create() {
+    std::erase_if(recent_creates_, [this](Instant sent) { return clock_.now() - sent >= 1s; });
+    recent_creates_.push_back(clock_.now());
+    world_.check(recent_creates_.size() <= kMostCreatesASecond, "the plan's rate was passed");
+  }
+
   void set_life(CloudSandbox& sandbox, Duration life) {
     sandbox.ends = sandbox.expires = clock_.now() + life;
     sandbox.expiry->set(sandbox.expires);
@@ -92,8 +106,8 @@ class FakeProvider final : public Provider {
             sandbox.template_name,
             1,
             kGiB,
-            clock_.to_wall_time(sandbox.began),
-            clock_.to_wall_time(sandbox.expires)};
+            world_.true_time_at_boot + sandbox.began.time_since_epoch(),
+            world_.true_time_at_boot + sandbox.expires.time_since_epoch()};
   }
 
   void disturb(const std::string& id) {
@@ -128,6 +142,7 @@ class FakeProvider final : public Provider {
   World& world_;
   Clock& clock_;
   FakeBackend& guests_;
+  std::vector<Instant> recent_creates_;
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ std::vector<Template> templates() {
 }
 
 AccountSettings account() {
-  const CloudPlan plan{.name = "small", .max_sandboxes = {kMostInCloud}, .max_creates = {2}};
+  const CloudPlan plan{.name = "small", .max_sandboxes = {kMostInCloud}, .max_creates = {kMostCreatesASecond}};
   return {.price = {.name = "e2b", .usd_per_vcpu_second = {kCloudUsdPerSecond}, .plans = {plan}},
           .renew_every = 6s,
           .sweep_every = 5s};
@@ -29,6 +29,7 @@ AccountSettings account() {
 SchedulerSettings limits() {
   SchedulerSettings settings{.queue = {.length = kMostQueued, .wait = 8s}};
   settings.tenants.named[kLimitedTenant].concurrency = kMostOfLimitedTenant;
+  settings.tenants.named[kThriftyTenant].budget.usd_per_month = kThriftyUsdPerMonth;
   return settings;
 }
 

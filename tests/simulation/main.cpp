@@ -20,6 +20,8 @@ constexpr std::array kExpected{"a crash",
                                "a step of the clock",
                                "a lost reply",
                                "a lost start",
+                               "a refused rental",
+                               "a tenant over its budget",
                                "a sound rental",
                                "a rental with a fault",
                                "answered ok",
@@ -42,6 +44,7 @@ void show_books(const World& world) {
 // Writes a digest of the ledger, and then each kind of event with its count.
 [[noreturn]] void play_and_exit(std::uint64_t seed, bool is_verbose, int report) {
   spdlog::set_level(is_verbose ? spdlog::level::info : spdlog::level::off);
+  ::alarm(60);  // A story that hangs then fails with its seed.
   Story story(seed);
   World& world = story.play();
   audit(world);

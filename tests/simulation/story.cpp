@@ -1,6 +1,18 @@
 #include "tests/simulation/story.hpp"
 
 namespace sandfleet::test {
+namespace {
+
+double usd_told(World& world, const std::string& tenant) {
+  double usd = 0;
+  for (Request& request : world.requests) {
+    if (request.tenant != tenant || !request.answer || !request.answer->is_done()) continue;
+    if (const OrRefusal<RunResult>& answer = request.answer->get()) usd += answer->cost_usd;
+  }
+  return usd;
+}
+
+}  // namespace
 
 Story::Story(std::uint64_t seed) : world_(seed, [this] { daemon().settle(); }) {
   world_.cloud_budget_usd = 70 + world_.dice.below(400);
@@ -54,10 +66,12 @@ void Story::submit_run() {
   RunRequest run{.template_name = kTemplates.at(world_.dice.below(kTemplates.size())),
                  .code = std::to_string(world_.requests.size())};
   run.id = "run_" + run.code;
-  run.payer.tenant = world_.dice.percent(40) ? kLimitedTenant : "other";
+  constexpr std::array kTenants{kLimitedTenant, kLimitedTenant, kThriftyTenant, "other", "other"};
+  run.payer.tenant = kTenants.at(world_.dice.below(kTenants.size()));
   if (world_.dice.percent(15)) run.longest_wait = world_.dice.up_to(1s);
   Request& request = world_.requests.emplace_back();
   request.tenant = run.payer.tenant;
+  request.is_over_budget = request.tenant == kThriftyTenant && usd_told(world_, request.tenant) > kThriftyUsdPerMonth;
   daemon().submit(std::move(run), request);
 }
 

@@ -19,9 +19,12 @@ using namespace std::chrono_literals;
 
 inline constexpr int kMostOnHost = 4;
 inline constexpr int kMostInCloud = 3;
+inline constexpr int kMostCreatesASecond = 2;
 inline constexpr int kMostQueued = 6;
 inline constexpr const char* kLimitedTenant = "limited";
 inline constexpr int kMostOfLimitedTenant = 2;
+inline constexpr const char* kThriftyTenant = "thrifty";
+inline constexpr double kThriftyUsdPerMonth = 3;
 inline constexpr double kCloudUsdPerSecond = 1;
 inline constexpr Duration kUsualLatency = 200ms;  // The most that a sound call to the cloud takes, each way.
 
@@ -61,6 +64,7 @@ struct Request {
   int life = 0;  // Of the daemon that it went to.
   std::stop_source cancel;
   std::optional<Pending<OrRefusal<RunResult>>> answer;
+  bool is_over_budget = false;  // By what its tenant had been told of its costs.
   int executions = 0;
   FakeGuest* running_in = nullptr;
 };
@@ -83,14 +87,16 @@ struct World {
 
   Dice dice;
   ManualClock clock;
+  WallTime true_time_at_boot = clock.to_wall_time({});  // The cloud's clock takes no part in the host's steps.
   LedgerFile ledger;
   double cloud_budget_usd = 0;
   bool has_faults = true;
 
   std::map<SandboxId, HostSandbox> on_host;
   std::map<std::string, CloudSandbox> in_cloud;
-  std::deque<Request> requests;     // A run's code is its place here.
-  std::map<int, Blackout> crashes;  // By the daemon's life, from 1, which is its session in the ledger.
+  std::map<SandboxId, bool> was_surely_refused;  // For each that the daemon asked the cloud for.
+  std::deque<Request> requests;                  // A run's code is its place here.
+  std::map<int, Blackout> crashes;               // By the daemon's life, from 1, which is its session in the ledger.
   std::map<std::string, int> events;
   std::vector<std::string> violations;
 };
