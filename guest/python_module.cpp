@@ -3,9 +3,11 @@
 #define Py_LIMITED_API 0x03090000  // NOLINT(readability-identifier-naming)
 #include <Python.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -34,6 +36,26 @@ void report_exit(int code, void* /*unused*/) {
   for (;;) ::pause();
 }
 
+// Takes blocks until they come one after another, and so from unused memory.
+void take_scattered_blocks(void* (*allocate)(std::size_t), std::size_t size) {
+  constexpr int kMostBlocks = 200'000;
+  const std::size_t wanted_bytes = std::max<std::size_t>(2048, 4 * size);
+  const char* last = nullptr;
+  std::size_t bytes_in_a_row = 0;
+  for (int taken = 0; taken < kMostBlocks && bytes_in_a_row < wanted_bytes; ++taken) {
+    const auto* block = static_cast<const char*>(allocate(size));
+    bytes_in_a_row = block == last + size ? bytes_in_a_row + size : 0;
+    last = block;
+  }
+}
+
+// A new object in a hole among the zygote's costs the copy of a page, where hundreds could share a fresh one.
+PyObject* fill_holes(PyObject* /*module*/, PyObject* /*no_args*/) {
+  for (std::size_t size = 16; size <= 512; size += 16) take_scattered_blocks(PyObject_Malloc, size);
+  ::malloc_trim(0);
+  Py_RETURN_NONE;
+}
+
 PyObject* fork_into_sandboxes(PyObject* /*module*/, PyObject* /*no_args*/) {
   const std::array<const char*, 3> supervisor_argv{layout::kGuest, "adopt", nullptr};
   // Once for all forks: no Python runs in the zygote between them, so it stays as this leaves it.
@@ -43,12 +65,15 @@ PyObject* fork_into_sandboxes(PyObject* /*module*/, PyObject* /*no_args*/) {
   Py_RETURN_NONE;
 }
 
+// Also says that the interpreter is ready.
 PyObject* take_control_socket(PyObject* /*module*/, PyObject* /*no_args*/) {
   if (::dup3(layout::kParentFd, layout::kPythonControlFd, O_CLOEXEC) < 0) return PyErr_SetFromErrno(PyExc_OSError);
   ::close(layout::kParentFd);
   runner_pid = ::getpid();
   control_inode = inode_of(layout::kPythonControlFd);
   ::on_exit(report_exit, nullptr);
+  std::fflush(nullptr);  // As the exit will, which then finds its pages in place.
+  if (::send(layout::kPythonControlFd, "r", 1, MSG_NOSIGNAL) != 1) return PyErr_SetFromErrno(PyExc_OSError);
   return PyLong_FromLong(layout::kPythonControlFd);
 }
 
@@ -98,7 +123,8 @@ PyObject* run_main(PyObject* module, PyObject* steps) {
   Py_Exit(code);
 }
 
-std::array<PyMethodDef, 5> methods{{{"fork_into_sandboxes", fork_into_sandboxes, METH_NOARGS, nullptr},
+std::array<PyMethodDef, 6> methods{{{"fill_holes", fill_holes, METH_NOARGS, nullptr},
+                                    {"fork_into_sandboxes", fork_into_sandboxes, METH_NOARGS, nullptr},
                                     {"take_control_socket", take_control_socket, METH_NOARGS, nullptr},
                                     {"execute", execute, METH_VARARGS, nullptr},
                                     {"run_main", run_main, METH_VARARGS, nullptr},

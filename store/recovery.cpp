@@ -6,9 +6,11 @@ namespace sandfleet {
 
 std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
   // A later daemon may have taken a cloud sandbox over, so its time is known up to the newest session's heartbeat.
-  // One that the provider had yet to confirm may not have begun at all.
+  // One that the provider had yet to confirm may not have begun at all. Its start is counted back from its
+  // intervals, as the date may have been set since.
   SQLite::Statement rented(database, R"sql(
-    SELECT id, provider_id, vcpus, memory_bytes, billing_increment_us, created_us, expires_us, backend,
+    SELECT id, provider_id, vcpus, memory_bytes, billing_increment_us,
+           start_us - (SELECT coalesce(sum(duration_us), 0) FROM intervals WHERE sandbox_id = id), expires_us, backend,
            state = 'stopping' AND start_us >= last.started_us, sequence + 1,
            iif(provider_id IS NULL, start_us, max(start_us, min(expires_us, last.heartbeat_us))), usd_per_second
     FROM intervals INDEXED BY open_intervals CROSS JOIN sandboxes ON id = sandbox_id,

@@ -40,6 +40,13 @@ class Marker:
 
     def __init__(self) -> None:
         self.blocks = sys.getallocatedblocks()
+        self.collections = gc.get_stats()
+
+    def has_few_after_it(self) -> bool:
+        """Counting blocks reads every page of the heap, so the collector's own count is used while it is whole."""
+        if gc.get_stats() == self.collections:
+            return gc.get_count()[0] <= MOST_BLOCKS_TO_LIST
+        return sys.getallocatedblocks() <= self.blocks + MOST_BLOCKS_TO_LIST
 
 
 marker = Marker()
@@ -114,13 +121,13 @@ def become_kernel() -> None:
     """In a long-lived sandbox, the waiting interpreter serves as the first Python context."""
     sys.path[0] = OWN_FOLDER
     kernel = __import__("sandfleet_kernel")
-    unload_shadowed_modules()
+    unload_shadowed_modules(os.listdir(WORK_FOLDER))
     kernel.main()
 
 
-def unload_shadowed_modules() -> None:
+def unload_shadowed_modules(entries: list[str]) -> None:
     """A file beside main.py wins over a module of the same name, as it would have had we not imported that early."""
-    for entry in os.listdir(WORK_FOLDER):
+    for entry in entries:
         name = entry.removesuffix(".py")
         if name in preloaded and (name != entry or os.path.exists(f"{WORK_FOLDER}/{entry}/__init__.py")):
             for module in preloaded[name]:
@@ -132,11 +139,11 @@ def read_source(path: str) -> bytes:
         return file.readall()
 
 
-def rehearse() -> None:
+def rehearse(namespace: dict[str, object]) -> None:
     """Goes through a run's steps, so that the pages which they write are copied before the run and not during it."""
-    unload_shadowed_modules()
+    unload_shadowed_modules([*os.listdir(WORK_FOLDER), "rehearsal.py"])
     source = read_source("/dev/null") + b"print('' * len(str(1)), end='')\n"
-    _sandfleet.execute(compile, source, MAIN_PATH, {})
+    exit_code_of(_sandfleet.execute(compile, source, MAIN_PATH, namespace))
     flush_if_that_is_all()
 
 
@@ -148,20 +155,21 @@ def receive_program() -> tuple[object, bytes, str, dict[str, object]]:
     preload(modules)
     sys.path.insert(0, WORK_FOLDER)
     namespace = new_main_module()
+    compile("", "", "exec")  # The first call makes a class for each kind of syntax, which must be frozen too.
     gc.collect()
     gc.freeze()
+    _sandfleet.fill_holes()
     marker = Marker()
     for _ in range(REHEARSALS):
-        rehearse()
+        rehearse(namespace)
     if mode == "zygote":
         refuse_shared_state()
         _sandfleet.fork_into_sandboxes()
         reseed()
-        rehearse()
+        rehearse(namespace)
     control = _sandfleet.take_control_socket()
-    os.write(control, b"r")
     read_variables()
-    unload_shadowed_modules()
+    unload_shadowed_modules(os.listdir(WORK_FOLDER))
     return compile, read_source(MAIN_PATH), MAIN_PATH, namespace
 
 
@@ -181,7 +189,7 @@ def exit_code_of(error: BaseException | None) -> int:
 
 def flush_if_that_is_all() -> bool:
     """Flushes open files, if that is all that finalizing the interpreter could do for the program."""
-    if _thread._count() or sys.getallocatedblocks() > marker.blocks + MOST_BLOCKS_TO_LIST:
+    if _thread._count() or not marker.has_few_after_it():
         return False
     young = gc.get_objects()  # What the zygote made is frozen, and not listed.
     kinds = set(map(type, young))

@@ -20,6 +20,7 @@ class FakeProvider final : public Provider {
 
   Task<Instance> create(SandboxId label, const Template& spec, Duration life, std::stop_token stop) override {
     note_create();
+    const Instant ordered = clock_.now();
     const bool was_refused_so_far = !world_.was_surely_refused.contains(label) || world_.was_surely_refused[label];
     world_.was_surely_refused[label] = false;
     try {
@@ -33,6 +34,8 @@ class FakeProvider final : public Provider {
     const std::string id = fmt::format("i{}", world_.in_cloud.size());
     CloudSandbox& made = world_.in_cloud[id];
     made = {.label = label, .template_name = spec.name, .began = clock_.now()};
+    // A start by another clock is not believed, so the charge begins with the order.
+    made.is_disturbed = made.began - ordered > kUsualLatency && world_.events.contains("a step of the clock");
     made.expiry = world_.clock.make_alarm([&made] {
       if (made.guest != nullptr) made.guest->die();
     });
