@@ -11,16 +11,15 @@ std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
   SQLite::Statement rented(database, R"sql(
     SELECT id, provider_id, vcpus, memory_bytes, billing_increment_us,
            start_us - (SELECT coalesce(sum(duration_us), 0) FROM intervals WHERE sandbox_id = id), expires_us, backend,
-           state = 'stopping' AND start_us >= last.started_us, sequence + 1,
+           sequence + 1,
            iif(provider_id IS NULL, start_us, max(start_us, min(expires_us, last.heartbeat_us))), usd_per_second
     FROM intervals INDEXED BY open_intervals CROSS JOIN sandboxes ON id = sandbox_id,
-         (SELECT started_us, heartbeat_us FROM sessions ORDER BY id DESC LIMIT 1) AS last
+         (SELECT heartbeat_us FROM sessions ORDER BY id DESC LIMIT 1) AS last
     WHERE duration_us IS NULL AND expires_us IS NOT NULL)sql");
   std::vector<LeftRunning> left;
   for_each_row(rented, [&](Columns row) {
     left.push_back({{row.integer(), row.text(), row.real(), row.integer(), row.duration(), row.time(), row.time()},
                     row.text(),
-                    row.integer() != 0,
                     static_cast<int>(row.integer()),
                     row.time(),
                     row.real()});

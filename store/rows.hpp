@@ -35,7 +35,6 @@ struct RentalRow {
 struct LeftRunning {
   RentalRow rental;
   std::string backend;
-  bool was_stopping = false;
   int sequence = 0;  // These are of its open interval.
   WallTime since;
   double usd_per_second = 0;

@@ -27,7 +27,7 @@ Reaper::Reaper(Executor executor, Clock& clock, Provider& provider, Rentals& ren
                const std::vector<LeftRunning>& left_running)
     : executor_(std::move(executor)), clock_(clock), provider_(provider), rentals_(rentals) {
   for (const LeftRunning& left : left_running) {
-    if (left.backend == rentals.price().name) left_[rentals.resume(left).row.id] = left.was_stopping;
+    if (left.backend == rentals.price().name) left_.insert(rentals.resume(left).row.id);
   }
   spawn(executor_, keep_sweeping(sweep_every));
 }
@@ -39,7 +39,7 @@ Task<> Reaper::end(SandboxId id, const char* reason) {
   const Grace grace = this->grace();
   bool has_looked = true;
   if (rental.phase == Phase::ordered) has_looked = co_await look_for(rental, grace.token());
-  if (!has_looked) left_[id] = false;
+  if (!has_looked) left_.insert(id);
   if (!has_looked) co_return;
   if (rental.phase == Phase::ordered) co_return close_unseen(id);
   const std::optional<Instant> ended = co_await remove(rental, grace.token());
@@ -122,16 +122,16 @@ Task<> Reaper::keep_sweeping(Duration every) {
 
 Task<bool> Reaper::sweep() {
   const Grace grace = this->grace();
-  const std::map<SandboxId, bool> looked_for = left_;
+  const std::set<SandboxId> looked_for = left_;
   bool has_listed = false;
   try {
     std::vector<Instance> all = co_await provider_.list(grace.token());
     for (Instance& listed : all) co_await examine(std::move(listed), grace.token());
     // A list may lag, so its silence confirms no end.
-    for (const auto& entry : looked_for) {
-      if (!left_.contains(entry.first) || rentals_.at(entry.first).phase != Phase::known) continue;
-      std::optional<Instance> found = co_await provider_.find(rentals_.at(entry.first).row.provider_id, grace.token());
-      if (found) found->sandbox = entry.first;
+    for (const SandboxId id : looked_for) {
+      if (!left_.contains(id) || rentals_.at(id).phase != Phase::known) continue;
+      std::optional<Instance> found = co_await provider_.find(rentals_.at(id).row.provider_id, grace.token());
+      if (found) found->sandbox = id;
       if (found) co_await examine(std::move(*found), grace.token());
     }
     has_listed = true;
@@ -141,8 +141,8 @@ Task<bool> Reaper::sweep() {
       spdlog::warn("cannot look for stray sandboxes: {}", error.what());
   }
   is_reachable_ = has_listed;
-  for (const auto& [id, was_stopping] : looked_for) {
-    if (left_.contains(id) && close_left(id, was_stopping, has_listed)) left_.erase(id);
+  for (const SandboxId id : looked_for) {
+    if (left_.contains(id) && close_left(id, has_listed)) left_.erase(id);
   }
   co_return has_listed;
 }
@@ -179,12 +179,11 @@ Task<> Reaper::examine(Instance listed, std::stop_token stop) {
 }
 
 // Neither cloud says when a sandbox ended, so what is unknown is taken at the most that it can have been.
-bool Reaper::close_left(SandboxId id, bool was_stopping, bool is_known_absent) {
+bool Reaper::close_left(SandboxId id, bool is_known_absent) {
   const Rental& rental = rentals_.at(id);
-  const bool has_expired = clock_.now() >= rental.paid_until;
-  if (!has_expired && !is_known_absent) return false;
+  if (clock_.now() < rental.paid_until && !is_known_absent) return false;
   if (rental.phase == Phase::known) {
-    rentals_.close(id, "daemon_killed", was_stopping && !has_expired ? rental.reserved_from : clock_.now());
+    rentals_.close(id, "daemon_killed", clock_.now());
   } else {
     close_unseen(id);
   }

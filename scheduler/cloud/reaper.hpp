@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "async/grace.hpp"
 #include "scheduler/cloud/rentals.hpp"
 
@@ -37,14 +39,14 @@ class Reaper {
   Task<> keep_sweeping(Duration every);
   Task<bool> sweep();
   Task<> examine(Instance listed, std::stop_token stop);
-  bool close_left(SandboxId id, bool was_stopping, bool is_known_absent);
+  bool close_left(SandboxId id, bool is_known_absent);
   void close_unseen(SandboxId id);
 
   Executor executor_;
   Clock& clock_;
   Provider& provider_;
   Rentals& rentals_;
-  std::map<SandboxId, bool> left_;  // Not yet seen or ruled out, and whether each was being stopped.
+  std::set<SandboxId> left_;  // Not yet seen or ruled out.
   int removals_ = 0;
   bool is_sweeping_ = true;
   bool is_reachable_ = false;

@@ -81,6 +81,13 @@ void audit_host(World& world, const std::vector<Row>& rows) {
   world.check(found == world.on_host.size(), "a sandbox on the host has no row");
 }
 
+// A reported start is believed if the sandbox could have begun then.
+Duration credible_skew(const World& world, Duration life) {
+  Duration most{};
+  for (const Duration skew : world.skews) most = skew < life + kUsualLatency ? std::max(most, skew) : most;
+  return most;
+}
+
 // A provider does not say when a sandbox ended. After a fault it may be charged for as long as it could have lasted.
 void audit_cloud(World& world, const std::vector<Row>& rows) {
   double billed_usd = 0;
@@ -101,8 +108,10 @@ void audit_cloud(World& world, const std::vector<Row>& rows) {
       if (real.ends >= blackout.from && real.ends <= blackout.until)
         unknown = count == 0 ? time : real.ends - blackout.from;
     }
-    const Duration most = real.is_disturbed ? real.expires - real.began + 60s : time + (2 * kUsualLatency) + 1us;
-    check_time(world, id, charged, time - unknown, most);
+    Duration most = real.is_disturbed ? real.expires - real.began + 60s : time + (2 * kUsualLatency) + 1us;
+    if (!world.skews.empty())
+      most += real.began - real.ordered;  // Its reported start may have been out of the question.
+    check_time(world, id, charged, time - unknown - credible_skew(world, time), most);
     ++world.events[real.is_disturbed ? "a rental with a fault" : "a sound rental"];
   }
   world.check(billed_usd <= world.cloud_budget_usd,
@@ -116,7 +125,8 @@ void audit_cloud_charges(World& world, const std::vector<Row>& rows) {
     const double due_usd = std::ceil(to_seconds(row.time)) * kCloudUsdPerSecond;
     world.check(std::abs(row.usd - due_usd) < 1e-6,
                 fmt::format("sandbox {} costs ${} for {} s", row.id, row.usd, to_seconds(row.time)));
-    if (!world.was_surely_refused[row.id] || row.end_reason == "daemon_killed") continue;
+    const bool is_refusal_forgotten = world.crashes.contains(row.session) && row.end_reason == "lost";
+    if (!world.was_surely_refused[row.id] || is_refusal_forgotten) continue;
     ++world.events["a refused rental"];
     check_time(world, fmt::format("the refused sandbox {}", row.id), row.time, {}, {});
   }

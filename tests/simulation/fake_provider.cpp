@@ -33,9 +33,7 @@ class FakeProvider final : public Provider {
     world_.check(std::ranges::count_if(world_.in_cloud, is_alive) < kMostInCloud, "the plan's limit was passed");
     const std::string id = fmt::format("i{}", world_.in_cloud.size());
     CloudSandbox& made = world_.in_cloud[id];
-    made = {.label = label, .template_name = spec.name, .began = clock_.now()};
-    // A start by another clock is not believed, so the charge begins with the order.
-    made.is_disturbed = made.began - ordered > kUsualLatency && world_.events.contains("a step of the clock");
+    made = {.label = label, .template_name = spec.name, .ordered = ordered, .began = clock_.now()};
     made.expiry = world_.clock.make_alarm([&made] {
       if (made.guest != nullptr) made.guest->die();
     });

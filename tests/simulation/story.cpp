@@ -80,6 +80,7 @@ void Story::step_clock() {
   daemon().set_ledger_broken(false);
   if (daemon().is_over() || daemon().is_doomed()) return;
   world_.clock.step_wall_time(world_.dice.up_to(20min) - 10min);
+  world_.skews.push_back(std::chrono::abs(world_.clock.to_wall_time({}) - world_.true_time_at_boot));
   world_.clock.advance(Meter::kHeartbeat);
 }
 

@@ -51,6 +51,7 @@ struct CloudSandbox {
 
   SandboxId label = 0;
   std::string template_name;
+  Instant ordered;
   Instant began;
   Instant expires;
   Instant ends;               // At its expiry, unless it is removed.
@@ -90,6 +91,7 @@ struct World {
   WallTime true_time_at_boot = clock.to_wall_time({});  // The cloud's clock takes no part in the host's steps.
   LedgerFile ledger;
   double cloud_budget_usd = 0;
+  std::vector<Duration> skews;  // Of the host's clock from the cloud's, after each step.
   bool has_faults = true;
 
   std::map<SandboxId, HostSandbox> on_host;
