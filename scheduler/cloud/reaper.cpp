@@ -71,17 +71,20 @@ Task<std::optional<Instant>> Reaper::remove(Rental& rental, std::stop_token stop
   for (int attempt = 1; !stop.stop_requested(); ++attempt) {
     Duration least_pause{};
     bool may_have_lasted = true;
+    bool has_failed = false;
     try {
       co_await provider_.remove(rental.row.provider_id, stop);
       was_ordered = true;
     } catch (const ProviderError& error) {
       // Unless it is gone by our order, it may have lasted until just now.
       may_have_lasted = error.kind() != Kind::gone || !was_ordered;
+      has_failed = error.kind() != Kind::gone && !was_ordered;
       least_pause = error.retry_after();
     }
     if (may_have_lasted && !is_on_its_way) ended = clock_.now();
     try {
       const std::optional<Instance> found = co_await provider_.find(rental.row.provider_id, stop);
+      if (has_failed && !is_on_its_way) ended = clock_.now();  // It may have expired during this call.
       if (!found) co_return ended;
       is_on_its_way = found->is_ending;
       if (!is_on_its_way) ended = clock_.now();
