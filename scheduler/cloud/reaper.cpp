@@ -21,6 +21,15 @@ Duration next_pause(Duration pause, bool is_in_a_hurry) {
 // Until then, one whose creation was not answered would be listed if it had been made.
 Instant earliest_expiry(const Rental& rental) { return rental.paid_until - Provider::kCreateDeadline; }
 
+// The latest that a sandbox can have lasted. Once the provider shows it as ending, that moves no further.
+struct LatestEnd {
+  Instant at;
+  bool is_on_its_way = false;
+
+  void extend(Instant now) { at = unless_ending(now); }
+  [[nodiscard]] Instant unless_ending(Instant later) const { return is_on_its_way ? at : later; }
+};
+
 }  // namespace
 
 Reaper::Reaper(Executor executor, Clock& clock, Provider& provider, Rentals& rentals, Duration sweep_every,
@@ -64,8 +73,7 @@ Task<bool> Reaper::look_for(Rental& rental, std::stop_token stop) {
 
 // Gives the time of its end, or nothing if the daemon cannot wait for that.
 Task<std::optional<Instant>> Reaper::remove(Rental& rental, std::stop_token stop) {
-  Instant ended = clock_.now();
-  bool is_on_its_way = false;
+  LatestEnd ended{.at = clock_.now()};
   bool was_ordered = false;
   Duration pause = 100ms;
   for (int attempt = 1; !stop.stop_requested(); ++attempt) {
@@ -81,16 +89,16 @@ Task<std::optional<Instant>> Reaper::remove(Rental& rental, std::stop_token stop
       has_failed = error.kind() != Kind::gone && !was_ordered;
       least_pause = error.retry_after();
     }
-    if (may_have_lasted && !is_on_its_way) ended = clock_.now();
+    if (may_have_lasted) ended.extend(clock_.now());
     try {
       const std::optional<Instance> found = co_await provider_.find(rental.row.provider_id, stop);
-      if (has_failed && !is_on_its_way) ended = clock_.now();  // It may have expired during this call.
-      if (!found) co_return ended;
-      is_on_its_way = found->is_ending;
-      if (!is_on_its_way) ended = clock_.now();
+      if (has_failed) ended.extend(clock_.now());  // It may have expired during this call.
+      if (!found) co_return ended.at;
+      ended.is_on_its_way = found->is_ending;
+      ended.extend(clock_.now());
       if (clock_.now() + pause > rental.paid_until) rentals_.correct_expiry(rental, clock_.now() + (2 * pause));
     } catch (const ProviderError&) {
-      if (clock_.now() >= rental.paid_until) co_return is_on_its_way ? ended : rental.paid_until;
+      if (clock_.now() >= rental.paid_until) co_return ended.unless_ending(rental.paid_until);
     }
     if (attempt == kAttemptsBeforeWarning) {
       spdlog::warn("{} has not confirmed the end of {}: still trying", rentals_.price().name, rental.row.provider_id);

@@ -1,4 +1,5 @@
 import contextlib
+import signal
 import subprocess
 
 import pytest
@@ -11,6 +12,9 @@ from cloud_e2b import E2b  # noqa: E402
 from engines import throwaway_engine  # noqa: E402
 from harness import config_with, need, serving  # noqa: E402
 from leases import Sandbox  # noqa: E402
+
+# A shell starts a background job with SIGINT ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED_CONFIG = """
     [templates.python]

@@ -54,6 +54,8 @@ def test_client_is_refused_at_once_when_all_connections_are_at_work(start_daemon
 
 def test_daemon_that_runs_out_of_descriptors_says_so_and_recovers(start_daemon):
     daemon = start_daemon("[templates.python]\nwarm_max = 0")
+    if is_sanitized(daemon):
+        pytest.skip("UBSan needs descriptors of its own: CI runs this on the release build")
     with contextlib.closing(daemon.connect()) as kept:
         def run():
             kept.request("POST", "/v1/runs", '{"template": "python", "code": ""}', daemon.authorization)
