@@ -2,14 +2,13 @@
 
 #include <spdlog/spdlog.h>
 
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
 
 #include "api/http_body.hpp"
 #include "api/problem.hpp"
+#include "async/into.hpp"
 #include "core/bytes.hpp"
 
 namespace sandfleet {
@@ -21,14 +20,11 @@ using Socket = asio::generic::stream_protocol::socket;
 
 constexpr Duration kIdleTime = std::chrono::seconds(120);
 constexpr Duration kTransferTime = std::chrono::seconds(60);
-constexpr Duration kStallTime = std::chrono::minutes(10);
 constexpr Duration kPartingTime = std::chrono::seconds(5);
 constexpr std::uint32_t kMaxHeaderBytes = 16 * kKiB;
 constexpr std::int64_t kSmallBodyBytes = 64 * kKiB;
 constexpr std::size_t kLongestReason = 200;
 constexpr std::size_t kRoomyQueueBytes = 64 * kKiB;
-
-auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
 
 class Connection final : public HttpConnection, public HttpExchange, public std::enable_shared_from_this<Connection> {
  public:

@@ -10,6 +10,9 @@
 
 namespace sandfleet {
 
+// How long a client may leave a reply unread.
+inline constexpr Duration kStallTime = std::chrono::minutes(10);
+
 // A client's connection, as the server sees it.
 class HttpConnection {
  public:

@@ -3,12 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/use_awaitable.hpp>
 
 #include "api/http_connection.hpp"
 #include "api/problem.hpp"
 #include "api/tls_front.hpp"
+#include "async/into.hpp"
 #include "async/sleep.hpp"
 
 namespace sandfleet {
@@ -96,7 +95,7 @@ void HttpServer::State::welcome(Tcp::socket client) try {
 Task<> HttpServer::State::accept() {
   while (acceptor.is_open()) {
     boost::system::error_code error;
-    Tcp::socket socket = co_await acceptor.async_accept(asio::redirect_error(asio::use_awaitable, error));
+    Tcp::socket socket = co_await acceptor.async_accept(into(error));
     if (!error) {
       welcome(std::move(socket));
     } else if (acceptor.is_open() && !close_longest_waiting()) {  // Out of descriptors, most likely.

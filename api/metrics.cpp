@@ -18,7 +18,6 @@ namespace sandfleet {
 
 using prometheus::Counter;
 using prometheus::Family;
-using prometheus::Histogram;
 
 namespace {
 
@@ -83,15 +82,16 @@ struct Metrics::Families {
     Counter& runs;
     Counter& placements;
     Counter& cost;
-    Histogram& wait;
-    Histogram& duration;
+    prometheus::Histogram& wait;
+    prometheus::Histogram& duration;
   };
 
   RunSeries& series_of(const std::string& template_name, const RunResult& run) {
     const auto key = std::make_tuple(template_name, run.backend, run.status, run.warm, run.placement);
     if (const auto found = run_series.find(key); found != run_series.end()) return found->second;
 
-    const Histogram::BucketBoundaries seconds{0.0001, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2, 10, 60};
+    const prometheus::Histogram::BucketBoundaries seconds{0.0001, 0.0005, 0.001, 0.002, 0.005, 0.01,
+                                                          0.025,  0.1,    0.5,   2,     10,    60};
     const prometheus::Labels pool{{"template", template_name}, {"backend", run.backend}};
     prometheus::Labels outcome = pool;
     outcome.insert({{"status", std::string(name_of(run.status))}, {"warm", run.warm ? "true" : "false"}});
@@ -112,8 +112,9 @@ struct Metrics::Families {
       family(registry, prometheus::BuildCounter(), "refusals_total", "Runs and tool calls that were refused");
   Family<Counter>& tool_calls =
       family(registry, prometheus::BuildCounter(), "tool_calls_total", "Tool calls that were carried out");
-  Family<Histogram>& wait = family(registry, prometheus::BuildHistogram(), "run_wait_seconds", "Time to get a sandbox");
-  Family<Histogram>& duration =
+  Family<prometheus::Histogram>& wait =
+      family(registry, prometheus::BuildHistogram(), "run_wait_seconds", "Time to get a sandbox");
+  Family<prometheus::Histogram>& duration =
       family(registry, prometheus::BuildHistogram(), "run_duration_seconds", "Time that it was held");
   std::map<std::tuple<std::string, std::string, RunStatus, bool, PlacementReason>, RunSeries> run_series;
 };

@@ -12,13 +12,13 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::json;
+using PlainJson = nlohmann::json;
 
 constexpr std::size_t kMaxFiles = 1000;
 constexpr std::size_t kMaxOutputFiles = 100;
 constexpr std::size_t kMaxPathBytes = 1024;
 
-std::string take_path(Json& value, std::string_view field) {
+std::string take_path(PlainJson& value, std::string_view field) {
   const std::string text = take_text(value, field);
   require_at_most(text.size(), kMaxPathBytes, field, "bytes");
   require(text.find('\0') == std::string::npos, field, "may not contain NUL");
@@ -28,7 +28,7 @@ std::string take_path(Json& value, std::string_view field) {
   return path;
 }
 
-InputFile take_file(Json& value, const std::string& at) {
+InputFile take_file(PlainJson& value, const std::string& at) {
   auto& fields = fields_of(value, at);
   InputFile file;
   for (auto& [name, entry] : fields) {
@@ -51,12 +51,12 @@ InputFile take_file(Json& value, const std::string& at) {
   return file;
 }
 
-std::vector<InputFile> take_files(Json& value) {
+std::vector<InputFile> take_files(PlainJson& value) {
   require(value.is_array(), "files", "must be a list");
   require_at_most(value.size(), kMaxFiles, "files", "entries");
   std::vector<InputFile> files;
   std::set<std::string> paths;
-  for (Json& entry : value) {
+  for (PlainJson& entry : value) {
     const std::string at = fmt::format("files[{}]", files.size());
     files.push_back(take_file(entry, at));
     require(paths.insert(files.back().path).second, at + ".path", "is given twice");
@@ -64,15 +64,15 @@ std::vector<InputFile> take_files(Json& value) {
   return files;
 }
 
-std::vector<std::string> take_output_files(Json& value) {
+std::vector<std::string> take_output_files(PlainJson& value) {
   require(value.is_array(), "output_files", "must be a list");
   require_at_most(value.size(), kMaxOutputFiles, "output_files", "entries");
   std::vector<std::string> paths;
-  for (Json& entry : value) paths.push_back(take_path(entry, fmt::format("output_files[{}]", paths.size())));
+  for (PlainJson& entry : value) paths.push_back(take_path(entry, fmt::format("output_files[{}]", paths.size())));
   return paths;
 }
 
-void take_field(RunCall& call, std::string_view name, Json& value) {
+void take_field(RunCall& call, std::string_view name, PlainJson& value) {
   RunRequest& request = call.request;
   if (name == "template") {
     request.template_name = take_text(value, name);

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <boost/asio/generic/stream_protocol.hpp>
-#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/ssl.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <unordered_set>
 
+#include "api/http_connection.hpp"
 #include "async/condition.hpp"
+#include "async/into.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -19,11 +19,8 @@ using boost::system::error_code;
 using Socket = asio::generic::stream_protocol::socket;
 
 constexpr Duration kHandshakeTime = std::chrono::seconds(10);
-constexpr Duration kStallTime = std::chrono::minutes(10);  // As the server allows a client that does not read.
 constexpr Duration kNever = std::chrono::days(3650);
 constexpr std::size_t kChunkBytes = 16'384;
-
-auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
 
 asio::ssl::context make_context(const TlsSettings& files) {
   asio::ssl::context context(asio::ssl::context::tls_server);

@@ -12,8 +12,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-// No config can have a space in a name.
-constexpr const char* kProbeTemplate = "doctor probe";
 constexpr const char* kLocalTwin = " on local";
 
 // A provider's firewall may accept a connection and then drop it, so only an answer counts.
@@ -71,7 +69,7 @@ Config trial_config(Config config, const std::vector<Template>& tried, const std
   return config;
 }
 
-bool check_template(const DaemonAddress& daemon, const Template& spec) {
+bool check_start(const DaemonAddress& daemon, const Template& spec) {
   const char* program = version_program(spec.runtime);
   const TrialRun there = try_run(daemon, {{"template", spec.name}, {"code", program}});
   // A command may well refuse an empty program.
@@ -129,7 +127,7 @@ int examine_backend(Config config, const std::string& backend) {
   defer_interrupts();  // Dying at once would leave sandboxes to their expiry.
   const PrivateDaemon daemon(trial_config(std::move(config), tried, backend), PrivateDaemon::Clouds::kept);
   bool is_healthy = true;
-  for (const Template& spec : tried) is_healthy &= interrupted_by() == 0 && check_template(daemon.address(), spec);
+  for (const Template& spec : tried) is_healthy &= interrupted_by() == 0 && check_start(daemon.address(), spec);
   if (is_healthy) is_healthy = check_behaviour(daemon.address());
   is_healthy &= check_removal(daemon.address());
   if (is_cloud(backend)) {

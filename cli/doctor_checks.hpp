@@ -9,6 +9,8 @@
 
 namespace sandfleet {
 
+inline constexpr const char* kProbeTemplate = "doctor probe";  // No config can have a space in a name.
+
 struct TrialRun {
   std::string status;                 // Empty if it was refused.
   std::array<std::string, 2> output;  // Indexed by OutputStream.

@@ -12,8 +12,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr const char* kProbeTemplate = "doctor probe";  // No config can have this name.
-
 // A bash script, and how its run ends where the protection holds.
 struct Probe {
   const char* protection;

@@ -12,7 +12,7 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 struct KeysOptions {
   std::string action;
@@ -23,7 +23,7 @@ struct KeysOptions {
 };
 
 // A daemon has the keys in memory, so it must be the one to change them.
-Json ask_daemon(const DaemonAddress& daemon, const KeysOptions& options) {
+OrderedJson ask_daemon(const DaemonAddress& daemon, const KeysOptions& options) {
   const auto& [tenant, role, name] = options.order;
   if (options.action == "create")
     return send_json(daemon, "POST", "/v1/keys", {{"tenant", tenant}, {"role", role}, {"name", name}});
@@ -32,7 +32,7 @@ Json ask_daemon(const DaemonAddress& daemon, const KeysOptions& options) {
   return get_json(daemon, "/v1/keys");
 }
 
-Json use_ledger(const KeysOptions& options) {
+OrderedJson use_ledger(const KeysOptions& options) {
   DataFolder folder(options.data_dir);
   if (!std::filesystem::exists(folder.ledger_path())) {
     if (options.action != "create") throw std::runtime_error("there is no ledger in " + folder.path());
@@ -45,15 +45,17 @@ Json use_ledger(const KeysOptions& options) {
   return key_json(read_keys(folder.ledger_path()));
 }
 
-void print_keys(const Json& keys) {
+void print_keys(const OrderedJson& keys) {
   std::size_t width = std::string_view("TENANT").size();
-  for (const Json& key : keys) width = std::max(width, key.value("tenant", "").size());
+  for (const OrderedJson& key : keys) width = std::max(width, key.value("tenant", "").size());
   const auto print_row = [width](const auto&... cells) {
     fmt::print("{1:<18}{2:<{0}}  {3:<7}{4:<12}{5:<12}{6}\n", width, cells...);
   };
-  const auto day = [](const Json& time) { return time.is_string() ? time.get<std::string>().substr(0, 10) : ""; };
+  const auto day = [](const OrderedJson& time) {
+    return time.is_string() ? time.get<std::string>().substr(0, 10) : "";
+  };
   print_row("ID", "TENANT", "ROLE", "CREATED", "REVOKED", "NAME");
-  for (const Json& key : keys) {
+  for (const OrderedJson& key : keys) {
     print_row(key.value("id", ""), key.value("tenant", ""), key.value("role", ""), day(key.at("created_at")),
               day(key.at("revoked_at")), key.value("name", ""));
   }
@@ -67,13 +69,13 @@ int manage(KeysOptions options) {
                             : (options.action == "create" || options.action == "list") && options.id.empty();
   if (!is_sound) throw std::runtime_error("give create TENANT, list, or revoke ID");
   const std::optional<DaemonAddress> daemon = find_daemon(options.data_dir);
-  Json answer = daemon ? ask_daemon(*daemon, options) : use_ledger(options);
+  OrderedJson answer = daemon ? ask_daemon(*daemon, options) : use_ledger(options);
   if (options.action == "list" && !options.order.tenant.empty()) {
-    std::erase_if(answer.at("keys").get_ref<Json::array_t&>(),
-                  [&](const Json& key) { return key.at("tenant") != options.order.tenant; });
+    std::erase_if(answer.at("keys").get_ref<OrderedJson::array_t&>(),
+                  [&](const OrderedJson& key) { return key.at("tenant") != options.order.tenant; });
   }
   if (options.as_json) {
-    fmt::print("{}\n", answer.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
+    fmt::print("{}\n", answer.dump(2, ' ', /*ensure_ascii=*/false, OrderedJson::error_handler_t::replace));
   } else if (options.action == "list") {
     print_keys(answer.at("keys"));
   } else if (options.action == "revoke") {

@@ -4,6 +4,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+# Most of a source's time goes to Asio's and the JSON library's headers, so a library's sources are compiled in batches.
+option(CMAKE_UNITY_BUILD "Compile sources in batches" ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -D_FORTIFY_SOURCE=2")
 if(NOT CMAKE_BUILD_TYPE AND NOT SANDFLEET_SANITIZE)
   set(CMAKE_BUILD_TYPE Release)
@@ -20,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wn
                     -fstack-protector-strong)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-mismatched-new-delete) # A false alarm on every Asio coroutine that g++ inlines.
+  add_compile_options(-Wno-subobject-linkage) # It takes the sources of a batch for headers.
 endif()
 if(SANDFLEET_WERROR)
   add_compile_options(-Werror)

@@ -13,7 +13,7 @@ using csv::take_prefix;
 using csv::take_suffix;
 using std::chrono::sys_days;
 
-enum Wanted : std::uint8_t { date_column, amount_column, currency_column };
+enum BillColumn : std::uint8_t { day_column, amount_column, currency_column };
 
 constexpr double kMostUsd = 1e12;
 constexpr const char* kNotDollars = "is not in US dollars, which the ledger is kept in: convert the bill first";
@@ -133,11 +133,11 @@ std::vector<BilledDay> read_bill(const std::string& path, const BillOptions& opt
     if (const auto place = header.places[currency_column]; place && !says_usd) {
       if (!split_amount(sheet.row()[*place]).figure.empty()) sheet.refuse(*place, kNotDollars);
     }
-    const sys_days day = read_day(sheet, *header.places[date_column]);
+    const sys_days day = read_day(sheet, *header.places[day_column]);
     const bool is_total = is_labelled_total(sheet.row());
     const auto [sum, is_new] = sums.try_emplace(day, DaySum{.is_from_total = is_total});
     if (!is_new && is_total != sum->second.is_from_total) {
-      sheet.refuse(*header.places[date_column],
+      sheet.refuse(*header.places[day_column],
                    "has both a total and other rows, which would count twice: keep one kind");
     }
     sum->second.usd += read_amount(sheet, *header.places[amount_column]);

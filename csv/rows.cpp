@@ -7,17 +7,17 @@
 namespace sandfleet::csv {
 namespace {
 
-constexpr std::size_t kChunkBytes = 65'536;
+constexpr std::size_t kBlockBytes = 65'536;
 constexpr std::size_t kMostRowBytes = 16 << 20;
 constexpr unsigned char kLenient = CSV_REPALL_NL | CSV_STRICT_FINI;
 constexpr unsigned char kStrict = kLenient | CSV_STRICT;
 
 }  // namespace
 
-Rows::Rows(Input& input, char separator) : input_(input), parser_(std::make_unique<csv_parser>()), chunk_(kChunkBytes) {
+Rows::Rows(Input& input, char separator) : input_(input), parser_(std::make_unique<csv_parser>()), chunk_(kBlockBytes) {
   csv_init(parser_.get(), kStrict);
   csv_set_delim(parser_.get(), separator);
-  csv_set_blk_size(parser_.get(), kChunkBytes);
+  csv_set_blk_size(parser_.get(), kBlockBytes);
 }
 
 Rows::~Rows() { csv_free(parser_.get()); }

@@ -13,7 +13,7 @@ namespace {
 
 using csv::Sheet;
 
-enum Wanted : std::uint8_t { time_column, duration_column, date_column };
+enum TraceColumn : std::uint8_t { time_column, duration_column, date_column };
 
 bool is_unit_or_zone(std::string_view word) { return word == "utc" || csv::time_unit_named(word); }
 

@@ -1,3 +1,5 @@
+set(CMAKE_UNITY_BUILD OFF) # These sources are light, and some set macros for their headers.
+
 sandfleet_library(frames SOURCES frame.cpp)
 
 # These run inside sandboxes, and the daemon carries them in its binary. Every sandbox maps one or two of them, so they

@@ -4,13 +4,12 @@
 #include <ifaddrs.h>
 
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/this_coro.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 
 #include "async/condition.hpp"
+#include "async/into.hpp"
 #include "async/workers.hpp"
 #include "net/proxy_request.hpp"
 
@@ -24,8 +23,6 @@ constexpr std::chrono::seconds kConnectTime{5};
 constexpr std::size_t kMostAddressesTried = 4;
 constexpr int kMostLookups = 2;
 constexpr std::size_t kChunkBytes = std::size_t{32} * 1024;
-
-auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
 
 IpAddress address_of(const Tcp::endpoint& endpoint) {
   const asio::ip::address address = endpoint.address();

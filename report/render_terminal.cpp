@@ -42,7 +42,7 @@ void add_column(std::vector<std::string>& lines, const Table& table, std::size_t
   }
 }
 
-std::string section(const Table& table) {
+std::string section_text(const Table& table) {
   std::vector<std::string> lines;
   for (std::size_t index = 0; index < table.columns.size(); ++index) {
     if (!table.columns[index].title.empty()) add_column(lines, table, index);
@@ -53,13 +53,13 @@ std::string section(const Table& table) {
   return text;
 }
 
-std::string section(const Notes& notes) {
+std::string section_text(const Notes& notes) {
   std::string text = '\n' + paragraph(notes.title);
   for (const std::string& item : notes.items) text += paragraph(item, "  - ");
   return notes.items.empty() ? "" : text;
 }
 
-std::string section(const Chart& /*chart*/) { return ""; }
+std::string section_text(const Chart& /*chart*/) { return ""; }
 
 }  // namespace
 
@@ -73,7 +73,8 @@ std::string render_terminal(const Document& document) {
     const std::string title = printable(figure.title);
     if (!value.empty()) text += "  " + title + std::string(width + 2 - width_of(title), ' ') + printable(value) + '\n';
   }
-  for (const auto& each : document.sections) text += std::visit([](const auto& part) { return section(part); }, each);
+  for (const auto& each : document.sections)
+    text += std::visit([](const auto& part) { return section_text(part); }, each);
   return text;
 }
 

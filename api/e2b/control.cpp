@@ -65,7 +65,7 @@ bool forbids_network(Fields& fields) {
   return fields.flag("allow_internet_access") == false || denies_some;
 }
 
-Task<HttpResponse> create(Call& call) {
+Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
   Fields fields = Fields::parse(call.exchange.take_body());
   Fields auto_resume = fields.object("autoResume");
@@ -88,7 +88,7 @@ Task<HttpResponse> create(Call& call) {
   co_return detail_reply(*lease, 201);
 }
 
-Task<HttpResponse> connect(Call& call) {
+Task<HttpResponse> connect_sandbox(Call& call) {
   const auto lease = call.named_sandbox();
   Fields fields = Fields::parse(call.exchange.take_body());
   const Duration timeout = timeout_in(call, fields, seconds(300));
@@ -133,7 +133,7 @@ std::optional<bool> is_paused_in(Query& parameters) {
   return std::nullopt;
 }
 
-Task<HttpResponse> list(Call& call) {
+Task<HttpResponse> list_sandboxes(Call& call) {
   Query parameters(call.exchange.query());
   const bool is_paged = call.exchange.path().starts_with("/v2");
   LeaseQuery query{
@@ -165,14 +165,14 @@ Task<HttpResponse> list(Call& call) {
 }  // namespace
 
 std::vector<Route> control_routes() {
-  return {{"POST", "/v2/sandboxes", create},
-          {"POST", "/sandboxes", create},
-          {"GET", "/v2/sandboxes", list},
-          {"GET", "/sandboxes", list},
+  return {{"POST", "/v2/sandboxes", create_sandbox},
+          {"POST", "/sandboxes", create_sandbox},
+          {"GET", "/v2/sandboxes", list_sandboxes},
+          {"GET", "/sandboxes", list_sandboxes},
           {"GET", "/sandboxes/*", get_info},
           {"DELETE", "/sandboxes/*", end},
-          {"POST", "/v2/sandboxes/*/connect", connect},
-          {"POST", "/sandboxes/*/connect", connect},
+          {"POST", "/v2/sandboxes/*/connect", connect_sandbox},
+          {"POST", "/sandboxes/*/connect", connect_sandbox},
           {"POST", "/sandboxes/*/timeout", set_timeout},
           {"POST", "/sandboxes/*/pause", freeze}};
 }

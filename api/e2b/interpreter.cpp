@@ -9,12 +9,14 @@
 namespace sandfleet::e2b {
 namespace {
 
-using Json = nlohmann::json;
+using PlainJson = nlohmann::json;
 
 constexpr std::string_view kLines = "application/x-ndjson";
 
 // In ASCII, as some SDKs spoil a character that is split between two reads.
-std::string line_of(const Json& message) { return message.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"; }
+std::string line_of(const PlainJson& message) {
+  return message.dump(-1, ' ', true, PlainJson::error_handler_t::replace) + "\n";
+}
 
 class CellLines final : public CellListener {
  public:
@@ -30,7 +32,7 @@ class CellLines final : public CellListener {
   }
 
   Task<> on_result(CellResult result) override {
-    Json line(std::move(result.formats));
+    PlainJson line(std::move(result.formats));
     line["type"] = "result";
     line["is_main_result"] = result.is_main;
     if (auto* text = line["text"].get_ptr<std::string*>(); text != nullptr && language_ == Language::python) {
@@ -43,7 +45,7 @@ class CellLines final : public CellListener {
   }
 
  private:
-  void send(const Json& message) { call_.exchange.stream(kLines, line_of(message)); }
+  void send(const PlainJson& message) { call_.exchange.stream(kLines, line_of(message)); }
 
   Call& call_;
   Language language_;
@@ -82,7 +84,7 @@ nlohmann::ordered_json context_json(const Context& context) {
   return {{"id", context.id()}, {"language", name_of(context.language())}, {"cwd", context.folder()}};
 }
 
-Task<HttpResponse> create(Call& call) {
+Task<HttpResponse> create_context(Call& call) {
   Fields fields = Fields::parse(call.exchange.take_body());
   const Language language = language_named(fields.text("language").value_or("python"));
   const std::string folder = fields.text("cwd").value_or("");
@@ -91,7 +93,7 @@ Task<HttpResponse> create(Call& call) {
   co_return HttpResponse{.body = to_text(context_json(*context))};
 }
 
-Task<HttpResponse> list(Call& call) {
+Task<HttpResponse> list_contexts(Call& call) {
   auto contexts = nlohmann::ordered_json::array();
   for (const auto& context : call.sandbox->contexts()) contexts.push_back(context_json(*context));
   co_return HttpResponse{.body = to_text(contexts)};
@@ -107,17 +109,17 @@ Task<HttpResponse> remove_context(Call& call) {
   co_return HttpResponse{.body = "null"};
 }
 
-Task<HttpResponse> health(Call& /*call*/) { co_return HttpResponse{.body = R"("OK")"}; }
+Task<HttpResponse> interpreter_health(Call& /*call*/) { co_return HttpResponse{.body = R"("OK")"}; }
 
 }  // namespace
 
 std::vector<Route> interpreter_routes() {
   return {{"POST", "/execute", execute},
-          {"POST", "/contexts", create},
-          {"GET", "/contexts", list},
+          {"POST", "/contexts", create_context},
+          {"GET", "/contexts", list_contexts},
           {"POST", "/contexts/*/restart", restart},
           {"DELETE", "/contexts/*", remove_context},
-          {"GET", "/health", health}};
+          {"GET", "/health", interpreter_health}};
 }
 
 }  // namespace sandfleet::e2b

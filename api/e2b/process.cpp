@@ -87,12 +87,12 @@ std::shared_ptr<Command> selected(const Call& call, Fields& fields) {
   throw Refused(RefusalCode::not_found, fmt::format("there is no command with the tag {}", tag->substr(0, 100)));
 }
 
-Task<HttpResponse> connect(Call& call) {
+Task<HttpResponse> connect_process(Call& call) {
   Fields fields = read_message(call.exchange);
   return follow(call.exchange, selected(call, fields), Command::Reader::From::now_on);
 }
 
-Task<HttpResponse> list(Call& call) {
+Task<HttpResponse> list_processes(Call& call) {
   read_message(call.exchange).refuse_the_rest_if_set();
   Json reply = Json::object();
   for (const auto& [pid, command] : call.sandbox->commands()) {
@@ -146,8 +146,8 @@ Task<HttpResponse> update(Call& call) {
 
 std::vector<Route> process_routes() {
   return {{"POST", "/process.Process/Start", start},
-          {"POST", "/process.Process/Connect", connect},
-          {"POST", "/process.Process/List", list},
+          {"POST", "/process.Process/Connect", connect_process},
+          {"POST", "/process.Process/List", list_processes},
           {"POST", "/process.Process/SendInput", send_input},
           {"POST", "/process.Process/CloseStdin", close_input},
           {"POST", "/process.Process/SendSignal", send_signal},

@@ -8,9 +8,9 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::json;
+using PlainJson = nlohmann::json;
 
-Json text_content(std::string text) { return {{"type", "text"}, {"text", std::move(text)}}; }
+PlainJson text_content(std::string text) { return {{"type", "text"}, {"text", std::move(text)}}; }
 
 // All that a model should know besides the output.
 std::vector<std::string> remarks_on(const ToolResult& result) {
@@ -31,15 +31,15 @@ std::vector<std::string> remarks_on(const ToolResult& result) {
 
 }  // namespace
 
-Json mcp_tool(const Tool& tool) {
+PlainJson mcp_tool(const Tool& tool) {
   return {{"name", tool.name},
           {"description", tool.description},
           {"inputSchema", tool.schema->json()},
           {"annotations", {{"readOnlyHint", tool.is_direct()}}}};
 }
 
-Json mcp_result(OrRefusal<ToolResult> result) {
-  Json content = Json::array();
+PlainJson mcp_result(OrRefusal<ToolResult> result) {
+  PlainJson content = PlainJson::array();
   if (!result) {
     content.push_back(text_content(fmt::format("{}: {}", name_of(result.error().code), result.error().detail)));
     return {{"content", content}, {"isError", true}};

@@ -12,7 +12,7 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::json;
+using PlainJson = nlohmann::json;
 
 // Newest first.
 constexpr auto kVersions = std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
@@ -26,12 +26,12 @@ enum class RpcError : std::int16_t {
   invalid_params = -32602
 };
 
-HttpResponse rpc_reply(const Json& id, const char* kind, Json value, int status = 200) {
-  const Json reply{{"jsonrpc", "2.0"}, {"id", id}, {kind, std::move(value)}};
-  return {.status = status, .body = reply.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace)};
+HttpResponse rpc_reply(const PlainJson& id, const char* kind, PlainJson value, int status = 200) {
+  const PlainJson reply{{"jsonrpc", "2.0"}, {"id", id}, {kind, std::move(value)}};
+  return {.status = status, .body = reply.dump(-1, ' ', /*ensure_ascii=*/false, PlainJson::error_handler_t::replace)};
 }
 
-HttpResponse rpc_error(const Json& id, RpcError code, const std::string& message) {
+HttpResponse rpc_error(const PlainJson& id, RpcError code, const std::string& message) {
   return rpc_reply(id, "error", {{"code", static_cast<int>(code)}, {"message", message}}, id.is_null() ? 400 : 200);
 }
 
@@ -41,7 +41,7 @@ std::string session_of(const Call& call) {
   return given.empty() ? call.caller.key_id : std::string(given.substr(0, kMostSessionBytes));
 }
 
-std::string place_of(const Call& call, const Json& id) {
+std::string place_of(const Call& call, const PlainJson& id) {
   return fmt::format("{}\n{}\n{}", call.caller.tenant, session_of(call), id.dump());
 }
 
@@ -52,26 +52,26 @@ void check_origin(const HttpExchange& exchange) {
   throw Refused(RefusalCode::forbidden, "requests from another origin are not accepted");
 }
 
-HttpResponse initialize(const Json& id, Json& params) {
+HttpResponse initialize(const PlainJson& id, PlainJson& params) {
   const auto* asked =
       std::ranges::find_if(kVersions, [&](std::string_view known) { return params["protocolVersion"] == known; });
   HttpResponse response = rpc_reply(id, "result",
                                     {{"protocolVersion", asked == kVersions.end() ? kVersions.front() : *asked},
-                                     {"capabilities", {{"tools", Json::object()}}},
+                                     {"capabilities", {{"tools", PlainJson::object()}}},
                                      {"serverInfo", {{"name", "sandfleet"}, {"version", SANDFLEET_VERSION}}}});
   response.headers.emplace_back(kSessionHeader, random_hex(32));
   return response;
 }
 
-Json list_tools(const Call& call) {
-  Json tools = Json::array();
+PlainJson list_tools(const Call& call) {
+  PlainJson tools = PlainJson::array();
   for (const auto& tool : call.api.tools.tools_for(call.caller, /*has_session=*/true)) {
     if (!tool->is_blocked) tools.push_back(mcp_tool(*tool));
   }
   return {{"tools", tools}};
 }
 
-Task<HttpResponse> call_tool(Call& call, const Json& id, Json& params, std::int64_t size_bytes) {
+Task<HttpResponse> call_tool(Call& call, const PlainJson& id, PlainJson& params, std::int64_t size_bytes) {
   if (!params["name"].is_string()) co_return rpc_error(id, RpcError::invalid_params, "params.name must name a tool");
   const std::stop_source cancel;
   const std::stop_callback on_hangup(call.exchange.cancellation(), [&cancel] { cancel.request_stop(); });
@@ -83,7 +83,7 @@ Task<HttpResponse> call_tool(Call& call, const Json& id, Json& params, std::int6
                  .size_bytes = size_bytes,
                  .session = session_of(call),
                  .cancel = cancel.get_token()};
-  asked.arguments = params["arguments"].is_null() ? Json::object() : std::move(params["arguments"]);
+  asked.arguments = params["arguments"].is_null() ? PlainJson::object() : std::move(params["arguments"]);
   OrRefusal<ToolResult> result = co_await call_counted(call.api, std::move(asked));
   HttpResponse response;
   const std::size_t bytes = result ? result->bytes() : 0;
@@ -92,7 +92,7 @@ Task<HttpResponse> call_tool(Call& call, const Json& id, Json& params, std::int6
   co_return response;
 }
 
-HttpResponse take_notice(Call& call, const Json& method, Json& params) {
+HttpResponse take_notice(Call& call, const PlainJson& method, PlainJson& params) {
   if (method == "notifications/cancelled") {
     const auto found = call.api.mcp_calls.find(place_of(call, params["requestId"]));
     if (found != call.api.mcp_calls.end()) found->second.request_stop();
@@ -108,24 +108,24 @@ Task<HttpResponse> post(Call& call) {
                         fmt::format("the protocol versions are: {}", fmt::join(kVersions, ", ")));
   }
   const std::string body = call.exchange.take_body();
-  OrRefusal<Json> parsed;
+  OrRefusal<PlainJson> parsed;
   std::function<void()> parse = [&] { parsed = parse_json(body); };
   co_await call.api.json_workers.run_if_large(body.size(), std::move(parse));
   if (!parsed) co_return rpc_error({}, RpcError::parse, parsed.error().detail);
 
-  Json& message = *parsed;
+  PlainJson& message = *parsed;
   if (!message.is_object() || message["jsonrpc"] != "2.0")
     co_return rpc_error({}, RpcError::invalid_request, "send one JSON-RPC 2.0 message, and no batch");
-  const Json& id = message["id"];
-  const Json& method = message["method"];
-  Json& params = message["params"];
+  const PlainJson& id = message["id"];
+  const PlainJson& method = message["method"];
+  PlainJson& params = message["params"];
   if (!params.is_null() && !params.is_object())
     co_return rpc_error(id, RpcError::invalid_params, "params must be an object");
   const bool is_call = method == "tools/call" && !id.is_null();
   if (!is_call) std::ignore = authorise(call.api.keys, bearer_token(call.exchange), Route::run);
   if (id.is_null() || method.is_null()) co_return take_notice(call, method, params);
   if (method == "initialize") co_return initialize(id, params);
-  if (method == "ping") co_return rpc_reply(id, "result", Json::object());
+  if (method == "ping") co_return rpc_reply(id, "result", PlainJson::object());
   if (method == "tools/list") co_return rpc_reply(id, "result", list_tools(call));
   if (is_call) co_return co_await call_tool(call, id, params, std::ssize(body));
   co_return rpc_error(id, RpcError::unknown_method, fmt::format("there is no method {:.100}", method.dump()));

@@ -118,13 +118,13 @@ std::shared_ptr<Command> named_command(const Call& call) {
   return call.sandbox->command(static_cast<int>(parse_integer("pid", call.segments[1], 0, INT32_MAX)));
 }
 
-Task<HttpResponse> list(Call& call) {
+Task<HttpResponse> list_commands(Call& call) {
   Json commands = Json::array();
   for (const auto& [pid, command] : call.sandbox->commands()) commands.push_back(command_json(*command));
   co_return json_reply({{"commands", commands}});
 }
 
-Task<HttpResponse> get(Call& call) { co_return json_reply(command_json(*named_command(call))); }
+Task<HttpResponse> get_command(Call& call) { co_return json_reply(command_json(*named_command(call))); }
 
 Task<HttpResponse> get_output(Call& call) {
   Query query(call.exchange.query());
@@ -170,8 +170,8 @@ Task<HttpResponse> resize(Call& call) {
 
 std::vector<Route> command_routes() {
   return {{"POST", "/v1/sandboxes/*/commands", inside<start>},
-          {"GET", "/v1/sandboxes/*/commands", inside<list>},
-          {"GET", "/v1/sandboxes/*/commands/*", inside<get>},
+          {"GET", "/v1/sandboxes/*/commands", inside<list_commands>},
+          {"GET", "/v1/sandboxes/*/commands/*", inside<get_command>},
           {"GET", "/v1/sandboxes/*/commands/*/output", inside<get_output>, Route::query},
           {"POST", "/v1/sandboxes/*/commands/*/input", inside<write_input>},
           {"POST", "/v1/sandboxes/*/commands/*/signal", inside<send_signal>},

@@ -90,7 +90,7 @@ Task<HttpResponse> execute(Call& call) {
   co_return result_reply(call, result);
 }
 
-Task<HttpResponse> create(Call& call) {
+Task<HttpResponse> create_context(Call& call) {
   Fields fields = Fields::parse(call.exchange.take_body());
   const Language language = language_named(fields.text("language").value_or("python"));
   const std::string folder = fields.text("cwd").value_or("");
@@ -99,7 +99,7 @@ Task<HttpResponse> create(Call& call) {
   co_return json_reply(context_json(*context), 201);
 }
 
-Task<HttpResponse> list(Call& call) {
+Task<HttpResponse> list_contexts(Call& call) {
   Json contexts = Json::array();
   for (const auto& context : call.sandbox->contexts()) contexts.push_back(context_json(*context));
   co_return json_reply({{"contexts", contexts}});
@@ -124,8 +124,8 @@ Task<HttpResponse> remove_context(Call& call) {
 
 std::vector<Route> context_routes() {
   return {{"POST", "/v1/sandboxes/*/contexts/*/execute", inside<execute>},
-          {"POST", "/v1/sandboxes/*/contexts", inside<create>},
-          {"GET", "/v1/sandboxes/*/contexts", inside<list>},
+          {"POST", "/v1/sandboxes/*/contexts", inside<create_context>},
+          {"GET", "/v1/sandboxes/*/contexts", inside<list_contexts>},
           {"DELETE", "/v1/sandboxes/*/contexts/*", inside<remove_context>},
           {"POST", "/v1/sandboxes/*/contexts/*/interrupt", inside<interrupt>},
           {"POST", "/v1/sandboxes/*/contexts/*/restart", inside<restart>}};

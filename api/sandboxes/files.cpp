@@ -65,7 +65,7 @@ Task<HttpResponse> remove_path(Call& call) {
   return carry_out(call, {FileOperation::remove, call.sandbox->removable(only_path_in(call))});
 }
 
-Task<HttpResponse> list(Call& call) {
+Task<HttpResponse> list_files(Call& call) {
   Query query(call.exchange.query());
   FileRequest request{.operation = FileOperation::list,
                       .path = call.sandbox->absolute(query.text("path").value_or("")),
@@ -114,7 +114,7 @@ std::vector<Route> file_routes() {
           {"PUT", "/v1/sandboxes/*/files", inside<put_file>, Route::upload},
           {"DELETE", "/v1/sandboxes/*/files", inside<remove_path>, Route::query},
           {"GET", "/v1/sandboxes/*/files/stat", inside<get_entry>, Route::query},
-          {"GET", "/v1/sandboxes/*/files/list", inside<list>, Route::query},
+          {"GET", "/v1/sandboxes/*/files/list", inside<list_files>, Route::query},
           {"GET", "/v1/sandboxes/*/files/watch", inside<watch>, Route::query},
           {"POST", "/v1/sandboxes/*/files/mkdir", inside<make_folder>},
           {"POST", "/v1/sandboxes/*/files/move", inside<move_path>}};

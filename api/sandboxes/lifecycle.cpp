@@ -31,7 +31,7 @@ Json sandbox_json(const LongLease& lease) {
           {"cost_usd", lease.cost_usd()}};
 }
 
-Task<HttpResponse> create(Call& call) {
+Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
   Fields fields = Fields::parse(call.exchange.take_body());
   LeaseTerms terms{.template_name = fields.text("template").value_or("workspace"),
@@ -48,7 +48,7 @@ Task<HttpResponse> create(Call& call) {
   co_return json_reply(sandbox_json(*lease), 201);
 }
 
-Task<HttpResponse> list(Call& call) {
+Task<HttpResponse> list_sandboxes(Call& call) {
   Query parameters(call.exchange.query());
   LeaseQuery query{.template_name = parameters.text("template"),
                    .after = parameters.integer("after", 0, INT64_MAX),
@@ -71,7 +71,7 @@ Task<HttpResponse> list(Call& call) {
   co_return json_reply(reply);
 }
 
-Task<HttpResponse> get(Call& call) { co_return json_reply(sandbox_json(*call.named_sandbox())); }
+Task<HttpResponse> get_sandbox(Call& call) { co_return json_reply(sandbox_json(*call.named_sandbox())); }
 
 Task<HttpResponse> end(Call& call) {
   call.named_sandbox()->end();
@@ -109,12 +109,9 @@ Task<HttpResponse> resume(Call& call) {
 }  // namespace
 
 std::vector<Route> lifecycle_routes() {
-  return {{"POST", "/v1/sandboxes", create},
-          {"GET", "/v1/sandboxes", list, Route::query},
-          {"GET", "/v1/sandboxes/*", get},
-          {"DELETE", "/v1/sandboxes/*", end},
-          {"POST", "/v1/sandboxes/*/extend", extend},
-          {"POST", "/v1/sandboxes/*/pause", freeze},
+  return {{"POST", "/v1/sandboxes", create_sandbox},  {"GET", "/v1/sandboxes", list_sandboxes, Route::query},
+          {"GET", "/v1/sandboxes/*", get_sandbox},    {"DELETE", "/v1/sandboxes/*", end},
+          {"POST", "/v1/sandboxes/*/extend", extend}, {"POST", "/v1/sandboxes/*/pause", freeze},
           {"POST", "/v1/sandboxes/*/resume", resume}};
 }
 

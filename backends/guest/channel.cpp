@@ -1,9 +1,9 @@
 #include "backends/guest/channel.hpp"
 
 #include <boost/asio/post.hpp>
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
+
+#include "async/into.hpp"
 
 namespace sandfleet {
 namespace {
@@ -109,8 +109,7 @@ Task<> Channel::serve() {
   std::string chunk(512, '\0');  // Most sandboxes are idle, so it starts small.
   for (;;) {
     boost::system::error_code error;
-    const std::size_t size =
-        co_await socket_.async_read_some(asio::buffer(chunk), asio::redirect_error(asio::use_awaitable, error));
+    const std::size_t size = co_await socket_.async_read_some(asio::buffer(chunk), into(error));
     if (error) co_return;
     decoder.feed(std::string_view(chunk).substr(0, size));
     while (const auto frame = decoder.next()) {

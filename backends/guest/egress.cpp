@@ -1,8 +1,8 @@
 #include "backends/guest/egress.hpp"
 
-#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/use_awaitable.hpp>
+
+#include "async/into.hpp"
 
 namespace sandfleet {
 namespace {
@@ -62,7 +62,7 @@ Task<> Egress::accept(std::unique_ptr<Connection> next) {
     } else if (!stop_.stop_requested()) {
       boost::system::error_code cancelled;
       pause.expires_after(std::chrono::seconds(1));  // The guest is out of descriptors, or is gone.
-      co_await pause.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+      co_await pause.async_wait(into(cancelled));
     }
     while (tasks_ > kMostConnections) co_await task_ended_.wait();
     next = std::make_unique<Connection>(channel_, stop_.get_token());

@@ -2,11 +2,10 @@
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read.hpp>
-#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/this_coro.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 
+#include "async/into.hpp"
 #include "guest/layout.hpp"
 #include "os/keep_alive.hpp"
 
@@ -22,15 +21,14 @@ Task<UniqueFd> knock(Clock& clock, std::string address, const PodIdentity& ident
     socket.close(ignored);
   });
   boost::system::error_code error;
-  auto into_error = asio::redirect_error(asio::use_awaitable, error);
-  co_await socket.async_connect(guest, into_error);
+  co_await socket.async_connect(guest, into(error));
   if (error || !socket.is_open()) co_return UniqueFd();
 
   deadline->set(clock.now() + std::chrono::seconds(10));
   keep_alive(socket.native_handle());
   std::string answer(identity.answer.size(), '\0');
-  co_await asio::async_write(socket, asio::buffer(identity.secret), into_error);
-  if (!error) co_await asio::async_read(socket, asio::buffer(answer), into_error);
+  co_await asio::async_write(socket, asio::buffer(identity.secret), into(error));
+  if (!error) co_await asio::async_read(socket, asio::buffer(answer), into(error));
   if (error || answer != identity.answer)
     throw std::runtime_error("what listens at " + address + " is not the pod's guest");
   co_return UniqueFd(socket.release());

@@ -7,9 +7,9 @@
 
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
+#include "async/into.hpp"
 #include "async/sleep.hpp"
 #include "backends/local/base_command.hpp"
 #include "os/descriptor_passing.hpp"
@@ -65,8 +65,7 @@ struct Base::State {
   static Task<> await_greeting(std::shared_ptr<State> self) {
     char greeting = 0;
     boost::system::error_code error;
-    co_await self->control.async_read_some(asio::buffer(&greeting, 1),
-                                           asio::redirect_error(asio::use_awaitable, error));
+    co_await self->control.async_read_some(asio::buffer(&greeting, 1), into(error));
     if (error || self->is_dropped) co_return;
     self->is_ready = true;
     self->deadline.reset();
@@ -78,8 +77,7 @@ struct Base::State {
     std::string printed;
     std::array<char, 1024> chunk{};
     for (boost::system::error_code error; !error;) {
-      const std::size_t size =
-          co_await output.async_read_some(asio::buffer(chunk), asio::redirect_error(asio::use_awaitable, error));
+      const std::size_t size = co_await output.async_read_some(asio::buffer(chunk), into(error));
       printed.append(chunk.data(), size);
       if (printed.size() > kKeptBytes) printed.erase(0, printed.size() - kKeptBytes);
     }

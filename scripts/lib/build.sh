@@ -18,9 +18,9 @@ build() { # FOLDER TARGET
   CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 locked "$1" cmake --build "$1" --target "$2" --parallel "$(build_jobs)"
 }
 
-# A compiler can take a gigabyte, which a small machine does not have for each core.
+# A compiler can take two gigabytes, which a small machine does not have for each core.
 build_jobs() {
-  awk -v cores="$(nproc)" '/^MemTotal:/ { gib = int($2 / 2^20); print (gib < 1 ? 1 : gib < cores ? gib : cores) }' \
+  awk -v cores="$(nproc)" '/^MemTotal:/ { fit = int($2 / 2^21); print (fit < 1 ? 1 : fit < cores ? fit : cores) }' \
     /proc/meminfo
 }
 

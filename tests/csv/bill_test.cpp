@@ -8,7 +8,7 @@
 namespace sandfleet {
 namespace {
 
-struct Case {
+struct BillCase {
   const char* behaviour;
   const char* text;
   const char* expected;
@@ -26,7 +26,7 @@ std::string bill_in(std::string_view text, const BillOptions& options = {}) {
 }
 
 TEST(Bill, AddsUpEachDay) {
-  const Case cases[] = {
+  const BillCase cases[] = {
       {"rows in any order", "date,amount\n2026-03-02,1\n2026-03-01,2\n2026-03-02,0.5\n", "03-01T00=2 03-02T00=1.5"},
       {"a spreadsheet's form", "\ufeffInvoice;\r\n;\r\nDAY;Cost ($)\r\n01.03.2026;1.234,50 $\r\nTotal;1.234,50 $\r\n",
        "03-01T00=1234.5"},
@@ -56,7 +56,7 @@ TEST(Bill, ReadsAmountsAsAccountantsWriteThem) {
 }
 
 TEST(Bill, RefusesWithTheLine) {
-  const Case cases[] = {
+  const BillCase cases[] = {
       {"no amounts", "date,hours\n2026-03-01,1\n", "line 1: there is no column of amounts"},
       {"two amounts", "date,cost,total\n2026-03-01,1,2\n", R"(line 1: both "cost" and "total")"},
       {"no rows", "date,cost\nTotal,0\n", "line 1: there are no rows"},

@@ -14,7 +14,7 @@ using namespace std::string_literals;
 using test::trace_in;
 using testing::StartsWith;
 
-struct Case {
+struct TraceCase {
   const char* behaviour;
   std::string text;
   const char* expected;
@@ -28,7 +28,7 @@ std::string repeated(std::string_view text, int times) {
 }
 
 TEST(Trace, ReadsColumnsAndUnits) {
-  const Case cases[] = {
+  const TraceCase cases[] = {
       {"durations are optional", "arrival_s\n0\n1.5", "0 1500"},
       {"rows are sorted, and ties keep their order", "arrival_s,duration_s\n2,9\n1,5\n1,0\n",
        "1000+5000 1000+0 2000+9000"},
@@ -75,7 +75,7 @@ TEST(Trace, ReadsOneInstantInEveryNotation) {
 
 TEST(Trace, PlacesDates) {
   const TraceOptions berlin{.calendar = Calendar("Europe/Berlin")};
-  const Case cases[] = {
+  const TraceCase cases[] = {
       {"the earliest is the start", "ts\n2026-03-01 00:00:02.25\n2026-03-01 00:00:01\n", "2026-03-01T00:00:01Z 0 1250"},
       {"date and time apart", "Date,Time\n2026-03-01,12:05 AM\n", "2026-03-01T00:05:00Z 0"},
       {"a later date shows the order", "ts\n12/03/2026 0:00\n13/03/2026 0:00\n", "2026-03-12T00:00:00Z 0 86400000"},
@@ -112,7 +112,7 @@ TEST(Trace, RefusesABadFigureByLineAndColumn) {
 }
 
 TEST(Trace, RefusesWhatIsBrokenOrAmbiguous) {
-  const Case cases[] = {
+  const TraceCase cases[] = {
       {"nothing", "\n,,\n", "line 2: there is no column"},
       {"no bytes", "", "it is empty"},
       {"UTF-16", "\xff\xfet\0s\0"s, "it is not UTF-8 text"},
@@ -153,7 +153,7 @@ TEST(Trace, RefusesWhatIsBrokenOrAmbiguous) {
 }
 
 TEST(Trace, StatesTheLimitThatAFileIsPast) {
-  const Case cases[] = {
+  const TraceCase cases[] = {
       {"columns", "arrival_s" + repeated(",x", 16'384) + "\n1\n", "limit of 16,384 columns"},
       {"a row's bytes", "arrival_s,note\n1,\"" + repeated("0123456789abcdef\n", 1 << 20), "limit of 16 MiB"},
       {"lines, before any is parsed", "arrival_s\nx\n2\n3\n", "limit of 3 lines", {.most_lines = 3}},
