@@ -25,9 +25,7 @@ function scale(axis, isStacked) {
     ticks: { maxRotation: 0, includeBounds: false, precision: axis.isCount ? 0 : undefined, callback: label },
     afterBuildTicks: (built) => {
       const isInside = (value) => built.min <= value && value <= built.max;
-      const isShort = (value) => Number(value.toPrecision(3)) === Number(value.toPrecision(9));
-      const isShown = (value) => (axis.isLogarithmic ? isRound(value) && isInside(value) : isShort(value));
-      built.ticks = built.ticks.filter(({ value }) => isShown(value));
+      if (axis.isLogarithmic) built.ticks = built.ticks.filter(({ value }) => isRound(value) && isInside(value));
     },
   };
 }
@@ -94,7 +92,8 @@ function drawChart(canvas, { isBars, x, y, categories, series, markers }) {
       devicePixelRatio: Math.max(2, window.devicePixelRatio), // Sharp on paper too.
       interaction: { mode: "index", intersect: false },
       scales: {
-        x: isBars ? categoryScale : { ...scale(x, false), bounds: "data" },
+        // A linear axis that starts at the data counts its ticks from there, so none would be round.
+        x: isBars ? categoryScale : { ...scale(x, false), bounds: x.isLogarithmic ? "data" : "ticks" },
         y: { ...scale(y, isBars), ...around("y") },
       },
       plugins: {

@@ -51,6 +51,8 @@ await page.getByText(/a host is cheaper than e2b/).waitFor();
 await page.locator("#figures div", { hasText: /^Runs, .* min2$/ }).waitFor();
 assert.equal(await sumOf("hits"), 2);
 for (const id of ["latency", "spend", "load"]) assert.ok((await sumOf(id)) > 0, id);
+const ticks = await page.evaluate(() => Chart.getChart("latency").scales.x.ticks.map((tick) => tick.value));
+assert.ok(ticks.length >= 3 && ticks.every((tick) => Number.isInteger(Number((tick * 1000).toFixed(6)))), `${ticks}`);
 await page.screenshot({ path: screenshot, fullPage: true });
 
 await page.setViewportSize({ width: 390, height: 800 });
