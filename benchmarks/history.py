@@ -23,16 +23,20 @@ runs_made AS (
   FROM ids)
 """
 INSERTS = [
-    """INSERT INTO sandboxes SELECT id, :session, template, 'local', NULL, 0.5, 268435456, 0, created_us,
-       created_us + 1006000 + busy_us, 'used' FROM runs_made""",
-    """INSERT INTO intervals SELECT id, sequence, state,
-       created_us + offset_us + iif(state = 'stopping', busy_us, 0), coalesce(duration_us, busy_us), rate,
-       iif(state = 'busy', tenant, NULL), NULL, iif(state = 'busy', labels, NULL)
+    """INSERT INTO sandboxes (id, session_id, template, backend, vcpus, memory_bytes, billing_increment_us,
+                              created_us, ended_us, end_reason)
+       SELECT id, :session, template, 'local', 0.5, 268435456, 0, created_us, created_us + 1006000 + busy_us, 'used'
+       FROM runs_made""",
+    """INSERT INTO intervals (sandbox_id, sequence, state, start_us, duration_us, usd_per_second, tenant, labels)
+       SELECT id, sequence, state, created_us + offset_us + iif(state = 'stopping', busy_us, 0),
+       coalesce(duration_us, busy_us), rate, iif(state = 'busy', tenant, NULL), iif(state = 'busy', labels, NULL)
        FROM runs_made CROSS JOIN (
          SELECT 0 AS sequence, 'starting' AS state, 0 AS offset_us, 5000 AS duration_us, 5e-9 AS rate
          UNION ALL VALUES (1, 'idle', 5000, 1000000, 5e-9), (2, 'busy', 1005000, NULL, 4e-7),
                           (3, 'stopping', 1005000, 1000, 4e-7))""",
-    """INSERT INTO runs SELECT printf('run_%028x', id), id, template, 'local', tenant, NULL, labels, 'ok', 0, warm,
+    """INSERT INTO runs (id, sandbox_id, template, backend, tenant, labels, status, exit_code, warm, finished_us,
+                         wait_us, run_us, cost_usd)
+       SELECT printf('run_%028x', id), id, template, 'local', tenant, labels, 'ok', 0, warm,
        created_us + 1005000 + busy_us, iif(warm, 20, 5000), busy_us, busy_us * 4e-13 FROM runs_made""",
     "INSERT INTO to_roll_up SELECT id FROM runs_made",
 ]

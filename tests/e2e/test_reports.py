@@ -1,7 +1,9 @@
 import csv
 import io
 import json
+import runpy
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -86,6 +88,12 @@ def test_a_daemon_rolls_up_by_itself_and_the_totals_stay(start_daemon):
     wait_for(lambda: daemon.query("SELECT 1 FROM rollups WHERE runs = 1"), "a roll-up")
     after = daemon.get("/v1/costs")["total"]
     assert (after["runs"], after["busy_s"]) == (1, before["busy_s"])
+
+
+def test_the_benchmarks_made_up_runs_fit_the_schema(spent):
+    history = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/history.py"))
+    history["add_runs"](spent.data_dir / "ledger.db", 100)
+    assert sum(group["runs"] for group in report_json(spent, "--last=31d")["groups"]) == 103
 
 
 def test_adds_up_several_folders_but_no_ledger_twice(spent, tmp_path):
