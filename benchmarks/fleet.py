@@ -21,6 +21,8 @@ from workload import BenchmarkError, Burst, Load, OpenLoop, Pacing
 
 BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace", "browser")
 PATIENCE_S = 120
+# A daemon sums the runs that are not rolled up before it listens, and a made-up history has millions.
+BACKLOG_PATIENCE_S = 1800
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Fleet:
         self.name = name
         self._binary, self._folder, self._process, self._template = binary, folder, process, template
         url_file = folder / "data/url"
-        self.wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0)
+        self.wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0, BACKLOG_PATIENCE_S)
         self.url = url_file.read_text().strip()
         self.key = (folder / "data/admin.key").read_text().strip()
         self.wait_for("become ready", lambda: self.get("/readyz")[0] == 200)

@@ -77,7 +77,7 @@ def report(rig: Rig) -> Findings:
         history.add_runs(ledger, runs)
         with fleet.serve_in(folder, "sandfleet", rig.binary, "python", rig.settings) as sandfleet:
             started = time.monotonic()
-            sandfleet.wait_for("roll up its ledger", lambda: history.is_rolled_up(ledger), patience_s=1800)
+            sandfleet.wait_for("roll up its ledger", lambda: history.is_rolled_up(ledger), fleet.BACKLOG_PATIENCE_S)
             roll_up_s = time.monotonic() - started
 
             def by_command(grouping: str) -> Answer:
