@@ -21,8 +21,6 @@ from workload import BenchmarkError, Burst, Load, OpenLoop, Pacing
 
 BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace", "browser")
 PATIENCE_S = 120
-# A daemon sums the runs that are not rolled up before it listens, and a made-up history has millions.
-BACKLOG_PATIENCE_S = 1800
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,13 @@ class Pool:
 
 
 class Fleet:
-    def __init__(self, name: str, binary: Path, folder: Path, process: subprocess.Popen[bytes], template: str) -> None:
+    def __init__(
+        self, name: str, binary: Path, folder: Path, process: subprocess.Popen[bytes], template: str, listen_s: float
+    ) -> None:
         self.name = name
         self._binary, self._folder, self._process, self._template = binary, folder, process, template
         url_file = folder / "data/url"
-        self.wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0, BACKLOG_PATIENCE_S)
+        self.wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0, listen_s)
         self.url = url_file.read_text().strip()
         self.key = (folder / "data/admin.key").read_text().strip()
         self.wait_for("become ready", lambda: self.get("/readyz")[0] == 200)
@@ -129,17 +129,19 @@ def scratch_folder() -> Iterator[Path]:
 @contextmanager
 def serve(name: str, binary: Path, template: str, settings: dict[str, str], **variables: str) -> Iterator[Fleet]:
     """Runs a daemon with only that template. `settings` maps dotted TOML keys to TOML values."""
-    with scratch_folder() as folder, serve_in(folder, name, binary, template, settings, **variables) as fleet:
+    with scratch_folder() as folder, serve_in(folder, name, binary, template, settings, variables) as fleet:
         yield fleet
 
 
 @contextmanager
 def serve_in(
-    folder: Path, name: str, binary: Path, template: str, settings: dict[str, str], **variables: str
+    folder: Path, name: str, binary: Path, template: str, settings: dict[str, str],
+    variables: dict[str, str] | None = None, listen_s: float = PATIENCE_S,
 ) -> Iterator[Fleet]:
-    """The same, with `folder`/data as its data folder."""
+    """The same, with `folder`/data as its data folder. The daemon has `listen_s` to begin listening."""
     others = {f"templates.{other}.enabled": "false" for other in BUILT_IN_TEMPLATES if other != template}
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")} | variables
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")}
+    environment |= variables or {}
     config = folder / "config.toml"
     config.write_text("".join(f"{key} = {value}\n" for key, value in (others | settings).items()))
     flags = ["--listen", "127.0.0.1:0", "--data-dir", str(folder / "data"), "--config", str(config)]
@@ -150,7 +152,7 @@ def serve_in(
             env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
         )
     try:
-        yield Fleet(name, binary, folder, process, template)
+        yield Fleet(name, binary, folder, process, template, listen_s)
     finally:
         process.send_signal(signal.SIGINT)
         try:

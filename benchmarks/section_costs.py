@@ -75,9 +75,10 @@ def report(rig: Rig) -> Findings:
         with fleet.serve_in(folder, "sandfleet", rig.binary, "python", rig.settings):
             pass  # The daemon makes the schema.
         history.add_runs(ledger, runs)
-        with fleet.serve_in(folder, "sandfleet", rig.binary, "python", rig.settings) as sandfleet:
+        backlog_s = 1800  # A daemon sums the runs that are not rolled up before it listens, and then rolls them up.
+        with fleet.serve_in(folder, "sandfleet", rig.binary, "python", rig.settings, listen_s=backlog_s) as sandfleet:
             started = time.monotonic()
-            sandfleet.wait_for("roll up its ledger", lambda: history.is_rolled_up(ledger), fleet.BACKLOG_PATIENCE_S)
+            sandfleet.wait_for("roll up its ledger", lambda: history.is_rolled_up(ledger), patience_s=backlog_s)
             roll_up_s = time.monotonic() - started
 
             def by_command(grouping: str) -> Answer:
