@@ -30,7 +30,7 @@ AsyncCall request_for(const Tool& tool, const Json& arguments, Secrets& secrets)
 
 }  // namespace
 
-Task<ToolResult> call_directly(AsyncHttp& http, const Tool& tool, const ToolCall& call) {
+Task<ToolResult> call_directly(AsyncHttp& http, Workers& workers, const Tool& tool, const ToolCall& call) {
   Secrets secrets;
   HttpReply reply;
   try {
@@ -41,8 +41,12 @@ Task<ToolResult> call_directly(AsyncHttp& http, const Tool& tool, const ToolCall
                   fmt::format("the service behind {} did not answer: {}", tool.name, error.what()));
   }
   const bool is_cut = std::ssize(reply.body) > tool.most_result_bytes;
+  std::function<void()> mask = [&] {
+    reply.body = secrets.masked(reply.body, is_cut ? Secrets::Cut::at_end : Secrets::Cut::nowhere);
+  };
+  co_await workers.run_if_large(reply.body.size(), std::move(mask));
   co_return ToolResult{.status = reply.status / 100 == 2 ? RunStatus::ok : RunStatus::error,
-                       .output = {secrets.masked(reply.body, is_cut ? Secrets::Cut::at_end : Secrets::Cut::nowhere)},
+                       .output = {std::move(reply.body)},
                        .is_truncated = is_cut,
                        .http_status = static_cast<int>(reply.status)};
 }

@@ -15,7 +15,8 @@ class Secrets {
 
   void add(const std::string& value);
 
-  // Finds each as it is, in base64, percent-encoded and escaped for JSON. Where `text` was cut, a part of one goes too.
+  // Finds each as it is, in base64, percent-encoded, escaped for JSON and broken into lines. Where `text` was cut, a
+  // part of one goes too.
   [[nodiscard]] std::string masked(std::string_view text, Cut cut = Cut::nowhere) const;
 
  private:

@@ -100,7 +100,7 @@ Task<ToolResult> ToolService::carry_out(const Tool& tool, const ToolCall& call) 
   if (!tool.is_direct())
     co_return co_await call_in_sandbox(with_.runs, workers_, tool, call, is_named_for(call.caller, tool));
   const Tenants::Place place = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
-  co_return co_await call_directly(http_, tool, call);
+  co_return co_await call_directly(http_, workers_, tool, call);
 }
 
 Task<ToolResult> ToolService::check_and_carry_out(const Tool& tool, const ToolCall& call) {

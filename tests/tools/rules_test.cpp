@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <boost/url/parse.hpp>
 #include <nlohmann/json.hpp>
 
@@ -38,6 +40,62 @@ RC_GTEST_PROP(Secrets, AreMaskedInBase64WhateverSurroundsThem, ()) {
   const std::string text = draw_bytes() + secret + draw_bytes();
   RC_ASSERT(secrets.masked(text).find(secret) == std::string::npos);
   RC_ASSERT(secrets.masked(to_base64(text)).find("[secret]") != std::string::npos);
+}
+
+RC_GTEST_PROP(Secrets, AreMaskedHoweverJsonEscapesThem, ()) {
+  const std::string secret = "key-0123" + draw_text({"a", "+", "/", "\"", "\\", "n", "<"}, 8);
+  Secrets secrets;
+  secrets.add(secret);
+  std::string spelled;
+  for (const char c : secret) {
+    const std::string usual = nlohmann::json(std::string(1, c)).dump();
+    const std::array ways{usual.substr(1, usual.size() - 2), fmt::format("\\u{:04x}", c), fmt::format("\\u{:04X}", c)};
+    spelled += ways.at(draw(0, 2));
+  }
+  RC_ASSERT(secrets.masked(R"("\u003c\n )" + spelled + R"( \\")") == R"("\u003c\n [secret] \\")");
+}
+
+RC_GTEST_PROP(Secrets, AreMaskedInJsonThatStaysValid, ()) {
+  Secrets secrets;
+  secrets.add("token+12345");
+  secrets.add("9abcdef012");
+  const std::string text =
+      draw_text({R"(\t)", "t", R"(oken\u002B12345)", "oken+12345", R"(\u00e9)", R"(\n)", R"(\\)", "abcdef012"}, 8);
+  RC_ASSERT(nlohmann::json::accept(secrets.masked('"' + text + '"')));
+}
+
+TEST(Secrets, AreMaskedWhereverACutDividesTheirEscapes) {
+  Secrets secrets;
+  secrets.add("key+0123456789+z");
+  const std::string_view text = R"(key\u002B0123456789\u002Bz)";
+  for (std::size_t lost = 1; lost < 12; ++lost) {
+    EXPECT_EQ(secrets.masked(text.substr(0, text.size() - lost), Secrets::Cut::at_end), "[secret]") << lost;
+    EXPECT_EQ(secrets.masked(text.substr(lost), Secrets::Cut::at_start), "[secret]") << lost;
+  }
+  EXPECT_EQ(secrets.masked("all ok\n\n", Secrets::Cut::at_end), "all ok\n\n");
+}
+
+TEST(Secrets, OfSeveralLinesAreMaskedHoweverTheLinesEnd) {
+  Secrets secrets;
+  secrets.add("line-one\nline-two");
+  EXPECT_EQ(secrets.masked(R"(line-one\u000aline-two)"), R"([secret]\u000a[secret])");
+  EXPECT_EQ(secrets.masked("line-one\r\nline-two"), "[secret]\r\n[secret]");
+}
+
+TEST(Secrets, BeyondAsciiAreMaskedInEitherCaseOfEscape) {
+  Secrets secrets;
+  secrets.add("clé+secrète");
+  EXPECT_EQ(secrets.masked(R"(cl\u00e9+secr\u00e8te cl\u00E9\u002Bsecr\u00E8te)"), "[secret] [secret]");
+}
+
+TEST(Secrets, AreMaskedInWrappedBase64WhichKeepsItsLines) {
+  Secrets secrets;
+  secrets.add("key-0123456789a");
+  const std::string encoded = to_base64("key-0123456789a");
+  for (const char* line_break : {"\n", "\r\n", "\\n"}) {
+    EXPECT_EQ(secrets.masked(encoded.substr(0, 7) + line_break + encoded.substr(7)),
+              fmt::format("[secret]{}[secret]", line_break));
+  }
 }
 
 TEST(Secrets, AreMaskedHoweverAUrlSpellsThem) {
