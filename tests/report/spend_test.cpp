@@ -99,6 +99,21 @@ TEST_F(Spending, AsFocusChargesAddsUpToTheTotal) {
   EXPECT_NEAR(usd, daily.total.total_usd(), 1e-9);
 }
 
+TEST_F(Spending, OfOneTenantIsCappedByItsOwnGroupsAlone) {
+  start_daemon(at("2026-03-01"));
+  record({.start = at("2026-03-01"), .busy = 1s, .payer = {"quiet", "one"}});
+  for (const char* tool : {"a", "b", "c", "d"})
+    record({.start = at("2026-03-01"), .busy = 1s, .payer = {"busy", tool}});
+  const LedgerSnapshot ledger(file.path(), at("2026-03-02"));
+  const auto runs_of = [&](const char* tenant) {
+    SpendQuery query = parse_spend_request({.group_by = {"tool"}}, {}, {}, 3);
+    query.usage.only_tenant = tenant;
+    return add_up({&ledger, 1}, query.regrouped(query.group_by), {}).total.usage.runs;
+  };
+  EXPECT_EQ(runs_of("quiet"), 1);
+  EXPECT_THROW(runs_of("busy"), InvalidParameter);
+}
+
 TEST_F(Spending, RefusesABadRequestByName) {
   start_daemon(at("2026-01"));
   beat(at("2026-12"));

@@ -1,0 +1,1 @@
+sandfleet_test(net SOURCES egress_proxy_test.cpp LIBRARIES sandfleet_egress_proxy)
