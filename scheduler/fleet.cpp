@@ -122,7 +122,7 @@ std::optional<Refusal> Fleet::standing_refusal(std::size_t pool) const {
   if (of.failure && of.backoff.is_persistent() && until_retry > Duration(0)) {
     return Refusal{RefusalCode::start_failed,
                    fmt::format("sandboxes of template {} fail to start: {}", of.spec->name, of.failure->cause),
-                   static_cast<int>(std::chrono::ceil<std::chrono::seconds>(until_retry).count())};
+                   whole_seconds(until_retry)};
   }
   // One that has just begun to stop is about to give back its reservation.
   const SiteUse& use = sites_[of.site];

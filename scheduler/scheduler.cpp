@@ -23,15 +23,6 @@ Template on_backend(Template spec, const std::string& backend) {
 
 }  // namespace
 
-Lease::~Lease() {
-  if (scheduler_ != nullptr) end();
-}
-
-Meter::Charge Lease::end() {
-  grant_.place.reset();
-  return std::exchange(scheduler_, nullptr)->release(id());
-}
-
 Scheduler::Scheduler(const Executor& executor, Clock& clock, const Sites& sites, Meter& meter,
                      const std::vector<Template>& templates, const SchedulerSettings& settings,
                      const Experience& experience)

@@ -51,7 +51,7 @@ OrRefusal<void> Tenants::check_budget(const std::string& tenant) const {
     const char* period = unit == TimeUnit::day ? "day" : "month";
     return refuse(RefusalCode::budget_exhausted,
                   fmt::format("tenant {0} has spent its ${1:g} for the {2} (budget_usd_per_{2})", tenant, *cap, period),
-                  static_cast<int>(std::chrono::ceil<std::chrono::seconds>(spent.period.end - now).count()));
+                  whole_seconds(spent.period.end - now));
   }
   return {};
 }

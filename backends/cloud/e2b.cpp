@@ -13,8 +13,6 @@ constexpr int kEnvdPort = 49983;
 
 std::string path_of(const std::string& id) { return "/sandboxes/" + url_encoded(id); }
 
-std::int64_t whole_seconds(Duration time) { return std::chrono::ceil<std::chrono::seconds>(time).count(); }
-
 class E2b final : public RestProvider {
  public:
   using RestProvider::RestProvider;

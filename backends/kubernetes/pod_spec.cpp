@@ -15,8 +15,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::int64_t whole_seconds(Duration time) { return std::chrono::ceil<std::chrono::seconds>(time).count(); }
-
 // Kubernetes would replace $(NAME) in a command or a variable.
 std::string as_text(const std::string& text) { return boost::replace_all_copy(text, "$", "$$"); }
 

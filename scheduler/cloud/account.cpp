@@ -79,7 +79,7 @@ std::optional<Refusal> CloudAccount::budget_refusal(const Template& spec) const 
                              "${:.4g} is spent and ${:.4g} reserved",
                              spec.backend, is_daily ? "daily" : "monthly", cap->cap_usd.value_or(0),
                              is_daily ? "day" : "month", cap->spent_usd, cap->reserved_usd),
-                 static_cast<int>(std::chrono::ceil<std::chrono::seconds>(until_room).count())};
+                 whole_seconds(until_room)};
 }
 
 std::optional<std::string> CloudAccount::find_obstacle(const Template& spec) const {
