@@ -199,10 +199,18 @@ std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now)
                  1};
 }
 
-void Scheduler::route_waiters(Instant now) {
+// The offers are asked first, as every walk of a full queue takes CPU from an overloaded host.
+bool Scheduler::has_waiter_with_choice() {
+  const auto has_choice = [](const Offer& offer) { return offer.pools.size() > 1; };
+  return std::ranges::any_of(offers_, has_choice) &&
+         std::ranges::any_of(queue_, [&](const Waiter* waiter) { return has_choice(offers_[waiter->offer]); });
+}
+
+std::vector<Scheduler::Routed> Scheduler::route_waiters(Instant now) {
+  std::vector<Routed> line;
+  line.reserve(queue_.size());
   std::optional<Router::Round> round;
-  const auto has_choice = [this](const Waiter* waiter) { return offers_[waiter->offer].pools.size() > 1; };
-  if (std::ranges::any_of(queue_, has_choice)) round.emplace(router_);
+  if (has_waiter_with_choice()) round.emplace(router_);
 
   for (auto place = queue_.begin(); place != queue_.end();) {
     Waiter& waiter = **place;
@@ -216,8 +224,10 @@ void Scheduler::route_waiters(Instant now) {
       count_arrival(waiter, offer.pools.front(), !fleet_.pools()[offer.pools.front()].ready.empty());
     std::optional<Refusal> refusal = refusal_for(waiter, now);
     waiter.is_new = false;
+    if (!refusal && waiter.route) line.push_back({place, waiter.route->pool, deadline_of(waiter)});
     place = refusal ? queue_.answer(place, tl::make_unexpected(std::move(*refusal))) : std::next(place);
   }
+  return line;
 }
 
 void Scheduler::count_arrival(Waiter& waiter, std::size_t pool, bool is_hit) {
@@ -284,14 +294,14 @@ std::shared_ptr<const DenialLog> Scheduler::log_denials(Sandbox& sandbox, const 
   return log;
 }
 
-void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {
+void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now) {
   const std::vector<std::size_t>& pools = fleet_.pools_at(site);
-  std::vector<WaitQueue::Place> places;
+  std::vector<Routed*> here;
   std::vector<std::size_t> waiting;
-  for (auto place = queue_.begin(); place != queue_.end(); ++place) {
-    const auto pool = std::ranges::find(pools, (*place)->route.value_or(Destination()).pool);
+  for (Routed& routed : line) {
+    const auto pool = std::ranges::find(pools, routed.pool);
     if (pool == pools.end()) continue;
-    places.push_back(place);
+    here.push_back(&routed);
     waiting.push_back(pool - pools.begin());
   }
   if (waiting.empty() && upkeep == Upkeep::waiters_only) return;
@@ -304,7 +314,9 @@ void Scheduler::dispatch_at(std::size_t site, Upkeep upkeep, Instant now) {
   const Dispatch plan = plan_dispatch(std::move(views), waiting, room, upkeep);
 
   for (const std::size_t granted : plan.grants) {
-    queue_.answer(places[granted], grant(**places[granted], pools[waiting[granted]]));
+    Routed& routed = *here[granted];
+    queue_.answer(routed.place, grant(**routed.place, routed.pool));
+    routed.deadline = Instant::max();
   }
   for (std::size_t place = 0; place < pools.size(); ++place) carry_out(pools[place], plan, plan.pools[place], now);
   if (const Instant next = fleet_.site(site).next_start_at(); next > now) keep_house_by(next);
@@ -314,12 +326,12 @@ void Scheduler::dispatch(Upkeep upkeep) {
   const Instant now = clock_.now();
   fleet_.discard_expiring();
   queue_.order_fairly();
-  route_waiters(now);
+  std::vector<Routed> line = route_waiters(now);
   if (upkeep == Upkeep::also_refill) steer(now);
-  for (std::size_t site = 0; site < fleet_.site_count(); ++site) dispatch_at(site, upkeep, now);
+  for (std::size_t site = 0; site < fleet_.site_count(); ++site) dispatch_at(site, line, upkeep, now);
 
   if (upkeep == Upkeep::waiters_only) keep_house_by(now + kUpkeepAfterGrant);
-  for (const Waiter* waiter : queue_) keep_house_by(deadline_of(*waiter));
+  for (const Routed& routed : line) keep_house_by(routed.deadline);
   // After a refill, a pool with nothing starting is full, is failing, or has all that the host can give it.
   has_warmed_up_ =
       has_warmed_up_ ||
@@ -339,8 +351,10 @@ void Scheduler::keep_house() {
   housekeeping_at_ = Instant::max();
   keep_house_by(now + kTick - (sizing_time(now).time_since_epoch() % kTick));
   fleet_.tear_down_released();
-  for (const Waiter* waiter : queue_) {
-    if (waiter->route && offers_[waiter->offer].pools.size() > 1) fleet_.note_if_stalled(waiter->route->pool);
+  if (has_waiter_with_choice()) {
+    for (const Waiter* waiter : queue_) {
+      if (waiter->route && offers_[waiter->offer].pools.size() > 1) fleet_.note_if_stalled(waiter->route->pool);
+    }
   }
   router_.measure(offers_);
   if (!is_draining_) fleet_.retry_unavailable();

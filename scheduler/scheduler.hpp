@@ -88,6 +88,13 @@ class Scheduler {
  private:
   friend Lease;
 
+  // What one dispatch needs of a waiter. Waiters lie far apart in memory, so it visits each only once.
+  struct Routed {
+    WaitQueue::Place place;
+    std::size_t pool = 0;
+    Instant deadline;  // Never, once it is served.
+  };
+
   [[nodiscard]] OrRefusal<std::size_t> find_offer(std::string_view template_name) const;
   [[nodiscard]] PoolStatus status_of(std::size_t pool) const;
   [[nodiscard]] WallTime sizing_time(Instant now) const { return wall_time_at_boot_ + now.time_since_epoch(); }
@@ -100,12 +107,13 @@ class Scheduler {
   [[nodiscard]] std::optional<Refusal> refusal_for(const Waiter& waiter, Instant now) const;
   [[nodiscard]] Lease grant(Waiter& waiter, std::size_t pool);
   [[nodiscard]] std::shared_ptr<const DenialLog> log_denials(Sandbox& sandbox, const LeaseRequest& request);
-  void route_waiters(Instant now);
+  [[nodiscard]] bool has_waiter_with_choice();
+  [[nodiscard]] std::vector<Routed> route_waiters(Instant now);
   void count_arrival(Waiter& waiter, std::size_t pool, bool is_hit);
   void steer(Instant now);
   [[nodiscard]] double idle_budget_at(std::size_t site) const;
   void dispatch(Upkeep upkeep);
-  void dispatch_at(std::size_t site, Upkeep upkeep, Instant now);
+  void dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now);
   Meter::Charge release(SandboxId id);
   void keep_house();
   void keep_house_by(Instant when);
