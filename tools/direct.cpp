@@ -44,7 +44,7 @@ Task<ToolResult> call_directly(AsyncHttp& http, Workers& workers, const Tool& to
   std::function<void()> mask = [&] {
     reply.body = secrets.masked(reply.body, is_cut ? Secrets::Cut::at_end : Secrets::Cut::nowhere);
   };
-  co_await workers.run_if_large(reply.body.size(), std::move(mask));
+  if (!secrets.empty()) co_await workers.run_if_large(reply.body.size(), std::move(mask));
   co_return ToolResult{.status = reply.status / 100 == 2 ? RunStatus::ok : RunStatus::error,
                        .output = {std::move(reply.body)},
                        .is_truncated = is_cut,

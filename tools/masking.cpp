@@ -45,6 +45,7 @@ void hide_form(std::vector<bool>& hidden, std::string_view text, std::string_vie
 // A part of `form`, of at least `least` bytes, that lies `margin` bytes from the cut.
 void hide_part(std::vector<bool>& hidden, std::string_view text, std::string_view form, Secrets::Cut cut,
                std::size_t least = 1, std::size_t margin = 0) {
+  if (cut == Secrets::Cut::nowhere) return;
   for (std::size_t size = least; size < form.size() && margin + size <= text.size(); ++size) {
     const std::size_t last = text.size() - margin - size;
     if (cut == Secrets::Cut::at_end && form.starts_with(text.substr(last, size))) hide(hidden, last, size + margin);
@@ -113,7 +114,7 @@ void Secrets::add(const std::string& value) {
 
 // All are marked first, as replacing one could break up another that overlaps it.
 std::string Secrets::masked(std::string_view text, Cut cut) const {
-  if (forms_.empty()) return std::string(text);
+  if (empty()) return std::string(text);
   std::vector<bool> hidden;
   for (const std::string& form : forms_) {
     hide_form(hidden, text, form);

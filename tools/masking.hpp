@@ -14,6 +14,7 @@ class Secrets {
   [[nodiscard]] std::string read(const std::string& variable);
 
   void add(const std::string& value);
+  [[nodiscard]] bool empty() const { return forms_.empty(); }
 
   // Finds each as it is, in base64, percent-encoded, escaped for JSON and broken into lines. Where `text` was cut, a
   // part of one goes too.
