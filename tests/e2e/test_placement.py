@@ -55,8 +55,15 @@ def test_below_break_even_work_goes_to_the_cheapest_cloud_and_the_host_can_go(e2
     assert where(daemon) == ("daytona", "below_break_even") and e2b.count("create") == 0
     assert daemon.pool(backend="local").items() >= {"ready": 0, "target": 0, "reason": "placed_elsewhere"}.items()
     wait_for(lambda: hosts_wanted(daemon) == 0, "the host to be free")
-    status = daemon.cli("status").stdout.decode()
-    assert f"pays for itself from {placement(daemon)['break_even_runs_per_day']:.0f}" in status
+
+    def status_while_steady():
+        """The daemon goes on measuring, so the figure can move between two readings."""
+        before = placement(daemon)["break_even_runs_per_day"]
+        status = daemon.cli("status").stdout.decode()
+        return placement(daemon)["break_even_runs_per_day"] == before and (before, status)
+
+    break_even, status = wait_for(status_while_steady, "a steady break-even")
+    assert f"pays for itself from {break_even:.0f}" in status
 
 
 def test_host_is_wanted_while_something_needs_it(e2b, start_daemon):
