@@ -12,7 +12,6 @@
 #include "api/placement_route.hpp"
 #include "api/pools_route.hpp"
 #include "api/problem.hpp"
-#include "api/run_reply.hpp"
 #include "api/runs_route.hpp"
 #include "api/sandboxes/routes.hpp"
 #include "api/tools_routes.hpp"
@@ -109,9 +108,7 @@ class Routes final : public HttpHandler {
                 std::move(found.segments)};
       co_return co_await found.route->serve(call);
     } catch (const Refused& refused) {
-      HttpResponse refusal = problem(refused.refusal());
-      if (exchange.is_streaming()) refusal.body = server_sent_event("error", refusal.body);
-      co_return refusal;
+      co_return problem_for(exchange, refused.refusal());
     }
   }
 

@@ -138,12 +138,11 @@ Task<HttpResponse> post_run(Call& call) {
   if (!asked->request.key.hash.empty()) co_return co_await run_once(call.api, std::move(asked->request), replier);
 
   OutputSink sink = [&replier](OutputStream stream, std::string bytes) { replier.add(stream, std::move(bytes)); };
-  OrRefusal<RunResult> result =
+  const OrRefusal<RunResult> result =
       co_await run_counted(call.api, std::move(asked->request), std::move(sink), call.exchange.cancellation());
   // Under overload most requests are refused, and throwing each would take the CPU from the runs.
-  if (!result && !call.exchange.is_streaming()) co_return problem(result.error());
-  const RunResult finished = or_throw(std::move(result));
-  co_return co_await replier.conclude(finished);
+  if (!result) co_return problem_for(call.exchange, result.error());
+  co_return co_await replier.conclude(*result);
 }
 
 }  // namespace sandfleet
