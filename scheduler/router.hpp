@@ -12,6 +12,8 @@ struct Offer {
   std::shared_ptr<const Template> spec;
   std::vector<std::size_t> pools;  // In the order of its backends. Empty once it is removed.
   double share_owed = 0;           // To the host, by `local_share`.
+
+  [[nodiscard]] bool has_choice() const { return pools.size() > 1; }
 };
 
 // What one lease asks of its placement.

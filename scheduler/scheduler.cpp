@@ -199,18 +199,15 @@ std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now)
                  1};
 }
 
-// The offers are asked first, as every walk of a full queue takes CPU from an overloaded host.
-bool Scheduler::has_waiter_with_choice() {
-  const auto has_choice = [](const Offer& offer) { return offer.pools.size() > 1; };
-  return std::ranges::any_of(offers_, has_choice) &&
-         std::ranges::any_of(queue_, [&](const Waiter* waiter) { return has_choice(offers_[waiter->offer]); });
-}
+// Asked before looking for a waiter with one, as every walk of a full queue takes CPU from an overloaded host.
+bool Scheduler::any_offer_has_choice() const { return std::ranges::any_of(offers_, &Offer::has_choice); }
 
 std::vector<Scheduler::Routed> Scheduler::route_waiters(Instant now) {
   std::vector<Routed> line;
   line.reserve(queue_.size());
   std::optional<Router::Round> round;
-  if (has_waiter_with_choice()) round.emplace(router_);
+  const auto has_choice = [this](const Waiter* waiter) { return offers_[waiter->offer].has_choice(); };
+  if (any_offer_has_choice() && std::ranges::any_of(queue_, has_choice)) round.emplace(router_);
 
   for (auto place = queue_.begin(); place != queue_.end();) {
     Waiter& waiter = **place;
@@ -351,9 +348,9 @@ void Scheduler::keep_house() {
   housekeeping_at_ = Instant::max();
   keep_house_by(now + kTick - (sizing_time(now).time_since_epoch() % kTick));
   fleet_.tear_down_released();
-  if (has_waiter_with_choice()) {
+  if (any_offer_has_choice()) {
     for (const Waiter* waiter : queue_) {
-      if (waiter->route && offers_[waiter->offer].pools.size() > 1) fleet_.note_if_stalled(waiter->route->pool);
+      if (waiter->route && offers_[waiter->offer].has_choice()) fleet_.note_if_stalled(waiter->route->pool);
     }
   }
   router_.measure(offers_);

@@ -107,7 +107,7 @@ class Scheduler {
   [[nodiscard]] std::optional<Refusal> refusal_for(const Waiter& waiter, Instant now) const;
   [[nodiscard]] Lease grant(Waiter& waiter, std::size_t pool);
   [[nodiscard]] std::shared_ptr<const DenialLog> log_denials(Sandbox& sandbox, const LeaseRequest& request);
-  [[nodiscard]] bool has_waiter_with_choice();
+  [[nodiscard]] bool any_offer_has_choice() const;
   [[nodiscard]] std::vector<Routed> route_waiters(Instant now);
   void count_arrival(Waiter& waiter, std::size_t pool, bool is_hit);
   void steer(Instant now);
