@@ -58,6 +58,9 @@ class Replier {
     co_return HttpResponse{.body = std::move(reply)};
   }
 
+  // Not thrown: under overload most requests are refused, and throwing each would take the CPU from the runs.
+  [[nodiscard]] HttpResponse decline(const Refusal& refusal) const { return problem_for(call_.exchange, refusal); }
+
   Task<HttpResponse> replay(const FinishedRun& run) {
     std::string events;
     for (std::size_t stream = 0; is_streamed_ && stream < run.output.size(); ++stream) {
@@ -119,8 +122,11 @@ Task<HttpResponse> run_once(ApiParts& api, RunRequest request, Replier& replier)
     replier.add(stream, std::move(bytes));
   };
   OrRefusal<RunResult> result = co_await run_counted(api, std::move(request), std::move(sink), api.giving_up);
-  if (!result) api.keyed_runs.withdraw(key);
-  finished->result = or_throw(std::move(result));
+  if (!result) {
+    api.keyed_runs.withdraw(key);
+    co_return replier.decline(result.error());
+  }
+  finished->result = std::move(*result);
   api.keyed_runs.finish(key, finished);
   co_return co_await replier.conclude(finished->result);
 }
@@ -140,8 +146,7 @@ Task<HttpResponse> post_run(Call& call) {
   OutputSink sink = [&replier](OutputStream stream, std::string bytes) { replier.add(stream, std::move(bytes)); };
   const OrRefusal<RunResult> result =
       co_await run_counted(call.api, std::move(asked->request), std::move(sink), call.exchange.cancellation());
-  // Under overload most requests are refused, and throwing each would take the CPU from the runs.
-  if (!result) co_return problem_for(call.exchange, result.error());
+  if (!result) co_return replier.decline(result.error());
   co_return co_await replier.conclude(*result);
 }
 

@@ -185,12 +185,12 @@ class PendingRun(contextlib.AbstractContextManager):
 class HeldRun(PendingRun):
     """A Python or shell run that keeps its sandbox busy until release(). `process` is the child it waits for."""
 
-    def __init__(self, daemon, template="python", before="", **fields):
+    def __init__(self, daemon, template="python", before="", headers=None, **fields):
         marker = unique_sleep()
         code = f"{source(before)}\nimport subprocess\nsubprocess.run(['sleep', '{marker}'])\nprint('released')"
         if template == "shell":
             code = f"sleep {marker}; echo released"
-        super().__init__(daemon, {"template": template, "code": code, **fields})
+        super().__init__(daemon, {"template": template, "code": code, **fields}, headers)
         self.process = wait_for(lambda: daemon.find_sleep(marker), "the held run to start")
 
     def release(self):

@@ -81,19 +81,23 @@ def can_be_immutable(tmp_path):
     need(is_refused, "a temporary folder where chattr +i stops writes, as on ext4")
 
 
+def read_only_ledger(daemon):
+    return immutable([daemon.data_dir / name for name in ("ledger.db", "ledger.db-wal")])
+
+
 def test_read_only_disk(can_be_immutable, start_daemon):
     daemon = start_daemon()
-    files = [daemon.data_dir / name for name in ("ledger.db", "ledger.db-wal")]
-    assert_refuses_and_then_resumes(daemon, immutable(files), "disk I/O error")
+    assert_refuses_and_then_resumes(daemon, read_only_ledger(daemon), "disk I/O error")
     wait_for(lambda: "can be written again" in daemon.log(), "the log to say so")
 
 
-def test_stream_that_has_begun_ends_with_the_refusal(can_be_immutable, start_daemon):
+@pytest.mark.parametrize("headers", [{}, {"Idempotency-Key": "k"}], ids=["plain", "keyed"])
+def test_stream_that_has_begun_ends_with_the_refusal(can_be_immutable, start_daemon, headers):
     daemon = start_daemon()
-    with HeldRun(daemon, before="print('started', flush=True)", stream=True) as held:
+    with HeldRun(daemon, before="print('started', flush=True)", headers=headers, stream=True) as held:
         events = held.events()
         assert next(events)[0] == "stdout"
-        with immutable([daemon.data_dir / name for name in ("ledger.db", "ledger.db-wal")]):
+        with read_only_ledger(daemon):
             held.process.send(9)
             *_, (last, refusal) = events
     assert (last, refusal["code"]) == ("error", "ledger_unavailable")
