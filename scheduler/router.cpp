@@ -31,12 +31,12 @@ std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish&
   const auto is_avoided = [&](std::size_t pool) {
     return std::ranges::count(wish.avoided_sites, router_.fleet_.pools()[pool].site) > 0;
   };
-  const bool has_choice = !std::ranges::all_of(offer.pools, is_avoided);
+  const bool can_avoid = !std::ranges::all_of(offer.pools, is_avoided);
   std::vector<Candidate> all;
   for (const std::size_t index : offer.pools) {
     const Fleet::Pool& pool = router_.fleet_.pools()[index];
     const bool is_rented = is_cloud(pool.spec->backend);
-    if (has_choice && is_avoided(index)) continue;
+    if (can_avoid && is_avoided(index)) continue;
     const PoolView& view = pools_[index];
     const Standing standing = standing_of(index);
     Duration wait = view.ready > 0 ? Duration(0) : pool.expected_start_time();
