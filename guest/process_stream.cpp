@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 
+#include "guest/cell_signals.hpp"
 #include "guest/file_system.hpp"
 #include "os/files.hpp"
 
@@ -69,10 +70,26 @@ void ProcessStream::handle(const Frame& frame) {
       credit_ += payload.number();
       break;
     case FrameType::signal:
-      if (child_.pid > 0 && !exit_code_) ::kill(-child_.pid, static_cast<int>(payload.number()));
+      if (child_.pid > 0 && !exit_code_) signal(static_cast<int>(payload.number()));
       break;
     default:
       throw ProtocolError("unexpected frame for a process");
+  }
+}
+
+void ProcessStream::signal(int number) {
+  switch (number) {
+    case kBeginCell:
+      cell_processes_.begin_cell();
+      break;
+    case kInterruptMainThread:
+      ::tgkill(child_.pid, child_.pid, SIGINT);
+      break;
+    case kInterruptCellProcesses:
+      cell_processes_.interrupt(child_.pid);
+      break;
+    default:
+      ::kill(-child_.pid, number);
   }
 }
 

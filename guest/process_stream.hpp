@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 
+#include "guest/cell_processes.hpp"
 #include "guest/child.hpp"
 #include "guest/link.hpp"
 #include "guest/stream.hpp"
@@ -30,6 +31,7 @@ class ProcessStream final : public Stream {
 
   // Returns why the program could not be executed, if it could not.
   std::optional<std::string> start(const Launch& launch, bool wants_standby, Terminal terminal);
+  void signal(int number);
   bool discard_late_output(const PollSet& poll);
   void consume_input(std::size_t bytes);
   void feed_input();
@@ -50,6 +52,7 @@ class ProcessStream final : public Stream {
   UniqueFd file_;
 
   Child child_;
+  CellProcesses cell_processes_;  // Used only if the child is a context's kernel.
   SteadyClock::time_point quiet_until_;
   ReceiveWindow input_window_;
   std::string input_;

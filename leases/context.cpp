@@ -7,7 +7,10 @@
 
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
+#include "core/verbatim_json.hpp"
+#include "guest/cell_signals.hpp"
 #include "guest/layout.hpp"
+#include "scheduler/output_capture.hpp"
 
 namespace sandfleet {
 namespace {
@@ -23,6 +26,18 @@ constexpr int kInterruptsBeforeKilling = 5;
 std::string take_text(Json& message, const char* name) {
   Json& value = message[name];
   return value.is_string() ? std::move(value.get_ref<std::string&>()) : std::string();
+}
+
+CellResult take_result(Json& message, std::size_t bytes) {
+  CellResult result{.is_main = message["is_main"] == true, .bytes = bytes};
+  Json& formats = message["formats"];
+  for (const char* name : {"json", "data"}) {
+    if (std::string text = take_text(formats, name); is_one_line_ascii_json(text))
+      result.verbatim_formats[name] = std::move(text);
+    formats.erase(name);
+  }
+  result.formats = std::move(formats.get_ref<Json::object_t&>());
+  return result;
 }
 
 }  // namespace
@@ -81,8 +96,9 @@ struct Context::Kernel {
 // One cell's turn with the kernel.
 class Context::Execution {
  public:
-  Execution(Hold& hold, std::shared_ptr<Kernel> kernel, CellListener& listener)
+  Execution(Hold& hold, Language language, std::shared_ptr<Kernel> kernel, CellListener& listener)
       : hold_(hold),
+        language_(language),
         kernel_(std::move(kernel)),
         listener_(listener),
         nagging_(hold.clock().make_alarm([this] { nag(); })) {}
@@ -100,19 +116,25 @@ class Context::Execution {
     }
     kernel_->is_in_cell = true;
     listener_.on_begin(++kernel_->cells);
+    kernel_->process->signal(kBeginCell);
     kernel_->process->write_input(
         to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", kernel_->cells}}) + "\n");
     while (!is_done_) {
       ProcessEvent event = co_await kernel_->next_event();
       auto* output = std::get_if<Output>(&event);
-      if (output == nullptr) co_return co_await describe_loss(std::move(event));
+      if (output == nullptr) {
+        end_ = co_await describe_loss(std::move(event));
+        break;
+      }
       if (output->stream == OutputStream::err) {
-        co_await listener_.on_output(std::move(*output));
+        co_await pass_on_errors(errors_.add(OutputStream::err, output->bytes));
       } else {
         co_await read_messages(std::move(output->bytes));
       }
     }
-    if (end_.error) end_.status = interruption_.value_or(RunStatus::error);
+    std::string unfinished_character = errors_.finish().back().tail;
+    co_await pass_on_errors(std::move(unfinished_character));
+    if (end_.error && !end_.has_lost_context) end_.status = interruption_.value_or(RunStatus::error);
     co_return std::move(end_);
   }
 
@@ -122,7 +144,21 @@ class Context::Execution {
     nagging_->set(hold_.clock().now() + kInterruptEvery);
     if (hold_.is_paused()) return;
     if (++interrupts_ > kInterruptsBeforeKilling) return kernel_->kill("the cell did not stop when it was interrupted");
-    if (has_begun_) kernel_->process->signal(SIGINT);
+    if (has_begun_) send_interrupt();
+  }
+
+  void send_interrupt() {
+    if (language_ == Language::python) {
+      kernel_->process->signal(kInterruptMainThread);
+    } else {
+      kernel_->process->write_input("{\"interrupt\":true}\n");
+    }
+    kernel_->process->signal(kInterruptCellProcesses);
+  }
+
+  Task<> pass_on_errors(std::string text) {
+    Output output{OutputStream::err, std::move(text)};
+    if (!output.bytes.empty()) co_await listener_.on_output(std::move(output));
   }
 
   Task<> read_messages(std::string bytes) {
@@ -148,16 +184,14 @@ class Context::Execution {
       Output output{type == "stdout" ? OutputStream::out : OutputStream::err, take_text(message, "text")};
       co_await listener_.on_output(std::move(output));
     } else if (type == "result" && message["formats"].is_object()) {
-      CellResult result{message["is_main"] == true, std::move(message["formats"].get_ref<Json::object_t&>()),
-                        line.size()};
-      co_await listener_.on_result(std::move(result));
+      co_await listener_.on_result(take_result(message, line.size()));
     } else if (type == "error") {
       end_.error = {take_text(message, "name"), take_text(message, "value"), take_text(message, "traceback")};
     } else if (type == "begun") {
       has_begun_ = true;
-      // Not at once: Node has no handler for a moment, as a cell reaches its first `await`.
-      if (interruption_) nagging_->set(hold_.clock().now() + std::chrono::milliseconds(50));
+      if (interruption_) send_interrupt();
     }
+    end_.is_truncated = end_.is_truncated || message["is_cut"] == true;
     is_done_ = is_done_ || type == "done";
   }
 
@@ -179,9 +213,12 @@ class Context::Execution {
   }
 
   Hold& hold_;
+  Language language_;
   std::shared_ptr<Kernel> kernel_;
   CellListener& listener_;
   std::unique_ptr<Alarm> nagging_;
+  // Has no limit: it only holds back the start of a character that the kernel's standard error has yet to complete.
+  OutputCapture errors_{SIZE_MAX / 4, /*is_text=*/true};
   std::optional<RunStatus> interruption_;
   int interrupts_ = 0;
   bool has_begun_ = false;
@@ -200,6 +237,7 @@ ProcessSpec Context::kernel_spec() const {
                    "sh",
                    spec.runtime == Runtime::node ? spec.command.front() : "node",
                    fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
+                   "--no-force-async-hooks-checks",  // An interrupt may end a callback, which Node would abort for.
                    hold_->payload_path(layout::kNodeKernel)};
     return kernel;
   }
@@ -235,7 +273,7 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
     used->changed.notify();
     if (kernel_ == used && (!is_sound || !used->why_killed.empty())) restart();
   });
-  Execution execution(*hold_, kernel_, listener);
+  Execution execution(*hold_, language_, kernel_, listener);
   running_ = &execution;
   const Duration most = hold_->spec().limits.timeout;
   const auto deadline = hold_->clock().after(std::min(most, cell.timeout.value_or(most)),

@@ -3,13 +3,18 @@
 //     request   {"code", "env", "count"}
 //     messages  {"type": "begun"}, then any of the next three, then {"type": "done"}
 //               {"type": "stdout" or "stderr", "text"}
-//               {"type": "result", "is_main", "formats": {"text", "html", "png", ...}}
-//               {"type": "error", "name", "value", "traceback"}
+//               {"type": "result", "is_main", "is_cut", "formats": {"text", "html", "png", ...}}
+//               {"type": "error", "name", "value", "traceback", "is_cut"}
 //
-// SIGINT interrupts the cell.
+// Every format is a string. Those of `json` and `data` hold JSON text, which reaches the client as it is.
+//
+// A cell is interrupted only after its `begun`, and in a way that the kernel must notice before it reads its next
+// request, so an interrupt that comes too late finds no cell. Python gets SIGINT on the thread that reads requests
+// (guest/cell_signals.hpp). Node handles signals some time after they come, so it gets a request, {"interrupt": true}.
 #pragma once
 
 #include <list>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "leases/hold.hpp"
@@ -29,8 +34,9 @@ struct CodeCell {
 };
 
 struct CellResult {
-  bool is_main = false;  // The value of the last expression, and not something displayed on the way.
-  nlohmann::json::object_t formats;
+  bool is_main = false;              // The value of the last expression, and not something displayed on the way.
+  nlohmann::json::object_t formats;  // Those that are text, or base64.
+  std::map<std::string, std::string> verbatim_formats;  // `json` and `data`, each as one line of JSON in ASCII.
   std::size_t bytes = 0;
 };
 
@@ -53,6 +59,7 @@ struct CellEnd {
   RunStatus status = RunStatus::ok;
   std::optional<CellError> error;
   bool has_lost_context = false;
+  bool is_truncated = false;  // A result or the error was too large to pass on whole.
 };
 
 // An interpreter that keeps its state from one cell to the next. It starts with its first cell.

@@ -3,6 +3,7 @@
 #include "api/run_reply.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
+#include "core/verbatim_json.hpp"
 #include "leases/context.hpp"
 #include "leases/long_lease.hpp"
 
@@ -14,8 +15,10 @@ using PlainJson = nlohmann::json;
 constexpr std::string_view kLines = "application/x-ndjson";
 
 // In ASCII, as some SDKs spoil a character that is split between two reads.
-std::string line_of(const PlainJson& message) {
-  return message.dump(-1, ' ', true, PlainJson::error_handler_t::replace) + "\n";
+std::string line_of(const PlainJson& message, const std::map<std::string, std::string>& verbatim_members = {}) {
+  std::string line = message.dump(-1, ' ', true, PlainJson::error_handler_t::replace);
+  for (const auto& [name, value] : verbatim_members) append_member(line, name, value);
+  return line + "\n";
 }
 
 class CellLines final : public CellListener {
@@ -40,7 +43,7 @@ class CellLines final : public CellListener {
           text->size() >= 2 && text->front() == text->back() && (text->front() == '\'' || text->front() == '"');
       if (is_quoted) *text = text->substr(1, text->size() - 2);
     }
-    send(line);
+    call_.exchange.stream(kLines, line_of(line, result.verbatim_formats));
     return call_.exchange.await_room();
   }
 

@@ -1,6 +1,8 @@
 #include "api/fields.hpp"
 #include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
+#include "core/json_text.hpp"
+#include "core/verbatim_json.hpp"
 #include "leases/context.hpp"
 #include "leases/long_lease.hpp"
 #include "scheduler/output_capture.hpp"
@@ -34,32 +36,38 @@ class CellReply final : public CellListener {
   }
 
   Task<> on_result(CellResult result) override {
-    Json shown{{"main", result.is_main}, {"formats", nlohmann::json(std::move(result.formats))}};
+    std::string formats = to_text(nlohmann::json(std::move(result.formats)));
+    for (const auto& [name, value] : result.verbatim_formats) append_member(formats, name, value);
+    std::string shown = to_text({{"main", result.is_main}});
+    append_member(shown, "formats", formats);
     result_bytes_ += result.bytes;
     if (as_events_) {
-      send_event(call_, "display", shown);
-    } else if (result_bytes_ <= kMostResultBytes && results_.size() < kMostResults) {
-      results_.push_back(std::move(shown));
+      call_.exchange.stream(kEventStream, server_sent_event("display", shown));
+    } else if (result_bytes_ <= kMostResultBytes && result_count_ < kMostResults) {
+      results_.append(result_count_++ == 0 ? "" : ",").append(shown);
     } else {
       is_truncated_ = true;
     }
     return call_.exchange.await_room();
   }
 
-  Json finish(const Context& context, const CellEnd& end) {
+  HttpResponse finish(const Context& context, const CellEnd& end, DenialMark before) {
     Json reply{{"status", name_of(end.status)}, {"context", context.id()}, {"count", count_}};
     const auto endings = capture_.finish();
     for (std::size_t stream = 0; stream < output_.size(); ++stream) {
       reply[kStreamNames.at(stream)] = output_.at(stream) + endings.at(stream).tail;
       is_truncated_ = is_truncated_ || endings.at(stream).dropped > 0;
     }
-    reply["results"] = std::move(results_);
     reply["error"] = nullptr;
     if (end.error)
       reply["error"] = {{"name", end.error->name}, {"value", end.error->value}, {"traceback", end.error->traceback}};
     reply["context_lost"] = end.has_lost_context;
-    reply["truncated"] = is_truncated_;
-    return reply;
+    reply["truncated"] = is_truncated_ || end.is_truncated;
+    add_new_denials(call_, before, reply);
+    std::string body = to_text(reply);
+    append_member(body, "results", "[" + results_ + "]");
+    if (!as_events_) return {.body = std::move(body)};
+    return {.content_type = kEventStream, .body = server_sent_event("result", body)};
   }
 
  private:
@@ -68,7 +76,8 @@ class CellReply final : public CellListener {
   int count_ = 0;
   OutputCapture capture_;
   std::array<std::string, 2> output_;
-  Json results_ = Json::array();
+  std::string results_;  // JSON objects, with commas between them.
+  std::size_t result_count_ = 0;
   std::size_t result_bytes_ = 0;
   bool is_truncated_ = false;
 };
@@ -85,9 +94,7 @@ Task<HttpResponse> execute(Call& call) {
   const std::shared_ptr<Context> context = call.sandbox->context(call.segments[1]);
   const DenialMark before = call.sandbox->denial_mark();
   const CellEnd end = co_await context->execute(std::move(cell), reply, call.exchange.cancellation());
-  Json result = reply.finish(*context, end);
-  add_new_denials(call, before, result);
-  co_return result_reply(call, result);
+  co_return reply.finish(*context, end, before);
 }
 
 Task<HttpResponse> create_context(Call& call) {

@@ -16,6 +16,7 @@ std::string_view python_kernel();
 std::string_view python_display();
 std::string_view python_browser();
 std::string_view node_kernel();
+std::string_view node_reader();
 }  // namespace sandfleet::embedded
 
 SANDFLEET_EMBED(sandfleet::embedded, supervisor, "sandfleet_guest")
@@ -27,6 +28,7 @@ SANDFLEET_EMBED(sandfleet::embedded, python_kernel, "sandfleet_kernel.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_display, "sandfleet_display.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_browser, "sandfleet_browser.py")
 SANDFLEET_EMBED(sandfleet::embedded, node_kernel, "kernel.js")
+SANDFLEET_EMBED(sandfleet::embedded, node_reader, "kernel_reader.js")
 
 namespace sandfleet {
 
@@ -39,7 +41,8 @@ std::span<const PayloadFile> guest_payload() {
                                                         {layout::kPythonKernel, embedded::python_kernel()},
                                                         {"/sandfleet/sandfleet_display.py", embedded::python_display()},
                                                         {"/sandfleet/sandfleet_browser.py", embedded::python_browser()},
-                                                        {layout::kNodeKernel, embedded::node_kernel()}});
+                                                        {layout::kNodeKernel, embedded::node_kernel()},
+                                                        {"/sandfleet/kernel_reader.js", embedded::node_reader()}});
   return files;
 }
 

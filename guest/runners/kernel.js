@@ -1,35 +1,46 @@
 // A JavaScript context: runs cells one after another in one global scope.
-// Requests come on descriptor 3 and messages go to 4, each a line of JSON. leases/context.hpp lists them.
+// Requests come through kernel_reader.js, and messages go to descriptor 4. leases/context.hpp lists both.
 'use strict';
 
 const fs = require('fs');
 const inspector = require('inspector');
 const Module = require('module');
-const net = require('net');
-const readline = require('readline');
 const util = require('util');
 const vm = require('vm');
+const { Worker } = require('worker_threads');
 
-const REQUESTS_FD = 3;
+const { Phase, readFirstRequest } = require('./kernel_reader.js');
+
 const MESSAGES_FD = 4;
 const MOST_TEXT_AT_ONCE = 16384;
 const MOST_TEXT = 1000000;
+const MOST_DEPTH = 60;
 const HANDOVER = Symbol.for('sandfleet');
 const LOADER = 'sandfleetImport';
 
 const session = new inspector.Session();
-let interrupt = null;
+const phase = new Phase();
+let running = null; // The cell, with the values that its variables had before it.
 
+// Half of a surrogate pair is not text, so it is spelled out, as Node does when it shows a string.
+function wellFormed(key, value) {
+  return typeof value === 'string' ? value.replace(/\p{Surrogate}/gu, escapeOf) : value;
+}
+
+function escapeOf(unit) {
+  return `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}
+
+// One call writes the whole line, so an interrupt cannot cut it short.
 function send(message) {
-  // Half of a surrogate pair is not text that the daemon takes.
-  const wellFormed = (key, value) => (typeof value === 'string' ? Buffer.from(value).toString() : value);
-  fs.writeFileSync(MESSAGES_FD, `${JSON.stringify(message, wellFormed)}\n`);
+  fs.writeSync(MESSAGES_FD, `${JSON.stringify(message, wellFormed)}\n`);
 }
 
 function capture(name) {
-  const decoder = new util.TextDecoder();
+  const decoder = new util.TextDecoder('utf-8', { ignoreBOM: true });
   process[name].write = (chunk, encoding, callback) => {
-    const bytes = Buffer.from(chunk);
+    const bytes = typeof chunk === 'string' && typeof encoding === 'string'
+      ? Buffer.from(chunk, encoding) : Buffer.from(chunk);
     for (let start = 0; start < bytes.length; start += MOST_TEXT_AT_ONCE) {
       send({ type: name, text: decoder.decode(bytes.subarray(start, start + MOST_TEXT_AT_ONCE), { stream: true }) });
     }
@@ -89,78 +100,130 @@ function valueOf({ objectId, value, unserializableValue }) {
 // The inspector's REPL mode gives `await` at the top level, and lets a later cell declare a name again.
 function evaluate(code, name) {
   return new Promise((resolve, reject) => {
-    const stop = () => reject(Object.assign(new Error('the cell was interrupted'), { name: 'Interrupted', stack: '' }));
-    interrupt = stop;
     const request = { expression: `${withImports(code)}\n//# sourceURL=${name}`, replMode: true, objectGroup: 'cell' };
-    globalThis[HANDOVER] = () => {
-      send({ type: 'begun' });
-      session.post('Runtime.evaluate', request, (failure, reply) => {
-        if (failure) stop();
-        else if (reply.exceptionDetails) reject(valueOf(reply.exceptionDetails.exception));
-        else Promise.resolve(valueOf(reply.result)).then(resolve, reject);
-      });
-    };
-    try {
-      vm.runInThisContext('globalThis[Symbol.for("sandfleet")]()', { breakOnSigint: true });
-    } catch {
-      stop();
-    }
+    session.post('Runtime.evaluate', request, (failure, reply) => {
+      if (failure) reject(interruption());
+      else if (reply.exceptionDetails) reject(valueOf(reply.exceptionDetails.exception));
+      else Promise.resolve(valueOf(reply.result)).then(resolve, reject);
+    });
   });
 }
 
-function formatsOf(value) {
-  const text = typeof value === 'string' ? value : util.inspect(value, { depth: 4 });
-  const formats = { text: text.slice(0, MOST_TEXT) };
+function interruption() {
+  return Object.assign(new Error('the cell was interrupted'), { name: 'Interrupted', stack: '' });
+}
+
+function shortened(text) {
+  if (text.length <= MOST_TEXT) return text;
+  const head = text.slice(0, MOST_TEXT / 2).replace(/[\ud800-\udbff]$/, '');
+  const tail = text.slice(-MOST_TEXT / 2).replace(/^[\udc00-\udfff]/, '');
+  return `${head}... (${text.length - head.length - tail.length} characters cut) ...${tail}`;
+}
+
+// JSON text in ASCII. Throws if it is too large, or if JSON cannot hold the value: JSON.stringify would turn NaN into
+// null and a Map into {}.
+function exactJson(whole) {
+  let room = MOST_TEXT;
+  const spend = (text) => {
+    room -= text.length + 1;
+    if (room < 0) throw new RangeError('too large');
+    return text;
+  };
+  const write = (given, depth) => {
+    const value = typeof given?.toJSON === 'function' ? given.toJSON() : given;
+    if (depth > MOST_DEPTH) throw new RangeError('too deep');
+    if (Object.is(value, -0)) return spend('-0.0');
+    if (typeof value === 'string') return spend(JSON.stringify(value));
+    if (value === null || ['boolean', 'bigint'].includes(typeof value) || Number.isFinite(value)) return spend(`${value}`);
+    if (Array.isArray(value)) return `${spend('[')}${Array.from(value, (each) => write(each, depth + 1)).join()}]`;
+    if (Object.prototype.toString.call(value) !== '[object Object]') throw new TypeError('not a value of JSON');
+    const members = Object.entries(value).filter(([, each]) => each !== undefined);
+    return `${spend('{')}${members.map(([key, each]) => `${write(key, 0)}:${write(each, depth + 1)}`).join()}}`;
+  };
+  return write(whole, 0).replace(/[^ -~]/g, escapeOf);
+}
+
+function textOf(value) {
+  return typeof value === 'string' ? value : util.inspect(value, { depth: 4 });
+}
+
+function resultOf(value, isMain) {
+  const text = textOf(value);
+  const formats = { text: shortened(text) };
   if (Array.isArray(value) || value?.constructor === Object) {
     try {
-      if (JSON.stringify(value).length < MOST_TEXT) formats.json = value;
+      formats.json = exactJson(value);
     } catch {
-      // It has a cycle or a BigInt, and so only text.
+      // The text shows it.
     }
   }
-  return formats;
+  return { type: 'result', is_main: isMain, is_cut: text.length > MOST_TEXT, formats };
 }
 
-function describe(thrown) {
+function errorOf(thrown) {
   const isError = util.types.isNativeError(thrown);
-  const value = String(isError ? thrown.message : formatsOf(thrown).text).slice(0, MOST_TEXT);
+  const value = String(isError ? thrown.message : textOf(thrown));
   const lines = isError ? String(thrown.stack).split('\n') : [];
   const ours = lines.findIndex((line) => line.includes('node:inspector') || line.includes(__filename));
-  const traceback = lines.slice(0, ours < 0 ? undefined : ours).join('\n').slice(0, MOST_TEXT);
-  return { name: isError ? String(thrown.name) : 'Error', value, traceback };
+  const traceback = lines.slice(0, ours < 0 ? undefined : ours).join('\n');
+  return {
+    type: 'error',
+    name: isError ? String(thrown.name) : 'Error',
+    value: shortened(value),
+    traceback: shortened(traceback),
+    is_cut: Math.max(value.length, traceback.length) > MOST_TEXT,
+  };
 }
 
-async function runCell({ code, env, count }) {
-  const before = { ...process.env };
-  Object.assign(process.env, env);
-  try {
-    const value = await evaluate(code, `cell-${count}`);
-    if (value !== undefined) send({ type: 'result', is_main: true, formats: formatsOf(value) });
-  } catch (thrown) {
-    send({ type: 'error', ...describe(thrown) });
-  }
-  interrupt = null;
+// Does nothing for a cell that has ended, as when what an interrupted cell awaited comes after all.
+function finish(cell, message) {
+  if (cell !== running) return;
+  phase.set(Phase.IDLE);
+  running = null;
+  if (message) send(message);
   session.post('Runtime.releaseObjectGroup', { objectGroup: 'cell' });
-  for (const name of Object.keys(env)) {
-    if (name in before) process.env[name] = before[name];
-    else delete process.env[name];
+  for (const [name, value] of cell.variablesBefore) {
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
   }
   send({ type: 'done' });
 }
 
-async function serve() {
+// The reader may end this function at any point after `begun`. It then sends an interrupt, which finishes the cell.
+function runCell({ code, env, count }) {
+  const cell = { variablesBefore: Object.keys(env).map((name) => [name, process.env[name]]) };
+  running = cell;
+  Object.assign(process.env, env);
+  phase.set(Phase.RUNNING);
+  send({ type: 'begun' });
+  evaluate(code, `cell-${count}`)
+    .then((value) => (value === undefined || cell !== running ? null : resultOf(value, true)))
+    .catch(errorOf)
+    .then((message) => finish(cell, message), (fault) => finish(cell, errorOf(fault)));
+  phase.set(Phase.WAITING);
+}
+
+function handle(request) {
+  if (!request.interrupt) runCell(request);
+  else if (running) finish(running, errorOf(interruption()));
+}
+
+function serve() {
+  // A cell may start Node again with these, as child_process.fork does.
+  process.execArgv = process.execArgv.filter((option) => !option.includes('async-hooks'));
   session.connect();
   ['stdout', 'stderr'].forEach(capture);
   globalThis.require = Module.createRequire(`${process.cwd()}/`);
   Object.defineProperty(globalThis, LOADER, { value: makeLoader() });
-  globalThis.display = (value) => send({ type: 'result', is_main: false, formats: formatsOf(value) });
-  process.on('SIGINT', () => interrupt?.());
+  globalThis.display = (value) => send(resultOf(value, false));
   // A timer's fault is not worth the context.
   process.on('uncaughtException', (error) => console.error(error));
-  for await (const line of readline.createInterface(new net.Socket({ fd: REQUESTS_FD, writable: false }))) {
-    await runCell(JSON.parse(line));
-  }
-  process.exit(1);
+
+  const first = readFirstRequest();
+  const reader = new Worker(`${__dirname}/kernel_reader.js`, { workerData: phase.memory, env: {}, execArgv: [] });
+  reader.on('message', handle);
+  reader.on('exit', () => process.exit(1));
+  setImmediate(handle, first);
 }
 
 serve();

@@ -5,7 +5,7 @@ import binascii
 import io
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -38,41 +38,108 @@ def offered_by(value: Any) -> dict[str, Any]:
     return forms
 
 
-def is_shallow(form: object) -> bool:
-    """The daemon refuses JSON that is nested too deeply, or has too many values or too large a number."""
+def shortened(text: str) -> str:
+    if len(text) <= MOST_TEXT:
+        return text
+    return f"{text[:MOST_TEXT // 2]}... ({len(text) - MOST_TEXT} characters cut) ...{text[-MOST_TEXT // 2:]}"
+
+
+def is_small(form: object) -> bool:
+    """Whether a list or a dict is worth sending as JSON besides its text."""
     level = [form]
     for _ in range(MOST_DEPTH):
         containers = (each.values() if isinstance(each, dict) else each
                       for each in level if isinstance(each, (dict, list, tuple)))
         level = list(islice(chain.from_iterable(containers), MOST_VALUES + 1))
-        if not level or len(level) > MOST_VALUES or any(isinstance(each, int) and abs(each) > 1e308 for each in level):
+        if not level or len(level) > MOST_VALUES:
             break
     return not level
 
 
+def exact_json(value: object) -> str:
+    """Raises ValueError or TypeError if JSON cannot hold the value, as with NaN, or with both 1 and "1" as keys."""
+    def refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("two keys have the same name in JSON")
+
+    text = json.dumps(value, allow_nan=False, separators=(",", ":"))
+    json.loads(text, object_pairs_hook=refuse_repeats)
+    return text
+
+
+def distinct_names(labels: Iterable[object]) -> list[str]:
+    """A name that is repeated gets .1, .2 and so on, as in pandas.read_csv."""
+    names = [str(label) for label in labels]
+    taken = set(names)
+    repeats: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if name not in repeats:
+            repeats[name] = 0
+            continue
+        while names[index] in taken:
+            repeats[name] += 1
+            names[index] = f"{name}.{repeats[name]}"
+        taken.add(names[index])
+    return names
+
+
+def table_json(value: Any) -> str:
+    """JSON for a frame, or for anything in one, with every digit. The frame's own to_json keeps 15 at most."""
+    if isinstance(value, dict) or is_a(value, "pandas", "DataFrame"):
+        members = zip(distinct_names(value.keys()), value.items())
+        return "{" + ",".join(f"{json.dumps(name)}:{table_json(each)}" for name, (_, each) in members) + "}"
+    if isinstance(value, (list, tuple, set)) or getattr(value, "ndim", 0) > 0:
+        return "[" + ",".join(map(table_json, value)) + "]"
+    return scalar_json(value)
+
+
+def scalar_json(value: Any) -> str:
+    if sys.modules["pandas"].isna(value) is True:
+        return "null"
+    if is_a(value, "numpy", "number") and value.dtype.kind != "m" or is_a(value, "numpy", "bool_"):
+        value = value.item()
+    if isinstance(value, float) and abs(value) == float("inf"):
+        return '"Infinity"' if value > 0 else '"-Infinity"'
+    if isinstance(value, (int, float, str)):
+        return json.dumps(value)
+    if is_a(value, "decimal", "Decimal") and value.is_finite():
+        return str(value)
+    return json.dumps(value.isoformat() if hasattr(value, "isoformat") else str(value))
+
+
 def forms_of(value: Any) -> dict[str, object]:
-    forms: dict[str, object] = {"text": repr(value)[:MOST_TEXT], **offered_by(value)}
+    forms = offered_by(value)
+    offered_json = forms.pop("json", None)
     if is_a(value, "matplotlib.figure", "Figure"):
         image = io.BytesIO()
         value.savefig(image, format="png", bbox_inches="tight")
         forms["png"] = image.getvalue()
-    elif is_a(value, "pandas", "DataFrame") and value.size <= MOST_VALUES:
-        with suppress(Exception):
-            forms["data"] = {str(name): json.loads(column.to_json(orient="values", date_format="iso"))
-                             for name, column in value.items()}
-    elif isinstance(value, (dict, list)) and is_shallow(value):
-        forms.setdefault("json", value)
+    with suppress(Exception):
+        if is_a(value, "pandas", "DataFrame") and value.size <= MOST_VALUES:
+            forms["data"] = table_json(value)
+        if isinstance(offered_json, (dict, list)):
+            forms["json"] = exact_json(offered_json)
+        elif isinstance(value, (dict, list)) and is_small(value):
+            forms["json"] = exact_json(value)
+    return forms
 
-    fitting: dict[str, object] = {}
+
+def result_of(value: Any) -> dict[str, object]:
+    """The fields of the message that shows a value."""
+    text = repr(value)
+    is_cut = len(text) > MOST_TEXT
+    fitting: dict[str, str] = {}
     room = MOST_RESULT_BYTES
+    forms: dict[str, object] = {"text": shortened(text), **forms_of(value)}
     for name, form in forms.items():
         form = binascii.b2a_base64(form, newline=False).decode() if isinstance(form, bytes) else form
-        if not isinstance(form, (dict, list) if name in ("json", "data") else str):
+        if not isinstance(form, str):
             continue
-        with suppress(TypeError, ValueError, RecursionError):
-            if (size := len(json.dumps(form, allow_nan=False))) <= room:
-                fitting[name], room = form, room - size
-    return fitting
+        if (size := len(json.dumps(form))) <= room:
+            fitting[name], room = form, room - size
+        else:
+            is_cut = True
+    return {"formats": fitting, "is_cut": is_cut}
 
 
 class Display:
@@ -85,7 +152,7 @@ class Display:
 
     def show(self, *values: object, is_main: bool = False) -> None:
         for value in values:
-            self._send(type="result", is_main=is_main, formats=forms_of(value))
+            self._send(type="result", is_main=is_main, **result_of(value))
             if is_a(value, "matplotlib.figure", "Figure") and PYPLOT in sys.modules:
                 sys.modules[PYPLOT].close(value)
 

@@ -19,24 +19,24 @@ import site
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import sandfleet_display
 
 MOST_TEXT_AT_ONCE = 16_384
-MOST_ERROR_TEXT = 100_000
 IS_COROUTINE = 0x80
 
 
 class Link:
     """The way to the daemon. What child processes and C code write to descriptors 1 and 2 is passed on too."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_interrupt: Callable[[], None]) -> None:
         self.pid = os.getpid()
         self.requests = open(os.dup(0), "rb")
         self.may_interrupt = False
+        self._on_interrupt = on_interrupt
         self._messages = open(os.dup(1), "wb")
         self._lock = _thread.RLock()  # type: ignore[attr-defined]
         self._main_thread = _thread.get_ident()
@@ -50,8 +50,12 @@ class Link:
             os.dup2(write_end, descriptor)
             os.close(write_end)
             self._pipes[read_end] = (name, codecs.getincrementaldecoder("utf-8")("replace"))
-        signal.signal(signal.SIGINT, self._interrupt)
+        self.handle_interrupts()
         _thread.start_new_thread(self._pump, ())
+
+    def handle_interrupts(self) -> None:
+        """Needed again after each cell: a handler that it left would get interrupts that are not meant for it."""
+        signal.signal(signal.SIGINT, self._interrupt)
 
     def send(self, **message: object) -> None:
         if os.getpid() != self.pid:
@@ -76,10 +80,16 @@ class Link:
     def _interrupt(self, *_: object) -> None:
         self._is_interrupt_due = self.may_interrupt and self._depth > 0
         if self.may_interrupt and self._depth == 0:
-            raise KeyboardInterrupt
+            self._on_interrupt()
 
     def _write(self, message: dict[str, object]) -> None:
-        self._messages.write(json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n")
+        line = json.dumps(message, ensure_ascii=False)
+        try:
+            data = line.encode()
+        except UnicodeEncodeError:
+            # Half of a surrogate pair is not text. Spell it out, as Python does in a traceback.
+            data = re.sub("[\ud800-\udfff]", lambda half: f"\\\\u{ord(half[0]):04x}", line).encode()
+        self._messages.write(data + b"\n")
         self._messages.flush()
 
     def _pass_on_pipes(self) -> None:
@@ -103,7 +113,7 @@ class Output(io.TextIOBase):
     """Makes one message of one print."""
 
     encoding = "utf-8"
-    errors = "replace"
+    errors = "backslashreplace"
 
     def __init__(self, link: Link, name: str, descriptor: int) -> None:
         self.name = f"<{name}>"
@@ -123,7 +133,7 @@ class Output(io.TextIOBase):
         if not isinstance(text, str):
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
         if os.getpid() != self._link.pid:
-            self.buffer.write(text.encode(errors="replace"))
+            self.buffer.write(text.encode(errors=self.errors))
             return len(text)
         with self._link.undisturbed():
             self._text += text
@@ -197,11 +207,13 @@ def find_new_packages() -> None:
 
 class Kernel:
     def __init__(self) -> None:
-        self.link = Link()
+        self.link = Link(self.interrupt)
         self.outputs = (Output(self.link, "stdout", 1), Output(self.link, "stderr", 2))
         self.display = sandfleet_display.Display(self.send)
         self.module = types.ModuleType("__main__")
         self.loop: Any = None
+        self.task: Any = None  # The running cell's, if it awaits at its top level.
+        self.is_cancelling = False
 
     def serve(self) -> None:
         vars(sys).update(stdout=self.outputs[0], stderr=self.outputs[1], argv=[""])
@@ -233,6 +245,7 @@ class Kernel:
                 self.display.conclude(self.evaluate(code, name))
             finally:
                 self.link.may_interrupt = False
+                self.link.handle_interrupts()
         except BaseException as error:
             self.report(error)
             self.display.discard_figures()
@@ -252,23 +265,40 @@ class Kernel:
     def execute(self, tree: ast.Module | ast.Expression, name: str, mode: str) -> object:
         code = compile(tree, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         value = eval(code, vars(self.module))
-        if not code.co_flags & IS_COROUTINE:
-            return value
+        return self.wait_for(value) if code.co_flags & IS_COROUTINE else value
+
+    def wait_for(self, coroutine: Any) -> object:
         import asyncio
         self.loop = self.loop or asyncio.new_event_loop()
-        task = self.loop.create_task(value)
+        task = self.loop.create_task(coroutine)
         try:
-            return self.loop.run_until_complete(task)
+            self.task, self.is_cancelling = task, False
+            task.add_done_callback(lambda _: self.loop.stop())
+            while not task.done():  # The task of an earlier cell may end, and stop the loop, only now.
+                self.loop.run_forever()
         finally:
-            task.cancel()
+            self.task = None
+            if not task.cancel() and not task.cancelled():
+                task.exception()  # Or asyncio would report it again, in a later cell.
+        if self.is_cancelling and task.cancelled():
+            raise KeyboardInterrupt
+        return task.result()
+
+    def interrupt(self) -> None:
+        """A cell that is waiting is cancelled first. An exception would land in the loop or in some other task."""
+        if self.task is None or self.is_cancelling or sys.modules["asyncio"].current_task(self.loop) is self.task:
+            raise KeyboardInterrupt
+        self.is_cancelling = True
+        self.loop.call_soon_threadsafe(self.task.cancel)
 
     def report(self, error: BaseException) -> None:
         described = traceback.TracebackException.from_exception(error)
         cells = [index for index, frame in enumerate(described.stack) if frame.filename.startswith("<cell ")]
         frames = described.stack[cells[0]:] if cells else []
         described.stack[:] = [frame for frame in frames if frame.filename != __file__]
-        self.send(type="error", name=type(error).__name__, value=str(described)[:MOST_ERROR_TEXT],
-                  traceback="".join(described.format())[-MOST_ERROR_TEXT:])
+        value, trace = str(described), "".join(described.format())
+        self.send(type="error", name=type(error).__name__, value=sandfleet_display.shortened(value),
+                  traceback=sandfleet_display.shortened(trace), is_cut=len(trace) > sandfleet_display.MOST_TEXT)
 
 
 def main() -> None:

@@ -62,7 +62,7 @@ def test_error_is_structured_and_keeps_the_context(sandbox, language, code, name
 
 def test_output_of_children_and_notebook_lines_comes_in_order(sandbox):
     result = sandbox.cell("%matplotlib inline\nprint('a', end='')\nprint()\n!echo b; echo c >&2\nprint('é\\udc80')")
-    assert (result["stdout"], result["stderr"], result["results"]) == ("a\nb\né?\n", "c\n", [])
+    assert (result["stdout"], result["stderr"], result["results"]) == ("a\nb\né\\udc80\n", "c\n", [])
 
 
 def test_cell_that_wraps_stdout_still_prints(sandbox):
