@@ -51,9 +51,10 @@ Task<bool> Hold::set_paused(bool is_paused) {
   co_return true;
 }
 
-void Hold::end() {
+void Hold::end(EndReason reason) {
   if (!lease_) return;
   earlier_usd_ = cost_usd();
+  lease_->set_end_reason(name_of(reason));
   lease_->sandbox().on_lost({});
   lease_->sandbox().kill();
   lease_.reset();

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "guest/layout.hpp"
+#include "leases/ending.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
@@ -32,7 +33,11 @@ class Hold {
   // False if it was so already.
   [[nodiscard]] Task<bool> set_paused(bool is_paused);
 
-  void end();
+  [[nodiscard]] SandboxId ledger_id() const { return held()->id(); }
+  [[nodiscard]] Instant latest_end() const { return held()->latest_end(); }
+  [[nodiscard]] bool is_out_of_budget() const { return held()->is_out_of_budget(); }
+
+  void end(EndReason reason);
 
  private:
   // A copy keeps the sandbox from being torn down under a call that is waiting.

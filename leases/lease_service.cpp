@@ -5,6 +5,8 @@
 #include <boost/asio/post.hpp>
 
 #include "core/at_exit.hpp"
+#include "core/digest.hpp"
+#include "core/timestamp.hpp"
 #include "os/random.hpp"
 #include "scheduler/ledger_refusal.hpp"
 #include "scheduler/scheduler.hpp"
@@ -48,18 +50,39 @@ void LeaseService::check_time_to_live(Duration time) const {
                                                         to_seconds(settings_.longest_life)));
 }
 
-void LeaseService::refuse_as_absent(const std::string& id) const {
+// `ended` is null unless the caller may know of that sandbox.
+void LeaseService::refuse_as_absent(const std::string& id, const EndedSandbox* ended) const {
   const std::string owner =
       id.starts_with('s') && id.size() > 1 + kRandomDigits ? id.substr(1, id.size() - 1 - kRandomDigits) : owner_;
-  const std::string why = owner == owner_
-                              ? "it may have ended"
-                              : fmt::format("its id names the daemon {:.16}, and this is {}", owner, owner_);
+  std::string why;
+  if (ended != nullptr) {
+    why = explain(ended->ending);
+  } else if (owner != owner_) {
+    why = fmt::format("its id names the daemon {:.16}, and this is {}", owner, owner_);
+  } else {
+    why = fmt::format("it may have ended. All that were made before {} ended when the daemon stopped",
+                      timestamp(serving_since_));
+  }
   throw Refused(RefusalCode::sandbox_not_found, fmt::format("the sandbox {:.100} was not found: {}", id, why));
 }
 
+// Keeps the request away from the sites where its sandbox could not be paused.
+std::vector<SiteShare> LeaseService::shares_that_can_pause(LeaseRequest& request) const {
+  for (std::size_t site = 0; site < scheduler_.site_count(); ++site) {
+    if (!scheduler_.site(site).can_pause()) request.avoided_sites.push_back(site);
+  }
+  std::vector<SiteShare> shares = or_throw(scheduler_.own_shares(request.template_name));
+  std::erase_if(shares, [this](const SiteShare& share) { return !scheduler_.site(share.site).can_pause(); });
+  if (!shares.empty()) return shares;
+  throw Refused(RefusalCode::unsupported,
+                fmt::format("template {} has no backend that can pause a sandbox on expiry: only local and docker can",
+                            request.template_name));
+}
+
 // Runs wait for seconds and these for hours, so some of each site must stay out of their reach.
-std::vector<SiteShare> LeaseService::reserve(LeaseRequest& request) {
-  const std::vector<SiteShare> shares = or_throw(scheduler_.own_shares(request.template_name));
+std::vector<SiteShare> LeaseService::reserve(LeaseRequest& request, bool must_pause) {
+  const std::vector<SiteShare> shares =
+      must_pause ? shares_that_can_pause(request) : or_throw(scheduler_.own_shares(request.template_name));
   std::vector<SiteShare> taken;
   for (const SiteShare& share : shares) {
     Load room{static_cast<int>(share.capacity.sandboxes * settings_.most_of_host),
@@ -71,7 +94,8 @@ std::vector<SiteShare> LeaseService::reserve(LeaseRequest& request) {
       request.avoided_sites.push_back(share.site);
     }
   }
-  if (!taken.empty() || or_throw(scheduler_.find_template(request.template_name))->may_use_cloud()) return taken;
+  const bool may_rent = !must_pause && or_throw(scheduler_.find_template(request.template_name))->may_use_cloud();
+  if (!taken.empty() || may_rent) return taken;
   const SiteShare& first = shares.front();
   throw Refused(RefusalCode::limit_reached,
                 fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
@@ -97,7 +121,7 @@ Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std
   if (auto earlier = find_by_key(terms.payer.tenant, terms.idempotency_key)) co_return earlier;
   LeaseRequest request{resolve(terms.template_name), terms.payer};
   check_network(terms, *or_throw(scheduler_.find_template(request.template_name)));
-  const std::vector<SiteShare> shares = reserve(request);
+  const std::vector<SiteShare> shares = reserve(request, terms.pauses_on_expiry);
   OrRefusal<Lease> lease = co_await scheduler_.acquire(request, cancel);
   for (const SiteShare& share : shares) reserved_[share.site] -= share.load;
   if (!lease) throw Refused(lease.error());
@@ -105,9 +129,10 @@ Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std
   const auto used = std::ranges::find(shares, lease->site(), &SiteShare::site);
   std::shared_ptr<LongLease> kept =
       keep(std::move(*lease), std::move(terms), used == shares.end() ? Load() : used->load);
+  if (kept->terms().pauses_on_expiry) co_await kept->check_that_it_can_pause();
   const auto committed = co_await meter_.commit();
   if (committed && !cancel.stop_requested() && !is_draining_) co_return kept;
-  kept->end();
+  kept->end(is_draining_ ? EndReason::shutdown : EndReason::deleted);
   if (!committed) throw Refused(ledger_refusal(committed.error()));
   throw Refused({RefusalCode::cancelled, "the request was cancelled, or the daemon is shutting down", 1});
 }
@@ -124,6 +149,7 @@ std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Loa
   reserved_[lease.site()] += load;
   const auto forget = [this, load, site = lease.site(), id = identity.id, number = identity.number] {
     reserved_[site] -= load;
+    remember_end(*by_number_.at(number));
     by_id_.erase(id);
     asio::post(executor_, [dropped_once_its_call_has_returned = by_number_.at(number)] {});
     by_number_.erase(number);
@@ -135,16 +161,32 @@ std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Loa
              std::make_shared<LongLease>(std::move(hold), identity, std::move(terms), settings_, forget);
 }
 
-std::shared_ptr<LongLease> LeaseService::find_any(const std::string& id) const {
-  const auto found = by_id_.find(id);
-  if (found == by_id_.end()) refuse_as_absent(id);
-  return by_number_.at(found->second);
+void LeaseService::remember_end(const LongLease& lease) {
+  const std::string& key = lease.terms().idempotency_key;
+  ended_.add({.id = lease.identity().id,
+              .tenant = lease.terms().payer.tenant,
+              .secret = lease.identity().token,
+              .key_hash = key.empty() ? "" : sha256(key),
+              .ending = lease.ending().value_or(Ending())});
+}
+
+std::shared_ptr<LongLease> LeaseService::find_any(const std::string& id,
+                                                  const std::function<bool(const std::string&)>& is_owner) const {
+  if (const auto found = by_id_.find(id); found != by_id_.end()) return by_number_.at(found->second);
+  const EndedSandbox* ended = ended_.find(id);
+  refuse_as_absent(id, ended != nullptr && is_owner(ended->secret) ? ended : nullptr);
 }
 
 std::shared_ptr<LongLease> LeaseService::find(const std::string& id, const Caller& caller) const {
-  std::shared_ptr<LongLease> lease = find_any(id);
-  if (!is_visible(*lease, caller)) refuse_as_absent(id);
-  return lease;
+  const auto found = by_id_.find(id);
+  if (found != by_id_.end() && is_visible(*by_number_.at(found->second), caller)) return by_number_.at(found->second);
+  const EndedSandbox* ended = ended_.find(id);
+  refuse_as_absent(id, ended != nullptr && (caller.sees_all() || ended->tenant == caller.tenant) ? ended : nullptr);
+}
+
+std::optional<Ending> LeaseService::ending_by_key(const std::string& tenant, const std::string& idempotency_key) const {
+  const EndedSandbox* ended = ended_.find_latest(tenant, sha256(idempotency_key));
+  return ended == nullptr ? std::nullopt : std::optional(ended->ending);
 }
 
 std::shared_ptr<LongLease> LeaseService::find_by_key(const std::string& tenant,
@@ -179,7 +221,7 @@ void LeaseService::end_those_over_budget() {
   for (const auto& [number, lease] : by_number_) {
     if (!scheduler_.tenants().check_budget(lease->terms().payer.tenant)) over.push_back(lease);
   }
-  for (const std::shared_ptr<LongLease>& lease : over) lease->end();
+  for (const std::shared_ptr<LongLease>& lease : over) lease->end(EndReason::budget);
   if (!by_number_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
 }
 
@@ -188,7 +230,7 @@ void LeaseService::end_each_when_unused() {
 }
 
 void LeaseService::end_all() {
-  while (!by_number_.empty()) by_number_.begin()->second->end();
+  while (!by_number_.empty()) by_number_.begin()->second->end(EndReason::shutdown);
 }
 
 }  // namespace sandfleet

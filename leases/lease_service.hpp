@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/caller.hpp"
+#include "leases/ended_sandboxes.hpp"
 #include "leases/long_lease.hpp"
 
 namespace sandfleet {
@@ -49,8 +50,14 @@ class LeaseService {
   [[nodiscard]] std::shared_ptr<LongLease> find_by_key(const std::string& tenant,
                                                        const std::string& idempotency_key) const;
 
-  // These two are for a request that has the sandbox's own token in place of a key.
-  [[nodiscard]] std::shared_ptr<LongLease> find_any(const std::string& id) const;
+  // How the tenant's last sandbox with that idempotency key ended, if that is remembered.
+  [[nodiscard]] std::optional<Ending> ending_by_key(const std::string& tenant,
+                                                    const std::string& idempotency_key) const;
+
+  // These two are for a request that has the sandbox's own token in place of a key. Why a sandbox ended is told only
+  // if `is_owner` accepts its secret.
+  [[nodiscard]] std::shared_ptr<LongLease> find_any(const std::string& id,
+                                                    const std::function<bool(const std::string&)>& is_owner) const;
   [[nodiscard]] std::shared_ptr<LongLease> find_if(const std::function<bool(const LongLease&)>& is_it) const;
   [[nodiscard]] LeasePage list(const LeaseQuery& query, const Caller& caller) const;
   [[nodiscard]] std::size_t count() const { return by_id_.size(); }
@@ -68,8 +75,10 @@ class LeaseService {
  private:
   Task<std::shared_ptr<LongLease>> create_anew(LeaseTerms terms, std::stop_token cancel);
   [[nodiscard]] std::string resolve(const std::string& template_name) const;
-  [[nodiscard]] std::vector<SiteShare> reserve(LeaseRequest& request);
-  [[noreturn]] void refuse_as_absent(const std::string& id) const;
+  [[nodiscard]] std::vector<SiteShare> reserve(LeaseRequest& request, bool must_pause);
+  [[nodiscard]] std::vector<SiteShare> shares_that_can_pause(LeaseRequest& request) const;
+  [[noreturn]] void refuse_as_absent(const std::string& id, const EndedSandbox* ended) const;
+  void remember_end(const LongLease& lease);
   void end_those_over_budget();
   [[nodiscard]] std::shared_ptr<LongLease> keep(Lease lease, LeaseTerms terms, Load load);
 
@@ -86,6 +95,8 @@ class LeaseService {
   std::unordered_map<std::string, std::int64_t> by_id_;
   std::set<std::pair<std::string, std::string>> being_created_;  // Tenants and their keys.
   Condition created_;
+  EndedSandboxes ended_;
+  WallTime serving_since_ = clock_.wall_time();
   bool is_draining_ = false;
 };
 

@@ -1,10 +1,13 @@
 #include "leases/long_lease.hpp"
 
 #include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "leases/context.hpp"
+#include "os/log.hpp"
 #include "os/random.hpp"
 
 namespace sandfleet {
@@ -17,6 +20,7 @@ constexpr std::size_t kMostUnreadInputBytes = 16 * kMiB;
 constexpr std::size_t kMostContexts = 64;
 constexpr std::size_t kMostWatches = 32;
 constexpr std::size_t kMostPathBytes = 4095;
+constexpr Duration kPauseRetry = std::chrono::seconds(10);
 
 void require_fewer(std::size_t count, std::size_t most, std::string_view what) {
   if (count >= most) throw Refused(RefusalCode::limit_reached, fmt::format("a sandbox has at most {} {}", most, what));
@@ -44,47 +48,58 @@ LongLease::LongLease(std::shared_ptr<Hold> hold, LeaseIdentity identity, LeaseTe
       longest_idle_(settings.longest_idle),
       on_end_(std::move(on_end)),
       began_(hold_->clock().now()),
-      last_moment_(began_ + settings.longest_life),
+      last_moment_(std::min(began_ + settings.longest_life, hold_->latest_end())),
       alarm_(hold_->clock().make_alarm([this] { check_time(); })) {
   for (const Language language : {Language::python, Language::javascript}) {
     contexts_.push_back(
         std::make_shared<Context>(hold_, std::string(name_of(language)), language, spec().work_folder, terms_.env));
   }
   hold_->sandbox().on_lost([this] {
-    last_moment_ = {};
+    is_lost_ = true;
     alarm_->set({});
   });
   set_time_to_live(terms_.time_to_live);
 }
 
-WallTime LongLease::expires() const {
-  return identity_.started + ((is_paused() ? std::min(last_moment_, last_used_ + longest_idle_) : expires_) - began_);
+WallTime LongLease::expires() const { return identity_.started + ((is_paused() ? end_of_pause() : expires_) - began_); }
+
+Instant LongLease::end_of_pause() const {
+  if (terms_.pauses_on_expiry) return last_moment_;
+  const Instant idle_since = visits_ > 0 ? hold_->clock().now() : last_used_;
+  return std::clamp(idle_since + longest_idle_, expires_, last_moment_);
+}
+
+Refusal LongLease::with_cause(Refusal refusal) const {
+  if (refusal.code == RefusalCode::sandbox_lost && ending_) refusal.detail += ": " + explain(*ending_);
+  return refusal;
 }
 
 void LongLease::set_time_to_live(Duration time) {
   last_used_ = hold_->clock().now();
   expires_ = std::min(last_moment_, last_used_ + time);
-  alarm_->set(std::min(expires_, last_used_ + longest_idle_));
+  alarm_->set(is_lost_ || ends_when_unused_ ? Instant() : expires_);
 }
 
-// Use only moves deadlines later, so the alarm is not set again for each call.
+// Pausing only moves the deadline later, so the alarm is not set again for that.
 void LongLease::check_time() {
-  if (hold_->has_ended()) return;
+  if (ending_) return;
+  if (is_lost_) return end(hold_->is_out_of_budget() ? EndReason::budget : EndReason::lost);
+  if (ends_when_unused_ && visits_ == 0) return end(EndReason::shutdown);
   const Instant now = hold_->clock().now();
-  const Instant idle_at =
-      visits_ > 0 ? now + std::max<Duration>(longest_idle_, std::chrono::milliseconds(10)) : last_used_ + longest_idle_;
-  const Instant ends_at = std::min(last_moment_, idle_at);
-  const bool has_expired = !is_paused() && now >= expires_;
-  if (now >= ends_at || (has_expired && !terms_.pauses_on_expiry)) return end();
-  if (has_expired) spawn(hold_->executor(), pause_or_end(shared_from_this()));
-  alarm_->set(is_paused() || has_expired ? ends_at : std::min(ends_at, expires_));
+  if (now >= last_moment_) return end(EndReason::max_life);
+  const Instant deadline = is_paused() ? end_of_pause() : expires_;
+  if (now < deadline) return alarm_->set(deadline);
+  if (!terms_.pauses_on_expiry) return end(is_paused() ? EndReason::idle : EndReason::expired);
+  alarm_->set(std::min(last_moment_, now + kPauseRetry));
+  spawn(hold_->executor(), pause_on_expiry(shared_from_this()));
 }
 
-Task<> LongLease::pause_or_end(std::shared_ptr<LongLease> self) {
+// Its client wants its work kept, so after a failure it runs on until the next try.
+Task<> LongLease::pause_on_expiry(std::shared_ptr<LongLease> self) {
   try {
     co_await self->pause();
-  } catch (const Refused&) {
-    self->end();
+  } catch (const Refused& refused) {
+    if (!self->ending_) spdlog::warn("sandbox {} has expired, and runs on: {}", self->identity_.id, refused.what());
   }
 }
 
@@ -98,6 +113,7 @@ Task<LongLease::Visit> LongLease::visit() {
   co_return Visit(this, [self](LongLease* /*same*/) {
     --self->visits_;
     self->last_used_ = self->hold_->clock().now();
+    if (self->ends_when_unused_) self->alarm_->set({});
   });
 }
 
@@ -112,15 +128,36 @@ Task<bool> LongLease::resume(Duration time_to_live) {
   co_return has_changed;
 }
 
-void LongLease::end() {
-  if (hold_->has_ended()) return;
-  hold_->end();
+Task<> LongLease::check_that_it_can_pause() {
+  try {
+    co_await hold_->set_paused(true);
+    co_await hold_->set_paused(false);
+  } catch (const Refused&) {
+    end(EndReason::deleted);
+    throw;
+  }
+  set_time_to_live(terms_.time_to_live);
+}
+
+void LongLease::end(EndReason reason) {
+  if (ending_) return;
+  ending_ = Ending{reason, hold_->clock().wall_time()};
+  if (reason != EndReason::deleted) {
+    log_event(reason == EndReason::lost ? spdlog::level::warn : spdlog::level::info, "sandbox ended",
+              {{"id", identity_.id},
+               {"end_reason", name_of(reason)},
+               {"tenant", terms_.payer.tenant},
+               {"template", spec().name},
+               {"backend", spec().backend},
+               {"ledger_id", hold_->ledger_id()}});
+  }
+  hold_->end(reason);
   watches_.clear();
   std::exchange(on_end_, {})();
 }
 
 void LongLease::end_when_unused() {
-  longest_idle_ = {};
+  ends_when_unused_ = true;
   alarm_->set({});
 }
 

@@ -47,7 +47,19 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   [[nodiscard]] double cost_usd() const { return hold_->cost_usd(); }
   [[nodiscard]] DenialMark denial_mark() const { return hold_->denial_mark(); }
   [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const { return hold_->denials(since); }
+
+  // When it will end, or pause if its terms say so. It does neither sooner, unless it is asked to, its budget is
+  // spent, it is lost or the daemon stops.
   [[nodiscard]] WallTime expires() const;
+
+  // The most that `set_time_to_live` can give it.
+  [[nodiscard]] Duration life_left() const { return last_moment_ - hold_->clock().now(); }
+
+  // Nothing while it lives.
+  [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
+
+  // Adds why the sandbox ended to a refusal that says only that it has.
+  [[nodiscard]] Refusal with_cause(Refusal refusal) const;
 
   // Refuses one that is paused, unless its terms say to resume it.
   [[nodiscard]] Task<Visit> visit();
@@ -59,7 +71,12 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   [[nodiscard]] Task<bool> pause();
   [[nodiscard]] Task<bool> resume(Duration time_to_live);
 
-  void end();
+  // Freezes and thaws a new sandbox, as only that shows whether the host can. Ends it and refuses if not.
+  [[nodiscard]] Task<> check_that_it_can_pause();
+
+  void end(EndReason reason);
+
+  // For a daemon that is stopping.
   void end_when_unused();
 
   // `~` and relative paths begin at the work folder.
@@ -86,7 +103,8 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
 
  private:
   void check_time();
-  static Task<> pause_or_end(std::shared_ptr<LongLease> self);
+  [[nodiscard]] Instant end_of_pause() const;
+  static Task<> pause_on_expiry(std::shared_ptr<LongLease> self);
   void forget_old_commands();
   void check_room_for_input(std::size_t bytes) const;
 
@@ -101,6 +119,9 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   Instant expires_;
   Instant last_used_;
   int visits_ = 0;
+  bool is_lost_ = false;
+  bool ends_when_unused_ = false;
+  std::optional<Ending> ending_;
   std::unique_ptr<Alarm> alarm_;
 
   std::map<int, std::shared_ptr<Command>> commands_;

@@ -8,6 +8,7 @@
 namespace sandfleet {
 
 struct LeaseSettings {
+  // How long a paused sandbox is kept, unless its expiry is later or it asked to be paused on expiry.
   Duration longest_idle = std::chrono::hours(1);
   Duration longest_life = std::chrono::hours(24);
   double most_of_host = 0.75;

@@ -23,6 +23,7 @@ class ClusterSite final : public Site {
     return pods_.at(id).usd_per_second;
   }
   [[nodiscard]] bool is_fit(SandboxId id) const override { return clock_.now() < pods_.at(id).fit_until; }
+  [[nodiscard]] Instant latest_end(SandboxId id) const override { return pods_.at(id).fit_until + (longest_life_ / 2); }
   std::optional<SandboxId> open(const Template& spec, std::int64_t bytes) override;
   Task<> close(SandboxId id, const char* reason) override;
 

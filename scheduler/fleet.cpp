@@ -326,17 +326,17 @@ Fleet::Taken Fleet::take(std::size_t pool, Attribution payer) {
   return {id, member.sandbox.get(), member.ready_at, from.spec, from.site};
 }
 
-Meter::Charge Fleet::release(SandboxId id) {
+Meter::Charge Fleet::release(SandboxId id, const char* end_reason) {
   const Member& member = members_.at(id);
   Pool& pool = pools_[member.pool];
   count_busy(pool, -1);
   sites_[pool.site].leased -= {1, member.bytes};
-  released_.push_back(id);
+  released_.emplace_back(id, end_reason);
   return mark_stopping(id, member.bytes);
 }
 
 void Fleet::tear_down_released() {
-  for (const SandboxId id : released_) spawn(executor_, tear_down(id, "used"));
+  for (const auto& [id, end_reason] : released_) spawn(executor_, tear_down(id, end_reason));
   released_.clear();
 }
 

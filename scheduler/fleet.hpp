@@ -118,7 +118,7 @@ class Fleet {
   [[nodiscard]] Taken take(std::size_t pool, Attribution payer);
 
   // Ends a lease and returns its charge. The sandbox is torn down by `tear_down_released`.
-  Meter::Charge release(SandboxId id);
+  Meter::Charge release(SandboxId id, const char* end_reason);
   void tear_down_released();
 
   // Fails the starts under way, and any later one.
@@ -169,7 +169,7 @@ class Fleet {
   Listeners listeners_;
   std::deque<Pool> pools_;
   std::unordered_map<SandboxId, Member> members_;
-  std::vector<SandboxId> released_;
+  std::vector<std::pair<SandboxId, const char*>> released_;  // Each with its end reason.
   std::stop_source abandon_;
 };
 

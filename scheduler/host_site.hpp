@@ -19,6 +19,7 @@ class HostSite final : public Site {
         backends_(std::move(backends)) {}
 
   [[nodiscard]] bool offers(std::string_view backend) const override { return is_on_host(backend); }
+  [[nodiscard]] bool can_pause() const override { return true; }
   [[nodiscard]] Load capacity() const override { return capacity_.total; }
 
   [[nodiscard]] Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const override {

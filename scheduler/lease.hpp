@@ -32,7 +32,9 @@ class Lease {
 
   Lease(Scheduler& scheduler, Grant grant) : scheduler_(&scheduler), grant_(std::move(grant)) {}
   Lease(Lease&& other) noexcept
-      : scheduler_(std::exchange(other.scheduler_, nullptr)), grant_(std::move(other.grant_)) {}
+      : scheduler_(std::exchange(other.scheduler_, nullptr)),
+        grant_(std::move(other.grant_)),
+        end_reason_(other.end_reason_) {}
   Lease& operator=(Lease&&) = delete;
   ~Lease();
 
@@ -48,12 +50,20 @@ class Lease {
     return grant_.denials ? grant_.denials->since(since) : std::vector<Denial>();
   }
 
+  // What the sandbox's site says of it: see Site.
+  [[nodiscard]] Instant latest_end() const;
+  [[nodiscard]] bool is_out_of_budget() const;
+
+  // What the ledger's `end_reason` will be. It must be a literal.
+  void set_end_reason(const char* reason) { end_reason_ = reason; }
+
   // Returns what it cost. The sandbox may not be used afterwards.
   Meter::Charge end();
 
  private:
   Scheduler* scheduler_;
   Grant grant_;
+  const char* end_reason_ = "used";
 };
 
 }  // namespace sandfleet

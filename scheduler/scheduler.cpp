@@ -338,9 +338,9 @@ void Scheduler::dispatch(Upkeep upkeep) {
   if (is_draining_) drained_.notify();
 }
 
-Meter::Charge Scheduler::release(SandboxId id) {
+Meter::Charge Scheduler::release(SandboxId id, const char* end_reason) {
   keep_house_by(clock_.now() + (queue_.empty() ? kUpkeepAfterRelease : Duration(0)));
-  return fleet_.release(id);
+  return fleet_.release(id, end_reason);
 }
 
 void Scheduler::keep_house() {

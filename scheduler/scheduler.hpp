@@ -64,6 +64,9 @@ class Scheduler {
   // One for each of the operator's own sites where it can run.
   [[nodiscard]] OrRefusal<std::vector<SiteShare>> own_shares(std::string_view template_name) const;
 
+  [[nodiscard]] std::size_t site_count() const { return fleet_.site_count(); }
+  [[nodiscard]] const Site& site(std::size_t index) const { return fleet_.site(index); }
+
   // Announces runs, and returns the pool's status with that.
   [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within);
 
@@ -114,7 +117,7 @@ class Scheduler {
   [[nodiscard]] double idle_budget_at(std::size_t site) const;
   void dispatch(Upkeep upkeep);
   void dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now);
-  Meter::Charge release(SandboxId id);
+  Meter::Charge release(SandboxId id, const char* end_reason);
   void keep_house();
   void keep_house_by(Instant when);
 

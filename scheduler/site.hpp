@@ -48,6 +48,15 @@ class Site : public Backend {
   // Whether an unused sandbox is sure to last for a run.
   [[nodiscard]] virtual bool is_fit(SandboxId /*id*/) const { return true; }
 
+  // Whether its sandboxes can be frozen and thawed.
+  [[nodiscard]] virtual bool can_pause() const { return false; }
+
+  // The last moment to which the sandbox can be kept, where the site limits a sandbox's life.
+  [[nodiscard]] virtual Instant latest_end(SandboxId /*id*/) const { return Instant::max(); }
+
+  // Whether the budget refused to pay for more of the sandbox's life, which explains its loss.
+  [[nodiscard]] virtual bool is_out_of_budget(SandboxId /*id*/) const { return false; }
+
   // Follows each `open`, after a failed start or the sandbox's `destroy`. Completes when it costs no more.
   [[nodiscard]] virtual Task<> close(SandboxId id, const char* reason) = 0;
 

@@ -22,6 +22,14 @@ constexpr std::size_t kMostImages = 16;
 // A line break keeps it apart from any key that came in a header.
 std::string key_of(const std::string& session) { return "workbench\n" + session; }
 
+// Empty if the session has a sandbox already.
+std::string notice_if_new(const LeaseService& leases, const ToolCall& call) {
+  const std::string key = key_of(call.session);
+  if (leases.find_by_key(call.caller.tenant, key)) return "";
+  const std::optional<Ending> earlier = leases.ending_by_key(call.caller.tenant, key);
+  return earlier ? fmt::format("{} The last one is gone: {}.", kNewSandbox, explain(*earlier)) : kNewSandbox;
+}
+
 const char* image_type_of(std::string_view bytes) {
   if (bytes.starts_with("\x89PNG")) return "image/png";
   if (bytes.starts_with("\xff\xd8\xff")) return "image/jpeg";
@@ -143,7 +151,7 @@ class Work final : public CellListener {
 }  // namespace
 
 void discard_workbench(LeaseService& leases, const Caller& caller, const std::string& session) {
-  if (const auto lease = leases.find_by_key(caller.tenant, key_of(session))) lease->end();
+  if (const auto lease = leases.find_by_key(caller.tenant, key_of(session))) lease->end(EndReason::deleted);
 }
 
 Task<ToolResult> call_at_workbench(LeaseService& leases, const Tool& tool, const ToolCall& call,
@@ -152,7 +160,7 @@ Task<ToolResult> call_at_workbench(LeaseService& leases, const Tool& tool, const
     discard_workbench(leases, call.caller, call.session);
     co_return ToolResult{.output = {"The sandbox was discarded."}};
   }
-  const bool is_new = !leases.find_by_key(call.caller.tenant, key_of(call.session));
+  const std::string notice = notice_if_new(leases, call);
   LeaseTerms terms{.template_name = tool.template_name,
                    .payer = {call.caller.tenant, "workbench"},
                    .time_to_live = leases.usual_time_to_live(),
@@ -168,11 +176,12 @@ Task<ToolResult> call_at_workbench(LeaseService& leases, const Tool& tool, const
   try {
     result = co_await work.carry_out();
   } catch (const Refused& refused) {
-    if (is_new) throw Refused(refused.code(), fmt::format("{}. {}", refused.what(), kNewSandbox));
-    throw;
+    Refusal refusal = lease->with_cause(refused.refusal());
+    if (!notice.empty()) refusal.detail += ". " + notice;
+    throw Refused(refusal);
   }
   result.denials = lease->denials(before);
-  if (is_new) result.notice = kNewSandbox;
+  result.notice = notice;
   co_return result;
 }
 

@@ -46,8 +46,8 @@ HttpResponse error_reply(HttpExchange& exchange, const Refusal& refusal) {
       refusal.code == sandbox_not_found || refusal.code == sandbox_lost || refusal.code == sandbox_paused;
   if (exchange.is_streaming() && (is_gone || service != Service::rpc)) exchange.abort();
   if (is_gone) {
-    const char* message = refusal.code == sandbox_paused ? "The sandbox was not found running: it is paused"
-                                                         : "The sandbox was not found";
+    const std::string message = refusal.code == sandbox_paused ? "The sandbox was not found running: it is paused"
+                                                               : "The sandbox was not found (" + refusal.detail + ")";
     return {.status = 502,
             .body = to_text({{"sandboxId", exchange.header(kIdHeader)}, {"message", message}, {"code", 502}})};
   }
@@ -84,17 +84,19 @@ class Adapter final : public HttpHandler {
   }
 
   Task<HttpResponse> handle(HttpExchange& exchange) override {
+    std::shared_ptr<LongLease> lease;
     try {
       FoundRoute found = route_of(exchange);
       Call call{exchange, api_, caller_of(exchange), std::move(found.segments)};
-      if (const std::shared_ptr<LongLease> lease = sandbox_of(exchange)) {
+      lease = sandbox_of(exchange);
+      if (lease) {
         // Asking whether it runs must neither wake it nor keep it alive.
         if (exchange.path() != "/health") call.sandbox = co_await lease->visit();
         if (lease->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
       }
       co_return co_await found.route->serve(call);
     } catch (const Refused& refused) {
-      co_return error_reply(exchange, refused.refusal());
+      co_return error_reply(exchange, lease ? lease->with_cause(refused.refusal()) : refused.refusal());
     }
   }
 
@@ -121,10 +123,12 @@ class Adapter final : public HttpHandler {
     const std::string_view token = exchange.header("X-Access-Token");
     if (exchange.path() == "/files" && token.empty()) return signer_of(exchange);
 
-    std::shared_ptr<LongLease> lease = api_.leases.find_any(std::string(exchange.header(kIdHeader)));
-    const std::string& secret = lease->identity().token;
+    const auto is_owner = [&](const std::string& secret) {
+      return is_secret(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret);
+    };
+    std::shared_ptr<LongLease> lease = api_.leases.find_any(std::string(exchange.header(kIdHeader)), is_owner);
     const bool is_open_to_all = exchange.path() == "/health" && exchange.method() == "GET" && token.empty();
-    if (!is_open_to_all && !is_secret(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret)) {
+    if (!is_open_to_all && !is_owner(lease->identity().token)) {
       throw Refused(RefusalCode::unauthorized, "send the sandbox's token as X-Access-Token");
     }
     const std::string_view port = exchange.header("E2b-Sandbox-Port");

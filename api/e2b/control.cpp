@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <cmath>
 
 #include "api/e2b/services.hpp"
@@ -106,12 +108,17 @@ Task<HttpResponse> set_timeout(Call& call) {
   require(fields.has("timeout"), "timeout", "is required");
   const Duration timeout = timeout_in(call, fields, {});
   fields.refuse_the_rest_if_set();
+  // The reply has no room to say that the sandbox was given less.
+  if (timeout > lease->life_left()) {
+    throw InvalidField("timeout", fmt::format("must be at most {}, which is what is left of the sandbox's longest life",
+                                              std::chrono::floor<seconds>(lease->life_left()).count()));
+  }
   lease->set_time_to_live(timeout);
   co_return no_content();
 }
 
 Task<HttpResponse> end(Call& call) {
-  call.named_sandbox()->end();
+  call.named_sandbox()->end(EndReason::deleted);
   co_return no_content();
 }
 

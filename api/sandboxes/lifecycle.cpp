@@ -74,7 +74,7 @@ Task<HttpResponse> list_sandboxes(Call& call) {
 Task<HttpResponse> get_sandbox(Call& call) { co_return json_reply(sandbox_json(*call.named_sandbox())); }
 
 Task<HttpResponse> end(Call& call) {
-  call.named_sandbox()->end();
+  call.named_sandbox()->end(EndReason::deleted);
   co_return no_content();
 }
 

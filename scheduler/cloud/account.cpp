@@ -193,6 +193,11 @@ bool CloudAccount::is_fit(SandboxId id) const {
   return rental.safe_until - now >= rental.cover && now - rental.began <= longest_life_ / 4;
 }
 
+// A renewal is rounded down to the provider's step, and `renew_those_due` ends a sandbox up to a second early.
+Instant CloudAccount::latest_end(SandboxId id) const {
+  return rentals_.at(id).began + longest_life_ - provider_->life_step() - 1s;
+}
+
 bool CloudAccount::is_due(const Rental& rental) const {
   const Instant now = clock_.now();
   return rental.phase == Rental::Phase::known && !rental.is_ending && now >= rental.renewable_from &&
@@ -217,7 +222,8 @@ Task<> CloudAccount::renew(SandboxId id) {
   const Instant paid_until = rental->paid_until;
   // To Daytona a life of 0 means for ever.
   if (life <= Duration(0) || clock_.now() + life <= rental->safe_until) co_return;
-  if (!rentals_.reserve_until(*rental, clock_.now() + life + Provider::kCallDeadline)) co_return;
+  rental->is_out_of_budget = !rentals_.reserve_until(*rental, clock_.now() + life + Provider::kCallDeadline);
+  if (rental->is_out_of_budget) co_return;
   rental->renewable_from = Instant::max();
   const std::string provider_id = rental->row.provider_id;
 

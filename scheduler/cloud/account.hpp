@@ -35,6 +35,8 @@ class CloudAccount final : public Site {
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override;
   [[nodiscard]] bool is_fit(SandboxId id) const override;
+  [[nodiscard]] Instant latest_end(SandboxId id) const override;
+  [[nodiscard]] bool is_out_of_budget(SandboxId id) const override { return rentals_.at(id).is_out_of_budget; }
   Task<> close(SandboxId id, const char* reason) override { return reaper_.end(id, reason); }
 
   void retire(const Template& spec) override { sizes_.erase(spec.name); }

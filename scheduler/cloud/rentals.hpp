@@ -25,6 +25,7 @@ struct Rental {
   Instant renewable_from;
   Sandbox* sandbox = nullptr;  // Once it has started, and until it is ending.
   bool is_ending = false;
+  bool is_out_of_budget = false;  // The budget refused its last renewal.
 };
 
 // One cloud's books. Each change goes to the ledger and to the budget, so that the two agree.

@@ -144,6 +144,7 @@ def test_idle_time_and_long_leases_stop_at_the_cap(e2b, start_daemon):
     assert daemon.reload(config_with(priced(e2b, f"cloud_usd_per_day = {cap}", python=warm(2)))) is None
     wait_for(lambda: not e2b.alive(), "the budget to run out")
     wait_for(sandbox.is_gone, "the lease's end")
+    sandbox.request("GET").assert_refusal(404, "sandbox_not_found", "end_reason: budget")
     time.sleep(1)
     assert_settled(daemon, e2b)
     assert cap / 3 < e2b.seconds() <= cloud_total(daemon, "duration_us * usd_per_second", "e2b") + 0.5 <= cap

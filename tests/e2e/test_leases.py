@@ -77,16 +77,6 @@ def test_time_to_live_can_be_extended_and_cut(workspaces):
     wait_for(sandbox.is_gone, "its end")
 
 
-def test_idle_and_total_limits_apply_whatever_was_asked(start_daemon):
-    daemon = start_daemon("[leases]\nmax_idle_s = 1\nmax_life_s = 4", ("workspace",))
-    idle, paused = Sandbox(daemon), Sandbox(daemon)
-    paused.call("POST", "/pause")
-    busy = Sandbox(daemon)
-    assert busy.output("sleep 2; echo in use") == "in use\n" and idle.is_gone() and paused.is_gone()
-    busy.call("POST", "/extend", {"ttl_s": 4})
-    assert busy.run("sleep 3.5")["status"] == "sandbox_lost"
-
-
 def test_leases_leave_room_for_runs(start_daemon):
     daemon = start_daemon("[host]\nmax_sandboxes = 4")
     held = [Sandbox(daemon, template="python") for _ in range(3)]
@@ -161,15 +151,6 @@ def test_stopping_lets_a_command_finish_and_ends_the_rest(start_daemon):
         assert next(events) == ("stdout", {"data": "done\n"})
     daemon.assert_clean_exit()
     assert daemon.query("SELECT id FROM sandboxes WHERE end_reason IS NULL") == []
-
-
-def test_sandbox_that_is_killed_from_outside_is_forgotten(start_daemon):
-    daemon = start_daemon("[templates.workspace]\nwarm_min = 0\nwarm_max = 0", ("workspace",))
-    sandbox = Sandbox(daemon)
-    for process in next(iter(daemon.sandboxes().values())):
-        process.send(9)
-    wait_for(sandbox.is_gone, "its end")
-    daemon.wait_for_pool("workspace", busy=0, stopping=0)
 
 
 def test_description_has_every_route_and_fits_the_other_replies(daemon):

@@ -1,0 +1,143 @@
+"""A long-lived sandbox lasts as long as its client was told, and its end is explained in the same word everywhere."""
+
+import json
+import time
+from datetime import datetime
+
+import pytest
+
+from fleets import renting
+from harness import config_with, serving, wait_for
+from leases import Sandbox, as_tenant, described
+from test_e2b import Wire, control
+
+NO_POOL = "[templates.workspace]\nwarm_min = 0\nwarm_max = 0\n"
+
+
+@pytest.fixture(scope="module")
+def impatient(tmp_path_factory):
+    config = config_with("""
+        [host]
+        overcommit = 8
+        [leases]
+        max_idle_s = 0.1
+        [mcp]
+        idle_s = 1
+        [tools.sandbox_exec]
+        timeout_s = 1
+        [tenants.poor]
+        budget_usd_per_day = 1e-9
+    """, ("workspace",))
+    with serving(tmp_path_factory.mktemp("impatient"), config) as daemon:
+        yield daemon
+
+
+def seconds_of(timestamp):
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def assert_recorded(daemon, id, reason):
+    """The log has the reason, and leads to the ledger's row, which has it too. Returns when the row ended."""
+    (line,) = [json.loads(line) for line in daemon.log().splitlines() if id in line]
+    assert line["end_reason"] == reason
+    (row,) = wait_for(lambda: daemon.query(
+        "SELECT end_reason, ended_us FROM sandboxes WHERE id = ? AND ended_us IS NOT NULL", line["ledger_id"]),
+        "the ledger's row")
+    assert row["end_reason"] == reason
+    return row["ended_us"] / 1e6
+
+
+def assert_ends(sandbox, reason, not_before=None):
+    wait_for(sandbox.is_gone, "its end")
+    sandbox.request("POST", "/commands", {"command": "true"}).assert_refusal(
+        404, "sandbox_not_found", f"end_reason: {reason}")
+    ended = assert_recorded(sandbox.daemon, sandbox.id, reason)
+    if not_before:
+        assert ended >= seconds_of(not_before) - 0.005  # Both times are rounded.
+
+
+def test_unused_sandbox_lasts_until_its_expiry(impatient):
+    sandbox = Sandbox(impatient, ttl_s=1)
+    assert_ends(sandbox, "expired", not_before=sandbox.made["expires_at"])
+
+
+def test_paused_sandbox_is_idle_only_after_its_expiry(impatient):
+    sandbox = Sandbox(impatient)
+    sandbox.call("POST", "/pause")
+    told = sandbox.call("POST", "/extend", {"ttl_s": 1})
+    assert_ends(sandbox, "idle", not_before=told["expires_at"])
+
+
+def test_sandbox_that_pauses_on_expiry_is_never_idle(impatient):
+    sandbox = Sandbox(impatient, on_expiry="pause")
+    sandbox.write("work", b"kept")
+    sandbox.call("POST", "/extend", {"ttl_s": 0.3})
+    wait_for(lambda: sandbox.call("GET")["state"] == "paused", "the pause")
+    assert_ends(Sandbox(impatient, ttl_s=0.5), "expired")  # Longer than the idle limit.
+    paused = sandbox.call("GET")
+    assert seconds_of(paused["expires_at"]) - seconds_of(paused["started_at"]) == pytest.approx(86_400, abs=0.01)
+    sandbox.call("POST", "/resume")
+    assert sandbox.read("work") == b"kept"
+    sandbox.call("DELETE")
+
+
+def test_longest_life_is_told_and_ends_a_sandbox_in_any_state(start_daemon):
+    daemon = start_daemon("[leases]\nmax_life_s = 4", ("workspace",))
+    paused = Sandbox(daemon, ttl_s=0.1, on_expiry="pause")
+    busy = Sandbox(daemon)
+    told = busy.call("POST", "/extend", {"ttl_s": 4})
+    assert told["expires_at"] == busy.made["expires_at"]
+    refusal = control(daemon, "POST", f"/sandboxes/{busy.id}/timeout", {"timeout": 4})
+    assert refusal.status == 400 and "longest life" in refusal.json()["message"]
+    assert busy.run("sleep 100")["status"] == "sandbox_lost"
+    assert_ends(busy, "max_life", not_before=told["expires_at"])
+    assert_ends(paused, "max_life")
+
+
+def test_spent_budget_is_named(impatient):
+    assert_ends(Sandbox(as_tenant(impatient, "poor")), "budget")
+
+
+def test_loss_and_a_stop_are_named(start_daemon):
+    daemon = start_daemon(NO_POOL, ("workspace",))
+    lost = Sandbox(daemon)
+    for process in next(iter(daemon.sandboxes().values())):
+        process.send(9)
+    assert_ends(lost, "lost")
+    daemon.wait_for_pool("workspace", busy=0, stopping=0)
+    stopped = Sandbox(daemon)
+    daemon.stop()
+    assert_recorded(daemon, stopped.id, "shutdown")
+    start_daemon(NO_POOL, ("workspace",)).request("GET", stopped.path).assert_refusal(
+        404, "sandbox_not_found", "the daemon stopped")
+
+
+def test_only_its_own_tenant_is_told_why(impatient):
+    acme, other = as_tenant(impatient, "acme"), as_tenant(impatient, "other")
+    wire = Wire(acme, "workspace")
+    assert control(acme, "POST", f"/sandboxes/{wire.id}/timeout", {"timeout": 0}).status == 204
+    wait_for(lambda: control(acme, "GET", f"/sandboxes/{wire.id}").status == 404, "its end")
+    for daemon, token, is_told in ((acme, wire.token, True), (other, "0" * len(wire.token), False)):
+        replies = [daemon.request("GET", f"/v1/sandboxes/{wire.id}"), control(daemon, "GET", f"/sandboxes/{wire.id}"),
+                   wire.request("GET", "/files?path=a", headers={"X-Access-Token": token})]
+        assert [reply.status for reply in replies] == [404, 404, 502]
+        assert [b"end_reason: expired" in reply.body for reply in replies] == [is_told] * 3
+
+
+def test_mcp_session_is_told_why_its_sandbox_is_new(impatient):
+    daemon = as_tenant(impatient, "model")
+    call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+                       "params": {"name": "sandbox_exec", "arguments": {"command": "true"}}})
+    assert b"end_reason" not in daemon.request("POST", "/mcp", call).body
+    wait_for(lambda: not daemon.get("/v1/sandboxes")["sandboxes"], "its end")
+    assert b"end_reason: expired" in daemon.request("POST", "/mcp", call).body
+
+
+def test_cloud_sandbox_is_promised_only_what_its_plan_allows(e2b, start_daemon):
+    daemon = start_daemon(renting(e2b, backend="renew_s = 1", python="warm_min = 0\nwarm_max = 0\ntimeout_s = 1",
+                                  more="[prices.providers.e2b.plans.pro]\nmax_lifetime_s = 8"), env=e2b.env)
+    described(daemon, "POST", "/v1/sandboxes", {"template": "python", "on_expiry": "pause"}).assert_refusal(
+        400, "unsupported", "pause")
+    sandbox = Sandbox(daemon, template="python", ttl_s=300)
+    assert seconds_of(sandbox.made["expires_at"]) < time.time() + 8
+    assert_ends(sandbox, "max_life", not_before=sandbox.made["expires_at"])
