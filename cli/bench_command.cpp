@@ -139,7 +139,7 @@ Action declare_bench(Flags& flags) {
   flags.add("--burst", &options->burst, "This many runs at once");
   flags.add("--trace FILE", &options->trace_file, "Open loop: runs at the times of a CSV trace");
   flags.add("--speed", &options->speed, "Replay the trace this many times as fast (1)");
-  options->trace.declare(flags);
+  options->trace.declare_without_sizes(flags);
   flags.add("--duration-s", &options->duration_s, "How long to send for (5)");
   flags.add("--runs", &options->runs, "How many runs to send");
   flags.add("--template", &options->template_name, "The template (python)");

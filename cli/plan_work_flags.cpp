@@ -25,7 +25,7 @@ Demand merged(std::vector<Demand> demands) {
   std::vector<Trace::Arrival>& runs = all.trace.arrivals;
   for (const Demand& other : std::span(demands).subspan(1)) {
     const Duration later_by = other.covered.start - all.covered.start;
-    for (const auto [at, duration] : other.trace.arrivals) runs.push_back({at + later_by, duration});
+    for (const auto [at, duration, size] : other.trace.arrivals) runs.push_back({at + later_by, duration, size});
     std::ranges::inplace_merge(runs, runs.end() - std::ssize(other.trace.arrivals), {}, &Trace::Arrival::at);
     all.covered.end = std::max(all.covered.end, other.covered.end);
     all.largest_vcpus = std::max(all.largest_vcpus, other.largest_vcpus);
@@ -79,9 +79,9 @@ std::pair<Trace, Duration> PlanWorkFlags::read_file(const Calendar& calendar) co
     throw std::runtime_error(*trace_file_ +
                              " has no durations: give --duration-s, or name their column with --duration-column");
   }
-  const Duration first = trace.arrivals.front().at;
+  const Duration first = trace.span ? Duration() : trace.arrivals.front().at;
   for (Trace::Arrival& run : trace.arrivals) run.at -= first;
-  const Duration span = trace.arrivals.back().at;
+  const Duration span = trace.span.value_or(trace.arrivals.back().at);
   const auto days = trace_days_.get();
   if (days && from_seconds(days->value * 86'400) < span) {
     throw std::runtime_error("--trace-days is less than the trace's own length, which is " + length_of(span));

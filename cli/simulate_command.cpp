@@ -83,7 +83,7 @@ Action declare_simulate(Flags& flags) {
   flags.add("--warm-max", &options->warm_max, "Its greatest size (100000)");
   flags.add("--creates-per-s", &options->creates_per_s, "A provider's limit on creations (none)");
   flags.add("--idle-usd-per-month", &options->idle_usd_per_month, "The price of one unused sandbox (E2B's)");
-  options->trace.declare(flags);
+  options->trace.declare_without_sizes(flags);
   flags.add_config(options->config_file);
   options->output.declare(flags, /*has_charges=*/false);
   return [options] { return analyse([&] { simulate(*options); }); };

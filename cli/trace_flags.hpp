@@ -25,8 +25,11 @@ class NotationFlags {
 
 class TraceFlags {
  public:
-  // --time-column, --duration-column, --time-unit, --duration-unit, and those of NotationFlags.
+  // The flags that name the trace's columns and their units, and those of NotationFlags.
   void declare(Flags& flags);
+
+  // For a command that has no use for the runs' sizes: their columns are not read, and their flags are not declared.
+  void declare_without_sizes(Flags& flags);
 
   // "-" is standard input. `calendar` places timestamps without an offset. Long work shows progress on standard error.
   [[nodiscard]] Trace read(const std::string& path, const Calendar& calendar) const;
@@ -34,8 +37,13 @@ class TraceFlags {
  private:
   std::string time_column_;
   std::string duration_column_;
+  std::string count_column_;
+  std::string cpu_column_ = "none";
+  std::string memory_column_ = "none";
   std::string time_unit_;
   std::string duration_unit_;
+  std::string memory_unit_;
+  bool keeps_stray_rows_ = false;
   NotationFlags notation_;
 };
 

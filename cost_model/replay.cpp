@@ -164,7 +164,7 @@ double Replay::peak(double load) const {
 bool Replay::waits_at_most(double share, std::size_t slots) const {
   auto may_wait = static_cast<std::int64_t>(share * static_cast<double>(trace_.arrivals.size()));
   LeastFirst<Duration> ends;
-  for (const auto [at, duration] : trace_.arrivals) {
+  for (const auto [at, duration, size] : trace_.arrivals) {
     while (!ends.empty() && ends.top() <= at) ends.pop();
     Duration start = at;
     if (ends.size() == slots) {

@@ -1,5 +1,5 @@
 sandfleet_library(csv
-  SOURCES bill_reader.cpp dates.cpp header.cpp input.cpp numbers.cpp rows.cpp sheet.cpp time_columns.cpp time_units.cpp
-          trace_reader.cpp
+  SOURCES bill_reader.cpp dates.cpp header.cpp input.cpp numbers.cpp rows.cpp run_counts.cpp sheet.cpp size_columns.cpp
+          stray_rows.cpp time_columns.cpp time_units.cpp trace_reader.cpp
   PUBLIC sandfleet_calendar
   PRIVATE csv fmt::fmt sandfleet_os)

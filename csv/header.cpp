@@ -17,13 +17,16 @@ constexpr std::size_t kLongestTitle = 500;
 
 std::string joined(std::span<const std::string> words) { return fmt::format("{}", fmt::join(words, "")); }
 
+bool is_left_out(const WantedColumn& column) { return !column.is_required && column.chosen == "none"; }
+
 // Lower is likelier. Empty if the title is not that column's.
 std::optional<std::size_t> rank_of(std::string_view title, const WantedColumn& wanted) {
-  if (title.size() > kLongestTitle) return std::nullopt;
+  if (title.size() > kLongestTitle || is_left_out(wanted)) return std::nullopt;
   if (!wanted.chosen.empty() && title == wanted.chosen) return 0;
   const std::vector<std::string> words = words_of(title);
   if (words.empty()) return std::nullopt;
   if (!wanted.chosen.empty()) return words == words_of(wanted.chosen) ? std::optional(1U) : std::nullopt;
+  if (title.find('%') != std::string_view::npos) return std::nullopt;  // "CPU %" is no number of CPUs.
 
   const bool has_suffix = words.size() > 1 && wanted.may_follow_name != nullptr && wanted.may_follow_name(words.back());
   const std::string whole = fmt::format("{}", fmt::join(words, "_"));
@@ -46,6 +49,11 @@ std::vector<std::size_t> likeliest_places(const std::vector<std::string>& titles
     places.push_back(place);
   }
   return places;
+}
+
+// The capital B of "MiB" starts no new word.
+bool ends_binary_unit(std::string_view word, char next) {
+  return next == 'B' && (word == "ki" || word == "mi" || word == "gi");
 }
 
 bool starts_with_digit(std::string_view cell) { return !cell.empty() && is_digit(cell.front()); }
@@ -145,7 +153,7 @@ std::optional<std::string> complaint_about(const WantedColumn& column, const std
     return fmt::format("both {} and {} may hold the {}: choose with {}, or rename one", in_quotes(titles[places[0]]),
                        in_quotes(titles[places[1]]), column.what, column.flag);
   }
-  if (places.empty() && !column.chosen.empty()) {
+  if (places.empty() && !column.chosen.empty() && !is_left_out(column)) {
     return fmt::format("{} is {}, but the columns are {}", column.flag, in_quotes(column.chosen), list_of(titles));
   }
   if (places.empty() && column.is_required) {
@@ -165,7 +173,8 @@ std::vector<std::string> words_of(std::string_view title) {
     const char byte = take_space(title) ? ' ' : title.front();
     if (byte != ' ') title.remove_prefix(1);
     if (is_in_word(byte)) {
-      if (!is_in_word(previous) || (is_lower(previous) && is_upper(byte))) words.emplace_back();
+      if (!is_in_word(previous) || (is_lower(previous) && is_upper(byte) && !ends_binary_unit(words.back(), byte)))
+        words.emplace_back();
       words.back() += to_lower(byte);
     }
     previous = byte;

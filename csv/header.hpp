@@ -18,7 +18,7 @@ namespace sandfleet::csv {
 struct WantedColumn {
   const char* what;            // For messages: "arrival times".
   const char* flag = nullptr;  // Without one, a column that the file has twice is left out.
-  std::string chosen;          // The flag's value, which replaces the usual names.
+  std::string chosen;          // The flag's value, which replaces the usual names. "none" is no column.
 
   // The likeliest first. Two columns whose names are in the same list are for the user to choose between.
   std::vector<std::vector<std::string_view>> usual_names;

@@ -59,4 +59,11 @@ std::optional<DecimalMark> decimal_mark_shown(std::string_view text) {
   return takes_point ? DecimalMark::point : DecimalMark::comma;
 }
 
+FigureAndUnit split_unit(std::string_view text) {
+  std::string_view figure = text;
+  while (!figure.empty() && is_letter(figure.back())) figure.remove_suffix(1);
+  take_suffix(figure, "µ");
+  return {trimmed(figure), text.substr(figure.size())};
+}
+
 }  // namespace sandfleet::csv

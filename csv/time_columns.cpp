@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "csv/numbers.hpp"
 #include "csv/time_units.hpp"
 
 namespace sandfleet::csv {
@@ -45,24 +46,18 @@ bool is_time_of_day(std::string_view cell) { return cell.size() > 2 && (cell[1] 
 
 }  // namespace
 
-std::string_view without_time_unit(std::string_view cell) {
-  std::string_view figure = cell;
-  while (!figure.empty() && is_letter(figure.back())) figure.remove_suffix(1);
-  take_suffix(figure, "µ");
-  return figure.size() < cell.size() && time_unit_named(cell.substr(figure.size())) ? trimmed(figure) : cell;
-}
-
 LengthColumn::LengthColumn(Sheet& sheet, std::size_t column, std::optional<nanoseconds> unit)
     : sheet_(sheet),
       column_(column),
       unit_(unit ? unit : time_unit_named(last_word_of(sheet.header().titles[column]))) {}
 
 std::optional<LengthColumn::Length> LengthColumn::length(std::string_view cell) {
-  const std::string_view figure = without_time_unit(cell);
-  const std::optional<double> count = sheet_.number(column_, figure);
+  const auto [figure, unit_name] = split_unit(cell);
+  const auto own_unit = unit_name.empty() ? std::nullopt : time_unit_named(unit_name);
+  const std::optional<double> count = sheet_.number(column_, own_unit ? figure : cell);
   if (!count) return std::nullopt;
   if (*count < 0) sheet_.refuse(column_, "is negative");
-  return Length{*count, figure.size() == cell.size() ? unit_ : time_unit_named(trimmed(cell.substr(figure.size())))};
+  return Length{*count, own_unit ? own_unit : unit_};
 }
 
 Duration LengthColumn::duration() {

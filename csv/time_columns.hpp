@@ -1,4 +1,4 @@
-// The two columns of a trace, each of which turns the sheet's current row into a value or throws Fault.
+// A trace's two columns of time, each of which turns the sheet's current row into a value or throws Fault.
 #pragma once
 
 #include <chrono>
@@ -11,9 +11,6 @@
 #include "csv/sheet.hpp"
 
 namespace sandfleet::csv {
-
-// "120" of "120 ms".
-[[nodiscard]] std::string_view without_time_unit(std::string_view cell);
 
 // Lengths of time, in the unit of the cell, else of the flag, else of the column's title.
 class LengthColumn {

@@ -3,8 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "csv/numbers.hpp"
+#include "csv/run_counts.hpp"
 #include "csv/sheet.hpp"
+#include "csv/size_columns.hpp"
+#include "csv/stray_rows.hpp"
 #include "csv/time_columns.hpp"
 #include "csv/time_units.hpp"
 
@@ -13,9 +18,11 @@ namespace {
 
 using csv::Sheet;
 
-enum TraceColumn : std::uint8_t { time_column, duration_column, date_column };
+enum TraceColumn : std::uint8_t { time_column, duration_column, date_column, count_column, cpu_column, memory_column };
 
 bool is_unit_or_zone(std::string_view word) { return word == "utc" || csv::time_unit_named(word); }
+bool is_memory_unit(std::string_view word) { return csv::memory_unit_named(word).has_value(); }
+std::string_view figure_without_unit(std::string_view cell) { return csv::split_unit(cell).figure; }
 
 std::vector<csv::WantedColumn> wanted_columns(const TraceOptions& options) {
   return {
@@ -35,68 +42,174 @@ std::vector<csv::WantedColumn> wanted_columns(const TraceOptions& options) {
        .usual_names = {{"duration_s"}, {"duration"}, {"elapsed", "elapsedtime"}},
        .may_follow_name = is_unit_or_zone},
       {.what = "dates", .usual_names = {{"date"}}, .may_follow_name = is_unit_or_zone},
+      {.what = "counts of runs",
+       .flag = "--count-column",
+       .chosen = options.count_column,
+       .usual_names = {{"runs", "runcount", "numruns", "nruns", "numberofruns", "totalruns"},
+                       {"count"},
+                       {"requests", "requestcount", "numrequests", "executions", "executioncount", "invocations",
+                        "invocationcount", "calls", "jobs", "sandboxes", "quantity", "qty"}}},
+      {.what = "vCPUs",
+       .flag = "--cpu-column",
+       .chosen = options.cpu_column,
+       .usual_names = {{"vcpus", "vcpu", "vcpucount"},
+                       {"cpus", "cpucount", "numcpus", "cores", "cpucores", "cpulimit"},
+                       {"cpu", "cpurequest"}}},
+      {.what = "sizes of memory",
+       .flag = "--memory-column",
+       .chosen = options.memory_column,
+       .usual_names = {{"memory", "mem", "ram"}, {"memorysize", "memorylimit", "memlimit"}, {"memoryrequest"}},
+       .may_follow_name = is_memory_unit},
   };
 }
 
-// A vector that doubles holds its rows twice while it moves them, whereas room that is never used costs no memory.
-void make_room(std::vector<Trace::Arrival>& arrivals, const Sheet& sheet, std::size_t most_rows) {
-  constexpr std::size_t kRowsToJudgeBy = 100'000;
-  if (arrivals.size() < std::max(kRowsToJudgeBy, arrivals.capacity())) return;
-  const std::size_t expected = arrivals.size() * sheet.input().size() / sheet.row().bytes_read();
-  arrivals.reserve(std::min(2 * std::max(expected, arrivals.size()), most_rows));
+std::string in_hours_or_days(Duration length) {
+  const double hours = to_seconds(length) / 3600;
+  return hours < 48 ? fmt::format("{:.1f} hours", hours) : fmt::format("{:.0f} days", hours / 24);
 }
 
-// Beside a date, a number called "time_ms" is as likely how long the run took.
-void refuse_rival_date(const Sheet& sheet) {
-  const csv::Header& header = sheet.header();
-  const std::string& title = header.titles[*header.places[time_column]];
-  const auto date = header.places[date_column];
-  if (!date || csv::words_of(title).front() != "time") return;
-  sheet.input().fail_at(header.line, fmt::format("both {} and {} may hold the arrival times: choose with --time-column",
-                                                 csv::in_quotes(header.titles[*date]), csv::in_quotes(title)));
-}
+class TraceReader {
+ public:
+  TraceReader(const std::string& path, const TraceOptions& options)
+      : options_(options),
+        sheet_(
+            path,
+            {wanted_columns(options), options.notation, figure_without_unit, {options.most_lines, options.progress}}),
+        times_(sheet_, *place_of(time_column), place_of(date_column), options.time_unit, options.calendar) {
+    if (place_of(time_column) == place_of(duration_column)) {
+      refuse_header("one column cannot hold both the arrival times and the durations");
+    }
+    if (const auto place = place_of(duration_column)) durations_.emplace(sheet_, *place, options.duration_unit);
+    if (const auto place = place_of(memory_column)) memory_.emplace(sheet_, *place, options.memory_unit_gib);
+  }
 
-void start_at_first_arrival(Trace& trace) {
-  const Duration first = trace.arrivals.front().at;
-  trace.start = WallTime(first);
-  for (Trace::Arrival& arrival : trace.arrivals) arrival.at -= first;
-}
+  Trace read() {
+    Trace trace = place_of(count_column) ? read_counts() : read_runs();
+    trace.has_durations = durations_.has_value();
+    if (times_.is_dated() || trace.span) {
+      for (Trace::Arrival& arrival : trace.arrivals) arrival.at -= start_;
+    }
+    if (times_.is_dated()) trace.start = WallTime(start_);
+    return trace;
+  }
+
+ private:
+  struct RowTime {
+    Duration at{};
+    std::size_t line = 0;
+  };
+
+  [[nodiscard]] std::optional<std::size_t> place_of(TraceColumn column) const { return sheet_.header().places[column]; }
+  [[nodiscard]] std::string title_of(TraceColumn column) const {
+    return csv::in_quotes(sheet_.header().titles[*place_of(column)]);
+  }
+  [[noreturn]] void refuse_header(std::string_view complaint) const {
+    sheet_.input().fail_at(sheet_.header().line, complaint);
+  }
+
+  Trace read_runs() {
+    Trace trace;
+    trace.arrivals = read_rows<Trace::Arrival>([&] { return read_run(); }, [](const auto& run) { return run.at; });
+    start_ = trace.arrivals.front().at;
+    return trace;
+  }
+
+  Trace read_counts() {
+    const auto read_row = [&] { return csv::CountedRuns{read_run(), csv::count_in(sheet_, *place_of(count_column))}; };
+    const auto rows = read_rows<csv::CountedRuns>(read_row, [](const auto& row) { return row.run.at; });
+    std::size_t runs = 0;
+    for (const csv::CountedRuns& row : rows) runs += row.count;
+    if (runs == 0) refuse_header(fmt::format("column {} counts no runs", title_of(count_column)));
+    if (runs > options_.most_lines) {
+      refuse_header(fmt::format("column {} counts more than the limit of {} runs: use a shorter period",
+                                title_of(count_column), options_.most_lines));
+    }
+
+    // A log of single runs needs no spreading, however regular it is.
+    const bool has_single_runs = std::ranges::all_of(rows, [](const auto& row) { return row.count == 1; });
+    const Duration interval = has_single_runs ? Duration() : csv::counting_interval(rows);
+    start_ = rows.front().run.at;
+    Trace trace{.arrivals = csv::spread_runs(rows, interval)};
+    if (interval > Duration()) trace.span = rows.back().run.at + interval - start_;
+    return trace;
+  }
+
+  // All the rows of data, in order of time.
+  template <typename Row>
+  std::vector<Row> read_rows(const auto& read_row, const auto& time_of) {
+    std::vector<Row> rows;
+    bool ends_with_total = false;
+    while (sheet_.next()) {
+      make_room(rows);
+      rows.push_back(read_row());
+      if (rows.size() == 1) refuse_rival_date();
+      ends_with_total = csv::is_bare_total_label(sheet_.row()[0]);
+      if (!ends_with_total) note_time(time_of(rows.back()));
+    }
+    if (ends_with_total) rows.pop_back();  // Its sums look like any other row's numbers.
+    if (rows.empty()) refuse_header("there are no rows below the header");
+    if (!times_.has_times_of_day()) {
+      refuse_header(fmt::format("column {} has only days, and a replay needs the time of day", title_of(time_column)));
+    }
+    if (!std::ranges::is_sorted(rows, {}, time_of)) std::ranges::stable_sort(rows, {}, time_of);
+    if (!options_.keeps_stray_rows) {
+      const auto strays = csv::find_stray_rows(rows.size(), [&](std::size_t row) { return time_of(rows[row]); });
+      if (strays) refuse_strays(*strays);
+    }
+    return rows;
+  }
+
+  Trace::Arrival read_run() {
+    Trace::Arrival run{.at = times_.time()};
+    if (durations_) run.duration = durations_->duration();
+    if (const auto place = place_of(cpu_column)) run.size.vcpus = csv::vcpus_in(sheet_, *place);
+    if (memory_) run.size.memory_gib = memory_->gib();
+    return run;
+  }
+
+  // A vector that doubles holds its rows twice while it moves them, whereas room that is never used costs no memory.
+  void make_room(auto& rows) const {
+    constexpr std::size_t kRowsToJudgeBy = 100'000;
+    if (rows.size() < std::max(kRowsToJudgeBy, rows.capacity())) return;
+    const std::size_t expected = rows.size() * sheet_.input().size() / sheet_.row().bytes_read();
+    rows.reserve(std::min(2 * std::max(expected, rows.size()), options_.most_lines));
+  }
+
+  // Beside a date, a number called "time_ms" is as likely how long the run took.
+  void refuse_rival_date() const {
+    if (times_.is_dated() || !options_.time_column.empty() || !place_of(date_column)) return;
+    if (csv::words_of(sheet_.header().titles[*place_of(time_column)]).front() != "time") return;
+    refuse_header(fmt::format("both {} and {} may hold the arrival times: choose with --time-column",
+                              title_of(date_column), title_of(time_column)));
+  }
+
+  void note_time(Duration at) {
+    if (at < earliest_.at) earliest_ = {at, sheet_.row().line()};
+    if (at > latest_.at) latest_ = {at, sheet_.row().line()};
+  }
+
+  [[noreturn]] void refuse_strays(const csv::StrayRows& strays) const {
+    sheet_.input().fail_at(
+        (strays.are_early ? earliest_ : latest_).line,
+        fmt::format("{} {} {} all the other rows, which would thin out the rate: mend or delete {}, or give "
+                    "--keep-stray-rows",
+                    strays.count == 1 ? "this row is" : fmt::format("this row and {} more are", strays.count - 1),
+                    in_hours_or_days(strays.gap), strays.are_early ? "before" : "after",
+                    strays.count == 1 ? "it" : "them"));
+  }
+
+  const TraceOptions& options_;
+  Sheet sheet_;
+  csv::ArrivalColumn times_;
+  std::optional<csv::LengthColumn> durations_;
+  std::optional<csv::MemoryColumn> memory_;
+  RowTime earliest_{.at = Duration::max()};
+  RowTime latest_{.at = Duration::min()};
+  Duration start_{};  // The time of the first row.
+};
 
 }  // namespace
 
-Trace read_trace(const std::string& path, const TraceOptions& options) {
-  Sheet sheet(
-      path,
-      {wanted_columns(options), options.notation, csv::without_time_unit, {options.most_lines, options.progress}});
-  const csv::Header& header = sheet.header();
-  if (header.places[time_column] == header.places[duration_column]) {
-    sheet.input().fail_at(header.line, "one column cannot hold both the arrival times and the durations");
-  }
-  csv::ArrivalColumn times(sheet, *header.places[time_column], header.places[date_column], options.time_unit,
-                           options.calendar);
-  std::optional<csv::LengthColumn> durations;
-  if (const auto place = header.places[duration_column]) durations.emplace(sheet, *place, options.duration_unit);
-
-  Trace trace{.has_durations = durations.has_value()};
-  bool ends_with_total = false;
-  while (sheet.next()) {
-    make_room(trace.arrivals, sheet, options.most_lines);
-    trace.arrivals.push_back({times.time(), durations ? durations->duration() : Duration()});
-    if (trace.arrivals.size() == 1 && !times.is_dated() && options.time_column.empty()) refuse_rival_date(sheet);
-    ends_with_total = csv::is_bare_total_label(sheet.row()[0]);
-  }
-  if (ends_with_total) trace.arrivals.pop_back();  // Its sums look like any other row's numbers.
-  if (trace.arrivals.empty()) sheet.input().fail_at(header.line, "there are no rows below the header");
-  if (!times.has_times_of_day()) {
-    sheet.input().fail_at(header.line, fmt::format("column {} has only days, and a replay needs the time of day",
-                                                   csv::in_quotes(header.titles[*header.places[time_column]])));
-  }
-
-  if (!std::ranges::is_sorted(trace.arrivals, {}, &Trace::Arrival::at)) {
-    std::ranges::stable_sort(trace.arrivals, [](const auto& one, const auto& other) { return one.at < other.at; });
-  }
-  if (times.is_dated()) start_at_first_arrival(trace);
-  return trace;
-}
+Trace read_trace(const std::string& path, const TraceOptions& options) { return TraceReader(path, options).read(); }
 
 }  // namespace sandfleet

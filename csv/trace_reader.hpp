@@ -16,16 +16,21 @@ namespace sandfleet {
 struct TraceOptions {
   Calendar calendar;  // For timestamps without an offset.
 
-  // Empty for a column that is found by its usual names.
+  // Empty for a column that is found by its usual names. "none" leaves out a column that is not required.
   std::string time_column;
   std::string duration_column;
+  std::string count_column;
+  std::string cpu_column;
+  std::string memory_column;
 
   // What a 1 in each column means, if its name does not say.
   std::optional<std::chrono::nanoseconds> time_unit;
   std::optional<std::chrono::nanoseconds> duration_unit;
+  std::optional<double> memory_unit_gib;
 
   Notation notation;
-  std::size_t most_lines = 100'000'000;
+  bool keeps_stray_rows = false;         // Otherwise a few rows that are far in time from all the others are refused.
+  std::size_t most_lines = 100'000'000;  // Also the limit on the runs that the rows may count.
 
   // Called often with the bytes read so far and the file's size, which is 0 for a pipe.
   std::function<void(std::size_t done, std::size_t total)> progress;

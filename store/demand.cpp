@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/bytes.hpp"
 #include "store/sql.hpp"
 
 namespace sandfleet {
@@ -20,10 +21,14 @@ Demand read_demand(const LedgerSnapshot& ledger, Period range, const std::string
     FROM runs CROSS JOIN sandboxes ON sandboxes.id = sandbox_id
     WHERE arrival_us >= ?1 AND arrival_us < ?2 AND ?3 IN ('', runs.template))sql");
   for_each_row(with(runs, micros(demand.covered.start), micros(demand.covered.end), template_name), [&](Columns row) {
-    demand.trace.arrivals.push_back({row.time() - demand.covered.start, row.duration()});
+    Trace::Arrival run{row.time() - demand.covered.start, row.duration()};
+    const double vcpus = row.real();
+    const std::int64_t memory_bytes = row.integer();
+    run.size = {static_cast<float>(vcpus), static_cast<float>(static_cast<double>(memory_bytes) / kGiB)};
+    demand.trace.arrivals.push_back(run);
     if (on_progress && demand.trace.arrivals.size() % 65'536 == 0) on_progress();
-    demand.largest_vcpus = std::max(demand.largest_vcpus, row.real());
-    demand.largest_memory_bytes = std::max(demand.largest_memory_bytes, row.integer());
+    demand.largest_vcpus = std::max(demand.largest_vcpus, vcpus);
+    demand.largest_memory_bytes = std::max(demand.largest_memory_bytes, memory_bytes);
   });
   std::ranges::stable_sort(demand.trace.arrivals, {}, &Trace::Arrival::at);
   return demand;

@@ -13,7 +13,7 @@ namespace sandfleet {
 
 // The leases whose detail rows a ledger still has.
 struct Demand {
-  Trace trace;     // When each was asked for, and how long it was held.
+  Trace trace;     // When each was asked for, how long it was held, and its sandbox's size.
   Period covered;  // The part of the range for which the ledger has detail rows. The trace starts with it.
   double largest_vcpus = 0;
   std::int64_t largest_memory_bytes = 0;

@@ -31,7 +31,7 @@ inline std::string trace_in(std::string_view text, const TraceOptions& options =
     };
     const Trace trace = read_trace(path, options);
     std::string shown = trace.start ? Calendar().timestamp(*trace.start) : "";
-    for (const auto& [at, duration] : trace.arrivals) {
+    for (const auto& [at, duration, size] : trace.arrivals) {
       shown += (shown.empty() ? "" : " ") + in_ms(at) + (trace.has_durations ? "+" + in_ms(duration) : "");
     }
     return shown;

@@ -13,7 +13,7 @@ void fuzz(std::string_view bytes) {
   const std::string path = "/proc/self/fd/" + std::to_string(file.get());
   Trace trace;
   try {
-    trace = read_trace(path, {});
+    trace = read_trace(path, {.most_lines = 100'000});  // A few bytes can count many runs.
   } catch (const std::runtime_error& error) {
     return must_hold(std::string_view(error.what()).starts_with(path));
   }
