@@ -25,8 +25,9 @@ class Sdk:
     def call(self, mode: str, count: int) -> list[float]:
         urls = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"), self.sandfleet.url)
         environment = urls | {"E2B_DOMAIN": "localhost", "E2B_API_KEY": self.sandfleet.key}
-        command = ["node", str(Path(__file__).with_name("sdk_client.mjs")), mode, str(count)]
-        done = subprocess.run(command, env=environment | {"PATH": "/usr/local/bin:/usr/bin"}, capture_output=True)
+        node = subprocess.check_output([Path(__file__).parents[1] / "scripts/sdk-node"], text=True).strip()
+        command = [node, str(Path(__file__).with_name("sdk_client.mjs")), mode, str(count)]
+        done = subprocess.run(command, env=environment, capture_output=True)
         if done.returncode != 0:
             raise BenchmarkError(f"the SDK failed: {done.stderr.decode(errors='replace')[-1000:]}")
         return [float(each) for each in json.loads(done.stdout)]

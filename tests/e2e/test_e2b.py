@@ -7,19 +7,22 @@ from pathlib import Path
 
 import pytest
 
-from harness import environment, need, need_program, table, wait_for
+from harness import environment, need, table, wait_for
 
+ROOT = Path(__file__).parents[2]
 SDK_TESTS = Path(__file__).parent / "e2b"
 FRAMED = {"Content-Type": "application/connect+json"}
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SDK_TESTS.glob("*.test.mjs")))
 def test_through_the_sdk(workspaces, name):
-    need((SDK_TESTS.parents[2] / "node_modules/e2b").is_dir(), "the SDKs, which scripts/test installs")
+    need((ROOT / "node_modules/e2b").is_dir(), "the SDKs, which scripts/test installs")
     urls = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"), workspaces.url)
     env = {name: value for name, value in environment().items() if not name.startswith("E2B_")}
     env |= urls | {"E2B_DOMAIN": "localhost", "E2B_API_KEY": workspaces.key}
-    command = [need_program("node"), "--test-force-exit", SDK_TESTS / name]
+    node = subprocess.run([ROOT / "scripts/sdk-node"], stdout=subprocess.PIPE, text=True).stdout.strip()
+    need(node, "Node 22, which scripts/sdk-node installs")
+    command = [node, "--test-force-exit", SDK_TESTS / name]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
 
