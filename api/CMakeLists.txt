@@ -5,9 +5,9 @@ sandfleet_library(api_parsers
 
 sandfleet_library(api
   SOURCES activity.cpp activity_routes.cpp admin_routes.cpp call.cpp costs_route.cpp http_connection.cpp
-          http_server.cpp key_ring.cpp keyed_runs.cpp metrics.cpp openapi.cpp placement_route.cpp
+          http_server.cpp key_ring.cpp keyed_runs.cpp large_json.cpp metrics.cpp openapi.cpp placement_route.cpp
           pools_route.cpp problem.cpp query.cpp routes.cpp run_reply.cpp run_request.cpp runs_route.cpp tls_front.cpp
-          tools_routes.cpp transfer.cpp
+          shares.cpp tools_routes.cpp transfer.cpp
           dashboard/files.cpp dashboard/routes.cpp
           e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
           e2b/transfer.cpp

@@ -57,7 +57,7 @@ Task<HttpResponse> get_activity(Call& call) {
     for (const RunRow& run : latest_runs(LedgerSnapshot(call.api.ledger_path, std::nullopt), kLatestRuns))
       runs.push_back(run_json(run));
   };
-  co_await call.api.ledger_reader.run(std::move(add_the_rest));
+  co_await call.api.ledger_reader.run(call.caller.tenant, std::move(add_the_rest));
   co_return HttpResponse{.body = to_text(reply)};
 }
 
@@ -67,7 +67,7 @@ Task<HttpResponse> get_run(Call& call) {
   std::function<void()> find = [&] {
     run = find_run(LedgerSnapshot(call.api.ledger_path, std::nullopt), call.segments[0]);
   };
-  co_await call.api.ledger_reader.run(std::move(find));
+  co_await call.api.ledger_reader.run(call.caller.tenant, std::move(find));
   if (!run || (!call.caller.sees_all() && run->payer.tenant != call.caller.tenant)) {
     throw Refused(RefusalCode::not_found, no_such_run(call.segments[0]));
   }

@@ -2,6 +2,7 @@
 
 #include "api/fields.hpp"
 #include "api/key_json.hpp"
+#include "api/large_json.hpp"
 #include "api/query.hpp"
 #include "core/json_text.hpp"
 #include "scheduler/meter.hpp"
@@ -13,7 +14,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Task<HttpResponse> create_key(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   KeyOrder order{fields.text("tenant").value_or(""), fields.text("role").value_or("run"),
                  fields.text("name").value_or("")};
   fields.refuse_the_rest();
@@ -62,7 +63,7 @@ Task<HttpResponse> get_audit(Call& call) {
       entries.push_back(audit_json(entry));
     response.body = to_text({{"entries", entries}});
   };
-  co_await call.api.ledger_reader.run(std::move(read));
+  co_await call.api.ledger_reader.run(call.caller.tenant, std::move(read));
   co_return response;
 }
 

@@ -10,7 +10,7 @@
 #include "api/metrics.hpp"
 #include "api/services.hpp"
 #include "async/clock.hpp"
-#include "async/workers.hpp"
+#include "async/fair_workers.hpp"
 #include "core/outcome.hpp"
 
 namespace sandfleet {
@@ -28,11 +28,10 @@ struct ApiParts : Services {
 
   KeyRing keys;
   std::multimap<std::string, std::stop_source> mcp_calls;  // Under way, for their client to cancel.
-  Metrics metrics;
+  Metrics metrics{clock};
   Activity activity{clock.now()};
   KeyedRuns keyed_runs{clock, ledger_path};
-  Workers json_workers{2};
-  Workers ledger_reader{1};  // Apart, so that a long query delays no run.
+  FairWorkers ledger_reader{2, 1};  // Threads of its own, so that a long query delays no run.
 };
 
 struct Call {

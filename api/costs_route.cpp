@@ -53,7 +53,7 @@ Task<HttpResponse> get_costs(Call& call) {
   HttpResponse response;
   const WallTime now = call.api.clock.wall_time();
   std::function<void()> read = [&] { response.body = answer(request, call, now); };
-  co_await call.api.ledger_reader.run(std::move(read));
+  co_await call.api.ledger_reader.run(call.caller.tenant, std::move(read));
   co_return response;
 }
 

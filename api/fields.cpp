@@ -10,7 +10,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-// It is parsed on the event loop.
 constexpr std::size_t kMostBodyBytes = 8 * kMiB;
 constexpr std::size_t kMaxVariables = 256;
 constexpr std::size_t kMaxEnvironmentBytes = 128 * kKiB;
@@ -104,6 +103,11 @@ Fields Fields::parse(std::string_view body) {
   Json json = or_throw(parse_json(body));
   fields.fields_ = std::move(fields_of(json, "the body"));
   return fields;
+}
+
+std::size_t Fields::text_size(const std::string& name) const {
+  const auto found = fields_.find(name);
+  return found != fields_.end() && found->second.is_string() ? found->second.get_ref<const std::string&>().size() : 0;
 }
 
 std::optional<Json> Fields::take(const std::string& name) {

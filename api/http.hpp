@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -32,6 +33,10 @@ class HttpExchange {
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
   [[nodiscard]] virtual std::string take_body() = 0;
 
+  // Called from `screen`. What the request takes of the server's connections, memory and threads is then that tenant's.
+  virtual void set_tenant(std::string tenant) = 0;
+  [[nodiscard]] virtual const std::string& tenant() const = 0;
+
   // Called from `screen`, it has the handler begin at once, and take a body of any size through `read_body_part`.
   virtual void leave_body_unread() = 0;
 
@@ -42,11 +47,15 @@ class HttpExchange {
   [[nodiscard]] virtual std::stop_token cancellation() const = 0;
 
   // Sends a part of a 200 reply. The handler's response then only gives the last part. Parts are queued without limit.
-  virtual void stream(std::string_view content_type, std::string_view part) = 0;
+  virtual void stream(std::string_view content_type, std::string part) = 0;
   [[nodiscard]] virtual bool is_streaming() const = 0;
 
   // Completes when little is left in that queue, or the request has been cancelled.
   [[nodiscard]] virtual Task<> await_room() = 0;
+
+  // Says that the handler is about to hold so many bytes in all for its reply, and waits while its tenant has used up
+  // its share of the memory for replies. False if the request is cancelled, or no memory comes free in half a minute.
+  [[nodiscard]] virtual Task<bool> reserve_reply_memory(std::size_t bytes) = 0;
 
   // Sends `part` whenever a stream has been silent for that long.
   virtual void ping_with(std::string part, Duration silence) = 0;

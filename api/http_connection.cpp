@@ -9,6 +9,7 @@
 #include "api/http_body.hpp"
 #include "api/problem.hpp"
 #include "async/into.hpp"
+#include "async/pacing.hpp"
 #include "core/bytes.hpp"
 
 namespace sandfleet {
@@ -21,23 +22,59 @@ using Socket = asio::generic::stream_protocol::socket;
 constexpr Duration kIdleTime = std::chrono::seconds(120);
 constexpr Duration kTransferTime = std::chrono::seconds(60);
 constexpr Duration kPartingTime = std::chrono::seconds(5);
+constexpr Duration kMemoryWaitTime = std::chrono::seconds(30);
 constexpr std::uint32_t kMaxHeaderBytes = 16 * kKiB;
 constexpr std::int64_t kSmallBodyBytes = 64 * kKiB;
 constexpr std::size_t kLongestReason = 200;
 constexpr std::size_t kRoomyQueueBytes = 64 * kKiB;
 
+// Bytes to send. Small pieces are joined, so that they go in one packet, and large ones are not copied.
+class SendQueue {
+ public:
+  void add(std::string piece) {
+    size_ += piece.size();
+    if (!pieces_.empty() && pieces_.back().size() + piece.size() <= kRoomyQueueBytes) {
+      pieces_.back() += piece;
+    } else {
+      pieces_.push_back(std::move(piece));
+    }
+  }
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  [[nodiscard]] std::vector<asio::const_buffer> buffers() const {
+    std::vector<asio::const_buffer> all;
+    all.reserve(pieces_.size());
+    for (const std::string& piece : pieces_) all.emplace_back(piece.data(), piece.size());
+    return all;
+  }
+
+ private:
+  std::vector<std::string> pieces_;
+  std::size_t size_ = 0;
+};
+
+// Small bodies and replies are never refused or delayed for the sake of large ones.
+std::int64_t counted_bytes(std::size_t bytes) {
+  return std::cmp_greater(bytes, kSmallBodyBytes) ? static_cast<std::int64_t>(bytes) : 0;
+}
+
 class Connection final : public HttpConnection, public HttpExchange, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(HttpConnections& server, Socket socket)
+  Connection(HttpConnections& server, Socket socket, std::string address)
       : server_(server),
         socket_(std::move(socket)),
+        address_(std::move(address)),
         list_(&server.waiting),
-        place_(list_->insert(list_->end(), this)) {}
+        place_(list_->insert(list_->end(), this)) {
+    ++server_.count_by_address[address_];
+  }
 
   static Task<> live(std::shared_ptr<Connection> self) {
     for (bool is_open = true; is_open && self->server_.takes_requests;) is_open = co_await self->serve_request();
     self->close();
     std::exchange(self->list_, nullptr)->erase(self->place_);
+    if (--self->server_.count_by_address[self->address_] == 0) self->server_.count_by_address.erase(self->address_);
     self->server_.changed.notify();
   }
 
@@ -46,15 +83,17 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   std::string_view query() const override { return target().substr(std::min(path().size() + 1, target().size())); }
   std::string_view header(std::string_view name) const override { return parser_->get()[name]; }
   std::string take_body() override { return std::move(parser_->get().body()); }
+  void set_tenant(std::string tenant) override { tenant_ = std::move(tenant); }
+  const std::string& tenant() const override { return tenant_; }
   std::stop_token cancellation() const override { return cancel_.get_token(); }
 
-  void stream(std::string_view content_type, std::string_view part) override {
+  void stream(std::string_view content_type, std::string part) override {
     if (!std::exchange(is_streaming_, true)) {
       keep_alive_ = keep_alive_ && is_chunked();
       queue_head({.content_type = content_type, .headers = {{"Cache-Control", "no-cache"}}},
                  is_chunked() ? "Transfer-Encoding: chunked\r\n" : "");
     }
-    if (!part.empty()) queue_part(part);
+    if (!part.empty()) queue_part(std::move(part));
     next_ping_ = ping_.empty() ? Instant::max() : server_.clock.now() + ping_silence_;
     flush();
   }
@@ -83,6 +122,18 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
     deadline_ = Instant::max();
   }
 
+  Task<bool> reserve_reply_memory(std::size_t bytes) override {
+    const std::int64_t wanted = counted_bytes(bytes);
+    const Instant give_up_at = server_.clock.now() + kMemoryWaitTime;
+    // A tenant's oldest request never waits, as requests that each hold a part could otherwise wait for each other.
+    while (!reply_claim_.fits(tenant_, wanted) && !reply_claim_.is_oldest(tenant_)) {
+      if (cancel_.stop_requested() || server_.clock.now() >= give_up_at) co_return false;
+      co_await server_.reply_memory_freed.wait();
+    }
+    reply_claim_.set(tenant_, wanted);
+    co_return true;
+  }
+
   void ping_with(std::string part, Duration silence) override {
     ping_ = std::move(part);
     ping_silence_ = silence;
@@ -106,9 +157,12 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
     cancel();
   }
 
+  [[nodiscard]] const std::string& address() const override { return address_; }
   [[nodiscard]] bool is_idle() const override { return !parser_ || !parser_->got_some(); }
   [[nodiscard]] Instant waiting_since() const override { return waiting_since_; }
-  [[nodiscard]] std::int64_t unsent_bytes() const override { return std::ssize(queued_) + std::ssize(being_written_); }
+  [[nodiscard]] std::int64_t unsent_bytes() const override {
+    return static_cast<std::int64_t>(queued_.size() + being_written_.size());
+  }
 
  private:
   void move_to(std::list<HttpConnection*>& list) {
@@ -131,12 +185,13 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
     parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // It depends on the route.
     is_streaming_ = is_body_left_unread_ = false;
     ping_.clear();
+    pacer_ = {};
     allow(kIdleTime);
     begin_waiting();
 
     std::optional<HttpResponse> response = co_await read_request();
     if (!response && !parser_->is_done() && !is_body_left_unread_) {
-      reserve(0);
+      release_claims();
       co_return false;
     }
     keep_alive_ = parser_->is_header_done() && parser_->keep_alive() && server_.keeps_alive;
@@ -145,7 +200,7 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
     keep_alive_ = keep_alive_ && is_whole;
     queue_response(std::move(*response));
     while (is_writing_) co_await written_.wait();
-    reserve(0);
+    release_claims();
     if (!is_whole) co_await discard_rest();
     co_return keep_alive_&& socket_.is_open();
   }
@@ -170,7 +225,9 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
       if (!has_read) co_return false;
       if (was_idle) allow(kTransferTime);
     }
-    buffer_.consume(parser_->put(buffer_.data(), error));
+    const std::size_t parsed = parser_->put(buffer_.data(), error);
+    buffer_.consume(parsed);
+    if (pacer_.is_due_after(parsed)) co_await next_turn();
     co_return true;
   }
 
@@ -185,16 +242,25 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   std::optional<HttpResponse> admit(bool is_first_sight) {
     if (is_first_sight) {
       if (auto refusal = server_.handler->screen(*this)) return refusal;
+      if (!request_claim_.fits(tenant_, 1)) {
+        return problem({RefusalCode::limit_reached,
+                        "this tenant's requests have taken its share of the connections (server.max_connections)", 1});
+      }
+      request_claim_.set(tenant_, 1);
       move_to(server_.others);
     }
     const std::uint64_t bytes =
         is_body_left_unread_ ? 0 : parser_->content_length().value_or(parser_->get().body().size());
     if (std::cmp_greater(bytes, server_.limits.body_bytes)) return problem(describe(http::error::body_limit));
-    if (!reserve(static_cast<std::int64_t>(bytes))) {
+    if (!body_claim_.fits(tenant_, counted_bytes(bytes))) {
       return problem({RefusalCode::queue_full, "too many large requests are under way (queue.max_mib)", 1});
     }
+    body_claim_.set(tenant_, counted_bytes(bytes));
+    // Growing a large body would copy it. The pages that are set aside take no memory until they are written.
+    if (std::cmp_greater(bytes, kMiB))
+      parser_->get().body().reserve(parser_->content_length().value_or(server_.limits.body_bytes));
     if (is_first_sight && boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
-      queued_ += "HTTP/1.1 100 Continue\r\n\r\n";
+      queued_.add("HTTP/1.1 100 Continue\r\n\r\n");
       flush();
     }
     return std::nullopt;
@@ -220,12 +286,16 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
     return {RefusalCode::malformed_request, "not valid HTTP: " + error.message()};
   }
 
-  // Sets this request's part of the memory for bodies. Small ones are never refused for the sake of large ones.
-  bool reserve(std::int64_t bytes) {
-    if (bytes <= kSmallBodyBytes) bytes = 0;
-    if (server_.reserved_bytes + bytes - reserved_bytes_ > server_.limits.all_bodies_bytes) return false;
-    server_.reserved_bytes += bytes - std::exchange(reserved_bytes_, bytes);
-    return true;
+  void hold_reply_memory(std::int64_t bytes) {
+    if (bytes < reply_claim_.amount()) server_.reply_memory_freed.notify();
+    reply_claim_.set(tenant_, bytes);
+  }
+
+  void release_claims() {
+    request_claim_.set(tenant_, 0);
+    body_claim_.set(tenant_, 0);
+    hold_reply_memory(0);
+    tenant_.clear();
   }
 
   Task<HttpResponse> call_handler() {
@@ -283,32 +353,34 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   }
 
   void queue_head(const HttpResponse& response, std::string_view framing) {
-    auto out = std::back_inserter(queued_);
+    std::string head;
+    auto out = std::back_inserter(head);
     std::string reason = response.reason.substr(0, kLongestReason);
     std::erase_if(reason, [](char c) { return c < ' ' || c > '~'; });
     if (reason.empty()) reason = http::obsolete_reason(http::int_to_status(response.status));
     fmt::format_to(out, "HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}", response.status, reason, response.content_type,
                    framing);
     for (const auto& [name, value] : response.headers) fmt::format_to(out, "{}: {}\r\n", name, value);
-    if (keep_alive_ && !is_chunked()) queued_ += "Connection: keep-alive\r\n";
-    queued_ += keep_alive_ ? "\r\n" : "Connection: close\r\n\r\n";
+    if (keep_alive_ && !is_chunked()) head += "Connection: keep-alive\r\n";
+    head += keep_alive_ ? "\r\n" : "Connection: close\r\n\r\n";
+    queued_.add(std::move(head));
   }
 
-  void queue_part(std::string_view part) {
-    if (is_chunked()) {
-      fmt::format_to(std::back_inserter(queued_), "{:x}\r\n{}\r\n", part.size(), part);
-    } else {
-      queued_ += part;
-    }
+  void queue_part(std::string part) {
+    if (parser_->get().method() == http::verb::head) return;
+    if (is_chunked()) queued_.add(fmt::format("{:x}\r\n", part.size()));
+    queued_.add(std::move(part));
+    if (is_chunked()) queued_.add("\r\n");
   }
 
   void queue_response(HttpResponse response) {
+    hold_reply_memory(counted_bytes(response.body.size()));
     if (is_streaming_) {
-      if (!response.body.empty()) queue_part(response.body);
+      if (!response.body.empty()) queue_part(std::move(response.body));
       queue_part({});
     } else {
       queue_head(response, response.status == 204 ? "" : fmt::format("Content-Length: {}\r\n", response.body.size()));
-      if (parser_->get().method() != http::verb::head) queued_ += response.body;
+      if (parser_->get().method() != http::verb::head) queued_.add(std::move(response.body));
     }
     allow(kTransferTime);
     begin_waiting();
@@ -316,13 +388,13 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   }
 
   void flush() {
-    if (is_writing_ || queued_.empty()) return;
+    if (is_writing_ || queued_.size() == 0) return;
     is_writing_ = true;
     being_written_ = std::exchange(queued_, {});
-    asio::async_write(socket_, asio::buffer(being_written_),
+    asio::async_write(socket_, being_written_.buffers(),
                       [self = shared_from_this()](const error_code& error, std::size_t) {
                         self->is_writing_ = false;
-                        std::string().swap(self->being_written_);
+                        self->being_written_ = {};
                         if (error) self->close();
                         self->flush();
                         self->written_.notify();
@@ -331,6 +403,7 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
 
   HttpConnections& server_;
   Socket socket_;
+  std::string address_;
   std::list<HttpConnection*>* list_;  // Null once it has ended, though a write may still complete.
   std::list<HttpConnection*>::iterator place_;
   Instant waiting_since_ = server_.clock.now();
@@ -338,9 +411,13 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   std::optional<http::request_parser<GrowingBody>> parser_;
   std::stop_source cancel_;
   Instant deadline_ = Instant::max();
-  std::int64_t reserved_bytes_ = 0;
-  std::string queued_;
-  std::string being_written_;
+  std::string tenant_;
+  Shares::Claim request_claim_{server_.requests};
+  Shares::Claim body_claim_{server_.body_memory};
+  Shares::Claim reply_claim_{server_.reply_memory};
+  Pacer pacer_;
+  SendQueue queued_;
+  SendQueue being_written_;
   Condition written_;
   std::string ping_;
   Duration ping_silence_{};
@@ -357,9 +434,9 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
 
 }  // namespace
 
-void serve_connection(HttpConnections& server, Socket socket) {
+void serve_connection(HttpConnections& server, Socket socket, std::string address) {
   const Executor executor = socket.get_executor();
-  spawn(executor, Connection::live(std::make_shared<Connection>(server, std::move(socket))));
+  spawn(executor, Connection::live(std::make_shared<Connection>(server, std::move(socket), std::move(address))));
 }
 
 }  // namespace sandfleet

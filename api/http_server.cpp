@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <boost/asio/ip/tcp.hpp>
+#include <map>
 
 #include "api/http_connection.hpp"
 #include "api/problem.hpp"
@@ -36,6 +37,15 @@ Tcp::acceptor listen_on(const Executor& executor, const std::string& address) {
   }
 }
 
+// What tells one client from another. An IPv6 client has a whole /64 to choose its address from.
+std::string client_address(const Tcp::socket& client) {
+  boost::system::error_code ignored;
+  const asio::ip::address address = client.remote_endpoint(ignored).address();
+  if (address.is_v4() || address.to_v6().is_v4_mapped()) return address.to_string();
+  const asio::ip::address_v6::bytes_type bytes = address.to_v6().to_bytes();
+  return {bytes.begin(), bytes.begin() + 8};
+}
+
 // Without waiting for the request, as that would hold the descriptor.
 void turn_away(Tcp::socket& client, std::int64_t most) {
   const HttpResponse refusal = problem(
@@ -53,6 +63,8 @@ struct HttpServer::State {
   Task<> accept();
   void welcome(Tcp::socket client);
   bool close_longest_waiting();
+  bool close_one_of_a_flood(const std::string& newcomer);
+  void drop_unread_replies(Instant now);
   void tend_connections();
 
   // A copy, as closing one moves it.
@@ -78,16 +90,37 @@ bool HttpServer::State::close_longest_waiting() {
   return true;
 }
 
+// A flood can open connections so fast that none has waited long. They give way to a client that has far fewer.
+bool HttpServer::State::close_one_of_a_flood(const std::string& newcomer) {
+  const auto count_of = [this](const std::string& address) {
+    const auto found = connections.count_by_address.find(address);
+    return found == connections.count_by_address.end() ? 0 : found->second;
+  };
+  const std::int64_t far_more = 2 * (count_of(newcomer) + 1);
+  int left_to_search = 64;  // A flood makes up most of the list.
+  for (HttpConnection* connection : connections.waiting) {
+    if (--left_to_search < 0) break;
+    if (!connection->tenant().empty() || count_of(connection->address()) <= far_more) continue;
+    connection->close();
+    return true;
+  }
+  return false;
+}
+
 void HttpServer::State::welcome(Tcp::socket client) try {
-  if (connections.count() >= connections.limits.connections && !close_longest_waiting()) {
+  std::string address = client_address(client);
+  if (connections.count() >= connections.limits.connections && !close_longest_waiting() &&
+      !close_one_of_a_flood(address)) {
     ++turned_away;
     if (!tls) turn_away(client, connections.limits.connections);
     return;
   }
   client.set_option(Tcp::no_delay(true));
   const Executor executor = acceptor.get_executor();
-  serve_connection(connections, tls ? Socket(executor, {AF_UNIX, 0}, tls->unwrap(UniqueFd(client.release())).release())
-                                    : Socket(std::move(client)));
+  serve_connection(connections,
+                   tls ? Socket(executor, {AF_UNIX, 0}, tls->unwrap(UniqueFd(client.release())).release())
+                       : Socket(std::move(client)),
+                   std::move(address));
 } catch (const std::runtime_error& error) {
   spdlog::warn("cannot accept a connection: {}", error.what());
 }
@@ -107,16 +140,29 @@ Task<> HttpServer::State::accept() {
   connections.changed.notify();
 }
 
-void HttpServer::State::tend_connections() {
-  const Instant now = clock.now();
+// The oldest go first, but a tenant that has no more than an equal part of the limit loses none.
+void HttpServer::State::drop_unread_replies(Instant now) {
   std::int64_t excess = -connections.limits.all_bodies_bytes;
-  for (const HttpConnection* connection : connections.waiting) excess += connection->unsent_bytes();
+  std::map<std::string, std::int64_t> unread;
+  for (const HttpConnection* connection : connections.waiting) {
+    excess += connection->unsent_bytes();
+    if (connection->unsent_bytes() > 0) unread[connection->tenant()] += connection->unsent_bytes();
+  }
   for (auto next = connections.waiting.begin(); excess > 0 && next != connections.waiting.end();) {
     HttpConnection& connection = **next++;
     if (connection.unsent_bytes() == 0 || now - connection.waiting_since() < kLeastPatience) continue;
+    std::int64_t& of_tenant = unread.at(connection.tenant());
+    if (of_tenant <= connections.limits.all_bodies_bytes / std::ssize(unread)) continue;
+    of_tenant -= connection.unsent_bytes();
     excess -= connection.unsent_bytes();
     connection.close();
   }
+}
+
+void HttpServer::State::tend_connections() {
+  const Instant now = clock.now();
+  drop_unread_replies(now);
+  connections.reply_memory_freed.notify();  // So that a request that waits sees its deadline, or its cancellation.
   for (HttpConnection* connection : all()) connection->tend(now);
   if (const std::int64_t count = std::exchange(turned_away, 0); count > 0)
     spdlog::warn("turned {} connections away, as all {} are in use", count, connections.limits.connections);

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "api/services.hpp"
+#include "async/clock.hpp"
 #include "cost_model/budget.hpp"
 #include "leases/lease_service.hpp"
 #include "scheduler/scheduler.hpp"
@@ -20,6 +21,9 @@ using prometheus::Counter;
 using prometheus::Family;
 
 namespace {
+
+// Each probe wakes an idle daemon, so they are rare. Their delays are a sample of what any event meets.
+constexpr Duration kLagProbeEvery = std::chrono::milliseconds(500);
 
 template <typename Metric>
 Family<Metric>& family(prometheus::Registry& registry, prometheus::detail::Builder<Metric> builder,
@@ -116,12 +120,26 @@ struct Metrics::Families {
       family(registry, prometheus::BuildHistogram(), "run_wait_seconds", "Time to get a sandbox");
   Family<prometheus::Histogram>& duration =
       family(registry, prometheus::BuildHistogram(), "run_duration_seconds", "Time that it was held");
+  prometheus::Histogram& loop_lag =
+      family(registry, prometheus::BuildHistogram(), "event_loop_lag_seconds", "How late the event loop ran a timer")
+          .Add({}, prometheus::Histogram::BucketBoundaries{0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2, 10});
   std::map<std::tuple<std::string, std::string, RunStatus, bool, PlacementReason>, RunSeries> run_series;
 };
 
-Metrics::Metrics() : families_(std::make_unique<Families>()) {}
+Metrics::Metrics(Clock& clock)
+    : families_(std::make_unique<Families>()),
+      clock_(clock),
+      lag_probe_due_(clock.now() + kLagProbeEvery),
+      lag_probe_(clock.after(kLagProbeEvery, [this] { measure_lag(); })) {}
 
 Metrics::~Metrics() = default;
+
+void Metrics::measure_lag() {
+  const Instant now = clock_.now();
+  families_->loop_lag.Observe(to_seconds(now - lag_probe_due_));
+  lag_probe_due_ = now + kLagProbeEvery;
+  lag_probe_->set(lag_probe_due_);
+}
 
 void Metrics::count(const std::string& template_name, const RunResult& run) {
   const Families::RunSeries& series = families_->series_of(template_name, run);

@@ -7,11 +7,13 @@
 
 namespace sandfleet {
 
+class Alarm;
+class Clock;
 struct Services;
 
 class Metrics {
  public:
-  Metrics();
+  explicit Metrics(Clock& clock);
   ~Metrics();
 
   void count(const std::string& template_name, const RunResult& run);
@@ -23,7 +25,13 @@ class Metrics {
 
  private:
   struct Families;
+
+  void measure_lag();
+
   std::unique_ptr<Families> families_;
+  Clock& clock_;
+  Instant lag_probe_due_;
+  std::unique_ptr<Alarm> lag_probe_;
 };
 
 }  // namespace sandfleet

@@ -52,7 +52,7 @@ Task<HttpResponse> get_placement(Call& call) {
   const std::array<Budget::Standing, 2> budget = call.api.budget.standing(call.api.clock.wall_time());
   Json reply;
   std::function<void()> search_for_break_even = [&] { reply = placement_json(status); };
-  co_await call.api.ledger_reader.run(std::move(search_for_break_even));
+  co_await call.api.ledger_reader.run(call.caller.tenant, std::move(search_for_break_even));
   reply["budget"] = {{"day", budget_json(budget[0])}, {"month", budget_json(budget[1])}};
   co_return HttpResponse{.body = to_text(reply)};
 }

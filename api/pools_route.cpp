@@ -1,6 +1,7 @@
 #include "api/pools_route.hpp"
 
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
 #include "core/json_text.hpp"
 #include "report/json_values.hpp"
 #include "scheduler/scheduler.hpp"
@@ -49,7 +50,7 @@ Task<HttpResponse> post_hint(Call& call) {
   call.count_request();
   or_throw(call.api.scheduler.tenants().check_template(call.caller.tenant, call.segments[0]));
   or_throw(call.api.scheduler.tenants().check_budget(call.caller.tenant));
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   const int runs = fields.integer("runs", 1, 1'000'000).value_or(1);
   const Duration within = fields.seconds("within_s").value_or(std::chrono::seconds(10));
   require(within <= std::chrono::hours(1), "within_s", "must be at most 3600");

@@ -74,8 +74,9 @@ class Routes final : public HttpHandler {
     const bool is_guarded = path.starts_with("/v1") || path == "/metrics" || path == "/mcp";
     try {
       const Route::Access if_unknown = is_guarded ? Route::any_key : Route::no_key;
-      std::ignore =
-          authorise(api_.keys, bearer_token(exchange), found.route != nullptr ? found.route->access : if_unknown);
+      exchange.set_tenant(
+          authorise(api_.keys, bearer_token(exchange), found.route != nullptr ? found.route->access : if_unknown)
+              .tenant);
     } catch (const Refused& refused) {
       return problem(refused.refusal());
     }

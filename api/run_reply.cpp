@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/large_json.hpp"
 #include "core/base64.hpp"
 #include "core/json_text.hpp"
 
@@ -62,6 +63,12 @@ Json denials_json(std::span<const Denial> denials) {
 std::string output_event(OutputStream stream, std::string bytes, bool is_text) {
   return server_sent_event(kStreamNames[static_cast<std::size_t>(stream)],
                            to_text({{"data", encode(std::move(bytes), is_text)}}));
+}
+
+Task<> send_output(HttpExchange& exchange, Output output, bool is_text) {
+  const std::size_t weight = text_weight(output.bytes);
+  std::function<std::string()> write = [&] { return output_event(output.stream, std::move(output.bytes), is_text); };
+  co_await render_part(exchange, kEventStream, weight, std::move(write));
 }
 
 bool wants_events(const HttpExchange& exchange, bool is_asked_in_body) {

@@ -21,6 +21,9 @@ inline constexpr std::array kStreamNames{"stdout", "stderr"};
 
 [[nodiscard]] std::string output_event(OutputStream stream, std::string bytes, bool is_text);
 
+// Sends an `output_event`, and completes when the client is ready for more.
+[[nodiscard]] Task<> send_output(HttpExchange& exchange, Output output, bool is_text);
+
 [[nodiscard]] bool wants_events(const HttpExchange& exchange, bool is_asked_in_body);
 
 [[nodiscard]] std::string server_sent_event(std::string_view name, std::string_view json);

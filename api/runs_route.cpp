@@ -2,9 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <boost/asio/this_coro.hpp>
+#include <deque>
+
+#include "api/large_json.hpp"
 #include "api/problem.hpp"
 #include "api/run_reply.hpp"
 #include "api/run_request.hpp"
+#include "async/condition.hpp"
+#include "async/offload.hpp"
 #include "scheduler/run.hpp"
 
 namespace sandfleet {
@@ -12,71 +18,131 @@ namespace {
 
 constexpr std::size_t kMostKeyBytes = 255;
 
-Task<OrRefusal<RunCall>> read_call(HttpExchange& exchange, std::string tenant, Workers& workers) {
-  const std::string body = exchange.take_body();
+Task<OrRefusal<RunCall>> read_call(HttpExchange& exchange, std::string tenant) {
+  std::string body = exchange.take_body();
   const std::string key(exchange.header("Idempotency-Key"));
   if (key.size() > kMostKeyBytes)
     co_return refuse(RefusalCode::invalid_field, "Idempotency-Key: has more than 255 bytes");
   OrRefusal<RunCall> call;
   std::function<void()> parse = [&] {
-    call = parse_run_call(body);
+    const std::string text = std::move(body);  // So that it is freed here too.
+    call = parse_run_call(text);
     if (!call) return;
     call->request.payer.tenant = tenant;
-    if (!key.empty()) call->request.key = KeyedRuns::hash(call->request.payer.tenant, key, body);
+    if (!key.empty()) call->request.key = KeyedRuns::hash(tenant, key, text);
   };
-  co_await workers.run_if_large(body.size(), std::move(parse));
+  co_await offload(tenant, body.size(), std::move(parse));
   co_return call;
 }
 
-Task<std::string> write_reply(const RunResult& result, std::array<std::string, 2> output, bool is_text,
-                              Workers& workers) {
-  std::size_t bytes = output[0].size() + output[1].size();
-  for (const OutputFile& file : result.files) bytes += file.content ? file.content->size() : 0;
-  std::string reply;
-  std::function<void()> write = [&] { reply = run_reply_json(result, std::move(output), is_text); };
-  co_await workers.run_if_large(bytes, std::move(write));
-  co_return reply;
-}
+// Sends a run's output as events, in order. A run does not wait for its client, so large pieces are written in the
+// background, and whatever comes meanwhile is queued behind them.
+class OutputEvents : public std::enable_shared_from_this<OutputEvents> {
+ public:
+  OutputEvents(Executor executor, HttpExchange& exchange, bool is_text)
+      : executor_(std::move(executor)), exchange_(&exchange), is_text_(is_text) {}
+
+  void add(OutputStream stream, std::string bytes) {
+    if (queued_.empty() && text_weight(bytes) <= kHeaviestInlineJob)
+      return exchange_->stream(kEventStream, output_event(stream, std::move(bytes), is_text_));
+    queued_.push_back({stream, std::move(bytes)});
+    if (queued_.size() == 1) spawn(executor_, send_queued(shared_from_this()));
+  }
+
+  Task<> await_sent() {
+    while (!queued_.empty()) co_await emptied_.wait();
+  }
+
+  // For when the request ends, which after a fault may be before all has been sent.
+  void detach() { exchange_ = nullptr; }
+
+ private:
+  static Task<> send_queued(std::shared_ptr<OutputEvents> self) {
+    for (; !self->queued_.empty() && self->exchange_ != nullptr; self->queued_.pop_front()) {
+      Output& output = self->queued_.front();
+      std::string event;
+      std::function<void()> write = [&] {
+        event = output_event(output.stream, std::move(output.bytes), self->is_text_);
+      };
+      // Even a light piece goes to a thread, as any number of them may have been queued.
+      const std::size_t weight = kHeaviestInlineJob + output.bytes.size();
+      co_await offload(self->exchange_->tenant(), weight, std::move(write));
+      if (self->exchange_ != nullptr) self->exchange_->stream(kEventStream, std::move(event));
+    }
+    self->emptied_.notify();
+  }
+
+  Executor executor_;
+  HttpExchange* exchange_;
+  bool is_text_;
+  std::deque<Output> queued_;
+  Condition emptied_;
+};
 
 // One request's reply: in parts as the output comes, or whole.
 class Replier {
  public:
-  Replier(Call& call, const RunCall& asked)
-      : call_(call), is_streamed_(wants_events(call.exchange, asked.stream)), is_text_(asked.request.is_output_text) {}
+  Replier(const Executor& executor, HttpExchange& exchange, const RunCall& asked)
+      : exchange_(exchange), is_text_(asked.request.is_output_text) {
+    if (wants_events(exchange, asked.stream)) events_ = std::make_shared<OutputEvents>(executor, exchange, is_text_);
+  }
+  Replier(const Replier&) = delete;
+  Replier& operator=(const Replier&) = delete;
+  ~Replier() {
+    if (events_) events_->detach();
+  }
 
   void add(OutputStream stream, std::string bytes) {
-    if (is_streamed_) {
-      call_.exchange.stream(kEventStream, output_event(stream, std::move(bytes), is_text_));
+    if (events_) {
+      events_->add(stream, std::move(bytes));
     } else {
       output_.at(static_cast<std::size_t>(stream)) += bytes;
     }
   }
 
   Task<HttpResponse> conclude(const RunResult& result) {
-    std::string reply = co_await write_reply(result, std::move(output_), is_text_, call_.api.json_workers);
-    if (is_streamed_) co_return HttpResponse{.content_type = kEventStream, .body = server_sent_event("result", reply)};
-    co_return HttpResponse{.body = std::move(reply)};
+    if (events_) co_await events_->await_sent();
+    HttpResponse response;
+    std::function<void()> write = [&] { response = whole_reply(result, std::move(output_)); };
+    co_await offload(exchange_.tenant(), reply_weight(result, output_), std::move(write));
+    co_return response;
   }
 
   // Not thrown: under overload most requests are refused, and throwing each would take the CPU from the runs.
-  [[nodiscard]] HttpResponse decline(const Refusal& refusal) const { return problem_for(call_.exchange, refusal); }
+  Task<HttpResponse> decline(const Refusal& refusal) {
+    if (events_) co_await events_->await_sent();
+    co_return problem_for(exchange_, refusal);
+  }
 
   Task<HttpResponse> replay(const FinishedRun& run) {
-    std::string events;
-    for (std::size_t stream = 0; is_streamed_ && stream < run.output.size(); ++stream) {
-      if (!run.output.at(stream).empty())
-        events += output_event(static_cast<OutputStream>(stream), run.output.at(stream), is_text_);
-    }
-    if (!is_streamed_) output_ = run.output;
-    HttpResponse response = co_await conclude(run.result);
-    response.body.insert(0, events);
+    HttpResponse response;
+    std::function<void()> write = [&] { response = whole_reply(run.result, run.output); };
+    co_await offload(exchange_.tenant(), reply_weight(run.result, run.output), std::move(write));
     co_return response;
   }
 
  private:
-  Call& call_;
-  bool is_streamed_;
+  static std::size_t reply_weight(const RunResult& result, const std::array<std::string, 2>& output) {
+    std::size_t weight = text_weight(output[0]) + text_weight(output[1]);
+    for (const OutputFile& file : result.files) weight += file.content ? file.content->size() : 0;
+    return weight;
+  }
+
+  // `output` is what has not been sent yet.
+  [[nodiscard]] HttpResponse whole_reply(const RunResult& result, std::array<std::string, 2> output) const {
+    if (!events_) return {.body = run_reply_json(result, std::move(output), is_text_)};
+    HttpResponse response{.content_type = kEventStream};
+    for (std::size_t stream = 0; stream < output.size(); ++stream) {
+      if (!output.at(stream).empty())
+        response.body += output_event(static_cast<OutputStream>(stream), std::move(output.at(stream)), is_text_);
+    }
+    response.body += server_sent_event("result", run_reply_json(result, {}, is_text_));
+    return response;
+  }
+
+  HttpExchange& exchange_;
   bool is_text_;
+  std::shared_ptr<OutputEvents> events_;  // Null unless the reply is a stream.
   std::array<std::string, 2> output_;
 };
 
@@ -124,7 +190,7 @@ Task<HttpResponse> run_once(ApiParts& api, RunRequest request, Replier& replier)
   OrRefusal<RunResult> result = co_await run_counted(api, std::move(request), std::move(sink), api.giving_up);
   if (!result) {
     api.keyed_runs.withdraw(key);
-    co_return replier.decline(result.error());
+    co_return co_await replier.decline(result.error());
   }
   finished->result = std::move(*result);
   api.keyed_runs.finish(key, finished);
@@ -135,18 +201,19 @@ Task<HttpResponse> run_once(ApiParts& api, RunRequest request, Replier& replier)
 
 Task<HttpResponse> post_run(Call& call) {
   call.count_request();
-  OrRefusal<RunCall> asked = co_await read_call(call.exchange, call.caller.tenant, call.api.json_workers);
+  OrRefusal<RunCall> asked = co_await read_call(call.exchange, call.caller.tenant);
   if (!asked) {
     call.api.metrics.count(asked.error());
     co_return problem(asked.error());
   }
-  Replier replier(call, *asked);
+  const Executor executor = co_await asio::this_coro::executor;
+  Replier replier(executor, call.exchange, *asked);
   if (!asked->request.key.hash.empty()) co_return co_await run_once(call.api, std::move(asked->request), replier);
 
   OutputSink sink = [&replier](OutputStream stream, std::string bytes) { replier.add(stream, std::move(bytes)); };
   const OrRefusal<RunResult> result =
       co_await run_counted(call.api, std::move(asked->request), std::move(sink), call.exchange.cancellation());
-  if (!result) co_return replier.decline(result.error());
+  if (!result) co_return co_await replier.decline(result.error());
   co_return co_await replier.conclude(*result);
 }
 

@@ -10,6 +10,7 @@
 #include "api/http_connection.hpp"
 #include "async/condition.hpp"
 #include "async/into.hpp"
+#include "async/pacing.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -69,7 +70,10 @@ class TlsFront::Relay {
 
   static Task<> live(std::shared_ptr<Relay> self) {
     error_code error;
-    co_await self->client_.async_handshake(asio::ssl::stream_base::server, into(error));
+    // A handshake takes as long as a warm run, so those of many clients take turns.
+    co_await self->client_.next_layer().async_wait(Socket::wait_read, into(error));
+    if (!error) co_await next_turn();
+    if (!error) co_await self->client_.async_handshake(asio::ssl::stream_base::server, into(error));
     if (!error) {
       spawn(self->front_.executor, pass_requests(self));
       co_await self->pass_replies();

@@ -3,6 +3,7 @@
 #include "api/fields.hpp"
 #include "api/query.hpp"
 #include "api/run_reply.hpp"
+#include "async/offload.hpp"
 #include "core/json_text.hpp"
 #include "report/json_values.hpp"
 #include "tools/schema.hpp"
@@ -63,13 +64,13 @@ Task<HttpResponse> call_tool(Call& call) {
                  .size_bytes = std::ssize(body),
                  .cancel = call.exchange.cancellation()};
   std::function<void()> read = [&] { read_request(body, asked); };
-  co_await call.api.json_workers.run_if_large(body.size(), std::move(read));
+  co_await offload(call.caller.tenant, body.size(), std::move(read));
 
   ToolResult result = or_throw(co_await call_counted(call.api, std::move(asked)));
   HttpResponse response;
   const std::size_t bytes = result.bytes();
   std::function<void()> write = [&] { response.body = reply_json(std::move(result)); };
-  co_await call.api.json_workers.run_if_large(bytes, std::move(write));
+  co_await offload(call.caller.tenant, bytes, std::move(write));
   co_return response;
 }
 

@@ -3,13 +3,21 @@
 #include <zlib.h>
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/this_coro.hpp>
-#include <boost/asio/use_awaitable.hpp>
 
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
+#include "async/offload.hpp"
+#include "core/bytes.hpp"
+#include "core/json_text.hpp"
 
 namespace sandfleet {
+namespace {
+
+// What a download or a listing holds while its client is slow: the guest's window, and a few pieces on their way.
+constexpr std::size_t kTransferBufferBytes = kMiB;
+constexpr std::size_t kInflatedPieceBytes = 64 * kKiB;
+
+}  // namespace
 
 class BodyReader::Gunzip {
  public:
@@ -31,7 +39,7 @@ class BodyReader::Gunzip {
 
   // A bounded piece, however well the input was compressed. Empty when it needs more.
   std::string next() {
-    std::string piece(64 * kKiB, '\0');
+    std::string piece(kInflatedPieceBytes, '\0');
     stream_.next_out = reinterpret_cast<Bytef*>(piece.data());
     stream_.avail_out = static_cast<uInt>(piece.size());
     for (int result = Z_OK; stream_.avail_out > 0 && result != Z_BUF_ERROR && (!is_whole_ || stream_.avail_in > 0);) {
@@ -65,11 +73,11 @@ BodyReader::~BodyReader() = default;
 
 Task<std::string> BodyReader::read() {
   if (!gunzip_) co_return co_await exchange_.read_body_part();
-  // One part may inflate to a great many pieces, and others must be served between them.
-  const Executor executor = co_await asio::this_coro::executor;
-  co_await asio::post(executor, asio::use_awaitable);
+  std::string piece;
+  const std::function<void()> inflate_piece = [&] { piece = gunzip_->next(); };
   for (;;) {
-    if (std::string piece = gunzip_->next(); !piece.empty()) co_return piece;
+    co_await offload(exchange_.tenant(), kInflatedPieceBytes, inflate_piece);
+    if (!piece.empty()) co_return piece;
     std::string part = co_await exchange_.read_body_part();
     if (part.empty() && !gunzip_->is_whole())
       throw Refused(RefusalCode::malformed_request, "the gzip body is cut short");
@@ -91,13 +99,14 @@ Task<> receive_file(HttpExchange& exchange, Files& files, std::string path) {
 
 Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path) {
   HttpResponse response{.content_type = "application/octet-stream"};
+  co_await require_reply_memory(exchange, kTransferBufferBytes);
   const std::unique_ptr<Download> download = files.download(path, exchange.cancellation());
   try {
     // A piece behind, so that a small file goes out whole, with its length.
     for (;;) {
       std::string piece = co_await download->read();
       if (piece.empty()) co_return response;
-      if (!response.body.empty()) exchange.stream(response.content_type, response.body);
+      if (!response.body.empty()) exchange.stream(response.content_type, std::move(response.body));
       response.body = std::move(piece);
       co_await exchange.await_room();
     }
@@ -105,6 +114,50 @@ Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string p
     if (exchange.is_streaming()) exchange.abort();
     throw;
   }
+}
+
+Task<HttpResponse> send_listing(HttpExchange& exchange, Files& files, std::string path, int depth,
+                                nlohmann::ordered_json (*to_json)(const FileEntry&)) {
+  HttpResponse response{.body = R"({"entries":[)"};
+  co_await require_reply_memory(exchange, kTransferBufferBytes);
+  const std::unique_ptr<Listing> listing = files.list(path, depth, exchange.cancellation());
+  try {
+    // A piece behind, so that a short listing goes out whole, with its length.
+    for (bool is_first = true;; is_first = false) {
+      std::vector<FileEntry> entries = co_await listing->next_entries();
+      if (entries.empty()) break;
+      if (!is_first) exchange.stream(response.content_type, std::exchange(response.body, ","));
+      co_await exchange.await_room();
+
+      std::size_t weight = 0;
+      for (const FileEntry& entry : entries) weight += kListItemWeight + entry.path.size() + entry.link_target.size();
+      std::function<void()> write = [&] {
+        for (const FileEntry& entry : std::exchange(entries, {})) response.body += to_text(to_json(entry)) + ',';
+        response.body.pop_back();
+      };
+      co_await offload(exchange.tenant(), weight, std::move(write));
+    }
+  } catch (const Refused&) {
+    if (exchange.is_streaming()) exchange.abort();
+    throw;
+  }
+  response.body += "]}";
+  co_return response;
+}
+
+Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes) {
+  const bool is_reserved = co_await exchange.reserve_reply_memory(bytes);
+  if (is_reserved) co_return;
+  if (exchange.cancellation().stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+  throw Refused({RefusalCode::limit_reached,
+                 "this tenant's other requests hold its share of the memory for replies: read them, or stream output",
+                 1});
+}
+
+std::size_t events_weight(const std::vector<FileEvent>& events) {
+  std::size_t weight = 0;
+  for (const FileEvent& event : events) weight += kListItemWeight + event.name.size();
+  return weight;
 }
 
 }  // namespace sandfleet

@@ -1,5 +1,7 @@
-// Moving files between HTTP and a sandbox, a piece at a time. Failures throw Refused.
+// Moving files and listings between HTTP and a sandbox, a piece at a time. Failures throw Refused.
 #pragma once
+
+#include <nlohmann/json_fwd.hpp>
 
 #include "api/http.hpp"
 #include "backends/files.hpp"
@@ -24,5 +26,15 @@ class BodyReader {
 
 [[nodiscard]] Task<> receive_file(HttpExchange& exchange, Files& files, std::string path);
 [[nodiscard]] Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path);
+
+// Replies with {"entries": [...]}, in parts if there are many. `to_json` may be called on another thread.
+[[nodiscard]] Task<HttpResponse> send_listing(HttpExchange& exchange, Files& files, std::string path, int depth,
+                                              nlohmann::ordered_json (*to_json)(const FileEntry&));
+
+// As `HttpExchange::reserve_reply_memory`, but it throws Refused if there is none to be had.
+[[nodiscard]] Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes);
+
+// The weight, for `offload`, of writing these as JSON.
+[[nodiscard]] std::size_t events_weight(const std::vector<FileEvent>& events);
 
 }  // namespace sandfleet

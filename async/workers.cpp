@@ -30,13 +30,4 @@ Task<> Workers::run(std::function<void()> job) {
                                                                                         std::move(job));
 }
 
-Task<> Workers::run_if_large(std::size_t bytes, std::function<void()> job) {
-  constexpr std::size_t kLargeBytes = std::size_t{32} * 1024;
-  if (bytes > kLargeBytes) {
-    co_await run(std::move(job));
-  } else {
-    job();
-  }
-}
-
 }  // namespace sandfleet

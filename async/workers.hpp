@@ -20,9 +20,6 @@ class Workers {
   // Resumes the caller when `job` has run, with its exception if it threw. The job may refer to the caller's locals.
   [[nodiscard]] Task<> run(std::function<void()> job);
 
-  // The same for work on so many bytes, unless they are too few to hold up the event loop.
-  [[nodiscard]] Task<> run_if_large(std::size_t bytes, std::function<void()> job);
-
  private:
   std::unique_ptr<asio::thread_pool> pool_;
 };

@@ -38,6 +38,14 @@ class Watch {
   [[nodiscard]] virtual Task<std::vector<FileEvent>> next_events() = 0;
 };
 
+class Listing {
+ public:
+  virtual ~Listing() = default;
+
+  // The next few entries, or none at the end. A folder that cannot be listed fails the first call.
+  [[nodiscard]] virtual Task<std::vector<FileEntry>> next_entries() = 0;
+};
+
 class Files {
  public:
   virtual ~Files() = default;
@@ -46,9 +54,10 @@ class Files {
   [[nodiscard]] virtual std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop) = 0;
   [[nodiscard]] virtual std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive,
                                                      std::stop_token stop) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Listing> list(const std::string& path, int depth, std::stop_token stop) = 0;
 
-  // Gives the entries listed, or else the one that it leaves.
-  [[nodiscard]] virtual Task<std::vector<FileEntry>> carry_out(FileRequest request, std::stop_token stop) = 0;
+  // For any operation but `list`. Gives the entry that it leaves, which is an empty one after `remove`.
+  [[nodiscard]] virtual Task<FileEntry> carry_out(FileRequest request, std::stop_token stop) = 0;
 };
 
 }  // namespace sandfleet

@@ -101,6 +101,7 @@ class PayloadReader {
   std::string text();
   std::vector<std::string> list();
   [[nodiscard]] bool is_done() const { return rest_.empty(); }
+  [[nodiscard]] std::size_t bytes_left() const { return rest_.size(); }
 
  private:
   std::string_view take(std::size_t size);

@@ -34,6 +34,7 @@ Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
   while (!has_more() && !command.end_ && !stop.stop_requested()) co_await command.written_.wait();
   if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
   if (!has_more()) co_return std::nullopt;
+  if (pacer_.is_due_after(command.kept_[place_ - command.first_kept_].bytes.size())) co_await next_turn();
   Output output = command.kept_[place_++ - command.first_kept_];
   command.forget_what_was_read();
   co_return output;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "async/pacing.hpp"
 #include "leases/hold.hpp"
 
 namespace sandfleet {
@@ -45,6 +46,7 @@ class Command : public std::enable_shared_from_this<Command> {
     std::shared_ptr<Command> command_;
     std::size_t place_;
     std::int64_t missed_bytes_;
+    Pacer pacer_;
   };
 
   // Its output begins to flow once the caller has given way, so a reader made before then misses none.

@@ -5,6 +5,8 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <csignal>
 
+#include "async/offload.hpp"
+#include "async/pacing.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "core/verbatim_json.hpp"
@@ -18,7 +20,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t kLongestMessageBytes = 16 * kMiB;
-constexpr JsonLimits kMessageLimits{.depth = 64, .values = 500'000};
 constexpr std::size_t kMostWaitingCells = 256;
 constexpr Duration kInterruptEvery = std::chrono::seconds(1);
 constexpr int kInterruptsBeforeKilling = 5;
@@ -38,6 +39,28 @@ CellResult take_result(Json& message, std::size_t bytes) {
   }
   result.formats = std::move(formats.get_ref<Json::object_t&>());
   return result;
+}
+
+// One line from a kernel. Which of its fields are set depends on its type.
+struct KernelMessage {
+  std::string type;
+  std::string text;
+  std::optional<CellResult> result;
+  CellError error;
+  bool is_cut = false;
+};
+
+KernelMessage decode_message(const std::string& line) {
+  OrRefusal<Json> parsed = parse_json(line);
+  if (!parsed || !parsed->is_object())
+    return {.type = "stderr", .text = "[a result was too deep or too large to pass on]\n"};
+  Json& json = *parsed;
+  KernelMessage message{.type = take_text(json, "type"),
+                        .text = take_text(json, "text"),
+                        .error = {take_text(json, "name"), take_text(json, "value"), take_text(json, "traceback")},
+                        .is_cut = json["is_cut"] == true};
+  if (message.type == "result" && json["formats"].is_object()) message.result = take_result(json, line.size());
+  return message;
 }
 
 }  // namespace
@@ -114,11 +137,15 @@ class Context::Execution {
       co_await kernel_->process->await_pid();
       spawn(hold_.executor(), Kernel::pump(kernel_));
     }
+    std::string request;
+    std::function<void()> write = [&cell, &request, count = kernel_->cells + 1] {
+      request = to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", count}}) + "\n";
+    };
+    co_await offload(listener_.tenant(), cell.code.size(), std::move(write));
     kernel_->is_in_cell = true;
     listener_.on_begin(++kernel_->cells);
     kernel_->process->signal(kBeginCell);
-    kernel_->process->write_input(
-        to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", kernel_->cells}}) + "\n");
+    kernel_->process->write_input(request);
     while (!is_done_) {
       ProcessEvent event = co_await kernel_->next_event();
       auto* output = std::get_if<Output>(&event);
@@ -163,8 +190,10 @@ class Context::Execution {
 
   Task<> read_messages(std::string bytes) {
     std::string& unread = kernel_->unread;
+    Pacer pacer;
     for (std::size_t start = 0; start < bytes.size();) {
       const std::size_t end = std::min(bytes.find('\n', start), bytes.size());
+      if (start > 0 && pacer.is_due_after(end - start)) co_await next_turn();
       unread.append(bytes, start, end - start);
       start = end + 1;
       if (end < bytes.size()) co_await read_message(std::exchange(unread, {}));
@@ -175,23 +204,22 @@ class Context::Execution {
   }
 
   Task<> read_message(std::string line) {
-    OrRefusal<Json> parsed = parse_json(line, kMessageLimits);
-    Json message = parsed && parsed->is_object()
-                       ? std::move(*parsed)
-                       : Json{{"type", "stderr"}, {"text", "[a result was too deep or too large to pass on]\n"}};
-    const std::string type = take_text(message, "type");
+    KernelMessage message;
+    std::function<void()> decode = [&] { message = decode_message(std::exchange(line, {})); };
+    co_await offload(listener_.tenant(), line.size(), std::move(decode));
+    const std::string& type = message.type;
     if (type == "stdout" || type == "stderr") {
-      Output output{type == "stdout" ? OutputStream::out : OutputStream::err, take_text(message, "text")};
+      Output output{type == "stdout" ? OutputStream::out : OutputStream::err, std::move(message.text)};
       co_await listener_.on_output(std::move(output));
-    } else if (type == "result" && message["formats"].is_object()) {
-      co_await listener_.on_result(take_result(message, line.size()));
+    } else if (message.result) {
+      co_await listener_.on_result(std::move(*message.result));
     } else if (type == "error") {
-      end_.error = {take_text(message, "name"), take_text(message, "value"), take_text(message, "traceback")};
+      end_.error = std::move(message.error);
     } else if (type == "begun") {
       has_begun_ = true;
       if (interruption_) send_interrupt();
     }
-    end_.is_truncated = end_.is_truncated || message["is_cut"] == true;
+    end_.is_truncated = end_.is_truncated || message.is_cut;
     is_done_ = is_done_ || type == "done";
   }
 

@@ -50,6 +50,7 @@ struct CellError {
 class CellListener {
  public:
   virtual ~CellListener() = default;
+  [[nodiscard]] virtual const std::string& tenant() const = 0;  // Whose turn the work on large messages takes.
   virtual void on_begin(int count) = 0;
   [[nodiscard]] virtual Task<> on_output(Output output) = 0;
   [[nodiscard]] virtual Task<> on_result(CellResult result) = 0;

@@ -44,9 +44,10 @@ std::string OutputCapture::add(OutputStream stream, std::string_view bytes) {
 }
 
 void OutputCapture::keep_in_tail(Kept& kept, std::string_view bytes) const {
-  if (bytes.empty()) return;
-  if (kept.tail.capacity() == 0) kept.tail.set_capacity(allowance_ - passed_on());
-  kept.tail.insert(kept.tail.end(), bytes.begin(), bytes.end());
+  const std::size_t room = allowance_ - passed_on();
+  // Dropping the start moves all the rest, so it is done rarely.
+  if (kept.tail.size() > room + (room / 2)) kept.tail.erase(0, kept.tail.size() - room);
+  kept.tail += bytes;
 }
 
 std::array<OutputCapture::Ending, 2> OutputCapture::finish() {
@@ -60,7 +61,7 @@ std::array<OutputCapture::Ending, 2> OutputCapture::finish() {
   for (std::size_t index = 0; index < streams_.size(); ++index) {
     const Kept& kept = streams_[index];
     const std::size_t held_back = kept.written - kept.passed_on;
-    std::string tail(kept.tail.end() - static_cast<std::ptrdiff_t>(shares[index]), kept.tail.end());
+    std::string tail = kept.tail.substr(kept.tail.size() - shares[index]);
     if (is_text_ && tail.size() < held_back) {
       const auto whole = std::ranges::find_if_not(tail, is_continuation) - tail.begin();
       tail.erase(0, std::min<std::size_t>(whole, kMostContinuationBytes));

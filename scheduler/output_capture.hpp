@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <boost/circular_buffer.hpp>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -33,7 +32,7 @@ class OutputCapture {
     std::size_t written = 0;
     std::size_t passed_on = 0;
     std::string partial_character;
-    boost::circular_buffer<char> tail;
+    std::string tail;  // Its start may be older than what can be kept.
   };
 
   [[nodiscard]] std::size_t passed_on() const { return streams_[0].passed_on + streams_[1].passed_on; }

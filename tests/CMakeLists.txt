@@ -1,6 +1,7 @@
 add_subdirectory(support)
 
 add_subdirectory(api)
+add_subdirectory(async)
 add_subdirectory(backends)
 add_subdirectory(bench)
 add_subdirectory(cli)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "async/offload.hpp"
 #include "core/json_text.hpp"
 #include "tools/masking.hpp"
 #include "tools/templating.hpp"
@@ -30,11 +31,14 @@ AsyncCall request_for(const Tool& tool, const Json& arguments, Secrets& secrets)
 
 }  // namespace
 
-Task<ToolResult> call_directly(AsyncHttp& http, Workers& workers, const Tool& tool, const ToolCall& call) {
+Task<ToolResult> call_directly(AsyncHttp& http, const Tool& tool, const ToolCall& call) {
   Secrets secrets;
+  AsyncCall request;
+  std::function<void()> fill = [&] { request = request_for(tool, *call.arguments, secrets); };
+  co_await offload(call.caller.tenant, call.size_bytes, std::move(fill));
   HttpReply reply;
   try {
-    reply = co_await http.call(request_for(tool, *call.arguments, secrets), call.cancel);
+    reply = co_await http.call(std::move(request), call.cancel);
   } catch (const TransportError& error) {
     if (call.cancel.stop_requested()) throw Refused(RefusalCode::cancelled, "the call was cancelled");
     throw Refused(RefusalCode::upstream_failed,
@@ -44,7 +48,7 @@ Task<ToolResult> call_directly(AsyncHttp& http, Workers& workers, const Tool& to
   std::function<void()> mask = [&] {
     reply.body = secrets.masked(reply.body, is_cut ? Secrets::Cut::at_end : Secrets::Cut::nowhere);
   };
-  if (!secrets.empty()) co_await workers.run_if_large(reply.body.size(), std::move(mask));
+  if (!secrets.empty()) co_await offload(call.caller.tenant, reply.body.size(), std::move(mask));
   co_return ToolResult{.status = reply.status / 100 == 2 ? RunStatus::ok : RunStatus::error,
                        .output = {std::move(reply.body)},
                        .is_truncated = is_cut,

@@ -1,5 +1,6 @@
 #include "tools/sandboxed.hpp"
 
+#include "async/offload.hpp"
 #include "core/base64.hpp"
 #include "core/json_text.hpp"
 #include "tools/masking.hpp"
@@ -54,10 +55,11 @@ void unpack_page(ToolResult& result) {
 
 }  // namespace
 
-Task<ToolResult> call_in_sandbox(RunService& runs, Workers& workers, const Tool& tool, const ToolCall& call,
-                                 bool is_template_waived) {
+Task<ToolResult> call_in_sandbox(RunService& runs, const Tool& tool, const ToolCall& call, bool is_template_waived) {
   Secrets secrets;
-  RunRequest request = request_for(tool, call, secrets);
+  RunRequest request;
+  std::function<void()> fill = [&] { request = request_for(tool, call, secrets); };
+  co_await offload(call.caller.tenant, call.size_bytes, std::move(fill));
   request.is_template_waived = is_template_waived;
   request.mask = [secrets](std::string_view host) { return secrets.masked(host); };
   ToolResult result;
@@ -76,7 +78,7 @@ Task<ToolResult> call_in_sandbox(RunService& runs, Workers& workers, const Tool&
     }
     if (tool.gives_page && run.status == RunStatus::ok) unpack_page(result);
   };
-  co_await workers.run_if_large(result.output[0].size() + result.output[1].size(), std::move(clean));
+  co_await offload(call.caller.tenant, result.output[0].size() + result.output[1].size(), std::move(clean));
   result.run = std::move(run);
   co_return result;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "async/offload.hpp"
 #include "core/at_exit.hpp"
 #include "scheduler/ledger_refusal.hpp"
 #include "tools/direct.hpp"
@@ -97,10 +98,9 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
 
 Task<ToolResult> ToolService::carry_out(const Tool& tool, const ToolCall& call) {
   if (tool.uses_workbench) co_return co_await call_at_workbench(with_.leases, tool, call, workbench_idle_);
-  if (!tool.is_direct())
-    co_return co_await call_in_sandbox(with_.runs, workers_, tool, call, is_named_for(call.caller, tool));
+  if (!tool.is_direct()) co_return co_await call_in_sandbox(with_.runs, tool, call, is_named_for(call.caller, tool));
   const Tenants::Place place = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
-  co_return co_await call_directly(http_, workers_, tool, call);
+  co_return co_await call_directly(http_, tool, call);
 }
 
 Task<ToolResult> ToolService::check_and_carry_out(const Tool& tool, const ToolCall& call) {
@@ -109,7 +109,7 @@ Task<ToolResult> ToolService::check_and_carry_out(const Tool& tool, const ToolCa
     if (const auto fault = tool.schema->fault_in(*call.arguments))
       throw Refused(RefusalCode::invalid_arguments, *fault);
   };
-  co_await workers_.run_if_large(call.size_bytes, std::move(check_arguments));
+  co_await offload(call.caller.tenant, call.size_bytes, std::move(check_arguments));
 
   ToolResult result = co_await carry_out(tool, call);
   result.route = tool.route();
@@ -121,7 +121,7 @@ Task<ToolResult> ToolService::check_and_carry_out(const Tool& tool, const ToolCa
   }
   std::function<void()> check = [&] { check_result(tool, result); };
   const std::size_t bytes_to_parse = tool.is_result_json ? result.output[0].size() : 0;
-  co_await workers_.run_if_large(bytes_to_parse, std::move(check));
+  co_await offload(call.caller.tenant, bytes_to_parse, std::move(check));
   co_return result;
 }
 

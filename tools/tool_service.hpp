@@ -1,7 +1,6 @@
 #pragma once
 
 #include "async/condition.hpp"
-#include "async/workers.hpp"
 #include "net/async_http.hpp"
 #include "tools/tool_call.hpp"
 
@@ -50,7 +49,6 @@ class ToolService {
   std::vector<std::shared_ptr<const Tool>> tools_;
   Duration workbench_idle_{};
   AsyncHttp http_;
-  Workers workers_{1};
   int calls_ = 0;
   bool is_draining_ = false;
   Condition call_ended_;

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <ranges>
 
+#include "async/offload.hpp"
 #include "core/base64.hpp"
 #include "leases/context.hpp"
 #include "scheduler/output_capture.hpp"
@@ -43,6 +44,7 @@ class Work final : public CellListener {
   Work(LongLease& lease, const Tool& tool, const ToolCall& call)
       : lease_(lease),
         tool_(tool),
+        tenant_(call.caller.tenant),
         arguments_(*call.arguments),
         cancel_(call.cancel),
         capture_(tool.most_result_bytes, /*is_text=*/true) {}
@@ -101,6 +103,7 @@ class Work final : public CellListener {
                                                          : end.error->traceback);
   }
 
+  [[nodiscard]] const std::string& tenant() const override { return tenant_; }
   void on_begin(int /*count*/) override {}
 
   Task<> on_output(Output output) override {
@@ -109,9 +112,14 @@ class Work final : public CellListener {
   }
 
   Task<> on_result(CellResult shown) override {
+    std::function<void()> job = [&] { keep_result(std::move(shown)); };
+    co_await offload(tenant_, shown.bytes, std::move(job));
+  }
+
+  void keep_result(CellResult shown) {
     for (const char* format : {"png", "jpeg"}) {
       const Json& encoded = shown.formats[format];
-      if (encoded.is_string() && keep_if_image(from_base64(encoded).value_or(""))) co_return;
+      if (encoded.is_string() && keep_if_image(from_base64(encoded).value_or(""))) return;
     }
     if (const Json& text = shown.formats["text"]; text.is_string())
       keep(OutputStream::out, text.get<std::string>() + "\n");
@@ -134,13 +142,17 @@ class Work final : public CellListener {
       is_whole = piece.empty();
       content += piece;
     }
-    if (keep_if_image(content)) co_return;
+    bool is_image = false;
+    std::function<void()> encode = [&] { is_image = keep_if_image(content); };
+    co_await offload(tenant_, content.size(), std::move(encode));
+    if (is_image) co_return;
     result_.is_truncated = std::ssize(content) > tool_.most_result_bytes;
     result_.output[0] = std::move(content);
   }
 
   LongLease& lease_;
   const Tool& tool_;
+  const std::string& tenant_;
   const Json& arguments_;
   std::stop_token cancel_;
   OutputCapture capture_;

@@ -75,8 +75,10 @@ class Adapter final : public HttpHandler {
   }
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override try {
-    std::ignore = caller_of(exchange);
-    std::ignore = sandbox_of(exchange);
+    const Caller caller = caller_of(exchange);
+    const std::shared_ptr<LongLease> lease = sandbox_of(exchange);
+    // /health needs no token, so its requests must not count against the sandbox's tenant.
+    if (exchange.path() != "/health") exchange.set_tenant(lease ? lease->terms().payer.tenant : caller.tenant);
     if (route_of(exchange).route->takes == Route::upload) exchange.leave_body_unread();
     return std::nullopt;
   } catch (const Refused& refused) {

@@ -2,6 +2,7 @@
 
 #include "api/e2b/services.hpp"
 #include "api/query.hpp"
+#include "async/offload.hpp"
 #include "core/base64.hpp"
 #include "core/connect_frame.hpp"
 #include "core/json_text.hpp"
@@ -11,14 +12,18 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kStreamType = "application/connect+json";
 constexpr char kEndFlag = 2;
 
 bool is_stream(const HttpExchange& exchange) {
   return exchange.header("Content-Type").starts_with("application/connect+");
 }
 
-std::string framed(const Json& message, char flags = 0) { return connect_frame(to_text(message), flags); }
+Fields fields_in_frame(std::string_view body) {
+  const std::optional<ConnectFrame> frame = take_connect_frame(body);
+  if (!frame || !body.empty()) throw InvalidField("the body", "must be one whole frame");
+  require(frame->flags == 0, "the frame", "has flags, and compression is not supported");
+  return Fields::parse(frame->message);
+}
 
 std::pair<const char*, int> code_and_status_of(RefusalCode code) {
   switch (code) {
@@ -45,7 +50,7 @@ std::pair<const char*, int> code_and_status_of(RefusalCode code) {
 
 }  // namespace
 
-Fields read_message(HttpExchange& exchange) {
+Task<Fields> read_message(HttpExchange& exchange) {
   constexpr std::string_view kBasic = "Basic ";
   if (const std::string_view given = exchange.header("Authorization"); given.starts_with(kBasic)) {
     const std::string account = from_base64(std::string(given.substr(kBasic.size()))).value_or("that");
@@ -55,12 +60,11 @@ Fields read_message(HttpExchange& exchange) {
     throw InvalidField("Content-Type", "only the JSON codec is supported", RefusalCode::unsupported);
   }
   const std::string body = exchange.take_body();
-  if (!is_stream(exchange)) return Fields::parse(body);
-  std::string_view rest = body;
-  const std::optional<ConnectFrame> frame = take_connect_frame(rest);
-  if (!frame || !rest.empty()) throw InvalidField("the body", "must be one whole frame");
-  require(frame->flags == 0, "the frame", "has flags, and compression is not supported");
-  return Fields::parse(frame->message);
+  const bool is_framed = is_stream(exchange);
+  Fields fields;
+  std::function<void()> parse = [&] { fields = is_framed ? fields_in_frame(body) : Fields::parse(body); };
+  co_await offload(exchange.tenant(), body.size(), std::move(parse));
+  co_return fields;
 }
 
 HttpResponse unary_reply(const Json& message) { return {.body = to_text(message)}; }
@@ -73,12 +77,14 @@ void begin_stream(HttpExchange& exchange, const Json& first, const Json& keepali
   send_message(exchange, first);
 }
 
+std::string framed(const Json& message) { return connect_frame(to_text(message), 0); }
+
 void send_message(HttpExchange& exchange, const Json& message) { exchange.stream(kStreamType, framed(message)); }
 
 HttpResponse end_stream(std::string_view error_code, std::string_view message) {
   Json last = Json::object();
   if (!error_code.empty()) last["error"] = {{"code", error_code}, {"message", message}};
-  return {.content_type = kStreamType, .body = framed(last, kEndFlag)};
+  return {.content_type = kStreamType, .body = connect_frame(to_text(last), kEndFlag)};
 }
 
 HttpResponse rpc_error(const HttpExchange& exchange, const Refusal& refusal) {

@@ -7,12 +7,17 @@
 namespace sandfleet::e2b {
 
 // The request's one message, framed or not as its content type says. Throws Refused, also for a user who is not there.
-[[nodiscard]] Fields read_message(HttpExchange& exchange);
+[[nodiscard]] Task<Fields> read_message(HttpExchange& exchange);
 
 [[nodiscard]] HttpResponse unary_reply(const nlohmann::ordered_json& message = nlohmann::ordered_json::object());
 
 // `keepalive` is sent after as much silence as the request asks for.
 void begin_stream(HttpExchange& exchange, const nlohmann::ordered_json& first, const nlohmann::ordered_json& keepalive);
+
+// A message as a part of a stream.
+[[nodiscard]] std::string framed(const nlohmann::ordered_json& message);
+inline constexpr std::string_view kStreamType = "application/connect+json";
+
 void send_message(HttpExchange& exchange, const nlohmann::ordered_json& message);
 [[nodiscard]] HttpResponse end_stream(std::string_view error_code = {}, std::string_view message = {});
 

@@ -4,7 +4,9 @@
 
 #include "api/e2b/services.hpp"
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
 #include "api/query.hpp"
+#include "async/pacing.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "leases/lease_service.hpp"
@@ -69,7 +71,7 @@ bool forbids_network(Fields& fields) {
 
 Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   Fields auto_resume = fields.object("autoResume");
   LeaseTerms terms{
       .template_name = fields.required("templateID"),
@@ -92,7 +94,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
 
 Task<HttpResponse> connect_sandbox(Call& call) {
   const auto lease = call.named_sandbox();
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   const Duration timeout = timeout_in(call, fields, seconds(300));
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
   fields.refuse_the_rest_if_set();
@@ -104,7 +106,7 @@ Task<HttpResponse> get_info(Call& call) { co_return detail_reply(*call.named_san
 
 Task<HttpResponse> set_timeout(Call& call) {
   const auto lease = call.named_sandbox();
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   require(fields.has("timeout"), "timeout", "is required");
   const Duration timeout = timeout_in(call, fields, {});
   fields.refuse_the_rest_if_set();
@@ -124,7 +126,7 @@ Task<HttpResponse> end(Call& call) {
 
 Task<HttpResponse> freeze(Call& call) {
   const auto lease = call.named_sandbox();
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
   fields.refuse_the_rest_if_set();
   if (!co_await lease->pause()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused already");
@@ -163,8 +165,13 @@ Task<HttpResponse> list_sandboxes(Call& call) {
 
   const LeasePage page = call.api.leases.list(query, call.caller);
   Json listed = Json::array();
-  for (const auto& lease : page.leases) listed.push_back(listed_json(*lease));
-  HttpResponse response{.body = to_text(listed)};
+  Pacer pacer;
+  for (const auto& lease : page.leases) {
+    if (lease->ending()) continue;  // Since an earlier turn.
+    const std::size_t weight = json_weight(listed.emplace_back(listed_json(*lease)));
+    if (pacer.is_due_after(weight)) co_await next_turn();
+  }
+  HttpResponse response = co_await large_json_reply(call.exchange, std::move(listed));
   if (page.next) response.headers.emplace_back("X-Next-Token", std::to_string(*page.next));
   co_return response;
 }

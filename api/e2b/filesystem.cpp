@@ -4,6 +4,9 @@
 
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
+#include "api/large_json.hpp"
+#include "api/transfer.hpp"
+#include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "leases/long_lease.hpp"
 
@@ -54,63 +57,74 @@ std::string path_in(const Call& call, Fields& fields, const std::string& name = 
 
 template <FileOperation operation>
 Task<HttpResponse> carry_out(Call& call) {
-  Fields fields = read_message(call.exchange);
+  Fields fields = co_await read_message(call.exchange);
   constexpr bool kIsMove = operation == FileOperation::move;
   FileRequest request{operation, path_in(call, fields, kIsMove ? "source" : "path")};
   if (operation == FileOperation::remove) request.path = call.sandbox->removable(request.path);
   if (kIsMove) request.destination = path_in(call, fields, "destination");
-  if (operation == FileOperation::list)
-    request.depth = std::clamp(fields.integer("depth", 0, INT32_MAX).value_or(1), 1, 100);
   fields.refuse_the_rest_if_set();
 
   const std::shared_ptr<Files> files = call.sandbox->files();
-  const std::vector<FileEntry> entries = co_await files->carry_out(std::move(request), call.exchange.cancellation());
-  Json reply = Json::object();
-  for (const FileEntry& entry : entries) {
-    if (operation == FileOperation::list) {
-      reply["entries"].push_back(entry_json(entry));
-    } else {
-      reply["entry"] = entry_json(entry);
-    }
-  }
-  co_return unary_reply(reply);
+  const FileEntry entry = co_await files->carry_out(std::move(request), call.exchange.cancellation());
+  if (operation == FileOperation::remove) co_return unary_reply();
+  co_return unary_reply({{"entry", entry_json(entry)}});
 }
 
-std::pair<std::string, bool> watched_in(Call& call) {
-  Fields fields = read_message(call.exchange);
+Task<HttpResponse> list_folder(Call& call) {
+  Fields fields = co_await read_message(call.exchange);
+  std::string path = path_in(call, fields);
+  const int depth = std::clamp(fields.integer("depth", 0, INT32_MAX).value_or(1), 1, 100);
+  fields.refuse_the_rest_if_set();
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  co_return co_await send_listing(call.exchange, *files, std::move(path), depth, entry_json);
+}
+
+std::pair<std::string, bool> watched_in(const Call& call, Fields& fields) {
   std::pair watched{path_in(call, fields), fields.flag("recursive").value_or(false)};
   fields.refuse_the_rest_if_set();
   return watched;
 }
 
 Task<HttpResponse> watch(Call& call) {
-  const auto [path, is_recursive] = watched_in(call);
+  Fields fields = co_await read_message(call.exchange);
+  const auto [path, is_recursive] = watched_in(call, fields);
   const std::unique_ptr<Watch> changes = call.sandbox->files()->watch(path, is_recursive, call.exchange.cancellation());
   co_await changes->next_events();
   begin_stream(call.exchange, {{"start", Json::object()}}, {{"keepalive", Json::object()}});
   for (;;) {
     const std::vector<FileEvent> events = co_await changes->next_events();
-    for (const FileEvent& event : events) send_message(call.exchange, {{"filesystem", event_json(event)}});
-    co_await call.exchange.await_room();
+    std::function<std::string()> write = [&events] {
+      std::string frames;
+      for (const FileEvent& event : events) frames += framed({{"filesystem", event_json(event)}});
+      return frames;
+    };
+    co_await render_part(call.exchange, kStreamType, events_weight(events), std::move(write));
   }
 }
 
 Task<HttpResponse> create_watcher(Call& call) {
-  const auto [path, is_recursive] = watched_in(call);
+  Fields fields = co_await read_message(call.exchange);
+  const auto [path, is_recursive] = watched_in(call, fields);
   const std::string id = co_await call.sandbox->add_watch(path, is_recursive);
   co_return unary_reply({{"watcherId", id}});
 }
 
 Task<HttpResponse> get_watcher_events(Call& call) {
-  Json reply = Json::object();
-  for (const FileEvent& event : call.sandbox->watch(read_message(call.exchange).required("watcherId")).take_events()) {
-    reply["events"].push_back(event_json(event));
-  }
-  co_return unary_reply(reply);
+  Fields fields = co_await read_message(call.exchange);
+  const std::vector<FileEvent> events = call.sandbox->watch(fields.required("watcherId")).take_events();
+  std::function<std::string()> write = [&events] {
+    Json reply = Json::object();
+    for (const FileEvent& event : events) reply["events"].push_back(event_json(event));
+    return to_text(reply);
+  };
+  HttpResponse response;
+  response.body = co_await render(call.exchange, events_weight(events), std::move(write));
+  co_return response;
 }
 
 Task<HttpResponse> remove_watcher(Call& call) {
-  call.sandbox->remove_watch(read_message(call.exchange).required("watcherId"));
+  Fields fields = co_await read_message(call.exchange);
+  call.sandbox->remove_watch(fields.required("watcherId"));
   co_return unary_reply();
 }
 
@@ -118,7 +132,7 @@ Task<HttpResponse> remove_watcher(Call& call) {
 
 std::vector<Route> filesystem_routes() {
   return {{"POST", "/filesystem.Filesystem/Stat", carry_out<FileOperation::stat>},
-          {"POST", "/filesystem.Filesystem/ListDir", carry_out<FileOperation::list>},
+          {"POST", "/filesystem.Filesystem/ListDir", list_folder},
           {"POST", "/filesystem.Filesystem/MakeDir", carry_out<FileOperation::make_folder>},
           {"POST", "/filesystem.Filesystem/Move", carry_out<FileOperation::move>},
           {"POST", "/filesystem.Filesystem/Remove", carry_out<FileOperation::remove>},

@@ -1,5 +1,6 @@
 #include "api/e2b/services.hpp"
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
 #include "api/run_reply.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
@@ -25,16 +26,30 @@ class CellLines final : public CellListener {
  public:
   CellLines(Call& call, Language language) : call_(call), language_(language) {}
 
-  void on_begin(int count) override { send({{"type", "number_of_executions"}, {"execution_count", count}}); }
+  [[nodiscard]] const std::string& tenant() const override { return call_.exchange.tenant(); }
+
+  void on_begin(int count) override {
+    call_.exchange.stream(kLines, line_of({{"type", "number_of_executions"}, {"execution_count", count}}));
+  }
 
   Task<> on_output(Output output) override {
-    send({{"type", kStreamNames.at(static_cast<std::size_t>(output.stream))},
-          {"text", std::move(output.bytes)},
-          {"timestamp", timestamp(call_.api.clock.wall_time())}});
-    return call_.exchange.await_room();
+    const std::size_t weight = text_weight(output.bytes);
+    std::function<std::string()> write = [&output, now = call_.api.clock.wall_time()] {
+      return line_of({{"type", kStreamNames.at(static_cast<std::size_t>(output.stream))},
+                      {"text", std::move(output.bytes)},
+                      {"timestamp", timestamp(now)}});
+    };
+    co_await render_part(call_.exchange, kLines, weight, std::move(write));
   }
 
   Task<> on_result(CellResult result) override {
+    const std::size_t weight = result.bytes;
+    std::function<std::string()> write = [&] { return result_line(std::move(result)); };
+    co_await render_part(call_.exchange, kLines, weight, std::move(write));
+  }
+
+ private:
+  [[nodiscard]] std::string result_line(CellResult result) const {
     PlainJson line(std::move(result.formats));
     line["type"] = "result";
     line["is_main_result"] = result.is_main;
@@ -43,19 +58,15 @@ class CellLines final : public CellListener {
           text->size() >= 2 && text->front() == text->back() && (text->front() == '\'' || text->front() == '"');
       if (is_quoted) *text = text->substr(1, text->size() - 2);
     }
-    call_.exchange.stream(kLines, line_of(line, result.verbatim_formats));
-    return call_.exchange.await_room();
+    return line_of(line, result.verbatim_formats);
   }
-
- private:
-  void send(const PlainJson& message) { call_.exchange.stream(kLines, line_of(message)); }
 
   Call& call_;
   Language language_;
 };
 
 Task<HttpResponse> execute(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   require(!fields.has("language") || !fields.has("context_id"), "language", "cannot go with context_id");
   CodeCell cell{fields.required("code"), fields.environment("env_vars")};
   const std::string usual(name_of(language_named(fields.text("language").value_or("python"))));
@@ -74,11 +85,14 @@ Task<HttpResponse> execute(Call& call) {
     end.error = {std::string(name_of(refused.code())), refused.what()};
   }
   HttpResponse last{.content_type = kLines};
-  if (end.error)
-    last.body = line_of({{"type", "error"},
-                         {"name", end.error->name},
-                         {"value", end.error->value},
-                         {"traceback", end.error->traceback}});
+  if (const std::optional<CellError>& error = end.error) {
+    std::function<std::string()> write = [&error] {
+      return line_of(
+          {{"type", "error"}, {"name", error->name}, {"value", error->value}, {"traceback", error->traceback}});
+    };
+    const std::size_t weight = error->name.size() + text_weight(error->value) + text_weight(error->traceback);
+    co_await render_part(call.exchange, kLines, weight, std::move(write));
+  }
   last.body += line_of({{"type", "end_of_execution"}});
   co_return last;
 }
@@ -88,7 +102,7 @@ nlohmann::ordered_json context_json(const Context& context) {
 }
 
 Task<HttpResponse> create_context(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   const Language language = language_named(fields.text("language").value_or("python"));
   const std::string folder = fields.text("cwd").value_or("");
   fields.refuse_the_rest_if_set();

@@ -6,8 +6,11 @@
 
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
+#include "api/large_json.hpp"
 #include "api/query.hpp"
 #include "api/run_reply.hpp"
+#include "api/transfer.hpp"
+#include "async/pacing.hpp"
 #include "core/base64.hpp"
 #include "leases/long_lease.hpp"
 
@@ -39,8 +42,8 @@ Task<HttpResponse> follow(HttpExchange& exchange, std::shared_ptr<Command> comma
     const std::optional<Output> output = co_await reader.next(exchange.cancellation());
     if (!output) break;
     const char* name = command->request().terminal ? "pty" : kStreamNames.at(static_cast<std::size_t>(output->stream));
-    send_message(exchange, event("data", {{name, to_base64(output->bytes)}}));
-    co_await exchange.await_room();
+    std::function<std::string()> write = [&] { return framed(event("data", {{name, to_base64(output->bytes)}})); };
+    co_await render_part(exchange, kStreamType, output->bytes.size(), std::move(write));
   }
   const CommandEnd end = command->end().value_or(CommandEnd());
   if (!end.exit) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
@@ -56,7 +59,7 @@ TerminalSize size_in(Fields& fields) {
 }
 
 Task<HttpResponse> start(Call& call) {
-  Fields fields = read_message(call.exchange);
+  Fields fields = co_await read_message(call.exchange);
   Fields process = fields.object("process");
   CommandRequest request{.argv = process.list("args"),
                          .env = process.environment("envs"),
@@ -88,14 +91,18 @@ std::shared_ptr<Command> selected(const Call& call, Fields& fields) {
 }
 
 Task<HttpResponse> connect_process(Call& call) {
-  Fields fields = read_message(call.exchange);
-  return follow(call.exchange, selected(call, fields), Command::Reader::From::now_on);
+  Fields fields = co_await read_message(call.exchange);
+  co_return co_await follow(call.exchange, selected(call, fields), Command::Reader::From::now_on);
 }
 
 Task<HttpResponse> list_processes(Call& call) {
-  read_message(call.exchange).refuse_the_rest_if_set();
+  const Fields fields = co_await read_message(call.exchange);
+  fields.refuse_the_rest_if_set();
+  const auto commands = call.sandbox->commands();  // A copy, as commands come and go between turns.
   Json reply = Json::object();
-  for (const auto& [pid, command] : call.sandbox->commands()) {
+  Pacer pacer;
+  std::size_t bytes = 0;
+  for (const auto& [pid, command] : commands) {
     if (command->end()) continue;
     const CommandRequest& request = command->request();
     const Json config{{"cmd", request.argv.front()},
@@ -104,27 +111,32 @@ Task<HttpResponse> list_processes(Call& call) {
                       {"cwd", request.folder}};
     Json& listed = reply["processes"].emplace_back(Json{{"pid", pid}, {"config", config}});
     if (!request.tag.empty()) listed["tag"] = request.tag;
+    const std::size_t weight = json_weight(listed);
+    bytes += weight;
+    co_await require_reply_memory(call.exchange, bytes);
+    if (pacer.is_due_after(weight)) co_await next_turn();
   }
-  co_return unary_reply(reply);
+  co_return co_await large_json_reply(call.exchange, std::move(reply));
 }
 
 Task<HttpResponse> send_input(Call& call) {
-  Fields fields = read_message(call.exchange);
+  Fields fields = co_await read_message(call.exchange);
   const std::shared_ptr<Command> command = selected(call, fields);
   Fields input = fields.object("input");
-  std::string bytes = input.base64(input.has("pty") ? "pty" : "stdin").value_or("");
-  co_await call.sandbox->write_input(command, std::move(bytes), call.exchange.cancellation());
+  const std::string name = input.has("pty") ? "pty" : "stdin";
+  std::optional<std::string> bytes = co_await read_base64(call.exchange, input, name);
+  co_await call.sandbox->write_input(command, std::move(bytes).value_or(std::string()), call.exchange.cancellation());
   co_return unary_reply();
 }
 
 Task<HttpResponse> close_input(Call& call) {
-  Fields fields = read_message(call.exchange);
+  Fields fields = co_await read_message(call.exchange);
   selected(call, fields)->close_input();
   co_return unary_reply();
 }
 
 Task<HttpResponse> send_signal(Call& call) {
-  Fields fields = read_message(call.exchange);
+  Fields fields = co_await read_message(call.exchange);
   const nlohmann::json given = fields.take("signal").value_or(nullptr);
   const bool is_kill = given == "SIGNAL_SIGKILL" || given == SIGKILL;
   require(is_kill || given == "SIGNAL_SIGTERM" || given == SIGTERM, "signal",
@@ -136,7 +148,7 @@ Task<HttpResponse> send_signal(Call& call) {
 }
 
 Task<HttpResponse> update(Call& call) {
-  Fields fields = read_message(call.exchange);
+  Fields fields = co_await read_message(call.exchange);
   const std::shared_ptr<Command> command = selected(call, fields);
   if (fields.has("pty")) command->resize(size_in(fields));
   co_return unary_reply();

@@ -4,6 +4,7 @@
 
 #include "api/e2b/services.hpp"
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
 #include "api/multipart.hpp"
 #include "api/query.hpp"
 #include "core/json_text.hpp"
@@ -89,10 +90,17 @@ Task<HttpResponse> upload(Call& call) {
     const std::shared_ptr<Files> files = call.sandbox->files();
     co_await receive_file(call.exchange, *files, written.emplace_back(required(path_in(call))));
   }
-  Json reply = Json::array();
-  for (const std::string& path : written)
-    reply.push_back({{"name", FileEntry{path}.name()}, {"type", "file"}, {"path", path}});
-  co_return HttpResponse{.body = to_text(reply)};
+  std::size_t weight = 0;
+  for (const std::string& path : written) weight += kListItemWeight + path.size();
+  std::function<std::string()> write = [&written] {
+    Json reply = Json::array();
+    for (const std::string& path : written)
+      reply.push_back({{"name", FileEntry{path}.name()}, {"type", "file"}, {"path", path}});
+    return to_text(reply);
+  };
+  HttpResponse response;
+  response.body = co_await render(call.exchange, weight, std::move(write));
+  co_return response;
 }
 
 }  // namespace

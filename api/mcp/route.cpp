@@ -4,6 +4,7 @@
 
 #include "api/mcp/content.hpp"
 #include "api/tools_routes.hpp"
+#include "async/offload.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "os/random.hpp"
@@ -88,7 +89,7 @@ Task<HttpResponse> call_tool(Call& call, const PlainJson& id, PlainJson& params,
   HttpResponse response;
   const std::size_t bytes = result ? result->bytes() : 0;
   std::function<void()> write = [&] { response = rpc_reply(id, "result", mcp_result(std::move(result))); };
-  co_await call.api.json_workers.run_if_large(bytes, std::move(write));
+  co_await offload(call.caller.tenant, bytes, std::move(write));
   co_return response;
 }
 
@@ -110,7 +111,7 @@ Task<HttpResponse> post(Call& call) {
   const std::string body = call.exchange.take_body();
   OrRefusal<PlainJson> parsed;
   std::function<void()> parse = [&] { parsed = parse_json(body); };
-  co_await call.api.json_workers.run_if_large(body.size(), std::move(parse));
+  co_await offload(call.caller.tenant, body.size(), std::move(parse));
   if (!parsed) co_return rpc_error({}, RpcError::parse, parsed.error().detail);
 
   PlainJson& message = *parsed;

@@ -2,10 +2,14 @@
 #include <cstring>
 
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
 #include "api/query.hpp"
 #include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
+#include "api/transfer.hpp"
+#include "async/pacing.hpp"
 #include "core/base64.hpp"
+#include "core/json_text.hpp"
 #include "leases/long_lease.hpp"
 #include "scheduler/output_capture.hpp"
 
@@ -42,45 +46,88 @@ Json command_json(const Command& command) {
           {"exit_code", has_code ? Json(end->exit->code) : Json()}};
 }
 
-// A stream has no limit, as it costs no memory.
+// Passes on a command's output as events, or else gathers it within the template's limit.
+class CommandReply {
+ public:
+  // A stream has no limit, as it costs no memory.
+  CommandReply(Call& call, Delivery delivery)
+      : call_(call),
+        delivery_(delivery),
+        limit_(delivery.as_events ? SIZE_MAX / 4 : static_cast<std::size_t>(call.sandbox->spec().limits.output_bytes)),
+        capture_(limit_, delivery.is_text) {}
+
+  Task<> add(Output piece) {
+    if (delivery_.as_events) {
+      piece.bytes = capture_.add(piece.stream, piece.bytes);
+      if (!piece.bytes.empty()) co_await send_output(call_.exchange, std::move(piece), delivery_.is_text);
+      co_return;
+    }
+    gathered_bytes_ = std::min(limit_, gathered_bytes_ + piece.bytes.size());
+    weight_ += text_weight(piece.bytes);
+    co_await require_reply_memory(call_.exchange, gathered_bytes_);
+    output_.at(static_cast<std::size_t>(piece.stream)) += capture_.add(piece.stream, piece.bytes);
+  }
+
+  // `result` has all but the output. `missed_bytes` came before the first piece.
+  Task<HttpResponse> finish(Json result, std::int64_t missed_bytes) {
+    HttpResponse response;
+    if (delivery_.as_events) response.content_type = kEventStream;
+    const std::size_t weight = weight_ + json_weight(result);
+    std::function<std::string()> write = [&] { return last_text(std::move(result), missed_bytes); };
+    response.body = co_await render(call_.exchange, weight, std::move(write));
+    co_return response;
+  }
+
+ private:
+  std::string last_text(Json result, std::int64_t dropped) {
+    std::string events;
+    auto endings = std::exchange(capture_, {0, false}).finish();
+    result.get_ref<Json::object_t&>().reserve(16);  // Growing would copy the output.
+    for (std::size_t stream = 0; stream < output_.size(); ++stream) {
+      dropped += endings.at(stream).dropped;
+      std::string rest = std::move(output_.at(stream)) + endings.at(stream).tail;
+      if (delivery_.as_events && !rest.empty())
+        events += output_event(static_cast<OutputStream>(stream), std::exchange(rest, {}), delivery_.is_text);
+      result[kStreamNames.at(stream)] = delivery_.is_text ? std::move(rest) : to_base64(rest);
+    }
+    result["truncated"] = dropped > 0;
+    result["dropped_bytes"] = dropped;
+    return delivery_.as_events ? events + server_sent_event("result", to_text(result)) : to_text(result);
+  }
+
+  Call& call_;
+  Delivery delivery_;
+  std::size_t limit_;
+  OutputCapture capture_;
+  std::array<std::string, 2> output_;
+  std::size_t gathered_bytes_ = 0;
+  std::size_t weight_ = 0;
+};
+
 Task<HttpResponse> follow(Call& call, std::shared_ptr<Command> command, Delivery delivery) {
   const DenialMark before = call.sandbox->denial_mark();
   Command::Reader reader(command, Command::Reader::From::what_is_kept);
-  OutputCapture capture(delivery.as_events ? SIZE_MAX / 4 : call.sandbox->spec().limits.output_bytes, delivery.is_text);
-  std::array<std::string, 2> output;
-  const auto pass_on = [&](OutputStream stream, std::string bytes) {
-    if (!delivery.as_events) output.at(static_cast<std::size_t>(stream)) += bytes;
-    if (delivery.as_events && !bytes.empty())
-      call.exchange.stream(kEventStream, output_event(stream, std::move(bytes), delivery.is_text));
-  };
+  CommandReply reply(call, delivery);
   if (delivery.as_events) {
     begin_events(call);
-    send_event(call, "started", command_json(*command));
+    const Json started = command_json(*command);
+    std::function<std::string()> write = [&started] { return server_sent_event("started", to_text(started)); };
+    co_await render_part(call.exchange, kEventStream, json_weight(started), std::move(write));
   }
   for (;;) {
-    const std::optional<Output> piece = co_await reader.next(call.exchange.cancellation());
+    std::optional<Output> piece = co_await reader.next(call.exchange.cancellation());
     if (!piece) break;
-    pass_on(piece->stream, capture.add(piece->stream, piece->bytes));
-    co_await call.exchange.await_room();
+    co_await reply.add(std::move(*piece));
   }
-
   Json result = command_json(*command);
-  std::int64_t dropped = reader.missed_bytes();
-  auto endings = capture.finish();
-  for (std::size_t stream = 0; stream < output.size(); ++stream) {
-    dropped += endings.at(stream).dropped;
-    pass_on(static_cast<OutputStream>(stream), std::move(endings.at(stream).tail));
-    result[kStreamNames.at(stream)] = delivery.is_text ? std::move(output.at(stream)) : to_base64(output.at(stream));
-  }
-  result["truncated"] = dropped > 0;
-  result["dropped_bytes"] = dropped;
   add_new_denials(call, before, result);
-  co_return result_reply(call, result);
+  co_return co_await reply.finish(std::move(result), reader.missed_bytes());
 }
 
-std::optional<std::string> input_in(Fields& fields, const std::string& name) {
+Task<std::optional<std::string>> input_in(Call& call, Fields& fields, std::string name) {
   require(!fields.has(name) || !fields.has(name + "_base64"), name + "_base64", "cannot go with " + name);
-  return fields.has(name) ? fields.text(name) : fields.base64(name + "_base64");
+  if (fields.has(name)) co_return fields.text(name);
+  co_return co_await read_base64(call.exchange, fields, name + "_base64");
 }
 
 CommandRequest request_in(const Call& call, Fields& fields) {
@@ -94,9 +141,9 @@ CommandRequest request_in(const Call& call, Fields& fields) {
 }
 
 Task<HttpResponse> start(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   CommandRequest request = request_in(call, fields);
-  std::string input = input_in(fields, "stdin").value_or("");
+  std::optional<std::string> input = co_await input_in(call, fields, "stdin");
   const bool keeps_input_open = fields.flag("keep_stdin_open").value_or(false) || request.terminal;
   const bool is_background = fields.flag("background").value_or(false);
   const bool is_streamed = fields.flag("stream").value_or(false);
@@ -105,8 +152,8 @@ Task<HttpResponse> start(Call& call) {
   fields.refuse_the_rest();
 
   const std::shared_ptr<Command> command =
-      co_await call.sandbox->start(std::move(request), std::move(input), keeps_input_open);
-  if (is_background) co_return json_reply(command_json(*command), 201);
+      co_await call.sandbox->start(std::move(request), std::move(input).value_or(std::string()), keeps_input_open);
+  if (is_background) co_return co_await large_json_reply(call.exchange, command_json(*command), 201);
   // Nobody else knows of a command in the foreground, so it ends with its request.
   const std::stop_callback on_cancel(call.exchange.cancellation(), [&command] {
     if (!command->end()) command->signal(SIGKILL);
@@ -119,12 +166,22 @@ std::shared_ptr<Command> named_command(const Call& call) {
 }
 
 Task<HttpResponse> list_commands(Call& call) {
-  Json commands = Json::array();
-  for (const auto& [pid, command] : call.sandbox->commands()) commands.push_back(command_json(*command));
-  co_return json_reply({{"commands", commands}});
+  const auto commands = call.sandbox->commands();  // A copy, as commands come and go between turns.
+  Json reply{{"commands", Json::array()}};
+  Pacer pacer;
+  std::size_t bytes = 0;
+  for (const auto& [pid, command] : commands) {
+    const std::size_t weight = json_weight(reply["commands"].emplace_back(command_json(*command)));
+    bytes += weight;
+    co_await require_reply_memory(call.exchange, bytes);
+    if (pacer.is_due_after(weight)) co_await next_turn();
+  }
+  co_return co_await large_json_reply(call.exchange, std::move(reply));
 }
 
-Task<HttpResponse> get_command(Call& call) { co_return json_reply(command_json(*named_command(call))); }
+Task<HttpResponse> get_command(Call& call) {
+  return large_json_reply(call.exchange, command_json(*named_command(call)));
+}
 
 Task<HttpResponse> get_output(Call& call) {
   Query query(call.exchange.query());
@@ -135,8 +192,8 @@ Task<HttpResponse> get_output(Call& call) {
 }
 
 Task<HttpResponse> write_input(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
-  std::optional<std::string> data = input_in(fields, "data");
+  Fields fields = co_await read_fields(call.exchange);
+  std::optional<std::string> data = co_await input_in(call, fields, "data");
   const bool closes = fields.flag("close").value_or(false);
   fields.refuse_the_rest();
   const std::shared_ptr<Command> command = named_command(call);
@@ -154,7 +211,7 @@ int signal_named(const std::string& name) {
 }
 
 Task<HttpResponse> send_signal(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   const int number = signal_named(fields.required("signal"));
   fields.refuse_the_rest();
   named_command(call)->signal(number);
@@ -162,7 +219,8 @@ Task<HttpResponse> send_signal(Call& call) {
 }
 
 Task<HttpResponse> resize(Call& call) {
-  named_command(call)->resize(size_in(Fields::parse(call.exchange.take_body())));
+  Fields fields = co_await read_fields(call.exchange);
+  named_command(call)->resize(size_in(std::move(fields)));
   co_return no_content();
 }
 

@@ -1,9 +1,12 @@
 #include <sys/stat.h>
 
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
 #include "api/query.hpp"
+#include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
 #include "api/transfer.hpp"
+#include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "leases/long_lease.hpp"
 
@@ -40,12 +43,9 @@ std::string only_path_in(const Call& call) {
 Task<HttpResponse> carry_out(Call& call, FileRequest request) {
   const FileOperation operation = request.operation;
   const std::shared_ptr<Files> files = call.sandbox->files();
-  const std::vector<FileEntry> entries = co_await files->carry_out(std::move(request), call.exchange.cancellation());
+  const FileEntry entry = co_await files->carry_out(std::move(request), call.exchange.cancellation());
   if (operation == FileOperation::remove) co_return no_content();
-  if (operation != FileOperation::list) co_return json_reply(entry_json(entries.front()));
-  Json listed = Json::array();
-  for (const FileEntry& entry : entries) listed.push_back(entry_json(entry));
-  co_return json_reply({{"entries", listed}});
+  co_return json_reply(entry_json(entry));
 }
 
 Task<HttpResponse> get_file(Call& call) {
@@ -67,26 +67,35 @@ Task<HttpResponse> remove_path(Call& call) {
 
 Task<HttpResponse> list_files(Call& call) {
   Query query(call.exchange.query());
-  FileRequest request{.operation = FileOperation::list,
-                      .path = call.sandbox->absolute(query.text("path").value_or("")),
-                      .depth = static_cast<int>(query.integer("depth", 1, 100).value_or(1))};
+  std::string path = call.sandbox->absolute(query.text("path").value_or(""));
+  const auto depth = static_cast<int>(query.integer("depth", 1, 100).value_or(1));
   query.refuse_the_rest();
-  return carry_out(call, std::move(request));
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  co_return co_await send_listing(call.exchange, *files, std::move(path), depth, entry_json);
 }
 
 Task<HttpResponse> make_folder(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   FileRequest request{FileOperation::make_folder, call.sandbox->absolute(fields.required("path"))};
   fields.refuse_the_rest();
-  return carry_out(call, std::move(request));
+  co_return co_await carry_out(call, std::move(request));
 }
 
 Task<HttpResponse> move_path(Call& call) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   FileRequest request{FileOperation::move, call.sandbox->absolute(fields.required("from")),
                       call.sandbox->absolute(fields.required("to"))};
   fields.refuse_the_rest();
-  return carry_out(call, std::move(request));
+  co_return co_await carry_out(call, std::move(request));
+}
+
+std::string change_events(const std::vector<FileEvent>& events) {
+  std::string text;
+  for (const FileEvent& event : events) {
+    const Json change{{"type", kChangeNames.at(static_cast<std::size_t>(event.change))}, {"name", event.name}};
+    text += server_sent_event("change", to_text(change));
+  }
+  return text;
 }
 
 Task<HttpResponse> watch(Call& call) {
@@ -99,11 +108,8 @@ Task<HttpResponse> watch(Call& call) {
   begin_events(call);
   for (;;) {
     const std::vector<FileEvent> events = co_await changes->next_events();
-    for (const FileEvent& event : events) {
-      send_event(call, "change",
-                 {{"type", kChangeNames.at(static_cast<std::size_t>(event.change))}, {"name", event.name}});
-    }
-    co_await call.exchange.await_room();
+    std::function<std::string()> write = [&events] { return change_events(events); };
+    co_await render_part(call.exchange, kEventStream, events_weight(events), std::move(write));
   }
 }
 

@@ -1,7 +1,9 @@
 #include "api/fields.hpp"
+#include "api/large_json.hpp"
 #include "api/query.hpp"
 #include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
+#include "async/pacing.hpp"
 #include "core/timestamp.hpp"
 #include "leases/lease_service.hpp"
 
@@ -33,7 +35,7 @@ Json sandbox_json(const LongLease& lease) {
 
 Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
-  Fields fields = Fields::parse(call.exchange.take_body());
+  Fields fields = co_await read_fields(call.exchange);
   LeaseTerms terms{.template_name = fields.text("template").value_or("workspace"),
                    .payer = {.tenant = call.caller.tenant, .labels = fields.labels("labels")},
                    .env = fields.environment("env")};
@@ -67,8 +69,13 @@ Task<HttpResponse> list_sandboxes(Call& call) {
 
   const LeasePage page = call.api.leases.list(query, call.caller);
   Json reply{{"sandboxes", Json::array()}, {"next", page.next ? Json(std::to_string(*page.next)) : Json()}};
-  for (const auto& lease : page.leases) reply["sandboxes"].push_back(sandbox_json(*lease));
-  co_return json_reply(reply);
+  Pacer pacer;
+  for (const auto& lease : page.leases) {
+    if (lease->ending()) continue;  // Since an earlier turn.
+    const std::size_t weight = json_weight(reply["sandboxes"].emplace_back(sandbox_json(*lease)));
+    if (pacer.is_due_after(weight)) co_await next_turn();
+  }
+  co_return co_await large_json_reply(call.exchange, std::move(reply));
 }
 
 Task<HttpResponse> get_sandbox(Call& call) { co_return json_reply(sandbox_json(*call.named_sandbox())); }
@@ -78,8 +85,7 @@ Task<HttpResponse> end(Call& call) {
   co_return no_content();
 }
 
-Duration time_to_live_in(Call& call, bool is_required) {
-  Fields fields = Fields::parse(call.exchange.take_body());
+Duration time_to_live_in(Call& call, Fields& fields, bool is_required) {
   require(!is_required || fields.has("ttl_s"), "ttl_s", "is required");
   const Duration time = fields.seconds("ttl_s").value_or(call.api.leases.usual_time_to_live());
   fields.refuse_the_rest();
@@ -88,21 +94,24 @@ Duration time_to_live_in(Call& call, bool is_required) {
 }
 
 Task<HttpResponse> extend(Call& call) {
+  Fields fields = co_await read_fields(call.exchange);
   const auto lease = call.named_sandbox();
-  lease->set_time_to_live(time_to_live_in(call, /*is_required=*/true));
+  lease->set_time_to_live(time_to_live_in(call, fields, /*is_required=*/true));
   co_return json_reply(sandbox_json(*lease));
 }
 
 Task<HttpResponse> freeze(Call& call) {
   const auto lease = call.named_sandbox();
-  Fields::parse(call.exchange.take_body()).refuse_the_rest();
+  const Fields fields = co_await read_fields(call.exchange);
+  fields.refuse_the_rest();
   co_await lease->pause();
   co_return json_reply(sandbox_json(*lease));
 }
 
 Task<HttpResponse> resume(Call& call) {
   const auto lease = call.named_sandbox();
-  co_await lease->resume(time_to_live_in(call, /*is_required=*/false));
+  Fields fields = co_await read_fields(call.exchange);
+  co_await lease->resume(time_to_live_in(call, fields, /*is_required=*/false));
   co_return json_reply(sandbox_json(*lease));
 }
 

@@ -24,15 +24,6 @@ void begin_events(Call& call) {
   call.exchange.stream(kEventStream, {});
 }
 
-void send_event(Call& call, std::string_view name, const nlohmann::ordered_json& data) {
-  call.exchange.stream(kEventStream, server_sent_event(name, to_text(data)));
-}
-
-HttpResponse result_reply(const Call& call, const nlohmann::ordered_json& result) {
-  if (!call.exchange.is_streaming()) return json_reply(result);
-  return {.content_type = kEventStream, .body = server_sent_event("result", to_text(result))};
-}
-
 void add_new_denials(const Call& call, DenialMark mark, nlohmann::ordered_json& result) {
   const std::vector<Denial> denials = call.sandbox->denials(mark);
   if (!denials.empty()) result["network_denied"] = denials_json(denials);

@@ -23,10 +23,6 @@ Task<HttpResponse> inside(Call& call) {
 [[nodiscard]] HttpResponse json_reply(const nlohmann::ordered_json& body, int status = 200);
 
 void begin_events(Call& call);
-void send_event(Call& call, std::string_view name, const nlohmann::ordered_json& data);
-
-// As the last event if there is a stream, and else as the reply.
-[[nodiscard]] HttpResponse result_reply(const Call& call, const nlohmann::ordered_json& result);
 
 // Those of the sandbox that came after the mark, if there are any.
 void add_new_denials(const Call& call, DenialMark mark, nlohmann::ordered_json& result);

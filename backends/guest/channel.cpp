@@ -23,6 +23,7 @@ Channel::Stream::~Stream() {
 }
 
 void Channel::Stream::send(FrameType type, std::string payload) {
+  unsent_bytes_ += payload.size();
   outgoing_.push_back({type, std::move(payload)});
   send_what_credit_allows();
 }
@@ -33,12 +34,6 @@ void Channel::Stream::send_data(std::string_view bytes) {
   }
 }
 
-std::size_t Channel::Stream::unsent_bytes() const {
-  std::size_t bytes = 0;
-  for (const Message& message : outgoing_) bytes += message.payload.size();
-  return bytes;
-}
-
 void Channel::Stream::send_now(FrameType type, std::string_view payload) { channel_->write({type, id_, payload}); }
 
 void Channel::Stream::send_what_credit_allows() {
@@ -47,12 +42,18 @@ void Channel::Stream::send_what_credit_allows() {
     const std::size_t cost = carries_data(type) ? payload.size() : 0;
     if (cost > credit_) return;
     credit_ -= cost;
+    unsent_bytes_ -= payload.size();
     send_now(type, payload);
   }
 }
 
 Task<std::optional<Channel::Message>> Channel::Stream::receive(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
+  if (incoming_.empty()) {
+    pacer_ = {};
+  } else if (pacer_.is_due_after(incoming_.front().payload.size())) {
+    co_await next_turn();
+  }
   while (incoming_.empty() && channel_->socket_.is_open() && !stop.stop_requested()) co_await changed_.wait();
   if (incoming_.empty() || stop.stop_requested()) co_return std::nullopt;
 
@@ -96,6 +97,7 @@ void Channel::Stream::deliver(const Frame& frame) {
     case FrameType::failed:
       has_finished_ = true;
       outgoing_.clear();
+      unsent_bytes_ = 0;
       break;
     default:
       throw ProtocolError("a frame that only the daemon sends");
@@ -112,7 +114,9 @@ Task<> Channel::serve() {
     const std::size_t size = co_await socket_.async_read_some(asio::buffer(chunk), into(error));
     if (error) co_return;
     decoder.feed(std::string_view(chunk).substr(0, size));
+    Pacer pacer;
     while (const auto frame = decoder.next()) {
+      if (pacer.is_due_after(frame->payload.size())) co_await next_turn();
       if (const auto found = streams_.find(frame->stream); found != streams_.end()) found->second->deliver(*frame);
     }
     if (size == chunk.size() && size < kDataChunkBytes) chunk.resize(size * 16);

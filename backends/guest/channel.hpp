@@ -11,6 +11,7 @@
 #include <string>
 
 #include "async/condition.hpp"
+#include "async/pacing.hpp"
 #include "guest/frame.hpp"
 
 namespace sandfleet {
@@ -36,7 +37,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
     void send(FrameType type, std::string payload = {});
     void send_data(std::string_view bytes);
 
-    [[nodiscard]] std::size_t unsent_bytes() const;
+    [[nodiscard]] std::size_t unsent_bytes() const { return unsent_bytes_; }
 
     [[nodiscard]] bool may_have_lost_frames() const { return channel_->may_have_lost_frames_; }
 
@@ -57,9 +58,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
     std::shared_ptr<Channel> channel_;
     std::uint32_t id_;
     std::deque<Message> outgoing_;
+    std::size_t unsent_bytes_ = 0;
     std::size_t credit_ = kWindowBytes;
     std::deque<Message> incoming_;
     ReceiveWindow window_;
+    Pacer pacer_;  // Of the messages that were received without a wait between them.
     Condition changed_;
     bool has_started_ = false;
     bool has_finished_ = false;

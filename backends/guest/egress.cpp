@@ -3,6 +3,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "async/into.hpp"
+#include "async/pacing.hpp"
 
 namespace sandfleet {
 namespace {
@@ -33,8 +34,9 @@ class Egress::Connection final : public ProxyClient {
   }
 
   Task<bool> write(std::string_view bytes) override {
+    if (Pacer().is_due_after(bytes.size())) co_await next_turn();
     stream_.send_data(bytes);
-    return stream_.await_sent(ended_.get_token());
+    co_return co_await stream_.await_sent(ended_.get_token());
   }
 
   void end_output() override { stream_.send(FrameType::end); }
@@ -57,6 +59,7 @@ Task<> Egress::accept(std::unique_ptr<Connection> next) {
   while (!stop_.stop_requested()) {
     const bool has_client = co_await next->await_client();
     if (has_client) {
+      co_await next_turn();  // Opening a connection takes many system calls, and a guest can ask for any number.
       ++tasks_;
       spawn(executor_, serve(std::move(next)));
     } else if (!stop_.stop_requested()) {

@@ -10,7 +10,8 @@
 namespace sandfleet {
 namespace {
 
-constexpr std::size_t kMostListingBytes = 16 * kMiB;
+// An entry has a path and a link's target, each of at most PATH_MAX.
+constexpr std::size_t kMostEntryBytes = 16 * kKiB;
 
 Refused refusal_for(const Failure& failure, const std::string& path) {
   const std::string detail = fmt::format("{}: {}", path, failure.cause);
@@ -144,6 +145,49 @@ class GuestWatch final : public Watch {
   bool has_begun_ = false;
 };
 
+// The reply to a file request: any number of entries, which may be divided between frames anywhere.
+class GuestListing final : public Listing {
+ public:
+  GuestListing(std::shared_ptr<Channel> channel, const FileRequest& request, std::stop_token stop)
+      : exchange_(std::move(channel), request.path, std::move(stop)) {
+    PayloadWriter payload;
+    payload.number(static_cast<std::uint32_t>(request.operation)).text(request.path).text(request.destination);
+    exchange_.send(FrameType::file_request, payload.number(request.depth));
+  }
+
+  Task<std::vector<FileEntry>> next_entries() override {
+    std::vector<FileEntry> entries;
+    while (entries.empty()) {
+      const std::string part = co_await exchange_.receive();
+      if (part.empty() && !undecoded_.empty()) throw Exchange::broken();
+      if (part.empty()) break;
+      undecoded_ += part;
+      entries = take_whole_entries();
+      count_ += entries.size();
+      if (count_ > kMostListedEntries || undecoded_.size() > kMostEntryBytes) throw Exchange::broken();
+    }
+    co_return entries;
+  }
+
+ private:
+  std::vector<FileEntry> take_whole_entries() {
+    std::vector<FileEntry> entries;
+    std::size_t left = undecoded_.size();
+    try {
+      for (PayloadReader reader(undecoded_); left > 0; left = reader.bytes_left())
+        entries.push_back(read_entry(reader));
+      undecoded_.clear();
+    } catch (const ProtocolError&) {
+      undecoded_.erase(0, undecoded_.size() - left);  // The rest of the last entry is still to come.
+    }
+    return entries;
+  }
+
+  Exchange exchange_;
+  std::string undecoded_;
+  std::size_t count_ = 0;
+};
+
 class GuestFiles final : public Files {
  public:
   GuestFiles(std::shared_ptr<Channel> channel, std::shared_ptr<const bool> is_disk_full)
@@ -161,22 +205,19 @@ class GuestFiles final : public Files {
     return std::make_unique<GuestWatch>(channel_, path, is_recursive, std::move(stop));
   }
 
-  Task<std::vector<FileEntry>> carry_out(FileRequest request, std::stop_token stop) override {
-    Exchange exchange(channel_, request.path, std::move(stop));
-    PayloadWriter payload;
-    payload.number(static_cast<std::uint32_t>(request.operation)).text(request.path).text(request.destination);
-    exchange.send(FrameType::file_request, payload.number(request.depth));
-    std::string reply;
-    for (;;) {
-      const std::string part = co_await exchange.receive();
-      if (part.empty()) break;
-      reply += part;
-      if (reply.size() > kMostListingBytes) throw Refused(RefusalCode::invalid_field, "the listing is over 16 MiB");
-    }
-    std::vector<FileEntry> entries = Exchange::decode_all(read_entry, reply);
-    const bool gives_one = request.operation != FileOperation::list && request.operation != FileOperation::remove;
-    if (entries.size() > kMostListedEntries || (gives_one && entries.size() != 1)) throw Exchange::broken();
-    co_return entries;
+  std::unique_ptr<Listing> list(const std::string& path, int depth, std::stop_token stop) override {
+    const FileRequest request{.operation = FileOperation::list, .path = path, .depth = depth};
+    return std::make_unique<GuestListing>(channel_, request, std::move(stop));
+  }
+
+  Task<FileEntry> carry_out(FileRequest request, std::stop_token stop) override {
+    GuestListing reply(channel_, request, std::move(stop));
+    std::vector<FileEntry> entries = co_await reply.next_entries();
+    if (entries.size() != (request.operation == FileOperation::remove ? 0U : 1U)) throw Exchange::broken();
+    if (entries.empty()) co_return FileEntry();
+    const std::vector<FileEntry> more = co_await reply.next_entries();
+    if (!more.empty()) throw Exchange::broken();
+    co_return std::move(entries.front());
   }
 
  private:

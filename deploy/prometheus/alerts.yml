@@ -56,6 +56,17 @@ groups:
           action: >-
             Add memory or a daemon, raise host.overcommit, or limit the tenant that floods.
             /v1/costs?last=15m&group_by=tenant shows which.
+      - alert: SandfleetEventLoopSlow
+        expr: >-
+          histogram_quantile(0.95, rate(sandfleet_event_loop_lag_seconds_bucket[5m])) > 0.025
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Requests wait for the daemon's event loop"
+          action: >-
+            If the daemon's main thread uses a whole core, add a daemon or limit the busiest tenant's requests_per_s.
+            If not, the host is short of CPU or memory, or a CPU limit throttles the daemon.
       - alert: SandfleetColdStarts
         expr: >-
           sum without (status, warm) (rate(sandfleet_runs_total{warm="false"}[30m]))

@@ -1,3 +1,3 @@
 sandfleet_test(api
-  SOURCES multipart_test.cpp run_request_test.cpp
+  SOURCES multipart_test.cpp run_request_test.cpp shares_test.cpp
   LIBRARIES sandfleet_api)

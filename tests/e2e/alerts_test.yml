@@ -18,6 +18,8 @@ tests:
       - {series: 'sandfleet_cloud_spent_usd{period="day"}', values: 1x60}
       - {series: 'sandfleet_cloud_reserved_usd{period="day"}', values: 1.5x60}
       - {series: 'sandfleet_cloud_budget_usd{period="day"}', values: 10x60}
+      - {series: 'sandfleet_event_loop_lag_seconds_bucket{le="0.001"}', values: 0+118x60}
+      - {series: 'sandfleet_event_loop_lag_seconds_bucket{le="+Inf"}', values: 0+120x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 50m
@@ -39,6 +41,8 @@ tests:
       - {series: 'sandfleet_cloud_spent_usd{period="day"}', values: 8x60}
       - {series: 'sandfleet_cloud_reserved_usd{period="day"}', values: 1.5x60}
       - {series: 'sandfleet_cloud_budget_usd{period="day"}', values: 10x60}
+      - {series: 'sandfleet_event_loop_lag_seconds_bucket{le="0.1"}', values: 0+100x60}
+      - {series: 'sandfleet_event_loop_lag_seconds_bucket{le="+Inf"}', values: 0+120x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 50m
@@ -48,6 +52,7 @@ tests:
           - {labels: '{alertname="SandfleetStartsFailing"}', value: 1}
           - {labels: '{alertname="SandfleetClusterFull"}', value: 1}
           - {labels: '{alertname="SandfleetOverloaded"}', value: 1}
+          - {labels: '{alertname="SandfleetEventLoopSlow"}', value: 1}
           - {labels: '{alertname="SandfleetColdStarts"}', value: 1}
           - {labels: '{alertname="SandfleetSandboxesLost"}', value: 1}
           - {labels: '{alertname="SandfleetBudgetNearlySpent"}', value: 1}

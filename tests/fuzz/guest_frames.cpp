@@ -41,8 +41,11 @@ Task<> read_some(Sandbox& sandbox) {
 
 Task<> list_folder(Sandbox& sandbox) try {
   const std::shared_ptr<Files> files = sandbox.files();
-  const FileRequest request{.operation = FileOperation::list, .path = "."};
-  std::ignore = co_await files->carry_out(request, std::stop_token());
+  const std::unique_ptr<Listing> listing = files->list(".", 1, std::stop_token());
+  for (bool has_more = true; has_more;) {
+    const std::vector<FileEntry> entries = co_await listing->next_entries();
+    has_more = !entries.empty();
+  }
 } catch (const Refused& refused) {
   must_hold(!refused.refusal().detail.empty());
 }

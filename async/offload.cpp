@@ -1,0 +1,44 @@
+#include "async/offload.hpp"
+
+#include <algorithm>
+#include <boost/asio/execution_context.hpp>
+#include <boost/asio/this_coro.hpp>
+#include <optional>
+#include <thread>
+
+#include "async/fair_workers.hpp"
+
+namespace sandfleet {
+namespace {
+
+// A tenant has one queue for jobs up to this weight and one for the rest, so that its short jobs pass its long ones.
+constexpr std::size_t kHeaviestShortJob = 1'048'576;
+
+// Asio makes one for each event loop, at the first heavy job, and stops it before the loop's coroutines are destroyed.
+class OffloadThreads final : public asio::execution_context::service {
+ public:
+  static inline asio::execution_context::id id;
+
+  explicit OffloadThreads(asio::execution_context& loop) : service(loop) {
+    // With its two queues, one tenant can take half of the threads.
+    const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 4, 16);
+    workers.emplace(threads, threads / 4);
+  }
+
+  std::optional<FairWorkers> workers;
+
+ private:
+  void shutdown() override { workers.reset(); }
+};
+
+}  // namespace
+
+Task<> offload(std::string tenant, std::size_t weight, std::function<void()> job) {
+  if (weight <= kHeaviestInlineJob) co_return job();
+  const Executor executor = co_await asio::this_coro::executor;
+  FairWorkers& workers = *asio::use_service<OffloadThreads>(asio::query(executor, asio::execution::context)).workers;
+  tenant += weight <= kHeaviestShortJob ? "\nshort" : "\nlong";
+  co_await workers.run(std::move(tenant), std::move(job));
+}
+
+}  // namespace sandfleet
