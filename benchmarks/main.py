@@ -24,6 +24,7 @@ import section_costs
 import section_latency
 import section_leases
 import section_memory
+import section_neighbours
 import section_programs
 import section_scale
 import section_sizing
@@ -56,6 +57,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "direct": section_tools.direct,
     "browse": section_tools.browse,
     "fairness": section_tools.fairness,
+    "neighbours": section_neighbours.neighbours,
     "sizing": section_sizing.sizing,
     "replay": section_sizing.replay,
     "plan": section_costs.plan,
