@@ -30,11 +30,14 @@ int back_up(const BackupOptions& options) {
       is_folder ? std::filesystem::path(folder.ledger_path()).lexically_normal().string() : folder.path();
 
   if (options.has_only_keys) {
-    folder.claim();  // A running daemon would not see the change.
+    folder.claim_with_ledger();  // A running daemon would not see the change.
     copy_keys(source.ledger_path(), path);
     if (const auto key = source.read_key(); key && !folder.read_key()) replace_file(folder.key_path(), *key + "\n");
   } else {
     if (std::filesystem::exists(path)) throw std::runtime_error(path + " exists already, and is left as it is");
+    if (std::filesystem::exists(path + "-wal")) {
+      throw std::runtime_error(path + "-wal is another ledger's log, which would damage the copy: delete it first");
+    }
     if (is_folder) folder.create();
     copy_ledger(source.ledger_path(), path);
   }

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "cli/flag_numbers.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -13,6 +15,16 @@ template <typename Value>
 constexpr bool kIsWhole = std::is_integral_v<Value> && !std::is_same_v<Value, bool>;
 template <typename Value>
 constexpr bool kIsWhole<std::optional<Value>> = kIsWhole<Value>;
+
+// The number that a user means, written so that CLI11 cannot misread it.
+std::string plain_number(const std::string& flag, const std::string& text, bool is_whole) {
+  // Digits alone skip the double, which could not hold every seed. CLI11 would read 010 as 8.
+  if (!text.empty() && text.find_first_not_of("0123456789") == std::string::npos) {
+    return text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
+  }
+  const double value = read_flag_number(flag, text, is_whole);
+  return is_whole ? fmt::format("{:.0f}", value) : fmt::format("{}", value);
+}
 
 class Subcommand final : public Flags {
  public:
@@ -32,13 +44,12 @@ class Subcommand final : public Flags {
       }
     };
     CLI::Option* option = std::visit(add_option, target);
-    // CLI11 would read 010 as 8.
-    const auto without_leading_zeros = [](const std::string& text) {
-      const std::size_t first = std::min(text.find_first_not_of('0'), text.size() - 1);
-      return text.find_first_not_of("0123456789") == std::string::npos && !text.empty() ? text.substr(first) : text;
-    };
-    if (std::visit([]<typename Value>(Value* /*value*/) { return kIsWhole<Value>; }, target))
-      option->transform(without_leading_zeros);
+    const bool is_whole = std::visit([]<typename Value>(Value* /*value*/) { return kIsWhole<Value>; }, target);
+    if (is_whole || std::holds_alternative<double*>(target) || std::holds_alternative<std::optional<double>*>(target)) {
+      option->transform([flag = option->get_name(), is_whole](const std::string& text) {
+        return plain_number(flag, text, is_whole);
+      });
+    }
     if (space != std::string_view::npos) option->type_name(std::string(usage.substr(space + 1)));
   }
 

@@ -20,6 +20,7 @@ Action declare_plan(Flags& flags);
 Action declare_simulate(Flags& flags);
 Action declare_adjust(Flags& flags);
 Action declare_backup(Flags& flags);
+Action declare_new_ledger(Flags& flags);
 Action declare_pod_init(Flags& flags);
 
 }  // namespace sandfleet

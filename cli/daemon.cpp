@@ -33,7 +33,7 @@ constexpr Duration kSaveLearnedEvery = std::chrono::seconds(30);
 
 DataFolder claim_folder(const std::string& path) {
   DataFolder folder(path);
-  folder.claim();
+  folder.claim_with_ledger();
   return folder;
 }
 

@@ -1,15 +1,36 @@
 #include "cli/daemon_settings.hpp"
 
 #include <spdlog/spdlog.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
 #include "backends/local/cgroup_host.hpp"
 #include "cost_model/host_price.hpp"
 #include "os/descriptor_limit.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr std::int64_t kDescriptorsOfSandbox = 2;
+
+// Daemons that run on one machine at the same time share its boot. Unlike /etc/machine-id, that is never copied with an
+// image. A container with a memory limit is priced as a machine of that size, so its host name sets it apart.
+std::string machine_id() {
+  std::string id = read_file("/proc/sys/kernel/random/boot_id");
+  std::erase(id, '\n');
+  if (usable_memory_bytes() >= ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)) return id;
+  utsname names{};
+  checked(::uname(&names), "uname");
+  return id + "/" + static_cast<const char*>(names.nodename);
+}
+
+// A config that states both the memory and the price gives the price of that much of the machine.
+double machine_share(const Config& config) {
+  if (!config.host_usd_per_hour || config.capacity.total.bytes == 0) return 1;
+  return static_cast<double>(config.capacity.total.bytes) / static_cast<double>(usable_memory_bytes());
+}
 
 }  // namespace
 
@@ -48,7 +69,9 @@ LedgerSettings ledger_settings(const Config& config, std::string path, const Hos
           .ops_usd_per_month = config.costs.ops_usd_per_month.value_or(0),
           .fees_usd_per_month = config.costs.fees_usd_per_month.value_or(0),
           .calendar = config.costs.calendar,
-          .keep_detail = config.keep_detail};
+          .keep_detail = config.keep_detail,
+          .machine = machine_id(),
+          .machine_share = machine_share(config)};
 }
 
 SchedulerSettings scheduler_settings(const Config& config) {

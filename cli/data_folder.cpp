@@ -1,13 +1,17 @@
 #include "cli/data_folder.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "os/environment.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/random.hpp"
+#include "store/ledger_file.hpp"
 
 namespace sandfleet {
 namespace {
@@ -43,7 +47,7 @@ void DataFolder::create() const {
 
 void DataFolder::claim() {
   create();
-  lock_ = open_file(path_ + "/lock", O_RDWR | O_CREAT, 0600);
+  lock_ = open_file(lock_path(), O_RDWR | O_CREAT, 0600);
   // A client can test for this kind of lock without taking it, and a forked child does not inherit it.
   struct flock whole{.l_type = F_WRLCK};
   if (::fcntl(lock_.get(), F_SETLK, &whole) < 0) {
@@ -51,6 +55,31 @@ void DataFolder::claim() {
     throw std::runtime_error("another sandfleet daemon is using the data folder " + path_);
   }
   withdraw_url();
+}
+
+// Every command that makes a ledger leaves the lock's file, and every daemon leaves the installation's id.
+bool DataFolder::has_been_used() const {
+  return std::ranges::any_of(std::array{lock_path(), path_ + "/installation", ledger_path() + "-wal"},
+                             [](const std::string& path) { return ::access(path.c_str(), F_OK) == 0; });
+}
+
+void DataFolder::claim_with_ledger() {
+  const bool is_new = !has_been_used();
+  claim();
+  if (holds_ledger(ledger_path())) return;
+  if (!is_new) {
+    throw std::runtime_error(fmt::format(
+        "{0} is {1}, but this data folder has had a ledger. To restore it, delete any ledger.db-wal and ledger.db-shm "
+        "there, and put a backup in its place. To start afresh, without the tenants' keys and what was spent, run this "
+        "as the daemon's user: sandfleet new-ledger --data-dir {2}",
+        ledger_path(), fs::exists(ledger_path()) ? "empty" : "missing", path_));
+  }
+  try {
+    create_ledger(ledger_path());
+  } catch (const std::runtime_error&) {
+    ::unlink(lock_path().c_str());  // The folder is still new.
+    throw;
+  }
 }
 
 std::optional<std::string> DataFolder::read_key() const { return read_line(key_path()); }
@@ -75,7 +104,7 @@ void DataFolder::publish_url(const std::string& url) const { replace_line(path_ 
 void DataFolder::withdraw_url() const { ::unlink((path_ + "/url").c_str()); }
 
 std::optional<pid_t> DataFolder::holder() const {
-  const UniqueFd lock(::open((path_ + "/lock").c_str(), O_RDONLY | O_CLOEXEC));
+  const UniqueFd lock(::open(lock_path().c_str(), O_RDONLY | O_CLOEXEC));
   struct flock holder{.l_type = F_RDLCK};
   if (!lock || ::fcntl(lock.get(), F_GETLK, &holder) < 0 || holder.l_type == F_UNLCK) return std::nullopt;
   return holder.l_pid;

@@ -23,6 +23,10 @@ class DataFolder {
   // Creates it if need be, and keeps other daemons out for as long as this object lives. Throws if one is in.
   void claim();
 
+  // Claims the folder, and gives it a ledger if it is new. Throws if it has had a ledger that is now missing or empty:
+  // to start afresh would silently drop every tenant's key and all that budgets have counted.
+  void claim_with_ledger();
+
   [[nodiscard]] std::optional<std::string> read_key() const;
   [[nodiscard]] std::string read_or_create_key() const;
 
@@ -42,6 +46,9 @@ class DataFolder {
   [[nodiscard]] std::optional<std::string> live_url() const;
 
  private:
+  [[nodiscard]] std::string lock_path() const { return path_ + "/lock"; }
+  [[nodiscard]] bool has_been_used() const;
+
   std::string path_;
   UniqueFd lock_;
 };

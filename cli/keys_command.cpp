@@ -34,12 +34,13 @@ OrderedJson ask_daemon(const DaemonAddress& daemon, const KeysOptions& options) 
 
 OrderedJson use_ledger(const KeysOptions& options) {
   DataFolder folder(options.data_dir);
-  if (!std::filesystem::exists(folder.ledger_path())) {
-    if (options.action != "create") throw std::runtime_error("there is no ledger in " + folder.path());
+  const bool is_new = !std::filesystem::exists(folder.ledger_path());
+  if (is_new && options.action != "create") throw std::runtime_error("there is no ledger in " + folder.path());
+  folder.claim_with_ledger();
+  if (is_new) {
     fmt::print(stderr, "Beginning a new ledger in {}. If your daemon's is elsewhere, give --data-dir.\n",
                folder.path());
   }
-  folder.claim();
   if (options.action == "create") return key_json(issue_key(folder.ledger_path(), options.order, wall_clock_now()));
   if (options.action == "revoke") return key_json(revoke_key(folder.ledger_path(), options.id, wall_clock_now()));
   return key_json(read_keys(folder.ledger_path()));

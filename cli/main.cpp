@@ -25,6 +25,7 @@ int main(int argc, char** argv) try {
       {"simulate", "Replay a trace through the pools' sizing, beside fixed pools", declare_simulate},
       {"adjust", "Correct the ledger by a dated amount", declare_adjust},
       {"backup", "Copy a ledger, also while its daemon runs", declare_backup},
+      {"new-ledger", "Start afresh in a data folder whose ledger is lost", declare_new_ledger},
       {"pod-init", "Bring the guest into a pod, as its init container", declare_pod_init},
   });
 

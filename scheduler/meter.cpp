@@ -47,6 +47,7 @@ void Meter::note_rental(RentalRow rental, bool must_survive_power_cut) {
   interval.rental = rental;
   pending_.rentals.push_back(std::move(rental));
   pending_.must_survive_power_cut |= must_survive_power_cut;
+  commit_soon();
 }
 
 void Meter::restate(SandboxId id, Instant began, double usd_per_second) {
@@ -55,6 +56,7 @@ void Meter::restate(SandboxId id, Instant began, double usd_per_second) {
   interval.began = began;
   interval.row.usd_per_second = usd_per_second;
   newly_open_.push_back(id);
+  commit_soon();
 }
 
 Meter::Charge Meter::enter(SandboxId id, SandboxState state, double usd_per_second, Attribution payer) {
@@ -89,6 +91,12 @@ void Meter::close(SandboxId id, std::string reason, Instant ended, double roundi
     last.usd_per_second = (charge.usd + rounding_usd) / to_seconds(*last.duration);
   }
   pending_.ends.push_back({id, last.start + last.duration.value_or(charge.time), std::move(reason)});
+  commit_soon();
+}
+
+void Meter::record(RunKeyRow key) {
+  pending_.must_survive_power_cut |= !key.run_id.empty();  // A row that frees its key may be lost without harm.
+  pending_.run_keys.push_back(std::move(key));
 }
 
 void Meter::begin(OpenInterval& interval, Instant now) {
@@ -96,6 +104,7 @@ void Meter::begin(OpenInterval& interval, Instant now) {
   interval.usd_in_tenant_spend = 0;
   interval.row.start = clock_.wall_time();
   if (newly_open_.empty() || newly_open_.back() != interval.row.sandbox) newly_open_.push_back(interval.row.sandbox);
+  commit_soon();
 }
 
 Meter::Charge Meter::end(OpenInterval& interval, Instant now) {

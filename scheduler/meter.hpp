@@ -12,7 +12,7 @@
 
 namespace sandfleet {
 
-// Turns sandboxes' changes of state into ledger rows. They go out with the next commit, or else the next heartbeat.
+// Turns sandboxes' changes of state into ledger rows. They go out with the next commit, within 10 ms.
 class Meter {
  public:
   static constexpr Duration kHeartbeat = std::chrono::seconds(1);
@@ -52,7 +52,7 @@ class Meter {
   void close(SandboxId id, std::string reason, Instant ended, double rounding_usd);
 
   void record(RunRow run) { pending_.runs.push_back(std::move(run)); }
-  void record(RunKeyRow key) { pending_.run_keys.push_back(std::move(key)); }
+  void record(RunKeyRow key);  // Its commit is synced, so that the code runs at most once even after a power cut.
   void record(AuditRow row) { pending_.audit.push_back(std::move(row)); }
 
   // Leases under way count up to the last heartbeat.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "store/brief_writer.hpp"
 #include "store/migrations.hpp"
 #include "store/sql.hpp"
 
@@ -9,12 +10,12 @@ namespace sandfleet {
 
 void add_adjustment(const std::string& ledger_path, const Adjustment& adjustment) {
   try {
-    // A busy daemon leaves only short gaps between its commits.
-    SQLite::Database database(ledger_path, SQLite::OPEN_READWRITE, 30 * kBusyTimeoutMs);
+    BriefWriter writer(ledger_path);
+    SQLite::Database& database = writer.database();
+    // An older release's daemon may be up, and it does not take the write lock.
     if (schema_of(database) < ledger_migrations().size()) {
       throw std::runtime_error("it has an older schema: start this release's daemon on it once");
     }
-    database.exec("PRAGMA synchronous = FULL");
     SQLite::Statement insert(database, R"sql(
       INSERT INTO adjustments (at_us, entered_us, usd, reason, template, backend, tenant, tool)
       VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), nullif(?, '')))sql");

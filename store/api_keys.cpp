@@ -8,21 +8,15 @@
 #include "core/outcome.hpp"
 #include "core/template.hpp"
 #include "os/random.hpp"
+#include "store/brief_writer.hpp"
 #include "store/migrations.hpp"
+#include "store/snapshot.hpp"
 #include "store/sql.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr std::size_t kMostNameBytes = 200;
-
-SQLite::Database open_synced(const std::string& ledger_path) {
-  // A busy daemon leaves only short gaps between its commits.
-  SQLite::Database database(ledger_path, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, 30 * kBusyTimeoutMs);
-  database.exec("PRAGMA synchronous = FULL");
-  back_up_and_migrate(database);
-  return database;
-}
 
 Role role_named(std::string_view name) {
   const auto* found = std::ranges::find(kRoleNames, name);
@@ -59,7 +53,9 @@ IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now
   // So random that a fast hash is enough. The form is the one that E2B's SDKs insist on.
   const std::string secret = "e2b_" + random_hex(40);
   const ApiKey key{{"key_" + random_hex(12), order.tenant, role}, sha256(secret), order.name, now};
-  const SQLite::Database database = open_synced(ledger_path);
+  BriefWriter writer(ledger_path);
+  SQLite::Database& database = writer.database();
+  back_up_and_migrate(database);
   SQLite::Statement insert(
       database, "INSERT INTO api_keys (id, secret_hash, tenant, role, name, created_us) VALUES (?, ?, ?, ?, ?, ?)");
   execute(insert, key.caller.key_id, key.secret_hash, order.tenant, order.role, order.name, micros(now));
@@ -67,7 +63,9 @@ IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now
 }
 
 ApiKey revoke_key(const std::string& ledger_path, const std::string& id, WallTime now) {
-  const SQLite::Database database = open_synced(ledger_path);
+  BriefWriter writer(ledger_path);
+  SQLite::Database& database = writer.database();
+  back_up_and_migrate(database);
   SQLite::Statement revoke(database, "UPDATE api_keys SET revoked_us = ?2 WHERE id = ?1 AND revoked_us IS NULL");
   execute(revoke, id, micros(now));
   for (ApiKey& key : keys_in(database)) {
@@ -78,6 +76,8 @@ ApiKey revoke_key(const std::string& ledger_path, const std::string& id, WallTim
                 "no key has that id: ids begin with key_, and `sandfleet keys list` shows them");
 }
 
-std::vector<ApiKey> read_keys(const std::string& ledger_path) { return keys_in(open_synced(ledger_path)); }
+std::vector<ApiKey> read_keys(const std::string& ledger_path) {
+  return keys_in(LedgerSnapshot(ledger_path, std::nullopt).database());
+}
 
 }  // namespace sandfleet

@@ -1,39 +1,30 @@
 #include "store/backup.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
-#include <filesystem>
-#include <functional>
+#include <stdexcept>
+#include <tuple>
 
-#include "os/error.hpp"
-#include "os/files.hpp"
+#include "store/brief_writer.hpp"
+#include "store/ledger_file.hpp"
 #include "store/migrations.hpp"
 #include "store/sql.hpp"
 
 namespace sandfleet {
 namespace {
 
-namespace fs = std::filesystem;
-
-void make_whole(const std::string& from, const std::string& path, const std::function<void(const std::string&)>& fill) {
-  const std::string draft = path + ".part";
-  try {
-    const UniqueFd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
-    fill(draft);
-    checked(::fsync(file.get()), draft);
-    fs::rename(draft, path);
-    checked(::fsync(open_file(fs::absolute(path).parent_path(), O_RDONLY).get()), path);
-  } catch (const std::runtime_error& error) {
-    ::unlink(draft.c_str());
-    throw std::runtime_error(fmt::format("cannot copy {} to {}: {}", from, path, error.what()));
-  }
+// A copy of an emptied ledger could replace the last good backup.
+SQLite::Database open_source(const std::string& path) {
+  if (is_missing_or_blank(path)) throw std::runtime_error("it is empty");
+  SQLite::Database source(path, SQLite::OPEN_READONLY, 30 * kBusyTimeoutMs);
+  if (schema_of(source) == 0) throw std::runtime_error("it is empty");
+  return source;
 }
 
 void merge_keys(const std::string& from, const std::string& to) {
-  SQLite::Database source(from, SQLite::OPEN_READONLY, 30 * kBusyTimeoutMs);
-  std::ignore = schema_of(source);
-  SQLite::Database target(to, SQLite::OPEN_READWRITE, 30 * kBusyTimeoutMs);
+  SQLite::Database source = open_source(from);
+  BriefWriter writer(to);
+  SQLite::Database& target = writer.database();
   back_up_and_migrate(target);
   if (!source.tableExists("api_keys")) return;
   SQLite::Statement keys(
@@ -51,21 +42,20 @@ void merge_keys(const std::string& from, const std::string& to) {
 
 }  // namespace
 
-void copy_ledger(const std::string& from, const std::string& to) {
-  make_whole(from, to, [&from](const std::string& draft) {
-    SQLite::Database ledger(from, SQLite::OPEN_READONLY, 30 * kBusyTimeoutMs);
-    std::ignore = schema_of(ledger);
+void copy_ledger(const std::string& from, const std::string& to) try {
+  write_whole_file(to, 0600, [&from](const std::string& draft) {
+    SQLite::Database ledger = open_source(from);
     SQLite::Statement copy(ledger, "VACUUM INTO ?");
     execute(copy, draft);
   });
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(fmt::format("cannot copy {} to {}: {}", from, to, error.what()));
 }
 
-void copy_keys(const std::string& from, const std::string& to) {
-  if (fs::exists(to)) {
-    merge_keys(from, to);
-  } else {
-    make_whole(from, to, [&from](const std::string& draft) { merge_keys(from, draft); });
-  }
+void copy_keys(const std::string& from, const std::string& to) try {
+  merge_keys(from, to);
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(fmt::format("cannot copy the keys of {} to {}: {}", from, to, error.what()));
 }
 
 }  // namespace sandfleet

@@ -8,7 +8,7 @@ namespace sandfleet {
 // replaces what is at `to`. Throws on failure.
 void copy_ledger(const std::string& from, const std::string& to);
 
-// Adds one ledger's API keys to another, which is made if need be. A key that either has revoked is revoked there.
+// Adds one ledger's API keys to another. A key that either has revoked is revoked there.
 void copy_keys(const std::string& from, const std::string& to);
 
 }  // namespace sandfleet

@@ -3,14 +3,17 @@
 #include <spdlog/spdlog.h>
 #include <sqlite3.h>
 
+#include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "store/log_syncer.hpp"
 #include "store/migrations.hpp"
 #include "store/recovery.hpp"
 #include "store/retention.hpp"
 #include "store/rollup.hpp"
 #include "store/run_keys.hpp"
 #include "store/sql.hpp"
+#include "store/write_lock.hpp"
 
 namespace sandfleet {
 namespace {
@@ -35,8 +38,10 @@ SQLite::Database open_for_writing(const LedgerSettings& settings) {
 }  // namespace
 
 struct Ledger::Connection {
+  // The caller holds the write lock.
   Connection(const LedgerSettings& settings, WallTime now)
-      : database(open_for_writing(settings)),
+      : writing(settings.path, std::chrono::milliseconds(kBusyTimeoutMs)),
+        database(open_for_writing(settings)),
         rollup(database, settings.calendar),
         keep_detail(settings.keep_detail),
         syncs_every_commit(settings.sync_every_commit),
@@ -64,11 +69,15 @@ struct Ledger::Connection {
     execute(add_session, micros(now), settings.host_usd_per_hour, settings.capacity_bytes, settings.ops_usd_per_month,
             settings.fees_usd_per_month, settings.calendar.zone());
     session = database.getLastInsertRowid();
+    SQLite::Statement add_machine(database, "INSERT INTO session_machines VALUES (?, ?, ?)");
+    execute(add_machine, session, settings.machine, settings.machine_share);
     first_free_id = database
                         .execAndGet(R"sql(
       SELECT max(highest_deleted_id, coalesce((SELECT max(id) FROM sandboxes), 0)) + 1 FROM installation)sql")
                         .getInt64();
     transaction.commit();
+    // By SQLite's own name for the log, which is beside the real file if the ledger is a link.
+    syncer.emplace(sqlite3_filename_wal(sqlite3_db_filename(database.getHandle(), "main")));
   }
 
   void write(const LedgerBatch& batch) {
@@ -121,6 +130,7 @@ struct Ledger::Connection {
 
   template <typename Work>
   void in_transaction(Work work) {
+    const std::scoped_lock lock(writing);
     try {
       execute(begin);
       work();
@@ -131,9 +141,12 @@ struct Ledger::Connection {
       database.tryExec("ROLLBACK");  // Fails if SQLite has rolled back by itself.
       throw;
     }
+    if (is_synced != true || syncer->is_failing()) syncer->note_commit();
   }
 
+  WriteLock writing;
   SQLite::Database database;
+  std::optional<LogSyncer> syncer;
   Rollup rollup;
   Retention retention{database};
   Duration keep_detail;
@@ -184,12 +197,15 @@ struct Ledger::Connection {
 
 Ledger::Ledger(const LedgerSettings& settings, WallTime now) {
   try {
+    WriteLock writing(settings.path, WriteLock::kLongPatience);
+    const std::scoped_lock lock(writing);
     connection_ = std::make_unique<Connection>(settings, now);
   } catch (const std::exception& error) {
     throw std::runtime_error(fmt::format("cannot open the ledger {}: {}", settings.path, error.what()));
   }
 }
 
+// Closing needs no write lock: SQLite checkpoints then only if it can shut all other connections out.
 Ledger::~Ledger() = default;
 
 SandboxId Ledger::first_free_sandbox_id() const { return connection_->first_free_id; }
@@ -197,7 +213,9 @@ SandboxId Ledger::first_free_sandbox_id() const { return connection_->first_free
 const OpeningBalance& Ledger::opening_balance() const { return connection_->balance; }
 
 void Ledger::write(const LedgerBatch& batch) {
-  connection_->set_synced(batch.must_survive_power_cut || connection_->syncs_every_commit);
+  // While the disk fails to sync in the background, each commit syncs for itself, so that its caller learns of it.
+  connection_->set_synced(batch.must_survive_power_cut || connection_->syncs_every_commit ||
+                          connection_->syncer->is_failing());
   connection_->in_transaction([&] { connection_->write(batch); });
 }
 
@@ -225,8 +243,13 @@ bool Ledger::tidy(const std::function<bool()>& should_yield) {
 void Ledger::checkpoint_if_due() {
   if (connection_->wal_pages < kCheckpointPages) return;
   connection_->wal_pages = 0;
-  // A failure loses nothing: the pages stay in the log, and the next commit makes this due again.
-  connection_->database.tryExec("PRAGMA wal_checkpoint(PASSIVE)");
+  try {
+    const std::scoped_lock lock(connection_->writing);
+    connection_->database.exec("PRAGMA wal_checkpoint(PASSIVE)");
+  } catch (const std::runtime_error& error) {
+    // A failure loses nothing: the pages stay in the log, and the next commit makes this due again.
+    spdlog::debug("cannot checkpoint the ledger: {}", error.what());
+  }
 }
 
 }  // namespace sandfleet

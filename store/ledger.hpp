@@ -18,6 +18,8 @@ struct LedgerSettings {
   double fees_usd_per_month = 0;
   Calendar calendar;  // Roll-ups follow its hours.
   Duration keep_detail = std::chrono::years(100);
+  std::string machine;       // The same for all daemons that run on one machine at a time.
+  double machine_share = 1;  // How much of that machine the host's price pays for.
 };
 
 // What budgets need of the ledger, as the daemon found it.
@@ -29,7 +31,8 @@ struct OpeningBalance {
   std::map<std::string, double> tenants_this_month;
 };
 
-// The one connection that writes. Its calls block, and throw on failure.
+// The daemon's connection for writing. Its calls block, and throw on failure. A commit reaches the disk within 100 ms,
+// or before `write` returns if its batch must survive a power cut.
 class Ledger {
  public:
   // Migrates the file, closes what a killed daemon left open, and begins a session.

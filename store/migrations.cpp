@@ -190,7 +190,15 @@ CREATE TABLE audit (
 CREATE INDEX runs_by_id ON runs (id);
 )sql";
 
-constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3, kSchema4};
+constexpr std::string_view kSchema5 = R"sql(
+CREATE TABLE IF NOT EXISTS session_machines (
+  session_id INTEGER PRIMARY KEY REFERENCES sessions,
+  machine    TEXT NOT NULL,
+  share      REAL NOT NULL
+) STRICT;
+)sql";
+
+constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3, kSchema4, kSchema5};
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "store/ledger_file.hpp"
 #include "store/migrations.hpp"
 #include "store/sql.hpp"
 
@@ -22,11 +23,16 @@ std::string uri_of(const std::filesystem::path& path) {
 }
 
 std::unique_ptr<SQLite::Database> open_current_schema(const std::string& path) {
-  if (!std::filesystem::exists(path)) throw std::runtime_error("there is none, as no daemon has used that data folder");
+  constexpr const char* kEmptied = "it is empty: restore it from a backup, or run `sandfleet new-ledger`";
+  if (!std::filesystem::exists(path))
+    throw std::runtime_error("there is none: no daemon has used that data folder, or the file was lost");
+  if (is_missing_or_blank(path)) throw std::runtime_error(kEmptied);
   auto database = std::make_unique<SQLite::Database>(
       uri_of(path), SQLite::OPEN_READONLY | SQLite::OPEN_URI | SQLite::OPEN_NOMUTEX, kBusyTimeoutMs);
   database->exec("BEGIN");
-  if (schema_of(*database) == ledger_migrations().size()) return database;
+  const std::size_t schema = schema_of(*database);
+  if (schema == 0) throw std::runtime_error(kEmptied);
+  if (schema == ledger_migrations().size()) return database;
 
   // An older daemon may still need the file, so a temporary copy is migrated.
   auto copy = std::make_unique<SQLite::Database>("", SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
@@ -46,10 +52,12 @@ LedgerSnapshot::LedgerSnapshot(const std::string& path, std::optional<WallTime> 
       database_(open_current_schema(path)),
       installation_id_(database_->execAndGet("SELECT id FROM installation").getString()) {
   SQLite::Statement sessions(*database_, R"sql(
-    SELECT started_us, max(started_us, heartbeat_us), host_usd_per_hour, ops_usd_per_month, fees_usd_per_month, time_zone
-    FROM sessions ORDER BY id)sql");
+    SELECT started_us, max(started_us, heartbeat_us), host_usd_per_hour, ops_usd_per_month, fees_usd_per_month, time_zone,
+           machine, share
+    FROM sessions LEFT JOIN session_machines ON session_id = id ORDER BY id)sql");
   for_each_row(sessions, [this](Columns row) {
-    sessions_.push_back({{row.time(), row.time()}, row.real(), row.real(), row.real(), row.text()});
+    sessions_.push_back(
+        {{row.time(), row.time()}, row.real(), row.real(), row.real(), row.text(), row.text(), row.real()});
   });
   if (live_until && !sessions_.empty())
     sessions_.back().period.end = std::max(sessions_.back().period.end, *live_until);

@@ -18,6 +18,8 @@ struct Session {
   double ops_usd_per_month = 0;
   double fees_usd_per_month = 0;
   std::string time_zone;
+  std::string machine;       // The same for daemons that ran on one machine at a time. Empty if it was not recorded.
+  double machine_share = 1;  // How much of that machine the host's price pays for.
 };
 
 // A ledger as it is at one instant, on a read-only connection. Its calls block, and throw on failure.

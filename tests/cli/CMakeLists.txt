@@ -1,1 +1,1 @@
-sandfleet_test(cli SOURCES config_test.cpp LIBRARIES sandfleet_config)
+sandfleet_test(cli SOURCES config_test.cpp flag_numbers_test.cpp LIBRARIES sandfleet_config sandfleet_output)

@@ -4,7 +4,9 @@
 #include <gmock/gmock.h>
 
 #include "os/files.hpp"
+#include "store/api_keys.hpp"
 #include "store/ledger.hpp"
+#include "store/snapshot.hpp"
 #include "tests/support/ledger_file.hpp"
 
 namespace sandfleet::test {
@@ -60,6 +62,21 @@ TEST_F(Migrate, KeepsTheRowsOfALedgerFromBeforeTheClouds) {
   EXPECT_THAT(file_.rows("SELECT id, cost_usd, placement FROM runs"), ElementsAre("run_1|0.5|pinned"));
   EXPECT_THAT(file_.rows("SELECT ended_us, expires_us, duration_us FROM sandboxes, intervals"),
               ElementsAre("50|null|40"));
+}
+
+TEST_F(Migrate, KeepsTheSessionsAndKeysOfALedgerFromBeforeMachinesWereRecorded) {
+  run({ledger_migrations().begin(), ledger_migrations().begin() + 4});
+  file_.execute(R"sql(
+    PRAGMA journal_mode = WAL;
+    INSERT INTO sessions VALUES (1, 0, 50, 2, 1, 0, 0, 'UTC');
+    INSERT INTO api_keys VALUES ('key_1', 'hash', 'acme', 'run', '', 1, NULL))sql");
+  const Ledger ledger({.path = file_.path(), .machine = "here"}, WallTime(Duration(100)));
+  const LedgerSnapshot snapshot(file_.path(), std::nullopt);
+  ASSERT_EQ(snapshot.sessions().size(), 2U);
+  EXPECT_EQ(snapshot.sessions()[0].host_usd_per_hour, 2);
+  EXPECT_EQ(snapshot.sessions()[0].machine, "");
+  EXPECT_EQ(snapshot.sessions()[1].machine, "here");
+  EXPECT_EQ(read_keys(file_.path()).at(0).caller.tenant, "acme");
 }
 
 TEST_F(Migrate, RefusesALaterSchema) {

@@ -1,0 +1,60 @@
+#include "store/log_syncer.hpp"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <utility>
+
+#include "os/error.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+// Commits within this time share one sync. The rest of the 100 ms is for the wait before a commit, and for the disk.
+constexpr std::chrono::milliseconds kGatherCommitsFor{50};
+
+}  // namespace
+
+// SQLite keeps no locks on the log, so a descriptor of our own does no harm.
+LogSyncer::LogSyncer(const std::string& log_path) : log_(open_file(log_path, O_RDONLY)), thread_([this] { run(); }) {}
+
+LogSyncer::~LogSyncer() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopping_ = true;
+  }
+  has_work_.notify_one();
+  thread_.join();
+}
+
+void LogSyncer::note_commit() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(has_unsynced_commit_, true)) return;
+  }
+  has_work_.notify_one();
+}
+
+void LogSyncer::run() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    has_work_.wait(lock, [this] { return is_stopping_ || has_unsynced_commit_; });
+    if (!has_unsynced_commit_) return;
+    has_work_.wait_for(lock, kGatherCommitsFor, [this] { return is_stopping_; });
+    has_unsynced_commit_ = false;
+    lock.unlock();
+    sync();
+    lock.lock();
+  }
+}
+
+void LogSyncer::sync() {
+  const int error = ::fdatasync(log_.get()) < 0 ? errno : 0;
+  const bool was_failing = is_failing_.exchange(error != 0);
+  if (error != 0 && !was_failing) spdlog::error("cannot sync the ledger to the disk: {}", describe_errno(error));
+}
+
+}  // namespace sandfleet
