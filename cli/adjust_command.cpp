@@ -1,11 +1,16 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
+#include <set>
 
 #include "cli/commands.hpp"
 #include "cli/data_folder.hpp"
+#include "cli/ledgers.hpp"
+#include "csv/typos.hpp"
 #include "os/wall_clock.hpp"
+#include "store/account_names.hpp"
 #include "store/snapshot.hpp"
 
 namespace sandfleet {
@@ -20,8 +25,23 @@ struct AdjustOptions {
   std::string data_dir;
 };
 
-Calendar calendar_of(const std::string& ledger_path) {
+// A name that is new to the ledger is taken as meant, unless it is a slip away from one that the ledger has.
+void refuse_typo(const char* flag, const std::string& name, const std::set<std::string>& known) {
+  if (name.empty() || known.contains(name)) return;
+  const auto meant = std::ranges::find_if(known, [&](const auto& each) { return csv::is_typo_of(name, each); });
+  if (meant == known.end()) return fmt::print(stderr, "sandfleet: {}: {:?} is new to the ledger\n", flag, name);
+  throw std::runtime_error(fmt::format("{}: the ledger has no {:?}; did you mean {:?}?", flag, name, *meant));
+}
+
+// Checks the account's names against the ledger, and returns its daemon's calendar.
+Calendar consult_ledger(const std::string& ledger_path, const Account& account) {
   const LedgerSnapshot ledger(ledger_path, std::nullopt);
+  if (!account.template_name.empty() || !account.tenant.empty() || !account.tool.empty()) {
+    const AccountNames known = read_account_names(ledger);
+    refuse_typo("--template", account.template_name, known.templates);
+    refuse_typo("--tenant", account.tenant, known.tenants);
+    refuse_typo("--tool", account.tool, known.tools);
+  }
   return ledger.sessions().empty() ? Calendar() : Calendar(ledger.sessions().back().time_zone);
 }
 
@@ -32,8 +52,9 @@ int adjust(AdjustOptions options) {
   if (adjustment.reason.empty() || adjustment.reason.size() > kMostReasonBytes) {
     throw std::runtime_error(fmt::format("--reason: say why, in up to {} bytes", kMostReasonBytes));
   }
+  if (!adjustment.account.backend.empty()) check_backend_flag(adjustment.account.backend);
   const std::string ledger_path = DataFolder(options.data_dir).ledger_path();
-  const Calendar calendar = calendar_of(ledger_path);
+  const Calendar calendar = consult_ledger(ledger_path, adjustment.account);
   adjustment.entered = wall_clock_now();
   const auto dated = options.date.empty() ? Period{adjustment.entered} : calendar.parse(options.date);
   if (!dated) throw std::runtime_error("--date: must be a day such as 2026-03-29, or a timestamp");

@@ -1,11 +1,12 @@
 #include "cli/ledgers.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 
 #include "cli/data_folder.hpp"
+#include "core/template.hpp"
 
 namespace sandfleet {
 
@@ -31,6 +32,12 @@ std::vector<LedgerSnapshot> open_ledgers(std::vector<std::string> data_dirs, Wal
     ledgers.push_back(std::move(ledger));
   }
   return ledgers;
+}
+
+void check_backend_flag(const std::string& name) {
+  if (std::ranges::count(kBackendNames, name) > 0) return;
+  throw std::runtime_error(
+      fmt::format("--backend: there is no {:?}; there are: {}", name, fmt::join(kBackendNames, ", ")));
 }
 
 int analyse(const std::function<void()>& work) {

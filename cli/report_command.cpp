@@ -15,6 +15,7 @@
 #include "report/json_values.hpp"
 #include "report/spend/charges.hpp"
 #include "report/spend/json.hpp"
+#include "report/spend/machines.hpp"
 #include "report/spend/measures.hpp"
 #include "report/spend/page.hpp"
 
@@ -22,6 +23,7 @@ namespace sandfleet {
 namespace {
 
 constexpr std::size_t kMostGroups = 200'000;
+constexpr int kExitBillDiffers = 2;  // A failure is 1.
 
 struct ReportOptions {
   SpendRequest request;
@@ -38,47 +40,51 @@ struct ReportOptions {
 
 // Without a config file, the settings that the daemons last had.
 CostSettings recorded_settings(Ledgers ledgers) {
-  CostSettings costs;
+  std::vector<Session> latest;
   for (const LedgerSnapshot& ledger : ledgers) {
     if (ledger.sessions().empty()) continue;
-    const Session& last = ledger.sessions().back();
-    if (&ledger == &ledgers.front()) costs.calendar = Calendar(last.time_zone);
-    if (last.ops_usd_per_month > 0)
-      costs.ops_usd_per_month = costs.ops_usd_per_month.value_or(0) + last.ops_usd_per_month;
+    latest.push_back(ledger.sessions().back());
+    latest.back().period = kAllTime;  // As if they all ran now.
+  }
+  CostSettings costs;
+  if (!ledgers.front().sessions().empty()) costs.calendar = Calendar(latest.front().time_zone);
+  for (const Session& session : with_machines_counted_once(latest)) {
+    if (session.ops_usd_per_month > 0)
+      costs.ops_usd_per_month = costs.ops_usd_per_month.value_or(0) + session.ops_usd_per_month;
   }
   return costs;
 }
 
-void show_reconciliation(const ReportOptions& options, const std::string& bill_file, Ledgers ledgers,
-                         const SpendQuery& query) {
+// Returns the exit code.
+int show_reconciliation(const ReportOptions& options, const std::string& bill_file, Ledgers ledgers,
+                        const SpendQuery& query) {
   const double tolerance_usd = options.tolerance_usd.value_or(0.01);
   if (!std::isfinite(tolerance_usd) || tolerance_usd < 0) throw InvalidParameter("tolerance_usd", "must be 0 or more");
   if (!options.request.group_by.empty())
     throw InvalidParameter("group_by", "cannot go with --reconcile, which is by day");
+  if (options.billed_backend) check_backend_flag(*options.billed_backend);
   BillOptions format = options.bill;
   format.calendar = query.usage.calendar;
   format.notation = options.notation.notation();
-  std::map<WallTime, double> billed_usd;
-  for (const BilledDay& billed : read_bill(bill_file, format)) billed_usd[billed.day.start] = billed.usd;
+  std::vector<BilledAmount> bill;
+  for (const auto& [days, usd] : read_bill(bill_file, format)) bill.push_back({days, usd});
 
-  const Reconciliation result = reconcile(ledgers, query, billed_usd, options.billed_backend, tolerance_usd);
+  const Reconciliation result = reconcile(ledgers, query, bill, options.billed_backend, tolerance_usd);
   options.output.write({.document = [&] { return reconciliation_document(result); },
                         .json = [&] { return pretty(reconciliation_json(result)); },
                         .csv = [&] { return reconciliation_table(result); },
                         .focus = []() -> Table { throw InvalidParameter("focus", "cannot go with --reconcile"); }});
+  return result.days_that_differ() > 0 ? kExitBillDiffers : 0;
 }
 
-void show_report(const ReportOptions& options) {
+int show_report(const ReportOptions& options) {
   options.output.check();
   Config config = load_config(options.config_file);
   const WallTime now = wall_clock_now();
   const std::vector<LedgerSnapshot> ledgers = open_ledgers(options.data_dirs, now);
   if (options.config_file.empty()) config.costs = recorded_settings(ledgers);
   const SpendQuery query = parse_spend_request(options.request, config.costs.calendar, now, kMostGroups);
-  if (options.bill_file) {
-    show_reconciliation(options, *options.bill_file, ledgers, query);
-    return;
-  }
+  if (options.bill_file) return show_reconciliation(options, *options.bill_file, ledgers, query);
   if (options.billed_backend) throw InvalidParameter("backend", "goes with --reconcile; try --group-by backend");
   if (options.tolerance_usd) throw InvalidParameter("tolerance_usd", "goes with --reconcile");
 
@@ -101,6 +107,7 @@ void show_report(const ReportOptions& options) {
              warn(daily);
              return focus_table(charges_of(daily), query.usage.calendar);
            }});
+  return 0;
 }
 
 }  // namespace
@@ -114,13 +121,18 @@ Action declare_report(Flags& flags) {
   flags.add("--data-dir DIR", &options->data_dirs, "A daemon's data folder. Repeat it to add several up");
   flags.add_config(options->config_file);
   options->output.declare(flags, /*has_charges=*/true);
-  flags.add("--reconcile FILE", &options->bill_file, "Compare with a CSV of the amounts billed by day");
+  flags.add("--reconcile FILE", &options->bill_file,
+            "Compare with a provider's bill in CSV, and exit with 2 if they differ");
   flags.add("--backend NAME", &options->billed_backend, "The backend that the bill is for (all)");
   flags.add("--tolerance-usd USD", &options->tolerance_usd, "The difference in a day that still agrees (0.01)");
   flags.add("--date-column NAME", &options->bill.date_column, "The bill's column of days");
   flags.add("--amount-column NAME", &options->bill.amount_column, "The bill's column of amounts");
   options->notation.declare(flags);
-  return [options] { return analyse([&] { show_report(*options); }); };
+  return [options] {
+    int exit_code = 0;
+    analyse([&] { exit_code = show_report(*options); });
+    return exit_code;
+  };
 }
 
 }  // namespace sandfleet

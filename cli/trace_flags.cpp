@@ -81,6 +81,7 @@ Trace TraceFlags::read(const std::string& path, const Calendar& calendar) const 
       .notation = notation_.notation(),
       .keeps_stray_rows = keeps_stray_rows_,
       .progress = [&](std::size_t done, std::size_t total) { progress.update(done, total); },
+      .on_note = [&](const std::string& note) { fmt::print(stderr, "sandfleet: {}: {}\n", path, note); },
   };
   return read_trace(path, options);
 }

@@ -1,4 +1,4 @@
-// Reads what a provider billed for each day. docs/traces.md describes the format.
+// Reads what a provider billed for each day or longer period. docs/traces.md describes the format.
 #pragma once
 
 #include <cstddef>
@@ -11,8 +11,8 @@
 
 namespace sandfleet {
 
-struct BilledDay {
-  Period day;
+struct BilledPeriod {
+  Period days;     // One or more whole days.
   double usd = 0;  // Negative for a credit.
 };
 
@@ -29,8 +29,8 @@ struct BillOptions {
   std::function<void(std::size_t done, std::size_t total)> progress;
 };
 
-// "-" is standard input. Gives at least one day, in order, each with its rows added up.
+// "-" is standard input. Gives at least one period, in order and without overlaps, each with its rows added up.
 // Throws std::runtime_error, which names the file and line.
-[[nodiscard]] std::vector<BilledDay> read_bill(const std::string& path, const BillOptions& options);
+[[nodiscard]] std::vector<BilledPeriod> read_bill(const std::string& path, const BillOptions& options);
 
 }  // namespace sandfleet

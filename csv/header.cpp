@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "csv/rows.hpp"
+#include "csv/typos.hpp"
 
 namespace sandfleet::csv {
 namespace {
@@ -147,6 +148,13 @@ std::string list_of(const std::vector<std::string>& titles) {
   return titles.size() > kMostListed ? list + " and more" : list;
 }
 
+bool is_mistyped(std::string_view title, const WantedColumn& column) {
+  if (column.often_mistyped.empty() || title.size() > kLongestTitle) return false;
+  std::vector<std::string> words = words_of(title);
+  if (words.size() == 2 && column.may_follow_name != nullptr && column.may_follow_name(words.back())) words.pop_back();
+  return words.size() == 1 && is_typo_of(words.front(), column.often_mistyped);
+}
+
 std::optional<std::string> complaint_about(const WantedColumn& column, const std::vector<std::string>& titles) {
   const std::vector<std::size_t> places = likeliest_places(titles, column);
   if (places.size() > 1 && column.flag != nullptr) {
@@ -159,6 +167,11 @@ std::optional<std::string> complaint_about(const WantedColumn& column, const std
   if (places.empty() && column.is_required) {
     return fmt::format("there is no column of {} among {}: call it {}, or name it with {}", column.what,
                        list_of(titles), column.usual_names.front().front(), column.flag);
+  }
+  const auto typo = std::ranges::find_if(titles, [&](const std::string& title) { return is_mistyped(title, column); });
+  if (places.empty() && column.chosen.empty() && typo != titles.end()) {
+    return fmt::format("column {0} may hold the {1}: give {2} {0} if it does, or {2} none", in_quotes(*typo),
+                       column.what, column.flag);
   }
   return std::nullopt;
 }

@@ -25,6 +25,7 @@ struct WantedColumn {
 
   bool (*may_follow_name)(std::string_view word) = nullptr;  // Such as a unit.
   bool is_required = false;
+  std::string_view often_mistyped;  // If the column is missing, a title with a typo of this word is refused.
 };
 
 struct Header {

@@ -37,6 +37,14 @@ Sheet::Sheet(const std::string& path, Options options)
       header_(find_header(input_, options_.columns)),
       rows_(input_, header_.separator) {}
 
+std::vector<std::pair<std::size_t, std::string>> Sheet::cells_above_header() {
+  std::vector<std::pair<std::size_t, std::string>> cells;
+  for (Rows above(input_, header_.separator); above.next() && above.line() < header_.line;) {
+    for (std::size_t column = 0; column < above.size(); ++column) cells.emplace_back(above.line(), above[column]);
+  }
+  return cells;
+}
+
 // Every wanted column must agree, or the rows of a second export would be read from the wrong ones.
 bool Sheet::repeats_header() const {
   return std::ranges::all_of(header_.places, [&](std::optional<std::size_t> place) {

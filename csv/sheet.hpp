@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "csv/dates.hpp"
@@ -36,6 +37,9 @@ class Sheet {
   [[nodiscard]] const Header& header() const { return header_; }
   [[nodiscard]] const Input& input() const { return input_; }
   [[nodiscard]] const Rows& row() const { return rows_; }
+
+  // The cells of any title or details above the header, each with its line.
+  [[nodiscard]] std::vector<std::pair<std::size_t, std::string>> cells_above_header();
 
   // Moves to the next row of data, past totals and repeats of the header.
   [[nodiscard]] bool next();

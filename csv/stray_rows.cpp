@@ -10,7 +10,7 @@ namespace {
 // Whether a silence beside `rows` rows that span `span` is too long to belong to them.
 bool is_stray_gap(Duration gap, Duration span, std::size_t rows) {
   using namespace std::chrono_literals;
-  if (gap <= 1h) return false;
+  if (gap <= 1h || span == 0s) return false;  // One burst has no rate that a gap could thin out.
   const double ratio = to_seconds(gap) / to_seconds(std::max<Duration>(span, 1s));
   // Nights and weekends are long silences too, so one of less than a week must outlast all the rest.
   if (ratio < (gap > std::chrono::days(7) ? 0.1 : 1.0)) return false;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <initializer_list>
 #include <utility>
 
 #include "csv/numbers.hpp"
@@ -40,26 +41,30 @@ std::vector<csv::WantedColumn> wanted_columns(const TraceOptions& options) {
        .flag = "--duration-column",
        .chosen = options.duration_column,
        .usual_names = {{"duration_s"}, {"duration"}, {"elapsed", "elapsedtime"}},
-       .may_follow_name = is_unit_or_zone},
+       .may_follow_name = is_unit_or_zone,
+       .often_mistyped = "duration"},
       {.what = "dates", .usual_names = {{"date"}}, .may_follow_name = is_unit_or_zone},
       {.what = "counts of runs",
        .flag = "--count-column",
        .chosen = options.count_column,
        .usual_names = {{"runs", "runcount", "numruns", "nruns", "numberofruns", "totalruns"},
-                       {"count"},
+                       {"count", "counts"},
                        {"requests", "requestcount", "numrequests", "executions", "executioncount", "invocations",
-                        "invocationcount", "calls", "jobs", "sandboxes", "quantity", "qty"}}},
+                        "invocationcount", "calls", "jobs", "sandboxes", "quantity", "qty"}},
+       .often_mistyped = "count"},
       {.what = "vCPUs",
        .flag = "--cpu-column",
        .chosen = options.cpu_column,
        .usual_names = {{"vcpus", "vcpu", "vcpucount"},
                        {"cpus", "cpucount", "numcpus", "cores", "cpucores", "cpulimit"},
-                       {"cpu", "cpurequest"}}},
+                       {"cpu", "cpurequest"}},
+       .often_mistyped = "vcpus"},
       {.what = "sizes of memory",
        .flag = "--memory-column",
        .chosen = options.memory_column,
        .usual_names = {{"memory", "mem", "ram"}, {"memorysize", "memorylimit", "memlimit"}, {"memoryrequest"}},
-       .may_follow_name = is_memory_unit},
+       .may_follow_name = is_memory_unit,
+       .often_mistyped = "memory"},
   };
 }
 
@@ -90,6 +95,9 @@ class TraceReader {
       for (Trace::Arrival& arrival : trace.arrivals) arrival.at -= start_;
     }
     if (times_.is_dated()) trace.start = WallTime(start_);
+    mention_unread(count_column, options_.count_column, "--count-column", {"count", "runs", "requests"});
+    mention_unread(cpu_column, options_.cpu_column, "--cpu-column", {"vcpu", "vcpus", "cpu", "cpus", "cores"});
+    mention_unread(memory_column, options_.memory_column, "--memory-column", {"memory", "mem", "ram"});
     return trace;
   }
 
@@ -181,6 +189,19 @@ class TraceReader {
     if (csv::words_of(sheet_.header().titles[*place_of(time_column)]).front() != "time") return;
     refuse_header(fmt::format("both {} and {} may hold the arrival times: choose with --time-column",
                               title_of(date_column), title_of(time_column)));
+  }
+
+  // A title such as "sandbox_memory_mb" may hold a size, and one such as "peak_memory_mb" does not. Only the user
+  // knows.
+  void mention_unread(TraceColumn column, const std::string& chosen, const char* flag,
+                      std::initializer_list<std::string_view> telling_words) const {
+    if (place_of(column) || !chosen.empty() || !options_.on_note) return;
+    for (const std::string& title : sheet_.header().titles) {
+      const std::vector<std::string> words = csv::words_of(title);
+      if (std::ranges::find_first_of(words, telling_words) == words.end()) continue;
+      options_.on_note(fmt::format("column {0} is not read: to use it, give {1} {0}", csv::in_quotes(title), flag));
+      return;
+    }
   }
 
   void note_time(Duration at) {

@@ -34,6 +34,9 @@ struct TraceOptions {
 
   // Called often with the bytes read so far and the file's size, which is 0 for a pipe.
   std::function<void(std::size_t done, std::size_t total)> progress;
+
+  // Told of a column that is not read although its title suggests a size or a count.
+  std::function<void(const std::string& note)> on_note;
 };
 
 // "-" is standard input. The trace has at least one arrival. Throws std::runtime_error, which names the file and line.

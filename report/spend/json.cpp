@@ -73,7 +73,7 @@ Json reconciliation_json(const Reconciliation& reconciliation) {
   };
   Json days = Json::array();
   for (const ReconciledDay& day : reconciliation.days) {
-    days.push_back({{"day", day.name}});
+    days.push_back({{"day", day.name}, {"last_day", day.last_day}});
     days.back().update(amounts(day));
     days.back()["differs"] = reconciliation.differs(day);
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "report/format.hpp"
 #include "report/spend/measures.hpp"
@@ -11,8 +12,12 @@
 namespace sandfleet {
 namespace {
 
+bool is_one_day(const ReconciledDay& day) { return day.name == day.last_day; }
+
+std::string label_of(const ReconciledDay& day) { return is_one_day(day) ? day.name : day.name + " to " + day.last_day; }
+
 std::vector<Cell> row_of(const ReconciledDay& day, std::string remark) {
-  return {day.name, cell_of(day.billed_usd), day.ledger_usd, day.excess_usd(), std::move(remark)};
+  return {label_of(day), cell_of(day.billed_usd), day.ledger_usd, day.excess_usd(), std::move(remark)};
 }
 
 std::string remark_on(const ReconciledDay& day) {
@@ -23,11 +28,13 @@ std::string remark_on(const ReconciledDay& day) {
 
 std::string headline_of(const Reconciliation& reconciliation) {
   const std::int64_t differing = reconciliation.days_that_differ();
-  if (differing == 0) return "The bill agrees with the ledger on every day.";
+  const bool is_daily = std::ranges::all_of(reconciliation.days, is_one_day);
+  if (differing == 0)
+    return fmt::format("The bill agrees with the ledger {}.", is_daily ? "on every day" : "in every period");
   const double excess = reconciliation.total().excess_usd();
-  return fmt::format("The bill differs from the ledger on {} of {} days, and in all is {} {}.", differing,
-                     reconciliation.days.size(), format_number(std::abs(excess), Unit::usd),
-                     excess >= 0 ? "higher" : "lower");
+  return fmt::format("The bill differs from the ledger {} {} of {} {}, and in all is {} {}.", is_daily ? "on" : "in",
+                     differing, reconciliation.days.size(), is_daily ? "days" : "periods",
+                     format_number(std::abs(excess), Unit::usd), excess >= 0 ? "higher" : "lower");
 }
 
 Chart chart_of(const Reconciliation& reconciliation) {
@@ -37,7 +44,7 @@ Chart chart_of(const Reconciliation& reconciliation) {
               .series = {{"Difference"}}};
   for (const ReconciledDay& day : reconciliation.days) {
     chart.series[0].points.push_back({static_cast<double>(chart.categories.size()), day.excess_usd()});
-    chart.categories.push_back(day.name);
+    chart.categories.push_back(label_of(day));
   }
   return chart;
 }
@@ -60,34 +67,41 @@ ReconciledDay Reconciliation::total() const {
     billed_usd += day.billed_usd.value_or(0);
     ledger_usd += day.ledger_usd;
   }
-  return {"Total", billed_usd, ledger_usd};
+  return {"Total", "Total", billed_usd, ledger_usd};
 }
 
-Reconciliation reconcile(Ledgers ledgers, const SpendQuery& query, const std::map<WallTime, double>& billed_usd,
+Reconciliation reconcile(Ledgers ledgers, const SpendQuery& query, const std::vector<BilledAmount>& bill,
                          const std::optional<std::string>& backend, double tolerance_usd) {
   const Calendar& calendar = query.usage.calendar;
-  const auto day_of = [&](WallTime time) { return calendar.period_of(time, TimeUnit::day); };
-  const Period asked = overlap(query.usage.range, {billed_usd.begin()->first, day_of(billed_usd.rbegin()->first).end});
+  // The bill's period that has this time, or else its day.
+  const auto period_of = [&](WallTime time) {
+    const auto billed =
+        std::ranges::upper_bound(bill, time, {}, [](const BilledAmount& each) { return each.days.end; });
+    return billed != bill.end() && billed->days.contains(time) ? billed->days : calendar.period_of(time, TimeUnit::day);
+  };
+  const Period asked = overlap(query.usage.range, {bill.front().days.start, bill.back().days.end});
   if (asked.start == asked.end) throw InvalidParameter("reconcile", "the bill has no day in the range");
   SpendQuery daily = query.regrouped({"day", "backend"});
-  daily.usage.range = {day_of(asked.start).start, day_of(asked.end - Duration(1)).end};
+  daily.usage.range = {period_of(asked.start).start, period_of(asked.end - Duration(1)).end};
   const SpendReport report = add_up(ledgers, daily, Catalogue{});
 
   std::map<WallTime, ReconciledDay> days;
   for (const auto& [key, spend] : report.groups) {
+    if (backend && key.values[1] != backend) continue;
     // No provider bills for operations.
-    if (!backend || key.values[1] == backend) days[key.period].ledger_usd += spend.total_usd() - spend.operations_usd;
+    days[period_of(key.period).start].ledger_usd += spend.total_usd() - spend.operations_usd;
   }
   Reconciliation result{backend, tolerance_usd, calendar.zone(), {}, report.caveats};
   if (days.empty()) {
     result.caveats.push_back(
         fmt::format("The ledger has nothing for {} on these days.", backend.value_or("any backend")));
   }
-  for (const auto& [start, usd] : billed_usd) {
-    if (daily.usage.range.contains(start)) days[start].billed_usd = usd;
+  for (const auto& [period, usd] : bill) {
+    if (daily.usage.range.contains(period.start)) days[period.start].billed_usd = usd;
   }
   for (auto& [start, day] : days) {
     day.name = calendar.name_of(start, TimeUnit::day);
+    day.last_day = calendar.name_of(period_of(start).end - Duration(1), TimeUnit::day);
     result.days.push_back(std::move(day));
   }
   return result;

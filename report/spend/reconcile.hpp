@@ -1,7 +1,6 @@
-// A provider's bill beside the ledger, day by day.
+// A provider's bill beside the ledger, day by day or over the bill's longer periods.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,12 +10,19 @@
 
 namespace sandfleet {
 
+// A day, or the several days that a row of the bill is for.
 struct ReconciledDay {
-  std::string name;
+  std::string name;                  // Of the first day.
+  std::string last_day;              // The same, if there is only one.
   std::optional<double> billed_usd;  // None if the bill leaves the day out.
   double ledger_usd = 0;
 
   [[nodiscard]] double excess_usd() const { return billed_usd.value_or(0) - ledger_usd; }
+};
+
+struct BilledAmount {
+  Period days;
+  double usd = 0;
 };
 
 struct Reconciliation {
@@ -31,10 +37,9 @@ struct Reconciliation {
   [[nodiscard]] ReconciledDay total() const;
 };
 
-// `billed_usd` is by the start of each day, and has at least one. The days from its first to its last are compared, as
-// far as they are in the query's range.
-[[nodiscard]] Reconciliation reconcile(Ledgers ledgers, const SpendQuery& query,
-                                       const std::map<WallTime, double>& billed_usd,
+// `bill` has at least one period, in order and without overlaps. The days from its first to its last are compared, as
+// far as they are in the query's range. A period that is partly in the range is compared whole.
+[[nodiscard]] Reconciliation reconcile(Ledgers ledgers, const SpendQuery& query, const std::vector<BilledAmount>& bill,
                                        const std::optional<std::string>& backend, double tolerance_usd);
 
 [[nodiscard]] Table reconciliation_table(const Reconciliation& reconciliation);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/template.hpp"
+#include "report/spend/machines.hpp"
 
 namespace sandfleet {
 namespace {
@@ -24,9 +25,7 @@ class Adder {
     const std::optional<std::string>& only = query_.only_tenant;
     const auto is_shown = [&only](const Account& account) { return !only || account.tenant == *only; };
     for (const auto& [key, usage] : answer.usage) add_usage(key, usage);
-    for (const Session& session : ledger.sessions()) {
-      if (!only) add_session(session);
-    }
+    if (!only) sessions_.insert(sessions_.end(), ledger.sessions().begin(), ledger.sessions().end());
     for (const Adjustment& adjustment : ledger.adjustments()) {
       if (!query_.range.contains(adjustment.at) || !is_shown(adjustment.account)) continue;
       group({period_of(adjustment.at).start, adjustment.account}).adjustments_usd += adjustment.usd;
@@ -34,6 +33,11 @@ class Adder {
     }
     has_uncut_hours_ |= answer.has_uncut_hours;
     lacks_labels_ |= answer.lacks_labels;
+  }
+
+  // After all the ledgers, because their daemons may have shared a machine.
+  void add_sessions() {
+    for (const Session& session : with_machines_counted_once(sessions_)) add_session(session);
   }
 
   SpendReport finish() && {
@@ -117,6 +121,7 @@ class Adder {
   const UsageQuery& query_;
   const Catalogue& prices_;
   SpendReport report_;
+  std::vector<Session> sessions_;
   bool has_uncut_hours_ = false;
   bool lacks_labels_ = false;
 };
@@ -154,6 +159,7 @@ SpendReport add_up(Ledgers ledgers, const SpendQuery& query, const Catalogue& pr
   Adder adder(query, prices);
   try {
     for (const LedgerSnapshot& ledger : ledgers) adder.add(ledger);
+    adder.add_sessions();
   } catch (const std::length_error&) {
     throw InvalidParameter("group_by",
                            fmt::format("gives more than {} groups, counting each template and backend apart: "

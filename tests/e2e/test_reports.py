@@ -110,7 +110,9 @@ def test_an_adjustment_settles_a_bill_that_differs(spent, tmp_path):
     bill = tmp_path / "bill.csv"
     bill.write_text("Date,Amount\n2026-01-02,0\n2026-01-03,12.50\n")
     reconcile = ("--reconcile", bill, "--backend", "e2b")
-    assert [day["day"] for day in report_json(spent, *reconcile)["days"] if day["differs"]] == ["2026-01-03"]
+    differing = spent.cli("report", *reconcile, "--json")
+    assert differing.returncode == 2
+    assert [day["day"] for day in json.loads(differing.stdout)["days"] if day["differs"]] == ["2026-01-03"]
 
     adjusted = spent.cli("adjust", "--usd", "12.5", "--date", "2026-01-03", "--backend", "e2b", "--reason", "old rate")
     assert adjusted.returncode == 0, adjusted.stderr
