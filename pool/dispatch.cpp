@@ -19,9 +19,11 @@ class Planner {
   bool serve(std::size_t place, std::size_t index) {
     PoolView& pool = pools_[index];
     const bool needs_start = pool.ready == 0 && pool.starting == 0;
-    if (needs_start && !may_start(pool)) return true;  // Its pool is backing off, which need not hold up others.
+    if (needs_start && !may_start(index)) return true;  // Its pool is backing off, which need not hold up others.
 
-    const Load need = needs_start ? Load{1, pool.lease_bytes} : Load{0, pool.lease_bytes - pool.warm_bytes};
+    const Load need =
+        needs_start ? Load{1, pool.lease_bytes + bytes_for_base(pool)} : Load{0, pool.lease_bytes - pool.warm_bytes};
+    if (needs_start || pool.base == BaseState::idle) pool.base = BaseState::in_use;
     const bool is_ready = pool.ready > 0;
     if (!needs_start) --(is_ready ? pool.ready : pool.starting);
     if (!host_.free.covers(need)) {
@@ -36,11 +38,18 @@ class Planner {
   }
 
   void trim() {
-    const std::vector<std::optional<Target>> shares = share_out(pools_, room_for_unused(), host_.idle_usd_per_second);
+    // A pool that wants no sandbox keeps its base for its next run. Only a waiting run takes that away.
+    Load room = room_for_unused();
+    for (const PoolView& pool : pools_) {
+      if (pool.base == BaseState::idle && pool.target == 0) room.bytes -= pool.base_bytes;
+    }
+    const std::vector<std::optional<Target>> shares = share_out(pools_, room, host_.idle_usd_per_second);
     for (std::size_t index = 0; index < pools_.size(); ++index) {
       plan_.pools[index].share = shares[index];
       if (shares[index]) pools_[index].target = shares[index]->size;
       while (pools_[index].unused() > pools_[index].target) discard(index);
+      const bool has_no_room = shares[index] && shares[index]->reason == TargetReason::host_full;
+      if (has_no_room && pools_[index].target == 0 && is_base_spare(pools_[index])) stop_base(index);
     }
   }
 
@@ -50,9 +59,10 @@ class Planner {
     for (bool has_started = true; std::exchange(has_started, false);) {
       for (std::size_t index = 0; index < pools_.size(); ++index) {
         PoolView& pool = pools_[index];
-        const Load need{1, pool.warm_bytes};
-        if (pool.unused() >= pool.target || !may_start(pool) || !host_.free.covers(need)) continue;
+        const Load need{1, pool.warm_bytes + bytes_for_base(pool)};
+        if (pool.unused() >= pool.target || !may_start(index) || !host_.free.covers(need)) continue;
         host_.free -= need;
+        if (!pool.has_base()) pool.base = BaseState::idle;
         ++pool.starting;
         start(index);
         has_started = true;
@@ -60,14 +70,28 @@ class Planner {
     }
   }
 
+  void try_bases() {
+    for (std::size_t index = 0; index < pools_.size(); ++index) {
+      const PoolView& pool = pools_[index];
+      if (!pool.wants_trial || pool.base == BaseState::resting) continue;
+      if (!pool.has_base() && host_.free.bytes < pool.base_bytes) continue;
+      host_.free.bytes -= bytes_for_base(pool);
+      plan_.pools[index].try_base = true;
+    }
+  }
+
   Dispatch finish() && { return std::move(plan_); }
 
  private:
-  [[nodiscard]] bool may_start(const PoolView& pool) const { return pool.may_start > 0 && host_.may_start > 0; }
+  static std::int64_t bytes_for_base(const PoolView& pool) { return pool.has_base() ? 0 : pool.base_bytes; }
+  static bool is_base_spare(const PoolView& pool) { return pool.base == BaseState::idle && pool.unused() == 0; }
+
+  int& starts_allowed(std::size_t index) { return pools_[pools_[index].backs_off_with.value_or(index)].may_start; }
+  [[nodiscard]] bool may_start(std::size_t index) { return starts_allowed(index) > 0 && host_.may_start > 0; }
 
   void start(std::size_t index) {
     --host_.may_start;
-    --pools_[index].may_start;
+    --starts_allowed(index);
     ++plan_.pools[index].start;
   }
 
@@ -78,20 +102,34 @@ class Planner {
     ++(is_starting ? plan_.pools[index].cancel : plan_.pools[index].evict);
   }
 
+  void stop_base(std::size_t index) {
+    pools_[index].base = BaseState::resting;
+    plan_.pools[index].stop_base = true;
+  }
+
   [[nodiscard]] Load room_for_unused() const {
     Load room = host_.free;
     room += host_.stopping;
-    for (const PoolView& pool : pools_) room += {pool.unused(), pool.unused() * pool.warm_bytes};
+    for (const PoolView& pool : pools_) {
+      room += {pool.unused(), (pool.unused() * pool.warm_bytes) + (pool.base == BaseState::idle ? pool.base_bytes : 0)};
+    }
     return room;
   }
 
-  // Discards unused sandboxes, the least worth first, unless even all of them would not do.
+  // Discards unused sandboxes, the least worth first, and stops the bases that have none left. It does nothing if even
+  // all of them would not do.
   void make_room(Load need) {
     const Load room = room_for_unused();
     if (!room.covers(need)) return;
     Load soon_free = host_.free;
     soon_free += host_.stopping;
     while (!soon_free.covers(need)) {
+      const auto spare = std::ranges::find_if(pools_, is_base_spare);
+      if (spare != pools_.end() && soon_free.bytes < need.bytes) {
+        stop_base(spare - pools_.begin());
+        soon_free.bytes += spare->base_bytes;
+        continue;
+      }
       const std::size_t index = least_worth_keeping(pools_, room);
       discard(index);
       soon_free += {1, pools_[index].warm_bytes};
@@ -112,6 +150,7 @@ Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t>
   if (place == queue.size() && upkeep == Upkeep::also_refill) {
     planner.trim();
     planner.refill();
+    planner.try_bases();
   }
   return std::move(planner).finish();
 }

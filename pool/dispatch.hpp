@@ -12,6 +12,15 @@
 
 namespace sandfleet {
 
+// The state of the base that builds a pool's sandboxes. A running base takes memory of its own.
+enum class BaseState : std::uint8_t {
+  in_use,   // A lease depends on it, so it cannot be stopped. Also the state of a pool that needs no base.
+  idle,     // It can be stopped, once the pool has no unused sandbox.
+  absent,   // It must be started before any sandbox.
+  resting,  // Absent, and to be started only for a waiting run. It gave way a moment ago, and might have to again.
+};
+
+// A pool as one dispatch sees it. A pool with several zygotes has one view for each.
 struct PoolView {
   int ready = 0;
   int starting = 0;
@@ -25,7 +34,20 @@ struct PoolView {
   // The waiting that its nth unused sandbox saves. It may not rise with n.
   std::function<double(int nth)> worth_of = [](int nth) { return 1.0 / nth; };
 
+  BaseState base = BaseState::in_use;
+  std::int64_t base_bytes = 0;  // What its base takes, or would take.
+  bool wants_trial = false;     // Its base should start even for no sandbox, to show whether the template can run.
+
+  // The view whose `may_start` this one draws on, if not its own. The views of one pool back off together.
+  std::optional<std::size_t> backs_off_with;
+
   [[nodiscard]] int unused() const { return ready + starting; }
+  [[nodiscard]] bool has_base() const { return base == BaseState::in_use || base == BaseState::idle; }
+
+  // What it would take of the host beyond what it must take anyway, with that many unused sandboxes.
+  [[nodiscard]] Load load_of_keeping(int count) const {
+    return {count, (count * warm_bytes) + (count > 0 && base != BaseState::in_use ? base_bytes : 0)};
+  }
 };
 
 struct HostView {
@@ -41,6 +63,8 @@ struct Dispatch {
     int evict = 0;
     int cancel = 0;               // Starts under way.
     std::optional<Target> share;  // If a refill could not give it all of its target.
+    bool try_base = false;
+    bool stop_base = false;
   };
   std::vector<std::size_t> grants;  // Places in the queue, rising, that get a ready sandbox now.
   std::vector<PoolOrders> pools;
@@ -52,7 +76,8 @@ enum class Upkeep : bool { waiters_only, also_refill };
 
 // Decides who gets a sandbox, and which to start and to stop. `queue` holds each waiting run's pool, oldest first.
 // Room on the host goes to waiting runs strictly in that order, and only what is left goes to keeping sandboxes warm:
-// to those that save the most waiting for the room or the budget that they take.
+// to those that save the most waiting for the room or the budget that they take. An idle base gives way as an unused
+// sandbox does.
 [[nodiscard]] Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t> queue, HostView host,
                                      Upkeep upkeep);
 

@@ -12,7 +12,9 @@ constexpr double kEdgeOfOneThatExists = 2;
 struct Claim {
   bool is_within_min = false;
   double worth = 0;
-  int place = 0;  // Negative, so that among equals the emptier pool wins.
+  int place = 0;          // Negative, so that among equals the emptier pool wins.
+  bool has_base = false;  // Among equals a running base stays, as another would be slow to start.
+  double worth_within_min = 0;
   std::size_t pool = 0;
 
   auto operator<=>(const Claim&) const = default;
@@ -21,17 +23,23 @@ struct Claim {
 // Its worth is over the largest share that it takes of anything scarce.
 Claim claim_of(std::span<const PoolView> pools, std::size_t index, int nth, Load room, double usd_per_second) {
   const PoolView& pool = pools[index];
-  if (nth <= pool.warm_min) return {.is_within_min = true, .place = -nth, .pool = index};
+  if (nth <= pool.warm_min) {
+    // Of two bases, the less used one gives way.
+    const double worth = nth == 1 && pool.base == BaseState::idle ? pool.worth_of(1) : 0;
+    return {
+        .is_within_min = true, .place = -nth, .has_base = pool.has_base(), .worth_within_min = worth, .pool = index};
+  }
   const double share = std::max({1.0 / std::max(1, room.sandboxes),
                                  static_cast<double>(pool.warm_bytes) / std::max(1.0, static_cast<double>(room.bytes)),
                                  usd_per_second > 0 ? pool.idle_usd_per_second / usd_per_second : 0});
   const double edge = nth <= pool.unused() ? kEdgeOfOneThatExists : 1;
-  return {.worth = pool.worth_of(nth) * edge / share, .place = -nth, .pool = index};
+  return {.worth = pool.worth_of(nth) * edge / share, .place = -nth, .has_base = pool.has_base(), .pool = index};
 }
 
 bool all_fit(std::span<const PoolView> pools, Load room, double usd_per_second) {
   for (const PoolView& pool : pools) {
-    room -= {pool.target, pool.target * pool.warm_bytes};
+    if (pool.target > 0 && pool.base == BaseState::resting) return false;
+    room -= pool.load_of_keeping(pool.target);
     usd_per_second -= pool.target * pool.idle_usd_per_second;
   }
   return room.covers({}) && usd_per_second >= 0;
@@ -56,12 +64,13 @@ std::vector<std::optional<Target>> share_out(std::span<const PoolView> pools, Lo
     claims.pop();
     const PoolView& pool = pools[best.pool];
     const int nth = -best.place;
-    if (!room_left.covers({1, pool.warm_bytes})) {
+    const Load need = nth == 1 ? pool.load_of_keeping(1) : Load{1, pool.warm_bytes};
+    if (!room_left.covers(need) || pool.base == BaseState::resting) {
       shares[best.pool] = {nth - 1, TargetReason::host_full};
     } else if (!best.is_within_min && pool.idle_usd_per_second > std::max(0.0, usd_left)) {
       shares[best.pool] = {nth - 1, TargetReason::idle_budget};
     } else {
-      room_left -= {1, pool.warm_bytes};
+      room_left -= need;
       usd_left -= pool.idle_usd_per_second;
       claim(best.pool, nth + 1);
     }

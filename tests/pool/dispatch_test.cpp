@@ -35,13 +35,13 @@ RC_GTEST_PROP(PlanDispatch, StaysWithinTheHostAndEachPool, ()) {
   Load used;
   for (std::size_t index = 0; index < situation.pools.size(); ++index) {
     const PoolView& pool = situation.pools[index];
-    const auto [start, evict, cancel, share] = plan.pools[index];
+    const Dispatch::PoolOrders& orders = plan.pools[index];
     const auto granted =
         std::ranges::count(plan.grants, index, [&](std::size_t place) { return situation.queue.at(place); });
-    RC_ASSERT(granted + evict <= pool.ready);
-    RC_ASSERT(cancel <= pool.starting);
-    RC_ASSERT(start <= pool.may_start);
-    used += {start, (start * pool.warm_bytes) + (granted * (pool.lease_bytes - pool.warm_bytes))};
+    RC_ASSERT(granted + orders.evict <= pool.ready);
+    RC_ASSERT(orders.cancel <= pool.starting);
+    RC_ASSERT(orders.start <= pool.may_start);
+    used += {orders.start, (orders.start * pool.warm_bytes) + (granted * (pool.lease_bytes - pool.warm_bytes))};
   }
   RC_ASSERT(situation.host.free.covers(used));
 }
@@ -116,7 +116,7 @@ TEST(PlanDispatch, OrdersStartsAndEvictions) {
   };
   for (const auto& [behaviour, situation, expected] : cases) {
     std::vector<int> changes;
-    for (const auto [start, evict, cancel, share] : situation.plan().pools) changes.push_back(start - evict - cancel);
+    for (const auto& orders : situation.plan().pools) changes.push_back(orders.start - orders.evict - orders.cancel);
     EXPECT_EQ(changes, expected) << behaviour;
   }
 }

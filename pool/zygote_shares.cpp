@@ -1,0 +1,89 @@
+#include "pool/zygote_shares.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <utility>
+
+namespace sandfleet {
+namespace {
+
+// What exists counts for this much more than what would replace it, or equal tenants would pass it back and forth.
+constexpr double kEdgeOfIncumbent = 2;
+
+// A tenant that keeps its zygote, or all newcomers together.
+struct Claimant {
+  std::optional<std::size_t> zygote;  // None for the newcomers.
+  double demand = 0;
+  int unused = 0;
+  int share = 0;
+
+  [[nodiscard]] double claim_to_next() const { return demand / (share + 1) * (share < unused ? kEdgeOfIncumbent : 1); }
+};
+
+std::vector<Claimant> busiest_owners(std::span<const ZygoteView> zygotes) {
+  std::vector<Claimant> owners;
+  for (std::size_t index = 0; index < zygotes.size(); ++index) {
+    const ZygoteView& zygote = zygotes[index];
+    if (zygote.is_owned && zygote.demand > 0) owners.push_back({index, zygote.demand, zygote.unused});
+  }
+  std::ranges::sort(owners, {}, [zygotes](const Claimant& owner) {
+    return std::pair(-owner.demand * (zygotes[*owner.zygote].is_kept ? kEdgeOfIncumbent : 1), owner.zygote);
+  });
+  if (owners.size() > kMostKeptZygotes) owners.resize(kMostKeptZygotes);
+  std::ranges::sort(owners, {}, &Claimant::zygote);
+  return owners;
+}
+
+void divide_target(std::vector<Claimant>& claimants, const ZygoteGoal& goal) {
+  for (int given = 0; given < goal.target; ++given)
+    ++std::ranges::max_element(claimants, {}, &Claimant::claim_to_next)->share;
+  if (goal.target == 0) return;
+  const auto claim_to_first = [](const Claimant& each) { return each.share == 0 ? each.claim_to_next() : 0; };
+  for (int given = goal.target; given < goal.warm_max; ++given) {
+    Claimant& best = *std::ranges::max_element(claimants, {}, claim_to_first);
+    if (best.share > 0) return;
+    best.share = 1;
+  }
+}
+
+// The spares that have a sandbox already go first.
+void choose_spares(std::span<const ZygoteView> zygotes, int wanted, std::vector<ZygoteShare>& shares) {
+  constexpr ZygoteShare kSpare{.target = 1, .is_kept = true};
+  for (const bool has_sandbox : {true, false}) {
+    for (std::size_t index = 0; index < zygotes.size() && wanted > 0; ++index) {
+      if (zygotes[index].is_owned || (zygotes[index].unused > 0) != has_sandbox) continue;
+      shares[index] = kSpare;
+      --wanted;
+    }
+  }
+  shares.insert(shares.end(), wanted, kSpare);
+}
+
+}  // namespace
+
+std::vector<ZygoteShare> share_among_zygotes(std::span<const ZygoteView> zygotes, const ZygoteGoal& goal) {
+  std::vector<ZygoteShare> shares(zygotes.size());
+  std::vector<Claimant> claimants = busiest_owners(zygotes);
+  if (goal.newcomer_demand > 0) {
+    const auto is_ready_spare = [](const ZygoteView& each) { return !each.is_owned && each.unused > 0; };
+    const auto spares = static_cast<int>(std::ranges::count_if(zygotes, is_ready_spare));
+    claimants.push_back({.demand = goal.newcomer_demand, .unused = spares});
+  }
+  if (claimants.empty()) {
+    // Nobody has been served yet, and most pools will have one tenant.
+    shares.front() = {goal.target, true};
+    return shares;
+  }
+  divide_target(claimants, goal);
+  for (const Claimant& claimant : claimants) {
+    if (claimant.zygote) {
+      shares[*claimant.zygote] = {claimant.share, true};
+    } else {
+      choose_spares(zygotes, claimant.share, shares);
+    }
+  }
+  return shares;
+}
+
+}  // namespace sandfleet

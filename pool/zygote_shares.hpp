@@ -1,0 +1,41 @@
+// How one pool's target is divided among its zygotes.
+//
+// The forks of a zygote share a hash seed and an address layout, so a zygote serves only the tenant that first asked
+// for one of its sandboxes. The busiest tenants keep their zygotes. For all others the pool keeps *spare* zygotes,
+// which belong to nobody yet, each with one sandbox ready.
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace sandfleet {
+
+inline constexpr int kMostKeptZygotes = 16;  // In one pool, for tenants that have no sandbox and wait for none.
+
+struct ZygoteView {
+  bool is_owned = false;
+  double demand = 0;  // Its owner's, from TenantDemand.
+  int unused = 0;     // Its sandboxes that are ready or starting.
+  bool is_kept = false;
+};
+
+struct ZygoteShare {
+  int target = 0;
+  bool is_kept = false;  // Whether it should go on running while nothing uses it.
+
+  bool operator==(const ZygoteShare&) const = default;
+};
+
+struct ZygoteGoal {
+  int target = 0;  // The pool's.
+  int warm_max = 0;
+  double newcomer_demand = 0;
+};
+
+// Returns the share of each of `zygotes`, which may not be empty, followed by one for each spare that should be added.
+//
+// The target is divided in proportion to demand. A kept zygote that this leaves without a sandbox gets one on top, as
+// do the newcomers, as far as `warm_max` allows. So a single tenant's only zygote has exactly the pool's target.
+[[nodiscard]] std::vector<ZygoteShare> share_among_zygotes(std::span<const ZygoteView> zygotes, const ZygoteGoal& goal);
+
+}  // namespace sandfleet
