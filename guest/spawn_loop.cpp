@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <tuple>
 
 #include "guest/layout.hpp"
@@ -24,11 +25,21 @@ sock_fprog load_filter(std::span<sock_filter> storage) {
   return {static_cast<unsigned short>(size / sizeof(sock_filter)), storage.data()};
 }
 
+// Bases and sandboxes share one cap, and a base that the kernel killed would take all its sandboxes with it. So a
+// supervisor ranks halfway between its base and its programs, which have the highest score.
+int supervisors_oom_score() {
+  constexpr long kHighest = 1000;
+  const UniqueFd file(::open("/proc/self/oom_score_adj", O_RDONLY | O_CLOEXEC));
+  std::array<char, 16> own{};
+  if (::read(file.get(), own.data(), own.size() - 1) <= 0) fail("reading oom_score_adj");
+  return static_cast<int>((std::strtol(own.data(), nullptr, 10) + kHighest + 1) / 2);
+}
+
 }  // namespace
 
 void serve_spawn_requests(char* const* supervisor_argv, bool fork_caller) {
   std::array<sock_filter, 256> instructions{};
-  const SandboxRecipe recipe{supervisor_argv, fork_caller, load_filter(instructions)};
+  const SandboxRecipe recipe{supervisor_argv, fork_caller, load_filter(instructions), supervisors_oom_score()};
   std::signal(SIGCHLD, SIG_IGN);  // The kernel reaps; the daemon watches each sandbox through its pidfd.
   if (::write(layout::kParentFd, "r", 1) != 1) fail("reporting to the daemon");
 

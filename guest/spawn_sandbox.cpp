@@ -69,6 +69,13 @@ void leave_base_behind() {
   must(::setsid(), "setsid");
 }
 
+// The kernel does not pass the score on to a parent that waits in vfork.
+void raise_oom_score(int score) {
+  std::array<char, 16> text{};
+  std::snprintf(text.data(), text.size(), "%d", score);
+  write_setting("/proc/self/oom_score_adj", text.data());
+}
+
 void enter_namespaces() {
   static_assert(layout::kUserId == 1000);
   write_setting("/proc/self/setgroups", "deny");
@@ -181,6 +188,7 @@ bool fork_standby() {
   join_cgroups(job);
   leave_base_behind();
   enter_namespaces();
+  raise_oom_score(job.recipe.oom_score_adj);
   mount_file_systems(job.request);
   raise_loopback();
   limit_resources(job.request);

@@ -14,6 +14,7 @@ struct SandboxRecipe {
   char* const* supervisor_argv = nullptr;
   bool fork_caller = false;  // Whether each sandbox gets a copy of the calling process, as its standby.
   sock_fprog filter{};
+  int oom_score_adj = 0;  // Of each sandbox's PID 1.
 };
 
 enum class Side : std::uint8_t { base, sandbox };

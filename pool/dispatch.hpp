@@ -17,7 +17,7 @@ enum class BaseState : std::uint8_t {
   in_use,   // A lease depends on it, so it cannot be stopped. Also the state of a pool that needs no base.
   idle,     // It can be stopped, once the pool has no unused sandbox.
   absent,   // It must be started before any sandbox.
-  resting,  // Absent, and to be started only for a waiting run. It gave way a moment ago, and might have to again.
+  resting,  // Absent, and to be started only for a waiting run. Bases have had to give way a moment ago.
 };
 
 // A pool as one dispatch sees it. A pool with several zygotes has one view for each.

@@ -28,11 +28,23 @@ Task<OrStartFailure<void>> run_prepare_command(Sandbox& sandbox, const Template&
   }
 }
 
+Task<OrStartFailure<void>> await_provision(Site& site, const Template& spec, Fleet::Builder builder,
+                                           std::stop_token stop) {
+  if (!builder) co_return tl::make_unexpected(std::move(builder.error()));
+  if (*builder) co_return co_await (*builder)->await_ready(std::move(stop));
+  co_return co_await site.provision(spec, std::move(stop));
+}
+
+PoolSources::Kind kind_of_sources(const Site& site, const Template& spec) {
+  if (site.base_maker(spec) == nullptr) return PoolSources::Kind::without_bases;
+  return uses_zygotes(spec) ? PoolSources::Kind::zygotes : PoolSources::Kind::one_base;
+}
+
 }  // namespace
 
 Fleet::Fleet(Executor executor, Clock& clock, const Sites& sites, Meter& meter, Listeners listeners)
     : executor_(std::move(executor)), clock_(clock), meter_(meter), listeners_(std::move(listeners)) {
-  for (Site* site : sites) sites_.push_back({site});
+  for (Site* site : sites) sites_.push_back({site, BaseBook(listeners_.changed)});
 }
 
 std::size_t Fleet::site_of(std::string_view backend) const {
@@ -47,6 +59,8 @@ void Fleet::add_pool(Template spec) {
   // A start that fails in a cloud may still cost.
   const StartBackoff backoff = is_cloud(spec.backend) ? StartBackoff(std::chrono::seconds(30)) : StartBackoff();
   pools_.push_back({.spec = std::make_shared<const Template>(std::move(spec)), .site = site, .backoff = backoff});
+  Pool& added = pools_.back();
+  added.sources.reset(kind_of_sources(site_of(added), *added.spec));
   provision(pools_.size() - 1);
 }
 
@@ -55,8 +69,10 @@ bool Fleet::change_pool(std::size_t pool, Template spec) {
   const bool is_new = std::exchange(of.is_removed, false) || !make_same_sandboxes(*of.spec, spec);
   if (is_new) outdate(pool);
   of.spec = std::make_shared<const Template>(std::move(spec));
-  if (is_new) provision(pool);
-  return is_new;
+  if (!is_new) return false;
+  of.sources.reset(kind_of_sources(site_of(of), *of.spec));
+  provision(pool);
+  return true;
 }
 
 void Fleet::remove_pool(std::size_t pool) {
@@ -66,11 +82,13 @@ void Fleet::remove_pool(std::size_t pool) {
 
 void Fleet::outdate(std::size_t pool) {
   Pool& of = pools_[pool];
-  while (!of.starts.empty()) cancel_start(pool);
+  while (!of.starts.empty()) cancel(of, *of.starts.back());
   for (const SandboxId id : std::exchange(of.ready, {})) {
     mark_stopping(id, warm_bytes(of));
     of.outdated.push_back(id);
   }
+  of.sources.stop_bases();
+  of.wants_trial = false;
   ++of.generation;
   of.measured_bytes.reset();
   of.failure.reset();
@@ -95,7 +113,8 @@ PoolView Fleet::view(std::size_t pool) const {
           .may_start = is_barred ? 0 : of.backoff.allowance(of.starting(), clock_.now()),
           .warm_bytes = each.warm_bytes,
           .lease_bytes = each.lease_bytes,
-          .idle_usd_per_second = each.warm_usd_per_second};
+          .idle_usd_per_second = each.warm_usd_per_second,
+          .wants_trial = of.wants_trial && !abandon_.stop_requested()};
 }
 
 HostView Fleet::site_view(std::size_t site) const {
@@ -107,12 +126,15 @@ HostView Fleet::site_view(std::size_t site) const {
     const int unused = static_cast<int>(pools_[index].ready.size()) + pools_[index].starting();
     free -= {unused, unused * warm_bytes(pools_[index])};
   }
-  return {.free = free, .stopping = use.stopping, .may_start = use.site->starts_allowed()};
+  free.bytes -= use.bases.bytes();
+  Load stopping = use.stopping;
+  stopping.bytes += use.bases.stopping_bytes();
+  return {.free = free, .stopping = stopping, .may_start = use.site->starts_allowed()};
 }
 
-std::optional<Refusal> Fleet::standing_refusal(std::size_t pool) const {
+std::optional<Refusal> Fleet::standing_refusal(std::size_t pool, const Source* source) const {
   const Pool& of = pools_[pool];
-  if (!of.ready.empty()) return std::nullopt;
+  if (source != nullptr ? source->ready > 0 : !of.ready.empty()) return std::nullopt;
   if (of.is_unavailable()) {
     return Refusal{RefusalCode::template_unavailable,
                    fmt::format("template {} is unavailable: {}", of.spec->name, of.failure->cause)};
@@ -130,11 +152,48 @@ std::optional<Refusal> Fleet::standing_refusal(std::size_t pool) const {
   return expects_money ? std::nullopt : site_of(of).budget_refusal(*of.spec);
 }
 
-bool Fleet::is_empty() const { return std::ranges::all_of(pools_, &Pool::is_empty); }
+bool Fleet::is_empty() const {
+  return std::ranges::all_of(pools_, &Pool::is_empty) &&
+         std::ranges::all_of(sites_, &BaseBook::is_empty, &SiteUse::bases);
+}
 
 void Fleet::provision(std::size_t pool) {
-  ++pools_[pool].provisions;
-  spawn(executor_, run_provision(pool, pools_[pool].spec, pools_[pool].generation));
+  Pool& of = pools_[pool];
+  of.wants_trial = of.sources.kind() != PoolSources::Kind::without_bases;
+  if (of.wants_trial) return;
+  ++of.provisions;
+  spawn(executor_, run_provision(pool, of.spec, of.generation, nullptr));
+}
+
+void Fleet::try_base(std::size_t pool, Source& source) {
+  Pool& of = pools_[pool];
+  of.wants_trial = false;
+  ++of.provisions;
+  spawn(executor_, run_provision(pool, of.spec, of.generation, builder_of(of, source)));
+}
+
+// Starts the source's base if it has none.
+Fleet::Builder Fleet::builder_of(Pool& pool, Source& source) {
+  if (pool.sources.kind() == PoolSources::Kind::without_bases) return nullptr;
+  if (!source.base()) {
+    if (auto obstacle = site_of(pool).find_obstacle(*pool.spec))
+      return tl::make_unexpected(StartFailure{std::move(*obstacle), /*is_unavailable=*/true});
+    source.set_base(start_base(pool));
+  }
+  return source.base()->handle;
+}
+
+std::shared_ptr<CountedBase> Fleet::start_base(Pool& pool) {
+  const Site& site = site_of(pool);
+  const std::int64_t estimate = pool.sources.expected_base_bytes(footprint(pool).lease_bytes, site.capacity().bytes);
+  return sites_[pool.site].bases.start(*site.base_maker(*pool.spec), *pool.spec, estimate, clock_.now(),
+                                       [&pool](std::int64_t bytes) { pool.sources.note_base_bytes(bytes); });
+}
+
+void Fleet::renew_zygote(std::size_t pool, Source& source) {
+  Pool& of = pools_[pool];
+  if (of.sources.kind() != PoolSources::Kind::zygotes || !source.is_due_for_renewal(clock_.now())) return;
+  if (site_view(of.site).free.bytes >= source.base()->bytes) source.renew_with(start_base(of));
 }
 
 void Fleet::retry_unavailable() {
@@ -144,10 +203,11 @@ void Fleet::retry_unavailable() {
   }
 }
 
-Task<> Fleet::run_provision(std::size_t index, std::shared_ptr<const Template> spec, int generation) {
+Task<> Fleet::run_provision(std::size_t index, std::shared_ptr<const Template> spec, int generation, Builder builder) {
   Pool& pool = pools_[index];
   OrStartFailure<void> result;
-  if (generation == pool.generation) result = co_await site_of(pool).provision(*spec, abandon_.get_token());
+  if (generation == pool.generation)
+    result = co_await await_provision(site_of(pool), *spec, std::move(builder), abandon_.get_token());
   if (generation == pool.generation && result) note_success(pool);
   if (generation == pool.generation && !result) note_failure(pool, pool.backoff.streak(), std::move(result.error()));
   --pool.provisions;
@@ -188,23 +248,30 @@ void Fleet::note_idle_loss(const Member& member) {
                {fmt::format("a sandbox on {} was lost soon after its start", pool.spec->backend)});
 }
 
-void Fleet::start(std::size_t pool) {
-  auto start = std::make_unique<Start>(pools_[pool].spec, clock_.now());
+void Fleet::start(std::size_t pool, Source& source) {
+  auto start = std::make_unique<Start>(pools_[pool].spec, clock_.now(), builder_of(pools_[pool], source));
+  start->provenance = Provenance(source);
   site_of(pools_[pool]).note_start();
   pools_[pool].starts.push_back(start.get());
   spawn(executor_, run_start(pool, std::move(start)));
 }
 
-void Fleet::cancel_start(std::size_t pool) {
+void Fleet::cancel_start(std::size_t pool, const Source& source) {
   Pool& of = pools_[pool];
-  Start& newest = *of.starts.back();
-  of.starts.pop_back();
-  count_stopping(of, newest.cancelled.emplace(Load{1, warm_bytes(of)}));
-  newest.stop.request_stop();
+  const auto is_of_source = [&source](const Start* start) { return start->provenance.is_from(source); };
+  cancel(of, **std::find_if(of.starts.rbegin(), of.starts.rend(), is_of_source));
+}
+
+void Fleet::cancel(Pool& pool, Start& start) {
+  pool.starts.erase(std::prev(std::find(pool.starts.rbegin(), pool.starts.rend(), &start).base()));
+  start.provenance.note_ended();
+  count_stopping(pool, start.cancelled.emplace(Load{1, warm_bytes(pool)}));
+  start.stop.request_stop();
 }
 
 void Fleet::abandon_starts() {
   abandon_.request_stop();
+  for (Pool& pool : pools_) pool.sources.stop_bases();
   for (const SiteUse& use : sites_) use.site->hurry();
 }
 
@@ -216,6 +283,7 @@ Task<> Fleet::run_start(std::size_t index, std::unique_ptr<Start> start) {
   OrStartFailure<void> result = co_await bring_up(index, *start);
   if (!start->cancelled) {
     pool.starts.erase(std::ranges::find(pool.starts, start.get()));
+    start->provenance.note_ended();
     if (!result && start->stop.stop_requested()) {
       const std::string& awaited = result.error().waiting_for;
       result.error().cause = fmt::format("not ready within start_timeout_s ({} s){}",
@@ -240,10 +308,11 @@ Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, Start& start) {
   const Template& spec = *start.spec;
   const std::stop_token stop = start.stop.get_token();
   if (start.cancelled) co_return OrStartFailure<void>();
-  OrStartFailure<void> result = co_await site.provision(spec, stop);
+  OrStartFailure<void> result = co_await await_provision(site, spec, start.builder, stop);
   if (!result || start.cancelled) co_return result;
 
-  const Instant began = clock_.now();
+  // Provisioning is done once, and says nothing of later starts. But among many tenants, many starts wait for a zygote.
+  const Instant began = pool.sources.size() > 1 ? start.ordered : clock_.now();
   // The row comes first, so that no sandbox ever exists unrecorded.
   start.remains = site.open(spec, warm_bytes(pool));
   if (!start.remains) co_return result;
@@ -251,7 +320,8 @@ Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, Start& start) {
   // No fault of the template's. The scheduler sees the ledger's failure for itself.
   if (const auto committed = co_await meter_.commit(); !committed || start.cancelled) co_return result;
 
-  auto sandbox = co_await site.start(id, spec, stop);
+  auto building = *start.builder ? (*start.builder)->start(id, spec, stop) : site.start(id, spec, stop);
+  auto sandbox = co_await std::move(building);
   if (!sandbox) {
     result = tl::make_unexpected(std::move(sandbox.error()));
   } else if (!spec.prepare.empty()) {
@@ -259,7 +329,7 @@ Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, Start& start) {
   }
   if (result && !start.cancelled) {
     start.remains.reset();
-    admit(id, index, std::move(*sandbox));
+    admit(id, index, std::move(*sandbox), std::exchange(start.provenance, {}));
     listeners_.started(index, pool.start_time.emplace(clock_.now() - began));
     co_return result;
   }
@@ -268,7 +338,7 @@ Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, Start& start) {
   co_return result;
 }
 
-void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox) {
+void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox, Provenance provenance) {
   Pool& pool = pools_[index];
   note_success(pool);
   // Smoothed, as the kernel counts memory in batches.
@@ -281,7 +351,9 @@ void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sand
     discard_idle(id, "lost");
     listeners_.changed();
   });
-  members_[id] = {.pool = index, .sandbox = std::move(sandbox), .ready_at = clock_.now()};
+  provenance.note_ready();
+  members_[id] = {
+      .pool = index, .sandbox = std::move(sandbox), .provenance = std::move(provenance), .ready_at = clock_.now()};
   pool.ready.push_back(id);
   meter_.enter(id, SandboxState::idle, site_of(pool).usd_per_second(id, warm_bytes(pool)));
 }
@@ -303,7 +375,13 @@ void Fleet::note_failure(Pool& pool, int streak_at_start, StartFailure failure) 
   ++pool.failed_starts;
 }
 
-void Fleet::evict(std::size_t pool) { discard_idle(pools_[pool].ready.front(), "evicted"); }
+std::deque<SandboxId>::iterator Fleet::oldest_ready(Pool& pool, const Source& source) {
+  return std::ranges::find_if(pool.ready, [&](SandboxId id) { return members_.at(id).provenance.is_from(source); });
+}
+
+void Fleet::evict(std::size_t pool, const Source& source) {
+  discard_idle(*oldest_ready(pools_[pool], source), "evicted");
+}
 
 void Fleet::discard_idle(SandboxId id, const char* reason) {
   Pool& pool = pools_[members_.at(id).pool];
@@ -312,14 +390,17 @@ void Fleet::discard_idle(SandboxId id, const char* reason) {
   spawn(executor_, tear_down(id, reason));
 }
 
-Fleet::Taken Fleet::take(std::size_t pool, Attribution payer) {
+Fleet::Taken Fleet::take(std::size_t pool, Source& source, Attribution payer) {
   Pool& from = pools_[pool];
-  const SandboxId id = from.ready.front();
-  from.ready.pop_front();
+  const auto oldest = oldest_ready(from, source);
+  const SandboxId id = *oldest;
+  from.ready.erase(oldest);
+  from.sources.note_lease(source, clock_.now());
   ++from.leases;
   count_busy(from, 1);
   Member& member = members_.at(id);
   member.state = SandboxState::busy;
+  member.provenance.note_leased();
   member.bytes = footprint(from).lease_bytes;
   sites_[from.site].leased += {1, member.bytes};
   meter_.enter(id, SandboxState::busy, site_of(from).usd_per_second(id, member.bytes), std::move(payer));
@@ -343,6 +424,7 @@ void Fleet::tear_down_released() {
 Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
   Member& member = members_.at(id);
   member.state = SandboxState::stopping;
+  member.provenance.note_ended();
   member.bytes = bytes;
   Pool& pool = pools_[member.pool];
   count_stopping(pool, {1, bytes});

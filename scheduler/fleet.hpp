@@ -12,6 +12,7 @@
 #include "pool/dispatch.hpp"
 #include "pool/start_backoff.hpp"
 #include "scheduler/meter.hpp"
+#include "scheduler/pool_sources.hpp"
 #include "scheduler/site.hpp"
 
 namespace sandfleet {
@@ -19,9 +20,14 @@ namespace sandfleet {
 // Every sandbox from its start to its end, counted and metered. It does as it is told, and decides nothing.
 class Fleet {
  public:
+  // The base that is to build a sandbox, or why there can be none. Null for a backend that has no bases.
+  using Builder = OrStartFailure<std::shared_ptr<BaseHandle>>;
+
   struct Start {
     std::shared_ptr<const Template> spec;
     Instant ordered;
+    Builder builder;
+    Provenance provenance;
     std::stop_source stop;
     std::optional<SandboxId> remains;  // Of a start that opened a row and gave no sandbox.
     const char* end_reason = "never_created";
@@ -35,10 +41,12 @@ class Fleet {
     std::deque<SandboxId> ready;
     std::deque<SandboxId> outdated;  // Of an earlier template, so never handed out. They count as stopping.
     std::list<Start*> starts;        // Oldest first, without those that were cancelled.
+    PoolSources sources;
     int busy = 0;
     int stopping = 0;
-    int generation = 0;  // Rises when its sandboxes are outdated.
-    int provisions = 0;  // Under way.
+    int generation = 0;        // Rises when its sandboxes are outdated.
+    int provisions = 0;        // Under way.
+    bool wants_trial = false;  // It is to be provisioned as soon as there is room for a base.
     std::optional<std::int64_t> measured_bytes;
     StartBackoff backoff;
     std::optional<StartFailure> failure;  // Of the last start.
@@ -57,7 +65,10 @@ class Fleet {
     }
 
     // What fails a cloud's starts tends to fail its ready sandboxes too, and there that takes long to show.
-    [[nodiscard]] bool is_failing() const { return failure && (ready.empty() || is_cloud(spec->backend)); }
+    // With several sources, what is ready may be another tenant's.
+    [[nodiscard]] bool is_failing() const {
+      return failure && (ready.empty() || is_cloud(spec->backend) || sources.size() > 1);
+    }
     [[nodiscard]] bool is_unavailable() const { return failure && failure->is_unavailable; }
     [[nodiscard]] bool is_empty() const { return ready.empty() && starting() + busy + stopping + provisions == 0; }
   };
@@ -79,6 +90,7 @@ class Fleet {
   Fleet(Executor executor, Clock& clock, const Sites& sites, Meter& meter, Listeners listeners);
 
   [[nodiscard]] const std::deque<Pool>& pools() const { return pools_; }
+  [[nodiscard]] PoolSources& sources_of(std::size_t pool) { return pools_[pool].sources; }
   [[nodiscard]] PoolView view(std::size_t pool) const;
   [[nodiscard]] Footprint footprint(const Pool& pool) const;
   [[nodiscard]] std::optional<std::string> shortage(const Pool& pool) const {
@@ -89,13 +101,15 @@ class Fleet {
   [[nodiscard]] std::size_t site_count() const { return sites_.size(); }
   [[nodiscard]] const Site& site(std::size_t index) const { return *sites_[index].site; }
   [[nodiscard]] const std::vector<std::size_t>& pools_at(std::size_t site) const { return sites_[site].pools; }
+  [[nodiscard]] BaseBook& bases_at(std::size_t site) { return sites_[site].bases; }
   [[nodiscard]] HostView site_view(std::size_t site) const;
 
   // Throws std::out_of_range if no site offers it.
   [[nodiscard]] std::size_t site_of(std::string_view backend) const;
 
-  // Why no lease of this pool can be served for now, however long it waits its turn.
-  [[nodiscard]] std::optional<Refusal> standing_refusal(std::size_t pool) const;
+  // Why no lease of this pool can be served for now, however long it waits its turn. Given a `source`, only that
+  // one's sandboxes count.
+  [[nodiscard]] std::optional<Refusal> standing_refusal(std::size_t pool, const Source* source = nullptr) const;
 
   // A pool keeps its place for good, also when it is removed and comes back.
   void add_pool(Template spec);
@@ -105,28 +119,35 @@ class Fleet {
   void remove_pool(std::size_t pool);
   void discard_outdated(std::size_t pool, std::size_t leave);
 
-  // Provisions again what was unavailable, when its backoff allows. That takes no room on the host, as a start would.
+  // Provisions again what was unavailable, when its backoff allows. That makes no sandbox, as a start would.
   void retry_unavailable();
   void discard_expiring();
 
   // A backend that hangs fails no start for a long time, and leases that have another should not wait that out.
   void note_if_stalled(std::size_t index);
 
-  void start(std::size_t pool);
-  void cancel_start(std::size_t pool);
-  void evict(std::size_t pool);
-  [[nodiscard]] Taken take(std::size_t pool, Attribution payer);
+  void start(std::size_t pool, Source& source);
+  void cancel_start(std::size_t pool, const Source& source);
+  void evict(std::size_t pool, const Source& source);
+  [[nodiscard]] Taken take(std::size_t pool, Source& source, Attribution payer);
+
+  // Provisions a pool that wants a trial, with the base of that source.
+  void try_base(std::size_t pool, Source& source);
+
+  // Starts a successor to the source's zygote, if one is due and the site has room to spare.
+  void renew_zygote(std::size_t pool, Source& source);
 
   // Ends a lease and returns its charge. The sandbox is torn down by `tear_down_released`.
   Meter::Charge release(SandboxId id, const char* end_reason);
   void tear_down_released();
 
-  // Fails the starts under way, and any later one.
+  // Fails the starts under way, and any later one. Each base ends with its last sandbox.
   void abandon_starts();
 
  private:
   struct SiteUse {
     Site* site = nullptr;
+    BaseBook bases;
     std::vector<std::size_t> pools;
     Load leased;
     Load stopping;
@@ -137,6 +158,7 @@ class Fleet {
     std::size_t pool = 0;
     SandboxState state = SandboxState::idle;
     std::unique_ptr<Sandbox> sandbox;
+    Provenance provenance;
     Instant ready_at;
     std::int64_t bytes = 0;  // What it counts for once it is no longer ready.
   };
@@ -144,10 +166,14 @@ class Fleet {
   // Learns whether the template can run, and spares its first start the wait.
   void provision(std::size_t pool);
   void outdate(std::size_t pool);
-  Task<> run_provision(std::size_t index, std::shared_ptr<const Template> spec, int generation);
+  Task<> run_provision(std::size_t index, std::shared_ptr<const Template> spec, int generation, Builder builder);
+  [[nodiscard]] Builder builder_of(Pool& pool, Source& source);
+  [[nodiscard]] std::shared_ptr<CountedBase> start_base(Pool& pool);
+  void cancel(Pool& pool, Start& start);
+  [[nodiscard]] std::deque<SandboxId>::iterator oldest_ready(Pool& pool, const Source& source);
   Task<> run_start(std::size_t index, std::unique_ptr<Start> start);
   Task<OrStartFailure<void>> bring_up(std::size_t index, Start& start);
-  void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox);
+  void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox, Provenance provenance);
   static void note_success(Pool& pool);
   void note_failure(Pool& pool, int streak_at_start, StartFailure failure);
   void note_idle_loss(const Member& member);

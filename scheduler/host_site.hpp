@@ -39,6 +39,10 @@ class HostSite final : public Site {
     return spec.fault.empty() ? of(spec).find_obstacle(spec) : spec.fault;
   }
 
+  [[nodiscard]] BaseMaker* base_maker(const Template& spec) const override {
+    return dynamic_cast<BaseMaker*>(&of(spec));
+  }
+
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
     return spec.fault.empty() ? of(spec).provision(spec, std::move(stop)) : unavailable(spec.fault);
   }

@@ -10,7 +10,7 @@ Router::Round::Round(const Router& router) : router_(router), waiting_(router.fl
   sites_.front().free += sites_.front().stopping;  // On the host that takes a moment. In a cloud it may take long.
   for (const Fleet::Pool& pool : fleet.pools()) {
     const PoolView& view = pools_.emplace_back(fleet.view(pools_.size()));
-    sites_[pool.site].free += {view.unused(), view.unused() * view.warm_bytes};
+    sites_[pool.site].free += {view.unused(), (view.unused() * view.warm_bytes) + pool.sources.idle_base_bytes()};
   }
 }
 

@@ -148,6 +148,10 @@ Experience Scheduler::experience() const {
   return all;
 }
 
+TenantId Scheduler::id_of(const std::string& tenant) {
+  return tenant_ids_.try_emplace(tenant, static_cast<TenantId>(tenant_ids_.size() + 1)).first->second;
+}
+
 Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token cancel) {
   if (is_draining_) co_return refuse(RefusalCode::draining, "the daemon is shutting down", 1);
   const OrRefusal<std::size_t> found = find_offer(request.template_name);
@@ -159,7 +163,8 @@ Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token 
 
   Offer& offer = offers_[*found];
   const Wish wish = router_.next_wish(offer, request.avoided_sites, request.longest_wait);
-  Waiter waiter{std::move(request), std::move(*admitted), *found, wish, clock_.now()};
+  const TenantId tenant = id_of(request.payer.tenant);
+  Waiter waiter{std::move(request), std::move(*admitted), *found, wish, clock_.now(), tenant};
   const bool may_hit =
       std::ranges::any_of(offer.pools, [this](std::size_t pool) { return !fleet_.pools()[pool].ready.empty(); });
   const auto place = queue_.add(waiter);
@@ -184,10 +189,10 @@ Instant Scheduler::deadline_of(const Waiter& waiter) const {
   return waiter.arrived + std::min(queue_.limits().wait, waiter.wish.longest_wait.value_or(queue_.limits().wait));
 }
 
-std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, Instant now) const {
+std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, const Source* source, Instant now) const {
   if (const auto& failure = meter_.failure()) return ledger_refusal(*failure);
   if (!waiter.route) return find_offer(waiter.request.template_name).error();
-  if (auto refusal = fleet_.standing_refusal(waiter.route->pool)) return refusal;
+  if (auto refusal = fleet_.standing_refusal(waiter.route->pool, source)) return refusal;
   // However short its wait, it gets one chance at a sandbox that is ready.
   if (now < deadline_of(waiter) || waiter.is_new) return std::nullopt;
   const Duration allowed = deadline_of(waiter) - waiter.arrived;
@@ -213,15 +218,16 @@ std::vector<Scheduler::Routed> Scheduler::route_waiters(Instant now) {
     Waiter& waiter = **place;
     const Offer& offer = offers_[waiter.offer];
     waiter.route.reset();
+    Source* source = nullptr;
     if (!offer.pools.empty()) {
       waiter.route = round ? round->route(offer, waiter.wish, now - waiter.arrived) : Destination{offer.pools.front()};
+      source = &fleet_.sources_of(waiter.route->pool).claim(waiter.tenant);
+      // One that has a choice counts only where it is served, or a moment's overflow would fill a cloud's pool.
+      if (waiter.is_new && offer.pools.size() == 1) count_arrival(waiter, offer.pools.front(), source->ready > 0);
     }
-    // One that has a choice counts only where it is served, or a moment's overflow would fill a cloud's pool.
-    if (waiter.is_new && offer.pools.size() == 1)
-      count_arrival(waiter, offer.pools.front(), !fleet_.pools()[offer.pools.front()].ready.empty());
-    std::optional<Refusal> refusal = refusal_for(waiter, now);
+    std::optional<Refusal> refusal = refusal_for(waiter, source, now);
     waiter.is_new = false;
-    if (!refusal && waiter.route) line.push_back({place, waiter.route->pool, deadline_of(waiter)});
+    if (!refusal && waiter.route) line.push_back({place, waiter.route->pool, source, deadline_of(waiter)});
     place = refusal ? queue_.answer(place, tl::make_unexpected(std::move(*refusal))) : std::next(place);
   }
   return line;
@@ -261,21 +267,55 @@ PoolView Scheduler::view_of(std::size_t pool) const {
   return view;
 }
 
-void Scheduler::carry_out(std::size_t pool, const Dispatch& plan, const Dispatch::PoolOrders& orders, Instant now) {
-  for (int i = 0; i < orders.cancel; ++i) fleet_.cancel_start(pool);
-  for (int i = 0; i < orders.evict; ++i) fleet_.evict(pool);
-  for (int i = 0; i < orders.start; ++i) fleet_.start(pool);
+std::vector<PoolView> Scheduler::source_views_at(std::size_t site, Upkeep upkeep, Instant now) {
+  std::vector<PoolView> views;
+  views.reserve(fleet_.pools_at(site).size());
+  for (const std::size_t pool : fleet_.pools_at(site)) {
+    const PoolView whole = view_of(pool);
+    PoolSources& sources = fleet_.sources_of(pool);
+    if (upkeep == Upkeep::also_refill) sources.share_target(whole.target, steering_[pool].sizer().goal().warm_max);
+    sources.add_views(whole, fleet_.site(site).capacity().bytes, fleet_.bases_at(site).is_resting(now), views);
+  }
+  return views;
+}
+
+void Scheduler::carry_out_for(std::size_t pool, Source& source, const Dispatch::PoolOrders& orders) {
+  for (int i = 0; i < orders.cancel; ++i) fleet_.cancel_start(pool, source);
+  for (int i = 0; i < orders.evict; ++i) fleet_.evict(pool, source);
+  if (orders.stop_base) source.stop_bases();
+  if (orders.try_base) fleet_.try_base(pool, source);
+  for (int i = 0; i < orders.start; ++i) fleet_.start(pool, source);
+}
+
+// Only a zygote that is in use is renewed, and only with room that the plan has left over.
+void Scheduler::renew_zygotes_at(std::size_t site, const Dispatch& plan) {
+  for (const std::size_t pool : fleet_.pools_at(site)) {
+    for (Source& source : fleet_.sources_of(pool)) {
+      if (plan.pools[source.view_index].start > 0) fleet_.renew_zygote(pool, source);
+    }
+  }
+}
+
+void Scheduler::carry_out(std::size_t pool, const Dispatch& plan, Instant now) {
+  int size = 0;
+  std::optional<TargetReason> shortfall;
+  for (Source& source : fleet_.sources_of(pool)) {
+    const Dispatch::PoolOrders& orders = plan.pools[source.view_index];
+    carry_out_for(pool, source, orders);
+    size += orders.share ? orders.share->size : source.share.target;
+    if (orders.share) shortfall = orders.share->reason;
+  }
   if (const Instant retry_at = fleet_.pools()[pool].backoff.retry_at(); retry_at > now) keep_house_by(retry_at);
 
   Steering& steering = steering_[pool];
-  if (plan.has_refilled) steering.set_share(orders.share);
+  if (plan.has_refilled) steering.set_share(shortfall ? std::optional(Target{size, *shortfall}) : std::nullopt);
   if (plan.lacks_room) steering.sizer().set_held_down(true);
   fleet_.discard_outdated(pool, plan.lacks_room || is_draining_ ? 0 : steering.outdated_to_leave());
   if (steering.is_replacing()) keep_house_by(now + Steering::kReplacementStep);
 }
 
-Lease Scheduler::grant(Waiter& waiter, std::size_t pool) {
-  Lease::Grant grant{fleet_.take(pool, waiter.request.payer), waiter.place};
+Lease Scheduler::grant(Waiter& waiter, std::size_t pool, Source& source) {
+  Lease::Grant grant{fleet_.take(pool, source, waiter.request.payer), waiter.place};
   grant.was_warm = grant.taken.ready_at <= waiter.arrived;
   count_arrival(waiter, pool, grant.was_warm);
   grant.placement = waiter.route.value_or(Destination()).reason;
@@ -292,30 +332,29 @@ std::shared_ptr<const DenialLog> Scheduler::log_denials(Sandbox& sandbox, const 
 }
 
 void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now) {
-  const std::vector<std::size_t>& pools = fleet_.pools_at(site);
   std::vector<Routed*> here;
-  std::vector<std::size_t> waiting;
   for (Routed& routed : line) {
-    const auto pool = std::ranges::find(pools, routed.pool);
-    if (pool == pools.end()) continue;
-    here.push_back(&routed);
-    waiting.push_back(pool - pools.begin());
+    if (fleet_.pools()[routed.pool].site == site) here.push_back(&routed);
   }
-  if (waiting.empty() && upkeep == Upkeep::waiters_only) return;
+  if (here.empty() && upkeep == Upkeep::waiters_only) return;
 
-  std::vector<PoolView> views;
-  views.reserve(pools.size());
-  for (const std::size_t pool : pools) views.push_back(view_of(pool));
+  std::vector<PoolView> views = source_views_at(site, upkeep, now);
+  std::vector<std::size_t> waiting;
+  waiting.reserve(here.size());
+  for (const Routed* routed : here) waiting.push_back(routed->source->view_index);
   HostView room = fleet_.site_view(site);
   room.idle_usd_per_second = idle_budget_at(site);
   const Dispatch plan = plan_dispatch(std::move(views), waiting, room, upkeep);
 
   for (const std::size_t granted : plan.grants) {
     Routed& routed = *here[granted];
-    queue_.answer(routed.place, grant(**routed.place, routed.pool));
+    queue_.answer(routed.place, grant(**routed.place, routed.pool, *routed.source));
     routed.deadline = Instant::max();
   }
-  for (std::size_t place = 0; place < pools.size(); ++place) carry_out(pools[place], plan, plan.pools[place], now);
+  for (const std::size_t pool : fleet_.pools_at(site)) carry_out(pool, plan, now);
+  if (plan.lacks_room && std::ranges::any_of(plan.pools, &Dispatch::PoolOrders::stop_base))
+    fleet_.bases_at(site).note_gave_way(now);
+  if (plan.has_refilled) renew_zygotes_at(site, plan);
   if (const Instant next = fleet_.site(site).next_start_at(); next > now) keep_house_by(next);
 }
 
@@ -367,7 +406,8 @@ void Scheduler::keep_house_by(Instant when) {
 PoolStatus Scheduler::status_of(std::size_t pool) const {
   const Fleet::Pool& of = fleet_.pools()[pool];
   const Sizer& sizer = steering_[pool].sizer();
-  const Target target = is_closing(pool) ? Target{0, TargetReason::draining} : steering_[pool].target();
+  const Target target =
+      is_closing(pool) ? Target{0, TargetReason::draining} : steering_[pool].target(of.sources.added_to_target());
   return {.template_name = of.spec->name,
           .backend = of.spec->backend,
           .ready = static_cast<int>(of.ready.size()),

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "core/outcome.hpp"
@@ -95,6 +96,7 @@ class Scheduler {
   struct Routed {
     WaitQueue::Place place;
     std::size_t pool = 0;
+    Source* source = nullptr;
     Instant deadline;  // Never, once it is served.
   };
 
@@ -105,10 +107,14 @@ class Scheduler {
   void offer(const Template& spec, const Experience& experience);
   std::size_t keep_pool(Template spec, const Experience& experience);
   [[nodiscard]] PoolView view_of(std::size_t pool) const;
-  void carry_out(std::size_t pool, const Dispatch& plan, const Dispatch::PoolOrders& orders, Instant now);
+  [[nodiscard]] std::vector<PoolView> source_views_at(std::size_t site, Upkeep upkeep, Instant now);
+  void carry_out(std::size_t pool, const Dispatch& plan, Instant now);
+  void carry_out_for(std::size_t pool, Source& source, const Dispatch::PoolOrders& orders);
+  void renew_zygotes_at(std::size_t site, const Dispatch& plan);
+  [[nodiscard]] TenantId id_of(const std::string& tenant);
   [[nodiscard]] Instant deadline_of(const Waiter& waiter) const;
-  [[nodiscard]] std::optional<Refusal> refusal_for(const Waiter& waiter, Instant now) const;
-  [[nodiscard]] Lease grant(Waiter& waiter, std::size_t pool);
+  [[nodiscard]] std::optional<Refusal> refusal_for(const Waiter& waiter, const Source* source, Instant now) const;
+  [[nodiscard]] Lease grant(Waiter& waiter, std::size_t pool, Source& source);
   [[nodiscard]] std::shared_ptr<const DenialLog> log_denials(Sandbox& sandbox, const LeaseRequest& request);
   [[nodiscard]] bool any_offer_has_choice() const;
   [[nodiscard]] std::vector<Routed> route_waiters(Instant now);
@@ -124,6 +130,7 @@ class Scheduler {
   Clock& clock_;
   Meter& meter_;
   Tenants tenants_;
+  std::unordered_map<std::string, TenantId> tenant_ids_;
   std::optional<double> idle_usd_per_second_;
   WallTime wall_time_at_boot_;  // Sizing needs the time of day, from a clock that never steps.
   Fleet fleet_;

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backends/backend.hpp"
+#include "backends/bases.hpp"
 #include "core/outcome.hpp"
 #include "pool/capacity.hpp"
 
@@ -24,6 +25,9 @@ class Site : public Backend {
   [[nodiscard]] virtual Load capacity() const = 0;
   [[nodiscard]] virtual Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const = 0;
   [[nodiscard]] virtual double usd_per_second(SandboxId id, std::int64_t bytes) const = 0;
+
+  // Null unless the template's sandboxes are built by bases. If they are, it stands in for `provision` and `start`.
+  [[nodiscard]] virtual BaseMaker* base_maker(const Template& /*spec*/) const { return nullptr; }
 
   // As far as is known without starting anything.
   [[nodiscard]] virtual bool is_reachable() const { return true; }

@@ -31,9 +31,11 @@ class Steering {
   [[nodiscard]] bool is_replacing() const { return steps_done_ < kReplacementSteps; }
   [[nodiscard]] std::size_t outdated_to_leave() const;
 
-  // Before the pools compete, and after.
+  // Before the pools compete, and after. The pool's zygotes may have `added` to what is wanted.
   [[nodiscard]] Target wanted() const;
-  [[nodiscard]] Target target() const { return share_.value_or(wanted()); }
+  [[nodiscard]] Target target(int added) const {
+    return share_.value_or(Target{wanted().size + added, wanted().reason});
+  }
 
  private:
   static SizingGoal goal_of(const Template& spec);

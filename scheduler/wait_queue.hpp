@@ -14,6 +14,7 @@ struct Waiter {
   std::size_t offer = 0;
   Wish wish;
   Instant arrived;
+  TenantId tenant = kNoTenant;
   std::optional<Destination> route;  // It may change for as long as it waits.
   bool is_counted = false;           // By a pool's sizer.
   bool is_new = true;

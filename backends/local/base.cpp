@@ -22,12 +22,17 @@ namespace sandfleet {
 using Descriptor = asio::posix::stream_descriptor;
 
 struct Base::State {
-  State(LocalHost& local_host, Template template_spec) : host(local_host), spec(std::move(template_spec)) {}
+  State(LocalHost& local_host, Template template_spec, const std::string& cgroup_name, BaseEvents listeners)
+      : host(local_host),
+        spec(std::move(template_spec)),
+        cgroup(host.cgroups.bases().path().child(cgroup_name)),
+        events(std::move(listeners)) {}
 
-  static Task<> live(std::shared_ptr<State> self, std::function<void()> on_gone) {
+  static Task<> live(std::shared_ptr<State> self) {
     try {
       co_await self->launch_process();
       spawn(self->host.executor, await_greeting(self));
+      spawn(self->host.executor, kill_strays(self));
       co_await self->await_exit();
     } catch (const std::exception& error) {
       self->failure.cause = error.what();
@@ -36,7 +41,21 @@ struct Base::State {
     self->has_ended = true;
     self->changed.notify();
     self->deadline.reset();
-    on_gone();
+    co_await self->remove_cgroup();
+    self->events.gone();
+  }
+
+  // Bubblewrap's child outlives it for a moment if bubblewrap was killed.
+  Task<> remove_cgroup() {
+    constexpr Duration kLongestPause = std::chrono::seconds(4);
+    bool is_gone = false;
+    const std::function<void()> job = [&] { is_gone = cgroup.try_remove(); };
+    for (Duration pause = std::chrono::milliseconds(1); pause < kLongestPause; pause *= 2) {
+      co_await host.workers.run(job);
+      if (is_gone) co_return;
+      co_await sleep(host.clock, pause);
+    }
+    spdlog::warn("the cgroup {} is still in use", cgroup.path().memory);
   }
 
   Task<> launch_process() {
@@ -44,7 +63,8 @@ struct Base::State {
     Pipe printed_pipe = make_pipe();
     SocketPair sockets = make_socket_pair(SOCK_SEQPACKET);
     std::function<void()> job = [&] {
-      LaunchSpec launch_spec{.cgroup_files = host.cgroups.bases().open_member_files(), .user = host.user};
+      cgroup.create();
+      LaunchSpec launch_spec{.cgroup_files = cgroup.open_member_files(), .user = host.user};
       launch_spec.descriptors.push_back(make_pipe().read);
       launch_spec.descriptors.emplace_back(checked(::fcntl(printed_pipe.write.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
       launch_spec.descriptors.push_back(std::move(printed_pipe.write));
@@ -66,10 +86,35 @@ struct Base::State {
     char greeting = 0;
     boost::system::error_code error;
     co_await self->control.async_read_some(asio::buffer(&greeting, 1), into(error));
-    if (error || self->is_dropped) co_return;
+    if (error) co_return;
+    const std::optional<std::int64_t> bytes = co_await self->measure();
+    if (!bytes || self->is_dropped || self->has_ended) co_return;
     self->is_ready = true;
     self->deadline.reset();
+    self->events.ready(*bytes);
     self->changed.notify();
+  }
+
+  // Nothing if the base has ended meanwhile, and its cgroup is gone.
+  Task<std::optional<std::int64_t>> measure() {
+    std::optional<std::int64_t> bytes;
+    std::function<void()> job = [&] { bytes = cgroup.memory_bytes(); };
+    try {
+      co_await host.workers.run(std::move(job));
+    } catch (const std::system_error& error) {
+      if (!has_ended) spdlog::warn("template {}: cannot measure its base: {}", spec.name, error.what());
+    }
+    co_return bytes;
+  }
+
+  // Bubblewrap's child arranges to die with bubblewrap only some way into its start. If bubblewrap is killed before
+  // that, the child waits for it for ever. They share a process group, whose number is safe until bubblewrap is reaped.
+  static Task<> kill_strays(std::shared_ptr<State> self) {
+    boost::system::error_code error;
+    co_await self->process.async_wait(Descriptor::wait_read, into(error));
+    siginfo_t exit{};
+    const bool is_unreaped = ::waitid(P_PIDFD, self->process.native_handle(), &exit, WEXITED | WNOWAIT | WNOHANG) == 0;
+    if (is_unreaped && exit.si_pid > 1) ::kill(-exit.si_pid, SIGKILL);
   }
 
   Task<> await_exit() {
@@ -104,6 +149,8 @@ struct Base::State {
 
   LocalHost& host;
   Template spec;
+  Cgroup cgroup;  // Its own, so that its memory can be measured.
+  BaseEvents events;
   std::vector<UniqueFd> folders_in_use;  // Locked, so that `template` leaves them until the last sandbox has ended.
   UniqueFd pidfd;                        // Until the event loop takes it.
   Descriptor process{host.executor};
@@ -118,9 +165,9 @@ struct Base::State {
   bool has_ended = false;
 };
 
-Base::Base(LocalHost& host, const Template& spec, std::function<void()> on_gone)
-    : state_(std::make_shared<State>(host, spec)) {
-  spawn(host.executor, State::live(state_, std::move(on_gone)));
+Base::Base(LocalHost& host, const Template& spec, const std::string& cgroup_name, BaseEvents events)
+    : state_(std::make_shared<State>(host, spec, cgroup_name, std::move(events))) {
+  spawn(host.executor, State::live(state_));
 }
 
 // A spawner exits when its socket closes, and bubblewrap reaps it. Killing bubblewrap leaves that to init.
@@ -131,14 +178,12 @@ Base::~Base() {
   state_->kill_after(std::chrono::seconds(state_->is_ready ? 2 : 0));
 }
 
-bool Base::is_ready() const { return state_->is_ready && !state_->has_ended; }
-
 bool Base::has_ended() const { return state_->has_ended; }
 
 Task<OrStartFailure<void>> Base::await_ready(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [this] { state_->changed.notify(); });
   while (!state_->is_ready && !state_->has_ended && !stop.stop_requested()) co_await state_->changed.wait();
-  if (is_ready()) co_return OrStartFailure<void>();
+  if (state_->is_ready && !state_->has_ended) co_return OrStartFailure<void>();
   co_return tl::make_unexpected(state_->failure);
 }
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <stop_token>
 
-#include "backends/backend.hpp"
+#include "backends/bases.hpp"
 #include "backends/local/local_host.hpp"
 #include "guest/spawn_protocol.hpp"
 
@@ -14,13 +14,12 @@ namespace sandfleet {
 // Its sandboxes end with it, so each of them shares in owning it.
 class Base {
  public:
-  // Begins to start it. `on_gone` is called when its processes have ended, which may be after it is dropped.
-  Base(LocalHost& host, const Template& spec, std::function<void()> on_gone);
+  // Begins to start it, in a cgroup of that name. The events may come after it is dropped.
+  Base(LocalHost& host, const Template& spec, const std::string& cgroup_name, BaseEvents events);
   Base(const Base&) = delete;
   Base& operator=(const Base&) = delete;
   ~Base();
 
-  [[nodiscard]] bool is_ready() const;
   [[nodiscard]] bool has_ended() const;
   [[nodiscard]] Task<OrStartFailure<void>> await_ready(std::stop_token stop);
 

@@ -93,12 +93,13 @@ CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
     const Cgroup top(top_);
     top.enable_controllers_below();
     top.let_spawn(spawner);
+    top.forbid_swap();
+    top.limit_memory(memory_bytes);
     bases().create();
+    bases().enable_controllers_below();
     const Cgroup all = sandboxes();
     all.create();
     all.enable_controllers_below();
-    all.forbid_swap();
-    all.limit_memory(memory_bytes);
     all.limit_processes(processes);
   } catch (...) {
     remove();

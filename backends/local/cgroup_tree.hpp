@@ -9,8 +9,9 @@ namespace sandfleet {
 
 // One daemon's cgroups, below its own:
 //
-//     sandfleet-<random>/bases
-//     sandfleet-<random>/sandboxes        capped as a whole
+//     sandfleet-<random>                  caps the memory of all bases and sandboxes
+//     sandfleet-<random>/bases/<number>
+//     sandfleet-<random>/sandboxes        caps the processes of all sandboxes
 //     sandfleet-<random>/sandboxes/<id>
 //
 // It holds a lock on the top folder. A tree without one is a killed daemon's, and the next daemon removes it.

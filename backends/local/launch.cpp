@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/personality.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -56,6 +57,11 @@ void stage_folders(const std::vector<std::string>& folders) {
   must(::setsid(), "setsid");  // A terminal's Ctrl-C is for the daemon, which drains first.
   must(::chdir("/"), "chdir");
   ::umask(022);
+  // A daemon under a debugger or `setarch -R` would pass on a fixed address layout to every tenant's programs.
+  constexpr unsigned long kAskOnly = 0xffffffff;
+  const int persona = ::personality(kAskOnly);
+  if (persona > 0 && (persona & ADDR_NO_RANDOMIZE) != 0)
+    must(::personality(static_cast<unsigned long>(persona & ~ADDR_NO_RANDOMIZE)), "turning on address randomization");
   if (!spec.exposed.empty()) stage_folders(spec.exposed);
   if (spec.user != ::geteuid()) {
     must(::setgroups(0, nullptr), "dropping groups");

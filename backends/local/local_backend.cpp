@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include <map>
+#include <string>
 
 #include "async/condition.hpp"
 #include "backends/local/base_command.hpp"
@@ -13,10 +13,29 @@
 namespace sandfleet {
 namespace {
 
-// A zygote's children share its hash seed and address layout, so what one run learns of them should not hold for long.
-constexpr Duration kZygoteLifetime = std::chrono::minutes(10);
+class LocalBaseHandle final : public BaseHandle {
+ public:
+  LocalBaseHandle(LocalHost& host, std::shared_ptr<Base> base) : host_(host), base_(std::move(base)) {}
 
-class LocalBackend final : public Backend {
+  Task<OrStartFailure<void>> await_ready(std::stop_token stop) override { return base_->await_ready(std::move(stop)); }
+
+  Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
+                                                       std::stop_token stop) override {
+    const Instant overdue_at = host_.clock.now() + (spec.start_timeout / 2);
+    auto sandbox = co_await start_local_sandbox(host_, base_, id, spec, stop);
+    if (!sandbox && host_.clock.now() >= overdue_at) seems_stuck_ = true;
+    co_return sandbox;
+  }
+
+  [[nodiscard]] bool is_usable() const override { return !seems_stuck_ && !base_->has_ended(); }
+
+ private:
+  LocalHost& host_;
+  std::shared_ptr<Base> base_;
+  bool seems_stuck_ = false;
+};
+
+class LocalBackend final : public Backend, public BaseMaker {
  public:
   LocalBackend(const Executor& executor, Clock& clock, const LocalSettings& settings, uid_t user)
       : memory_bytes_(settings.memory_bytes),
@@ -34,68 +53,45 @@ class LocalBackend final : public Backend {
                        memory_bytes_ / kMiB);
   }
 
-  Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
-    const auto base = co_await ready_base(spec, stop);
-    co_return base.map([](const auto&) {});
+  std::shared_ptr<BaseHandle> start_base(const Template& spec, BaseEvents events) override {
+    ++live_bases_;
+    events.gone = [this, gone = std::move(events.gone)] {
+      --live_bases_;
+      base_gone_.notify();
+      gone();
+    };
+    const std::string cgroup_name = std::to_string(++started_bases_);
+    return std::make_shared<LocalBaseHandle>(host_,
+                                             std::make_shared<Base>(host_, spec, cgroup_name, std::move(events)));
   }
 
+  // Sandboxes share only bases, and those belong to whoever holds their handles.
+  Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token /*stop*/) override {
+    if (auto obstacle = find_obstacle(spec)) co_return tl::make_unexpected(StartFailure{std::move(*obstacle), true});
+    co_return OrStartFailure<void>();
+  }
+
+  // Makes a sandbox with a base of its own, for the check of the host.
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override {
-    auto base = co_await ready_base(spec, stop);
-    if (!base) co_return tl::make_unexpected(base.error());
-    const Instant overdue_at = host_.clock.now() + (spec.start_timeout / 2);
-    auto sandbox = co_await start_local_sandbox(host_, *base, id, spec, stop);
-    // The base may be stuck. Its sandboxes keep it until they end.
-    if (!sandbox && host_.clock.now() >= overdue_at && bases_[spec.name].current == *base)
-      bases_[spec.name].current.reset();
-    co_return sandbox;
+    OrStartFailure<void> ready = co_await provision(spec, stop);
+    if (!ready) co_return tl::make_unexpected(ready.error());
+    const std::shared_ptr<BaseHandle> base = start_base(spec, {[](std::int64_t /*bytes*/) {}, [] {}});
+    ready = co_await base->await_ready(stop);
+    if (!ready) co_return tl::make_unexpected(ready.error());
+    co_return co_await base->start(id, spec, stop);
   }
 
-  void retire(const Template& spec) override { bases_.erase(spec.name); }
+  void retire(const Template& /*spec*/) override {}
 
   Task<> unprovision() override {
-    bases_.clear();
     while (live_bases_ > 0) co_await base_gone_.wait();
   }
 
  private:
-  struct Bases {
-    std::shared_ptr<Base> current;
-    std::shared_ptr<Base> successor;  // Starting, while the current one still serves.
-    Instant renew_at;
-  };
-
-  Task<OrStartFailure<std::shared_ptr<Base>>> ready_base(const Template& spec, std::stop_token stop) {
-    Bases& bases = bases_[spec.name];
-    renew_zygote(bases, spec);
-    if (!bases.current || bases.current->has_ended()) {
-      if (auto obstacle = find_obstacle(spec)) co_return tl::make_unexpected(StartFailure{std::move(*obstacle), true});
-      bases.current = start_base(bases, spec);
-    }
-    std::shared_ptr<Base> base = bases.current;
-    const OrStartFailure<void> ready = co_await base->await_ready(stop);
-    if (!ready) co_return tl::make_unexpected(ready.error());
-    co_return base;
-  }
-
-  void renew_zygote(Bases& bases, const Template& spec) {
-    if (spec.runtime != Runtime::python || !spec.zygote || !bases.current) return;
-    if (bases.successor && bases.successor->is_ready()) bases.current = std::move(bases.successor);
-    if (host_.clock.now() >= bases.renew_at) bases.successor = start_base(bases, spec);
-  }
-
-  std::shared_ptr<Base> start_base(Bases& bases, const Template& spec) {
-    bases.renew_at = host_.clock.now() + kZygoteLifetime;
-    ++live_bases_;
-    return std::make_shared<Base>(host_, spec, [this] {
-      --live_bases_;
-      base_gone_.notify();
-    });
-  }
-
   std::int64_t memory_bytes_;
   LocalHost host_;
-  std::map<std::string, Bases> bases_;
+  std::int64_t started_bases_ = 0;
   int live_bases_ = 0;
   Condition base_gone_;
 };

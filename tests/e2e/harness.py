@@ -346,6 +346,11 @@ class Daemon:
                 found.setdefault(cgroup.name, []).append(process)
         return found
 
+    def bases(self):
+        """The cgroup of each zygote and spawner."""
+        return [self.cgroups["pids"] / "bases" / name
+                for name in os.listdir(self.cgroups["pids"] / "bases") if name.isdigit()]
+
     def assert_limits(self, template, **expected):
         """Call before a program that exhausts something, so that a missing limit cannot hurt the host."""
         with HeldRun(self, template) as held:

@@ -44,7 +44,7 @@ def test_daemon_killed_under_load(tmp_path):
 
 def base_of(daemon):
     """Bubblewrap, and then the zygote or the spawner."""
-    members = host.read_or_empty(daemon.cgroups["pids"] / "bases/cgroup.procs").split()
+    members = [pid for base in daemon.bases() for pid in host.read_or_empty(base / "cgroup.procs").split()]
     return [each for each in daemon.processes()
             if str(each.pid) in members and len(host.status(each.pid).get("NSpid", [])) <= len(OWN_PIDS) + 1]
 

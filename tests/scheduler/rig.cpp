@@ -45,7 +45,8 @@ Rig::Rig()
 Rig::~Rig() = default;
 
 void Rig::boot(const std::vector<Template>& templates) {
-  site_.emplace(meter_, host_, std::map<std::string, Backend*>{{"local", &backend_}});
+  Backend* const local = has_bases_ ? static_cast<Backend*>(&bases_) : &backend_;
+  site_.emplace(meter_, host_, std::map<std::string, Backend*>{{"local", local}});
   scheduler_.emplace(loop_.get_executor(), clock_, Sites{&*site_}, meter_, templates, settings_);
   runs_.emplace(clock_, *scheduler_, meter_);
   settle();
@@ -102,9 +103,9 @@ void Rig::finish(std::string_view code) {
 void Rig::TearDown() {
   for (Call& call : calls_) call.cancel.request_stop();
   const Pending<bool>& drained = drain();
-  advance(backend_.teardown_time + kUpkeep);
+  advance(backend_.teardown_time + bases_.start_time + kUpkeep);
   ASSERT_TRUE(drained.is_done());
-  EXPECT_EQ(backend_.alive, 0);
+  EXPECT_EQ(backend_.alive + bases_.alive, 0);
   for (const FakeGuest& guest : backend_.guests) {
     EXPECT_LE(std::ranges::count_if(guest.processes, &ProcessSpec::is_template_command), 1) << "a sandbox was reused";
   }

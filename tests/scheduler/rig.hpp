@@ -11,6 +11,7 @@
 #include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
 #include "tests/support/fake_backend.hpp"
+#include "tests/support/fake_bases.hpp"
 #include "tests/support/ledger_file.hpp"
 #include "tests/support/manual_clock.hpp"
 #include "tests/support/pending.hpp"
@@ -78,6 +79,8 @@ class Rig : public testing::Test {
   Ledger ledger_;
   Meter meter_;
   FakeBackend backend_;
+  FakeBases bases_{loop_.get_executor(), clock_, backend_};
+  bool has_bases_ = false;  // Whether the sandboxes of `backend_` are built by `bases_`.
   HostSettings host_;
   std::optional<HostSite> site_;
   SchedulerSettings settings_;

@@ -44,11 +44,13 @@ Life::Life(World& world, int number)
               ledger_->opening_balance().usd_this_month),
       local_(loop_.get_executor(), *this),
       rented_(loop_.get_executor(), *this),
-      host_(*meter_, {.capacity = {.total = {kMostOnHost, kGiB}}, .usd_per_hour = 1}, {{"local", &local_}}),
+      bases_(loop_.get_executor(), *this, local_),
+      host_(*meter_, {.capacity = {.total = {kMostOnHost, kGiB}}, .usd_per_hour = 1}, {{"local", &bases_}}),
       cloud_(loop_.get_executor(), *this, *meter_, budget_, make_fake_provider(world, *this, rented_), account(),
              ledger_->opening_balance().left_running),
       scheduler_(loop_.get_executor(), *this, {&host_, &cloud_}, *meter_, templates(), limits()),
       runs_(*this, scheduler_, *meter_) {
+  bases_.bytes = 100 * kMiB;  // So large that they must often give way.
   local_.on_start = [this](SandboxId id) { note_start(id); };
   local_.on_end = [this](SandboxId id) { world_.on_host.at(id).ended = now(); };
   rented_.on_start = [this](SandboxId /*id*/) { misbehave(rented_); };
@@ -86,12 +88,23 @@ void Life::misbehave(FakeBackend& backend) {
 void Life::note_start(SandboxId id) {
   world_.check(world_.on_host.emplace(id, HostSandbox{now()}).second, fmt::format("the id {} was used twice", id));
   world_.check(local_.alive < kMostOnHost, "the host's limit was passed");
+  world_.check(bases_.alive * bases_.bytes <= kGiB, "bases passed the host's memory");
   misbehave(local_);
+  bases_.start_time = world_.dice.up_to(100ms);
+}
+
+void Life::check_zygote(SandboxId id, const std::string& tenant) {
+  const auto base = bases_.base_of.find(id);
+  if (base == bases_.base_of.end()) return;  // The sandbox is in the cloud.
+  const auto [owner, is_first] = zygote_owners_.try_emplace(base->second, tenant);
+  world_.check(owner->second == tenant, fmt::format("{} got a fork of the zygote of {}", tenant, owner->second));
+  ++world_.events[is_first ? "a zygote's first run" : "a zygote's later run"];
 }
 
 void Life::run_program(FakeGuest& guest) {
   world_.check(guest.processes.size() == 1, fmt::format("sandbox {} was leased twice", guest.id));
   Request& request = world_.requests.at(std::stoul(guest.processes.back().files.back().content));
+  check_zygote(guest.id, request.tenant);
   ++request.executions;
   request.running_in = &guest;
   const auto is_limited = [this](const Request& each) {
@@ -114,6 +127,7 @@ void Life::submit(RunRequest run, Request& request) {
 }
 
 void Life::lose_a_sandbox() {
+  if (!bases_.bases.empty() && world_.fault("a lost zygote", 20)) return bases_.bases.back().die();
   std::deque<FakeGuest>& guests = world_.dice.percent(50) ? local_.guests : rented_.guests;
   const std::size_t newer = world_.dice.below(kMostOnHost);
   if (newer < guests.size()) guests[guests.size() - 1 - newer].die();
@@ -139,7 +153,7 @@ Task<> Life::shut_down() {
   co_await scheduler_.drain();
   co_await cloud_.unprovision();
   const auto written = co_await meter_->finish();
-  world_.check(written && local_.alive + rented_.alive == 0, "a stop left something undone");
+  world_.check(written && local_.alive + rented_.alive + bases_.alive == 0, "a stop left something undone");
   has_stopped_ = true;
 }
 

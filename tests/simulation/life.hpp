@@ -7,6 +7,7 @@
 #include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
 #include "tests/simulation/world.hpp"
+#include "tests/support/fake_bases.hpp"
 
 namespace sandfleet::test {
 
@@ -39,6 +40,7 @@ class Life final : public Clock {
   void misbehave(FakeBackend& backend);
   void note_start(SandboxId id);
   void run_program(FakeGuest& guest);
+  void check_zygote(SandboxId id, const std::string& tenant);
   Task<> shut_down();
   void crash();
   void end();
@@ -58,6 +60,8 @@ class Life final : public Clock {
   Budget budget_;
   FakeBackend local_;
   FakeBackend rented_;
+  FakeBases bases_;
+  std::map<const FakeBase*, std::string> zygote_owners_;  // The first tenant that each zygote served.
   HostSite host_;
   CloudAccount cloud_;
   Scheduler scheduler_;
