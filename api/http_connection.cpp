@@ -27,6 +27,8 @@ constexpr std::uint32_t kMaxHeaderBytes = 16 * kKiB;
 constexpr std::int64_t kSmallBodyBytes = 64 * kKiB;
 constexpr std::size_t kLongestReason = 200;
 constexpr std::size_t kRoomyQueueBytes = 64 * kKiB;
+// Past so many at once, a tenant's requests add up to a large job however small each is.
+constexpr std::int64_t kMostRequestsWithoutTurns = 64;
 
 // Bytes to send. Small pieces are joined, so that they go in one packet, and large ones are not copied.
 class SendQueue {
@@ -123,15 +125,15 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   }
 
   Task<bool> reserve_reply_memory(std::size_t bytes) override {
-    const std::int64_t wanted = counted_bytes(bytes);
+    reply_claim_.ask(tenant_, counted_bytes(bytes), [this] { written_.notify(); });
+    if (!reply_claim_.is_waiting()) co_return true;
     const Instant give_up_at = server_.clock.now() + kMemoryWaitTime;
-    // A tenant's oldest request never waits, as requests that each hold a part could otherwise wait for each other.
-    while (!reply_claim_.fits(tenant_, wanted) && !reply_claim_.is_oldest(tenant_)) {
-      if (cancel_.stop_requested() || server_.clock.now() >= give_up_at) co_return false;
-      co_await server_.reply_memory_freed.wait();
-    }
-    reply_claim_.set(tenant_, wanted);
-    co_return true;
+    const auto patience = server_.clock.after(kMemoryWaitTime, [this] { written_.notify(); });
+    while (reply_claim_.is_waiting() && !cancel_.stop_requested() && server_.clock.now() < give_up_at)
+      co_await written_.wait();
+    const bool is_granted = !reply_claim_.is_waiting();
+    reply_claim_.set(tenant_, reply_claim_.amount());
+    co_return is_granted;
   }
 
   void ping_with(std::string part, Duration silence) override {
@@ -159,6 +161,7 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
 
   [[nodiscard]] const std::string& address() const override { return address_; }
   [[nodiscard]] bool is_idle() const override { return !parser_ || !parser_->got_some(); }
+  [[nodiscard]] Instant writing_since() const override { return writing_since_; }
   [[nodiscard]] Instant waiting_since() const override { return waiting_since_; }
   [[nodiscard]] std::int64_t unsent_bytes() const override {
     return static_cast<std::int64_t>(queued_.size() + being_written_.size());
@@ -286,15 +289,10 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
     return {RefusalCode::malformed_request, "not valid HTTP: " + error.message()};
   }
 
-  void hold_reply_memory(std::int64_t bytes) {
-    if (bytes < reply_claim_.amount()) server_.reply_memory_freed.notify();
-    reply_claim_.set(tenant_, bytes);
-  }
-
   void release_claims() {
     request_claim_.set(tenant_, 0);
     body_claim_.set(tenant_, 0);
-    hold_reply_memory(0);
+    reply_claim_.set(tenant_, 0);
     tenant_.clear();
   }
 
@@ -302,6 +300,7 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
     deadline_ = Instant::max();
     is_handling_ = true;
     if (parser_->is_done()) watch_for_hangup();
+    if (server_.requests.held_by(tenant_) > kMostRequestsWithoutTurns) co_await next_turn();
     HttpResponse response;
     try {
       response = co_await server_.handler->handle(*this);
@@ -374,7 +373,7 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   }
 
   void queue_response(HttpResponse response) {
-    hold_reply_memory(counted_bytes(response.body.size()));
+    reply_claim_.set(tenant_, counted_bytes(response.body.size()));
     if (is_streaming_) {
       if (!response.body.empty()) queue_part(std::move(response.body));
       queue_part({});
@@ -390,6 +389,7 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   void flush() {
     if (is_writing_ || queued_.size() == 0) return;
     is_writing_ = true;
+    writing_since_ = server_.clock.now();
     being_written_ = std::exchange(queued_, {});
     asio::async_write(socket_, being_written_.buffers(),
                       [self = shared_from_this()](const error_code& error, std::size_t) {
@@ -418,6 +418,7 @@ class Connection final : public HttpConnection, public HttpExchange, public std:
   Pacer pacer_;
   SendQueue queued_;
   SendQueue being_written_;
+  Instant writing_since_;
   Condition written_;
   std::string ping_;
   Duration ping_silence_{};

@@ -34,6 +34,7 @@ class HttpConnection {
   [[nodiscard]] virtual bool is_idle() const = 0;
   [[nodiscard]] virtual Instant waiting_since() const = 0;
   [[nodiscard]] virtual std::int64_t unsent_bytes() const = 0;
+  [[nodiscard]] virtual Instant writing_since() const = 0;  // When the oldest of those bytes began to be sent.
 };
 
 // What the connections of one server share. Each is in one of the two lists, and moves itself.
@@ -49,7 +50,6 @@ struct HttpConnections {
   Shares requests{limits.connections};
   Shares body_memory{limits.all_bodies_bytes};
   Shares reply_memory{kReplyMemoryBytes};
-  Condition reply_memory_freed;
   bool takes_requests = true;
   bool keeps_alive = true;
   Condition changed;

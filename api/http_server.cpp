@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <boost/asio/ip/tcp.hpp>
 #include <map>
 
@@ -144,25 +145,27 @@ Task<> HttpServer::State::accept() {
 void HttpServer::State::drop_unread_replies(Instant now) {
   std::int64_t excess = -connections.limits.all_bodies_bytes;
   std::map<std::string, std::int64_t> unread;
-  for (const HttpConnection* connection : connections.waiting) {
+  std::vector<HttpConnection*> stalled;
+  for (HttpConnection* connection : all()) {
+    if (connection->unsent_bytes() == 0) continue;
     excess += connection->unsent_bytes();
-    if (connection->unsent_bytes() > 0) unread[connection->tenant()] += connection->unsent_bytes();
+    unread[connection->tenant()] += connection->unsent_bytes();
+    if (now - connection->writing_since() >= kLeastPatience) stalled.push_back(connection);
   }
-  for (auto next = connections.waiting.begin(); excess > 0 && next != connections.waiting.end();) {
-    HttpConnection& connection = **next++;
-    if (connection.unsent_bytes() == 0 || now - connection.waiting_since() < kLeastPatience) continue;
-    std::int64_t& of_tenant = unread.at(connection.tenant());
-    if (of_tenant <= connections.limits.all_bodies_bytes / std::ssize(unread)) continue;
-    of_tenant -= connection.unsent_bytes();
-    excess -= connection.unsent_bytes();
-    connection.close();
+  if (excess <= 0) return;
+  std::ranges::sort(stalled, {}, &HttpConnection::writing_since);
+  for (HttpConnection* connection : stalled) {
+    std::int64_t& of_tenant = unread.at(connection->tenant());
+    if (excess <= 0 || of_tenant <= connections.limits.all_bodies_bytes / std::ssize(unread)) continue;
+    of_tenant -= connection->unsent_bytes();
+    excess -= connection->unsent_bytes();
+    connection->close();
   }
 }
 
 void HttpServer::State::tend_connections() {
   const Instant now = clock.now();
   drop_unread_replies(now);
-  connections.reply_memory_freed.notify();  // So that a request that waits sees its deadline, or its cancellation.
   for (HttpConnection* connection : all()) connection->tend(now);
   if (const std::int64_t count = std::exchange(turned_away, 0); count > 0)
     spdlog::warn("turned {} connections away, as all {} are in use", count, connections.limits.connections);

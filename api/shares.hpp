@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
 #include <string>
@@ -13,40 +14,55 @@ namespace sandfleet {
 // eighths, a second one finds most of the rest, and nobody needs to know how many tenants there will be.
 class Shares {
  public:
-  // One request's part. It must be set to 0 before it is destroyed.
+  // One request's part. Before it is destroyed or used for another tenant, it must be set to 0.
   class Claim {
    public:
     explicit Claim(Shares& shares) : shares_(shares) {}
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
 
-    [[nodiscard]] std::int64_t amount() const { return amount_; }
-
     // Whether the claim may become `amount`. It may always shrink.
     [[nodiscard]] bool fits(const std::string& tenant, std::int64_t amount) const;
 
-    // Whether no other claim of the tenant's has held a part for longer.
-    [[nodiscard]] bool is_oldest(const std::string& tenant) const;
-
-    // Takes `amount` whether or not it fits. The tenant must be the same until the claim is 0 again.
+    // Takes `amount` whether or not it fits, and ends any wait.
     void set(const std::string& tenant, std::int64_t amount);
 
+    // Takes `amount` at once if it fits. Otherwise the claim waits, and `granted` is called once it has that amount.
+    // A tenant's oldest claim never waits, as claims that each hold a part could otherwise wait for each other.
+    void ask(const std::string& tenant, std::int64_t amount, std::function<void()> granted);
+
+    [[nodiscard]] std::int64_t amount() const { return amount_; }
+    [[nodiscard]] bool is_waiting() const { return static_cast<bool>(granted_); }
+
    private:
+    friend Shares;
+
     Shares& shares_;
     std::int64_t amount_ = 0;
-    std::list<const Claim*>::iterator place_;  // In its tenant's list, while the amount is above 0.
+    std::int64_t wanted_ = 0;
+    std::function<void()> granted_;
+    std::list<Claim*>::iterator place_among_holding_;
+    std::list<Claim*>::iterator place_among_waiting_;
   };
 
   explicit Shares(std::int64_t total) : free_(total) {}
 
+  [[nodiscard]] std::int64_t held_by(const std::string& tenant) const;
+
  private:
+  // Both lists have the oldest first.
   struct Account {
     std::int64_t held = 0;
-    std::list<const Claim*> claims;  // The oldest first.
+    std::list<Claim*> holding;
+    std::list<Claim*> waiting;
   };
+
+  void assign(Account& account, Claim& claim, std::int64_t amount);
+  void grant_what_fits();
 
   std::int64_t free_;
   std::map<std::string, Account> accounts_;  // Only of tenants that hold something.
+  int waiting_claims_ = 0;
 };
 
 }  // namespace sandfleet

@@ -154,6 +154,12 @@ Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes) {
                  1});
 }
 
+Task<> await_reply_memory(HttpExchange& exchange, std::size_t bytes) {
+  bool is_reserved = false;
+  while (!is_reserved && !exchange.cancellation().stop_requested())
+    is_reserved = co_await exchange.reserve_reply_memory(bytes);
+}
+
 std::size_t events_weight(const std::vector<FileEvent>& events) {
   std::size_t weight = 0;
   for (const FileEvent& event : events) weight += kListItemWeight + event.name.size();

@@ -34,6 +34,9 @@ class BodyReader {
 // As `HttpExchange::reserve_reply_memory`, but it throws Refused if there is none to be had.
 [[nodiscard]] Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes);
 
+// The same for a cell, whose context a refusal would end: it waits for as long as the client does.
+[[nodiscard]] Task<> await_reply_memory(HttpExchange& exchange, std::size_t bytes);
+
 // The weight, for `offload`, of writing these as JSON.
 [[nodiscard]] std::size_t events_weight(const std::vector<FileEvent>& events);
 

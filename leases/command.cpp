@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kKeptBytes = 64 * kKiB;
 constexpr std::size_t kMostUnreadBytes = 256 * kKiB;
+constexpr std::size_t kMostReaders = 256;  // Each piece of output wakes them all.
 
 std::size_t weight_of(const Output& output) { return sizeof output + output.bytes.size(); }
 
@@ -19,6 +20,8 @@ Command::Reader::Reader(std::shared_ptr<Command> command, From from)
     : command_(std::move(command)),
       place_(command_->first_kept_ + (from == From::now_on ? command_->kept_.size() : 0)),
       missed_bytes_(command_->forgotten_bytes_) {
+  if (command_->readers_.size() >= kMostReaders)
+    throw Refused(RefusalCode::limit_reached, fmt::format("at most {} requests may follow one command", kMostReaders));
   command_->readers_.insert(this);
 }
 

@@ -7,6 +7,7 @@
 
 #include "async/offload.hpp"
 #include "async/pacing.hpp"
+#include "backends/paced_input.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "core/verbatim_json.hpp"
@@ -20,6 +21,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t kLongestMessageBytes = 16 * kMiB;
+constexpr std::size_t kLongestShortMessageBytes = 256 * kKiB;  // A longer one must ask the cell's listener for room.
 constexpr std::size_t kMostWaitingCells = 256;
 constexpr Duration kInterruptEvery = std::chrono::seconds(1);
 constexpr int kInterruptsBeforeKilling = 5;
@@ -103,8 +105,17 @@ struct Context::Kernel {
   void skip(const Output& output) {
     if (output.stream == OutputStream::err) return;
     const std::size_t end = output.bytes.rfind('\n');
-    if (end != std::string::npos || unread.size() > kLongestMessageBytes) unread.clear();
-    unread.append(output.bytes, end + 1);
+    if (end != std::string::npos) {
+      unread.clear();
+      is_dropping_line = false;
+    }
+    if (!is_dropping_line) unread.append(output.bytes, end + 1);
+    if (unread.size() > kLongestShortMessageBytes) drop_line();
+  }
+
+  void drop_line() {
+    std::string().swap(unread);
+    is_dropping_line = true;
   }
 
   std::unique_ptr<Process> process;
@@ -112,6 +123,7 @@ struct Context::Kernel {
   Condition changed;
   bool is_in_cell = false;
   std::string unread;  // The beginning of a message.
+  bool is_dropping_line = false;
   int cells = 0;
   std::string why_killed;
 };
@@ -145,7 +157,8 @@ class Context::Execution {
     kernel_->is_in_cell = true;
     listener_.on_begin(++kernel_->cells);
     kernel_->process->signal(kBeginCell);
-    kernel_->process->write_input(request);
+    co_await write_input_in_turns(*kernel_->process, request);
+    std::string().swap(request);
     while (!is_done_) {
       ProcessEvent event = co_await kernel_->next_event();
       auto* output = std::get_if<Output>(&event);
@@ -194,13 +207,21 @@ class Context::Execution {
     for (std::size_t start = 0; start < bytes.size();) {
       const std::size_t end = std::min(bytes.find('\n', start), bytes.size());
       if (start > 0 && pacer.is_due_after(end - start)) co_await next_turn();
-      unread.append(bytes, start, end - start);
+      if (!kernel_->is_dropping_line) unread.append(bytes, start, end - start);
       start = end + 1;
-      if (end < bytes.size()) co_await read_message(std::exchange(unread, {}));
+      if (end == bytes.size() || std::exchange(kernel_->is_dropping_line, false)) continue;
+      const bool is_long = unread.size() > kLongestShortMessageBytes;
+      co_await read_message(std::exchange(unread, {}));
+      if (is_long) co_await listener_.make_room(0);
     }
-    if (unread.size() <= kLongestMessageBytes) co_return;
-    unread.clear();
-    kernel_->kill("it gave a result of more than 16 MiB");
+    if (unread.size() > kLongestMessageBytes) {
+      kernel_->drop_line();
+      kernel_->kill("it gave a result of more than 16 MiB");
+    } else if (unread.size() > kLongestShortMessageBytes) {
+      // Growing would copy the message. The pages that are set aside take no memory until they are written.
+      unread.reserve(kLongestMessageBytes + kLongestShortMessageBytes);
+      co_await listener_.make_room(unread.size());
+    }
   }
 
   Task<> read_message(std::string line) {

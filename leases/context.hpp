@@ -52,6 +52,8 @@ class CellListener {
   virtual ~CellListener() = default;
   [[nodiscard]] virtual const std::string& tenant() const = 0;  // Whose turn the work on large messages takes.
   virtual void on_begin(int count) = 0;
+  // Called as a long message from the kernel grows, with its size so far, and with 0 once it has been passed on.
+  [[nodiscard]] virtual Task<> make_room(std::size_t message_bytes) = 0;
   [[nodiscard]] virtual Task<> on_output(Output output) = 0;
   [[nodiscard]] virtual Task<> on_result(CellResult result) = 0;
 };

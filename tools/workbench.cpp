@@ -46,6 +46,7 @@ class Work final : public CellListener {
         tool_(tool),
         tenant_(call.caller.tenant),
         arguments_(*call.arguments),
+        size_bytes_(static_cast<std::size_t>(call.size_bytes)),
         cancel_(call.cancel),
         capture_(tool.most_result_bytes, /*is_text=*/true) {}
 
@@ -95,7 +96,9 @@ class Work final : public CellListener {
 
   Task<> run_cell() {
     const std::shared_ptr<Context> context = lease_.context(arguments_.value("language", "python"));
-    CodeCell cell{.code = argument("code"), .timeout = tool_.timeout};
+    CodeCell cell{.timeout = tool_.timeout};
+    std::function<void()> copy = [&] { cell.code = argument("code"); };
+    co_await offload(tenant_, size_bytes_, std::move(copy));
     const CellEnd end = co_await context->execute(std::move(cell), *this, cancel_);
     result_.status = end.status;
     if (!end.error) co_return;
@@ -105,6 +108,9 @@ class Work final : public CellListener {
 
   [[nodiscard]] const std::string& tenant() const override { return tenant_; }
   void on_begin(int /*count*/) override {}
+
+  // A workbench has only two contexts, so the number of sandboxes bounds the memory of their messages.
+  Task<> make_room(std::size_t /*message_bytes*/) override { co_return; }
 
   Task<> on_output(Output output) override {
     keep(output.stream, output.bytes);
@@ -128,7 +134,10 @@ class Work final : public CellListener {
   Task<> write_file() {
     const std::string path = lease_.absolute(argument("path"));
     const std::unique_ptr<Upload> upload = lease_.files()->upload(path, cancel_);
-    co_await upload->write(argument("content"));
+    std::string content;
+    std::function<void()> copy = [&] { content = argument("content"); };
+    co_await offload(tenant_, size_bytes_, std::move(copy));
+    co_await upload->write(std::move(content));
     co_await upload->finish();
     keep(OutputStream::out, "Wrote " + path);
   }
@@ -154,6 +163,7 @@ class Work final : public CellListener {
   const Tool& tool_;
   const std::string& tenant_;
   const Json& arguments_;
+  std::size_t size_bytes_;  // Of the request that the arguments came in.
   std::stop_token cancel_;
   OutputCapture capture_;
   std::size_t image_bytes_ = 0;

@@ -2,6 +2,7 @@
 #include "api/fields.hpp"
 #include "api/large_json.hpp"
 #include "api/run_reply.hpp"
+#include "api/transfer.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "core/verbatim_json.hpp"
@@ -31,6 +32,8 @@ class CellLines final : public CellListener {
   void on_begin(int count) override {
     call_.exchange.stream(kLines, line_of({{"type", "number_of_executions"}, {"execution_count", count}}));
   }
+
+  Task<> make_room(std::size_t message_bytes) override { return await_reply_memory(call_.exchange, message_bytes); }
 
   Task<> on_output(Output output) override {
     const std::size_t weight = text_weight(output.bytes);

@@ -4,6 +4,7 @@
 #include "api/large_json.hpp"
 #include "api/run_reply.hpp"
 #include "api/sandboxes/routes.hpp"
+#include "api/transfer.hpp"
 #include "async/offload.hpp"
 #include "core/json_text.hpp"
 #include "core/verbatim_json.hpp"
@@ -41,12 +42,16 @@ class CellReply final : public CellListener {
     if (as_events_) begin_events(call_);
   }
 
+  Task<> make_room(std::size_t message_bytes) override {
+    return await_reply_memory(call_.exchange, output_bytes_ + result_bytes_ + message_bytes);
+  }
+
   Task<> on_output(Output output) override {
     if (as_events_) co_return co_await send_output(call_.exchange, std::move(output), /*is_text=*/true);
     const auto limit = static_cast<std::size_t>(call_.sandbox->spec().limits.output_bytes);
     output_bytes_ = std::min(limit, output_bytes_ + output.bytes.size());
     weight_ += text_weight(output.bytes);
-    co_await await_memory();
+    co_await make_room(0);
     std::function<void()> keep = [&] {
       output_.at(static_cast<std::size_t>(output.stream)) += capture_.add(output.stream, output.bytes);
     };
@@ -67,7 +72,7 @@ class CellReply final : public CellListener {
     if (is_missing_results_) co_return;
     result_bytes_ += result.bytes;
     results_.push_back(std::move(text));
-    co_await await_memory();
+    co_await make_room(0);
   }
 
   // `reply` has the fields that come from the sandbox and the context.
@@ -85,13 +90,6 @@ class CellReply final : public CellListener {
   }
 
  private:
-  // A refusal would cost the context its state, so a cell waits for as long as its client does.
-  Task<> await_memory() {
-    bool is_reserved = false;
-    while (!is_reserved && !call_.exchange.cancellation().stop_requested())
-      is_reserved = co_await call_.exchange.reserve_reply_memory(output_bytes_ + result_bytes_);
-  }
-
   std::string reply_text(Json reply, CellEnd end) {
     reply.get_ref<Json::object_t&>().reserve(16);  // Growing would copy the output.
     reply["count"] = count_;

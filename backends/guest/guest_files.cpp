@@ -50,8 +50,12 @@ class Exchange {
   void send(FrameType type, const PayloadWriter& payload = {}) { stream_.send(type, payload.bytes()); }
 
   Task<> send_data(std::string bytes) {
-    stream_.send_data(bytes);
-    const bool is_sent = co_await stream_.await_sent(stop_);
+    // A window at a time, as queueing copies the bytes.
+    bool is_sent = true;
+    for (std::size_t offset = 0; is_sent && offset < bytes.size(); offset += kWindowBytes) {
+      stream_.send_data(std::string_view(bytes).substr(offset, kWindowBytes));
+      is_sent = co_await stream_.await_sent(stop_);
+    }
     if (is_sent) co_return;
     co_await receive();
     throw broken();

@@ -33,18 +33,41 @@ TEST(Shares, OneClaimMayGrowToTheTotalAndAlwaysShrink) {
   EXPECT_TRUE(claim.fits("a", 150));
 }
 
-TEST(Shares, TheOldestClaimIsTheFirstThatStillHoldsAPart) {
+TEST(Shares, ClaimsThatDoNotFitWaitInOrder) {
+  Shares shares(100);
+  Shares::Claim holder(shares);
+  Shares::Claim first(shares);
+  Shares::Claim second(shares);
+  Shares::Claim given_up(shares);
+  std::string granted;
+  holder.set("a", 90);
+  given_up.ask("a", 1, [&] { granted += 'x'; });
+  first.ask("a", 60, [&] { granted += '1'; });
+  second.ask("a", 60, [&] { granted += '2'; });
+  given_up.set("a", 0);
+  EXPECT_EQ(granted, "");
+  holder.set("a", 0);
+  EXPECT_EQ(granted, "1");
+  first.set("a", 10);
+  EXPECT_EQ(granted, "12");
+  EXPECT_EQ(shares.held_by("a"), 70);
+}
+
+TEST(Shares, ATenantsOldestClaimNeverWaits) {
   Shares shares(100);
   Shares::Claim first(shares);
   Shares::Claim second(shares);
-  first.set("a", 1);
-  second.set("a", 1);
-  first.set("a", 2);
-  EXPECT_TRUE(first.is_oldest("a"));
-  EXPECT_FALSE(second.is_oldest("a"));
+  Shares::Claim of_other(shares);
+  first.set("a", 50);
+  second.set("a", 50);
+  second.ask("a", 500, [] {});
+  first.ask("a", 500, [] {});
+  of_other.ask("b", 10, [] {});
+  EXPECT_TRUE(second.is_waiting());
+  EXPECT_EQ(first.amount(), 500);
+  EXPECT_EQ(of_other.amount(), 10);
   first.set("a", 0);
-  EXPECT_TRUE(second.is_oldest("a"));
-  EXPECT_TRUE(first.is_oldest("b"));
+  EXPECT_EQ(second.amount(), 500);
 }
 
 }  // namespace

@@ -188,6 +188,32 @@ def test_one_tenant_cannot_take_all(start_daemon, config, take_one):
         assert take_one(other, commands[1], stack) == 200
 
 
+def test_readers_of_one_command_are_limited(box):
+    command = box.start("sleep 60")
+    with contextlib.ExitStack() as stack:
+        assert [open_stream(box, command, stack) for _ in range(257)] == [200] * 256 + [429]
+
+
+def test_unfinished_messages_of_idle_contexts_take_little_memory(start_daemon):
+    flood = f"""
+        import gc, io, os, threading, time
+        (to_daemon,) = [each for each in gc.get_objects()
+                        if isinstance(each, io.BufferedWriter) and not each.closed and each.fileno() > 2]
+        def flood():
+            while not os.path.exists('go'): time.sleep(0.01)
+            to_daemon.write(b'x' * {12 * MIB})
+            open(f'flooded-{{os.getpid()}}', 'w').close()
+        threading.Thread(target=flood).start()
+    """
+    daemon = start_daemon(templates=("workspace",))  # A used one has free memory that would hide the growth.
+    sandbox = Sandbox(daemon)
+    for _ in range(3):
+        assert sandbox.cell(flood, sandbox.call("POST", "/contexts", {})["id"])["status"] == "ok"
+    before = memory_mib(daemon)
+    sandbox.output("touch go; until [ $(ls flooded-* | wc -l) = 3 ]; do sleep 0.02; done")
+    assert is_sanitized(daemon) or memory_mib(daemon) - before < 12
+
+
 def test_flood_of_connections_from_one_address_gives_way_to_another(start_daemon):
     daemon = start_daemon("[server]\nmax_connections = 8", ("shell",))
     with contextlib.ExitStack() as stack:
