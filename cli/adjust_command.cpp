@@ -11,6 +11,7 @@
 #include "csv/typos.hpp"
 #include "os/wall_clock.hpp"
 #include "store/account_names.hpp"
+#include "store/ledger_file.hpp"
 #include "store/snapshot.hpp"
 
 namespace sandfleet {
@@ -54,6 +55,7 @@ int adjust(AdjustOptions options) {
   }
   if (!adjustment.account.backend.empty()) check_backend_flag(adjustment.account.backend);
   const std::string ledger_path = DataFolder(options.data_dir).ledger_path();
+  set_aside_replaced_log(ledger_path);
   const Calendar calendar = consult_ledger(ledger_path, adjustment.account);
   adjustment.entered = wall_clock_now();
   const auto dated = options.date.empty() ? Period{adjustment.entered} : calendar.parse(options.date);

@@ -7,6 +7,7 @@
 #include "cli/data_folder.hpp"
 #include "os/files.hpp"
 #include "store/backup.hpp"
+#include "store/ledger_file.hpp"
 
 namespace sandfleet {
 namespace {
@@ -35,11 +36,9 @@ int back_up(const BackupOptions& options) {
     if (const auto key = source.read_key(); key && !folder.read_key()) replace_file(folder.key_path(), *key + "\n");
   } else {
     if (std::filesystem::exists(path)) throw std::runtime_error(path + " exists already, and is left as it is");
-    if (std::filesystem::exists(path + "-wal")) {
-      throw std::runtime_error(path + "-wal is another ledger's log, which would damage the copy: delete it first");
-    }
     if (is_folder) folder.create();
     copy_ledger(source.ledger_path(), path);
+    set_aside_replaced_log(path);
   }
   fmt::print("Copied {}{} to {}\n", options.has_only_keys ? "the keys of " : "", source.ledger_path(), path);
   return 0;

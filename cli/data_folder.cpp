@@ -66,13 +66,14 @@ bool DataFolder::has_been_used() const {
 void DataFolder::claim_with_ledger() {
   const bool is_new = !has_been_used();
   claim();
+  set_aside_replaced_log(ledger_path());
   if (holds_ledger(ledger_path())) return;
   if (!is_new) {
-    throw std::runtime_error(fmt::format(
-        "{0} is {1}, but this data folder has had a ledger. To restore it, delete any ledger.db-wal and ledger.db-shm "
-        "there, and put a backup in its place. To start afresh, without the tenants' keys and what was spent, run this "
-        "as the daemon's user: sandfleet new-ledger --data-dir {2}",
-        ledger_path(), fs::exists(ledger_path()) ? "empty" : "missing", path_));
+    throw std::runtime_error(
+        fmt::format("{0} is {1}, but this data folder has had a ledger. To restore it, put a backup in its place. To "
+                    "start afresh, without the tenants' keys and what was spent, run this as the daemon's user: "
+                    "sandfleet new-ledger --data-dir {2}",
+                    ledger_path(), fs::exists(ledger_path()) ? "empty" : "missing", path_));
   }
   try {
     create_ledger(ledger_path());

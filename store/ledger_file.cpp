@@ -14,6 +14,13 @@
 #include "store/write_lock.hpp"
 
 namespace sandfleet {
+namespace {
+
+void set_aside_log(const std::string& path) {
+  if (const std::string log = path + "-wal"; std::filesystem::exists(log)) std::filesystem::rename(log, log + ".lost");
+}
+
+}  // namespace
 
 bool is_missing_or_blank(const std::string& path) {
   constexpr std::uintmax_t kSmallestPageBytes = 512;
@@ -46,8 +53,20 @@ void write_whole_file(const std::string& path, mode_t mode, const std::function<
   }
 }
 
+// A database's header says that it uses a log before there is one, and a backup's header says that it does not.
+void set_aside_replaced_log(const std::string& path) {
+  constexpr off_t kWriteVersionOffset = 18;
+  constexpr char kWithoutLog = 1;
+  if (is_missing_or_blank(path)) return;
+  WriteLock writing(path, WriteLock::kLongPatience);
+  const std::scoped_lock lock(writing);
+  char version = 0;
+  checked(::pread(open_file(path, O_RDONLY).get(), &version, 1, kWriteVersionOffset), path);
+  if (version == kWithoutLog) set_aside_log(path);
+}
+
 void create_ledger(const std::string& path) try {
-  if (const std::string log = path + "-wal"; std::filesystem::exists(log)) std::filesystem::rename(log, log + ".lost");
+  set_aside_log(path);
   write_whole_file(path, 0644, [](const std::string& draft) {
     SQLite::Database database(draft, SQLite::OPEN_READWRITE);
     database.exec("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF");  // A draft is synced once, when whole.

@@ -15,8 +15,12 @@ namespace sandfleet {
 // reports the damage.
 [[nodiscard]] bool holds_ledger(const std::string& path);
 
-// Puts a ledger without rows at `path`. A write-ahead log that a lost ledger left there is kept as NAME-wal.lost,
-// because SQLite would apply it to the new one.
+// If the file is a backup that was put beside the write-ahead log of the ledger that it replaces, moves that log to
+// NAME-wal.lost. SQLite would apply it to the backup, and so corrupt that. Call it before this process opens the
+// ledger.
+void set_aside_replaced_log(const std::string& path);
+
+// Puts a ledger without rows at `path`. A write-ahead log that a lost ledger left there is set aside likewise.
 void create_ledger(const std::string& path);
 
 // Has `fill` write a draft, which then replaces the file at `path`. After a power cut the file is whole or unchanged.

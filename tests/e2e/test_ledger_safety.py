@@ -83,6 +83,18 @@ def test_lost_ledger_is_restored_or_begun_afresh_on_purpose(used_folder, folder,
     assert daemon.get("/v1/keys")["keys"] == [] and daemon.output("print(1)") == "1\n"
 
 
+def test_backup_is_restored_whole_beside_a_killed_daemons_log(start_daemon, tmp_path):
+    daemon = start_daemon()
+    kept = daemon.run("")["id"]
+    assert daemon.cli("backup", tmp_path / "copy.db").returncode == 0
+    daemon.run("")
+    daemon.kill()
+    shutil.copy(tmp_path / "copy.db", daemon.data_dir / "ledger.db")
+    restored = start_daemon()
+    assert restored.query("SELECT id FROM runs") == [{"id": kept}]
+    assert restored.query("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
+
+
 def test_first_start_that_fails_leaves_a_folder_that_can_be_used(tmp_path, start_daemon):
     assert in_folder(tmp_path / "data", "serve", "--listen=nonsense").returncode == 1
     assert start_daemon().output("print(1)") == "1\n"
