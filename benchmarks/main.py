@@ -29,6 +29,7 @@ import section_programs
 import section_scale
 import section_sizing
 import section_sustained
+import section_tenants
 import section_tools
 from containers import DockerExec, DockerRun, Engine
 from report import Findings
@@ -48,6 +49,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
     "many": section_scale.many,
+    "tenants": section_tenants.tenants,
     "overload": section_scale.overload,
     "docker": section_latency.docker,
     "kubernetes": section_backends.kubernetes,
