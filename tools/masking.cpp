@@ -2,82 +2,140 @@
 
 #include <fmt/core.h>
 
-#include <boost/algorithm/string/case_conv.hpp>
-#include <boost/algorithm/string/replace.hpp>
-#include <nlohmann/json.hpp>
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <vector>
 
-#include "core/base64.hpp"
-#include "core/json_text.hpp"
+#include "core/outcome.hpp"
 #include "os/environment.hpp"
 #include "tools/spelling.hpp"
-#include "tools/templating.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr std::string_view kMask = "[secret]";
-constexpr std::size_t kLeastEncodedBytes = 8;  // Anything shorter would turn up by chance.
 
-// Those characters of its base64 that do not depend on its neighbours, when `offset` bytes come before it.
-std::string inner_base64(const std::string& value, std::size_t offset) {
-  const std::size_t first = ((offset * 8) + 5) / 6;
-  const std::size_t end = (offset + value.size()) * 8 / 6;
-  return to_base64(std::string(offset, '\0') + value).substr(first, end - std::min(first, end));
+// Which bytes of a text belong to a secret. It stays empty until one does, so a text without secrets costs no walk.
+class Marks {
+ public:
+  [[nodiscard]] bool empty() const { return marks_.empty(); }
+  [[nodiscard]] bool has(std::size_t at) const { return at < marks_.size() && marks_[at] != Mark::none; }
+
+  // Whether the byte belongs to the same find as what comes before it.
+  [[nodiscard]] bool is_continued(std::size_t at) const { return at < marks_.size() && marks_[at] == Mark::continued; }
+
+  [[nodiscard]] bool has_any(std::size_t begin, std::size_t end) const {
+    while (begin < end && !has(begin)) ++begin;
+    return begin < end;
+  }
+
+  void add(std::size_t begin, std::size_t end, bool continues = false) {
+    marks_.resize(std::max(marks_.size(), end));
+    marks_[begin] = std::max(marks_[begin], continues ? Mark::continued : Mark::first);
+    for (std::size_t at = begin + 1; at < end; ++at) marks_[at] = Mark::continued;
+  }
+
+ private:
+  enum class Mark : std::uint8_t { none, first, continued };
+
+  std::vector<Mark> marks_;
+};
+
+// By Knuth, Morris and Pratt, so that finds which overlap cost no more than others.
+void mark_form(Marks& marks, std::string_view text, std::string_view form) {
+  const auto* first = static_cast<const char*>(::memmem(text.data(), text.size(), form.data(), form.size()));
+  if (first == nullptr) return;
+  std::vector<std::size_t> fallback(form.size() + 1);  // For each count of bytes matched, that after a mismatch.
+  const auto advance = [&](std::size_t matched, char next) {
+    while (matched > 0 && (matched == form.size() || form[matched] != next)) matched = fallback[matched];
+    return form[matched] == next ? matched + 1 : 0;
+  };
+  for (std::size_t at = 1; at < form.size(); ++at) fallback[at + 1] = advance(fallback[at], form[at]);
+  std::size_t matched = 0;
+  std::size_t marked_end = 0;
+  for (std::size_t at = first - text.data(); at < text.size(); ++at) {
+    matched = advance(matched, text[at]);
+    if (matched < form.size()) continue;
+    const std::size_t begin = at + 1 - form.size();
+    marks.add(std::max(begin, marked_end), at + 1, /*continues=*/begin < marked_end);
+    marked_end = at + 1;
+  }
 }
 
-std::string with_lower_hex(std::string text) {
-  for (auto at = text.find('%'); at != std::string::npos; at = text.find('%', at + 1))
-    text.replace(at, 3, boost::to_lower_copy(text.substr(at, 3)));
-  return text;
-}
-
-// `hidden` stays empty until something is found, so that a text without secrets is never walked byte by byte.
-void hide(std::vector<bool>& hidden, std::size_t at, std::size_t size) {
-  hidden.resize(std::max(hidden.size(), at + size));
-  std::fill_n(hidden.begin() + static_cast<std::ptrdiff_t>(at), size, true);
-}
-
-void hide_form(std::vector<bool>& hidden, std::string_view text, std::string_view form) {
-  for (auto at = text.find(form); at != std::string_view::npos; at = text.find(form, at + 1))
-    hide(hidden, at, form.size());
-}
-
-// A part of `form`, of at least `least` bytes, that lies `margin` bytes from the cut.
-void hide_part(std::vector<bool>& hidden, std::string_view text, std::string_view form, Secrets::Cut cut,
-               std::size_t least = 1, std::size_t margin = 0) {
-  if (cut == Secrets::Cut::nowhere) return;
-  for (std::size_t size = least; size < form.size() && margin + size <= text.size(); ++size) {
+// The longest part of `form`, of at least `least` bytes, that lies `margin` bytes from the cut.
+void mark_part(Marks& marks, std::string_view text, std::string_view form, Secrets::Cut cut, std::size_t least,
+               std::size_t margin) {
+  if (cut == Secrets::Cut::nowhere || margin >= text.size()) return;
+  for (std::size_t size = std::min(form.size() - 1, text.size() - margin); size >= least; --size) {
     const std::size_t last = text.size() - margin - size;
-    if (cut == Secrets::Cut::at_end && form.starts_with(text.substr(last, size))) hide(hidden, last, size + margin);
-    if (cut == Secrets::Cut::at_start && form.ends_with(text.substr(margin, size))) hide(hidden, 0, margin + size);
+    if (cut == Secrets::Cut::at_end && form.starts_with(text.substr(last, size))) return marks.add(last, text.size());
+    if (cut == Secrets::Cut::at_start && form.ends_with(text.substr(margin, size))) return marks.add(0, margin + size);
   }
 }
 
-// Encoders differ in what they escape and where they wrap, so those spellings are too many to list as forms.
-void hide_escaped(std::vector<bool>& hidden, std::string_view text, const std::vector<std::string>& forms,
-                  Secrets::Cut cut) {
-  const std::string plain = plain_spelling(text);
-  std::vector<bool> found;
-  for (const std::string& form : forms) {
-    const std::string plain_form = plain_spelling(form);
-    if (plain_form.size() < kLeastEncodedBytes) continue;
-    hide_form(found, plain, plain_form);
-    // The cut may have left the stump of an escape.
-    for (std::size_t stump = 0; stump < kLongestEscape; ++stump)
-      hide_part(found, plain, plain_form, cut, kLeastEncodedBytes / 2, stump);
-  }
-  if (found.empty() && hidden.empty()) return;
-  found.resize(plain.size());
-  hidden.resize(text.size());
-  auto next_found = found.cbegin();
+// Carries the marks of a text's plain spelling back to the text. An escape goes whole or not at all, so that JSON stays
+// valid. Spaces inside a find go with it, and line breaks stay.
+void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, const Marks& plain_marks) {
+  if (marks.empty() && plain_marks.empty()) return;
+  std::size_t plain_at = 0;
   for (std::size_t at = 0; at < text.size();) {
-    const Spelling spelling(text.substr(at));
-    const auto first_found = std::exchange(next_found, next_found + std::ssize(spelling.plain()));
-    const auto first_hidden = hidden.cbegin() + static_cast<std::ptrdiff_t>(at);
-    // An escape goes whole or not at all, so that JSON stays valid.
-    if (std::count(first_found, next_found, true) + std::count(first_hidden, first_hidden + spelling.size(), true) > 0)
-      hide(hidden, at, spelling.size());
-    at += spelling.size();
+    const Spelling spelling(text.substr(at), escapes);
+    const std::size_t end = at + spelling.size();
+    const std::size_t plain_end = plain_at + spelling.plain().size();
+    const bool continues = plain_marks.is_continued(plain_at);
+    if (plain_marks.has_any(plain_at, plain_end) || (continues && !spelling.is_line_break()) || marks.has_any(at, end))
+      marks.add(at, end, continues);
+    at = end;
+    plain_at = plain_end;
+  }
+}
+
+// `plain` is a plain spelling. Encoders differ in what they escape, so the forms are looked for under each layer.
+Marks find_plain_forms(std::string_view plain, std::span<const std::string> forms, Secrets::Cut cut, int layers) {
+  Marks marks;
+  for (const std::string& form : forms) {
+    mark_form(marks, plain, form);
+    // The cut may have left the stump of an escape.
+    for (std::size_t stump = 0; stump < kLongestEscape / 2; ++stump)
+      mark_part(marks, plain, form, cut, kLeastFormBytes / 2, stump);
+  }
+  if (layers == 0 || plain.find_first_of("\\%") == std::string_view::npos) return marks;
+  const std::string inner = plain_spelling(plain, Escapes::undone);
+  if (inner.size() < plain.size())
+    mark_spellings(marks, plain, Escapes::undone, find_plain_forms(inner, forms, cut, layers - 1));
+  return marks;
+}
+
+// The hex digits of a line from xxd, `hexdump -C` or `od -tx1z`, without the offset before them and the text after.
+std::string dumped_digits(std::string_view line) {
+  constexpr std::size_t kLeastOffsetDigits = 6;
+  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+  const std::size_t offset_end = line.find_first_not_of("0123456789abcdefABCDEF");
+  if (offset_end == std::string_view::npos || offset_end < kLeastOffsetDigits) return {};
+  const bool is_xxd = line[offset_end] == ':';
+  if (!is_xxd && line[offset_end] != ' ') return {};
+  line.remove_prefix(offset_end + 1);
+  return plain_spelling(line.substr(0, is_xxd ? line.find("  ") : line.find_first_of("|>")), Escapes::kept);
+}
+
+// A line of a hex dump goes whole, since it shows its bytes as text too.
+void mark_dumped_lines(Marks& marks, std::string_view text, std::span<const std::string> forms, Secrets::Cut cut) {
+  struct Line {
+    std::size_t begin, end, digits_begin, digits_end;
+  };
+  std::vector<Line> lines;
+  std::string digits;
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t end = std::min(text.find('\n', begin), text.size());
+    const std::size_t before = digits.size();
+    digits += dumped_digits(text.substr(begin, end - begin));
+    if (digits.size() > before) lines.push_back({begin, end, before, digits.size()});
+    begin = end + 1;
+  }
+  const Marks found = find_plain_forms(digits, forms, cut, /*layers=*/0);
+  for (const Line& line : lines) {
+    if (found.has_any(line.digits_begin, line.digits_end)) marks.add(line.begin, line.end);
   }
 }
 
@@ -92,40 +150,23 @@ std::string Secrets::read(const std::string& variable) {
   return std::move(*value);
 }
 
-void Secrets::add(const std::string& value) {
-  const std::string quoted = to_text(value);
-  const std::string escaped = quoted.substr(1, quoted.size() - 2);
-  // A host's name is put in lower case.
-  forms_.insert(forms_.end(),
-                {value, boost::to_lower_copy(value), escaped, boost::replace_all_copy(escaped, "/", "\\/")});
-  const std::string ascii = nlohmann::json(value).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
-  forms_.push_back(ascii.substr(1, ascii.size() - 2));
-  const std::string percent = percent_encoded(value);
-  for (const std::string& form : {percent, boost::replace_all_copy(percent, "%2F", "/")}) {
-    forms_.insert(forms_.end(), {form, with_lower_hex(form)});
-  }
-  for (const std::size_t offset : {0, 1, 2}) {
-    if (std::string encoded = inner_base64(value, offset); encoded.size() >= kLeastEncodedBytes)
-      forms_.push_back(std::move(encoded));
-  }
-  std::ranges::sort(forms_);
-  forms_.erase(std::ranges::unique(forms_).begin(), forms_.end());
-}
-
 // All are marked first, as replacing one could break up another that overlaps it.
 std::string Secrets::masked(std::string_view text, Cut cut) const {
-  if (empty()) return std::string(text);
-  std::vector<bool> hidden;
-  for (const std::string& form : forms_) {
-    hide_form(hidden, text, form);
-    hide_part(hidden, text, form, cut);
+  if (empty() || text.empty()) return std::string(text);
+  Marks marks;
+  for (const std::string& form : forms_.exact) {
+    mark_form(marks, text, form);
+    mark_part(marks, text, form, cut, /*least=*/1, /*margin=*/0);
   }
-  hide_escaped(hidden, text, forms_, cut);
-  if (hidden.empty()) return std::string(text);
+  const std::string plain = plain_spelling(text, Escapes::kept);
+  mark_spellings(marks, text, Escapes::kept, find_plain_forms(plain, forms_.plain, cut, kMostEscapeLayers));
+  mark_dumped_lines(marks, text, forms_.plain, cut);
+  mark_spellings(marks, text, Escapes::undone, Marks());  // An exact form may begin inside an escape.
+  if (marks.empty()) return std::string(text);
   std::string result;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    if (!hidden[at]) result += text[at];
-    if (hidden[at] && (at == 0 || !hidden[at - 1])) result += kMask;
+    if (!marks.has(at)) result += text[at];
+    if (marks.has(at) && (at == 0 || !marks.has(at - 1))) result += kMask;
   }
   return result;
 }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
-#include <vector>
+#include <string_view>
+
+#include "tools/secret_forms.hpp"
 
 namespace sandfleet {
 
@@ -13,15 +16,15 @@ class Secrets {
   // Throws Refused if it is not set.
   [[nodiscard]] std::string read(const std::string& variable);
 
-  void add(const std::string& value);
-  [[nodiscard]] bool empty() const { return forms_.empty(); }
+  void add(const std::string& value) { forms_.add(value); }
+  [[nodiscard]] bool empty() const { return forms_.exact.empty(); }
 
-  // Finds each as it is, in base64, percent-encoded, escaped for JSON and broken into lines. Where `text` was cut, a
-  // part of one goes too.
+  // Finds each secret as it is, in hex or in base64; in either case; spaced, wrapped or indented; and under layers of
+  // escapes. Where `text` was cut, a part of one goes too. The time taken is linear in the size of `text`.
   [[nodiscard]] std::string masked(std::string_view text, Cut cut = Cut::nowhere) const;
 
  private:
-  std::vector<std::string> forms_;
+  SecretForms forms_;
 };
 
 }  // namespace sandfleet

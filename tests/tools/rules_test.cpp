@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/url/parse.hpp>
 #include <nlohmann/json.hpp>
 
@@ -104,6 +106,55 @@ TEST(Secrets, AreMaskedHoweverAUrlSpellsThem) {
   for (const char* form : {"Ab%2Fcd%2Bef", "Ab%2fcd%2bef", "Ab/cd%2Bef", "ab/cd+ef"}) {
     EXPECT_EQ(secrets.masked(form), "[secret]") << form;
   }
+}
+
+std::string hex(std::string_view bytes) {
+  std::string digits;
+  for (const char byte : bytes) digits += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return digits;
+}
+
+std::string wrapped(std::string_view text, std::size_t width, std::string_view line_break) {
+  std::string lines;
+  for (std::size_t at = 0; at < text.size(); at += width) lines.append(text.substr(at, width)).append(line_break);
+  return lines;
+}
+
+RC_GTEST_PROP(Secrets, AreMaskedUnderAnyStackOfRespellings, ()) {
+  const std::string secret = "Zq9" + draw_text({"z", "Q", "\n", "\"", "/", " ", "+", "%7a", "\\q"}, 12) + "zqZq99z";
+  Secrets secrets;
+  secrets.add(secret);
+  const std::array encodings{secret, hex(secret), to_base64(secret), hex(boost::to_upper_copy(secret))};
+  const std::string form = encodings.at(draw(0, 3));
+  std::string text = form;
+  for (int step = draw(0, 4); step > 0; --step) {
+    const std::array respelled{boost::to_upper_copy(text), nlohmann::json(text).dump(), percent_encoded(text),
+                               wrapped(text, draw(1, 20), draw(0, 1) == 0 ? "\n" : "\r\n\t  ")};
+    text = respelled.at(draw(0, 3));
+  }
+  std::string left = boost::to_lower_copy(secrets.masked(text));
+  RC_ASSERT(left.find("[secret]") != std::string::npos);
+  RC_ASSERT(left.find_first_of("zq") == std::string::npos || encodings[2] == form);
+  boost::erase_all(left, "[secret]");
+  RC_ASSERT(left.find("71") == std::string::npos && left.find("5a") == std::string::npos);
+}
+
+TEST(Secrets, LeaveTheRestAsItIs) {
+  Secrets secrets;
+  secrets.add("Key-012345é");
+  EXPECT_EQ(secrets.masked("a 4b 65 79 2d 30 31\n  32 33 34 35 C3 A9 b"), "a [secret]\n  [secret] b");
+  EXPECT_EQ(secrets.masked(R"(KEY-012345É b'Key-012345\xc3\xa9')"), "[secret] b'[secret]'");
+  const std::string_view innocent = "Key-01234 %41 \\u00e9\\\n\t4b6579 \xff";
+  EXPECT_EQ(secrets.masked(innocent), innocent);
+}
+
+// Any search that compared the whole secret at each place, or went over each layer, would take hours here.
+TEST(Secrets, AreFoundInLinearTime) {
+  Secrets secrets;
+  secrets.add(std::string(20'000, 'a'));
+  EXPECT_EQ(secrets.masked(std::string(1'000'000, 'a')), "[secret]");
+  const std::string layers = "%" + wrapped(std::string(100'000, '2'), 1, "5");
+  EXPECT_EQ(secrets.masked(layers), layers);
 }
 
 TEST(Secrets, ThatOverlapAreBothMasked) {
