@@ -24,6 +24,24 @@ def interrupt_when_ready(sandbox, language, code):
     return events
 
 
+def test_interrupt_as_an_abandoned_cell_reaches_its_await_does_not_end_the_next_cell(sandbox):
+    """Node changes its handlers for SIGINT around code that a signal may stop. The cell draws that moment out."""
+    sandbox.cell("kept = 1", "javascript")
+    with begin(sandbox, "javascript", """
+        const announce = () => require('fs').writeFileSync('ready', '');
+        process.prependListener('newListener', (event) => {
+          if (event !== 'SIGINT') return;
+          announce();
+          for (;;);
+        });
+        setTimeout(announce);
+        await new Promise(() => {});
+    """) as abandoned:
+        assert abandoned.response.status == 200
+        await_file(sandbox, "ready")
+    assert sandbox.value("kept", "javascript") == "1"
+
+
 def test_interrupt_that_comes_too_late_does_not_end_the_next_cell(sandbox):
     """The event loop is kept busy until both the interrupt and the next cell are waiting for it."""
     with begin(sandbox, "javascript", """
