@@ -24,7 +24,8 @@ def through(command):
 FORMS = [
     "data.hex()", "data.hex().upper()", "data.hex(':')", "key.upper()", "data", "wrapped(key)",
     "wrapped(base64.b64encode(data).decode())", "wrapped(data.hex().upper())", "through('od -An -tx1')",
-    "chr(10) + through('od -tx1z').rsplit(None, 1)[0]", "json.dumps(json.dumps(key))", "json.dumps(json.dumps(json.dumps(key)))",
+    "chr(10) + through('od -tx1z').rsplit(None, 1)[0]",
+    "json.dumps(json.dumps(key))", "json.dumps(json.dumps(json.dumps(key)))",
     "json.dumps(json.dumps(wrapped(key.upper())))", "wrapped(json.dumps(json.dumps(key)))",
     "json.dumps(wrapped(data.hex()))", "urllib.parse.quote(json.dumps(key))", "urllib.parse.quote_plus(key)",
     "json.dumps(key)[1:-1].encode().hex()",
