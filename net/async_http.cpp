@@ -8,6 +8,7 @@
 #include <map>
 
 #include "async/condition.hpp"
+#include "os/keep_alive.hpp"
 
 namespace sandfleet {
 namespace {
@@ -39,6 +40,7 @@ struct Transfer {
     set(CURLOPT_CONNECTTIMEOUT, kConnectTimeoutS);
     set(CURLOPT_PREREQFUNCTION, before_sending);
     set(CURLOPT_PREREQDATA, this);
+    if (call.unix_socket.empty()) set(CURLOPT_SOCKOPTFUNCTION, set_up_socket);
     if (!call.unix_socket.empty()) set(CURLOPT_UNIX_SOCKET_PATH, call.unix_socket.c_str());
     if (call.url.starts_with("http:") || call.tls) set(CURLOPT_PROXY, "");  // These are for servers close by.
     if (call.tls) {
@@ -83,6 +85,17 @@ struct Transfer {
     for (curl_header* header = nullptr; (header = curl_easy_nextheader(easy, CURLH_HEADER, -1, header)) != nullptr;) {
       reply.headers[boost::to_lower_copy(std::string(header->name))] = header->value;
     }
+  }
+
+  [[nodiscard]] bool has_reply_begun() const {
+    long status = 0;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    return status != 0;
+  }
+
+  static int set_up_socket(void* /*context*/, curl_socket_t socket, curlsocktype /*purpose*/) {
+    keep_alive(socket);
+    return CURL_SOCKOPT_OK;
   }
 
   static int before_sending(void* context, char* /*peer*/, char* /*own*/, int /*peer_port*/, int /*own_port*/) {
@@ -197,15 +210,24 @@ class AsyncHttp::Multi {
   CURLM* handle_ = curl_multi_init();
 };
 
-AsyncHttp::AsyncHttp(const Executor& executor, Clock& clock) : multi_(std::make_unique<Multi>(executor, clock)) {}
+AsyncHttp::AsyncHttp(const Executor& executor, Clock& clock) : executor_(executor), clock_(clock) {}
 
 AsyncHttp::~AsyncHttp() = default;
 
 Task<HttpReply> AsyncHttp::call(AsyncCall call, std::stop_token stop) {
-  Transfer transfer(multi_->handle(), std::move(call));
+  if (!multi_) multi_ = std::make_shared<Multi>(executor_, clock_);
+  const std::shared_ptr<Multi> multi = multi_;
+  const auto set_connections_aside = [this, &multi] {
+    if (multi_ == multi) multi_.reset();
+  };
+  Transfer transfer(multi->handle(), std::move(call));
+  const auto silence = clock_.after(transfer.call.reply_expected_within, [&] {
+    if (transfer.was_sent && !transfer.has_reply_begun()) set_connections_aside();
+  });
   const std::stop_callback on_stop(stop, [&transfer] { transfer.changed.notify(); });
   while (!transfer.result && !stop.stop_requested()) co_await transfer.changed.wait();
   if (!transfer.result) throw TransportError("the call was cancelled", transfer.was_sent);
+  if (transfer.was_sent && *transfer.result == CURLE_OPERATION_TIMEDOUT) set_connections_aside();
   const CURLcode result = *transfer.result == CURLE_ABORTED_BY_CALLBACK ? CURLE_GOT_NOTHING : *transfer.result;
   const bool is_cut = result == CURLE_WRITE_ERROR && transfer.call.cuts_long_reply;
   if (result != CURLE_OK && !is_cut) throw TransportError(curl_easy_strerror(result), transfer.was_sent);

@@ -37,6 +37,8 @@ struct AsyncCall {
   std::size_t most_reply_bytes = std::size_t{64} << 20;
   bool cuts_long_reply = false;  // In place of failing. Its body is then somewhat longer than that.
   Duration deadline = std::chrono::seconds(60);
+  // A call that has had no reply by then goes on, but its connection may be dead, so later calls use new ones.
+  Duration reply_expected_within = std::chrono::seconds(5);
   // Gets the body of a 200 reply as it comes, in place of `HttpReply::body`. It may not throw.
   std::function<void(std::string_view)> on_body;
 };
@@ -44,7 +46,11 @@ struct AsyncCall {
 // Percent-encoded, as a path's segment or a parameter's value.
 [[nodiscard]] std::string url_encoded(std::string_view text);
 
-// libcurl on the event loop. Connections are kept and used again. No call may be under way when it is dropped.
+// libcurl on the event loop. No call may be under way when it is dropped.
+//
+// Connections are kept and used again. One can die without a sign, as when a NAT or a proxy forgets it, and libcurl
+// would go on using it. So when a call meets silence, all kept connections are set aside, and close with their last
+// call.
 class AsyncHttp {
  public:
   AsyncHttp(const Executor& executor, Clock& clock);
@@ -55,7 +61,10 @@ class AsyncHttp {
 
  private:
   class Multi;
-  std::unique_ptr<Multi> multi_;
+
+  Executor executor_;
+  Clock& clock_;
+  std::shared_ptr<Multi> multi_;  // Owns the connections for new calls. Each call shares the one that it began with.
 };
 
 }  // namespace sandfleet
