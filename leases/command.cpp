@@ -48,7 +48,7 @@ Command::Command(std::shared_ptr<Hold> hold, CommandRequest request, std::unique
 
 void Command::begin() {
   if (request_.timeout) {
-    deadline_ = hold_->clock().after(*request_.timeout, [this] {
+    deadline_ = limit_time(*process_, hold_->clock(), *request_.timeout, [this] {
       has_timed_out_ = true;
       process_->signal(SIGKILL);
     });

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "async/pacing.hpp"
+#include "backends/time_limit.hpp"
 #include "leases/hold.hpp"
 
 namespace sandfleet {
@@ -77,7 +78,7 @@ class Command : public std::enable_shared_from_this<Command> {
   CommandRequest request_;
   std::unique_ptr<Process> process_;
   int pid_;
-  std::unique_ptr<Alarm> deadline_;
+  TimeLimit deadline_;
   bool has_timed_out_ = false;
   bool is_input_closed_ = false;
   std::optional<CommandEnd> end_;

@@ -8,6 +8,7 @@
 #include "async/offload.hpp"
 #include "async/pacing.hpp"
 #include "backends/paced_input.hpp"
+#include "backends/time_limit.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "core/verbatim_json.hpp"
@@ -325,8 +326,8 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
   Execution execution(*hold_, language_, kernel_, listener);
   running_ = &execution;
   const Duration most = hold_->spec().limits.timeout;
-  const auto deadline = hold_->clock().after(std::min(most, cell.timeout.value_or(most)),
-                                             [&execution] { execution.interrupt(RunStatus::timeout); });
+  const TimeLimit deadline = limit_time(*kernel_->process, hold_->clock(), std::min(most, cell.timeout.value_or(most)),
+                                        [&execution] { execution.interrupt(RunStatus::timeout); });
   CellEnd end = co_await execution.run(std::move(cell));
   is_sound = !end.has_lost_context;
   co_return end;

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "backends/time_limit.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 #include "os/random.hpp"
@@ -57,8 +58,9 @@ class Execution {
   }
 
   // Returns the event that ended the program.
-  Task<ProcessEvent> run(const ProcessSpec& program) {
+  Task<ProcessEvent> run(const ProcessSpec& program, Clock& clock, Duration time) {
     const std::unique_ptr<Process> process = sandbox_.start(program);
+    const TimeLimit limit = limit_time(*process, clock, time, [this] { interrupt(RunStatus::timeout); });
     process->write_input(request_.input);
     process->close_input();
     for (;;) {
@@ -172,11 +174,9 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
     Execution execution(lease->sandbox(), spec, request, sink);
     RunResult result;
     {
-      const auto deadline = clock_.after(request.timeout.value_or(spec.limits.timeout),
-                                         [&execution] { execution.interrupt(RunStatus::timeout); });
       const std::stop_callback on_cancel(cancel, [&execution] { execution.interrupt(RunStatus::cancelled); });
 
-      const ProcessEvent end = co_await execution.run(program);
+      const ProcessEvent end = co_await execution.run(program, clock_, request.timeout.value_or(spec.limits.timeout));
       if (const auto* rejected = std::get_if<FilesRejected>(&end)) {
         co_return tl::make_unexpected(describe(*rejected, spec));
       }
@@ -184,7 +184,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
       if (execution.never_began(end)) continue;
       std::optional<int> exit_code;
       if (const auto* exited = std::get_if<Exited>(&end)) exit_code = exited->code;
-      deadline->set(clock_.now() + kOutputFilesTime);
+      const auto deadline = clock_.after(kOutputFilesTime, [&lease] { lease->sandbox().kill(); });
       result = co_await execution.conclude(exit_code);
     }
     const Meter::Charge charge = lease->end();

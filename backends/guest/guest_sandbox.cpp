@@ -8,12 +8,13 @@
 #include "backends/guest/egress.hpp"
 #include "backends/guest/failure.hpp"
 #include "backends/guest/guest_files.hpp"
+#include "backends/guest/stall_watch.hpp"
 #include "core/outcome.hpp"
 
 namespace sandfleet {
 namespace {
 
-class GuestProcess final : public Process {
+class GuestProcess : public Process {
  public:
   GuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private)
       : stream_(std::move(channel)), is_channel_private_(is_channel_private) {
@@ -45,7 +46,7 @@ class GuestProcess final : public Process {
 
   Task<int> await_pid() override {
     std::optional<Channel::Message> message = co_await stream_.receive();
-    has_started_ = message && message->type == FrameType::started && message->payload.size() == 4;
+    if (message && message->type == FrameType::started && message->payload.size() == 4) note_start();
     if (has_started_) co_return static_cast<int>(PayloadReader(message->payload).number() & 0x7fff'ffff);
     const ProcessEvent end = message ? to_event(std::move(*message)) : SandboxLost();
     const auto* rejected = std::get_if<FilesRejected>(&end);
@@ -60,9 +61,12 @@ class GuestProcess final : public Process {
       if (!message) co_return SandboxLost{has_started_ || stream_.may_have_lost_frames()};
       if (message->type == FrameType::failed && has_started_ && !is_channel_private_) co_return SandboxLost();
       if (message->type != FrameType::started) co_return to_event(std::move(*message));
-      has_started_ = true;
+      note_start();
     }
   }
+
+ protected:
+  virtual void note_start() { has_started_ = true; }
 
  private:
   static ProcessEvent to_event(Channel::Message message) try {
@@ -92,11 +96,38 @@ class GuestProcess final : public Process {
   bool has_started_ = false;
 };
 
+class RemoteGuestProcess final : public GuestProcess, public KeepsOwnTime {
+ public:
+  RemoteGuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private,
+                     std::shared_ptr<StallWatch> stall_watch)
+      : GuestProcess(std::move(channel), spec, is_channel_private), stall_watch_(std::move(stall_watch)) {}
+
+  Task<int> await_pid() override {
+    const TimeLimit checks = stall_watch_->check_answers();
+    co_return co_await GuestProcess::await_pid();
+  }
+
+  TimeLimit limit_time(Duration time, std::function<void()> expired) override {
+    return stall_watch_->limit_time(start_time_, time, std::move(expired));
+  }
+
+ private:
+  void note_start() override {
+    GuestProcess::note_start();
+    *start_time_ = stall_watch_->clock().now();
+  }
+
+  std::shared_ptr<StallWatch> stall_watch_;
+  StallWatch::StartTime start_time_ = std::make_shared<std::optional<Instant>>();
+};
+
 class GuestSandbox final : public Sandbox {
  public:
   GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<Enclosure> enclosure)
       : channel_(std::make_shared<Channel>(asio::posix::stream_descriptor(executor, channel.release()))),
         enclosure_(std::move(enclosure)) {
+    if (Clock* clock = enclosure_->clock_if_remote())
+      stall_watch_ = std::make_shared<StallWatch>(executor, *clock, channel_);
     spawn(executor, serve());
   }
 
@@ -118,6 +149,8 @@ class GuestSandbox final : public Sandbox {
   }
 
   std::unique_ptr<Process> start(const ProcessSpec& spec) override {
+    if (stall_watch_)
+      return std::make_unique<RemoteGuestProcess>(channel_, spec, enclosure_->is_channel_private(), stall_watch_);
     return std::make_unique<GuestProcess>(channel_, spec, enclosure_->is_channel_private());
   }
 
@@ -154,10 +187,14 @@ class GuestSandbox final : public Sandbox {
 
   std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return enclosure_->moved_folders(); }
-  Task<> set_frozen(bool is_frozen) override { return enclosure_->set_frozen(is_frozen); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { enclosure_->kill(); }
+
+  Task<> set_frozen(bool is_frozen) override {
+    if (stall_watch_) stall_watch_->set_frozen(is_frozen);
+    return enclosure_->set_frozen(is_frozen);
+  }
 
   Task<> destroy() override {
     kill();
@@ -186,6 +223,7 @@ class GuestSandbox final : public Sandbox {
   std::shared_ptr<Channel> channel_;
   std::unique_ptr<Enclosure> enclosure_;
   std::unique_ptr<Egress> egress_;
+  std::shared_ptr<StallWatch> stall_watch_;  // Only for a remote sandbox.
   std::optional<std::int64_t> idle_bytes_;
   std::function<void()> lost_;
   bool has_ended_ = false;

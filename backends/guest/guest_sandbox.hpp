@@ -3,6 +3,7 @@
 #include <memory>
 #include <stop_token>
 
+#include "async/clock.hpp"
 #include "backends/backend.hpp"
 #include "os/unique_fd.hpp"
 
@@ -31,6 +32,9 @@ class Enclosure {
 
   // Whether the guest may have acted on frames without its answer getting out, as over a network.
   [[nodiscard]] virtual bool may_have_lost_answers() const { return false; }
+
+  // Set if the channel crosses a network or an engine, which can stall. The clock times the checks for that.
+  [[nodiscard]] virtual Clock* clock_if_remote() const { return nullptr; }
 
   // False if a program could write frames of its own, such as one that says that it never started.
   [[nodiscard]] virtual bool is_channel_private() const { return true; }

@@ -89,6 +89,7 @@ class Pod final : public Enclosure {
   }
 
   [[nodiscard]] bool may_have_lost_answers() const override { return true; }
+  [[nodiscard]] Clock* clock_if_remote() const override { return &keeper_.clock; }
 
   // The guest is PID 1, and ends with its channel.
   void kill() override {
