@@ -6,6 +6,8 @@
 #include "cli/client_daemon.hpp"
 #include "cli/daemon_client.hpp"
 #include "cli/doctor_checks.hpp"
+#include "net/http_client.hpp"
+#include "os/environment.hpp"
 
 namespace sandfleet {
 namespace {
@@ -69,6 +71,27 @@ Config trial_config(Config config, const std::vector<Template>& tried, const std
   return config;
 }
 
+// A Daytona key can be allowed to make sandboxes and not to delete them. Each would then be billed until its expiry.
+std::optional<std::string> find_daytona_key_fault(const ProviderSettings& daytona) {
+  const std::string key = boost::trim_copy(environment_variable(daytona.key_variable.c_str()).value_or(""));
+  if (key.empty()) return fmt::format("the variable {} holds no key", daytona.key_variable);
+  HttpReply reply;
+  try {
+    reply = http_call({.url = daytona.api_url + "/api-keys/current", .bearer_token = key, .timeout_s = 20});
+  } catch (const TransportError& error) {
+    return error.what();
+  }
+  const Json details = Json::parse(reply.body, nullptr, /*allow_exceptions=*/false);
+  if (reply.status != 200 || !details.contains("permissions"))
+    return fmt::format("Daytona did not list its permissions: HTTP {}", reply.status);
+  const Json& granted = details["permissions"];
+  for (const char* needed : {"write:sandboxes", "delete:sandboxes"}) {
+    if (std::find(granted.begin(), granted.end(), needed) == granted.end())
+      return fmt::format("it lacks the permission {}", needed);
+  }
+  return std::nullopt;
+}
+
 bool check_start(const DaemonAddress& daemon, const Template& spec) {
   const char* program = version_program(spec.runtime);
   const TrialRun there = try_run(daemon, {{"template", spec.name}, {"code", program}});
@@ -124,8 +147,14 @@ int examine_backend(Config config, const std::string& backend) {
     throw std::runtime_error(fmt::format("--backend must be one of: {}", fmt::join(kBackendNames, ", ")));
   }
   const std::vector<Template> tried = templates_to_try(config, backend);
+  config = trial_config(std::move(config), tried, backend);
+  if (backend == "daytona" &&
+      !judge("the key may create and delete sandboxes", find_daytona_key_fault(config.clouds.front().provider))) {
+    fmt::print("\ndaytona is not ready for use.\n");
+    return 1;
+  }
   defer_interrupts();  // Dying at once would leave sandboxes to their expiry.
-  const PrivateDaemon daemon(trial_config(std::move(config), tried, backend), PrivateDaemon::Clouds::kept);
+  const PrivateDaemon daemon(std::move(config), PrivateDaemon::Clouds::kept);
   bool is_healthy = true;
   for (const Template& spec : tried) is_healthy &= interrupted_by() == 0 && check_start(daemon.address(), spec);
   if (is_healthy) is_healthy = check_behaviour(daemon.address());

@@ -1,6 +1,7 @@
 set(CMAKE_UNITY_BUILD OFF) # These sources are light, and some set macros for their headers.
 
 sandfleet_library(frames SOURCES frame.cpp)
+sandfleet_library(sealed_message SOURCES sealed_message.cpp PRIVATE ${STATIC_SODIUM})
 
 # These run inside sandboxes, and the daemon carries them in its binary. Every sandbox maps one or two of them, so they
 # leave out all that they do not use.
@@ -18,9 +19,9 @@ sandfleet_guest_options(sandfleet_supervisor)
 target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)
 
-add_executable(sandfleet_guest main.cpp mailbox.cpp ${spawner})
+add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_probe.cpp sealed_message.cpp ${spawner})
 sandfleet_guest_options(sandfleet_guest)
-target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor)
+target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
 add_executable(sandfleet_pod_guest pod/confinement.cpp pod/door.cpp pod/main.cpp)
 sandfleet_guest_options(sandfleet_pod_guest)

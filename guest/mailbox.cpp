@@ -5,9 +5,15 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <boost/beast/core/detail/base64.hpp>
 #include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <stdexcept>
 
+#include "guest/memory_kills.hpp"
+#include "guest/sealed_message.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 
@@ -15,6 +21,10 @@ namespace sandfleet {
 namespace {
 
 namespace base64 = boost::beast::detail::base64;  // OpenSSL's would make every sandbox carry OpenSSL.
+
+using SteadyTime = std::chrono::steady_clock::time_point;
+
+constexpr std::chrono::seconds kWaitForFirstMessage{20};
 
 // A message waits a little for more, so that a short program's start, output and end cost one round trip.
 constexpr int kQuietMs = 8;
@@ -65,18 +75,19 @@ UniqueFd make_fifo(const std::string& path) {
 }
 
 // False if the guest has ended with nothing more to say.
-bool gather(const UniqueFd& fifo, std::string& message) {
+bool gather(const UniqueFd& fifo, SteadyTime first_byte_by, std::string& message) {
   message.resize(kMostTakenBytes);
   std::size_t size = 0;
   ssize_t got = 0;
-  auto until = std::chrono::steady_clock::time_point::max();
+  SteadyTime until = first_byte_by;
   for (pollfd input{.fd = fifo.get(), .events = POLLIN};;) {
     got = ::read(fifo.get(), &message[size], message.size() - size);
-    const auto now = std::chrono::steady_clock::now();
+    const SteadyTime now = std::chrono::steady_clock::now();
     if (got > 0 && size == 0) until = now + kLongestGathering;
     if (got > 0) size += got;
     if (got == 0 || size == message.size() || now >= until) break;
-    if (::poll(&input, 1, size > 0 ? kQuietMs : kTakeWaitS * 1000) <= 0) break;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - now);
+    if (::poll(&input, 1, size > 0 ? kQuietMs : static_cast<int>(left.count())) <= 0) break;
   }
   message.resize(size);
   return size > 0 || got != 0;
@@ -84,24 +95,38 @@ bool gather(const UniqueFd& fifo, std::string& message) {
 
 }  // namespace
 
-int Mailbox::open(char** argv) const {
+Mailbox::Mailbox(std::string folder)
+    : folder_(std::move(folder)), setup_(MailboxSetup::decode(read_file(folder_ + "/" + MailboxSetup::kFileName))) {}
+
+int Mailbox::open() const {
   Record::create(folder_ + "/put", 0);
   Record::create(folder_ + "/taken", kMostTakenBytes);
+  write_file(folder_ + "/earlier-kills", std::to_string(count_memory_kills()), 0600);
   UniqueFd input = make_fifo(folder_ + "/in");
   UniqueFd output = make_fifo(folder_ + "/out");
   const UniqueFd keeps_last_words = open_file(folder_ + "/out", O_RDONLY);
-  if (checked(::fork(), "fork") == 0) {
-    ::setsid();
-    ::dup2(input.get(), STDIN_FILENO);
-    ::dup2(output.get(), STDOUT_FILENO);
-    ::dup2(open_file("/dev/null", O_WRONLY).get(), STDERR_FILENO);
-    ::close_range(STDERR_FILENO + 1, ~0U, 0);  // The provider waits for its pipes to close.
-    ::execv(argv[0], argv);
-    ::_exit(1);
-  }
+  if (checked(::fork(), "fork") == 0) become_supervisor(input.get(), output.get());
   input.reset();
   output.reset();
-  return take(1);
+  // The interpreter starts meanwhile. It is given no code unless this command succeeds.
+  const ProbeTarget& target = setup_.must_be_blocked;
+  if (!target.socket_address.empty() && !await_network_block(target)) return kExitNetworkOpen;
+  return take(1, kWaitForFirstMessage);
+}
+
+void Mailbox::become_supervisor(int input, int output) const {
+  ::setsid();
+  ::dup2(input, STDIN_FILENO);
+  ::dup2(output, STDOUT_FILENO);
+  ::dup2(open_file("/dev/null", O_WRONLY).get(), STDERR_FILENO);
+  ::close_range(STDERR_FILENO + 1, ~0U, 0);  // The provider waits for its pipes to close.
+  MailboxSetup setup = setup_;
+  for (std::string& variable : setup.variables)
+    ::putenv(variable.data());  // NOLINT(concurrency-mt-unsafe): one thread.
+  std::vector<char*> argv(setup.argv.size() + 1);
+  std::ranges::transform(setup.argv, argv.begin(), [](std::string& word) { return word.data(); });
+  ::execv(argv[0], argv.data());
+  ::_exit(1);
 }
 
 int Mailbox::put(std::uint64_t number, std::string_view base64) const {
@@ -110,25 +135,45 @@ int Mailbox::put(std::uint64_t number, std::string_view base64) const {
   const UniqueFd fifo(::open((folder_ + "/in").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
   if (!fifo && errno == ENXIO) return kExitGuestEnded;
   checked(::fcntl(fifo.get(), F_SETFL, 0), "the mailbox");
-  std::string bytes(base64.size(), '\0');
-  bytes.resize(base64::decode(bytes.data(), base64.data(), base64.size()).first);
-  write_all(fifo.get(), bytes, "the mailbox");
+  std::string sealed(base64.size(), '\0');
+  sealed.resize(base64::decode(sealed.data(), base64.data(), base64.size()).first);
+  const auto message = unseal_message(setup_.key, {MessageLabel::Direction::to_guest, number}, sealed);
+  if (!message) throw std::runtime_error("the message is damaged");
+  write_all(fifo.get(), *message, "the mailbox");
   last.keep(number, {});
   return 0;
 }
 
-int Mailbox::take(std::uint64_t number) const {
-  Record last(folder_ + "/taken");
-  std::string bytes;
-  if (number == last.number()) {
-    bytes = last.bytes();
-  } else if (number > last.number()) {
-    if (!gather(open_file(folder_ + "/out", O_RDONLY | O_NONBLOCK), bytes)) return kExitGuestEnded;
-    if (!bytes.empty()) last.keep(number, bytes);
-  }
-  std::string text(base64::encoded_size(bytes.size()), '\0');
-  base64::encode(text.data(), bytes.data(), bytes.size());
+int Mailbox::take(std::uint64_t number, std::chrono::seconds wait) const {
+  std::string message;
+  if (!read_message(number, wait, message)) return kExitGuestEnded;
+  if (message.empty()) return 0;
+  // The record is free by now, so output that nobody reads does not hold up the command that replaces this one.
+  const std::string sealed = seal_message(setup_.key, {MessageLabel::Direction::from_guest, number}, message);
+  std::string text(base64::encoded_size(sealed.size()), '\0');
+  base64::encode(text.data(), sealed.data(), sealed.size());
   write_all(STDOUT_FILENO, text, "standard output");
+  return 0;
+}
+
+// False if the guest has ended with nothing more to say.
+bool Mailbox::read_message(std::uint64_t number, std::chrono::seconds wait, std::string& message) const {
+  const SteadyTime until = std::chrono::steady_clock::now() + wait;
+  // A command that the daemon has given up on may still hold the record, and has then found no message yet.
+  std::signal(SIGALRM, [](int /*number*/) { ::_exit(0); });
+  ::alarm(static_cast<unsigned>(wait.count()));
+  Record last(folder_ + "/taken");
+  ::alarm(0);
+  if (number == last.number()) message = last.bytes();
+  if (number <= last.number()) return true;
+  if (!gather(open_file(folder_ + "/out", O_RDONLY | O_NONBLOCK), until, message)) return false;
+  if (!message.empty()) last.keep(number, message);
+  return true;
+}
+
+int Mailbox::print_memory_kills() const {
+  const long earlier = std::strtol(read_file(folder_ + "/earlier-kills").c_str(), nullptr, 10);
+  write_all(STDOUT_FILENO, std::to_string(count_memory_kills() - earlier), "standard output");
   return 0;
 }
 

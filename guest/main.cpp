@@ -2,8 +2,10 @@
 // guest supervise [[NAME=value]... COMMAND...]  a sandbox's PID 1, with COMMAND as its standby
 // guest attach ...                            the same, with its channel on standard input and output
 // guest adopt                                 the same, with the standby that the zygote forked
-// guest open GUEST attach ...                 leaves that running behind a mailbox in the guest's own folder
-// guest put NUMBER BASE64 | take NUMBER       one message to it, or from it
+// guest open                                  leaves a supervisor running behind a mailbox in the guest's own folder
+// guest put NUMBER BASE64                     one message to it
+// guest take NUMBER WAIT_S                    one message from it
+// guest kills                                 how often memory has run out since `open`
 #include <unistd.h>
 
 #include <cstdio>
@@ -21,9 +23,12 @@ namespace {
 int use_mailbox(std::string_view mode, std::span<char*> argv) try {
   const std::string program = argv[0];
   const Mailbox mailbox(program.substr(0, program.rfind('/')));
-  if (mode == "open") return mailbox.open(&argv[2]);
+  if (mode == "open") return mailbox.open();
+  if (mode == "kills") return mailbox.print_memory_kills();
+  if (argv.size() != 4) return 2;
   const std::uint64_t number = std::strtoull(argv[2], nullptr, 10);
-  return mode == "put" ? mailbox.put(number, argv.back()) : mailbox.take(number);
+  if (mode == "put") return mailbox.put(number, argv[3]);
+  return mailbox.take(number, std::chrono::seconds(std::strtol(argv[3], nullptr, 10)));
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 1;
@@ -40,7 +45,8 @@ int main(int argc, char** argv) try {
     argv[1] = argv[0];
     serve_spawn_requests(argv + 1, /*fork_caller=*/false);
   }
-  if (argc > 2 && (mode == "open" || mode == "put" || mode == "take")) return use_mailbox(mode, std::span(argv, argc));
+  if (mode == "open" || mode == "put" || mode == "take" || mode == "kills")
+    return use_mailbox(mode, std::span(argv, argc));
   Link link = mode == "attach" ? Link(STDIN_FILENO, STDOUT_FILENO) : Link(layout::kParentFd, layout::kParentFd);
   supervise(link, [&] { return mode == "adopt" ? adopt_standby() : launch_standby(std::span(argv, argc).subspan(2)); });
   return 0;

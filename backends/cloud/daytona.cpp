@@ -81,8 +81,9 @@ class Daytona final : public RestProvider {
     fail(Kind::unclear, "its list of sandboxes does not end");
   }
 
-  Task<CommandResult> execute(const Instance& instance, std::string script, std::stop_token stop) override {
-    AsyncCall call = call_inside(instance, "/process/execute");
+  Task<CommandResult> execute(const Instance& instance, std::string script, Duration deadline,
+                              std::stop_token stop) override {
+    AsyncCall call = call_inside(instance, "/process/execute", deadline);
     call.body = to_text({{"command", script}, {"timeout", kCommandTime.count()}});
     const HttpReply reply = co_await send(std::move(call), stop);
     // A 404 can also be the answer to a command that was under way, so it does not show that none ran.
@@ -92,21 +93,22 @@ class Daytona final : public RestProvider {
   }
 
  private:
-  Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) override {
+  // Daytona puts up the block in the background and only logs a failure. `networkBlockAll` in a reply echoes the order.
+  [[nodiscard]] bool needs_network_probe() const override { return true; }
+
+  Task<> await_running(Instance& instance, std::stop_token stop) override {
     for (Duration pause = 50ms;; pause = std::min<Duration>(pause * 5 / 4, 1s)) {
       const Json sandbox = json_of(co_await send(control("GET", path_of(instance.id)), stop));
       const std::string state = text_in(sandbox, "state");
       if (state == "error" || state == "build_failed" || state.starts_with("destroy")) {
         fail(Kind::refused, fmt::format("the sandbox's state is {}: {}", state, text_in(sandbox, "errorReason")));
       }
-      if (state == "started") co_return admit(instance, spec, sandbox);
+      if (state == "started") co_return admit(instance, sandbox);
       co_await sleep(clock(), pause, stop);
     }
   }
 
-  void admit(Instance& instance, const Template& spec, const Json& sandbox) const {
-    if (!spec.has_providers_network() && field(sandbox, "networkBlockAll") != true)
-      fail(Kind::refused, "it did not block the sandbox's network");
+  void admit(Instance& instance, const Json& sandbox) const {
     std::string toolbox = text_in(sandbox, "toolboxProxyUrl");
     // The key goes there too.
     const bool may_be_plain = settings().api_url.starts_with("http://");
@@ -118,9 +120,12 @@ class Daytona final : public RestProvider {
     instance.headers = {authorization()};
   }
 
-  Task<> upload(const Instance& instance, std::string path, std::string_view bytes, std::stop_token stop) override {
+  Task<> upload(const Instance& instance, std::vector<File> files, std::stop_token stop) override {
     AsyncCall call = call_inside(instance, "/files/bulk-upload");
-    call.form = {{"files[0].path", path}, {"files[0].file", bytes, "file"}};
+    for (std::size_t index = 0; index < files.size(); ++index) {
+      call.form.push_back({fmt::format("files[{}].path", index), files[index].path});
+      call.form.push_back({fmt::format("files[{}].file", index), files[index].bytes, "file"});
+    }
     check(co_await send(std::move(call), std::move(stop)));
   }
 
@@ -128,10 +133,11 @@ class Daytona final : public RestProvider {
     // Stopping when unused, and deletion on that, are a second line behind the expiry. The guest's channel is use.
     Json order{{"name", name_for(id)},
                {"labels", labels_for(id, spec)},
-               {"networkBlockAll", !spec.has_providers_network()},
                {"ttlMinutes", whole_minutes(life)},
                {"autoStopInterval", whole_minutes(life)},
                {"autoDeleteInterval", 0}};
+    // The lower tiers may not override their network's rules, which even `false` would be an attempt at.
+    if (!spec.has_providers_network()) order["networkBlockAll"] = true;
     if (!settings().region.empty()) order["target"] = settings().region;
     const std::string image = spec.image();
     if (image.starts_with(kSnapshotPrefix)) {

@@ -25,10 +25,9 @@ class E2b final : public RestProvider {
   }
 
   Task<Instance> create(SandboxId id, const Template& spec, Duration life, std::stop_token stop) override {
-    AsyncCall call = control("POST", "/sandboxes");
+    AsyncCall call = control("POST", "/v2/sandboxes");
     call.body = to_text({{"templateID", spec.image()},
                          {"timeout", whole_seconds(life)},
-                         {"secure", true},
                          {"allow_internet_access", spec.has_providers_network()},
                          {"network", {{"allowPublicTraffic", false}}},
                          {"metadata", labels_for(id, spec)}});
@@ -82,8 +81,9 @@ class E2b final : public RestProvider {
     fail(Kind::unclear, "its list of sandboxes does not end");
   }
 
-  Task<CommandResult> execute(const Instance& instance, std::string script, std::stop_token stop) override {
-    AsyncCall call = call_inside(instance, "/process.Process/Start");
+  Task<CommandResult> execute(const Instance& instance, std::string script, Duration deadline,
+                              std::stop_token stop) override {
+    AsyncCall call = call_inside(instance, "/process.Process/Start", deadline);
     call.content_type = "application/connect+json";
     call.headers.emplace_back("Connect-Protocol-Version: 1");
     call.headers.push_back(fmt::format("Connect-Timeout-Ms: {}", kCommandTime.count() * 1000));
@@ -98,13 +98,11 @@ class E2b final : public RestProvider {
   }
 
  private:
-  Task<> await_running(Instance& /*instance*/, const Template& /*spec*/, std::stop_token /*stop*/) override {
-    co_return;
-  }
+  Task<> await_running(Instance& /*instance*/, std::stop_token /*stop*/) override { co_return; }
 
-  Task<> upload(const Instance& instance, std::string path, std::string_view bytes, std::stop_token stop) override {
-    AsyncCall call = call_inside(instance, "/files?path=" + url_encoded(path));
-    call.form = {{"file", bytes, path}};
+  Task<> upload(const Instance& instance, std::vector<File> files, std::stop_token stop) override {
+    AsyncCall call = call_inside(instance, "/files");
+    for (const auto& [path, bytes] : files) call.form.push_back({"file", bytes, path});
     check(co_await send(std::move(call), std::move(stop)));
   }
 

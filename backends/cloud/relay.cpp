@@ -7,6 +7,7 @@
 #include <boost/asio/this_coro.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
+#include <charconv>
 
 #include "async/sleep.hpp"
 #include "backends/guest/guest_sandbox.hpp"
@@ -14,6 +15,7 @@
 #include "core/outcome.hpp"
 #include "guest/layout.hpp"
 #include "guest/mailbox.hpp"
+#include "guest/sealed_message.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -21,11 +23,23 @@ namespace {
 
 using namespace std::chrono_literals;
 using Kind = ProviderError::Kind;
+using Direction = MessageLabel::Direction;
 
 // How long calls may fail before a sandbox that has work in it counts as lost. An unused one is not worth a wait.
 constexpr Duration kPatience = 30s;
 constexpr Duration kPatienceIfUnconfirmed = 2s;
 constexpr Duration kPatienceIfUnused = 200ms;
+
+// A connection can die in silence. The mailbox's commands may be repeated, so one that is slow is soon tried again,
+// with twice the time.
+constexpr Duration kFirstCallTime = 3s;
+constexpr Duration kLongestCallTime = 12s;
+
+// A `take` waits for a message, so its silence says nothing. If there is reason to doubt its connection, such as a
+// `put` that nothing has followed for a while, it is replaced by one that waits only briefly.
+constexpr std::chrono::seconds kTakeWait = 20s;
+constexpr std::chrono::seconds kTakeWaitInDoubt = 1s;
+constexpr Duration kSilenceAfterPut = 2s;
 
 // A program that prints all the time must not use up the account's requests. What it prints is gathered meanwhile.
 constexpr Duration kBetweenSmallTakes = 100ms;
@@ -34,18 +48,28 @@ constexpr std::size_t kSmallBytes = 32 * kKiB;
 
 class Relay final : public Enclosure {
  public:
-  Relay(const Executor& executor, UniqueFd socket, RestProvider& provider, Instance instance, Folders folders,
-        std::string first_message)
+  Relay(const Executor& executor, UniqueFd socket, RestProvider& provider, Instance instance, OpenedMailbox mailbox)
       : socket_(executor, socket.release()),
         provider_(provider),
         instance_(std::move(instance)),
-        folders_(std::move(folders)) {
+        folders_(std::move(mailbox.folders)),
+        key_(std::move(mailbox.key)),
+        silence_(provider.clock().make_alarm([this] {
+          if (!is_put_answered_) replace_take();
+        })) {
     spawn(executor, carry(send_messages()));
-    spawn(executor, carry(receive_messages(std::move(first_message))));
+    spawn(executor, carry(receive_messages(std::move(mailbox.first_message))));
   }
 
   Task<std::int64_t> settle() override { co_return 0; }
-  Task<int> out_of_memory_kills(bool /*is_suspected*/) override { co_return 0; }  // No provider tells.
+
+  // No provider tells, so the sandbox's kernel is asked. That works even if it was the supervisor that was killed.
+  Task<int> out_of_memory_kills(bool is_suspected) override {
+    if (!is_suspected) co_return memory_kills_;
+    const Answer count = co_await call_mailbox("kills", 2 * kFirstCallTime, std::stop_token());
+    if (count) std::from_chars(count->data(), count->data() + count->size(), memory_kills_);
+    co_return memory_kills_;
+  }
 
   Task<> set_frozen(bool is_frozen) override {
     if (is_frozen)
@@ -56,6 +80,7 @@ class Relay final : public Enclosure {
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return folders_; }
   [[nodiscard]] bool may_have_lost_answers() const override { return deliveries_ > 0; }
 
+  [[nodiscard]] Clock* clock_if_remote() const override { return &provider_.clock(); }
   [[nodiscard]] bool is_channel_private() const override { return false; }
 
   void kill() override {
@@ -70,6 +95,15 @@ class Relay final : public Enclosure {
   Task<> remove() override { co_return; }
 
  private:
+  using Answer = tl::expected<std::string, ProviderError>;
+
+  // The state of one command's repeats.
+  struct Retries {
+    std::optional<Instant> failing_since;
+    Duration pause = 50ms;
+    Duration call_time = kFirstCallTime;
+  };
+
   Task<> carry(Task<> one_way) {
     try {
       co_await std::move(one_way);
@@ -89,7 +123,9 @@ class Relay final : public Enclosure {
       bytes.resize(co_await socket_.async_read_some(asio::buffer(bytes), asio::use_awaitable));
       next_take_ -= kBetweenSmallTakes;  // Its answer is asked for.
       const Instant sent = provider_.clock().now();
-      co_await call_mailbox(fmt::format("put {} {}", number, to_base64(bytes)), /*delivers=*/true);
+      is_put_answered_ = false;
+      co_await put(number, std::move(bytes));
+      silence_->set(provider_.clock().now() + kSilenceAfterPut);
       if (!std::exchange(is_confirmed_, true))
         provider_.note_round_trip(std::min(provider_.clock().now() - sent, kPatienceIfUnconfirmed));
     }
@@ -97,16 +133,23 @@ class Relay final : public Enclosure {
 
   Task<> receive_messages(std::string message) {
     for (std::uint64_t number = 1;;) {
-      const std::optional<std::string> bytes = from_base64(std::move(message));
-      if (!bytes) throw std::runtime_error("its mailbox gave something other than a message");
-      if (!bytes->empty()) ++number;
-      co_await asio::async_write(socket_, asio::buffer(*bytes), asio::use_awaitable);
+      std::string bytes;
+      if (!message.empty()) bytes = read_message(number++, std::move(message));
+      is_put_answered_ = is_put_answered_ || !bytes.empty();
+      co_await asio::async_write(socket_, asio::buffer(bytes), asio::use_awaitable);
       const Instant now = provider_.clock().now();
       next_take_ = std::max(next_take_, now - (kSmallTakesAtOnce * kBetweenSmallTakes));
-      if (bytes->size() < kSmallBytes) next_take_ += kBetweenSmallTakes;
+      if (bytes.size() < kSmallBytes) next_take_ += kBetweenSmallTakes;
       if (next_take_ > now) co_await sleep(provider_.clock(), next_take_ - now, stop_.get_token());
-      message = co_await call_mailbox(fmt::format("take {}", number), /*delivers=*/false);
+      message = co_await take(number);
     }
+  }
+
+  [[nodiscard]] std::string read_message(std::uint64_t number, std::string printed) const {
+    const std::string sealed = from_base64(std::move(printed)).value_or("");
+    std::optional<std::string> bytes = unseal_message(key_, {Direction::from_guest, number}, sealed);
+    if (!bytes) throw std::runtime_error("its mailbox gave something other than a message");
+    return std::move(*bytes);
   }
 
   [[nodiscard]] Duration patience() const {
@@ -114,36 +157,77 @@ class Relay final : public Enclosure {
     return deliveries_ > 0 ? kPatienceIfUnconfirmed : kPatienceIfUnused;
   }
 
-  Task<std::string> call_mailbox(std::string arguments, bool delivers) {
-    const std::string script = fmt::format("exec {} {}", layout::moved(layout::kGuest, folders_.payload), arguments);
-    Clock& clock = provider_.clock();
-    std::optional<Instant> failing_since;
-    for (Duration pause = 50ms;; pause = std::min<Duration>(2 * pause, 2s)) {
-      deliveries_ += int{delivers};
-      try {
-        CommandResult result = co_await provider_.execute(instance_, script, stop_.get_token());
-        if (result.exit_code == 0) co_return std::move(result.output);
-        if (result.exit_code != kExitGuestEnded) {
-          throw ProviderError(Kind::unclear, fmt::format("its mailbox exited with {}", result.exit_code));
-        }
-        throw ProviderError(Kind::gone, "its guest has ended");
-      } catch (const ProviderError& error) {
-        const bool is_gone = error.kind() == Kind::gone || error.kind() == Kind::vanished;
-        if (error.kind() != Kind::unclear && error.kind() != Kind::vanished) deliveries_ -= int{delivers};
-        if (!failing_since) failing_since = clock.now();
-        const bool is_out_of_patience = clock.now() - *failing_since >= patience();
-        if (is_gone || is_out_of_patience || stop_.stop_requested()) throw;
-        pause = std::max(pause, std::min(error.retry_after(), patience()));
-      }
-      co_await sleep(clock, pause, stop_.get_token());
+  Task<> put(std::uint64_t number, std::string bytes) {
+    const std::string sealed = seal_message(key_, {Direction::to_guest, number}, bytes);
+    const std::string arguments = fmt::format("put {} {}", number, to_base64(sealed));
+    for (Retries retries;;) {
+      ++deliveries_;
+      const Answer answer = co_await call_mailbox(arguments, retries.call_time, stop_.get_token());
+      if (answer) co_return;
+      const Kind kind = answer.error().kind();
+      if (kind != Kind::unclear && kind != Kind::vanished) --deliveries_;
+      if (kind == Kind::unclear) replace_take();
+      co_await back_off(retries, answer.error());
     }
+  }
+
+  Task<std::string> take(std::uint64_t number) {
+    for (Retries retries;;) {
+      take_stop_ = std::stop_source();
+      const std::stop_callback on_kill(stop_.get_token(), [this] { take_stop_.request_stop(); });
+      const std::chrono::seconds wait = is_take_in_doubt_ ? kTakeWaitInDoubt : kTakeWait;
+      std::string arguments = fmt::format("take {} {}", number, wait.count());
+      Answer answer = co_await call_mailbox(std::move(arguments), wait + retries.call_time, take_stop_.get_token());
+      is_take_in_doubt_ = !answer;
+      if (answer) co_return std::move(*answer);
+      const bool was_replaced = take_stop_.stop_requested() && !stop_.stop_requested();
+      if (!was_replaced) co_await back_off(retries, answer.error());
+    }
+  }
+
+  void replace_take() {
+    if (!is_take_in_doubt_) take_stop_.request_stop();
+  }
+
+  // Waits before the next try, or throws the error if there is to be none.
+  Task<> back_off(Retries& retries, ProviderError error) {
+    Clock& clock = provider_.clock();
+    if (!retries.failing_since) retries.failing_since = clock.now();
+    const bool is_gone = error.kind() == Kind::gone || error.kind() == Kind::vanished;
+    const bool is_out_of_patience = clock.now() - *retries.failing_since >= patience();
+    if (is_gone || is_out_of_patience || stop_.stop_requested()) throw std::runtime_error(error.what());
+    const Duration pause = std::max(retries.pause, std::min(error.retry_after(), patience()));
+    retries.pause = std::min<Duration>(2 * pause, 2s);
+    retries.call_time = std::min(2 * retries.call_time, kLongestCallTime);
+    co_await sleep(clock, pause, stop_.get_token());
+  }
+
+  Task<Answer> call_mailbox(std::string arguments, Duration deadline, std::stop_token stop) {
+    std::string script = fmt::format("exec {} {}", layout::moved(layout::kGuest, folders_.payload), arguments);
+    CommandResult result;
+    try {
+      result = co_await provider_.execute(instance_, std::move(script), deadline, std::move(stop));
+    } catch (const ProviderError& error) {
+      co_return tl::make_unexpected(error);
+    }
+    if (result.exit_code == 0) co_return std::move(result.output);
+    if (result.exit_code == kExitGuestEnded)
+      co_return tl::make_unexpected(ProviderError(Kind::gone, "its guest has ended"));
+    const std::string cause = fmt::format("its mailbox exited with {}", result.exit_code);
+    co_return tl::make_unexpected(ProviderError(Kind::unclear, cause));
   }
 
   asio::posix::stream_descriptor socket_;
   RestProvider& provider_;
   Instance instance_;
   Folders folders_;
+  std::string key_;
+  std::unique_ptr<Alarm> silence_;
   std::stop_source stop_;
+  std::stop_source take_stop_;  // Of the `take` that is under way.
+  bool is_take_in_doubt_ = false;
+  bool is_put_answered_ = true;
+  int memory_kills_ = 0;
   std::int64_t deliveries_ = 0;  // Calls that may have reached the guest with frames.
   bool is_confirmed_ = false;
   Instant next_take_;
@@ -153,8 +237,8 @@ class Relay final : public Enclosure {
 
 }  // namespace
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, Instance instance, Folders folders,
-                                                           std::string first_message, const Template& spec,
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, Instance instance,
+                                                           OpenedMailbox mailbox, const Template& spec,
                                                            std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
   SocketPair sockets;
@@ -163,8 +247,8 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provide
   } catch (const std::system_error& error) {
     co_return tl::make_unexpected(StartFailure{error.what()});
   }
-  auto relay = std::make_unique<Relay>(executor, std::move(sockets.ours), provider, std::move(instance),
-                                       std::move(folders), std::move(first_message));
+  auto relay =
+      std::make_unique<Relay>(executor, std::move(sockets.ours), provider, std::move(instance), std::move(mailbox));
   co_return co_await connect_guest(std::move(sockets.theirs), std::move(relay), spec, std::move(stop));
 }
 

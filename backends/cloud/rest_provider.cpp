@@ -2,14 +2,22 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/hex.hpp>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/this_coro.hpp>
+#include <boost/url/parse.hpp>
 
+#include "async/into.hpp"
 #include "backends/cloud/relay.hpp"
 #include "backends/guest/archive.hpp"
 #include "backends/guest/standby.hpp"
 #include "core/calendar.hpp"
 #include "core/json_text.hpp"
+#include "guest/layout.hpp"
+#include "guest/mailbox.hpp"
+#include "guest/sealed_message.hpp"
 #include "os/environment.hpp"
 #include "os/random.hpp"
 
@@ -20,8 +28,6 @@ constexpr const char* kSandboxLabel = "sandfleet_sandbox";
 constexpr const char* kTemplateLabel = "sandfleet_template";
 constexpr const char* kArchive = "guest.tar.gz";
 
-std::string shell_word(const std::string& text) { return "'" + boost::replace_all_copy(text, "'", R"('\'')") + "'"; }
-
 // Daytona ends the header's name with that of its limiter.
 Duration retry_after_in(const HttpReply& reply) {
   long seconds = 0;
@@ -31,19 +37,22 @@ Duration retry_after_in(const HttpReply& reply) {
   return std::chrono::seconds(seconds);
 }
 
-// Prints the work folder, and then the guest's first message. The user and the folder are the provider's.
-std::string boot_script(const Template& spec, const std::string& folder) {
-  Environment environment = guest_environment(spec);
-  for (const char* name : {"HOME", "USER"}) {
-    if (!spec.env.contains(name)) environment.erase(name);
+// The user and the home folder are the provider's.
+MailboxSetup setup_for(const Template& spec, const std::string& folder) {
+  MailboxSetup setup{.key = boost::algorithm::unhex(random_hex(2 * kMessageKeyBytes)),
+                     .argv = standby_arguments(spec, folder)};
+  setup.argv.insert(setup.argv.begin(), {layout::moved(layout::kGuest, folder), "attach"});
+  for (const auto& [name, value] : guest_environment(spec)) {
+    const bool is_providers = (name == "HOME" || name == "USER") && !spec.env.contains(name);
+    if (!is_providers) setup.variables.push_back(fmt::format("{}={}", name, value));
   }
-  std::vector<std::string> words;
-  for (const auto& [name, value] : environment) words.push_back(shell_word(fmt::format("{}={}", name, value)));
-  const std::string guest = layout::moved(layout::kGuest, folder);
-  words.insert(words.end(), {guest, "open", guest, "attach"});
-  std::ranges::transform(standby_arguments(spec, folder), std::back_inserter(words), shell_word);
-  return fmt::format(R"(tar -xmozf {0}/{1} -C {0} && {{ [ "$PWD" != / ] && [ -w . ] || cd; }} && pwd && env {2})",
-                     folder, kArchive, fmt::join(words, " "));
+  return setup;
+}
+
+// Prints the work folder, which is the provider's, and then the guest's first message.
+std::string boot_script(const std::string& folder) {
+  return fmt::format(R"(tar -xmozf {0}/{1} -C {0} && {{ [ "$PWD" != / ] && [ -w . ] || cd; }} && pwd && {2} open)",
+                     folder, kArchive, layout::moved(layout::kGuest, folder));
 }
 
 }  // namespace
@@ -66,13 +75,23 @@ std::optional<std::string> RestProvider::find_obstacle(const Template& spec) con
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> RestProvider::connect(Instance instance, const Template& spec,
                                                                      std::stop_token stop) {
   Folders folders{.payload = "/tmp/.sandfleet-" + random_hex(8)};
+  MailboxSetup setup = setup_for(spec, folders.payload);
   CommandResult booted;
   try {
-    co_await await_running(instance, spec, stop);
-    co_await upload(instance, folders.payload + "/" + kArchive, guest_archive(), stop);
-    booted = co_await execute(instance, boot_script(spec, folders.payload), stop);
+    co_await await_running(instance, stop);
+    if (needs_network_probe() && !spec.has_providers_network()) setup.must_be_blocked = co_await locate_api();
+    const std::string encoded_setup = setup.encode();
+    std::vector<File> files{{folders.payload + "/" + kArchive, guest_archive()},
+                            {folders.payload + "/" + MailboxSetup::kFileName, encoded_setup}};
+    co_await upload(instance, std::move(files), stop);
+    const Duration deadline = kCommandTime + std::chrono::seconds(5);
+    booted = co_await execute(instance, boot_script(folders.payload), deadline, stop);
   } catch (const ProviderError& error) {
     co_return tl::make_unexpected(StartFailure{error.what()});
+  }
+  if (booted.exit_code == kExitNetworkOpen) {
+    co_return tl::make_unexpected(StartFailure{fmt::format("{} did not block the sandbox's network: it reached {}",
+                                                           settings_.name, setup.must_be_blocked.host)});
   }
   const std::size_t line_end = booted.output.find('\n');
   if (booted.exit_code != 0 || !booted.output.starts_with('/') || line_end == std::string::npos) {
@@ -81,8 +100,28 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> RestProvider::connect(Instance in
                                  settings_.name, booted.exit_code, booted.output)});
   }
   folders.work = booted.output.substr(0, line_end);
-  co_return co_await relay_guest(*this, std::move(instance), std::move(folders), booted.output.substr(line_end + 1),
-                                 spec, stop);
+  OpenedMailbox mailbox{std::move(folders), std::move(setup.key), booted.output.substr(line_end + 1)};
+  co_return co_await relay_guest(*this, std::move(instance), std::move(mailbox), spec, stop);
+}
+
+// The provider's own API is the host to probe. It is up, it is no stranger's, and it is on the list of hosts that
+// Daytona's lower tiers may reach, where most of the internet is out of reach even without a block.
+Task<ProbeTarget> RestProvider::locate_api() const {
+  using Tcp = asio::ip::tcp;
+  const auto url = boost::urls::parse_uri(settings_.api_url);
+  if (!url) fail(Kind::refused, "its api_url is not a URL");
+  const std::string host = url->host_address();
+  const std::string port = url->has_port() ? std::string(url->port()) : "80";  // The probe speaks plain HTTP.
+  Tcp::resolver resolver(co_await asio::this_coro::executor);
+  boost::system::error_code error;
+  const auto found = co_await resolver.async_resolve(host, port, into(error));
+  if (error || found.empty())
+    fail(Kind::refused, fmt::format("cannot look up {} to probe the network block: {}", host, error.message()));
+  Tcp::endpoint address = *found.begin();
+  for (const auto& each : found) {
+    if (!address.address().is_v4()) address = each;  // Few sandboxes have IPv6.
+  }
+  co_return ProbeTarget{host, std::string(reinterpret_cast<const char*>(address.data()), address.size())};
 }
 
 nlohmann::json RestProvider::labels_for(SandboxId id, const Template& spec) const {
@@ -98,13 +137,14 @@ bool RestProvider::read_labels(const Json& labels, Instance& instance) const {
   return owner == settings_.installation;
 }
 
-AsyncCall RestProvider::call_inside(const Instance& instance, std::string_view path) {
+AsyncCall RestProvider::call_inside(const Instance& instance, std::string_view path, Duration deadline) {
   return {.method = "POST",
           .url = instance.url + std::string(path),
           .headers = instance.headers,
           .may_be_repeated = false,  // Or a refusal of the second try would hide that the first was carried out.
           .most_reply_bytes = kMiB,
-          .deadline = kCommandTime + std::chrono::seconds(5)};
+          .deadline = deadline,
+          .reply_expected_within = deadline};  // A command may wait for a message.
 }
 
 Task<HttpReply> RestProvider::send(AsyncCall call, std::stop_token stop) {

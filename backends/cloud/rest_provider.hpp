@@ -4,6 +4,7 @@
 
 #include "backends/cloud/settings.hpp"
 #include "backends/provider.hpp"
+#include "guest/network_probe.hpp"
 #include "net/async_http.hpp"
 
 namespace sandfleet {
@@ -30,8 +31,9 @@ class RestProvider : public Provider {
   [[nodiscard]] Clock& clock() const { return clock_; }
   [[nodiscard]] const ProviderSettings& settings() const { return settings_; }
 
-  // Runs a shell script for at most `kCommandTime`.
-  [[nodiscard]] virtual Task<CommandResult> execute(const Instance& instance, std::string script,
+  // Runs a shell script, which the provider ends after `kCommandTime`, and waits for it until `deadline`.
+  // Providers log scripts and some log their output, so neither may hold anything of a user's in the clear.
+  [[nodiscard]] virtual Task<CommandResult> execute(const Instance& instance, std::string script, Duration deadline,
                                                     std::stop_token stop) = 0;
 
  protected:
@@ -42,11 +44,18 @@ class RestProvider : public Provider {
   static constexpr int kMostPages = 1000;
   static constexpr const char* kInstallationLabel = "sandfleet_installation";
 
-  [[nodiscard]] virtual Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) = 0;
+  [[nodiscard]] virtual Task<> await_running(Instance& instance, std::stop_token stop) = 0;
 
-  // Makes the folders above it.
-  [[nodiscard]] virtual Task<> upload(const Instance& instance, std::string path, std::string_view bytes,
-                                      std::stop_token stop) = 0;
+  // Whether each sandbox must show that its network is blocked, because the provider may have failed to do it.
+  [[nodiscard]] virtual bool needs_network_probe() const { return false; }
+
+  struct File {
+    std::string path;
+    std::string_view bytes;
+  };
+
+  // In one call, which also makes the folders above them.
+  [[nodiscard]] virtual Task<> upload(const Instance& instance, std::vector<File> files, std::stop_token stop) = 0;
 
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] Json labels_for(SandboxId id, const Template& spec) const;
@@ -55,7 +64,8 @@ class RestProvider : public Provider {
   bool read_labels(const Json& labels, Instance& instance) const;
 
   // A call to run a command or move a file in `instance`.
-  [[nodiscard]] static AsyncCall call_inside(const Instance& instance, std::string_view path);
+  [[nodiscard]] static AsyncCall call_inside(const Instance& instance, std::string_view path,
+                                             Duration deadline = kCommandTime + std::chrono::seconds(5));
 
   // Gives a reply of any status.
   [[nodiscard]] Task<HttpReply> send(AsyncCall call, std::stop_token stop = {});
@@ -75,6 +85,8 @@ class RestProvider : public Provider {
   [[nodiscard]] static Json parse(std::string_view text);
 
  private:
+  [[nodiscard]] Task<ProbeTarget> locate_api() const;
+
   Clock& clock_;
   ProviderSettings settings_;
   std::string key_;

@@ -56,6 +56,28 @@ find_promtool() (
   echo "$folder/promtool"
 )
 
+# Prints the path of a folder in which Podman is unpacked, with those of its dependencies that this machine lacks.
+# Installing Debian's package would also enable its services, one of which listens on a socket as root.
+unpack_podman() (
+  set -e
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet/podman draft package name
+  if [[ ! -d $folder ]]; then
+    draft=$folder.$$
+    mkdir -p "$draft"/{packages/partial,etc,usr}
+    for name in bin lib sbin; do mkdir "$draft/usr/$name" && ln -s "usr/$name" "$draft/$name"; done
+    local download=(apt-get install -qq --yes --download-only --no-install-recommends -o DPkg::Lock::Timeout=600
+      -o APT::Sandbox::User=root -o "Dir::Cache::archives=$draft/packages" podman runc)
+    { as_root "${download[@]}" || { as_root apt-get update -qq && as_root "${download[@]}"; }; } </dev/null >&2
+    shopt -s nullglob
+    for package in "$draft"/packages/*.deb; do
+      dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory "$draft"
+    done
+    as_root rm -r "$draft/packages"
+    mv --no-target-directory "$draft" "$folder" || rm -r "$draft" # Another run may have been faster.
+  fi
+  echo "$folder"
+)
+
 # Only root on cgroup v1 can have a throwaway engine.
 can_have_own_docker() { [[ $EUID == 0 && ! -e /sys/fs/cgroup/cgroup.controllers ]]; }
 # shellcheck disable=SC2034  # For the scripts that source this file.
@@ -66,7 +88,7 @@ product_packages=(
   libcurl4-openssl-dev libssl-dev libsqlite3-dev libsqlitecpp-dev nlohmann-json3-dev prometheus-cpp-dev libcli11-dev
   libtomlplusplus-dev libspdlog-dev libfmt-dev libseccomp-dev libexpected-dev python3-dev
   libarchive-dev libhowardhinnant-date-dev tzdata libcsv-dev libkainjow-mustache-dev libjs-chart.js libutf8proc-dev
-  zlib1g-dev libvalijson-dev ca-certificates
+  zlib1g-dev libsodium-dev libvalijson-dev ca-certificates
   bubblewrap git python3 python3-venv python3-pip python3-numpy python3-pandas python3-matplotlib
 )
 # Sandboxes see only /usr, so a Node elsewhere on PATH does not count.

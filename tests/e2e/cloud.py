@@ -158,6 +158,7 @@ class Cloud(contextlib.AbstractContextManager):
     def __init__(self, daemon):
         self.daemon = daemon
         self.requests = []
+        self.log = []  # Bytes that the real provider may keep in its logs.
         self.first_life_s = None
         self.most_alive = 0
         self.tags, self.labels = {}, {}
@@ -296,6 +297,7 @@ class Cloud(contextlib.AbstractContextManager):
         except Refusal as refusal:
             answer = self.error(request, refusal.fail)
         request.status = answer.status
+        self.keep_log(request, answer)
         if isinstance(fault, (DelayReply, LoseReply)) and not isinstance(answer.body, bytes):
             answer.body = (chunk for chunk in list(answer.body))
         if isinstance(fault, LoseReply):
@@ -303,6 +305,21 @@ class Cloud(contextlib.AbstractContextManager):
         if isinstance(fault, DelayReply):
             self.wait(fault.seconds)
         return answer
+
+    def keep_log(self, request, answer):
+        """E2B's envd logs the path of an upload, and every other request whole: a command with its variables, and
+        input for it. Until May 2026 it logged commands' output too, and a template keeps the envd that it was built
+        with. Daytona's last public toolbox logs only paths, but its cloud is closed, so it is taken to do the same."""
+        def logged(chunks):
+            for chunk in chunks:
+                self.log.append(chunk)
+                yield chunk
+
+        self.log.append(request.path.encode() + b" " + (b"" if request.kind == "upload" else request.body))
+        if isinstance(answer.body, bytes):
+            self.log.append(answer.body)
+        else:
+            answer.body = logged(answer.body)
 
     def wait(self, seconds):
         if self.closed.wait(seconds):

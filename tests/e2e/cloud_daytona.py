@@ -6,7 +6,7 @@ import secrets
 import time
 from datetime import datetime, timezone
 from http.client import responses
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote, urlencode, urlsplit
 
 from cloud import Answer, Cloud, Refusal
 
@@ -26,6 +26,17 @@ NUMBERS = ("cpu", "gpu", "memory", "disk", "autoStopInterval", "ttlMinutes")
 SHELL = ["bash", "-c", "set -o pipefail; bash 2>&1 | cat"]
 LONGEST_LIFE_S = 86400
 DESTROYING_S = 0.1
+# A sandbox here has only its own loopback. So an open network is a server there, at the address of the API.
+API_INSIDE = """
+import os, socket, sys
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+if os.fork() == 0:
+    for _ in range(int(sys.argv[2])):
+        with listener.accept()[0] as client:
+            client.recv(1000)
+            open("/tmp/probes", "a").write(".")
+            client.sendall(b"HTTP/1.0 200 OK")
+"""
 
 
 def now():
@@ -63,7 +74,8 @@ class Daytona(Cloud):
     def __init__(self, daemon):
         self.key = f"dtn_{secrets.token_hex(32)}"
         self.start_state = "started"
-        self.blocks_network = True
+        self.answers_before_block = 0  # How often a new sandbox can still reach the API. Its record does not tell.
+        self.permissions = ["write:sandboxes", "delete:sandboxes"]
         self.records = {}  # What Daytona knows of each sandbox, and the daemon does not.
         self.deleted_at = {}
         super().__init__(daemon)
@@ -104,6 +116,8 @@ class Daytona(Cloud):
         if request.headers["Authorization"] != f"Bearer {self.key}":
             raise Refusal(401, "Invalid credentials")
         kind, arguments = self.match(request)
+        if (request.method, request.route) == ("GET", "/api/api-keys/current"):
+            return Answer.of(200, {"name": "standin", "permissions": self.permissions})
         if kind == "other":
             raise Refusal(404, f"Cannot {request.method} {request.route}")
         reply = getattr(self, f"on_{kind}")(request, *arguments)
@@ -125,7 +139,6 @@ class Daytona(Cloud):
         record |= {name: asked[name] for name in ("snapshot", "buildInfo", "networkAllowList") if name in asked}
         record |= {"id": lease["id"], "name": asked.get("name") or lease["id"], "organizationId": "standin",
                    "state": state, "desiredState": "started", "createdAt": lease["started_at"],
-                   "networkBlockAll": record["networkBlockAll"] and self.blocks_network,
                    "toolboxProxyUrl": f"{self.url}/toolbox"}
         if state in ("error", "build_failed"):
             record["errorReason"] = "The runner could not start the sandbox"
@@ -169,6 +182,9 @@ class Daytona(Cloud):
                 raise Refusal(409, f"Sandbox with name {asked['name']} already exists")
             lease = self.lease(asked.get("labels", {}), life_s(minutes) if first is None else first, asked.get("env"))
             self.records[lease["id"]] = self.record(lease, asked, self.start_state, minutes or first is not None)
+        if self.answers_before_block:
+            argv = ["python3", "-c", API_INSIDE, str(urlsplit(self.url).port), str(self.answers_before_block)]
+            assert self.native("POST", f"/{lease['id']}/commands", {"argv": argv}).result()["status"] == "ok"
         return self.record(lease, asked, "creating", minutes or first is not None)
 
     def on_get(self, request, which):

@@ -321,3 +321,7 @@ def test_creates_with_one_key_make_one_sandbox(cloud, rent):
     made = in_parallel(lambda _: daemon.request("POST", "/v1/sandboxes", json.dumps({"template": "python"}), headers),
                        range(2), 2)
     assert made[0].json()["id"] == made[1].json()["id"] and cloud.count("create") == 1
+
+
+def test_run_whose_supervisor_is_killed_is_lost(rent):
+    assert rent().run("import os, time; os.kill(os.getppid(), 9); time.sleep(100)")["status"] == "sandbox_lost"

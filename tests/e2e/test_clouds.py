@@ -13,21 +13,15 @@ from leases import Sandbox
 
 def test_sandbox_is_ordered_with_no_network_and_a_short_life(cloud, start_daemon):
     daemon = start_daemon(renting(cloud, python=warm(1)), env=cloud.env)
-    (order,) = [each.json() for each in cloud.requests if each.kind == "create"]
-    assert order.items() >= {
-        "e2b": {"templateID": "base", "allow_internet_access": False, "secure": True, "timeout": 90},
+    (create,) = [each for each in cloud.requests if each.kind == "create"]
+    assert create.route == {"e2b": "/v2/sandboxes", "daytona": "/api/sandbox"}[cloud.name]
+    assert create.json().items() >= {
+        "e2b": {"templateID": "base", "allow_internet_access": False, "timeout": 90},
         "daytona": {"buildInfo": {"dockerfileContent": "FROM python:3.12-slim\n"}, "cpu": 1, "memory": 1,
                     "networkBlockAll": True, "ttlMinutes": 2, "autoStopInterval": 2, "autoDeleteInterval": 0},
     }[cloud.name].items()
     (labels,) = cloud.alive().values()
     assert labels["sandfleet_installation"] == (daemon.data_dir / "installation").read_text().strip()
-
-
-def test_network_that_is_not_blocked_fails_the_start(daytona, start_daemon):
-    daytona.blocks_network = False
-    daemon = start_daemon(renting(daytona), env=daytona.env)
-    daemon.send("").reply().assert_refusal(503, "start_failed", "did not block")
-    assert daytona.count("upload") == 0
 
 
 def test_warm_run_uses_only_the_guest_that_was_uploaded(cloud, start_daemon):

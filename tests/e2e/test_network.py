@@ -235,7 +235,7 @@ def test_public_internet_in_a_cloud_is_the_providers(cloud, start_daemon):
     daemon = start_daemon(renting(cloud, python="network = 'public'"), env=cloud.env)
     assert daemon.output("import os; print(os.environ.get('http_proxy'))") == "None\n"
     order = next(each.json() for each in cloud.requests if each.kind == "create")
-    assert order.get("networkBlockAll") is False or order["allow_internet_access"] is True
+    assert "networkBlockAll" not in order and order.get("allow_internet_access") is {"e2b": True}.get(cloud.name)
 
 
 @pytest.mark.xdist_group("docker")

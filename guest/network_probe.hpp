@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace sandfleet {
+
+// A web server that a sandbox could reach if its network were open.
+struct ProbeTarget {
+  std::string host;
+  std::string socket_address;  // The bytes of a `sockaddr`. The daemon looks the host up, as the guest cannot.
+};
+
+// Whether the target is out of reach from here. A provider may put up its block a moment after the sandbox has
+// started, so a target that answers is asked again for a few seconds.
+[[nodiscard]] bool await_network_block(const ProbeTarget& target);
+
+}  // namespace sandfleet
