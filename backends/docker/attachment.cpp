@@ -104,7 +104,9 @@ Task<UniqueFd> Attachment::open(const Engine& engine, std::string container_path
   }
   const std::string status = head.substr(0, head.find('\r'));
   if (!status.starts_with("HTTP/1.1 101") && !status.starts_with("HTTP/1.1 200")) {
-    throw std::runtime_error("the container engine refused to attach: " + status);
+    // Podman sets the container up at this point, so the body may have the runtime's reason.
+    const std::string body = head.substr(std::min(head.find('{'), head.size()));
+    throw std::runtime_error(fmt::format("the container engine refused to attach: {} {:.500}", status, body));
   }
 
   SocketPair sockets = make_socket_pair(SOCK_STREAM);

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <filesystem>
+
 #include "async/sleep.hpp"
 #include "backends/docker/attachment.hpp"
 #include "backends/docker/container_config.hpp"
@@ -16,6 +18,7 @@ using namespace std::chrono_literals;
 
 constexpr std::int64_t kShimBytes = 4 * kMiB;  // The engine's process for each container, which is outside its cgroup.
 constexpr int kMostAttempts = 6;
+constexpr Duration kTimeToCountKills = 10s;  // A result waits for the count, and the engine may have stalled.
 
 class Container final : public Enclosure {
  public:
@@ -34,7 +37,10 @@ class Container final : public Enclosure {
   Task<UniqueFd> build(nlohmann::json config, std::stop_token stop) {
     const std::stop_callback on_stop(stop, [this] { kill(); });
     co_await engine_.request("POST", "/containers/create?name=" + name_, config.dump());
-    check_limits_kept(config, co_await engine_.request("GET", path_ + "/json"));
+    Json inspected = co_await engine_.request("GET", path_ + "/json");
+    if (engine_.is_podman() && !engine_.settings().runtime.empty())
+      inspected["HostConfig"]["Runtime"] = co_await podman_runtime();
+    check_limits_kept(config, inspected);
     if (stop.stop_requested()) throw std::runtime_error("the start was cancelled");
     UniqueFd channel = co_await attachment_.open(engine_, path_);
     co_await engine_.request("POST", path_ + "/start");
@@ -46,15 +52,17 @@ class Container final : public Enclosure {
     co_return kShimBytes + stats.value("/memory_stats/usage"_json_pointer, std::int64_t{0});
   }
 
+  // Podman has no event for a kill. It tells only once the container has ended, and not in every version.
+  [[nodiscard]] std::vector<std::string> memory_event_files() const override {
+    if (!engine_.is_podman()) return {};
+    return {"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"};
+  }
+
   Task<int> out_of_memory_kills(bool is_suspected) override {
-    const Duration until = engine_.clock().wall_time().time_since_epoch() + (is_suspected ? 300ms : 0ms);
-    const Json which{{"container", Json::array({name_})}, {"event", Json::array({"oom"})}};
-    const std::string path =
-        fmt::format("/events?since={:.6f}&until={:.6f}&{}", to_seconds(created_.time_since_epoch()), to_seconds(until),
-                    Engine::filters(which));
     try {
-      const HttpReply events = co_await engine_.send("GET", path);
-      if (events.status == 200) kills_ = std::max(kills_, static_cast<int>(std::ranges::count(events.body, '\n')));
+      Task<int> count = engine_.is_podman() ? count_kills_in_state() : count_kill_events(is_suspected);
+      const int counted = co_await std::move(count);
+      kills_ = std::max(kills_, counted);
     } catch (const std::exception& error) {
       spdlog::warn("cannot tell whether a sandbox ran out of memory: {}", error.what());
     }
@@ -73,6 +81,7 @@ class Container final : public Enclosure {
   }
 
   [[nodiscard]] bool may_have_lost_answers() const override { return attachment_.has_sent(); }
+  [[nodiscard]] Clock* clock_if_remote() const override { return &engine_.clock(); }
   void kill() override { attachment_.close(); }
 
   Task<> await_end() override {
@@ -86,6 +95,28 @@ class Container final : public Enclosure {
   }
 
  private:
+  // Podman's Docker API ignores the runtime that is asked for, and calls every one "oci". Its own API has the name.
+  Task<std::string> podman_runtime() {
+    const Json inspected = co_await engine_.request("GET", "/libpod" + path_ + "/json");
+    co_return std::filesystem::path(inspected.value("OCIRuntime", "")).filename().string();
+  }
+
+  Task<int> count_kill_events(bool is_suspected) {
+    const Duration until = engine_.clock().wall_time().time_since_epoch() + (is_suspected ? 300ms : 0ms);
+    const Json which{{"container", Json::array({name_})}, {"event", Json::array({"oom"})}};
+    AsyncCall call{.url = fmt::format("/events?since={:.6f}&until={:.6f}&{}", to_seconds(created_.time_since_epoch()),
+                                      to_seconds(until), Engine::filters(which)),
+                   .deadline = kTimeToCountKills};
+    const HttpReply events = co_await engine_.send(std::move(call));
+    co_return events.status == 200 ? static_cast<int>(std::ranges::count(events.body, '\n')) : 0;
+  }
+
+  Task<int> count_kills_in_state() {
+    AsyncCall call{.url = path_ + "/json", .deadline = kTimeToCountKills};
+    const HttpReply inspected = co_await engine_.send(std::move(call));
+    co_return int{inspected.status == 200 && Json::parse(inspected.body).value("/State/OOMKilled"_json_pointer, false)};
+  }
+
   // If the engine stays away, the guest has ended with its input, and a sweep removes what is left.
   Task<> insist(std::string method, std::string path) {
     Duration pause = 100ms;

@@ -1,7 +1,9 @@
 #include "backends/docker/container_config.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "backends/guest/standby.hpp"
@@ -22,7 +24,19 @@ Json scratch_folders(const Template& spec, const Engine& engine, const std::vect
   };
   Json folders{{spec.work_folder, tmpfs("755")}, {"/tmp", tmpfs("1777")}};
   for (const std::string& folder : image_volumes) folders.emplace(folder, tmpfs("1777"));
+  if (!engine.is_podman()) return folders;
+  // Podman makes these writable in a read-only container, also without a cap.
+  for (const char* folder : {"/run", "/var/tmp"}) folders.emplace(folder, tmpfs("1777"));
   return folders;
+}
+
+// Podman raises the limit on a uid's processes to a million unless it is given one, and cannot start the container on
+// a host that does not allow that. This keeps the host's limit. The template's own is the container's `PidsLimit`.
+Json hosts_process_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NPROC, &limit);
+  const rlim_t most = std::min(limit.rlim_max, rlim_t{1} << 20);
+  return {{"Name", "nproc"}, {"Soft", most}, {"Hard", most}};
 }
 
 Json host_config(const Template& spec, const DockerSettings& settings, const std::string& volume) {
@@ -79,6 +93,7 @@ Json container_config(const Template& spec, const Engine& engine, const std::str
               {"Labels", {{kInstallationLabel, settings.installation}, {"sandfleet.template", spec.name}}},
               {"HostConfig", host_config(spec, settings, volume)}};
   config["HostConfig"]["Tmpfs"] = scratch_folders(spec, engine, image_volumes);
+  if (engine.is_podman()) config["HostConfig"]["Ulimits"].push_back(hosts_process_limit());
   return config;
 }
 

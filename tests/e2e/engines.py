@@ -15,11 +15,11 @@ IMAGE = "sandfleet-test:bookworm"
 
 
 @contextlib.contextmanager
-def throwaway_engine():
+def throwaway_engine(*options):
     """Its DOCKER_HOST. It has no network."""
     need_root()
     script = Path(__file__).parents[2] / "scripts/with-docker"
-    hold = [script, "sh", "-c", 'echo "$DOCKER_HOST"; cat']
+    hold = [script, *options, "sh", "-c", 'echo "$DOCKER_HOST"; cat']
     with subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
         host = holder.stdout.readline().strip()
         need(host, "a throwaway Docker engine, which takes docker.io, mmdebstrap and cgroup v1")
