@@ -63,6 +63,7 @@ Environment take_environment(Json& value, std::string_view at, bool is_for_start
   Environment environment;
   std::size_t bytes = 0;
   for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
+    require_at_most(name.size(), kMaxEnvironmentBytes, at, "bytes");
     const std::string field = fmt::format("{}.{}", at, name);
     require(is_variable_name(name), field, "a name has only letters, digits and _, and no digit first");
     require(!is_for_started_runtime || !is_read_only_at_start(name), field,
@@ -80,7 +81,7 @@ std::map<std::string, std::string> take_labels(Json& value, std::string_view at)
   require_at_most(value.size(), kMaxLabels, at, "entries");
   std::map<std::string, std::string> labels;
   for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
-    const std::string field = fmt::format("{}.{}", at, name);
+    const std::string field = fmt::format("{}.{}", at, std::string_view(name).substr(0, 2 * kMaxLabelNameBytes));
     require(!name.empty(), at, "a name may not be empty");
     require_at_most(name.size(), kMaxLabelNameBytes, field, "bytes in its name");
     require_at_most((labels[name] = take_text(entry, field)).size(), kMaxLabelBytes, field, "bytes");

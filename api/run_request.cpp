@@ -17,6 +17,7 @@ using PlainJson = nlohmann::json;
 constexpr std::size_t kMaxFiles = 1000;
 constexpr std::size_t kMaxOutputFiles = 100;
 constexpr std::size_t kMaxPathBytes = 1024;
+constexpr std::size_t kMaxTemplateNameBytes = 65'536;  // Far above any real name. The event loop copies it.
 
 std::string take_path(PlainJson& value, std::string_view field) {
   const std::string text = take_text(value, field);
@@ -76,6 +77,7 @@ void take_field(RunCall& call, std::string_view name, PlainJson& value) {
   RunRequest& request = call.request;
   if (name == "template") {
     request.template_name = take_text(value, name);
+    require_at_most(request.template_name.size(), kMaxTemplateNameBytes, name, "bytes");
   } else if (name == "code") {
     request.code = take_text(value, name);
   } else if (name == "stdin") {

@@ -77,6 +77,7 @@ void make_safe(Json& schema) {
 struct Schema::Compiled {
   Json json;
   valijson::Schema rules;
+  bool may_be_slow = false;  // Some rule takes more than linear time, so even short arguments can take long.
 };
 
 Schema::Schema(std::string_view text) : compiled_(std::make_unique<Compiled>()) {
@@ -86,6 +87,9 @@ Schema::Schema(std::string_view text) : compiled_(std::make_unique<Compiled>()) 
     if (!json.is_object() || json["type"] != "object") throw std::invalid_argument("must describe an object");
     Json safe = json;
     make_safe(safe);
+    const std::string rules = safe.dump();
+    const auto has = [&rules](const char* keyword) { return rules.find(keyword) != std::string::npos; };
+    compiled_->may_be_slow = has(R"("pattern":)") || has(R"("uniqueItems":)") || has(R"("$ref":)");
     valijson::SchemaParser(valijson::SchemaParser::kDraft7).populateSchema(Adapter(safe), compiled_->rules);
   } catch (const std::exception& error) {
     throw std::invalid_argument(error.what());
@@ -105,6 +109,11 @@ std::vector<std::string> Schema::properties() const {
 bool Schema::demands(const std::string& property) const {
   const Json required = json().value("required", Json::array());
   return std::find(required.begin(), required.end(), property) != required.end();
+}
+
+std::size_t Schema::check_weight(std::size_t argument_bytes) const {
+  constexpr std::size_t kWeightPerByte = 16;
+  return compiled_->may_be_slow ? SIZE_MAX : kWeightPerByte * argument_bytes;
 }
 
 std::optional<std::string> Schema::fault_in(const Json& arguments) const {

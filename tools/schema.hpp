@@ -19,6 +19,9 @@ class Schema {
   [[nodiscard]] std::vector<std::string> properties() const;
   [[nodiscard]] bool demands(const std::string& property) const;
 
+  // The weight, for `offload`, of checking arguments of that size.
+  [[nodiscard]] std::size_t check_weight(std::size_t argument_bytes) const;
+
   [[nodiscard]] std::optional<std::string> fault_in(const nlohmann::json& arguments) const;
 
  private:

@@ -109,7 +109,7 @@ Task<ToolResult> ToolService::check_and_carry_out(const Tool& tool, const ToolCa
     if (const auto fault = tool.schema->fault_in(*call.arguments))
       throw Refused(RefusalCode::invalid_arguments, *fault);
   };
-  co_await offload(call.caller.tenant, call.size_bytes, std::move(check_arguments));
+  co_await offload(call.caller.tenant, tool.schema->check_weight(call.size_bytes), std::move(check_arguments));
 
   ToolResult result = co_await carry_out(tool, call);
   result.route = tool.route();

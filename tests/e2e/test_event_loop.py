@@ -32,8 +32,18 @@ PADDING = " " * (4 * MIB)
 
 @pytest.fixture(scope="module")
 def box(tmp_path_factory):
-    config = config_with("[host]\novercommit = 8\n[templates.python]\noutput_bytes = 2_000_000\nwarm_max = 1",
-                         ("python", "workspace"))
+    config = config_with("""
+        [host]
+        overcommit = 8
+        [templates.python]
+        output_bytes = 2_000_000
+        warm_max = 1
+        [tools.unique]
+        effects = ["executes_code"]
+        template = "python"
+        command = ["cat"]
+        schema = '{"properties": {"ids": {"type": "array", "uniqueItems": true}}}'
+    """, ("python", "workspace"))
     with serving(tmp_path_factory.mktemp("loop"), config) as daemon:
         sandbox = Sandbox(daemon)
         sandbox.output(MAKE_FILES)
@@ -120,9 +130,15 @@ def tool_arguments(box):
     assert reply.json()["result"]["content"][0]["text"] == f"{ZEROS // 4}\n"
 
 
+def short_arguments_that_take_long_to_check(box):
+    reply = box.daemon.request("POST", "/v1/tools/unique/calls", json.dumps({"arguments": {"ids": [*range(500), 499]}}))
+    reply.assert_refusal(400, "invalid_arguments", "ids")
+
+
 @pytest.mark.parametrize("load", [
     native_listing, e2b_listing, command_output, streamed_command_output, streamed_run_output, cell_output, cell_result,
-    e2b_cell_output, cell_code, command_input, padded_body, padded_e2b_body, padded_e2b_message, tool_arguments])
+    e2b_cell_output, cell_code, command_input, padded_body, padded_e2b_body, padded_e2b_message, tool_arguments,
+    short_arguments_that_take_long_to_check])
 def test_most_of_a_large_requests_work_is_done_off_the_event_loop(box, load):
     before = cpu_ns(box.daemon)
     load(box)
