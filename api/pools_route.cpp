@@ -57,7 +57,7 @@ Task<HttpResponse> post_hint(Call& call) {
   fields.refuse_the_rest();
   std::ignore = or_throw(call.api.scheduler.find_template(call.segments[0]));
   const int believed = call.api.scheduler.tenants().believe_hint(call.caller.tenant, runs, within);
-  const PoolStatus pool = or_throw(call.api.scheduler.hint(call.segments[0], believed, within));
+  const PoolStatus pool = or_throw(call.api.scheduler.hint(call.segments[0], believed, within, call.caller.tenant));
   // A pool's figures tell of every tenant's traffic.
   co_return call.caller.sees_all() ? HttpResponse{.body = to_text(pool_json(pool))} : no_content();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -60,6 +61,20 @@ void choose_spares(std::span<const ZygoteView> zygotes, int wanted, std::vector<
   shares.insert(shares.end(), wanted, kSpare);
 }
 
+// One sandbox for each hint in turn, so that a large hint does not crowd out a small one.
+std::vector<int> sandboxes_for_hints(std::span<const ZygoteView> zygotes, int most) {
+  std::vector<int> given(zygotes.size());
+  for (bool has_given = true; std::exchange(has_given, false);) {
+    for (std::size_t index = 0; index < zygotes.size() && most > 0; ++index) {
+      if (given[index] >= zygotes[index].hinted) continue;
+      ++given[index];
+      --most;
+      has_given = true;
+    }
+  }
+  return given;
+}
+
 }  // namespace
 
 std::vector<ZygoteShare> share_among_zygotes(std::span<const ZygoteView> zygotes, const ZygoteGoal& goal) {
@@ -70,18 +85,23 @@ std::vector<ZygoteShare> share_among_zygotes(std::span<const ZygoteView> zygotes
     const auto spares = static_cast<int>(std::ranges::count_if(zygotes, is_ready_spare));
     claimants.push_back({.demand = goal.newcomer_demand, .unused = spares});
   }
-  if (claimants.empty()) {
-    // Nobody has been served yet, and most pools will have one tenant.
-    shares.front() = {goal.target, true};
-    return shares;
-  }
-  divide_target(claimants, goal);
+  // Nobody has been served yet, and most pools will have one tenant.
+  if (claimants.empty()) claimants.push_back({.zygote = 0, .demand = 1});
+
+  const std::vector<int> hinted =
+      sandboxes_for_hints(zygotes, std::min(goal.target, goal.warm_max - static_cast<int>(claimants.size())));
+  const int taken = std::accumulate(hinted.begin(), hinted.end(), 0);
+  const int room = std::max(goal.target, goal.warm_max) - taken;
+  divide_target(claimants, {.target = std::min(goal.target, room), .warm_max = room});
   for (const Claimant& claimant : claimants) {
     if (claimant.zygote) {
       shares[*claimant.zygote] = {claimant.share, true};
     } else {
       choose_spares(zygotes, claimant.share, shares);
     }
+  }
+  for (std::size_t index = 0; index < hinted.size(); ++index) {
+    if (hinted[index] > 0) shares[index] = {std::max(shares[index].target, hinted[index]), true};
   }
   return shares;
 }

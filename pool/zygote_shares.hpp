@@ -17,6 +17,7 @@ struct ZygoteView {
   double demand = 0;  // Its owner's, from TenantDemand.
   int unused = 0;     // Its sandboxes that are ready or starting.
   bool is_kept = false;
+  int hinted = 0;  // The runs that its owner has announced.
 };
 
 struct ZygoteShare {
@@ -36,6 +37,7 @@ struct ZygoteGoal {
 //
 // The target is divided in proportion to demand. A kept zygote that this leaves without a sandbox gets one on top, as
 // do the newcomers, as far as `warm_max` allows. So a single tenant's only zygote has exactly the pool's target.
+// A zygote also gets a sandbox for each hinted run, but hints never take the last sandbox of a kept zygote.
 [[nodiscard]] std::vector<ZygoteShare> share_among_zygotes(std::span<const ZygoteView> zygotes, const ZygoteGoal& goal);
 
 }  // namespace sandfleet

@@ -6,6 +6,12 @@
 
 namespace sandfleet {
 
+namespace {
+
+constexpr Duration kHintGrace = std::chrono::seconds(2);  // The pool's sizer also keeps a hint for a little longer.
+
+}  // namespace
+
 void PoolSources::reset(Kind kind) {
   stop_bases();
   measured_base_bytes_.reset();
@@ -31,10 +37,19 @@ Source& PoolSources::claim(TenantId tenant) {
 }
 
 void PoolSources::note_lease(Source& source, Instant now) {
-  if (kind_ == Kind::zygotes) demand_.note_lease(source.owner, std::exchange(source.has_served, true), now);
+  if (kind_ != Kind::zygotes) return;
+  demand_.note_lease(source.owner, std::exchange(source.has_served, true), now);
+  source.hinted = std::max(0, source.hinted - 1);
 }
 
-void PoolSources::share_target(int target, int warm_max) {
+void PoolSources::note_hint(TenantId tenant, int runs, Duration within, Instant now) {
+  if (kind_ != Kind::zygotes || runs == 0) return;
+  Source& source = claim(tenant);
+  source.hinted = std::min(kMostWarm, (now < source.hinted_until ? source.hinted : 0) + runs);
+  source.hinted_until = std::max(source.hinted_until, now + within + kHintGrace);
+}
+
+void PoolSources::share_target(int target, int warm_max, Instant now) {
   added_to_target_ = 0;
   if (sources_.size() == 1 && demand_.of_newcomers() == 0) {
     sources_.front().share = {target, true};
@@ -44,7 +59,8 @@ void PoolSources::share_target(int target, int warm_max) {
   zygotes.reserve(sources_.size());
   for (const Source& each : sources_) {
     const bool is_owned = each.owner != kNoTenant;
-    zygotes.push_back({is_owned, is_owned ? demand_.of(each.owner) : 0, each.unused(), each.share.is_kept});
+    zygotes.push_back({is_owned, is_owned ? demand_.of(each.owner) : 0, each.unused(), each.share.is_kept,
+                       now < each.hinted_until ? each.hinted : 0});
   }
   const std::vector<ZygoteShare> shares = share_among_zygotes(zygotes, {target, warm_max, demand_.of_newcomers()});
   sources_.resize(shares.size());

@@ -31,8 +31,11 @@ class PoolSources {
 
   void note_lease(Source& source, Instant now);
 
+  // The tenant has announced runs, which need sandboxes from a zygote of its own.
+  void note_hint(TenantId tenant, int runs, Duration within, Instant now);
+
   // Divides the pool's target among the sources, adds the spares that are missing, and removes the unneeded sources.
-  void share_target(int target, int warm_max);
+  void share_target(int target, int warm_max, Instant now);
 
   // How many sandboxes the last `share_target` added to the target, so that every kept zygote has one.
   [[nodiscard]] int added_to_target() const { return added_to_target_; }

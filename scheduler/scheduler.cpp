@@ -127,12 +127,14 @@ OrRefusal<std::vector<SiteShare>> Scheduler::own_shares(std::string_view templat
   });
 }
 
-OrRefusal<PoolStatus> Scheduler::hint(std::string_view template_name, int runs, Duration within) {
+OrRefusal<PoolStatus> Scheduler::hint(std::string_view template_name, int runs, Duration within,
+                                      const std::string& tenant) {
   if (is_draining_) return refuse(RefusalCode::draining, "the daemon is shutting down", 1);
   return find_offer(template_name).map([&](std::size_t offer) {
     const std::size_t pool =
         std::ranges::min(offers_[offer].pools, {}, [this](std::size_t each) { return steering_[each].role(); });
     steering_[pool].sizer().hint(runs, within, sizing_time(clock_.now()));
+    if (tenant != kOperator) fleet_.sources_of(pool).note_hint(id_of(tenant), runs, within, clock_.now());
     dispatch(Upkeep::also_refill);
     return status_of(pool);
   });
@@ -273,7 +275,7 @@ std::vector<PoolView> Scheduler::source_views_at(std::size_t site, Upkeep upkeep
   for (const std::size_t pool : fleet_.pools_at(site)) {
     const PoolView whole = view_of(pool);
     PoolSources& sources = fleet_.sources_of(pool);
-    if (upkeep == Upkeep::also_refill) sources.share_target(whole.target, steering_[pool].sizer().goal().warm_max);
+    if (upkeep == Upkeep::also_refill) sources.share_target(whole.target, steering_[pool].sizer().goal().warm_max, now);
     sources.add_views(whole, fleet_.site(site).capacity().bytes, fleet_.bases_at(site).is_resting(now), views);
   }
   return views;

@@ -68,8 +68,9 @@ class Scheduler {
   [[nodiscard]] std::size_t site_count() const { return fleet_.site_count(); }
   [[nodiscard]] const Site& site(std::size_t index) const { return fleet_.site(index); }
 
-  // Announces runs, and returns the pool's status with that.
-  [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within);
+  // Announces runs, and returns the pool's status with that. The operator's hints may be for any tenant's runs.
+  [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within,
+                                           const std::string& tenant = kOperator);
 
   [[nodiscard]] Experience experience() const;
 

@@ -21,6 +21,8 @@ class Source {
   ZygoteShare share;
   bool has_waiters = false;  // Since the shares were last worked out.
   bool has_served = false;
+  int hinted = 0;  // The runs that its owner has announced, which lapse at `hinted_until`.
+  Instant hinted_until;
   std::size_t view_index = 0;  // In the dispatch under way.
 
   [[nodiscard]] int unused() const { return ready + starting; }

@@ -90,6 +90,15 @@ def test_second_tenant_keeps_a_zygote_of_its_own(tenants):
     assert len({of_run(tenants["acme"])["hash seed"] for _ in range(4)}) == 1
 
 
+def test_hint_warms_sandboxes_that_its_tenant_can_use(start_daemon):
+    daemon = start_daemon("[templates.python]\nwarm_min = 1\nwarm_max = 8")
+    daemon.run("print(1)")
+    acme = as_tenant(daemon, "acme")
+    assert acme.request("POST", "/v1/pools/python/hints", '{"runs": 3, "within_s": 600}').status == 204
+    wait_for(lambda: (pool := daemon.pool())["ready"] == pool["target"] >= 3, "the pool to fill")
+    assert [result["warm"] for result in in_parallel(acme.run, 3 * ["print(1)"], workers=3)] == 3 * [True]
+
+
 @pytest.mark.parametrize("template", ["python", "shell"])
 def test_supervisors_have_their_own_address_layout(tenants, template):
     def layout_of_supervisor(daemon):

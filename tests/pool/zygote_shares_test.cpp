@@ -54,6 +54,15 @@ RC_GTEST_PROP(ShareAmongZygotes, ComesToRestWhileDemandStaysTheSame, ()) {
   }
 }
 
+RC_GTEST_PROP(ShareAmongZygotes, StaysWithinWarmMaxWhateverIsHinted, ()) {
+  std::vector<ZygoteView> zygotes = draw_zygotes();
+  for (ZygoteView& zygote : zygotes) zygote.hinted = zygote.is_owned ? draw(0, 1) * draw(0, 50) : 0;
+  const ZygoteGoal goal = draw_zygote_goal();
+  int total = 0;
+  for (const ZygoteShare& share : share_among_zygotes(zygotes, goal)) total += share.target;
+  RC_ASSERT(total <= goal.warm_max);
+}
+
 TEST(ShareAmongZygotes, FollowsDemand) {
   const struct {
     const char* behaviour;
@@ -68,6 +77,8 @@ TEST(ShareAmongZygotes, FollowsDemand) {
       {"nothing is added beyond warm_max", {{true, 1}, {true, 50}}, {8, 8, 1}, {0, 8}},
       {"each spare has one sandbox", {{true, 1}, {.unused = 1}}, {3, 3, 90}, {0, 1, 1, 1}},
       {"a forgotten tenant loses its zygote", {{true, 0, 1, true}, {true, 5}}, {2, 64}, {0, 2}},
+      {"a hint is met from its tenant's zygote", {{true, 5}, {true, 0, 0, false, 6}}, {8, 64}, {8, 6}},
+      {"a huge hint leaves others a sandbox", {{true, 5}, {true, 0, 0, false, 500}}, {64, 64}, {1, 63}},
       {"a silent pool keeps no sandbox", {{true, 5}, {true, 5}}, {0, 64, 5}, {0, 0}},
   };
   for (const auto& [behaviour, zygotes, goal, expected] : cases) {
