@@ -85,4 +85,4 @@ def tenants(rig: Rig) -> Findings:
         Target("p50 with 100 active tenants over that with one", slowdown, "at most", 2),
         Target("Memory of the daemon and its sandboxes with 100 active tenants", memory_mib[many.name], "at most", 350,
                unit=" MiB"),
-    ])
+    ], faults=[f"memory was freed elsewhere while {name} was weighed" for name, mib in memory_mib.items() if mib <= 0])
