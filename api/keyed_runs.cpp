@@ -15,7 +15,7 @@ std::string digest(std::string_view bytes) { return sha256(bytes).substr(0, 32);
 std::size_t size_of(const FinishedRun& run) {
   std::size_t bytes = kBytesBesideOutput + run.output[0].capacity() + run.output[1].capacity();
   for (const OutputFile& file : run.result.files)
-    bytes += kBytesBesideOutput + (file.content ? file.content->capacity() : 0);
+    bytes += kBytesBesideOutput + (file.content ? file.content->size() : 0);
   return bytes;
 }
 

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "backends/paced_input.hpp"
 #include "backends/time_limit.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
@@ -57,11 +58,11 @@ class Execution {
     sandbox_.kill();
   }
 
-  // Returns the event that ended the program.
+  // Returns the event that ended the program. The process borrows `program`'s files until then.
   Task<ProcessEvent> run(const ProcessSpec& program, Clock& clock, Duration time) {
     const std::unique_ptr<Process> process = sandbox_.start(program);
     const TimeLimit limit = limit_time(*process, clock, time, [this] { interrupt(RunStatus::timeout); });
-    process->write_input(request_.input);
+    co_await write_input_in_turns(*process, request_.input);
     process->close_input();
     for (;;) {
       ProcessEvent event = co_await process->next_event();

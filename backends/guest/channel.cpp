@@ -24,7 +24,7 @@ Channel::Stream::~Stream() {
 
 void Channel::Stream::send(FrameType type, std::string payload) {
   unsent_bytes_ += payload.size();
-  outgoing_.push_back({type, std::move(payload)});
+  outgoing_.push_back({type, std::move(payload), {}});
   send_what_credit_allows();
 }
 
@@ -34,11 +34,19 @@ void Channel::Stream::send_data(std::string_view bytes) {
   }
 }
 
+void Channel::Stream::send_borrowed_data(std::string_view bytes) {
+  for (std::size_t offset = 0; offset < bytes.size(); offset += kDataChunkBytes)
+    outgoing_.push_back({FrameType::data, {}, bytes.substr(offset, kDataChunkBytes)});
+  unsent_bytes_ += bytes.size();
+  send_what_credit_allows();
+}
+
 void Channel::Stream::send_now(FrameType type, std::string_view payload) { channel_->write({type, id_, payload}); }
 
 void Channel::Stream::send_what_credit_allows() {
   for (; !outgoing_.empty(); outgoing_.pop_front()) {
-    const auto& [type, payload] = outgoing_.front();
+    const auto& [type, owned, borrowed] = outgoing_.front();
+    const std::string_view payload = borrowed.empty() ? std::string_view(owned) : borrowed;
     const std::size_t cost = carries_data(type) ? payload.size() : 0;
     if (cost > credit_) return;
     credit_ -= cost;

@@ -37,6 +37,9 @@ class Channel : public std::enable_shared_from_this<Channel> {
     void send(FrameType type, std::string payload = {});
     void send_data(std::string_view bytes);
 
+    // The same without a copy, so `bytes` must outlive the stream.
+    void send_borrowed_data(std::string_view bytes);
+
     [[nodiscard]] std::size_t unsent_bytes() const { return unsent_bytes_; }
 
     [[nodiscard]] bool may_have_lost_frames() const { return channel_->may_have_lost_frames_; }
@@ -52,12 +55,18 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
    private:
     friend Channel;
+    struct Outgoing {
+      FrameType type;
+      std::string owned;
+      std::string_view borrowed;  // The payload, unless it is empty.
+    };
+
     void deliver(const Frame& frame);
     void send_what_credit_allows();
 
     std::shared_ptr<Channel> channel_;
     std::uint32_t id_;
-    std::deque<Message> outgoing_;
+    std::deque<Outgoing> outgoing_;
     std::size_t unsent_bytes_ = 0;
     std::size_t credit_ = kWindowBytes;
     std::deque<Message> incoming_;

@@ -4,11 +4,13 @@
 
 #include <boost/asio/this_coro.hpp>
 #include <charconv>
+#include <utility>
 
 #include "backends/guest/egress.hpp"
 #include "backends/guest/failure.hpp"
 #include "backends/guest/guest_files.hpp"
 #include "backends/guest/stall_watch.hpp"
+#include "core/bytes.hpp"
 #include "core/outcome.hpp"
 
 namespace sandfleet {
@@ -20,7 +22,8 @@ class GuestProcess : public Process {
       : stream_(std::move(channel)), is_channel_private_(is_channel_private) {
     for (const InputFile& file : spec.files) {
       stream_.send(FrameType::put_file, PayloadWriter().number(file.executable ? 0755 : 0644).text(file.path).bytes());
-      stream_.send_data(file.content);
+      // Copying a run's files would hold up the event loop. So a spec with files must outlive its process.
+      stream_.send_borrowed_data(file.content);
     }
     std::vector<std::string> variables;
     for (const auto& [name, value] : spec.env) variables.emplace_back(name).append("=").append(value);
@@ -162,6 +165,8 @@ class GuestSandbox final : public Sandbox {
       while (const std::optional<Channel::Message> message = co_await stream.receive()) {
         if (message->type == FrameType::end) co_return content;
         if (message->type == FrameType::failed) co_return tl::make_unexpected(Failure::parse(message->payload).cause);
+        // Growing a large file would copy it. The pages that are set aside take no memory until they are written.
+        if (std::cmp_greater(content.size(), kMiB)) content.reserve(most_bytes);
         content += message->payload;
         if (content.size() > most_bytes) throw ProtocolError("more data than was asked for");
       }

@@ -153,6 +153,14 @@ def test_gzip_upload_that_is_inflated_in_pieces_arrives_whole(box):
     assert box.read("inflated") == content
 
 
+def test_runs_large_input_and_files_arrive_whole(box):
+    content = b"".join(number.to_bytes(4, "big") for number in range(400_000))
+    code = "import sys; open('out', 'wb').write(open('in', 'rb').read() + sys.stdin.buffer.read())"
+    result = box.daemon.run(code, stdin_base64=b64(content[::-1]), output_files=["out"],
+                            files=[{"path": "in", "content_base64": b64(content)}])
+    assert base64.b64decode(result["files"][0]["content_base64"]) == content + content[::-1]
+
+
 def test_listings_that_wait_for_their_clients_take_little_memory(box):
     Path(f"/proc/{box.daemon.pid}/clear_refs").write_text("5")  # Resets the peak.
     before = memory_mib(box.daemon)
