@@ -2,8 +2,10 @@
 
 #include "api/e2b/services.hpp"
 #include "api/query.hpp"
+#include "api/transfer.hpp"
 #include "async/offload.hpp"
 #include "core/base64.hpp"
+#include "core/bytes.hpp"
 #include "core/connect_frame.hpp"
 #include "core/json_text.hpp"
 
@@ -13,6 +15,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr char kEndFlag = 2;
+constexpr std::size_t kLongestFrameBytes = kConnectHeaderBytes + (8 * kMiB);
 
 bool is_stream(const HttpExchange& exchange) {
   return exchange.header("Content-Type").starts_with("application/connect+");
@@ -23,6 +26,24 @@ Fields fields_in_frame(std::string_view body) {
   if (!frame || !body.empty()) throw InvalidField("the body", "must be one whole frame");
   require(frame->flags == 0, "the frame", "has flags, and compression is not supported");
   return Fields::parse(frame->message);
+}
+
+Task<Fields> parse_message(HttpExchange& exchange, std::string body, bool is_framed) {
+  Fields fields;
+  std::function<void()> parse = [&] { fields = is_framed ? fields_in_frame(body) : Fields::parse(body); };
+  co_await offload(exchange.tenant(), body.size(), std::move(parse));
+  co_return fields;
+}
+
+void check_rpc_headers(const HttpExchange& exchange) {
+  constexpr std::string_view kBasic = "Basic ";
+  if (const std::string_view given = exchange.header("Authorization"); given.starts_with(kBasic)) {
+    const std::string account = from_base64(std::string(given.substr(kBasic.size()))).value_or("that");
+    check_user(account.substr(0, account.find(':')));
+  }
+  if (exchange.header("Content-Type").find("proto") != std::string_view::npos) {
+    throw InvalidField("Content-Type", "only the JSON codec is supported", RefusalCode::unsupported);
+  }
 }
 
 std::pair<const char*, int> code_and_status_of(RefusalCode code) {
@@ -51,20 +72,33 @@ std::pair<const char*, int> code_and_status_of(RefusalCode code) {
 }  // namespace
 
 Task<Fields> read_message(HttpExchange& exchange) {
-  constexpr std::string_view kBasic = "Basic ";
-  if (const std::string_view given = exchange.header("Authorization"); given.starts_with(kBasic)) {
-    const std::string account = from_base64(std::string(given.substr(kBasic.size()))).value_or("that");
-    check_user(account.substr(0, account.find(':')));
+  check_rpc_headers(exchange);
+  co_return co_await parse_message(exchange, exchange.take_body(), is_stream(exchange));
+}
+
+MessageReader::MessageReader(HttpExchange& exchange) : exchange_(exchange) {
+  check_rpc_headers(exchange);
+  require(is_stream(exchange), "Content-Type", "must be application/connect+json");
+}
+
+Task<std::optional<Fields>> MessageReader::next() {
+  for (;;) {
+    std::string_view rest = std::string_view(received_).substr(taken_);
+    const std::string_view unread = rest;
+    if (take_connect_frame(rest)) {
+      std::string frame(unread.substr(0, unread.size() - rest.size()));
+      taken_ += frame.size();
+      co_return co_await parse_message(exchange_, std::move(frame), /*is_framed=*/true);
+    }
+    received_.erase(0, std::exchange(taken_, 0));
+    if (received_.size() > kLongestFrameBytes)
+      throw Refused(RefusalCode::body_too_large, "a message has at most 8 MiB");
+    co_await require_reply_memory(exchange_, received_.capacity());
+    const std::string part = co_await exchange_.read_body_part();
+    if (part.empty() && received_.empty()) co_return std::nullopt;
+    require(!part.empty(), "the body", "ends inside a frame");
+    received_ += part;
   }
-  if (exchange.header("Content-Type").find("proto") != std::string_view::npos) {
-    throw InvalidField("Content-Type", "only the JSON codec is supported", RefusalCode::unsupported);
-  }
-  const std::string body = exchange.take_body();
-  const bool is_framed = is_stream(exchange);
-  Fields fields;
-  std::function<void()> parse = [&] { fields = is_framed ? fields_in_frame(body) : Fields::parse(body); };
-  co_await offload(exchange.tenant(), body.size(), std::move(parse));
-  co_return fields;
 }
 
 HttpResponse unary_reply(const Json& message) { return {.body = to_text(message)}; }

@@ -9,6 +9,20 @@ namespace sandfleet::e2b {
 // The request's one message, framed or not as its content type says. Throws Refused, also for a user who is not there.
 [[nodiscard]] Task<Fields> read_message(HttpExchange& exchange);
 
+// Reads a client's stream of messages as they arrive, for a route that takes an upload. Its calls throw Refused.
+class MessageReader {
+ public:
+  explicit MessageReader(HttpExchange& exchange);
+
+  // Nothing at the end of the stream.
+  [[nodiscard]] Task<std::optional<Fields>> next();
+
+ private:
+  HttpExchange& exchange_;
+  std::string received_;
+  std::size_t taken_ = 0;  // How much of `received_` has been given out.
+};
+
 [[nodiscard]] HttpResponse unary_reply(const nlohmann::ordered_json& message = nlohmann::ordered_json::object());
 
 // `keepalive` is sent after as much silence as the request asks for.

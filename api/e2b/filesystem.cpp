@@ -28,7 +28,7 @@ std::string permissions_of(std::uint32_t mode) {
   return text;
 }
 
-// A link has the type of what it leads to, as older SDKs drop an entry of any other.
+// A link has the type of what it leads to, as older SDKs drop an entry of any other. Newer ones read `isSymlink`.
 Json entry_json(const FileEntry& entry) {
   const char* type = S_ISDIR(entry.target_mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
   const char* owner = entry.is_users ? "user" : "root";
@@ -41,9 +41,11 @@ Json entry_json(const FileEntry& entry) {
             {"owner", owner},
             {"group", owner},
             {"modifiedTime", timestamp(entry.modified)}};
-  if (S_ISLNK(entry.mode))
+  if (S_ISLNK(entry.mode)) {
+    json["isSymlink"] = true;
     json["symlinkTarget"] =
         (std::filesystem::path(entry.path).parent_path() / entry.link_target).lexically_normal().string();
+  }
   return json;
 }
 

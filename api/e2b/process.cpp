@@ -119,14 +119,41 @@ Task<HttpResponse> list_processes(Call& call) {
   co_return co_await large_json_reply(call.exchange, std::move(reply));
 }
 
-Task<HttpResponse> send_input(Call& call) {
-  Fields fields = co_await read_message(call.exchange);
-  const std::shared_ptr<Command> command = selected(call, fields);
-  Fields input = fields.object("input");
+// Passes on the `input` of a message.
+Task<> pass_input(Call& call, std::shared_ptr<Command> command, Fields& message) {
+  Fields input = message.object("input");
   const std::string name = input.has("pty") ? "pty" : "stdin";
   std::optional<std::string> bytes = co_await read_base64(call.exchange, input, name);
   co_await call.sandbox->write_input(command, std::move(bytes).value_or(std::string()), call.exchange.cancellation());
+}
+
+Task<HttpResponse> send_input(Call& call) {
+  Fields fields = co_await read_message(call.exchange);
+  co_await pass_input(call, selected(call, fields), fields);
   co_return unary_reply();
+}
+
+// A `start` message chooses the command, and each `data` message has input for it. Its stdin stays open afterwards.
+Task<HttpResponse> stream_input(Call& call) {
+  MessageReader messages(call.exchange);
+  std::shared_ptr<Command> command;
+  for (Pacer pacer;;) {
+    std::optional<Fields> message = co_await messages.next();
+    if (!message) break;
+    if (message->has("start")) {
+      Fields selection = message->object("start");
+      command = selected(call, selection);
+    } else if (message->has("data")) {
+      require(command != nullptr, "data", "must follow a start message");
+      Fields data = message->object("data");
+      co_await pass_input(call, command, data);
+    }
+    std::ignore = message->take("keepalive");
+    message->refuse_the_rest_if_set();
+    if (pacer.is_due_after(kListItemWeight)) co_await next_turn();
+  }
+  send_message(call.exchange, Json::object());
+  co_return end_stream();
 }
 
 Task<HttpResponse> close_input(Call& call) {
@@ -161,6 +188,7 @@ std::vector<Route> process_routes() {
           {"POST", "/process.Process/Connect", connect_process},
           {"POST", "/process.Process/List", list_processes},
           {"POST", "/process.Process/SendInput", send_input},
+          {"POST", "/process.Process/StreamInput", stream_input, Route::upload},
           {"POST", "/process.Process/CloseStdin", close_input},
           {"POST", "/process.Process/SendSignal", send_signal},
           {"POST", "/process.Process/Update", update}};

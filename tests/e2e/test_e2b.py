@@ -106,9 +106,10 @@ def test_option_that_is_not_supported_is_refused_by_name(workspaces, option):
 })
 def test_broken_frame_gives_the_protocols_error(workspaces, body):
     wire = Wire(workspaces)
-    reply = wire.request("POST", "/process.Process/Start", body, FRAMED)
-    assert (reply.status, reply.body[0]) == (200, 2)
-    assert json.loads(reply.body[5:])["error"]["code"] == "invalid_argument" and wire.names() == []
+    for method in ("Start", "StreamInput"):
+        reply = wire.request("POST", f"/process.Process/{method}", body, FRAMED)
+        assert (reply.status, reply.body[0]) == (200, 2)
+        assert json.loads(reply.body[5:])["error"]["code"] == "invalid_argument" and wire.names() == []
 
 
 @table("rest, status, names", {
