@@ -11,12 +11,12 @@ sandfleet_library(api
           dashboard/files.cpp dashboard/routes.cpp
           e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
           e2b/transfer.cpp
-          mcp/content.cpp mcp/route.cpp
+          mcp/content.cpp mcp/protocol.cpp mcp/route.cpp
           sandboxes/commands.cpp sandboxes/contexts.cpp sandboxes/files.cpp sandboxes/lifecycle.cpp sandboxes/routes.cpp
   PUBLIC sandfleet_api_parsers sandfleet_async sandfleet_cost_model
   PRIVATE sandfleet_async_tls sandfleet_base64 sandfleet_digest sandfleet_os sandfleet_spend_report sandfleet_tools
           Boost::url prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
-set_source_files_properties(mcp/route.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(mcp/protocol.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")
 
 # The assembler copies these files in, which the compiler's dependency list cannot see.
 set_source_files_properties(openapi.cpp PROPERTIES

@@ -44,7 +44,7 @@ std::vector<Route> native_routes() {
                             {"GET", "/readyz", readiness, Route::query, Route::no_key},
                             {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
   for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
-                           mcp_routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
+                           mcp::routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;

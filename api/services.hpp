@@ -3,6 +3,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "core/calendar.hpp"
 #include "cost_model/plan_terms.hpp"
@@ -37,7 +38,8 @@ struct Services {
   const Budget& budget;
   std::stop_token giving_up;  // When a drain is cut short.
   std::string name;
-  PlanTerms comparison;  // For break-even, when no template may use a cloud.
+  PlanTerms comparison;                         // For break-even, when no template may use a cloud.
+  const std::vector<std::string>& mcp_origins;  // The web pages, besides those on loopback, that may use /mcp.
 };
 
 }  // namespace sandfleet

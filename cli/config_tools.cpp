@@ -187,6 +187,18 @@ class ToolReader {
   bool passes_all_arguments_ = false;
 };
 
+std::vector<std::string> read_origins(ConfigTable& mcp) {
+  std::vector<std::string> origins = mcp.list("allowed_origins").value_or(std::vector<std::string>());
+  for (std::string& origin : origins) {
+    boost::to_lower(origin);
+    const std::size_t scheme_end = origin.find("://");
+    const std::string host = scheme_end == std::string::npos ? "" : origin.substr(scheme_end + 3);
+    if (scheme_end == 0 || host.empty() || host.find_first_of("/*?#@ ") != std::string::npos)
+      mcp.fail("allowed_origins", "an origin is a scheme, a host and perhaps a port, such as https://app.example.com");
+  }
+  return origins;
+}
+
 }  // namespace
 
 ToolSettings read_tools(ConfigTable tools, ConfigTable mcp, const Config& config) {
@@ -195,6 +207,7 @@ ToolSettings read_tools(ConfigTable tools, ConfigTable mcp, const Config& config
     mcp.fail("template", "there is no template of that name");
   ToolSettings settings{built_in_tools(workbench)};
   mcp.read_seconds("idle_s", settings.workbench_idle, 1);
+  settings.mcp_origins = read_origins(mcp);
   mcp.refuse_unknown_keys();
 
   for (const std::string& name : tools.keys()) {

@@ -66,10 +66,11 @@ class Daemon::Parts {
         runs_(clock_, scheduler_, meter_),
         leases_(executor_, clock_, scheduler_, meter_, name_, config.leases),
         tools_(executor_, {clock_, meter_, scheduler_, runs_, leases_}, config.tools),
-        routes_(make_routes(
-            {clock_, scheduler_, runs_, leases_, tools_, meter_, folder_.ledger_path(), config.costs.calendar,
-             config.prices, reloads_, sites_.budget(), giving_up_.get_token(), name_, terms_for_comparison(config)},
-            address_.key)) {
+        mcp_origins_(config.tools.mcp_origins),
+        routes_(make_routes({clock_, scheduler_, runs_, leases_, tools_, meter_, folder_.ledger_path(),
+                             config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(),
+                             name_, terms_for_comparison(config), mcp_origins_},
+                            address_.key)) {
     runs_.set_logging(config.logs_runs);
     server_.serve(*routes_);
     saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
@@ -171,6 +172,7 @@ class Daemon::Parts {
     sites_.budget().set_caps(config->budget);
     leases_.reload(config->leases);
     tools_.reload(config->tools);
+    mcp_origins_ = config->tools.mcp_origins;
     reloads_ = {.count = reloads_.count + 1};
     spdlog::info("reloaded the config");
   }
@@ -240,6 +242,7 @@ class Daemon::Parts {
   RunService runs_;
   LeaseService leases_;
   ToolService tools_;
+  std::vector<std::string> mcp_origins_;
   std::unique_ptr<HttpHandler> routes_;
 };
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <future>
 #include <list>
 #include <mutex>
@@ -10,6 +11,7 @@
 
 #include "cli/client_daemon.hpp"
 #include "cli/commands.hpp"
+#include "core/base64.hpp"
 #include "core/json_text.hpp"
 #include "net/http_client.hpp"
 #include "os/random.hpp"
@@ -22,6 +24,32 @@ using Json = nlohmann::json;
 constexpr std::size_t kMostCallsAtOnce = 64;
 constexpr std::size_t kLongestLineBytes = 64 * kMiB;
 constexpr int kInternalError = -32603;
+
+// A message without its tool's arguments, which may be large. Not an object if the message is not one.
+Json outline_of(const std::string& message) {
+  const auto is_kept = [](int depth, Json::parse_event_t event, const Json& value) {
+    return depth <= 3 && (event != Json::parse_event_t::key || value != "arguments");
+  };
+  return Json::parse(message, is_kept, /*allow_exceptions=*/false);
+}
+
+// From revision 2026-07-28, HTTP repeats some fields of a message in headers. Standard input has only the message.
+std::vector<std::string> headers_that_repeat(const Json& outline) {
+  constexpr auto kHeaders = std::to_array<std::pair<const char*, const char*>>(
+      {{"MCP-Protocol-Version", "/params/_meta/io.modelcontextprotocol~1protocolVersion"},
+       {"Mcp-Method", "/method"},
+       {"Mcp-Name", "/params/name"}});
+  std::vector<std::string> headers;
+  for (const auto& [name, path] : kHeaders) {
+    const Json::json_pointer field(path);
+    if (!outline.contains(field) || !outline[field].is_string()) break;
+    const std::string value = outline[field];
+    const bool is_plain =
+        !value.starts_with("=?") && std::ranges::all_of(value, [](char each) { return each > ' ' && each <= '~'; });
+    headers.push_back(fmt::format("{}: {}", name, is_plain ? value : "=?base64?" + to_base64(value) + "?="));
+  }
+  return headers;
+}
 
 class Bridge {
  public:
@@ -54,34 +82,31 @@ class Bridge {
             .json_body = body,
             .method = method,
             .timeout_s = timeout_s,
-            .header = "Mcp-Session-Id: " + session_};
+            .headers = {"Mcp-Session-Id: " + session_}};
   }
 
   void exchange(const std::string& message) {
+    const Json outline = outline_of(message);
     HttpCall call = request("POST", message, /*timeout_s=*/0);
+    for (std::string& header : headers_that_repeat(outline)) call.headers.push_back(std::move(header));
     call.should_abort = [] { return interrupted_by() != 0; };
     try {
       const HttpReply reply = http_call(call);
       if (reply.status == 200) return print(reply.body);
       if (reply.status == 202) return;
       const Json refusal = parse_json(reply.body).value_or(Json());
-      const Json::json_pointer cause(refusal.contains("error") ? "/error/message" : "/detail");
-      fail(message, refusal.contains(cause) ? refusal[cause] : Json(fmt::format("HTTP {}", reply.status)));
+      if (refusal.contains("error")) return fail(outline, refusal["error"]);
+      const Json cause = refusal.contains("detail") ? refusal["detail"] : Json(fmt::format("HTTP {}", reply.status));
+      fail(outline, {{"code", kInternalError}, {"message", cause}});
     } catch (const TransportError& error) {
-      fail(message, error.what());
+      fail(outline, {{"code", kInternalError}, {"message", error.what()}});
     }
   }
 
   // With the request's own id if it has one, or its client would wait for ever.
-  void fail(const std::string& message, const Json& cause) {
-    const auto only_top_level = [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
-      return depth <= 1;
-    };
-    const Json asked = Json::parse(message, only_top_level, /*allow_exceptions=*/false);
+  void fail(const Json& asked, const Json& error) {
     if (asked.is_object() && !asked.contains("id")) return;
-    print(to_text({{"jsonrpc", "2.0"},
-                   {"id", asked.is_object() ? asked["id"] : Json()},
-                   {"error", {{"code", kInternalError}, {"message", cause}}}}));
+    print(to_text({{"jsonrpc", "2.0"}, {"id", asked.is_object() ? asked["id"] : Json()}, {"error", error}}));
   }
 
   void print(const std::string& line) {

@@ -44,7 +44,7 @@ int check_abort(void* context, curl_off_t /*unused*/, curl_off_t /*unused*/, cur
 HttpReply http_call(const HttpCall& call) {
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(), curl_easy_cleanup);
   curl_slist* lines = curl_slist_append(nullptr, "Content-Type: application/json");
-  if (!call.header.empty()) lines = curl_slist_append(lines, call.header.c_str());
+  for (const std::string& header : call.headers) lines = curl_slist_append(lines, header.c_str());
   const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(lines, curl_slist_free_all);
   Transfer transfer{call, handle.get()};
   const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(handle.get(), option, value); };

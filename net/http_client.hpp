@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sandfleet {
 
@@ -18,7 +19,7 @@ struct HttpCall {
   // Gets the body of a 200 reply as it comes, in place of `HttpReply::body`.
   std::function<void(std::string_view)> on_body;
   std::function<bool()> should_abort;
-  std::string header;  // One more.
+  std::vector<std::string> headers;  // More of them, each as "Name: value".
 };
 
 struct HttpReply {

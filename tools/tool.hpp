@@ -53,6 +53,7 @@ struct Tool {
 struct ToolSettings {
   std::vector<Tool> tools;
   Duration workbench_idle = std::chrono::minutes(30);
+  std::vector<std::string> mcp_origins;  // In lower case.
 };
 
 // Those that work in a workbench have `workbench_template`.

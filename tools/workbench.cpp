@@ -172,6 +172,10 @@ class Work final : public CellListener {
 
 }  // namespace
 
+bool has_workbench(const LeaseService& leases, const Caller& caller, const std::string& session) {
+  return leases.find_by_key(caller.tenant, key_of(session)) != nullptr;
+}
+
 void discard_workbench(LeaseService& leases, const Caller& caller, const std::string& session) {
   if (const auto lease = leases.find_by_key(caller.tenant, key_of(session))) lease->end(EndReason::deleted);
 }

@@ -9,6 +9,7 @@ namespace sandfleet {
 [[nodiscard]] Task<ToolResult> call_at_workbench(LeaseService& leases, const Tool& tool, const ToolCall& call,
                                                  Duration longest_idle);
 
+[[nodiscard]] bool has_workbench(const LeaseService& leases, const Caller& caller, const std::string& session);
 void discard_workbench(LeaseService& leases, const Caller& caller, const std::string& session);
 
 }  // namespace sandfleet

@@ -2,39 +2,28 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+
 #include "api/mcp/content.hpp"
+#include "api/mcp/protocol.hpp"
 #include "api/tools_routes.hpp"
 #include "async/offload.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "os/random.hpp"
 #include "tools/tool_service.hpp"
+#include "tools/workbench.hpp"
 
-namespace sandfleet {
+namespace sandfleet::mcp {
 namespace {
 
-using PlainJson = nlohmann::json;
-
-// Newest first.
-constexpr auto kVersions = std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
 constexpr const char* kSessionHeader = "Mcp-Session-Id";
 constexpr std::size_t kMostSessionBytes = 128;
 
-enum class RpcError : std::int16_t {
-  parse = -32700,
-  invalid_request = -32600,
-  unknown_method = -32601,
-  invalid_params = -32602
-};
-
-HttpResponse rpc_reply(const PlainJson& id, const char* kind, PlainJson value, int status = 200) {
-  const PlainJson reply{{"jsonrpc", "2.0"}, {"id", id}, {kind, std::move(value)}};
-  return {.status = status, .body = reply.dump(-1, ' ', /*ensure_ascii=*/false, PlainJson::error_handler_t::replace)};
-}
-
-HttpResponse rpc_error(const PlainJson& id, RpcError code, const std::string& message) {
-  return rpc_reply(id, "error", {{"code", static_cast<int>(code)}, {"message", message}}, id.is_null() ? 400 : 200);
-}
+// A stateless client has no session, so it names its sandbox in this argument, with a handle that it was given.
+constexpr const char* kHandleArgument = "sandbox";
+constexpr std::size_t kHandleDigits = 16;
 
 // A session is only a name for a workbench, among its tenant's. So the daemon keeps no list, and none is ever unknown.
 std::string session_of(const Call& call) {
@@ -42,98 +31,154 @@ std::string session_of(const Call& call) {
   return given.empty() ? call.caller.key_id : std::string(given.substr(0, kMostSessionBytes));
 }
 
-std::string place_of(const Call& call, const PlainJson& id) {
+// What a cancellation finds a call by.
+std::string call_key(const Call& call, const nlohmann::json& id) {
   return fmt::format("{}\n{}\n{}", call.caller.tenant, session_of(call), id.dump());
 }
 
-// A page in a browser could otherwise be led here by a name that has been made to point at this host.
-void check_origin(const HttpExchange& exchange) {
-  const std::string_view origin = exchange.header("Origin");
-  if (origin.empty() || origin.ends_with(fmt::format("://{}", exchange.header("Host")))) return;
-  throw Refused(RefusalCode::forbidden, "requests from another origin are not accepted");
+bool is_loopback_origin(std::string_view origin) {
+  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return false;
+  std::string_view host = origin.substr(origin.find("//") + 2);
+  if (const std::size_t colon = host.find_last_not_of("0123456789"); colon != host.npos && host[colon] == ':')
+    host = host.substr(0, colon);
+  return host == "localhost" || host == "127.0.0.1" || host == "[::1]";
 }
 
-HttpResponse initialize(const PlainJson& id, PlainJson& params) {
-  const auto* asked =
-      std::ranges::find_if(kVersions, [&](std::string_view known) { return params["protocolVersion"] == known; });
-  HttpResponse response = rpc_reply(id, "result",
-                                    {{"protocolVersion", asked == kVersions.end() ? kVersions.front() : *asked},
-                                     {"capabilities", {{"tools", PlainJson::object()}}},
-                                     {"serverInfo", {{"name", "sandfleet"}, {"version", SANDFLEET_VERSION}}}});
-  response.headers.emplace_back(kSessionHeader, random_hex(32));
-  return response;
+// A page whose name has been made to point at this host sends that name as both its Origin and the Host. So an origin
+// is compared only with names that the operator chose.
+void check_origin(const Call& call) {
+  const std::string origin = boost::to_lower_copy(std::string(call.exchange.header("Origin")));
+  if (origin.empty() || is_loopback_origin(origin)) return;
+  if (std::ranges::count(call.api.mcp_origins, origin) > 0) return;
+  throw Refused(RefusalCode::forbidden, fmt::format("the origin {:.200} is not in mcp.allowed_origins", origin));
 }
 
-PlainJson list_tools(const Call& call) {
-  PlainJson tools = PlainJson::array();
+nlohmann::json list_tools(const Call& call, const Message& request) {
+  nlohmann::json tools = nlohmann::json::array();
   for (const auto& tool : call.api.tools.tools_for(call.caller, /*has_session=*/true)) {
-    if (!tool->is_blocked) tools.push_back(mcp_tool(*tool));
+    if (tool->is_blocked) continue;
+    nlohmann::json& listed = tools.emplace_back(mcp_tool(*tool));
+    if (!request.is_stateless || !tool->uses_workbench) continue;
+    listed["inputSchema"]["properties"][kHandleArgument] = {
+        {"type", "string"},
+        {"description",
+         "The handle of the sandbox to work in. Always pass it once a result has given you one, or you get a new "
+         "sandbox. A sandbox ends when it goes unused for a while."}};
   }
-  return {{"tools", tools}};
+  return with_cache_hints(request, {{"tools", tools}});
 }
 
-Task<HttpResponse> call_tool(Call& call, const PlainJson& id, PlainJson& params, std::int64_t size_bytes) {
-  if (!params["name"].is_string()) co_return rpc_error(id, RpcError::invalid_params, "params.name must name a tool");
+bool uses_workbench(const Call& call, const std::string& tool_name) {
+  return std::ranges::any_of(call.api.tools.tools_for(call.caller, /*has_session=*/true),
+                             [&](const auto& tool) { return tool->uses_workbench && tool->name == tool_name; });
+}
+
+// Only what the daemon could have made is a handle. A name that a model thinks up, others would think up too.
+bool is_handle(const nlohmann::json& value) {
+  const auto* text = value.get_ptr<const std::string*>();
+  return text != nullptr && text->size() == kHandleDigits && text->find_first_not_of("0123456789abcdef") == text->npos;
+}
+
+// Chooses the sandbox of a stateless call. One key may serve many conversations, so the key cannot stand for one.
+// Returns the handle if it is new.
+std::optional<std::string> choose_workbench(const Call& call, ToolCall& asked) {
+  nlohmann::json& arguments = *asked.arguments;
+  if (!arguments.is_object() || !uses_workbench(call, asked.tool_name)) return std::nullopt;
+  const nlohmann::json handle = std::move(arguments[kHandleArgument]);
+  arguments.erase(kHandleArgument);
+  if (is_handle(handle)) {
+    asked.session = handle.get<std::string>();
+    return std::nullopt;
+  }
+  // `sandfleet mcp` sends a session of its own, so that its sandbox ends when it does.
+  if (handle.is_null() && !call.exchange.header(kSessionHeader).empty()) return std::nullopt;
+  if (handle.is_null() && asked.tool_name != "sandbox_reset") return asked.session = random_hex(kHandleDigits);
+  asked.arguments = refuse(RefusalCode::invalid_arguments, "sandbox: must be a handle that an earlier result gave");
+  return std::nullopt;
+}
+
+void add_handle(nlohmann::json& result, const std::string& handle) {
+  result["content"].push_back(
+      {{"type", "text"},
+       {"text", fmt::format(R"(To go on in this sandbox, pass "{}": "{}" in later calls.)", kHandleArgument, handle)}});
+  result["_meta"]["sandfleet/sandbox"] = handle;
+}
+
+Task<HttpResponse> call_tool(Call& call, Message& request, std::int64_t size_bytes) {
+  nlohmann::json& params = request.params;
+  if (!params["name"].is_string())
+    co_return error_reply(request, RpcError::invalid_params, "params.name must name a tool");
   const std::stop_source cancel;
   const std::stop_callback on_hangup(call.exchange.cancellation(), [&cancel] { cancel.request_stop(); });
-  const AtExit forget(
-      [&call, place = call.api.mcp_calls.emplace(place_of(call, id), cancel)] { call.api.mcp_calls.erase(place); });
+  const AtExit forget([&call, place = call.api.mcp_calls.emplace(call_key(call, request.id), cancel)] {
+    call.api.mcp_calls.erase(place);
+  });
 
   ToolCall asked{.caller = call.caller,
                  .tool_name = params["name"],
                  .size_bytes = size_bytes,
                  .session = session_of(call),
                  .cancel = cancel.get_token()};
-  asked.arguments = params["arguments"].is_null() ? PlainJson::object() : std::move(params["arguments"]);
+  asked.arguments = params["arguments"].is_null() ? nlohmann::json::object() : std::move(params["arguments"]);
+  std::optional<std::string> new_handle = request.is_stateless ? choose_workbench(call, asked) : std::nullopt;
   OrRefusal<ToolResult> result = co_await call_counted(call.api, std::move(asked));
-  HttpResponse response;
+  if (new_handle && !has_workbench(call.api.leases, call.caller, *new_handle)) new_handle.reset();
+
+  // A stateless call that its client cancelled must get no answer.
+  HttpResponse response{.status = 202};
+  if (request.is_stateless && cancel.stop_requested() && !call.exchange.cancellation().stop_requested())
+    co_return response;
   const std::size_t bytes = result ? result->bytes() : 0;
-  std::function<void()> write = [&] { response = rpc_reply(id, "result", mcp_result(std::move(result))); };
+  std::function<void()> write = [&] {
+    nlohmann::json content = mcp_result(std::move(result));
+    if (new_handle) add_handle(content, *new_handle);
+    response = reply(request, std::move(content));
+  };
   co_await offload(call.caller.tenant, bytes, std::move(write));
   co_return response;
 }
 
-HttpResponse take_notice(Call& call, const PlainJson& method, PlainJson& params) {
-  if (method == "notifications/cancelled") {
-    const auto found = call.api.mcp_calls.find(place_of(call, params["requestId"]));
+HttpResponse take_notification(Call& call, Message& notification) {
+  // Without a session, request ids do not tell one key's clients apart. A stateless one cancels by hanging up.
+  const bool can_find_call = !notification.is_stateless || !call.exchange.header(kSessionHeader).empty();
+  if (notification.method == "notifications/cancelled" && can_find_call) {
+    const auto found = call.api.mcp_calls.find(call_key(call, notification.params["requestId"]));
     if (found != call.api.mcp_calls.end()) found->second.request_stop();
   }
   return {.status = 202};
 }
 
-Task<HttpResponse> post(Call& call) {
-  check_origin(call.exchange);
-  const std::string_view version = call.exchange.header("MCP-Protocol-Version");
-  if (!version.empty() && std::ranges::count(kVersions, version) == 0) {
-    co_return rpc_error({}, RpcError::invalid_request,
-                        fmt::format("the protocol versions are: {}", fmt::join(kVersions, ", ")));
+// Any message but a tool call.
+HttpResponse answer(Call& call, Message& request) {
+  if (request.id.is_null()) return take_notification(call, request);
+  if (request.method == "tools/list") return reply(request, list_tools(call, request));
+  if (request.method == "server/discover") return reply(request, with_cache_hints(request, discovery_result()));
+  if (!request.is_stateless && request.method == "ping") return reply(request, nlohmann::json::object());
+  if (!request.is_stateless && request.method == "initialize") {
+    HttpResponse response = reply(request, handshake_result(request));
+    response.headers.emplace_back(kSessionHeader, random_hex(32));
+    return response;
   }
+  return error_reply(request, RpcError::unknown_method, fmt::format("there is no method {:.100}", request.method));
+}
+
+Task<HttpResponse> post_message(Call& call) {
+  check_origin(call);
   const std::string body = call.exchange.take_body();
-  OrRefusal<PlainJson> parsed;
+  OrRefusal<nlohmann::json> parsed;
   std::function<void()> parse = [&] { parsed = parse_json(body); };
   co_await offload(call.caller.tenant, body.size(), std::move(parse));
-  if (!parsed) co_return rpc_error({}, RpcError::parse, parsed.error().detail);
-
-  PlainJson& message = *parsed;
-  if (!message.is_object() || message["jsonrpc"] != "2.0")
-    co_return rpc_error({}, RpcError::invalid_request, "send one JSON-RPC 2.0 message, and no batch");
-  const PlainJson& id = message["id"];
-  const PlainJson& method = message["method"];
-  PlainJson& params = message["params"];
-  if (!params.is_null() && !params.is_object())
-    co_return rpc_error(id, RpcError::invalid_params, "params must be an object");
-  const bool is_call = method == "tools/call" && !id.is_null();
-  if (!is_call) std::ignore = authorise(call.api.keys, bearer_token(call.exchange), Route::run);
-  if (id.is_null() || method.is_null()) co_return take_notice(call, method, params);
-  if (method == "initialize") co_return initialize(id, params);
-  if (method == "ping") co_return rpc_reply(id, "result", PlainJson::object());
-  if (method == "tools/list") co_return rpc_reply(id, "result", list_tools(call));
-  if (is_call) co_return co_await call_tool(call, id, params, std::ssize(body));
-  co_return rpc_error(id, RpcError::unknown_method, fmt::format("there is no method {:.100}", method.dump()));
+  Message request;
+  if (!parsed) co_return error_reply(request, RpcError::parse, parsed.error().detail);
+  if (auto refusal = read_message(call.exchange, std::move(*parsed), request)) co_return std::move(*refusal);
+  if (request.method == "tools/call" && !request.id.is_null())
+    co_return co_await call_tool(call, request, std::ssize(body));
+  std::ignore = authorise(call.api.keys, bearer_token(call.exchange), Route::run);
+  co_return answer(call, request);
 }
 
 Task<HttpResponse> end_session(Call& call) {
-  check_origin(call.exchange);
+  check_origin(call);
   call.api.tools.end_session(call.caller, session_of(call));
   co_return no_content();
 }
@@ -141,8 +186,8 @@ Task<HttpResponse> end_session(Call& call) {
 }  // namespace
 
 // A tool call takes any key as far as the service, so that its refusal is audited.
-std::vector<Route> mcp_routes() {
-  return {{"POST", "/mcp", post, Route::nothing_more, Route::any_key}, {"DELETE", "/mcp", end_session}};
+std::vector<Route> routes() {
+  return {{"POST", "/mcp", post_message, Route::nothing_more, Route::any_key}, {"DELETE", "/mcp", end_session}};
 }
 
-}  // namespace sandfleet
+}  // namespace sandfleet::mcp

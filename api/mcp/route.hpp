@@ -3,8 +3,8 @@
 
 #include "api/call.hpp"
 
-namespace sandfleet {
+namespace sandfleet::mcp {
 
-[[nodiscard]] std::vector<Route> mcp_routes();
+[[nodiscard]] std::vector<Route> routes();
 
-}  // namespace sandfleet
+}  // namespace sandfleet::mcp
