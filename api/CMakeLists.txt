@@ -10,7 +10,7 @@ sandfleet_library(api
           shares.cpp tools_routes.cpp transfer.cpp
           dashboard/files.cpp dashboard/routes.cpp
           e2b/adapter.cpp e2b/connect.cpp e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp
-          e2b/transfer.cpp
+          e2b/tokens.cpp e2b/transfer.cpp
           mcp/content.cpp mcp/protocol.cpp mcp/route.cpp
           sandboxes/commands.cpp sandboxes/contexts.cpp sandboxes/files.cpp sandboxes/lifecycle.cpp sandboxes/routes.cpp
   PUBLIC sandfleet_api_parsers sandfleet_async sandfleet_cost_model

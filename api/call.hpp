@@ -4,6 +4,7 @@
 #include <span>
 
 #include "api/activity.hpp"
+#include "api/e2b/tokens.hpp"
 #include "api/http.hpp"
 #include "api/key_ring.hpp"
 #include "api/keyed_runs.hpp"
@@ -27,6 +28,7 @@ struct ApiParts : Services {
   }
 
   KeyRing keys;
+  e2b::Tokens e2b_tokens{keys};
   std::multimap<std::string, std::stop_source> mcp_calls;  // Under way, for their client to cancel.
   Metrics metrics{clock};
   Activity activity{clock.now()};

@@ -8,8 +8,18 @@ namespace sandfleet {
 KeyRing::KeyRing(std::string ledger_path, std::string admin_secret)
     : ledger_path_(std::move(ledger_path)), admin_secret_(std::move(admin_secret)) {
   for (const ApiKey& key : read_keys(ledger_path_)) {
-    if (!key.revoked) by_hash_[key.secret_hash] = key.caller;
+    if (!key.revoked) accept(key);
   }
+}
+
+void KeyRing::accept(const ApiKey& key) {
+  by_hash_[key.secret_hash] = key.caller;
+  revocations_.try_emplace(key.caller.key_id);
+}
+
+std::stop_token KeyRing::revocation(const std::string& key_id) const {
+  const auto found = revocations_.find(key_id);
+  return found == revocations_.end() ? std::stop_token() : found->second.get_token();
 }
 
 // The time that a lookup takes can tell only of hashes.
@@ -23,7 +33,7 @@ Task<IssuedKey> KeyRing::issue(KeyOrder order, WallTime now) {
   IssuedKey issued;
   std::function<void()> job = [&] { issued = issue_key(ledger_path_, order, now); };
   co_await writer_.run(std::move(job));
-  by_hash_[issued.key.secret_hash] = issued.key.caller;
+  accept(issued.key);
   co_return issued;
 }
 
@@ -32,6 +42,7 @@ Task<ApiKey> KeyRing::revoke(std::string id, WallTime now) {
   std::function<void()> job = [&] { key = revoke_key(ledger_path_, id, now); };
   co_await writer_.run(std::move(job));
   by_hash_.erase(key.secret_hash);
+  if (const auto found = revocations_.find(id); found != revocations_.end()) found->second.request_stop();
   co_return key;
 }
 

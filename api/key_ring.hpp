@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <unordered_map>
 
 #include "async/workers.hpp"
@@ -16,15 +17,21 @@ class KeyRing {
   // Nothing for a key that is unknown or revoked.
   [[nodiscard]] std::optional<Caller> identify(std::string_view secret) const;
 
+  // Stops when the key is revoked. Whatever works on a key's behalf must end then.
+  [[nodiscard]] std::stop_token revocation(const std::string& key_id) const;
+
   // These throw Refused.
   [[nodiscard]] Task<IssuedKey> issue(KeyOrder order, WallTime now);
   [[nodiscard]] Task<ApiKey> revoke(std::string id, WallTime now);
   [[nodiscard]] Task<std::vector<ApiKey>> list();
 
  private:
+  void accept(const ApiKey& key);
+
   std::string ledger_path_;
   std::string admin_secret_;
   std::unordered_map<std::string, Caller> by_hash_;
+  std::unordered_map<std::string, std::stop_source> revocations_;  // By id, for each key that this daemon has accepted.
   Workers writer_{1};
 };
 

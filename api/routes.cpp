@@ -15,6 +15,7 @@
 #include "api/runs_route.hpp"
 #include "api/sandboxes/routes.hpp"
 #include "api/tools_routes.hpp"
+#include "leases/long_lease.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
@@ -54,6 +55,8 @@ bool announces_body(const HttpExchange& exchange) {
   return exchange.header("Content-Length").find_first_not_of('0') != std::string_view::npos ||
          !exchange.header("Transfer-Encoding").empty();
 }
+
+bool is_revoking_own_key(const Call& call) { return call.exchange.path() == "/v1/keys/" + call.caller.key_id; }
 
 class Routes final : public HttpHandler {
  public:
@@ -103,13 +106,16 @@ class Routes final : public HttpHandler {
  private:
   Task<HttpResponse> handle_native(HttpExchange& exchange) {
     FoundRoute found = find_route(routes_, exchange);
+    Call call{exchange, api_, {}, std::move(found.segments)};
     try {
       // Again, as the key may have been revoked while the body came.
-      Call call{exchange, api_, authorise(api_.keys, bearer_token(exchange), found.route->access),
-                std::move(found.segments)};
+      call.caller = authorise(api_.keys, bearer_token(exchange), found.route->access);
+      const std::stop_callback on_revocation(api_.keys.revocation(call.caller.key_id), [&call] {
+        if (!is_revoking_own_key(call)) call.exchange.abort();
+      });
       co_return co_await found.route->serve(call);
     } catch (const Refused& refused) {
-      co_return problem_for(exchange, refused.refusal());
+      co_return problem_for(exchange, call.sandbox ? call.sandbox->with_cause(refused.refusal()) : refused.refusal());
     }
   }
 

@@ -175,8 +175,13 @@ Task<OrRefusal<RunResult>> run_counted(ApiParts& api, RunRequest request, Output
   co_return result;
 }
 
-// It goes on when its client leaves, so that the client's next try can have the result.
-Task<HttpResponse> run_once(ApiParts& api, RunRequest request, Replier& replier) {
+// It goes on when its client leaves, so that the client's next try can have the result. Revoking its key ends it.
+Task<HttpResponse> run_once(Call& call, RunRequest request, Replier& replier) {
+  ApiParts& api = call.api;
+  const std::stop_source cancel;
+  const auto stop = [&cancel] { cancel.request_stop(); };
+  const std::stop_callback on_giving_up(api.giving_up, stop);
+  const std::stop_callback on_revocation(api.keys.revocation(call.caller.key_id), stop);
   const RunKey key = request.key;
   request.id = api.runs.new_id();
   std::optional<KeyedRuns::Earlier> earlier = co_await api.keyed_runs.claim(key, request.id);
@@ -187,7 +192,7 @@ Task<HttpResponse> run_once(ApiParts& api, RunRequest request, Replier& replier)
     finished->output.at(static_cast<std::size_t>(stream)) += bytes;
     replier.add(stream, std::move(bytes));
   };
-  OrRefusal<RunResult> result = co_await run_counted(api, std::move(request), std::move(sink), api.giving_up);
+  OrRefusal<RunResult> result = co_await run_counted(api, std::move(request), std::move(sink), cancel.get_token());
   if (!result) {
     api.keyed_runs.withdraw(key);
     co_return co_await replier.decline(result.error());
@@ -208,7 +213,7 @@ Task<HttpResponse> post_run(Call& call) {
   }
   const Executor executor = co_await asio::this_coro::executor;
   Replier replier(executor, call.exchange, *asked);
-  if (!asked->request.key.hash.empty()) co_return co_await run_once(call.api, std::move(asked->request), replier);
+  if (!asked->request.key.hash.empty()) co_return co_await run_once(call, std::move(asked->request), replier);
 
   OutputSink sink = [&replier](OutputStream stream, std::string bytes) { replier.add(stream, std::move(bytes)); };
   const OrRefusal<RunResult> result =

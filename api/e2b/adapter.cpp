@@ -1,14 +1,12 @@
 #include "api/e2b/adapter.hpp"
 
 #include <fmt/core.h>
-#include <openssl/sha.h>
 
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
 #include "api/problem.hpp"
 #include "api/query.hpp"
 #include "async/clock.hpp"
-#include "core/base64.hpp"
 #include "core/json_text.hpp"
 #include "leases/lease_service.hpp"
 
@@ -57,14 +55,6 @@ HttpResponse error_reply(HttpExchange& exchange, const Refusal& refusal) {
   return {.status = status, .content_type = "text/plain", .body = refusal.detail, .reason = refusal.detail};
 }
 
-std::string signature_of(const std::string& text) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  const std::string encoded = to_base64(digest);
-  return "v1_" + encoded.substr(0, encoded.find('='));
-}
-
 Task<HttpResponse> health(Call& /*call*/) { co_return no_content(); }
 
 class Adapter final : public HttpHandler {
@@ -76,7 +66,7 @@ class Adapter final : public HttpHandler {
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override try {
     const Caller caller = caller_of(exchange);
-    const std::shared_ptr<LongLease> lease = sandbox_of(exchange);
+    const std::shared_ptr<LongLease> lease = sandbox_of(exchange).lease;
     // /health needs no token, so its requests must not count against the sandbox's tenant.
     if (exchange.path() != "/health") exchange.set_tenant(lease ? lease->terms().payer.tenant : caller.tenant);
     if (route_of(exchange).route->takes == Route::upload) exchange.leave_body_unread();
@@ -90,7 +80,10 @@ class Adapter final : public HttpHandler {
     try {
       FoundRoute found = route_of(exchange);
       Call call{exchange, api_, caller_of(exchange), std::move(found.segments)};
-      lease = sandbox_of(exchange);
+      const SandboxAccess access = sandbox_of(exchange);
+      lease = access.lease;
+      const std::stop_callback on_revocation(api_.keys.revocation(lease ? access.key_id : call.caller.key_id),
+                                             [&exchange] { exchange.abort(); });
       if (lease) {
         // Asking whether it runs must neither wake it nor keep it alive.
         if (exchange.path() != "/health") call.sandbox = co_await lease->visit();
@@ -120,27 +113,28 @@ class Adapter final : public HttpHandler {
   }
 
   // Gives the sandbox that the request is for, unless it is for the control API.
-  [[nodiscard]] std::shared_ptr<LongLease> sandbox_of(const HttpExchange& exchange) const {
-    if (service_of(exchange) == Service::control) return nullptr;
+  [[nodiscard]] SandboxAccess sandbox_of(const HttpExchange& exchange) const {
+    if (service_of(exchange) == Service::control) return {};
     const std::string_view token = exchange.header("X-Access-Token");
     if (exchange.path() == "/files" && token.empty()) return signer_of(exchange);
 
-    const auto is_owner = [&](const std::string& secret) {
-      return is_secret(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret);
+    const auto verify = [&](const std::string& secret) {
+      return api_.e2b_tokens.verify(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret);
     };
-    std::shared_ptr<LongLease> lease = api_.leases.find_any(std::string(exchange.header(kIdHeader)), is_owner);
+    std::shared_ptr<LongLease> lease = api_.leases.find_any(
+        std::string(exchange.header(kIdHeader)), [&](const std::string& secret) { return verify(secret).has_value(); });
+    const std::optional<std::string> key_id = verify(lease->identity().token);
     const bool is_open_to_all = exchange.path() == "/health" && exchange.method() == "GET" && token.empty();
-    if (!is_open_to_all && !is_owner(lease->identity().token)) {
-      throw Refused(RefusalCode::unauthorized, "send the sandbox's token as X-Access-Token");
-    }
+    if (!is_open_to_all && !key_id)
+      throw Refused(RefusalCode::unauthorized,
+                    "send the sandbox's token as X-Access-Token, from a key that is not revoked");
     const std::string_view port = exchange.header("E2b-Sandbox-Port");
-    if (port.empty() || port == kEnvdPort || port == kInterpreterPort) return lease;
+    if (port.empty() || port == kEnvdPort || port == kInterpreterPort) return {std::move(lease), key_id.value_or("")};
     throw Refused(RefusalCode::unsupported,
                   fmt::format("port {}: reaching a sandbox's own ports is not supported by sandfleet", port));
   }
 
-  // A signed URL does not name its sandbox.
-  [[nodiscard]] std::shared_ptr<LongLease> signer_of(const HttpExchange& exchange) const {
+  [[nodiscard]] SandboxAccess signer_of(const HttpExchange& exchange) const {
     Query query(exchange.query());
     std::string signature = query.text("signature").value_or("");
     std::ranges::replace(signature, ' ', '+');
@@ -149,15 +143,15 @@ class Adapter final : public HttpHandler {
         fmt::format("{}:{}:{}:", query.text("path").value_or(""), exchange.method() == "POST" ? "write" : "read",
                     query.text("username").value_or(""));
     const std::string after = expiry ? fmt::format(":{}", *expiry) : "";
-    const auto has_signed = [&](const LongLease& lease) {
-      return is_secret(signature, signature_of(before + lease.identity().token + after));
-    };
-    std::shared_ptr<LongLease> signer = signature.empty() ? nullptr : api_.leases.find_if(has_signed);
-    if (!signer)
-      throw Refused(RefusalCode::unauthorized, "send the sandbox's token as X-Access-Token, or a valid signature");
+    std::optional<SandboxAccess> signer = api_.e2b_tokens.find_signer({signature, before, after});
+    if (!signer) {
+      throw Refused(RefusalCode::unauthorized,
+                    "send the sandbox's token as X-Access-Token, or a valid signature. A signature ends with its "
+                    "sandbox, and with the key that it came from");
+    }
     if (expiry && api_.clock.wall_time() > WallTime(std::chrono::seconds(*expiry)))
       throw Refused(RefusalCode::unauthorized, "signature is already expired");
-    return signer;
+    return std::move(*signer);
   }
 
   ApiParts& api_;

@@ -38,11 +38,13 @@ Json listed_json(const LongLease& lease) {
           {"metadata", lease.terms().payer.labels}};
 }
 
-HttpResponse detail_reply(const LongLease& lease, int status) {
+HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLease>& sandbox, int status) {
+  const LongLease& lease = *sandbox;
+  const std::string token = call.api.e2b_tokens.issue(sandbox, call.caller.key_id);
   Json detail = listed_json(lease);
   detail["domain"] = kDomain;
-  detail["envdAccessToken"] = lease.identity().token;
-  detail["trafficAccessToken"] = lease.identity().token;
+  detail["envdAccessToken"] = token;
+  detail["trafficAccessToken"] = token;
   detail["allowInternetAccess"] = !lease.spec().network.empty();
   detail["lifecycle"] = {{"onTimeout", lease.terms().pauses_on_expiry ? "pause" : "kill"},
                          {"autoResume", lease.terms().resumes_on_use}};
@@ -89,7 +91,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
   const auto lease = co_await call.api.leases.create(std::move(terms), call.exchange.cancellation());
-  co_return detail_reply(*lease, 201);
+  co_return detail_reply(call, lease, 201);
 }
 
 Task<HttpResponse> connect_sandbox(Call& call) {
@@ -99,10 +101,10 @@ Task<HttpResponse> connect_sandbox(Call& call) {
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
   fields.refuse_the_rest_if_set();
   const bool has_resumed = co_await lease->resume(timeout);
-  co_return detail_reply(*lease, has_resumed ? 201 : 200);
+  co_return detail_reply(call, lease, has_resumed ? 201 : 200);
 }
 
-Task<HttpResponse> get_info(Call& call) { co_return detail_reply(*call.named_sandbox(), 200); }
+Task<HttpResponse> get_info(Call& call) { co_return detail_reply(call, call.named_sandbox(), 200); }
 
 Task<HttpResponse> set_timeout(Call& call) {
   const auto lease = call.named_sandbox();

@@ -50,6 +50,14 @@ Task<HttpResponse> create_sandbox(Call& call) {
   co_return json_reply(sandbox_json(*lease), 201);
 }
 
+// A caller who sees only that tenant's sandboxes, if one is named.
+Caller narrowed_to(const Caller& caller, const std::optional<std::string>& tenant) {
+  if (!tenant) return caller;
+  if (!caller.sees_all() && *tenant != caller.tenant)
+    throw Refused(RefusalCode::forbidden, "tenant: only an admin key may list another tenant's sandboxes");
+  return {.key_id = caller.key_id, .tenant = *tenant, .role = Role::run};
+}
+
 Task<HttpResponse> list_sandboxes(Call& call) {
   Query parameters(call.exchange.query());
   LeaseQuery query{.template_name = parameters.text("template"),
@@ -65,9 +73,10 @@ Task<HttpResponse> list_sandboxes(Call& call) {
     require(query.labels.emplace(label.substr(0, equals), label.substr(equals + 1)).second, "label",
             "has a name twice");
   }
+  const Caller viewer = narrowed_to(call.caller, parameters.text("tenant"));
   parameters.refuse_the_rest();
 
-  const LeasePage page = call.api.leases.list(query, call.caller);
+  const LeasePage page = call.api.leases.list(query, viewer);
   Json reply{{"sandboxes", Json::array()}, {"next", page.next ? Json(std::to_string(*page.next)) : Json()}};
   Pacer pacer;
   for (const auto& lease : page.leases) {

@@ -50,3 +50,25 @@ sandboxTest("what cannot be done is refused by name", async (sandbox) => {
   await assert.rejects(sandbox.commands.run("id", { user: "root" }), /root is not supported/);
   await assert.rejects(sandbox.runCode("1", { language: "java" }), /java is not supported/);
 });
+
+test("after a key is revoked, another key of its tenant connects and carries on", async () => {
+  const headers = { Authorization: `Bearer ${process.env.E2B_API_KEY}` };
+  const keys = `${process.env.E2B_API_URL}/v1/keys`;
+  const issue = async () => (await fetch(keys, { method: "POST", headers, body: '{"tenant": "acme"}' })).json();
+  const [leaked, kept] = [await issue(), await issue()];
+  const first = await Sandbox.create({ apiKey: leaked.key });
+  await first.files.write("note", "kept");
+  const url = await first.downloadUrl("note");
+  assert.equal(await (await fetch(url)).text(), "kept");
+
+  await fetch(`${keys}/${leaked.id}`, { method: "DELETE", headers });
+  await assert.rejects(first.commands.run("true"), AuthenticationError);
+  assert.equal((await fetch(url)).status, 401);
+  const second = await Sandbox.connect(first.sandboxId, { apiKey: kept.key });
+  assert.equal(await second.files.read("note"), "kept");
+
+  await second.setTimeout(1);
+  await until(async () => !(await second.isRunning()));
+  await assert.rejects(second.commands.run("true"), /end_reason: expired/);
+  await assert.rejects(second.files.read("note"), /end_reason: expired/);
+});

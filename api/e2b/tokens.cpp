@@ -1,0 +1,83 @@
+#include "api/e2b/tokens.hpp"
+
+#include <openssl/evp.h>
+
+#include "api/call.hpp"
+#include "core/base64.hpp"
+#include "core/digest.hpp"
+#include "leases/long_lease.hpp"
+
+namespace sandfleet::e2b {
+namespace {
+
+constexpr std::size_t kTokenDigits = 48;
+
+std::string token_for(const std::string& sandbox_secret, const std::string& key_id) {
+  return key_id + '.' + sha256(key_id + '.' + sandbox_secret).substr(0, kTokenDigits);
+}
+
+// The key that a token claims to be from.
+std::string key_id_in(std::string_view token) { return std::string(token.substr(0, token.find('.'))); }
+
+// Signs one URL with many tokens. The URL's path, which may be long, is hashed only once.
+class UrlSigner {
+ public:
+  explicit UrlSigner(const UrlSignature& url) : after_(url.after) {
+    if (!begun_ || !copy_ || EVP_DigestInit_ex(begun_.get(), EVP_sha256(), nullptr) != 1) throw std::bad_alloc();
+    EVP_DigestUpdate(begun_.get(), url.before.data(), url.before.size());
+  }
+
+  std::string sign(const std::string& token) {
+    const std::string rest = token + after_;
+    std::string digest(static_cast<std::size_t>(EVP_MD_get_size(EVP_sha256())), '\0');
+    if (EVP_MD_CTX_copy_ex(copy_.get(), begun_.get()) != 1) throw std::bad_alloc();
+    EVP_DigestUpdate(copy_.get(), rest.data(), rest.size());
+    EVP_DigestFinal_ex(copy_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+    const std::string encoded = to_base64(digest);
+    return "v1_" + encoded.substr(0, encoded.find('='));
+  }
+
+ private:
+  using Hash = std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)>;
+
+  std::string after_;
+  Hash begun_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+  Hash copy_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+};
+
+}  // namespace
+
+std::string Tokens::issue(const std::shared_ptr<LongLease>& lease, const std::string& key_id) {
+  // Pruning whenever the count has doubled costs a constant for each token.
+  if (issued_.size() > 2 * count_after_pruning_) {
+    std::erase_if(issued_, [this](const auto& entry) { return !sandbox_if_in_force(entry.first, entry.second); });
+    count_after_pruning_ = issued_.size();
+  }
+  return issued_.emplace(token_for(lease->identity().token, key_id), lease).first->first;
+}
+
+std::optional<std::string> Tokens::verify(std::string_view token, const std::string& sandbox_secret) const {
+  std::string key_id = key_id_in(token);
+  if (!is_secret(token, token_for(sandbox_secret, key_id)) || keys_.revocation(key_id).stop_requested())
+    return std::nullopt;
+  return key_id;
+}
+
+std::optional<SandboxAccess> Tokens::find_signer(const UrlSignature& signature) const {
+  if (signature.value.empty()) return std::nullopt;
+  UrlSigner signer(signature);
+  for (const auto& [token, sandbox] : issued_) {
+    std::shared_ptr<LongLease> lease = sandbox_if_in_force(token, sandbox);
+    if (lease && is_secret(signature.value, signer.sign(token)))
+      return SandboxAccess{std::move(lease), key_id_in(token)};
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<LongLease> Tokens::sandbox_if_in_force(const std::string& token,
+                                                       const std::weak_ptr<LongLease>& sandbox) const {
+  std::shared_ptr<LongLease> lease = sandbox.lock();
+  return lease && !lease->ending() && !keys_.revocation(key_id_in(token)).stop_requested() ? lease : nullptr;
+}
+
+}  // namespace sandfleet::e2b

@@ -1,0 +1,55 @@
+// A token opens one sandbox's commands and files in place of an API key, and signs URLs for them. Each key gets a
+// token of its own for a sandbox, so that revoking the key revokes its tokens and no others.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "api/key_ring.hpp"
+
+namespace sandfleet {
+class LongLease;
+}
+
+namespace sandfleet::e2b {
+
+// The sandbox that a request has been let into, and the key on whose behalf.
+struct SandboxAccess {
+  std::shared_ptr<LongLease> lease;
+  std::string key_id;
+};
+
+// A URL's signature is a hash of `before`, the token and `after`.
+struct UrlSignature {
+  std::string value;
+  std::string before;
+  std::string after;
+};
+
+class Tokens {
+ public:
+  explicit Tokens(const KeyRing& keys) : keys_(keys) {}
+
+  // The same key always gets the same token for a sandbox.
+  [[nodiscard]] std::string issue(const std::shared_ptr<LongLease>& lease, const std::string& key_id);
+
+  // The id of the key that the token was issued to. Nothing if it is not the token of the sandbox with that secret, or
+  // if the key is revoked.
+  [[nodiscard]] std::optional<std::string> verify(std::string_view token, const std::string& sandbox_secret) const;
+
+  // A signed URL does not name its sandbox, so this tries each token that is in force.
+  [[nodiscard]] std::optional<SandboxAccess> find_signer(const UrlSignature& signature) const;
+
+ private:
+  [[nodiscard]] std::shared_ptr<LongLease> sandbox_if_in_force(const std::string& token,
+                                                               const std::weak_ptr<LongLease>& sandbox) const;
+
+  const KeyRing& keys_;
+  std::map<std::string, std::weak_ptr<LongLease>> issued_;
+  std::size_t count_after_pruning_ = 0;
+};
+
+}  // namespace sandfleet::e2b
