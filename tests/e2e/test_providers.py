@@ -9,7 +9,7 @@ from cloud import Fail
 from cloud_e2b import E2b
 from engines import IMAGE
 from fleets import renting, warm
-from harness import cli, config_with, environment, serving
+from harness import cli, config_with, environment, serving, wait_for
 from leases import Sandbox, call_tool
 
 
@@ -49,8 +49,9 @@ def test_warm_run_is_sent_in_one_call_while_another_waits_for_its_result(cloud, 
 
 def test_daytona_sandbox_that_can_reach_out_gets_no_code(daytona, start_daemon):
     daytona.answers_before_block = 1000
-    daemon = start_daemon(renting(daytona), env=daytona.env, ready=False)
-    daemon.send("", max_wait_s=60).reply().assert_refusal(503, "start_failed", "did not block", "reached 127.0.0.1")
+    daemon = start_daemon(renting(daytona), env=daytona.env)
+    with daemon.send(""):
+        wait_for(lambda: "did not block the sandbox's network: it reached 127.0.0.1" in daemon.log(), "a failed start")
     assert not any(b" put " in each.body for each in daytona.requests)
 
 
