@@ -10,6 +10,7 @@
 
 #include "async/task.hpp"
 #include "backends/files.hpp"
+#include "backends/usage_monitor.hpp"
 #include "core/process.hpp"
 #include "core/sandbox.hpp"
 #include "core/template.hpp"
@@ -69,6 +70,9 @@ class Sandbox {
 
   // What it took of the host's memory when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;
+
+  // Null if the sandbox cannot be measured from outside.
+  [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
 
   // Called once, and never from within this call, when the sandbox has ended for any reason.
   virtual void on_lost(std::function<void()> lost) = 0;

@@ -7,6 +7,7 @@
 #include "async/sleep.hpp"
 #include "backends/docker/attachment.hpp"
 #include "backends/docker/container_config.hpp"
+#include "backends/docker/container_monitor.hpp"
 #include "backends/guest/guest_sandbox.hpp"
 #include "core/outcome.hpp"
 
@@ -23,12 +24,13 @@ constexpr Duration kTimeToCountKills = 10s;  // A result waits for the count, an
 class Container final : public Enclosure {
  public:
   // It is known by its name, so that it can be removed even if the reply to its creation was lost.
-  Container(Engine& engine, SandboxId id)
+  Container(Engine& engine, SandboxId id, double cpu_limit)
       : engine_(engine),
         name_(fmt::format("sandfleet-{}-{}", engine.settings().installation, id)),
         path_("/containers/" + name_),
         created_(engine.clock().wall_time()),
-        attachment_(engine.executor()) {
+        attachment_(engine.executor()),
+        monitor_(std::make_shared<ContainerMonitor>(engine, path_, cpu_limit)) {
     engine.in_use().insert(name_);
   }
 
@@ -82,6 +84,7 @@ class Container final : public Enclosure {
 
   [[nodiscard]] bool may_have_lost_answers() const override { return attachment_.has_sent(); }
   [[nodiscard]] Clock* clock_if_remote() const override { return &engine_.clock(); }
+  std::shared_ptr<UsageMonitor> make_monitor() override { return monitor_; }
   void kill() override { attachment_.close(); }
 
   Task<> await_end() override {
@@ -90,6 +93,7 @@ class Container final : public Enclosure {
   }
 
   Task<> remove() override {
+    co_await monitor_->close();
     co_await insist("DELETE", path_ + "?force=1&v=1");
     engine_.in_use().erase(name_);
   }
@@ -136,6 +140,7 @@ class Container final : public Enclosure {
   std::string path_;
   WallTime created_;
   Attachment attachment_;
+  std::shared_ptr<ContainerMonitor> monitor_;
   int kills_ = 0;
   bool is_frozen_ = false;
 };
@@ -144,7 +149,7 @@ class Container final : public Enclosure {
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id, const Template& spec,
                                                                nlohmann::json config, std::stop_token stop) {
-  auto container = std::make_unique<Container>(engine, id);
+  auto container = std::make_unique<Container>(engine, id, spec.limits.cpu);
   Task<UniqueFd> build = container->build(std::move(config), stop);
   return build_and_connect(std::move(build), std::move(container), spec, std::move(stop));
 }

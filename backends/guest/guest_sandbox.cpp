@@ -193,6 +193,7 @@ class GuestSandbox final : public Sandbox {
   std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return enclosure_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
+  std::shared_ptr<UsageMonitor> make_monitor() override { return enclosure_->make_monitor(); }
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { enclosure_->kill(); }
 

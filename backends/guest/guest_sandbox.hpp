@@ -39,6 +39,8 @@ class Enclosure {
   // False if a program could write frames of its own, such as one that says that it never started.
   [[nodiscard]] virtual bool is_channel_private() const { return true; }
 
+  [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
+
   virtual void kill() = 0;
 
   // Completes when no process is left.

@@ -1,9 +1,11 @@
 #include "backends/local/cgroup.hpp"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
+#include <array>
 #include <cmath>
 #include <filesystem>
 #include <iterator>
@@ -42,6 +44,21 @@ bool gather(const std::string& from, const std::string& to) {
     if (::write(file.get(), pid.data(), pid.size()) < 0 && errno != ESRCH) checked(-1, to);
   }
   return were_all_there;
+}
+
+// The number after `key` in a file of "key number" lines, if that is not its first line.
+std::int64_t count_in(const std::string& lines, const std::string& key) {
+  return std::stoll(lines.substr(lines.find("\n" + key + " ") + key.size() + 2));
+}
+
+// False if the thread has ended.
+bool is_runnable(const std::string& thread) {
+  const UniqueFd file(::open(("/proc/" + thread + "/task/" + thread + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 128> start{};
+  const ssize_t size = file ? ::read(file.get(), start.data(), start.size()) : 0;
+  // The state follows the thread's name, which is in parentheses and may contain any.
+  const std::string_view text(start.data(), std::max<ssize_t>(0, size));
+  return text.substr(text.rfind(')') + 1).starts_with(" R");
 }
 
 bool host_has_swap() {
@@ -104,17 +121,60 @@ std::int64_t Cgroup::memory_bytes() const {
 
 int Cgroup::oom_kills() const {
   const std::string events = read_file(path_.memory + (path_.is_v2 ? "/memory.events" : "/memory.oom_control"));
-  constexpr std::string_view kKey = "\noom_kill ";
-  return std::stoi(events.substr(events.find(kKey) + kKey.size()));
+  return static_cast<int>(count_in(events, "oom_kill"));
+}
+
+std::int64_t Cgroup::cache_bytes() const {
+  const std::string counts = read_file(path_.memory + "/memory.stat");
+  return count_in(counts, "active_file") + count_in(counts, "inactive_file");
+}
+
+void Cgroup::drop_cache() const {
+  if (!path_.is_v2) return set(path_.memory, "memory.force_empty", "0");
+  set(path_.memory, "memory.high", std::to_string(std::max<std::int64_t>(0, memory_bytes() - cache_bytes())));
+  clear_memory_alarm();
+}
+
+UniqueFd Cgroup::set_memory_alarm(std::int64_t bytes) const {
+  if (path_.is_v2) {
+    UniqueFd events = open_file(path_.memory + "/memory.events", O_RDONLY);
+    std::ignore = read_all(events.get(), "memory.events");  // Only changes after a read are signalled.
+    set(path_.memory, "memory.high", std::to_string(bytes));
+    return events;
+  }
+  UniqueFd alarm(checked(::eventfd(0, EFD_CLOEXEC), "eventfd"));
+  const UniqueFd usage = open_file(path_.memory + "/memory.usage_in_bytes", O_RDONLY);
+  set(path_.memory, "cgroup.event_control",
+      std::to_string(alarm.get()) + " " + std::to_string(usage.get()) + " " + std::to_string(bytes));
+  if (memory_bytes() >= bytes) ::eventfd_write(alarm.get(), 1);  // The kernel signals only a later crossing.
+  return alarm;
+}
+
+// On v1 an alarm ends with its descriptor.
+void Cgroup::clear_memory_alarm() const {
+  if (path_.is_v2) set(path_.memory, "memory.high", "max");
+}
+
+int Cgroup::runnable_threads(int most) const {
+  std::istringstream threads(read_file(path_.cpu + (path_.is_v2 ? "/cgroup.threads" : "/tasks")));
+  int count = 0;
+  for (std::string thread; count < most && threads >> thread;) count += is_runnable(thread) ? 1 : 0;
+  return count;
+}
+
+void Cgroup::prepare_to_freeze() const {
+  if (path_.is_v2) return;
+  if (path_.freezer.empty())
+    throw std::system_error(ENOTSUP, std::generic_category(), "this host has no freezer cgroup");
+  std::filesystem::create_directories(path_.freezer);
+  gather(path_.pids, path_.freezer);
 }
 
 void Cgroup::freeze() const {
   if (path_.is_v2) {
     set(path_.memory, "cgroup.freeze", "1");
   } else {
-    if (path_.freezer.empty())
-      throw std::system_error(ENOTSUP, std::generic_category(), "this host has no freezer cgroup");
-    std::filesystem::create_directories(path_.freezer);
+    prepare_to_freeze();
     set(path_.freezer, "freezer.state", "FROZEN");
   }
   const auto is_frozen = [this] {

@@ -33,6 +33,21 @@ class Cgroup {
   [[nodiscard]] std::int64_t memory_bytes() const;
   [[nodiscard]] int oom_kills() const;
 
+  // The part of `memory_bytes` that is page cache, which the kernel can take back. Files on a tmpfs are not.
+  [[nodiscard]] std::int64_t cache_bytes() const;
+  void drop_cache() const;
+
+  // Returns a descriptor that has an event once `memory_bytes` has passed `bytes`: input on v1, and an exceptional
+  // condition on v2. From there on v2 also slows down further growth, until the alarm is cleared.
+  [[nodiscard]] UniqueFd set_memory_alarm(std::int64_t bytes) const;
+  void clear_memory_alarm() const;
+
+  // How many of its threads are running or waiting for a core. It counts no further than `most`.
+  [[nodiscard]] int runnable_threads(int most) const;
+
+  // Does the slow part of a first `freeze` ahead of time.
+  void prepare_to_freeze() const;
+
   // Returns once they have stopped. On v1 they join the freezer only now, so that other sandboxes do not pay for that.
   void freeze() const;
   void thaw() const;

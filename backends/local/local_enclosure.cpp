@@ -8,6 +8,7 @@
 
 #include "async/sleep.hpp"
 #include "backends/guest/guest_sandbox.hpp"
+#include "backends/local/cgroup_monitor.hpp"
 #include "backends/local/disk_home.hpp"
 #include "core/outcome.hpp"
 #include "os/descriptor_passing.hpp"
@@ -92,6 +93,8 @@ class LocalEnclosure final : public Enclosure {
   [[nodiscard]] std::shared_ptr<const bool> is_disk_full() const override {
     return home_ ? home_->is_over_cap() : Enclosure::is_disk_full();
   }
+
+  std::shared_ptr<UsageMonitor> make_monitor() override { return make_cgroup_monitor(host_, cgroup_, limits_.cpu); }
 
   void kill() override { kill_through_pidfd(init_.native_handle()); }
 

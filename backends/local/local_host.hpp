@@ -18,7 +18,8 @@ struct LocalHost {
   // Cgroup calls queue on one kernel lock, so more threads would not help. A base dies with the thread that launched
   // it, and these last as long as the backend.
   Workers workers{2};
-  Workers slow_workers{2};  // For what may take seconds.
+  Workers slow_workers{2};   // For what may take seconds.
+  Workers watch_workers{2};  // For setting memory watches, which a freeze must not wait behind.
 };
 
 }  // namespace sandfleet

@@ -1,0 +1,83 @@
+#include "backends/local/cgroup_monitor.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <cmath>
+#include <system_error>
+
+namespace sandfleet {
+namespace {
+
+class CgroupMonitor final : public UsageMonitor {
+ public:
+  CgroupMonitor(LocalHost& host, Cgroup cgroup, double cpu_limit)
+      : host_(host), cgroup_(std::move(cgroup)), cpu_limit_(cpu_limit) {}
+
+  Task<double> cpu_demand() override {
+    int threads = 0;
+    std::function<void()> job = [&] { threads = cgroup_.runnable_threads(static_cast<int>(std::ceil(cpu_limit_))); };
+    co_await attempt(host_.workers, std::move(job));
+    co_return std::min<double>(cpu_limit_, threads);
+  }
+
+  Task<std::int64_t> held_bytes() override {
+    std::int64_t bytes = 0;
+    std::function<void()> job = [&] { bytes = cgroup_.memory_bytes() - cgroup_.cache_bytes(); };
+    co_await attempt(host_.workers, std::move(job));
+    co_return std::max<std::int64_t>(0, bytes);
+  }
+
+  Task<std::optional<std::int64_t>> watch_memory(std::int64_t growth_bytes, std::function<void()> on_growth) override {
+    std::int64_t held = 0;
+    UniqueFd alarm;
+    std::function<void()> job = [&] {
+      cgroup_.prepare_to_freeze();
+      // The kernel's alarm counts the cache too, so a program could grow unseen into the room that the cache gives up.
+      if (cgroup_.cache_bytes() > growth_bytes / 2) cgroup_.drop_cache();
+      held = cgroup_.memory_bytes();
+      alarm = cgroup_.set_memory_alarm(held + growth_bytes);
+    };
+    co_await attempt(host_.watch_workers, std::move(job));
+    if (!alarm) co_return std::nullopt;
+
+    using Alarm = asio::posix::stream_descriptor;
+    alarm_ = std::make_shared<Alarm>(host_.executor, alarm.release());
+    // The event of an alarm that has been replaced may be on its way already.
+    alarm_->async_wait(cgroup_.path().is_v2 ? Alarm::wait_error : Alarm::wait_read,
+                       [current = std::weak_ptr(alarm_), on_growth = std::move(on_growth)](const auto& /*error*/) {
+                         if (!current.expired()) on_growth();
+                       });
+    co_return held;
+  }
+
+  Task<> unwatch_memory() override {
+    alarm_.reset();
+    std::function<void()> job = [this] { cgroup_.clear_memory_alarm(); };
+    co_await attempt(host_.workers, std::move(job));
+  }
+
+ private:
+  // A job fails when the sandbox has ended meanwhile, and then leaves its result as it was.
+  static Task<> attempt(Workers& workers, std::function<void()> job) {
+    try {
+      co_await workers.run(std::move(job));
+    } catch (const std::system_error& error) {
+      spdlog::debug("cannot measure a sandbox: {}", error.what());
+    }
+  }
+
+  LocalHost& host_;
+  Cgroup cgroup_;
+  double cpu_limit_;
+  std::shared_ptr<asio::posix::stream_descriptor> alarm_;
+};
+
+}  // namespace
+
+std::shared_ptr<UsageMonitor> make_cgroup_monitor(LocalHost& host, Cgroup cgroup, double cpu_limit) {
+  return std::make_shared<CgroupMonitor>(host, std::move(cgroup), cpu_limit);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/local/local_host.hpp"
+#include "backends/usage_monitor.hpp"
+
+namespace sandfleet {
+
+// Measures a local sandbox through its cgroup. `host` must outlive the monitor's calls.
+[[nodiscard]] std::shared_ptr<UsageMonitor> make_cgroup_monitor(LocalHost& host, Cgroup cgroup, double cpu_limit);
+
+}  // namespace sandfleet
