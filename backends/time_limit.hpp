@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "async/clock.hpp"
 #include "backends/backend.hpp"
@@ -23,8 +24,13 @@ class KeepsOwnTime {
 // process cannot be reached does not count, and if it stays silent its sandbox is lost instead.
 [[nodiscard]] inline TimeLimit limit_time(Process& process, Clock& clock, Duration time,
                                           std::function<void()> expired) {
-  if (auto* remote = dynamic_cast<KeepsOwnTime*>(&process)) return remote->limit_time(time, std::move(expired));
-  return clock.after(time, std::move(expired));
+  auto* remote = dynamic_cast<KeepsOwnTime*>(&process);
+  if (remote == nullptr) return clock.after(time, std::move(expired));
+  // `clock` may leave out time too, so the limit must have passed by both.
+  auto both = std::make_shared<std::pair<std::unique_ptr<Alarm>, TimeLimit>>();
+  both->first = clock.make_alarm(std::move(expired));
+  both->second = remote->limit_time(time, [alarm = both->first.get(), end = clock.now() + time] { alarm->set(end); });
+  return both;
 }
 
 }  // namespace sandfleet

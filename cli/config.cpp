@@ -59,7 +59,10 @@ void read_leases(ConfigTable table, LeaseSettings& leases) {
 void read_host(ConfigTable table, Config& config) {
   table.read_count("max_sandboxes", config.capacity.total.sandboxes, 1, 1'000'000);
   table.read_mib("memory_mib", config.capacity.total.bytes, 32, 64 * kMiB);
-  config.capacity.overcommit = table.number("overcommit", 1, 1000).value_or(config.capacity.overcommit);
+  if (const auto overcommit = table.number("overcommit", 1, 1000)) {
+    config.capacity.overcommit = *overcommit;
+    config.capacity.reserves_whole_limits = false;
+  }
   table.read_count("max_processes", config.local.processes, 2, 4'000'000);
   config.host_usd_per_hour = table.number("usd_per_hour", 0, 1e6);
   table.refuse_unknown_keys();

@@ -11,7 +11,8 @@ void take_host(const Config& config, PlanTerms& terms) {
     terms.host.usd_per_hour = {*config.host_usd_per_hour, {"config"}};
     terms.host.upfront_usd = {};
   }
-  const auto& [total, overcommit] = config.capacity;
+  const Load& total = config.capacity.total;
+  const double overcommit = config.capacity.overcommit;
   if (total.bytes > 0) terms.lease_gib_per_host = static_cast<double>(total.bytes) / kGiB * overcommit;
   terms.most_slots_per_host = total.sandboxes;
 }

@@ -37,6 +37,7 @@ double machine_share(const Config& config) {
 HostSettings host_settings(const Config& config) {
   const std::int64_t machine_bytes = usable_memory_bytes();
   HostSettings host{config.capacity, config.host_usd_per_hour.value_or(assumed_host_usd_per_hour(machine_bytes))};
+  host.capacity.cores = usable_cores();
   Load& total = host.capacity.total;
   if (total.bytes == 0) total.bytes = machine_bytes / 4 * 3;
 

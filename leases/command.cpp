@@ -46,9 +46,10 @@ Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
 Command::Command(std::shared_ptr<Hold> hold, CommandRequest request, std::unique_ptr<Process> process, int pid)
     : hold_(std::move(hold)), request_(std::move(request)), process_(std::move(process)), pid_(pid) {}
 
-void Command::begin() {
+void Command::begin(CallReservation reservation) {
+  reservation_ = std::move(reservation);
   if (request_.timeout) {
-    deadline_ = limit_time(*process_, hold_->clock(), *request_.timeout, [this] {
+    deadline_ = limit_time(*process_, hold_->program_clock(), *request_.timeout, [this] {
       has_timed_out_ = true;
       process_->signal(SIGKILL);
     });
@@ -70,6 +71,7 @@ Task<> Command::pump(std::shared_ptr<Command> self) {
 
 Task<> Command::conclude(ProcessEvent last) {
   deadline_.reset();
+  reservation_.reset();
   CommandEnd end;
   if (const auto* exited = std::get_if<Exited>(&last)) {
     end = {exited->code == 0 ? RunStatus::ok : RunStatus::error, *exited};

@@ -52,7 +52,7 @@ class Command : public std::enable_shared_from_this<Command> {
 
   // Its output begins to flow once the caller has given way, so a reader made before then misses none.
   Command(std::shared_ptr<Hold> hold, CommandRequest request, std::unique_ptr<Process> process, int pid);
-  void begin();
+  void begin(CallReservation reservation);
 
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] const CommandRequest& request() const { return request_; }
@@ -79,6 +79,7 @@ class Command : public std::enable_shared_from_this<Command> {
   std::unique_ptr<Process> process_;
   int pid_;
   TimeLimit deadline_;
+  CallReservation reservation_;
   bool has_timed_out_ = false;
   bool is_input_closed_ = false;
   std::optional<CommandEnd> end_;

@@ -316,6 +316,7 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
   while (queue_.front() != &cell && !stop.stop_requested()) co_await moved_.wait();
   if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
 
+  const CallReservation reservation = co_await hold_->reserve_for_call(stop);
   if (!kernel_) kernel_ = std::make_shared<Kernel>(hold_->sandbox().start(kernel_spec()));
   bool is_sound = false;
   const AtExit settle([this, &is_sound, used = kernel_] {
@@ -326,8 +327,9 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
   Execution execution(*hold_, language_, kernel_, listener);
   running_ = &execution;
   const Duration most = hold_->spec().limits.timeout;
-  const TimeLimit deadline = limit_time(*kernel_->process, hold_->clock(), std::min(most, cell.timeout.value_or(most)),
-                                        [&execution] { execution.interrupt(RunStatus::timeout); });
+  const TimeLimit deadline =
+      limit_time(*kernel_->process, hold_->program_clock(), std::min(most, cell.timeout.value_or(most)),
+                 [&execution] { execution.interrupt(RunStatus::timeout); });
   CellEnd end = co_await execution.run(std::move(cell));
   is_sound = !end.has_lost_context;
   co_return end;

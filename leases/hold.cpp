@@ -1,5 +1,9 @@
 #include "leases/hold.hpp"
 
+#include <spdlog/spdlog.h>
+
+#include "leases/memory_grants.hpp"
+
 namespace sandfleet {
 
 Hold::Hold(Executor executor, Clock& clock, Meter& meter, Lease lease)
@@ -37,7 +41,7 @@ Task<bool> Hold::set_paused(bool is_paused) {
   is_switching_ = true;
   std::optional<Refusal> failure;
   try {
-    co_await lease->sandbox().set_frozen(is_paused);
+    if (!is_stalled_) co_await lease->sandbox().set_frozen(is_paused);
     is_paused_ = is_paused;
     earlier_usd_ += meter_.shift(lease->id(), is_paused ? SandboxState::paused : SandboxState::busy).usd;
     meter_.commit_soon();
@@ -51,8 +55,34 @@ Task<bool> Hold::set_paused(bool is_paused) {
   co_return true;
 }
 
+Task<CallReservation> Hold::reserve_for_call(std::stop_token stop) const {
+  if (grants_ == nullptr) co_return nullptr;
+  co_return co_await grants_->reserve_for_call(*this, std::move(stop));
+}
+
+Task<> Hold::await_unstalled() const {
+  if (grants_ != nullptr) co_await grants_->await_unstalled(*this);
+}
+
+Task<> Hold::set_stalled(bool is_stalled) {
+  while (is_switching_) co_await switched_.wait();
+  const std::shared_ptr<Lease> lease = lease_;
+  if (!lease) co_return;
+  is_switching_ = true;
+  is_stalled_ = is_stalled;
+  lease->program_clock().set_stopped(is_stalled);
+  try {
+    if (!is_paused_) co_await lease->sandbox().set_frozen(is_stalled);
+  } catch (const Refused& refused) {
+    spdlog::warn("a sandbox that waits for memory has not stopped yet: {}", refused.what());
+  }
+  is_switching_ = false;
+  switched_.notify();
+}
+
 void Hold::end(EndReason reason) {
   if (!lease_) return;
+  if (grants_ != nullptr) std::exchange(grants_, nullptr)->remove(*this);
   earlier_usd_ = cost_usd();
   lease_->set_end_reason(name_of(reason));
   lease_->sandbox().on_lost({});

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 
 #include "guest/layout.hpp"
 #include "leases/ending.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
+
+class MemoryGrants;
+
+// Marks a call that may need its sandbox's whole memory limit, for as long as it is kept.
+using CallReservation = std::shared_ptr<const void>;
 
 // A lease as its commands and contexts share it. They may outlive it, and its calls then throw Refused.
 class Hold {
@@ -37,12 +43,26 @@ class Hold {
   [[nodiscard]] Instant latest_end() const { return held()->latest_end(); }
   [[nodiscard]] bool is_out_of_budget() const { return held()->is_out_of_budget(); }
 
+  // For the timeouts of commands and cells.
+  [[nodiscard]] Clock& program_clock() const { return held()->program_clock(); }
+
+  // From now on its memory is reserved through `grants`, which must last until `end`.
+  void use_grants(MemoryGrants& grants) { grants_ = &grants; }
+
+  // These two wait for memory on a host that is short of it: see MemoryGrants.
+  [[nodiscard]] Task<CallReservation> reserve_for_call(std::stop_token stop) const;
+  [[nodiscard]] Task<> await_unstalled() const;
+
+  // A stalled sandbox is frozen until the host has room for it to grow. Unlike a pause, that is not the client's doing.
+  [[nodiscard]] bool is_stalled() const { return is_stalled_; }
+  [[nodiscard]] Task<> set_stalled(bool is_stalled);
+
   void end(EndReason reason);
 
- private:
   // A copy keeps the sandbox from being torn down under a call that is waiting.
   [[nodiscard]] std::shared_ptr<Lease> held() const;
 
+ private:
   Executor executor_;
   Clock& clock_;
   Meter& meter_;
@@ -51,7 +71,9 @@ class Hold {
   std::string payload_folder_{layout::kPayload};
   double earlier_usd_ = 0;
   int known_kills_ = 0;
+  MemoryGrants* grants_ = nullptr;
   bool is_paused_ = false;
+  bool is_stalled_ = false;
   bool is_switching_ = false;
   Condition switched_;
 };

@@ -84,11 +84,15 @@ std::vector<SiteShare> LeaseService::reserve(LeaseRequest& request, bool must_pa
   const std::vector<SiteShare> shares =
       must_pause ? shares_that_can_pause(request) : or_throw(scheduler_.own_shares(request.template_name));
   std::vector<SiteShare> taken;
+  bool is_any_filled = false;
+  const std::int64_t limit_bytes = or_throw(scheduler_.find_template(request.template_name))->limits.memory_bytes;
   for (const SiteShare& share : shares) {
     Load room{static_cast<int>(share.capacity.sandboxes * settings_.most_of_host),
               static_cast<std::int64_t>(static_cast<double>(share.capacity.bytes) * settings_.most_of_host)};
     room -= reserved_[share.site];
-    if (room.covers(share.load)) {
+    const bool is_filled = scheduler_.site(share.site).reserves_whole_limits() && !grants_.has_room_for(limit_bytes);
+    is_any_filled = is_any_filled || (is_filled && room.covers(share.load));
+    if (room.covers(share.load) && !is_filled) {
       reserved_[share.site] += taken.emplace_back(share).load;
     } else {
       request.avoided_sites.push_back(share.site);
@@ -96,6 +100,10 @@ std::vector<SiteShare> LeaseService::reserve(LeaseRequest& request, bool must_pa
   }
   const bool may_rent = !must_pause && or_throw(scheduler_.find_template(request.template_name))->may_use_cloud();
   if (!taken.empty() || may_rent) return taken;
+  if (is_any_filled) {
+    throw Refused(RefusalCode::limit_reached,
+                  "the processes and files of this host's sandboxes fill their share of its memory (leases.max_share)");
+  }
   const SiteShare& first = shares.front();
   throw Refused(RefusalCode::limit_reached,
                 fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
@@ -119,7 +127,7 @@ Task<std::shared_ptr<LongLease>> LeaseService::create(LeaseTerms terms, std::sto
 Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std::stop_token cancel) {
   check_time_to_live(terms.time_to_live);
   if (auto earlier = find_by_key(terms.payer.tenant, terms.idempotency_key)) co_return earlier;
-  LeaseRequest request{resolve(terms.template_name), terms.payer};
+  LeaseRequest request{.template_name = resolve(terms.template_name), .payer = terms.payer, .is_long_lived = true};
   check_network(terms, *or_throw(scheduler_.find_template(request.template_name)));
   const std::vector<SiteShare> shares = reserve(request, terms.pauses_on_expiry);
   OrRefusal<Lease> lease = co_await scheduler_.acquire(request, cancel);
@@ -156,7 +164,9 @@ std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Loa
   };
   if (by_id_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
   by_id_[identity.id] = identity.number;
+  const bool needs_grants = scheduler_.site(lease.site()).reserves_whole_limits();
   auto hold = std::make_shared<Hold>(executor_, clock_, meter_, std::move(lease));
+  if (needs_grants) grants_.add(hold, terms.payer.tenant);
   return by_number_[identity.number] =
              std::make_shared<LongLease>(std::move(hold), identity, std::move(terms), settings_, forget);
 }

@@ -5,6 +5,7 @@
 #include "core/caller.hpp"
 #include "leases/ended_sandboxes.hpp"
 #include "leases/long_lease.hpp"
+#include "leases/memory_grants.hpp"
 
 namespace sandfleet {
 
@@ -37,10 +38,14 @@ class LeaseService {
         meter_(meter),
         owner_(std::move(owner)),
         settings_(std::move(settings)),
+        grants_(executor_, clock, scheduler, settings_.most_of_host),
         budget_check_(clock.make_alarm([this] { end_those_over_budget(); })) {}
 
   // For those made from now on.
-  void reload(LeaseSettings settings) { settings_ = std::move(settings); }
+  void reload(LeaseSettings settings) {
+    settings_ = std::move(settings);
+    grants_.set_share_of_host(settings_.most_of_host);
+  }
 
   // It is returned only once it is in the ledger.
   [[nodiscard]] Task<std::shared_ptr<LongLease>> create(LeaseTerms terms, std::stop_token cancel);
@@ -88,6 +93,7 @@ class LeaseService {
   Meter& meter_;
   std::string owner_;
   LeaseSettings settings_;
+  MemoryGrants grants_;
   std::unique_ptr<Alarm> budget_check_;
   std::map<std::size_t, Load> reserved_;  // By site.
   std::int64_t made_ = 0;

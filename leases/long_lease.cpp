@@ -109,6 +109,7 @@ Task<LongLease::Visit> LongLease::visit() {
     throw Refused(RefusalCode::sandbox_paused, fmt::format("the sandbox {} is paused", identity_.id));
   }
   if (is_paused()) co_await resume(terms_.time_to_live);
+  co_await hold_->await_unstalled();
   ++visits_;
   co_return Visit(this, [self](LongLease* /*same*/) {
     --self->visits_;
@@ -179,8 +180,10 @@ std::string LongLease::removable(std::string_view path) const {
   throw Refused(RefusalCode::permission_denied, whole + ": the work folder cannot be removed");
 }
 
-Task<std::shared_ptr<Command>> LongLease::start(CommandRequest request, std::string input, bool keeps_input_open) {
+Task<std::shared_ptr<Command>> LongLease::start(CommandRequest request, std::string input, bool keeps_input_open,
+                                                std::stop_token stop) {
   check_arguments(request.argv);
+  CallReservation reservation = co_await hold_->reserve_for_call(std::move(stop));
   check_room_for_input(input.size());
   forget_old_commands();
   require_fewer(std::ranges::count_if(commands_, [](const auto& each) { return !each.second->end(); }),
@@ -200,7 +203,7 @@ Task<std::shared_ptr<Command>> LongLease::start(CommandRequest request, std::str
   process->write_input(input);
   auto command = std::make_shared<Command>(hold_, std::move(request), std::move(process), pid);
   if (!keeps_input_open) command->close_input();
-  command->begin();
+  command->begin(std::move(reservation));
   commands_[pid] = command;
   co_return command;
 }

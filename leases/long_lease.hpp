@@ -44,6 +44,7 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   [[nodiscard]] const LeaseTerms& terms() const { return terms_; }
   [[nodiscard]] const Template& spec() const { return hold_->spec(); }
   [[nodiscard]] bool is_paused() const { return hold_->is_paused(); }
+  [[nodiscard]] bool is_stalled() const { return hold_->is_stalled(); }
   [[nodiscard]] double cost_usd() const { return hold_->cost_usd(); }
   [[nodiscard]] DenialMark denial_mark() const { return hold_->denial_mark(); }
   [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const { return hold_->denials(since); }
@@ -86,7 +87,13 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   [[nodiscard]] std::string removable(std::string_view path) const;
   [[nodiscard]] std::shared_ptr<Files> files() const { return hold_->sandbox().files(); }
 
-  [[nodiscard]] Task<std::shared_ptr<Command>> start(CommandRequest request, std::string input, bool keeps_input_open);
+  // Keep the result for the length of an upload, as files count as memory. Commands and cells reserve for themselves.
+  [[nodiscard]] Task<CallReservation> reserve_for_upload(std::stop_token stop) const {
+    return hold_->reserve_for_call(std::move(stop));
+  }
+
+  [[nodiscard]] Task<std::shared_ptr<Command>> start(CommandRequest request, std::string input, bool keeps_input_open,
+                                                     std::stop_token stop);
   [[nodiscard]] Task<> write_input(std::shared_ptr<Command> command, std::string bytes, std::stop_token stop) const;
   [[nodiscard]] std::shared_ptr<Command> command(int pid) const;
   [[nodiscard]] const std::map<int, std::shared_ptr<Command>>& commands() const { return commands_; }

@@ -1,5 +1,5 @@
 sandfleet_library(pool
-  SOURCES dispatch.cpp route.cpp share_out.cpp simulation.cpp start_backoff.cpp tenant_demand.cpp
+  SOURCES dispatch.cpp memory_plan.cpp route.cpp share_out.cpp simulation.cpp start_backoff.cpp tenant_demand.cpp
           zygote_shares.cpp
           sizing/daily_cycle.cpp sizing/forecast.cpp sizing/hints.cpp sizing/miss_price.cpp sizing/rank_model.cpp
           sizing/regression.cpp sizing/rhythm.cpp sizing/situation.cpp sizing/sizer.cpp sizing/target.cpp

@@ -21,6 +21,11 @@ class Planner {
     const bool needs_start = pool.ready == 0 && pool.starting == 0;
     if (needs_start && !may_start(index)) return true;  // Its pool is backing off, which need not hold up others.
 
+    if (pool.lease_bytes + (pool.base == BaseState::in_use ? 0 : pool.base_bytes) > host_.most_lease_bytes) {
+      plan_.lacks_room = true;
+      return true;
+    }
+
     const Load need =
         needs_start ? Load{1, pool.lease_bytes + bytes_for_base(pool)} : Load{0, pool.lease_bytes - pool.warm_bytes};
     if (needs_start || pool.base == BaseState::idle) pool.base = BaseState::in_use;
@@ -37,7 +42,13 @@ class Planner {
     return true;
   }
 
+  // A long-lived sandbox may be granted memory that unused ones have.
+  void clear_deficit() {
+    if (host_.free.bytes < 0) make_room({});
+  }
+
   void trim() {
+    host_.free.bytes -= host_.bytes_only_for_leases;
     // A pool that wants no sandbox keeps its base for its next run. Only a waiting run takes that away.
     Load room = room_for_unused();
     for (const PoolView& pool : pools_) {
@@ -148,6 +159,7 @@ Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t>
   std::size_t place = 0;
   while (place < queue.size() && planner.serve(place, queue[place])) ++place;
   if (place == queue.size() && upkeep == Upkeep::also_refill) {
+    planner.clear_deficit();
     planner.trim();
     planner.refill();
     planner.try_bases();

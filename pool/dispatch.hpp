@@ -55,6 +55,9 @@ struct HostView {
   Load stopping;                                                         // Will be free soon.
   double idle_usd_per_second = std::numeric_limits<double>::infinity();  // The budget of all pools together.
   int may_start = std::numeric_limits<int>::max();                       // In all pools together.
+  // The most that one lease can have while the long-lived sandboxes keep what they hold.
+  std::int64_t most_lease_bytes = std::numeric_limits<std::int64_t>::max();
+  std::int64_t bytes_only_for_leases = 0;  // The part of `free` that unused sandboxes may not take.
 };
 
 struct Dispatch {
@@ -77,7 +80,7 @@ enum class Upkeep : bool { waiters_only, also_refill };
 // Decides who gets a sandbox, and which to start and to stop. `queue` holds each waiting run's pool, oldest first.
 // Room on the host goes to waiting runs strictly in that order, and only what is left goes to keeping sandboxes warm:
 // to those that save the most waiting for the room or the budget that they take. An idle base gives way as an unused
-// sandbox does.
+// sandbox does. A run that would have to wait for long-lived sandboxes holds up no other.
 [[nodiscard]] Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t> queue, HostView host,
                                      Upkeep upkeep);
 

@@ -36,4 +36,18 @@ std::int64_t BaseBook::stopping_bytes() const {
   return total;
 }
 
+std::int64_t BaseBook::leased_bytes() const {
+  std::int64_t total = 0;
+  for (const auto& base : bases_) total += base->leases > 0 ? base->bytes : 0;
+  return total;
+}
+
+std::int64_t BaseBook::largest_unleased_bytes() const {
+  std::int64_t largest = 0;
+  for (const auto& base : bases_) {
+    if (base->is_ready && base->leases == 0) largest = std::max(largest, base->bytes);
+  }
+  return largest;
+}
+
 }  // namespace sandfleet

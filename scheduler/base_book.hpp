@@ -35,6 +35,10 @@ class BaseBook {
   // The part of `bytes` that will be free soon.
   [[nodiscard]] std::int64_t stopping_bytes() const;
 
+  // The part of `bytes` that leases depend on, and the size of the largest ready base that none does.
+  [[nodiscard]] std::int64_t leased_bytes() const;
+  [[nodiscard]] std::int64_t largest_unleased_bytes() const;
+
   [[nodiscard]] bool is_empty() const { return bases_.empty(); }
 
   // After a base has given way to a run, none is started for warmth alone for a while. On a full host every run would

@@ -117,8 +117,8 @@ PoolView Fleet::view(std::size_t pool) const {
           .wants_trial = of.wants_trial && !abandon_.stop_requested()};
 }
 
-HostView Fleet::site_view(std::size_t site) const {
-  const SiteUse& use = sites_[site];
+// What no sandbox takes, with each long-lived one counted for what it pays for.
+Load Fleet::unleased_room(const SiteUse& use) const {
   Load free = use.site->capacity();
   free -= use.leased;
   free -= use.stopping;
@@ -126,10 +126,36 @@ HostView Fleet::site_view(std::size_t site) const {
     const int unused = static_cast<int>(pools_[index].ready.size()) + pools_[index].starting();
     free -= {unused, unused * warm_bytes(pools_[index])};
   }
-  free.bytes -= use.bases.bytes();
+  return free;
+}
+
+SiteMemory Fleet::memory_at(std::size_t site) const {
+  const SiteUse& use = sites_[site];
+  const std::int64_t more_than_billed = use.long_lived.reserved_bytes - use.long_lived.billed_bytes;
+  return {.total_bytes = use.site->capacity().bytes,
+          .free_bytes = unleased_room(use).bytes - use.bases.bytes() - more_than_billed,
+          .base_bytes = use.bases.leased_bytes() + use.bases.largest_unleased_bytes()};
+}
+
+HostView Fleet::site_view(std::size_t site) const {
+  const SiteUse& use = sites_[site];
+  const Load room = unleased_room(use);
   Load stopping = use.stopping;
   stopping.bytes += use.bases.stopping_bytes();
-  return {.free = free, .stopping = stopping, .may_start = use.site->starts_allowed()};
+  HostView view{.free = {room.sandboxes, room.bytes - use.bases.bytes()},
+                .stopping = stopping,
+                .may_start = use.site->starts_allowed()};
+  if (use.long_lived.billed_bytes == 0) return view;
+
+  // A long-lived sandbox may hold less than it pays for. All sandboxes together must still not pay for more than the
+  // host has, or the ledger would charge for the host twice.
+  const std::int64_t billable_bytes = room.bytes + use.unbilled_bytes;
+  view.free.bytes = std::min(memory_at(site).free_bytes, kUsualOvercommit * billable_bytes);
+  view.bytes_only_for_leases = std::max<std::int64_t>(0, view.free.bytes - billable_bytes);
+  const std::int64_t total_bytes = use.site->capacity().bytes;
+  view.most_lease_bytes = std::min(total_bytes - use.long_lived.reserved_bytes - use.bases.leased_bytes(),
+                                   kUsualOvercommit * (total_bytes - use.long_lived.billed_bytes));
+  return view;
 }
 
 std::optional<Refusal> Fleet::standing_refusal(std::size_t pool, const Source* source) const {
@@ -401,10 +427,21 @@ Fleet::Taken Fleet::take(std::size_t pool, Source& source, Attribution payer) {
   Member& member = members_.at(id);
   member.state = SandboxState::busy;
   member.provenance.note_leased();
-  member.bytes = footprint(from).lease_bytes;
+  const Footprint each = footprint(from);
+  member.bytes = each.billed_bytes;
   sites_[from.site].leased += {1, member.bytes};
-  meter_.enter(id, SandboxState::busy, site_of(from).usd_per_second(id, member.bytes), std::move(payer));
-  return {id, member.sandbox.get(), member.ready_at, from.spec, from.site};
+  recount(id, each.lease_bytes);
+  meter_.enter(id, SandboxState::busy, site_of(from).usd_per_second(id, each.billed_bytes), std::move(payer));
+  return {id, member.sandbox.get(), member.ready_at, from.spec, from.site, each.billed_bytes};
+}
+
+void Fleet::recount(SandboxId id, std::int64_t bytes) {
+  Member& member = members_.at(id);
+  SiteUse& use = sites_[pools_[member.pool].site];
+  const std::int64_t change = bytes - std::exchange(member.bytes, bytes);
+  member.unbilled_bytes += change;
+  use.unbilled_bytes += change;
+  use.leased.bytes += change;
 }
 
 Meter::Charge Fleet::release(SandboxId id, const char* end_reason) {
@@ -428,7 +465,7 @@ Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
   member.bytes = bytes;
   Pool& pool = pools_[member.pool];
   count_stopping(pool, {1, bytes});
-  return meter_.enter(id, SandboxState::stopping, site_of(pool).usd_per_second(id, bytes));
+  return meter_.enter(id, SandboxState::stopping, site_of(pool).usd_per_second(id, bytes - member.unbilled_bytes));
 }
 
 void Fleet::count_stopping(Pool& pool, Load load) {
@@ -455,6 +492,7 @@ Task<> Fleet::tear_down(SandboxId id, const char* reason) {
   co_await member.sandbox->destroy();
   co_await site_of(pool).close(id, reason);
   count_stopped(pool, {1, member.bytes});
+  sites_[pool.site].unbilled_bytes -= member.unbilled_bytes;
   members_.erase(id);
   meter_.commit_soon();
   listeners_.changed();

@@ -17,6 +17,20 @@
 
 namespace sandfleet {
 
+// The memory that a site's long-lived sandboxes have reserved together, and the memory that they pay for.
+struct LongLivedMemory {
+  std::int64_t reserved_bytes = 0;
+  std::int64_t billed_bytes = 0;
+
+  bool operator==(const LongLivedMemory&) const = default;
+};
+
+struct SiteMemory {
+  std::int64_t total_bytes = 0;
+  std::int64_t free_bytes = 0;  // Negative while memory that has been granted is still in use by others.
+  std::int64_t base_bytes = 0;  // What bases need for the present leases and one more.
+};
+
 // Every sandbox from its start to its end, counted and metered. It does as it is told, and decides nothing.
 class Fleet {
  public:
@@ -79,6 +93,7 @@ class Fleet {
     Instant ready_at;
     std::shared_ptr<const Template> spec;
     std::size_t site = 0;
+    std::int64_t billed_bytes = 0;
   };
 
   // None is called from within a call.
@@ -103,6 +118,8 @@ class Fleet {
   [[nodiscard]] const std::vector<std::size_t>& pools_at(std::size_t site) const { return sites_[site].pools; }
   [[nodiscard]] BaseBook& bases_at(std::size_t site) { return sites_[site].bases; }
   [[nodiscard]] HostView site_view(std::size_t site) const;
+  [[nodiscard]] SiteMemory memory_at(std::size_t site) const;
+  [[nodiscard]] const LongLivedMemory& long_lived_at(std::size_t site) const { return sites_[site].long_lived; }
 
   // Throws std::out_of_range if no site offers it.
   [[nodiscard]] std::size_t site_of(std::string_view backend) const;
@@ -137,6 +154,12 @@ class Fleet {
   // Starts a successor to the source's zygote, if one is due and the site has room to spare.
   void renew_zygote(std::size_t pool, Source& source);
 
+  // Changes what a lease counts for, and not its price.
+  void recount(SandboxId id, std::int64_t bytes);
+
+  // Each long-lived sandbox counts for what it pays for, and this corrects their sum to what they have reserved.
+  void set_long_lived(std::size_t site, LongLivedMemory memory) { sites_[site].long_lived = memory; }
+
   // Ends a lease and returns its charge. The sandbox is torn down by `tear_down_released`.
   Meter::Charge release(SandboxId id, const char* end_reason);
   void tear_down_released();
@@ -152,6 +175,8 @@ class Fleet {
     Load leased;
     Load stopping;
     Instant last_stop;
+    std::int64_t unbilled_bytes = 0;  // The part of `leased` and `stopping` that is not paid for.
+    LongLivedMemory long_lived;
   };
 
   struct Member {
@@ -161,6 +186,7 @@ class Fleet {
     Provenance provenance;
     Instant ready_at;
     std::int64_t bytes = 0;  // What it counts for once it is no longer ready.
+    std::int64_t unbilled_bytes = 0;
   };
 
   // Learns whether the template can run, and spares its first start the wait.
@@ -181,6 +207,7 @@ class Fleet {
   Meter::Charge mark_stopping(SandboxId id, std::int64_t bytes);
   Task<> tear_down(SandboxId id, const char* reason);
 
+  [[nodiscard]] Load unleased_room(const SiteUse& use) const;
   void count_stopping(Pool& pool, Load load);
   void count_stopped(Pool& pool, Load load);
   void count_busy(Pool& pool, int change);

@@ -21,14 +21,18 @@ class HostSite final : public Site {
   [[nodiscard]] bool offers(std::string_view backend) const override { return is_on_host(backend); }
   [[nodiscard]] bool can_pause() const override { return true; }
   [[nodiscard]] Load capacity() const override { return capacity_.total; }
+  [[nodiscard]] bool reserves_whole_limits() const override { return capacity_.reserves_whole_limits; }
+  [[nodiscard]] double cores() const override { return capacity_.cores; }
 
   [[nodiscard]] Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const override {
     constexpr std::int64_t kUntilMeasured = 8 * kMiB;  // About a Node's.
     // A template too large for the host must still get as far as its start, which says so.
-    const std::int64_t lease_bytes =
-        std::min(capacity_.total.bytes, capacity_.lease_bytes(spec.limits.memory_bytes, measured_bytes.value_or(0)));
-    const std::int64_t warm_bytes = measured_bytes.value_or(std::min(kUntilMeasured, lease_bytes));
-    return {warm_bytes, lease_bytes, price_.usd_per_second(warm_bytes)};
+    const std::int64_t limit_bytes = std::min(capacity_.total.bytes, spec.limits.memory_bytes);
+    const std::int64_t billed_bytes =
+        std::min(capacity_.total.bytes, capacity_.billed_bytes(spec.limits.memory_bytes, measured_bytes.value_or(0)));
+    const std::int64_t lease_bytes = std::max(billed_bytes, capacity_.reserves_whole_limits ? limit_bytes : 0);
+    const std::int64_t warm_bytes = measured_bytes.value_or(std::min(kUntilMeasured, billed_bytes));
+    return {warm_bytes, lease_bytes, price_.usd_per_second(warm_bytes), billed_bytes};
   }
 
   [[nodiscard]] double usd_per_second(SandboxId /*id*/, std::int64_t bytes) const override {

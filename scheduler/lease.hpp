@@ -2,6 +2,7 @@
 
 #include "scheduler/denial_log.hpp"
 #include "scheduler/fleet.hpp"
+#include "scheduler/program_clock.hpp"
 #include "scheduler/tenants.hpp"
 
 namespace sandfleet {
@@ -17,6 +18,7 @@ struct LeaseRequest {
   std::vector<std::size_t> avoided_sites;
   std::string run_id;  // For the audit.
   Mask mask;
+  bool is_long_lived = false;
 };
 
 // One tenant's hold on one sandbox. However it ends, the sandbox is destroyed.
@@ -28,6 +30,7 @@ class Lease {
     bool was_warm = false;
     PlacementReason placement = PlacementReason::pinned;
     std::shared_ptr<const DenialLog> denials;  // Null if it has no proxy.
+    std::shared_ptr<ProgramClock> program_clock;
   };
 
   Lease(Scheduler& scheduler, Grant grant) : scheduler_(&scheduler), grant_(std::move(grant)) {}
@@ -44,6 +47,15 @@ class Lease {
   [[nodiscard]] std::size_t site() const { return grant_.taken.site; }
   [[nodiscard]] bool was_warm() const { return grant_.was_warm; }
   [[nodiscard]] PlacementReason placement() const { return grant_.placement; }
+
+  // For its programs' timeouts.
+  [[nodiscard]] ProgramClock& program_clock() const;
+
+  // The memory that its price is that of.
+  [[nodiscard]] std::int64_t billed_bytes() const { return grant_.taken.billed_bytes; }
+
+  // Changes what it counts for against its site's memory, and not its price.
+  void count_as(std::int64_t bytes);
 
   [[nodiscard]] DenialMark denial_mark() const { return grant_.denials ? grant_.denials->mark() : 0; }
   [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const {

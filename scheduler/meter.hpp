@@ -61,8 +61,6 @@ class Meter {
   // Completes when all so far is in the ledger, or gives the cause. Rows that fail are retried with the next commit.
   [[nodiscard]] Task<tl::expected<void, std::string>> commit();
 
-  void sync_next_commit() { pending_.must_survive_power_cut = true; }
-
   // Commits shortly if nothing else does, so that the rows do not weigh on a run's commit.
   void commit_soon();
 

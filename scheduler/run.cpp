@@ -134,14 +134,12 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
   SandboxId used = 0;
   OrRefusal<RunResult> result = co_await try_sandboxes(request, sink, std::move(cancel), used);
   if (result) co_return co_await record(std::move(*result), used, request);
-  if (used != 0 && !request.key.hash.empty())
-    std::ignore = co_await write_key(request, std::string(), /*outlives_host=*/false);
+  if (used != 0 && !request.key.hash.empty()) std::ignore = co_await write_key(request, std::string());
   co_return result;
 }
 
-Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::string run_id, bool outlives_host) {
+Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::string run_id) {
   meter_.record(RunKeyRow{request.key, std::move(run_id), clock_.wall_time()});
-  if (outlives_host) meter_.sync_next_commit();
   const auto committed = co_await meter_.commit();
   if (committed) co_return OrRefusal<void>();
   co_return tl::make_unexpected(ledger_refusal(committed.error()));
@@ -168,7 +166,7 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
     const Template& spec = lease->spec();
     if (auto fits = fit_to(spec, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
     if (std::exchange(used, lease->id()) == 0 && !request.key.hash.empty()) {
-      const OrRefusal<void> claimed = co_await write_key(request, request.id, is_cloud(spec.backend));
+      const OrRefusal<void> claimed = co_await write_key(request, request.id);
       if (!claimed) co_return tl::make_unexpected(claimed.error());
     }
 
@@ -177,7 +175,8 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
     {
       const std::stop_callback on_cancel(cancel, [&execution] { execution.interrupt(RunStatus::cancelled); });
 
-      const ProcessEvent end = co_await execution.run(program, clock_, request.timeout.value_or(spec.limits.timeout));
+      const ProcessEvent end =
+          co_await execution.run(program, lease->program_clock(), request.timeout.value_or(spec.limits.timeout));
       if (const auto* rejected = std::get_if<FilesRejected>(&end)) {
         co_return tl::make_unexpected(describe(*rejected, spec));
       }

@@ -35,7 +35,7 @@ class RunService {
  private:
   Task<OrRefusal<RunResult>> try_sandboxes(RunRequest& request, const OutputSink& sink, std::stop_token cancel,
                                            SandboxId& used);
-  Task<OrRefusal<void>> write_key(const RunRequest& request, std::string run_id, bool outlives_host);
+  Task<OrRefusal<void>> write_key(const RunRequest& request, std::string run_id);
   Task<OrRefusal<RunResult>> record(RunResult result, SandboxId sandbox, const RunRequest& request);
 
   Clock& clock_;

@@ -34,6 +34,10 @@ Scheduler::Scheduler(const Executor& executor, Clock& clock, const Sites& sites,
       fleet_(executor, clock, sites, meter,
              {.changed = [this] { dispatch(Upkeep::also_refill); },
               .started = [this](std::size_t pool, Duration time) { steering_[pool].sizer().started_in(time); }}),
+      cpu_load_(executor, clock, sites[kHost]->cores(),
+                [this] {
+                  if (!queue_.empty() || is_draining_) dispatch(Upkeep::waiters_only);
+                }),
       router_(clock, fleet_, settings.placement, experience.placement),
       queue_(settings.queue),
       housekeeping_(clock.make_alarm([this] { keep_house(); })) {
@@ -121,7 +125,7 @@ OrRefusal<std::vector<SiteShare>> Scheduler::own_shares(std::string_view templat
     for (const std::size_t index : offers_[offer].pools) {
       const Fleet::Pool& pool = fleet_.pools()[index];
       if (is_cloud(pool.spec->backend) || std::ranges::count(shares, pool.site, &SiteShare::site) > 0) continue;
-      shares.push_back({pool.site, {1, fleet_.footprint(pool).lease_bytes}, fleet_.site(pool.site).capacity()});
+      shares.push_back({pool.site, {1, fleet_.footprint(pool).billed_bytes}, fleet_.site(pool.site).capacity()});
     }
     return shares;
   });
@@ -198,7 +202,12 @@ std::optional<Refusal> Scheduler::refusal_for(const Waiter& waiter, const Source
   // However short its wait, it gets one chance at a sandbox that is ready.
   if (now < deadline_of(waiter) || waiter.is_new) return std::nullopt;
   const Duration allowed = deadline_of(waiter) - waiter.arrived;
-  const std::optional<std::string> shortage = fleet_.shortage(fleet_.pools()[waiter.route->pool]);
+  const Fleet::Pool& pool = fleet_.pools()[waiter.route->pool];
+  std::optional<std::string> shortage = fleet_.shortage(pool);
+  if (pool.site == kHost && !cpu_load_.admits_run(waiter.request.payer.tenant))
+    shortage = "the tenant's other runs keep the host's cores busy";
+  if (pool.site == kHost && fleet_.footprint(pool).lease_bytes > fleet_.site_view(kHost).most_lease_bytes)
+    shortage = "long-lived sandboxes hold too much of the host's memory for a run of this size";
   return Refusal{RefusalCode::queue_timeout,
                  fmt::format("no sandbox was free within {} s ({}){}", to_seconds(allowed),
                              allowed == queue_.limits().wait ? "queue.max_wait_s" : "the request's max_wait_s",
@@ -322,6 +331,11 @@ Lease Scheduler::grant(Waiter& waiter, std::size_t pool, Source& source) {
   count_arrival(waiter, pool, grant.was_warm);
   grant.placement = waiter.route.value_or(Destination()).reason;
   if (grant.taken.spec->has_proxy()) grant.denials = log_denials(*grant.taken.sandbox, waiter.request);
+  grant.program_clock = std::make_shared<ProgramClock>(clock_);
+  if (grant.taken.site == kHost) {
+    cpu_load_.add(grant.taken.id, *grant.taken.sandbox, waiter.request.payer.tenant, grant.taken.spec->limits.cpu,
+                  /*is_run=*/!waiter.request.is_long_lived, grant.program_clock);
+  }
   return {*this, std::move(grant)};
 }
 
@@ -350,6 +364,9 @@ void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep 
 
   for (const std::size_t granted : plan.grants) {
     Routed& routed = *here[granted];
+    // A run that waits for a core keeps its ready sandbox and its memory, as each dispatch plans them for it again.
+    const LeaseRequest& request = (*routed.place)->request;
+    if (site == kHost && !request.is_long_lived && !cpu_load_.admits_run(request.payer.tenant)) continue;
     queue_.answer(routed.place, grant(**routed.place, routed.pool, *routed.source));
     routed.deadline = Instant::max();
   }
@@ -357,6 +374,7 @@ void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep 
   if (plan.lacks_room && std::ranges::any_of(plan.pools, &Dispatch::PoolOrders::stop_base))
     fleet_.bases_at(site).note_gave_way(now);
   if (plan.has_refilled) renew_zygotes_at(site, plan);
+  if (site == kHost && plan.lacks_room && on_lack_of_room_) on_lack_of_room_();
   if (const Instant next = fleet_.site(site).next_start_at(); next > now) keep_house_by(next);
 }
 
@@ -381,7 +399,14 @@ void Scheduler::dispatch(Upkeep upkeep) {
 
 Meter::Charge Scheduler::release(SandboxId id, const char* end_reason) {
   keep_house_by(clock_.now() + (queue_.empty() ? kUpkeepAfterRelease : Duration(0)));
+  cpu_load_.remove(id);
   return fleet_.release(id, end_reason);
+}
+
+void Scheduler::set_long_lived_memory(LongLivedMemory memory) {
+  if (memory == fleet_.long_lived_at(kHost)) return;
+  fleet_.set_long_lived(kHost, memory);
+  if (!queue_.empty() || host_memory().free_bytes < 0) keep_house_by(clock_.now());
 }
 
 void Scheduler::keep_house() {
@@ -449,7 +474,7 @@ Task<> Scheduler::drain() {
   dispatch(Upkeep::also_refill);
   while (!queue_.empty()) co_await drained_.wait();
   fleet_.abandon_starts();
-  while (!fleet_.is_empty()) co_await drained_.wait();
+  while (!fleet_.is_empty() || cpu_load_.is_sampling()) co_await drained_.wait();
 }
 
 }  // namespace sandfleet

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "core/outcome.hpp"
+#include "scheduler/cpu_load.hpp"
 #include "scheduler/wait_queue.hpp"
 
 namespace sandfleet {
@@ -81,6 +83,14 @@ class Scheduler {
   [[nodiscard]] std::size_t queued() const { return queue_.size(); }
   [[nodiscard]] PlacementStatus placement() const { return router_.status(offers_); }
 
+  [[nodiscard]] Duration longest_wait() const { return queue_.limits().wait; }
+
+  // For whoever grants memory to the host's long-lived sandboxes. `lacking` is called whenever a dispatch leaves a run
+  // waiting for room on the host, and must not call back at once.
+  [[nodiscard]] SiteMemory host_memory() const { return fleet_.memory_at(kHost); }
+  void set_long_lived_memory(LongLivedMemory memory);
+  void on_lack_of_room(std::function<void()> lacking) { on_lack_of_room_ = std::move(lacking); }
+
   // Why a load balancer should not send work here, if it should not.
   [[nodiscard]] std::optional<std::string> unready_reason() const;
 
@@ -92,6 +102,8 @@ class Scheduler {
 
  private:
   friend Lease;
+
+  static constexpr std::size_t kHost = 0;  // Its place among the sites.
 
   // What one dispatch needs of a waiter. Waiters lie far apart in memory, so it visits each only once.
   struct Routed {
@@ -125,6 +137,7 @@ class Scheduler {
   void dispatch(Upkeep upkeep);
   void dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now);
   Meter::Charge release(SandboxId id, const char* end_reason);
+  void recount(SandboxId id, std::int64_t bytes) { fleet_.recount(id, bytes); }
   void keep_house();
   void keep_house_by(Instant when);
 
@@ -135,6 +148,8 @@ class Scheduler {
   std::optional<double> idle_usd_per_second_;
   WallTime wall_time_at_boot_;  // Sizing needs the time of day, from a clock that never steps.
   Fleet fleet_;
+  CpuLoad cpu_load_;
+  std::function<void()> on_lack_of_room_;
   Router router_;
   std::vector<Offer> offers_;  // Each keeps its place for good.
   std::deque<Steering> steering_;

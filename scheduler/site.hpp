@@ -14,6 +14,7 @@ struct Footprint {
   std::int64_t warm_bytes = 0;
   std::int64_t lease_bytes = 0;
   double warm_usd_per_second = 0;
+  std::int64_t billed_bytes = lease_bytes;  // The memory that a lease pays for.
 };
 
 // Backends that share a capacity and a bill: the host, a cluster, or the account with one cloud. It opens and closes
@@ -28,6 +29,13 @@ class Site : public Backend {
 
   // Null unless the template's sandboxes are built by bases. If they are, it stands in for `provision` and `start`.
   [[nodiscard]] virtual BaseMaker* base_maker(const Template& /*spec*/) const { return nullptr; }
+
+  // Whether a lease takes its whole memory limit here, though it pays for less. Long-lived ones then take turns with
+  // it.
+  [[nodiscard]] virtual bool reserves_whole_limits() const { return false; }
+
+  // The cores that its sandboxes share, or 0 if that is not ours to manage.
+  [[nodiscard]] virtual double cores() const { return 0; }
 
   // As far as is known without starting anything.
   [[nodiscard]] virtual bool is_reachable() const { return true; }

@@ -83,7 +83,7 @@ class Work final : public CellListener {
   Task<> execute() {
     CommandRequest request{.argv = {"bash", "-c", argument("command")}, .timeout = tool_.timeout};
     const std::shared_ptr<Command> command =
-        co_await lease_.start(std::move(request), std::string(), /*keeps_input_open=*/false);
+        co_await lease_.start(std::move(request), std::string(), /*keeps_input_open=*/false, cancel_);
     Command::Reader reader(command, Command::Reader::From::what_is_kept);
     const std::stop_callback on_cancel(cancel_, [&command] {
       if (!command->end()) command->signal(SIGKILL);
@@ -133,6 +133,7 @@ class Work final : public CellListener {
 
   Task<> write_file() {
     const std::string path = lease_.absolute(argument("path"));
+    const CallReservation reservation = co_await lease_.reserve_for_upload(cancel_);
     const std::unique_ptr<Upload> upload = lease_.files()->upload(path, cancel_);
     std::string content;
     std::function<void()> copy = [&] { content = argument("content"); };

@@ -76,7 +76,7 @@ Task<HttpResponse> start(Call& call) {
   process.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
   const std::shared_ptr<Command> command =
-      co_await call.sandbox->start(std::move(request), std::string(), keeps_input_open);
+      co_await call.sandbox->start(std::move(request), std::string(), keeps_input_open, call.exchange.cancellation());
   co_return co_await follow(call.exchange, command, Command::Reader::From::what_is_kept);
 }
 

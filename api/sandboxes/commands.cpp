@@ -151,8 +151,8 @@ Task<HttpResponse> start(Call& call) {
   const Delivery delivery{wants_events(call.exchange, is_streamed), is_text_encoding(fields.text("output_encoding"))};
   fields.refuse_the_rest();
 
-  const std::shared_ptr<Command> command =
-      co_await call.sandbox->start(std::move(request), std::move(input).value_or(std::string()), keeps_input_open);
+  const std::shared_ptr<Command> command = co_await call.sandbox->start(
+      std::move(request), std::move(input).value_or(std::string()), keeps_input_open, call.exchange.cancellation());
   if (is_background) co_return co_await large_json_reply(call.exchange, command_json(*command), 201);
   // Nobody else knows of a command in the foreground, so it ends with its request.
   const std::stop_callback on_cancel(call.exchange.cancellation(), [&command] {

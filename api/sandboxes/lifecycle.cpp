@@ -20,6 +20,7 @@ Json sandbox_json(const LongLease& lease) {
           {"backend", spec.backend},
           {"placement", name_of(lease.identity().placement)},
           {"state", lease.is_paused() ? "paused" : "running"},
+          {"waits_for_memory", lease.is_stalled()},
           {"labels", lease.terms().payer.labels},
           {"started_at", timestamp(lease.identity().started)},
           {"expires_at", timestamp(lease.expires())},

@@ -1,6 +1,7 @@
 #include "backends/local/cgroup_host.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -136,6 +137,23 @@ std::int64_t usable_memory_bytes() {
     const fs::path file = folder / (own.is_v2 ? "memory.max" : "memory.limit_in_bytes");
     std::int64_t limit = 0;
     if (fs::exists(file) && std::istringstream(read_file(file)) >> limit) least = std::min(least, limit);
+  }
+  return least;
+}
+
+double usable_cores() {
+  cpu_set_t allowed{};
+  double least = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                     ? CPU_COUNT(&allowed)
+                     : static_cast<double>(::sysconf(_SC_NPROCESSORS_ONLN));
+  const CgroupPath own = own_cgroup();
+  for (fs::path folder = own.cpu; fs::exists(folder / "cgroup.procs"); folder = folder.parent_path()) {
+    const fs::path file = folder / (own.is_v2 ? "cpu.max" : "cpu.cfs_quota_us");
+    if (!fs::exists(file)) continue;
+    std::istringstream numbers(read_file(file) + (own.is_v2 ? "" : read_file(folder / "cpu.cfs_period_us")));
+    double quota = 0;
+    double period = 0;
+    if (numbers >> quota >> period && quota > 0) least = std::min(least, quota / period);
   }
   return least;
 }

@@ -29,4 +29,7 @@ struct CgroupPath {
 // The machine's memory, or the limit of the daemon's cgroup or one above it if that is less.
 [[nodiscard]] std::int64_t usable_memory_bytes();
 
+// The cores that the daemon may run on, or the CPU quota of its cgroup or one above it if that is less.
+[[nodiscard]] double usable_cores();
+
 }  // namespace sandfleet

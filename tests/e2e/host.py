@@ -84,6 +84,15 @@ def cgroups(pid):
     return folders
 
 
+def cgroup_memory_limit(folder):
+    text = read_or_empty(folder / "memory.max") or read_or_empty(folder / "memory.limit_in_bytes")
+    return float(text.replace("max", "inf"))
+
+
+def some_core():
+    return max(os.sched_getaffinity(0))
+
+
 def cgroup_limits(pid):
     folders = cgroups(pid)
 

@@ -39,7 +39,8 @@ Rig::Rig()
       backend_(loop_.get_executor(), clock_) {
   spdlog::set_level(spdlog::level::off);
   // A lease counts for 128 MiB, so it costs 1/8 of a dollar a second.
-  host_ = {.capacity = {.total = {.sandboxes = 100, .bytes = kGiB}}, .usd_per_hour = 3600};
+  host_ = {.capacity = {.total = {.sandboxes = 100, .bytes = kGiB}, .reserves_whole_limits = false},
+           .usd_per_hour = 3600};
 }
 
 Rig::~Rig() = default;

@@ -1,0 +1,139 @@
+#include "pool/memory_plan.hpp"
+
+#include <map>
+
+namespace sandfleet {
+namespace {
+
+class MemoryPlanner {
+ public:
+  using State = MemoryClaim::State;
+
+  MemoryPlanner(std::vector<MemoryClaim> claims, MemoryRoom room)
+      : claims_(std::move(claims)), room_(room), orders_(claims_.size()) {
+    for (MemoryClaim& claim : claims_) {
+      claim.limit_bytes = std::min(claim.limit_bytes, room.host_bytes);
+      reserved_ += claim.reserved_bytes();
+      least_reserved_ += claim.watched_bytes();
+      held_by_tenant_[claim.tenant] += claim.held_bytes;
+      largest_limit_ = std::max(largest_limit_, claim.limit_bytes);
+    }
+  }
+
+  std::vector<MemoryOrder> plan() && {
+    // A stalled sandbox is in the middle of its work, so it goes before any call that has yet to start.
+    for (std::size_t index = 0; index < claims_.size(); ++index) {
+      if (claims_[index].state == State::stalled) orders_[index] = serve(claims_[index]);
+    }
+    for (std::size_t index = 0; index < claims_.size(); ++index) {
+      MemoryClaim& claim = claims_[index];
+      if (claim.state == State::watched && claim.has_waiting_call && orders_[index] == MemoryOrder::none)
+        orders_[index] = serve(claim);
+    }
+    shrink();
+    return std::move(orders_);
+  }
+
+ private:
+  [[nodiscard]] std::int64_t room_for(const MemoryClaim& claim) const {
+    return std::max(room_.share_bytes, claim.limit_bytes);
+  }
+
+  // Whether the whole limit of `claim` would fit once every other sandbox counted only for what it holds.
+  [[nodiscard]] bool could_have_whole(const MemoryClaim& claim, std::int64_t spare_bytes) const {
+    return least_reserved_ - claim.watched_bytes() + claim.limit_bytes + spare_bytes <= room_for(claim);
+  }
+
+  // Whether the tenant's other sandboxes hold enough to be a cause of a shortage.
+  [[nodiscard]] bool is_of_heavy_tenant(const MemoryClaim& claim) const {
+    return held_by_tenant_.at(claim.tenant) - claim.held_bytes >= claim.limit_bytes / 2;
+  }
+
+  // What a new call must leave free. A margin is for sandboxes that stall later, as they may overshoot before they
+  // freeze. A heavy tenant also leaves room for other tenants to work in.
+  [[nodiscard]] std::int64_t spare_bytes_for(const MemoryClaim& claim) const {
+    if (claim.state == State::stalled) return 0;
+    const bool must_leave_room = held_by_tenant_.size() > 1 && is_of_heavy_tenant(claim);
+    return must_leave_room ? claim.limit_bytes / 2 : margin_bytes(claim.limit_bytes);
+  }
+
+  MemoryOrder serve(MemoryClaim& claim) {
+    const std::int64_t spare_bytes = spare_bytes_for(claim);
+    if (could_have_whole(claim, spare_bytes)) {
+      const std::int64_t more_bytes = claim.limit_bytes - claim.watched_bytes();
+      if (is_line_blocked_ || reserved_ + more_bytes + spare_bytes > room_for(claim)) {
+        is_line_blocked_ = true;
+        awaited_bytes_ += more_bytes + spare_bytes;
+        return MemoryOrder::none;
+      }
+      change(claim, State::whole);
+      return MemoryOrder::reserve_whole;
+    }
+    // The shortage lasts until some sandbox frees memory, so this claim holds up nobody behind it.
+    if (claim.state == State::watched)
+      return is_of_heavy_tenant(claim) ? MemoryOrder::none : MemoryOrder::start_watched;
+    return extend_margin(claim);
+  }
+
+  MemoryOrder extend_margin(MemoryClaim& claim) {
+    const auto can_any_finish = [this] {
+      return std::ranges::any_of(claims_, [this](const MemoryClaim& each) { return could_have_whole(each, 0); });
+    };
+    const bool could_any_finish = can_any_finish();
+    change(claim, State::watched);
+    // If the last sandbox that can reach its limit lost that room, all could end up waiting for each other.
+    if (!is_line_blocked_ && reserved_ <= room_for(claim) && can_any_finish() == could_any_finish)
+      return MemoryOrder::extend_margin;
+    change(claim, State::stalled);
+    awaited_bytes_ += margin_bytes(claim.limit_bytes);
+    return MemoryOrder::none;
+  }
+
+  void change(MemoryClaim& claim, State state) {
+    reserved_ -= claim.reserved_bytes();
+    least_reserved_ -= claim.watched_bytes();
+    claim.state = state;
+    reserved_ += claim.reserved_bytes();
+    least_reserved_ += claim.watched_bytes();
+  }
+
+  // Setting a watch takes milliseconds, so idle sandboxes give up their limits before the next call needs the room.
+  // One that is in a call gives up its limit only for work that waits.
+  void shrink() {
+    std::int64_t soon_reserved = reserved_;
+    for (const MemoryClaim& claim : claims_) {
+      if (claim.state == State::shrinking) soon_reserved -= claim.limit_bytes - claim.watched_bytes();
+    }
+    const auto shrink_down_to = [&](std::int64_t most_bytes, bool MemoryClaim::* may_shrink) {
+      for (std::size_t index = 0; index < claims_.size() && soon_reserved > most_bytes; ++index) {
+        const MemoryClaim& claim = claims_[index];
+        if (claim.state != State::whole || orders_[index] != MemoryOrder::none || !(claim.*may_shrink)) continue;
+        orders_[index] = MemoryOrder::shrink;
+        soon_reserved -= claim.limit_bytes - claim.watched_bytes();
+      }
+    };
+    const std::int64_t needed_at_most = room_.do_runs_wait ? 0 : room_.share_bytes - awaited_bytes_;
+    const bool is_any_watched =
+        std::ranges::any_of(claims_, [](const MemoryClaim& claim) { return claim.state != State::whole; });
+    shrink_down_to(needed_at_most - (is_any_watched ? largest_limit_ : 0), &MemoryClaim::is_idle);
+    shrink_down_to(needed_at_most, &MemoryClaim::is_steady);
+  }
+
+  std::vector<MemoryClaim> claims_;
+  MemoryRoom room_;
+  std::vector<MemoryOrder> orders_;
+  std::map<std::string_view, std::int64_t> held_by_tenant_;
+  std::int64_t reserved_ = 0;
+  std::int64_t least_reserved_ = 0;  // If every sandbox were watched.
+  std::int64_t awaited_bytes_ = 0;
+  std::int64_t largest_limit_ = 0;
+  bool is_line_blocked_ = false;  // A claim waits for room that is about to come, and later ones must not take it.
+};
+
+}  // namespace
+
+std::vector<MemoryOrder> plan_memory(std::vector<MemoryClaim> claims, MemoryRoom room) {
+  return MemoryPlanner(std::move(claims), room).plan();
+}
+
+}  // namespace sandfleet
