@@ -14,7 +14,8 @@ set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
 add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_stream.cpp file_streams.cpp
                                         file_system.cpp frame.cpp link.cpp process_stream.cpp supervise.cpp
-                                        supervisor.cpp watch_stream.cpp ../os/files.cpp)
+                                        supervisor.cpp watch_stream.cpp ../os/files.cpp
+                                        file_names.cpp upload_draft.cpp)
 sandfleet_guest_options(sandfleet_supervisor)
 target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 
-#include <tuple>
+#include <optional>
 
 #include "guest/connection_stream.hpp"
+#include "guest/file_names.hpp"
 #include "guest/file_records.hpp"
 #include "guest/file_system.hpp"
+#include "guest/upload_draft.hpp"
 #include "guest/watch_stream.hpp"
 #include "os/files.hpp"
 
@@ -32,7 +34,7 @@ class ReadStream final : public SendingStream {
     PayloadReader payload(frame.payload);
     const std::size_t most_bytes = payload.number();
     struct stat status{};
-    file_ = open_regular_file(payload.text(), O_RDONLY, status);
+    file_ = open_regular_file(name_as_bytes(payload.text()), O_RDONLY, status);
     // A cgroup's files claim to be empty.
     unsent_ = status.st_size == 0 && most_bytes != kAnySize ? most_bytes : status.st_size;
     if (most_bytes == kAnySize || unsent_ <= most_bytes) return;
@@ -53,7 +55,6 @@ class ReadStream final : public SendingStream {
   std::size_t unsent_ = 0;
 };
 
-// The file changes only at the end, and then at once. So one that is cut short changes nothing, and two do not mix.
 class WriteStream final : public FileStream {
  public:
   using FileStream::FileStream;
@@ -63,44 +64,20 @@ class WriteStream final : public FileStream {
  private:
   void receive(const Frame& frame) override {
     if (frame.type == FrameType::write_file) {
-      open(PayloadReader(frame.payload).text());
+      draft_.emplace(name_as_bytes(PayloadReader(frame.payload).text()));
     } else if (frame.type == FrameType::data) {
       window_.receive(frame.payload.size());
-      write_all(draft_.get(), frame.payload, path_);
+      draft_->append(frame.payload);
       if (const std::uint32_t credit = window_.consume(frame.payload.size())) {
         link_.send_number(FrameType::credit, id_, credit);
       }
     } else if (frame.type == FrameType::end) {
-      move_draft_into_file();
+      draft_->commit();
       finish();
     }
   }
 
-  void open(std::string path) {
-    path_ = std::move(path);
-    make_parent_folders(path_);
-    struct stat status{};
-    if (::stat(path_.c_str(), &status) == 0) std::ignore = open_regular_file(path_, O_WRONLY, status);
-    draft_ = open_file(path_.substr(0, path_.rfind('/') + 1), O_TMPFILE | O_RDWR, 0600);
-  }
-
-  // Not renamed over it, which would break its links, its mode, and whatever watches it.
-  void move_draft_into_file() {
-    constexpr std::size_t kStepBytes = 1 << 16;
-    struct stat status{};
-    const UniqueFd file = open_regular_file(path_, O_WRONLY | O_CREAT, status);
-    checked(::ftruncate(file.get(), 0), path_);
-    const off_t size = checked(::lseek(draft_.get(), 0, SEEK_END), path_);
-    std::string step(kStepBytes, '\0');
-    for (off_t offset = 0; offset < size; offset += kStepBytes) {
-      const ssize_t got = checked(::pread(draft_.get(), step.data(), kStepBytes, offset), path_);
-      ::fallocate(draft_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, kStepBytes);  // So it always fits.
-      write_all(file.get(), std::string_view(step).substr(0, got), path_);
-    }
-  }
-
-  std::string path_;
-  UniqueFd draft_;
+  std::optional<UploadDraft> draft_;
   ReceiveWindow window_;
 };
 
@@ -111,9 +88,13 @@ class RequestStream final : public SendingStream {
  private:
   void receive(const Frame& frame) override {
     PayloadReader payload(frame.payload);
-    const FileRequest request{static_cast<FileOperation>(payload.number()), payload.text(), payload.text(),
-                              static_cast<int>(payload.number())};
-    for (const FileEntry& entry : carry_out(request)) write_entry(reply_, entry);
+    const FileRequest request{static_cast<FileOperation>(payload.number()), name_as_bytes(payload.text()),
+                              name_as_bytes(payload.text()), static_cast<int>(payload.number())};
+    for (FileEntry& entry : carry_out(request)) {
+      entry.path = name_as_text(entry.path);
+      entry.link_target = name_as_text(entry.link_target);
+      write_entry(reply_, entry);
+    }
   }
 
   void proceed(const PollSet& /*poll*/) override {

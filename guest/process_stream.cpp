@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "guest/cell_signals.hpp"
+#include "guest/file_names.hpp"
 #include "guest/file_system.hpp"
 #include "os/files.hpp"
 
@@ -102,7 +103,7 @@ void ProcessStream::stage(const Frame& frame) {
     }
     PayloadReader payload(frame.payload);
     const mode_t mode = payload.number();
-    file_path_ = payload.text();
+    file_path_ = name_as_bytes(payload.text());
     make_parent_folders(file_path_);
     file_ = open_file(file_path_, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, mode);
   } catch (const std::system_error& error) {
@@ -123,7 +124,7 @@ void ProcessStream::start_program(PayloadReader payload) {
 void ProcessStream::start_command(PayloadReader payload) {
   is_command_ = true;
   const bool wants_standby = payload.number() != 0;
-  const Launch launch{.argv = payload.list(), .variables = payload.list(), .folder = payload.text()};
+  const Launch launch{.argv = payload.list(), .variables = payload.list(), .folder = name_as_bytes(payload.text())};
   const TerminalSize size = read_size(payload);
   has_terminal_ = size.columns > 0;
   Terminal terminal;

@@ -2,8 +2,10 @@
 
 #include <array>
 
+#include "guest/file_names.hpp"
 #include "guest/file_records.hpp"
 #include "guest/file_system.hpp"
+#include "guest/upload_draft.hpp"
 
 namespace sandfleet {
 namespace {
@@ -15,13 +17,13 @@ constexpr auto kChanges =
                                                          {IN_MOVED_FROM, FileChange::rename},
                                                          {IN_ATTRIB, FileChange::chmod}});
 constexpr std::uint32_t kMask = IN_CREATE | IN_MOVE | IN_MODIFY | IN_DELETE | IN_ATTRIB | IN_ONLYDIR | IN_EXCL_UNLINK;
-constexpr std::size_t kLongestEventBytes = 8192;
+constexpr std::size_t kLongestEventBytes = 20'480;  // Each byte of a path may take four as text.
 
 }  // namespace
 
 void WatchStream::receive(const Frame& frame) {
   PayloadReader payload(frame.payload);
-  root_ = payload.text();
+  root_ = name_as_bytes(payload.text());
   is_recursive_ = payload.number() != 0;
   inotify_.reset(checked(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify"));
   add_folder("", /*is_new=*/false);
@@ -72,7 +74,7 @@ void WatchStream::proceed(const PollSet& poll) {
   }
   for (; can_send(); unsent_.pop_front()) {
     PayloadWriter record;
-    write_event(record, unsent_.front());
+    write_event(record, {unsent_.front().change, name_as_text(unsent_.front().name)});
     send_data(record.bytes());
   }
 }
@@ -80,7 +82,7 @@ void WatchStream::proceed(const PollSet& poll) {
 void WatchStream::note(const inotify_event& event) {
   if ((event.mask & IN_IGNORED) != 0) folders_.erase(event.wd);
   const auto folder = folders_.find(event.wd);
-  if (folder == folders_.end() || event.len == 0) return;
+  if (folder == folders_.end() || event.len == 0 || std::string_view(event.name).starts_with(kDraftPrefix)) return;
   const std::string name = path_below(folder->second, event.name);
   for (const auto& [bits, change] : kChanges) {
     if ((event.mask & bits) == 0) continue;

@@ -25,7 +25,8 @@ constexpr const char* kOrdinaryCalls =
     "open openat openat2 creat stat fstat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 getdents "
     "getdents64 getcwd chdir fchdir rename renameat renameat2 mkdir mkdirat rmdir link linkat unlink unlinkat symlink "
     "symlinkat readlink readlinkat mknod mknodat chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat umask "
-    "truncate ftruncate fallocate fsync fdatasync sync_file_range fadvise64 readahead utime utimes futimesat utimensat "
+    "truncate ftruncate fallocate fsync fdatasync syncfs sync_file_range fadvise64 readahead "
+    "utime utimes futimesat utimensat "
     "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr removexattr "
     "lremovexattr fremovexattr inotify_init inotify_init1 inotify_add_watch inotify_rm_watch "
     // Memory

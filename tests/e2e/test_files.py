@@ -2,7 +2,9 @@
 
 import gzip
 import random
+import sys
 import time
+from urllib.parse import urlencode
 
 import pytest
 
@@ -56,10 +58,72 @@ def test_paths_resolve_inside_the_sandbox(sandbox, tmp_path):
 def test_upload_that_does_not_fit_changes_nothing(workspaces, template):
     sandbox = Sandbox(workspaces, template=template)
     sandbox.write("old", b"kept")
-    for path in ("old", "new"):
+    for path in ("old", "new", "in/new/folders"):
         sandbox.request("PUT", "/files", bytes(20 * MIB), path=path).assert_refusal(507, "disk_full", "disk_mib")
-    assert sandbox.output("ls; cat old") == "old\nkept"
+    assert sandbox.request("PUT", "/files", b"x", path="in/new/" + "long" * 100).status == 400
+    assert sandbox.output("ls -A; cat old") == "old\nkept"
     sandbox.write("new", bytes(4 * MIB))
+
+
+# Runs a program on which opening an unnamed file fails, as it does under gVisor and on overlayfs before Linux 6.10.
+WITHOUT_UNNAMED_FILES = """
+import ctypes, errno, os, sys
+class Condition(ctypes.Structure):
+    _fields_ = [("argument", ctypes.c_uint), ("test", ctypes.c_int), ("mask", ctypes.c_uint64),
+                ("value", ctypes.c_uint64)]
+ALLOW, FAIL_WITH, MASKED_EQUAL = 0x7fff0000, 0x50000, 7
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
+assert seccomp.seccomp_rule_add_array(rules, FAIL_WITH | errno.EOPNOTSUPP,
+                                      seccomp.seccomp_syscall_resolve_name(b"openat"), 1,
+                                      ctypes.byref(Condition(2, MASKED_EQUAL, os.O_TMPFILE, os.O_TMPFILE))) == 0
+assert seccomp.seccomp_load(rules) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_upload_works_where_there_are_no_unnamed_files(start_daemon):
+    daemon = start_daemon("[templates.workspace]\ndisk_mib = 8", ("workspace",),
+                          through=(sys.executable, "-c", WITHOUT_UNNAMED_FILES))
+    sandbox = Sandbox(daemon)
+    assert "not supported" in sandbox.cell("import os; os.open('.', os.O_TMPFILE | os.O_RDWR)")["error"]["value"]
+    content = random.Random(1).randbytes(7 * MIB + 1)
+    with sandbox.stream("/files/watch") as pending:
+        assert pending.response.status == 200
+        sandbox.write("file", content)
+        assert next(pending.events())[1] == {"type": "create", "name": "file"}
+    sandbox.request("PUT", "/files", bytes(2 * MIB), path="file").assert_refusal(507, "disk_full")
+    assert sandbox.read("file") == content and sandbox.output("ls -A") == "file\n"
+
+
+def test_file_system_can_be_synced(sandbox):
+    assert sandbox.output("echo a > file; sync -f file && cat file") == "a\n"
+
+
+def test_names_that_are_not_utf8_can_be_used_as_they_are_listed(sandbox):
+    # Among them are what a careless translation would confuse: U+FFFD, and the stand-in for the byte 0xe9.
+    names = [b"caf\xe9", b"caf\xe8", "café".encode(), "caf\ufffd".encode(), "caf\U0010fee9".encode(),
+             b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x8f\xba"]
+    sandbox.cell(f"""
+        import os
+        os.mkdir(b'\\xff')
+        for name in {names}:
+            with open(b'\\xff/' + name, 'wb') as file:
+                file.write(name)
+        os.symlink(b'\\xff/caf\\xe9', 'link')
+    """)
+    link, folder, *files = sandbox.call("GET", "/files/list", depth=2)["entries"]
+    assert [sandbox.read(each["path"]) for each in files] == sorted(names)
+    assert sandbox.read(link["link_target"]) == sandbox.read(b"\xff/caf\xe9") == b"caf\xe9"
+    assert {"café", "caf\ufffd", "caf\U0010fee9"} < {each["name"] for each in files}
+    assert sandbox.output("ls | wc -l", cwd=folder["path"]) == f"{len(names)}\n"
+    with sandbox.stream("/files/watch?" + urlencode({"path": folder["path"]})) as pending:
+        assert pending.response.status == 200
+        sandbox.call("POST", "/files/move", {"from": link["link_target"], "to": "moved-caf\U0010fee9"})
+        assert next(pending.events())[1] == {"type": "rename", "name": "caf\U0010fee9"}
+    sandbox.call("DELETE", "/files", path=folder["path"])
+    assert sandbox.value("sorted(os.listdir(b'.'))") == repr([b"link", b"moved-caf\xe9"])
 
 
 @table("body, status", {

@@ -30,6 +30,21 @@ sandboxTest("entries are made, listed, moved and removed", async ({ files, comma
   await assert.rejects(files.read("a"), NotFoundError);
 });
 
+sandboxTest("a name that is not UTF-8 can be used as it is listed", async ({ files, commands }) => {
+  await commands.run(String.raw`mkdir $'d\xff'; echo -n one > $'d\xff/caf\xe9'`);
+  const [folder, file] = await files.list(".", { depth: 2 });
+  assert.equal(await files.read(file.path), "one");
+  const seen = [];
+  const watch = await files.watchDir(folder.path, ({ name }) => seen.push(name));
+  await files.write(file.path, "two");
+  await until(() => seen.length > 0);
+  await watch.stop();
+  assert.equal(seen[0], file.name);
+  await files.rename(file.path, file.name);
+  await files.remove(folder.path);
+  assert.equal((await commands.run(String.raw`ls | wc -l; cat $'caf\xe9'`)).stdout, "1\ntwo");
+});
+
 sandboxTest("a watch sees a file being overwritten", async ({ files }) => {
   await files.write("a/b/c", "old");
   const seen = new Set();
