@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
+
 #include "guest/file_streams.hpp"
 #include "os/unique_fd.hpp"
 
 namespace sandfleet {
 
-// Carries one connection to the proxy's port. The guest decides nothing about it.
+// Carries one connection: from a program to the proxy's port, or from the proxy to a server in the sandbox. The guest
+// decides nothing about it.
 class ConnectionStream final : public FileStream {
  public:
   using FileStream::FileStream;
@@ -15,12 +19,15 @@ class ConnectionStream final : public FileStream {
  private:
   void receive(const Frame& frame) override;
   void proceed(const PollSet& poll) override;
+  void connect(const std::string& address, std::uint16_t port);
+  void finish_connecting();
   void deliver();
 
   int listener_ = -1;
-  UniqueFd client_;
+  UniqueFd peer_;
   std::string undelivered_;
   ReceiveWindow window_;
+  bool is_connecting_ = false;
   bool is_end_due_ = false;
   bool is_hanging_up_ = false;
 };

@@ -153,7 +153,7 @@ std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32
   if (type == FrameType::write_file) return std::make_unique<WriteStream>(link, id);
   if (type == FrameType::file_request) return std::make_unique<RequestStream>(link, id);
   if (type == FrameType::watch) return std::make_unique<WatchStream>(link, id);
-  if (type == FrameType::accept) return std::make_unique<ConnectionStream>(link, id);
+  if (type == FrameType::accept || type == FrameType::connect) return std::make_unique<ConnectionStream>(link, id);
   return nullptr;
 }
 

@@ -39,6 +39,7 @@ enum class FrameType : std::uint8_t {
   file_request,  // {FileOperation, path, destination, depth}, answered by entries as `data`.
   watch,         // {path, recursive}, answered by `started` and then events as `data`.
   accept,        // Answered by `started` when a program connects to the proxy's port. `data` then goes both ways.
+  connect,       // {address, port} on the sandbox's loopback. Answered as `accept` is, or by `failed`.
   // To the daemon.
   ready,       // On stream 0.
   started,     // Sent before the process can run, so without it no code has. A command's has {pid}.

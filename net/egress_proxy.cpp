@@ -45,6 +45,15 @@ bool is_own(const IpAddress& address) {
   return false;
 }
 
+// The addresses that a host stands for on a sandbox's own loopback. None for any other host.
+std::vector<std::string> loopback_addresses_of(const std::string& host) {
+  if (host == "localhost") return {"127.0.0.1", "::1"};
+  error_code error;
+  const asio::ip::address address = asio::ip::make_address(host, error);
+  if (error || !(address.is_loopback() || host == "0.0.0.0")) return {};
+  return {address.to_string()};
+}
+
 // Asio's own resolver has one thread, on which one slow name would hold up every sandbox.
 Workers& resolvers() {
   static Workers workers(16);
@@ -92,6 +101,7 @@ class Exchange {
       lookups_->ended.notify();
     });
     const std::string refusal = co_await open();
+    if (own_server_) co_return co_await relay_inside();
     if (refusal.empty()) co_return co_await relay();
     co_await client_.write(refusal);
     client_.end_output();
@@ -123,6 +133,8 @@ class Exchange {
     } catch (const std::invalid_argument& error) {
       co_return reply("400 Bad Request", error.what());
     }
+    co_await connect_inside();
+    if (own_server_) co_return std::string();
     if (!rules_.allows_host(request_.host, request_.port)) co_return deny("it is not in the template's network");
 
     std::vector<Tcp::endpoint> endpoints = co_await resolve();
@@ -144,6 +156,20 @@ class Exchange {
       co_return reply("502 Bad Gateway",
                       fmt::format("cannot connect to {}:{}: {}", request_.host, request_.port, error.message()));
     co_return std::string();
+  }
+
+  // Programs choose the proxy by the host's name alone. So once a rule claims one port of the host's loopback, requests
+  // for the sandbox's own servers on all the other ports come here too.
+  Task<> connect_inside() {
+    const std::vector<std::string> addresses = loopback_addresses_of(request_.host);
+    const auto is_the_hosts = [this](const std::string& address) {
+      return rules_.allows_host(request_.host, request_.port) &&
+             rules_.allows_address(parse_address(address).value(), request_.port);
+    };
+    if (std::ranges::any_of(addresses, is_the_hosts)) co_return;
+    for (const std::string& address : addresses) {
+      if (!own_server_) own_server_ = co_await client_.connect_inside(address, request_.port);
+    }
   }
 
   Task<> read_request() {
@@ -218,6 +244,29 @@ class Exchange {
     passed_.notify();
   }
 
+  Task<> relay_inside() {
+    if (request_.is_tunnel) co_await client_.write("HTTP/1.1 200 OK\r\n\r\n");
+    spawn(server_->get_executor(), pass_own_replies());
+    std::string bytes = std::move(request_.for_server);
+    do {
+      co_await own_server_->write(bytes);
+      bytes = co_await client_.read();
+    } while (!bytes.empty());
+    own_server_->hang_up();
+    while (!has_passed_replies_) co_await passed_.wait();
+  }
+
+  Task<> pass_own_replies() {
+    for (bool is_open = true; is_open;) {
+      const std::string bytes = co_await own_server_->read();
+      is_open = !bytes.empty();
+      if (is_open) is_open = co_await client_.write(bytes);
+    }
+    client_.hang_up();
+    has_passed_replies_ = true;
+    passed_.notify();
+  }
+
   Task<> discard_input() {
     for (std::string bytes = "-"; !bytes.empty();) bytes = co_await client_.read();
   }
@@ -229,6 +278,7 @@ class Exchange {
   std::stop_token stop_;
   ProxyRequest request_;
   std::shared_ptr<Tcp::socket> server_;
+  std::unique_ptr<ProxyClient> own_server_;  // Set in place of `server_` for a server in the sandbox.
   bool has_passed_replies_ = false;
   Condition passed_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <stop_token>
 
 #include "async/condition.hpp"
@@ -24,6 +25,9 @@ class ProxyClient {
 
   // Closes it once it has had all that was written.
   virtual void hang_up() = 0;
+
+  // A connection to a server on the loopback of the same sandbox, or nothing if none listens there.
+  [[nodiscard]] virtual Task<std::unique_ptr<ProxyClient>> connect_inside(std::string address, int port) = 0;
 };
 
 // One sandbox's name lookups. They are few at once, as all sandboxes share the threads that wait for them.

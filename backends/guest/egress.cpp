@@ -15,12 +15,16 @@ constexpr int kMostConnections = 128;
 
 class Egress::Connection final : public ProxyClient {
  public:
-  Connection(std::shared_ptr<Channel> channel, const std::stop_token& stop)
-      : stream_(std::move(channel)), on_stop_(stop, [this] { ended_.request_stop(); }) {
-    stream_.send(FrameType::accept);
+  Connection(std::shared_ptr<Channel> channel, const std::stop_token& stop, FrameType opening = FrameType::accept,
+             std::string payload = {})
+      : channel_(std::move(channel)),
+        stream_(channel_),
+        stop_(stop),
+        on_stop_(stop, [this] { ended_.request_stop(); }) {
+    stream_.send(opening, std::move(payload));
   }
 
-  Task<bool> await_client() {
+  Task<bool> await_connected() {
     const std::optional<Channel::Message> message = co_await stream_.receive(ended_.get_token());
     co_return message && message->type == FrameType::started;
   }
@@ -42,8 +46,18 @@ class Egress::Connection final : public ProxyClient {
   void end_output() override { stream_.send(FrameType::end); }
   void hang_up() override { stream_.send(FrameType::end, "hang up"); }
 
+  Task<std::unique_ptr<ProxyClient>> connect_inside(std::string address, int port) override {
+    auto server = std::make_unique<Connection>(channel_, stop_, FrameType::connect,
+                                               PayloadWriter().text(address).number(port).bytes());
+    const bool is_connected = co_await server->await_connected();
+    if (!is_connected) server.reset();
+    co_return std::move(server);
+  }
+
  private:
+  std::shared_ptr<Channel> channel_;
   Channel::Stream stream_;
+  std::stop_token stop_;
   std::stop_source ended_;
   std::stop_callback<std::function<void()>> on_stop_;
 };
@@ -57,7 +71,7 @@ Task<> Egress::accept(std::unique_ptr<Connection> next) {
   asio::steady_timer pause(executor_);
   const std::stop_callback on_stop(stop_.get_token(), [&pause] { pause.cancel(); });
   while (!stop_.stop_requested()) {
-    const bool has_client = co_await next->await_client();
+    const bool has_client = co_await next->await_connected();
     if (has_client) {
       co_await next_turn();  // Opening a connection takes many system calls, and a guest can ask for any number.
       ++tasks_;

@@ -30,6 +30,9 @@ struct OneRequest final : ProxyClient {
   }
   void end_output() override {}
   void hang_up() override {}
+  Task<std::unique_ptr<ProxyClient>> connect_inside(std::string /*address*/, int /*port*/) override {
+    co_return nullptr;
+  }
 
   std::string request;
   std::string reply;
