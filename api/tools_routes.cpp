@@ -5,6 +5,7 @@
 #include "api/run_reply.hpp"
 #include "async/offload.hpp"
 #include "core/json_text.hpp"
+#include "core/verbatim_json.hpp"
 #include "report/json_values.hpp"
 #include "tools/schema.hpp"
 #include "tools/tool_service.hpp"
@@ -51,10 +52,11 @@ std::string reply_json(ToolResult result) {
   }
   for (Image& image : result.images)
     reply["images"].push_back({{"mime_type", image.mime_type}, {"data_base64", std::move(image.base64)}});
-  if (!result.page.is_null()) reply["page"] = result.page;
   if (!result.denials.empty()) reply["network_denied"] = denials_json(result.denials);
   if (!result.notice.empty()) reply["notice"] = result.notice;
-  return to_text(reply);
+  std::string body = to_text(reply);
+  if (!result.page.empty()) append_member(body, "page", result.page);
+  return body;
 }
 
 Task<HttpResponse> call_tool(Call& call) {

@@ -10,7 +10,7 @@ namespace {
 // Each `take_` function consumes what it names, and returns false if the text does not go on with that.
 class JsonChecker {
  public:
-  explicit JsonChecker(std::string_view text) : rest_(text) {}
+  JsonChecker(std::string_view text, std::size_t most_depth) : rest_(text), most_depth_(most_depth) {}
 
   bool take_document() {
     do {
@@ -25,6 +25,7 @@ class JsonChecker {
   // Opens arrays and objects up to the first scalar, or up to one that is empty and has yet to be closed.
   bool take_value_start() {
     for (skip_space(); rest_.starts_with('[') || rest_.starts_with('{'); skip_space()) {
+      if (closers_.size() == most_depth_) return false;
       closers_ += rest_.front() == '[' ? ']' : '}';
       rest_.remove_prefix(1);
       skip_space();
@@ -95,15 +96,18 @@ class JsonChecker {
   }
 
   std::string_view rest_;
+  std::size_t most_depth_;
   std::string closers_;  // The bracket that each open array or object awaits, the innermost last.
 };
 
 }  // namespace
 
-bool is_json(std::string_view text) { return JsonChecker(text).take_document(); }
+bool is_json(std::string_view text) { return JsonChecker(text, text.size()).take_document(); }
 
 bool is_one_line_ascii_json(std::string_view text) {
-  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }) && is_json(text);
+  constexpr std::size_t kMostDepth = 64;
+  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }) &&
+         JsonChecker(text, kMostDepth).take_document();
 }
 
 void append_member(std::string& object, std::string_view name, std::string_view value) {

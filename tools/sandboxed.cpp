@@ -3,6 +3,7 @@
 #include "async/offload.hpp"
 #include "core/base64.hpp"
 #include "core/json_text.hpp"
+#include "core/verbatim_json.hpp"
 #include "tools/masking.hpp"
 #include "tools/templating.hpp"
 
@@ -42,7 +43,8 @@ std::string masked(const Secrets& secrets, std::string_view output, Gap gap) {
 // The page may have taken the browser over, so this trusts its report no more than any output.
 void unpack_page(ToolResult& result) {
   OrRefusal<Json> report = parse_json(std::exchange(result.output[0], {}), {.depth = 64, .values = 400'000});
-  if (!report || !report->is_object() || !(*report)["content"].is_string()) {
+  if (!report || !report->is_object() || !(*report)["content"].is_string() || !(*report)["evaluated"].is_string() ||
+      !is_one_line_ascii_json((*report)["evaluated"].get_ref<const std::string&>())) {
     throw Refused(RefusalCode::invalid_result, "the browser's report is too deeply nested, too large or not valid");
   }
   result.output[0] = (*report)["content"];
@@ -50,7 +52,12 @@ void unpack_page(ToolResult& result) {
   const Json& png = (*report)["png_base64"];
   if (const auto bytes = png.is_string() ? from_base64(png) : std::nullopt)
     result.images.push_back({"image/png", to_base64(*bytes)});
-  for (const char* name : {"url", "title", "http_status", "evaluated"}) result.page[name] = std::move((*report)[name]);
+  auto page = nlohmann::ordered_json::object();
+  for (const char* name : {"url", "title", "http_status"}) {
+    if ((*report)[name].is_primitive()) page[name] = (*report)[name];
+  }
+  result.page = to_text(page);
+  append_member(result.page, "evaluated", (*report)["evaluated"].get_ref<const std::string&>());
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ struct ToolResult {
   std::optional<int> exit_code;
   std::optional<int> http_status;
   std::vector<Image> images;
-  nlohmann::json page;  // What `browse` says besides the content.
+  std::string page;  // What `browse` says besides the content, as the text of a JSON object.
   std::vector<Denial> denials;
   std::optional<RunResult> run;
   std::string template_name;

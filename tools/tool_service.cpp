@@ -4,6 +4,7 @@
 
 #include "async/offload.hpp"
 #include "core/at_exit.hpp"
+#include "core/verbatim_json.hpp"
 #include "scheduler/ledger_refusal.hpp"
 #include "tools/direct.hpp"
 #include "tools/sandboxed.hpp"
@@ -29,9 +30,9 @@ void check_result(const Tool& tool, ToolResult& result) {
   const bool is_output_cut = cut_to(output, most - errors.size());
   result.is_truncated |= is_output_cut;
   if (!tool.is_result_json || result.status != RunStatus::ok) return;
-  // The parser here would pass over a byte order mark and stop at a NUL. The caller's may not.
+  // The caller's parser may not pass over a byte order mark.
   if (output.starts_with("\xef\xbb\xbf")) output.erase(0, 3);
-  if (!is_output_cut && output.find('\0') == std::string::npos && nlohmann::json::accept(output)) return;
+  if (!is_output_cut && is_json(output)) return;
   throw Refused(RefusalCode::invalid_result,
                 result.is_truncated
                     ? fmt::format("the result of {} is JSON of more than its {} bytes: ask for less", tool.name, most)

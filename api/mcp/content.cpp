@@ -16,7 +16,7 @@ PlainJson text_content(std::string text) { return {{"type", "text"}, {"text", st
 std::vector<std::string> remarks_on(const ToolResult& result) {
   std::vector<std::string> remarks;
   if (!result.output[1].empty()) remarks.push_back("stderr:\n" + result.output[1]);
-  if (!result.page.is_null()) remarks.push_back("page: " + to_text(result.page));
+  if (!result.page.empty()) remarks.push_back("page: " + result.page);
   if (result.status != RunStatus::ok) {
     std::string& ending = remarks.emplace_back(fmt::format("status: {}", name_of(result.status)));
     if (result.exit_code) ending += fmt::format(", exit code {}", *result.exit_code);

@@ -156,8 +156,12 @@ class Page:
         """The script's last value, awaited, as JSON has it. One that is too large comes as the start of its JSON."""
         result = self._result("Runtime.evaluate", expression=script, replMode=True, awaitPromise=True)
         text = json.dumps(result.get("value"))
+        if special := result.get("unserializableValue"):  # A BigInt, -0, or what JSON has no number for.
+            text = special[:-1] if special.endswith("n") else "-0.0" if special == "-0" else json.dumps(special)
         if "objectId" in result:
-            function = f"async function() {{ return JSON.stringify(await this)?.slice(0, {MOST_VALUE_BYTES + 1}) }}"
+            spell = "(_, each) => typeof each === 'number' && !isFinite(each) ? String(each) : each"
+            function = (f"async function() {{ return JSON.stringify(await this, {spell})"
+                        f"?.slice(0, {MOST_VALUE_BYTES + 1}) }}")
             text = self._result("Runtime.callFunctionOn", functionDeclaration=function, objectId=result["objectId"],
                                 awaitPromise=True).get("value", "null")
         self._settle()
@@ -371,6 +375,11 @@ def ask_proxy_why(url: str) -> str:
     return "the host is unreachable."
 
 
+def well_formed(text: str) -> str:
+    """Half of a surrogate pair is not text, so it is spelled out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def browse(request: dict[str, Any]) -> dict[str, Any]:
     page._deadline = time.monotonic() + BROWSE_S
     page.goto(request["url"])
@@ -390,11 +399,11 @@ def browse(request: dict[str, Any]) -> dict[str, Any]:
     url, title = page._script("() => [location.href.slice(0, 8000), document.title.slice(0, 2000)]")
     if url.startswith("chrome-error:"):  # What Chromium shows for an error status with no body.
         url = page._document.get("url", url)[:8000]
-    reply = {"url": url, "title": title, "http_status": page.http_status, "content": "", "truncated": False,
-             "evaluated": values}
+    reply = {"url": url, "title": well_formed(title), "http_status": page.http_status, "content": "",
+             "truncated": False, "evaluated": json.dumps(values, separators=(",", ":"))}  # As text, it stays as it is.
     if request.get("format") == "screenshot":
         return {**reply, "png_base64": base64.b64encode(page.screenshot()).decode()}
-    whole = (page.html if request.get("format") == "html" else page.text)(MOST_CONTENT + 1)
+    whole = well_formed((page.html if request.get("format") == "html" else page.text)(MOST_CONTENT + 1))
     content = whole[:MOST_CONTENT]
     while len(json.dumps([reply, content])) > MOST_REPLY_BYTES:
         content = content[:len(content) * 9 // 10]
@@ -403,11 +412,11 @@ def browse(request: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     try:
-        reply = json.dumps(browse(json.load(sys.stdin.buffer)), ensure_ascii=False)
+        reply = json.dumps(browse(json.load(sys.stdin.buffer)))
     except BrowserError as error:
         print(*str(error).split(), file=sys.stderr, flush=True)
         os._exit(1)
-    print(json.dumps(json.loads(reply.encode(errors="replace"))), flush=True)  # Strict parsers refuse lone surrogates.
+    print(reply, flush=True)
     os._exit(0)
 
 

@@ -48,6 +48,12 @@ def test_typing_clicking_and_script(web):
     assert "asked for é'\"&lt;/b&gt;" in result["output"] and result["page"]["evaluated"] == ["Shop1"]
 
 
+def test_value_of_a_script_comes_unchanged(web):
+    scripts = [r"({z: 1, a: [NaN, '\ud800']})", "2n ** 64n + 1n", "-1 / 0"]
+    evaluated = web.browse(actions=[{"evaluate": script} for script in scripts])["page"]["evaluated"]
+    assert evaluated == [{"z": 1, "a": ["NaN", "\ud800"]}, 2**64 + 1, "-Infinity"] and list(evaluated[0]) == ["z", "a"]
+
+
 def test_text_has_shadow_trees_and_frames(web):
     page = "<p>page<div><template shadowrootmode=open><style>p{}</style><p>shadow</template></div><iframe srcdoc=frame>"
     assert web.browse("data:text/html," + page + "</iframe>")["output"].split() == ["page", "shadow", "frame"]

@@ -125,6 +125,8 @@ def test_json_result_is_what_any_parser_takes(tools, call):
                                "/records/nul/summary": (200, b"{}\0a")}
     assert call("record", id="bom").result()["output"] == "{}"
     call("record", id="nul").assert_refusal(502, "invalid_result")
+    tools.upstream.replies["/records/odd/summary"] = (200, odd := rb'{"z": 1e999, "a": "\ud800"}')
+    assert call("record", id="odd").result()["output"] == odd.decode()
 
 
 @table("config, mention", {
