@@ -64,7 +64,9 @@ Task<HttpResponse> call_tool(Call& call) {
   ToolCall asked{.caller = call.caller,
                  .tool_name = percent_decoded(call.segments[0]),
                  .size_bytes = std::ssize(body),
-                 .cancel = call.exchange.cancellation()};
+                 .cancel = call.exchange.cancellation(),
+                 .request_text = body,
+                 .arguments_pointer = "/arguments"};
   std::function<void()> read = [&] { read_request(body, asked); };
   co_await offload(call.caller.tenant, body.size(), std::move(read));
 

@@ -10,9 +10,7 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::json;
-
-AsyncCall request_for(const Tool& tool, const Json& arguments, Secrets& secrets) {
+AsyncCall request_for(const Tool& tool, const ExactJson& arguments, Secrets& secrets) {
   const ReadSecret read_secret = [&secrets](const std::string& name) { return secrets.read(name); };
   AsyncCall request{.method = tool.method,
                     .url = fill_url(tool.url, arguments, read_secret),
@@ -25,7 +23,7 @@ AsyncCall request_for(const Tool& tool, const Json& arguments, Secrets& secrets)
     throw Refused(RefusalCode::tool_unavailable, fmt::format("the tool's header {} has a line break in it", name));
   }
   if (tool.method == "POST")
-    request.body = (tool.body.empty() ? arguments : fill_body(Json::parse(tool.body), arguments)).dump();
+    request.body = exact_text(tool.body.empty() ? arguments : fill_body(parse_exact_json(tool.body), arguments));
   return request;
 }
 
@@ -34,7 +32,7 @@ AsyncCall request_for(const Tool& tool, const Json& arguments, Secrets& secrets)
 Task<ToolResult> call_directly(AsyncHttp& http, const Tool& tool, const ToolCall& call) {
   Secrets secrets;
   AsyncCall request;
-  std::function<void()> fill = [&] { request = request_for(tool, *call.arguments, secrets); };
+  std::function<void()> fill = [&] { request = request_for(tool, call.exact_arguments(), secrets); };
   co_await offload(call.caller.tenant, call.size_bytes, std::move(fill));
   HttpReply reply;
   try {

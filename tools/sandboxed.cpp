@@ -21,15 +21,19 @@ std::string text_argument(const Json& arguments, const char* name) {
 }
 
 RunRequest request_for(const Tool& tool, const ToolCall& call, Secrets& secrets) {
-  const Json& arguments = *call.arguments;
   RunRequest request{.template_name = tool.template_name,
                      .timeout = tool.timeout,
                      .payer = {call.caller.tenant, tool.name, call.labels},
                      .size_bytes = call.size_bytes};
-  const bool is_callers_code = tool.command.empty() && tool.program.empty();
-  request.code = is_callers_code ? text_argument(arguments, "code") : tool.program;
-  request.input = is_callers_code ? text_argument(arguments, "stdin") : arguments.dump();
-  request.command = fill_command(tool.command, arguments);
+  if (tool.command.empty() && tool.program.empty()) {
+    request.code = text_argument(*call.arguments, "code");
+    request.input = text_argument(*call.arguments, "stdin");
+  } else {
+    const ExactJson arguments = call.exact_arguments();
+    request.code = tool.program;
+    request.input = exact_text(arguments);
+    request.command = fill_command(tool.command, arguments);
+  }
   for (const std::string& name : tool.secrets) request.env[name] = secrets.read(name);
   return request;
 }

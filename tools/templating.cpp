@@ -14,7 +14,6 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::json;
 using Replace = std::function<std::string(const std::string& name)>;
 
 constexpr std::size_t kMostUrlBytes = 16 * kKiB;
@@ -91,20 +90,20 @@ struct UrlParts {
   std::vector<std::string> parameters;
 };
 
-bool is_given(const Json& arguments, const std::string& name) {
+bool is_given(const ExactJson& arguments, const std::string& name) {
   return arguments.contains(name) && !arguments[name].is_null();
 }
 
-std::string as_text(const Json& value, const std::string& name) {
+std::string as_text(const ExactJson& value, const std::string& name) {
   if (value.is_structured() || value.is_null()) refuse_argument(name, "must be a string, a number, or true or false");
-  return value.is_string() ? value.get<std::string>() : value.dump();
+  return value.is_string() ? value.get<std::string>() : exact_text(value);
 }
 
 // Some servers decode a path, or drop what follows a semicolon, before they resolve it.
-std::string fill_segment(const std::string& segment, const Json& arguments, const Replace& secret) {
+std::string fill_segment(const std::string& segment, const ExactJson& arguments, const Replace& secret) {
   std::string last_name;
   const auto argument = [&](const std::string& name) {
-    const std::string text = as_text(arguments.value(name, Json()), last_name = name);
+    const std::string text = as_text(arguments.value(name, ExactJson()), last_name = name);
     const auto is_unsafe = [](unsigned char each) {
       return each < ' ' || std::string_view("/\\;%").find(static_cast<char>(each)) != std::string_view::npos;
     };
@@ -118,11 +117,12 @@ std::string fill_segment(const std::string& segment, const Json& arguments, cons
   return filled;
 }
 
-void add_words(std::vector<std::string>& words, const std::string& name, const Json& value, bool may_look_like_option) {
-  for (const Json& item : value.is_array() ? value : Json::array({value})) {
+void add_words(std::vector<std::string>& words, const std::string& name, const ExactJson& value,
+               bool may_look_like_option) {
+  for (const ExactJson& item : value.is_array() ? value : ExactJson::array({value})) {
     const std::string& word = words.emplace_back(as_text(item, name));
     if (word.find('\0') != std::string::npos) refuse_argument(name, "may not contain NUL");
-    if (word.starts_with('-') && !item.is_number() && !may_look_like_option)
+    if (word.starts_with('-') && !is_number(item) && !may_look_like_option)
       refuse_argument(name, "may not begin with -");
   }
 }
@@ -164,7 +164,7 @@ std::vector<Placeholder> placeholders_in_url(std::string_view url) {
   return all;
 }
 
-std::string fill_url(std::string_view url, const Json& arguments, const ReadSecret& read_secret) {
+std::string fill_url(std::string_view url, const ExactJson& arguments, const ReadSecret& read_secret) {
   const Replace secret = [&](const std::string& name) { return percent_encoded(read_secret(name)); };
   const Replace value = [&](const std::string& name) { return percent_encoded(as_text(arguments[name], name)); };
   const auto has_argument = [&](const std::string& name) { return is_given(arguments, name); };
@@ -202,14 +202,14 @@ std::vector<Placeholder> placeholders_in_command(const std::vector<std::string>&
   return all;
 }
 
-std::vector<std::string> fill_command(const std::vector<std::string>& command, const Json& arguments) {
+std::vector<std::string> fill_command(const std::vector<std::string>& command, const ExactJson& arguments) {
   std::vector<std::string> words;
   bool has_ended_options = false;
   std::string absent;
   for (const std::string& word : command) {
     has_ended_options = has_ended_options || word == "--";
     const std::optional<std::string> name = whole_placeholder(word);
-    if (name && (!is_given(arguments, *name) || arguments[*name] == Json::array())) {
+    if (name && (!is_given(arguments, *name) || arguments[*name] == ExactJson::array())) {
       absent = *name;
       continue;
     }
@@ -224,9 +224,9 @@ std::vector<std::string> fill_command(const std::vector<std::string>& command, c
   return words;
 }
 
-std::vector<Placeholder> placeholders_in_body(const Json& body) {
+std::vector<Placeholder> placeholders_in_body(const nlohmann::json& body) {
   std::vector<Placeholder> all;
-  for (const Json& leaf : body.flatten()) {
+  for (const nlohmann::json& leaf : body.flatten()) {
     if (!leaf.is_string()) continue;
     const auto& text = leaf.get_ref<const std::string&>();
     refuse_partial_placeholder(text, "string");
@@ -238,10 +238,10 @@ std::vector<Placeholder> placeholders_in_body(const Json& body) {
   return all;
 }
 
-Json fill_body(const Json& body, const Json& arguments) {
+ExactJson fill_body(const ExactJson& body, const ExactJson& arguments) {
   if (body.is_string()) return unescaped(body.get_ref<const std::string&>());
   if (!body.is_structured()) return body;
-  Json filled(body.type());
+  ExactJson filled(body.type());
   for (const auto& [key, value] : body.items()) {
     const auto name = value.is_string() ? whole_placeholder(value.get_ref<const std::string&>()) : std::nullopt;
     if (name && !arguments.contains(*name)) continue;

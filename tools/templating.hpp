@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/exact_json.hpp"
+
 namespace sandfleet {
 
 struct Placeholder {
@@ -23,15 +25,14 @@ using ReadSecret = std::function<std::string(const std::string& name)>;
 [[nodiscard]] std::vector<Placeholder> placeholders_in_body(const nlohmann::json& body);
 
 // A query parameter whose argument is absent is left out.
-[[nodiscard]] std::string fill_url(std::string_view url, const nlohmann::json& arguments,
-                                   const ReadSecret& read_secret);
+[[nodiscard]] std::string fill_url(std::string_view url, const ExactJson& arguments, const ReadSecret& read_secret);
 
 // A list gives a word for each item. Only the last arguments may be absent, so that no word changes its place.
 [[nodiscard]] std::vector<std::string> fill_command(const std::vector<std::string>& command,
-                                                    const nlohmann::json& arguments);
+                                                    const ExactJson& arguments);
 
 // A string that is just `{name}` becomes that argument, of whatever type, or is left out.
-[[nodiscard]] nlohmann::json fill_body(const nlohmann::json& body, const nlohmann::json& arguments);
+[[nodiscard]] ExactJson fill_body(const ExactJson& body, const ExactJson& arguments);
 
 [[nodiscard]] std::string fill_secrets(std::string_view text, const ReadSecret& read_secret);
 

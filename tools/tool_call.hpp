@@ -5,6 +5,7 @@
 
 #include "core/caller.hpp"
 #include "core/run.hpp"
+#include "tools/exact_json.hpp"
 #include "tools/tool.hpp"
 
 namespace sandfleet {
@@ -17,6 +18,11 @@ struct ToolCall {
   std::map<std::string, std::string> labels;
   std::string session;  // Names the caller's workbench. Without one, the tools that use it are unknown.
   std::stop_token cancel;
+  std::string_view request_text;  // The JSON that the arguments came in, which must outlive the call.
+  std::string arguments_pointer;  // Where in it they are, as a JSON Pointer.
+
+  // The arguments as the caller wrote them, to be passed on. `arguments` has sorted keys and rounded numbers.
+  [[nodiscard]] ExactJson exact_arguments() const;
 };
 
 struct Image {

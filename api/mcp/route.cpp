@@ -104,7 +104,7 @@ void add_handle(nlohmann::json& result, const std::string& handle) {
   result["_meta"]["sandfleet/sandbox"] = handle;
 }
 
-Task<HttpResponse> call_tool(Call& call, Message& request, std::int64_t size_bytes) {
+Task<HttpResponse> call_tool(Call& call, Message& request, std::string_view body) {
   nlohmann::json& params = request.params;
   if (!params["name"].is_string())
     co_return error_reply(request, RpcError::invalid_params, "params.name must name a tool");
@@ -116,9 +116,11 @@ Task<HttpResponse> call_tool(Call& call, Message& request, std::int64_t size_byt
 
   ToolCall asked{.caller = call.caller,
                  .tool_name = params["name"],
-                 .size_bytes = size_bytes,
+                 .size_bytes = std::ssize(body),
                  .session = session_of(call),
-                 .cancel = cancel.get_token()};
+                 .cancel = cancel.get_token(),
+                 .request_text = body,
+                 .arguments_pointer = "/params/arguments"};
   asked.arguments = params["arguments"].is_null() ? nlohmann::json::object() : std::move(params["arguments"]);
   std::optional<std::string> new_handle = request.is_stateless ? choose_workbench(call, asked) : std::nullopt;
   OrRefusal<ToolResult> result = co_await call_counted(call.api, std::move(asked));
@@ -171,8 +173,7 @@ Task<HttpResponse> post_message(Call& call) {
   Message request;
   if (!parsed) co_return error_reply(request, RpcError::parse, parsed.error().detail);
   if (auto refusal = read_message(call.exchange, std::move(*parsed), request)) co_return std::move(*refusal);
-  if (request.method == "tools/call" && !request.id.is_null())
-    co_return co_await call_tool(call, request, std::ssize(body));
+  if (request.method == "tools/call" && !request.id.is_null()) co_return co_await call_tool(call, request, body);
   std::ignore = authorise(call.api.keys, bearer_token(call.exchange), Route::run);
   co_return answer(call, request);
 }

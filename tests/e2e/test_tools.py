@@ -54,6 +54,11 @@ CONFIG = """
     command = ["printf", "<%s>", "{first}", "{more}"]
     schema.properties.first = { type = "string", pattern = "^(.|\\n)*$" }
     schema.properties.more = { type = "array" }
+    [tools.echo]
+    effects = ["untrusted_input"]
+    template = "shell"
+    command = ["cat"]
+    schema.properties = { a = { type = "string" }, z = {} }
     [tools.sign]
     effects = ["untrusted_input"]
     template = "python"
@@ -113,6 +118,26 @@ def test_escaped_braces_and_the_operators_own_content_type(tools, call):
     (seen,) = tools.upstream.seen
     assert json.loads(seen.body) == {"text": "{kept} and {text}", "query": "a"}
     assert seen.headers.get_all("Content-Type") == ["application/vnd.search+json"]
+
+
+def test_arguments_keep_every_digit_and_their_order(tools, call):
+    def send(name, arguments):
+        return described(tools.daemon, "POST", f"/v1/tools/{name}/calls", b'{"arguments": %b}' % arguments).result()
+
+    numbers = b"[123456789012345678901234567890,-0.10000000000000000001]"
+    words = b'{"more":%b,"first":"a"}' % numbers
+    assert send("words", words)["output"] == "<a><123456789012345678901234567890><-0.10000000000000000001>"
+    nested = b'{"z":[{"b":%b,"a":{}},[]],"a":"\\n"}' % numbers
+    assert send("echo", nested)["output"] == nested.decode()
+    message = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":%b}}' % nested
+    assert tools.daemon.request("POST", "/mcp", message).result()["result"]["content"][0]["text"] == nested.decode()
+    # The schema has seen only the last value of a repeated key.
+    assert send("echo", b'{"a":1,"z":2,"a":"text"}')["output"] == '{"a":"text","z":2}'
+
+    send("search", b'{"vector":%b}' % numbers)
+    send("weather", b'{"city":123456789012345678901234567890}')
+    search, weather = tools.upstream.seen
+    assert numbers in search.body and "city=123456789012345678901234567890&" in weather.path
 
 
 def test_absent_argument_moves_no_other_into_its_place(call):
