@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from harness import table
+from test_e2b import Wire
 
 
 def exactly(text):
@@ -17,6 +18,15 @@ def formats_of(sandbox, code, language="python"):
     reply = sandbox.request("POST", f"/contexts/{language}/execute", {"code": code})
     assert reply.json()["status"] == "ok", reply.body
     return dict(dict(dict(exactly(reply.body))["results"][-1])["formats"])
+
+
+def test_json_and_data_are_exact_through_e2bs_api(workspaces):
+    code = 'import pandas as pd; display({"z": 10**30 + 1, "a": 3.2e-11}); pd.DataFrame({"p": [3.2e-11], "2024": [1]})'
+    reply = Wire(workspaces, "workspace").request("POST", "/execute", json.dumps({"code": code}), port=49999)
+    lines = [dict(exactly(line)) for line in reply.body.splitlines()]
+    shown, frame = [line for line in lines if line["type"] == "result"]
+    assert shown["json"] == [("z", 10**30 + 1), ("a", Decimal("3.2e-11"))]
+    assert frame["data"] == [("p", [Decimal("3.2e-11")]), ("2024", [1])]
 
 
 def test_frame_keeps_its_values_and_its_columns(sandbox):
