@@ -74,20 +74,45 @@ void mark_part(Marks& marks, std::string_view text, std::string_view form, Secre
   }
 }
 
-// Carries the marks of a text's plain spelling back to the text. An escape goes whole or not at all, so that JSON stays
-// valid. Spaces inside a find go with it, and line breaks stay.
-void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, const Marks& plain_marks) {
-  if (marks.empty() && plain_marks.empty()) return;
+// Without the space between them, a secret's last backslash and those that begin the next word look like escapes of
+// one another. If the find has nothing but such backslashes left at `at`, gives its end, and otherwise 0.
+std::size_t end_of_stray_backslashes(std::string_view plain, const Marks& marks, std::size_t at) {
+  constexpr std::size_t kMostBackslashes = 256;
+  const std::string_view before = plain.substr(0, at);
+  if (!before.ends_with('\\') && !before.ends_with("5c")) return 0;  // As in \u005c and %5c.
+  std::size_t end = at;
+  while (end - at < kMostBackslashes && marks.is_continued(end) && plain[end] == '\\') ++end;
+  return marks.is_continued(end) ? 0 : end;
+}
+
+// Carries the marks of a text's plain spelling back to the text. Spaces inside a find go with it, and line breaks stay.
+void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, std::string_view plain,
+                    const Marks& plain_marks) {
+  if (plain_marks.empty()) return;
   std::size_t plain_at = 0;
+  std::size_t spared_end = 0;
   for (std::size_t at = 0; at < text.size();) {
     const Spelling spelling(text.substr(at), escapes);
     const std::size_t end = at + spelling.size();
     const std::size_t plain_end = plain_at + spelling.plain().size();
     const bool continues = plain_marks.is_continued(plain_at);
-    if (plain_marks.has_any(plain_at, plain_end) || (continues && !spelling.is_line_break()) || marks.has_any(at, end))
-      marks.add(at, end, continues);
+    if (continues && text[at] == ' ' && plain_at >= spared_end)
+      spared_end = end_of_stray_backslashes(plain, plain_marks, plain_at);
+    const bool is_found = plain_marks.has_any(plain_at, plain_end) || (continues && !spelling.is_line_break());
+    if (is_found && plain_at >= spared_end) marks.add(at, end, continues);
     at = end;
     plain_at = plain_end;
+  }
+}
+
+// An escape goes whole or not at all, so that JSON stays valid. That holds only for the outermost layer: below it, a
+// secret's last backslash would take the quote that ends its string.
+void mark_whole_escapes(Marks& marks, std::string_view text) {
+  if (marks.empty()) return;
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t end = at + Spelling(text.substr(at), Escapes::undone).size();
+    if (marks.has_any(at, end)) marks.add(at, end);
+    at = end;
   }
 }
 
@@ -103,7 +128,7 @@ Marks find_plain_forms(std::string_view plain, std::span<const std::string> form
   if (layers == 0 || plain.find_first_of("\\%") == std::string_view::npos) return marks;
   const std::string inner = plain_spelling(plain, Escapes::undone);
   if (inner.size() < plain.size())
-    mark_spellings(marks, plain, Escapes::undone, find_plain_forms(inner, forms, cut, layers - 1));
+    mark_spellings(marks, plain, Escapes::undone, inner, find_plain_forms(inner, forms, cut, layers - 1));
   return marks;
 }
 
@@ -159,9 +184,9 @@ std::string Secrets::masked(std::string_view text, Cut cut) const {
     mark_part(marks, text, form, cut, /*least=*/1, /*margin=*/0);
   }
   const std::string plain = plain_spelling(text, Escapes::kept);
-  mark_spellings(marks, text, Escapes::kept, find_plain_forms(plain, forms_.plain, cut, kMostEscapeLayers));
+  mark_spellings(marks, text, Escapes::kept, plain, find_plain_forms(plain, forms_.plain, cut, kMostEscapeLayers));
   mark_dumped_lines(marks, text, forms_.plain, cut);
-  mark_spellings(marks, text, Escapes::undone, Marks());  // An exact form may begin inside an escape.
+  mark_whole_escapes(marks, text);
   if (marks.empty()) return std::string(text);
   std::string result;
   for (std::size_t at = 0; at < text.size(); ++at) {

@@ -66,6 +66,13 @@ RC_GTEST_PROP(Secrets, AreMaskedInJsonThatStaysValid, ()) {
   RC_ASSERT(nlohmann::json::accept(secrets.masked('"' + text + '"')));
 }
 
+TEST(Secrets, ThatEndWithABackslashLeaveWhatFollows) {
+  Secrets secrets;
+  secrets.add(R"(key-0123\)");
+  EXPECT_EQ(secrets.masked(R"(["key-0123\\","key-0123\\ \\"])"), R"(["[secret]","[secret] \\"])");
+  EXPECT_EQ(secrets.masked(R"("\"key-0123\\\\\"")"), R"("\"[secret]\"")");
+}
+
 TEST(Secrets, AreMaskedWhereverACutDividesTheirEscapes) {
   Secrets secrets;
   secrets.add("key+0123456789+z");
