@@ -46,7 +46,8 @@ Task<ToolResult> call_directly(AsyncHttp& http, const Tool& tool, const ToolCall
   std::function<void()> mask = [&] {
     reply.body = secrets.masked(reply.body, is_cut ? Secrets::Cut::at_end : Secrets::Cut::nowhere);
   };
-  if (!secrets.empty()) co_await offload(call.caller.tenant, reply.body.size(), std::move(mask));
+  if (!secrets.empty())
+    co_await offload(call.caller.tenant, kMaskingWeightPerByte * reply.body.size(), std::move(mask));
   co_return ToolResult{.status = reply.status / 100 == 2 ? RunStatus::ok : RunStatus::error,
                        .output = {std::move(reply.body)},
                        .is_truncated = is_cut,

@@ -8,6 +8,9 @@
 
 namespace sandfleet {
 
+// For `offload`: masking reads a text many times, once for each way in which a secret may be written.
+inline constexpr std::size_t kMaskingWeightPerByte = 16;
+
 // The daemon's variables that one call was given, and their removal from what comes back.
 class Secrets {
  public:

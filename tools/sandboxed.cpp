@@ -89,7 +89,9 @@ Task<ToolResult> call_in_sandbox(RunService& runs, const Tool& tool, const ToolC
     }
     if (tool.gives_page && run.status == RunStatus::ok) unpack_page(result);
   };
-  co_await offload(call.caller.tenant, result.output[0].size() + result.output[1].size(), std::move(clean));
+  const std::size_t weight =
+      (result.output[0].size() + result.output[1].size()) * (secrets.empty() ? 1 : kMaskingWeightPerByte);
+  co_await offload(call.caller.tenant, weight, std::move(clean));
   result.run = std::move(run);
   co_return result;
 }

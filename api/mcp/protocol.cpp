@@ -38,6 +38,19 @@ std::string text_member(const json& object, const char* name) {
   return value.is_string() ? value.get<std::string>() : "";
 }
 
+// Whether an id or a name is too large for the event loop to copy, compare and echo.
+bool is_oversized(const json& value) {
+  constexpr std::size_t kMostBytes = 16'384;
+  return value.is_structured() || (value.is_string() && value.get_ref<const std::string&>().size() > kMostBytes);
+}
+
+bool has_oversized_name(const json& body) {
+  const json& params = member(body, "params");
+  return is_oversized(member(body, "id")) || is_oversized(member(body, "method")) ||
+         is_oversized(member(params, "name")) || is_oversized(member(params, "requestId")) ||
+         is_oversized(member(member(params, "_meta"), kRevisionField));
+}
+
 HttpResponse envelope(const json& id, const char* kind, json value, int status) {
   json whole{{"jsonrpc", "2.0"}, {"id", id}};
   whole[kind] = std::move(value);
@@ -85,6 +98,10 @@ std::optional<HttpResponse> check_stateless_request(const HttpExchange& exchange
 std::optional<HttpResponse> read_message(const HttpExchange& exchange, json body, Message& message) {
   if (member(body, "jsonrpc") != "2.0")
     return error_reply(message, RpcError::invalid_request, "send one JSON-RPC 2.0 message, and no batch");
+  if (has_oversized_name(body)) {
+    return error_reply(message, RpcError::invalid_request,
+                       "an id, method, name or version must be a number, or a string of at most 16 KiB");
+  }
   // A message with an id and no method is a client's response, which needs no answer either.
   if (body.contains("method")) message.id = std::move(body["id"]);
   message.method = text_member(body, "method");

@@ -146,6 +146,11 @@ def test_most_of_a_large_requests_work_is_done_off_the_event_loop(box, load):
     assert on_loop < elsewhere
 
 
+def test_mcp_id_that_is_too_long_to_echo_is_refused(box):
+    reply = box.daemon.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0", "id": "x" * MIB, "method": "ping"}))
+    assert (reply.status, reply.json()["id"], reply.json()["error"]["code"]) == (400, None, -32600)
+
+
 def test_gzip_upload_that_is_inflated_in_pieces_arrives_whole(box):
     content = base64.b16encode(bytes(range(256))) * 2000
     headers = box.daemon.authorization | {"Content-Encoding": "gzip"}
