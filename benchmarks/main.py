@@ -17,6 +17,7 @@ from pathlib import Path
 
 import host
 import report
+import section_against
 import section_backends
 import section_burst
 import section_cloud
@@ -48,6 +49,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "programs": section_programs.programs,
     "burst": section_burst.burst,
     "sustained": section_sustained.sustained,
+    "against": section_against.against,
     "many": section_scale.many,
     "tenants": section_tenants.tenants,
     "overload": section_scale.overload,
@@ -101,6 +103,7 @@ def parse_flags() -> argparse.Namespace:
     add("--docker-image", default="sandfleet-test:bookworm", metavar="NAME", help="one with /usr/bin/python3 and node")
     add("--sandfleet", type=Path, default=Path(__file__).parent.parent / "build/sandfleet", metavar="FILE",
         help="the program to measure, if not this checkout's")
+    add("--against", type=Path, metavar="FILE", help="another build, such as the last release, to compare it with")
     return parser.parse_args()
 
 
@@ -147,6 +150,7 @@ def benchmark(flags: argparse.Namespace, stack: ExitStack) -> bool:
     engine = Engine(docker_host, flags.docker_image) if docker_host else None
     rig = Rig(
         binary=flags.sandfleet,
+        other_binary=flags.against.resolve() if flags.against else None,
         quick=flags.quick,
         settings=dict(flags.set),
         program_sets=program_sets,

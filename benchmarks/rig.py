@@ -27,6 +27,7 @@ class Answer:
 @dataclass(frozen=True)
 class Rig:
     binary: Path
+    other_binary: Path | None
     quick: bool
     settings: dict[str, str]
     program_sets: dict[str, list[Program]]
