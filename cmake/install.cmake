@@ -9,7 +9,7 @@ install(FILES ${deploy}/linux/sandfleet.toml ${deploy}/linux/sandfleet.apparmor 
               ${deploy}/haproxy.cfg
         DESTINATION ${CMAKE_INSTALL_DATADIR}/sandfleet)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(FILES ${deploy}/linux/sandfleet.toml DESTINATION /etc/sandfleet COMPONENT package_only EXCLUDE_FROM_ALL)
 
 set(CPACK_GENERATOR DEB)
