@@ -102,6 +102,9 @@ void Cgroup::limit_memory(std::int64_t bytes) const {
   set(path_.memory, path_.is_v2 ? "memory.max" : "memory.limit_in_bytes", std::to_string(bytes));
   // A swappiness of 0 still lets a program page itself out.
   if (!path_.is_v2 && host_has_swap()) set(path_.memory, "memory.memsw.limit_in_bytes", std::to_string(bytes));
+  // On v1, TCP buffers are counted apart from other memory, and only once they have a limit.
+  constexpr const char* kTcpLimit = "memory.kmem.tcp.limit_in_bytes";
+  if (!path_.is_v2 && has(path_.memory, kTcpLimit)) set(path_.memory, kTcpLimit, std::to_string(bytes / 4));
 }
 
 void Cgroup::limit_processes(int count) const { set(path_.pids, "pids.max", std::to_string(count)); }

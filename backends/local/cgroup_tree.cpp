@@ -5,9 +5,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <thread>
 
+#include "core/bytes.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/random.hpp"
@@ -81,6 +83,15 @@ UniqueFd create_locked(const std::string& folder) {
   }
 }
 
+// Enough that no sandbox of a built-in template is refused a process because others have them all. Those allow at most
+// one process for each MiB, and long-lived sandboxes share their memory. The rest of the machine keeps some ids.
+int processes_for(std::int64_t memory_bytes) {
+  constexpr std::int64_t kLeast = 16'384;
+  const std::int64_t kernel_limit = std::min(std::stoll(read_file("/proc/sys/kernel/pid_max")),
+                                             std::stoll(read_file("/proc/sys/kernel/threads-max")));
+  return static_cast<int>(std::max(kLeast, std::min(2 * memory_bytes / kMiB, kernel_limit / 8 * 7)));
+}
+
 }  // namespace
 
 CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
@@ -100,7 +111,7 @@ CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
     const Cgroup all = sandboxes();
     all.create();
     all.enable_controllers_below();
-    all.limit_processes(processes);
+    all.limit_processes(processes > 0 ? processes : processes_for(memory_bytes));
   } catch (...) {
     remove();
     throw;

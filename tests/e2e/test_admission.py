@@ -7,7 +7,7 @@ import pytest
 
 import host
 from engines import IMAGE
-from harness import MIB, PATIENCE_S, HeldRun, config_with, in_parallel, serving, unique_sleep, wait_for
+from harness import MIB, PATIENCE_S, HeldRun, config_with, in_parallel, need, serving, unique_sleep, wait_for
 from leases import Sandbox, as_tenant, described
 
 # Long-lived sandboxes may have 768 MiB together. Six fit by their price, and two by their whole limits.
@@ -174,6 +174,32 @@ def test_stated_overcommit_admits_by_a_part_of_the_limit(start_daemon):
         for _ in range(5):
             held.enter_context(HeldRun(daemon))
         assert daemon.pool()["busy"] == 5
+
+
+def test_tcp_buffers_stay_within_a_sandboxs_memory(daemon):
+    if (daemon.cgroups["memory"] / "memory.max").exists():
+        pytest.skip("cgroup v2 counts them as any other memory")
+    queued = daemon.output("""
+        import contextlib, socket
+        server = socket.create_server(('127.0.0.1', 0), backlog=128)
+        total, connections = 0, []
+        for _ in range(120):
+            connections += [sender := socket.create_connection(server.getsockname()), server.accept()[0]]
+            sender.setblocking(False)
+            with contextlib.suppress(BlockingIOError):
+                while total < 300 * 2**20:
+                    total += sender.send(bytes(2**16))
+        print(total)
+    """)
+    assert MIB < int(queued) < 128 * MIB
+
+
+def test_host_has_processes_for_all_the_sandboxes_that_its_memory_admits(start_daemon):
+    need(int(host.read_or_empty("/proc/sys/kernel/pid_max")) >= 32768, "a pid_max of 32768")
+    daemon = start_daemon("[host]\nmemory_mib = 18432", ("shell",))
+    shell_runs, workspaces = 18432 // 128, 26
+    most = int(host.read_or_empty(daemon.cgroups["pids"] / "sandboxes" / "pids.max"))
+    assert most >= shell_runs * 128 + workspaces * 256
 
 
 BURN = "import time\nwhile time.process_time() < {seconds}: pass"
