@@ -128,8 +128,8 @@ Task<> MemoryGrants::wait_until(std::shared_ptr<Member> member, std::function<bo
   const std::stop_callback on_stop(stop, [&member] { member->changed.notify(); });
   for (;;) {
     std::ignore = member->hold->held();  // Throws if the sandbox has ended.
-    if (is_done()) co_return;
     if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+    if (is_done()) co_return;
     if (is_late) break;
     co_await member->changed.wait();
   }
@@ -174,8 +174,12 @@ void MemoryGrants::review() {
   }
 
   next_review_at_ = Instant::max();
-  if (!is_short_) return;
-  review_by(clock_.now() + kReviewGap);
+  // A new sandbox is refused by what the others last held, so that is kept up to date for as long as it might be.
+  const bool may_refuse_sandboxes = !has_room_for(host.host_bytes) && std::ranges::any_of(line, [](const auto& each) {
+    return each->monitor != nullptr;
+  });
+  if (!is_short_ && !may_refuse_sandboxes) return;
+  review_by(clock_.now() + (is_short_ ? kReviewGap : kMeasurementGap));
   if (clock_.now() < next_measurement_) return;
   next_measurement_ = clock_.now() + kMeasurementGap;
   for (const auto& member : line) {

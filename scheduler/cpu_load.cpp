@@ -108,7 +108,8 @@ Task<> CpuLoad::sample(SandboxId id) {
   if (found == entries_.end()) co_return;
   Entry& entry = found->second;
   const Instant now = clock_.now();
-  entry.demand = demand;
+  // A program that asks for more cores than the host has would wait for them on an empty host too.
+  entry.demand = std::min(demand, cores_);
   if (demand > 0) entry.last_busy = now;
   entry.next_sample = now + std::min((now - entry.last_busy) / 8, kLongestSampleGap);
 }
