@@ -11,6 +11,7 @@
 #include "backends/time_limit.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
+#include "core/start_variables.hpp"
 #include "core/verbatim_json.hpp"
 #include "guest/cell_signals.hpp"
 #include "guest/layout.hpp"
@@ -30,6 +31,19 @@ constexpr int kInterruptsBeforeKilling = 5;
 std::string take_text(Json& message, const char* name) {
   Json& value = message[name];
   return value.is_string() ? std::move(value.get_ref<std::string&>()) : std::string();
+}
+
+// A cell's interpreter outlives it, and so cannot be started with its variables.
+void refuse_overlooked_variables(Language language, const Environment& of_cell, const Environment& of_sandbox,
+                                 const Environment& of_template) {
+  const Runtime runtime = language == Language::python ? Runtime::python : Runtime::node;
+  for (const auto& [name, value] : of_cell) {
+    const Environment& at_start = of_sandbox.contains(name) ? of_sandbox : of_template;
+    const bool is_set_already = at_start.contains(name) && at_start.at(name) == value;
+    if (is_set_already || !needs_fresh_start(runtime, {}, name, value)) continue;
+    throw Refused(RefusalCode::invalid_field,
+                  fmt::format("env.{}: is read only when the interpreter starts, so give it to the sandbox", name));
+  }
 }
 
 CellResult take_result(Json& message, std::size_t bytes) {
@@ -294,13 +308,13 @@ ProcessSpec Context::kernel_spec() const {
   const bool is_python = spec.runtime == Runtime::python;
   kernel.argv = {is_python ? spec.command.front() : "python3", hold_->payload_path(layout::kPythonKernel)};
   kernel.is_template_command =
-      is_python && folder_ == spec.work_folder &&
-      std::ranges::none_of(env_, [](const auto& each) { return is_read_only_at_start(each.first); });
+      is_python && folder_ == spec.work_folder && first_needing_fresh_start(spec, env_).empty();
   kernel.env.emplace("SANDFLEET_KERNEL", "1");
   return kernel;
 }
 
 Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_token stop) {
+  refuse_overlooked_variables(language_, cell.env, env_, hold_->spec().env);
   if (queue_.size() > kMostWaitingCells) {
     throw Refused(RefusalCode::limit_reached, fmt::format("{} cells are waiting for this context", kMostWaitingCells));
   }

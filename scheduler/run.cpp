@@ -6,6 +6,7 @@
 
 #include "backends/paced_input.hpp"
 #include "backends/time_limit.hpp"
+#include "core/start_variables.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 #include "os/random.hpp"
@@ -25,6 +26,23 @@ constexpr int kKilled = 128 + 9;
 constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
 
 // Unless it has a command of its own, the last of the program's files is its code.
+// The warm interpreter would overlook some variables. With one of those, the program gets an interpreter of its own.
+OrRefusal<void> choose_interpreter(const Template& spec, ProcessSpec& program) {
+  const std::string_view variable = first_needing_fresh_start(spec, program.env);
+  program.argv = spec.command;
+  program.is_template_command = variable.empty();
+  if (variable.empty()) return {};
+  if (std::ranges::count(spec.preload, "sandfleet_browser") > 0) {
+    return refuse(RefusalCode::invalid_field,
+                  fmt::format("env.{}: is read only when the browser starts, so it belongs in the template", variable));
+  }
+  // Node cannot see its cgroup, and would size its heap for the whole host.
+  if (spec.runtime == Runtime::node)
+    program.argv.insert(program.argv.begin() + 1,
+                        fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB));
+  return {};
+}
+
 OrRefusal<void> fit_to(const Template& spec, const RunRequest& request, ProcessSpec& program) {
   if (auto allowed = check_timeout(spec, request.timeout); !allowed) return allowed;
   if (!request.command.empty()) return {};
@@ -33,9 +51,8 @@ OrRefusal<void> fit_to(const Template& spec, const RunRequest& request, ProcessS
     return refuse(RefusalCode::invalid_field,
                   fmt::format("files[{}].path: {} is where `code` is saved", index, spec.main_file));
   }
-  program.argv = spec.command;
   program.files.back().path = spec.main_file;
-  return {};
+  return choose_interpreter(spec, program);
 }
 
 Refusal describe(const FilesRejected& rejected, const Template& spec) {

@@ -17,6 +17,7 @@ import select
 import signal
 import site
 import sys
+import time
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -185,10 +186,18 @@ def parse(code: str, name: str) -> ast.Module:
     return ast.parse(without_notebook_syntax(code), name)
 
 
+def reread_variables(changed: dict[str, str]) -> None:
+    if "TZ" in changed:
+        time.tzset()
+    if "PYTHONDONTWRITEBYTECODE" in changed:
+        sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+
+
 @contextmanager
 def variables_set(variables: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
+    reread_variables(variables)
     try:
         yield
     finally:
@@ -196,6 +205,7 @@ def variables_set(variables: dict[str, str]) -> Iterator[None]:
             os.environ.pop(name, None)
             if value is not None:
                 os.environ[name] = value
+        reread_variables(variables)
 
 
 def find_new_packages() -> None:
