@@ -14,7 +14,7 @@ using Json = nlohmann::ordered_json;
 
 Json model_json(const Workload& work, const PlanTerms& terms) {
   return {{"provider", terms.cloud.name},
-          {"cloud_usd_per_sandbox_hour", terms.cloud.usd_per_second(terms.size()) * 3600},
+          {"cloud_usd_per_sandbox_hour", terms.cloud.rate_of(terms.size_billed()) * 3600},
           {"host_usd_per_month", terms.host_usd_per_month()},
           {"ops_usd_per_month", terms.ops_usd_per_month.value},
           {"slots_per_host", terms.slots_per_host()},

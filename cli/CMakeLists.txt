@@ -14,10 +14,10 @@ sandfleet_library(data_folder SOURCES data_folder.cpp PUBLIC sandfleet_os PRIVAT
 add_executable(sandfleet
   adjust_command.cpp backup_command.cpp bench_command.cpp client_daemon.cpp command_line.cpp daemon.cpp
   daemon_address.cpp daemon_client.cpp daemon_settings.cpp doctor_backend.cpp doctor_checks.cpp doctor_command.cpp
-  experience_files.cpp installer.cpp keys_command.cpp ledgers.cpp main.cpp mcp_command.cpp plan_command.cpp
-  plan_term_flags.cpp plan_work_flags.cpp pod_init_command.cpp private_daemon.cpp report_command.cpp run_command.cpp
-  new_ledger_command.cpp serve_command.cpp shell_command.cpp simulate_command.cpp site_set.cpp status_command.cpp
-  template_command.cpp)
+  experience_files.cpp installer.cpp keys_command.cpp ledgers.cpp main.cpp mcp_command.cpp new_ledger_command.cpp
+  plan_command.cpp plan_sizes.cpp plan_term_flags.cpp plan_work_flags.cpp pod_init_command.cpp private_daemon.cpp
+  report_command.cpp run_command.cpp serve_command.cpp shell_command.cpp simulate_command.cpp site_set.cpp
+  status_command.cpp template_command.cpp)
 target_link_libraries(sandfleet PRIVATE
   sandfleet_api sandfleet_base64 sandfleet_bench sandfleet_cloud_backends sandfleet_config sandfleet_data_folder
   sandfleet_docker_backend sandfleet_kubernetes_backend sandfleet_leases sandfleet_local_backend sandfleet_log

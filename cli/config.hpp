@@ -57,6 +57,7 @@ struct Config {
   std::vector<CloudConfig> clouds;             // Those that have a table, or that a template names.
   std::map<std::string, Isolation> isolation;  // What each backend gives.
   PlacementSettings placement;
+  bool states_committed_hosts = false;
   BudgetCaps budget;
   ToolSettings tools;
   TenantSettings tenants;

@@ -1,62 +1,86 @@
 #include "cli/config_placement.hpp"
 
+#include <algorithm>
 #include <cmath>
-#include <utility>
+#include <iterator>
 
 namespace sandfleet {
 namespace {
 
 void take_host(const Config& config, PlanTerms& terms) {
+  HostOffer& host = terms.host;
   if (config.host_usd_per_hour) {
-    terms.host.usd_per_hour = {*config.host_usd_per_hour, {"config"}};
-    terms.host.upfront_usd = {};
+    host.usd_per_hour = {*config.host_usd_per_hour, {"config"}};
+    host.upfront_usd = {};
   }
-  const Load& total = config.capacity.total;
-  const double overcommit = config.capacity.overcommit;
-  if (total.bytes > 0) terms.lease_gib_per_host = static_cast<double>(total.bytes) / kGiB * overcommit;
-  terms.most_slots_per_host = total.sandboxes;
+  const HostCapacity& capacity = config.capacity;
+  if (const double memory_gib = static_cast<double>(capacity.total.bytes) / kGiB; memory_gib > 0) {
+    // A machine with more memory than the catalogue's is a larger one of the same kind.
+    const double larger_by = std::max(1.0, memory_gib / host.memory_gib.value);
+    host.vcpus.value *= larger_by;
+    if (!config.host_usd_per_hour && larger_by > 1) {
+      const Origin scaled{host.name + ", in proportion to host.memory_mib"};
+      host.usd_per_hour = {host.usd_per_hour.value * larger_by, scaled};
+      host.upfront_usd = {host.upfront_usd.value * larger_by, scaled};
+    }
+    host.memory_gib = {memory_gib, {"config"}};
+  }
+  if (!capacity.reserves_whole_limits) terms.memory_overcommit = capacity.overcommit;
+  terms.most_slots_per_host = capacity.total.sandboxes;
 }
 
-void take_node(const NodePrice& node, const Limits& pod, PlanTerms& terms) {
-  terms.host.usd_per_hour = {node.usd_per_hour, {"config"}};
-  terms.host.upfront_usd = {};
-  terms.given_slots_per_host = {std::floor((1 / node.share(pod.cpu, pod.memory_bytes)) + 1e-9), {"config"}};
+// A pod reserves all of its limits on a node.
+void take_node(const NodePrice& node, PlanTerms& terms) {
+  const Origin config{"config"};
+  terms.host = {"node",
+                {node.vcpus, config},
+                {static_cast<double>(node.memory_bytes) / kGiB, config},
+                {node.usd_per_hour, config}};
+  terms.memory_overcommit = terms.vcpu_overcommit = 1;
 }
 
 }  // namespace
 
-PlanTerms live_terms(const Config& config, const std::vector<Template>& templates, const CloudPrice& cloud) {
-  PlanTerms terms = default_terms(cloud, config.prices, config.costs);
-  terms.cloud.plans.resize(1);  // A daemon cannot upgrade.
-  terms.counts_overheads = true;
-  take_host(config, terms);
+std::vector<Template> movable_templates(const Config& config) {
+  std::vector<Template> movable;
+  std::ranges::copy_if(config.templates, std::back_inserter(movable), &Template::is_movable);
+  return movable;
+}
 
-  terms.most_warm_sandboxes = 0;
-  bool is_first = true;
+PlanTerms terms_for(const Config& config, std::span<const Template> templates, const CloudPrice& cloud) {
+  PlanTerms terms = default_terms(cloud, config.prices, config.costs);
+  take_host(config, terms);
+  if (!templates.empty()) {
+    const Template& first = templates.front();
+    const Origin origin{"template " + first.name};
+    terms.vcpus = {first.limits.cpu, origin};
+    terms.memory_gib = {static_cast<double>(first.limits.memory_bytes) / kGiB, origin};
+    if (const auto image = first.images.find(cloud.name); image != first.images.end()) terms.image = image->second;
+    terms.hit_target = {first.hit_target, origin};
+    if (first.may_use_host() && std::ranges::none_of(first.backends, is_on_host)) take_node(config.cluster.node, terms);
+    terms.most_warm_sandboxes = 0;
+  }
   for (const Template& spec : templates) {
-    if (!spec.is_movable()) continue;
     terms.least_warm_sandboxes += spec.cloud_warm_min;
     terms.most_warm_sandboxes += spec.warm_max;
-    if (!std::exchange(is_first, false)) continue;
-    const Origin origin{"template " + spec.name};
-    terms.vcpus = {spec.limits.cpu, origin};
-    terms.memory_gib = {static_cast<double>(spec.limits.memory_bytes) / kGiB, origin};
-    terms.hit_target = {spec.hit_target, origin};
-    if (std::ranges::none_of(spec.backends, is_on_host)) take_node(config.cluster.node, spec.limits, terms);
+  }
+  if (config.idle_usd_per_month && terms.cloud_usd_per_month() > 0) {
+    const double affordable = std::floor(*config.idle_usd_per_month / terms.cloud_usd_per_month());
+    terms.most_warm_sandboxes = std::min(terms.most_warm_sandboxes, std::max(affordable, terms.least_warm_sandboxes));
   }
   return terms;
 }
 
 PlanTerms terms_for_comparison(const Config& config) {
-  const CloudPrice& cloud = config.prices.clouds.front();
-  Template first = config.templates.empty() ? Template() : config.templates.front();
-  first.backends.push_back(cloud.name);
-  return live_terms(config, {first}, cloud);
+  if (!config.placement.clouds.empty()) return config.placement.clouds.front();
+  const std::span<const Template> templates = config.templates;
+  return terms_for(config, templates.first(templates.empty() ? 0 : 1), config.prices.clouds.front());
 }
 
 void read_placement(ConfigTable table, Config& config) {
   PlacementSettings& placement = config.placement;
-  if (!config.clouds.empty() && !table.has("committed_hosts")) {
+  config.states_committed_hosts = table.has("committed_hosts");
+  if (!config.clouds.empty() && !config.states_committed_hosts) {
     table.fail("committed_hosts",
                "is required once a cloud backend is set: 1 if this host is paid for whatever "
                "happens, or 0 if it can be released");
@@ -69,6 +93,7 @@ void read_placement(ConfigTable table, Config& config) {
   placement.expected_duration_s =
       table.number("expected_duration_s", 0.001, 86'400).value_or(placement.expected_duration_s);
   table.refuse_unknown_keys();
+  for (const Template& spec : config.templates) config.prices.images[spec.name] = spec.images;
   weigh_clouds(config, config);
 }
 
@@ -80,7 +105,7 @@ void weigh_clouds(Config& config, const Config& running) {
       return spec.is_movable() && std::ranges::count(spec.backends, cloud.provider.name) > 0;
     };
     if (std::ranges::any_of(config.templates, may_leave_for_it))
-      placement.clouds.push_back(live_terms(running, config.templates, cloud.account.price));
+      placement.clouds.push_back(terms_for(running, movable_templates(config), cloud.account.price));
   }
   std::ranges::stable_sort(placement.clouds, {}, &PlanTerms::cloud_usd_per_month);
 }

@@ -57,11 +57,18 @@ void read_plan(ConfigTable& table, CloudPlan& plan) {
   quotes.read_whole("max_lifetime_s", plan.max_lifetime_s, 1'000'000'000);
 }
 
+void read_image(ConfigTable& table, CloudImage& image) {
+  QuoteReader quotes(table);
+  quotes.read("vcpus", image.vcpus, 0.01, 1024);
+  quotes.read("memory_gib", image.memory_gib, 0.01, 65'536);
+}
+
 void read_cloud(ConfigTable& table, CloudPrice& cloud) {
   QuoteReader quotes(table);
   quotes.read("usd_per_vcpu_second", cloud.usd_per_vcpu_second, 0, 1);
   quotes.read("usd_per_gib_second", cloud.usd_per_gib_second, 0, 1);
   quotes.read("vcpu_step", cloud.vcpu_step, 0, 1024);
+  quotes.read("min_vcpus", cloud.min_vcpus, 0, 1024);
   quotes.read("memory_step_gib", cloud.memory_step_gib, 0, 1024);
   quotes.read("min_memory_gib", cloud.min_memory_gib, 0, 1024);
   quotes.read("cold_start_s", cloud.cold_start_s, 0, 3600);
@@ -71,6 +78,7 @@ void read_cloud(ConfigTable& table, CloudPrice& cloud) {
   cloud.billing_increment = std::chrono::round<Duration>(std::chrono::duration<double>(increment.value));
   cloud.billing_increment_origin = increment.origin;
 
+  overlay(table.table("images"), cloud.images, read_image, {"vcpus", "memory_gib"});
   overlay(table.table("plans"), cloud.plans, read_plan, {"usd_per_month"});
   if (cloud.plans.empty()) cloud.plans.push_back({.name = "standard"});
   if (cloud.default_plan.empty()) cloud.default_plan = cloud.plans.front().name;

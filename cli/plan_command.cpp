@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "cli/commands.hpp"
@@ -23,14 +24,24 @@ struct PlanOptions {
   OutputOptions output;
 };
 
+// A budget is a choice of its own, and the daemon keeps to it whatever the plan says.
+std::optional<std::string> budget_warning(const PlanAnswer& answer, const BudgetCaps& caps) {
+  const double days = to_seconds(kPriceMonth) / 86'400;
+  const double cap_usd = std::min(caps.usd_per_day.value_or(kNoLimit) * days, caps.usd_per_month.value_or(kNoLimit));
+  const double usd = answer.verdict.best.cloud_usd() - answer.verdict.best.fee_usd;
+  if (!answer.question.has_volume || usd <= cap_usd) return std::nullopt;
+  return fmt::format("This spends ${:.2f} a month on cloud sandboxes, so raise the config's budget of ${:.2f} first.",
+                     usd, cap_usd);
+}
+
 void show_plan(const PlanOptions& options) {
   options.output.check();
   const Config config = load_config(options.config_file);
   const Calendar& calendar = config.costs.calendar;
-  PlanQuestion question{.terms = options.terms.terms(config)};
-  options.work.read(question, calendar, options.terms.template_name());
-  options.terms.settle_size(question.terms, config, options.work.is_from_ledger());
-  const PlanAnswer answer = answer_plan(question);
+  PlanQuestion question{.terms = options.terms.terms(config, options.work.is_from_ledger())};
+  options.work.read(question, config, options.terms);
+  PlanAnswer answer = answer_plan(question);
+  if (const auto warning = budget_warning(answer, config.budget)) answer.question.caveats.push_back(*warning);
 
   const auto with_warnings = [&](Table table) {
     for (const std::string& warning : warnings_on(answer)) fmt::print(stderr, "sandfleet: {}\n", warning);

@@ -7,6 +7,8 @@
 
 #include "cli/command_line.hpp"
 #include "cli/config.hpp"
+#include "cli/flag_group.hpp"
+#include "cli/plan_sizes.hpp"
 #include "cli/trace_flags.hpp"
 #include "report/plan/answer.hpp"
 #include "report/spend/query.hpp"
@@ -38,12 +40,16 @@ class PlanTermFlags {
   void declare(Flags& flags);
 
   [[nodiscard]] const std::string& template_name() const { return template_name_; }
-  [[nodiscard]] PlanTerms terms(const Config& config) const;
+  [[nodiscard]] GivenSize given_size() const { return {vcpus_.get(), memory_gib_.get()}; }
 
-  // Lays the flags over the size that `terms` has so far, and checks that a host holds such a sandbox.
-  void settle_size(PlanTerms& terms, const Config& config, bool is_from_ledger) const;
+  // The config's terms, which are those of its daemon, with the flags laid over them.
+  [[nodiscard]] PlanTerms terms(const Config& config, bool is_from_ledger) const;
 
  private:
+  [[nodiscard]] std::vector<Template> templates_planned(const Config& config, bool is_from_ledger) const;
+  [[nodiscard]] PlanTerms terms_of_provider(const Config& config, const std::vector<Template>& templates) const;
+  void apply_to_host(PlanTerms& terms, const Config& config) const;
+
   std::string template_name_;
   std::string provider_;
   std::string plan_;
@@ -68,16 +74,16 @@ class PlanWorkFlags {
 
   [[nodiscard]] bool is_from_ledger() const { return from_ledger_; }
 
-  // Fills in the question's work, and from a ledger its size of sandbox. This is the part that can take long.
-  void read(PlanQuestion& question, const Calendar& calendar, const std::string& template_name) const;
+  // Fills in the question's work, and the sizes of its runs. This is the part that can take long.
+  void read(PlanQuestion& question, const Config& config, const PlanTermFlags& term_flags) const;
 
  private:
   void check() const;
   [[nodiscard]] std::optional<double> growth() const;
   [[nodiscard]] std::pair<Trace, Duration> read_file(const Calendar& calendar) const;
-  [[nodiscard]] std::pair<Trace, Duration> read_ledgers(PlanQuestion& question, const Calendar& calendar,
+  [[nodiscard]] std::pair<Trace, Duration> read_ledgers(RunSizes& sizes, const Calendar& calendar,
                                                         const std::string& template_name) const;
-  void replay(PlanQuestion& question, Trace trace, Duration span) const;
+  void replay(PlanQuestion& question, RunSizes& sizes, Trace trace, Duration span) const;
 
   NumberFlag duration_s_{"--duration-s", 1e-6, 366 * 86'400};
   NumberFlag runs_per_day_{"--runs-per-day", 0, kMostRunsPerDay};
@@ -85,6 +91,7 @@ class PlanWorkFlags {
   std::optional<std::string> growth_;
   std::optional<std::string> trace_file_;
   TraceFlags trace_;
+  FlagGroup for_trace_;
   bool from_ledger_ = false;
   std::vector<std::string> data_dirs_;
   SpendRequest range_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <ranges>
 
 #include "cli/config_placement.hpp"
@@ -31,9 +32,9 @@ std::optional<Quote> NumberFlag::get() const {
 
 void PlanTermFlags::declare(Flags& flags) {
   flags.add("--template NAME", &template_name_,
-            "Take the sandbox's size from a template, and only its runs from a ledger");
-  vcpus_.declare(flags, "A sandbox's vCPUs (2)");
-  memory_gib_.declare(flags, "A sandbox's memory (4)");
+            "Take the sandbox's size, image and pool from a template, and only its runs from a ledger");
+  vcpus_.declare(flags, "Every sandbox's vCPUs (each run's own, or 2)");
+  memory_gib_.declare(flags, "Every sandbox's memory (each run's own, or 4)");
   flags.add("--provider NAME", &provider_, "The cloud to compare with (e2b)");
   flags.add("--plan NAME", &plan_, "The provider's plan (pro)");
   plan_usd_.declare(flags, "The plan's fee, which no upgrade then changes");
@@ -49,13 +50,45 @@ void PlanTermFlags::declare(Flags& flags) {
   cloud_warm_.declare(flags, "Warm cloud sandboxes (enough for that)");
 }
 
-PlanTerms PlanTermFlags::terms(const Config& config) const {
-  const std::vector<PlanTerms>& live = config.placement.clouds;
-  CloudPrice cloud = named(config.prices.clouds, "--provider",
-                           provider_.empty() && !live.empty() ? live.front().cloud.name : provider_);
+std::vector<Template> PlanTermFlags::templates_planned(const Config& config, bool is_from_ledger) const {
+  if (template_name_.empty()) return movable_templates(config);
+  // A ledger may have a template that the config no longer does.
+  if (is_from_ledger && std::ranges::count(config.templates, template_name_, &Template::name) == 0) return {};
+  return {named(config.templates, "--template", template_name_)};
+}
+
+// Unless one is named: the cheapest that the templates may use, or else the catalogue's first.
+PlanTerms PlanTermFlags::terms_of_provider(const Config& config, const std::vector<Template>& templates) const {
+  std::vector<CloudPrice> clouds;
+  std::ranges::copy_if(config.prices.clouds, std::back_inserter(clouds), [&](const CloudPrice& cloud) {
+    return std::ranges::any_of(templates,
+                               [&](const Template& spec) { return std::ranges::count(spec.backends, cloud.name) > 0; });
+  });
+  if (clouds.empty() || !provider_.empty()) clouds = {named(config.prices.clouds, "--provider", provider_)};
+  CloudPrice cloud = std::ranges::min(
+      clouds, {}, [&](const CloudPrice& each) { return terms_for(config, templates, each).cloud_usd_per_month(); });
   if (!plan_.empty()) cloud.default_plan = named(cloud.plans, "--plan", plan_).name;
-  PlanTerms terms =
-      live.empty() ? default_terms(cloud, config.prices, config.costs) : live_terms(config, config.templates, cloud);
+  return terms_for(config, templates, cloud);
+}
+
+void PlanTermFlags::apply_to_host(PlanTerms& terms, const Config& config) const {
+  if (!host_.empty()) terms.host = named(config.prices.hosts, "--host", host_);
+  host_usd_.apply_to(terms.host.usd_per_hour);
+  upfront_usd_.apply_to(terms.host.upfront_usd);
+  term_months_.apply_to(terms.host.term_months);
+  if (term_months_.get() && terms.host.upfront_usd.value == 0) {
+    throw std::runtime_error("--host-term-months needs --host-upfront-usd, the price to spread over them");
+  }
+  terms.given_slots_per_host = slots_.get();
+  ops_usd_.apply_to(terms.ops_usd_per_month);
+  if (config.states_committed_hosts) {
+    terms.committed_hosts = {static_cast<double>(config.placement.committed_hosts), {"config"}};
+  }
+  committed_.apply_to(terms.committed_hosts);
+}
+
+PlanTerms PlanTermFlags::terms(const Config& config, bool is_from_ledger) const {
+  PlanTerms terms = terms_of_provider(config, templates_planned(config, is_from_ledger));
   if (const auto fee = plan_usd_.get()) {
     terms.cloud.plans.resize(1);
     terms.cloud.plans.front().usd_per_month = *fee;
@@ -63,39 +96,15 @@ PlanTerms PlanTermFlags::terms(const Config& config) const {
   cold_start_s_.apply_to(terms.cloud.cold_start_s);
   hit_target_.apply_to(terms.hit_target);
   terms.given_warm_sandboxes = cloud_warm_.get();
-
-  if (!host_.empty()) {
-    terms.host = named(config.prices.hosts, "--host", host_);
-    terms.lease_gib_per_host.reset();
-    terms.most_slots_per_host = kNoLimit;
+  if (hit_target_.get() && cloud_warm_.get()) {
+    throw std::runtime_error("choose --hit-target, which sizes the warm pool, or --cloud-warm, which fixes its size");
   }
-  host_usd_.apply_to(terms.host.usd_per_hour);
-  upfront_usd_.apply_to(terms.host.upfront_usd);
-  term_months_.apply_to(terms.host.term_months);
-  terms.given_slots_per_host = slots_.get();
-  ops_usd_.apply_to(terms.ops_usd_per_month);
-  committed_.apply_to(terms.committed_hosts);
+  apply_to_host(terms, config);
 
-  if (const auto spec = std::ranges::find(config.templates, template_name_, &Template::name);
-      spec != config.templates.end()) {
-    const Origin origin{"template " + spec->name};
-    terms.vcpus = {spec->limits.cpu, origin};
-    terms.memory_gib = {static_cast<double>(spec->limits.memory_bytes) / kGiB, origin};
-  }
   vcpus_.apply_to(terms.vcpus);
   memory_gib_.apply_to(terms.memory_gib);
+  if (vcpus_.get() || memory_gib_.get()) terms.image.clear();  // Its size would otherwise stand in for the flags'.
   return terms;
-}
-
-void PlanTermFlags::settle_size(PlanTerms& terms, const Config& config, bool is_from_ledger) const {
-  // A ledger may have a template that the config no longer does.
-  if (!is_from_ledger) (void)named(config.templates, "--template", template_name_);
-  vcpus_.apply_to(terms.vcpus);
-  memory_gib_.apply_to(terms.memory_gib);
-  if (terms.slots_per_host() >= 1) return;
-  throw std::runtime_error(
-      fmt::format("a sandbox of {:g} vCPUs and {:g} GiB does not fit on host {}: give --host or --slots-per-host",
-                  terms.vcpus.value, terms.memory_gib.value, terms.host.name));
 }
 
 }  // namespace sandfleet

@@ -7,6 +7,7 @@
 #include "cli/ledgers.hpp"
 #include "cli/plan_flags.hpp"
 #include "cli/progress.hpp"
+#include "cost_model/traced_workload.hpp"
 #include "os/wall_clock.hpp"
 #include "report/format.hpp"
 #include "store/demand.hpp"
@@ -28,8 +29,6 @@ Demand merged(std::vector<Demand> demands) {
     for (const auto [at, duration, size] : other.trace.arrivals) runs.push_back({at + later_by, duration, size});
     std::ranges::inplace_merge(runs, runs.end() - std::ssize(other.trace.arrivals), {}, &Trace::Arrival::at);
     all.covered.end = std::max(all.covered.end, other.covered.end);
-    all.largest_vcpus = std::max(all.largest_vcpus, other.largest_vcpus);
-    all.largest_memory_bytes = std::max(all.largest_memory_bytes, other.largest_memory_bytes);
   }
   return all;
 }
@@ -41,8 +40,10 @@ void PlanWorkFlags::declare(Flags& flags) {
   runs_per_day_.declare(flags, "The volume. A trace is scaled to it");
   flags.add("--growth SHARE", &growth_, "Growth of the volume each month, such as 10% or 0.1");
   flags.add("--trace FILE", &trace_file_, "Replay a CSV of arrivals, or standard input if FILE is -");
-  trace_days_.declare(flags, "The days that the trace stands for (from its first arrival to its last)");
-  trace_.declare(flags);
+  for_trace_.declare(flags, [this](Flags& group) {
+    trace_days_.declare(group, "The days that the trace stands for (from its first arrival to its last)");
+    trace_.declare(group);
+  });
   flags.add("--from-ledger", &from_ledger_, "Replay the runs in the ledger");
   flags.add("--data-dir DIR", &data_dirs_, "A daemon's data folder. Repeat it to replay several together");
   declare_range(flags, range_);
@@ -56,7 +57,12 @@ void PlanWorkFlags::check() const {
   if (!from_ledger_ && (!data_dirs_.empty() || range_.from || range_.to || range_.period || range_.last)) {
     throw std::runtime_error("--data-dir, --from, --to, --period and --last go with --from-ledger");
   }
-  if (trace_days_.get() && !trace_file_) throw std::runtime_error("--trace-days goes with --trace");
+  if (const auto flag = for_trace_.find_given(); flag && !trace_file_) {
+    throw std::runtime_error(*flag + " goes with --trace");
+  }
+  if (range_.timezone && !trace_file_ && !from_ledger_) {
+    throw std::runtime_error("--timezone goes with --trace or --from-ledger");
+  }
   if (!runs_per_day_.get() && growth_ && !trace_file_ && !from_ledger_)
     throw std::runtime_error("--growth needs --runs-per-day");
 }
@@ -89,15 +95,16 @@ std::pair<Trace, Duration> PlanWorkFlags::read_file(const Calendar& calendar) co
   return {std::move(trace), days ? from_seconds(days->value * 86'400) : span};
 }
 
-std::pair<Trace, Duration> PlanWorkFlags::read_ledgers(PlanQuestion& question, const Calendar& calendar,
+std::pair<Trace, Duration> PlanWorkFlags::read_ledgers(RunSizes& sizes, const Calendar& calendar,
                                                        const std::string& template_name) const {
   const WallTime now = wall_clock_now();
   const std::vector<LedgerSnapshot> ledgers = open_ledgers(data_dirs_, now);
   const Period range = parse_spend_request(range_, calendar, now, 0).usage.range;
+  const auto size_of = [&](const LedgerRun& run) { return sizes.limits_of(run); };
   std::vector<Demand> demands;
   for (const LedgerSnapshot& ledger : ledgers) {
     Progress progress("Reading " + ledger.path());
-    demands.push_back(read_demand(ledger, range, template_name, [&] { progress.update(0, 0); }));
+    demands.push_back(read_demand(ledger, range, template_name, size_of, [&] { progress.update(0, 0); }));
   }
   Demand demand = merged(std::move(demands));
   if (demand.trace.arrivals.empty()) {
@@ -105,13 +112,10 @@ std::pair<Trace, Duration> PlanWorkFlags::read_ledgers(PlanQuestion& question, c
         fmt::format("the ledger has no runs{} to replay: only those within ledger.retention_days are kept one by one",
                     template_name.empty() ? "" : " of template " + template_name));
   }
-  const Origin largest{"the largest in the ledger"};
-  question.terms.vcpus = {demand.largest_vcpus, largest};
-  question.terms.memory_gib = {static_cast<double>(demand.largest_memory_bytes) / kGiB, largest};
   return {std::move(demand.trace), demand.covered.length()};
 }
 
-void PlanWorkFlags::replay(PlanQuestion& question, Trace trace, Duration span) const {
+void PlanWorkFlags::replay(PlanQuestion& question, RunSizes& sizes, Trace trace, Duration span) const {
   if (const auto given = duration_s_.get()) {
     for (Trace::Arrival& run : trace.arrivals)
       run.duration = std::chrono::round<Duration>(std::chrono::duration<double>(given->value));
@@ -124,22 +128,28 @@ void PlanWorkFlags::replay(PlanQuestion& question, Trace trace, Duration span) c
                                            length_of(span),
                                            trace_file_ ? " If they are a whole day's, give --trace-days 1." : ""));
   }
+  const Origin origin{from_ledger_ ? "the ledger" : "the trace"};
+  sizes.settle(trace, origin);
   Progress progress("Replaying");
-  const auto show = [&](std::size_t done, std::size_t total) { progress.update(done, total); };
-  question.work = replayed_workload(std::make_shared<Replay>(std::move(trace), span, show),
-                                    question.terms.cloud.create_window_s.value);
-  question.volume_origin = question.duration_origin = {from_ledger_ ? "the ledger" : "the trace"};
+  question.work = traced_workload(trace, span, question.terms,
+                                  {.weigh = [&](Trace::Size size) { return sizes.weigh(size); },
+                                   .progress = [&](std::size_t done, std::size_t all) { progress.update(done, all); }});
+  question.volume_origin = question.duration_origin = origin;
+  question.is_duration_sampled = !duration_s_.get();
   question.has_volume = true;
-  question.terms.counts_overheads = true;
 }
 
-void PlanWorkFlags::read(PlanQuestion& question, const Calendar& calendar, const std::string& template_name) const {
+void PlanWorkFlags::read(PlanQuestion& question, const Config& config, const PlanTermFlags& term_flags) const {
   check();
   question.growth = growth();
   if (trace_file_ || from_ledger_) {
-    const Calendar zoned = parse_spend_request({.timezone = range_.timezone}, calendar, {}, 0).usage.calendar;
-    auto [trace, span] = trace_file_ ? read_file(zoned) : read_ledgers(question, zoned, template_name);
-    replay(question, std::move(trace), span);
+    const Calendar zoned =
+        parse_spend_request({.timezone = range_.timezone}, config.costs.calendar, {}, 0).usage.calendar;
+    RunSizes sizes(config, question.terms, term_flags.given_size());
+    auto [trace, span] = trace_file_ ? read_file(zoned) : read_ledgers(sizes, zoned, term_flags.template_name());
+    replay(question, sizes, std::move(trace), span);
+  } else {
+    require_fit(question.terms, question.terms.size());
   }
   if (const auto given = duration_s_.get()) {
     question.work.mean_duration_s = given->value;

@@ -7,6 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/config.hpp"
+#include "cli/config_placement.hpp"
 #include "cli/ledgers.hpp"
 #include "cli/output.hpp"
 #include "cli/trace_flags.hpp"
@@ -93,20 +94,20 @@ int show_report(const ReportOptions& options) {
   const auto warn = [](const SpendReport& of) {
     for (const std::string& caveat : of.caveats) fmt::print(stderr, "sandfleet: {}\n", caveat);
   };
-  options.output.write(
-      {.document = [&] { return spend_document(ledgers, report, month_end, config.prices, config.costs); },
-       .json = [&] { return pretty(spend_json(report, month_end)); },
-       .csv =
-           [&] {
-             warn(report);
-             return spend_table(report);
-           },
-       .focus =
-           [&] {
-             const SpendReport daily = add_up(ledgers, for_charges(query), Catalogue{});
-             warn(daily);
-             return focus_table(charges_of(daily), query.usage.calendar);
-           }});
+  const PlanTerms terms = terms_for(config, {}, config.prices.clouds.front());
+  options.output.write({.document = [&] { return spend_document(ledgers, report, month_end, terms); },
+                        .json = [&] { return pretty(spend_json(report, month_end)); },
+                        .csv =
+                            [&] {
+                              warn(report);
+                              return spend_table(report);
+                            },
+                        .focus =
+                            [&] {
+                              const SpendReport daily = add_up(ledgers, for_charges(query), Catalogue{});
+                              warn(daily);
+                              return focus_table(charges_of(daily), query.usage.calendar);
+                            }});
   return 0;
 }
 

@@ -1,4 +1,5 @@
 sandfleet_library(cost_model
-  SOURCES budget.cpp capacity.cpp catalogue.cpp host_price.cpp outlook.cpp placer.cpp plan_terms.cpp queueing.cpp replay.cpp workload.cpp
+  SOURCES arrival_pattern.cpp budget.cpp capacity.cpp catalogue.cpp host_price.cpp outlook.cpp placer.cpp plan_terms.cpp
+          queueing.cpp replay.cpp traced_workload.cpp workload.cpp
   PUBLIC sandfleet_calendar sandfleet_core
-  PRIVATE Boost::headers)
+  PRIVATE sandfleet_pool)

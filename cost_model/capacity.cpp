@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
-
-#include "cost_model/queueing.hpp"
 
 namespace sandfleet {
 namespace {
-
-constexpr double kMayWait = 0.01;
 
 Deployment hosts_alone(const Workload& work, const PlanTerms& terms, double hosts, double overflow_share) {
   const double paid_for = std::max(hosts, terms.committed_hosts.value);
@@ -26,32 +23,29 @@ class CostFunction {
   CostFunction(const Workload& work, const PlanTerms& terms)
       : work_(work),
         terms_(terms),
-        peak_runs_(work.peak_runs()),
-        peak_creates_(work.peak_arrivals(terms.cloud.create_window_s.value)) {}
+        peak_runs_(work.runs_at_once()),
+        peak_creates_(work.runs_within(terms.cloud.create_window_s.value)) {}
 
   [[nodiscard]] Deployment at(double hosts) const {
-    const double slots = hosts * terms_.slots_per_host();
-    const Overflow overflow = work_.overflow(slots);
+    const Overflow overflow = work_.overflow(hosts, terms_.slots_per_host());
     Deployment mix = hosts_alone(work_, terms_, hosts, overflow.time_share);
     mix.cloud_busy = work_.load() * overflow.time_share;
     if (terms_.counts_overheads) add_overheads(mix, overflow.run_share);
 
-    if (const double at_peak = peak_runs_ - slots; at_peak > 0) {
+    if (const double at_peak = std::ceil(peak_runs_ - (hosts * terms_.slots_per_host())); at_peak > 0) {
       mix.needs = {at_peak, std::ceil(peak_creates_ * at_peak / peak_runs_), work_.longest_run_s()};
     }
-    mix.needs.sandboxes += mix.warm_sandboxes;
+    mix.needs.sandboxes += std::ceil(mix.warm_sandboxes);
     mix.plan = terms_.counts_overheads ? plan_for(mix.needs) : 0;
-    mix.fee_usd = terms_.cloud.plans[*mix.plan].usd_per_month.value;
+    const CloudPlan& plan = terms_.cloud.plans[*mix.plan];
+    mix.fee_usd = plan.usd_per_month.value;
+    mix.is_feasible = !terms_.counts_overheads || breaches(mix.needs, plan, terms_).empty();
 
-    const double usd_each = terms_.cloud_usd_per_month();
-    mix.cloud_busy_usd = mix.cloud_busy * usd_each;
-    mix.cloud_starting_usd = mix.cloud_starting * usd_each;
-    mix.cloud_idle_usd = mix.cloud_idle * usd_each;
+    mix.cloud_busy_usd = work_.load() * overflow.cost_share * terms_.cloud_usd_per_month();
+    mix.cloud_starting_usd = mix.cloud_starting * terms_.unused_cloud_usd_per_month();
+    mix.cloud_idle_usd = mix.cloud_idle * terms_.unused_cloud_usd_per_month();
     return mix;
   }
-
-  // Enough that nothing overflows.
-  [[nodiscard]] double most_hosts() const { return std::ceil(((2 * peak_runs_) + 100) / terms_.slots_per_host()); }
 
  private:
   void add_overheads(Deployment& mix, double run_share) const {
@@ -59,18 +53,21 @@ class CostFunction {
     const double increment_s = to_seconds(terms_.cloud.billing_increment);
     const double rounding_s = std::max(increment_s / 2, increment_s - start_s - work_.mean_duration_s);
     const double runs_per_second = work_.runs_per_second() * run_share;
-    mix.warm_sandboxes = std::max(warm_sandboxes(run_share), mix.hosts > 0 ? 0 : terms_.least_warm_sandboxes);
+    mix.warm_sandboxes = warm_sandboxes(mix.hosts, run_share);
     mix.cloud_starting = runs_per_second * (start_s + rounding_s);
     mix.cloud_idle = std::max(0.0, mix.warm_sandboxes - (runs_per_second * start_s));
   }
 
-  // Overflow comes at the full rate, for the share of the time that the hosts are full.
-  [[nodiscard]] double warm_sandboxes(double run_share) const {
-    const double may_miss = 1 - terms_.hit_target.value;
-    if (run_share <= may_miss || work_.runs_per_day <= 0) return 0;
+  [[nodiscard]] double warm_sandboxes(double hosts, double run_share) const {
+    PoolGoal goal = terms_.pool_goal();
+    if (hosts > 0) {
+      // Overflow comes at the full rate, for the share of the time that the hosts are full.
+      if (run_share <= goal.may_miss) return 0;
+      goal.may_miss /= run_share;
+      goal.least = 0;
+    }
     if (terms_.given_warm_sandboxes) return terms_.given_warm_sandboxes->value;
-    return std::min(terms_.most_warm_sandboxes,
-                    work_.pool_for_missing(may_miss / run_share, terms_.cloud.cold_start_s.value));
+    return goal.may_miss < 1 ? work_.pool_size(goal) : goal.least;
   }
 
   // The cheapest that lifts every limit that any plan lifts.
@@ -100,11 +97,25 @@ class CostFunction {
 
 bool is_cheaper(double usd, double than_usd) { return usd < than_usd * (1 - 1e-12); }
 
+// Whether an option can be carried out, and costs less than the other or is the only one of the two that can.
+bool is_better(const Deployment& option, const Deployment& other) {
+  return option.is_feasible && (!other.is_feasible || is_cheaper(option.usd(), other.usd()));
+}
+
+// Narrows down where `holds` begins to hold, between a volume where it does not and one where it does.
+double bisect(double low, double high, const std::function<bool(double)>& holds) {
+  while (high - low > high * 1e-8) {
+    const double middle = (low + high) / 2;
+    (holds(middle) ? high : low) = middle;
+  }
+  return high;
+}
+
 }  // namespace
 
 std::vector<Breach> breaches(const CloudNeeds& needs, const CloudPlan& plan, const PlanTerms& terms) {
   using enum Breach::Limit;
-  const SandboxSize sold = terms.cloud.size_sold(terms.size());
+  const SandboxSize sold = terms.size_billed();
   std::vector<Breach> all{{sandboxes, needs.sandboxes, plan.max_sandboxes.value},
                           {vcpus, needs.sandboxes * sold.vcpus, plan.max_vcpus.value},
                           {memory_gib, needs.sandboxes * sold.memory_gib, plan.max_memory_gib.value},
@@ -120,55 +131,61 @@ Deployment with_hosts(const Workload& work, const PlanTerms& terms, double hosts
 
 // A trace, a warm pool or a plan's fee can give the cost several dips, so this is a branch and bound: with more hosts
 // the own part never falls and the cloud's never rises, which bounds the cost between any two counts.
-Deployment cheapest_mix(const Workload& work, const PlanTerms& terms) {
+Deployment cheapest_option(const Workload& work, const PlanTerms& terms) {
   const CostFunction cost(work, terms);
   Deployment best = cost.at(0);
-  const auto consider = [&](double hosts) {
-    const Deployment mix = cost.at(hosts);
-    if (is_cheaper(mix.usd(), best.usd())) best = mix;
-    return mix;
+  const auto consider = [&](const Deployment& option) {
+    if (is_better(option, best)) best = option;
+    return option;
   };
-  const Deployment fewest = consider(std::max(1.0, terms.committed_hosts.value));
-  std::vector<std::pair<Deployment, Deployment>> ranges{{fewest, consider(std::max(fewest.hosts, cost.most_hosts()))}};
+  const Deployment fewest = consider(cost.at(std::max(1.0, terms.committed_hosts.value)));
+  const Deployment most = consider(cost.at(std::max(fewest.hosts, work.most_hosts(terms.slots_per_host()))));
+  if (terms.counts_overheads) consider(all_local(work, terms));
+  std::vector<std::pair<Deployment, Deployment>> ranges{{fewest, most}};
   for (std::size_t next = 0; next < ranges.size(); ++next) {
     const auto [low, high] = ranges[next];
-    if (high.hosts - low.hosts < 2 || !is_cheaper(low.own_usd() + high.cloud_usd(), best.usd())) continue;
-    const Deployment middle = consider(std::floor((low.hosts + high.hosts) / 2));
+    const bool may_hold_better = high.is_feasible && is_cheaper(low.own_usd() + high.cloud_usd(), best.usd());
+    if (high.hosts - low.hosts < 2 || !may_hold_better) continue;
+    const Deployment middle = consider(cost.at(std::floor((low.hosts + high.hosts) / 2)));
     ranges.insert(ranges.end(), {{low, middle}, {middle, high}});
   }
   return best;
 }
 
 Deployment all_local(const Workload& work, const PlanTerms& terms) {
-  const double needed = work.hosts_for_waiting(kMayWait, terms.slots_per_host());
+  const double needed = work.hosts_for_waiting(terms.slots_per_host());
   return hosts_alone(work, terms, std::max(needed, terms.committed_hosts.value), 0);
 }
 
-std::optional<double> break_even_runs_per_day(const Workload& work, const PlanTerms& terms) {
+std::optional<double> break_even_runs_per_day(const Workload& work, PlanTerms terms) {
+  terms.committed_hosts = {};
   const bool is_slot_dearer = terms.host_usd_per_month() >= terms.slots_per_host() * terms.cloud_usd_per_month();
-  if (is_slot_dearer && !terms.counts_overheads && terms.committed_hosts.value == 0) return std::nullopt;
-  const auto hosts_win = [&](double volume) { return cheapest_mix(work.at_volume(volume), terms).hosts > 0; };
+  if (is_slot_dearer && !terms.counts_overheads) return std::nullopt;
+  const auto hosts_win = [&](double volume) { return cheapest_option(work.at_volume(volume), terms).hosts > 0; };
+  const auto is_planned_for = [&](double volume) { return work.at_volume(volume).is_within_limits(); };
+  constexpr double kLeastVolume = 0.01;
+  if (hosts_win(kLeastVolume)) return 0;
 
-  // Hosts can win, and lose again, as a warm pool or a plan steps up. So volumes are tried in small steps from where
-  // the cloud's bill could first pay for a host, and in larger ones far beyond that.
-  const double least_usd = with_hosts(work.at_volume(0), terms, 1).usd();
-  const auto step_from = [&](double volume) {
-    if (with_hosts(work.at_volume(2 * volume), terms, 0).usd() < least_usd) return 2.0;
-    return with_hosts(work.at_volume(volume), terms, 0).usd() < 20 * least_usd ? 1.005 : 1.1;
+  // No host can win before the cloud costs more than one host, or is past its limits.
+  const Deployment one_host = hosts_alone(work, terms, 1, 0);
+  const auto cloud_may_lose = [&](double volume) {
+    return is_better(one_host, with_hosts(work.at_volume(volume), terms, 0));
   };
-  double low = 0.01;
-  if (hosts_win(low)) return 0;
-  double high = low;
-  do {
-    low = std::exchange(high, high * step_from(high));
-    if (low < work.runs_per_day && work.runs_per_day < high && hosts_win(work.runs_per_day)) high = work.runs_per_day;
-    if (!work.at_volume(high).is_within_limits()) return std::nullopt;
-  } while (!hosts_win(high));
-  while (high - low > high * 1e-8) {
-    const double middle = (low + high) / 2;
-    (hosts_win(middle) ? high : low) = middle;
+  double high = kLeastVolume;
+  while (!cloud_may_lose(high)) {
+    if (!is_planned_for(high *= 2)) return std::nullopt;
   }
-  return high;
+  double low = high = bisect(high / 2, high, cloud_may_lose);
+
+  // From there hosts can win, and lose again, as a warm pool or a plan steps up. So volumes are tried in small steps,
+  // and in larger ones far beyond that.
+  while (!hosts_win(high)) {
+    const bool is_near = with_hosts(work.at_volume(high), terms, 0).usd() < 20 * one_host.usd();
+    low = std::exchange(high, high * (is_near ? 1.005 : 1.1));
+    if (low < work.runs_per_day && work.runs_per_day < high && hosts_win(work.runs_per_day)) high = work.runs_per_day;
+    if (!is_planned_for(high)) return std::nullopt;
+  }
+  return bisect(low, high, hosts_win);
 }
 
 }  // namespace sandfleet

@@ -9,7 +9,7 @@
 
 namespace sandfleet {
 
-// What the cloud's part of the work asks of an account, at its peak.
+// The least limits of an account under which at most kMayWait of the runs wait, and none is cut short.
 struct CloudNeeds {
   double sandboxes = 0;
   double creates = 0;
@@ -31,9 +31,10 @@ struct Deployment {
   double hosts = 0;
   double overflow_share = 0;          // Of the sandbox time.
   std::optional<double> utilisation;  // Of the hosts' slots.
-  double warm_sandboxes = 0;          // In the cloud.
+  double warm_sandboxes = 0;          // In the cloud, on average.
   CloudNeeds needs;
-  std::optional<std::size_t> plan;  // Its place among the terms' plans.
+  std::optional<std::size_t> plan;  // Its place among the terms' plans. Nothing if there is no cloud account.
+  bool is_feasible = true;          // False if its needs are past the limits of every plan.
 
   // Mean numbers of sandboxes that the cloud bills for.
   double cloud_busy = 0;
@@ -55,13 +56,14 @@ struct Deployment {
 // So many hosts, and the cloud for what overflows them.
 [[nodiscard]] Deployment with_hosts(const Workload& work, const PlanTerms& terms, double hosts);
 
-// The cheapest of those. A tie goes to the cloud.
-[[nodiscard]] Deployment cheapest_mix(const Workload& work, const PlanTerms& terms);
-
 // The fewest hosts that leave at most 1% of runs waiting, with no cloud account.
 [[nodiscard]] Deployment all_local(const Workload& work, const PlanTerms& terms);
 
-// The least volume at which some hosts beat none. Nothing if there is none within the limits on a workload.
-[[nodiscard]] std::optional<double> break_even_runs_per_day(const Workload& work, const PlanTerms& terms);
+// The cheapest of all those that can be carried out. A tie goes to the cloud.
+[[nodiscard]] Deployment cheapest_option(const Workload& work, const PlanTerms& terms);
+
+// The least volume at which the cheapest option would have a host, if none were committed. Nothing if there is none
+// within the limits on a workload.
+[[nodiscard]] std::optional<double> break_even_runs_per_day(const Workload& work, PlanTerms terms);
 
 }  // namespace sandfleet

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "cost_model/replay.hpp"
 
 namespace sandfleet {
 namespace {
@@ -31,10 +34,54 @@ Workload grown(const Workload& work, double growth, int months) {
   return work.at_volume(work.runs_per_day * std::pow(1 + growth, months));
 }
 
+// The same traffic at its most uneven: its rate swings as far as could have gone unseen, and its bursts grow with it.
+Workload least_even(Workload work) {
+  ArrivalPattern& pattern = work.sample.pattern;
+  for (const ArrivalPattern::Level& level : std::exchange(pattern.levels, {})) {
+    for (const double factor : {1 - pattern.unseen_swing, 1 + pattern.unseen_swing}) {
+      pattern.levels.push_back({level.rate * factor, level.time_share / 2});
+    }
+  }
+  work.sample.bursts_grow = true;
+  return work;
+}
+
+// The cost of so many hosts, with a cloud account only if they need one.
+double usd_with_hosts(const Workload& work, const PlanTerms& terms, double hosts) {
+  const Deployment mix = with_hosts(work, terms, hosts);
+  const bool are_enough = terms.counts_overheads && all_local(work, terms).hosts <= hosts;
+  return are_enough ? mix.own_usd() : mix.usd();
+}
+
 }  // namespace
 
 Verdict judge(const Workload& work, const PlanTerms& terms) {
-  return {break_even_runs_per_day(work, terms), with_hosts(work, terms, 0), cheapest_mix(work, terms)};
+  Verdict verdict{break_even_runs_per_day(work, terms), with_hosts(work, terms, 0), cheapest_option(work, terms)};
+  if (verdict.break_even_runs_per_day) {
+    const Workload then = work.at_volume(std::max(0.01, *verdict.break_even_runs_per_day));
+    verdict.is_break_even_at_limit = !with_hosts(then, terms, 0).is_feasible;
+  }
+  return verdict;
+}
+
+BreakEvenRange break_even_range(const Workload& work, const PlanTerms& terms, bool is_duration_sampled) {
+  constexpr double kStandardErrors = 2.5;
+  const double doubt = is_duration_sampled ? std::exp(kStandardErrors * work.replay->cost_error) : 1;
+  Workload by_formula = work;
+  by_formula.replay.reset();
+
+  double low = break_even_runs_per_day(work, terms).value_or(kNoLimit);
+  double high = low;
+  for (Workload other : {by_formula, least_even(by_formula)}) {
+    for (const double factor : {1 / doubt, doubt}) {
+      other.mean_duration_s = work.mean_duration_s * factor;
+      const double volume = break_even_runs_per_day(other, terms).value_or(kNoLimit);
+      low = std::min(low, volume);
+      high = std::max(high, volume);
+    }
+  }
+  const auto unless_never = [](double volume) { return std::isfinite(volume) ? std::optional(volume) : std::nullopt; };
+  return {unless_never(low), unless_never(high)};
 }
 
 std::vector<Variation> sensitivity(const Workload& work, const PlanTerms& terms) {
@@ -52,7 +99,7 @@ std::vector<FutureMonth> project(const Workload& work, const PlanTerms& terms, d
   for (int month = 0; month <= kMonthsAhead; ++month) {
     const Workload then = grown(work, growth, month);
     if (!then.is_within_limits()) break;
-    months.push_back({month, then.runs_per_day, with_hosts(then, terms, 0), cheapest_mix(then, terms)});
+    months.push_back({month, then.runs_per_day, with_hosts(then, terms, 0), cheapest_option(then, terms)});
   }
   return months;
 }
@@ -70,8 +117,8 @@ std::optional<int> payback_month(const Workload& work, const PlanTerms& terms, d
   for (int month = 1; month <= terms.host.term_months.value; ++month) {
     const Workload then = grown(work, growth, month - 1);
     if (!then.is_within_limits()) break;
-    const double running_usd = with_hosts(then, terms, hosts).usd() - (bought * terms.host_upfront_usd_per_month());
-    owed_usd -= with_hosts(then, terms, terms.committed_hosts.value).usd() - running_usd;
+    const double running_usd = usd_with_hosts(then, terms, hosts) - (bought * terms.host_upfront_usd_per_month());
+    owed_usd -= usd_with_hosts(then, terms, terms.committed_hosts.value) - running_usd;
     if (owed_usd <= 0) return month;
   }
   return std::nullopt;

@@ -67,8 +67,9 @@ std::optional<PlanTerms> Placer::terms() const {
     if (cloud.slots_per_host() < 1) cloud.given_slots_per_host = Quote{1};
   }
   PlanTerms terms = std::ranges::min(clouds, {}, &PlanTerms::cloud_usd_per_month);
-  // A provider may bill for another size than the template's.
-  if (const double listed_usd = terms.cloud.usd_per_second(terms.size()) * load.busy_s; listed_usd > 0) {
+  terms.committed_hosts = {static_cast<double>(settings_.committed_hosts), {"config"}};
+  // The provider may have billed for other sizes than those expected.
+  if (const double listed_usd = terms.cloud.rate_of(terms.size_billed()) * load.busy_s; listed_usd > 0) {
     terms.cloud.usd_per_vcpu_second.value *= load.cloud_usd / listed_usd;
     terms.cloud.usd_per_gib_second.value *= load.cloud_usd / listed_usd;
   }
@@ -85,18 +86,22 @@ void Placer::decide() {
 
   std::optional<PlanTerms> now = terms();
   const Workload work = workload();
+  hosts_until_upgrade_ = 0;
   if (!now || !work.is_within_limits()) {
     history_.hosts = std::max(1, settings_.committed_hosts);
     return;
   }
-  now->committed_hosts.value = settings_.committed_hosts;
   const auto best_at = [&](double scale) {
-    const double hosts = cheapest_mix(work.at_volume(work.runs_per_day * scale), *now).hosts;
+    const double hosts = cheapest_option(work.at_volume(work.runs_per_day * scale), *now).hosts;
     return std::max(settings_.committed_hosts, static_cast<int>(hosts));
   };
   const auto [least, most] =
       std::minmax({best_at(1 / (1 + settings_.hysteresis)), best_at(1 / (1 - settings_.hysteresis))});
   history_.hosts = std::clamp(history_.hosts ? *history_.hosts : best_at(1), least, most);
+
+  if (cheapest_option(work, *now).plan.value_or(0) == 0) return;
+  now->cloud.plans.resize(1);
+  hosts_until_upgrade_ = best_at(1);
 }
 
 }  // namespace sandfleet

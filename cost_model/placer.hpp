@@ -50,6 +50,9 @@ class Placer {
   // By the model, and never fewer than are committed.
   [[nodiscard]] int hosts() const { return history_.hosts.value_or(1); }
 
+  // The hosts that the load needs under the cloud plan that is held, if the cheapest option has a larger plan. Else 0.
+  [[nodiscard]] int hosts_until_upgrade() const { return hosts_until_upgrade_; }
+
   // Of the work that may leave, what should go to the host first.
   [[nodiscard]] double local_share() const { return settings_.local_share.value_or(hosts() > 0 ? 1 : 0); }
 
@@ -64,6 +67,7 @@ class Placer {
 
   PlacementSettings settings_;
   PlacementHistory history_;
+  int hosts_until_upgrade_ = 0;
 };
 
 }  // namespace sandfleet

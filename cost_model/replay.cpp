@@ -2,217 +2,243 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <numeric>
+#include <cstdint>
+#include <optional>
 #include <queue>
-#include <random>
 #include <utility>
+
+#include "cost_model/queueing.hpp"
 
 namespace sandfleet {
 namespace {
 
-template <typename Value>
-using LeastFirst = std::priority_queue<Value, std::vector<Value>, std::greater<>>;
+// Room on a host is counted in whole units, so that it comes back exactly when a run ends.
+using Room = std::int64_t;
+constexpr Room kWholeHost = Room{1} << 42;
 
-constexpr double kLoadStep = std::numbers::sqrt2;
-constexpr std::size_t kMostRunsInAVariation = 500'000;
-constexpr std::size_t kLeastRunsInAVariation = 500;
+struct Running {
+  Duration end{};
+  Room room = 0;
+  std::size_t host = 0;
 
-bool is_same_load(double one, double other) { return std::abs(one - other) <= one * 1e-9; }
+  bool operator>(const Running& other) const { return end > other.end; }
+};
 
-// Turns each count into the share of all that lies at or after it, and adds a last share of none.
-std::vector<double> shares_from_each(std::vector<double> counts) {
-  counts.push_back(0);
-  std::partial_sum(counts.rbegin(), counts.rend(), counts.rbegin());
-  const double total = counts.front();
-  for (double& count : counts) count = total > 0 ? count / total : 0;
-  return counts;
-}
+using SoonestFirst = std::priority_queue<Running, std::vector<Running>, std::greater<>>;
 
-}  // namespace
+// Weighs runs, and remembers the last size, as most runs have that of the one before.
+class Scales {
+ public:
+  explicit Scales(const ReplayRules& rules) : rules_(rules) {}
 
-Replay::Replay(Trace trace, Duration span, const Progress& progress) : trace_(std::move(trace)), span_(span) {
-  for (const Trace::Arrival& run : trace_.arrivals) longest_run_ = std::max(longest_run_, run.duration);
-  passes_.push_back(play(trace_.arrivals, 1, progress));
-  load_ = passes_.front().load;
-  draw_timeline();
-  play_fewer();
-  play_faster();
-  std::ranges::sort(passes_, {}, &Pass::load);
-}
+  void put(Trace::Size size) {
+    if (size_ == size) return;
+    size_ = size;
+    weight_ = rules_.weigh(size);
+  }
 
-// Each run takes the lowest free slot. The slots below any number then behave as if there were no others, so one pass
-// answers for every number of hosts.
-Replay::Pass Replay::play(const std::vector<Trace::Arrival>& runs, double stretch, const Progress& progress,
-                          std::optional<Duration> each_for) const {
-  using Held = std::pair<Duration, std::size_t>;
-  LeastFirst<Held> held;
-  LeastFirst<std::size_t> free;
-  std::vector<double> seconds_in;
-  std::vector<double> runs_in;
-  std::vector<double> runs_finding;
-  for (std::size_t index = 0; index < runs.size(); ++index) {
-    if (progress && index % 65'536 == 0) progress(index, runs.size());
-    const Duration at = runs[index].at;
-    const Duration duration = each_for.value_or(runs[index].duration);
-    for (; !held.empty() && held.top().first <= at; held.pop()) free.push(held.top().second);
-    if (free.empty()) {
-      free.push(runs_in.size());
-      for (auto* counts : {&seconds_in, &runs_in, &runs_finding}) counts->push_back(0);
+  [[nodiscard]] Room room() const { return kWholeHost / static_cast<Room>(weight_.slots_per_host); }
+  [[nodiscard]] double usd_per_second() const { return weight_.usd_per_second; }
+
+ private:
+  const ReplayRules& rules_;
+  std::optional<Trace::Size> size_;
+  RunWeight weight_;
+};
+
+// An endless row of hosts. It is a binary tree in which each node has the most free room of any host below it.
+class HostRow {
+ public:
+  // Returns the first host that has the room.
+  std::size_t take(Room room) {
+    if (free_[1] < room) add_hosts();
+    std::size_t node = 1;
+    while (node < hosts()) node = free_[2 * node] >= room ? 2 * node : (2 * node) + 1;
+    const std::size_t host = node - hosts();
+    give_back(host, -room);
+    return host;
+  }
+
+  void give_back(std::size_t host, Room room) {
+    std::size_t node = hosts() + host;
+    free_[node] += room;
+    while ((node /= 2) > 0) free_[node] = std::max(free_[2 * node], free_[(2 * node) + 1]);
+  }
+
+ private:
+  [[nodiscard]] std::size_t hosts() const { return free_.size() / 2; }
+
+  void add_hosts() {
+    std::vector<Room> larger(2 * free_.size(), kWholeHost);
+    std::copy(free_.begin() + std::ssize(free_) / 2, free_.end(), larger.begin() + std::ssize(free_));
+    free_ = std::move(larger);
+    for (std::size_t node = hosts() - 1; node > 0; --node) {
+      free_[node] = std::max(free_[2 * node], free_[(2 * node) + 1]);
     }
-    const std::size_t slot = free.top();
-    free.pop();
-    ++runs_finding[held.size()];
-    ++runs_in[slot];
-    seconds_in[slot] += to_seconds(duration) * stretch;
-    held.emplace(at + std::chrono::duration_cast<Duration>(duration * stretch), slot);
   }
 
-  Pass pass{.load = std::reduce(seconds_in.begin(), seconds_in.end()) / to_seconds(span_),
-            .share_finding = shares_from_each(std::move(runs_finding))};
-  const std::vector<double> time_shares = shares_from_each(std::move(seconds_in));
-  const std::vector<double> run_shares = shares_from_each(std::move(runs_in));
-  for (std::size_t slots = 0; slots < run_shares.size(); ++slots) {
-    pass.overflow.push_back({time_shares[slots], run_shares[slots]});
+  std::vector<Room> free_{kWholeHost, kWholeHost};  // The root is at 1.
+};
+
+// How much of something each run needed.
+class Needs {
+ public:
+  void add(std::size_t need) {
+    if (need >= runs_by_need_.size()) runs_by_need_.resize(need + 1);
+    ++runs_by_need_[need];
+    ++runs_;
   }
-  return pass;
+
+  // The least that is enough for all but kMayWait of the runs.
+  [[nodiscard]] double enough() const {
+    double may_wait = kMayWait * runs_;
+    std::size_t need = runs_by_need_.size() - 1;
+    while ((may_wait -= runs_by_need_[need]) >= 0) --need;
+    return static_cast<double>(need);
+  }
+
+ private:
+  std::vector<double> runs_by_need_;
+  double runs_ = 0;
+};
+
+// Turns the work of each host into the share of all work that lies on it and on those after it.
+std::vector<Overflow> shares_from_each_host(std::vector<Overflow> work) {
+  Overflow all{0, 0, 0};
+  for (auto host = work.rbegin(); host != work.rend(); ++host) {
+    *host =
+        all = {all.time_share + host->time_share, all.run_share + host->run_share, all.cost_share + host->cost_share};
+  }
+  for (Overflow& host : work) {
+    host = {host.time_share / all.time_share, host.run_share / all.run_share,
+            all.cost_share > 0 ? host.cost_share / all.cost_share : 0};
+  }
+  return work;
 }
 
-void Replay::play_fewer() {
-  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a trace always gives the same answer.
-  const auto some_of = [&](const std::vector<Trace::Arrival>& runs) {
-    std::bernoulli_distribution is_kept(
-        std::min(1 / kLoadStep, double{kMostRunsInAVariation} / static_cast<double>(runs.size())));
-    std::vector<Trace::Arrival> kept;
-    std::ranges::copy_if(runs, std::back_inserter(kept), [&](const auto& /*run*/) { return is_kept(random); });
-    return kept;
-  };
-  double last_load = load_;
-  for (auto runs = some_of(trace_.arrivals); runs.size() >= kLeastRunsInAVariation; runs = some_of(runs)) {
-    Pass pass = play(runs, 1);
-    if (pass.load <= 0 || is_same_load(pass.load, last_load)) continue;
-    last_load = pass.load;
-    passes_.push_back(std::move(pass));
-  }
-}
-
-// Longer runs at the same times overlap just as the same runs would if they came faster.
-void Replay::play_faster() {
-  if (trace_.arrivals.size() > kMostRunsInAVariation) return;
-  constexpr double kLoadThatEvensOutChance = 1000;
-  const double mean_s = load_ * to_seconds(span_) / static_cast<double>(trace_.arrivals.size());
-  const double longest_mean_s = std::min(to_seconds(span_) / 20, 900.0);  // More would blur the day's rhythm.
-  const double most = std::min({longest_mean_s / mean_s, kLoadThatEvensOutChance / load_, 1e5});
-  for (int step = 1; std::pow(kLoadStep, step) <= most; ++step) {
-    passes_.push_back(play(trace_.arrivals, std::pow(kLoadStep, step)));
-  }
-}
-
-void Replay::draw_timeline() {
-  LeastFirst<Duration> ends;
-  auto run = trace_.arrivals.begin();
-  const auto running_at = [&](Duration time) {
-    while (!ends.empty() && ends.top() <= time) ends.pop();
-    return static_cast<double>(ends.size());
-  };
-  const Duration length = (span_ / std::int64_t{kTimelineParts}) + Duration(1);
-  for (Duration start{}; timeline_.size() < kTimelineParts; start += length) {
-    double most = running_at(start);
-    for (; run != trace_.arrivals.end() && run->at < start + length; ++run) {
-      most = std::max(most, running_at(run->at) + 1);
-      ends.push(run->at + run->duration);
+// Each run takes the first host that has room. The hosts below any number then behave as if there were no others, so
+// one pass answers for every number of hosts. Returns the fewest hosts that could be enough with a queue.
+double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& replay) {
+  Scales scales(rules);
+  HostRow row;
+  SoonestFirst running;
+  double hosts_in_use = 0;
+  std::vector<Overflow> work_by_host;
+  Needs runs_needed;
+  Needs hosts_needed;
+  std::size_t played = 0;
+  for (const Trace::Arrival& run : trace.arrivals) {
+    if (rules.progress && played++ % 65'536 == 0) rules.progress(played, trace.arrivals.size());
+    for (; !running.empty() && running.top().end <= run.at; running.pop()) {
+      row.give_back(running.top().host, running.top().room);
+      hosts_in_use -= static_cast<double>(running.top().room) / kWholeHost;
     }
-    timeline_.push_back(most);
+    scales.put(run.size);
+    const std::size_t host = row.take(scales.room());
+    running.push({run.at + run.duration, scales.room(), host});
+    hosts_in_use += static_cast<double>(scales.room()) / kWholeHost;
+    runs_needed.add(running.size());
+    hosts_needed.add(static_cast<std::size_t>(std::ceil(hosts_in_use - 1e-7)));
+
+    if (host == work_by_host.size()) work_by_host.push_back({0, 0, 0});
+    work_by_host[host].time_share += to_seconds(run.duration);
+    work_by_host[host].run_share += 1;
+    work_by_host[host].cost_share += to_seconds(run.duration) * scales.usd_per_second();
   }
+  replay.overflow_by_hosts = shares_from_each_host(std::move(work_by_host));
+  replay.runs_at_once = runs_needed.enough();
+  return hosts_needed.enough();
 }
 
-Overflow Replay::Pass::overflow_at(double slots) const {
-  if (slots >= static_cast<double>(overflow.size() - 1)) return {0, 0};
-  const auto below = static_cast<std::size_t>(slots);
-  const double part = slots - static_cast<double>(below);
-  return {std::lerp(overflow[below].time_share, overflow[below + 1].time_share, part),
-          std::lerp(overflow[below].run_share, overflow[below + 1].run_share, part)};
-}
-
-double Replay::between_passes(double load, const std::function<double(const Pass&)>& figure) const {
-  const auto above = std::ranges::lower_bound(passes_, load, {}, &Pass::load);
-  if (above == passes_.end()) return figure(passes_.back());
-  if (above == passes_.begin() || above->load == load) return figure(*above);
-  const Pass& below = *std::prev(above);
-  return std::lerp(figure(below), figure(*above), std::log(load / below.load) / std::log(above->load / below.load));
-}
-
-Overflow Replay::overflow(double slots, double load) const {
-  if (slots <= 0) return {};
-  if (load <= 0) return {0, 0};
-  if (is_same_load(load, load_)) load = load_;
-  const auto share = [&](double Overflow::* of) {
-    return between_passes(load, [&](const Pass& pass) { return pass.overflow_at(slots * (pass.load / load)).*of; });
-  };
-  // Runs that last beyond the span's end would otherwise let a slot do more than it has time for.
-  return {std::max(share(&Overflow::time_share), 1 - (slots / load)), share(&Overflow::run_share)};
-}
-
-double Replay::peak(double load) const {
-  if (is_same_load(load, load_)) load = load_;
-  const auto peak_of = [&](const Pass& pass) {
-    return static_cast<double>(pass.overflow.size() - 1) * (load / pass.load);
-  };
-  return std::ceil(std::max(load, between_passes(load, peak_of)));
-}
-
-bool Replay::waits_at_most(double share, std::size_t slots) const {
-  auto may_wait = static_cast<std::int64_t>(share * static_cast<double>(trace_.arrivals.size()));
-  LeastFirst<Duration> ends;
-  for (const auto [at, duration, size] : trace_.arrivals) {
-    while (!ends.empty() && ends.top() <= at) ends.pop();
-    Duration start = at;
-    if (ends.size() == slots) {
-      if (--may_wait < 0) return false;
-      start = ends.top();
-      ends.pop();
+// Whether at most kMayWait of the runs wait in a first-come queue for so many hosts.
+bool few_runs_wait(const Trace& trace, const ReplayRules& rules, double hosts) {
+  auto may_wait = static_cast<std::int64_t>(kMayWait * static_cast<double>(trace.arrivals.size()));
+  Scales scales(rules);
+  SoonestFirst running;
+  double free_hosts = hosts + 1e-7;
+  Duration start{};
+  for (const Trace::Arrival& run : trace.arrivals) {
+    scales.put(run.size);
+    const double need = static_cast<double>(scales.room()) / kWholeHost;
+    start = std::max(start, run.at);
+    for (; !running.empty() && (running.top().end <= start || free_hosts < need); running.pop()) {
+      start = std::max(start, running.top().end);
+      free_hosts += static_cast<double>(running.top().room) / kWholeHost;
     }
-    ends.push(start + duration);
+    if (start > run.at && --may_wait < 0) return false;
+    free_hosts -= need;
+    running.push({start + run.duration, scales.room()});
   }
   return true;
 }
 
-double Replay::slots_for_waiting(double share, double step, double load) const {
-  const bool is_own_load = is_same_load(load, load_);
-  if (is_own_load) load = load_;
-  // A run that finds the slots full without a queue would find them full with one.
-  const double at_least = between_passes(load, [&](const Pass& pass) {
-    const auto enough = std::ranges::lower_bound(pass.share_finding, share, std::greater());
-    return static_cast<double>(enough - pass.share_finding.begin()) * (load / pass.load);
-  });
-  double too_few = std::ceil(std::max({at_least, load, 1.0}) / step) - 1;
-  if (!is_own_load) return (too_few + 1) * step;
-
-  const auto is_enough = [&](double steps) { return waits_at_most(share, static_cast<std::size_t>(steps * step)); };
-  double stride = 1;
-  while (!is_enough(too_few + stride)) too_few += std::exchange(stride, 2 * stride);
-  while ((stride /= 2) >= 1) {
-    if (!is_enough(too_few + stride)) too_few += stride;
+double runs_in_window_of(const Trace& trace, Duration window) {
+  const std::vector<Trace::Arrival>& runs = trace.arrivals;
+  Needs needs;
+  for (std::size_t first = 0, last = 0; last < runs.size(); ++last) {
+    while (runs[last].at - runs[first].at >= window) ++first;
+    needs.add(last - first + 1);
   }
-  return (too_few + 1) * step;
+  return needs.enough();
 }
 
-// A place in a pool is a slot that each run holds for as long as its replacement takes to start.
-double Replay::pool_for_missing(double share, Duration start_time) const {
-  const auto [place, is_new] = pools_by_start_time_.try_emplace(start_time);
-  if (is_new) place->second = play(trace_.arrivals, 1, {}, start_time);
-  const std::vector<Overflow>& by_size = place->second.overflow;
-  return static_cast<double>(std::ranges::lower_bound(by_size, share, std::greater(), &Overflow::run_share) -
-                             by_size.begin());
+std::vector<double> timeline_of(const Trace& trace, Duration span) {
+  std::priority_queue<Duration, std::vector<Duration>, std::greater<>> ends;
+  const auto running_at = [&](Duration time) {
+    while (!ends.empty() && ends.top() <= time) ends.pop();
+    return static_cast<double>(ends.size());
+  };
+  std::vector<double> timeline;
+  auto run = trace.arrivals.begin();
+  const Duration length = (span / std::int64_t{Replay::kTimelineParts}) + Duration(1);
+  for (Duration start{}; timeline.size() < Replay::kTimelineParts; start += length) {
+    double most = running_at(start);
+    for (; run != trace.arrivals.end() && run->at < start + length; ++run) {
+      most = std::max(most, running_at(run->at) + 1);
+      ends.push(run->at + run->duration);
+    }
+    timeline.push_back(most);
+  }
+  return timeline;
 }
 
-std::size_t Replay::most_arrivals_within(Duration window) const {
-  const std::vector<Trace::Arrival>& runs = trace_.arrivals;
-  std::size_t most = 0;
-  for (std::size_t last = 0; last < runs.size(); ++last) {
-    if (runs[last].at - runs[last - most].at < window) ++most;
+void measure_durations(const Trace& trace, const ReplayRules& rules, Replay& replay) {
+  Scales scales(rules);
+  double seconds = 0;
+  double usd = 0;
+  double usd_squared = 0;
+  for (const Trace::Arrival& run : trace.arrivals) {
+    scales.put(run.size);
+    replay.longest_run = std::max(replay.longest_run, run.duration);
+    seconds += to_seconds(run.duration);
+    const double run_usd = to_seconds(run.duration) * scales.usd_per_second();
+    usd += run_usd;
+    usd_squared += run_usd * run_usd;
   }
-  return most;
+  replay.load = seconds / to_seconds(replay.span);
+  // A few runs say little of their own spread, so they are pooled with five of exponential length, whose spread is 1.
+  constexpr double kAssumedRuns = 5;
+  const auto runs = static_cast<double>(replay.runs);
+  const double spread = usd > 0 ? std::max(0.0, (usd_squared * runs / (usd * usd)) - 1) : 0;
+  replay.cost_error = std::sqrt(((spread * runs) + kAssumedRuns) / (runs - 1 + kAssumedRuns) / runs);
+}
+
+}  // namespace
+
+Overflow Replay::overflow(double hosts) const {
+  if (hosts >= static_cast<double>(overflow_by_hosts.size())) return {0, 0, 0};
+  return overflow_by_hosts[static_cast<std::size_t>(hosts)];
+}
+
+Replay replay_trace(const Trace& trace, Duration span, const ReplayRules& rules) {
+  Replay replay{.runs = trace.arrivals.size(), .span = span, .timeline = timeline_of(trace, span)};
+  replay.peak_runs = std::ranges::max(replay.timeline);
+  measure_durations(trace, rules, replay);
+  const double least_hosts = std::max(1.0, play_without_queue(trace, rules, replay));
+  replay.hosts_for_waiting =
+      least_enough(least_hosts, [&](double hosts) { return few_runs_wait(trace, rules, hosts); });
+  replay.runs_in_window = runs_in_window_of(trace, rules.window);
+  return replay;
 }
 
 }  // namespace sandfleet

@@ -187,8 +187,11 @@ PlacementStatus Router::status(const std::vector<Offer>& offers) const {
   if (leases > 0) status.host_needed_for.push_back(fmt::format("{} lease(s) are on it", leases));
   const PlacementSettings& settings = placer_.settings();
   if (settings.local_share > 0) status.host_needed_for.emplace_back("placement.local_share sends work to it");
+  if (placer_.hosts_until_upgrade() > placer_.hosts()) {
+    status.host_needed_for.emplace_back("the load is past the limits of the cloud plan that is held");
+  }
   const int by_model = settings.local_share == 0 ? settings.committed_hosts : placer_.hosts();
-  status.hosts_wanted = std::max(by_model, status.host_needed_for.empty() ? 0 : 1);
+  status.hosts_wanted = std::max({by_model, placer_.hosts_until_upgrade(), status.host_needed_for.empty() ? 0 : 1});
   return status;
 }
 

@@ -15,12 +15,20 @@ namespace sandfleet {
 struct Demand {
   Trace trace;     // When each was asked for, how long it was held, and its sandbox's size.
   Period covered;  // The part of the range for which the ledger has detail rows. The trace starts with it.
-  double largest_vcpus = 0;
-  std::int64_t largest_memory_bytes = 0;
 };
 
-// Of every template if `template_name` is empty. `on_progress` is called now and then. Blocks, and throws on failure.
+struct LedgerRun {
+  std::string template_name;
+  std::string backend;
+  double vcpus = 0;  // Those of its sandbox: the template's limits, or in a cloud what the provider gave.
+  std::int64_t memory_bytes = 0;
+  Duration duration{};
+};
+
+// Of every template if `template_name` is empty. `size_of` gives each run's size, and `on_progress` is called now and
+// then. Blocks, and throws on failure.
 [[nodiscard]] Demand read_demand(const LedgerSnapshot& ledger, Period range, const std::string& template_name,
+                                 const std::function<Trace::Size(const LedgerRun&)>& size_of,
                                  const std::function<void()>& on_progress = {});
 
 }  // namespace sandfleet

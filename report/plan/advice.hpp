@@ -1,11 +1,11 @@
 // The planner's quick answer, by formula, for a page that is mainly about something else.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "cost_model/catalogue.hpp"
-#include "cost_model/cost_settings.hpp"
+#include "cost_model/plan_terms.hpp"
 #include "report/document.hpp"
 
 namespace sandfleet {
@@ -13,8 +13,7 @@ namespace sandfleet {
 struct ObservedWork {
   double runs_per_day = 0;
   double mean_duration_s = 0;
-  double vcpus = 0;
-  std::int64_t memory_bytes = 0;
+  std::vector<RunsOfSize> sizes;
 };
 
 struct Advice {
@@ -23,8 +22,7 @@ struct Advice {
   Table assumptions;
 };
 
-// Nothing if the work is past the planner's limits, or does not fit on the default host.
-[[nodiscard]] std::optional<Advice> advise(const ObservedWork& work, const Catalogue& catalogue,
-                                           const CostSettings& settings);
+// Nothing if the work is past the planner's limits, or does not fit on the host.
+[[nodiscard]] std::optional<Advice> advise(const ObservedWork& work, const PlanTerms& terms);
 
 }  // namespace sandfleet

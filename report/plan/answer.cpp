@@ -3,9 +3,9 @@
 namespace sandfleet {
 
 std::array<PlanOption, 3> PlanAnswer::options() const {
-  return {{{"all_cloud", "All cloud", verdict().all_cloud},
+  return {{{"all_cloud", "All cloud", verdict.all_cloud},
            {"all_local", "All local", all_local},
-           {"best", "Cheapest mix", verdict().best}}};
+           {"best", "Cheapest", verdict.best}}};
 }
 
 std::optional<double> PlanAnswer::usd_per_1000_runs(const Deployment& deployment) const {
@@ -25,15 +25,13 @@ std::vector<Breach> PlanAnswer::breaches_of(const Deployment& deployment) const 
 
 PlanAnswer answer_plan(const PlanQuestion& question) {
   const Workload& work = question.work;
-  const auto counting = [&](bool overheads) {
-    PlanTerms terms = question.terms;
-    terms.counts_overheads = overheads;
-    return judge(work, terms);
-  };
-  PlanAnswer answer{question, counting(false), counting(true), all_local(work, question.terms),
+  PlanTerms plain_terms = question.terms;
+  plain_terms.counts_overheads = false;
+  PlanAnswer answer{question, judge(work, question.terms), judge(work, plain_terms), all_local(work, question.terms),
                     sensitivity(work, question.terms)};
+  if (work.replay) answer.range = break_even_range(work, question.terms, question.is_duration_sampled);
   if (question.growth) answer.months = project(work, question.terms, *question.growth);
-  answer.payback_month = payback_month(work, question.terms, answer.verdict().best.hosts, question.growth.value_or(0));
+  answer.payback_month = payback_month(work, question.terms, answer.verdict.best.hosts, question.growth.value_or(0));
   return answer;
 }
 

@@ -15,6 +15,7 @@ struct PlanQuestion {
   bool has_volume = false;  // Without one, there is only the break-even.
   Origin volume_origin;
   Origin duration_origin;
+  bool is_duration_sampled = false;  // It is the mean of a trace's runs, and so open to chance.
   PlanTerms terms;
   std::optional<double> growth;  // A share a month.
   std::vector<std::string> caveats;
@@ -28,15 +29,13 @@ struct PlanOption {
 
 struct PlanAnswer {
   PlanQuestion question;
-  Verdict plain;
-  Verdict with_overheads;
+  Verdict verdict;
+  Verdict plain;  // By the plain formula, for comparison. Only JSON and CSV have it.
   Deployment all_local;
   std::vector<Variation> sensitivity;
   std::vector<FutureMonth> months;  // Only with growth.
   std::optional<int> payback_month;
-
-  // The one of the two that the terms ask for. Everything else counts as it does.
-  [[nodiscard]] const Verdict& verdict() const { return question.terms.counts_overheads ? with_overheads : plain; }
+  std::optional<BreakEvenRange> range;  // Only with a trace.
 
   [[nodiscard]] std::array<PlanOption, 3> options() const;
   [[nodiscard]] std::optional<double> usd_per_1000_runs(const Deployment& deployment) const;

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "cost_model/replay.hpp"
 #include "report/format.hpp"
 
 namespace sandfleet {
@@ -29,23 +30,30 @@ void add_work(List& list, const PlanQuestion& question) {
   list.add("duration_s", "Mean time in a sandbox", {work.mean_duration_s, question.duration_origin}, Unit::seconds);
   if (work.replay) {
     list.add_text("arrivals", "Arrivals", "replayed");
-    list.add("replayed_s", "Time replayed, which is taken to repeat", {to_seconds(work.replay->span()), {""}},
+    list.add("replayed_s", "Time replayed, which is taken to repeat", {to_seconds(work.replay->span), {""}},
              Unit::seconds);
   } else {
     list.add_text("arrivals", "Arrivals", "Poisson", {});
   }
   if (question.growth) list.add("growth", "Growth a month", {*question.growth, {"--growth"}}, Unit::share);
   list.add("month_days", "Days in a month", {to_seconds(kPriceMonth) / 86'400});
-  list.add("vcpus", "vCPUs of a sandbox", question.terms.vcpus);
-  list.add("memory_gib", "GiB of a sandbox", question.terms.memory_gib);
+  const PlanTerms& terms = question.terms;
+  const bool is_mean = terms.size_mix && terms.size_mix->sizes > 1;
+  if (is_mean) {
+    list.add("sizes", "Sizes, each priced on its own",
+             {static_cast<double>(terms.size_mix->sizes), terms.vcpus.origin});
+  }
+  list.add("vcpus", is_mean ? "Mean vCPUs of a sandbox" : "vCPUs of a sandbox", terms.vcpus);
+  list.add("memory_gib", is_mean ? "Mean GiB of a sandbox" : "GiB of a sandbox", terms.memory_gib);
 }
 
 void add_cloud(List& list, const PlanTerms& terms) {
   const CloudPrice& cloud = terms.cloud;
   const CloudPlan& plan = cloud.plans.front();
-  const SandboxSize sold = cloud.size_sold(terms.size());
+  const SandboxSize sold = terms.size_billed();
   list.add_text("provider", "Provider", cloud.name);
-  list.add_text("size_sold", "Size that it bills", fmt::format("{:g} vCPU, {:g} GiB", sold.vcpus, sold.memory_gib));
+  list.add_text("size_sold", "Size that it bills", fmt::format("{:.4g} vCPU, {:.4g} GiB", sold.vcpus, sold.memory_gib),
+                {terms.image.empty() ? "" : "image " + terms.image});
   list.add("usd_per_vcpu_second", "Price of a vCPU-second", cloud.usd_per_vcpu_second, Unit::usd);
   list.add("usd_per_gib_second", "Price of a GiB-second", cloud.usd_per_gib_second, Unit::usd);
   list.add_text("plan", "Plan", plan.name);
@@ -64,8 +72,13 @@ void add_overheads(List& list, const PlanTerms& terms) {
   list.add("billing_increment_s", "Overheads: billing increment",
            {to_seconds(cloud.billing_increment), cloud.billing_increment_origin}, Unit::seconds);
   list.add("hit_target", "Overheads: runs that are to find a warm sandbox", terms.hit_target, Unit::share);
-  if (terms.given_warm_sandboxes)
+  if (terms.given_warm_sandboxes) {
     list.add("cloud_warm", "Overheads: warm cloud sandboxes", *terms.given_warm_sandboxes);
+  } else if (std::isfinite(terms.most_warm_sandboxes)) {
+    list.add("warm_min", "Overheads: fewest warm cloud sandboxes", {terms.least_warm_sandboxes, {"config"}});
+    list.add("warm_max", "Overheads: most warm cloud sandboxes", {terms.most_warm_sandboxes, {"config"}});
+  }
+  list.add("may_wait", "Runs that may wait for a slot or a limit", {kMayWait}, Unit::share);
 }
 
 void add_host(List& list, const PlanTerms& terms) {
@@ -76,7 +89,10 @@ void add_host(List& list, const PlanTerms& terms) {
     list.add("host_upfront_usd", "Host's upfront price", host.upfront_usd, Unit::usd);
     list.add("host_term_months", "Months that it is spread over", host.term_months);
   }
-  const Origin fit{fmt::format("what fits in {:g} GiB and twice {:g} vCPUs", host.memory_gib.value, host.vcpus.value)};
+  const Origin fit{terms.slots_per_host() == terms.most_slots_per_host
+                       ? "host.max_sandboxes"
+                       : fmt::format("what fits in {:g} x {:g} GiB and {:g} x {:g} vCPUs", terms.memory_overcommit,
+                                     host.memory_gib.value, terms.vcpu_overcommit, host.vcpus.value)};
   list.add("slots_per_host", "Runs at once on a host",
            terms.given_slots_per_host.value_or(Quote{terms.slots_per_host(), fit}));
   list.add("ops_usd_per_month", "Operations a month, with any host", terms.ops_usd_per_month, Unit::usd);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "cost_model/replay.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -26,30 +28,33 @@ Chart cost_against_volume(const PlanQuestion& question, const Verdict& verdict) 
   Chart chart{.title = "Monthly cost against volume",
               .x = {"Runs a day", Unit::count, true},
               .y = {"Cost a month", Unit::usd, true},
-              .series = {{"Cheapest mix"}, {"All cloud"}, {"All local"}}};
+              .series = {{"Cheapest"}, {"All cloud"}, {"All local"}}};
   for (const double volume : volumes_to_draw(question.work, verdict)) {
     const Workload work = question.work.at_volume(volume);
-    chart.series[0].points.push_back({volume, cheapest_mix(work, terms).usd()});
-    chart.series[1].points.push_back({volume, with_hosts(work, terms, 0).usd()});
+    chart.series[0].points.push_back({volume, cheapest_option(work, terms).usd()});
+    if (const Deployment cloud = with_hosts(work, terms, 0); cloud.is_feasible) {
+      chart.series[1].points.push_back({volume, cloud.usd()});
+    }
     chart.series[2].points.push_back({volume, all_local(work, terms).usd()});
   }
+  std::erase_if(chart.series, [](const Series& series) { return series.points.empty(); });
   if (question.work.runs_per_day > 0) {
     chart.markers.push_back({"You are here", {question.work.runs_per_day, verdict.best.usd()}});
   }
   if (const double volume = verdict.break_even_runs_per_day.value_or(0); volume > 0) {
-    chart.markers.push_back({"Break-even", {volume, cheapest_mix(question.work.at_volume(volume), terms).usd()}});
+    chart.markers.push_back({"Break-even", {volume, cheapest_option(question.work.at_volume(volume), terms).usd()}});
   }
   return chart;
 }
 
 Chart spend_ahead(const PlanAnswer& answer) {
   constexpr int kMonthsDrawn = 24;
-  const Verdict& now = answer.verdict();
+  const Verdict& now = answer.verdict;
   const double upfront_usd = answer.question.terms.host.upfront_usd.value;
   Chart chart{.title = "Spend over time, added up",
               .x = {"Months from now"},
               .y = {"Spent", Unit::usd},
-              .series = {{"Cheapest mix of each month"}, {"All cloud"}}};
+              .series = {{"Cheapest of each month"}, {"All cloud"}}};
   double mix_usd = 0;
   double cloud_usd = 0;
   double hosts = answer.question.terms.committed_hosts.value;
@@ -95,15 +100,15 @@ Chart busy_against_idle(const PlanAnswer& answer) {
 
 Chart runs_over_time(const PlanAnswer& answer) {
   const Replay& replay = *answer.question.work.replay;
-  const double hours = to_seconds(replay.span()) / 3600;
+  const double hours = to_seconds(replay.span) / 3600;
   Chart chart{.title = "The most runs at once, as recorded",
               .x = {"Hours from the start"},
               .y = {"Runs"},
               .series = {{"Peak"}, {"Mean"}}};
-  for (const double peak : replay.timeline()) {
+  for (const double peak : replay.timeline) {
     const double at = hours * (static_cast<double>(chart.series[0].points.size()) + 0.5) / Replay::kTimelineParts;
     chart.series[0].points.push_back({at, peak});
-    chart.series[1].points.push_back({at, replay.load()});
+    chart.series[1].points.push_back({at, replay.load});
   }
   return chart;
 }

@@ -1,5 +1,6 @@
 #include "report/plan/json.hpp"
 
+#include "cost_model/replay.hpp"
 #include "report/json_values.hpp"
 #include "report/plan/assumptions.hpp"
 #include "report/plan/sentences.hpp"
@@ -32,6 +33,7 @@ Json option_json(const PlanAnswer& answer, const Deployment& option) {
   constexpr std::array kLimits{"max_sandboxes", "max_vcpus", "max_memory_gib", "max_creates", "max_lifetime_s"};
   Json json;
   for (const auto& [name, cell] : measures_of(answer, option)) json[name] = json_of(cell);
+  json["feasible"] = option.is_feasible;
   json["limits_exceeded"] = Json::array();
   for (const auto& [limit, needed, allowed] : answer.breaches_of(option)) {
     json["limits_exceeded"].push_back({{"limit", kLimits.at(static_cast<std::size_t>(limit))},
@@ -56,23 +58,29 @@ Json growth_json(const PlanAnswer& answer) {
 
 Json trace_json(const Workload& work) {
   if (!work.replay) return nullptr;
-  return {{"runs", work.replay->trace().arrivals.size()},
-          {"span_s", to_seconds(work.replay->span())},
-          {"peak_runs", json_of(work.replay->peak(work.replay->load()))}};
+  return {{"runs", work.replay->runs},
+          {"span_s", to_seconds(work.replay->span)},
+          {"peak_runs", json_of(work.replay->peak_runs)}};
+}
+
+Json range_json(const std::optional<BreakEvenRange>& range) {
+  return range ? Json::array({or_null(range->low), or_null(range->high)}) : Json();
 }
 
 }  // namespace
 
 Json plan_json(const PlanAnswer& answer) {
   const PlanQuestion& question = answer.question;
-  const Deployment& best = answer.verdict().best;
+  const Deployment& best = answer.verdict.best;
   const auto with_volume = [&](Json value) { return question.has_volume ? std::move(value) : Json(); };
   Json options;
   for (const PlanOption& option : answer.options()) options[option.name] = option_json(answer, option.deployment);
 
-  Json json{{"recommendation", recommendation(question, answer.verdict())}};
-  json.update(summary_json(answer, answer.verdict()));
-  json.update({{"utilisation", with_volume(or_null(best.utilisation))},
+  Json json{{"recommendation", recommendation(question, answer.verdict, answer.range)}};
+  json.update(summary_json(answer, answer.verdict));
+  json.update({{"break_even_range", range_json(answer.range)},
+               {"break_even_is_at_limit", answer.verdict.is_break_even_at_limit},
+               {"utilisation", with_volume(or_null(best.utilisation))},
                {"overflow_share", with_volume(best.overflow_share)},
                {"usd_per_1000_runs", or_null(answer.usd_per_1000_runs(best))},
                {"runs_per_day", with_volume(question.work.runs_per_day)},
@@ -80,7 +88,7 @@ Json plan_json(const PlanAnswer& answer) {
                {"trace", trace_json(question.work)},
                {"counts_overheads", question.terms.counts_overheads},
                {"plain", summary_json(answer, answer.plain)},
-               {"with_overheads", summary_json(answer, answer.with_overheads)},
+               {"with_overheads", summary_json(answer, answer.verdict)},
                {"options", with_volume(options)},
                {"payback_month", or_null(answer.payback_month)},
                {"growth", growth_json(answer)},

@@ -9,7 +9,7 @@ namespace sandfleet {
 namespace {
 
 std::vector<Figure> figures_of(const PlanAnswer& answer) {
-  const Verdict& verdict = answer.verdict();
+  const Verdict& verdict = answer.verdict;
   const Cell break_even = verdict.break_even_runs_per_day ? Cell(*verdict.break_even_runs_per_day) : Cell("never");
   std::vector<Figure> figures{{"Break-even, runs a day", break_even, Unit::count},
                               {"In sandbox-hours a day", cell_of(answer.break_even_hours_per_day(verdict))}};
@@ -28,16 +28,16 @@ Document plan_document(const PlanAnswer& answer) {
   Document document{
       .title = "Sandbox capacity plan",
       .subtitle = "Hosts of your own (" + question.terms.host.name + ") against " + question.terms.cloud.name,
-      .headline = recommendation(question, answer.verdict()),
+      .headline = recommendation(question, answer.verdict, answer.range),
       .figures = figures_of(answer)};
   auto& sections = document.sections;
-  sections = {Notes{"Warnings", warnings_on(answer)}, cost_against_volume(question, answer.verdict()),
+  sections = {Notes{"Warnings", warnings_on(answer)}, cost_against_volume(question, answer.verdict),
               Notes{"Worth knowing", remarks_on(answer)}};
   if (question.has_volume)
     sections.insert(sections.end(), {options_table(answer), spend_ahead(answer), busy_against_idle(answer)});
   if (question.work.replay) sections.emplace_back(runs_over_time(answer));
   if (first_change(answer.months) != nullptr) sections.emplace_back(growth_table(answer));
-  sections.insert(sections.end(), {overheads_table(answer), sensitivity_table(answer), assumptions_table(question)});
+  sections.insert(sections.end(), {sensitivity_table(answer), assumptions_table(question)});
   return document;
 }
 

@@ -10,10 +10,49 @@ namespace {
 std::string usd(double amount) { return format_number(amount, Unit::usd); }
 std::string figure(double count) { return format_number(count, Unit::number); }
 
-std::string when_hosts_pay(const Verdict& verdict) {
+std::string when_hosts_pay(const Verdict& verdict, const std::string& provider) {
   if (!verdict.break_even_runs_per_day) return "hosts of your own never pay at these prices";
-  if (verdict.break_even_runs_per_day == 0) return "hosts of your own pay at any volume";
-  return "hosts of your own pay from " + counted(*verdict.break_even_runs_per_day, "run") + " a day";
+  const std::string volume = verdict.break_even_runs_per_day == 0
+                                 ? "at any volume"
+                                 : "from " + counted(*verdict.break_even_runs_per_day, "run") + " a day";
+  if (!verdict.is_break_even_at_limit) return "hosts of your own pay " + volume;
+  return fmt::format("{}'s limits make hosts of your own necessary {}", provider, volume);
+}
+
+std::string describe(const BreakEvenRange& range) {
+  if (!range.low || range.low == range.high) return "";
+  const std::string low = format_number(*range.low, Unit::count);
+  if (!range.high)
+    return fmt::format(" The traffic that these runs sample may break even from {} a day, or never.", low);
+  return fmt::format(" The traffic that these runs sample breaks even in the range of {} to {} a day.", low,
+                     format_number(*range.high, Unit::count));
+}
+
+// The provider, with the plan to move to if the one that is held is not enough.
+std::string account_for(const Deployment& option, const CloudPrice& cloud) {
+  if (option.plan.value_or(0) == 0) return cloud.name;
+  return fmt::format("{}'s {} plan", cloud.name, cloud.plans[*option.plan].name);
+}
+
+std::string what_to_do(const PlanTerms& terms, const Verdict& verdict) {
+  const Deployment& best = verdict.best;
+  const std::string& provider = terms.cloud.name;
+  const std::string account = account_for(best, terms.cloud);
+  if (best.hosts == 0) {
+    return fmt::format("use {} alone, at {} a month: {}", account, usd(best.usd()), when_hosts_pay(verdict, provider));
+  }
+  std::string rest = "no cloud account";
+  if (best.plan && best.overflow_share > 0) {
+    rest = fmt::format("send the {} that overflows to {}", format_number(best.overflow_share, Unit::share), account);
+  } else if (best.plan) {
+    rest = account + " for overflow";
+  }
+  const std::string reason =
+      verdict.all_cloud.is_feasible
+          ? fmt::format("which is {} less than {}", usd(verdict.all_cloud.usd() - best.usd()),
+                        terms.committed_hosts.value > 0 ? "leaving the committed hosts unused" : provider + " alone")
+          : fmt::format("as the whole load is past {}'s limits", provider);
+  return fmt::format("keep {} and {}: {} a month, {}", counted(best.hosts, "host"), rest, usd(best.usd()), reason);
 }
 
 std::string describe(const Breach& breach, const CloudPrice& cloud) {
@@ -34,30 +73,36 @@ std::string describe(const Breach& breach, const CloudPrice& cloud) {
   }
 }
 
-void warn_of_limits(std::vector<std::string>& warnings, const PlanAnswer& answer, const PlanOption& option) {
+// Says why the cloud alone has a larger plan than is held, or is out of the question.
+void warn_of_limits(std::vector<std::string>& warnings, const PlanAnswer& answer) {
   const CloudPrice& cloud = answer.question.terms.cloud;
-  const CloudPlan& plan = cloud.plans[*option.deployment.plan];
-  if (*option.deployment.plan > 0) {
-    warnings.push_back(fmt::format("{} is past the limits of {}'s {} plan, so it is priced on {}, at {} a month.",
-                                   option.title, cloud.name, cloud.plans.front().name, plan.name,
-                                   usd(plan.usd_per_month.value)));
+  const Deployment& all_cloud = answer.verdict.all_cloud;
+  const CloudPlan& plan = cloud.plans[*all_cloud.plan];
+  if (*all_cloud.plan > 0) {
+    warnings.push_back(
+        fmt::format("All cloud is past the limits of {}'s {} plan, so it is priced on {}, at {} a month.", cloud.name,
+                    cloud.plans.front().name, plan.name, usd(plan.usd_per_month.value)));
   }
-  for (const Breach& breach : answer.breaches_of(option.deployment)) {
-    warnings.push_back(fmt::format("{} would at its peak need {} on {}'s {} plan.", option.title,
-                                   describe(breach, cloud), cloud.name, plan.name));
+  for (const Breach& breach : answer.breaches_of(all_cloud)) {
+    warnings.push_back(fmt::format("All cloud, at {} a month, is ruled out: it needs {} on {}'s {} plan.",
+                                   usd(all_cloud.usd()), describe(breach, cloud), cloud.name, plan.name));
   }
 }
 
-std::string remark_on_overheads(const PlanAnswer& answer) {
-  const bool are_counted = answer.question.terms.counts_overheads;
-  const Verdict& other = are_counted ? answer.plain : answer.with_overheads;
-  std::string text = fmt::format(
-      "This {} the cloud's overheads: start-up time, billing increments, idle warm sandboxes and upgrades for a plan's "
-      "limits. {} them, {}",
-      are_counted ? "counts" : "leaves out", are_counted ? "Without" : "With", when_hosts_pay(other));
-  if (!answer.question.has_volume) return text + ".";
-  return text + fmt::format(", and the cheapest mix has {} and costs {} a month.", counted(other.best.hosts, "host"),
-                            usd(other.best.usd()));
+void warn_of_image(std::vector<std::string>& warnings, const PlanTerms& terms) {
+  if (terms.image.empty() || terms.size_mix) return;
+  const CloudPrice& cloud = terms.cloud;
+  const SandboxSize billed = terms.size_billed();
+  const CloudImage* listed = cloud.find_image(terms.image);
+  if (listed != nullptr && listed->memory_gib.value < terms.memory_gib.value) {
+    warnings.push_back(fmt::format(
+        "The image {} has only {:g} GiB on {}. These runs need one of {:g} vCPU and {:g} GiB, and are priced at that.",
+        terms.image, listed->memory_gib.value, cloud.name, billed.vcpus, billed.memory_gib));
+  } else if (listed == nullptr && cloud.usual_image_size.vcpus > 0) {
+    warnings.push_back(fmt::format(
+        "The image {} is taken to have {:g} vCPU and {:g} GiB. State its size in [prices.providers.{}.images].",
+        terms.image, billed.vcpus, billed.memory_gib, cloud.name));
+  }
 }
 
 std::string remark_on_growth(const PlanAnswer& answer) {
@@ -74,25 +119,17 @@ std::string remark_on_growth(const PlanAnswer& answer) {
 
 }  // namespace
 
-std::string recommendation(const PlanQuestion& question, const Verdict& verdict) {
-  const std::string& provider = question.terms.cloud.name;
+std::string recommendation(const PlanQuestion& question, const Verdict& verdict,
+                           const std::optional<BreakEvenRange>& range) {
+  const PlanTerms& terms = question.terms;
   const std::string length = format_number(question.work.mean_duration_s, Unit::seconds);
-  if (!question.has_volume) return fmt::format("For runs of {} on {}, {}.", length, provider, when_hosts_pay(verdict));
-
-  const std::string work = fmt::format("For {} a day of {} each", counted(question.work.runs_per_day, "run"), length);
-  const Deployment& best = verdict.best;
-  if (best.hosts == 0) {
-    return fmt::format("{}, use {} alone, at {} a month: {}.", work, provider, usd(best.usd()),
-                       when_hosts_pay(verdict));
+  if (question.has_volume) {
+    return fmt::format("For {} a day of {} each, {}.{}", counted(question.work.runs_per_day, "run"), length,
+                       what_to_do(terms, verdict), range ? describe(*range) : "");
   }
-  const std::string rest =
-      best.overflow_share > 0
-          ? fmt::format("send the {} that overflows to {}", format_number(best.overflow_share, Unit::share), provider)
-          : fmt::format("{} for overflow", provider);
   return fmt::format(
-      "{}, keep {} and {}: {} a month, which is {} less than {}.", work, counted(best.hosts, "host"), rest,
-      usd(best.usd()), usd(verdict.all_cloud.usd() - best.usd()),
-      question.terms.committed_hosts.value > 0 ? "leaving the committed hosts unused" : provider + " alone");
+      "For runs of {} on {}, {}.{}", length, terms.cloud.name, when_hosts_pay(verdict, terms.cloud.name),
+      terms.committed_hosts.value > 0 ? " Committed hosts are paid for anyway, so use them at any volume." : "");
 }
 
 std::vector<std::string> warnings_on(const PlanAnswer& answer) {
@@ -105,21 +142,20 @@ std::vector<std::string> warnings_on(const PlanAnswer& answer) {
                     "buy runs for less.",
                     host.name, usd(host.usd_per_hour.value)));
   }
-  if (!answer.question.has_volume) return warnings;
-  const auto [cloud, local, best] = answer.options();
-  warn_of_limits(warnings, answer, cloud);
-  if (best.deployment.hosts > 0) warn_of_limits(warnings, answer, best);
+  warn_of_image(warnings, answer.question.terms);
+  if (answer.question.has_volume) warn_of_limits(warnings, answer);
   return warnings;
 }
 
 std::vector<std::string> remarks_on(const PlanAnswer& answer) {
   const PlanTerms& terms = answer.question.terms;
-  std::vector<std::string> remarks{remark_on_overheads(answer)};
+  std::vector<std::string> remarks;
   if (!answer.question.has_volume) return remarks;
-  const Deployment& best = answer.verdict().best;
-  if (const double saving = best.usd() - answer.all_local.usd(); saving > 0 && answer.all_local.hosts > 0) {
-    remarks.push_back(fmt::format("If up to 1% of runs may wait, {} and no cloud account cost {} a month less still.",
-                                  counted(answer.all_local.hosts, "host"), usd(saving)));
+  const Deployment& best = answer.verdict.best;
+  if (!best.plan) {
+    const double account_usd = with_hosts(answer.question.work, terms, best.hosts).cloud_usd();
+    remarks.push_back(fmt::format("Up to 1% of runs may wait for a slot. Sending those to {} costs {} a month more.",
+                                  terms.cloud.name, usd(account_usd)));
   }
   if (answer.question.growth) remarks.push_back(remark_on_growth(answer));
   if (const double upfront = (best.hosts - terms.committed_hosts.value) * terms.host.upfront_usd.value; upfront > 0) {

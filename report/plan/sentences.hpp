@@ -1,6 +1,7 @@
 // A plan in words.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,12 +9,13 @@
 
 namespace sandfleet {
 
-[[nodiscard]] std::string recommendation(const PlanQuestion& question, const Verdict& verdict);
+[[nodiscard]] std::string recommendation(const PlanQuestion& question, const Verdict& verdict,
+                                         const std::optional<BreakEvenRange>& range = {});
 
 // What could make the answer wrong or unworkable.
 [[nodiscard]] std::vector<std::string> warnings_on(const PlanAnswer& answer);
 
-// Overheads, growth and payback.
+// Waiting, growth and payback.
 [[nodiscard]] std::vector<std::string> remarks_on(const PlanAnswer& answer);
 
 }  // namespace sandfleet

@@ -23,21 +23,8 @@ InputWords words_for(Variation::Input input) {
   return kWords.at(static_cast<std::size_t>(input));
 }
 
-Table verdicts_table(std::string title, const PlanAnswer& answer,
-                     const std::vector<std::pair<std::string, Verdict>>& cases) {
-  Table table{.title = std::move(title), .columns = {{"", "Case"}, {"", "Break-even, runs a day", Unit::count}}};
-  const bool has_volume = answer.question.has_volume;
-  if (has_volume) {
-    table.columns.insert(table.columns.end(),
-                         {{"", "Hosts", Unit::count}, {"", "All cloud", Unit::usd}, {"", "Cheapest mix", Unit::usd}});
-  }
-  for (const auto& [name, verdict] : cases) {
-    table.rows.push_back({name, or_never(verdict.break_even_runs_per_day), verdict.best.hosts, verdict.all_cloud.usd(),
-                          verdict.best.usd()});
-    table.rows.back().resize(table.columns.size());
-  }
-  return table;
-}
+// An option that cannot be carried out has no price.
+Cell usd_if_feasible(const Deployment& option) { return option.is_feasible ? Cell(option.usd()) : Cell("past limits"); }
 
 }  // namespace
 
@@ -71,25 +58,24 @@ Table options_table(const PlanAnswer& answer) {
     for (const PlanOption& option : answer.options())
       row.emplace_back(format_cell(std::invoke(figure, option.deployment), unit));
   };
+  add("Can be carried out", Unit::text, [](const Deployment& of) { return Cell(of.is_feasible ? "yes" : "no"); });
   add("Number of hosts", Unit::count, &Deployment::hosts);
   add("Utilisation of their slots", Unit::share, [](const Deployment& of) { return cell_of(of.utilisation); });
   add("Share of the work in the cloud", Unit::share, &Deployment::overflow_share);
-  if (answer.question.terms.counts_overheads) add("Warm cloud sandboxes", Unit::count, &Deployment::warm_sandboxes);
+  add("Warm cloud sandboxes, on average", Unit::number, &Deployment::warm_sandboxes);
   add("Cost of 1,000 runs", Unit::usd, [&](const Deployment& of) { return cell_of(answer.usd_per_1000_runs(of)); });
   add("Hosts", Unit::usd, &Deployment::hosts_usd);
   add("Operations", Unit::usd, &Deployment::operations_usd);
   add("Cloud, busy", Unit::usd, &Deployment::cloud_busy_usd);
-  if (answer.question.terms.counts_overheads) {
-    add("Cloud, starting and rounded up", Unit::usd, &Deployment::cloud_starting_usd);
-    add("Cloud, idle", Unit::usd, &Deployment::cloud_idle_usd);
-  }
+  add("Cloud, starting and rounded up", Unit::usd, &Deployment::cloud_starting_usd);
+  add("Cloud, idle", Unit::usd, &Deployment::cloud_idle_usd);
   add("Plan's fee", Unit::usd, &Deployment::fee_usd);
   return table;
 }
 
 std::vector<FocusCharge> planned_charges(const PlanAnswer& answer, WallTime start) {
   using enum FocusCharge::Category;
-  const Deployment& best = answer.verdict().best;
+  const Deployment& best = answer.verdict.best;
   const std::string& provider = answer.question.terms.cloud.name;
   const Period month{start, start + kPriceMonth};
   const double seconds = to_seconds(kPriceMonth);
@@ -104,20 +90,23 @@ std::vector<FocusCharge> planned_charges(const PlanAnswer& answer, WallTime star
   return charges;
 }
 
-Table overheads_table(const PlanAnswer& answer) {
-  Table table = verdicts_table("With and without the cloud's overheads", answer,
-                               {{"Busy time alone", answer.plain}, {"With overheads", answer.with_overheads}});
-  table.chosen_row = answer.question.terms.counts_overheads ? 1 : 0;
-  return table;
-}
-
 Table sensitivity_table(const PlanAnswer& answer) {
-  std::vector<std::pair<std::string, Verdict>> cases{{"As assumed", answer.verdict()}};
+  Table table{.title = "With one input halved or doubled",
+              .columns = {{"", "Case"}, {"", "Break-even, runs a day", Unit::count}}};
+  if (answer.question.has_volume) {
+    table.columns.insert(table.columns.end(),
+                         {{"", "Hosts", Unit::count}, {"", "All cloud", Unit::usd}, {"", "Cheapest", Unit::usd}});
+  }
+  const auto add = [&](const std::string& name, const Verdict& verdict) {
+    table.rows.push_back({name, or_never(verdict.break_even_runs_per_day), verdict.best.hosts,
+                          usd_if_feasible(verdict.all_cloud), verdict.best.usd()});
+    table.rows.back().resize(table.columns.size());
+  };
+  add("As assumed", answer.verdict);
   for (const auto& [input, value, verdict] : answer.sensitivity) {
     const InputWords words = words_for(input);
-    cases.emplace_back(words.title + (": " + format_number(value, words.unit)), verdict);
+    add(words.title + (": " + format_number(value, words.unit)), verdict);
   }
-  Table table = verdicts_table("With one input halved or doubled", answer, cases);
   table.chosen_row = 0;
   return table;
 }
@@ -129,12 +118,13 @@ Table growth_table(const PlanAnswer& answer) {
                           {"", "Runs a day", Unit::count},
                           {"", "Hosts", Unit::count},
                           {"", "All cloud", Unit::usd},
-                          {"", "Cheapest mix", Unit::usd}}};
+                          {"", "Cheapest", Unit::usd}}};
   std::optional<double> hosts;
   for (const FutureMonth& then : answer.months) {
     if (hosts == then.best.hosts || table.rows.size() == kMostRows) continue;
     hosts = then.best.hosts;
-    table.rows.push_back({double(then.month), then.runs_per_day, *hosts, then.all_cloud.usd(), then.best.usd()});
+    table.rows.push_back(
+        {double(then.month), then.runs_per_day, *hosts, usd_if_feasible(then.all_cloud), then.best.usd()});
   }
   return table;
 }
@@ -151,14 +141,14 @@ Table plan_csv(const PlanAnswer& answer) {
                  {{"overheads", &verdict == &answer.plain ? "left out" : "counted"},
                   {"break_even_runs_per_day", or_never(verdict.break_even_runs_per_day)},
                   {"break_even_sandbox_hours_per_day", or_never(answer.break_even_hours_per_day(verdict))}});
+    if (answer.question.has_volume) cells.emplace_back("feasible", option.is_feasible ? "yes" : "no");
     std::vector<Cell>& row = table.rows.emplace_back();
     for (auto& [column, cell] : cells) {
       if (table.rows.size() == 1) table.columns.push_back({column});
       row.push_back(std::move(cell));
     }
   };
-  const Verdict& other = answer.question.terms.counts_overheads ? answer.plain : answer.with_overheads;
-  for (const Verdict* verdict : {&answer.verdict(), &other}) {
+  for (const Verdict* verdict : {&answer.verdict, &answer.plain}) {
     add_row("all_cloud", *verdict, verdict->all_cloud);
     if (!answer.question.has_volume) continue;
     add_row("all_local", *verdict, answer.all_local);

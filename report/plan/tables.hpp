@@ -10,7 +10,6 @@ namespace sandfleet {
 [[nodiscard]] Table options_table(const PlanAnswer& answer);
 [[nodiscard]] std::vector<FocusCharge> planned_charges(const PlanAnswer& answer, WallTime start);
 
-[[nodiscard]] Table overheads_table(const PlanAnswer& answer);
 [[nodiscard]] Table sensitivity_table(const PlanAnswer& answer);
 [[nodiscard]] Table growth_table(const PlanAnswer& answer);
 

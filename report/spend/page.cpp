@@ -153,13 +153,14 @@ std::pair<Chart, Chart> charts_over_time(Ledgers ledgers, const SpendReport& rep
   return {money, time};
 }
 
-std::optional<Advice> advice_on(const SpendReport& report, Duration observed, const Catalogue& prices,
-                                const CostSettings& costs) {
+std::optional<Advice> advice_on(const SpendReport& report, Duration observed, const PlanTerms& terms) {
   const auto runs = static_cast<double>(report.total.usage.runs);
   const double busy_s = to_seconds(report.total.usage.in(SandboxState::busy).time);
   if (runs == 0 || busy_s == 0 || observed <= Duration(0)) return std::nullopt;
   const double days = to_seconds(observed) / to_seconds(std::chrono::days(1));
-  auto advice = advise({runs / days, busy_s / runs, report.largest_vcpus, report.largest_memory_bytes}, prices, costs);
+  ObservedWork work{runs / days, busy_s / runs};
+  for (const auto& [account, size] : report.sizes) work.sizes.push_back(size);
+  auto advice = advise(work, terms);
   if (advice && observed < kLeastForAdvice) {
     advice->sentence +=
         fmt::format(" This extrapolates from only {} of records.", format_number(to_seconds(observed), Unit::seconds));
@@ -202,7 +203,7 @@ Notes notes_on(const SpendReport& report, const std::optional<SpendForecast>& fo
 }  // namespace
 
 Document spend_document(Ledgers ledgers, const SpendReport& report, const std::optional<SpendForecast>& forecast,
-                        const Catalogue& prices, const CostSettings& costs) {
+                        const PlanTerms& terms) {
   const Calendar& calendar = report.query.usage.calendar;
   Document document{.title = "Sandbox costs",
                     .subtitle = fmt::format("From {} up to {} ({})", calendar.timestamp(report.shown.start),
@@ -212,7 +213,7 @@ Document spend_document(Ledgers ledgers, const SpendReport& report, const std::o
     return document;
   }
   const Period active = overlap(report.shown, lifetime_of(ledgers).value_or(report.shown));
-  const std::optional<Advice> advice = advice_on(report, active.length(), prices, costs);
+  const std::optional<Advice> advice = advice_on(report, active.length(), terms);
   document.headline = fmt::format("{} cost {} in all.", counted(static_cast<double>(report.total.usage.runs), "run"),
                                   format_number(report.total.total_usd(), Unit::usd));
   if (advice) document.headline += " " + advice->sentence;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/bytes.hpp"
 #include "core/template.hpp"
 #include "report/spend/machines.hpp"
 
@@ -67,15 +68,28 @@ class Adder {
     const Duration busy = usage.in(SandboxState::busy).time;
     const Duration waiting = usage.in(SandboxState::starting).time + usage.in(SandboxState::idle).time;
     for (const CloudPrice& cloud : prices_.clouds) {
-      const double rate = cloud.usd_per_second(account.vcpus, account.memory_bytes);
+      const double rate = cloud.rate_of(size_billed(cloud, account));
       Spend::Elsewhere& there = spend.elsewhere[cloud.name];
       there.work_usd += rate * to_seconds(busy + usage.run.rounding_up(std::max(cloud.billing_increment, Duration(1))));
       there.pools_usd += rate * to_seconds(waiting);
     }
     if (is_on_host(account.backend) && !query_.only_tenant) host_group(key.period).unused_host_usd -= usage.usd();
-    if (usage.runs == 0) return;
-    report_.largest_vcpus = std::max(report_.largest_vcpus, account.vcpus);
-    report_.largest_memory_bytes = std::max(report_.largest_memory_bytes, account.memory_bytes);
+    if (busy <= Duration(0) || prices_.clouds.empty()) return;
+    const auto [place, is_new] = report_.sizes.try_emplace(account);
+    RunsOfSize& size = place->second;
+    if (is_new) size = {size_of(account), size_billed(prices_.clouds.front(), account)};
+    size.runs += static_cast<double>(usage.runs);
+    size.seconds += to_seconds(busy);
+  }
+
+  [[nodiscard]] static SandboxSize size_of(const Account& account) {
+    return {account.vcpus, static_cast<double>(account.memory_bytes) / kGiB};
+  }
+
+  // The ledger has the size that a cloud billed for its own sandboxes. For others it is that of the template's image.
+  [[nodiscard]] SandboxSize size_billed(const CloudPrice& cloud, const Account& account) const {
+    if (account.backend == cloud.name) return cloud.size_sold(size_of(account));
+    return cloud.size_billed(size_of(account), prices_.image_of(account.template_name, cloud));
   }
 
   // Monthly prices are spread over each calendar month, so that a whole one comes to exactly that price.

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cost_model/catalogue.hpp"
+#include "cost_model/plan_terms.hpp"
 #include "report/spend/query.hpp"
 #include "store/snapshot.hpp"
 
@@ -49,9 +49,8 @@ struct SpendReport {
   std::vector<Adjustment> adjustments;
   std::vector<std::string> caveats;  // Why groups are inexact, if they are.
 
-  // Of the sandboxes that did work.
-  double largest_vcpus = 0;
-  std::int64_t largest_memory_bytes = 0;
+  // The sandboxes that did work, as the catalogue's first provider bills them.
+  std::map<Account, RunsOfSize> sizes;
 
   [[nodiscard]] Period period_of(const GroupKey& key) const;
 };

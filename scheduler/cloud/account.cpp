@@ -40,7 +40,12 @@ Load CloudAccount::capacity() const {
 
 Instance CloudAccount::size_of(const Template& spec) const {
   const auto found = sizes_.find(spec.name);
-  return found == sizes_.end() ? provider_->likely_size(spec) : found->second;
+  if (found != sizes_.end()) return found->second;
+  const CloudPrice& price = rentals_.price();
+  if (price.find_image(spec.image()) == nullptr) return provider_->likely_size(spec);
+  const SandboxSize limits{spec.limits.cpu, static_cast<double>(spec.limits.memory_bytes) / kGiB};
+  const SandboxSize billed = price.size_billed(limits, spec.image());
+  return {.vcpus = billed.vcpus, .memory_bytes = static_cast<std::int64_t>(billed.memory_gib * kGiB)};
 }
 
 double CloudAccount::share_of_plan(const Instance& size) const {

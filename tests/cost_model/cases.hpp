@@ -3,7 +3,7 @@
 #include <random>
 
 #include "cost_model/plan_terms.hpp"
-#include "cost_model/workload.hpp"
+#include "cost_model/traced_workload.hpp"
 
 namespace sandfleet::test {
 
@@ -12,8 +12,14 @@ inline PlanTerms usual_terms(std::size_t provider = 0) {
   return default_terms(catalogue.clouds.at(provider), catalogue, {});
 }
 
+inline PlanTerms plain_terms() {
+  PlanTerms terms = usual_terms();
+  terms.counts_overheads = false;
+  return terms;
+}
+
 // Batches of runs arrive independently of each other, and each run's length is exponential.
-inline Workload random_workload(int seed, int batches, int batch_size, double batches_per_s, double mean_s) {
+inline Trace random_trace(int seed, int batches, int batch_size, double batches_per_s, double mean_s) {
   std::mt19937_64 random(seed);
   std::exponential_distribution gap(batches_per_s);
   std::exponential_distribution length(1 / mean_s);
@@ -23,7 +29,13 @@ inline Workload random_workload(int seed, int batches, int batch_size, double ba
     if (run % batch_size == 0) now += from_seconds(gap(random));
     trace.arrivals.push_back({now, from_seconds(length(random))});
   }
-  return replayed_workload(std::make_shared<Replay>(std::move(trace), now), 1);
+  return trace;
+}
+
+// Over the time to the last arrival. The pool is a fixed one, as a simulation of the sizer takes long.
+inline Workload workload_of(const Trace& trace, PlanTerms terms = usual_terms()) {
+  terms.given_warm_sandboxes = Quote{1};
+  return traced_workload(trace, trace.arrivals.back().at, terms);
 }
 
 }  // namespace sandfleet::test

@@ -146,6 +146,15 @@ TEST(Placer, KeepsCommittedHostsAndAddsToThem) {
   EXPECT_GE(placer.hosts(), 9);
 }
 
+TEST(Placer, WantsAHostUntilAPlanThatIsTooSmallIsUpgraded) {
+  Placer placer(settings_with("committed_hosts = 0\n[prices.providers.e2b]\nplan = 'hobby'"), {});
+  run_steadily(placer, 500, 24);
+  EXPECT_EQ(placer.hosts_until_upgrade(), 0);
+  run_steadily(placer, 4000, 24);
+  EXPECT_EQ(placer.hosts(), 0) << "the pro plan is cheaper than a host";
+  EXPECT_EQ(placer.hosts_until_upgrade(), 1);
+}
+
 TEST(Placer, PricesTheCloudByTheSizeThatItBillsFor) {
   const PlacementSettings settings = settings_with("committed_hosts = 0");
   Placer placer(settings, {});

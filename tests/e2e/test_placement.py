@@ -205,7 +205,8 @@ def test_rising_and_falling_load_switches_at_the_break_even_that_plan_gives(e2b,
         [prices.providers.e2b]
         cold_start_s = 0
         billing_increment_s = 0
-        plans.pro.max_creates = 100
+        plans.pro = { max_creates = 100, usd_per_month = 0 }
+        images.base = { vcpus = 1, memory_gib = 1 }
     """
     config = renting(e2b, local=True, python=warm(0, "memory_mib = 1024"), placement=f"{RELEASABLE}\nwindow_s = 4",
                      more=prices)

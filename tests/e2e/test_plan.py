@@ -23,19 +23,21 @@ def answer_of(done):
     return json.loads(done.stdout)
 
 
-def test_answers_with_its_assumptions_and_the_overheads_beside_it(plan):
+def test_answers_with_its_assumptions_and_the_plain_formula_beside_it(plan):
     answer = answer_of(plan(*WORKED_CASE, "--json"))
-    assert answer["break_even_runs_per_day"] == pytest.approx(12850.6, abs=0.1)
-    assert answer["break_even_sandbox_hours_per_day"] == pytest.approx(12850.6 / 60, abs=0.01)
+    plain = answer["plain"]
+    assert plain["break_even_runs_per_day"] == pytest.approx(12850.6, abs=0.1)
+    assert plain["break_even_sandbox_hours_per_day"] == pytest.approx(12850.6 / 60, abs=0.01)
+    assert plain["monthly_usd"] == pytest.approx({"all_cloud": 1392, "all_local": 1605.92, "best": 1238.42}, abs=0.01)
     assert answer["hosts"] == 1
-    assert answer["monthly_usd"] == pytest.approx({"all_cloud": 1392, "all_local": 1605.92, "best": 1238.42}, abs=0.01)
-    assert answer["usd_per_1000_runs"] == pytest.approx(1238.42 / 450, abs=0.001)
-    assert answer["with_overheads"]["monthly_usd"]["all_cloud"] > 1392 + 119
+    assert answer["monthly_usd"]["all_cloud"] > 1392 + 119
+    assert answer["usd_per_1000_runs"] == pytest.approx(answer["monthly_usd"]["best"] / 450)
     assert all(each["source"] for each in answer["assumptions"].values() if not isinstance(each["value"], str))
     assert len({row["input"] for row in answer["sensitivity"]}) == 4
 
     text = plan(*WORKED_CASE).stdout.decode()
-    assert all(figure in text for figure in ("12,851", "$1,238.42", "m6i.4xlarge", "e2b.dev"))
+    figures = f"{answer['break_even_runs_per_day']:,.0f}", f"${answer['monthly_usd']['best']:,.2f}"
+    assert all(figure in text for figure in (*figures, "m6i.4xlarge", "e2b.dev")) and "12,851" not in text
 
 
 @table("flags, break_even", {
@@ -44,9 +46,9 @@ def test_answers_with_its_assumptions_and_the_overheads_beside_it(plan):
     "a fee is on both sides": ("--plan-usd-per-month 900", 12851),
     "never": ("--host-usd-per-hour 1.5 --slots-per-host 8", None),
 })
-def test_flags_move_break_even(plan, flags, break_even):
+def test_flags_move_the_plain_break_even(plan, flags, break_even):
     answer = answer_of(plan(*SIXTY_SECONDS, *flags.split(), "--json"))
-    assert answer["break_even_runs_per_day"] == pytest.approx(break_even, abs=1)
+    assert answer["plain"]["break_even_runs_per_day"] == pytest.approx(break_even, abs=1)
     assert answer["hosts"] is None
 
 
@@ -54,12 +56,12 @@ def test_takes_prices_and_templates_from_the_config(plan, tmp_path):
     config = tmp_path / "config.toml"
     config.write_text("costs.ops_usd_per_month = 0\n[templates.python]\ncpu = 2\nmemory_mib = 4096")
     answer = answer_of(plan(*SIXTY_SECONDS, "--template", "python", "--config", config, "--json"))
-    assert answer["break_even_runs_per_day"] == pytest.approx(6678, abs=1)
+    assert answer["plain"]["break_even_runs_per_day"] == pytest.approx(6678, abs=1)
 
 
 def test_gives_the_month_of_a_change_and_of_payback(plan):
     growing = answer_of(plan(*SIXTY_SECONDS, "--runs-per-day", "5000", "--growth", "10%", "--json"))
-    assert growing["growth"]["changes_in_month"] == 10
+    assert growing["growth"]["changes_in_month"] == 5  # 5,000 x 1.1^5 is the first above 7,959.
     bought = answer_of(plan(*WORKED_CASE, "--host-usd-per-hour", "0", "--host-upfront-usd", "5000", "--json"))
     assert bought["payback_month"] == 8
 
@@ -86,7 +88,8 @@ def test_replays_the_ledger(start_daemon):
 
 def test_focus_charges_add_up_to_the_best_plan(plan):
     rows = list(csv.DictReader(io.StringIO(plan(*WORKED_CASE, "--focus").stdout.decode())))
-    assert sum(float(row["BilledCost"]) for row in rows) == pytest.approx(1238.42, abs=0.01)
+    best_usd = answer_of(plan(*WORKED_CASE, "--json"))["monthly_usd"]["best"]
+    assert sum(float(row["BilledCost"]) for row in rows) == pytest.approx(best_usd, abs=0.01)
 
 
 @table("flags, cause", {
@@ -97,6 +100,12 @@ def test_focus_charges_add_up_to_the_best_plan(plan):
     "no slots": ("--duration-s 1 --slots-per-host 0", "--slots-per-host"),
     "infinite price": ("--duration-s 1 --host-usd-per-hour inf", "--host-usd-per-hour"),
     "unknown provider": ("--duration-s 1 --provider x", "daytona"),
+    "unknown template": ("--duration-s 1 --template pyton", "python"),
+    "a column without a trace": ("--duration-s 1 --time-column t", "--time-column goes with --trace"),
+    "a unit for a ledger": ("--from-ledger --duration-unit ms", "--duration-unit goes with --trace"),
+    "a zone without dates": ("--duration-s 1 --timezone UTC", "--timezone"),
+    "a term without a price": ("--duration-s 1 --host-term-months 12", "--host-upfront-usd"),
+    "two sizes for the pool": ("--duration-s 1 --hit-target 0.9 --cloud-warm 2", "--cloud-warm"),
     "two sources": ("--trace x --from-ledger", "--from-ledger"),
     "no ledger": ("--from-ledger", "no daemon has used"),
     "two forms": ("--duration-s 1 --json --csv", "--csv"),
