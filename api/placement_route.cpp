@@ -13,13 +13,16 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json model_json(const Workload& work, const PlanTerms& terms) {
+  const Deployment best = cheapest_option(work, terms);
   return {{"provider", terms.cloud.name},
           {"cloud_usd_per_sandbox_hour", terms.cloud.rate_of(terms.size_billed()) * 3600},
           {"host_usd_per_month", terms.host_usd_per_month()},
           {"ops_usd_per_month", terms.ops_usd_per_month.value},
           {"slots_per_host", terms.slots_per_host()},
           {"all_cloud_usd_per_month", with_hosts(work, terms, 0).usd()},
-          {"one_host_usd_per_month", with_hosts(work, terms, 1).usd()}};
+          {"one_host_usd_per_month", with_hosts(work, terms, 1).usd()},
+          {"best_usd_per_month", best.usd()},
+          {"best_plan", best.plan ? Json(terms.cloud.plans[*best.plan].name) : Json()}};
 }
 
 Json placement_json(const PlacementStatus& status) {

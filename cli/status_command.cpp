@@ -53,6 +53,10 @@ void print_placement(const Json& placement) {
     fmt::print("{:g}% of it goes to the host first ({}). Hosts wanted: {}.\n",
                100 * placement.value("local_share", 0.0), placement.value("reason", ""),
                placement.value("hosts_wanted", 0));
+    if (const Json& model = placement.at("model"); model.at("best_plan").is_null()) {
+      fmt::print("The hosts alone are enough, and that is cheapest once the plan with {} is cancelled.\n",
+                 model.value("provider", ""));
+    }
     if (placement.at("committed_hosts") == 0) {
       for (const Json& need : placement.at("host_needed_for"))
         fmt::print("The host stays, as {}.\n", need.get<std::string>());

@@ -91,6 +91,8 @@ def test_plan_with_and_without_a_config_agrees_with_the_daemon(plan, e2b, start_
             assert answer["break_even_runs_per_day"] == pytest.approx(live["break_even_runs_per_day"], rel=1e-6)
             assert assumed(answer, "slots_per_host") == live["model"]["slots_per_host"]
             assert answer["monthly_usd"]["all_cloud"] == pytest.approx(live["model"]["all_cloud_usd_per_month"], 1e-3)
+            assert answer["monthly_usd"]["best"] == pytest.approx(live["model"]["best_usd_per_month"], 1e-3)
+            assert answer["options"]["best"]["plan"] == live["model"]["best_plan"]
             assert answer["hosts"] == live["hosts_wanted"]
             assert live["local_share"] == (runs_per_day > answer["break_even_runs_per_day"])
 
