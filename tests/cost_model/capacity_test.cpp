@@ -165,7 +165,7 @@ RC_GTEST_PROP(Capacity, TheChosenOptionIsTheCheapestThatCanBeCarriedOut, ()) {
   RC_ASSERT(chosen.is_feasible);
   if (terms.counts_overheads) {
     RC_ASSERT(chosen.usd() <= all_local(work, terms).usd() * (1 + 1e-9));
-    RC_ASSERT(!chosen.plan || breaches(chosen.needs, terms.cloud.plans[*chosen.plan], terms).empty());
+    if (chosen.plan) RC_ASSERT(breaches(chosen.needs, terms.cloud.plans[*chosen.plan], terms).empty());
   }
   for (int hosts = 0; (hosts - 4) * terms.slots_per_host() < 2 * work.runs_at_once(); ++hosts) {
     const Deployment other = with_hosts(work, terms, hosts);

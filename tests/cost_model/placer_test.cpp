@@ -125,7 +125,7 @@ TEST(Placer, StaysPutWhileTheLoadWaversAroundBreakEven) {
 
 TEST(Placer, LetsTheExpectedLoadGiveWayToTheMeasuredOne) {
   Placer placer(settings_with("committed_hosts = 0\nexpected_runs_per_day = 20000"), {});
-  EXPECT_EQ(placer.hosts(), 1);
+  EXPECT_EQ(placer.hosts(), 2) << "two hosts cost less than one and a cloud account";
   run_steadily(placer, 2000, 12);
   EXPECT_NEAR(placer.workload().runs_per_day, 11'000, 1);
   run_steadily(placer, 2000, 12);

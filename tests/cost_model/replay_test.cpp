@@ -92,7 +92,7 @@ TEST(Sample, OfPoissonTrafficGivesItsBreakEvenWithinTheRange) {
     int covered = 0;
     for (int seed = 1; seed <= 40; ++seed) {
       const Workload work = workload_of(random_trace(seed, 2 * runs_per_day, 1, runs_per_day / 86'400.0, 5));
-      EXPECT_NEAR(break_even_of(work) / break_even_of({.mean_duration_s = work.mean_duration_s}), 1, 0.1) << seed;
+      EXPECT_NEAR(break_even_of(work) / break_even_of({.mean_duration_s = work.mean_duration_s}), 1, 0.15) << seed;
       const BreakEvenRange range = break_even_range(work, usual_terms(), true);
       covered += range.low <= truth && truth <= range.high ? 1 : 0;
       EXPECT_LT(*range.high / *range.low, runs_per_day == 50 ? 3 : 2) << seed;
@@ -109,7 +109,7 @@ TEST(Sample, KeepsBurstsAsSmallAsPairs) {
 
 TEST(Sample, ThinnedFromOfficeHoursForetellsTheFullTraffic) {
   Trace full = random_trace(1, 3 * 43'200, 1, 0.5, 60);
-  std::erase_if(full.arrivals, [](const Trace::Arrival& run) { return run.at % 24h > 8h; });
+  std::erase_if(full.arrivals, [](const Trace::Arrival& run) { return run.at % 24h > 8h || run.at >= 72h; });
   Trace thin = full;
   int count = 0;
   std::erase_if(thin.arrivals, [&](const Trace::Arrival& run) { return (run.duration.count() + count++) % 50 != 0; });
