@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -95,10 +96,13 @@ struct Base::State {
     self->changed.notify();
   }
 
+  // Without the page cache, which the kernel can take back, and which is charged to whichever base read a file first.
   // Nothing if the base has ended meanwhile, and its cgroup is gone.
   Task<std::optional<std::int64_t>> measure() {
     std::optional<std::int64_t> bytes;
-    std::function<void()> job = [&] { bytes = cgroup.memory_bytes(); };
+    std::function<void()> job = [&] {
+      bytes = std::max<std::int64_t>(0, cgroup.memory_bytes() - cgroup.cache_bytes());
+    };
     try {
       co_await host.workers.run(std::move(job));
     } catch (const std::system_error& error) {
