@@ -148,7 +148,7 @@ Task<std::shared_ptr<LongLease>> LeaseService::create_anew(LeaseTerms terms, std
 std::shared_ptr<LongLease> LeaseService::keep(Lease lease, LeaseTerms terms, Load load) {
   // E2B's SDKs put the id in a host name, after a hyphen.
   const LeaseIdentity identity{.id = "s" + owner_ + random_hex(kRandomDigits),
-                               .token = random_hex(48),
+                               .secret = random_hex(48),
                                .number = ++made_,
                                .placement = lease.placement(),
                                .was_warm = lease.was_warm(),
@@ -175,7 +175,7 @@ void LeaseService::remember_end(const LongLease& lease) {
   const std::string& key = lease.terms().idempotency_key;
   ended_.add({.id = lease.identity().id,
               .tenant = lease.terms().payer.tenant,
-              .secret = lease.identity().token,
+              .secret = lease.identity().secret,
               .key_hash = key.empty() ? "" : sha256(key),
               .ending = lease.ending().value_or(Ending())});
 }
@@ -202,13 +202,10 @@ std::optional<Ending> LeaseService::ending_by_key(const std::string& tenant, con
 std::shared_ptr<LongLease> LeaseService::find_by_key(const std::string& tenant,
                                                      const std::string& idempotency_key) const {
   if (idempotency_key.empty()) return nullptr;
-  return find_if([&](const LongLease& each) {
-    return each.terms().idempotency_key == idempotency_key && each.terms().payer.tenant == tenant;
+  const auto found = std::ranges::find_if(by_number_, [&](const auto& entry) {
+    const LeaseTerms& terms = entry.second->terms();
+    return terms.idempotency_key == idempotency_key && terms.payer.tenant == tenant;
   });
-}
-
-std::shared_ptr<LongLease> LeaseService::find_if(const std::function<bool(const LongLease&)>& is_it) const {
-  const auto found = std::ranges::find_if(by_number_, [&](const auto& entry) { return is_it(*entry.second); });
   return found == by_number_.end() ? nullptr : found->second;
 }
 

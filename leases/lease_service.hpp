@@ -59,11 +59,10 @@ class LeaseService {
   [[nodiscard]] std::optional<Ending> ending_by_key(const std::string& tenant,
                                                     const std::string& idempotency_key) const;
 
-  // These two are for a request that has the sandbox's own token in place of a key. Why a sandbox ended is told only
+  // For a request that has the sandbox's own token in place of a key. Why a sandbox ended is told only
   // if `is_owner` accepts its secret.
   [[nodiscard]] std::shared_ptr<LongLease> find_any(const std::string& id,
                                                     const std::function<bool(const std::string&)>& is_owner) const;
-  [[nodiscard]] std::shared_ptr<LongLease> find_if(const std::function<bool(const LongLease&)>& is_it) const;
   [[nodiscard]] LeasePage list(const LeaseQuery& query, const Caller& caller) const;
   [[nodiscard]] std::size_t count() const { return by_id_.size(); }
 

@@ -24,7 +24,7 @@ struct LeaseTerms {
 
 struct LeaseIdentity {
   std::string id;
-  std::string token;
+  std::string secret;       // What its tokens are derived from. No client sees it.
   std::int64_t number = 0;  // Rises with each one made.
   PlacementReason placement = PlacementReason::pinned;
   bool was_warm = false;

@@ -123,7 +123,7 @@ class Adapter final : public HttpHandler {
     };
     std::shared_ptr<LongLease> lease = api_.leases.find_any(
         std::string(exchange.header(kIdHeader)), [&](const std::string& secret) { return verify(secret).has_value(); });
-    const std::optional<std::string> key_id = verify(lease->identity().token);
+    const std::optional<std::string> key_id = verify(lease->identity().secret);
     const bool is_open_to_all = exchange.path() == "/health" && exchange.method() == "GET" && token.empty();
     if (!is_open_to_all && !key_id)
       throw Refused(RefusalCode::unauthorized,

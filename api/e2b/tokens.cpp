@@ -53,7 +53,7 @@ std::string Tokens::issue(const std::shared_ptr<LongLease>& lease, const std::st
     std::erase_if(issued_, [this](const auto& entry) { return !sandbox_if_in_force(entry.first, entry.second); });
     count_after_pruning_ = issued_.size();
   }
-  return issued_.emplace(token_for(lease->identity().token, key_id), lease).first->first;
+  return issued_.emplace(token_for(lease->identity().secret, key_id), lease).first->first;
 }
 
 std::optional<std::string> Tokens::verify(std::string_view token, const std::string& sandbox_secret) const {
