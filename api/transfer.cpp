@@ -148,7 +148,7 @@ Task<HttpResponse> send_listing(HttpExchange& exchange, Files& files, std::strin
 Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes) {
   const bool is_reserved = co_await exchange.reserve_reply_memory(bytes);
   if (is_reserved) co_return;
-  if (exchange.cancellation().stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+  throw_if_cancelled(exchange.cancellation());
   throw Refused({RefusalCode::limit_reached,
                  "this tenant's other requests hold its share of the memory for replies: read them, or stream output",
                  1});

@@ -34,7 +34,7 @@ class BodyReader {
 // As `HttpExchange::reserve_reply_memory`, but it throws Refused if there is none to be had.
 [[nodiscard]] Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes);
 
-// The same for a cell, whose context a refusal would end: it waits for as long as the client does.
+// The same for a cell or a command that has started, and so cannot be refused: it waits for as long as the client does.
 [[nodiscard]] Task<> await_reply_memory(HttpExchange& exchange, std::size_t bytes);
 
 // The weight, for `offload`, of writing these as JSON.

@@ -50,6 +50,7 @@ class Sandbox {
  public:
   virtual ~Sandbox() = default;
 
+  // A spec that has files must outlive its process, which sends them a piece at a time.
   [[nodiscard]] virtual std::unique_ptr<Process> start(const ProcessSpec& spec) = 0;
 
   // The file's bytes, or why not. A relative path begins at the working folder.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
@@ -101,6 +102,10 @@ T or_throw(OrRefusal<T> result) {
 
 inline void or_throw(OrRefusal<void> result) {
   if (!result) throw Refused(result.error());
+}
+
+inline void throw_if_cancelled(const std::stop_token& request) {
+  if (request.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
 }
 
 [[nodiscard]] std::string_view name_of(RunStatus status);

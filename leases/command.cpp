@@ -35,7 +35,7 @@ Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [&command] { command.written_.notify(); });
   const auto has_more = [&] { return place_ < command.first_kept_ + command.kept_.size(); };
   while (!has_more() && !command.end_ && !stop.stop_requested()) co_await command.written_.wait();
-  if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+  throw_if_cancelled(stop);
   if (!has_more()) co_return std::nullopt;
   if (pacer_.is_due_after(command.kept_[place_ - command.first_kept_].bytes.size())) co_await next_turn();
   Output output = command.kept_[place_++ - command.first_kept_];
@@ -114,7 +114,7 @@ Process& Command::process() const {
 
 Task<> Command::write_input(std::string bytes, std::stop_token stop) {
   co_await process().await_input_taken(stop);
-  if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+  throw_if_cancelled(stop);
   if (is_input_closed_) throw Refused(RefusalCode::invalid_field, fmt::format("the stdin of {} is closed", pid_));
   process().write_input(bytes);
 }

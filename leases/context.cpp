@@ -328,7 +328,7 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
     moved_.notify();
   });
   while (queue_.front() != &cell && !stop.stop_requested()) co_await moved_.wait();
-  if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+  throw_if_cancelled(stop);
 
   const CallReservation reservation = co_await hold_->reserve_for_call(stop);
   if (!kernel_) kernel_ = std::make_shared<Kernel>(hold_->sandbox().start(kernel_spec()));

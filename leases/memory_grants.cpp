@@ -128,7 +128,7 @@ Task<> MemoryGrants::wait_until(std::shared_ptr<Member> member, std::function<bo
   const std::stop_callback on_stop(stop, [&member] { member->changed.notify(); });
   for (;;) {
     std::ignore = member->hold->held();  // Throws if the sandbox has ended.
-    if (stop.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+    throw_if_cancelled(stop);
     if (is_done()) co_return;
     if (is_late) break;
     co_await member->changed.wait();

@@ -64,7 +64,7 @@ class Exchange {
   // Empty for anything but data.
   Task<std::string> receive() {
     std::optional<Channel::Message> message = co_await stream_.receive(stop_);
-    if (stop_.stop_requested()) throw Refused(RefusalCode::cancelled, "the request was cancelled");
+    throw_if_cancelled(stop_);
     if (!message) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
     if (message->type == FrameType::failed) throw refusal_for(decode(Failure::parse, message->payload), path_);
     if (message->type != FrameType::data) message->payload.clear();

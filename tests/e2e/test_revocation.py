@@ -8,8 +8,9 @@ import struct
 
 import pytest
 
-from harness import HeldRun, PendingRun, Reply, table, unique_sleep, wait_for, wait_until_gone
+from harness import PATIENCE_S, HeldRun, PendingRun, Reply, table, unique_sleep, wait_for, wait_until_gone
 from leases import Sandbox, as_tenant, described
+from test_admission import TINY_HOST
 from test_e2b import FRAMED, Wire, control
 
 
@@ -133,3 +134,29 @@ def test_admin_lists_sandboxes_by_tenant(workspaces):
     listed = described(workspaces, "GET", "/v1/sandboxes", tenant="acme").result()["sandboxes"]
     assert [each["id"] for each in listed] == [made.id]
     described(other, "GET", "/v1/sandboxes", tenant="acme").assert_refusal(403, "forbidden", "tenant")
+
+
+def test_requests_that_wait_for_a_frozen_sandbox_are_not_carried_out_after_their_key_is_revoked(start_daemon):
+    daemon = start_daemon(TINY_HOST + "warm_min = 0\nwarm_max = 0", ("workspace",))
+    leaked, kept = as_tenant(daemon, "acme"), as_tenant(daemon, "acme")
+    holder, grower = Sandbox(kept), Sandbox(kept)
+    token = control(leaked, "GET", f"/sandboxes/{grower.id}").result()["envdAccessToken"]
+    grower.output("touch native e2b")
+    gate = grower.start("exec sleep 600")
+    command = grower.start(f"tail --pid={gate.split('/')[-1]} -s 0.05 -f /dev/null; "
+                           "for n in $(seq 50); do head -c 2M /dev/zero >> file; sleep 0.02; done; rm file")
+    holder.output("head -c 100M /dev/zero > file")
+    grower.call("POST", f"{gate}/signal", {"signal": "SIGKILL"})
+    wait_for(lambda: grower.call("GET")["waits_for_memory"], "the sandbox to be frozen", 3 * PATIENCE_S)
+
+    native, over_e2b = daemon.connect(), daemon.connect()
+    native.request("DELETE", f"{grower.path}/files?path=native", headers=leaked.authorization)
+    over_e2b.request("POST", "/filesystem.Filesystem/Remove", '{"path": "e2b"}',
+                     {"E2b-Sandbox-Id": grower.id, "X-Access-Token": token, "Content-Type": "application/json"})
+    assert grower.call("GET")["waits_for_memory"]
+    revoke(daemon, leaked)
+    for connection in (native, over_e2b):
+        assert_cut_off(connection.getresponse)
+    holder.call("DELETE")
+    assert grower.call("GET", f"{command}/output")["status"] == "ok"
+    assert grower.output("ls") == "e2b\nnative\n"
