@@ -1,5 +1,5 @@
 sandfleet_library(tool_rules
-  SOURCES built_in.cpp exact_json.cpp masking.cpp schema.cpp secret_forms.cpp spelling.cpp templating.cpp
+  SOURCES built_in.cpp cutting.cpp exact_json.cpp masking.cpp schema.cpp secret_forms.cpp spelling.cpp templating.cpp
   PUBLIC sandfleet_json_text
   PRIVATE Boost::url fmt::fmt sandfleet_base64 valijson)
 

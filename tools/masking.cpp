@@ -144,19 +144,30 @@ std::string dumped_digits(std::string_view line) {
   return plain_spelling(line.substr(0, is_xxd ? line.find("  ") : line.find_first_of("|>")), Escapes::kept);
 }
 
+// Where the line that holds `at` ends, and where the next begins. Inside JSON, a quote or an escaped break ends a line.
+std::pair<std::size_t, std::size_t> end_of_line(std::string_view text, std::size_t at, bool is_json) {
+  const char* const notable = is_json ? "\n\"\\" : "\n";
+  for (; (at = text.find_first_of(notable, at)) != std::string_view::npos; at += 2) {
+    if (text[at] != '\\') return {at, at + 1};
+    if (text.substr(at + 1).starts_with('n')) return {at, at + 2};
+  }
+  return {text.size(), text.size()};
+}
+
 // A line of a hex dump goes whole, since it shows its bytes as text too.
-void mark_dumped_lines(Marks& marks, std::string_view text, std::span<const std::string> forms, Secrets::Cut cut) {
+void mark_dumped_lines(Marks& marks, std::string_view text, std::span<const std::string> forms, Secrets::Cut cut,
+                       bool is_json) {
   struct Line {
     std::size_t begin, end, digits_begin, digits_end;
   };
   std::vector<Line> lines;
   std::string digits;
   for (std::size_t begin = 0; begin < text.size();) {
-    const std::size_t end = std::min(text.find('\n', begin), text.size());
+    const auto [end, next] = end_of_line(text, begin, is_json);
     const std::size_t before = digits.size();
     digits += dumped_digits(text.substr(begin, end - begin));
     if (digits.size() > before) lines.push_back({begin, end, before, digits.size()});
-    begin = end + 1;
+    begin = next;
   }
   const Marks found = find_plain_forms(digits, forms, cut, /*layers=*/0);
   for (const Line& line : lines) {
@@ -185,7 +196,8 @@ std::string Secrets::masked(std::string_view text, Cut cut) const {
   }
   const std::string plain = plain_spelling(text, Escapes::kept);
   mark_spellings(marks, text, Escapes::kept, plain, find_plain_forms(plain, forms_.plain, cut, kMostEscapeLayers));
-  mark_dumped_lines(marks, text, forms_.plain, cut);
+  mark_dumped_lines(marks, text, forms_.plain, cut, /*is_json=*/false);
+  if (text.find("\\n") != std::string_view::npos) mark_dumped_lines(marks, text, forms_.plain, cut, /*is_json=*/true);
   mark_whole_escapes(marks, text);
   if (marks.empty()) return std::string(text);
   std::string result;

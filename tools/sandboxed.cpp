@@ -4,6 +4,7 @@
 #include "core/base64.hpp"
 #include "core/json_text.hpp"
 #include "core/verbatim_json.hpp"
+#include "tools/cutting.hpp"
 #include "tools/masking.hpp"
 #include "tools/templating.hpp"
 
@@ -40,8 +41,8 @@ RunRequest request_for(const Tool& tool, const ToolCall& call, Secrets& secrets)
 
 std::string masked(const Secrets& secrets, std::string_view output, Gap gap) {
   if (gap.bytes == 0) return secrets.masked(output);
-  return secrets.masked(output.substr(0, gap.offset), Secrets::Cut::at_end) +
-         secrets.masked(output.substr(gap.offset), Secrets::Cut::at_start);
+  return joined_at_gap(secrets.masked(output.substr(0, gap.offset), Secrets::Cut::at_end),
+                       secrets.masked(output.substr(gap.offset), Secrets::Cut::at_start));
 }
 
 // The page may have taken the browser over, so this trusts its report no more than any output.

@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <sstream>
 
 #include "core/base64.hpp"
 #include "tools/spelling.hpp"
@@ -20,6 +21,13 @@ std::string hex_of(std::string_view bytes, std::string_view separator = {}) {
     hex += {kDigits[static_cast<unsigned char>(byte) / 16], kDigits[static_cast<unsigned char>(byte) % 16]};
   }
   return hex;
+}
+
+// As plain `hexdump` and `od -x` show bytes. One that is left over is dropped.
+std::string in_swapped_pairs(std::string bytes) {
+  bytes.resize(bytes.size() / 2 * 2);
+  for (std::size_t at = 0; at < bytes.size(); at += 2) std::swap(bytes[at], bytes[at + 1]);
+  return bytes;
 }
 
 // The characters of its base64 that do not depend on its neighbours, for each of the three places where it can begin.
@@ -82,6 +90,10 @@ void SecretForms::add(const std::string& secret) {
     forms.push_back(spelling);
     std::ranges::move(encodings_of(spelling), std::back_inserter(forms));
   }
+  for (const std::size_t skipped : {0, 1}) forms.push_back(hex_of(in_swapped_pairs(secret.substr(skipped))));
+  // Printers put quotes, operators or numbers between a secret's lines, so each line is looked for by itself too.
+  std::istringstream lines(secret);
+  for (std::string line; std::getline(lines, line);) forms.push_back(std::move(line));
   // What looks like an escape in the secret itself is undone along with the real ones around it.
   for (const std::string& form : forms) {
     std::string layer = plain_spelling(form, Escapes::kept);

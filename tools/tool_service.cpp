@@ -6,6 +6,7 @@
 #include "core/at_exit.hpp"
 #include "core/verbatim_json.hpp"
 #include "scheduler/ledger_refusal.hpp"
+#include "tools/cutting.hpp"
 #include "tools/direct.hpp"
 #include "tools/sandboxed.hpp"
 #include "tools/schema.hpp"
@@ -13,15 +14,6 @@
 
 namespace sandfleet {
 namespace {
-
-// Never inside a UTF-8 character.
-bool cut_to(std::string& text, std::size_t most_bytes) {
-  if (text.size() <= most_bytes) return false;
-  std::size_t end = most_bytes;
-  while (end > 0 && most_bytes - end < 3 && (text[end] & 0xc0) == 0x80) --end;
-  text.resize(end);
-  return true;
-}
 
 void check_result(const Tool& tool, ToolResult& result) {
   auto& [output, errors] = result.output;

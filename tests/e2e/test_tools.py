@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+import re
 import types
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -77,6 +78,11 @@ print(key, file=sys.stderr)
     template = "terse"
     secrets = ["SERVICE_KEY"]
     secrets_visible_to_code = true
+    [tools.count]
+    effects = ["untrusted_input"]
+    template = "terse"
+    result = "json"
+    program = "print(list(range(1000000, 1001000)))"
     [templates.terse]
     extends = "python"
     output_bytes = 100
@@ -228,6 +234,12 @@ def test_results_are_capped_and_are_valid_text(tools, call):
     assert call("weather", city="a").result().items() >= {"output": "\ufffd" + "é" * 49, "truncated": True}.items()
 
 
+def test_output_that_lost_its_middle_does_not_pass_for_whole(call):
+    call("count").assert_refusal(502, "invalid_result", "more than")
+    output = call("trusted_python", code="print('a' * 500 + 'z' * 500)").result()["output"]
+    assert re.fullmatch(r"a+\n\[... output left out ...\]\nz+\n", output) and len(output) <= 100
+
+
 def test_json_is_checked_where_it_is_declared(tools, call):
     for id, body in {"good": b'{"a": 1}', "bad": b"<html>", "long": json.dumps(list(range(100))).encode()}.items():
         tools.upstream.replies[f"/records/{id}/summary"] = (200, body)
@@ -256,7 +268,8 @@ def test_secrets_are_masked(tools, call):
 
 def test_secret_that_a_cut_divides_is_masked(call):
     code = "import os; key = os.environ['SERVICE_KEY']; print('-' * 42 + key + '-' * 500 + key + '-' * 42, end='')"
-    assert call("trusted_python", code=code).result()["output"] == "-" * 42 + "[secret]" * 2 + "-" * 42
+    head, _, tail = call("trusted_python", code=code).result()["output"].split("\n")
+    assert (set(head), tail) == ({"-"}, "[secret]" + "-" * 42)
 
 
 def test_secret_is_only_for_that_call(call):

@@ -91,6 +91,23 @@ TEST(Secrets, OfSeveralLinesAreMaskedHoweverTheLinesEnd) {
   EXPECT_EQ(secrets.masked("line-one\r\nline-two"), "[secret]\r\n[secret]");
 }
 
+TEST(Secrets, OfSeveralLinesAreMaskedWhateverAPrinterPutsBetweenTheLines) {
+  Secrets secrets;
+  secrets.add("line-one\nline-two\n");
+  EXPECT_EQ(secrets.masked("     1\tline-one\n     2\tline-two\n"), "     1\t[secret]\n     2\t[secret]\n");
+  EXPECT_EQ(secrets.masked("{ k: 'line-one\\n' +\n  'line-two\\n' }").find("line"), std::string::npos);
+}
+
+TEST(Secrets, AreMaskedInDumpsOfWordsAndInDumpsInsideJson) {
+  Secrets secrets;
+  secrets.add("key-0123456789abcd");
+  EXPECT_EQ(secrets.masked("0000000 656b 2d79 3130 3332 3534 3736 3938 6261\n0000010 6463\n0000012\n"),
+            "[secret]\n[secret]\n0000012\n");
+  EXPECT_EQ(secrets.masked(R"({"o": "00000000: 6b65 792d 3031 3233 3435 3637 3839 6162  key-0123456789ab\n)"
+                           R"(00000010: 6364 22                                  cd\"\n"})"),
+            R"({"o": "[secret]\n[secret]\n"})");
+}
+
 TEST(Secrets, BeyondAsciiAreMaskedInEitherCaseOfEscape) {
   Secrets secrets;
   secrets.add("clé+secrète");
@@ -132,7 +149,7 @@ RC_GTEST_PROP(Secrets, AreMaskedUnderAnyStackOfRespellings, ()) {
   Secrets secrets;
   secrets.add(secret);
   const std::array encodings{secret, hex(secret), to_base64(secret), hex(boost::to_upper_copy(secret))};
-  const std::string form = encodings.at(draw(0, 3));
+  const std::string& form = encodings.at(draw(0, 3));
   std::string text = form;
   for (int step = draw(0, 4); step > 0; --step) {
     const std::array respelled{boost::to_upper_copy(text), nlohmann::json(text).dump(), percent_encoded(text),
