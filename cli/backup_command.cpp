@@ -30,6 +30,7 @@ int back_up(const BackupOptions& options) {
   const std::string path =
       is_folder ? std::filesystem::path(folder.ledger_path()).lexically_normal().string() : folder.path();
 
+  set_aside_replaced_log(source.ledger_path());
   if (options.has_only_keys) {
     folder.claim_with_ledger();  // A running daemon would not see the change.
     copy_keys(source.ledger_path(), path);

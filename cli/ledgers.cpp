@@ -7,6 +7,7 @@
 
 #include "cli/data_folder.hpp"
 #include "core/template.hpp"
+#include "store/ledger_file.hpp"
 
 namespace sandfleet {
 
@@ -23,6 +24,7 @@ std::vector<LedgerSnapshot> open_ledgers(std::vector<std::string> data_dirs, Wal
   std::vector<LedgerSnapshot> ledgers;
   for (const std::string& path : data_dirs) {
     const DataFolder folder(path);
+    set_aside_replaced_log(folder.ledger_path());
     LedgerSnapshot ledger(folder.ledger_path(), folder.is_claimed() ? std::optional(now) : std::nullopt);
     const auto twin = std::ranges::find(ledgers, ledger.installation_id(), &LedgerSnapshot::installation_id);
     if (twin != ledgers.end()) {

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
-#include "store/log_syncer.hpp"
 #include "store/migrations.hpp"
 #include "store/recovery.hpp"
 #include "store/retention.hpp"
@@ -214,10 +213,11 @@ const OpeningBalance& Ledger::opening_balance() const { return connection_->bala
 
 void Ledger::write(const LedgerBatch& batch) {
   // While the disk fails to sync in the background, each commit syncs for itself, so that its caller learns of it.
-  connection_->set_synced(batch.must_survive_power_cut || connection_->syncs_every_commit ||
-                          connection_->syncer->is_failing());
+  connection_->set_synced(connection_->syncs_every_commit || connection_->syncer->is_failing());
   connection_->in_transaction([&] { connection_->write(batch); });
 }
+
+void Ledger::sync_now(LogSyncer::Done done) { connection_->syncer->sync_now(std::move(done)); }
 
 bool Ledger::tidy(const std::function<bool()>& should_yield) {
   Connection& ledger = *connection_;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/calendar.hpp"
+#include "store/log_syncer.hpp"
 #include "store/rows.hpp"
 
 namespace sandfleet {
@@ -44,6 +45,9 @@ class Ledger {
   [[nodiscard]] const OpeningBalance& opening_balance() const;
 
   void write(const LedgerBatch& batch);
+
+  // Has all that is written synced to the disk, on another thread, so that later writes need not wait.
+  void sync_now(LogSyncer::Done done);
 
   // Takes a short step of rolling up or of deleting old detail, if one is due by the last heartbeat. It is shorter
   // still when `should_yield`. True if another is due. It does not throw.

@@ -57,12 +57,16 @@ void write_whole_file(const std::string& path, mode_t mode, const std::function<
 void set_aside_replaced_log(const std::string& path) {
   constexpr off_t kWriteVersionOffset = 18;
   constexpr char kWithoutLog = 1;
-  if (is_missing_or_blank(path)) return;
+  const auto is_backup = [&path] {
+    char version = 0;
+    checked(::pread(open_file(path, O_RDONLY).get(), &version, 1, kWriteVersionOffset), path);
+    return version == kWithoutLog;
+  };
+  // Readers call this too, and should not wait for the lock in the usual case.
+  if (is_missing_or_blank(path) || !std::filesystem::exists(path + "-wal") || !is_backup()) return;
   WriteLock writing(path, WriteLock::kLongPatience);
   const std::scoped_lock lock(writing);
-  char version = 0;
-  checked(::pread(open_file(path, O_RDONLY).get(), &version, 1, kWriteVersionOffset), path);
-  if (version == kWithoutLog) set_aside_log(path);
+  if (is_backup()) set_aside_log(path);
 }
 
 void create_ledger(const std::string& path) try {

@@ -19,7 +19,6 @@ void merge(LedgerBatch& earlier, LedgerBatch& later) {
   append(earlier.run_keys, later.run_keys);
   append(earlier.runs, later.runs);
   append(earlier.audit, later.audit);
-  earlier.must_survive_power_cut |= later.must_survive_power_cut;
   if (later.heartbeat) earlier.heartbeat = later.heartbeat;
 }
 
@@ -62,7 +61,13 @@ void LedgerWriter::run() {
     } catch (const std::exception& error) {
       failure = error.what();
     }
-    for (const auto& [batch, done] : taken) done(failure);
+    for (auto& [batch, done] : taken) {
+      if (batch.must_survive_power_cut && !failure) {
+        ledger_.sync_now(std::move(done));
+      } else {
+        done(failure);
+      }
+    }
     if (!failure) unwritten = {};
     ledger_.checkpoint_if_due();
     if (!failure) tidy_until_needed();

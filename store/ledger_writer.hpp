@@ -13,8 +13,9 @@ namespace sandfleet {
 // Commits on a thread of its own. What arrives during one commit shares the next.
 class LedgerWriter {
  public:
-  // Called on the writer's thread, with the cause if the commit failed.
-  using Done = std::function<void(const std::optional<std::string>& failure)>;
+  // Called on another thread, with the cause if the commit failed. A batch that must survive a power cut is synced
+  // first.
+  using Done = LogSyncer::Done;
 
   explicit LedgerWriter(Ledger& ledger);
   ~LedgerWriter();

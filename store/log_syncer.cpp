@@ -38,23 +38,37 @@ void LogSyncer::note_commit() {
   has_work_.notify_one();
 }
 
+void LogSyncer::sync_now(Done done) {
+  {
+    const std::scoped_lock lock(mutex_);
+    has_unsynced_commit_ = true;
+    waiting_.push_back(std::move(done));
+  }
+  has_work_.notify_one();
+}
+
 void LogSyncer::run() {
   std::unique_lock lock(mutex_);
   for (;;) {
     has_work_.wait(lock, [this] { return is_stopping_ || has_unsynced_commit_; });
     if (!has_unsynced_commit_) return;
-    has_work_.wait_for(lock, kGatherCommitsFor, [this] { return is_stopping_; });
+    has_work_.wait_for(lock, kGatherCommitsFor, [this] { return is_stopping_ || !waiting_.empty(); });
     has_unsynced_commit_ = false;
+    const std::vector<Done> served = std::exchange(waiting_, {});
     lock.unlock();
-    sync();
+    const std::optional<std::string> failure = sync();
+    for (const Done& done : served) done(failure);
     lock.lock();
   }
 }
 
-void LogSyncer::sync() {
+std::optional<std::string> LogSyncer::sync() {
   const int error = ::fdatasync(log_.get()) < 0 ? errno : 0;
   const bool was_failing = is_failing_.exchange(error != 0);
-  if (error != 0 && !was_failing) spdlog::error("cannot sync the ledger to the disk: {}", describe_errno(error));
+  if (error == 0) return std::nullopt;
+  std::string failure = "cannot sync the ledger to the disk: " + describe_errno(error);
+  if (!was_failing) spdlog::error("{}", failure);
+  return failure;
 }
 
 }  // namespace sandfleet

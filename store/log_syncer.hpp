@@ -2,34 +2,44 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "os/unique_fd.hpp"
 
 namespace sandfleet {
 
 // Syncs a ledger's write-ahead log to the disk shortly after each commit, on a thread of its own. So a power cut loses
-// at most the last 100 ms, and no reply waits for the disk. The ledger's connection must outlive it.
+// at most the last 100 ms, and no commit waits for the disk. The ledger's connection must outlive it.
 class LogSyncer {
  public:
+  // Called on the syncer's thread, with the cause if the sync failed.
+  using Done = std::function<void(const std::optional<std::string>& failure)>;
+
   explicit LogSyncer(const std::string& log_path);
   ~LogSyncer();  // Syncs what is left.
 
   // Says that the log has a commit that is not synced yet.
   void note_commit();
 
+  // Syncs all commits so far without the usual delay.
+  void sync_now(Done done);
+
   // Whether the last sync failed. It is tried again after the next commit.
   [[nodiscard]] bool is_failing() const { return is_failing_; }
 
  private:
   void run();
-  void sync();
+  std::optional<std::string> sync();
 
   UniqueFd log_;
   std::mutex mutex_;
   std::condition_variable has_work_;
+  std::vector<Done> waiting_;
   bool has_unsynced_commit_ = false;
   bool is_stopping_ = false;
   std::atomic<bool> is_failing_ = false;

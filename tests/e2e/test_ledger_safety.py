@@ -83,13 +83,17 @@ def test_lost_ledger_is_restored_or_begun_afresh_on_purpose(used_folder, folder,
     assert daemon.get("/v1/keys")["keys"] == [] and daemon.output("print(1)") == "1\n"
 
 
-def test_backup_is_restored_whole_beside_a_killed_daemons_log(start_daemon, tmp_path):
+@pytest.mark.parametrize("first_reader", [None, "report", "backup"])
+def test_backup_is_restored_whole_beside_a_killed_daemons_log(start_daemon, tmp_path, first_reader):
     daemon = start_daemon()
     kept = daemon.run("")["id"]
     assert daemon.cli("backup", tmp_path / "copy.db").returncode == 0
     daemon.run("")
     daemon.kill()
     shutil.copy(tmp_path / "copy.db", daemon.data_dir / "ledger.db")
+    if first_reader:
+        destination = [tmp_path / "second.db"] if first_reader == "backup" else []
+        assert in_folder(daemon.data_dir, first_reader, *destination).returncode == 0
     restored = start_daemon()
     assert restored.query("SELECT id FROM runs") == [{"id": kept}]
     assert restored.query("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
@@ -119,7 +123,8 @@ def test_only_a_keyed_run_waits_for_the_disk_and_its_code_starts_after(start_dae
 
         request = {"template": "python", "code": f"import os; os.system('sleep {marker}')"}
         keyed = PendingRun(daemon, request, {"Idempotency-Key": "once"})
-        wait_for(lambda: held_syncs() == 2 or daemon.find_sleep(marker), "the sync of the key")
+        wait_for(lambda: daemon.query("SELECT 1 FROM run_keys"), "the key's row")
+        assert daemon.output("import time; time.sleep(0.3); print(3)") == "3\n"
         assert not daemon.find_sleep(marker)
     finally:
         gate.unlink()
