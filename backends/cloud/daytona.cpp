@@ -96,19 +96,21 @@ class Daytona final : public RestProvider {
   // Daytona puts up the block in the background and only logs a failure. `networkBlockAll` in a reply echoes the order.
   [[nodiscard]] bool needs_network_probe() const override { return true; }
 
-  Task<> await_running(Instance& instance, std::stop_token stop) override {
+  Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) override {
     for (Duration pause = 50ms;; pause = std::min<Duration>(pause * 5 / 4, 1s)) {
       const Json sandbox = json_of(co_await send(control("GET", path_of(instance.id)), stop));
       const std::string state = text_in(sandbox, "state");
       if (state == "error" || state == "build_failed" || state.starts_with("destroy")) {
         fail(Kind::refused, fmt::format("the sandbox's state is {}: {}", state, text_in(sandbox, "errorReason")));
       }
-      if (state == "started") co_return admit(instance, sandbox);
+      if (state == "started") co_return admit(instance, spec, sandbox);
       co_await sleep(clock(), pause, stop);
     }
   }
 
-  void admit(Instance& instance, const Json& sandbox) const {
+  void admit(Instance& instance, const Template& spec, const Json& sandbox) const {
+    if (!spec.has_providers_network() && field(sandbox, "networkBlockAll") != true)
+      fail(Kind::refused, "it did not accept the order to block the sandbox's network");
     std::string toolbox = text_in(sandbox, "toolboxProxyUrl");
     // The key goes there too.
     const bool may_be_plain = settings().api_url.starts_with("http://");

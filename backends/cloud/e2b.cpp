@@ -98,7 +98,9 @@ class E2b final : public RestProvider {
   }
 
  private:
-  Task<> await_running(Instance& /*instance*/, std::stop_token /*stop*/) override { co_return; }
+  Task<> await_running(Instance& /*instance*/, const Template& /*spec*/, std::stop_token /*stop*/) override {
+    co_return;
+  }
 
   Task<> upload(const Instance& instance, std::vector<File> files, std::stop_token stop) override {
     AsyncCall call = call_inside(instance, "/files");

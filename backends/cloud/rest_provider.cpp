@@ -78,7 +78,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> RestProvider::connect(Instance in
   MailboxSetup setup = setup_for(spec, folders.payload);
   CommandResult booted;
   try {
-    co_await await_running(instance, stop);
+    co_await await_running(instance, spec, stop);
     if (needs_network_probe() && !spec.has_providers_network()) setup.must_be_blocked = co_await locate_api();
     const std::string encoded_setup = setup.encode();
     std::vector<File> files{{folders.payload + "/" + kArchive, guest_archive()},

@@ -44,7 +44,7 @@ class RestProvider : public Provider {
   static constexpr int kMostPages = 1000;
   static constexpr const char* kInstallationLabel = "sandfleet_installation";
 
-  [[nodiscard]] virtual Task<> await_running(Instance& instance, std::stop_token stop) = 0;
+  [[nodiscard]] virtual Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) = 0;
 
   // Whether each sandbox must show that its network is blocked, because the provider may have failed to do it.
   [[nodiscard]] virtual bool needs_network_probe() const { return false; }

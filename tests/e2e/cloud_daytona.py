@@ -74,6 +74,7 @@ class Daytona(Cloud):
     def __init__(self, daemon):
         self.key = f"dtn_{secrets.token_hex(32)}"
         self.start_state = "started"
+        self.accepts_network_block = True
         self.answers_before_block = 0  # How often a new sandbox can still reach the API. Its record does not tell.
         self.permissions = ["write:sandboxes", "delete:sandboxes"]
         self.records = {}  # What Daytona knows of each sandbox, and the daemon does not.
@@ -139,6 +140,7 @@ class Daytona(Cloud):
         record |= {name: asked[name] for name in ("snapshot", "buildInfo", "networkAllowList") if name in asked}
         record |= {"id": lease["id"], "name": asked.get("name") or lease["id"], "organizationId": "standin",
                    "state": state, "desiredState": "started", "createdAt": lease["started_at"],
+                   "networkBlockAll": record["networkBlockAll"] and self.accepts_network_block,
                    "toolboxProxyUrl": f"{self.url}/toolbox"}
         if state in ("error", "build_failed"):
             record["errorReason"] = "The runner could not start the sandbox"

@@ -55,6 +55,13 @@ def test_daytona_sandbox_that_can_reach_out_gets_no_code(daytona, start_daemon):
     assert not any(b" put " in each.body for each in daytona.requests)
 
 
+def test_daytona_that_does_not_accept_the_block_fails_the_start(daytona, start_daemon):
+    daytona.accepts_network_block = False
+    daemon = start_daemon(renting(daytona), env=daytona.env)
+    daemon.send("").reply().assert_refusal(503, "start_failed", "did not accept the order to block")
+    assert daytona.count("upload") == 0
+
+
 def test_daytona_block_that_comes_late_is_waited_for(daytona, start_daemon):
     daytona.answers_before_block = 2
     assert start_daemon(renting(daytona), env=daytona.env).output("print(open('/tmp/probes').read())") == "..\n"
