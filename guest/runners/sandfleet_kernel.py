@@ -151,39 +151,51 @@ class Output(io.TextIOBase):
                 self._link.send(type=self._type, text=text[start:start + MOST_TEXT_AT_ONCE])
 
 
-def without_notebook_syntax(code: str) -> str:
-    """Models write `!ls` and `%pip install` as they would in Jupyter."""
-    def shell(command: str) -> str:
-        return f"__import__('subprocess').run(['bash', '-c', {command!r}]) and None"
+def shell(command: str) -> str:
+    return f"__import__('subprocess').run(['bash', '-c', {command!r}]) and None"
 
-    def write_file(path: str, text: str) -> str:
-        return f"__import__('pathlib').Path({path!r}).expanduser().write_text({text!r}) and None"
 
-    def magic(line: re.Match[str]) -> str:
-        indent, name, rest = line[1], line[2], line[3].strip()
-        if name in ("!", "%pip"):
-            return indent + shell(rest if name == "!" else f"pip {rest}")
-        if name == "%cd":
-            folder = os.path.expanduser(rest.strip("'\"") or "~")
-            return f"{indent}__import__('os').chdir({folder!r})"
-        if name == "%matplotlib":
-            return f"{indent}pass"
-        return f"{indent}raise NotImplementedError({name + ' is not supported: this is not IPython'!r})"
-
+def without_cell_magic(code: str) -> str:
     first, _, rest = code.lstrip().partition("\n")
     if first.strip() in ("%%bash", "%%sh"):
         return shell(rest)
     if first.startswith("%%writefile "):
-        return write_file(first.partition(" ")[2].strip(), rest)
-    return re.sub(r"(?m)^([ \t]*)(!(?!=)|%%?[a-z_]+\b)(.*)", magic, code)
+        path = first.partition(" ")[2].strip()
+        return f"__import__('pathlib').Path({path!r}).expanduser().write_text({rest!r}) and None"
+    return code
 
 
-def parse(code: str, name: str) -> ast.Module:
-    try:
-        return ast.parse(code, name)
-    except SyntaxError:
-        pass
-    return ast.parse(without_notebook_syntax(code), name)
+def line_magic_as_python(name: str, rest: str) -> str:
+    if name in ("!", "%pip"):
+        return shell(rest if name == "!" else f"pip {rest}")
+    if name == "%cd":
+        folder = os.path.expanduser(rest.strip("'\"") or "~")
+        return f"__import__('os').chdir({folder!r})"
+    if name == "%matplotlib":
+        return "pass"
+    return f"raise NotImplementedError({name + ' is not supported: this is not IPython'!r})"
+
+
+def parse(code: str, name: str) -> tuple[ast.Module, list[str]]:
+    """Gives the tree and its lines. Models write `!ls` and `%pip install` as they would in Jupyter.
+
+    Only a line that the parser rejects is rewritten, since one inside a string may begin with those signs too.
+    """
+    lines = io.StringIO(without_cell_magic(code), newline=None).readlines()
+    while True:
+        try:
+            return ast.parse("".join(lines), name), lines
+        except SyntaxError as error:
+            at = (error.lineno or 0) - 1
+            magic = 0 <= at < len(lines) and re.match(r"([ \t]*)(!(?!=)|%%?[a-z_]+\b)(.*)", lines[at])
+            if not magic:
+                raise
+        lines[at] = magic[1] + line_magic_as_python(magic[2], magic[3].strip()) + "\n"
+
+
+def ends_in_semicolon(statement: ast.stmt, lines: list[str]) -> bool:
+    after = lines[(statement.end_lineno or 0) - 1].encode()[statement.end_col_offset:]
+    return after.lstrip().startswith(b";")
 
 
 def reread_variables(changed: dict[str, str]) -> None:
@@ -261,9 +273,9 @@ class Kernel:
             self.display.discard_figures()
 
     def evaluate(self, code: str, name: str) -> object:
-        tree = parse(code, name)
+        tree, lines = parse(code, name)
         last = tree.body[-1] if tree.body else None
-        if not isinstance(last, ast.Expr) or code.rstrip().endswith(";"):
+        if not isinstance(last, ast.Expr) or ends_in_semicolon(last, lines):
             return self.execute(tree, name, "exec")
         tree.body.pop()
         self.execute(tree, name, "exec")
