@@ -35,7 +35,7 @@ Task<Fields> read_fields(HttpExchange& exchange) {
   Fields fields;
   std::function<void()> parse = [&] { fields = Fields::parse(std::exchange(body, {})); };
   co_await offload(exchange.tenant(), weight, std::move(parse));
-  // The key may have been revoked while the request waited, for a thread or for its sandbox.
+  // The key may have been revoked while the request waited for a thread.
   throw_if_cancelled(exchange.cancellation());
   co_return fields;
 }

@@ -9,6 +9,7 @@
 #include "async/offload.hpp"
 #include "core/bytes.hpp"
 #include "core/json_text.hpp"
+#include "leases/long_lease.hpp"
 
 namespace sandfleet {
 namespace {
@@ -154,7 +155,9 @@ Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes) {
                  1});
 }
 
-Task<> await_reply_memory(HttpExchange& exchange, std::size_t bytes) {
+Task<> await_reply_memory(Call& call, std::size_t bytes) {
+  HttpExchange& exchange = call.exchange;
+  const ProgramClock::Stop stop = call.sandbox->stop_timeouts();
   bool is_reserved = false;
   while (!is_reserved && !exchange.cancellation().stop_requested())
     is_reserved = co_await exchange.reserve_reply_memory(bytes);

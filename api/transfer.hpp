@@ -3,6 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "api/call.hpp"
 #include "api/http.hpp"
 #include "backends/files.hpp"
 
@@ -35,7 +36,8 @@ class BodyReader {
 [[nodiscard]] Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes);
 
 // The same for a cell or a command that has started, and so cannot be refused: it waits for as long as the client does.
-[[nodiscard]] Task<> await_reply_memory(HttpExchange& exchange, std::size_t bytes);
+// Its output is held back meanwhile, so the wait does not count against the sandbox's timeouts.
+[[nodiscard]] Task<> await_reply_memory(Call& call, std::size_t bytes);
 
 // The weight, for `offload`, of writing these as JSON.
 [[nodiscard]] std::size_t events_weight(const std::vector<FileEvent>& events);

@@ -69,6 +69,9 @@ class Sandbox {
   // If one `is_suspected`, a backend that learns of it late waits a moment.
   [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
+  // Whether its backend ended it because its work folder was far over the template's limits.
+  [[nodiscard]] virtual bool was_killed_for_disk() const { return false; }
+
   // What it took of the host's memory when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;
 

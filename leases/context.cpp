@@ -26,7 +26,7 @@ constexpr std::size_t kLongestMessageBytes = 16 * kMiB;
 constexpr std::size_t kLongestShortMessageBytes = 256 * kKiB;  // A longer one must ask the cell's listener for room.
 constexpr std::size_t kMostWaitingCells = 256;
 constexpr Duration kInterruptEvery = std::chrono::seconds(1);
-constexpr int kInterruptsBeforeKilling = 5;
+constexpr Duration kInterruptPatience = std::chrono::seconds(5);
 
 std::string take_text(Json& message, const char* name) {
   Json& value = message[name];
@@ -157,6 +157,9 @@ class Context::Execution {
     if (interruption_) return;
     interruption_ = why;
     nag();
+    if (hold_.has_ended()) return;
+    patience_ = limit_time(*kernel_->process, hold_.program_clock(), kInterruptPatience,
+                           [this] { kernel_->kill("the cell did not stop when it was interrupted"); });
   }
 
   Task<CellEnd> run(CodeCell cell) {
@@ -189,6 +192,9 @@ class Context::Execution {
     }
     std::string unfinished_character = errors_.finish().back().tail;
     co_await pass_on_errors(std::move(unfinished_character));
+    // A cell can end well although its processes were interrupted, as it does in Python's os.system.
+    if (!end_.error && interruption_ == RunStatus::timeout)
+      end_.error = CellError{"TimeoutError", "the cell passed its time limit, and its processes were interrupted"};
     if (end_.error && !end_.has_lost_context) end_.status = interruption_.value_or(RunStatus::error);
     co_return std::move(end_);
   }
@@ -197,9 +203,7 @@ class Context::Execution {
   // A cell may catch an interrupt, or be in code that does not see one.
   void nag() {
     nagging_->set(hold_.clock().now() + kInterruptEvery);
-    if (hold_.is_paused()) return;
-    if (++interrupts_ > kInterruptsBeforeKilling) return kernel_->kill("the cell did not stop when it was interrupted");
-    if (has_begun_) send_interrupt();
+    if (has_begun_ && !hold_.is_paused() && !hold_.is_stalled()) send_interrupt();
   }
 
   void send_interrupt() {
@@ -281,10 +285,10 @@ class Context::Execution {
   std::shared_ptr<Kernel> kernel_;
   CellListener& listener_;
   std::unique_ptr<Alarm> nagging_;
+  TimeLimit patience_;  // From the first interrupt until the kernel is killed.
   // Has no limit: it only holds back the start of a character that the kernel's standard error has yet to complete.
   OutputCapture errors_{SIZE_MAX / 4, /*is_text=*/true};
   std::optional<RunStatus> interruption_;
-  int interrupts_ = 0;
   bool has_begun_ = false;
   bool is_done_ = false;
   CellEnd end_;

@@ -24,12 +24,14 @@ EndWording wording_of(EndReason reason) {
       return {"max_life", "it reached the longest life that leases.max_life_s and its backend allow"};
     case EndReason::budget:
       return {"budget", "the budget that paid for it was spent"};
+    case EndReason::disk:
+      return {"disk", "its work folder reached twice the template's disk_mib or max_files, or could not be measured"};
     case EndReason::shutdown:
       return {"shutdown", "the daemon was stopped"};
     case EndReason::lost:
       break;
   }
-  return {"lost", "it was killed from outside, or its backend lost it"};
+  return {"lost", "it was killed from outside, its supervisor failed, or its backend lost it"};
 }
 
 }  // namespace

@@ -43,6 +43,7 @@ Task<bool> Hold::set_paused(bool is_paused) {
   try {
     if (!is_stalled_) co_await lease->sandbox().set_frozen(is_paused);
     is_paused_ = is_paused;
+    clock_stop_ = is_stalled_ || is_paused_ ? stop_timeouts() : nullptr;
     earlier_usd_ += meter_.shift(lease->id(), is_paused ? SandboxState::paused : SandboxState::busy).usd;
     meter_.commit_soon();
   } catch (const Refused& refused) {
@@ -70,7 +71,7 @@ Task<> Hold::set_stalled(bool is_stalled) {
   if (!lease) co_return;
   is_switching_ = true;
   is_stalled_ = is_stalled;
-  lease->program_clock().set_stopped(is_stalled);
+  clock_stop_ = is_stalled_ || is_paused_ ? stop_timeouts() : nullptr;
   try {
     if (!is_paused_) co_await lease->sandbox().set_frozen(is_stalled);
   } catch (const Refused& refused) {

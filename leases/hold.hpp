@@ -45,6 +45,7 @@ class Hold {
 
   // For the timeouts of commands and cells.
   [[nodiscard]] Clock& program_clock() const { return held()->program_clock(); }
+  [[nodiscard]] ProgramClock::Stop stop_timeouts() const { return lease_ ? lease_->program_clock().stop() : nullptr; }
 
   // From now on its memory is reserved through `grants`, which must last until `end`.
   void use_grants(MemoryGrants& grants) { grants_ = &grants; }
@@ -74,6 +75,7 @@ class Hold {
   MemoryGrants* grants_ = nullptr;
   bool is_paused_ = false;
   bool is_stalled_ = false;
+  ProgramClock::Stop clock_stop_;  // While it is paused or stalled.
   bool is_switching_ = false;
   Condition switched_;
 };

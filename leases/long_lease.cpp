@@ -83,6 +83,7 @@ void LongLease::set_time_to_live(Duration time) {
 // Pausing only moves the deadline later, so the alarm is not set again for that.
 void LongLease::check_time() {
   if (ending_) return;
+  if (is_lost_ && hold_->sandbox().was_killed_for_disk()) return end(EndReason::disk);
   if (is_lost_) return end(hold_->is_out_of_budget() ? EndReason::budget : EndReason::lost);
   if (ends_when_unused_ && visits_ == 0) return end(EndReason::shutdown);
   const Instant now = hold_->clock().now();
@@ -103,13 +104,18 @@ Task<> LongLease::pause_on_expiry(std::shared_ptr<LongLease> self) {
   }
 }
 
-Task<LongLease::Visit> LongLease::visit() {
+Task<LongLease::Visit> LongLease::visit(std::stop_token stop) {
   const std::shared_ptr<LongLease> self = shared_from_this();
   if (is_paused() && !terms_.resumes_on_use) {
     throw Refused(RefusalCode::sandbox_paused, fmt::format("the sandbox {} is paused", identity_.id));
   }
-  if (is_paused()) co_await resume(terms_.time_to_live);
+  if (is_paused()) {
+    // No reply will tell the client a new expiry, so a deletion must not come before the one that it was last told.
+    const Duration promised = terms_.pauses_on_expiry ? Duration(0) : end_of_pause() - hold_->clock().now();
+    co_await resume(std::max(terms_.time_to_live, promised));
+  }
   co_await hold_->await_unstalled();
+  throw_if_cancelled(stop);  // The caller's key may have been revoked meanwhile.
   ++visits_;
   co_return Visit(this, [self](LongLease* /*same*/) {
     --self->visits_;

@@ -63,7 +63,7 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
   [[nodiscard]] Refusal with_cause(Refusal refusal) const;
 
   // Refuses one that is paused, unless its terms say to resume it.
-  [[nodiscard]] Task<Visit> visit();
+  [[nodiscard]] Task<Visit> visit(std::stop_token stop);
 
   // From now, and cut to what is left of its longest life.
   void set_time_to_live(Duration time);
@@ -85,10 +85,13 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
 
   // The same, but it refuses the work folder and those above it, which would be emptied and yet stay.
   [[nodiscard]] std::string removable(std::string_view path) const;
+  // The timeouts of its commands and cells stand still for as long as the result is kept.
+  [[nodiscard]] ProgramClock::Stop stop_timeouts() const { return hold_->stop_timeouts(); }
+
   [[nodiscard]] std::shared_ptr<Files> files() const { return hold_->sandbox().files(); }
 
   // Keep the result for the length of an upload, as files count as memory. Commands and cells reserve for themselves.
-  [[nodiscard]] Task<CallReservation> reserve_for_upload(std::stop_token stop) const {
+  [[nodiscard]] Task<CallReservation> reserve_for_call(std::stop_token stop) const {
     return hold_->reserve_for_call(std::move(stop));
   }
 

@@ -245,9 +245,15 @@ Task<> MemoryGrants::watch(std::shared_ptr<Member> member) {
   };
   const std::int64_t growth_bytes = margin_bytes(member->limit_bytes) / 2;
   const std::optional<std::int64_t> held = co_await member->monitor->watch_memory(growth_bytes, std::move(on_growth));
-  member->held_bytes = held.value_or(member->limit_bytes);
-  member->state = held ? State::watched : State::whole;
-  if (!held) member->monitor.reset();
+  if (held) {
+    member->held_bytes = *held;
+    member->state = State::watched;
+  } else if (member->state == State::shrinking) {
+    member->state = State::whole;
+    member->monitor.reset();
+  } else {
+    member->state = State::stalled;  // Its whole limit is not reserved, so it must not run without a watch.
+  }
 }
 
 Task<> MemoryGrants::stall(std::shared_ptr<Member> member) {
@@ -265,7 +271,7 @@ Task<> MemoryGrants::resume(std::shared_ptr<Member> member, MemoryOrder order) {
   }
   member->booked.reset();
   member->last_growth = clock_.now();
-  if (member->hold->is_stalled()) co_await member->hold->set_stalled(false);
+  if (member->state != State::stalled && member->hold->is_stalled()) co_await member->hold->set_stalled(false);
 }
 
 // No event tells when a sandbox has stopped growing or has freed memory.

@@ -15,7 +15,10 @@ class MemoryPlanner {
       claim.limit_bytes = std::min(claim.limit_bytes, room.host_bytes);
       reserved_ += claim.reserved_bytes();
       least_reserved_ += claim.watched_bytes();
-      held_by_tenant_[claim.tenant] += claim.held_bytes;
+      Tenant& tenant = tenants_[claim.tenant];
+      tenant.used_bytes += claim.used_bytes();
+      const std::int64_t call_bytes = claim.limit_bytes - claim.watched_bytes() + margin_bytes(claim.limit_bytes);
+      tenant.largest_call_bytes = std::max(tenant.largest_call_bytes, call_bytes);
       largest_limit_ = std::max(largest_limit_, claim.limit_bytes);
     }
   }
@@ -35,6 +38,11 @@ class MemoryPlanner {
   }
 
  private:
+  struct Tenant {
+    std::int64_t used_bytes = 0;
+    std::int64_t largest_call_bytes = 0;  // The most room that a call in one of its sandboxes may need.
+  };
+
   [[nodiscard]] std::int64_t room_for(const MemoryClaim& claim) const {
     return std::max(room_.share_bytes, claim.limit_bytes);
   }
@@ -44,17 +52,21 @@ class MemoryPlanner {
     return least_reserved_ - claim.watched_bytes() + claim.limit_bytes + spare_bytes <= room_for(claim);
   }
 
-  // Whether the tenant's other sandboxes hold enough to be a cause of a shortage.
+  // Whether the tenant's other sandboxes use enough to be a cause of a shortage.
   [[nodiscard]] bool is_of_heavy_tenant(const MemoryClaim& claim) const {
-    return held_by_tenant_.at(claim.tenant) - claim.held_bytes >= claim.limit_bytes / 2;
+    return tenants_.at(claim.tenant).used_bytes - claim.used_bytes() >= claim.limit_bytes / 2;
   }
 
-  // What a new call must leave free. A margin is for sandboxes that stall later, as they may overshoot before they
-  // freeze. A heavy tenant also leaves room for other tenants to work in.
+  // What a claim must leave free. A new call leaves a margin, since sandboxes that stall later may overshoot before
+  // they freeze. A heavy tenant leaves room for a call by any tenant that uses less, who could else stay frozen.
   [[nodiscard]] std::int64_t spare_bytes_for(const MemoryClaim& claim) const {
-    if (claim.state == State::stalled) return 0;
-    const bool must_leave_room = held_by_tenant_.size() > 1 && is_of_heavy_tenant(claim);
-    return must_leave_room ? claim.limit_bytes / 2 : margin_bytes(claim.limit_bytes);
+    std::int64_t bytes = claim.state == State::stalled ? 0 : margin_bytes(claim.limit_bytes);
+    if (!is_of_heavy_tenant(claim)) return bytes;
+    const std::int64_t own_bytes = tenants_.at(claim.tenant).used_bytes;
+    for (const auto& [name, other] : tenants_) {
+      if (other.used_bytes < own_bytes) bytes = std::max(bytes, other.largest_call_bytes);
+    }
+    return bytes;
   }
 
   MemoryOrder serve(MemoryClaim& claim) {
@@ -62,7 +74,9 @@ class MemoryPlanner {
     if (could_have_whole(claim, spare_bytes)) {
       const std::int64_t more_bytes = claim.limit_bytes - claim.watched_bytes();
       if (is_line_blocked_ || reserved_ + more_bytes + spare_bytes > room_for(claim)) {
-        is_line_blocked_ = true;
+        // One that waits only to leave room for others must not keep them from that room.
+        is_line_blocked_ |=
+            reserved_ + more_bytes + std::min(spare_bytes, margin_bytes(claim.limit_bytes)) > room_for(claim);
         awaited_bytes_ += more_bytes + spare_bytes;
         return MemoryOrder::none;
       }
@@ -72,17 +86,17 @@ class MemoryPlanner {
     // The shortage lasts until some sandbox frees memory, so this claim holds up nobody behind it.
     if (claim.state == State::watched)
       return is_of_heavy_tenant(claim) ? MemoryOrder::none : MemoryOrder::start_watched;
-    return extend_margin(claim);
+    return extend_margin(claim, spare_bytes);
   }
 
-  MemoryOrder extend_margin(MemoryClaim& claim) {
+  MemoryOrder extend_margin(MemoryClaim& claim, std::int64_t spare_bytes) {
     const auto can_any_finish = [this] {
       return std::ranges::any_of(claims_, [this](const MemoryClaim& each) { return could_have_whole(each, 0); });
     };
     const bool could_any_finish = can_any_finish();
     change(claim, State::watched);
     // If the last sandbox that can reach its limit lost that room, all could end up waiting for each other.
-    if (!is_line_blocked_ && reserved_ <= room_for(claim) && can_any_finish() == could_any_finish)
+    if (!is_line_blocked_ && reserved_ + spare_bytes <= room_for(claim) && can_any_finish() == could_any_finish)
       return MemoryOrder::extend_margin;
     change(claim, State::stalled);
     awaited_bytes_ += margin_bytes(claim.limit_bytes);
@@ -92,7 +106,9 @@ class MemoryPlanner {
   void change(MemoryClaim& claim, State state) {
     reserved_ -= claim.reserved_bytes();
     least_reserved_ -= claim.watched_bytes();
+    tenants_.at(claim.tenant).used_bytes -= claim.used_bytes();
     claim.state = state;
+    tenants_.at(claim.tenant).used_bytes += claim.used_bytes();
     reserved_ += claim.reserved_bytes();
     least_reserved_ += claim.watched_bytes();
   }
@@ -122,7 +138,7 @@ class MemoryPlanner {
   std::vector<MemoryClaim> claims_;
   MemoryRoom room_;
   std::vector<MemoryOrder> orders_;
-  std::map<std::string_view, std::int64_t> held_by_tenant_;
+  std::map<std::string_view, Tenant> tenants_;
   std::int64_t reserved_ = 0;
   std::int64_t least_reserved_ = 0;  // If every sandbox were watched.
   std::int64_t awaited_bytes_ = 0;

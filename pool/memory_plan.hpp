@@ -34,6 +34,12 @@ struct MemoryClaim {
   [[nodiscard]] std::int64_t watched_bytes() const {
     return std::min(limit_bytes, held_bytes + (state == State::stalled ? 0 : margin_bytes(limit_bytes)));
   }
+
+  // What it holds, or may soon hold: one that is at work with its whole limit can fill that before it is measured.
+  [[nodiscard]] std::int64_t used_bytes() const {
+    return state == State::whole && !is_idle && !is_steady ? limit_bytes : held_bytes;
+  }
+
   [[nodiscard]] std::int64_t reserved_bytes() const {
     return state == State::whole || state == State::shrinking ? limit_bytes : watched_bytes();
   }

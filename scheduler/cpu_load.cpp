@@ -1,6 +1,7 @@
 #include "scheduler/cpu_load.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "pool/cpu_share.hpp"
@@ -10,6 +11,8 @@ namespace {
 
 // Beyond this many times the host's cores, more runs at once only make each take longer and cost more.
 constexpr double kMostOversubscription = 3;
+// Most runs end or sleep before their first sample, and most have one thread.
+constexpr double kGuessedShareOfCore = 0.5;
 constexpr Duration kShortestSampleGap = std::chrono::milliseconds(25);
 constexpr Duration kLongestSampleGap = std::chrono::milliseconds(500);
 
@@ -38,12 +41,23 @@ bool CpuLoad::admits_run(const std::string& tenant) const {
   return all < most || own < cores_;
 }
 
+std::map<std::string, int> CpuLoad::most_admissions() const {
+  std::map<std::string, int> most;
+  if (all_limits_ <= cores_) return most;
+  std::map<std::string_view, double> measured;
+  for (const auto& [id, entry] : entries_) {
+    if (!entry.is_run || !entry.monitor || entry.demand == 0) continue;
+    if ((measured[entry.tenant] += entry.demand) >= cores_)
+      most[entry.tenant] = static_cast<int>(std::ceil(kMostOversubscription * cores_ / kGuessedShareOfCore));
+  }
+  return most;
+}
+
 void CpuLoad::add(SandboxId id, Sandbox& sandbox, std::string tenant, double cpu_limit, bool is_run,
                   std::shared_ptr<ProgramClock> time) {
   if (cores_ == 0) return;
   const Instant now = clock_.now();
-  // Most runs end or sleep before their first sample, and most have one thread.
-  const double guess = is_run ? std::min(1.0, cpu_limit) / 2 : 0;
+  const double guess = is_run ? std::min(1.0, cpu_limit) * kGuessedShareOfCore : 0;
   entries_[id] = {.sandbox = &sandbox,
                   .tenant = std::move(tenant),
                   .cpu_limit = cpu_limit,

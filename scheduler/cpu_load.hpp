@@ -22,6 +22,9 @@ class CpuLoad {
 
   [[nodiscard]] bool admits_run(const std::string& tenant) const;
 
+  // For each tenant whose runs keep all the cores busy, the most of its waiting runs that could be admitted at once.
+  [[nodiscard]] std::map<std::string, int> most_admissions() const;
+
   // `sandbox` must last until `remove`.
   void add(SandboxId id, Sandbox& sandbox, std::string tenant, double cpu_limit, bool is_run,
            std::shared_ptr<ProgramClock> time);

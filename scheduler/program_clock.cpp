@@ -23,10 +23,11 @@ class ProgramClock::ProgramAlarm final : public Alarm {
 
  private:
   void check() {
-    constexpr Duration kShortestWait = std::chrono::milliseconds(10);  // Or a stopped clock would be asked without end.
+    // A clock may stand still for hours, and must not be asked without end meanwhile.
+    const Duration shortest_wait = std::chrono::milliseconds(clock_->stopped_at_ ? 250 : 10);
     const Duration left = when_ - clock_->now();
     if (left <= Duration(0)) return ring_();
-    real_->set(clock_->real_.now() + std::max(left, kShortestWait));
+    real_->set(clock_->real_.now() + std::max(left, shortest_wait));
   }
 
   std::shared_ptr<ProgramClock> clock_;
@@ -43,9 +44,11 @@ void ProgramClock::leave_out(Duration time) {
   if (!stopped_at_) left_out_ += time;
 }
 
-void ProgramClock::set_stopped(bool is_stopped) {
-  if (stopped_at_) left_out_ += real_.now() - *stopped_at_;
-  stopped_at_ = is_stopped ? std::optional(real_.now()) : std::nullopt;
+ProgramClock::Stop ProgramClock::stop() {
+  if (stops_++ == 0) stopped_at_ = real_.now();
+  return {this, [self = shared_from_this()](const void* /*same*/) {
+            if (--self->stops_ == 0) self->left_out_ += self->real_.now() - *std::exchange(self->stopped_at_, {});
+          }};
 }
 
 }  // namespace sandfleet

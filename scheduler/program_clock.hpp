@@ -8,10 +8,12 @@
 
 namespace sandfleet {
 
-// The clock by which one lease's timeouts are measured. It leaves out the time that the lease's programs spent waiting
-// for CPU or memory that other sandboxes had. The lease and the clock's alarms own it together.
+// The clock by which one lease's timeouts are measured. It leaves out the time that the lease's programs were paused,
+// or waited for CPU or memory that others had. The lease and the clock's alarms own it together.
 class ProgramClock final : public Clock, public std::enable_shared_from_this<ProgramClock> {
  public:
+  using Stop = std::shared_ptr<const void>;
+
   explicit ProgramClock(Clock& real) : real_(real) {}
 
   [[nodiscard]] Instant now() const override { return stopped_at_.value_or(real_.now()) - left_out_; }
@@ -22,7 +24,9 @@ class ProgramClock final : public Clock, public std::enable_shared_from_this<Pro
   [[nodiscard]] bool has_alarms() const { return alarms_ > 0; }
 
   void leave_out(Duration time);
-  void set_stopped(bool is_stopped);
+
+  // The clock stands still for as long as any result of this call is kept.
+  [[nodiscard]] Stop stop();
 
  private:
   class ProgramAlarm;
@@ -30,6 +34,7 @@ class ProgramClock final : public Clock, public std::enable_shared_from_this<Pro
   Clock& real_;
   Duration left_out_{};
   std::optional<Instant> stopped_at_;
+  int stops_ = 0;
   int alarms_ = 0;
 };
 

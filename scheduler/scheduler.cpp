@@ -347,11 +347,22 @@ std::shared_ptr<const DenialLog> Scheduler::log_denials(Sandbox& sandbox, const 
   return log;
 }
 
-void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now) {
-  std::vector<Routed*> here;
+// A long line of runs that wait for a core would otherwise claim all the host's memory, and keep pools from refilling.
+std::vector<Scheduler::Routed*> Scheduler::waiters_to_plan_at(std::size_t site, std::vector<Routed>& line) const {
+  std::map<std::string, int> admissions_left;
+  if (site == kHost && line.size() > 1) admissions_left = cpu_load_.most_admissions();
+  std::vector<Routed*> waiters;
   for (Routed& routed : line) {
-    if (fleet_.pools()[routed.pool].site == site) here.push_back(&routed);
+    if (fleet_.pools()[routed.pool].site != site) continue;
+    const LeaseRequest& request = (*routed.place)->request;
+    const auto left = admissions_left.find(request.payer.tenant);
+    if (left == admissions_left.end() || request.is_long_lived || left->second-- > 0) waiters.push_back(&routed);
   }
+  return waiters;
+}
+
+void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now) {
+  const std::vector<Routed*> here = waiters_to_plan_at(site, line);
   if (here.empty() && upkeep == Upkeep::waiters_only) return;
 
   std::vector<PoolView> views = source_views_at(site, upkeep, now);

@@ -135,6 +135,7 @@ class Scheduler {
   void steer(Instant now);
   [[nodiscard]] double idle_budget_at(std::size_t site) const;
   void dispatch(Upkeep upkeep);
+  [[nodiscard]] std::vector<Routed*> waiters_to_plan_at(std::size_t site, std::vector<Routed>& line) const;
   void dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now);
   Meter::Charge release(SandboxId id, const char* end_reason);
   void recount(SandboxId id, std::int64_t bytes) { fleet_.recount(id, bytes); }

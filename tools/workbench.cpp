@@ -9,6 +9,7 @@
 #include "core/base64.hpp"
 #include "leases/context.hpp"
 #include "scheduler/output_capture.hpp"
+#include "tools/cutting.hpp"
 
 namespace sandfleet {
 namespace {
@@ -57,8 +58,10 @@ class Work final : public CellListener {
     if (tool_.name == "sandbox_read_file") co_await read_file();
     const auto endings = capture_.finish();
     for (std::size_t stream = 0; stream < endings.size(); ++stream) {
-      result_.output.at(stream) += endings.at(stream).tail;
-      result_.is_truncated = result_.is_truncated || endings.at(stream).dropped > 0;
+      std::string& output = result_.output.at(stream);
+      const OutputCapture::Ending& ending = endings.at(stream);
+      output = ending.dropped > 0 ? joined_at_gap(std::move(output), ending.tail) : std::move(output) + ending.tail;
+      result_.is_truncated = result_.is_truncated || ending.dropped > 0;
     }
     co_return std::move(result_);
   }
@@ -133,7 +136,7 @@ class Work final : public CellListener {
 
   Task<> write_file() {
     const std::string path = lease_.absolute(argument("path"));
-    const CallReservation reservation = co_await lease_.reserve_for_upload(cancel_);
+    const CallReservation reservation = co_await lease_.reserve_for_call(cancel_);
     const std::unique_ptr<Upload> upload = lease_.files()->upload(path, cancel_);
     std::string content;
     std::function<void()> copy = [&] { content = argument("content"); };
@@ -194,7 +197,7 @@ Task<ToolResult> call_at_workbench(LeaseService& leases, const Tool& tool, const
                    .resumes_on_use = true,
                    .idempotency_key = key_of(call.session)};
   const std::shared_ptr<LongLease> lease = co_await leases.create(std::move(terms), call.cancel);
-  const LongLease::Visit visit = co_await lease->visit();
+  const LongLease::Visit visit = co_await lease->visit(call.cancel);
   lease->set_time_to_live(tool.timeout.value_or(Duration(0)) + longest_idle);
 
   const DenialMark before = lease->denial_mark();

@@ -86,7 +86,7 @@ class Adapter final : public HttpHandler {
                                              [&exchange] { exchange.abort(); });
       if (lease) {
         // Asking whether it runs must neither wake it nor keep it alive.
-        if (exchange.path() != "/health") call.sandbox = co_await lease->visit();
+        if (exchange.path() != "/health") call.sandbox = co_await lease->visit(exchange.cancellation());
         if (lease->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
       }
       co_return co_await found.route->serve(call);

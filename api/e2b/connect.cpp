@@ -32,7 +32,7 @@ Task<Fields> parse_message(HttpExchange& exchange, std::string body, bool is_fra
   Fields fields;
   std::function<void()> parse = [&] { fields = is_framed ? fields_in_frame(body) : Fields::parse(body); };
   co_await offload(exchange.tenant(), body.size(), std::move(parse));
-  // The key may have been revoked while the request waited, for a thread or for its sandbox.
+  // The key may have been revoked while the request waited for a thread.
   throw_if_cancelled(exchange.cancellation());
   co_return fields;
 }

@@ -33,7 +33,7 @@ class CellLines final : public CellListener {
     call_.exchange.stream(kLines, line_of({{"type", "number_of_executions"}, {"execution_count", count}}));
   }
 
-  Task<> make_room(std::size_t message_bytes) override { return await_reply_memory(call_.exchange, message_bytes); }
+  Task<> make_room(std::size_t message_bytes) override { return await_reply_memory(call_, message_bytes); }
 
   Task<> on_output(Output output) override {
     const std::size_t weight = text_weight(output.bytes);
@@ -76,6 +76,8 @@ Task<HttpResponse> execute(Call& call) {
   const std::shared_ptr<Context> context = call.sandbox->context(fields.text("context_id").value_or(usual));
   fields.refuse_the_rest_if_set();
 
+  // Once the headers have gone, a refusal for want of memory could only be sent as the cell's own error.
+  const CallReservation reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
   // The SDKs' time limit for a cell begins with the headers, which must not wait for its turn.
   call.exchange.ping_with(line_of({{"type", "keepalive"}}), std::chrono::seconds(5));
   call.exchange.stream(kLines, {});
@@ -84,7 +86,7 @@ Task<HttpResponse> execute(Call& call) {
   try {
     end = co_await context->execute(std::move(cell), lines, call.exchange.cancellation());
   } catch (const Refused& refused) {
-    if (refused.code() == RefusalCode::sandbox_lost) throw;
+    if (refused.code() == RefusalCode::sandbox_lost || refused.code() == RefusalCode::queue_timeout) throw;
     end.error = {std::string(name_of(refused.code())), refused.what()};
   }
   HttpResponse last{.content_type = kLines};

@@ -82,7 +82,7 @@ Task<HttpResponse> download(Call& call) {
 }
 
 Task<HttpResponse> upload(Call& call) {
-  const CallReservation reservation = co_await call.sandbox->reserve_for_upload(call.exchange.cancellation());
+  const CallReservation reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
   std::vector<std::string> written;
   if (boost::istarts_with(call.exchange.header("Content-Type"), "multipart/")) {
     FormUpload form(call, path_in(call));

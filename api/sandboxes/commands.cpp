@@ -65,7 +65,7 @@ class CommandReply {
     gathered_bytes_ = std::min(limit_, gathered_bytes_ + piece.bytes.size());
     weight_ += text_weight(piece.bytes);
     // The command has started, so a refusal would leave it running unseen, and invite a retry that runs it twice.
-    co_await await_reply_memory(call_.exchange, gathered_bytes_);
+    co_await await_reply_memory(call_, gathered_bytes_);
     output_.at(static_cast<std::size_t>(piece.stream)) += capture_.add(piece.stream, piece.bytes);
   }
 

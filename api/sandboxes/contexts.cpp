@@ -43,7 +43,7 @@ class CellReply final : public CellListener {
   }
 
   Task<> make_room(std::size_t message_bytes) override {
-    return await_reply_memory(call_.exchange, output_bytes_ + result_bytes_ + message_bytes);
+    return await_reply_memory(call_, output_bytes_ + result_bytes_ + message_bytes);
   }
 
   Task<> on_output(Output output) override {

@@ -57,7 +57,7 @@ Task<HttpResponse> get_entry(Call& call) { return carry_out(call, {FileOperation
 
 Task<HttpResponse> put_file(Call& call) {
   const std::shared_ptr<Files> files = call.sandbox->files();
-  const CallReservation reservation = co_await call.sandbox->reserve_for_upload(call.exchange.cancellation());
+  const CallReservation reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
   co_await receive_file(call.exchange, *files, only_path_in(call));
   co_return co_await get_entry(call);
 }

@@ -11,9 +11,7 @@ namespace sandfleet {
 
 Task<HttpResponse> serve_inside(Call& call, Serve serve) {
   const std::shared_ptr<LongLease> lease = call.named_sandbox();
-  call.sandbox = co_await lease->visit();
-  // A visit waits while the sandbox is frozen for memory, and the key may have been revoked meanwhile.
-  throw_if_cancelled(call.exchange.cancellation());
+  call.sandbox = co_await lease->visit(call.exchange.cancellation());
   co_return co_await serve(call);
 }
 

@@ -9,6 +9,7 @@ namespace sandfleet {
 namespace {
 
 constexpr Duration kMemoryPollGap = std::chrono::milliseconds(250);
+constexpr Duration kCpuSampleGap = std::chrono::milliseconds(200);
 
 }  // namespace
 
@@ -16,6 +17,7 @@ ContainerMonitor::ContainerMonitor(Engine& engine, const std::string& container_
     : engine_(engine),
       path_(container_path + "/stats?stream=false&one-shot=true"),
       cpu_limit_(cpu_limit),
+      cpu_demand_(std::min(1.0, cpu_limit)),
       next_poll_(engine.clock().make_alarm([this] {
         if (is_closed_ || !on_growth_) return;
         ++tasks_;
@@ -43,17 +45,33 @@ Task<std::optional<ContainerMonitor::Usage>> ContainerMonitor::read_usage() {
   co_return usage;
 }
 
-// The engine tells what a container got and not what it asked for. One that is busy at all is taken to want a core.
+// Gives the last figure at once, so that a slow engine holds up no other sandbox's sample.
 Task<double> ContainerMonitor::cpu_demand() {
+  if (!is_closed_ && engine_.clock().now() >= next_cpu_sample_) {
+    next_cpu_sample_ = Instant::max();
+    ++tasks_;
+    spawn(engine_.executor(), sample_cpu());
+  }
+  co_return cpu_demand_;
+}
+
+// The engine tells what a container got and not what it asked for. One that is busy at all is taken to want a core.
+Task<> ContainerMonitor::sample_cpu() {
   constexpr double kLeastBusyCores = 0.03;
   const std::optional<Usage> usage = co_await read_usage();
-  if (!usage) co_return 0;
   const Instant now = engine_.clock().now();
-  const Duration passed = now - std::exchange(last_cpu_sample_, now);
-  const std::optional<Duration> earlier = std::exchange(last_cpu_time_, usage->cpu_time);
-  if (!earlier) co_return std::min(1.0, cpu_limit_);
-  const double cores = to_seconds(usage->cpu_time - *earlier) / to_seconds(std::max(passed, Duration(1)));
-  co_return cores < kLeastBusyCores ? 0 : std::min(std::max(1.0, cores), cpu_limit_);
+  if (usage && last_cpu_time_) {
+    const Duration passed = std::max(now - last_cpu_sample_, Duration(1));
+    const double cores = to_seconds(usage->cpu_time - *last_cpu_time_) / to_seconds(passed);
+    cpu_demand_ = cores < kLeastBusyCores ? 0 : std::min(std::max(1.0, cores), cpu_limit_);
+  }
+  if (usage) {
+    last_cpu_time_ = usage->cpu_time;
+    last_cpu_sample_ = now;
+  }
+  next_cpu_sample_ = now + kCpuSampleGap;
+  --tasks_;
+  task_ended_.notify();
 }
 
 Task<std::int64_t> ContainerMonitor::held_bytes() {

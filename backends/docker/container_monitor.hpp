@@ -31,13 +31,16 @@ class ContainerMonitor final : public UsageMonitor {
 
   // Nothing if the engine does not answer.
   Task<std::optional<Usage>> read_usage();
+  Task<> sample_cpu();
   Task<> poll();
 
   Engine& engine_;
   std::string path_;
   double cpu_limit_;
+  double cpu_demand_;  // A guess until there have been two samples.
   std::optional<Duration> last_cpu_time_;
   Instant last_cpu_sample_;
+  Instant next_cpu_sample_ = Instant::min();
   std::int64_t alarm_bytes_ = 0;
   std::function<void()> on_growth_;  // Empty unless a watch is set.
   std::unique_ptr<Alarm> next_poll_;

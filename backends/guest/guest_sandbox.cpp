@@ -194,6 +194,8 @@ class GuestSandbox final : public Sandbox {
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return enclosure_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   std::shared_ptr<UsageMonitor> make_monitor() override { return enclosure_->make_monitor(); }
+  [[nodiscard]] bool was_killed_for_disk() const override { return enclosure_->was_killed_for_disk(); }
+
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override { enclosure_->kill(); }
 

@@ -27,6 +27,7 @@ class Enclosure {
 
   // It keeps this up to date, if the disk's cap is one that the guest cannot feel.
   [[nodiscard]] virtual std::shared_ptr<const bool> is_disk_full() const { return std::make_shared<bool>(false); }
+  [[nodiscard]] virtual bool was_killed_for_disk() const { return false; }
 
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
 

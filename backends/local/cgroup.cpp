@@ -13,6 +13,7 @@
 #include <sstream>
 #include <thread>
 
+#include "core/bytes.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 
@@ -173,13 +174,16 @@ void Cgroup::prepare_to_freeze() const {
   gather(path_.pids, path_.freezer);
 }
 
-void Cgroup::freeze() const {
+void Cgroup::begin_freeze() const {
   if (path_.is_v2) {
     set(path_.memory, "cgroup.freeze", "1");
   } else {
     prepare_to_freeze();
     set(path_.freezer, "freezer.state", "FROZEN");
   }
+}
+
+void Cgroup::await_frozen() const {
   const auto is_frozen = [this] {
     if (path_.is_v2) return read_file(path_.memory + "/cgroup.events").find("frozen 1") != std::string::npos;
     return gather(path_.pids, path_.freezer) && read_file(path_.freezer + "/freezer.state").starts_with("FROZEN");
@@ -193,6 +197,28 @@ void Cgroup::freeze() const {
 void Cgroup::thaw() const {
   if (path_.is_v2) set(path_.memory, "cgroup.freeze", "0");
   if (!path_.is_v2 && has(path_.freezer, "freezer.state")) set(path_.freezer, "freezer.state", "THAWED");
+}
+
+void Cgroup::stop_growth(std::int64_t limit_bytes) const {
+  if (path_.is_v2) return;
+  // The slack lets short system calls finish. It doubles while a write outruns it, as the kernel then refuses the
+  // limit.
+  for (std::int64_t slack_bytes = 2 * kMiB;; slack_bytes *= 2) {
+    const std::int64_t bytes = memory_bytes() + slack_bytes;
+    if (bytes >= limit_bytes) return;
+    set(path_.memory, "memory.oom_control", "1");
+    try {
+      return set(path_.memory, "memory.limit_in_bytes", std::to_string(bytes));
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::device_or_resource_busy) throw;
+    }
+  }
+}
+
+void Cgroup::allow_growth(std::int64_t limit_bytes) const {
+  if (path_.is_v2) return;
+  set(path_.memory, "memory.limit_in_bytes", std::to_string(limit_bytes));
+  set(path_.memory, "memory.oom_control", "0");
 }
 
 std::vector<UniqueFd> Cgroup::open_member_files() const {

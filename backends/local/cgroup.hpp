@@ -48,9 +48,16 @@ class Cgroup {
   // Does the slow part of a first `freeze` ahead of time.
   void prepare_to_freeze() const;
 
-  // Returns once they have stopped. On v1 they join the freezer only now, so that other sandboxes do not pay for that.
-  void freeze() const;
+  // On v1 the processes join the freezer only now, so that other sandboxes do not pay for that.
+  void begin_freeze() const;
+  void await_frozen() const;
   void thaw() const;
+
+  // A freeze does not end a system call that is under way, and a single write can fill the whole memory limit. On v1,
+  // `stop_growth` lowers the limit to about what is in use, with kills turned off, so that such a write returns a short
+  // count. Call it after `begin_freeze`. On v2 the memory alarm slows the write down instead, and both do nothing.
+  void stop_growth(std::int64_t limit_bytes) const;
+  void allow_growth(std::int64_t limit_bytes) const;
 
   // Files that a single-threaded process joins by writing 0 to.
   [[nodiscard]] std::vector<UniqueFd> open_member_files() const;

@@ -12,8 +12,8 @@ namespace {
 
 class CgroupMonitor final : public UsageMonitor {
  public:
-  CgroupMonitor(LocalHost& host, Cgroup cgroup, double cpu_limit)
-      : host_(host), cgroup_(std::move(cgroup)), cpu_limit_(cpu_limit) {}
+  CgroupMonitor(LocalHost& host, Cgroup cgroup, double cpu_limit, std::shared_ptr<bool> is_watched)
+      : host_(host), cgroup_(std::move(cgroup)), cpu_limit_(cpu_limit), is_watched_(std::move(is_watched)) {}
 
   Task<double> cpu_demand() override {
     int threads = 0;
@@ -41,6 +41,7 @@ class CgroupMonitor final : public UsageMonitor {
     };
     co_await attempt(host_.watch_workers, std::move(job));
     if (!alarm) co_return std::nullopt;
+    *is_watched_ = true;
 
     using Alarm = asio::posix::stream_descriptor;
     alarm_ = std::make_shared<Alarm>(host_.executor, alarm.release());
@@ -54,6 +55,7 @@ class CgroupMonitor final : public UsageMonitor {
 
   Task<> unwatch_memory() override {
     alarm_.reset();
+    *is_watched_ = false;
     std::function<void()> job = [this] { cgroup_.clear_memory_alarm(); };
     co_await attempt(host_.workers, std::move(job));
   }
@@ -71,13 +73,15 @@ class CgroupMonitor final : public UsageMonitor {
   LocalHost& host_;
   Cgroup cgroup_;
   double cpu_limit_;
+  std::shared_ptr<bool> is_watched_;
   std::shared_ptr<asio::posix::stream_descriptor> alarm_;
 };
 
 }  // namespace
 
-std::shared_ptr<UsageMonitor> make_cgroup_monitor(LocalHost& host, Cgroup cgroup, double cpu_limit) {
-  return std::make_shared<CgroupMonitor>(host, std::move(cgroup), cpu_limit);
+std::shared_ptr<UsageMonitor> make_cgroup_monitor(LocalHost& host, Cgroup cgroup, double cpu_limit,
+                                                  std::shared_ptr<bool> is_watched) {
+  return std::make_shared<CgroupMonitor>(host, std::move(cgroup), cpu_limit, std::move(is_watched));
 }
 
 }  // namespace sandfleet

@@ -7,7 +7,9 @@
 
 namespace sandfleet {
 
-// Measures a local sandbox through its cgroup. `host` must outlive the monitor's calls.
-[[nodiscard]] std::shared_ptr<UsageMonitor> make_cgroup_monitor(LocalHost& host, Cgroup cgroup, double cpu_limit);
+// Measures a local sandbox through its cgroup. `host` must outlive the monitor's calls. The monitor keeps
+// `is_watched` true while it has a memory watch set.
+[[nodiscard]] std::shared_ptr<UsageMonitor> make_cgroup_monitor(LocalHost& host, Cgroup cgroup, double cpu_limit,
+                                                                std::shared_ptr<bool> is_watched);
 
 }  // namespace sandfleet

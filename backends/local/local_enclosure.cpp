@@ -61,7 +61,12 @@ class LocalEnclosure final : public Enclosure {
       bytes = cgroup_.memory_bytes();
     };
     co_await host_.workers.run(std::move(job));
-    if (home_) home_->begin_polling([this] { kill(); });
+    if (home_) {
+      home_->begin_polling([this] {
+        was_killed_for_disk_ = true;
+        kill();
+      });
+    }
     co_return bytes;
   }
 
@@ -81,9 +86,9 @@ class LocalEnclosure final : public Enclosure {
   Task<> set_frozen(bool is_frozen) override {
     if (!is_frozen && !may_be_frozen_) co_return;
     may_be_frozen_ = is_frozen;
-    std::function<void()> job = [&] { is_frozen ? cgroup_.freeze() : cgroup_.thaw(); };
+    Task<> change = is_frozen ? freeze() : host_.workers.run([this] { cgroup_.thaw(); });
     try {
-      co_await host_.slow_workers.run(std::move(job));
+      co_await std::move(change);
     } catch (const std::system_error& error) {
       if (is_frozen) throw Refused(RefusalCode::unsupported, fmt::format("cannot pause: {}", error.what()));
       spdlog::warn("cannot thaw a sandbox: {}", error.what());
@@ -94,7 +99,11 @@ class LocalEnclosure final : public Enclosure {
     return home_ ? home_->is_over_cap() : Enclosure::is_disk_full();
   }
 
-  std::shared_ptr<UsageMonitor> make_monitor() override { return make_cgroup_monitor(host_, cgroup_, limits_.cpu); }
+  [[nodiscard]] bool was_killed_for_disk() const override { return was_killed_for_disk_; }
+
+  std::shared_ptr<UsageMonitor> make_monitor() override {
+    return make_cgroup_monitor(host_, cgroup_, limits_.cpu, is_watched_);
+  }
 
   void kill() override { kill_through_pidfd(init_.native_handle()); }
 
@@ -115,6 +124,26 @@ class LocalEnclosure final : public Enclosure {
 
  private:
   static constexpr Duration kLongestPause = std::chrono::seconds(5);
+
+  // The start must not queue behind slow work, since a watched sandbox may be growing into memory that others have.
+  Task<> freeze() {
+    const bool is_watched = *is_watched_;
+    std::function<void()> begin = [&] {
+      cgroup_.begin_freeze();
+      if (is_watched) cgroup_.stop_growth(limits_.memory_bytes);
+    };
+    co_await host_.workers.run(std::move(begin));
+    std::function<void()> finish = [&] {
+      try {
+        cgroup_.await_frozen();
+      } catch (const std::system_error&) {
+        if (is_watched) cgroup_.allow_growth(limits_.memory_bytes);
+        throw;
+      }
+      if (is_watched) cgroup_.allow_growth(limits_.memory_bytes);
+    };
+    co_await host_.slow_workers.run(std::move(finish));
+  }
 
   Task<> request(UniqueFd guest_end, std::stop_token stop) {
     std::vector<UniqueFd> cgroup_files;
@@ -140,6 +169,8 @@ class LocalEnclosure final : public Enclosure {
   Limits limits_;
   std::optional<DiskHome> home_;
   bool may_be_frozen_ = false;
+  bool was_killed_for_disk_ = false;
+  std::shared_ptr<bool> is_watched_ = std::make_shared<bool>(false);
   Cgroup cgroup_;
   Descriptor init_;  // A pidfd.
 };

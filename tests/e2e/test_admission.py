@@ -1,14 +1,17 @@
 """A program inside its own limits does not pay for another's memory or CPU."""
 
 import contextlib
+import json
 import textwrap
+import time
 
 import pytest
 
 import host
 from engines import IMAGE
-from harness import MIB, PATIENCE_S, HeldRun, config_with, in_parallel, need, serving, unique_sleep, wait_for
+from harness import MIB, PATIENCE_S, HeldRun, config_with, in_parallel, need, serving, table, unique_sleep, wait_for
 from leases import Sandbox, as_tenant, described
+from test_e2b import control
 
 # Long-lived sandboxes may have 768 MiB together. Six fit by their price, and two by their whole limits.
 SMALL_HOST = """
@@ -74,14 +77,18 @@ def test_calls_that_need_their_whole_limits_take_turns(small_host):
     assert in_parallel(lambda sandbox: sandbox.run(command)["status"], sandboxes, 6) == ["ok"] * 6
 
 
-def test_growth_in_the_background_waits_and_kills_no_context(small_host):
+@table("write", {
+    "in small writes": WRITE_200_MIB,
+    "in one write, which a freeze does not stop": "python3 -c \"open('file', 'wb').write(bytes(200 * 2**20))\"",
+})
+def test_growth_in_the_background_waits_and_kills_no_context(small_host, write):
     victim = Sandbox(as_tenant(small_host, "victim"))
     assert victim.value(f"{TAKE_200_MIB}\nlen(held)") == str(200 * MIB)
     grower = as_tenant(small_host, "grower")
     markers = {Sandbox(grower): unique_sleep() for _ in range(5)}
     gates = {sandbox: unique_sleep() for sandbox in markers}
     commands = {
-        sandbox: sandbox.start(f"sleep {gates[sandbox]}; {WRITE_200_MIB} && sleep {markers[sandbox]}", timeout_s=30)
+        sandbox: sandbox.start(f"sleep {gates[sandbox]}; {write} && sleep {markers[sandbox]}", timeout_s=30)
         for sandbox in markers}
     for process in [wait_for(lambda: small_host.find_sleep(gate), "the command") for gate in gates.values()]:
         process.send(9)
@@ -89,9 +96,11 @@ def test_growth_in_the_background_waits_and_kills_no_context(small_host):
     def find_grown():
         return [sandbox for sandbox, marker in markers.items() if small_host.find_sleep(marker)]
 
-    wait_for(lambda: len(find_grown()) == 2, "two to have their memory")
+    wait_for(lambda: all(small_host.find_sleep(marker) or sandbox.call("GET")["waits_for_memory"]
+                         for sandbox, marker in markers.items()), "each to have its memory or to wait for it")
     assert small_host.output(f"{TAKE_200_MIB}\nprint(1)") == "1\n"
-    assert len(find_grown()) == 2
+    assert victim.output("head -c 30M /dev/zero > file; wc -c < file; rm file") == f"{30 * MIB}\n"
+    assert len(find_grown()) <= 2
     # Each that ends makes room for one more, and none has lost its command meanwhile.
     while markers:
         grown = wait_for(find_grown, "the next to have its memory")[0]
@@ -99,6 +108,20 @@ def test_growth_in_the_background_waits_and_kills_no_context(small_host):
         grown.call("DELETE")
         del markers[grown]
     assert victim.value("len(held)") == str(200 * MIB)
+
+
+def test_growth_in_the_background_leaves_room_for_another_tenants_call(small_host):
+    victim = Sandbox(as_tenant(small_host, "victim"))
+    hoarder = as_tenant(small_host, "hoarder")
+    sandboxes = [Sandbox(hoarder) for _ in range(5)]
+    gate = unique_sleep()
+    for index, sandbox in enumerate(sandboxes):
+        sandbox.start(f"sleep {gate}{index}; {WRITE_200_MIB}; sleep 600")
+    for index in range(5):
+        wait_for(lambda: small_host.find_sleep(f"{gate}{index}"), "the command").send(9)
+    wait_for(lambda: sum(each.call("GET")["waits_for_memory"] for each in sandboxes) >= 3, "the share to be full")
+    time.sleep(1.5)  # The hoarder gets all that it will once its first sandbox has been steady for a second.
+    assert victim.value(f"{TAKE_200_MIB}\nlen(held)") == str(200 * MIB)
 
 
 def assert_growth_waits_for_room(daemon):
@@ -123,6 +146,22 @@ def test_sandbox_that_grows_without_room_is_frozen_until_there_is(start_daemon):
     assert_growth_waits_for_room(start_daemon(TINY_HOST + "warm_min = 0\nwarm_max = 0", ("workspace",)))
 
 
+def test_cell_that_is_abandoned_while_its_sandbox_is_frozen_keeps_its_context(start_daemon):
+    daemon = start_daemon(TINY_HOST + "warm_min = 0\nwarm_max = 0", ("workspace",))
+    holder, grower = Sandbox(daemon), Sandbox(daemon)
+    gate = unique_sleep()
+    grower.cell("kept = 1")
+    code = f"import os\nos.system('sleep {gate}; head -c 100M /dev/zero > file; sleep 600')"
+    with grower.stream("/contexts/python/execute", {"code": code}):
+        waiting = wait_for(lambda: daemon.find_sleep(gate), "the cell")
+        holder.output("head -c 100M /dev/zero > file")
+        waiting.send(9)
+        wait_for(lambda: grower.call("GET")["waits_for_memory"], "the sandbox to be frozen")
+    time.sleep(6.5)  # Longer than a cell may ignore interrupts.
+    holder.call("DELETE")
+    assert grower.value("kept") == "1"
+
+
 @pytest.mark.xdist_group("docker")
 def test_container_that_grows_without_room_is_frozen_until_there_is(engine, start_daemon):
     config = f'backends = ["docker"]\nimage.docker = "{IMAGE}"\nwarm_min = 0\n[backends.docker]\nhost = "{engine}"'
@@ -139,6 +178,9 @@ def test_one_tenants_files_shut_out_neither_runs_nor_another_tenant(start_daemon
         last_filled = filled.pop(0)
     reply.assert_refusal(429, "queue_timeout", "no room", "did not start")
     assert filled[0].request("GET", "/files", path="file").status == 404
+    token = control(hoarder, "GET", f"/sandboxes/{filled[0].id}").result()["envdAccessToken"]
+    routing = {"E2b-Sandbox-Id": filled[0].id, "E2b-Sandbox-Port": "49999", "X-Access-Token": token}
+    assert daemon.request("POST", "/execute", json.dumps({"code": "1"}), routing).status == 429
 
     assert daemon.output(f"{TAKE_200_MIB}\nprint(1)") == "1\n"
     assert other.output("head -c 100M /dev/zero > file; wc -c < file; rm file") == f"{100 * MIB}\n"
@@ -245,3 +287,17 @@ def test_tenant_that_keeps_the_cores_busy_holds_back_only_itself(one_core):
         wait_for(lambda: one_core.pool()["busy"] >= 6 and one_core.get("/v1/pools")["queued"] >= 6, "a queue")
         assert as_tenant(one_core, "other").output("print(1)") == "1\n"
         assert one_core.get("/v1/pools")["queued"] >= 6
+
+
+def test_runs_that_wait_for_a_core_do_not_keep_other_pools_empty(start_daemon):
+    config = "[host]\nmemory_mib = 6144\n[queue]\nmax_wait_s = 300\n[templates.shell]\nwarm_min = 2\nwarm_max = 2"
+    daemon = start_daemon(config, ("python", "shell"), through=["taskset", "-c", str(host.some_core())])
+    hog = as_tenant(daemon, "hog")
+    with contextlib.ExitStack() as stack:
+        for _ in range(40):  # Their limits add up to more than the host's memory.
+            stack.enter_context(hog.send("while True: pass"))
+        wait_for(lambda: daemon.get("/v1/pools")["queued"] >= 25, "a queue")
+        for _ in range(3):
+            assert daemon.output("echo 1", "shell") == "1\n"
+        daemon.wait_for_pool("shell", ready=2)
+        assert daemon.get("/v1/pools")["queued"] >= 25

@@ -75,6 +75,18 @@ def test_other_notebook_lines_work_or_are_named(sandbox):
     assert "%time is not supported" in sandbox.cell("%time 1")["error"]["value"]
 
 
+def test_notebook_signs_in_strings_and_comments_are_text(sandbox):
+    text = "# Report\n![plot](a.png)\n%s items\n"
+    result = sandbox.cell(f"if True:\n    !echo \"it's\" '('\ntext = '''{text}'''\ntext  # done;")
+    assert (result["stdout"], result["results"][0]["formats"]["text"]) == ("it's (\n", repr(text))
+    assert sandbox.cell("text;  # not shown")["results"] == []
+
+
+def test_cell_whose_process_was_ended_for_its_timeout_is_not_ok(sandbox):
+    result = sandbox.cell("import os; os.system('sleep 100'); print('finished')", timeout_s=1)
+    assert (result["status"], result["error"]["name"], result["context_lost"]) == ("timeout", "TimeoutError", False)
+
+
 def test_process_that_a_cell_leaves_can_go_on_printing(sandbox):
     sandbox.cell("import subprocess; subprocess.Popen('sleep 0.2; seq 500000; touch done', shell=True);")
     sandbox.output("until [ -e done ]; do sleep 0.05; done; sleep 0.5", timeout_s=30)

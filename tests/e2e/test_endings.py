@@ -68,6 +68,23 @@ def test_paused_sandbox_is_idle_only_after_its_expiry(impatient):
     assert_ends(sandbox, "idle", not_before=told["expires_at"])
 
 
+def test_resuming_on_use_keeps_the_expiry_that_the_pause_told(workspaces):
+    sandbox = Sandbox(workspaces, ttl_s=30, auto_resume=True)
+    told = seconds_of(sandbox.call("POST", "/pause")["expires_at"])
+    sandbox.output("true")
+    assert seconds_of(sandbox.call("GET")["expires_at"]) >= told - 0.005 > time.time() + 3000
+    sandbox.call("DELETE")
+
+
+def test_pause_does_not_count_against_a_timeout(sandbox):
+    command = sandbox.start("until [ -e go ]; do sleep 0.01; done", timeout_s=2)
+    sandbox.call("POST", "/pause")
+    time.sleep(2.1)
+    sandbox.call("POST", "/resume")
+    sandbox.write("go", b"")
+    assert sandbox.call("GET", f"{command}/output")["status"] == "ok"
+
+
 def test_sandbox_that_pauses_on_expiry_is_never_idle(impatient):
     sandbox = Sandbox(impatient, on_expiry="pause")
     sandbox.write("work", b"kept")

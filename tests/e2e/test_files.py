@@ -193,3 +193,4 @@ def test_cap_on_disk_is_soft(workspaces):
     time.sleep(1.5)
     sandbox.run("for f in c d; do head -c 5M /dev/zero > $f; done")
     wait_for(sandbox.is_gone, "the sandbox to be ended at twice its cap")
+    sandbox.request("GET").assert_refusal(404, "sandbox_not_found", "end_reason: disk")

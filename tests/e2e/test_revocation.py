@@ -141,7 +141,7 @@ def test_requests_that_wait_for_a_frozen_sandbox_are_not_carried_out_after_their
     leaked, kept = as_tenant(daemon, "acme"), as_tenant(daemon, "acme")
     holder, grower = Sandbox(kept), Sandbox(kept)
     token = control(leaked, "GET", f"/sandboxes/{grower.id}").result()["envdAccessToken"]
-    grower.output("touch native e2b")
+    grower.cell("import os; os.system('touch native e2b'); kept = 1")
     gate = grower.start("exec sleep 600")
     command = grower.start(f"tail --pid={gate.split('/')[-1]} -s 0.05 -f /dev/null; "
                            "for n in $(seq 50); do head -c 2M /dev/zero >> file; sleep 0.02; done; rm file")
@@ -149,14 +149,17 @@ def test_requests_that_wait_for_a_frozen_sandbox_are_not_carried_out_after_their
     grower.call("POST", f"{gate}/signal", {"signal": "SIGKILL"})
     wait_for(lambda: grower.call("GET")["waits_for_memory"], "the sandbox to be frozen", 3 * PATIENCE_S)
 
-    native, over_e2b = daemon.connect(), daemon.connect()
+    native, over_e2b, restart = daemon.connect(), daemon.connect(), daemon.connect()
     native.request("DELETE", f"{grower.path}/files?path=native", headers=leaked.authorization)
     over_e2b.request("POST", "/filesystem.Filesystem/Remove", '{"path": "e2b"}',
                      {"E2b-Sandbox-Id": grower.id, "X-Access-Token": token, "Content-Type": "application/json"})
+    restart.request("POST", "/contexts/python/restart",
+                    headers={"E2b-Sandbox-Id": grower.id, "E2b-Sandbox-Port": "49999", "X-Access-Token": token})
     assert grower.call("GET")["waits_for_memory"]
     revoke(daemon, leaked)
-    for connection in (native, over_e2b):
+    for connection in (native, over_e2b, restart):
         assert_cut_off(connection.getresponse)
     holder.call("DELETE")
     assert grower.call("GET", f"{command}/output")["status"] == "ok"
     assert grower.output("ls") == "e2b\nnative\n"
+    assert grower.value("kept") == "1"

@@ -16,9 +16,12 @@ TEST(ProgramClock, RingsOnceAProgramHasHadItsTime) {
 
   real.advance(seconds(6));
   clock->leave_out(seconds(2));
-  clock->set_stopped(true);
-  real.advance(seconds(100));
-  clock->set_stopped(false);
+  ProgramClock::Stop first = clock->stop();
+  ProgramClock::Stop second = clock->stop();
+  real.advance(seconds(50));
+  first.reset();
+  real.advance(seconds(50));
+  second.reset();
   real.advance(seconds(5));
   EXPECT_EQ(rings, 0);
   real.advance(seconds(1));
