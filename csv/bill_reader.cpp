@@ -84,8 +84,9 @@ std::vector<BilledPeriod> read_bill(const std::string& path, const BillOptions& 
   const csv::Header& header = sheet.header();
   const csv::CurrencyCheck currencies(sheet, *header.places[amount_column]);
   csv::TotalsCheck totals(sheet, *header.places[day_column]);
-  csv::BillPeriods periods(sheet, *header.places[day_column]);
-  while (sheet.next()) {
+  csv::BillPeriods periods(sheet, *header.places[day_column], /*is_chosen=*/!options.date_column.empty());
+  const std::function<void()> check_footer = [&] { currencies.check_footer(); };
+  while (sheet.next(check_footer)) {
     currencies.check_row();
     const double usd = read_amount(sheet, *header.places[amount_column]);
     totals.add(periods.add(usd), usd);

@@ -3,13 +3,15 @@
 #include <chrono>
 #include <cstddef>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "csv/sheet.hpp"
 
 namespace sandfleet::csv {
 
 // Refuses a bill that has both charges and dated totals of them, which would count twice. A bill may consist of totals
-// alone. Totals without a date never get this far, as the sheet skips them.
+// of one kind alone. Totals without a date never get this far, as the sheet skips them.
 class TotalsCheck {
  public:
   TotalsCheck(const Sheet& sheet, std::size_t day_column) : sheet_(sheet), day_column_(day_column) {}
@@ -27,9 +29,16 @@ class TotalsCheck {
     [[nodiscard]] bool is_repeated_by(double amount) const;
   };
 
+  struct Row {
+    double usd = 0;
+    std::size_t line = 0;
+  };
+
   const Sheet& sheet_;
   std::size_t day_column_;
   std::optional<bool> has_totals_;
+  std::vector<std::string> kind_of_total_;  // The words of the last row's label.
+  Row largest_mention_;                     // Of the charges whose label has a word such as "total".
   std::optional<std::chrono::sys_days> last_day_;
   Sum all_rows_;
   Sum rows_of_last_day_;

@@ -30,7 +30,15 @@ bool says_dollars(std::string_view cell) {
 
 // A whole cell such as "EUR" or "€", in a column whose title does not say what it holds.
 bool is_bare_currency(std::string_view cell) {
-  return cell.size() <= 3 && std::ranges::none_of(cell, is_lower) && names_other_currency(cell);
+  // In lower case, "Ron" and "Yuan" may be people.
+  const bool is_name = std::ranges::any_of(std::array{"eur", "euro", "euros", "gbp", "chf", "rupees", "francs"},
+                                           [&](std::string_view name) { return same_letters(cell, name); });
+  return is_name || (cell.size() <= 3 && std::ranges::none_of(cell, is_lower) && names_other_currency(cell));
+}
+
+[[noreturn]] void refuse_remark(const Sheet& sheet, std::size_t line, std::string_view cell) {
+  sheet.input().fail_at(line, in_quotes(cell) + " says that the bill " + kNotDollars +
+                                  ". If it is in dollars, call the column of amounts amount_usd");
 }
 
 }  // namespace
@@ -74,9 +82,7 @@ CurrencyCheck::CurrencyCheck(Sheet& sheet, std::size_t amount_column)
   if (!currency_columns_.empty()) return;
 
   for (const auto& [line, cell] : sheet.cells_above_header()) {
-    if (!names_other_currency(cell)) continue;
-    sheet.input().fail_at(line, in_quotes(cell) + " says that the bill " + kNotDollars +
-                                    ". If it is in dollars, call the column of amounts amount_usd");
+    if (names_other_currency(cell)) refuse_remark(sheet, line, cell);
   }
 }
 
@@ -88,7 +94,18 @@ void CurrencyCheck::check_row() const {
   }
   if (!currency_columns_.empty()) return;
   for (std::size_t column = 0; column < std::min(row.size(), sheet_.header().titles.size()); ++column) {
-    if (is_bare_currency(row[column])) sheet_.refuse(column, kNotDollars);
+    const std::string_view cell = row[column];
+    if (is_bare_currency(cell) || (is_total_label(cell) && names_other_currency(cell))) {
+      sheet_.refuse(column, kNotDollars);
+    }
+  }
+}
+
+void CurrencyCheck::check_footer() const {
+  if (is_settled_ || !currency_columns_.empty()) return;
+  const Rows& row = sheet_.row();
+  for (std::size_t column = 0; column < row.size(); ++column) {
+    if (names_other_currency(row[column])) refuse_remark(sheet_, row.line(), row[column]);
   }
 }
 

@@ -26,6 +26,9 @@ class CurrencyCheck {
   // Throws Fault if the sheet's current row does.
   void check_row() const;
 
+  // The same for a row without a date, such as "Total (EUR)".
+  void check_footer() const;
+
  private:
   const Sheet& sheet_;
   bool is_settled_;  // The amounts' title says USD, so any other currency is that of some other column.

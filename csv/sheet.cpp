@@ -66,10 +66,12 @@ bool Sheet::is_data() const {
   return true;
 }
 
-bool Sheet::next() {
-  do {
+bool Sheet::next(const std::function<void()>& on_passed) {
+  while (true) {
     if (!rows_.next()) return false;
-  } while (!is_data());
+    if (is_data()) break;
+    if (on_passed && rows_.line() > header_.line) on_passed();
+  }
 
   for (std::size_t column = header_.titles.size(); column < rows_.size(); ++column) {
     if (rows_[column].empty()) continue;

@@ -41,8 +41,8 @@ class Sheet {
   // The cells of any title or details above the header, each with its line.
   [[nodiscard]] std::vector<std::pair<std::size_t, std::string>> cells_above_header();
 
-  // Moves to the next row of data, past totals and repeats of the header.
-  [[nodiscard]] bool next();
+  // Moves to the next row of data, past totals and repeats of the header. `on_passed` is called at each of those.
+  [[nodiscard]] bool next(const std::function<void()>& on_passed = {});
 
   // All these take the column's place in the row, and throw Fault.
   [[nodiscard]] std::string_view filled_cell(std::size_t column) const;
