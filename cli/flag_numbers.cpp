@@ -38,7 +38,7 @@ const char* examples_of(Quantity quantity) {
       return "a number, such as 15000, 15k or 2M";
     case Quantity::dollars:
     case Quantity::fine_dollars:
-      return "an amount of US dollars, such as 0.75, $2000 or 2k";
+      return "an amount of US dollars, such as 0.75, 2000 or 2k";
     case Quantity::seconds:
       return "a length of time, such as 90, 250ms or 2m";
     case Quantity::days:
@@ -85,6 +85,17 @@ std::string without_dollars(std::string_view text) {
   return sign + std::string(csv::trimmed(text));
 }
 
+// A shell takes the $2 of $2000, $2,000 or $2.50 for a variable, and passes on only the rest.
+void refuse_rest_of_amount(std::string_view flag, std::string_view text) {
+  std::string_view figure = csv::trimmed(text);
+  csv::take_prefix(figure, "-");
+  const bool has_leading_zero = figure.size() > 1 && figure[0] == '0' && csv::is_digit(figure[1]);
+  if (!has_leading_zero && !figure.starts_with(',') && !figure.starts_with('.')) return;
+  throw std::runtime_error(
+      fmt::format("{}: {} looks like what a shell leaves of an amount with a $: write it as 2000, 0.5 or '$2000'", flag,
+                  csv::in_quotes(text)));
+}
+
 // Settles 15,000 and 15.000, which are numbers with either decimal mark.
 double settle_marks(std::string_view flag, std::string_view text, Quantity quantity, double with_point,
                     double with_comma) {
@@ -103,6 +114,7 @@ double settle_marks(std::string_view flag, std::string_view text, Quantity quant
 double read_flag_number(std::string_view flag, std::string_view text, bool must_be_whole) {
   const Quantity quantity = quantity_of(flag, must_be_whole);
   const bool is_money = quantity == Quantity::dollars || quantity == Quantity::fine_dollars;
+  if (is_money) refuse_rest_of_amount(flag, text);
   const std::string bare = is_money ? without_dollars(csv::trimmed(text)) : std::string(csv::trimmed(text));
   auto [figure, unit] = csv::split_unit(bare);
   if (unit.empty() && csv::take_suffix(figure, "%")) unit = "%";
