@@ -63,6 +63,7 @@ void TraceFlags::declare_without_sizes(Flags& flags) {
   flags.add("--time-unit UNIT", &time_unit_, "The unit of times that are numbers: ns, us, ms, s, min, h or d");
   flags.add("--duration-unit UNIT", &duration_unit_, "The unit of durations, if their column's name has none");
   flags.add("--keep-stray-rows", &keeps_stray_rows_, "Accept a few rows that are far in time from all the others");
+  flags.add("--exact-times", &has_exact_times_, "Runs that share a whole minute or hour really came at once");
   notation_.declare(flags);
 }
 
@@ -80,6 +81,7 @@ Trace TraceFlags::read(const std::string& path, const Calendar& calendar) const 
       .memory_unit_gib = memory_unit_flag(memory_unit_),
       .notation = notation_.notation(),
       .keeps_stray_rows = keeps_stray_rows_,
+      .has_exact_times = has_exact_times_,
       .progress = [&](std::size_t done, std::size_t total) { progress.update(done, total); },
       .on_note = [&](const std::string& note) { fmt::print(stderr, "sandfleet: {}: {}\n", path, note); },
   };

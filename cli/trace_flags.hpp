@@ -44,6 +44,7 @@ class TraceFlags {
   std::string duration_unit_;
   std::string memory_unit_;
   bool keeps_stray_rows_ = false;
+  bool has_exact_times_ = false;
   NotationFlags notation_;
 };
 

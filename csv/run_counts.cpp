@@ -44,17 +44,28 @@ std::vector<Trace::Arrival> spread_runs(const std::vector<CountedRuns>& rows, Du
   for (const CountedRuns& row : rows) total += row.count;
   std::vector<Trace::Arrival> arrivals;
   arrivals.reserve(total);
-
-  std::mt19937_64 random;  // With its default seed.
-  for (const auto& [run, count] : rows) {
-    for (std::uint32_t made = 0; made < count; ++made) {
-      arrivals.push_back(run);
-      if (interval > Duration())
-        arrivals.back().at += Duration(random() % static_cast<std::uint64_t>(interval.count()));
-    }
-  }
-  if (interval > Duration()) std::ranges::sort(arrivals, {}, &Trace::Arrival::at);
+  for (const auto& [run, count] : rows) arrivals.insert(arrivals.end(), count, run);
+  if (interval > Duration()) spread_within(arrivals, interval);
   return arrivals;
+}
+
+Duration rounding_step(const std::vector<Trace::Arrival>& runs) {
+  using namespace std::chrono_literals;
+  if (std::ranges::any_of(runs, [](const Trace::Arrival& run) { return run.at % 1min != 0s; })) return {};
+  // Hours count from the first run, because some zones are half an hour off UTC.
+  const auto is_on_the_hour = [&](const Trace::Arrival& run) { return (run.at - runs.front().at) % 1h == 0s; };
+  const Duration step = std::ranges::all_of(runs, is_on_the_hour) ? Duration(1h) : Duration(1min);
+  const auto has_gap = [&](Duration gap) {
+    const auto are_apart = [gap](Duration earlier, Duration later) { return later - earlier == gap; };
+    return std::ranges::adjacent_find(runs, are_apart, &Trace::Arrival::at) != runs.end();
+  };
+  return has_gap(0s) && has_gap(step) ? step : Duration();
+}
+
+void spread_within(std::vector<Trace::Arrival>& runs, Duration interval) {
+  std::mt19937_64 random;  // With its default seed.
+  for (Trace::Arrival& run : runs) run.at += Duration(random() % static_cast<std::uint64_t>(interval.count()));
+  std::ranges::sort(runs, {}, &Trace::Arrival::at);
 }
 
 }  // namespace sandfleet::csv

@@ -68,6 +68,27 @@ std::vector<csv::WantedColumn> wanted_columns(const TraceOptions& options) {
   };
 }
 
+bool has_any(const std::vector<std::string>& words, std::initializer_list<std::string_view> wanted) {
+  return std::ranges::find_first_of(words, wanted) != words.end();
+}
+
+// What a title that is none of the usual names may stand for.
+std::optional<TraceColumn> column_suggested_by(const std::vector<std::string>& words) {
+  if (has_any(words, {"vcpu", "vcpus", "cpu", "cpus", "cores"})) return cpu_column;
+  if (has_any(words, {"memory", "mem", "ram"})) return memory_column;
+  const bool is_bare_figure = words.size() == 1 && has_any(words, {"n", "num", "sum", "total", "value"});
+  const bool counts = has_any(words, {"count", "counts", "runs", "requests", "executions", "invocations", "calls",
+                                      "jobs", "sandboxes", "quantity", "qty"});
+  return is_bare_figure || counts ? std::optional(count_column) : std::nullopt;
+}
+
+// "peak_memory_mb", "cpu_ms" and "CPU %" say what a run used, and not what it was given.
+bool is_measure_of_use(std::string_view title) {
+  const std::vector<std::string> words = csv::words_of(title);
+  return title.find('%') != std::string_view::npos || csv::time_unit_named(words.back()) ||
+         has_any(words, {"peak", "used", "usage", "avg", "mean", "percent", "pct", "time", "utilization", "rss"});
+}
+
 std::string in_hours_or_days(Duration length) {
   const double hours = to_seconds(length) / 3600;
   return hours < 48 ? fmt::format("{:.1f} hours", hours) : fmt::format("{:.0f} days", hours / 24);
@@ -86,18 +107,17 @@ class TraceReader {
     }
     if (const auto place = place_of(duration_column)) durations_.emplace(sheet_, *place, options.duration_unit);
     if (const auto place = place_of(memory_column)) memory_.emplace(sheet_, *place, options.memory_unit_gib);
+    check_unread_columns();
   }
 
   Trace read() {
     Trace trace = place_of(count_column) ? read_counts() : read_runs();
     trace.has_durations = durations_.has_value();
+    if (!trace.span && !options_.has_exact_times) spread_if_rounded(trace.arrivals);
     if (times_.is_dated() || trace.span) {
       for (Trace::Arrival& arrival : trace.arrivals) arrival.at -= start_;
     }
     if (times_.is_dated()) trace.start = WallTime(start_);
-    mention_unread(count_column, options_.count_column, "--count-column", {"count", "runs", "requests"});
-    mention_unread(cpu_column, options_.cpu_column, "--cpu-column", {"vcpu", "vcpus", "cpu", "cpus", "cores"});
-    mention_unread(memory_column, options_.memory_column, "--memory-column", {"memory", "mem", "ram"});
     return trace;
   }
 
@@ -140,6 +160,15 @@ class TraceReader {
     Trace trace{.arrivals = csv::spread_runs(rows, interval)};
     if (interval > Duration()) trace.span = rows.back().run.at + interval - start_;
     return trace;
+  }
+
+  void spread_if_rounded(std::vector<Trace::Arrival>& runs) const {
+    const Duration step = csv::rounding_step(runs);
+    if (step == Duration()) return;
+    csv::spread_within(runs, step);
+    note(fmt::format("every time is a whole {0}, so each run is placed at random within its {0}: give --exact-times "
+                     "if runs that share a time really came at once",
+                     step == std::chrono::hours(1) ? "hour" : "minute"));
   }
 
   // All the rows of data, in order of time.
@@ -191,17 +220,25 @@ class TraceReader {
                               title_of(date_column), title_of(time_column)));
   }
 
-  // A title such as "sandbox_memory_mb" may hold a size, and one such as "peak_memory_mb" does not. Only the user
-  // knows.
-  void mention_unread(TraceColumn column, const std::string& chosen, const char* flag,
-                      std::initializer_list<std::string_view> telling_words) const {
-    if (place_of(column) || !chosen.empty() || !options_.on_note) return;
-    for (const std::string& title : sheet_.header().titles) {
-      const std::vector<std::string> words = csv::words_of(title);
-      if (std::ranges::find_first_of(words, telling_words) == words.end()) continue;
-      options_.on_note(fmt::format("column {0} is not read: to use it, give {1} {0}", csv::in_quotes(title), flag));
-      return;
+  // A title such as "sandbox_memory_mb" may hold a size, and "total_requests" a count. Only the user knows.
+  void check_unread_columns() const {
+    const csv::Header& header = sheet_.header();
+    const std::vector<csv::WantedColumn> wanted = wanted_columns(options_);
+    for (std::size_t place = 0; place < header.titles.size(); ++place) {
+      const std::optional<TraceColumn> column = column_suggested_by(csv::words_of(header.titles[place]));
+      if (!column || place_of(*column) || !wanted[*column].chosen.empty()) continue;
+      if (std::ranges::count(header.places, std::optional(place)) > 0) continue;
+      const std::string title = csv::in_quotes(header.titles[place]);
+      if (*column == count_column || !is_measure_of_use(header.titles[place])) {
+        refuse_header(fmt::format("column {0} may hold the {1}: give {2} {0} if it does, or {2} none", title,
+                                  wanted[*column].what, wanted[*column].flag));
+      }
+      note(fmt::format("column {0} is not read: to use it, give {1} {0}", title, wanted[*column].flag));
     }
+  }
+
+  void note(const std::string& text) const {
+    if (options_.on_note) options_.on_note(text);
   }
 
   void note_time(Duration at) {

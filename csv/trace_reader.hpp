@@ -30,12 +30,13 @@ struct TraceOptions {
 
   Notation notation;
   bool keeps_stray_rows = false;         // Otherwise a few rows that are far in time from all the others are refused.
+  bool has_exact_times = false;          // Otherwise runs whose times seem rounded are spread out.
   std::size_t most_lines = 100'000'000;  // Also the limit on the runs that the rows may count.
 
   // Called often with the bytes read so far and the file's size, which is 0 for a pipe.
   std::function<void(std::size_t done, std::size_t total)> progress;
 
-  // Told of a column that is not read although its title suggests a size or a count.
+  // Told of times that are taken as rounded, and of a measure of CPU or memory that is not read as a size.
   std::function<void(const std::string& note)> on_note;
 };
 

@@ -72,6 +72,8 @@ TEST(TraceSizes, AreRefusedIfUnclear) {
       {"the wrong unit", "arrival_s,memory_gib\n1,536870912\n", R"(line 2: "536870912" in column "memory_gib" is not)"},
       {"a share", "arrival_s,cpu\n1,45%\n", R"(line 2: "45%" in column "cpu" is not a number of vCPUs)"},
       {"a time", "arrival_s,cpu\n1,45ms\n", R"(line 2: "45ms" in column "cpu" is not a number of vCPUs)"},
+      {"perhaps vCPUs", "arrival_s,num_vcpus\n1,8\n", R"(line 1: column "num_vcpus" may hold the vCPUs)"},
+      {"perhaps memory", "arrival_s,sandbox_memory_gib\n1,8\n", R"(line 1: column "sandbox_memory_gib" may hold)"},
       {"no CPU", "arrival_s,vcpus\n1,0\n", R"(line 2: "0" in column "vcpus" is not from)"},
   };
   for (const auto& [behaviour, text, expected, options] : cases) {
@@ -100,10 +102,38 @@ TEST(TraceCounts, AreRefusedIfUnclear) {
       {"a fraction", "arrival_s,count\n0,1.5\n", R"(line 2: "1.5" in column "count" is not a whole number)"},
       {"an empty cell", "arrival_s,count\n0,\n", R"(line 2: column "count" is empty)"},
       {"no runs", "arrival_s,count\n0,0\n", R"(line 1: column "count" counts no runs)"},
+      {"executions", "arrival_s,num_executions\n0,9\n", R"(line 1: column "num_executions" may hold the counts)"},
+      {"requests", "arrival_s,total_requests\n0,9\n", R"(line 1: column "total_requests" may hold the counts)"},
+      {"a rate", "arrival_s,runs_per_hour\n0,9\n", R"(line 1: column "runs_per_hour" may hold the counts)"},
+      {"a bare figure", "arrival_s,Sum\n0,9\n", R"(line 1: column "Sum" may hold the counts)"},
       {"too many", "arrival_s,count\n0,1e12\n", R"(line 1: column "count" counts more than the limit)"},
   };
   for (const auto& [behaviour, text, expected, options] : cases) {
     EXPECT_THAT(runs_by_minute(text, options), StartsWith(expected)) << behaviour;
+  }
+}
+
+TEST(RoundedTimes, AreSpreadWithinTheirStep) {
+  const struct {
+    const char* behaviour;
+    const char* times;
+    int step_s;  // 0 if the runs stay where they are.
+    TraceOptions options{};
+  } cases[] = {
+      {"minutes", "0\n0\n60\n", 60},
+      {"hours", "0\n0\n3600\n", 3600},
+      {"one time has seconds", "0\n0\n60\n61\n", 0},
+      {"batches every quarter of an hour", "0\n0\n900\n900\n", 0},
+      {"exact on request", "0\n0\n60\n", 0, {.has_exact_times = true}},
+  };
+  for (const auto& each : cases) {
+    const auto check = [&](const std::string& path) {
+      const Duration second_run = read_trace(path, each.options).arrivals[1].at;
+      EXPECT_LE(to_seconds(second_run), each.step_s) << each.behaviour;
+      EXPECT_GE(to_seconds(second_run), each.step_s / 60.0) << each.behaviour;
+      return std::string();
+    };
+    EXPECT_EQ(test::outcome_of(std::string("arrival_s\n") + each.times, check), "");
   }
 }
 
@@ -114,6 +144,10 @@ TEST(StrayRows, AreRefusedByLineUnlessTheSilenceIsOrdinary) {
       {"a year early", "arrival_s\n3024000\n" + a_day, "line 2: this row is 365 days before"},
       {"late, in any order", "arrival_s\n" + a_day + "40000000\n" + a_day, "line 290: this row is 62 days after"},
       {"a few", "arrival_s\n9\n5\n7\n" + a_day, "line 3: this row and 2 more are 400 days before"},
+      {"more than a few", "arrival_s\n" + rows_every(60, 0, 40) + a_day, "line 2: this row and 39 more are 400 days"},
+      {"most of a day early", "arrival_s\n" + rows_every(1, 399 * kDay + 7200, 1) + a_day, "line 2: this row is 22.0"},
+      {"a night within a day", "arrival_s\n0\n" + rows_every(300, 25'200, 190), "0:1 "},
+      {"a night like the next", "arrival_s\n0\n" + rows_every(300, 57'600, 96) + rows_every(300, 144'000, 96), "0:1 "},
       {"hours before a short trace", "arrival_s\n0\n" + rows_every(1, 36'000, 600), "line 2: this row is 10.0 hours"},
       {"weeks before a month", "arrival_s\n0\n" + rows_every(3600, 20 * kDay, 720), "line 2: this row is 20 days"},
       {"kept on request", "arrival_s\n0\n" + a_day, "0:1 ", {.keeps_stray_rows = true}},
