@@ -120,6 +120,8 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   read_ledger(root.table("ledger"), config);
   config.costs = read_costs(root.table("costs"));
   config.prices = read_prices(root.table("prices"));
+  config.states_catalogue_host =
+      root.table("prices").has("host") || root.table("prices").table("hosts").has(config.prices.hosts.front().name);
   read_backends(root.table("backends"), config);
   ConfigTable pools = root.table("pools");
   config.idle_usd_per_month = pools.number("idle_budget_usd_per_month", 0, 1e9);

@@ -45,6 +45,8 @@ struct Config {
   LeaseSettings leases;
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
   std::optional<double> host_usd_per_hour;
+  bool states_catalogue_host = false;   // `[prices]` says what the host is.
+  std::optional<HostSettings> machine;  // The host that placement weighs. Without one, that is the catalogue's.
   bool sync_every_commit = false;
   Duration keep_detail = std::chrono::days(35);  // All of last month, in the first days of this one.
   CostSettings costs;

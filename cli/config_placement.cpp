@@ -4,26 +4,43 @@
 #include <cmath>
 #include <iterator>
 
+#include "cost_model/host_offer.hpp"
+
 namespace sandfleet {
 namespace {
 
+double in_gib(std::int64_t bytes) { return static_cast<double>(bytes) / kGiB; }
+
+HostOffer offer_of(const HostSettings& machine) {
+  const Origin measured{"this machine"};
+  return {"this machine",
+          {machine.capacity.cores, measured},
+          {in_gib(machine.capacity.total.bytes), measured},
+          {machine.usd_per_hour, {"assumed from this machine's memory"}}};
+}
+
+// A machine of the same kind as a catalogue's host, but as much larger or smaller as it takes to offer that memory.
+HostOffer scaled_to_offer(HostOffer host, double memory_gib) {
+  const double share = memory_gib / host.memory_gib.value;
+  const double scale = share > 1 ? share : std::min(1.0, share / kSandboxShareOfMemory);
+  if (scale == 1) return host;
+  for (Quote* quote : {&host.vcpus, &host.usd_per_hour, &host.upfront_usd}) {
+    *quote = {quote->value * scale, {host.name + ", in proportion to host.memory_mib"}};
+  }
+  return host;
+}
+
 void take_host(const Config& config, PlanTerms& terms) {
   HostOffer& host = terms.host;
+  const HostCapacity& capacity = config.capacity;
+  if (config.machine) host = offer_of(*config.machine);
+  if (const double memory_gib = in_gib(capacity.total.bytes); memory_gib > 0) {
+    if (!config.machine) host = scaled_to_offer(config.prices.hosts.front(), memory_gib);
+    host.memory_gib = {memory_gib, {"config"}};
+  }
   if (config.host_usd_per_hour) {
     host.usd_per_hour = {*config.host_usd_per_hour, {"config"}};
     host.upfront_usd = {};
-  }
-  const HostCapacity& capacity = config.capacity;
-  if (const double memory_gib = static_cast<double>(capacity.total.bytes) / kGiB; memory_gib > 0) {
-    // A machine with more memory than the catalogue's is a larger one of the same kind.
-    const double larger_by = std::max(1.0, memory_gib / host.memory_gib.value);
-    host.vcpus.value *= larger_by;
-    if (!config.host_usd_per_hour && larger_by > 1) {
-      const Origin scaled{host.name + ", in proportion to host.memory_mib"};
-      host.usd_per_hour = {host.usd_per_hour.value * larger_by, scaled};
-      host.upfront_usd = {host.upfront_usd.value * larger_by, scaled};
-    }
-    host.memory_gib = {memory_gib, {"config"}};
   }
   if (!capacity.reserves_whole_limits) terms.memory_overcommit = capacity.overcommit;
   terms.most_slots_per_host = capacity.total.sandboxes;
@@ -32,9 +49,9 @@ void take_host(const Config& config, PlanTerms& terms) {
 // A pod reserves all of its limits on a node.
 void take_node(const NodePrice& node, PlanTerms& terms) {
   const Origin config{"config"};
-  terms.host = {"node",
+  terms.host = {kNodeName,
                 {node.vcpus, config},
-                {static_cast<double>(node.memory_bytes) / kGiB, config},
+                {in_gib(node.memory_bytes), config},
                 {node.usd_per_hour, config}};
   terms.memory_overcommit = terms.vcpu_overcommit = 1;
 }
@@ -54,7 +71,7 @@ PlanTerms terms_for(const Config& config, std::span<const Template> templates, c
     const Template& first = templates.front();
     const Origin origin{"template " + first.name};
     terms.vcpus = {first.limits.cpu, origin};
-    terms.memory_gib = {static_cast<double>(first.limits.memory_bytes) / kGiB, origin};
+    terms.memory_gib = {in_gib(first.limits.memory_bytes), origin};
     if (const auto image = first.images.find(cloud.name); image != first.images.end()) terms.image = image->second;
     terms.hit_target = {first.hit_target, origin};
     if (first.may_use_host() && std::ranges::none_of(first.backends, is_on_host)) take_node(config.cluster.node, terms);

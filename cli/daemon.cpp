@@ -247,7 +247,8 @@ class Daemon::Parts {
 };
 
 Daemon::Daemon(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
-    : parts_(std::make_unique<Parts>(with_checked_mounts(config, data_dir), data_dir, std::move(admin_key))) {}
+    : parts_(std::make_unique<Parts>(on_this_machine(with_checked_mounts(config, data_dir)), data_dir,
+                                     std::move(admin_key))) {}
 
 Daemon::~Daemon() = default;
 

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "backends/local/cgroup_host.hpp"
+#include "cli/config_placement.hpp"
+#include "cost_model/host_offer.hpp"
 #include "cost_model/host_price.hpp"
 #include "os/descriptor_limit.hpp"
 #include "os/error.hpp"
@@ -32,14 +34,27 @@ double machine_share(const Config& config) {
   return static_cast<double>(config.capacity.total.bytes) / static_cast<double>(usable_memory_bytes());
 }
 
-}  // namespace
-
-HostSettings host_settings(const Config& config) {
+HostSettings measure_host(const Config& config) {
   const std::int64_t machine_bytes = usable_memory_bytes();
   HostSettings host{config.capacity, config.host_usd_per_hour.value_or(assumed_host_usd_per_hour(machine_bytes))};
   host.capacity.cores = usable_cores();
+  std::int64_t& bytes = host.capacity.total.bytes;
+  if (bytes == 0) bytes = static_cast<std::int64_t>(kSandboxShareOfMemory * static_cast<double>(machine_bytes));
+  return host;
+}
+
+}  // namespace
+
+Config on_this_machine(Config config) {
+  if (config.states_catalogue_host || config.capacity.total.bytes > usable_memory_bytes()) return config;
+  config.machine = measure_host(config);
+  weigh_clouds(config, config);
+  return config;
+}
+
+HostSettings host_settings(const Config& config) {
+  HostSettings host = measure_host(config);
   Load& total = host.capacity.total;
-  if (total.bytes == 0) total.bytes = machine_bytes / 4 * 3;
 
   // Sandboxes get half of the descriptors.
   if (const std::int64_t most = raise_descriptor_limit() / 2 / kDescriptorsOfSandbox; most < total.sandboxes) {

@@ -7,6 +7,10 @@
 
 namespace sandfleet {
 
+// Makes this machine the host that placement and plans weigh, unless the config describes another: one in `[prices]`,
+// or one with more memory than this machine has.
+[[nodiscard]] Config on_this_machine(Config config);
+
 [[nodiscard]] HostSettings host_settings(const Config& config);
 [[nodiscard]] HttpLimits http_limits(const Config& config, const HostSettings& host);
 [[nodiscard]] LedgerSettings ledger_settings(const Config& config, std::string path, const HostSettings& host);

@@ -9,6 +9,7 @@
 #include "cli/plan_flags.hpp"
 #include "os/wall_clock.hpp"
 #include "report/json_values.hpp"
+#include "report/plan/cheaper_cloud.hpp"
 #include "report/plan/json.hpp"
 #include "report/plan/page.hpp"
 #include "report/plan/sentences.hpp"
@@ -36,11 +37,13 @@ std::optional<std::string> budget_warning(const PlanAnswer& answer, const Budget
 
 void show_plan(const PlanOptions& options) {
   options.output.check();
-  const Config config = load_config(options.config_file);
+  const Config config = config_for_plans(options.config_file, options.work.data_dirs());
   const Calendar& calendar = config.costs.calendar;
   PlanQuestion question{.terms = options.terms.terms(config, options.work.is_from_ledger())};
   options.work.read(question, config, options.terms);
   PlanAnswer answer = answer_plan(question);
+  const std::vector<PlanTerms> choices = options.terms.open_choices(config, options.work.is_from_ledger());
+  if (const auto cheaper = name_cheaper_cloud(answer, choices)) answer.question.caveats.push_back(*cheaper);
   if (const auto warning = budget_warning(answer, config.budget)) answer.question.caveats.push_back(*warning);
 
   const auto with_warnings = [&](Table table) {

@@ -15,6 +15,9 @@
 
 namespace sandfleet {
 
+// The config as the daemon of the first data folder would have it. With no file, the host is the catalogue's.
+[[nodiscard]] Config config_for_plans(const std::string& file, const std::vector<std::string>& data_dirs);
+
 // A flag whose number is checked, and is then remembered as that flag's.
 class NumberFlag {
  public:
@@ -45,6 +48,9 @@ class PlanTermFlags {
   // The config's terms, which are those of its daemon, with the flags laid over them.
   [[nodiscard]] PlanTerms terms(const Config& config, bool is_from_ledger) const;
 
+  // The same terms on the cheapest plan of each provider that the flags and the config leave open.
+  [[nodiscard]] std::vector<PlanTerms> open_choices(const Config& config, bool is_from_ledger) const;
+
  private:
   [[nodiscard]] std::vector<Template> templates_planned(const Config& config, bool is_from_ledger) const;
   [[nodiscard]] PlanTerms terms_of_provider(const Config& config, const std::vector<Template>& templates) const;
@@ -73,6 +79,7 @@ class PlanWorkFlags {
   void declare(Flags& flags);
 
   [[nodiscard]] bool is_from_ledger() const { return from_ledger_; }
+  [[nodiscard]] const std::vector<std::string>& data_dirs() const { return data_dirs_; }
 
   // Fills in the question's work, and the sizes of its runs. This is the part that can take long.
   void read(PlanQuestion& question, const Config& config, const PlanTermFlags& term_flags) const;

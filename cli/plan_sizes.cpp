@@ -53,6 +53,10 @@ RunsOfSize RunSizes::describe(Trace::Size size) const {
     described.billed.add(noted->second.size_seconds, 1 / noted->second.seconds);
   } else {
     described.billed = terms_.cloud.size_billed(described.limits, terms_.image);
+    // A template's limit on CPU is a cap, which a smaller image keeps too. A trace's vCPUs are what the run had.
+    if (size.vcpus > 0 && described.limits.vcpus > described.billed.vcpus) {
+      described.billed = terms_.cloud.size_sold({described.limits.vcpus, described.billed.memory_gib});
+    }
   }
   return described;
 }

@@ -6,8 +6,11 @@
 #include <ranges>
 
 #include "cli/config_placement.hpp"
+#include "cli/daemon_settings.hpp"
+#include "cli/data_folder.hpp"
 #include "cli/flag_range.hpp"
 #include "cli/plan_flags.hpp"
+#include "cost_model/host_offer.hpp"
 
 namespace sandfleet {
 namespace {
@@ -22,6 +25,11 @@ const Entry& named(const std::vector<Entry>& entries, const char* flag, const st
 }
 
 }  // namespace
+
+Config config_for_plans(const std::string& file, const std::vector<std::string>& data_dirs) {
+  const Config config = load_config(file, DataFolder(data_dirs.empty() ? "" : data_dirs.front()).templates_path());
+  return file.empty() ? config : on_this_machine(config);
+}
 
 std::optional<Quote> NumberFlag::get() const {
   if (!value_) return std::nullopt;
@@ -72,7 +80,7 @@ PlanTerms PlanTermFlags::terms_of_provider(const Config& config, const std::vect
 }
 
 void PlanTermFlags::apply_to_host(PlanTerms& terms, const Config& config) const {
-  if (!host_.empty()) terms.host = named(config.prices.hosts, "--host", host_);
+  if (!host_.empty()) terms.host = offered_to_sandboxes(named(config.prices.hosts, "--host", host_));
   host_usd_.apply_to(terms.host.usd_per_hour);
   upfront_usd_.apply_to(terms.host.upfront_usd);
   term_months_.apply_to(terms.host.term_months);
@@ -105,6 +113,19 @@ PlanTerms PlanTermFlags::terms(const Config& config, bool is_from_ledger) const 
   memory_gib_.apply_to(terms.memory_gib);
   if (vcpus_.get() || memory_gib_.get()) terms.image.clear();  // Its size would otherwise stand in for the flags'.
   return terms;
+}
+
+std::vector<PlanTerms> PlanTermFlags::open_choices(const Config& config, bool is_from_ledger) const {
+  std::vector<PlanTerms> choices;
+  if (!plan_.empty() || plan_usd_.get() || !config.clouds.empty()) return choices;
+  for (const CloudPrice& cloud : config.prices.clouds) {
+    if (!provider_.empty() && provider_ != cloud.name) continue;
+    PlanTermFlags chosen = *this;
+    chosen.provider_ = cloud.name;
+    chosen.plan_ = std::ranges::min(cloud.plans, {}, [](const auto& plan) { return plan.usd_per_month.value; }).name;
+    choices.push_back(chosen.terms(config, is_from_ledger));
+  }
+  return choices;
 }
 
 }  // namespace sandfleet

@@ -122,7 +122,9 @@ void PlanWorkFlags::replay(PlanQuestion& question, RunSizes& sizes, Trace trace,
   }
   const Duration longest = std::ranges::max(trace.arrivals, {}, &Trace::Arrival::duration).duration;
   if (longest == Duration(0)) throw std::runtime_error("every run's duration is 0: give --duration-s");
-  span = std::max(span, longest);
+  // The arrivals of one batch span next to no time, so the batch is taken to repeat when it is over.
+  const auto outlasting = std::ranges::count_if(trace.arrivals, [&](const auto& run) { return run.duration >= span; });
+  if (!trace_days_.get() && 2 * outlasting > std::ssize(trace.arrivals)) span = longest;
   if (span < std::chrono::hours(23)) {
     question.caveats.push_back(fmt::format("The runs cover only {}, which is taken to repeat all day and all month.{}",
                                            length_of(span),

@@ -7,9 +7,9 @@
 
 #include "cli/commands.hpp"
 #include "cli/config.hpp"
-#include "cli/config_placement.hpp"
 #include "cli/ledgers.hpp"
 #include "cli/output.hpp"
+#include "cli/plan_flags.hpp"
 #include "cli/trace_flags.hpp"
 #include "csv/bill_reader.hpp"
 #include "os/wall_clock.hpp"
@@ -80,7 +80,7 @@ int show_reconciliation(const ReportOptions& options, const std::string& bill_fi
 
 int show_report(const ReportOptions& options) {
   options.output.check();
-  Config config = load_config(options.config_file);
+  Config config = config_for_plans(options.config_file, options.data_dirs);
   const WallTime now = wall_clock_now();
   const std::vector<LedgerSnapshot> ledgers = open_ledgers(options.data_dirs, now);
   if (options.config_file.empty()) config.costs = recorded_settings(ledgers);
@@ -89,12 +89,15 @@ int show_report(const ReportOptions& options) {
   if (options.billed_backend) throw InvalidParameter("backend", "goes with --reconcile; try --group-by backend");
   if (options.tolerance_usd) throw InvalidParameter("tolerance_usd", "goes with --reconcile");
 
+  const PlanTerms terms = PlanTermFlags().terms(config, /*is_from_ledger=*/true);
+  // A report's runs are sized for the catalogue's first provider, which must be the one that the advice is about.
+  std::ranges::stable_partition(config.prices.clouds,
+                                [&](const CloudPrice& cloud) { return cloud.name == terms.cloud.name; });
   const SpendReport report = add_up(ledgers, query, config.prices);
   const std::optional<SpendForecast> month_end = forecast(ledgers, query, now);
   const auto warn = [](const SpendReport& of) {
     for (const std::string& caveat : of.caveats) fmt::print(stderr, "sandfleet: {}\n", caveat);
   };
-  const PlanTerms terms = terms_for(config, {}, config.prices.clouds.front());
   options.output.write({.document = [&] { return spend_document(ledgers, report, month_end, terms); },
                         .json = [&] { return pretty(spend_json(report, month_end)); },
                         .csv =

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/config.hpp"
+#include "cli/data_folder.hpp"
 #include "cli/flag_range.hpp"
 #include "cli/ledgers.hpp"
 #include "cli/output.hpp"
@@ -36,7 +37,7 @@ SizingQuestion question_from(const SimulateOptions& options) {
   if (options.fixed && (options.warm_min || options.warm_max)) {
     throw std::runtime_error("--fixed is the size, so it takes neither --warm-min nor --warm-max");
   }
-  const Config config = load_config(options.config_file);
+  const Config config = load_config(options.config_file, DataFolder("").templates_path());
   SizingQuestion question;
   const std::chrono::duration<double> start(in_range("--cold-start-s", options.cold_start_s, 0.001, 3600.0));
   question.rules.time = std::chrono::round<Duration>(start);

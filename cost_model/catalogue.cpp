@@ -112,7 +112,7 @@ double CloudPrice::usd_per_second(double vcpus, std::int64_t memory_bytes) const
 
 std::string Catalogue::image_of(const std::string& template_name, const CloudPrice& cloud) const {
   const auto of_template = images.find(template_name);
-  if (of_template == images.end()) return "";
+  if (of_template == images.end()) return "unknown";  // No such image is listed, so it has the usual size.
   const auto image = of_template->second.find(cloud.name);
   return image == of_template->second.end() ? "" : image->second;
 }

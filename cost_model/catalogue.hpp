@@ -103,7 +103,7 @@ struct Catalogue {
   std::vector<HostOffer> hosts;
   std::map<std::string, std::map<std::string, std::string>> images;  // By template, and then by provider.
 
-  // Empty if the template is unknown, or has none there.
+  // Empty if the template has none there. An unknown template is taken to have one that is not listed.
   [[nodiscard]] std::string image_of(const std::string& template_name, const CloudPrice& cloud) const;
 };
 

@@ -95,9 +95,11 @@ void Placer::decide() {
     const double hosts = cheapest_option(work.at_volume(work.runs_per_day * scale), *now).hosts;
     return std::max(settings_.committed_hosts, static_cast<int>(hosts));
   };
+  // A host can win and then lose again as a warm pool steps up, so the best may lie outside of the margins' answers.
+  const int best = best_at(1);
   const auto [least, most] =
-      std::minmax({best_at(1 / (1 + settings_.hysteresis)), best_at(1 / (1 - settings_.hysteresis))});
-  history_.hosts = std::clamp(history_.hosts ? *history_.hosts : best_at(1), least, most);
+      std::minmax({best_at(1 / (1 + settings_.hysteresis)), best, best_at(1 / (1 - settings_.hysteresis))});
+  history_.hosts = std::clamp(history_.hosts.value_or(best), least, most);
 
   if (cheapest_option(work, *now).plan.value_or(0) == 0) return;
   now->cloud.plans.resize(1);

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "cost_model/host_offer.hpp"
+
 namespace sandfleet {
 
 SandboxSize PlanTerms::size_billed() const {
@@ -74,7 +76,7 @@ bool PlanTerms::hold_plan(const std::string& name) {
 }
 
 PlanTerms default_terms(const CloudPrice& cloud, const Catalogue& catalogue, const CostSettings& settings) {
-  PlanTerms terms{.cloud = cloud, .host = catalogue.hosts.front()};
+  PlanTerms terms{.cloud = cloud, .host = offered_to_sandboxes(catalogue.hosts.front())};
   terms.hold_plan(cloud.default_plan);
   if (settings.ops_usd_per_month) terms.ops_usd_per_month = {*settings.ops_usd_per_month, {"config"}};
   return terms;

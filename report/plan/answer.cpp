@@ -1,6 +1,18 @@
 #include "report/plan/answer.hpp"
 
+#include "cost_model/host_offer.hpp"
+
 namespace sandfleet {
+namespace {
+
+// The memory that a daemon keeps from its sandboxes is an overhead too. A replay holds only for the slots that it had.
+PlanTerms without_overheads(PlanTerms terms, const Workload& work) {
+  terms.counts_overheads = false;
+  if (!work.replay && terms.host.name != kNodeName) terms.host.memory_gib.value /= kSandboxShareOfMemory;
+  return terms;
+}
+
+}  // namespace
 
 std::array<PlanOption, 3> PlanAnswer::options() const {
   return {{{"all_cloud", "All cloud", verdict.all_cloud},
@@ -25,8 +37,7 @@ std::vector<Breach> PlanAnswer::breaches_of(const Deployment& deployment) const 
 
 PlanAnswer answer_plan(const PlanQuestion& question) {
   const Workload& work = question.work;
-  PlanTerms plain_terms = question.terms;
-  plain_terms.counts_overheads = false;
+  const PlanTerms plain_terms = without_overheads(question.terms, work);
   PlanAnswer answer{question, judge(work, question.terms), judge(work, plain_terms), all_local(work, question.terms),
                     sensitivity(work, question.terms)};
   if (work.replay) answer.range = break_even_range(work, question.terms, question.is_duration_sampled);

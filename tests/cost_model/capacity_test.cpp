@@ -28,12 +28,12 @@ TEST(PlainFormula, BreakEvenByDuration) {
 }
 
 // docs/cost-model.md states this.
-TEST(RuleOfThumb, HoldsFrom20To47Seconds) {
-  for (int duration_s = 10; duration_s <= 70; ++duration_s) {
+TEST(RuleOfThumb, HoldsFrom20To71Seconds) {
+  for (int duration_s = 10; duration_s <= 80; ++duration_s) {
     const std::optional<double> volume = break_even(duration_s, usual_terms());
-    EXPECT_EQ(volume >= 10'000 && volume <= 20'000, duration_s >= 20 && duration_s <= 47) << duration_s;
+    EXPECT_EQ(volume >= 10'000 && volume <= 20'000, duration_s >= 20 && duration_s <= 71) << duration_s;
   }
-  EXPECT_THAT(break_even(60, usual_terms()), is_about(7959));
+  EXPECT_THAT(break_even(60, usual_terms()), is_about(11'882));
 }
 
 TEST(PlainFormula, BreakEvenByOperationsCost) {

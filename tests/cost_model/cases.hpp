@@ -15,6 +15,7 @@ inline PlanTerms usual_terms(std::size_t provider = 0) {
 inline PlanTerms plain_terms() {
   PlanTerms terms = usual_terms();
   terms.counts_overheads = false;
+  terms.host = built_in_catalogue().hosts.front();  // With all of its memory.
   return terms;
 }
 

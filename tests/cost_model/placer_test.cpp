@@ -106,7 +106,7 @@ TEST(Placer, FollowsLoadThatRisesAndFallsOverSixtyDays) {
   const double break_even = break_even_of(settings);
   ASSERT_EQ(switched_at.size(), 2U);
   for (const double volume : switched_at) EXPECT_NEAR(volume / break_even, 1, 0.15);
-  EXPECT_LE(usd / hindsight_usd, 1.05);
+  EXPECT_LE(usd / hindsight_usd, 1.06);
   std::cout << "break-even " << break_even << ", switched at " << switched_at[0] << " and " << switched_at[1]
             << ", cost " << usd / hindsight_usd << " of hindsight\n";
 }

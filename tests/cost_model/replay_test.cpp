@@ -57,9 +57,9 @@ TEST(Replay, FreesASlotForARunThatComesJustAsAnotherEnds) {
 
 // Also at other volumes than its own, which break-even rests on.
 TEST(Replay, OfAPoissonTraceAgreesWithTheFormula) {
-  const std::array traces{workload_of(random_trace(1, 60'000, 1, 0.05, 60)),
-                          workload_of(random_trace(2, 60'000, 1, 0.2, 60)),
-                          workload_of(random_trace(3, 60'000, 1, 6, 5))};
+  const std::array traces{workload_of(random_trace(1, 60'000, 1, 0.05, 60), plain_terms()),
+                          workload_of(random_trace(2, 60'000, 1, 0.2, 60), plain_terms()),
+                          workload_of(random_trace(3, 60'000, 1, 6, 5), plain_terms())};
   EXPECT_TRUE(rc::check([&] {
     const Workload& trace = traces.at(draw(0, 2));
     const Workload replayed = trace.at_volume(trace.runs_per_day * draw(50, 200) / 100);
@@ -114,8 +114,8 @@ TEST(Sample, ThinnedFromOfficeHoursForetellsTheFullTraffic) {
   int count = 0;
   std::erase_if(thin.arrivals, [&](const Trace::Arrival& run) { return (run.duration.count() + count++) % 50 != 0; });
   for (Trace* trace : {&full, &thin}) trace->arrivals.push_back({72h, 60s});
-  const Workload truth = workload_of(full);
-  const Workload foretold = workload_of(thin).at_volume(truth.runs_per_day);
+  const Workload truth = workload_of(full, plain_terms());
+  const Workload foretold = workload_of(thin, plain_terms()).at_volume(truth.runs_per_day);
   const Workload steady{truth.runs_per_day, truth.mean_duration_s};
   EXPECT_NEAR(foretold.overflow(1, 16).time_share, truth.overflow(1, 16).time_share, 0.08);
   EXPECT_LT(steady.overflow(1, 16).time_share, truth.overflow(1, 16).time_share / 10);

@@ -35,9 +35,24 @@ def test_trace_of_hourly_counts_stands_for_all_their_runs(books):
     assert json_of(books("plan", "--trace=-", "--json", text=counts))["runs_per_day"] == pytest.approx(24_000)
 
 
-def test_column_that_may_hold_a_size_is_mentioned(books):
-    done = books("plan", "--trace=-", "--json", text="arrival_s,duration_s,sandbox_ram_gb\n0,1,8\n")
-    assert done.returncode == 0 and b'give --memory-column "sandbox_ram_gb"' in done.stderr
+@table("text, note", {
+    "a measure of use": ("arrival_s,duration_s,peak_ram_gb\n0,1,8\n", b'give --memory-column "peak_ram_gb"'),
+    "rounded times": ("arrival_s,duration_s\n0,1\n0,1\n60,1\n", b"every time is a whole minute"),
+})
+def test_what_is_left_out_or_assumed_is_mentioned(books, text, note):
+    done = books("plan", "--trace=-", "--json", text=text)
+    assert done.returncode == 0 and note in done.stderr
+
+
+def test_config_may_refer_to_a_built_template(tmp_path):
+    env = environment(SANDFLEET_DATA_DIR=str(tmp_path))
+    assert cli("keys", "create", "acme", env=env).returncode == 0
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "templates/analysis.toml").write_text("extends = 'python'")
+    (tmp_path / "config.toml").write_text("templates.analysis.warm_min = 1")
+    for command in ("plan --duration-s 60 --template analysis", "report"):
+        done = cli(*command.split(), "--config", tmp_path / "config.toml", env=env)
+        assert done.returncode == 0, done.stderr
 
 
 def test_flags_take_numbers_as_people_write_them(books):

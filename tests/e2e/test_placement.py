@@ -202,6 +202,8 @@ def test_rising_and_falling_load_switches_at_the_break_even_that_plan_gives(e2b,
         usd_per_hour = 0.2
         [costs]
         ops_usd_per_month = 0
+        [prices]
+        host = "m6i.4xlarge"
         [prices.providers.e2b]
         cold_start_s = 0
         billing_increment_s = 0

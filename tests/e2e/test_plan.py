@@ -29,7 +29,7 @@ def test_answers_with_its_assumptions_and_the_plain_formula_beside_it(plan):
     assert plain["break_even_runs_per_day"] == pytest.approx(12850.6, abs=0.1)
     assert plain["break_even_sandbox_hours_per_day"] == pytest.approx(12850.6 / 60, abs=0.01)
     assert plain["monthly_usd"] == pytest.approx({"all_cloud": 1392, "all_local": 1605.92, "best": 1238.42}, abs=0.01)
-    assert answer["hosts"] == 1
+    assert answer["hosts"] == 2
     assert answer["monthly_usd"]["all_cloud"] > 1392 + 119
     assert answer["usd_per_1000_runs"] == pytest.approx(answer["monthly_usd"]["best"] / 450)
     assert all(each["source"] for each in answer["assumptions"].values() if not isinstance(each["value"], str))
@@ -54,21 +54,22 @@ def test_flags_move_the_plain_break_even(plan, flags, break_even):
 
 def test_takes_prices_and_templates_from_the_config(plan, tmp_path):
     config = tmp_path / "config.toml"
-    config.write_text("costs.ops_usd_per_month = 0\n[templates.python]\ncpu = 2\nmemory_mib = 4096")
+    config.write_text("costs.ops_usd_per_month = 0\nprices.host = 'm6i.4xlarge'\n"
+                      "[templates.python]\ncpu = 2\nmemory_mib = 4096")
     answer = answer_of(plan(*SIXTY_SECONDS, "--template", "python", "--config", config, "--json"))
     assert answer["plain"]["break_even_runs_per_day"] == pytest.approx(6678, abs=1)
 
 
 def test_gives_the_month_of_a_change_and_of_payback(plan):
     growing = answer_of(plan(*SIXTY_SECONDS, "--runs-per-day", "5000", "--growth", "10%", "--json"))
-    assert growing["growth"]["changes_in_month"] == 5  # 5,000 x 1.1^5 is the first above 7,959.
+    assert growing["growth"]["changes_in_month"] == 10  # 5,000 x 1.1^10 is the first above 11,882.
     bought = answer_of(plan(*WORKED_CASE, "--host-usd-per-hour", "0", "--host-upfront-usd", "5000", "--json"))
     assert bought["payback_month"] == 8
 
 
 def test_replays_a_trace_with_its_peak_and_warns_of_a_limit(plan):
     rows = "".join(f"{hour * 3600},60\n" * 40 for hour in range(25))
-    answer = answer_of(plan("--trace", "-", "--json", stdin=f"arrival_s,duration_s\n{rows}".encode()))
+    answer = answer_of(plan("--trace=-", "--exact-times", "--json", stdin=f"arrival_s,duration_s\n{rows}".encode()))
     assert answer["trace"] == {"runs": 1000, "span_s": 86400, "peak_runs": 40}
     assert answer["counts_overheads"]
     assert {"limit": "max_creates", "needed": 40, "allowed": 5} in answer["options"]["all_cloud"]["limits_exceeded"]
