@@ -63,7 +63,7 @@ class BillPeriods {
   Columns dated_by_;
   std::vector<Columns> other_periods_;  // Empty if `dated_by_` has an end.
   bool has_ends_;                       // `dated_by_` has one, or some row was for one of the other periods.
-  bool is_by_month_;  // The title of the start's column says so.
+  bool is_by_month_;                    // The title of the start's column says so.
   std::map<DayPair, double> usd_;
   std::map<DayPair, OpenEnded> open_ended_;
   bool has_row_that_ends_on_its_day_ = false;

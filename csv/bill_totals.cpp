@@ -15,11 +15,11 @@ constexpr std::size_t kLongestLabel = 80;
 constexpr std::string_view kTotalWords[] = {"total",   "totals",  "subtotal", "sum",    "due",
                                             "payable", "balance", "summe",    "gesamt", "gesamtbetrag"};
 constexpr std::string_view kWordsBesideTotals[] = {
-    "grand", "sub",   "amount", "invoice", "bill",  "billed", "charges", "cost",      "costs",      "usage", "net",
-    "gross", "daily", "day",    "monthly", "month", "period", "for",     "the",       "this",       "of",    "in",
-    "to",    "pay",   "paid",   "now",     "usd",   "incl",   "excl",    "including", "excluding",  "with",  "before",
-    "after", "tax",   "taxes",  "vat",     "new",   "all",    "current", "previous",  "outstanding",
-    "by", "on", "as", "at", "from", "until", "date"};
+    "grand",     "sub",         "amount", "invoice", "bill",    "billed", "charges", "cost",  "costs", "usage",
+    "net",       "gross",       "daily",  "day",     "monthly", "month",  "period",  "for",   "the",   "this",
+    "of",        "in",          "to",     "pay",     "paid",    "now",    "usd",     "incl",  "excl",  "including",
+    "excluding", "with",        "before", "after",   "tax",     "taxes",  "vat",     "new",   "all",   "current",
+    "previous",  "outstanding", "by",     "on",      "as",      "at",     "from",    "until", "date"};
 constexpr std::string_view kMonthNames[] = {"january", "february", "march",     "april",   "may",      "june",
                                             "july",    "august",   "september", "october", "november", "december"};
 

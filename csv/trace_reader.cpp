@@ -166,9 +166,10 @@ class TraceReader {
     const Duration step = csv::rounding_step(runs);
     if (step == Duration()) return;
     csv::spread_within(runs, step);
-    note(fmt::format("every time is a whole {0}, so each run is placed at random within its {0}: give --exact-times "
-                     "if runs that share a time really came at once",
-                     step == std::chrono::hours(1) ? "hour" : "minute"));
+    note(
+        fmt::format("every time is a whole {0}, so each run is placed at random within its {0}: give --exact-times "
+                    "if runs that share a time really came at once",
+                    step == std::chrono::hours(1) ? "hour" : "minute"));
   }
 
   // All the rows of data, in order of time.

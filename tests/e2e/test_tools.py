@@ -267,9 +267,10 @@ def test_secrets_are_masked(tools, call):
 
 
 def test_secret_that_a_cut_divides_is_masked(call):
-    code = "import os; key = os.environ['SERVICE_KEY']; print('-' * 42 + key + '-' * 500 + key + '-' * 42, end='')"
-    head, _, tail = call("trusted_python", code=code).result()["output"].split("\n")
-    assert (set(head), tail) == ({"-"}, "[secret]" + "-" * 42)
+    code = "import os; key = os.environ['SERVICE_KEY']; print('-' * 45 + key + '-' * 500 + key + '-' * 42, end='')"
+    mark = "\n[... output left out ...]\n"  # It takes its room from the head.
+    head = ("-" * 45 + "[secret]")[:-len(mark)]
+    assert call("trusted_python", code=code).result()["output"] == head + mark + "[secret]" + "-" * 42
 
 
 def test_secret_is_only_for_that_call(call):
