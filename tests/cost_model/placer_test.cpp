@@ -44,12 +44,14 @@ class Bill {
  public:
   explicit Bill(const PlanTerms& terms) : terms_(terms) {}
 
-  double play(const std::vector<double>& arrivals, double seconds, int hosts) {
+  double play(const std::vector<double>& arrivals, double seconds, int hosts, double runs_per_day) {
     const double rate = terms_.cloud.usd_per_second(terms_.size());
     double monthly_usd = terms_.cloud.plans.front().usd_per_month.value;
     if (hosts > 0) monthly_usd += (hosts * terms_.host_usd_per_month()) + terms_.ops_usd_per_month.value;
     double usd = monthly_usd * seconds / (30 * kDayS);
-    if (hosts == 0) usd += kWarmInCloud * rate * seconds;
+    // The daemon keeps a warm pool in the cloud for overflow too.
+    usd +=
+        with_hosts({.runs_per_day = runs_per_day, .mean_duration_s = kRunS}, terms_, hosts).cloud_idle * rate * seconds;
     for (const double at : arrivals) {
       while (!ends_.empty() && ends_.front() <= at) ends_.pop();
       if (static_cast<double>(ends_.size()) < hosts * terms_.slots_per_host()) {
@@ -62,8 +64,6 @@ class Bill {
   }
 
  private:
-  static constexpr double kWarmInCloud = 2;
-
   const PlanTerms& terms_;
   std::queue<double> ends_;
 };
@@ -92,9 +92,9 @@ TEST(Placer, FollowsLoadThatRisesAndFallsOverSixtyDays) {
         arrivals.push_back(next_arrival);
         next_arrival += std::exponential_distribution(volume_at(until) / kDayS)(random);
       }
-      usd += ours.play(arrivals, kStepS, placer.hosts());
+      usd += ours.play(arrivals, kStepS, placer.hosts(), volume_at(until));
       for (std::size_t hosts = 0; hosts < day_usd.size(); ++hosts) {
-        day_usd[hosts] += with_fixed_hosts[hosts].play(arrivals, kStepS, static_cast<int>(hosts));
+        day_usd[hosts] += with_fixed_hosts[hosts].play(arrivals, kStepS, static_cast<int>(hosts), volume_at(until));
       }
       const double share = placer.local_share();
       placer.observe(sample_of(kStepS, static_cast<double>(arrivals.size()), terms));
@@ -106,7 +106,7 @@ TEST(Placer, FollowsLoadThatRisesAndFallsOverSixtyDays) {
   const double break_even = break_even_of(settings);
   ASSERT_EQ(switched_at.size(), 2U);
   for (const double volume : switched_at) EXPECT_NEAR(volume / break_even, 1, 0.15);
-  EXPECT_LE(usd / hindsight_usd, 1.06);
+  EXPECT_LE(usd / hindsight_usd, 1.05);
   std::cout << "break-even " << break_even << ", switched at " << switched_at[0] << " and " << switched_at[1]
             << ", cost " << usd / hindsight_usd << " of hindsight\n";
 }
