@@ -11,7 +11,10 @@ is_installed() {
   [[ $(dpkg-query --show --showformat='<${db:Status-Status}>' "${alternatives[@]}" 2>/dev/null) == *'<installed>'* ]]
 }
 
-install_missing() {
+# Scripts may run at once. The lock is on this file, and lasts to the end of the calling subshell.
+wait_for_other_installs() { exec 8<"${BASH_SOURCE[0]}" && flock 8; }
+
+install_missing() (
   if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian or Ubuntu, so the equivalents of these must be installed already: $*" >&2
     return
@@ -28,17 +31,20 @@ install_missing() {
     echo "These packages are missing, and installing them needs root or sudo: ${missing[*]}" >&2
     return 1
   fi
+  wait_for_other_installs
   echo "Installing ${missing[*]}" >&2
   # An unrelated source that cannot be reached fails the update, but need not stop the installation.
   as_root apt-get update -qq </dev/null >&2 || true
   as_root env DEBIAN_FRONTEND=noninteractive apt-get satisfy -q --yes --no-install-recommends \
-    -o DPkg::Lock::Timeout=600 "${missing[@]}" </dev/null >&2
-}
+    -o DPkg::Lock::Timeout=600 "${missing[@]}" </dev/null >&2 8<&-
+)
 
 install_npm_packages() ( # FOLDER
   cd "$1" || exit
   cmp -s package-lock.json node_modules/.installed-lock && exit
   command -v npm >/dev/null || install_missing npm
+  wait_for_other_installs
+  cmp -s package-lock.json node_modules/.installed-lock && exit
   npm ci --silent --no-audit --no-fund --ignore-scripts >&2 && cp package-lock.json node_modules/.installed-lock
 )
 
