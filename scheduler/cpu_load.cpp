@@ -47,7 +47,8 @@ std::map<std::string, int> CpuLoad::most_admissions() const {
   std::map<std::string_view, double> measured;
   for (const auto& [id, entry] : entries_) {
     if (!entry.is_run || !entry.monitor || entry.demand == 0) continue;
-    if ((measured[entry.tenant] += entry.demand) >= cores_)
+    measured[entry.tenant] += entry.demand;
+    if (measured[entry.tenant] >= cores_)
       most[entry.tenant] = static_cast<int>(std::ceil(kMostOversubscription * cores_ / kGuessedShareOfCore));
   }
   return most;

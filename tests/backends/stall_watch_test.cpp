@@ -29,7 +29,7 @@ class StallWatchTest : public testing::Test {
     watch_ = std::make_shared<StallWatch>(loop_.get_executor(), clock_, channel_);
   }
 
-  ~StallWatchTest() override {
+  void TearDown() override {
     limit_.reset();
     channel_->close(/*may_have_lost_frames=*/true);
     settle();
