@@ -16,8 +16,7 @@ find_package(valijson CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED) # Version 3, for the HTML reports.
-find_library(STATIC_CRYPTO libcrypto.a REQUIRED) # For the guest in a pod.
-find_library(STATIC_SODIUM libsodium.a REQUIRED) # For the guest in a cloud.
+find_library(STATIC_SODIUM libsodium.a REQUIRED) # For the guests in a cloud and in a pod.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(python REQUIRED python3) # Headers only: the runner's module uses the stable ABI.

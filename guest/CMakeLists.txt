@@ -1,7 +1,7 @@
 set(CMAKE_UNITY_BUILD OFF) # These sources are light, and some set macros for their headers.
 
 sandfleet_library(frames SOURCES frame.cpp)
-sandfleet_library(sealed_message SOURCES sealed_message.cpp PRIVATE ${STATIC_SODIUM})
+sandfleet_library(sealed_message SOURCES sealed_message.cpp sealed_stream.cpp PRIVATE Boost::headers ${STATIC_SODIUM})
 
 # These run inside sandboxes, and the daemon carries them in its binary. Every sandbox maps one or two of them, so they
 # leave out all that they do not use.
@@ -24,9 +24,10 @@ add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_pro
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
-add_executable(sandfleet_pod_guest pod/confinement.cpp pod/door.cpp pod/main.cpp)
+add_executable(sandfleet_pod_guest pod/confinement.cpp pod/door.cpp pod/main.cpp pod/tunnel.cpp sealed_message.cpp
+                                   sealed_stream.cpp)
 sandfleet_guest_options(sandfleet_pod_guest)
-target_link_libraries(sandfleet_pod_guest PRIVATE sandfleet_supervisor ${STATIC_CRYPTO})
+target_link_libraries(sandfleet_pod_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
 add_library(sandfleet_python_module MODULE python_module.cpp ${spawner})
 sandfleet_guest_options(sandfleet_python_module)

@@ -20,7 +20,7 @@ void initialize_sodium() {
 }
 
 const unsigned char* checked_key(std::string_view key) {
-  if (key.size() != kMessageKeyBytes) throw std::invalid_argument("the mailbox's key has the wrong size");
+  if (key.size() != kMessageKeyBytes) throw std::invalid_argument("a message's key has the wrong size");
   return bytes_of(key);
 }
 

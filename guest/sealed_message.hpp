@@ -1,5 +1,5 @@
-// Encryption for a mailbox's messages. They travel in command lines and in commands' output, and a provider may log
-// both.
+// Encryption for messages to and from a guest. A mailbox's travel in command lines and in commands' output, and a
+// provider may log both.
 #pragma once
 
 #include <cstddef>

@@ -44,7 +44,7 @@ Json init_container(const Template& spec, const KubernetesSettings& settings, co
 Json sandbox_container(const Template& spec, const PodIdentity& identity) {
   Json sandbox = container("sandbox", spec.image(), spec, identity);
   // The limit on a file is for /dev/termination-log, which is on the node's disk. The volume's own is met first.
-  sandbox["command"] = Json::array({layout::kPodGuest, sha256(identity.secret), identity.answer,
+  sandbox["command"] = Json::array({layout::kPodGuest, sha256(identity.secret), identity.key_share,
                                     std::to_string(whole_seconds(spec.start_timeout)),
                                     std::to_string(spec.limits.processes), std::to_string(spec.limits.open_files),
                                     std::to_string(spec.limits.disk_bytes + kMiB), spec.has_proxy() ? "1" : "0"});

@@ -12,8 +12,8 @@ inline constexpr const char* kPodOwnerLabel = "sandfleet.installation";
 struct PodIdentity {
   std::string name;
   std::int64_t uid = 0;
-  std::string secret;  // By which the guest knows the daemon. The spec has only its hash.
-  std::string answer;  // By which the daemon knows the guest.
+  std::string secret;     // By which the guest knows the daemon. The spec has only its hash.
+  std::string key_share;  // With the secret, it makes the channel's key. It is in the spec, and is never sent.
 };
 
 // It meets the `restricted` Pod Security Standard.

@@ -13,11 +13,10 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include <csignal>
 #include <future>
-#include <thread>
 
 #include "guest/layout.hpp"
+#include "guest/pod/signal_free_thread.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 
@@ -68,16 +67,6 @@ void answer_calls(int listener) {
   }
 }
 
-// It takes no signal, as the supervisor reads SIGCHLD from a descriptor.
-void start_answering(std::future<int> listener) {
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread([listener = std::move(listener)]() mutable { answer_calls(listener.get()); }).detach();
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
-
 int load_filter(const char* path, unsigned flags) {
   std::string bytes = read_file(path);
   const sock_fprog program{static_cast<unsigned short>(bytes.size() / sizeof(sock_filter)),
@@ -88,7 +77,7 @@ int load_filter(const char* path, unsigned flags) {
 bool try_keeping_to_loopback() {
   if (!do_ties_hold()) return false;
   std::promise<int> promised;
-  start_answering(promised.get_future());
+  start_signal_free_thread([listener = promised.get_future()]() mutable { answer_calls(listener.get()); }).detach();
   const int listener = load_filter(layout::kLoopbackFilter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
   promised.set_value(listener);
   return listener >= 0;

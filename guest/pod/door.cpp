@@ -1,9 +1,7 @@
 #include "guest/pod/door.hpp"
 
-// The newer interface would link all of OpenSSL's ciphers into a static program.
-#define OPENSSL_SUPPRESS_DEPRECATED
 #include <netinet/in.h>
-#include <openssl/sha.h>
+#include <sodium.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -21,17 +19,9 @@ namespace {
 // The oldest gives way, so that silent callers cannot keep the daemon out.
 constexpr std::size_t kMostCallers = 64;
 
-struct Caller {
-  UniqueFd socket;
-  std::string sent;
-};
-
 std::string hash_of(std::string_view secret) {
-  SHA256_CTX context;
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> sum{};
-  SHA256_Init(&context);
-  SHA256_Update(&context, secret.data(), secret.size());
-  SHA256_Final(sum.data(), &context);
+  std::array<unsigned char, crypto_hash_sha256_BYTES> sum{};
+  crypto_hash_sha256(sum.data(), reinterpret_cast<const unsigned char*>(secret.data()), secret.size());
   std::string text;
   boost::algorithm::hex_lower(sum, std::back_inserter(text));
   return text;
@@ -52,7 +42,7 @@ UniqueFd listen_on_all() {
 }
 
 // Hangs up on one that has sent anything else.
-bool has_sent_secret(Caller& caller, std::string_view secret_hash) {
+bool has_sent_secret(PodCaller& caller, std::string_view secret_hash) {
   std::array<char, layout::kPodSecretBytes> part{};
   const ssize_t size = ::recv(caller.socket.get(), part.data(), part.size() - caller.sent.size(), MSG_DONTWAIT);
   if (size > 0) caller.sent.append(part.data(), size);
@@ -64,23 +54,22 @@ bool has_sent_secret(Caller& caller, std::string_view secret_hash) {
 
 }  // namespace
 
-UniqueFd admit_daemon(std::string_view secret_hash, std::string_view answer, std::chrono::seconds patience) {
+PodCaller admit_daemon(std::string_view secret_hash, std::chrono::seconds patience) {
   using Clock = std::chrono::steady_clock;
   const UniqueFd listener = listen_on_all();
-  std::deque<Caller> callers;
+  std::deque<PodCaller> callers;
   for (const auto end = Clock::now() + patience; Clock::now() < end;) {
     PollSet poll;
     poll.wake_within(std::chrono::seconds(1));
     poll.watch(listener.get(), POLLIN);
-    for (const Caller& caller : callers) poll.watch(caller.socket.get(), POLLIN);
+    for (const PodCaller& caller : callers) poll.watch(caller.socket.get(), POLLIN);
     poll.wait();
-    for (Caller& caller : callers) {
+    for (PodCaller& caller : callers) {
       if (!poll.is_ready(caller.socket.get()) || !has_sent_secret(caller, secret_hash)) continue;
       keep_alive(caller.socket.get());
-      write_all(caller.socket.get(), answer, "the channel");
-      return std::move(caller.socket);
+      return std::move(caller);
     }
-    std::erase_if(callers, [](const Caller& caller) { return !caller.socket; });
+    std::erase_if(callers, [](const PodCaller& caller) { return !caller.socket; });
     if (UniqueFd socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
       callers.push_back({std::move(socket)});
     if (callers.size() > kMostCallers) callers.pop_front();

@@ -1,10 +1,13 @@
 // A pod's PID 1:
-// pod-guest SECRET_SHA256 ANSWER PATIENCE_S PROCESSES OPEN_FILES FILE_BYTES NEEDS_LOOPBACK [[NAME=value]... COMMAND...]
+// pod-guest SECRET_SHA256 KEY_SHARE PATIENCE_S PROCESSES OPEN_FILES FILE_BYTES NEEDS_LOOPBACK
+//           [[NAME=value]... COMMAND...]
 #include <cstdio>
 #include <string>
 
 #include "guest/pod/confinement.hpp"
 #include "guest/pod/door.hpp"
+#include "guest/pod/tunnel.hpp"
+#include "guest/sealed_stream.hpp"
 #include "guest/supervise.hpp"
 
 int main(int argc, char** argv) try {
@@ -12,8 +15,9 @@ int main(int argc, char** argv) try {
   constexpr int kOwnWords = 8;
   if (argc < kOwnWords) return 2;
   const auto number = [argv](int place) { return std::stoul(argv[place]); };
-  const UniqueFd channel = admit_daemon(argv[1], argv[2], std::chrono::seconds(number(3)));
-  Link link(channel.get(), channel.get());
+  PodCaller daemon = admit_daemon(argv[1], std::chrono::seconds(number(3)));
+  const Tunnel tunnel(std::move(daemon.socket), channel_key(daemon.sent, argv[2]));
+  Link link(tunnel.plain_socket(), tunnel.plain_socket());
   supervise(link, [&] {
     confine({number(4), number(5), number(6), number(7) != 0});
     return launch_standby(std::span(argv, argc).subspan(kOwnWords));

@@ -10,11 +10,11 @@ import pytest
 
 from harness import BINARY, need_program, need_root, source
 
-SECRET, ANSWER = "s" * 32, "a" * 32
+SECRET, KEY_SHARE = "s" * 32, "a" * 32
 
 # It plays the daemon as far as the greeting, and the rest of the cluster on the far end of a cable.
 DRIVER = source("""
-    import json, socket, subprocess, sys, time
+    import ctypes, hashlib, json, socket, subprocess, sys, time
     pod, secret = json.loads(sys.argv[1]), sys.argv[2].encode()
     subprocess.run("ip link set lo up && ip link add eth0 type veth peer far && ip address add 192.0.2.2/24 dev eth0"
                    " && ip link set eth0 up && ip link set far up", shell=True, check=True)
@@ -37,12 +37,23 @@ DRIVER = source("""
             except ConnectionRefusedError:
                 time.sleep(0.05)
 
+    def unseal(records):
+        sodium, key = ctypes.CDLL("libsodium.so"), hashlib.sha256(secret + sys.argv[3].encode()).digest()
+        texts = []
+        while records:
+            size = int.from_bytes(records[:4], "little")
+            text, nonce = ctypes.create_string_buffer(size - 16), len(texts).to_bytes(23, "little") + bytes([1])
+            assert sodium.crypto_secretbox_open_easy(text, records[4:], ctypes.c_ulonglong(size), nonce, key) == 0
+            texts.append(text.raw)
+            records = records[4 + size:]
+        return texts
+
     guest = subprocess.Popen(pod)
     silent = [call(b"") for _ in range(80)]
     seen = {"to a wrong secret": call(b"x" * 32).recv(32).decode()}
-    daemon = call(secret).makefile("rb")
-    seen["to the secret"] = daemon.read(32).decode()
-    seen["said"] = daemon.read().decode(errors="replace")
+    records = call(secret).makefile("rb").read()
+    seen["readable on the way"] = b"own server" in records
+    seen["said"] = b"".join(unseal(records)).decode(errors="replace")
     seen["exit"], seen["guest used the cable"] = guest.wait(), is_cable_used()
     socket.socket(type=socket.SOCK_DGRAM).sendto(b"", ("192.0.2.1", 9))
     print(json.dumps(seen | {"test used the cable": is_cable_used()}))
@@ -92,15 +103,15 @@ def test_guest_admits_only_the_daemon_and_keeps_programs_to_loopback(in_pod):
     assert refused.returncode == 1 and "another build" in refused.stderr
     subprocess.run([*in_pod, "/program", "pod-init", re.search(r"has (\w{16})", refused.stderr)[1]], check=True)
 
-    guest = ["/sandfleet/pod-guest", hashlib.sha256(SECRET.encode()).hexdigest(), ANSWER, "30", "64", "256", "4096",
-             "1"]
+    guest = ["/sandfleet/pod-guest", hashlib.sha256(SECRET.encode()).hexdigest(), KEY_SHARE, "30", "64", "256",
+             "4096", "1"]
     pod = json.dumps([*in_pod, *guest, "/usr/bin/python3", "-c", PROBE])
-    done = subprocess.run(["unshare", "--net", sys.executable, "-c", DRIVER, pod, SECRET], capture_output=True,
-                          text=True, timeout=100, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
+    done = subprocess.run(["unshare", "--net", sys.executable, "-c", DRIVER, pod, SECRET, KEY_SHARE],
+                          capture_output=True, text=True, timeout=100, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
     assert dict(re.findall("<(.*): (.*)>", seen.pop("said"))) == {
         "own server": "done", "the door": "111", "far": "110", "far, bound": "110", "untie": "1", "udp": "13",
         "mptcp": "13", "ipv6": "97"}
-    assert seen == {"to a wrong secret": "", "to the secret": ANSWER, "exit": 0, "guest used the cable": False,
+    assert seen == {"to a wrong secret": "", "readable on the way": False, "exit": 0, "guest used the cable": False,
                     "test used the cable": True}

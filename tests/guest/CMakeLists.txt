@@ -1,1 +1,1 @@
-sandfleet_test(guest SOURCES frame_test.cpp LIBRARIES sandfleet_frames)
+sandfleet_test(guest SOURCES frame_test.cpp sealed_stream_test.cpp LIBRARIES sandfleet_frames sandfleet_sealed_message)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <csignal>
+#include <thread>
+#include <utility>
+
+namespace sandfleet {
+
+// The supervisor reads SIGCHLD from a descriptor, so no other thread of its process may take signals.
+template <typename Work>
+[[nodiscard]] std::thread start_signal_free_thread(Work work) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread thread(std::move(work));
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread;
+}
+
+}  // namespace sandfleet
