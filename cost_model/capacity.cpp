@@ -173,7 +173,8 @@ std::optional<double> break_even_runs_per_day(const Workload& work, PlanTerms te
   };
   double high = kLeastVolume;
   while (!cloud_may_lose(high)) {
-    if (!is_planned_for(high *= 2)) return std::nullopt;
+    high *= 2;
+    if (!is_planned_for(high)) return std::nullopt;
   }
   double low = high = bisect(high / 2, high, cloud_may_lose);
 

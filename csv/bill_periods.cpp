@@ -165,6 +165,7 @@ bool BillPeriods::has_only_firsts_of_months() const {
 
 std::vector<BilledDays> BillPeriods::finish() const {
   std::vector<BilledDays> periods;
+  periods.reserve(usd_.size() + open_ended_.size());
   const bool is_by_month = has_only_firsts_of_months();
   for (const auto& [period, usd] : usd_) {
     periods.push_back({period.first, is_by_month ? first_of_next_month(period.first) : period.second, usd});
