@@ -49,7 +49,7 @@ void take_host(const Config& config, PlanTerms& terms) {
 // A pod reserves all of its limits on a node.
 void take_node(const NodePrice& node, PlanTerms& terms) {
   const Origin config{"config"};
-  terms.host = {kNodeName, {node.vcpus, config}, {in_gib(node.memory_bytes), config}, {node.usd_per_hour, config}};
+  terms.host = {"node", {node.vcpus, config}, {in_gib(node.memory_bytes), config}, {node.usd_per_hour, config}};
   terms.memory_overcommit = terms.vcpu_overcommit = 1;
 }
 

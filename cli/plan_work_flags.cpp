@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <queue>
 #include <span>
 
 #include "cli/ledgers.hpp"
@@ -31,6 +32,20 @@ Demand merged(std::vector<Demand> demands) {
     all.covered.end = std::max(all.covered.end, other.covered.end);
   }
   return all;
+}
+
+// How long the trace's work takes with as many runs at once as it ever has. A batch cannot repeat faster than that.
+Duration time_at_peak_concurrency(const Trace& trace) {
+  std::priority_queue<Duration, std::vector<Duration>, std::greater<>> ends;
+  std::size_t peak = 1;
+  double busy_s = 0;
+  for (const Trace::Arrival& run : trace.arrivals) {
+    while (!ends.empty() && ends.top() <= run.at) ends.pop();
+    ends.push(run.at + run.duration);
+    peak = std::max(peak, ends.size());
+    busy_s += to_seconds(run.duration);
+  }
+  return std::chrono::round<Duration>(std::chrono::duration<double>(busy_s / static_cast<double>(peak)));
 }
 
 }  // namespace
@@ -126,6 +141,7 @@ void PlanWorkFlags::replay(PlanQuestion& question, RunSizes& sizes, Trace trace,
   const auto outlasting = std::ranges::count_if(trace.arrivals, [&](const auto& run) { return run.duration >= span; });
   if (!trace_days_.get() && 2 * outlasting > std::ssize(trace.arrivals)) span = longest;
   if (span < std::chrono::hours(23)) {
+    if (!trace_days_.get() && longest > span) span = std::max(span, time_at_peak_concurrency(trace));
     question.caveats.push_back(fmt::format("The runs cover only {}, which is taken to repeat all day and all month.{}",
                                            length_of(span),
                                            trace_file_ ? " If they are a whole day's, give --trace-days 1." : ""));

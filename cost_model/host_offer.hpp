@@ -8,9 +8,6 @@ namespace sandfleet {
 // The part of a machine's memory that a daemon gives to sandboxes, unless `host.memory_mib` says otherwise.
 inline constexpr double kSandboxShareOfMemory = 0.75;
 
-// The name of a host that is a node of a cluster. No daemon keeps any of a node's memory back.
-inline constexpr const char* kNodeName = "node";
-
 // A host of the catalogue, with only the memory that a daemon on it would give to sandboxes.
 [[nodiscard]] inline HostOffer offered_to_sandboxes(HostOffer host) {
   host.memory_gib.value *= kSandboxShareOfMemory;

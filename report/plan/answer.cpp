@@ -8,7 +8,8 @@ namespace {
 // The memory that a daemon keeps from its sandboxes is an overhead too. A replay holds only for the slots that it had.
 PlanTerms without_overheads(PlanTerms terms, const Workload& work) {
   terms.counts_overheads = false;
-  if (!work.replay && terms.host.name != kNodeName) terms.host.memory_gib.value /= kSandboxShareOfMemory;
+  const bool is_memory_stated = terms.host.memory_gib.origin.source == "config";
+  if (!work.replay && !is_memory_stated) terms.host.memory_gib.value /= kSandboxShareOfMemory;
   return terms;
 }
 

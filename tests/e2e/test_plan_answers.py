@@ -194,6 +194,11 @@ def test_one_long_run_does_not_stretch_a_trace(plan, flags):
     assert plan(flags, trace=f"arrival_s,duration_s\n{rows}1,259200\n")["trace"]["span_s"] == 86400
 
 
+def test_batch_repeats_no_faster_than_its_work_is_done(plan):
+    rows = "".join(f"{index / 50},{600 if index < 40 else 2.5}\n" for index in range(100)) + "3,1\n"
+    assert plan("", trace=f"arrival_s,duration_s\n{rows}")["trace"]["span_s"] == pytest.approx(241.5, rel=0.01)
+
+
 def test_long_lived_sandboxes_of_a_ledger_count(start_daemon):
     daemon = start_daemon()
     Sandbox(daemon, template="python").call("DELETE")
