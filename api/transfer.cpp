@@ -157,10 +157,12 @@ Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes) {
 
 Task<> await_reply_memory(Call& call, std::size_t bytes) {
   HttpExchange& exchange = call.exchange;
-  const ProgramClock::Stop stop = call.sandbox->stop_timeouts();
+  ProgramClock::Stop stop = call.sandbox->stop_timeouts();
   bool is_reserved = false;
-  while (!is_reserved && !exchange.cancellation().stop_requested())
+  while (!is_reserved && !exchange.cancellation().stop_requested()) {
     is_reserved = co_await exchange.reserve_reply_memory(bytes);
+    stop.reset();  // The memory may be held for another command of this sandbox, which only its timeout will end.
+  }
 }
 
 std::size_t events_weight(const std::vector<FileEvent>& events) {

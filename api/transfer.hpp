@@ -36,7 +36,7 @@ class BodyReader {
 [[nodiscard]] Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes);
 
 // The same for a cell or a command that has started, and so cannot be refused: it waits for as long as the client does.
-// Its output is held back meanwhile, so the wait does not count against the sandbox's timeouts.
+// Its output is held back meanwhile, so the first half minute does not count against the sandbox's timeouts.
 [[nodiscard]] Task<> await_reply_memory(Call& call, std::size_t bytes);
 
 // The weight, for `offload`, of writing these as JSON.

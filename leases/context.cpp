@@ -178,7 +178,9 @@ class Context::Execution {
     co_await write_input_in_turns(*kernel_->process, request);
     std::string().swap(request);
     while (!is_done_) {
+      is_awaiting_kernel_ = true;
       ProcessEvent event = co_await kernel_->next_event();
+      is_awaiting_kernel_ = false;
       auto* output = std::get_if<Output>(&event);
       if (output == nullptr) {
         end_ = co_await describe_loss(std::move(event));
@@ -193,7 +195,7 @@ class Context::Execution {
     std::string unfinished_character = errors_.finish().back().tail;
     co_await pass_on_errors(std::move(unfinished_character));
     // A cell can end well although its processes were interrupted, as it does in Python's os.system.
-    if (!end_.error && interruption_ == RunStatus::timeout)
+    if (!end_.error && was_interrupted_at_work_ && interruption_ == RunStatus::timeout)
       end_.error = CellError{"TimeoutError", "the cell passed its time limit, and its processes were interrupted"};
     if (end_.error && !end_.has_lost_context) end_.status = interruption_.value_or(RunStatus::error);
     co_return std::move(end_);
@@ -207,6 +209,8 @@ class Context::Execution {
   }
 
   void send_interrupt() {
+    // While its output waits for a slow client, the cell may have ended already.
+    was_interrupted_at_work_ = was_interrupted_at_work_ || is_awaiting_kernel_;
     if (language_ == Language::python) {
       kernel_->process->signal(kInterruptMainThread);
     } else {
@@ -289,6 +293,8 @@ class Context::Execution {
   // Has no limit: it only holds back the start of a character that the kernel's standard error has yet to complete.
   OutputCapture errors_{SIZE_MAX / 4, /*is_text=*/true};
   std::optional<RunStatus> interruption_;
+  bool is_awaiting_kernel_ = false;
+  bool was_interrupted_at_work_ = false;
   bool has_begun_ = false;
   bool is_done_ = false;
   CellEnd end_;

@@ -50,7 +50,8 @@ MemoryClaim MemoryGrants::claim_of(const Member& member) const {
                     .state = member.state,
                     .has_waiting_call = member.waiting_calls > 0 && !member.is_changing,
                     .is_idle = may_shrink && member.calls == 0 && now - kSteadyAfter >= member.last_stall,
-                    .is_steady = may_shrink && now - kSteadyAfter >= member.last_growth};
+                    .is_steady = may_shrink && now - kSteadyAfter >= member.last_growth,
+                    .is_measure_outdated = member.last_call_end > member.last_measurement};
   if (member.booked) claim.state = member.booked == MemoryOrder::reserve_whole ? State::whole : State::watched;
   return claim;
 }
@@ -66,6 +67,17 @@ bool MemoryGrants::has_room_for(std::int64_t limit_bytes) const {
   std::int64_t bytes = margin_bytes(limit_bytes);
   for (const auto& [hold, member] : members_) bytes += claim_of(*member).watched_bytes();
   return members_.empty() || bytes <= room().share_bytes;
+}
+
+// Whether the whole limit of `member` fits beside what the others use, if not beside what they have reserved.
+bool MemoryGrants::is_memory_unused_for(const Member& member) const {
+  std::int64_t bytes = 0;
+  for (const auto& [hold, each] : members_) {
+    const MemoryClaim claim = claim_of(*each);
+    const bool may_fill_limit = each.get() == &member || each->may_finish_write;
+    bytes += may_fill_limit ? claim.limit_bytes : std::max(claim.used_bytes(), claim.watched_bytes());
+  }
+  return bytes <= room().share_bytes;
 }
 
 void MemoryGrants::add(std::shared_ptr<Hold> hold, std::string tenant) {
@@ -109,7 +121,10 @@ Task<CallReservation> MemoryGrants::reserve_for_call(const Hold& hold, std::stop
   member->last_turn = clock_.now();
   // A new call is expected to grow. But in a shortage, one call after another must not keep the limit from others.
   if (!is_short_) member->last_growth = clock_.now();
-  co_return CallReservation(member.get(), [member](const void* /*same*/) { --member->calls; });
+  co_return CallReservation(member.get(), [member, &clock = clock_](const void* /*same*/) {
+    --member->calls;
+    member->last_call_end = clock.now();
+  });
 }
 
 Task<> MemoryGrants::await_unstalled(const Hold& hold) {
@@ -257,8 +272,12 @@ Task<> MemoryGrants::watch(std::shared_ptr<Member> member) {
 }
 
 Task<> MemoryGrants::stall(std::shared_ptr<Member> member) {
+  // The freeze of a watched sandbox cuts a long write short, so the watch goes first where the write can do no harm.
+  member->may_finish_write = is_memory_unused_for(*member);
+  if (member->may_finish_write) co_await member->monitor->unwatch_memory();
   co_await member->hold->set_stalled(true);
   member->held_bytes = co_await member->monitor->held_bytes();
+  member->may_finish_write = false;
 }
 
 Task<> MemoryGrants::resume(std::shared_ptr<Member> member, MemoryOrder order) {
@@ -280,6 +299,7 @@ Task<> MemoryGrants::measure(std::shared_ptr<Member> member) {
   const std::shared_ptr<Lease> kept = member->hold->has_ended() ? nullptr : member->hold->held();
   if (!monitor || !kept) co_return;
   member->is_measuring = true;
+  const Instant began = clock_.now();
   const std::int64_t bytes = co_await monitor->held_bytes();
   member->is_measuring = false;
   if (member->hold->has_ended() || member->is_changing || member->booked) co_return;
@@ -288,6 +308,7 @@ Task<> MemoryGrants::measure(std::shared_ptr<Member> member) {
   if (member->state == State::whole) {
     if (bytes > member->held_bytes + noise_bytes) member->last_growth = clock_.now();
     member->held_bytes = bytes;
+    member->last_measurement = began;
   } else if (member->state == State::watched && bytes < member->held_bytes - (2 * noise_bytes)) {
     change(member, watch(member));
   }

@@ -50,12 +50,15 @@ class MemoryGrants {
     std::optional<MemoryOrder> booked;  // An order whose memory is counted, but is still in use by runs.
     bool is_changing = false;           // An order is being carried out.
     bool is_measuring = false;
-    bool has_grown = false;  // Its watch has gone off.
+    bool has_grown = false;         // Its watch has gone off.
+    bool may_finish_write = false;  // It is being frozen, and a system call under way may still fill its limit.
     int calls = 0;
     int waiting_calls = 0;
     int watched_starts = 0;  // Rises when its waiting calls are allowed to start without its whole limit.
     Instant last_turn;       // When it last began to wait, or got a call. Orders the claims.
     Instant last_growth = Instant::min();
+    Instant last_call_end = Instant::min();
+    Instant last_measurement = Instant::min();  // While it had its whole limit.
     Instant last_stall = Instant::min();
     Condition changed;
   };
@@ -63,6 +66,7 @@ class MemoryGrants {
   [[nodiscard]] MemoryRoom room() const;
   [[nodiscard]] MemoryClaim claim_of(const Member& member) const;
   [[nodiscard]] std::int64_t reserved_bytes() const;
+  [[nodiscard]] bool is_memory_unused_for(const Member& member) const;
   [[nodiscard]] Task<> wait_until(std::shared_ptr<Member> member, std::function<bool()> is_done, std::stop_token stop);
   void review();
   void review_by(Instant when);

@@ -1,5 +1,6 @@
 #include "pool/memory_plan.hpp"
 
+#include <functional>
 #include <map>
 
 namespace sandfleet {
@@ -28,6 +29,7 @@ class MemoryPlanner {
     for (std::size_t index = 0; index < claims_.size(); ++index) {
       if (claims_[index].state == State::stalled) orders_[index] = serve(claims_[index]);
     }
+    extend_margins();
     for (std::size_t index = 0; index < claims_.size(); ++index) {
       MemoryClaim& claim = claims_[index];
       if (claim.state == State::watched && claim.has_waiting_call && orders_[index] == MemoryOrder::none)
@@ -66,7 +68,8 @@ class MemoryPlanner {
     for (const auto& [name, other] : tenants_) {
       if (other.used_bytes < own_bytes) bytes = std::max(bytes, other.largest_call_bytes);
     }
-    return bytes;
+    // One large sandbox that stands idle must not shut out many small ones.
+    return std::min(bytes, claim.limit_bytes + margin_bytes(claim.limit_bytes));
   }
 
   MemoryOrder serve(MemoryClaim& claim) {
@@ -84,17 +87,37 @@ class MemoryPlanner {
       return MemoryOrder::reserve_whole;
     }
     // The shortage lasts until some sandbox frees memory, so this claim holds up nobody behind it.
-    if (claim.state == State::watched)
-      return is_of_heavy_tenant(claim) ? MemoryOrder::none : MemoryOrder::start_watched;
-    return extend_margin(claim, spare_bytes);
+    if (claim.state == State::stalled || is_of_heavy_tenant(claim)) return MemoryOrder::none;
+    return MemoryOrder::start_watched;
   }
 
-  MemoryOrder extend_margin(MemoryClaim& claim, std::int64_t spare_bytes) {
+  // Stalled sandboxes that cannot have their whole limits share what is left. Of one tenant's, the largest goes on
+  // alone: if all grew together, they could use up the room before any had finished.
+  void extend_margins() {
+    std::vector<std::size_t> stalled;
+    for (std::size_t index = 0; index < claims_.size(); ++index) {
+      const MemoryClaim& claim = claims_[index];
+      if (claim.state == State::stalled && !could_have_whole(claim, spare_bytes_for(claim))) stalled.push_back(index);
+    }
+    std::ranges::stable_sort(stalled, std::greater(), [this](std::size_t index) { return claims_[index].held_bytes; });
+    for (const std::size_t index : stalled) {
+      MemoryClaim& claim = claims_[index];
+      const auto goes_first = [&claim](const MemoryClaim& other) {
+        const bool is_growing = other.state == State::watched && !other.is_steady && !other.has_waiting_call;
+        return is_growing && other.tenant == claim.tenant && other.held_bytes >= claim.held_bytes;
+      };
+      if (std::ranges::none_of(claims_, goes_first)) orders_[index] = extend_margin(claim);
+    }
+  }
+
+  MemoryOrder extend_margin(MemoryClaim& claim) {
+    const std::int64_t spare_bytes = spare_bytes_for(claim);
     const auto can_any_finish = [this] {
       return std::ranges::any_of(claims_, [this](const MemoryClaim& each) { return could_have_whole(each, 0); });
     };
     const bool could_any_finish = can_any_finish();
     change(claim, State::watched);
+    claim.is_steady = false;
     // If the last sandbox that can reach its limit lost that room, all could end up waiting for each other.
     if (!is_line_blocked_ && reserved_ + spare_bytes <= room_for(claim) && can_any_finish() == could_any_finish)
       return MemoryOrder::extend_margin;

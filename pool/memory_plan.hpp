@@ -27,8 +27,9 @@ struct MemoryClaim {
   std::int64_t held_bytes = 0;  // As last measured.
   State state = State::whole;
   bool has_waiting_call = false;
-  bool is_idle = false;    // No call is under way, and it has not asked to grow lately.
-  bool is_steady = false;  // It has not grown lately, as when its call is a server or a sleep.
+  bool is_idle = false;              // No call is under way, and it has not asked to grow lately.
+  bool is_steady = false;            // It has not grown lately, as when its call is a server or a sleep.
+  bool is_measure_outdated = false;  // A call has ended since `held_bytes` was measured.
 
   // What it would count for if it were watched.
   [[nodiscard]] std::int64_t watched_bytes() const {
@@ -37,7 +38,9 @@ struct MemoryClaim {
 
   // What it holds, or may soon hold: one that is at work with its whole limit can fill that before it is measured.
   [[nodiscard]] std::int64_t used_bytes() const {
-    return state == State::whole && !is_idle && !is_steady ? limit_bytes : held_bytes;
+    const bool may_have_grown = is_measure_outdated || (!is_idle && !is_steady);
+    const bool has_limit = state == State::whole || state == State::shrinking;
+    return has_limit && may_have_grown ? limit_bytes : held_bytes;
   }
 
   [[nodiscard]] std::int64_t reserved_bytes() const {

@@ -132,17 +132,17 @@ class LocalEnclosure final : public Enclosure {
       cgroup_.begin_freeze();
       if (is_watched) cgroup_.stop_growth(limits_.memory_bytes);
     };
-    co_await host_.workers.run(std::move(begin));
-    std::function<void()> finish = [&] {
-      try {
-        cgroup_.await_frozen();
-      } catch (const std::system_error&) {
-        if (is_watched) cgroup_.allow_growth(limits_.memory_bytes);
-        throw;
-      }
-      if (is_watched) cgroup_.allow_growth(limits_.memory_bytes);
-    };
-    co_await host_.slow_workers.run(std::move(finish));
+    std::function<void()> wait = [this] { cgroup_.await_frozen(); };
+    std::exception_ptr failure;
+    try {
+      co_await host_.workers.run(std::move(begin));
+      co_await host_.slow_workers.run(std::move(wait));
+    } catch (const std::system_error&) {
+      failure = std::current_exception();
+    }
+    std::function<void()> restore = [this] { cgroup_.allow_growth(limits_.memory_bytes); };
+    if (is_watched) co_await host_.workers.run(std::move(restore));
+    if (failure) std::rethrow_exception(failure);
   }
 
   Task<> request(UniqueFd guest_end, std::stop_token stop) {

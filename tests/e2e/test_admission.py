@@ -172,20 +172,21 @@ def test_one_tenants_files_shut_out_neither_runs_nor_another_tenant(start_daemon
     daemon = start_daemon(small_config(3), ("python", "workspace"))
     other = Sandbox(as_tenant(daemon, "other"))
     hoarder = as_tenant(daemon, "hoarder")
-    filled = [Sandbox(hoarder) for _ in range(5)]
-    while (reply := filled[0].request("POST", "/commands", {"command": WRITE_200_MIB})).status == 200:
+    empty, filled = [Sandbox(hoarder) for _ in range(5)], []
+    while (reply := empty[0].request("POST", "/commands", {"command": WRITE_200_MIB})).status == 200:
         assert reply.json()["status"] == "ok"
-        last_filled = filled.pop(0)
+        filled.append(empty.pop(0))
     reply.assert_refusal(429, "queue_timeout", "no room", "did not start")
-    assert filled[0].request("GET", "/files", path="file").status == 404
-    token = control(hoarder, "GET", f"/sandboxes/{filled[0].id}").result()["envdAccessToken"]
-    routing = {"E2b-Sandbox-Id": filled[0].id, "E2b-Sandbox-Port": "49999", "X-Access-Token": token}
+    assert empty[0].request("GET", "/files", path="file").status == 404
+    token = control(hoarder, "GET", f"/sandboxes/{empty[0].id}").result()["envdAccessToken"]
+    routing = {"E2b-Sandbox-Id": empty[0].id, "E2b-Sandbox-Port": "49999", "X-Access-Token": token}
     assert daemon.request("POST", "/execute", json.dumps({"code": "1"}), routing).status == 429
 
     assert daemon.output(f"{TAKE_200_MIB}\nprint(1)") == "1\n"
     assert other.output("head -c 100M /dev/zero > file; wc -c < file; rm file") == f"{100 * MIB}\n"
-    last_filled.call("DELETE", "/files", path="file")
-    assert filled[0].run(WRITE_200_MIB)["status"] == "ok"
+    for sandbox in filled:
+        sandbox.call("DELETE", "/files", path="file")
+    assert empty[0].run(WRITE_200_MIB)["status"] == "ok"
 
 
 def test_run_that_cannot_fit_beside_workspaces_holds_up_no_other(start_daemon):

@@ -23,6 +23,12 @@ MemoryClaim calling(std::int64_t held, std::string_view tenant = "a") {
   return claim;
 }
 
+MemoryClaim steady_holding(std::int64_t held) {
+  MemoryClaim claim = claim_holding(held, MemoryState::watched);
+  claim.is_steady = true;
+  return claim;
+}
+
 MemoryClaim whole_and(bool MemoryClaim::* quality) {
   MemoryClaim claim = claim_holding(0, MemoryState::whole);
   claim.*quality = true;
@@ -53,11 +59,20 @@ TEST(MemoryPlan, GivesRoomToThoseThatWaitAndTakesItFromThoseThatDoNotNeedIt) {
       {"another tenant's call starts", {full, full, calling(0, "b")}, {none, none, start_watched}},
       {"and grows into what is left", {full, full, stalled}, {none, none, extend_margin}},
       {"growth in the background leaves room for a tenant that holds less",
-       {full, claim_holding(80, MemoryState::stalled), claim_holding(0, MemoryState::watched, "b")},
+       {steady_holding(140), claim_holding(80, MemoryState::stalled), claim_holding(0, MemoryState::watched, "b")},
        {none, none, none}},
       {"so do calls that start together",
        {calling(0), calling(0), calling(0, "b")},
        {reserve_whole, none, reserve_whole}},
+      {"the room that is left goes to one of a tenant's sandboxes at a time",
+       {claim_holding(80, MemoryState::stalled), claim_holding(90, MemoryState::stalled),
+        claim_holding(0, MemoryState::watched, "b")},
+       {none, extend_margin, none}},
+      {"and leaves no more room for others than its own limit",
+       {steady_holding(80),
+        claim_holding(20, MemoryState::stalled),
+        {.tenant = "b", .limit_bytes = 320, .state = MemoryState::watched}},
+       {none, extend_margin, none}},
       {"growth never takes the room that another needs to finish",
        {full, full, claim_holding(85, MemoryState::stalled, "b")},
        {none, none, none}},
