@@ -68,7 +68,7 @@ TEST_F(Spending, ElsewhereIsAtTheSizeAndIncrementSoldThere) {
   start_daemon(at("2026-03-01"));
   record({.start = at("2026-03-01"), .idle = 100s, .busy = 250ms});
   const Spend total = report({}).total;
-  const double e2b_rate = 0.000014 + (0.5 * 0.0000045);
+  const double e2b_rate = (2 * 0.000014) + (0.5 * 0.0000045);  // An image that is not listed has the vCPUs of `base`.
   EXPECT_NEAR(total.elsewhere.at("e2b").work_usd / e2b_rate, 1, 0.01);
   EXPECT_NEAR(total.elsewhere.at("e2b").pools_usd / e2b_rate, 100, 1e-9);
   EXPECT_NEAR(total.elsewhere.at("daytona").pools_usd, 100 * (0.000014 + 0.0000045), 1e-12);
