@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <queue>
 #include <span>
 
 #include "cli/ledgers.hpp"
@@ -32,20 +31,6 @@ Demand merged(std::vector<Demand> demands) {
     all.covered.end = std::max(all.covered.end, other.covered.end);
   }
   return all;
-}
-
-// How long the trace's work takes with as many runs at once as it ever has. A batch cannot repeat faster than that.
-Duration time_at_peak_concurrency(const Trace& trace) {
-  std::priority_queue<Duration, std::vector<Duration>, std::greater<>> ends;
-  std::size_t peak = 1;
-  double busy_s = 0;
-  for (const Trace::Arrival& run : trace.arrivals) {
-    while (!ends.empty() && ends.top() <= run.at) ends.pop();
-    ends.push(run.at + run.duration);
-    peak = std::max(peak, ends.size());
-    busy_s += to_seconds(run.duration);
-  }
-  return std::chrono::round<Duration>(std::chrono::duration<double>(busy_s / static_cast<double>(peak)));
 }
 
 }  // namespace

@@ -230,6 +230,13 @@ Overflow Replay::overflow(double hosts) const {
   return overflow_by_hosts[static_cast<std::size_t>(hosts)];
 }
 
+Duration time_at_peak_concurrency(const Trace& trace) {
+  const double peak = std::ranges::max(timeline_of(trace, trace.arrivals.back().at));
+  double busy_s = 0;
+  for (const Trace::Arrival& run : trace.arrivals) busy_s += to_seconds(run.duration);
+  return std::chrono::round<Duration>(std::chrono::duration<double>(busy_s / peak));
+}
+
 Replay replay_trace(const Trace& trace, Duration span, const ReplayRules& rules) {
   Replay replay{.runs = trace.arrivals.size(), .span = span, .timeline = timeline_of(trace, span)};
   replay.peak_runs = std::ranges::max(replay.timeline);

@@ -46,6 +46,9 @@ struct Replay {
   [[nodiscard]] Overflow overflow(double hosts) const;
 };
 
+// How long the trace's work takes with as many runs at once as it ever has. A batch cannot repeat faster than that.
+[[nodiscard]] Duration time_at_peak_concurrency(const Trace& trace);
+
 // The runs have some length in all, and stand for a stretch of `span` in which they all arrive.
 [[nodiscard]] Replay replay_trace(const Trace& trace, Duration span, const ReplayRules& rules);
 

@@ -90,7 +90,8 @@ class LongLease : public std::enable_shared_from_this<LongLease> {
 
   [[nodiscard]] std::shared_ptr<Files> files() const { return hold_->sandbox().files(); }
 
-  // Keep the result for the length of an upload, as files count as memory. Commands and cells reserve for themselves.
+  // Waits for the sandbox's memory. Keep the result for the length of the call. An upload needs this, as files count as
+  // memory. Commands and cells reserve for themselves, unless their caller must learn of a refusal earlier.
   [[nodiscard]] Task<CallReservation> reserve_for_call(std::stop_token stop) const {
     return hold_->reserve_for_call(std::move(stop));
   }

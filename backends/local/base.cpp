@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -100,9 +99,7 @@ struct Base::State {
   // Nothing if the base has ended meanwhile, and its cgroup is gone.
   Task<std::optional<std::int64_t>> measure() {
     std::optional<std::int64_t> bytes;
-    std::function<void()> job = [&] {
-      bytes = std::max<std::int64_t>(0, cgroup.memory_bytes() - cgroup.cache_bytes());
-    };
+    std::function<void()> job = [&] { bytes = cgroup.held_bytes(); };
     try {
       co_await host.workers.run(std::move(job));
     } catch (const std::system_error& error) {

@@ -133,9 +133,11 @@ std::int64_t Cgroup::cache_bytes() const {
   return count_in(counts, "active_file") + count_in(counts, "inactive_file");
 }
 
+std::int64_t Cgroup::held_bytes() const { return std::max<std::int64_t>(0, memory_bytes() - cache_bytes()); }
+
 void Cgroup::drop_cache() const {
   if (!path_.is_v2) return set(path_.memory, "memory.force_empty", "0");
-  set(path_.memory, "memory.high", std::to_string(std::max<std::int64_t>(0, memory_bytes() - cache_bytes())));
+  set(path_.memory, "memory.high", std::to_string(held_bytes()));
   clear_memory_alarm();
 }
 

@@ -37,6 +37,9 @@ class Cgroup {
   [[nodiscard]] std::int64_t cache_bytes() const;
   void drop_cache() const;
 
+  // The rest of `memory_bytes`, which the kernel cannot take back.
+  [[nodiscard]] std::int64_t held_bytes() const;
+
   // Returns a descriptor that has an event once `memory_bytes` has passed `bytes`: input on v1, and an exceptional
   // condition on v2. From there on v2 also slows down further growth, until the alarm is cleared.
   [[nodiscard]] UniqueFd set_memory_alarm(std::int64_t bytes) const;

@@ -24,9 +24,9 @@ class CgroupMonitor final : public UsageMonitor {
 
   Task<std::int64_t> held_bytes() override {
     std::int64_t bytes = 0;
-    std::function<void()> job = [&] { bytes = cgroup_.memory_bytes() - cgroup_.cache_bytes(); };
+    std::function<void()> job = [&] { bytes = cgroup_.held_bytes(); };
     co_await attempt(host_.workers, std::move(job));
-    co_return std::max<std::int64_t>(0, bytes);
+    co_return bytes;
   }
 
   Task<std::optional<std::int64_t>> watch_memory(std::int64_t growth_bytes, std::function<void()> on_growth) override {
