@@ -27,6 +27,8 @@ sandboxTest("one in the background is listed, joined, fed and killed", async ({ 
 sandboxTest("a terminal takes keys and a new size", async ({ pty }) => {
   let screen = "";
   const terminal = await pty.create({ cols: 80, rows: 24, onData: (bytes) => (screen += Buffer.from(bytes)) });
+  // Before each prompt, readline reads the size and writes it back, which would undo a resize in between.
+  await until(() => screen.includes("$ "));
   await pty.resize(terminal.pid, { cols: 100, rows: 30 });
   await pty.sendInput(terminal.pid, Buffer.from("stty size; exit\n"));
   assert.equal((await terminal.wait()).exitCode, 0);
