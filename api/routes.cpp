@@ -2,21 +2,21 @@
 
 #include <fmt/core.h>
 
-#include "api/activity_routes.hpp"
-#include "api/admin_routes.hpp"
-#include "api/costs_route.hpp"
+#include "api/common/problem.hpp"
 #include "api/dashboard/routes.hpp"
 #include "api/e2b/adapter.hpp"
 #include "api/mcp/route.hpp"
-#include "api/openapi.hpp"
-#include "api/placement_route.hpp"
-#include "api/pools_route.hpp"
-#include "api/problem.hpp"
-#include "api/runs_route.hpp"
-#include "api/sandboxes/routes.hpp"
-#include "api/tools_routes.hpp"
-#include "leases/long_lease.hpp"
+#include "api/v1/activity_routes.hpp"
+#include "api/v1/admin_routes.hpp"
+#include "api/v1/costs_route.hpp"
+#include "api/v1/openapi.hpp"
+#include "api/v1/placement_route.hpp"
+#include "api/v1/pools_route.hpp"
+#include "api/v1/runs_route.hpp"
+#include "api/v1/sandboxes/routes.hpp"
+#include "api/v1/tools_routes.hpp"
 #include "scheduler/scheduler.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "api/http.hpp"
-#include "api/services.hpp"
+#include "api/common/services.hpp"
+#include "api/http/message.hpp"
 
 namespace sandfleet {
 

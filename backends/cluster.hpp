@@ -14,7 +14,7 @@ class Cluster : public Backend {
   virtual void on_placed(std::function<void(SandboxId)> placed) = 0;
 
   // The daemon is stopping, so an end that cannot be confirmed soon is left to the next one.
-  virtual void hurry() = 0;
+  virtual void begin_shutdown() = 0;
 };
 
 }  // namespace sandfleet

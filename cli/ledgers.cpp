@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "cli/data_folder.hpp"
 #include "core/template.hpp"
+#include "daemon/data_folder.hpp"
 #include "store/ledger_file.hpp"
 
 namespace sandfleet {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/command_line.hpp"
+#include "cli/flags/command_line.hpp"
 #include "report/spend/query.hpp"
 #include "store/snapshot.hpp"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <csignal>
 
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "os/log_format.hpp"
 
 int main(int argc, char** argv) try {

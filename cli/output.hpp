@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/command_line.hpp"
+#include "cli/flags/command_line.hpp"
 #include "report/document.hpp"
 
 namespace sandfleet {

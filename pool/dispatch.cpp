@@ -11,7 +11,7 @@ namespace {
 // Its views count down to what no waiting run has a claim on.
 class Planner {
  public:
-  Planner(std::vector<PoolView> pools, HostView host) : pools_(std::move(pools)), host_(host) {
+  Planner(std::vector<PoolView> pools, SiteView host) : pools_(std::move(pools)), host_(host) {
     plan_.pools.resize(pools_.size());
   }
 
@@ -148,17 +148,18 @@ class Planner {
   }
 
   std::vector<PoolView> pools_;
-  HostView host_;
+  SiteView host_;
   Dispatch plan_;
 };
 
 }  // namespace
 
-Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t> queue, HostView host, Upkeep upkeep) {
+Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t> queue, SiteView host,
+                       DispatchScope scope) {
   Planner planner(std::move(pools), host);
   std::size_t place = 0;
   while (place < queue.size() && planner.serve(place, queue[place])) ++place;
-  if (place == queue.size() && upkeep == Upkeep::also_refill) {
+  if (place == queue.size() && scope == DispatchScope::also_refill) {
     planner.clear_deficit();
     planner.trim();
     planner.refill();

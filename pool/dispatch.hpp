@@ -50,7 +50,7 @@ struct PoolView {
   }
 };
 
-struct HostView {
+struct SiteView {
   Load free;
   Load stopping;                                                         // Will be free soon.
   double idle_usd_per_second = std::numeric_limits<double>::infinity();  // The budget of all pools together.
@@ -75,13 +75,13 @@ struct Dispatch {
   bool has_refilled = false;
 };
 
-enum class Upkeep : bool { waiters_only, also_refill };
+enum class DispatchScope : bool { waiters_only, also_refill };
 
 // Decides who gets a sandbox, and which to start and to stop. `queue` holds each waiting run's pool, oldest first.
 // Room on the host goes to waiting runs strictly in that order, and only what is left goes to keeping sandboxes warm:
 // to those that save the most waiting for the room or the budget that they take. An idle base gives way as an unused
 // sandbox does. A run that would have to wait for long-lived sandboxes holds up no other.
-[[nodiscard]] Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t> queue, HostView host,
-                                     Upkeep upkeep);
+[[nodiscard]] Dispatch plan_dispatch(std::vector<PoolView> pools, std::span<const std::size_t> queue, SiteView host,
+                                     DispatchScope scope);
 
 }  // namespace sandfleet

@@ -5,9 +5,9 @@
 namespace sandfleet {
 namespace {
 
-PlacementReason reason_to_pass(Standing standing) {
-  if (standing == Standing::full) return PlacementReason::overflow;
-  return standing == Standing::over_budget ? PlacementReason::budget : PlacementReason::failover;
+PlacementReason reason_to_pass(Availability standing) {
+  if (standing == Availability::full) return PlacementReason::overflow;
+  return standing == Availability::over_budget ? PlacementReason::budget : PlacementReason::failover;
 }
 
 }  // namespace
@@ -22,14 +22,15 @@ Destination choose_route(std::span<const Candidate> ranked, PlacementReason usua
                          std::optional<Duration> longest_wait) {
   const auto best = std::ranges::min_element(ranked, {}, &Candidate::standing);
   if (longest_wait && best->wait > *longest_wait) {
-    const auto in_time = std::ranges::find_if(
-        ranked, [&](const Candidate& each) { return each.standing == Standing::open && each.wait <= *longest_wait; });
+    const auto in_time = std::ranges::find_if(ranked, [&](const Candidate& each) {
+      return each.standing == Availability::open && each.wait <= *longest_wait;
+    });
     if (in_time != ranked.end()) return {in_time->pool, PlacementReason::max_wait};
   }
   // A host that will have room sooner than a cloud could start is both faster and cheaper.
   const Candidate& first = ranked.front();
   const bool is_host_sooner =
-      !first.is_cloud && first.standing == Standing::full && best->needs_start && first.wait < best->wait;
+      !first.is_cloud && first.standing == Availability::full && best->needs_start && first.wait < best->wait;
   if (is_host_sooner && !longest_wait) return {first.pool, usual};
   return {best->pool, best == ranked.begin() ? usual : reason_to_pass(ranked.front().standing)};
 }

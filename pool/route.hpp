@@ -11,13 +11,13 @@
 namespace sandfleet {
 
 // From best to worst. A lease would be refused in either of the last two.
-enum class Standing : std::uint8_t { open, full, failing, over_budget, hopeless };
+enum class Availability : std::uint8_t { open, full, failing, over_budget, hopeless };
 
 struct Candidate {
   std::size_t pool = 0;
   bool is_cloud = false;
   double usd_per_second = 0;
-  Standing standing = Standing::open;
+  Availability standing = Availability::open;
   Duration wait{};  // If it is open, or is the host and full.
   bool needs_start = false;
 };

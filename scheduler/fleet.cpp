@@ -35,9 +35,9 @@ Task<OrStartFailure<void>> await_provision(Site& site, const Template& spec, Fle
   co_return co_await site.provision(spec, std::move(stop));
 }
 
-PoolSources::Kind kind_of_sources(const Site& site, const Template& spec) {
-  if (site.base_maker(spec) == nullptr) return PoolSources::Kind::without_bases;
-  return uses_zygotes(spec) ? PoolSources::Kind::zygotes : PoolSources::Kind::one_base;
+SubPools::Kind kind_of_sources(const Site& site, const Template& spec) {
+  if (site.base_maker(spec) == nullptr) return SubPools::Kind::without_bases;
+  return uses_zygotes(spec) ? SubPools::Kind::zygotes : SubPools::Kind::one_base;
 }
 
 }  // namespace
@@ -137,12 +137,12 @@ SiteMemory Fleet::memory_at(std::size_t site) const {
           .base_bytes = use.bases.leased_bytes() + use.bases.largest_unleased_bytes()};
 }
 
-HostView Fleet::site_view(std::size_t site) const {
+SiteView Fleet::site_view(std::size_t site) const {
   const SiteUse& use = sites_[site];
   const Load room = unleased_room(use);
   Load stopping = use.stopping;
   stopping.bytes += use.bases.stopping_bytes();
-  HostView view{.free = {room.sandboxes, room.bytes - use.bases.bytes()},
+  SiteView view{.free = {room.sandboxes, room.bytes - use.bases.bytes()},
                 .stopping = stopping,
                 .may_start = use.site->starts_allowed()};
   if (use.long_lived.billed_bytes == 0) return view;
@@ -185,7 +185,7 @@ bool Fleet::is_empty() const {
 
 void Fleet::provision(std::size_t pool) {
   Pool& of = pools_[pool];
-  of.wants_trial = of.sources.kind() != PoolSources::Kind::without_bases;
+  of.wants_trial = of.sources.kind() != SubPools::Kind::without_bases;
   if (of.wants_trial) return;
   ++of.provisions;
   spawn(executor_, run_provision(pool, of.spec, of.generation, nullptr));
@@ -200,7 +200,7 @@ void Fleet::try_base(std::size_t pool, Source& source) {
 
 // Starts the source's base if it has none.
 Fleet::Builder Fleet::builder_of(Pool& pool, Source& source) {
-  if (pool.sources.kind() == PoolSources::Kind::without_bases) return nullptr;
+  if (pool.sources.kind() == SubPools::Kind::without_bases) return nullptr;
   if (!source.base()) {
     if (auto obstacle = site_of(pool).find_obstacle(*pool.spec))
       return tl::make_unexpected(StartFailure{std::move(*obstacle), /*is_unavailable=*/true});
@@ -218,7 +218,7 @@ std::shared_ptr<CountedBase> Fleet::start_base(Pool& pool) {
 
 void Fleet::renew_zygote(std::size_t pool, Source& source) {
   Pool& of = pools_[pool];
-  if (of.sources.kind() != PoolSources::Kind::zygotes || !source.is_due_for_renewal(clock_.now())) return;
+  if (of.sources.kind() != SubPools::Kind::zygotes || !source.is_due_for_renewal(clock_.now())) return;
   if (site_view(of.site).free.bytes >= source.base()->bytes) source.renew_with(start_base(of));
 }
 
@@ -245,7 +245,7 @@ void Fleet::discard_expiring() {
     for (const std::size_t index : use.pools) {
       std::vector<SandboxId> expiring;
       std::ranges::remove_copy_if(pools_[index].ready, std::back_inserter(expiring),
-                                  [&](SandboxId id) { return use.site->is_fit(id); });
+                                  [&](SandboxId id) { return use.site->will_outlast_run(id); });
       for (const SandboxId id : expiring) discard_idle(id, "expiring");
     }
   }
@@ -276,7 +276,7 @@ void Fleet::note_idle_loss(const Member& member) {
 
 void Fleet::start(std::size_t pool, Source& source) {
   auto start = std::make_unique<Start>(pools_[pool].spec, clock_.now(), builder_of(pools_[pool], source));
-  start->provenance = Provenance(source);
+  start->provenance = SandboxOrigin(source);
   site_of(pools_[pool]).note_start();
   pools_[pool].starts.push_back(start.get());
   spawn(executor_, run_start(pool, std::move(start)));
@@ -298,7 +298,7 @@ void Fleet::cancel(Pool& pool, Start& start) {
 void Fleet::abandon_starts() {
   abandon_.request_stop();
   for (Pool& pool : pools_) pool.sources.stop_bases();
-  for (const SiteUse& use : sites_) use.site->hurry();
+  for (const SiteUse& use : sites_) use.site->begin_shutdown();
 }
 
 Task<> Fleet::run_start(std::size_t index, std::unique_ptr<Start> start) {
@@ -364,7 +364,7 @@ Task<OrStartFailure<void>> Fleet::bring_up(std::size_t index, Start& start) {
   co_return result;
 }
 
-void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox, Provenance provenance) {
+void Fleet::admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox, SandboxOrigin provenance) {
   Pool& pool = pools_[index];
   note_success(pool);
   // Smoothed, as the kernel counts memory in batches.

@@ -12,8 +12,8 @@
 #include "pool/dispatch.hpp"
 #include "pool/start_backoff.hpp"
 #include "scheduler/meter.hpp"
-#include "scheduler/pool_sources.hpp"
-#include "scheduler/site.hpp"
+#include "scheduler/sites/site.hpp"
+#include "scheduler/sub_pools.hpp"
 
 namespace sandfleet {
 
@@ -41,7 +41,7 @@ class Fleet {
     std::shared_ptr<const Template> spec;
     Instant ordered;
     Builder builder;
-    Provenance provenance;
+    SandboxOrigin provenance;
     std::stop_source stop;
     std::optional<SandboxId> remains;  // Of a start that opened a row and gave no sandbox.
     const char* end_reason = "never_created";
@@ -55,7 +55,7 @@ class Fleet {
     std::deque<SandboxId> ready;
     std::deque<SandboxId> outdated;  // Of an earlier template, so never handed out. They count as stopping.
     std::list<Start*> starts;        // Oldest first, without those that were cancelled.
-    PoolSources sources;
+    SubPools sources;
     int busy = 0;
     int stopping = 0;
     int generation = 0;        // Rises when its sandboxes are outdated.
@@ -105,7 +105,7 @@ class Fleet {
   Fleet(Executor executor, Clock& clock, const Sites& sites, Meter& meter, Listeners listeners);
 
   [[nodiscard]] const std::deque<Pool>& pools() const { return pools_; }
-  [[nodiscard]] PoolSources& sources_of(std::size_t pool) { return pools_[pool].sources; }
+  [[nodiscard]] SubPools& sources_of(std::size_t pool) { return pools_[pool].sources; }
   [[nodiscard]] PoolView view(std::size_t pool) const;
   [[nodiscard]] Footprint footprint(const Pool& pool) const;
   [[nodiscard]] std::optional<std::string> shortage(const Pool& pool) const {
@@ -117,7 +117,7 @@ class Fleet {
   [[nodiscard]] const Site& site(std::size_t index) const { return *sites_[index].site; }
   [[nodiscard]] const std::vector<std::size_t>& pools_at(std::size_t site) const { return sites_[site].pools; }
   [[nodiscard]] BaseBook& bases_at(std::size_t site) { return sites_[site].bases; }
-  [[nodiscard]] HostView site_view(std::size_t site) const;
+  [[nodiscard]] SiteView site_view(std::size_t site) const;
   [[nodiscard]] SiteMemory memory_at(std::size_t site) const;
   [[nodiscard]] const LongLivedMemory& long_lived_at(std::size_t site) const { return sites_[site].long_lived; }
 
@@ -183,7 +183,7 @@ class Fleet {
     std::size_t pool = 0;
     SandboxState state = SandboxState::idle;
     std::unique_ptr<Sandbox> sandbox;
-    Provenance provenance;
+    SandboxOrigin provenance;
     Instant ready_at;
     std::int64_t bytes = 0;  // What it counts for once it is no longer ready.
     std::int64_t unbilled_bytes = 0;
@@ -199,7 +199,7 @@ class Fleet {
   [[nodiscard]] std::deque<SandboxId>::iterator oldest_ready(Pool& pool, const Source& source);
   Task<> run_start(std::size_t index, std::unique_ptr<Start> start);
   Task<OrStartFailure<void>> bring_up(std::size_t index, Start& start);
-  void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox, Provenance provenance);
+  void admit(SandboxId id, std::size_t index, std::unique_ptr<Sandbox> sandbox, SandboxOrigin provenance);
   static void note_success(Pool& pool);
   void note_failure(Pool& pool, int streak_at_start, StartFailure failure);
   void note_idle_loss(const Member& member);

@@ -34,18 +34,18 @@ SandboxId Meter::open(const Template& spec, double usd_per_second, SandboxState 
 }
 
 void Meter::resume(const LeftRunning& left) {
-  const SandboxId id = left.rental.id;
+  const SandboxId id = left.cloud_sandbox.id;
   OpenInterval& interval = open_[id];
   interval.row = {id, left.sequence, SandboxState::stopping, left.since, {}, left.usd_per_second};
   interval.began = clock_.to_instant(left.since);
-  interval.expires = clock_.to_instant(left.rental.expires);
+  interval.expires = clock_.to_instant(left.cloud_sandbox.expires);
 }
 
-void Meter::note_rental(RentalRow rental, bool must_survive_power_cut) {
+void Meter::note_cloud_sandbox(CloudSandboxRow rental, bool must_survive_power_cut) {
   OpenInterval& interval = open_.at(rental.id);
   interval.expires = clock_.to_instant(rental.expires);
-  interval.rental = rental;
-  pending_.rentals.push_back(std::move(rental));
+  interval.cloud_sandbox = rental;
+  pending_.cloud_sandboxes.push_back(std::move(rental));
   pending_.must_survive_power_cut |= must_survive_power_cut;
   commit_soon();
 }
@@ -144,9 +144,9 @@ void Meter::follow_clock_step() {
   for (auto& [id, interval] : open_) {
     interval.row.start = clock_.to_wall_time(interval.began);
     newly_open_.push_back(id);
-    if (!interval.rental) continue;
-    interval.rental->expires = clock_.to_wall_time(interval.expires);
-    pending_.rentals.push_back(*interval.rental);
+    if (!interval.cloud_sandbox) continue;
+    interval.cloud_sandbox->expires = clock_.to_wall_time(interval.expires);
+    pending_.cloud_sandboxes.push_back(*interval.cloud_sandbox);
   }
 }
 

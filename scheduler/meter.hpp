@@ -32,7 +32,7 @@ class Meter {
   void resume(const LeftRunning& left);
 
   // From now on its time is counted no further than its expiry.
-  void note_rental(RentalRow rental, bool must_survive_power_cut);
+  void note_cloud_sandbox(CloudSandboxRow rental, bool must_survive_power_cut);
 
   // Corrects the interval that it is in.
   void restate(SandboxId id, Instant began, double usd_per_second);
@@ -76,7 +76,7 @@ class Meter {
     Instant began;
     Instant expires = Instant::max();
     double usd_in_tenant_spend = 0;
-    std::optional<RentalRow> rental;
+    std::optional<CloudSandboxRow> cloud_sandbox;
   };
 
   void begin(OpenInterval& interval, Instant now);

@@ -14,17 +14,17 @@ Router::Round::Round(const Router& router) : router_(router), waiting_(router.fl
   }
 }
 
-Standing Router::Round::standing_of(std::size_t index) const {
+Availability Router::Round::standing_of(std::size_t index) const {
   const Fleet::Pool& pool = router_.fleet_.pools()[index];
   const PoolView& view = pools_[index];
-  const HostView& site = sites_[pool.site];
+  const SiteView& site = sites_[pool.site];
   if (const std::optional<Refusal> refusal = router_.fleet_.standing_refusal(index)) {
-    return refusal->code == RefusalCode::budget_exhausted ? Standing::over_budget : Standing::hopeless;
+    return refusal->code == RefusalCode::budget_exhausted ? Availability::over_budget : Availability::hopeless;
   }
-  if (pool.is_failing() || (view.ready == 0 && pool.failure)) return Standing::failing;
-  if (view.ready == 0 && router_.fleet_.shortage(pool)) return Standing::full;
+  if (pool.is_failing() || (view.ready == 0 && pool.failure)) return Availability::failing;
+  if (view.ready == 0 && router_.fleet_.shortage(pool)) return Availability::full;
   const bool has_one_to_come = view.unused() > 0 || (view.may_start > 0 && site.may_start > 0);
-  return has_one_to_come && site.free.covers({1, view.lease_bytes}) ? Standing::open : Standing::full;
+  return has_one_to_come && site.free.covers({1, view.lease_bytes}) ? Availability::open : Availability::full;
 }
 
 std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish& wish, Duration waited) const {
@@ -38,9 +38,9 @@ std::vector<Candidate> Router::Round::candidates(const Offer& offer, const Wish&
     const bool is_rented = is_cloud(pool.spec->backend);
     if (can_avoid && is_avoided(index)) continue;
     const PoolView& view = pools_[index];
-    const Standing standing = standing_of(index);
+    const Availability standing = standing_of(index);
     Duration wait = view.ready > 0 ? Duration(0) : pool.expected_start_time();
-    if (standing == Standing::full && !is_rented) wait = std::max(waited, wait_for_room(pool));
+    if (standing == Availability::full && !is_rented) wait = std::max(waited, wait_for_room(pool));
     all.push_back({index, is_rented, view.idle_usd_per_second, standing, wait, view.unused() == 0});
   }
   rank(all, wish.prefers_host);
@@ -71,7 +71,7 @@ Duration Router::Round::wait_for_room(const Fleet::Pool& pool) const {
 void Router::Round::claim(std::size_t index) {
   ++waiting_[router_.fleet_.pools()[index].site];
   PoolView& view = pools_[index];
-  HostView& site = sites_[router_.fleet_.pools()[index].site];
+  SiteView& site = sites_[router_.fleet_.pools()[index].site];
   site.free -= {1, view.lease_bytes};
   if (view.unused() > 0) {
     --(view.ready > 0 ? view.ready : view.starting);

@@ -3,7 +3,7 @@
 #include "cost_model/placer.hpp"
 #include "pool/route.hpp"
 #include "scheduler/fleet.hpp"
-#include "scheduler/steering.hpp"
+#include "scheduler/pool_target.hpp"
 
 namespace sandfleet {
 
@@ -46,12 +46,12 @@ class Router {
 
     [[nodiscard]] std::vector<Candidate> candidates(const Offer& offer, const Wish& wish, Duration waited) const;
     [[nodiscard]] Duration wait_for_room(const Fleet::Pool& pool) const;
-    [[nodiscard]] Standing standing_of(std::size_t index) const;
+    [[nodiscard]] Availability standing_of(std::size_t index) const;
     void claim(std::size_t index);
 
     const Router& router_;
     std::vector<PoolView> pools_;
-    std::vector<HostView> sites_;  // Room that unused sandboxes have is counted as free.
+    std::vector<SiteView> sites_;  // Room that unused sandboxes have is counted as free.
     std::vector<int> waiting_;     // By site.
   };
 

@@ -25,18 +25,18 @@ Template on_backend(Template spec, const std::string& backend) {
 
 Scheduler::Scheduler(const Executor& executor, Clock& clock, const Sites& sites, Meter& meter,
                      const std::vector<Template>& templates, const SchedulerSettings& settings,
-                     const Experience& experience)
+                     const LearnedTraffic& experience)
     : clock_(clock),
       meter_(meter),
       tenants_(clock, meter, settings.tenants),
       idle_usd_per_second_(settings.idle_usd_per_second),
       wall_time_at_boot_(clock.wall_time() - clock.now().time_since_epoch()),
       fleet_(executor, clock, sites, meter,
-             {.changed = [this] { dispatch(Upkeep::also_refill); },
+             {.changed = [this] { dispatch(DispatchScope::also_refill); },
               .started = [this](std::size_t pool, Duration time) { steering_[pool].sizer().started_in(time); }}),
       cpu_load_(executor, clock, sites[kHost]->cores(),
                 [this] {
-                  if (!queue_.empty() || is_draining_) dispatch(Upkeep::waiters_only);
+                  if (!queue_.empty() || is_draining_) dispatch(DispatchScope::waiters_only);
                 }),
       router_(clock, fleet_, settings.placement, experience.placement),
       queue_(settings.queue),
@@ -45,7 +45,7 @@ Scheduler::Scheduler(const Executor& executor, Clock& clock, const Sites& sites,
   keep_house();
 }
 
-void Scheduler::offer(const Template& spec, const Experience& experience) {
+void Scheduler::offer(const Template& spec, const LearnedTraffic& experience) {
   auto place = std::ranges::find(offers_, spec.name, [](const Offer& each) { return each.spec->name; });
   if (place == offers_.end()) place = offers_.emplace(place);
   place->spec = std::make_shared<const Template>(spec);
@@ -53,7 +53,7 @@ void Scheduler::offer(const Template& spec, const Experience& experience) {
     place->pools.push_back(keep_pool(on_backend(spec, backend), experience));
 }
 
-std::size_t Scheduler::keep_pool(Template spec, const Experience& experience) {
+std::size_t Scheduler::keep_pool(Template spec, const LearnedTraffic& experience) {
   const auto is_it = [&](const Fleet::Pool& pool) {
     return pool.spec->name == spec.name && pool.spec->backend == spec.backend;
   };
@@ -91,7 +91,7 @@ void Scheduler::reload(const std::vector<Template>& templates, const SchedulerSe
     fleet_.remove_pool(pool);
     steering_[pool].begin_replacing(fleet_.pools()[pool].outdated.size(), sizing_time(clock_.now()));
   }
-  dispatch(Upkeep::also_refill);
+  dispatch(DispatchScope::also_refill);
 }
 
 OrRefusal<std::size_t> Scheduler::find_offer(std::string_view template_name) const {
@@ -139,13 +139,13 @@ OrRefusal<PoolStatus> Scheduler::hint(std::string_view template_name, int runs, 
         std::ranges::min(offers_[offer].pools, {}, [this](std::size_t each) { return steering_[each].role(); });
     steering_[pool].sizer().hint(runs, within, sizing_time(clock_.now()));
     if (tenant != kOperator) fleet_.sources_of(pool).note_hint(id_of(tenant), runs, within, clock_.now());
-    dispatch(Upkeep::also_refill);
+    dispatch(DispatchScope::also_refill);
     return status_of(pool);
   });
 }
 
-Experience Scheduler::experience() const {
-  Experience all{.placement = router_.history()};
+LearnedTraffic Scheduler::experience() const {
+  LearnedTraffic all{.placement = router_.history()};
   for (std::size_t index = 0; index < steering_.size(); ++index) {
     Learned learned = steering_[index].sizer().learned();
     const Template& spec = *fleet_.pools()[index].spec;
@@ -176,7 +176,7 @@ Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token 
   const auto place = queue_.add(waiter);
   if (!may_hit) queue_.push_out_others(*waiter.place);
   // The queue's limits are for those who wait, so one who finds a sandbox ready gets the chance to take it.
-  if (may_hit || !queue_.excess()) dispatch(Upkeep::waiters_only);
+  if (may_hit || !queue_.excess()) dispatch(DispatchScope::waiters_only);
   if (!waiter.answer) {
     queue_.push_out_others(*waiter.place);
     if (auto refusal = queue_.excess()) queue_.answer(place, tl::make_unexpected(std::move(*refusal)));
@@ -254,7 +254,7 @@ void Scheduler::steer(Instant now) {
     const std::vector<PoolRole> roles = router_.roles(offer);
     for (std::size_t place = 0; place < roles.size(); ++place) steering_[offer.pools[place]].set_role(roles[place]);
   }
-  for (Steering& steering : steering_) steering.decide(sizing_time(now));
+  for (PoolTarget& steering : steering_) steering.decide(sizing_time(now));
 }
 
 // What the other sites' unused sandboxes leave of it.
@@ -268,7 +268,7 @@ double Scheduler::idle_budget_at(std::size_t site) const {
 }
 
 PoolView Scheduler::view_of(std::size_t pool) const {
-  const Steering& steering = steering_[pool];
+  const PoolTarget& steering = steering_[pool];
   PoolView view = fleet_.view(pool);
   view.target = is_closing(pool) ? 0 : steering.wanted().size;
   // Ready sandboxes would leave no reason for the start that probes.
@@ -278,13 +278,14 @@ PoolView Scheduler::view_of(std::size_t pool) const {
   return view;
 }
 
-std::vector<PoolView> Scheduler::source_views_at(std::size_t site, Upkeep upkeep, Instant now) {
+std::vector<PoolView> Scheduler::source_views_at(std::size_t site, DispatchScope scope, Instant now) {
   std::vector<PoolView> views;
   views.reserve(fleet_.pools_at(site).size());
   for (const std::size_t pool : fleet_.pools_at(site)) {
     const PoolView whole = view_of(pool);
-    PoolSources& sources = fleet_.sources_of(pool);
-    if (upkeep == Upkeep::also_refill) sources.share_target(whole.target, steering_[pool].sizer().goal().warm_max, now);
+    SubPools& sources = fleet_.sources_of(pool);
+    if (scope == DispatchScope::also_refill)
+      sources.share_target(whole.target, steering_[pool].sizer().goal().warm_max, now);
     sources.add_views(whole, fleet_.site(site).capacity().bytes, fleet_.bases_at(site).is_resting(now), views);
   }
   return views;
@@ -318,11 +319,11 @@ void Scheduler::carry_out(std::size_t pool, const Dispatch& plan, Instant now) {
   }
   if (const Instant retry_at = fleet_.pools()[pool].backoff.retry_at(); retry_at > now) keep_house_by(retry_at);
 
-  Steering& steering = steering_[pool];
+  PoolTarget& steering = steering_[pool];
   if (plan.has_refilled) steering.set_share(shortfall ? std::optional(Target{size, *shortfall}) : std::nullopt);
   if (plan.lacks_room) steering.sizer().set_held_down(true);
   fleet_.discard_outdated(pool, plan.lacks_room || is_draining_ ? 0 : steering.outdated_to_leave());
-  if (steering.is_replacing()) keep_house_by(now + Steering::kReplacementStep);
+  if (steering.is_replacing()) keep_house_by(now + PoolTarget::kReplacementStep);
 }
 
 Lease Scheduler::grant(Waiter& waiter, std::size_t pool, Source& source) {
@@ -361,17 +362,17 @@ std::vector<Scheduler::Routed*> Scheduler::waiters_to_plan_at(std::size_t site, 
   return waiters;
 }
 
-void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now) {
+void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, DispatchScope scope, Instant now) {
   const std::vector<Routed*> here = waiters_to_plan_at(site, line);
-  if (here.empty() && upkeep == Upkeep::waiters_only) return;
+  if (here.empty() && scope == DispatchScope::waiters_only) return;
 
-  std::vector<PoolView> views = source_views_at(site, upkeep, now);
+  std::vector<PoolView> views = source_views_at(site, scope, now);
   std::vector<std::size_t> waiting;
   waiting.reserve(here.size());
   for (const Routed* routed : here) waiting.push_back(routed->source->view_index);
-  HostView room = fleet_.site_view(site);
+  SiteView room = fleet_.site_view(site);
   room.idle_usd_per_second = idle_budget_at(site);
-  const Dispatch plan = plan_dispatch(std::move(views), waiting, room, upkeep);
+  const Dispatch plan = plan_dispatch(std::move(views), waiting, room, scope);
 
   for (const std::size_t granted : plan.grants) {
     Routed& routed = *here[granted];
@@ -389,20 +390,20 @@ void Scheduler::dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep 
   if (const Instant next = fleet_.site(site).next_start_at(); next > now) keep_house_by(next);
 }
 
-void Scheduler::dispatch(Upkeep upkeep) {
+void Scheduler::dispatch(DispatchScope scope) {
   const Instant now = clock_.now();
   fleet_.discard_expiring();
   queue_.order_fairly();
   std::vector<Routed> line = route_waiters(now);
-  if (upkeep == Upkeep::also_refill) steer(now);
-  for (std::size_t site = 0; site < fleet_.site_count(); ++site) dispatch_at(site, line, upkeep, now);
+  if (scope == DispatchScope::also_refill) steer(now);
+  for (std::size_t site = 0; site < fleet_.site_count(); ++site) dispatch_at(site, line, scope, now);
 
-  if (upkeep == Upkeep::waiters_only) keep_house_by(now + kUpkeepAfterGrant);
+  if (scope == DispatchScope::waiters_only) keep_house_by(now + kUpkeepAfterGrant);
   for (const Routed& routed : line) keep_house_by(routed.deadline);
   // After a refill, a pool with nothing starting is full, is failing, or has all that the host can give it.
   has_warmed_up_ =
       has_warmed_up_ ||
-      (upkeep == Upkeep::also_refill && std::ranges::all_of(fleet_.pools(), [this](const Fleet::Pool& pool) {
+      (scope == DispatchScope::also_refill && std::ranges::all_of(fleet_.pools(), [this](const Fleet::Pool& pool) {
          return pool.failure || fleet_.shortage(pool) || (pool.starting() == 0 && pool.provisions == 0);
        }));
   if (is_draining_) drained_.notify();
@@ -432,7 +433,7 @@ void Scheduler::keep_house() {
   }
   router_.measure(offers_);
   if (!is_draining_) fleet_.retry_unavailable();
-  dispatch(Upkeep::also_refill);
+  dispatch(DispatchScope::also_refill);
 }
 
 void Scheduler::keep_house_by(Instant when) {
@@ -482,7 +483,7 @@ std::optional<std::string> Scheduler::unready_reason() const {
 
 Task<> Scheduler::drain() {
   is_draining_ = true;
-  dispatch(Upkeep::also_refill);
+  dispatch(DispatchScope::also_refill);
   while (!queue_.empty()) co_await drained_.wait();
   fleet_.abandon_starts();
   while (!fleet_.is_empty() || cpu_load_.is_sampling()) co_await drained_.wait();

@@ -43,7 +43,7 @@ struct SiteShare {
 };
 
 // What a daemon passes on to the next.
-struct Experience {
+struct LearnedTraffic {
   std::map<std::string, std::map<std::string, Learned>> pools;  // By backend, then by template.
   PlacementHistory placement;
 };
@@ -53,7 +53,7 @@ class Scheduler {
  public:
   Scheduler(const Executor& executor, Clock& clock, const Sites& sites, Meter& meter,
             const std::vector<Template>& templates, const SchedulerSettings& settings,
-            const Experience& experience = {});
+            const LearnedTraffic& experience = {});
 
   // From now on every lease is of these templates, also for runs that wait already. The host stays as it is.
   void reload(const std::vector<Template>& templates, const SchedulerSettings& settings);
@@ -74,7 +74,7 @@ class Scheduler {
   [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within,
                                            const std::string& tenant = kOperator);
 
-  [[nodiscard]] Experience experience() const;
+  [[nodiscard]] LearnedTraffic experience() const;
 
   [[nodiscard]] Task<OrRefusal<Lease>> acquire(LeaseRequest request, std::stop_token cancel);
 
@@ -117,10 +117,10 @@ class Scheduler {
   [[nodiscard]] PoolStatus status_of(std::size_t pool) const;
   [[nodiscard]] WallTime sizing_time(Instant now) const { return wall_time_at_boot_ + now.time_since_epoch(); }
   [[nodiscard]] bool is_closing(std::size_t pool) const { return is_draining_ || fleet_.pools()[pool].is_removed; }
-  void offer(const Template& spec, const Experience& experience);
-  std::size_t keep_pool(Template spec, const Experience& experience);
+  void offer(const Template& spec, const LearnedTraffic& experience);
+  std::size_t keep_pool(Template spec, const LearnedTraffic& experience);
   [[nodiscard]] PoolView view_of(std::size_t pool) const;
-  [[nodiscard]] std::vector<PoolView> source_views_at(std::size_t site, Upkeep upkeep, Instant now);
+  [[nodiscard]] std::vector<PoolView> source_views_at(std::size_t site, DispatchScope scope, Instant now);
   void carry_out(std::size_t pool, const Dispatch& plan, Instant now);
   void carry_out_for(std::size_t pool, Source& source, const Dispatch::PoolOrders& orders);
   void renew_zygotes_at(std::size_t site, const Dispatch& plan);
@@ -134,9 +134,9 @@ class Scheduler {
   void count_arrival(Waiter& waiter, std::size_t pool, bool is_hit);
   void steer(Instant now);
   [[nodiscard]] double idle_budget_at(std::size_t site) const;
-  void dispatch(Upkeep upkeep);
+  void dispatch(DispatchScope scope);
   [[nodiscard]] std::vector<Routed*> waiters_to_plan_at(std::size_t site, std::vector<Routed>& line) const;
-  void dispatch_at(std::size_t site, std::vector<Routed>& line, Upkeep upkeep, Instant now);
+  void dispatch_at(std::size_t site, std::vector<Routed>& line, DispatchScope scope, Instant now);
   Meter::Charge release(SandboxId id, const char* end_reason);
   void recount(SandboxId id, std::int64_t bytes) { fleet_.recount(id, bytes); }
   void keep_house();
@@ -153,7 +153,7 @@ class Scheduler {
   std::function<void()> on_lack_of_room_;
   Router router_;
   std::vector<Offer> offers_;  // Each keeps its place for good.
-  std::deque<Steering> steering_;
+  std::deque<PoolTarget> steering_;
   WaitQueue queue_;
   std::unique_ptr<Alarm> housekeeping_;
   Instant housekeeping_at_ = Instant::max();

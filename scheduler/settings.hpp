@@ -51,7 +51,7 @@ struct SchedulerSettings {
   TenantSettings tenants;
 };
 
-struct AccountSettings {
+struct CloudSiteSettings {
   CloudPrice price;  // Its first plan is the one held.
   Duration renew_every = std::chrono::seconds(30);
   Duration sweep_every = std::chrono::seconds(60);

@@ -85,8 +85,8 @@ struct Ledger::Connection {
               row.billing_increment.count(), micros(row.created));
       execute(add_to_roll_up, row.id);
     }
-    for (const RentalRow& row : batch.rentals) {
-      execute(put_rental, row.id, row.provider_id, row.vcpus, row.memory_bytes, row.billing_increment.count(),
+    for (const CloudSandboxRow& row : batch.cloud_sandboxes) {
+      execute(put_cloud_sandbox, row.id, row.provider_id, row.vcpus, row.memory_bytes, row.billing_increment.count(),
               micros(row.created), micros(row.expires));
     }
     for (const IntervalRow& row : batch.intervals) {
@@ -170,7 +170,7 @@ struct Ledger::Connection {
     VALUES (?, ?, ?, ?, nullif(?, -1), ?, nullif(?, ''), nullif(?, ''), nullif(?, ''))
     ON CONFLICT DO UPDATE
     SET start_us = excluded.start_us, duration_us = excluded.duration_us, usd_per_second = excluded.usd_per_second)sql"};
-  SQLite::Statement put_rental{database, R"sql(
+  SQLite::Statement put_cloud_sandbox{database, R"sql(
     UPDATE sandboxes SET provider_id = nullif(?2, ''), vcpus = ?3, memory_bytes = ?4, billing_increment_us = ?5,
                          created_us = ?6, expires_us = ?7
     WHERE id = ?1)sql"};

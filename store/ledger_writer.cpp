@@ -13,7 +13,7 @@ void append(std::vector<Row>& to, std::vector<Row>& from) {
 
 void merge(LedgerBatch& earlier, LedgerBatch& later) {
   append(earlier.sandboxes, later.sandboxes);
-  append(earlier.rentals, later.rentals);
+  append(earlier.cloud_sandboxes, later.cloud_sandboxes);
   append(earlier.intervals, later.intervals);
   append(earlier.ends, later.ends);
   append(earlier.run_keys, later.run_keys);

@@ -41,8 +41,8 @@ std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
   SQLite::Statement open(database, R"sql(
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, usd_per_second) VALUES (?, ?, 'stopping', ?, ?))sql");
   for (const LeftRunning& each : left) {
-    execute(close, each.rental.id, each.sequence - 1, micros(each.since));
-    execute(open, each.rental.id, each.sequence, micros(each.since), each.usd_per_second);
+    execute(close, each.cloud_sandbox.id, each.sequence - 1, micros(each.since));
+    execute(open, each.cloud_sandbox.id, each.sequence, micros(each.since), each.usd_per_second);
   }
   return left;
 }

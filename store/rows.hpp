@@ -21,7 +21,7 @@ struct SandboxRow {
 };
 
 // What a cloud adds to a sandbox's row, or corrects in it.
-struct RentalRow {
+struct CloudSandboxRow {
   SandboxId id = 0;
   std::string provider_id;
   double vcpus = 0;
@@ -33,7 +33,7 @@ struct RentalRow {
 
 // A cloud sandbox that an earlier daemon did not see the end of.
 struct LeftRunning {
-  RentalRow rental;
+  CloudSandboxRow cloud_sandbox;
   std::string backend;
   int sequence = 0;  // These are of its open interval.
   WallTime since;
@@ -99,7 +99,7 @@ struct AuditRow {
 // Committed whole or not at all.
 struct LedgerBatch {
   std::vector<SandboxRow> sandboxes;
-  std::vector<RentalRow> rentals;
+  std::vector<CloudSandboxRow> cloud_sandboxes;
   std::vector<IntervalRow> intervals;
   std::vector<SandboxEnd> ends;
   std::vector<RunKeyRow> run_keys;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/call.hpp"
+#include "api/common/call.hpp"
 
 namespace sandfleet {
 

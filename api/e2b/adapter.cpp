@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "api/common/problem.hpp"
+#include "api/common/query.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
-#include "api/problem.hpp"
-#include "api/query.hpp"
 #include "async/clock.hpp"
 #include "core/json_text.hpp"
-#include "leases/lease_service.hpp"
+#include "services/sandboxes/sandbox_service.hpp"
 
 namespace sandfleet::e2b {
 namespace {
@@ -66,7 +66,7 @@ class Adapter final : public HttpHandler {
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override try {
     const Caller caller = caller_of(exchange);
-    const std::shared_ptr<LongLease> lease = sandbox_of(exchange).lease;
+    const std::shared_ptr<LongLivedSandbox> lease = sandbox_of(exchange).lease;
     // /health needs no token, so its requests must not count against the sandbox's tenant.
     if (exchange.path() != "/health") exchange.set_tenant(lease ? lease->terms().payer.tenant : caller.tenant);
     if (route_of(exchange).route->takes == Route::upload) exchange.leave_body_unread();
@@ -76,7 +76,7 @@ class Adapter final : public HttpHandler {
   }
 
   Task<HttpResponse> handle(HttpExchange& exchange) override {
-    std::shared_ptr<LongLease> lease;
+    std::shared_ptr<LongLivedSandbox> lease;
     try {
       FoundRoute found = route_of(exchange);
       Call call{exchange, api_, caller_of(exchange), std::move(found.segments)};
@@ -86,7 +86,7 @@ class Adapter final : public HttpHandler {
                                              [&exchange] { exchange.abort(); });
       if (lease) {
         // Asking whether it runs must neither wake it nor keep it alive.
-        if (exchange.path() != "/health") call.sandbox = co_await lease->visit(exchange.cancellation());
+        if (exchange.path() != "/health") call.sandbox = co_await lease->begin_use(exchange.cancellation());
         if (lease->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
       }
       co_return co_await found.route->serve(call);
@@ -121,7 +121,7 @@ class Adapter final : public HttpHandler {
     const auto verify = [&](const std::string& secret) {
       return api_.e2b_tokens.verify(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret);
     };
-    std::shared_ptr<LongLease> lease = api_.leases.find_any(
+    std::shared_ptr<LongLivedSandbox> lease = api_.leases.find_any(
         std::string(exchange.header(kIdHeader)), [&](const std::string& secret) { return verify(secret).has_value(); });
     const std::optional<std::string> key_id = verify(lease->identity().secret);
     const bool is_open_to_all = exchange.path() == "/health" && exchange.method() == "GET" && token.empty();

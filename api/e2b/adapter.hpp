@@ -1,7 +1,7 @@
 // E2B's API, over the same operations as the native one. docs/e2b.md says what it covers.
 #pragma once
 
-#include "api/call.hpp"
+#include "api/common/call.hpp"
 
 namespace sandfleet::e2b {
 

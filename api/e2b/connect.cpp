@@ -1,8 +1,8 @@
 #include "api/e2b/connect.hpp"
 
+#include "api/common/query.hpp"
+#include "api/common/transfer.hpp"
 #include "api/e2b/services.hpp"
-#include "api/query.hpp"
-#include "api/transfer.hpp"
 #include "async/offload.hpp"
 #include "core/base64.hpp"
 #include "core/bytes.hpp"

@@ -1,8 +1,8 @@
 // The Connect protocol with its JSON codec, which envd's services speak.
 #pragma once
 
-#include "api/fields.hpp"
-#include "api/http.hpp"
+#include "api/common/fields.hpp"
+#include "api/http/message.hpp"
 
 namespace sandfleet::e2b {
 

@@ -2,14 +2,14 @@
 
 #include <cmath>
 
+#include "api/common/fields.hpp"
+#include "api/common/large_json.hpp"
+#include "api/common/query.hpp"
 #include "api/e2b/services.hpp"
-#include "api/fields.hpp"
-#include "api/large_json.hpp"
-#include "api/query.hpp"
 #include "async/pacing.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
-#include "leases/lease_service.hpp"
+#include "services/sandboxes/sandbox_service.hpp"
 
 namespace sandfleet::e2b {
 namespace {
@@ -22,7 +22,7 @@ constexpr const char* kEnvdVersion = "0.5.7";
 // A client that lacks E2B_SANDBOX_URL must fail, and not send its code and token to the public cloud.
 constexpr const char* kDomain = "set-e2b-sandbox-url.invalid";
 
-Json listed_json(const LongLease& lease) {
+Json listed_json(const LongLivedSandbox& lease) {
   const Limits& limits = lease.spec().limits;
   return {{"templateID", lease.terms().template_name},
           {"alias", lease.terms().template_name},
@@ -38,8 +38,8 @@ Json listed_json(const LongLease& lease) {
           {"metadata", lease.terms().payer.labels}};
 }
 
-HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLease>& sandbox, int status) {
-  const LongLease& lease = *sandbox;
+HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox, int status) {
+  const LongLivedSandbox& lease = *sandbox;
   const std::string token = call.api.e2b_tokens.issue(sandbox, call.caller.key_id);
   Json detail = listed_json(lease);
   detail["domain"] = kDomain;
@@ -75,7 +75,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
   Fields fields = co_await read_fields(call.exchange);
   Fields auto_resume = fields.object("autoResume");
-  LeaseTerms terms{
+  SandboxOptions terms{
       .template_name = fields.required("templateID"),
       .payer = {.tenant = call.caller.tenant, .labels = fields.labels("metadata")},
       .env = fields.environment("envVars"),
@@ -147,7 +147,7 @@ std::optional<bool> is_paused_in(Query& parameters) {
 Task<HttpResponse> list_sandboxes(Call& call) {
   Query parameters(call.exchange.query());
   const bool is_paged = call.exchange.path().starts_with("/v2");
-  LeaseQuery query{
+  SandboxQuery query{
       .is_paused = is_paged ? is_paused_in(parameters) : false,
       .template_name = parameters.text("template"),
       .after = parameters.integer("nextToken", 0, INT64_MAX),
@@ -165,7 +165,7 @@ Task<HttpResponse> list_sandboxes(Call& call) {
   }
   parameters.refuse_the_rest();
 
-  const LeasePage page = call.api.leases.list(query, call.caller);
+  const SandboxPage page = call.api.leases.list(query, call.caller);
   Json listed = Json::array();
   Pacer pacer;
   for (const auto& lease : page.leases) {

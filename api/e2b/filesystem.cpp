@@ -2,13 +2,13 @@
 
 #include <filesystem>
 
+#include "api/common/large_json.hpp"
+#include "api/common/transfer.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
-#include "api/large_json.hpp"
-#include "api/transfer.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
-#include "leases/long_lease.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet::e2b {
 namespace {

@@ -1,13 +1,13 @@
+#include "api/common/fields.hpp"
+#include "api/common/large_json.hpp"
+#include "api/common/transfer.hpp"
 #include "api/e2b/services.hpp"
-#include "api/fields.hpp"
-#include "api/large_json.hpp"
-#include "api/run_reply.hpp"
-#include "api/transfer.hpp"
+#include "api/v1/run_reply.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "core/verbatim_json.hpp"
-#include "leases/context.hpp"
-#include "leases/long_lease.hpp"
+#include "services/sandboxes/context.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet::e2b {
 namespace {

@@ -4,15 +4,15 @@
 #include <csignal>
 #include <cstring>
 
+#include "api/common/large_json.hpp"
+#include "api/common/query.hpp"
+#include "api/common/transfer.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
-#include "api/large_json.hpp"
-#include "api/query.hpp"
-#include "api/run_reply.hpp"
-#include "api/transfer.hpp"
+#include "api/v1/run_reply.hpp"
 #include "async/pacing.hpp"
 #include "core/base64.hpp"
-#include "leases/long_lease.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet::e2b {
 namespace {

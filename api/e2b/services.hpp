@@ -1,7 +1,7 @@
 // The routes of each of E2B's services. All but the control API's are given `Call::sandbox`.
 #pragma once
 
-#include "api/call.hpp"
+#include "api/common/call.hpp"
 
 namespace sandfleet::e2b {
 

@@ -2,10 +2,10 @@
 
 #include <openssl/evp.h>
 
-#include "api/call.hpp"
+#include "api/common/call.hpp"
 #include "core/base64.hpp"
 #include "core/digest.hpp"
-#include "leases/long_lease.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet::e2b {
 namespace {
@@ -47,7 +47,7 @@ class UrlSigner {
 
 }  // namespace
 
-std::string Tokens::issue(const std::shared_ptr<LongLease>& lease, const std::string& key_id) {
+std::string Tokens::issue(const std::shared_ptr<LongLivedSandbox>& lease, const std::string& key_id) {
   // Pruning whenever the count has doubled costs a constant for each token.
   if (issued_.size() > 2 * count_after_pruning_) {
     std::erase_if(issued_, [this](const auto& entry) { return !sandbox_if_in_force(entry.first, entry.second); });
@@ -67,16 +67,16 @@ std::optional<SandboxAccess> Tokens::find_signer(const UrlSignature& signature) 
   if (signature.value.empty()) return std::nullopt;
   UrlSigner signer(signature);
   for (const auto& [token, sandbox] : issued_) {
-    std::shared_ptr<LongLease> lease = sandbox_if_in_force(token, sandbox);
+    std::shared_ptr<LongLivedSandbox> lease = sandbox_if_in_force(token, sandbox);
     if (lease && is_secret(signature.value, signer.sign(token)))
       return SandboxAccess{std::move(lease), key_id_in(token)};
   }
   return std::nullopt;
 }
 
-std::shared_ptr<LongLease> Tokens::sandbox_if_in_force(const std::string& token,
-                                                       const std::weak_ptr<LongLease>& sandbox) const {
-  std::shared_ptr<LongLease> lease = sandbox.lock();
+std::shared_ptr<LongLivedSandbox> Tokens::sandbox_if_in_force(const std::string& token,
+                                                              const std::weak_ptr<LongLivedSandbox>& sandbox) const {
+  std::shared_ptr<LongLivedSandbox> lease = sandbox.lock();
   return lease && !lease->ending() && !keys_.revocation(key_id_in(token)).stop_requested() ? lease : nullptr;
 }
 

@@ -8,17 +8,17 @@
 #include <string>
 #include <string_view>
 
-#include "api/key_ring.hpp"
+#include "api/common/key_ring.hpp"
 
 namespace sandfleet {
-class LongLease;
+class LongLivedSandbox;
 }
 
 namespace sandfleet::e2b {
 
 // The sandbox that a request has been let into, and the key on whose behalf.
 struct SandboxAccess {
-  std::shared_ptr<LongLease> lease;
+  std::shared_ptr<LongLivedSandbox> lease;
   std::string key_id;
 };
 
@@ -34,7 +34,7 @@ class Tokens {
   explicit Tokens(const KeyRing& keys) : keys_(keys) {}
 
   // The same key always gets the same token for a sandbox.
-  [[nodiscard]] std::string issue(const std::shared_ptr<LongLease>& lease, const std::string& key_id);
+  [[nodiscard]] std::string issue(const std::shared_ptr<LongLivedSandbox>& lease, const std::string& key_id);
 
   // The id of the key that the token was issued to. Nothing if it is not the token of the sandbox with that secret, or
   // if the key is revoked.
@@ -44,11 +44,11 @@ class Tokens {
   [[nodiscard]] std::optional<SandboxAccess> find_signer(const UrlSignature& signature) const;
 
  private:
-  [[nodiscard]] std::shared_ptr<LongLease> sandbox_if_in_force(const std::string& token,
-                                                               const std::weak_ptr<LongLease>& sandbox) const;
+  [[nodiscard]] std::shared_ptr<LongLivedSandbox> sandbox_if_in_force(
+      const std::string& token, const std::weak_ptr<LongLivedSandbox>& sandbox) const;
 
   const KeyRing& keys_;
-  std::map<std::string, std::weak_ptr<LongLease>> issued_;
+  std::map<std::string, std::weak_ptr<LongLivedSandbox>> issued_;
   std::size_t count_after_pruning_ = 0;
 };
 

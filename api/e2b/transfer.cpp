@@ -1,14 +1,14 @@
-#include "api/transfer.hpp"
+#include "api/common/transfer.hpp"
 
 #include <boost/algorithm/string/predicate.hpp>
 
+#include "api/common/fields.hpp"
+#include "api/common/large_json.hpp"
+#include "api/common/query.hpp"
 #include "api/e2b/services.hpp"
-#include "api/fields.hpp"
-#include "api/large_json.hpp"
-#include "api/multipart.hpp"
-#include "api/query.hpp"
+#include "api/http/multipart.hpp"
 #include "core/json_text.hpp"
-#include "leases/long_lease.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet::e2b {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/json_text.hpp"
-#include "tools/schema.hpp"
+#include "services/tools/schema.hpp"
 
 namespace sandfleet {
 namespace {

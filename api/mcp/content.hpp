@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/tool_call.hpp"
+#include "services/tools/tool_call.hpp"
 
 namespace sandfleet {
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "api/http.hpp"
+#include "api/http/message.hpp"
 
 namespace sandfleet::mcp {
 

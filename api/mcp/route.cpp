@@ -7,13 +7,13 @@
 
 #include "api/mcp/content.hpp"
 #include "api/mcp/protocol.hpp"
-#include "api/tools_routes.hpp"
+#include "api/v1/tools_routes.hpp"
 #include "async/offload.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "os/random.hpp"
-#include "tools/tool_service.hpp"
-#include "tools/workbench.hpp"
+#include "services/tools/tool_service.hpp"
+#include "services/tools/workbench.hpp"
 
 namespace sandfleet::mcp {
 namespace {

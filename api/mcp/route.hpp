@@ -1,7 +1,7 @@
 // The Model Context Protocol, over streamable HTTP. docs/mcp.md describes it.
 #pragma once
 
-#include "api/call.hpp"
+#include "api/common/call.hpp"
 
 namespace sandfleet::mcp {
 

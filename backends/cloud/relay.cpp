@@ -10,7 +10,7 @@
 #include <charconv>
 
 #include "async/sleep.hpp"
-#include "backends/guest/guest_sandbox.hpp"
+#include "backends/channel/guest_sandbox.hpp"
 #include "core/base64.hpp"
 #include "core/outcome.hpp"
 #include "guest/layout.hpp"

@@ -10,9 +10,9 @@
 #include <boost/url/parse.hpp>
 
 #include "async/into.hpp"
+#include "backends/channel/archive.hpp"
+#include "backends/channel/standby.hpp"
 #include "backends/cloud/relay.hpp"
-#include "backends/guest/archive.hpp"
-#include "backends/guest/standby.hpp"
 #include "core/calendar.hpp"
 #include "core/json_text.hpp"
 #include "guest/layout.hpp"

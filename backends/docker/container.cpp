@@ -5,10 +5,10 @@
 #include <filesystem>
 
 #include "async/sleep.hpp"
+#include "backends/channel/guest_sandbox.hpp"
 #include "backends/docker/attachment.hpp"
 #include "backends/docker/container_config.hpp"
 #include "backends/docker/container_monitor.hpp"
-#include "backends/guest/guest_sandbox.hpp"
 #include "core/outcome.hpp"
 
 namespace sandfleet {

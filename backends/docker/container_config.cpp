@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/guest/standby.hpp"
+#include "backends/channel/standby.hpp"
 #include "guest/layout.hpp"
 
 namespace sandfleet {

@@ -1,6 +1,6 @@
 #include "backends/docker/guest_volume.hpp"
 
-#include "backends/guest/archive.hpp"
+#include "backends/channel/archive.hpp"
 #include "guest/layout.hpp"
 
 namespace sandfleet {

@@ -39,7 +39,7 @@ class KubernetesBackend final : public Cluster {
   }
 
   void on_placed(std::function<void(SandboxId)> placed) override { keeper_.placed = std::move(placed); }
-  void hurry() override { keeper_.hurry.request_stop(); }
+  void begin_shutdown() override { keeper_.begin_shutdown.request_stop(); }
   void retire(const Template& /*spec*/) override {}
   Task<> unprovision() override { return keeper_.watch.close(); }
 

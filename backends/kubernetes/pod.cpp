@@ -8,7 +8,7 @@
 
 #include "async/grace.hpp"
 #include "async/sleep.hpp"
-#include "backends/guest/guest_sandbox.hpp"
+#include "backends/channel/guest_sandbox.hpp"
 #include "backends/kubernetes/knock.hpp"
 #include "backends/kubernetes/pod_spec.hpp"
 #include "core/at_exit.hpp"
@@ -103,7 +103,7 @@ class Pod final : public Enclosure {
   Task<> remove() override {
     socket_.reset();
     if (may_exist_ && !known_.is_gone) co_await order_deletion("", 30s);
-    if (may_exist_ && !known_.is_gone && !keeper_.hurry.stop_requested())
+    if (may_exist_ && !known_.is_gone && !keeper_.begin_shutdown.stop_requested())
       co_await order_deletion("?gracePeriodSeconds=0", 10s);
     keeper_.watch.forget(identity_.name, /*may_remain=*/may_exist_ && !known_.is_gone);
   }
@@ -173,7 +173,7 @@ class Pod final : public Enclosure {
       changed_.notify();
     };
     const auto deadline = keeper_.clock.after(patience, give_up);
-    const Grace grace(keeper_.clock, keeper_.hurry.get_token(), 8s);
+    const Grace grace(keeper_.clock, keeper_.begin_shutdown.get_token(), 8s);
     const std::stop_callback on_hurry(grace.token(), give_up);
     AsyncCall call{.method = "DELETE", .url = "/" + identity_.name + options};
     try {

@@ -20,7 +20,7 @@ struct PodKeeper {
   std::map<std::string, Shortage> shortages;  // By template.
   Instant next_try_at_quota;
   std::function<void(SandboxId)> placed;
-  std::stop_source hurry;
+  std::stop_source begin_shutdown;
 };
 
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(PodKeeper& keeper, SandboxId id,

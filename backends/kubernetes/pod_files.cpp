@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "backends/guest/payload.hpp"
-#include "backends/guest/syscall_filters.hpp"
+#include "backends/channel/payload.hpp"
+#include "backends/channel/syscall_filters.hpp"
 #include "core/digest.hpp"
 #include "guest/layout.hpp"
 #include "os/embed.hpp"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "backends/guest/standby.hpp"
+#include "backends/channel/standby.hpp"
 #include "backends/kubernetes/pod_files.hpp"
 #include "core/digest.hpp"
 

@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <sstream>
 
-#include "backends/guest/payload.hpp"
-#include "backends/guest/standby.hpp"
-#include "backends/guest/syscall_filters.hpp"
+#include "backends/channel/payload.hpp"
+#include "backends/channel/standby.hpp"
+#include "backends/channel/syscall_filters.hpp"
 #include "guest/layout.hpp"
 #include "os/files.hpp"
 

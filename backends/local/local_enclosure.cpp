@@ -7,7 +7,7 @@
 #include <boost/asio/use_awaitable.hpp>
 
 #include "async/sleep.hpp"
-#include "backends/guest/guest_sandbox.hpp"
+#include "backends/channel/guest_sandbox.hpp"
 #include "backends/local/cgroup_monitor.hpp"
 #include "backends/local/disk_home.hpp"
 #include "core/outcome.hpp"

@@ -1,5 +1,5 @@
 // A JavaScript context: runs cells one after another in one global scope.
-// Requests come through kernel_reader.js, and messages go to descriptor 4. leases/context.hpp lists both.
+// Requests come through kernel_reader.js, and messages go to descriptor 4. services/sandboxes/context.hpp lists both.
 'use strict';
 
 const fs = require('fs');

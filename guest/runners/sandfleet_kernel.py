@@ -1,6 +1,6 @@
 """A Python context: runs cells one after another in one namespace.
 
-Requests come on standard input and messages go to standard output, each a line of JSON. leases/context.hpp lists them.
+Requests come on standard input and messages go to standard output, each a line of JSON. services/sandboxes/context.hpp lists them.
 """
 from __future__ import annotations
 

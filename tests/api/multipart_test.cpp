@@ -1,4 +1,4 @@
-#include "api/multipart.hpp"
+#include "api/http/multipart.hpp"
 
 #include "core/outcome.hpp"
 #include "tests/support/property.hpp"

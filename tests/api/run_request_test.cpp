@@ -1,4 +1,4 @@
-#include "api/run_request.hpp"
+#include "api/v1/run_request.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "api/shares.hpp"
+#include "api/http/shares.hpp"
 
 #include <gtest/gtest.h>
 

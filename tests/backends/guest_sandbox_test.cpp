@@ -1,4 +1,4 @@
-#include "backends/guest/guest_sandbox.hpp"
+#include "backends/channel/guest_sandbox.hpp"
 
 #include <gmock/gmock.h>
 #include <spawn.h>

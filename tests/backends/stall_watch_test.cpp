@@ -1,4 +1,4 @@
-#include "backends/guest/stall_watch.hpp"
+#include "backends/channel/stall_watch.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/socket.h>

@@ -1,1 +1,4 @@
-sandfleet_test(cli SOURCES config_test.cpp flag_numbers_test.cpp LIBRARIES sandfleet_config sandfleet_output)
+add_subdirectory(bench)
+add_subdirectory(csv)
+
+sandfleet_test(cli SOURCES flag_numbers_test.cpp LIBRARIES sandfleet_output)

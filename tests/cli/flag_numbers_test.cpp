@@ -1,4 +1,4 @@
-#include "cli/flag_numbers.hpp"
+#include "cli/flags/flag_numbers.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -5,8 +5,8 @@
 #include <queue>
 #include <random>
 
-#include "cli/config.hpp"
 #include "cost_model/capacity.hpp"
+#include "daemon/config/config.hpp"
 
 namespace sandfleet::test {
 namespace {

@@ -9,7 +9,7 @@ function(sandfleet_fuzzer name)
   target_link_libraries(fuzz_${name} PRIVATE sandfleet_host_options ${ARGN})
 endfunction()
 
-sandfleet_fuzzer(guest_frames sandfleet_guest_sandbox spdlog::spdlog)
+sandfleet_fuzzer(guest_frames sandfleet_channel spdlog::spdlog)
 sandfleet_fuzzer(connect_frames sandfleet_api_parsers)
 sandfleet_fuzzer(multipart sandfleet_api_parsers)
 sandfleet_fuzzer(proxy_request sandfleet_egress_proxy sandfleet_core)

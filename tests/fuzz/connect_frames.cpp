@@ -1,5 +1,5 @@
 // Frames are taken off a stream whole, and each message is read or refused.
-#include "api/fields.hpp"
+#include "api/common/fields.hpp"
 #include "core/connect_frame.hpp"
 #include "tests/fuzz/target.hpp"
 

@@ -5,7 +5,7 @@
 #include <boost/asio/io_context.hpp>
 #include <csignal>
 
-#include "backends/guest/guest_sandbox.hpp"
+#include "backends/channel/guest_sandbox.hpp"
 #include "core/outcome.hpp"
 #include "guest/frame.hpp"
 #include "os/files.hpp"

@@ -1,5 +1,5 @@
 // A form gives the same parts, or is refused alike, however it is cut. The first line is the content type's parameters.
-#include "api/multipart.hpp"
+#include "api/http/multipart.hpp"
 
 #include "core/outcome.hpp"
 #include "tests/fuzz/target.hpp"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "csv/trace_reader.hpp"
+#include "cli/csv/trace_reader.hpp"
 #include "os/files.hpp"
 #include "tests/fuzz/target.hpp"
 

@@ -21,7 +21,7 @@ struct HostWithBases {
 
   // Returns whether anything was ordered.
   bool dispatch(std::vector<std::size_t>& queue) {
-    const Dispatch plan = plan_dispatch(pools, queue, {.free = free()}, Upkeep::also_refill);
+    const Dispatch plan = plan_dispatch(pools, queue, {.free = free()}, DispatchScope::also_refill);
     bool has_changed = !plan.grants.empty();
     for (auto place = plan.grants.rbegin(); place != plan.grants.rend(); ++place) {
       --pools[queue[*place]].ready;
@@ -95,7 +95,8 @@ TEST(PlanDispatchWithBases, StartsAndStopsThem) {
   };
   for (const auto& [behaviour, pools, queue, free_bytes, expected] : cases) {
     std::vector<std::string> all;
-    for (const auto& orders : plan_dispatch(pools, queue, {.free = {9, free_bytes}}, Upkeep::also_refill).pools) {
+    for (const auto& orders :
+         plan_dispatch(pools, queue, {.free = {9, free_bytes}}, DispatchScope::also_refill).pools) {
       std::string& words = all.emplace_back();
       for (int count = 0; count < orders.start; ++count) words += "start ";
       for (int count = 0; count < orders.evict; ++count) words += "evict ";
@@ -108,7 +109,8 @@ TEST(PlanDispatchWithBases, StartsAndStopsThem) {
 TEST(PlanDispatchWithBases, StopsNoneForARunThatLacksOnlyASlot) {
   const std::vector pools{pool_with_base(BaseState::absent, 0, 0), pool_with_base(BaseState::idle, 0, 0),
                           pool_with_base(BaseState::idle, 1, 1)};
-  const Dispatch plan = plan_dispatch(pools, std::vector<std::size_t>{0}, {.free = {0, 99}}, Upkeep::also_refill);
+  const Dispatch plan =
+      plan_dispatch(pools, std::vector<std::size_t>{0}, {.free = {0, 99}}, DispatchScope::also_refill);
   EXPECT_EQ(plan.pools[2].evict, 1);
   EXPECT_EQ(std::ranges::count(plan.pools, true, &Dispatch::PoolOrders::stop_base), 0);
 }
@@ -116,7 +118,7 @@ TEST(PlanDispatchWithBases, StopsNoneForARunThatLacksOnlyASlot) {
 TEST(PlanDispatchWithBases, TriesOnlyThoseThatFit) {
   std::vector<PoolView> pools(3, pool_with_base(BaseState::absent, 0, 0));
   for (PoolView& pool : pools) pool.wants_trial = true;
-  const Dispatch plan = plan_dispatch(pools, {}, {.free = {9, 12}}, Upkeep::also_refill);
+  const Dispatch plan = plan_dispatch(pools, {}, {.free = {9, 12}}, DispatchScope::also_refill);
   EXPECT_EQ(std::ranges::count(plan.pools, true, &Dispatch::PoolOrders::try_base), 2);
 }
 
@@ -124,7 +126,8 @@ TEST(PlanDispatchWithBases, LetsTheZygotesOfAFailingPoolShareOneAttempt) {
   std::vector<PoolView> pools(2, pool_with_base(BaseState::idle, 0, 0));
   pools[0].may_start = 1;
   pools[1].backs_off_with = 0;
-  const Dispatch plan = plan_dispatch(pools, std::vector<std::size_t>{1, 0}, {.free = {9, 99}}, Upkeep::also_refill);
+  const Dispatch plan =
+      plan_dispatch(pools, std::vector<std::size_t>{1, 0}, {.free = {9, 99}}, DispatchScope::also_refill);
   EXPECT_EQ(plan.pools[0].start, 0);
   EXPECT_EQ(plan.pools[1].start, 1);
 }

@@ -8,10 +8,10 @@ namespace {
 struct Situation {
   std::vector<PoolView> pools;
   std::vector<std::size_t> queue;
-  HostView host;
+  SiteView host;
 
-  [[nodiscard]] Dispatch plan(Upkeep upkeep = Upkeep::also_refill) const {
-    return plan_dispatch(pools, queue, host, upkeep);
+  [[nodiscard]] Dispatch plan(DispatchScope scope = DispatchScope::also_refill) const {
+    return plan_dispatch(pools, queue, host, scope);
   }
 };
 
@@ -61,7 +61,7 @@ RC_GTEST_PROP(PlanDispatch, TakesNothingFromARunForALaterOneOrForWarmth, ()) {
   Situation situation = draw_situation();
   const Dispatch whole = situation.plan();
   situation.queue.resize(draw(0, static_cast<int>(situation.queue.size())));
-  const Dispatch alone = situation.plan(Upkeep::waiters_only);
+  const Dispatch alone = situation.plan(DispatchScope::waiters_only);
 
   std::vector<std::size_t> early_grants = whole.grants;
   std::erase_if(early_grants, [&](std::size_t place) { return place >= situation.queue.size(); });
@@ -98,7 +98,7 @@ RC_GTEST_PROP(PlanDispatch, DiscardsUnusedSandboxesUntilTheOldestRunFits, ()) {
 }
 
 TEST(PlanDispatch, OrdersStartsAndEvictions) {
-  constexpr HostView kRoomy{.free = {9, 9}};
+  constexpr SiteView kRoomy{.free = {9, 9}};
   const struct {
     const char* behaviour;
     Situation situation;

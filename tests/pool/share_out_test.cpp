@@ -55,7 +55,7 @@ TEST(ShareOut, AWaitingRunEvictsTheSandboxThatIsWorthLeast) {
   std::vector pools{pool_worth(1, 5), pool_worth(0.01, 1), pool_worth(0, 0)};
   pools[0].ready = 5;
   pools[1].ready = 1;
-  const Dispatch plan = plan_dispatch(pools, std::vector<std::size_t>{2}, {}, Upkeep::also_refill);
+  const Dispatch plan = plan_dispatch(pools, std::vector<std::size_t>{2}, {}, DispatchScope::also_refill);
   EXPECT_EQ(plan.pools[0].evict, 0);
   EXPECT_EQ(plan.pools[1].evict, 1);
 }

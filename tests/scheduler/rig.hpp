@@ -7,9 +7,9 @@
 #include <list>
 #include <optional>
 
-#include "scheduler/host_site.hpp"
-#include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
+#include "scheduler/sites/host_site.hpp"
+#include "services/runs/run_service.hpp"
 #include "tests/support/fake_backend.hpp"
 #include "tests/support/fake_bases.hpp"
 #include "tests/support/ledger_file.hpp"

@@ -112,7 +112,7 @@ void audit_cloud(World& world, const std::vector<Row>& rows) {
     if (!world.skews.empty())
       most += real.began - real.ordered;  // Its reported start may have been out of the question.
     check_time(world, id, charged, time - unknown - credible_skew(world, time), most);
-    ++world.events[real.is_disturbed ? "a rental with a fault" : "a sound rental"];
+    ++world.events[real.is_disturbed ? "a cloud sandbox with a fault" : "a sound cloud sandbox"];
   }
   world.check(billed_usd <= world.cloud_budget_usd,
               fmt::format("the bill is ${}, for a budget of ${}", billed_usd, world.cloud_budget_usd));
@@ -127,7 +127,7 @@ void audit_cloud_charges(World& world, const std::vector<Row>& rows) {
                 fmt::format("sandbox {} costs ${} for {} s", row.id, row.usd, to_seconds(row.time)));
     const bool is_refusal_forgotten = world.crashes.contains(row.session) && row.end_reason == "lost";
     if (!world.was_surely_refused[row.id] || is_refusal_forgotten) continue;
-    ++world.events["a refused rental"];
+    ++world.events["a refused cloud sandbox"];
     check_time(world, fmt::format("the refused sandbox {}", row.id), row.time, {}, {});
   }
 }

@@ -19,7 +19,7 @@ std::vector<Template> templates() {
           template_on("rented", {"e2b"}, 0)};
 }
 
-AccountSettings account() {
+CloudSiteSettings account() {
   const CloudPlan plan{.name = "small", .max_sandboxes = {kMostInCloud}, .max_creates = {kMostCreatesASecond}};
   return {.price = {.name = "e2b", .usd_per_vcpu_second = {kCloudUsdPerSecond}, .plans = {plan}},
           .renew_every = 6s,

@@ -2,10 +2,10 @@
 
 #include <boost/asio/io_context.hpp>
 
-#include "scheduler/cloud/account.hpp"
-#include "scheduler/host_site.hpp"
-#include "scheduler/run.hpp"
 #include "scheduler/scheduler.hpp"
+#include "scheduler/sites/cloud/cloud_site.hpp"
+#include "scheduler/sites/host_site.hpp"
+#include "services/runs/run_service.hpp"
 #include "tests/simulation/world.hpp"
 #include "tests/support/fake_bases.hpp"
 
@@ -63,7 +63,7 @@ class Life final : public Clock {
   FakeBases bases_;
   std::map<const FakeBase*, std::string> zygote_owners_;  // The first tenant that each zygote served.
   HostSite host_;
-  CloudAccount cloud_;
+  CloudSite cloud_;
   Scheduler scheduler_;
   RunService runs_;
 };

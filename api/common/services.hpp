@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "core/calendar.hpp"
+#include "cost_model/plan_terms.hpp"
+
+namespace sandfleet {
+
+class Budget;
+class Clock;
+class SandboxService;
+class Meter;
+class RunService;
+class Scheduler;
+class ToolService;
+
+struct ReloadStatus {
+  int count = 0;                     // Of those that took effect.
+  std::optional<std::string> error;  // Why the last one did not.
+};
+
+// What the routes are adapters for.
+struct Services {
+  Clock& clock;
+  Scheduler& scheduler;
+  RunService& runs;
+  SandboxService& leases;
+  ToolService& tools;
+  Meter& meter;
+  std::string ledger_path;
+  Calendar calendar;
+  Catalogue prices;
+  const ReloadStatus& reloads;
+  const Budget& budget;
+  std::stop_token giving_up;  // When a drain is cut short.
+  std::string name;
+  PlanTerms comparison;                         // For break-even, when no template may use a cloud.
+  const std::vector<std::string>& mcp_origins;  // The web pages, besides those on loopback, that may use /mcp.
+};
+
+}  // namespace sandfleet

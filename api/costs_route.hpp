@@ -1,9 +1,0 @@
-#pragma once
-
-#include "api/call.hpp"
-
-namespace sandfleet {
-
-[[nodiscard]] Task<HttpResponse> get_costs(Call& call);
-
-}  // namespace sandfleet

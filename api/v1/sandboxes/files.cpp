@@ -1,0 +1,130 @@
+#include <sys/stat.h>
+
+#include "api/common/fields.hpp"
+#include "api/common/large_json.hpp"
+#include "api/common/query.hpp"
+#include "api/common/transfer.hpp"
+#include "api/v1/run_reply.hpp"
+#include "api/v1/sandboxes/routes.hpp"
+#include "core/json_text.hpp"
+#include "core/timestamp.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array kChangeNames{"create", "write", "remove", "rename", "chmod"};
+
+const char* type_of(std::uint32_t mode) {
+  if (S_ISREG(mode)) return "file";
+  if (S_ISDIR(mode)) return "directory";
+  return S_ISLNK(mode) ? "symlink" : "other";
+}
+
+Json entry_json(const FileEntry& entry) {
+  return {{"name", entry.name()},
+          {"path", entry.path},
+          {"type", type_of(entry.mode)},
+          {"size", entry.size},
+          {"mode", entry.mode & 07777},
+          {"modified_at", timestamp(entry.modified)},
+          {"link_target", S_ISLNK(entry.mode) ? Json(entry.link_target) : Json()}};
+}
+
+std::string only_path_in(const Call& call) {
+  Query query(call.exchange.query());
+  const std::string path = query.required("path");
+  query.refuse_the_rest();
+  return call.sandbox->absolute(path);
+}
+
+Task<HttpResponse> carry_out(Call& call, FileRequest request) {
+  const FileOperation operation = request.operation;
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  const FileEntry entry = co_await files->carry_out(std::move(request), call.exchange.cancellation());
+  if (operation == FileOperation::remove) co_return no_content();
+  co_return json_reply(entry_json(entry));
+}
+
+Task<HttpResponse> get_file(Call& call) {
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  co_return co_await send_file(call.exchange, *files, only_path_in(call));
+}
+
+Task<HttpResponse> get_entry(Call& call) { return carry_out(call, {FileOperation::stat, only_path_in(call)}); }
+
+Task<HttpResponse> put_file(Call& call) {
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  const CallReservation reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
+  co_await receive_file(call.exchange, *files, only_path_in(call));
+  co_return co_await get_entry(call);
+}
+
+Task<HttpResponse> remove_path(Call& call) {
+  return carry_out(call, {FileOperation::remove, call.sandbox->removable(only_path_in(call))});
+}
+
+Task<HttpResponse> list_files(Call& call) {
+  Query query(call.exchange.query());
+  std::string path = call.sandbox->absolute(query.text("path").value_or(""));
+  const auto depth = static_cast<int>(query.integer("depth", 1, 100).value_or(1));
+  query.refuse_the_rest();
+  const std::shared_ptr<Files> files = call.sandbox->files();
+  co_return co_await send_listing(call.exchange, *files, std::move(path), depth, entry_json);
+}
+
+Task<HttpResponse> make_folder(Call& call) {
+  Fields fields = co_await read_fields(call.exchange);
+  FileRequest request{FileOperation::make_folder, call.sandbox->absolute(fields.required("path"))};
+  fields.refuse_the_rest();
+  co_return co_await carry_out(call, std::move(request));
+}
+
+Task<HttpResponse> move_path(Call& call) {
+  Fields fields = co_await read_fields(call.exchange);
+  FileRequest request{FileOperation::move, call.sandbox->absolute(fields.required("from")),
+                      call.sandbox->absolute(fields.required("to"))};
+  fields.refuse_the_rest();
+  co_return co_await carry_out(call, std::move(request));
+}
+
+std::string change_events(const std::vector<FileEvent>& events) {
+  std::string text;
+  for (const FileEvent& event : events) {
+    const Json change{{"type", kChangeNames.at(static_cast<std::size_t>(event.change))}, {"name", event.name}};
+    text += server_sent_event("change", to_text(change));
+  }
+  return text;
+}
+
+Task<HttpResponse> watch(Call& call) {
+  Query query(call.exchange.query());
+  const std::string path = call.sandbox->absolute(query.text("path").value_or(""));
+  const bool is_recursive = query.flag("recursive");
+  query.refuse_the_rest();
+  const std::unique_ptr<Watch> changes = call.sandbox->files()->watch(path, is_recursive, call.exchange.cancellation());
+  co_await changes->next_events();
+  begin_events(call);
+  for (;;) {
+    const std::vector<FileEvent> events = co_await changes->next_events();
+    std::function<std::string()> write = [&events] { return change_events(events); };
+    co_await render_part(call.exchange, kEventStream, events_weight(events), std::move(write));
+  }
+}
+
+}  // namespace
+
+std::vector<Route> file_routes() {
+  return {{"GET", "/v1/sandboxes/*/files", inside<get_file>, Route::query},
+          {"PUT", "/v1/sandboxes/*/files", inside<put_file>, Route::upload},
+          {"DELETE", "/v1/sandboxes/*/files", inside<remove_path>, Route::query},
+          {"GET", "/v1/sandboxes/*/files/stat", inside<get_entry>, Route::query},
+          {"GET", "/v1/sandboxes/*/files/list", inside<list_files>, Route::query},
+          {"GET", "/v1/sandboxes/*/files/watch", inside<watch>, Route::query},
+          {"POST", "/v1/sandboxes/*/files/mkdir", inside<make_folder>},
+          {"POST", "/v1/sandboxes/*/files/move", inside<move_path>}};
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,37 @@
+#include "api/v1/sandboxes/routes.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "api/v1/run_reply.hpp"
+#include "core/json_text.hpp"
+#include "services/runs/run_service.hpp"
+#include "services/sandboxes/sandbox_service.hpp"
+
+namespace sandfleet {
+
+Task<HttpResponse> serve_inside(Call& call, Serve serve) {
+  const std::shared_ptr<LongLivedSandbox> lease = call.named_sandbox();
+  call.sandbox = co_await lease->begin_use(call.exchange.cancellation());
+  co_return co_await serve(call);
+}
+
+HttpResponse json_reply(const nlohmann::ordered_json& body, int status) {
+  return {.status = status, .body = to_text(body)};
+}
+
+void begin_events(Call& call) {
+  call.exchange.ping_with(":\n\n", std::chrono::seconds(20));
+  call.exchange.stream(kEventStream, {});
+}
+
+void add_new_denials(const Call& call, DenialMark mark, nlohmann::ordered_json& result) {
+  const std::vector<Denial> denials = call.sandbox->denials(mark);
+  if (!denials.empty()) result["network_denied"] = denials_json(denials);
+}
+
+std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout) {
+  or_throw(check_timeout(call.sandbox->spec(), timeout));
+  return timeout;
+}
+
+}  // namespace sandfleet

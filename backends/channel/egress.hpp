@@ -1,0 +1,37 @@
+#pragma once
+
+#include "backends/channel/channel.hpp"
+#include "core/egress_rules.hpp"
+#include "core/sandbox.hpp"
+#include "net/egress_proxy.hpp"
+
+namespace sandfleet {
+
+// A sandbox's only way out: the guest accepts connections on its loopback, and the daemon serves each as a proxy.
+class Egress {
+ public:
+  // The guest listens before it acts on any frame that is sent later.
+  Egress(Executor executor, std::shared_ptr<Channel> channel, const std::vector<std::string>& network);
+
+  void on_denial(std::function<void(Denial)> denied) { denied_ = std::move(denied); }
+
+  // Must complete before it is dropped.
+  [[nodiscard]] Task<> close();
+
+ private:
+  class Connection;
+
+  Task<> accept(std::unique_ptr<Connection> next);
+  Task<> serve(std::unique_ptr<Connection> connection);
+
+  Executor executor_;
+  std::shared_ptr<Channel> channel_;
+  EgressRules rules_;
+  std::shared_ptr<Lookups> lookups_ = std::make_shared<Lookups>();
+  std::function<void(Denial)> denied_;
+  std::stop_source stop_;
+  int tasks_ = 1;
+  Condition task_ended_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,238 @@
+#include "backends/channel/guest_files.hpp"
+
+#include <fmt/core.h>
+
+#include "backends/channel/failure.hpp"
+#include "core/bytes.hpp"
+#include "core/outcome.hpp"
+#include "guest/file_records.hpp"
+
+namespace sandfleet {
+namespace {
+
+// An entry has a path and a link's target, each of at most PATH_MAX.
+constexpr std::size_t kMostEntryBytes = 16 * kKiB;
+
+Refused refusal_for(const Failure& failure, const std::string& path) {
+  const std::string detail = fmt::format("{}: {}", path, failure.cause);
+  switch (failure.error) {
+    case ENOENT:
+      return {RefusalCode::not_found, detail};
+    case EEXIST:
+    case ENOTEMPTY:
+      return {RefusalCode::already_exists, detail};
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return {RefusalCode::permission_denied, detail};
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+    case ENOMEM:
+      return {RefusalCode::disk_full, detail + " (the template's disk_mib, max_files or memory_mib)"};
+    case E2BIG:
+      return {RefusalCode::invalid_field,
+              fmt::format("{}: more than {} entries; list less deeply", path, kMostListedEntries)};
+    case EMFILE:
+    case EOVERFLOW:
+      return {RefusalCode::limit_reached, detail};
+    default:
+      return {RefusalCode::invalid_field, detail};
+  }
+}
+
+// A stream about one path.
+class Exchange {
+ public:
+  Exchange(std::shared_ptr<Channel> channel, std::string path, std::stop_token stop)
+      : stream_(std::move(channel)), path_(std::move(path)), stop_(std::move(stop)) {}
+
+  void send(FrameType type, const PayloadWriter& payload = {}) { stream_.send(type, payload.bytes()); }
+
+  Task<> send_data(std::string bytes) {
+    // A window at a time, as queueing copies the bytes.
+    bool is_sent = true;
+    for (std::size_t offset = 0; is_sent && offset < bytes.size(); offset += kWindowBytes) {
+      stream_.send_data(std::string_view(bytes).substr(offset, kWindowBytes));
+      is_sent = co_await stream_.await_sent(stop_);
+    }
+    if (is_sent) co_return;
+    co_await receive();
+    throw broken();
+  }
+
+  // Empty for anything but data.
+  Task<std::string> receive() {
+    std::optional<Channel::Message> message = co_await stream_.receive(stop_);
+    throw_if_cancelled(stop_);
+    if (!message) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    if (message->type == FrameType::failed) throw refusal_for(decode(Failure::parse, message->payload), path_);
+    if (message->type != FrameType::data) message->payload.clear();
+    co_return std::move(message->payload);
+  }
+
+  template <typename Record>
+  static std::vector<Record> decode_all(Record (*read)(PayloadReader&), std::string_view bytes) try {
+    std::vector<Record> records;
+    for (PayloadReader reader(bytes); !reader.is_done();) records.push_back(read(reader));
+    return records;
+  } catch (const ProtocolError&) {
+    throw broken();
+  }
+
+  static Refused broken() { return {RefusalCode::sandbox_lost, "the sandbox gave a reply that makes no sense"}; }
+
+ private:
+  static Failure decode(Failure (*parse)(std::string_view), std::string_view payload) try {
+    return parse(payload);
+  } catch (const ProtocolError&) {
+    throw broken();
+  }
+
+  Channel::Stream stream_;
+  std::string path_;
+  std::stop_token stop_;
+};
+
+class GuestDownload final : public Download {
+ public:
+  GuestDownload(std::shared_ptr<Channel> channel, const std::string& path, std::stop_token stop)
+      : exchange_(std::move(channel), path, std::move(stop)) {
+    exchange_.send(FrameType::get_file, PayloadWriter().number(kAnySize).text(path));
+  }
+
+  Task<std::string> read() override { return exchange_.receive(); }
+
+ private:
+  Exchange exchange_;
+};
+
+class GuestUpload final : public Upload {
+ public:
+  GuestUpload(std::shared_ptr<Channel> channel, const std::string& path, std::stop_token stop,
+              std::shared_ptr<const bool> is_disk_full)
+      : exchange_(std::move(channel), path, std::move(stop)), is_disk_full_(std::move(is_disk_full)) {
+    exchange_.send(FrameType::write_file, PayloadWriter().text(path));
+  }
+
+  Task<> write(std::string bytes) override {
+    if (*is_disk_full_)
+      throw Refused(RefusalCode::disk_full, "the work folder is over the template's disk_mib or max_files");
+    return exchange_.send_data(std::move(bytes));
+  }
+
+  Task<> finish() override {
+    exchange_.send(FrameType::end);
+    co_await exchange_.receive();
+  }
+
+ private:
+  Exchange exchange_;
+  std::shared_ptr<const bool> is_disk_full_;
+};
+
+class GuestWatch final : public Watch {
+ public:
+  GuestWatch(std::shared_ptr<Channel> channel, const std::string& path, bool is_recursive, std::stop_token stop)
+      : exchange_(std::move(channel), path, std::move(stop)) {
+    exchange_.send(FrameType::watch, PayloadWriter().text(path).number(is_recursive ? 1 : 0));
+  }
+
+  Task<std::vector<FileEvent>> next_events() override {
+    const std::string bytes = co_await exchange_.receive();
+    if (std::exchange(has_begun_, true) && bytes.empty()) throw Exchange::broken();
+    co_return Exchange::decode_all(read_event, bytes);
+  }
+
+ private:
+  Exchange exchange_;
+  bool has_begun_ = false;
+};
+
+// The reply to a file request: any number of entries, which may be divided between frames anywhere.
+class GuestListing final : public Listing {
+ public:
+  GuestListing(std::shared_ptr<Channel> channel, const FileRequest& request, std::stop_token stop)
+      : exchange_(std::move(channel), request.path, std::move(stop)) {
+    PayloadWriter payload;
+    payload.number(static_cast<std::uint32_t>(request.operation)).text(request.path).text(request.destination);
+    exchange_.send(FrameType::file_request, payload.number(request.depth));
+  }
+
+  Task<std::vector<FileEntry>> next_entries() override {
+    std::vector<FileEntry> entries;
+    while (entries.empty()) {
+      const std::string part = co_await exchange_.receive();
+      if (part.empty() && !undecoded_.empty()) throw Exchange::broken();
+      if (part.empty()) break;
+      undecoded_ += part;
+      entries = take_whole_entries();
+      count_ += entries.size();
+      if (count_ > kMostListedEntries || undecoded_.size() > kMostEntryBytes) throw Exchange::broken();
+    }
+    co_return entries;
+  }
+
+ private:
+  std::vector<FileEntry> take_whole_entries() {
+    std::vector<FileEntry> entries;
+    std::size_t left = undecoded_.size();
+    try {
+      for (PayloadReader reader(undecoded_); left > 0; left = reader.bytes_left())
+        entries.push_back(read_entry(reader));
+      undecoded_.clear();
+    } catch (const ProtocolError&) {
+      undecoded_.erase(0, undecoded_.size() - left);  // The rest of the last entry is still to come.
+    }
+    return entries;
+  }
+
+  Exchange exchange_;
+  std::string undecoded_;
+  std::size_t count_ = 0;
+};
+
+class GuestFiles final : public Files {
+ public:
+  GuestFiles(std::shared_ptr<Channel> channel, std::shared_ptr<const bool> is_disk_full)
+      : channel_(std::move(channel)), is_disk_full_(std::move(is_disk_full)) {}
+
+  std::unique_ptr<Download> download(const std::string& path, std::stop_token stop) override {
+    return std::make_unique<GuestDownload>(channel_, path, std::move(stop));
+  }
+
+  std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop) override {
+    return std::make_unique<GuestUpload>(channel_, path, std::move(stop), is_disk_full_);
+  }
+
+  std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive, std::stop_token stop) override {
+    return std::make_unique<GuestWatch>(channel_, path, is_recursive, std::move(stop));
+  }
+
+  std::unique_ptr<Listing> list(const std::string& path, int depth, std::stop_token stop) override {
+    const FileRequest request{.operation = FileOperation::list, .path = path, .depth = depth};
+    return std::make_unique<GuestListing>(channel_, request, std::move(stop));
+  }
+
+  Task<FileEntry> carry_out(FileRequest request, std::stop_token stop) override {
+    GuestListing reply(channel_, request, std::move(stop));
+    std::vector<FileEntry> entries = co_await reply.next_entries();
+    if (entries.size() != (request.operation == FileOperation::remove ? 0U : 1U)) throw Exchange::broken();
+    if (entries.empty()) co_return FileEntry();
+    const std::vector<FileEntry> more = co_await reply.next_entries();
+    if (!more.empty()) throw Exchange::broken();
+    co_return std::move(entries.front());
+  }
+
+ private:
+  std::shared_ptr<Channel> channel_;
+  std::shared_ptr<const bool> is_disk_full_;
+};
+
+}  // namespace
+
+std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, std::shared_ptr<const bool> is_disk_full) {
+  return std::make_shared<GuestFiles>(std::move(channel), std::move(is_disk_full));
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,49 @@
+// ccache:disable
+#include "backends/channel/payload.hpp"
+
+#include <array>
+
+#include "guest/layout.hpp"
+#include "os/embed.hpp"
+
+namespace sandfleet::embedded {
+std::string_view supervisor();
+std::string_view python_module();
+std::string_view python_runner();
+std::string_view node_runner();
+std::string_view bash_runner();
+std::string_view python_kernel();
+std::string_view python_display();
+std::string_view python_browser();
+std::string_view node_kernel();
+std::string_view node_reader();
+}  // namespace sandfleet::embedded
+
+SANDFLEET_EMBED(sandfleet::embedded, supervisor, "sandfleet_guest")
+SANDFLEET_EMBED(sandfleet::embedded, python_module, "libsandfleet_python_module.so")
+SANDFLEET_EMBED(sandfleet::embedded, python_runner, "runner.py")
+SANDFLEET_EMBED(sandfleet::embedded, node_runner, "runner.js")
+SANDFLEET_EMBED(sandfleet::embedded, bash_runner, "runner.sh")
+SANDFLEET_EMBED(sandfleet::embedded, python_kernel, "sandfleet_kernel.py")
+SANDFLEET_EMBED(sandfleet::embedded, python_display, "sandfleet_display.py")
+SANDFLEET_EMBED(sandfleet::embedded, python_browser, "sandfleet_browser.py")
+SANDFLEET_EMBED(sandfleet::embedded, node_kernel, "kernel.js")
+SANDFLEET_EMBED(sandfleet::embedded, node_reader, "kernel_reader.js")
+
+namespace sandfleet {
+
+std::span<const PayloadFile> guest_payload() {
+  static const auto files = std::to_array<PayloadFile>({{layout::kGuest, embedded::supervisor(), true},
+                                                        {"/sandfleet/_sandfleet.abi3.so", embedded::python_module()},
+                                                        {layout::kPythonRunner, embedded::python_runner()},
+                                                        {layout::kNodeRunner, embedded::node_runner()},
+                                                        {layout::kBashRunner, embedded::bash_runner()},
+                                                        {layout::kPythonKernel, embedded::python_kernel()},
+                                                        {"/sandfleet/sandfleet_display.py", embedded::python_display()},
+                                                        {"/sandfleet/sandfleet_browser.py", embedded::python_browser()},
+                                                        {layout::kNodeKernel, embedded::node_kernel()},
+                                                        {"/sandfleet/kernel_reader.js", embedded::node_reader()}});
+  return files;
+}
+
+}  // namespace sandfleet

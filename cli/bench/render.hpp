@@ -1,0 +1,18 @@
+// A summary as text, for people or for programs.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "cli/bench/programs.hpp"
+#include "cli/bench/summary.hpp"
+
+namespace sandfleet::bench {
+
+[[nodiscard]] std::string render_table(const Summary& summary, std::span<const Program> programs);
+
+// Lists `samples`, if any are given, so that a caller can pool several loads.
+[[nodiscard]] std::string render_json(const Summary& summary, std::span<const Program> programs,
+                                      std::span<const Sample> samples);
+
+}  // namespace sandfleet::bench

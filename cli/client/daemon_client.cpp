@@ -1,0 +1,92 @@
+#include "cli/client/daemon_client.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/base64.hpp"
+#include "net/http_client.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+[[noreturn]] void throw_refusal(const HttpReply& reply) {
+  const Json problem = Json::parse(reply.body, nullptr, /*allow_exceptions=*/false);
+  if (problem.contains("detail")) throw std::runtime_error(problem.value("detail", ""));
+  throw std::runtime_error(fmt::format("the server answered with HTTP {}: is it a sandfleet daemon?", reply.status));
+}
+
+// Splits a daemon's server-sent events, each of which is an `event:` line and a `data:` line.
+class EventReader {
+ public:
+  explicit EventReader(std::function<void(std::string_view, Json)> on_event) : on_event_(std::move(on_event)) {}
+
+  void feed(std::string_view bytes) {
+    for (auto end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
+      line_ += bytes.substr(0, end);
+      bytes.remove_prefix(end + 1);
+      if (line_.starts_with("event: ")) name_ = line_.substr(7);
+      if (line_.starts_with("data: ")) on_event_(name_, Json::parse(line_.substr(6)));
+      line_.clear();
+    }
+    line_ += bytes;
+  }
+
+ private:
+  std::function<void(std::string_view, Json)> on_event_;
+  std::string line_;
+  std::string name_;
+};
+
+}  // namespace
+
+Json get_json(const DaemonAddress& daemon, const std::string& path) {
+  const HttpReply reply = http_call({.url = daemon.url + path, .bearer_token = daemon.key, .timeout_s = 300});
+  if (reply.status != 200) throw_refusal(reply);
+  return Json::parse(reply.body);
+}
+
+Json send_json(const DaemonAddress& daemon, const std::string& method, const std::string& path, const Json& body) {
+  const HttpReply reply = http_call({.url = daemon.url + path,
+                                     .bearer_token = daemon.key,
+                                     .json_body = body.dump(),
+                                     .method = method,
+                                     .timeout_s = 300});
+  if (reply.status / 100 != 2) throw_refusal(reply);
+  return reply.body.empty() ? Json() : Json::parse(reply.body);
+}
+
+Json stream_call(const DaemonAddress& daemon, const std::string& path, Json request, const StreamListener& listener) {
+  request["stream"] = true;
+  request["output_encoding"] = "base64";
+  Json result;
+  EventReader events([&](std::string_view name, Json data) {
+    if (name == "error") throw std::runtime_error(data.value("detail", ""));
+    if (name == "stdout" || name == "stderr") {
+      listener.on_output(name == "stdout" ? OutputStream::out : OutputStream::err,
+                         from_base64(data.at("data")).value_or(""));
+    } else if (name == "started" && listener.on_start) {
+      listener.on_start(data.at("pid"));
+    } else if (name == "result") {
+      result = std::move(data);
+    }
+  });
+
+  HttpCall call{.url = daemon.url + path,
+                .bearer_token = daemon.key,
+                .on_body = [&events](std::string_view bytes) { events.feed(bytes); },
+                .should_abort = listener.should_abort};
+  try {
+    call.json_body = request.dump();
+  } catch (const Json::type_error& error) {
+    throw std::runtime_error(fmt::format("code, paths and variables must be UTF-8 text ({})", error.what()));
+  }
+  const HttpReply reply = http_call(call);
+  if (reply.status != 200) throw_refusal(reply);
+  if (result.is_null()) throw std::runtime_error("the daemon's reply ended before its result");
+  return result;
+}
+
+}  // namespace sandfleet

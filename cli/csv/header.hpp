@@ -1,0 +1,41 @@
+// Finds a file's separator, its header among whatever stands above the data, and the columns that a reader wants.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/csv/input.hpp"
+
+namespace sandfleet::csv {
+
+// In lower case: "Duration (ms)", "duration_ms" and "durationMs" have the same two.
+[[nodiscard]] std::vector<std::string> words_of(std::string_view title);
+
+struct WantedColumn {
+  const char* what;            // For messages: "arrival times".
+  const char* flag = nullptr;  // Without one, a column that the file has twice is left out.
+  std::string chosen;          // The flag's value, which replaces the usual names. "none" is no column.
+
+  // The likeliest first. Two columns whose names are in the same list are for the user to choose between.
+  std::vector<std::vector<std::string_view>> usual_names;
+
+  bool (*may_follow_name)(std::string_view word) = nullptr;  // Such as a unit.
+  bool is_required = false;
+  std::string_view often_mistyped;  // If the column is missing, a title with a typo of this word is refused.
+};
+
+struct Header {
+  char separator = ',';
+  std::size_t line = 0;
+  std::vector<std::string> titles;
+  std::vector<std::optional<std::size_t>> places;  // Of each wanted column.
+};
+
+// The first wanted column must be a required one. Throws Fault.
+[[nodiscard]] Header find_header(Input& input, std::span<const WantedColumn> wanted);
+
+}  // namespace sandfleet::csv

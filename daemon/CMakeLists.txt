@@ -1,0 +1,12 @@
+sandfleet_library(config
+  SOURCES config/backends.cpp config/config.cpp config/kubernetes.cpp config/mount_check.cpp config/placement.cpp
+          config/prices.cpp config/table.cpp config/templates.cpp config/tenants.cpp config/tools.cpp
+  PUBLIC sandfleet_core sandfleet_cost_model
+  PRIVATE Boost::headers fmt::fmt sandfleet_os sandfleet_tool_rules tomlplusplus::tomlplusplus)
+
+sandfleet_library(daemon
+  SOURCES address.cpp daemon.cpp data_folder.cpp learned_traffic_files.cpp settings.cpp site_set.cpp
+  PUBLIC sandfleet_async sandfleet_config sandfleet_os sandfleet_store
+  PRIVATE sandfleet_api sandfleet_cloud_backends sandfleet_docker_backend sandfleet_kubernetes_backend
+          sandfleet_local_backend sandfleet_net sandfleet_scheduler sandfleet_tools nlohmann_json::nlohmann_json
+          spdlog::spdlog)

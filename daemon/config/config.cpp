@@ -1,0 +1,153 @@
+#include "daemon/config/config.hpp"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "daemon/config/backends.hpp"
+#include "daemon/config/placement.hpp"
+#include "daemon/config/prices.hpp"
+#include "daemon/config/templates.hpp"
+#include "daemon/config/tenants.hpp"
+#include "daemon/config/tools.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+void read_server(ConfigTable table, Config& config) {
+  config.listen = table.text("listen").value_or(config.listen);
+  if (config.listen.find(':') == std::string::npos) table.fail("listen", "must be HOST:PORT");
+  config.tls = {table.text("tls_cert").value_or(""), table.text("tls_key").value_or("")};
+  if (config.tls.certificate.empty() != config.tls.key.empty())
+    table.fail(table.has("tls_key") ? "tls_key" : "tls_cert", "tls_cert and tls_key go together");
+  table.read_mib("max_body_mib", config.max_body_bytes, 1, 1024);
+  table.read_count("max_connections", config.max_connections, 1, 1'000'000);
+  config.name = table.text("name").value_or("");
+  if (table.has("name") && !is_daemon_name(config.name))
+    table.fail("name", "must be up to 16 lower-case letters and digits");
+  table.read_seconds("drain_notice_s", config.drain_notice, 0);
+  table.read_seconds("drain_s", config.drain_time, 0);
+  table.refuse_unknown_keys();
+}
+
+void read_log(ConfigTable table, Config& config) {
+  if (const auto format = table.choice("format", {"text", "json"}))
+    config.log_format = format == "json" ? LogFormat::json : LogFormat::text;
+  config.logs_runs = table.flag("runs").value_or(false);
+  table.refuse_unknown_keys();
+}
+
+void read_queue(ConfigTable table, QueueLimits& queue) {
+  table.read_count("max_length", queue.length, 1, 100'000);
+  table.read_mib("max_mib", queue.bytes, 1, kMiB);
+  table.read_seconds("max_wait_s", queue.wait, 0.001);
+  table.refuse_unknown_keys();
+}
+
+void read_leases(ConfigTable table, LeaseSettings& leases) {
+  table.read_seconds("max_idle_s", leases.longest_idle, 0.001);
+  table.read_seconds("max_life_s", leases.longest_life, 0.001);
+  leases.most_of_host = table.number("max_share", 0, 0.99).value_or(leases.most_of_host);
+  ConfigTable aliases = table.table("aliases");
+  for (const std::string& name : aliases.keys()) leases.aliases[name] = aliases.text(name).value_or("");
+  table.refuse_unknown_keys();
+}
+
+void read_host(ConfigTable table, Config& config) {
+  table.read_count("max_sandboxes", config.capacity.total.sandboxes, 1, 1'000'000);
+  table.read_mib("memory_mib", config.capacity.total.bytes, 32, 64 * kMiB);
+  if (const auto overcommit = table.number("overcommit", 1, 1000)) {
+    config.capacity.overcommit = *overcommit;
+    config.capacity.reserves_whole_limits = false;
+  }
+  table.read_count("max_processes", config.local.processes, 2, 4'000'000);
+  config.host_usd_per_hour = table.number("usd_per_hour", 0, 1e6);
+  table.refuse_unknown_keys();
+}
+
+void read_ledger(ConfigTable table, Config& config) {
+  config.sync_every_commit = table.choice("synchronous", {"normal", "full"}) == "full";
+  if (const auto days = table.integer("retention_days", 0, 36'500)) config.keep_detail = std::chrono::days(*days);
+  table.refuse_unknown_keys();
+}
+
+std::map<std::string, std::string> read_only_at_start(const toml::table& document) {
+  std::map<std::string, std::string> settings;
+  for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.max_connections",
+                          "server.tls_cert", "server.tls_key", "host", "ledger", "backends", "costs", "prices"}) {
+    settings[key] = (std::ostringstream() << document.at_path(key)).str();
+  }
+  return settings;
+}
+
+toml::table parse_toml(std::string_view text, const std::string& file_name) {
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    throw std::runtime_error(fmt::format("{}:{}: {}", file_name, error.source().begin.line, error.description()));
+  }
+}
+
+void add_built_templates(toml::table& document, const std::string& folder) {
+  std::error_code none_were_built;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, none_were_built)) {
+    const std::filesystem::path& file = entry.path();
+    if (file.extension() != ".toml") continue;
+    toml::table* templates = document.insert("templates", toml::table()).first->second.as_table();
+    toml::table* own = templates == nullptr
+                           ? nullptr
+                           : templates->insert(file.stem().string(), toml::table()).first->second.as_table();
+    if (own == nullptr) continue;  // Reading it gives the error.
+    for (auto&& [key, value] : parse_toml(read_file(file), file)) own->insert(key, value);
+  }
+}
+
+}  // namespace
+
+Config parse_config(std::string_view text, const std::string& file_name, const std::string& built_templates) {
+  toml::table document = parse_toml(text, file_name);
+  add_built_templates(document, built_templates);
+  ConfigTable root(&document, file_name);
+  Config config;
+  read_server(root.table("server"), config);
+  read_log(root.table("log"), config);
+  read_queue(root.table("queue"), config.queue);
+  read_leases(root.table("leases"), config.leases);
+  read_host(root.table("host"), config);
+  read_ledger(root.table("ledger"), config);
+  config.costs = read_costs(root.table("costs"));
+  config.prices = read_prices(root.table("prices"));
+  config.states_catalogue_host =
+      root.table("prices").has("host") || root.table("prices").table("hosts").has(config.prices.hosts.front().name);
+  read_backends(root.table("backends"), config);
+  ConfigTable pools = root.table("pools");
+  config.idle_usd_per_month = pools.number("idle_budget_usd_per_month", 0, 1e9);
+  const double hit_target = pools.number("hit_target", kLeastHitTarget, kMostHitTarget).value_or(kDefaultHitTarget);
+  pools.refuse_unknown_keys();
+  config.templates = read_templates(root.table("templates"), hit_target, config.isolation);
+  drop_unused_clouds(root.table("backends"), config);
+  read_placement(root.table("placement"), config);
+  read_budget(root.table("budget"), config.budget);
+  config.tools = read_tools(root.table("tools"), root.table("mcp"), config);
+  config.tenants = read_tenants(root.table("tenants"), config);
+  config.read_only_at_start = read_only_at_start(document);
+  root.refuse_unknown_keys();
+  return config;
+}
+
+bool is_daemon_name(std::string_view name) {
+  return !name.empty() && name.size() <= 16 &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == name.npos;
+}
+
+Config load_config(const std::string& path, const std::string& built_templates) {
+  Config config = path.empty() ? parse_config("", built_templates, built_templates)
+                               : parse_config(read_file(path), path, built_templates);
+  config.file = path;
+  return config;
+}
+
+}  // namespace sandfleet

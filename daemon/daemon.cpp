@@ -1,0 +1,263 @@
+#include "daemon/daemon.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/use_future.hpp>
+
+#include "api/http/server.hpp"
+#include "api/routes.hpp"
+#include "async/sleep.hpp"
+#include "async/system_clock.hpp"
+#include "backends/absent_backend.hpp"
+#include "backends/local/local_backend.hpp"
+#include "core/at_exit.hpp"
+#include "daemon/config/mount_check.hpp"
+#include "daemon/config/placement.hpp"
+#include "daemon/data_folder.hpp"
+#include "daemon/learned_traffic_files.hpp"
+#include "daemon/settings.hpp"
+#include "daemon/site_set.hpp"
+#include "scheduler/scheduler.hpp"
+#include "services/runs/run_service.hpp"
+#include "services/sandboxes/sandbox_service.hpp"
+#include "services/tools/tool_service.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr Duration kSaveLearnedEvery = std::chrono::seconds(30);
+
+DataFolder claim_folder(const std::string& path) {
+  DataFolder folder(path);
+  folder.claim_with_ledger();
+  return folder;
+}
+
+Config with_checked_mounts(Config config, const std::string& data_dir) {
+  check_mounts(config, DataFolder(data_dir).path());
+  return config;
+}
+
+}  // namespace
+
+class Daemon::Parts {
+ public:
+  Parts(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
+      : drain_notice_(config.drain_notice),
+        drain_time_(config.drain_time),
+        at_start_(config),
+        folder_(claim_folder(data_dir)),
+        name_(config.name.empty() ? folder_.read_or_create_installation().substr(0, 6) : config.name),
+        host_(host_settings(config)),
+        server_(executor_, clock_, config.listen, http_limits(config, host_), config.tls),
+        address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
+        local_(make_local_or_absent(config)),
+        ledger_(ledger_settings(config, folder_.ledger_path(), host_), clock_.wall_time()),
+        meter_(executor_, clock_, ledger_, config.costs.calendar),
+        sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
+               ledger_.opening_balance()),
+        experience_(folder_.path()),
+        scheduler_(executor_, clock_, sites_.all(), meter_, config.templates, scheduler_settings(config),
+                   experience_.read()),
+        runs_(clock_, scheduler_, meter_),
+        leases_(executor_, clock_, scheduler_, meter_, name_, config.leases),
+        tools_(executor_, {clock_, meter_, scheduler_, runs_, leases_}, config.tools),
+        mcp_origins_(config.tools.mcp_origins),
+        routes_(make_routes({clock_, scheduler_, runs_, leases_, tools_, meter_, folder_.ledger_path(),
+                             config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(),
+                             name_, terms_for_comparison(config), mcp_origins_},
+                            address_.key)) {
+    runs_.set_logging(config.logs_runs);
+    server_.serve(*routes_);
+    saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
+    spdlog::info("listening on {}, with data in {}, as {}", address_.url, folder_.path(), name_);
+    if (!admin_key) spdlog::info("the API key is in {}", folder_.key_path());
+  }
+
+  [[nodiscard]] const DaemonAddress& address() const { return address_; }
+
+  void handle_signals(std::function<Config()> read_config) {
+    read_config_ = std::move(read_config);
+    signals_.add(SIGHUP);
+    signals_.add(SIGTERM);
+    signals_.add(SIGINT);
+    await_signal();
+  }
+
+  void run() {
+    folder_.publish_url(address_.url);
+    loop_.run();
+  }
+
+  void post_stop() {
+    asio::post(loop_, [this] { stop(); });
+  }
+
+ private:
+  std::unique_ptr<Backend> make_checked_backend(const Config& config) {
+    LocalSettings settings = config.local;
+    settings.homes = folder_.path() + "/homes";
+    settings.memory_bytes = host_.capacity.total.bytes;
+    const AtExit restart([this] { loop_.restart(); });
+    std::unique_ptr<Backend> backend = make_local_backend(executor_, clock_, settings);
+    std::future<void> checked = asio::co_spawn(loop_, check_local_backend(*backend), asio::use_future);
+    loop_.run();
+    checked.get();
+    return backend;
+  }
+
+  // In a pod there can be no local sandboxes, and none are needed.
+  std::unique_ptr<Backend> make_local_or_absent(const Config& config) try {
+    return make_checked_backend(config);
+  } catch (const std::exception& error) {
+    const auto needs_it = [](const Template& spec) { return std::ranges::count(spec.backends, "local") > 0; };
+    if (!config.is_local_optional && std::ranges::any_of(config.templates, needs_it)) throw;
+    spdlog::info("this machine can have no local sandboxes, and no template needs them");
+    return std::make_unique<AbsentBackend>(error.what());
+  }
+
+  void await_signal() {
+    signals_.async_wait([this](const boost::system::error_code& error, int number) {
+      if (error) return;
+      if (number == SIGHUP) {
+        reload();
+      } else {
+        stop();
+        if (number == SIGINT) leases_.end_each_when_unused();  // Someone at a terminal is waiting.
+      }
+      await_signal();
+    });
+  }
+
+  // A slip in a template that works is as much an error as one in the file's syntax.
+  void refuse_to_break(const Template& spec) const {
+    sites_.check_isolation(spec);
+    if (!spec.fault.empty()) return;  // A sandbox can cause one, and must not hold up a reload by it.
+    const std::optional<std::string> obstacle = scheduler_.find_obstacle(spec);
+    const OrRefusal<const Template*> old = scheduler_.find_template(spec.name);
+    if (!obstacle || !old || scheduler_.find_obstacle(**old)) return;
+    throw std::runtime_error(fmt::format("template {} would stop working: {}", spec.name, *obstacle));
+  }
+
+  std::optional<Config> read_config() {
+    try {
+      Config config = read_config_();
+      weigh_clouds(config, at_start_);
+      check_mounts(config, folder_.path());
+      for (const Template& spec : config.templates) refuse_to_break(spec);
+      server_.read_certificate_again();
+      return config;
+    } catch (const std::exception& error) {
+      spdlog::error("not reloaded, so the config stays as it was: {}", error.what());
+      reloads_.error = error.what();
+      return std::nullopt;
+    }
+  }
+
+  void reload() {
+    const std::optional<Config> config = drain_deadline_ ? std::nullopt : read_config();
+    if (!config) return;
+    for (const auto& [key, written] : config->read_only_at_start) {
+      if (written != at_start_.read_only_at_start[key])
+        spdlog::warn("the change to {} takes effect only at a restart", key);
+    }
+    drain_notice_ = config->drain_notice;
+    drain_time_ = config->drain_time;
+    runs_.set_logging(config->logs_runs);
+    scheduler_.reload(config->templates, scheduler_settings(*config));
+    sites_.budget().set_caps(config->budget);
+    leases_.reload(config->leases);
+    tools_.reload(config->tools);
+    mcp_origins_ = config->tools.mcp_origins;
+    reloads_ = {.count = reloads_.count + 1};
+    spdlog::info("reloaded the config");
+  }
+
+  void save_learned() {
+    saving_->set(clock_.now() + kSaveLearnedEvery);
+    spawn(executor_, experience_.write(scheduler_.experience()));
+  }
+
+  // A load balancer needs time to see that /readyz fails, so work is still taken until the notice is over.
+  void stop() {
+    if (drain_deadline_) return cut_drain_short();
+    spdlog::info("draining, for at most {} s", to_seconds(drain_notice_ + drain_time_));
+    drain_deadline_ = clock_.after(drain_notice_ + drain_time_, [this] { cut_drain_short(); });
+    scheduler_.announce_drain();
+    server_.stop_keeping_connections();
+    spawn(executor_, shut_down());
+  }
+
+  void cut_drain_short() {
+    giving_up_.request_stop();
+    server_.cancel_requests();
+    leases_.end_all();
+  }
+
+  Task<> shut_down() {
+    saving_.reset();
+    LearnedTraffic learned = scheduler_.experience();  // Before the drain, which would pass for a lull.
+    if (drain_notice_ > Duration(0)) co_await sleep(clock_, drain_notice_, giving_up_.get_token());
+    leases_.drain();
+    co_await scheduler_.drain();
+    co_await tools_.drain();
+    co_await experience_.write(std::move(learned));
+    folder_.withdraw_url();
+    co_await server_.close();
+    const Sites sites = sites_.all();
+    for (Site* site : sites) co_await site->unprovision();
+    const auto written = co_await meter_.finish();
+    if (!written) throw std::runtime_error("the last rows could not be written to the ledger: " + written.error());
+    spdlog::info("stopped");
+    loop_.stop();
+  }
+
+  asio::io_context loop_{/*concurrency_hint=*/1};
+  Executor executor_ = loop_.get_executor();
+  SystemClock clock_{executor_};
+  asio::signal_set signals_{loop_};
+  Duration drain_notice_;
+  Duration drain_time_;
+  std::unique_ptr<Alarm> drain_deadline_;
+  std::function<Config()> read_config_;
+  Config at_start_;
+  ReloadStatus reloads_;
+  DataFolder folder_;
+  std::string name_;
+  HostSettings host_;
+  HttpServer server_;
+  DaemonAddress address_;
+  std::stop_source giving_up_;
+  std::unique_ptr<Backend> local_;
+  Ledger ledger_;
+  Meter meter_;
+  SiteSet sites_;
+  LearnedTrafficFiles experience_;
+  std::unique_ptr<Alarm> saving_;
+  Scheduler scheduler_;
+  RunService runs_;
+  SandboxService leases_;
+  ToolService tools_;
+  std::vector<std::string> mcp_origins_;
+  std::unique_ptr<HttpHandler> routes_;
+};
+
+Daemon::Daemon(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
+    : parts_(std::make_unique<Parts>(on_this_machine(with_checked_mounts(config, data_dir)), data_dir,
+                                     std::move(admin_key))) {}
+
+Daemon::~Daemon() = default;
+
+const DaemonAddress& Daemon::address() const { return parts_->address(); }
+
+void Daemon::handle_signals(std::function<Config()> read_config) { parts_->handle_signals(std::move(read_config)); }
+
+void Daemon::run() { parts_->run(); }
+
+void Daemon::stop() { parts_->post_stop(); }
+
+}  // namespace sandfleet

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "daemon/address.hpp"
+#include "daemon/config/config.hpp"
+
+namespace sandfleet {
+
+// The only place where the concrete parts are wired together.
+class Daemon {
+ public:
+  // Checks the host and begins to listen, or throws the cause. Without `admin_key` it uses the data folder's.
+  Daemon(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key);
+  ~Daemon();
+
+  [[nodiscard]] const DaemonAddress& address() const;
+
+  // Makes SIGTERM and SIGINT call `stop`, and SIGHUP put the config from `read_config` in force, unless that throws.
+  void handle_signals(std::function<Config()> read_config);
+
+  // Serves until it has been stopped and has drained. Throws if the last rows could not be written.
+  void run();
+
+  // Begins the drain, and when called again cancels the runs that are left. Any thread may call it.
+  void stop();
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "async/workers.hpp"
+#include "scheduler/scheduler.hpp"
+
+namespace sandfleet {
+
+// Keeps what the pools and the placement have learned across restarts. It can be learned again, so a fault here is only
+// logged.
+class LearnedTrafficFiles {
+ public:
+  explicit LearnedTrafficFiles(const std::string& data_folder)
+      : pools_path_(data_folder + "/pools.json"), placement_path_(data_folder + "/placement.json") {}
+
+  [[nodiscard]] LearnedTraffic read() const;
+
+  // Off the event loop, and in the order of the calls.
+  [[nodiscard]] Task<> write(LearnedTraffic experience);
+
+ private:
+  std::string pools_path_;
+  std::string placement_path_;
+  Workers writer_{1};
+};
+
+}  // namespace sandfleet

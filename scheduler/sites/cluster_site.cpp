@@ -1,0 +1,31 @@
+#include "scheduler/sites/cluster_site.hpp"
+
+namespace sandfleet {
+
+ClusterSite::ClusterSite(Clock& clock, Meter& meter, std::unique_ptr<Cluster> cluster, const ClusterSettings& settings,
+                         Duration longest_life)
+    : clock_(clock), meter_(meter), cluster_(std::move(cluster)), settings_(settings), longest_life_(longest_life) {
+  cluster_->on_placed([this](SandboxId id) { meter_.enter(id, SandboxState::starting, pods_.at(id).usd_per_second); });
+}
+
+// Only their number is ours to limit. Where they fit is for the cluster to say.
+Load ClusterSite::capacity() const { return {settings_.most_pods, settings_.most_pods * (1024 * kGiB)}; }
+
+Footprint ClusterSite::footprint(const Template& spec, std::optional<std::int64_t> /*measured_bytes*/) const {
+  const Limits& size = spec.limits;
+  return {size.memory_bytes, size.memory_bytes, settings_.node.usd_per_second(size.cpu, size.memory_bytes)};
+}
+
+std::optional<SandboxId> ClusterSite::open(const Template& spec, std::int64_t /*bytes*/) {
+  const SandboxId id = meter_.open(spec, /*usd_per_second=*/0);
+  pods_[id] = {footprint(spec, std::nullopt).warm_usd_per_second, clock_.now() + (longest_life_ / 2)};
+  return id;
+}
+
+Task<> ClusterSite::close(SandboxId id, const char* reason) {
+  meter_.close(id, reason);
+  pods_.erase(id);
+  co_return;
+}
+
+}  // namespace sandfleet

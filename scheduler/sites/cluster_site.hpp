@@ -1,0 +1,61 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "backends/cluster.hpp"
+#include "scheduler/meter.hpp"
+#include "scheduler/settings.hpp"
+#include "scheduler/sites/site.hpp"
+
+namespace sandfleet {
+
+// A Kubernetes cluster. A pod holds its whole request of a node, used or not, and pays for that from when it has one.
+class ClusterSite final : public Site {
+ public:
+  // The cluster ends a pod after `longest_life`.
+  ClusterSite(Clock& clock, Meter& meter, std::unique_ptr<Cluster> cluster, const ClusterSettings& settings,
+              Duration longest_life);
+
+  [[nodiscard]] bool offers(std::string_view backend) const override { return backend == "kubernetes"; }
+  [[nodiscard]] Load capacity() const override;
+  [[nodiscard]] Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const override;
+  [[nodiscard]] double usd_per_second(SandboxId id, std::int64_t /*bytes*/) const override {
+    return pods_.at(id).usd_per_second;
+  }
+  [[nodiscard]] bool will_outlast_run(SandboxId id) const override { return clock_.now() < pods_.at(id).fit_until; }
+  [[nodiscard]] Instant latest_end(SandboxId id) const override { return pods_.at(id).fit_until + (longest_life_ / 2); }
+  std::optional<SandboxId> open(const Template& spec, std::int64_t bytes) override;
+  Task<> close(SandboxId id, const char* reason) override;
+
+  [[nodiscard]] std::optional<std::string> shortage(const Template& spec) const override {
+    return cluster_->shortage(spec);
+  }
+  [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
+    return cluster_->find_obstacle(spec);
+  }
+  Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
+    return cluster_->provision(spec, std::move(stop));
+  }
+  Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
+                                                       std::stop_token stop) override {
+    return cluster_->start(id, spec, std::move(stop));
+  }
+  void retire(const Template& spec) override { cluster_->retire(spec); }
+  void begin_shutdown() override { cluster_->begin_shutdown(); }
+  Task<> unprovision() override { return cluster_->unprovision(); }
+
+ private:
+  struct Pod {
+    double usd_per_second = 0;
+    Instant fit_until;
+  };
+
+  Clock& clock_;
+  Meter& meter_;
+  std::unique_ptr<Cluster> cluster_;
+  ClusterSettings settings_;
+  Duration longest_life_;
+  std::unordered_map<SandboxId, Pod> pods_;
+};
+
+}  // namespace sandfleet

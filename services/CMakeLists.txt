@@ -1,0 +1,3 @@
+add_subdirectory(runs)
+add_subdirectory(sandboxes)
+add_subdirectory(tools)

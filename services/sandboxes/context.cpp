@@ -1,0 +1,370 @@
+#include "services/sandboxes/context.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <csignal>
+
+#include "async/offload.hpp"
+#include "async/pacing.hpp"
+#include "backends/paced_input.hpp"
+#include "backends/time_limit.hpp"
+#include "core/at_exit.hpp"
+#include "core/json_text.hpp"
+#include "core/start_variables.hpp"
+#include "core/verbatim_json.hpp"
+#include "guest/cell_signals.hpp"
+#include "guest/layout.hpp"
+#include "services/runs/output_capture.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t kLongestMessageBytes = 16 * kMiB;
+constexpr std::size_t kLongestShortMessageBytes = 256 * kKiB;  // A longer one must ask the cell's listener for room.
+constexpr std::size_t kMostWaitingCells = 256;
+constexpr Duration kInterruptEvery = std::chrono::seconds(1);
+constexpr Duration kInterruptPatience = std::chrono::seconds(5);
+
+std::string take_text(Json& message, const char* name) {
+  Json& value = message[name];
+  return value.is_string() ? std::move(value.get_ref<std::string&>()) : std::string();
+}
+
+// A cell's interpreter outlives it, and so cannot be started with its variables.
+void refuse_overlooked_variables(Language language, const Environment& of_cell, const Environment& of_sandbox,
+                                 const Environment& of_template) {
+  const Runtime runtime = language == Language::python ? Runtime::python : Runtime::node;
+  for (const auto& [name, value] : of_cell) {
+    const Environment& at_start = of_sandbox.contains(name) ? of_sandbox : of_template;
+    const bool is_set_already = at_start.contains(name) && at_start.at(name) == value;
+    if (is_set_already || !needs_fresh_start(runtime, {}, name, value)) continue;
+    throw Refused(RefusalCode::invalid_field,
+                  fmt::format("env.{}: is read only when the interpreter starts, so give it to the sandbox", name));
+  }
+}
+
+CellResult take_result(Json& message, std::size_t bytes) {
+  CellResult result{.is_main = message["is_main"] == true, .bytes = bytes};
+  Json& formats = message["formats"];
+  for (const char* name : {"json", "data"}) {
+    if (std::string text = take_text(formats, name); is_one_line_ascii_json(text))
+      result.verbatim_formats[name] = std::move(text);
+    formats.erase(name);
+  }
+  result.formats = std::move(formats.get_ref<Json::object_t&>());
+  return result;
+}
+
+// One line from a kernel. Which of its fields are set depends on its type.
+struct KernelMessage {
+  std::string type;
+  std::string text;
+  std::optional<CellResult> result;
+  CellError error;
+  bool is_cut = false;
+};
+
+KernelMessage decode_message(const std::string& line) {
+  OrRefusal<Json> parsed = parse_json(line);
+  if (!parsed || !parsed->is_object())
+    return {.type = "stderr", .text = "[a result was too deep or too large to pass on]\n"};
+  Json& json = *parsed;
+  KernelMessage message{.type = take_text(json, "type"),
+                        .text = take_text(json, "text"),
+                        .error = {take_text(json, "name"), take_text(json, "value"), take_text(json, "traceback")},
+                        .is_cut = json["is_cut"] == true};
+  if (message.type == "result" && json["formats"].is_object()) message.result = take_result(json, line.size());
+  return message;
+}
+
+}  // namespace
+
+Language language_named(std::string_view name) {
+  if (boost::iequals(name, "python")) return Language::python;
+  if (boost::iequals(name, "javascript") || boost::iequals(name, "js")) return Language::javascript;
+  throw Refused(RefusalCode::unsupported,
+                fmt::format("language: {} is not supported; there are: python, javascript", name.substr(0, 100)));
+}
+
+std::string_view name_of(Language language) { return language == Language::python ? "python" : "javascript"; }
+
+struct Context::Kernel {
+  void kill(std::string why) {
+    if (why_killed.empty()) why_killed = std::move(why);
+    process->signal(SIGKILL);
+  }
+
+  // Reads on between cells, and drops that output. A server that a cell started would otherwise stall on its log.
+  static Task<> pump(std::shared_ptr<Kernel> self) {
+    for (;;) {
+      ProcessEvent next = co_await self->process->next_event();
+      const bool is_last = !std::holds_alternative<Output>(next);
+      self->event = std::move(next);
+      self->changed.notify();
+      if (is_last) co_return;
+      while (self->event && self->is_in_cell) co_await self->changed.wait();
+      if (self->event) self->skip(std::get<Output>(*self->event));
+      self->event.reset();
+    }
+  }
+
+  Task<ProcessEvent> next_event() {
+    while (!event) co_await changed.wait();
+    changed.notify();
+    co_return std::exchange(event, std::nullopt).value_or(SandboxLost());
+  }
+
+  void skip(const Output& output) {
+    if (output.stream == OutputStream::err) return;
+    const std::size_t end = output.bytes.rfind('\n');
+    if (end != std::string::npos) {
+      unread.clear();
+      is_dropping_line = false;
+    }
+    if (!is_dropping_line) unread.append(output.bytes, end + 1);
+    if (unread.size() > kLongestShortMessageBytes) drop_line();
+  }
+
+  void drop_line() {
+    std::string().swap(unread);
+    is_dropping_line = true;
+  }
+
+  std::unique_ptr<Process> process;
+  std::optional<ProcessEvent> event;
+  Condition changed;
+  bool is_in_cell = false;
+  std::string unread;  // The beginning of a message.
+  bool is_dropping_line = false;
+  int cells = 0;
+  std::string why_killed;
+};
+
+// One cell's turn with the kernel.
+class Context::Execution {
+ public:
+  Execution(Hold& hold, Language language, std::shared_ptr<Kernel> kernel, CellListener& listener)
+      : hold_(hold),
+        language_(language),
+        kernel_(std::move(kernel)),
+        listener_(listener),
+        nagging_(hold.clock().make_alarm([this] { nag(); })) {}
+
+  void interrupt(RunStatus why) {
+    if (interruption_) return;
+    interruption_ = why;
+    nag();
+    if (hold_.has_ended()) return;
+    patience_ = limit_time(*kernel_->process, hold_.program_clock(), kInterruptPatience,
+                           [this] { kernel_->kill("the cell did not stop when it was interrupted"); });
+  }
+
+  Task<CellEnd> run(CodeCell cell) {
+    if (kernel_->cells == 0) {
+      co_await kernel_->process->await_pid();
+      spawn(hold_.executor(), Kernel::pump(kernel_));
+    }
+    std::string request;
+    std::function<void()> write = [&cell, &request, count = kernel_->cells + 1] {
+      request = to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", count}}) + "\n";
+    };
+    co_await offload(listener_.tenant(), cell.code.size(), std::move(write));
+    kernel_->is_in_cell = true;
+    listener_.on_begin(++kernel_->cells);
+    kernel_->process->signal(kBeginCell);
+    co_await write_input_in_turns(*kernel_->process, request);
+    std::string().swap(request);
+    while (!is_done_) {
+      is_awaiting_kernel_ = true;
+      ProcessEvent event = co_await kernel_->next_event();
+      is_awaiting_kernel_ = false;
+      auto* output = std::get_if<Output>(&event);
+      if (output == nullptr) {
+        end_ = co_await describe_loss(std::move(event));
+        break;
+      }
+      if (output->stream == OutputStream::err) {
+        co_await pass_on_errors(errors_.add(OutputStream::err, output->bytes));
+      } else {
+        co_await read_messages(std::move(output->bytes));
+      }
+    }
+    std::string unfinished_character = errors_.finish().back().tail;
+    co_await pass_on_errors(std::move(unfinished_character));
+    // A cell can end well although its processes were interrupted, as it does in Python's os.system.
+    if (!end_.error && was_interrupted_at_work_ && interruption_ == RunStatus::timeout)
+      end_.error = CellError{"TimeoutError", "the cell passed its time limit, and its processes were interrupted"};
+    if (end_.error && !end_.has_lost_context) end_.status = interruption_.value_or(RunStatus::error);
+    co_return std::move(end_);
+  }
+
+ private:
+  // A cell may catch an interrupt, or be in code that does not see one.
+  void nag() {
+    nagging_->set(hold_.clock().now() + kInterruptEvery);
+    if (has_begun_ && !hold_.is_paused() && !hold_.is_stalled()) send_interrupt();
+  }
+
+  void send_interrupt() {
+    // While its output waits for a slow client, the cell may have ended already.
+    was_interrupted_at_work_ = was_interrupted_at_work_ || is_awaiting_kernel_;
+    if (language_ == Language::python) {
+      kernel_->process->signal(kInterruptMainThread);
+    } else {
+      kernel_->process->write_input("{\"interrupt\":true}\n");
+    }
+    kernel_->process->signal(kInterruptCellProcesses);
+  }
+
+  Task<> pass_on_errors(std::string text) {
+    Output output{OutputStream::err, std::move(text)};
+    if (!output.bytes.empty()) co_await listener_.on_output(std::move(output));
+  }
+
+  Task<> read_messages(std::string bytes) {
+    std::string& unread = kernel_->unread;
+    Pacer pacer;
+    for (std::size_t start = 0; start < bytes.size();) {
+      const std::size_t end = std::min(bytes.find('\n', start), bytes.size());
+      if (start > 0 && pacer.is_due_after(end - start)) co_await next_turn();
+      if (!kernel_->is_dropping_line) unread.append(bytes, start, end - start);
+      start = end + 1;
+      if (end == bytes.size() || std::exchange(kernel_->is_dropping_line, false)) continue;
+      const bool is_long = unread.size() > kLongestShortMessageBytes;
+      co_await read_message(std::exchange(unread, {}));
+      if (is_long) co_await listener_.make_room(0);
+    }
+    if (unread.size() > kLongestMessageBytes) {
+      kernel_->drop_line();
+      kernel_->kill("it gave a result of more than 16 MiB");
+    } else if (unread.size() > kLongestShortMessageBytes) {
+      // Growing would copy the message. The pages that are set aside take no memory until they are written.
+      unread.reserve(kLongestMessageBytes + kLongestShortMessageBytes);
+      co_await listener_.make_room(unread.size());
+    }
+  }
+
+  Task<> read_message(std::string line) {
+    KernelMessage message;
+    std::function<void()> decode = [&] { message = decode_message(std::exchange(line, {})); };
+    co_await offload(listener_.tenant(), line.size(), std::move(decode));
+    const std::string& type = message.type;
+    if (type == "stdout" || type == "stderr") {
+      Output output{type == "stdout" ? OutputStream::out : OutputStream::err, std::move(message.text)};
+      co_await listener_.on_output(std::move(output));
+    } else if (message.result) {
+      co_await listener_.on_result(std::move(*message.result));
+    } else if (type == "error") {
+      end_.error = std::move(message.error);
+    } else if (type == "begun") {
+      has_begun_ = true;
+      if (interruption_) send_interrupt();
+    }
+    end_.is_truncated = end_.is_truncated || message.is_cut;
+    is_done_ = is_done_ || type == "done";
+  }
+
+  Task<CellEnd> describe_loss(ProcessEvent last) {
+    const auto* exited = std::get_if<Exited>(&last);
+    if (exited == nullptr) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    RunStatus status = interruption_.value_or(RunStatus::error);
+    std::string why = kernel_->why_killed;
+    if (why.empty() && exited->was_signalled) {
+      if (co_await hold_.ran_out_of_memory()) {
+        status = RunStatus::out_of_memory;
+        why = fmt::format("the sandbox ran out of its {} MiB of memory", hold_.spec().limits.memory_bytes / kMiB);
+      }
+    }
+    if (why.empty()) why = fmt::format("its interpreter ended with code {}", exited->code);
+    CellError error{status == RunStatus::out_of_memory ? "MemoryError" : "ContextLost",
+                    fmt::format("the context lost its state{}: {}", has_begun_ ? "" : " before this cell ran", why)};
+    co_return CellEnd{status, std::move(error), true};
+  }
+
+  Hold& hold_;
+  Language language_;
+  std::shared_ptr<Kernel> kernel_;
+  CellListener& listener_;
+  std::unique_ptr<Alarm> nagging_;
+  TimeLimit patience_;  // From the first interrupt until the kernel is killed.
+  // Has no limit: it only holds back the start of a character that the kernel's standard error has yet to complete.
+  OutputCapture errors_{SIZE_MAX / 4, /*is_text=*/true};
+  std::optional<RunStatus> interruption_;
+  bool is_awaiting_kernel_ = false;
+  bool was_interrupted_at_work_ = false;
+  bool has_begun_ = false;
+  bool is_done_ = false;
+  CellEnd end_;
+};
+
+ProcessSpec Context::kernel_spec() const {
+  const Template& spec = hold_->spec();
+  ProcessSpec kernel{.env = env_, .command = CommandSetting{folder_}};
+  if (language_ == Language::javascript) {
+    // Node cannot move its own descriptors out of the cells' way.
+    kernel.argv = {"sh",
+                   "-c",
+                   R"(exec "$@" 3<&0 4>&1 </dev/null >&2)",
+                   "sh",
+                   spec.runtime == Runtime::node ? spec.command.front() : "node",
+                   fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
+                   "--no-force-async-hooks-checks",  // An interrupt may end a callback, which Node would abort for.
+                   hold_->payload_path(layout::kNodeKernel)};
+    return kernel;
+  }
+  const bool is_python = spec.runtime == Runtime::python;
+  kernel.argv = {is_python ? spec.command.front() : "python3", hold_->payload_path(layout::kPythonKernel)};
+  kernel.is_template_command =
+      is_python && folder_ == spec.work_folder && first_needing_fresh_start(spec, env_).empty();
+  kernel.env.emplace("SANDFLEET_KERNEL", "1");
+  return kernel;
+}
+
+Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_token stop) {
+  refuse_overlooked_variables(language_, cell.env, env_, hold_->spec().env);
+  if (queue_.size() > kMostWaitingCells) {
+    throw Refused(RefusalCode::limit_reached, fmt::format("{} cells are waiting for this context", kMostWaitingCells));
+  }
+  const AtExit leave([this, place = queue_.insert(queue_.end(), &cell)] {
+    if (place == queue_.begin()) running_ = nullptr;
+    queue_.erase(place);
+    moved_.notify();
+  });
+  const std::stop_callback on_stop(stop, [&] {
+    if (queue_.front() == &cell) interrupt();
+    moved_.notify();
+  });
+  while (queue_.front() != &cell && !stop.stop_requested()) co_await moved_.wait();
+  throw_if_cancelled(stop);
+
+  const CallReservation reservation = co_await hold_->reserve_for_call(stop);
+  if (!kernel_) kernel_ = std::make_shared<Kernel>(hold_->sandbox().start(kernel_spec()));
+  bool is_sound = false;
+  const AtExit settle([this, &is_sound, used = kernel_] {
+    used->is_in_cell = false;
+    used->changed.notify();
+    if (kernel_ == used && (!is_sound || !used->why_killed.empty())) restart();
+  });
+  Execution execution(*hold_, language_, kernel_, listener);
+  running_ = &execution;
+  const Duration most = hold_->spec().limits.timeout;
+  const TimeLimit deadline =
+      limit_time(*kernel_->process, hold_->program_clock(), std::min(most, cell.timeout.value_or(most)),
+                 [&execution] { execution.interrupt(RunStatus::timeout); });
+  CellEnd end = co_await execution.run(std::move(cell));
+  is_sound = !end.has_lost_context;
+  co_return end;
+}
+
+void Context::interrupt() {
+  if (running_ != nullptr) running_->interrupt(RunStatus::cancelled);
+}
+
+void Context::restart() {
+  if (kernel_) std::exchange(kernel_, nullptr)->kill("it was restarted");
+}
+
+}  // namespace sandfleet

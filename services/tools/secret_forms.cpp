@@ -1,0 +1,110 @@
+#include "services/tools/secret_forms.hpp"
+
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <sstream>
+
+#include "core/base64.hpp"
+#include "services/tools/spelling.hpp"
+#include "services/tools/templating.hpp"
+
+namespace sandfleet {
+namespace {
+
+std::string hex_of(std::string_view bytes, std::string_view separator = {}) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const char byte : bytes) {
+    if (!hex.empty()) hex += separator;
+    hex += {kDigits[static_cast<unsigned char>(byte) / 16], kDigits[static_cast<unsigned char>(byte) % 16]};
+  }
+  return hex;
+}
+
+// As plain `hexdump` and `od -x` show bytes. One that is left over is dropped.
+std::string in_swapped_pairs(std::string bytes) {
+  bytes.resize(bytes.size() / 2 * 2);
+  for (std::size_t at = 0; at < bytes.size(); at += 2) std::swap(bytes[at], bytes[at + 1]);
+  return bytes;
+}
+
+// The characters of its base64 that do not depend on its neighbours, for each of the three places where it can begin.
+std::vector<std::string> inner_base64(const std::string& value) {
+  std::vector<std::string> forms;
+  for (const std::size_t offset : {0, 1, 2}) {
+    const std::size_t first = ((offset * 8) + 5) / 6;
+    const std::size_t end = (offset + value.size()) * 8 / 6;
+    forms.push_back(to_base64(std::string(offset, '\0') + value).substr(first, end - std::min(first, end)));
+  }
+  return forms;
+}
+
+std::string escaped_for_json(const std::string& value, bool is_ascii) {
+  const std::string quoted = nlohmann::json(value).dump(-1, ' ', is_ascii, nlohmann::json::error_handler_t::replace);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+std::string with_lower_hex(std::string text) {
+  for (auto at = text.find('%'); at != std::string::npos; at = text.find('%', at + 1))
+    text.replace(at, 3, in_lower_case(text.substr(at, 3)));
+  return text;
+}
+
+std::vector<std::string> encodings_of(const std::string& value) {
+  std::vector<std::string> forms{hex_of(value)};
+  for (std::string form : inner_base64(value)) {
+    forms.push_back(form);
+    std::ranges::replace(form, '+', '-');  // The alphabet for URLs.
+    std::ranges::replace(form, '/', '_');
+    forms.push_back(std::move(form));
+  }
+  return forms;
+}
+
+void drop_repeats(std::vector<std::string>& forms) {
+  std::ranges::sort(forms);
+  forms.erase(std::ranges::unique(forms).begin(), forms.end());
+}
+
+}  // namespace
+
+void SecretForms::add(const std::string& secret) {
+  if (secret.empty()) return;
+  const std::string escaped = escaped_for_json(secret, /*is_ascii=*/false);
+  const std::set<std::string> spellings{secret, in_lower_case(secret), in_upper_case(secret), escaped,
+                                        escaped_for_json(secret, /*is_ascii=*/true)};
+  exact.insert(exact.end(), spellings.begin(), spellings.end());
+  exact.push_back(boost::replace_all_copy(escaped, "/", "\\/"));
+  const std::string percent = percent_encoded(secret);
+  for (const std::string& form : {percent, boost::replace_all_copy(percent, "%2F", "/")})
+    exact.insert(exact.end(), {form, with_lower_hex(form)});
+  std::ranges::copy_if(encodings_of(secret), std::back_inserter(exact),
+                       [](const std::string& form) { return form.size() >= kLeastFormBytes; });
+
+  std::vector<std::string> forms = inner_base64(hex_of(secret));
+  forms.insert(forms.end(), {hex_of(secret, ":"), hex_of(secret, "-"), boost::replace_all_copy(secret, " ", "+")});
+  for (const std::string& encoded : inner_base64(secret)) forms.push_back(hex_of(encoded));
+  for (const std::string& spelling : spellings) {
+    forms.push_back(spelling);
+    std::ranges::move(encodings_of(spelling), std::back_inserter(forms));
+  }
+  for (const std::size_t skipped : {0, 1}) forms.push_back(hex_of(in_swapped_pairs(secret.substr(skipped))));
+  // Printers put quotes, operators or numbers between a secret's lines, so each line is looked for by itself too.
+  std::istringstream lines(secret);
+  for (std::string line; std::getline(lines, line);) forms.push_back(std::move(line));
+  // What looks like an escape in the secret itself is undone along with the real ones around it.
+  for (const std::string& form : forms) {
+    std::string layer = plain_spelling(form, Escapes::kept);
+    for (int undone = 0; undone <= kMostEscapeLayers && layer.size() >= kLeastFormBytes; ++undone) {
+      plain.push_back(layer);
+      if (layer.find_first_of("\\%") == std::string::npos) break;
+      layer = plain_spelling(layer, Escapes::undone);
+    }
+  }
+  drop_repeats(exact);
+  drop_repeats(plain);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,218 @@
+#include "services/tools/workbench.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <ranges>
+
+#include "async/offload.hpp"
+#include "core/base64.hpp"
+#include "services/runs/output_capture.hpp"
+#include "services/sandboxes/context.hpp"
+#include "services/tools/cutting.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr const char* kNewSandbox = "This is a new sandbox, with nothing from earlier calls.";
+
+using Json = nlohmann::json;
+
+constexpr std::size_t kMostImageBytes = 5 * kMiB;  // In all, for one call.
+constexpr std::size_t kMostImages = 16;
+
+// A line break keeps it apart from any key that came in a header.
+std::string key_of(const std::string& session) { return "workbench\n" + session; }
+
+// Empty if the session has a sandbox already.
+std::string notice_if_new(const SandboxService& leases, const ToolCall& call) {
+  const std::string key = key_of(call.session);
+  if (leases.find_by_key(call.caller.tenant, key)) return "";
+  const std::optional<Ending> earlier = leases.ending_by_key(call.caller.tenant, key);
+  return earlier ? fmt::format("{} The last one is gone: {}.", kNewSandbox, explain(*earlier)) : kNewSandbox;
+}
+
+const char* image_type_of(std::string_view bytes) {
+  if (bytes.starts_with("\x89PNG")) return "image/png";
+  if (bytes.starts_with("\xff\xd8\xff")) return "image/jpeg";
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return "image/gif";
+  return bytes.starts_with("RIFF") && bytes.find("WEBP") == 8 ? "image/webp" : nullptr;
+}
+
+// One call's work in the sandbox, and what it gathers.
+class Work final : public CellListener {
+ public:
+  Work(LongLivedSandbox& lease, const Tool& tool, const ToolCall& call)
+      : lease_(lease),
+        tool_(tool),
+        tenant_(call.caller.tenant),
+        arguments_(*call.arguments),
+        size_bytes_(static_cast<std::size_t>(call.size_bytes)),
+        cancel_(call.cancel),
+        capture_(tool.most_result_bytes, /*is_text=*/true) {}
+
+  Task<ToolResult> carry_out() {
+    if (tool_.name == "sandbox_exec") co_await execute();
+    if (tool_.name == "sandbox_run_code") co_await run_cell();
+    if (tool_.name == "sandbox_write_file") co_await write_file();
+    if (tool_.name == "sandbox_read_file") co_await read_file();
+    const auto endings = capture_.finish();
+    for (std::size_t stream = 0; stream < endings.size(); ++stream) {
+      std::string& output = result_.output.at(stream);
+      const OutputCapture::Ending& ending = endings.at(stream);
+      output = ending.dropped > 0 ? joined_at_gap(std::move(output), ending.tail) : std::move(output) + ending.tail;
+      result_.is_truncated = result_.is_truncated || ending.dropped > 0;
+    }
+    co_return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] std::string argument(const char* name) const { return arguments_.at(name); }
+
+  void keep(OutputStream stream, std::string_view bytes) {
+    result_.output.at(static_cast<std::size_t>(stream)) += capture_.add(stream, bytes);
+  }
+
+  bool keep_if_image(std::string_view bytes) {
+    const char* type = image_type_of(bytes);
+    if (type == nullptr) return false;
+    image_bytes_ += bytes.size();
+    const bool fits = image_bytes_ <= kMostImageBytes && result_.images.size() < kMostImages;
+    if (fits) result_.images.push_back({type, to_base64(bytes)});
+    result_.is_truncated = result_.is_truncated || !fits;
+    return true;
+  }
+
+  Task<> execute() {
+    CommandRequest request{.argv = {"bash", "-c", argument("command")}, .timeout = tool_.timeout};
+    const std::shared_ptr<Command> command =
+        co_await lease_.start(std::move(request), std::string(), /*keeps_input_open=*/false, cancel_);
+    Command::Reader reader(command, Command::Reader::From::what_is_kept);
+    const std::stop_callback on_cancel(cancel_, [&command] {
+      if (!command->end()) command->signal(SIGKILL);
+    });
+    while (const std::optional<Output> piece = co_await reader.next(cancel_)) keep(piece->stream, piece->bytes);
+    const CommandEnd end = command->end().value_or(CommandEnd());
+    result_.status = end.status;
+    if (end.exit && end.status != RunStatus::timeout) result_.exit_code = end.exit->code;
+  }
+
+  Task<> run_cell() {
+    const std::shared_ptr<Context> context = lease_.context(arguments_.value("language", "python"));
+    CodeCell cell{.timeout = tool_.timeout};
+    std::function<void()> copy = [&] { cell.code = argument("code"); };
+    co_await offload(tenant_, size_bytes_, std::move(copy));
+    const CellEnd end = co_await context->execute(std::move(cell), *this, cancel_);
+    result_.status = end.status;
+    if (!end.error) co_return;
+    keep(OutputStream::err, end.error->traceback.empty() ? fmt::format("{}: {}", end.error->name, end.error->value)
+                                                         : end.error->traceback);
+  }
+
+  [[nodiscard]] const std::string& tenant() const override { return tenant_; }
+  void on_begin(int /*count*/) override {}
+
+  // A workbench has only two contexts, so the number of sandboxes bounds the memory of their messages.
+  Task<> make_room(std::size_t /*message_bytes*/) override { co_return; }
+
+  Task<> on_output(Output output) override {
+    keep(output.stream, output.bytes);
+    co_return;
+  }
+
+  Task<> on_result(CellResult shown) override {
+    std::function<void()> job = [&] { keep_result(std::move(shown)); };
+    co_await offload(tenant_, shown.bytes, std::move(job));
+  }
+
+  void keep_result(CellResult shown) {
+    for (const char* format : {"png", "jpeg"}) {
+      const Json& encoded = shown.formats[format];
+      if (encoded.is_string() && keep_if_image(from_base64(encoded).value_or(""))) return;
+    }
+    if (const Json& text = shown.formats["text"]; text.is_string())
+      keep(OutputStream::out, text.get<std::string>() + "\n");
+  }
+
+  Task<> write_file() {
+    const std::string path = lease_.absolute(argument("path"));
+    const CallReservation reservation = co_await lease_.reserve_for_call(cancel_);
+    const std::unique_ptr<Upload> upload = lease_.files()->upload(path, cancel_);
+    std::string content;
+    std::function<void()> copy = [&] { content = argument("content"); };
+    co_await offload(tenant_, size_bytes_, std::move(copy));
+    co_await upload->write(std::move(content));
+    co_await upload->finish();
+    keep(OutputStream::out, "Wrote " + path);
+  }
+
+  Task<> read_file() {
+    const std::unique_ptr<Download> download = lease_.files()->download(lease_.absolute(argument("path")), cancel_);
+    std::string content;
+    bool is_whole = false;
+    while (!is_whole && content.size() <= std::max<std::size_t>(kMostImageBytes, tool_.most_result_bytes)) {
+      const std::string piece = co_await download->read();
+      is_whole = piece.empty();
+      content += piece;
+    }
+    bool is_image = false;
+    std::function<void()> encode = [&] { is_image = keep_if_image(content); };
+    co_await offload(tenant_, content.size(), std::move(encode));
+    if (is_image) co_return;
+    result_.is_truncated = std::ssize(content) > tool_.most_result_bytes;
+    result_.output[0] = std::move(content);
+  }
+
+  LongLivedSandbox& lease_;
+  const Tool& tool_;
+  const std::string& tenant_;
+  const Json& arguments_;
+  std::size_t size_bytes_;  // Of the request that the arguments came in.
+  std::stop_token cancel_;
+  OutputCapture capture_;
+  std::size_t image_bytes_ = 0;
+  ToolResult result_;
+};
+
+}  // namespace
+
+bool has_workbench(const SandboxService& leases, const Caller& caller, const std::string& session) {
+  return leases.find_by_key(caller.tenant, key_of(session)) != nullptr;
+}
+
+void discard_workbench(SandboxService& leases, const Caller& caller, const std::string& session) {
+  if (const auto lease = leases.find_by_key(caller.tenant, key_of(session))) lease->end(EndReason::deleted);
+}
+
+Task<ToolResult> call_at_workbench(SandboxService& leases, const Tool& tool, const ToolCall& call,
+                                   Duration longest_idle) {
+  if (tool.name == "sandbox_reset") {
+    discard_workbench(leases, call.caller, call.session);
+    co_return ToolResult{.output = {"The sandbox was discarded."}};
+  }
+  const std::string notice = notice_if_new(leases, call);
+  SandboxOptions terms{.template_name = tool.template_name,
+                       .payer = {call.caller.tenant, "workbench"},
+                       .time_to_live = leases.usual_time_to_live(),
+                       .resumes_on_use = true,
+                       .idempotency_key = key_of(call.session)};
+  const std::shared_ptr<LongLivedSandbox> lease = co_await leases.create(std::move(terms), call.cancel);
+  const LongLivedSandbox::InUse visit = co_await lease->begin_use(call.cancel);
+  lease->set_time_to_live(tool.timeout.value_or(Duration(0)) + longest_idle);
+
+  const DenialMark before = lease->denial_mark();
+  Work work(*lease, tool, call);
+  ToolResult result;
+  try {
+    result = co_await work.carry_out();
+  } catch (const Refused& refused) {
+    Refusal refusal = lease->with_cause(refused.refusal());
+    if (!notice.empty()) refusal.detail += ". " + notice;
+    throw Refused(refusal);
+  }
+  result.denials = lease->denials(before);
+  result.notice = notice;
+  co_return result;
+}
+
+}  // namespace sandfleet

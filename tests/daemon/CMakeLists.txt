@@ -1,0 +1,1 @@
+sandfleet_test(daemon SOURCES config_test.cpp LIBRARIES sandfleet_config)

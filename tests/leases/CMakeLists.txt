@@ -1,1 +1,0 @@
-sandfleet_test(leases SOURCES ended_sandboxes_test.cpp LIBRARIES sandfleet_leases)

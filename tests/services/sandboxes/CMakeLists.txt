@@ -1,0 +1,1 @@
+sandfleet_test(sandboxes SOURCES ended_sandboxes_test.cpp LIBRARIES sandfleet_sandboxes)
