@@ -92,7 +92,7 @@ bool make_same_sandboxes(Template one, const Template& other) {
   if (one.image() == other.image()) one.images = other.images;
   one.hit_target = other.hit_target;
   one.start_timeout = other.start_timeout;
-  if (!is_cloud(one.backend)) one.limits.timeout = other.limits.timeout;  // There it sets the expiry.
+  if (!is_billed_by_provider(one.backend)) one.limits.timeout = other.limits.timeout;  // In a cloud it sets the expiry.
   one.limits.output_bytes = other.limits.output_bytes;
   return one == other;
 }

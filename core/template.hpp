@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/backend_kinds.hpp"
 #include "core/bytes.hpp"
 #include "core/time.hpp"
 
@@ -22,15 +23,6 @@ enum class Runtime : std::uint8_t { python, node, bash, command };
 enum class Isolation : std::uint8_t { container, gvisor, vm };
 
 inline constexpr std::array<std::string_view, 3> kIsolationNames{"container", "gvisor", "vm"};
-inline constexpr std::array<std::string_view, 5> kBackendNames{"local", "docker", "kubernetes", "e2b", "daytona"};
-
-// The others are the operator's own machines.
-[[nodiscard]] constexpr bool is_cloud(std::string_view backend) { return backend == "e2b" || backend == "daytona"; }
-
-// These share the capacity and the price of the host.
-[[nodiscard]] constexpr bool is_on_host(std::string_view backend) {
-  return !is_cloud(backend) && backend != "kubernetes";
-}
 
 struct Limits {
   Duration timeout = std::chrono::seconds(30);
@@ -69,8 +61,8 @@ struct Template {
   bool zygote = true;
   std::vector<std::string> prepare;
   Environment env;
-  std::vector<std::string> backends{"local"};  // Those that it names and that meet its isolation.
-  std::string backend = "local";               // In a pool's copy, the one of that pool.
+  std::vector<std::string> backends{"local"};  // The backends that the config names and that meet `isolation`.
+  std::string backend = "local";               // Each pool has a copy of the template, with its own backend here.
   Isolation isolation = Isolation::container;
   std::map<std::string, std::string> images;  // By backend.
   std::string work_folder = "/work";
@@ -79,28 +71,30 @@ struct Template {
   std::string packages;  // A folder of the host with `python` and `node_modules` in it.
   std::vector<Mount> mounts;
   std::vector<std::string> network;  // Entries of EgressRules. Empty for none.
-  std::vector<std::string> needs;    // Programs that it is unavailable without, besides its own.
-  std::string fault;                 // What was found in a writable mount, and makes it unavailable.
+  std::vector<std::string> needs;    // Programs besides `command` without which the template is unavailable.
+  std::string fault;                 // If set, something unsafe in a writable mount makes the template unavailable.
   Limits limits;
   Duration start_timeout = std::chrono::seconds(60);
   int warm_min = 1;
   int warm_max = 32;
-  int cloud_warm_min = 0;  // An idle sandbox costs a thousand times more there, so none is kept unasked.
+  int cloud_warm_min = 0;  // An idle sandbox costs a thousand times more in a cloud, so none is kept unasked.
   double hit_target = kDefaultHitTarget;
 
-  // Empty if it names none for `backend`.
+  // The image for `backend`, or empty if the template names none.
   [[nodiscard]] std::string image() const {
-    const auto found = images.find(backend == "kubernetes" && !images.contains(backend) ? "docker" : backend);
+    auto found = images.find(backend);
+    if (found == images.end()) found = images.find(std::string(kind_of(backend).fallback_image_of));
     return found == images.end() ? "" : found->second;
   }
 
-  [[nodiscard]] bool may_use_cloud() const { return std::ranges::any_of(backends, is_cloud); }
-  [[nodiscard]] bool may_use_host() const { return !std::ranges::all_of(backends, is_cloud); }
+  // "Host" here is any of the operator's own machines. A template that may use both is placed by cost.
+  [[nodiscard]] bool may_use_cloud() const { return std::ranges::any_of(backends, is_billed_by_provider); }
+  [[nodiscard]] bool may_use_host() const { return !std::ranges::all_of(backends, is_billed_by_provider); }
   [[nodiscard]] bool is_movable() const { return may_use_cloud() && may_use_host(); }
 
-  // A cloud lets it reach the whole internet directly. All else goes through our proxy.
+  // A sandbox that may reach the whole internet uses its provider's network. Any other network goes through our proxy.
   [[nodiscard]] bool has_providers_network() const {
-    return is_cloud(backend) && network == std::vector<std::string>{"public"};
+    return kind_of(backend).has_own_internet && network == std::vector<std::string>{"public"};
   }
   [[nodiscard]] bool has_proxy() const { return !network.empty() && !has_providers_network(); }
   [[nodiscard]] bool needs_host_folders() const { return !root.empty() || !packages.empty(); }
@@ -108,7 +102,7 @@ struct Template {
   bool operator==(const Template&) const = default;
 };
 
-// Whether they differ only in what applies to the pool or to each run, so that a sandbox of one serves for the other.
+// Whether the two differ only in settings of the pool or of each run, so that a sandbox of one serves for the other.
 [[nodiscard]] bool make_same_sandboxes(Template one, const Template& other);
 
 // Sets the runtime with its usual interpreter and main file.
@@ -116,12 +110,12 @@ void use_runtime(Template& spec, Runtime runtime);
 
 [[nodiscard]] std::vector<Template> built_in_templates();
 
-// For a template, a tool or a tenant: up to 64 letters, digits, '.', '_' and '-'.
+// Whether `name` can name a template, a tool or a tenant: up to 64 letters, digits, '.', '_' and '-'.
 [[nodiscard]] bool is_plain_name(std::string_view name);
 
 [[nodiscard]] bool is_variable_name(std::string_view name);
 
-// Such a variable would be ignored if set for one run, as a warm runtime has started already.
+// Whether a runtime reads the variable only when it starts. A warm runtime would ignore it if it were set for one run.
 [[nodiscard]] bool is_read_only_at_start(std::string_view variable);
 
 }  // namespace sandfleet

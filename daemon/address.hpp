@@ -10,10 +10,10 @@ struct DaemonAddress {
   std::string key;
 };
 
-// Nothing if SANDFLEET_URL is unset and no daemon is up.
+// The daemon that a command should talk to. Gives nothing if SANDFLEET_URL is unset and no daemon is up.
 [[nodiscard]] std::optional<DaemonAddress> find_daemon(const std::string& data_dir);
 
-// Throws, saying how to start one.
+// Like `find_daemon`, but throws if there is none, saying how to start one.
 [[nodiscard]] DaemonAddress require_daemon(const std::string& data_dir);
 
 }  // namespace sandfleet

@@ -44,6 +44,7 @@ Config with_checked_mounts(Config config, const std::string& data_dir) {
 
 }  // namespace
 
+// The members are declared in the order in which they depend on one another.
 class Daemon::Parts {
  public:
   Parts(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
@@ -57,17 +58,18 @@ class Daemon::Parts {
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
         local_(make_local_or_absent(config)),
         ledger_(ledger_settings(config, folder_.ledger_path(), host_), clock_.wall_time()),
-        meter_(executor_, clock_, ledger_, config.costs.calendar),
+        ledger_queue_(executor_, clock_, ledger_),
+        meter_(clock_, ledger_queue_, ledger_, config.costs.calendar),
         sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
                ledger_.opening_balance()),
-        experience_(folder_.path()),
+        learned_files_(folder_.path()),
         scheduler_(executor_, clock_, sites_.all(), meter_, config.templates, scheduler_settings(config),
-                   experience_.read()),
-        runs_(clock_, scheduler_, meter_),
-        leases_(executor_, clock_, scheduler_, meter_, name_, config.leases),
-        tools_(executor_, {clock_, meter_, scheduler_, runs_, leases_}, config.tools),
+                   learned_files_.read()),
+        runs_(clock_, scheduler_, ledger_queue_),
+        sandboxes_(executor_, clock_, scheduler_, ledger_queue_, name_, config.leases),
+        tools_(executor_, {clock_, ledger_queue_, scheduler_, runs_, sandboxes_}, config.tools),
         mcp_origins_(config.tools.mcp_origins),
-        routes_(make_routes({clock_, scheduler_, runs_, leases_, tools_, meter_, folder_.ledger_path(),
+        routes_(make_routes({clock_, scheduler_, runs_, sandboxes_, tools_, ledger_queue_, folder_.ledger_path(),
                              config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(),
                              name_, terms_for_comparison(config), mcp_origins_},
                             address_.key)) {
@@ -110,7 +112,7 @@ class Daemon::Parts {
     return backend;
   }
 
-  // In a pod there can be no local sandboxes, and none are needed.
+  // A daemon in a pod can have no local sandboxes. That is an error only if a template needs them.
   std::unique_ptr<Backend> make_local_or_absent(const Config& config) try {
     return make_checked_backend(config);
   } catch (const std::exception& error) {
@@ -127,16 +129,16 @@ class Daemon::Parts {
         reload();
       } else {
         stop();
-        if (number == SIGINT) leases_.end_each_when_unused();  // Someone at a terminal is waiting.
+        if (number == SIGINT) sandboxes_.end_each_when_unused();  // Someone at a terminal is waiting.
       }
       await_signal();
     });
   }
 
-  // A slip in a template that works is as much an error as one in the file's syntax.
+  // A reload that would break a working template is refused, like one with a syntax error.
   void refuse_to_break(const Template& spec) const {
     sites_.check_isolation(spec);
-    if (!spec.fault.empty()) return;  // A sandbox can cause one, and must not hold up a reload by it.
+    if (!spec.fault.empty()) return;  // A sandbox can cause a fault, and must not hold up a reload by that.
     const std::optional<std::string> obstacle = scheduler_.find_obstacle(spec);
     const OrRefusal<const Template*> old = scheduler_.find_template(spec.name);
     if (!obstacle || !old || scheduler_.find_obstacle(**old)) return;
@@ -170,7 +172,7 @@ class Daemon::Parts {
     runs_.set_logging(config->logs_runs);
     scheduler_.reload(config->templates, scheduler_settings(*config));
     sites_.budget().set_caps(config->budget);
-    leases_.reload(config->leases);
+    sandboxes_.reload(config->leases);
     tools_.reload(config->tools);
     mcp_origins_ = config->tools.mcp_origins;
     reloads_ = {.count = reloads_.count + 1};
@@ -179,7 +181,7 @@ class Daemon::Parts {
 
   void save_learned() {
     saving_->set(clock_.now() + kSaveLearnedEvery);
-    spawn(executor_, experience_.write(scheduler_.experience()));
+    spawn(executor_, learned_files_.write(scheduler_.learned_traffic()));
   }
 
   // A load balancer needs time to see that /readyz fails, so work is still taken until the notice is over.
@@ -195,17 +197,17 @@ class Daemon::Parts {
   void cut_drain_short() {
     giving_up_.request_stop();
     server_.cancel_requests();
-    leases_.end_all();
+    sandboxes_.end_all();
   }
 
   Task<> shut_down() {
     saving_.reset();
-    LearnedTraffic learned = scheduler_.experience();  // Before the drain, which would pass for a lull.
+    LearnedTraffic learned = scheduler_.learned_traffic();  // Taken before the drain, which would look like a lull.
     if (drain_notice_ > Duration(0)) co_await sleep(clock_, drain_notice_, giving_up_.get_token());
-    leases_.drain();
+    sandboxes_.drain();
     co_await scheduler_.drain();
     co_await tools_.drain();
-    co_await experience_.write(std::move(learned));
+    co_await learned_files_.write(std::move(learned));
     folder_.withdraw_url();
     co_await server_.close();
     const Sites sites = sites_.all();
@@ -234,13 +236,14 @@ class Daemon::Parts {
   std::stop_source giving_up_;
   std::unique_ptr<Backend> local_;
   Ledger ledger_;
+  LedgerQueue ledger_queue_;
   Meter meter_;
   SiteSet sites_;
-  LearnedTrafficFiles experience_;
+  LearnedTrafficFiles learned_files_;
   std::unique_ptr<Alarm> saving_;
   Scheduler scheduler_;
   RunService runs_;
-  SandboxService leases_;
+  SandboxService sandboxes_;
   ToolService tools_;
   std::vector<std::string> mcp_origins_;
   std::unique_ptr<HttpHandler> routes_;

@@ -10,7 +10,8 @@
 
 namespace sandfleet {
 
-// The only place where the concrete parts are wired together.
+// The whole server: it wires the ledger, the sites, the scheduler, the services and the API together, and runs them on
+// one event loop. `serve` owns one until it has drained, and so does a command that finds no daemon and starts its own.
 class Daemon {
  public:
   // Checks the host and begins to listen, or throws the cause. Without `admin_key` it uses the data folder's.

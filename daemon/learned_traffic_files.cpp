@@ -51,17 +51,17 @@ void read_if_there(const std::string& path, Take take) try {
 }  // namespace
 
 LearnedTraffic LearnedTrafficFiles::read() const {
-  LearnedTraffic experience;
-  read_if_there(pools_path_, [&](const Json& json) { experience.pools = json.get<decltype(experience.pools)>(); });
-  read_if_there(placement_path_, [&](const Json& json) { experience.placement = history_from(json); });
-  return experience;
+  LearnedTraffic learned;
+  read_if_there(pools_path_, [&](const Json& json) { learned.pools = json.get<decltype(learned.pools)>(); });
+  read_if_there(placement_path_, [&](const Json& json) { learned.placement = history_from(json); });
+  return learned;
 }
 
-Task<> LearnedTrafficFiles::write(LearnedTraffic experience) {
+Task<> LearnedTrafficFiles::write(LearnedTraffic learned) {
   std::function<void()> job = [&] {
-    if (!experience.pools.empty()) replace_file(pools_path_, Json(experience.pools).dump());
-    if (experience.placement.samples.front().seconds > 0)
-      replace_file(placement_path_, json_from(experience.placement).dump());
+    if (!learned.pools.empty()) replace_file(pools_path_, Json(learned.pools).dump());
+    if (learned.placement.samples.front().seconds > 0)
+      replace_file(placement_path_, json_from(learned.placement).dump());
   };
   try {
     co_await writer_.run(std::move(job));

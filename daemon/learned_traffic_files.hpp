@@ -8,7 +8,7 @@
 namespace sandfleet {
 
 // Keeps what the pools and the placement have learned across restarts. It can be learned again, so a fault here is only
-// logged.
+// logged. The daemon owns it.
 class LearnedTrafficFiles {
  public:
   explicit LearnedTrafficFiles(const std::string& data_folder)
@@ -16,8 +16,8 @@ class LearnedTrafficFiles {
 
   [[nodiscard]] LearnedTraffic read() const;
 
-  // Off the event loop, and in the order of the calls.
-  [[nodiscard]] Task<> write(LearnedTraffic experience);
+  // Writes off the event loop, and in the order of the calls.
+  [[nodiscard]] Task<> write(LearnedTraffic learned);
 
  private:
   std::string pools_path_;

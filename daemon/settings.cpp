@@ -91,7 +91,10 @@ LedgerSettings ledger_settings(const Config& config, std::string path, const Hos
 }
 
 SchedulerSettings scheduler_settings(const Config& config) {
-  SchedulerSettings settings{.queue = config.queue, .placement = config.placement, .tenants = config.tenants};
+  SchedulerSettings settings{.queue = config.queue,
+                             .placement = config.placement,
+                             .tenants = config.tenants,
+                             .long_lived_share = config.leases.most_of_host};
   if (config.idle_usd_per_month) settings.idle_usd_per_second = *config.idle_usd_per_month / to_seconds(kPriceMonth);
   return settings;
 }

@@ -36,11 +36,11 @@ SiteSet::SiteSet(const Config& config, const Wiring& wiring, const OpeningBalanc
   }
 
   for (const LeftRunning& left : balance.left_running) {
-    if (std::ranges::any_of(sites_, [&](const auto& site) { return site->offers(left.backend); })) continue;
+    if (std::ranges::any_of(sites_, [&](const auto& site) { return site->has_backend(left.backend); })) continue;
     spdlog::warn("charging {} up to its expiry, as {} is no longer in the config", left.cloud_sandbox.provider_id,
                  left.backend);
-    CloudBook books(clock, meter, budget_, {.name = left.backend});
-    books.close(books.resume(left).row.id, "daemon_killed", Instant::max());
+    CloudBook book(clock, meter, budget_, {.name = left.backend});
+    book.close(book.resume(left).row.id, "daemon_killed", Instant::max());
   }
 }
 

@@ -12,7 +12,8 @@ namespace sandfleet {
 
 class Meter;
 
-// The host, the cluster and the clouds of a config, wired to one meter and one budget.
+// The host, the cluster and the clouds of a config, wired to one meter and one budget. This is where a new kind of
+// backend or site is constructed. The daemon owns it for its whole life.
 class SiteSet {
  public:
   struct Wiring {

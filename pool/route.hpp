@@ -15,9 +15,9 @@ enum class Availability : std::uint8_t { open, full, failing, over_budget, hopel
 
 struct Candidate {
   std::size_t pool = 0;
-  bool is_cloud = false;
+  bool is_billed_by_provider = false;
   double usd_per_second = 0;
-  Availability standing = Availability::open;
+  Availability availability = Availability::open;
   Duration wait{};  // If it is open, or is the host and full.
   bool needs_start = false;
 };

@@ -1,27 +1,37 @@
 #include "scheduler/lease.hpp"
 
-#include "scheduler/scheduler.hpp"
+#include <cassert>
 
 namespace sandfleet {
 
 Lease::~Lease() {
-  if (scheduler_ != nullptr) end();
+  if (fleet_ != nullptr) end();
 }
 
 Meter::Charge Lease::end() {
-  grant_.place.reset();
-  return std::exchange(scheduler_, nullptr)->release(id(), end_reason_);
+  assert(fleet_ != nullptr && "a lease ends only once");
+  grant_.tenant_slot.reset();
+  return std::exchange(fleet_, nullptr)->release(id(), end_reason_);
 }
 
+// Whoever asks for the clock is about to time a program, and only then is the wait for a core worth measuring.
 ProgramClock& Lease::program_clock() const {
-  scheduler_->cpu_load_.begin_sampling();
+  site_state().cpu_load().begin_sampling();
   return *grant_.program_clock;
 }
 
-void Lease::count_as(std::int64_t bytes) { scheduler_->recount(id(), bytes); }
+void Lease::record_paused(bool is_paused) {
+  earlier_usd_ += fleet_->meter().change_state(id(), is_paused ? SandboxState::paused : SandboxState::busy).usd;
+}
 
-Instant Lease::latest_end() const { return scheduler_->site(site()).latest_end(id()); }
+Instant Lease::latest_end() const {
+  const SandboxExpiry* expiry = site_state().site().expiry();
+  return expiry == nullptr ? Instant::max() : expiry->latest_end(id());
+}
 
-bool Lease::is_out_of_budget() const { return scheduler_->site(site()).is_out_of_budget(id()); }
+bool Lease::is_out_of_budget() const {
+  const SandboxExpiry* expiry = site_state().site().expiry();
+  return expiry != nullptr && expiry->is_out_of_budget(id());
+}
 
 }  // namespace sandfleet

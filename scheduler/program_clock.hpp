@@ -23,6 +23,7 @@ class ProgramClock final : public Clock, public std::enable_shared_from_this<Pro
   // Whether a run or a call is being timed.
   [[nodiscard]] bool has_alarms() const { return alarms_ > 0; }
 
+  // Sets the clock back by time that the programs spent waiting for a core.
   void leave_out(Duration time);
 
   // The clock stands still for as long as any result of this call is kept.

@@ -29,7 +29,7 @@ struct QueueLimits {
   Duration wait = std::chrono::seconds(30);
 };
 
-// What is not set is not limited.
+// A limit that is not set does not apply.
 struct TenantLimits {
   std::optional<int> concurrency;
   std::optional<double> requests_per_second;
@@ -41,18 +41,19 @@ struct TenantLimits {
 
 struct TenantSettings {
   std::map<std::string, TenantLimits> named;
-  TenantLimits others;  // But for the operator's.
+  TenantLimits others;  // For every tenant that is not named, except the operator.
 };
 
 struct SchedulerSettings {
   QueueLimits queue;
-  std::optional<double> idle_usd_per_second;  // The budget of all pools together.
+  std::optional<double> idle_usd_per_second;  // The budget for ready sandboxes, in all pools together.
   PlacementSettings placement;
   TenantSettings tenants;
+  double long_lived_share = 0.75;  // How much of each of the operator's own sites long-lived sandboxes may take.
 };
 
 struct CloudSiteSettings {
-  CloudPrice price;  // Its first plan is the one held.
+  CloudPrice price;  // Its first plan is the one that the account has.
   Duration renew_every = std::chrono::seconds(30);
   Duration sweep_every = std::chrono::seconds(60);
 };

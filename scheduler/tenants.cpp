@@ -1,6 +1,7 @@
 #include "scheduler/tenants.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -12,26 +13,28 @@ const TenantLimits& Tenants::limits_of(const std::string& tenant) const {
   return tenant == kOperator ? none : settings_.others;
 }
 
-const std::shared_ptr<Tenants::Use>& Tenants::use_of(const std::string& tenant) {
-  std::shared_ptr<Use>& use = uses_[tenant];
-  if (!use) use = std::make_shared<Use>(Use{.tokens = kNoLimit});
-  return use;
+const std::shared_ptr<Tenants::Counters>& Tenants::counters_of(const std::string& tenant) {
+  std::shared_ptr<Counters>& counters = counters_[tenant];
+  if (!counters)
+    counters = std::make_shared<Counters>(Counters{.id = static_cast<TenantId>(counters_.size()), .tokens = kNoLimit});
+  return counters;
 }
 
 OrRefusal<void> Tenants::count_request(const std::string& tenant) {
   const TenantLimits& limits = limits_of(tenant);
   if (!limits.requests_per_second) return {};
   const double rate = *limits.requests_per_second;
-  Use& use = *use_of(tenant);
+  Counters& counters = *counters_of(tenant);
   const Instant now = clock_.now();
-  use.tokens = std::min(limits.burst, use.tokens + (rate * to_seconds(now - std::exchange(use.refilled, now))));
-  if (use.tokens >= 1) {
-    --use.tokens;
+  counters.tokens =
+      std::min(limits.burst, counters.tokens + (rate * to_seconds(now - std::exchange(counters.refilled, now))));
+  if (counters.tokens >= 1) {
+    --counters.tokens;
     return {};
   }
   return refuse(RefusalCode::rate_limited,
                 fmt::format("tenant {} may make {:g} requests a second (requests_per_s)", tenant, rate),
-                static_cast<int>(std::ceil((1 - use.tokens) / rate)));
+                static_cast<int>(std::ceil((1 - counters.tokens) / rate)));
 }
 
 OrRefusal<void> Tenants::check_template(const std::string& tenant, const std::string& template_name) const {
@@ -46,7 +49,7 @@ OrRefusal<void> Tenants::check_budget(const std::string& tenant) const {
   for (const auto& [unit, cap] : {std::pair{TimeUnit::month, caps.usd_per_month}, {TimeUnit::day, caps.usd_per_day}}) {
     if (!cap) continue;
     const WallTime now = clock_.wall_time();
-    const TenantSpend::Total spent = meter_.tenant_spend().of(tenant, unit, now);
+    const TenantSpend::Total spent = spend_.of(tenant, unit, now);
     if (spent.usd < *cap) continue;
     const char* period = unit == TimeUnit::day ? "day" : "month";
     return refuse(RefusalCode::budget_exhausted,
@@ -59,26 +62,26 @@ OrRefusal<void> Tenants::check_budget(const std::string& tenant) const {
 int Tenants::believe_hint(const std::string& tenant, int runs, Duration within) {
   const std::optional<int> most = limits_of(tenant).concurrency;
   if (!most) return runs;
-  Use& use = *use_of(tenant);
-  if (clock_.now() >= use.hints_lapse) use.hinted = 0;
-  const int believed = std::min(runs, *most - use.hinted);
+  Counters& counters = *counters_of(tenant);
+  if (clock_.now() >= counters.hints_lapse) counters.hinted = 0;
+  const int believed = std::min(runs, *most - counters.hinted);
   if (believed <= 0) return 0;
-  use.hinted += believed;
-  use.hints_lapse = std::max(use.hints_lapse, clock_.now() + within);
+  counters.hinted += believed;
+  counters.hints_lapse = std::max(counters.hints_lapse, clock_.now() + within);
   return believed;
 }
 
-OrRefusal<Tenants::Place> Tenants::admit(const std::string& tenant) {
+OrRefusal<Tenants::Slot> Tenants::admit(const std::string& tenant) {
   if (auto within = check_budget(tenant); !within) return tl::make_unexpected(std::move(within.error()));
-  const std::shared_ptr<Use>& use = use_of(tenant);
-  if (const std::optional<int> most = limits_of(tenant).concurrency; most && use->admitted >= *most) {
+  const std::shared_ptr<Counters>& counters = counters_of(tenant);
+  if (const std::optional<int> most = limits_of(tenant).concurrency; most && counters->admitted >= *most) {
     return refuse(
         RefusalCode::limit_reached,
         fmt::format("tenant {} has its {} runs, calls and sandboxes under way (max_concurrent)", tenant, *most), 1);
   }
-  ++use->admitted;
-  use->hinted = std::max(0, use->hinted - 1);
-  return Place(use.get(), [use](Use* /*same*/) { --use->admitted; });
+  ++counters->admitted;
+  counters->hinted = std::max(0, counters->hinted - 1);
+  return Slot(counters.get(), [counters](Counters* /*same*/) { --counters->admitted; });
 }
 
 }  // namespace sandfleet

@@ -3,53 +3,61 @@
 #include <map>
 #include <memory>
 
-#include "scheduler/meter.hpp"
+#include "async/clock.hpp"
+#include "core/outcome.hpp"
+#include "core/sandbox.hpp"
+#include "cost_model/tenant_spend.hpp"
+#include "pool/tenant_demand.hpp"
 #include "scheduler/settings.hpp"
 
 namespace sandfleet {
 
-// What each tenant is using, against its limits.
+// Holds each tenant to its limits on rate, concurrency, budget and templates. The scheduler owns it.
 class Tenants {
  public:
-  struct Use {
-    int admitted = 0;
-    int waiting = 0;  // Of those, for a sandbox.
+  // What one tenant is using.
+  struct Counters {
+    TenantId id = kNoTenant;
+    int admitted = 0;  // Runs, tool calls and long-lived sandboxes under way.
+    int waiting = 0;   // The part of `admitted` that is in the wait queue.
     std::int64_t waiting_bytes = 0;
-    std::uint64_t last_served = 0;
-    double tokens = 0;
+    std::uint64_t last_served = 0;  // The wait queue's count of grants, as of this tenant's last.
+    double tokens = 0;              // The token bucket of its request rate.
     Instant refilled;
-    int hinted = 0;
+    int hinted = 0;  // Runs that it has announced and not yet sent.
     Instant hints_lapse;
   };
 
-  // One of a tenant's places for work under way. The last copy frees it.
-  using Place = std::shared_ptr<Use>;
+  // Counts against a tenant's concurrency until its last copy is dropped.
+  using Slot = std::shared_ptr<Counters>;
 
-  Tenants(Clock& clock, Meter& meter, TenantSettings settings)
-      : clock_(clock), meter_(meter), settings_(std::move(settings)) {}
-
-  void reload(TenantSettings settings) { settings_ = std::move(settings); }
+  // `spend` and `settings` must outlive this object. The settings may change on a reload.
+  Tenants(Clock& clock, const TenantSpend& spend, const TenantSettings& settings)
+      : clock_(clock), spend_(spend), settings_(settings) {}
 
   [[nodiscard]] const TenantLimits& limits_of(const std::string& tenant) const;
 
-  // Counts one against its rate.
+  // A small number that stands for the tenant for as long as the daemon runs.
+  [[nodiscard]] TenantId id_of(const std::string& tenant) { return counters_of(tenant)->id; }
+
+  // Counts one request against the tenant's rate.
   [[nodiscard]] OrRefusal<void> count_request(const std::string& tenant);
   [[nodiscard]] OrRefusal<void> check_template(const std::string& tenant, const std::string& template_name) const;
   [[nodiscard]] OrRefusal<void> check_budget(const std::string& tenant) const;
 
-  // How many of the runs that it announces count: no more than it could have under way.
+  // How many of the runs that the tenant announces are believed: no more than it could have under way.
   [[nodiscard]] int believe_hint(const std::string& tenant, int runs, Duration within);
 
-  // By its concurrency and its budget.
-  [[nodiscard]] OrRefusal<Place> admit(const std::string& tenant);
+  // Refuses if the tenant is at its limit on concurrency, or has spent its budget.
+  [[nodiscard]] OrRefusal<Slot> admit(const std::string& tenant);
 
  private:
-  const std::shared_ptr<Use>& use_of(const std::string& tenant);
+  const std::shared_ptr<Counters>& counters_of(const std::string& tenant);
 
   Clock& clock_;
-  Meter& meter_;
-  TenantSettings settings_;
-  std::map<std::string, std::shared_ptr<Use>> uses_;
+  const TenantSpend& spend_;
+  const TenantSettings& settings_;
+  std::map<std::string, std::shared_ptr<Counters>> counters_;
 };
 
 }  // namespace sandfleet

@@ -2,37 +2,41 @@
 
 #include <fmt/core.h>
 
+#include <cassert>
+
 namespace sandfleet {
 
-WaitQueue::Place WaitQueue::add(Waiter& waiter) {
+WaitQueue::Position WaitQueue::add(Waiter& waiter) {
   bytes_ += waiter.request.queued_bytes;
-  ++waiter.place->waiting;
-  waiter.place->waiting_bytes += waiter.request.queued_bytes;
+  ++waiter.tenant_slot->waiting;
+  waiter.tenant_slot->waiting_bytes += waiter.request.queued_bytes;
   return waiters_.insert(waiters_.end(), &waiter);
 }
 
-WaitQueue::Place WaitQueue::answer(Place place, OrRefusal<Lease> outcome) {
-  Waiter& waiter = **place;
+WaitQueue::Position WaitQueue::answer(Position position, OrRefusal<Lease> outcome) {
+  Waiter& waiter = **position;
   bytes_ -= waiter.request.queued_bytes;
-  --waiter.place->waiting;
-  waiter.place->waiting_bytes -= waiter.request.queued_bytes;
-  if (outcome) waiter.place->last_served = ++served_;
-  waiter.place.reset();
+  --waiter.tenant_slot->waiting;
+  waiter.tenant_slot->waiting_bytes -= waiter.request.queued_bytes;
+  assert(!waiter.answer && "a waiter is answered only once");
+  assert(bytes_ >= 0 && waiter.tenant_slot->waiting >= 0 && waiter.tenant_slot->waiting_bytes >= 0);
+  if (outcome) waiter.tenant_slot->last_served = ++served_;
+  waiter.tenant_slot.reset();
   waiter.answer.emplace(std::move(outcome));
   waiter.answered.notify();
-  return waiters_.erase(place);
+  return waiters_.erase(position);
 }
 
 bool WaitQueue::has_one_tenant() const {
-  return waiters_.empty() || waiters_.front()->place->waiting == std::ssize(waiters_);
+  return waiters_.empty() || waiters_.front()->tenant_slot->waiting == std::ssize(waiters_);
 }
 
 void WaitQueue::order_fairly() {
   if (has_one_tenant()) return;
-  std::map<const Tenants::Use*, int> ahead;
+  std::map<const Tenants::Counters*, int> ahead;
   for (Waiter* waiter : waiters_) {
-    const Tenants::Use& use = *waiter->place;
-    waiter->turn = {ahead[&use]++, use.last_served};
+    const Tenants::Counters& tenant = *waiter->tenant_slot;
+    waiter->turn = {ahead[&tenant]++, tenant.last_served};
   }
   waiters_.sort([](const Waiter* one, const Waiter* other) { return one->turn < other->turn; });
 }
@@ -48,15 +52,15 @@ std::optional<Refusal> WaitQueue::excess() const {
   return std::nullopt;
 }
 
-void WaitQueue::push_out_others(const Tenants::Use& spared) {
+void WaitQueue::push_out_others(const Tenants::Counters& spared) {
   while (std::optional<Refusal> refusal = has_one_tenant() ? std::nullopt : excess()) {
     const bool is_too_long = std::ssize(waiters_) > limits_.length;
-    const auto share_of = [is_too_long](const Tenants::Use& use) {
-      return is_too_long ? use.waiting : use.waiting_bytes;
+    const auto share_of = [is_too_long](const Tenants::Counters& tenant) {
+      return is_too_long ? tenant.waiting : tenant.waiting_bytes;
     };
     const auto largest = std::ranges::max_element(waiters_.rbegin(), waiters_.rend(), {},
-                                                  [&](const Waiter* each) { return share_of(*each->place); });
-    if (share_of(*(*largest)->place) <= share_of(spared)) return;
+                                                  [&](const Waiter* each) { return share_of(*each->tenant_slot); });
+    if (share_of(*(*largest)->tenant_slot) <= share_of(spared)) return;
     answer(std::prev(largest.base()), tl::make_unexpected(std::move(*refusal)));
   }
 }

@@ -4,57 +4,61 @@
 
 #include "async/condition.hpp"
 #include "scheduler/lease.hpp"
-#include "scheduler/router.hpp"
+#include "scheduler/placement/routing_round.hpp"
 
 namespace sandfleet {
 
+// One request for a lease, from its arrival until it is answered. It lives in the frame of `Scheduler::wait_for_lease`.
 struct Waiter {
   LeaseRequest request;
-  Tenants::Place place;
-  std::size_t offer = 0;
-  Wish wish;
-  Instant arrived;
+  bool is_long_lived = false;
+  Tenants::Slot tenant_slot;
   TenantId tenant = kNoTenant;
-  std::optional<Destination> route;  // It may change for as long as it waits.
-  bool is_counted = false;           // By a pool's sizer.
-  bool is_new = true;
-  std::pair<int, std::uint64_t> turn;
+  const TemplatePools* pools = nullptr;
+  PlacementPreference preference;
+  Instant arrived;
+
+  PoolChoice choice;        // Made anew in each dispatch. It has no pool if a reload has removed the template.
+  bool is_counted = false;  // A pool's sizer has been told of its arrival.
+  bool is_new = true;       // No dispatch has seen it yet.
+  std::pair<int, std::uint64_t> turn;  // The sort key of `order_fairly`.
   std::optional<OrRefusal<Lease>> answer;
   Condition answered;
 };
 
-// Those who wait for a sandbox: each tenant's in the order that they came, and fairly between tenants.
+// The requests that wait for a sandbox: each tenant's in the order that they came, and fairly between tenants. The
+// scheduler owns the queue, and the Dispatcher serves it.
 class WaitQueue {
  public:
-  using Place = std::list<Waiter*>::iterator;
+  using Position = std::list<Waiter*>::iterator;
 
-  explicit WaitQueue(QueueLimits limits) : limits_(limits) {}
+  // `limits` must outlive the queue, and may change on a reload.
+  explicit WaitQueue(const QueueLimits& limits) : limits_(limits) {}
 
-  void set_limits(QueueLimits limits) { limits_ = limits; }
-  [[nodiscard]] const QueueLimits& limits() const { return limits_; }
-
-  [[nodiscard]] Place begin() { return waiters_.begin(); }
-  [[nodiscard]] Place end() { return waiters_.end(); }
+  [[nodiscard]] Position begin() { return waiters_.begin(); }
+  [[nodiscard]] Position end() { return waiters_.end(); }
   [[nodiscard]] std::size_t size() const { return waiters_.size(); }
   [[nodiscard]] bool empty() const { return waiters_.empty(); }
 
-  Place add(Waiter& waiter);
+  Position add(Waiter& waiter);
 
-  // Takes it out, and gives the next.
-  Place answer(Place place, OrRefusal<Lease> outcome);
+  // Wakes the waiter with its outcome and removes it. Returns the position of the next.
+  Position answer(Position position, OrRefusal<Lease> outcome);
 
-  // Tenants take turns, starting with the one that was served longest ago.
+  // Sorts the queue so that tenants take turns, starting with the tenant that was served longest ago.
   void order_fairly();
 
+  // The refusal to give if the queue is past its limit on length or on memory.
   [[nodiscard]] std::optional<Refusal> excess() const;
 
-  // While there is an excess, refuses the newest waiter of the tenant that has the most, unless that is `spared`.
-  void push_out_others(const Tenants::Use& spared);
+  // While there is an excess, refuses the newest waiter of the tenant that has the most waiting. It stops when no
+  // tenant has more than `spared`.
+  void push_out_others(const Tenants::Counters& spared);
 
  private:
   [[nodiscard]] bool has_one_tenant() const;
 
-  QueueLimits limits_;
+  const QueueLimits& limits_;
   std::list<Waiter*> waiters_;
   std::int64_t bytes_ = 0;
   std::uint64_t served_ = 0;

@@ -56,7 +56,7 @@ double cloud_usd_since(const SQLite::Database& database, WallTime from) {
     FROM to_roll_up CROSS JOIN sandboxes USING (id) CROSS JOIN intervals ON sandbox_id = id GROUP BY backend)sql");
   double usd = 0;
   for_each_row(with(by_backend, micros(from)), [&](Columns row) {
-    if (is_cloud(row.text())) usd += row.real();
+    if (is_billed_by_provider(row.text())) usd += row.real();
   });
   return usd;
 }

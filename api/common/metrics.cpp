@@ -73,7 +73,7 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
   set("leases", "Long-lived sandboxes", {}, static_cast<double>(services.leases.count()));
   set("queue_length", "Runs waiting for a sandbox", {}, static_cast<double>(services.scheduler.queued()));
   set("ready", "1 while /readyz gives 200", {}, services.scheduler.unready_reason() ? 0 : 1);
-  set("ledger_writable", "0 while the ledger cannot be written", {}, services.meter.failure() ? 0 : 1);
+  set("ledger_writable", "0 while the ledger cannot be written", {}, services.ledger.failure() ? 0 : 1);
   set("config_reload_ok", "0 if the last reload of the config failed", {}, services.reloads.error ? 0 : 1);
   return registry.Collect();
 }

@@ -13,7 +13,7 @@ namespace sandfleet {
 class Budget;
 class Clock;
 class SandboxService;
-class Meter;
+class LedgerQueue;
 class RunService;
 class Scheduler;
 class ToolService;
@@ -30,7 +30,7 @@ struct Services {
   RunService& runs;
   SandboxService& leases;
   ToolService& tools;
-  Meter& meter;
+  LedgerQueue& ledger;
   std::string ledger_path;
   Calendar calendar;
   Catalogue prices;

@@ -68,7 +68,7 @@ class Adapter final : public HttpHandler {
     const Caller caller = caller_of(exchange);
     const std::shared_ptr<LongLivedSandbox> lease = sandbox_of(exchange).lease;
     // /health needs no token, so its requests must not count against the sandbox's tenant.
-    if (exchange.path() != "/health") exchange.set_tenant(lease ? lease->terms().payer.tenant : caller.tenant);
+    if (exchange.path() != "/health") exchange.set_tenant(lease ? lease->options().payer.tenant : caller.tenant);
     if (route_of(exchange).route->takes == Route::upload) exchange.leave_body_unread();
     return std::nullopt;
   } catch (const Refused& refused) {

@@ -24,8 +24,8 @@ constexpr const char* kDomain = "set-e2b-sandbox-url.invalid";
 
 Json listed_json(const LongLivedSandbox& lease) {
   const Limits& limits = lease.spec().limits;
-  return {{"templateID", lease.terms().template_name},
-          {"alias", lease.terms().template_name},
+  return {{"templateID", lease.options().template_name},
+          {"alias", lease.options().template_name},
           {"sandboxID", lease.identity().id},
           {"clientID", "sandfleet"},
           {"envdVersion", kEnvdVersion},
@@ -35,7 +35,7 @@ Json listed_json(const LongLivedSandbox& lease) {
           {"memoryMB", limits.memory_bytes / kMiB},
           {"diskSizeMB", limits.disk_bytes / kMiB},
           {"state", lease.is_paused() ? "paused" : "running"},
-          {"metadata", lease.terms().payer.labels}};
+          {"metadata", lease.options().payer.labels}};
 }
 
 HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox, int status) {
@@ -46,8 +46,8 @@ HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLivedSandb
   detail["envdAccessToken"] = token;
   detail["trafficAccessToken"] = token;
   detail["allowInternetAccess"] = !lease.spec().network.empty();
-  detail["lifecycle"] = {{"onTimeout", lease.terms().pauses_on_expiry ? "pause" : "kill"},
-                         {"autoResume", lease.terms().resumes_on_use}};
+  detail["lifecycle"] = {{"onTimeout", lease.options().pauses_on_expiry ? "pause" : "kill"},
+                         {"autoResume", lease.options().resumes_on_use}};
   return {.status = status, .body = to_text(detail)};
 }
 
@@ -168,7 +168,7 @@ Task<HttpResponse> list_sandboxes(Call& call) {
   const SandboxPage page = call.api.leases.list(query, call.caller);
   Json listed = Json::array();
   Pacer pacer;
-  for (const auto& lease : page.leases) {
+  for (const auto& lease : page.sandboxes) {
     if (lease->ending()) continue;  // Since an earlier turn.
     const std::size_t weight = json_weight(listed.emplace_back(listed_json(*lease)));
     if (pacer.is_due_after(weight)) co_await next_turn();

@@ -107,13 +107,13 @@ Task<HttpResponse> watch(Call& call) {
 Task<HttpResponse> create_watcher(Call& call) {
   Fields fields = co_await read_message(call.exchange);
   const auto [path, is_recursive] = watched_in(call, fields);
-  const std::string id = co_await call.sandbox->add_watch(path, is_recursive);
+  const std::string id = co_await call.sandbox->watches().add(path, is_recursive);
   co_return unary_reply({{"watcherId", id}});
 }
 
 Task<HttpResponse> get_watcher_events(Call& call) {
   Fields fields = co_await read_message(call.exchange);
-  const std::vector<FileEvent> events = call.sandbox->watch(fields.required("watcherId")).take_events();
+  const std::vector<FileEvent> events = call.sandbox->watches().find(fields.required("watcherId")).take_events();
   std::function<std::string()> write = [&events] {
     Json reply = Json::object();
     for (const FileEvent& event : events) reply["events"].push_back(event_json(event));
@@ -126,7 +126,7 @@ Task<HttpResponse> get_watcher_events(Call& call) {
 
 Task<HttpResponse> remove_watcher(Call& call) {
   Fields fields = co_await read_message(call.exchange);
-  call.sandbox->remove_watch(fields.required("watcherId"));
+  call.sandbox->watches().remove(fields.required("watcherId"));
   co_return unary_reply();
 }
 

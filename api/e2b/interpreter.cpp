@@ -73,7 +73,7 @@ Task<HttpResponse> execute(Call& call) {
   require(!fields.has("language") || !fields.has("context_id"), "language", "cannot go with context_id");
   CodeCell cell{fields.required("code"), fields.environment("env_vars")};
   const std::string usual(name_of(language_named(fields.text("language").value_or("python"))));
-  const std::shared_ptr<Context> context = call.sandbox->context(fields.text("context_id").value_or(usual));
+  const std::shared_ptr<Context> context = call.sandbox->contexts().find(fields.text("context_id").value_or(usual));
   fields.refuse_the_rest_if_set();
 
   // Once the headers have gone, a refusal for want of memory could only be sent as the cell's own error.
@@ -111,23 +111,23 @@ Task<HttpResponse> create_context(Call& call) {
   const Language language = language_named(fields.text("language").value_or("python"));
   const std::string folder = fields.text("cwd").value_or("");
   fields.refuse_the_rest_if_set();
-  const std::shared_ptr<Context> context = co_await call.sandbox->add_context(language, folder);
+  const std::shared_ptr<Context> context = co_await call.sandbox->contexts().add(language, folder);
   co_return HttpResponse{.body = to_text(context_json(*context))};
 }
 
 Task<HttpResponse> list_contexts(Call& call) {
   auto contexts = nlohmann::ordered_json::array();
-  for (const auto& context : call.sandbox->contexts()) contexts.push_back(context_json(*context));
+  for (const auto& context : call.sandbox->contexts().all()) contexts.push_back(context_json(*context));
   co_return HttpResponse{.body = to_text(contexts)};
 }
 
 Task<HttpResponse> restart(Call& call) {
-  call.sandbox->context(call.segments[0])->restart();
+  call.sandbox->contexts().find(call.segments[0])->restart();
   co_return HttpResponse{.body = "null"};
 }
 
 Task<HttpResponse> remove_context(Call& call) {
-  call.sandbox->remove_context(call.segments[0]);
+  call.sandbox->contexts().remove(call.segments[0]);
   co_return HttpResponse{.body = "null"};
 }
 

@@ -75,16 +75,16 @@ Task<HttpResponse> start(Call& call) {
   const bool keeps_input_open = fields.flag("stdin").value_or(true) || request.terminal;
   process.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
-  const std::shared_ptr<Command> command =
-      co_await call.sandbox->start(std::move(request), std::string(), keeps_input_open, call.exchange.cancellation());
+  const std::shared_ptr<Command> command = co_await call.sandbox->commands().start(
+      std::move(request), std::string(), keeps_input_open, call.exchange.cancellation());
   co_return co_await follow(call.exchange, command, Command::Reader::From::what_is_kept);
 }
 
 std::shared_ptr<Command> selected(const Call& call, Fields& fields) {
   Fields selector = fields.object("process");
   const std::optional<std::string> tag = selector.text("tag");
-  if (!tag) return call.sandbox->command(selector.integer("pid", 0, INT32_MAX).value_or(-1));
-  for (const auto& [pid, command] : call.sandbox->commands()) {
+  if (!tag) return call.sandbox->commands().find(selector.integer("pid", 0, INT32_MAX).value_or(-1));
+  for (const auto& [pid, command] : call.sandbox->commands().all()) {
     if (!command->end() && command->request().tag == tag) return command;
   }
   throw Refused(RefusalCode::not_found, fmt::format("there is no command with the tag {}", tag->substr(0, 100)));
@@ -98,7 +98,7 @@ Task<HttpResponse> connect_process(Call& call) {
 Task<HttpResponse> list_processes(Call& call) {
   const Fields fields = co_await read_message(call.exchange);
   fields.refuse_the_rest_if_set();
-  const auto commands = call.sandbox->commands();  // A copy, as commands come and go between turns.
+  const auto commands = call.sandbox->commands().all();  // A copy, as commands come and go between turns.
   Json reply = Json::object();
   Pacer pacer;
   std::size_t bytes = 0;
@@ -124,7 +124,8 @@ Task<> pass_input(Call& call, std::shared_ptr<Command> command, Fields& message)
   Fields input = message.object("input");
   const std::string name = input.has("pty") ? "pty" : "stdin";
   std::optional<std::string> bytes = co_await read_base64(call.exchange, input, name);
-  co_await call.sandbox->write_input(command, std::move(bytes).value_or(std::string()), call.exchange.cancellation());
+  co_await call.sandbox->commands().write_input(command, std::move(bytes).value_or(std::string()),
+                                                call.exchange.cancellation());
 }
 
 Task<HttpResponse> send_input(Call& call) {

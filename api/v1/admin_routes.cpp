@@ -5,7 +5,7 @@
 #include "api/common/query.hpp"
 #include "api/v1/key_json.hpp"
 #include "core/json_text.hpp"
-#include "scheduler/meter.hpp"
+#include "scheduler/metering/ledger_queue.hpp"
 #include "store/audit.hpp"
 
 namespace sandfleet {
@@ -55,7 +55,7 @@ Task<HttpResponse> get_audit(Call& call) {
   const std::int64_t after = query.integer("after", 0, INT64_MAX).value_or(0);
   const std::int64_t limit = query.integer("limit", 1, 10'000).value_or(100);
   query.refuse_the_rest();
-  std::ignore = co_await call.api.meter.commit();  // What is there can be read even if no more can be written.
+  std::ignore = co_await call.api.ledger.commit();  // What is there can be read even if no more can be written.
   HttpResponse response;
   std::function<void()> read = [&] {
     Json entries = Json::array();

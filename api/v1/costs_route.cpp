@@ -7,8 +7,7 @@
 #include "api/common/query.hpp"
 #include "core/json_text.hpp"
 #include "report/spend/json.hpp"
-#include "scheduler/ledger_refusal.hpp"
-#include "scheduler/meter.hpp"
+#include "scheduler/metering/ledger_queue.hpp"
 
 namespace sandfleet {
 namespace {
@@ -47,7 +46,7 @@ std::string answer(const SpendRequest& request, const Call& call, WallTime now) 
 Task<HttpResponse> get_costs(Call& call) {
   const SpendRequest request = parse_parameters(Query(call.exchange.query()));
   if (!call.caller.sees_all()) call.count_request();
-  if (const auto committed = co_await call.api.meter.commit(); !committed) {
+  if (const auto committed = co_await call.api.ledger.commit(); !committed) {
     co_return problem(ledger_refusal(committed.error()));
   }
   HttpResponse response;

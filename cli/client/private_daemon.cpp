@@ -23,7 +23,7 @@ Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
   config.docker.pull_patience = std::chrono::hours(1);
   if (clouds == PrivateDaemon::Clouds::kept) return config;
   config.clouds.clear();
-  for (Template& spec : config.templates) std::erase_if(spec.backends, is_cloud);
+  for (Template& spec : config.templates) std::erase_if(spec.backends, is_billed_by_provider);
   std::erase_if(config.templates, [](const Template& spec) { return spec.backends.empty(); });
   return config;
 }

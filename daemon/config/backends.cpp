@@ -84,7 +84,7 @@ void read_backends(ConfigTable table, Config& config) {
   read_docker(table.table("docker"), config);
   read_kubernetes(table.table("kubernetes"), config);
   for (const std::string_view name : kBackendNames) {
-    if (is_cloud(name)) read_cloud(table.table(name), std::string(name), config);
+    if (is_billed_by_provider(name)) read_cloud(table.table(name), std::string(name), config);
   }
   table.refuse_unknown_keys();
 }

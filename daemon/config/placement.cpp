@@ -71,7 +71,8 @@ PlanTerms terms_for(const Config& config, std::span<const Template> templates, c
     terms.memory_gib = {in_gib(first.limits.memory_bytes), origin};
     if (const auto image = first.images.find(cloud.name); image != first.images.end()) terms.image = image->second;
     terms.hit_target = {first.hit_target, origin};
-    if (first.may_use_host() && std::ranges::none_of(first.backends, is_on_host)) take_node(config.cluster.node, terms);
+    if (first.may_use_host() && std::ranges::none_of(first.backends, is_billed_as_host_share))
+      take_node(config.cluster.node, terms);
     terms.most_warm_sandboxes = 0;
   }
   for (const Template& spec : templates) {

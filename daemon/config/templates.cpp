@@ -150,8 +150,8 @@ void read_pool(ConfigTable& table, Template& spec) {
 }
 
 void read_images(ConfigTable images, Template& spec) {
-  for (const std::string_view backend : kBackendNames | std::views::drop(1)) {
-    const auto image = images.text(backend);
+  for (const std::string_view backend : kBackendNames) {
+    const auto image = kind_of(backend).uses_images ? images.text(backend) : std::nullopt;
     if (!image) continue;
     if (image->find_first_of(" \t\r\n") != std::string::npos) images.fail(backend, "must be one word");
     spec.images[std::string(backend)] = *image;

@@ -73,7 +73,8 @@ class Adder {
       there.work_usd += rate * to_seconds(busy + usage.run.rounding_up(std::max(cloud.billing_increment, Duration(1))));
       there.pools_usd += rate * to_seconds(waiting);
     }
-    if (is_on_host(account.backend) && !query_.only_tenant) host_group(key.period).unused_host_usd -= usage.usd();
+    if (is_billed_as_host_share(account.backend) && !query_.only_tenant)
+      host_group(key.period).unused_host_usd -= usage.usd();
     if (busy <= Duration(0) || prices_.clouds.empty()) return;
     const auto [place, is_new] = report_.sizes.try_emplace(account);
     RunsOfSize& size = place->second;

@@ -4,11 +4,16 @@ namespace sandfleet {
 
 ClusterSite::ClusterSite(Clock& clock, Meter& meter, std::unique_ptr<Cluster> cluster, const ClusterSettings& settings,
                          Duration longest_life)
-    : clock_(clock), meter_(meter), cluster_(std::move(cluster)), settings_(settings), longest_life_(longest_life) {
+    : Site({.billing = Billing::node_share, .capacity_setting = "backends.kubernetes.max_pods"}),
+      clock_(clock),
+      meter_(meter),
+      cluster_(std::move(cluster)),
+      settings_(settings),
+      longest_life_(longest_life) {
   cluster_->on_placed([this](SandboxId id) { meter_.enter(id, SandboxState::starting, pods_.at(id).usd_per_second); });
 }
 
-// Only their number is ours to limit. Where they fit is for the cluster to say.
+// The daemon limits only the number of pods. Whether their memory fits is for the cluster to say.
 Load ClusterSite::capacity() const { return {settings_.most_pods, settings_.most_pods * (1024 * kGiB)}; }
 
 Footprint ClusterSite::footprint(const Template& spec, std::optional<std::int64_t> /*measured_bytes*/) const {
@@ -18,7 +23,7 @@ Footprint ClusterSite::footprint(const Template& spec, std::optional<std::int64_
 
 std::optional<SandboxId> ClusterSite::open(const Template& spec, std::int64_t /*bytes*/) {
   const SandboxId id = meter_.open(spec, /*usd_per_second=*/0);
-  pods_[id] = {footprint(spec, std::nullopt).warm_usd_per_second, clock_.now() + (longest_life_ / 2)};
+  pods_[id] = {footprint(spec, std::nullopt).warm_usd_per_second, clock_.now()};
   return id;
 }
 

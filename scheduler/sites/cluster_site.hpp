@@ -3,33 +3,31 @@
 #include <unordered_map>
 
 #include "backends/cluster.hpp"
-#include "scheduler/meter.hpp"
+#include "scheduler/metering/meter.hpp"
 #include "scheduler/settings.hpp"
 #include "scheduler/sites/site.hpp"
 
 namespace sandfleet {
 
-// A Kubernetes cluster. A pod holds its whole request of a node, used or not, and pays for that from when it has one.
-class ClusterSite final : public Site {
+// A Kubernetes cluster, with a pod for each sandbox. A pod takes its whole request of a node, whether it uses that or
+// not, and pays for that share of the node from the moment that the cluster places it on one.
+class ClusterSite final : public Site, private SandboxExpiry, private StartQueue {
  public:
   // The cluster ends a pod after `longest_life`.
   ClusterSite(Clock& clock, Meter& meter, std::unique_ptr<Cluster> cluster, const ClusterSettings& settings,
               Duration longest_life);
 
-  [[nodiscard]] bool offers(std::string_view backend) const override { return backend == "kubernetes"; }
+  [[nodiscard]] bool has_backend(std::string_view name) const override { return name == "kubernetes"; }
   [[nodiscard]] Load capacity() const override;
   [[nodiscard]] Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const override;
   [[nodiscard]] double usd_per_second(SandboxId id, std::int64_t /*bytes*/) const override {
     return pods_.at(id).usd_per_second;
   }
-  [[nodiscard]] bool will_outlast_run(SandboxId id) const override { return clock_.now() < pods_.at(id).fit_until; }
-  [[nodiscard]] Instant latest_end(SandboxId id) const override { return pods_.at(id).fit_until + (longest_life_ / 2); }
   std::optional<SandboxId> open(const Template& spec, std::int64_t bytes) override;
   Task<> close(SandboxId id, const char* reason) override;
+  [[nodiscard]] const SandboxExpiry* expiry() const override { return this; }
+  [[nodiscard]] const StartQueue* start_queue() const override { return this; }
 
-  [[nodiscard]] std::optional<std::string> shortage(const Template& spec) const override {
-    return cluster_->shortage(spec);
-  }
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
     return cluster_->find_obstacle(spec);
   }
@@ -47,8 +45,17 @@ class ClusterSite final : public Site {
  private:
   struct Pod {
     double usd_per_second = 0;
-    Instant fit_until;
+    Instant opened;
   };
+
+  // A ready pod is given up at half of its life, which leaves the other half to whoever leases it.
+  [[nodiscard]] bool will_outlast_run(SandboxId id) const override {
+    return clock_.now() < pods_.at(id).opened + (longest_life_ / 2);
+  }
+  [[nodiscard]] Instant latest_end(SandboxId id) const override { return pods_.at(id).opened + longest_life_; }
+  [[nodiscard]] std::optional<std::string> shortage(const Template& spec) const override {
+    return cluster_->shortage(spec);
+  }
 
   Clock& clock_;
   Meter& meter_;

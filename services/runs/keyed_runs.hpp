@@ -18,21 +18,23 @@ struct FinishedRun {
 };
 
 // The runs that came with an `Idempotency-Key`. The ledger knows that each ran, and only memory has its output.
+// The API's routes own it for the daemon's life.
 class KeyedRuns {
  public:
   static constexpr const char* kRunning = "running";
 
   struct Earlier {
     KeyedRun run;
-    std::shared_ptr<const FinishedRun> finished;  // If it is still in memory.
+    std::shared_ptr<const FinishedRun> finished;  // Null unless the output is still in memory.
   };
 
   KeyedRuns(Clock& clock, const std::string& ledger_path) : clock_(clock), reader_(ledger_path) {}
 
-  // Keys are a tenant's own. It reads all of `body`, so a large one is for a worker.
+  // The tenant is part of the hash, so keys of different tenants do not collide. This reads all of `body`, so call it
+  // off the event loop for a large one.
   [[nodiscard]] static RunKey hash(std::string_view tenant, std::string_view key, std::string_view body);
 
-  // Gives the run that has the key. If none has, this one now does, and must `finish` or `withdraw`.
+  // Gives the run that has the key. If there is none, `run_id` now has it, and the caller must `finish` or `withdraw`.
   [[nodiscard]] Task<std::optional<Earlier>> claim(RunKey key, std::string run_id);
 
   void finish(const RunKey& key, std::shared_ptr<const FinishedRun> finished);

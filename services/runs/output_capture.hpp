@@ -10,7 +10,7 @@
 namespace sandfleet {
 
 // Keeps a run's two streams within one allowance: the first half of it as the output comes, and the rest from the end.
-// Text is never divided inside a UTF-8 character.
+// Text is never divided inside a UTF-8 character. Each run, command reply or cell makes its own.
 class OutputCapture {
  public:
   struct Ending {
@@ -32,7 +32,7 @@ class OutputCapture {
     std::size_t written = 0;
     std::size_t passed_on = 0;
     std::string partial_character;
-    std::string tail;  // Its start may be older than what can be kept.
+    std::string tail;  // It is trimmed in batches, so it may begin with more than can be kept.
   };
 
   [[nodiscard]] std::size_t passed_on() const { return streams_[0].passed_on + streams_[1].passed_on; }

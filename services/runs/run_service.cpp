@@ -10,7 +10,6 @@
 #include "os/error.hpp"
 #include "os/log.hpp"
 #include "os/random.hpp"
-#include "scheduler/ledger_refusal.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/runs/output_capture.hpp"
 #include "store/runs.hpp"
@@ -18,14 +17,15 @@
 namespace sandfleet {
 namespace {
 
-// A sandbox can die unnoticed just before it is handed out. A whole pool may have, so only new ones count for this.
+// A sandbox can die unnoticed just before it is handed out, and the run then tries another. A whole pool may have died
+// at once, so only sandboxes that were started for this run count against the limit.
 constexpr int kMostColdAttempts = 3;
 constexpr Duration kLongestSearch = std::chrono::seconds(30);
 constexpr int kKilled = 128 + 9;
-// Apart from the program's own time, which it may have used up. A hostile sandbox could stall the reading for ever.
+// The time for reading output files. It is separate from the program's time, which may be used up. Without it a hostile
+// sandbox could stall the reading for ever.
 constexpr Duration kOutputFilesTime = std::chrono::seconds(30);
 
-// Unless it has a command of its own, the last of the program's files is its code.
 // The warm interpreter would overlook some variables. With one of those, the program gets an interpreter of its own.
 OrRefusal<void> choose_interpreter(const Template& spec, ProcessSpec& program) {
   const std::string_view variable = first_needing_fresh_start(spec, program.env);
@@ -43,6 +43,8 @@ OrRefusal<void> choose_interpreter(const Template& spec, ProcessSpec& program) {
   return {};
 }
 
+// Checks the request against the template, and completes `program` from it. Unless the request has a command of its
+// own, the last of the program's files is the code.
 OrRefusal<void> fit_to(const Template& spec, const RunRequest& request, ProcessSpec& program) {
   if (auto allowed = check_timeout(spec, request.timeout); !allowed) return allowed;
   if (!request.command.empty()) return {};
@@ -156,13 +158,14 @@ Task<OrRefusal<RunResult>> RunService::run(RunRequest request, OutputSink sink, 
 }
 
 Task<OrRefusal<void>> RunService::write_key(const RunRequest& request, std::string run_id) {
-  meter_.record(RunKeyRow{request.key, std::move(run_id), clock_.wall_time()});
-  const auto committed = co_await meter_.commit();
+  ledger_.add(RunKeyRow{request.key, std::move(run_id), clock_.wall_time()});
+  const auto committed = co_await ledger_.commit();
   if (committed) co_return OrRefusal<void>();
   co_return tl::make_unexpected(ledger_refusal(committed.error()));
 }
 
-// A refusal from here means that no code ran.
+// Tries one sandbox after another until the program starts in one, and sets `used` to the last. A refusal from here
+// means that no code ran.
 Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const OutputSink& sink,
                                                      std::stop_token cancel, SandboxId& used) {
   ProcessSpec program{request.command, std::move(request.env), std::move(request.files), request.command.empty()};
@@ -171,8 +174,8 @@ Task<OrRefusal<RunResult>> RunService::try_sandboxes(RunRequest& request, const 
   if (!found) co_return tl::make_unexpected(found.error());
   if (auto fits = fit_to(**found, request, program); !fits) co_return tl::make_unexpected(std::move(fits.error()));
 
-  const LeaseRequest wanted{request.template_name,      request.payer,        request.size_bytes, request.longest_wait,
-                            request.is_template_waived, /*avoided_sites=*/{}, request.id,         request.mask};
+  const LeaseRequest wanted{request.template_name,      request.payer, request.size_bytes, request.longest_wait,
+                            request.is_template_waived, request.id,    request.mask};
   const Instant arrived = clock_.now();
 
   for (int cold_attempts = 0; cold_attempts < kMostColdAttempts && clock_.now() - arrived < kLongestSearch;) {
@@ -225,8 +228,8 @@ Task<OrRefusal<RunResult>> RunService::record(RunResult result, SandboxId sandbo
       result.warm, now,     result.wait,           result.run,     result.cost_usd, result.placement, request.key.hash};
   const bool is_lost = result.status == RunStatus::sandbox_lost;
   if (is_lost || logs_each_) log_event(is_lost ? spdlog::level::warn : spdlog::level::info, "run", run_json(row));
-  meter_.record(std::move(row));
-  if (const auto committed = co_await meter_.commit(); !committed) {
+  ledger_.add(std::move(row));
+  if (const auto committed = co_await ledger_.commit(); !committed) {
     co_return refuse(
         RefusalCode::ledger_unavailable,
         fmt::format("the code ran as {}, but the ledger cannot be written: {}", result.id, committed.error()), 1);

@@ -9,7 +9,7 @@
 namespace sandfleet {
 
 class Clock;
-class Meter;
+class LedgerQueue;
 class Scheduler;
 struct Template;
 
@@ -19,17 +19,19 @@ using OutputSink = std::function<void(OutputStream, std::string)>;
 // Whether a run, a command or a cell may ask for that much time.
 [[nodiscard]] OrRefusal<void> check_timeout(const Template& spec, std::optional<Duration> timeout);
 
-// A run is a lease that executes one program and ends.
+// Carries out runs. For each it leases a sandbox, executes one program there, ends the lease and writes the run's row.
+// The daemon owns the service for its whole life.
 class RunService {
  public:
-  RunService(Clock& clock, Scheduler& scheduler, Meter& meter) : clock_(clock), scheduler_(scheduler), meter_(meter) {}
+  RunService(Clock& clock, Scheduler& scheduler, LedgerQueue& ledger)
+      : clock_(clock), scheduler_(scheduler), ledger_(ledger) {}
 
   // A result is returned only once it is in the ledger.
   [[nodiscard]] Task<OrRefusal<RunResult>> run(RunRequest request, OutputSink sink, std::stop_token cancel);
 
   [[nodiscard]] std::string new_id() const;
 
-  // One whose sandbox was lost is logged in any case.
+  // Whether every run is logged. A run whose sandbox was lost is logged in any case.
   void set_logging(bool logs_each) { logs_each_ = logs_each; }
 
  private:
@@ -40,7 +42,7 @@ class RunService {
 
   Clock& clock_;
   Scheduler& scheduler_;
-  Meter& meter_;
+  LedgerQueue& ledger_;
   bool logs_each_ = false;
 };
 

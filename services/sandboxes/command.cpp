@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "services/sandboxes/long_lived_sandbox.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -18,7 +20,7 @@ std::size_t weight_of(const Output& output) { return sizeof output + output.byte
 
 Command::Reader::Reader(std::shared_ptr<Command> command, From from)
     : command_(std::move(command)),
-      place_(command_->first_kept_ + (from == From::now_on ? command_->kept_.size() : 0)),
+      position_(command_->first_kept_ + (from == From::now_on ? command_->kept_.size() : 0)),
       missed_bytes_(command_->forgotten_bytes_) {
   if (command_->readers_.size() >= kMostReaders)
     throw Refused(RefusalCode::limit_reached, fmt::format("at most {} requests may follow one command", kMostReaders));
@@ -33,43 +35,44 @@ Command::Reader::~Reader() {
 Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
   Command& command = *command_;
   const std::stop_callback on_stop(stop, [&command] { command.written_.notify(); });
-  const auto has_more = [&] { return place_ < command.first_kept_ + command.kept_.size(); };
+  const auto has_more = [&] { return position_ < command.first_kept_ + command.kept_.size(); };
   while (!has_more() && !command.end_ && !stop.stop_requested()) co_await command.written_.wait();
   throw_if_cancelled(stop);
   if (!has_more()) co_return std::nullopt;
-  if (pacer_.is_due_after(command.kept_[place_ - command.first_kept_].bytes.size())) co_await next_turn();
-  Output output = command.kept_[place_++ - command.first_kept_];
+  if (pacer_.is_due_after(command.kept_[position_ - command.first_kept_].bytes.size())) co_await next_turn();
+  Output output = command.kept_[position_++ - command.first_kept_];
   command.forget_what_was_read();
   co_return output;
 }
 
-Command::Command(std::shared_ptr<Hold> hold, CommandRequest request, std::unique_ptr<Process> process, int pid)
-    : hold_(std::move(hold)), request_(std::move(request)), process_(std::move(process)), pid_(pid) {}
+Command::Command(Clock& clock, CommandRequest request, std::unique_ptr<Process> process, int pid)
+    : clock_(clock), request_(std::move(request)), process_(std::move(process)), pid_(pid) {}
 
-void Command::begin(CallReservation reservation) {
+void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation) {
   reservation_ = std::move(reservation);
   if (request_.timeout) {
-    deadline_ = limit_time(*process_, hold_->program_clock(), *request_.timeout, [this] {
+    deadline_ = limit_time(*process_, sandbox->program_clock(), *request_.timeout, [this] {
       has_timed_out_ = true;
       process_->signal(SIGKILL);
     });
   }
-  spawn(hold_->executor(), pump(shared_from_this()));
+  const Executor executor = sandbox->executor();
+  spawn(executor, pump(shared_from_this(), std::move(sandbox)));
 }
 
-Task<> Command::pump(std::shared_ptr<Command> self) {
+Task<> Command::pump(std::shared_ptr<Command> self, std::shared_ptr<LongLivedSandbox> sandbox) {
   for (;;) {
     while (self->kept_weight_ > kMostUnreadBytes) co_await self->read_.wait();
     ProcessEvent event = co_await self->process_->next_event();
     auto* output = std::get_if<Output>(&event);
-    if (output == nullptr) co_return co_await self->conclude(std::move(event));
+    if (output == nullptr) co_return co_await self->conclude(std::move(event), *sandbox);
     self->kept_weight_ += weight_of(self->kept_.emplace_back(std::move(*output)));
     self->forget_what_was_read();
     self->written_.notify();
   }
 }
 
-Task<> Command::conclude(ProcessEvent last) {
+Task<> Command::conclude(ProcessEvent last, LongLivedSandbox& sandbox) {
   deadline_.reset();
   reservation_.reset();
   CommandEnd end;
@@ -78,17 +81,17 @@ Task<> Command::conclude(ProcessEvent last) {
     if (exited->code == 128 + SIGKILL && has_timed_out_) {
       end.status = RunStatus::timeout;
     } else if (exited->code == 128 + SIGKILL) {
-      if (co_await hold_->ran_out_of_memory()) end.status = RunStatus::out_of_memory;
+      if (co_await sandbox.ran_out_of_memory()) end.status = RunStatus::out_of_memory;
     }
   }
   end_ = end;
-  ended_at_ = hold_->clock().now();
+  ended_at_ = clock_.now();
   written_.notify();
 }
 
 void Command::forget_what_was_read() {
   const auto is_unread = [this] {
-    return std::ranges::any_of(readers_, [this](const Reader* reader) { return reader->place_ == first_kept_; });
+    return std::ranges::any_of(readers_, [this](const Reader* reader) { return reader->position_ == first_kept_; });
   };
   for (; !kept_.empty() && kept_weight_ - weight_of(kept_.front()) >= kKeptBytes && !is_unread(); kept_.pop_front()) {
     kept_weight_ -= weight_of(kept_.front());
@@ -100,7 +103,7 @@ void Command::forget_what_was_read() {
 
 Task<> Command::await_end(Duration at_most) {
   bool is_late = false;
-  const auto patience = hold_->clock().after(at_most, [&] {
+  const auto patience = clock_.after(at_most, [&] {
     is_late = true;
     written_.notify();
   });

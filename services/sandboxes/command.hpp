@@ -4,11 +4,15 @@
 #include <memory>
 #include <set>
 
+#include "async/condition.hpp"
 #include "async/pacing.hpp"
 #include "backends/time_limit.hpp"
-#include "services/sandboxes/hold.hpp"
+#include "core/outcome.hpp"
+#include "scheduler/capacity/memory_grants.hpp"
 
 namespace sandfleet {
+
+class LongLivedSandbox;
 
 struct CommandRequest {
   std::vector<std::string> argv;
@@ -24,9 +28,12 @@ struct CommandEnd {
   std::optional<Exited> exit;
 };
 
-// A process in a long-lived sandbox. It runs whether or not anyone reads, and goes no faster than those who do.
+// A process that a client started in a long-lived sandbox. It runs whether or not a request reads its output, and goes
+// no faster than the slowest request that does. The sandbox's CommandTable keeps it until some time after its end, and
+// requests share it.
 class Command : public std::enable_shared_from_this<Command> {
  public:
+  // One request's position in the command's output. The last 64 KiB of output are kept for readers that come late.
   class Reader {
    public:
     enum class From : bool { what_is_kept, now_on };
@@ -36,23 +43,25 @@ class Command : public std::enable_shared_from_this<Command> {
     Reader& operator=(const Reader&) = delete;
     ~Reader();
 
-    // The bytes that came before its first, and were not kept.
+    // How many bytes of output were dropped before this reader began.
     [[nodiscard]] std::int64_t missed_bytes() const { return missed_bytes_; }
 
-    // Nothing once the command has ended. Throws Refused on `stop`.
+    // The next piece of output, or nothing once the command has ended. Throws Refused on `stop`.
     [[nodiscard]] Task<std::optional<Output>> next(std::stop_token stop);
 
    private:
     friend Command;
     std::shared_ptr<Command> command_;
-    std::size_t place_;
+    std::size_t position_;  // Among all the pieces of output.
     std::int64_t missed_bytes_;
     Pacer pacer_;
   };
 
-  // Its output begins to flow once the caller has given way, so a reader made before then misses none.
-  Command(std::shared_ptr<Hold> hold, CommandRequest request, std::unique_ptr<Process> process, int pid);
-  void begin(CallReservation reservation);
+  Command(Clock& clock, CommandRequest request, std::unique_ptr<Process> process, int pid);
+
+  // Starts the timeout, and keeps `sandbox` and `reservation` until the process ends. Output is read only once the
+  // caller has yielded to the event loop, so a reader that is made before then misses none.
+  void begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation);
 
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] const CommandRequest& request() const { return request_; }
@@ -62,19 +71,19 @@ class Command : public std::enable_shared_from_this<Command> {
 
   [[nodiscard]] Task<> await_end(Duration at_most);
 
-  // These throw Refused if it has ended. Input waits while earlier input is unread.
+  // These throw Refused if the command has ended. Input waits while earlier input is unread.
   [[nodiscard]] Task<> write_input(std::string bytes, std::stop_token stop);
   void close_input();
   void signal(int number);
   void resize(TerminalSize size);
 
  private:
-  static Task<> pump(std::shared_ptr<Command> self);
-  Task<> conclude(ProcessEvent last);
+  static Task<> pump(std::shared_ptr<Command> self, std::shared_ptr<LongLivedSandbox> sandbox);
+  Task<> conclude(ProcessEvent last, LongLivedSandbox& sandbox);
   void forget_what_was_read();
   [[nodiscard]] Process& process() const;
 
-  std::shared_ptr<Hold> hold_;
+  Clock& clock_;
   CommandRequest request_;
   std::unique_ptr<Process> process_;
   int pid_;
@@ -86,8 +95,8 @@ class Command : public std::enable_shared_from_this<Command> {
   Instant ended_at_;
 
   std::deque<Output> kept_;
-  std::size_t first_kept_ = 0;  // Its place among all the pieces of output.
-  std::size_t kept_weight_ = 0;
+  std::size_t first_kept_ = 0;   // How many pieces of output came before those in `kept_`.
+  std::size_t kept_weight_ = 0;  // The memory that `kept_` takes.
   std::int64_t forgotten_bytes_ = 0;
   std::set<Reader*> readers_;
   Condition written_;

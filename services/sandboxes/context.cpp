@@ -16,6 +16,7 @@
 #include "guest/cell_signals.hpp"
 #include "guest/layout.hpp"
 #include "services/runs/output_capture.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet {
 namespace {
@@ -146,26 +147,26 @@ struct Context::Kernel {
 // One cell's turn with the kernel.
 class Context::Execution {
  public:
-  Execution(Hold& hold, Language language, std::shared_ptr<Kernel> kernel, CellListener& listener)
-      : hold_(hold),
+  Execution(LongLivedSandbox& sandbox, Language language, std::shared_ptr<Kernel> kernel, CellListener& listener)
+      : sandbox_(sandbox),
         language_(language),
         kernel_(std::move(kernel)),
         listener_(listener),
-        nagging_(hold.clock().make_alarm([this] { nag(); })) {}
+        repeat_alarm_(sandbox.clock().make_alarm([this] { repeat_interrupt(); })) {}
 
   void interrupt(RunStatus why) {
     if (interruption_) return;
     interruption_ = why;
-    nag();
-    if (hold_.has_ended()) return;
-    patience_ = limit_time(*kernel_->process, hold_.program_clock(), kInterruptPatience,
-                           [this] { kernel_->kill("the cell did not stop when it was interrupted"); });
+    repeat_interrupt();
+    if (sandbox_.ending()) return;
+    kill_deadline_ = limit_time(*kernel_->process, sandbox_.program_clock(), kInterruptPatience,
+                                [this] { kernel_->kill("the cell did not stop when it was interrupted"); });
   }
 
   Task<CellEnd> run(CodeCell cell) {
     if (kernel_->cells == 0) {
       co_await kernel_->process->await_pid();
-      spawn(hold_.executor(), Kernel::pump(kernel_));
+      spawn(sandbox_.executor(), Kernel::pump(kernel_));
     }
     std::string request;
     std::function<void()> write = [&cell, &request, count = kernel_->cells + 1] {
@@ -203,9 +204,9 @@ class Context::Execution {
 
  private:
   // A cell may catch an interrupt, or be in code that does not see one.
-  void nag() {
-    nagging_->set(hold_.clock().now() + kInterruptEvery);
-    if (has_begun_ && !hold_.is_paused() && !hold_.is_stalled()) send_interrupt();
+  void repeat_interrupt() {
+    repeat_alarm_->set(sandbox_.clock().now() + kInterruptEvery);
+    if (has_begun_ && !sandbox_.is_paused() && !sandbox_.is_stalled()) send_interrupt();
   }
 
   void send_interrupt() {
@@ -273,9 +274,9 @@ class Context::Execution {
     RunStatus status = interruption_.value_or(RunStatus::error);
     std::string why = kernel_->why_killed;
     if (why.empty() && exited->was_signalled) {
-      if (co_await hold_.ran_out_of_memory()) {
+      if (co_await sandbox_.ran_out_of_memory()) {
         status = RunStatus::out_of_memory;
-        why = fmt::format("the sandbox ran out of its {} MiB of memory", hold_.spec().limits.memory_bytes / kMiB);
+        why = fmt::format("the sandbox ran out of its {} MiB of memory", sandbox_.spec().limits.memory_bytes / kMiB);
       }
     }
     if (why.empty()) why = fmt::format("its interpreter ended with code {}", exited->code);
@@ -284,12 +285,12 @@ class Context::Execution {
     co_return CellEnd{status, std::move(error), true};
   }
 
-  Hold& hold_;
+  LongLivedSandbox& sandbox_;
   Language language_;
   std::shared_ptr<Kernel> kernel_;
   CellListener& listener_;
-  std::unique_ptr<Alarm> nagging_;
-  TimeLimit patience_;  // From the first interrupt until the kernel is killed.
+  std::unique_ptr<Alarm> repeat_alarm_;
+  TimeLimit kill_deadline_;  // From the first interrupt until the kernel is killed.
   // Has no limit: it only holds back the start of a character that the kernel's standard error has yet to complete.
   OutputCapture errors_{SIZE_MAX / 4, /*is_text=*/true};
   std::optional<RunStatus> interruption_;
@@ -301,8 +302,8 @@ class Context::Execution {
 };
 
 ProcessSpec Context::kernel_spec() const {
-  const Template& spec = hold_->spec();
-  ProcessSpec kernel{.env = env_, .command = CommandSetting{folder_}};
+  const Template& spec = sandbox_.spec();
+  ProcessSpec kernel{.env = sandbox_.options().env, .command = CommandSetting{folder_}};
   if (language_ == Language::javascript) {
     // Node cannot move its own descriptors out of the cells' way.
     kernel.argv = {"sh",
@@ -312,19 +313,19 @@ ProcessSpec Context::kernel_spec() const {
                    spec.runtime == Runtime::node ? spec.command.front() : "node",
                    fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
                    "--no-force-async-hooks-checks",  // An interrupt may end a callback, which Node would abort for.
-                   hold_->payload_path(layout::kNodeKernel)};
+                   sandbox_.payload_path(layout::kNodeKernel)};
     return kernel;
   }
   const bool is_python = spec.runtime == Runtime::python;
-  kernel.argv = {is_python ? spec.command.front() : "python3", hold_->payload_path(layout::kPythonKernel)};
+  kernel.argv = {is_python ? spec.command.front() : "python3", sandbox_.payload_path(layout::kPythonKernel)};
   kernel.is_template_command =
-      is_python && folder_ == spec.work_folder && first_needing_fresh_start(spec, env_).empty();
+      is_python && folder_ == spec.work_folder && first_needing_fresh_start(spec, sandbox_.options().env).empty();
   kernel.env.emplace("SANDFLEET_KERNEL", "1");
   return kernel;
 }
 
 Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_token stop) {
-  refuse_overlooked_variables(language_, cell.env, env_, hold_->spec().env);
+  refuse_overlooked_variables(language_, cell.env, sandbox_.options().env, sandbox_.spec().env);
   if (queue_.size() > kMostWaitingCells) {
     throw Refused(RefusalCode::limit_reached, fmt::format("{} cells are waiting for this context", kMostWaitingCells));
   }
@@ -340,22 +341,22 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
   while (queue_.front() != &cell && !stop.stop_requested()) co_await moved_.wait();
   throw_if_cancelled(stop);
 
-  const CallReservation reservation = co_await hold_->reserve_for_call(stop);
-  if (!kernel_) kernel_ = std::make_shared<Kernel>(hold_->sandbox().start(kernel_spec()));
-  bool is_sound = false;
-  const AtExit settle([this, &is_sound, used = kernel_] {
+  const CallReservation reservation = co_await sandbox_.reserve_for_call(stop);
+  if (!kernel_) kernel_ = std::make_shared<Kernel>(sandbox_.start_process(kernel_spec()));
+  bool is_kernel_usable = false;
+  const AtExit settle([this, &is_kernel_usable, used = kernel_] {
     used->is_in_cell = false;
     used->changed.notify();
-    if (kernel_ == used && (!is_sound || !used->why_killed.empty())) restart();
+    if (kernel_ == used && (!is_kernel_usable || !used->why_killed.empty())) restart();
   });
-  Execution execution(*hold_, language_, kernel_, listener);
+  Execution execution(sandbox_, language_, kernel_, listener);
   running_ = &execution;
-  const Duration most = hold_->spec().limits.timeout;
+  const Duration most = sandbox_.spec().limits.timeout;
   const TimeLimit deadline =
-      limit_time(*kernel_->process, hold_->program_clock(), std::min(most, cell.timeout.value_or(most)),
+      limit_time(*kernel_->process, sandbox_.program_clock(), std::min(most, cell.timeout.value_or(most)),
                  [&execution] { execution.interrupt(RunStatus::timeout); });
   CellEnd end = co_await execution.run(std::move(cell));
-  is_sound = !end.has_lost_context;
+  is_kernel_usable = !end.has_lost_context;
   co_return end;
 }
 

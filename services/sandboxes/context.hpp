@@ -17,13 +17,19 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "services/sandboxes/hold.hpp"
+#include "async/condition.hpp"
+#include "async/task.hpp"
+#include "core/outcome.hpp"
+#include "core/process.hpp"
+#include "core/template.hpp"
 
 namespace sandfleet {
 
+class LongLivedSandbox;
+
 enum class Language : std::uint8_t { python, javascript };
 
-// Throws Refused for one that there is no kernel for.
+// Throws Refused for a language that has no kernel.
 [[nodiscard]] Language language_named(std::string_view name);
 [[nodiscard]] std::string_view name_of(Language language);
 
@@ -46,11 +52,11 @@ struct CellError {
   std::string traceback;
 };
 
-// The cell goes no faster than these complete.
+// Receives one cell's output. The cell goes no faster than these calls complete.
 class CellListener {
  public:
   virtual ~CellListener() = default;
-  [[nodiscard]] virtual const std::string& tenant() const = 0;  // Whose turn the work on large messages takes.
+  [[nodiscard]] virtual const std::string& tenant() const = 0;  // Large messages are decoded in this tenant's turn.
   virtual void on_begin(int count) = 0;
   // Called as a long message from the kernel grows, with its size so far, and with 0 once it has been passed on.
   [[nodiscard]] virtual Task<> make_room(std::size_t message_bytes) = 0;
@@ -65,21 +71,18 @@ struct CellEnd {
   bool is_truncated = false;  // A result or the error was too large to pass on whole.
 };
 
-// An interpreter that keeps its state from one cell to the next. It starts with its first cell.
+// An interpreter that keeps its state from one cell to the next. Its process, the kernel, starts with the first cell.
+// The sandbox's ContextTable owns it, and a request that shares it must keep the sandbox too.
 class Context {
  public:
-  Context(std::shared_ptr<Hold> hold, std::string id, Language language, std::string folder, Environment env)
-      : hold_(std::move(hold)),
-        id_(std::move(id)),
-        language_(language),
-        folder_(std::move(folder)),
-        env_(std::move(env)) {}
+  Context(LongLivedSandbox& sandbox, std::string id, Language language, std::string folder)
+      : sandbox_(sandbox), id_(std::move(id)), language_(language), folder_(std::move(folder)) {}
 
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] Language language() const { return language_; }
   [[nodiscard]] const std::string& folder() const { return folder_; }
 
-  // Cells run in the order that they come. `stop` interrupts this one.
+  // Cells run in the order that they come. `stop` interrupts this cell.
   [[nodiscard]] Task<CellEnd> execute(CodeCell cell, CellListener& listener, std::stop_token stop);
 
   void interrupt();
@@ -93,11 +96,10 @@ class Context {
 
   [[nodiscard]] ProcessSpec kernel_spec() const;
 
-  std::shared_ptr<Hold> hold_;
+  LongLivedSandbox& sandbox_;
   std::string id_;
   Language language_;
   std::string folder_;
-  Environment env_;
   std::shared_ptr<Kernel> kernel_;
   std::list<const CodeCell*> queue_;
   Condition moved_;

@@ -17,7 +17,7 @@ struct EndedSandbox {
 };
 
 // The long-lived sandboxes that ended most recently, so that a client's next call can be told why. The bound is for
-// each tenant, so a busy one does not push out another's.
+// each tenant, so a busy tenant does not push out another's. The SandboxService owns it.
 class EndedSandboxes {
  public:
   static constexpr std::size_t kKeptForEachTenant = 1000;

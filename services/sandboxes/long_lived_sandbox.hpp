@@ -1,143 +1,176 @@
 #pragma once
 
-#include <map>
+#include <functional>
+#include <memory>
 
-#include "services/sandboxes/command.hpp"
-#include "services/sandboxes/polled_watch.hpp"
+#include "guest/layout.hpp"
+#include "scheduler/lease.hpp"
+#include "services/sandboxes/command_table.hpp"
+#include "services/sandboxes/context_table.hpp"
+#include "services/sandboxes/ending.hpp"
 #include "services/sandboxes/settings.hpp"
+#include "services/sandboxes/watch_table.hpp"
 
 namespace sandfleet {
 
-class Context;
-enum class Language : std::uint8_t;
-
+// What a client asks for when it creates a long-lived sandbox.
 struct SandboxOptions {
-  std::string template_name;  // As it was asked for, which may be an alias.
+  std::string template_name;  // As the client gave it, which may be an alias.
   Attribution payer;
   Environment env;
   Duration time_to_live = std::chrono::minutes(5);
   bool pauses_on_expiry = false;
   bool resumes_on_use = false;
-  std::string idempotency_key;  // The tenant's own.
+  std::string idempotency_key;  // Keys of different tenants do not collide.
   bool forbids_network = false;
 };
 
 struct SandboxIdentity {
   std::string id;
-  std::string secret;       // What its tokens are derived from. No client sees it.
-  std::int64_t number = 0;  // Rises with each one made.
+  std::string secret;       // What the sandbox's tokens are derived from. No client sees it.
+  std::int64_t number = 0;  // Rises with each sandbox that the daemon creates.
   PlacementReason placement = PlacementReason::pinned;
   bool was_warm = false;
   WallTime started;
 };
 
-// A sandbox that is held over many calls, with what runs in it. Its calls throw Refused.
+// A sandbox that a client keeps over many calls: a lease like a run's, with state on top. This class is the one owner
+// of that state: whether the sandbox runs, is paused, is stalled or has ended, and when it expires. It also owns the
+// sandbox's commands, contexts and watches.
+//
+// The SandboxService keeps it until it ends: by a client's call, at its expiry, or when it is lost. Requests and
+// running commands share it, and so may outlast that. Its calls throw Refused, and after its end the code is
+// `sandbox_lost`.
 class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
  public:
-  // While one exists the sandbox is not idle.
+  // A request's reference to the sandbox. While one exists, the sandbox is not idle.
   using InUse = std::shared_ptr<LongLivedSandbox>;
 
-  LongLivedSandbox(std::shared_ptr<Hold> hold, SandboxIdentity identity, SandboxOptions terms,
-                   const LeaseSettings& settings, std::function<void()> on_end);
+  // Call `begin` next. `on_end` is called once, as the last step of `end`.
+  LongLivedSandbox(Executor executor, Clock& clock, LongLivedLease lease, SandboxIdentity identity,
+                   SandboxOptions options, const LeaseSettings& settings, std::function<void()> on_end);
+  void begin();
 
   [[nodiscard]] const SandboxIdentity& identity() const { return identity_; }
-  [[nodiscard]] const SandboxOptions& terms() const { return terms_; }
-  [[nodiscard]] const Template& spec() const { return hold_->spec(); }
-  [[nodiscard]] bool is_paused() const { return hold_->is_paused(); }
-  [[nodiscard]] bool is_stalled() const { return hold_->is_stalled(); }
-  [[nodiscard]] double cost_usd() const { return hold_->cost_usd(); }
-  [[nodiscard]] DenialMark denial_mark() const { return hold_->denial_mark(); }
-  [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const { return hold_->denials(since); }
+  [[nodiscard]] const SandboxOptions& options() const { return options_; }
 
-  // When it will end, or pause if its terms say so. It does neither sooner, unless it is asked to, its budget is
-  // spent, it is lost or the daemon stops.
-  [[nodiscard]] WallTime expires() const;
+  // The template, with the work folder that this sandbox really has.
+  [[nodiscard]] const Template& spec() const { return spec_; }
+  [[nodiscard]] double cost_usd() const { return lease_ ? lease_->cost_usd() : final_cost_usd_; }
 
-  // The most that `set_time_to_live` can give it.
-  [[nodiscard]] Duration life_left() const { return last_moment_ - hold_->clock().now(); }
+  // As in Lease. Once the sandbox has ended there are none.
+  [[nodiscard]] DenialMark denial_mark() const { return lease_ ? lease_->denial_mark() : 0; }
+  [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const;
 
-  // Nothing while it lives.
+  // A paused sandbox is frozen at its client's wish. A stalled one is frozen until the host has memory for it to grow.
+  [[nodiscard]] bool is_paused() const { return is_paused_; }
+  [[nodiscard]] bool is_stalled() const { return is_stalled_; }
+
+  // When and why the sandbox ended, or nothing while it lives.
   [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
 
   // Adds why the sandbox ended to a refusal that says only that it has.
   [[nodiscard]] Refusal with_cause(Refusal refusal) const;
 
-  // Refuses one that is paused, unless its terms say to resume it.
+  // The first step of each request that works in the sandbox. It waits while the sandbox is stalled. A paused sandbox
+  // is resumed if its options say so, and refused otherwise.
   [[nodiscard]] Task<InUse> begin_use(std::stop_token stop);
 
-  // From now, and cut to what is left of its longest life.
-  void set_time_to_live(Duration time);
+  // When the sandbox will end, or pause if its options say so. It does neither sooner, unless it is asked to, its
+  // budget is spent, it is lost or the daemon stops.
+  [[nodiscard]] WallTime expires() const;
 
-  // Each is false if it was so already. Resuming never shortens its time.
+  // Moves the expiry to `time` from now, but no further than `life_left`.
+  void set_time_to_live(Duration time);
+  [[nodiscard]] Duration life_left() const { return last_moment_ - clock_.now(); }
+
+  // Each gives false if the sandbox was in that state already. Resuming never brings the expiry forward.
   [[nodiscard]] Task<bool> pause();
   [[nodiscard]] Task<bool> resume(Duration time_to_live);
 
-  // Freezes and thaws a new sandbox, as only that shows whether the host can. Ends it and refuses if not.
+  // Freezes and thaws a new sandbox, as only that shows whether the host can. If not, ends the sandbox and refuses.
   [[nodiscard]] Task<> check_that_it_can_pause();
 
+  // Kills the sandbox and gives up its lease. A second call does nothing.
   void end(EndReason reason);
 
-  // For a daemon that is stopping.
+  // Ends the sandbox as soon as no request uses it. For a daemon that is stopping.
   void end_when_unused();
 
-  // `~` and relative paths begin at the work folder.
+  [[nodiscard]] CommandTable& commands() { return commands_; }
+  [[nodiscard]] ContextTable& contexts() { return contexts_; }
+  [[nodiscard]] WatchTable& watches() { return watches_; }
+  [[nodiscard]] std::shared_ptr<Files> files() const { return live_lease()->sandbox().files(); }
+
+  // A client's path as an absolute one. `~` and relative paths begin at the work folder.
   [[nodiscard]] std::string absolute(std::string_view path) const;
 
-  // The same, but it refuses the work folder and those above it, which would be emptied and yet stay.
+  // The same for a path to be removed. It refuses the work folder and those above it, which would be emptied yet stay.
   [[nodiscard]] std::string removable(std::string_view path) const;
-  // The timeouts of its commands and cells stand still for as long as the result is kept.
-  [[nodiscard]] ProgramClock::Stop stop_timeouts() const { return hold_->stop_timeouts(); }
 
-  [[nodiscard]] std::shared_ptr<Files> files() const { return hold_->sandbox().files(); }
+  // Waits until the sandbox may use its whole memory limit. Keep the result for the length of the call. Commands and
+  // cells do this themselves. An upload needs it too, as files count as memory.
+  [[nodiscard]] Task<CallReservation> reserve_for_call(std::stop_token stop) const;
 
-  // Waits for the sandbox's memory. Keep the result for the length of the call. An upload needs this, as files count as
-  // memory. Commands and cells reserve for themselves, unless their caller must learn of a refusal earlier.
-  [[nodiscard]] Task<CallReservation> reserve_for_call(std::stop_token stop) const {
-    return hold_->reserve_for_call(std::move(stop));
-  }
+  // The timeouts of commands and cells stand still for as long as the result is kept.
+  [[nodiscard]] ProgramClock::Stop stop_timeouts() const { return lease_ ? lease_->program_clock().stop() : nullptr; }
 
-  [[nodiscard]] Task<std::shared_ptr<Command>> start(CommandRequest request, std::string input, bool keeps_input_open,
-                                                     std::stop_token stop);
-  [[nodiscard]] Task<> write_input(std::shared_ptr<Command> command, std::string bytes, std::stop_token stop) const;
-  [[nodiscard]] std::shared_ptr<Command> command(int pid) const;
-  [[nodiscard]] const std::map<int, std::shared_ptr<Command>>& commands() const { return commands_; }
+  // The rest is for commands and contexts.
+  [[nodiscard]] const Executor& executor() const { return executor_; }
+  [[nodiscard]] Clock& clock() const { return clock_; }
+  [[nodiscard]] Clock& program_clock() const { return live_lease()->program_clock(); }
+  [[nodiscard]] std::unique_ptr<Process> start_process(const ProcessSpec& process) const;
 
-  // A language's default context has the language's name as its id.
-  [[nodiscard]] std::shared_ptr<Context> context(std::string_view id) const;
-  [[nodiscard]] const std::vector<std::shared_ptr<Context>>& contexts() const { return contexts_; }
-  [[nodiscard]] Task<std::shared_ptr<Context>> add_context(Language language, std::string folder);
-  void remove_context(std::string_view id);
+  // Where one of the guest's files is in this sandbox, given its usual path.
+  [[nodiscard]] std::string payload_path(std::string_view usual) const { return layout::moved(usual, payload_folder_); }
 
-  [[nodiscard]] Task<std::string> add_watch(std::string path, bool is_recursive);
-  [[nodiscard]] PolledWatch& watch(const std::string& id) const;
-  void remove_watch(const std::string& id);
+  // Whether a process was killed for want of memory, and no earlier call has reported that kill.
+  [[nodiscard]] Task<bool> ran_out_of_memory();
 
  private:
+  // Throws if the sandbox has ended. A coroutine keeps the copy, so that the sandbox is not torn down while it waits.
+  [[nodiscard]] std::shared_ptr<Lease> live_lease() const;
+
+  Task<bool> set_paused(bool is_paused);
+  static Task<> set_stalled(std::shared_ptr<LongLivedSandbox> self, bool is_stalled);
   void check_time();
   [[nodiscard]] Instant end_of_pause() const;
   static Task<> pause_on_expiry(std::shared_ptr<LongLivedSandbox> self);
-  void forget_old_commands();
-  void check_room_for_input(std::size_t bytes) const;
 
-  std::shared_ptr<Hold> hold_;
+  Executor executor_;
+  Clock& clock_;
+  std::shared_ptr<Lease> lease_;  // These three are null once the sandbox has ended.
+  CapacityBook::LongLivedSlot slot_;
+  MemoryGrants* memory_grants_;  // Null also at a site that has none.
   SandboxIdentity identity_;
-  SandboxOptions terms_;
-  Duration longest_idle_;
+  SandboxOptions options_;
+  Template spec_;
+  std::string payload_folder_{layout::kPayload};
   std::function<void()> on_end_;
 
+  bool is_paused_ = false;
+  bool is_stalled_ = false;
+  ProgramClock::Stop timeouts_stopped_;  // Set while the sandbox is paused or stalled.
+  bool is_freezer_busy_ = false;         // A freeze or a thaw is under way, and the next must wait for it.
+  Condition freezer_free_;
+
+  Duration longest_idle_;
   Instant began_;
-  Instant last_moment_;
+  Instant last_moment_;  // The end of its longest life.
   Instant expires_;
   Instant last_used_;
-  int visits_ = 0;
+  int uses_ = 0;
   bool is_lost_ = false;
   bool ends_when_unused_ = false;
-  std::optional<Ending> ending_;
   std::unique_ptr<Alarm> alarm_;
 
-  std::map<int, std::shared_ptr<Command>> commands_;
-  std::vector<std::shared_ptr<Context>> contexts_;
-  std::map<std::string, std::unique_ptr<PolledWatch>> watches_;
+  int reported_memory_kills_ = 0;
+  std::optional<Ending> ending_;
+  double final_cost_usd_ = 0;
+
+  CommandTable commands_;
+  ContextTable contexts_;
+  WatchTable watches_;
 };
 
 }  // namespace sandfleet

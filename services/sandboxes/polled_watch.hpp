@@ -8,7 +8,8 @@
 
 namespace sandfleet {
 
-// Gathers a watch's events for a client that asks now and then.
+// Gathers a watch's events for a client that asks now and then. The sandbox's WatchTable owns it, and dropping it ends
+// the watch.
 class PolledWatch {
  public:
   // Completes once the watch is in place. Throws Refused.

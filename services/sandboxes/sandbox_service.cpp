@@ -8,7 +8,6 @@
 #include "core/digest.hpp"
 #include "core/timestamp.hpp"
 #include "os/random.hpp"
-#include "scheduler/ledger_refusal.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
@@ -16,30 +15,30 @@ namespace {
 
 constexpr std::size_t kRandomDigits = 20;
 
-bool is_visible(const LongLivedSandbox& lease, const Caller& caller) {
-  return caller.sees_all() || lease.terms().payer.tenant == caller.tenant;
+bool is_visible(const LongLivedSandbox& sandbox, const Caller& caller) {
+  return caller.sees_all() || sandbox.options().payer.tenant == caller.tenant;
 }
 
-void check_network(const SandboxOptions& terms, const Template& spec) {
-  if (!terms.forbids_network || spec.network.empty()) return;
+void check_network(const SandboxOptions& options, const Template& spec) {
+  if (!options.forbids_network || spec.network.empty()) return;
   throw Refused(
       RefusalCode::unsupported,
       fmt::format("template {} has a network, which one sandbox cannot give up: use a template with none", spec.name));
 }
 
-bool matches(const LongLivedSandbox& lease, const SandboxQuery& query) {
-  const bool is_after = !query.after || (query.is_oldest_first ? lease.identity().number > *query.after
-                                                               : lease.identity().number < *query.after);
-  const bool is_of_template = !query.template_name || query.template_name == lease.terms().template_name ||
-                              query.template_name == lease.spec().name;
-  return is_after && is_of_template && query.is_paused.value_or(lease.is_paused()) == lease.is_paused() &&
-         lease.identity().started >= query.started_from &&
-         std::ranges::includes(lease.terms().payer.labels, query.labels);
+bool matches(const LongLivedSandbox& sandbox, const SandboxQuery& query) {
+  const bool is_after = !query.after || (query.is_oldest_first ? sandbox.identity().number > *query.after
+                                                               : sandbox.identity().number < *query.after);
+  const bool is_of_template = !query.template_name || query.template_name == sandbox.options().template_name ||
+                              query.template_name == sandbox.spec().name;
+  return is_after && is_of_template && query.is_paused.value_or(sandbox.is_paused()) == sandbox.is_paused() &&
+         sandbox.identity().started >= query.started_from &&
+         std::ranges::includes(sandbox.options().payer.labels, query.labels);
 }
 
 }  // namespace
 
-std::string SandboxService::resolve(const std::string& template_name) const {
+std::string SandboxService::resolve_alias(const std::string& template_name) const {
   const auto alias = settings_.aliases.find(template_name);
   return alias == settings_.aliases.end() || scheduler_.find_template(template_name) ? template_name : alias->second;
 }
@@ -53,12 +52,12 @@ void SandboxService::check_time_to_live(Duration time) const {
 // `ended` is null unless the caller may know of that sandbox.
 void SandboxService::refuse_as_absent(const std::string& id, const EndedSandbox* ended) const {
   const std::string owner =
-      id.starts_with('s') && id.size() > 1 + kRandomDigits ? id.substr(1, id.size() - 1 - kRandomDigits) : owner_;
+      id.starts_with('s') && id.size() > 1 + kRandomDigits ? id.substr(1, id.size() - 1 - kRandomDigits) : daemon_name_;
   std::string why;
   if (ended != nullptr) {
     why = explain(ended->ending);
-  } else if (owner != owner_) {
-    why = fmt::format("its id names the daemon {:.16}, and this is {}", owner, owner_);
+  } else if (owner != daemon_name_) {
+    why = fmt::format("its id names the daemon {:.16}, and this is {}", owner, daemon_name_);
   } else {
     why = fmt::format("it may have ended. All that were made before {} ended when the daemon stopped",
                       timestamp(serving_since_));
@@ -66,118 +65,64 @@ void SandboxService::refuse_as_absent(const std::string& id, const EndedSandbox*
   throw Refused(RefusalCode::sandbox_not_found, fmt::format("the sandbox {:.100} was not found: {}", id, why));
 }
 
-// Keeps the request away from the sites where its sandbox could not be paused.
-std::vector<SiteShare> SandboxService::shares_that_can_pause(LeaseRequest& request) const {
-  for (std::size_t site = 0; site < scheduler_.site_count(); ++site) {
-    if (!scheduler_.site(site).can_pause()) request.avoided_sites.push_back(site);
-  }
-  std::vector<SiteShare> shares = or_throw(scheduler_.own_shares(request.template_name));
-  std::erase_if(shares, [this](const SiteShare& share) { return !scheduler_.site(share.site).can_pause(); });
-  if (!shares.empty()) return shares;
-  throw Refused(RefusalCode::unsupported,
-                fmt::format("template {} has no backend that can pause a sandbox on expiry: only local and docker can",
-                            request.template_name));
-}
-
-// Runs wait for seconds and these for hours, so some of each site must stay out of their reach.
-std::vector<SiteShare> SandboxService::reserve(LeaseRequest& request, bool must_pause) {
-  const std::vector<SiteShare> shares =
-      must_pause ? shares_that_can_pause(request) : or_throw(scheduler_.own_shares(request.template_name));
-  std::vector<SiteShare> taken;
-  bool is_any_filled = false;
-  const std::int64_t limit_bytes = or_throw(scheduler_.find_template(request.template_name))->limits.memory_bytes;
-  for (const SiteShare& share : shares) {
-    Load room{static_cast<int>(share.capacity.sandboxes * settings_.most_of_host),
-              static_cast<std::int64_t>(static_cast<double>(share.capacity.bytes) * settings_.most_of_host)};
-    room -= reserved_[share.site];
-    const bool is_filled = scheduler_.site(share.site).reserves_whole_limits() && !grants_.has_room_for(limit_bytes);
-    is_any_filled = is_any_filled || (is_filled && room.covers(share.load));
-    if (room.covers(share.load) && !is_filled) {
-      reserved_[share.site] += taken.emplace_back(share).load;
-    } else {
-      request.avoided_sites.push_back(share.site);
-    }
-  }
-  const bool may_rent = !must_pause && or_throw(scheduler_.find_template(request.template_name))->may_use_cloud();
-  if (!taken.empty() || may_rent) return taken;
-  if (is_any_filled) {
-    throw Refused(RefusalCode::limit_reached,
-                  "the processes and files of this host's sandboxes fill their share of its memory (leases.max_share)");
-  }
-  const SiteShare& first = shares.front();
-  throw Refused(RefusalCode::limit_reached,
-                fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
-                            "leases.max_share and {}",
-                            reserved_[first.site].sandboxes, first.load.bytes / kMiB,
-                            first.site == 0 ? "host.overcommit" : "backends.kubernetes.max_pods"));
-}
-
-// A repeat waits for the first, which in a cloud can take seconds.
-Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create(SandboxOptions terms, std::stop_token cancel) {
-  if (terms.idempotency_key.empty()) co_return co_await create_anew(std::move(terms), std::move(cancel));
-  const std::pair key(terms.payer.tenant, terms.idempotency_key);
+// A request with the same idempotency key as one under way waits for that one, which in a cloud can take seconds.
+Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create(SandboxOptions options, std::stop_token cancel) {
+  if (options.idempotency_key.empty()) co_return co_await create_anew(std::move(options), std::move(cancel));
+  const std::pair key(options.payer.tenant, options.idempotency_key);
   while (!being_created_.insert(key).second) co_await created_.wait();
   const AtExit give_way([this, &key] {
     being_created_.erase(key);
     created_.notify();
   });
-  co_return co_await create_anew(std::move(terms), std::move(cancel));
+  co_return co_await create_anew(std::move(options), std::move(cancel));
 }
 
-Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptions terms, std::stop_token cancel) {
-  check_time_to_live(terms.time_to_live);
-  if (auto earlier = find_by_key(terms.payer.tenant, terms.idempotency_key)) co_return earlier;
-  LeaseRequest request{.template_name = resolve(terms.template_name), .payer = terms.payer, .is_long_lived = true};
-  check_network(terms, *or_throw(scheduler_.find_template(request.template_name)));
-  const std::vector<SiteShare> shares = reserve(request, terms.pauses_on_expiry);
-  OrRefusal<Lease> lease = co_await scheduler_.acquire(request, cancel);
-  for (const SiteShare& share : shares) reserved_[share.site] -= share.load;
+Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptions options, std::stop_token cancel) {
+  check_time_to_live(options.time_to_live);
+  if (auto earlier = find_by_key(options.payer.tenant, options.idempotency_key)) co_return earlier;
+  const LeaseRequest request{.template_name = resolve_alias(options.template_name), .payer = options.payer};
+  check_network(options, *or_throw(scheduler_.find_template(request.template_name)));
+  OrRefusal<LongLivedLease> lease = co_await scheduler_.acquire_long_lived(request, options.pauses_on_expiry, cancel);
   if (!lease) throw Refused(lease.error());
-  check_network(terms, lease->spec());  // The template may have been reloaded during the wait.
-  const auto used = std::ranges::find(shares, lease->site(), &SiteShare::site);
-  std::shared_ptr<LongLivedSandbox> kept =
-      keep(std::move(*lease), std::move(terms), used == shares.end() ? Load() : used->load);
-  if (kept->terms().pauses_on_expiry) co_await kept->check_that_it_can_pause();
-  const auto committed = co_await meter_.commit();
-  if (committed && !cancel.stop_requested() && !is_draining_) co_return kept;
-  kept->end(is_draining_ ? EndReason::shutdown : EndReason::deleted);
+  check_network(options, lease->lease.spec());  // The template may have been reloaded during the wait.
+  std::shared_ptr<LongLivedSandbox> sandbox = add(std::move(*lease), std::move(options));
+  if (sandbox->options().pauses_on_expiry) co_await sandbox->check_that_it_can_pause();
+  const auto committed = co_await ledger_.commit();
+  if (committed && !cancel.stop_requested() && !is_draining_) co_return sandbox;
+  sandbox->end(is_draining_ ? EndReason::shutdown : EndReason::deleted);
   if (!committed) throw Refused(ledger_refusal(committed.error()));
   throw Refused({RefusalCode::cancelled, "the request was cancelled, or the daemon is shutting down", 1});
 }
 
-std::shared_ptr<LongLivedSandbox> SandboxService::keep(Lease lease, SandboxOptions terms, Load load) {
-  // E2B's SDKs put the id in a host name, after a hyphen.
-  const SandboxIdentity identity{.id = "s" + owner_ + random_hex(kRandomDigits),
+std::shared_ptr<LongLivedSandbox> SandboxService::add(LongLivedLease lease, SandboxOptions options) {
+  // The id has only letters and digits, as E2B's SDKs put it in a host name, after a hyphen.
+  const SandboxIdentity identity{.id = "s" + daemon_name_ + random_hex(kRandomDigits),
                                  .secret = random_hex(48),
-                                 .number = ++made_,
-                                 .placement = lease.placement(),
-                                 .was_warm = lease.was_warm(),
+                                 .number = ++last_number_,
+                                 .placement = lease.lease.placement(),
+                                 .was_warm = lease.lease.was_warm(),
                                  .started = std::chrono::floor<std::chrono::milliseconds>(clock_.wall_time())};
-  if (terms.env.contains("E2B_SANDBOX")) terms.env.emplace("E2B_SANDBOX_ID", identity.id);
-  reserved_[lease.site()] += load;
-  const auto forget = [this, load, site = lease.site(), id = identity.id, number = identity.number] {
-    reserved_[site] -= load;
-    remember_end(*by_number_.at(number));
-    by_id_.erase(id);
-    asio::post(executor_, [dropped_once_its_call_has_returned = by_number_.at(number)] {});
-    by_number_.erase(number);
-  };
+  if (options.env.contains("E2B_SANDBOX")) options.env.emplace("E2B_SANDBOX_ID", identity.id);
   if (by_id_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
+  auto sandbox = std::make_shared<LongLivedSandbox>(executor_, clock_, std::move(lease), identity, std::move(options),
+                                                    settings_, [this, number = identity.number] { note_end(number); });
   by_id_[identity.id] = identity.number;
-  const bool needs_grants = scheduler_.site(lease.site()).reserves_whole_limits();
-  auto hold = std::make_shared<Hold>(executor_, clock_, meter_, std::move(lease));
-  if (needs_grants) grants_.add(hold, terms.payer.tenant);
-  return by_number_[identity.number] =
-             std::make_shared<LongLivedSandbox>(std::move(hold), identity, std::move(terms), settings_, forget);
+  by_number_[identity.number] = sandbox;
+  sandbox->begin();
+  return sandbox;
 }
 
-void SandboxService::remember_end(const LongLivedSandbox& lease) {
-  const std::string& key = lease.terms().idempotency_key;
-  ended_.add({.id = lease.identity().id,
-              .tenant = lease.terms().payer.tenant,
-              .secret = lease.identity().secret,
+void SandboxService::note_end(std::int64_t number) {
+  std::shared_ptr<LongLivedSandbox> sandbox = by_number_.extract(number).mapped();
+  const std::string& key = sandbox->options().idempotency_key;
+  ended_.add({.id = sandbox->identity().id,
+              .tenant = sandbox->options().payer.tenant,
+              .secret = sandbox->identity().secret,
               .key_hash = key.empty() ? "" : sha256(key),
-              .ending = lease.ending().value_or(Ending())});
+              .ending = sandbox->ending().value_or(Ending())});
+  by_id_.erase(sandbox->identity().id);
+  // This is called from within the sandbox's `end`, so the sandbox must last until that has returned.
+  asio::post(executor_, [kept = std::move(sandbox)] {});
 }
 
 std::shared_ptr<LongLivedSandbox> SandboxService::find_any(
@@ -204,37 +149,37 @@ std::shared_ptr<LongLivedSandbox> SandboxService::find_by_key(const std::string&
                                                               const std::string& idempotency_key) const {
   if (idempotency_key.empty()) return nullptr;
   const auto found = std::ranges::find_if(by_number_, [&](const auto& entry) {
-    const SandboxOptions& terms = entry.second->terms();
-    return terms.idempotency_key == idempotency_key && terms.payer.tenant == tenant;
+    const SandboxOptions& options = entry.second->options();
+    return options.idempotency_key == idempotency_key && options.payer.tenant == tenant;
   });
   return found == by_number_.end() ? nullptr : found->second;
 }
 
 SandboxPage SandboxService::list(const SandboxQuery& query, const Caller& caller) const {
   SandboxPage page;
-  for (const auto& [number, lease] : by_number_) {
-    if (is_visible(*lease, caller) && matches(*lease, query)) page.leases.push_back(lease);
+  for (const auto& [number, sandbox] : by_number_) {
+    if (is_visible(*sandbox, caller) && matches(*sandbox, query)) page.sandboxes.push_back(sandbox);
   }
-  if (!query.is_oldest_first) std::ranges::reverse(page.leases);
-  if (page.leases.size() > query.limit) {
-    page.leases.resize(query.limit);
-    page.next = page.leases.back()->identity().number;
+  if (!query.is_oldest_first) std::ranges::reverse(page.sandboxes);
+  if (page.sandboxes.size() > query.limit) {
+    page.sandboxes.resize(query.limit);
+    page.next = page.sandboxes.back()->identity().number;
   }
   return page;
 }
 
-// A run ends soon by itself. These would spend on for hours.
+// A run that passes its tenant's budget ends soon by itself. A long-lived sandbox would spend on for hours.
 void SandboxService::end_those_over_budget() {
   std::vector<std::shared_ptr<LongLivedSandbox>> over;
-  for (const auto& [number, lease] : by_number_) {
-    if (!scheduler_.tenants().check_budget(lease->terms().payer.tenant)) over.push_back(lease);
+  for (const auto& [number, sandbox] : by_number_) {
+    if (!scheduler_.tenants().check_budget(sandbox->options().payer.tenant)) over.push_back(sandbox);
   }
-  for (const std::shared_ptr<LongLivedSandbox>& lease : over) lease->end(EndReason::budget);
+  for (const std::shared_ptr<LongLivedSandbox>& sandbox : over) sandbox->end(EndReason::budget);
   if (!by_number_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
 }
 
 void SandboxService::end_each_when_unused() {
-  for (const auto& [number, lease] : by_number_) lease->end_when_unused();
+  for (const auto& [number, sandbox] : by_number_) sandbox->end_when_unused();
 }
 
 void SandboxService::end_all() {

@@ -5,7 +5,7 @@
 #include "async/offload.hpp"
 #include "core/at_exit.hpp"
 #include "core/verbatim_json.hpp"
-#include "scheduler/ledger_refusal.hpp"
+#include "scheduler/scheduler.hpp"
 #include "services/tools/cutting.hpp"
 #include "services/tools/direct.hpp"
 #include "services/tools/sandboxed.hpp"
@@ -70,7 +70,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
   if (!call.caller.has(Role::run)) throw Refused(RefusalCode::forbidden, "this key may not call tools");
   or_throw(with_.scheduler.tenants().count_request(call.caller.tenant));
   if (is_draining_) throw Refused({RefusalCode::draining, "the daemon is shutting down", 1});
-  if (const auto& failure = with_.meter.failure()) throw Refused(ledger_refusal(*failure));
+  if (const auto& failure = with_.ledger.failure()) throw Refused(ledger_refusal(*failure));
 
   const auto is_it = [&](const auto& tool) {
     return tool->name == call.tool_name && (!tool->uses_workbench || !call.session.empty());
@@ -92,7 +92,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
 Task<ToolResult> ToolService::carry_out(const Tool& tool, const ToolCall& call) {
   if (tool.uses_workbench) co_return co_await call_at_workbench(with_.leases, tool, call, workbench_idle_);
   if (!tool.is_direct()) co_return co_await call_in_sandbox(with_.runs, tool, call, is_named_for(call.caller, tool));
-  const Tenants::Place place = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
+  const Tenants::Slot slot = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
   co_return co_await call_directly(http_, tool, call);
 }
 
@@ -147,8 +147,8 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
   row.duration = with_.clock.now() - began;
   // Rows that cannot be written are kept, so those of refusals for that very cause would pile up.
   if (!result && result.error().code == RefusalCode::ledger_unavailable && row.route == "refused") co_return result;
-  with_.meter.record(std::move(row));
-  const auto committed = co_await with_.meter.commit();
+  with_.ledger.add(std::move(row));
+  const auto committed = co_await with_.ledger.commit();
   if (committed || !result) co_return result;
   co_return refuse(RefusalCode::ledger_unavailable,
                    "the call was made, but the ledger cannot be written: " + committed.error(), 1);

@@ -7,7 +7,7 @@
 namespace sandfleet {
 
 class SandboxService;
-class Meter;
+class LedgerQueue;
 class RunService;
 class Scheduler;
 
@@ -16,7 +16,7 @@ class ToolService {
  public:
   struct Wiring {
     Clock& clock;
-    Meter& meter;
+    LedgerQueue& ledger;
     Scheduler& scheduler;
     RunService& runs;
     SandboxService& leases;

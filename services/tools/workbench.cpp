@@ -86,7 +86,7 @@ class Work final : public CellListener {
   Task<> execute() {
     CommandRequest request{.argv = {"bash", "-c", argument("command")}, .timeout = tool_.timeout};
     const std::shared_ptr<Command> command =
-        co_await lease_.start(std::move(request), std::string(), /*keeps_input_open=*/false, cancel_);
+        co_await lease_.commands().start(std::move(request), std::string(), /*keeps_input_open=*/false, cancel_);
     Command::Reader reader(command, Command::Reader::From::what_is_kept);
     const std::stop_callback on_cancel(cancel_, [&command] {
       if (!command->end()) command->signal(SIGKILL);
@@ -98,7 +98,7 @@ class Work final : public CellListener {
   }
 
   Task<> run_cell() {
-    const std::shared_ptr<Context> context = lease_.context(arguments_.value("language", "python"));
+    const std::shared_ptr<Context> context = lease_.contexts().find(arguments_.value("language", "python"));
     CodeCell cell{.timeout = tool_.timeout};
     std::function<void()> copy = [&] { cell.code = argument("code"); };
     co_await offload(tenant_, size_bytes_, std::move(copy));

@@ -28,16 +28,16 @@ TEST_F(ChooseRoute, TakesThePreferredSideAndThereTheCheapest) {
 }
 
 TEST_F(ChooseRoute, SaysWhyTheFirstChoiceWasPassedOver) {
-  pools_[0].standing = Availability::full;
+  pools_[0].availability = Availability::full;
   EXPECT_EQ(choose(true), Choice(2, overflow));
-  pools_[2].standing = Availability::failing;
+  pools_[2].availability = Availability::failing;
   EXPECT_EQ(choose(false), Choice(1, failover));
-  pools_[1].standing = pools_[2].standing = Availability::over_budget;
+  pools_[1].availability = pools_[2].availability = Availability::over_budget;
   EXPECT_EQ(choose(false), Choice(0, budget));
 }
 
 TEST_F(ChooseRoute, WaitsForAHostThatIsFreeSoonerThanACloudStarts) {
-  pools_[0] = {.standing = Availability::full, .wait = 1s};
+  pools_[0] = {.availability = Availability::full, .wait = 1s};
   pools_[2].wait = 2s;
   pools_[2].needs_start = true;
   EXPECT_EQ(choose(true), Choice(0, local_share));

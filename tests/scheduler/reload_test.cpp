@@ -30,7 +30,7 @@ class Reload : public Rig {
 TEST_F(Reload, ReplacesSandboxesStepByStepAndHandsOutNoOldOne) {
   boot({version("old", 16)});
   const Call& running = submit("before");
-  advance(kUpkeep);
+  advance(kMaintenanceTime);
   reload({version("new", 16)});
   EXPECT_EQ(backend_.retired, std::vector<std::string>{"python"});
   EXPECT_EQ(alive_of("old"), 14 + 1);

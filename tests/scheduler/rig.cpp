@@ -35,7 +35,8 @@ Template Rig::pool_of(int warm, std::string name) {
 Rig::Rig()
     : clock_([this] { run_ready_work(); }),
       ledger_({.path = file_.path()}, clock_.wall_time()),
-      meter_(commits_.get_executor(), clock_, ledger_),
+      ledger_queue_(commits_.get_executor(), clock_, ledger_),
+      meter_(clock_, ledger_queue_, ledger_),
       backend_(loop_.get_executor(), clock_) {
   spdlog::set_level(spdlog::level::off);
   // A lease counts for 128 MiB, so it costs 1/8 of a dollar a second.
@@ -48,8 +49,10 @@ Rig::~Rig() = default;
 void Rig::boot(const std::vector<Template>& templates) {
   Backend* const local = has_bases_ ? static_cast<Backend*>(&bases_) : &backend_;
   site_.emplace(meter_, host_, std::map<std::string, Backend*>{{"local", local}});
-  scheduler_.emplace(loop_.get_executor(), clock_, Sites{&*site_}, meter_, templates, settings_);
-  runs_.emplace(clock_, *scheduler_, meter_);
+  Sites sites{&*site_};
+  if (second_site_) sites.insert(sites.begin(), second_site_.get());  // First, as the order must mean nothing.
+  scheduler_.emplace(loop_.get_executor(), clock_, sites, meter_, templates, settings_);
+  runs_.emplace(clock_, *scheduler_, ledger_queue_);
   settle();
 }
 
@@ -98,13 +101,13 @@ FakeGuest& Rig::guest_running(std::string_view code) {
 
 void Rig::finish(std::string_view code) {
   guest_running(code).exit(0);
-  advance(kUpkeep);
+  advance(kMaintenanceTime);
 }
 
 void Rig::TearDown() {
   for (Call& call : calls_) call.cancel.request_stop();
   const Pending<bool>& drained = drain();
-  advance(backend_.teardown_time + bases_.start_time + kUpkeep);
+  advance(backend_.teardown_time + bases_.start_time + kMaintenanceTime);
   ASSERT_TRUE(drained.is_done());
   EXPECT_EQ(backend_.alive + bases_.alive, 0);
   for (const FakeGuest& guest : backend_.guests) {

@@ -40,7 +40,7 @@ class Rig : public testing::Test {
 
  protected:
   // Long enough for the refill and teardown that follow a run.
-  static constexpr Duration kUpkeep = std::chrono::milliseconds(20);
+  static constexpr Duration kMaintenanceTime = std::chrono::milliseconds(20);
 
   // Its pool has a fixed size, so that no test depends on the sizing policy.
   [[nodiscard]] static Template pool_of(int warm, std::string name = "python");
@@ -66,23 +66,25 @@ class Rig : public testing::Test {
   [[nodiscard]] std::vector<std::string> running() const;
   [[nodiscard]] FakeGuest& guest_running(std::string_view code);
 
-  // Makes that run exit with 0, and lets the upkeep happen.
+  // Makes that run exit with 0, and lets the maintenance happen.
   void finish(std::string_view code);
 
   [[nodiscard]] PoolStatus pool(std::size_t index = 0) const { return scheduler_->pools().at(index); }
 
-  // The meter has a loop of its own, as running that one dry is the way to wait for the ledger's thread.
+  // The ledger's queue has a loop of its own, as running that loop dry is the way to wait for the ledger's thread.
   asio::io_context loop_;
   asio::io_context commits_;
   ManualClock clock_;
   LedgerFile file_;
   Ledger ledger_;
+  LedgerQueue ledger_queue_;
   Meter meter_;
   FakeBackend backend_;
   FakeBases bases_{loop_.get_executor(), clock_, backend_};
   bool has_bases_ = false;  // Whether the sandboxes of `backend_` are built by `bases_`.
   HostSettings host_;
   std::optional<HostSite> site_;
+  std::unique_ptr<Site> second_site_;  // Set it before `boot`, if the test needs one.
   SchedulerSettings settings_;
   std::optional<Scheduler> scheduler_;
   bool is_wall_time_steady_ = true;

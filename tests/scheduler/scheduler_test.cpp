@@ -56,7 +56,7 @@ TEST_F(Pools, StartASandboxForAMiss) {
 TEST_F(Pools, ReplaceAnIdleSandboxThatDies) {
   boot({pool_of(1)});
   backend_.guests.front().die();
-  advance(kUpkeep);
+  advance(kMaintenanceTime);
   EXPECT_EQ(pool().ready, 1);
   EXPECT_EQ(pool().failed_starts, 0);
   EXPECT_THAT(file_.rows("SELECT end_reason FROM sandboxes ORDER BY id"), ElementsAre("lost", "null"));

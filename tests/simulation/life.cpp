@@ -39,7 +39,8 @@ Life::Life(World& world, int number)
     : world_(world),
       number_(number),
       ledger_(std::make_unique<Ledger>(LedgerSettings{.path = world.ledger.path()}, world.clock.wall_time())),
-      meter_(std::make_unique<Meter>(commits_.get_executor(), *this, *ledger_)),
+      ledger_queue_(std::make_unique<LedgerQueue>(commits_.get_executor(), *this, *ledger_)),
+      meter_(std::make_unique<Meter>(*this, *ledger_queue_, *ledger_)),
       budget_({}, {world.cloud_budget_usd}, world.clock.wall_time(), ledger_->opening_balance().usd_today,
               ledger_->opening_balance().usd_this_month),
       local_(loop_.get_executor(), *this),
@@ -49,7 +50,7 @@ Life::Life(World& world, int number)
       cloud_(loop_.get_executor(), *this, *meter_, budget_, make_fake_provider(world, *this, rented_), account(),
              ledger_->opening_balance().left_running),
       scheduler_(loop_.get_executor(), *this, {&host_, &cloud_}, *meter_, templates(), limits()),
-      runs_(*this, scheduler_, *meter_) {
+      runs_(*this, scheduler_, *ledger_queue_) {
   bases_.bytes = 100 * kMiB;  // So large that they must often give way.
   local_.on_start = [this](SandboxId id) { note_start(id); };
   local_.on_end = [this](SandboxId id) { world_.on_host.at(id).ended = now(); };
@@ -167,6 +168,7 @@ void Life::crash() {
 void Life::end() {
   is_over_ = true;
   meter_.reset();
+  ledger_queue_.reset();
   ledger_.reset();
   if (broken_since_) world_.ledger.repair();
   const Instant unknown_from = broken_since_.value_or(now()) - Meter::kHeartbeat - (4 * kUsualLatency);

@@ -56,6 +56,7 @@ class Life final : public Clock {
   asio::io_context loop_;
   asio::io_context commits_;  // Running this one dry waits for the ledger's thread.
   std::unique_ptr<Ledger> ledger_;
+  std::unique_ptr<LedgerQueue> ledger_queue_;
   std::unique_ptr<Meter> meter_;
   Budget budget_;
   FakeBackend local_;

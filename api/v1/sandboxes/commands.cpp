@@ -152,7 +152,7 @@ Task<HttpResponse> start(Call& call) {
   const Delivery delivery{wants_events(call.exchange, is_streamed), is_text_encoding(fields.text("output_encoding"))};
   fields.refuse_the_rest();
 
-  const std::shared_ptr<Command> command = co_await call.sandbox->start(
+  const std::shared_ptr<Command> command = co_await call.sandbox->commands().start(
       std::move(request), std::move(input).value_or(std::string()), keeps_input_open, call.exchange.cancellation());
   if (is_background) co_return co_await large_json_reply(call.exchange, command_json(*command), 201);
   // Nobody else knows of a command in the foreground, so it ends with its request.
@@ -163,11 +163,11 @@ Task<HttpResponse> start(Call& call) {
 }
 
 std::shared_ptr<Command> named_command(const Call& call) {
-  return call.sandbox->command(static_cast<int>(parse_integer("pid", call.segments[1], 0, INT32_MAX)));
+  return call.sandbox->commands().find(static_cast<int>(parse_integer("pid", call.segments[1], 0, INT32_MAX)));
 }
 
 Task<HttpResponse> list_commands(Call& call) {
-  const auto commands = call.sandbox->commands();  // A copy, as commands come and go between turns.
+  const auto commands = call.sandbox->commands().all();  // A copy, as commands come and go between turns.
   Json reply{{"commands", Json::array()}};
   Pacer pacer;
   std::size_t bytes = 0;
@@ -198,7 +198,7 @@ Task<HttpResponse> write_input(Call& call) {
   const bool closes = fields.flag("close").value_or(false);
   fields.refuse_the_rest();
   const std::shared_ptr<Command> command = named_command(call);
-  if (data) co_await call.sandbox->write_input(command, std::move(*data), call.exchange.cancellation());
+  if (data) co_await call.sandbox->commands().write_input(command, std::move(*data), call.exchange.cancellation());
   if (closes) command->close_input();
   co_return no_content();
 }

@@ -130,7 +130,7 @@ Task<HttpResponse> execute(Call& call) {
   CodeCell cell{fields.required("code"), fields.environment("env"), checked_timeout(call, fields.seconds("timeout_s"))};
   CellReply reply(call, wants_events(call.exchange, fields.flag("stream").value_or(false)));
   fields.refuse_the_rest();
-  const std::shared_ptr<Context> context = call.sandbox->context(call.segments[1]);
+  const std::shared_ptr<Context> context = call.sandbox->contexts().find(call.segments[1]);
   const DenialMark before = call.sandbox->denial_mark();
   CellEnd end = co_await context->execute(std::move(cell), reply, call.exchange.cancellation());
   Json result{{"status", name_of(end.status)}, {"context", context->id()}};
@@ -143,28 +143,28 @@ Task<HttpResponse> create_context(Call& call) {
   const Language language = language_named(fields.text("language").value_or("python"));
   const std::string folder = fields.text("cwd").value_or("");
   fields.refuse_the_rest();
-  const std::shared_ptr<Context> context = co_await call.sandbox->add_context(language, folder);
+  const std::shared_ptr<Context> context = co_await call.sandbox->contexts().add(language, folder);
   co_return json_reply(context_json(*context), 201);
 }
 
 Task<HttpResponse> list_contexts(Call& call) {
   Json contexts = Json::array();
-  for (const auto& context : call.sandbox->contexts()) contexts.push_back(context_json(*context));
+  for (const auto& context : call.sandbox->contexts().all()) contexts.push_back(context_json(*context));
   co_return json_reply({{"contexts", contexts}});
 }
 
 Task<HttpResponse> interrupt(Call& call) {
-  call.sandbox->context(call.segments[1])->interrupt();
+  call.sandbox->contexts().find(call.segments[1])->interrupt();
   co_return no_content();
 }
 
 Task<HttpResponse> restart(Call& call) {
-  call.sandbox->context(call.segments[1])->restart();
+  call.sandbox->contexts().find(call.segments[1])->restart();
   co_return no_content();
 }
 
 Task<HttpResponse> remove_context(Call& call) {
-  call.sandbox->remove_context(call.segments[1]);
+  call.sandbox->contexts().remove(call.segments[1]);
   co_return no_content();
 }
 

@@ -15,13 +15,13 @@ using Json = nlohmann::ordered_json;
 Json sandbox_json(const LongLivedSandbox& lease) {
   const Template& spec = lease.spec();
   return {{"id", lease.identity().id},
-          {"tenant", lease.terms().payer.tenant},
+          {"tenant", lease.options().payer.tenant},
           {"template", spec.name},
           {"backend", spec.backend},
           {"placement", name_of(lease.identity().placement)},
           {"state", lease.is_paused() ? "paused" : "running"},
           {"waits_for_memory", lease.is_stalled()},
-          {"labels", lease.terms().payer.labels},
+          {"labels", lease.options().payer.labels},
           {"started_at", timestamp(lease.identity().started)},
           {"expires_at", timestamp(lease.expires())},
           {"work_folder", spec.work_folder},
@@ -80,7 +80,7 @@ Task<HttpResponse> list_sandboxes(Call& call) {
   const SandboxPage page = call.api.leases.list(query, viewer);
   Json reply{{"sandboxes", Json::array()}, {"next", page.next ? Json(std::to_string(*page.next)) : Json()}};
   Pacer pacer;
-  for (const auto& lease : page.leases) {
+  for (const auto& lease : page.sandboxes) {
     if (lease->ending()) continue;  // Since an earlier turn.
     const std::size_t weight = json_weight(reply["sandboxes"].emplace_back(sandbox_json(*lease)));
     if (pacer.is_due_after(weight)) co_await next_turn();

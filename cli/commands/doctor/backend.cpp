@@ -63,7 +63,7 @@ Config trial_config(Config config, const std::vector<Template>& tried, const std
   config.templates.push_back(std::move(probe));
 
   std::erase_if(config.clouds, [&](const CloudConfig& cloud) { return cloud.provider.name != backend; });
-  if (is_cloud(backend) && config.clouds.empty()) {
+  if (is_billed_by_provider(backend) && config.clouds.empty()) {
     config.clouds =
         parse_config(fmt::format("backends.{} = {{}}\nplacement.committed_hosts = 1", backend), "defaults").clouds;
   }
@@ -159,7 +159,7 @@ int examine_backend(Config config, const std::string& backend) {
   for (const Template& spec : tried) is_healthy &= interrupted_by() == 0 && check_start(daemon.address(), spec);
   if (is_healthy) is_healthy = check_behaviour(daemon.address());
   is_healthy &= check_removal(daemon.address());
-  if (is_cloud(backend)) {
+  if (is_billed_by_provider(backend)) {
     const Json placement = get_json(daemon.address(), "/v1/placement");
     fmt::print("\nThis cost about ${:.4f}, which is in no ledger.",
                placement.value("/budget/day/spent_usd"_json_pointer, 0.0));

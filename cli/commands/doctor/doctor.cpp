@@ -51,7 +51,7 @@ bool check_protection(const DaemonAddress& daemon, const Probe& probe) {
 // An unavailable template does not keep the others from serving, so it is only a warning.
 bool check_template(const DaemonAddress& daemon, const Template& spec) {
   for (const std::string& backend : spec.backends) {
-    if (is_cloud(backend))
+    if (is_billed_by_provider(backend))
       report("note", fmt::format("template {0} may use {1}: check it with --backend {1}", spec.name, backend));
   }
   if (!spec.may_use_host()) return true;

@@ -24,7 +24,7 @@ Trace::Size RunSizes::limits_of(const LedgerRun& run) {
   SandboxSize limits = {run.vcpus, static_cast<double>(run.memory_bytes) / kGiB};
   const SandboxSize recorded = limits;
   // For a run in a cloud the ledger has the provider's size. On a host that run would have its template's limits.
-  if (is_cloud(run.backend)) {
+  if (is_billed_by_provider(run.backend)) {
     const auto spec = std::ranges::find(config_.templates, run.template_name, &Template::name);
     if (spec != config_.templates.end()) {
       limits = {spec->limits.cpu, static_cast<double>(spec->limits.memory_bytes) / kGiB};

@@ -5,8 +5,8 @@
 namespace sandfleet {
 
 CloudSandbox* CloudBook::find(SandboxId id) {
-  const auto found = book_.find(id);
-  return found == book_.end() ? nullptr : &found->second;
+  const auto found = sandboxes_.find(id);
+  return found == sandboxes_.end() ? nullptr : &found->second;
 }
 
 double CloudBook::usd_per_second(const Instance& size) const {
@@ -20,93 +20,94 @@ std::optional<Budget::Standing> CloudBook::cap_in_way(const Instance& size, Dura
 CloudSandbox& CloudBook::open(const Template& spec, const Instance& size, Duration life, SandboxState state) {
   const SandboxId id = meter_.open(spec, usd_per_second(size), state);
   const Instant now = clock_.now();
-  CloudSandbox& rental = book_[id];
-  rental = {
+  CloudSandbox& sandbox = sandboxes_[id];
+  sandbox = {
       .row =
           {id, {}, size.vcpus, size.memory_bytes, std::max(price_.billing_increment, Duration(1)), clock_.wall_time()},
       .usd_per_second = usd_per_second(size),
       .began = now,
       .reserved_from = now,
       .paid_until = now + life};
-  write(rental, /*is_reservation=*/true);
-  return rental;
+  write(sandbox, /*is_reservation=*/true);
+  return sandbox;
 }
 
 CloudSandbox& CloudBook::resume(const LeftRunning& left) {
   meter_.resume(left);
-  CloudSandbox& rental = book_[left.cloud_sandbox.id];
-  rental = {.row = left.cloud_sandbox,
-            .usd_per_second = left.usd_per_second,
-            .began = clock_.to_instant(left.cloud_sandbox.created),
-            .reserved_from = clock_.to_instant(left.since),
-            .paid_until = clock_.to_instant(left.cloud_sandbox.expires),
-            .phase = left.cloud_sandbox.provider_id.empty() ? CloudSandbox::Phase::ordered : CloudSandbox::Phase::known,
-            .is_ending = true};
-  if (rental.phase == CloudSandbox::Phase::ordered) rental.began = rental.reserved_from;
-  write(rental, /*is_reservation=*/false);
-  return rental;
+  CloudSandbox& sandbox = sandboxes_[left.cloud_sandbox.id];
+  sandbox = {
+      .row = left.cloud_sandbox,
+      .usd_per_second = left.usd_per_second,
+      .began = clock_.to_instant(left.cloud_sandbox.created),
+      .reserved_from = clock_.to_instant(left.since),
+      .paid_until = clock_.to_instant(left.cloud_sandbox.expires),
+      .phase = left.cloud_sandbox.provider_id.empty() ? CloudSandbox::Phase::ordered : CloudSandbox::Phase::known,
+      .is_ending = true};
+  if (sandbox.phase == CloudSandbox::Phase::ordered) sandbox.began = sandbox.reserved_from;
+  write(sandbox, /*is_reservation=*/false);
+  return sandbox;
 }
 
-void CloudBook::describe(CloudSandbox& rental, const Instance& instance, Instant earliest, Instant latest) {
-  rental.phase = CloudSandbox::Phase::known;
-  rental.row.provider_id = instance.id;
+void CloudBook::learn(CloudSandbox& sandbox, const Instance& instance, Instant earliest, Instant latest) {
+  sandbox.phase = CloudSandbox::Phase::known;
+  sandbox.row.provider_id = instance.id;
   if (instance.vcpus > 0 && instance.memory_bytes > 0) {
-    rental.row.vcpus = instance.vcpus;
-    rental.row.memory_bytes = instance.memory_bytes;
-    rental.usd_per_second = usd_per_second(instance);
+    sandbox.row.vcpus = instance.vcpus;
+    sandbox.row.memory_bytes = instance.memory_bytes;
+    sandbox.usd_per_second = usd_per_second(instance);
   }
   const Instant reported = instance.started ? clock_.to_instant(*instance.started) : earliest;
   const Instant began = reported > latest ? earliest : std::max(reported, earliest);
-  if (rental.reserved_from == rental.began) {
-    rental.row.created += began - rental.began;
-    rental.began = began;
+  if (sandbox.reserved_from == sandbox.began) {
+    sandbox.row.created += began - sandbox.began;
+    sandbox.began = began;
   }
-  rental.reserved_from = began;
-  meter_.restate(rental.row.id, began, rental.usd_per_second);
-  write(rental, /*is_reservation=*/false);
+  sandbox.reserved_from = began;
+  meter_.correct(sandbox.row.id, began, sandbox.usd_per_second);
+  write(sandbox, /*is_reservation=*/false);
 }
 
-bool CloudBook::reserve_until(CloudSandbox& rental, Instant until) {
-  if (until <= rental.paid_until) return true;
-  if (budget_.cap_passed_by(to_seconds(until - rental.paid_until) * rental.usd_per_second, clock_.wall_time()))
+bool CloudBook::reserve_until(CloudSandbox& sandbox, Instant until) {
+  if (until <= sandbox.paid_until) return true;
+  if (budget_.cap_passed_by(to_seconds(until - sandbox.paid_until) * sandbox.usd_per_second, clock_.wall_time()))
     return false;
-  rental.paid_until = until;
-  write(rental, /*is_reservation=*/true);
+  sandbox.paid_until = until;
+  write(sandbox, /*is_reservation=*/true);
   return true;
 }
 
-void CloudBook::correct_expiry(CloudSandbox& rental, Instant until) {
-  rental.paid_until = until;
-  write(rental, /*is_reservation=*/false);
+void CloudBook::correct_expiry(CloudSandbox& sandbox, Instant until) {
+  sandbox.paid_until = until;
+  write(sandbox, /*is_reservation=*/false);
 }
 
-void CloudBook::write(CloudSandbox& rental, bool is_reservation) {
-  rental.row.expires = clock_.to_wall_time(rental.paid_until);
-  const Period most{clock_.to_wall_time(rental.reserved_from), rental.row.expires + rental.row.billing_increment};
-  budget_.reserve(rental.row.id, {most, rental.usd_per_second});
-  meter_.note_cloud_sandbox(rental.row, is_reservation);
-  meter_.commit_soon();
+void CloudBook::write(CloudSandbox& sandbox, bool is_reservation) {
+  sandbox.row.expires = clock_.to_wall_time(sandbox.paid_until);
+  const Period most{clock_.to_wall_time(sandbox.reserved_from), sandbox.row.expires + sandbox.row.billing_increment};
+  budget_.reserve(sandbox.row.id, {most, sandbox.usd_per_second});
+  meter_.note_cloud_sandbox(sandbox.row, is_reservation);
+  meter_.queue().commit_soon();
 }
 
 void CloudBook::close(SandboxId id, std::string reason, Instant ended) {
-  const CloudSandbox& rental = book_.at(id);
-  ended = std::max(rental.reserved_from, std::min(ended, rental.paid_until));
-  const Duration increment = rental.row.billing_increment;
-  const Duration rounding = (increment - ((ended - rental.began) % increment)) % increment;
-  const double rounding_usd = to_seconds(rounding) * rental.usd_per_second;
-  const Period real{clock_.to_wall_time(rental.reserved_from), clock_.to_wall_time(ended)};
-  budget_.settle(id, {real, rental.usd_per_second}, rounding_usd, clock_.wall_time());
-  // The meter's own start for it may differ by a tick of the clock, and one that never ran must come to nothing.
-  meter_.close(id, std::move(reason), ended == rental.began ? Instant() : ended, rounding_usd);
-  meter_.commit_soon();
-  book_.erase(id);
+  const CloudSandbox& sandbox = sandboxes_.at(id);
+  ended = std::max(sandbox.reserved_from, std::min(ended, sandbox.paid_until));
+  const Duration increment = sandbox.row.billing_increment;
+  const Duration rounding = (increment - ((ended - sandbox.began) % increment)) % increment;
+  const double rounding_usd = to_seconds(rounding) * sandbox.usd_per_second;
+  const Period real{clock_.to_wall_time(sandbox.reserved_from), clock_.to_wall_time(ended)};
+  budget_.settle(id, {real, sandbox.usd_per_second}, rounding_usd, clock_.wall_time());
+  // A sandbox that never ran must cost nothing, though the meter's start for it may be a tick of the clock earlier.
+  meter_.close(id, std::move(reason), ended == sandbox.began ? Instant() : ended, rounding_usd);
+  meter_.queue().commit_soon();
+  sandboxes_.erase(id);
 }
 
 void CloudBook::close_unseen(SandboxId id) {
   budget_.let_lapse(id, clock_.wall_time());
   meter_.close(id, "never_created", Instant(), 0);
-  meter_.commit_soon();
-  book_.erase(id);
+  meter_.queue().commit_soon();
+  sandboxes_.erase(id);
 }
 
 }  // namespace sandfleet

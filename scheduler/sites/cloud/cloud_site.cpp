@@ -10,18 +10,20 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = ProviderError::Kind;
 
-// A plan limits vCPUs and memory. A sandbox's "bytes" are its larger share of the two, out of this.
+// The scheduler counts a site's room in bytes, but a plan limits both vCPUs and memory. So the whole plan counts as
+// this many "bytes", and a sandbox takes its share of the vCPUs or of the memory, whichever is larger.
 constexpr double kWholePlan = 1e12;
 constexpr double kMostSandboxes = 100'000;
 
-// A longer run, or a long lease, depends on renewals. Reserving a day ahead would tie up the budget.
-constexpr Duration kLongestCover = 5min;
+// A run that takes longer, or a long-lived sandbox, depends on renewals. Reserving a day ahead would tie up the budget.
+constexpr Duration kMostLifeNeeded = 5min;
 
 }  // namespace
 
 CloudSite::CloudSite(Executor executor, Clock& clock, Meter& meter, Budget& budget, std::unique_ptr<Provider> provider,
                      const CloudSiteSettings& settings, const std::vector<LeftRunning>& left_running)
-    : executor_(std::move(executor)),
+    : Site({.billing = Billing::provider, .confirms_slowly = true, .usual_start_time = 2s}),
+      executor_(std::move(executor)),
       clock_(clock),
       meter_(meter),
       provider_(std::move(provider)),
@@ -58,19 +60,20 @@ Footprint CloudSite::footprint(const Template& spec, std::optional<std::int64_t>
   return {bytes, bytes, book_.usd_per_second(size)};
 }
 
-Duration CloudSite::cover_for(const Template& spec) const {
-  return std::min({spec.limits.timeout, kLongestCover, longest_life_ / 2});
+Duration CloudSite::life_needed_for(const Template& spec) const {
+  return std::min({spec.limits.timeout, kMostLifeNeeded, longest_life_ / 2});
 }
 
-// Enough that a renewal which fails can be tried again for as long as one that succeeds lasts.
-Duration CloudSite::life_for(Duration cover, Duration age) const {
+// The life to ask of the provider: what a run needs, and two renewal periods more, so that a failed renewal can be
+// retried for a whole period. It is rounded up to the provider's step, and stays within the plan's longest life.
+Duration CloudSite::life_for(Duration life_needed, Duration age) const {
   const Duration step = provider_->life_step();
-  const Duration wanted = cover + (2 * renew_every_) + step - Duration(1);
+  const Duration wanted = life_needed + (2 * renew_every_) + step - Duration(1);
   return std::min(wanted, longest_life_ - age) / step * step;
 }
 
 Duration CloudSite::first_reservation_for(const Template& spec) const {
-  return life_for(cover_for(spec), {}) + Provider::kCreateDeadline;
+  return life_for(life_needed_for(spec), {}) + Provider::kCreateDeadline;
 }
 
 std::optional<Refusal> CloudSite::budget_refusal(const Template& spec) const {
@@ -88,7 +91,8 @@ std::optional<Refusal> CloudSite::budget_refusal(const Template& spec) const {
 
 std::optional<std::string> CloudSite::find_obstacle(const Template& spec) const {
   if (share_of_plan(size_of(spec)) > 1) return fmt::format("one sandbox is more than the plan {} allows", plan().name);
-  if (life_for(cover_for(spec), {}) <= Duration(0)) return "the plan's max_lifetime_s is less than any that can be set";
+  if (life_for(life_needed_for(spec), {}) <= Duration(0))
+    return "the plan's max_lifetime_s is less than any that can be set";
   return provider_->find_obstacle(spec);
 }
 
@@ -99,57 +103,59 @@ Task<OrStartFailure<void>> CloudSite::provision(const Template& spec, std::stop_
 
 std::optional<SandboxId> CloudSite::open(const Template& spec, std::int64_t /*bytes*/) {
   if (budget_refusal(spec)) return std::nullopt;
-  CloudSandbox& rental = book_.open(spec, size_of(spec), first_reservation_for(spec), SandboxState::starting);
-  rental.cover = cover_for(spec);
-  return rental.row.id;
+  CloudSandbox& sandbox = book_.open(spec, size_of(spec), first_reservation_for(spec), SandboxState::starting);
+  sandbox.life_needed = life_needed_for(spec);
+  return sandbox.row.id;
 }
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> CloudSite::start(SandboxId id, const Template& spec,
                                                                 std::stop_token stop) {
-  CloudSandbox& rental = book_.all().at(id);
+  CloudSandbox& sandbox = book_.all().at(id);
   const Instant sent = clock_.now();
   Instance instance;
   try {
-    instance = co_await create(rental, spec);
+    instance = co_await create(sandbox, spec);
   } catch (const ProviderError& error) {
-    const bool was_made = rental.phase == CloudSandbox::Phase::known;
+    const bool was_made = sandbox.phase == CloudSandbox::Phase::known;
     const bool is_throttled = error.kind() == Kind::throttled && !was_made;
     if (is_throttled) pace_.note_refusal(sent, error.retry_after(), clock_.now());
-    if (!was_made && error.kind() != Kind::unclear) rental.phase = CloudSandbox::Phase::unordered;
+    if (!was_made && error.kind() != Kind::unclear) sandbox.phase = CloudSandbox::Phase::unordered;
     co_return tl::make_unexpected(StartFailure{.cause = error.what(), .is_deferred = is_throttled});
   }
   pace_.note_success(sent);
   if (book_.is_over_cap()) co_return tl::make_unexpected(StartFailure{.cause = "over budget", .is_deferred = true});
-  note_expiry(rental, instance);
-  if (is_due(rental)) co_await renew(id);
-  auto sandbox = co_await provider_->connect(std::move(instance), spec, stop);
-  if (sandbox && will_outlast_run(id)) rental.sandbox = sandbox->get();
-  if (!sandbox || will_outlast_run(id)) co_return sandbox;
-  co_await (*sandbox)->destroy();
+  note_expiry(sandbox, instance);
+  if (is_due(sandbox)) co_await renew(id);
+  auto connected = co_await provider_->connect(std::move(instance), spec, stop);
+  if (connected && will_outlast_run(id)) sandbox.connection = connected->get();
+  if (!connected || will_outlast_run(id)) co_return connected;
+  co_await (*connected)->destroy();
   co_return tl::make_unexpected(StartFailure{"the sandbox would expire before a run could end, and was not renewed"});
 }
 
-// It is not abandoned for a start that is cancelled, as the provider would go on and leave us without the id.
-Task<Instance> CloudSite::create(CloudSandbox& rental, const Template& spec) {
-  const Duration life = life_for(rental.cover, {});
+// A cancelled start does not abandon this call, as the provider would create the sandbox anyway and we would lack its
+// id.
+Task<Instance> CloudSite::create(CloudSandbox& sandbox, const Template& spec) {
+  const Duration life = life_for(sandbox.life_needed, {});
   const Instant sent = clock_.now();
   const Grace grace = reaper_.grace();
-  rental.phase = CloudSandbox::Phase::ordered;
-  rental.renewable_from = Instant::max();
-  Instance instance = co_await provider_->create(rental.row.id, spec, life, grace.token());
+  sandbox.phase = CloudSandbox::Phase::ordered;
+  sandbox.renewable_from = Instant::max();
+  Instance instance = co_await provider_->create(sandbox.row.id, spec, life, grace.token());
   const Instant answered = clock_.now();
-  book_.describe(rental, instance, sent, answered);
-  book_.correct_expiry(rental, answered + life);
+  book_.learn(sandbox, instance, sent, answered);
+  book_.correct_expiry(sandbox, answered + life);
 
-  rental.safe_until = sent + life;
+  sandbox.safe_until = sent + life;
 
   if (instance.vcpus <= 0) co_await complete(instance, grace.token());
-  book_.describe(rental, instance, sent, answered);
+  book_.learn(sandbox, instance, sent, answered);
   note_size(spec, instance);
   co_return instance;
 }
 
-// With what the reply to its creation left out. The sandbox is paid for, so one refusal does not give it up.
+// Fetches the size, which the reply to the creation left out. The sandbox is paid for by now, so a failed call is
+// retried.
 Task<> CloudSite::complete(Instance& instance, std::stop_token stop) {
   constexpr int kAttempts = 3;
   std::optional<Instance> detail;
@@ -167,16 +173,16 @@ Task<> CloudSite::complete(Instance& instance, std::stop_token stop) {
   instance = std::move(*detail);
 }
 
-// Another life than was asked for makes a renewal due, which sets it right.
-void CloudSite::note_expiry(CloudSandbox& rental, const Instance& instance) {
-  rental.renewable_from = {};
+// If the provider gave another life than was asked for, a renewal becomes due, which sets the life right.
+void CloudSite::note_expiry(CloudSandbox& sandbox, const Instance& instance) {
+  sandbox.renewable_from = {};
   if (!instance.started || !instance.expires) return;
   const Instant given =
-      rental.began + std::min<Duration>(*instance.expires - *instance.started, std::chrono::days(366));
-  rental.safe_until = std::min(rental.safe_until, given);
-  if (given <= rental.paid_until + Provider::kCallDeadline) return;
-  book_.correct_expiry(rental, given);
-  rental.safe_until = clock_.now();
+      sandbox.began + std::min<Duration>(*instance.expires - *instance.started, std::chrono::days(366));
+  sandbox.safe_until = std::min(sandbox.safe_until, given);
+  if (given <= sandbox.paid_until + Provider::kCallDeadline) return;
+  book_.correct_expiry(sandbox, given);
+  sandbox.safe_until = clock_.now();
 }
 
 void CloudSite::note_size(const Template& spec, const Instance& instance) {
@@ -189,11 +195,11 @@ void CloudSite::note_size(const Template& spec, const Instance& instance) {
                instance.memory_bytes / kMiB);
 }
 
-// One that has idled for much of the plan's longest life would leave little of it to a long lease.
+// A sandbox that has idled for much of the plan's longest life would leave little of it to a long-lived lease.
 bool CloudSite::will_outlast_run(SandboxId id) const {
-  const CloudSandbox& rental = book_.at(id);
+  const CloudSandbox& sandbox = book_.at(id);
   const Instant now = clock_.now();
-  return rental.safe_until - now >= rental.cover && now - rental.began <= longest_life_ / 4;
+  return sandbox.safe_until - now >= sandbox.life_needed && now - sandbox.began <= longest_life_ / 4;
 }
 
 // A renewal is rounded down to the provider's step, and `renew_those_due` ends a sandbox up to a second early.
@@ -201,38 +207,38 @@ Instant CloudSite::latest_end(SandboxId id) const {
   return book_.at(id).began + longest_life_ - provider_->life_step() - 1s;
 }
 
-bool CloudSite::is_due(const CloudSandbox& rental) const {
+bool CloudSite::is_due(const CloudSandbox& sandbox) const {
   const Instant now = clock_.now();
-  return rental.phase == CloudSandbox::Phase::known && !rental.is_ending && now >= rental.renewable_from &&
-         rental.safe_until - now < rental.cover + renew_every_;
+  return sandbox.phase == CloudSandbox::Phase::known && !sandbox.is_ending && now >= sandbox.renewable_from &&
+         sandbox.safe_until - now < sandbox.life_needed + renew_every_;
 }
 
 void CloudSite::renew_those_due() {
   const Instant next = clock_.now() + std::min<Duration>(1s, renew_every_ / 4);
   renewals_due_->set(next);
-  for (auto& [id, rental] : book_.all()) {
-    if (is_due(rental)) spawn(executor_, renew(id));
+  for (auto& [id, sandbox] : book_.all()) {
+    if (is_due(sandbox)) spawn(executor_, renew(id));
     // A provider that missed the expiry would go on billing for what no reservation covers.
-    if (!rental.is_ending && rental.sandbox != nullptr && next >= rental.paid_until) rental.sandbox->kill();
+    if (!sandbox.is_ending && sandbox.connection != nullptr && next >= sandbox.paid_until) sandbox.connection->kill();
   }
 }
 
-// The rental may end during each wait, so it is looked up anew after them.
+// The sandbox may end during each wait, so it is looked up anew afterwards.
 Task<> CloudSite::renew(SandboxId id) {
-  CloudSandbox* rental = book_.find(id);
-  if (rental == nullptr || !is_due(*rental)) co_return;
-  const Duration life = life_for(rental->cover, clock_.now() - rental->began);
-  const Instant paid_until = rental->paid_until;
+  CloudSandbox* sandbox = book_.find(id);
+  if (sandbox == nullptr || !is_due(*sandbox)) co_return;
+  const Duration life = life_for(sandbox->life_needed, clock_.now() - sandbox->began);
+  const Instant paid_until = sandbox->paid_until;
   // To Daytona a life of 0 means for ever.
-  if (life <= Duration(0) || clock_.now() + life <= rental->safe_until) co_return;
-  rental->is_out_of_budget = !book_.reserve_until(*rental, clock_.now() + life + Provider::kCallDeadline);
-  if (rental->is_out_of_budget) co_return;
-  rental->renewable_from = Instant::max();
-  const std::string provider_id = rental->row.provider_id;
+  if (life <= Duration(0) || clock_.now() + life <= sandbox->safe_until) co_return;
+  sandbox->is_out_of_budget = !book_.reserve_until(*sandbox, clock_.now() + life + Provider::kCallDeadline);
+  if (sandbox->is_out_of_budget) co_return;
+  sandbox->renewable_from = Instant::max();
+  const std::string provider_id = sandbox->row.provider_id;
 
   ++renewals_;
   const Grace grace = reaper_.grace();
-  const auto committed = co_await meter_.commit();
+  const auto committed = co_await meter_.queue().commit();
   const Instant sent = clock_.now();
   std::optional<ProviderError> failure;
   try {
@@ -244,13 +250,13 @@ Task<> CloudSite::renew(SandboxId id) {
   --renewals_;
   renewed_.notify();
 
-  rental = book_.find(id);
-  if (rental == nullptr) co_return;
+  sandbox = book_.find(id);
+  if (sandbox == nullptr) co_return;
   const bool may_have_worked = !failure || failure->kind() == Kind::unclear;
-  if (!rental->is_ending) book_.correct_expiry(*rental, may_have_worked ? clock_.now() + life : paid_until);
-  if (!failure) rental->safe_until = sent + life;
-  rental->renewable_from = clock_.now() + std::max(renew_every_ / 8, failure ? failure->retry_after() : Duration(0));
-  if (failure && !rental->is_ending) spdlog::warn("cannot renew {}: {}", provider_id, failure->what());
+  if (!sandbox->is_ending) book_.correct_expiry(*sandbox, may_have_worked ? clock_.now() + life : paid_until);
+  if (!failure) sandbox->safe_until = sent + life;
+  sandbox->renewable_from = clock_.now() + std::max(renew_every_ / 8, failure ? failure->retry_after() : Duration(0));
+  if (failure && !sandbox->is_ending) spdlog::warn("cannot renew {}: {}", provider_id, failure->what());
 }
 
 Task<> CloudSite::unprovision() {

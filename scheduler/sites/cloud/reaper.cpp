@@ -14,56 +14,57 @@ using Phase = CloudSandbox::Phase;
 constexpr int kAttemptsBeforeWarning = 6;
 constexpr Duration kLongestStray = std::chrono::days(31);
 
-Duration next_pause(Duration pause, bool is_in_a_hurry) {
-  return std::min<Duration>(2 * pause, is_in_a_hurry ? 1s : 10s);
+Duration next_pause(Duration pause, bool is_shutting_down) {
+  return std::min<Duration>(2 * pause, is_shutting_down ? 1s : 10s);
 }
 
-// Until then, one whose creation was not answered would be listed if it had been made.
-Instant earliest_expiry(const CloudSandbox& rental) { return rental.paid_until - Provider::kCreateDeadline; }
+// A sandbox whose creation was not answered would be listed until then, if it had been made.
+Instant earliest_expiry(const CloudSandbox& sandbox) { return sandbox.paid_until - Provider::kCreateDeadline; }
 
-// The latest that a sandbox can have lasted. Once the provider shows it as ending, that moves no further.
+// The latest that a sandbox can have lasted. Once the provider shows the sandbox as ending, the time moves no further.
 struct LatestEnd {
   Instant at;
-  bool is_on_its_way = false;
+  bool is_ending = false;
 
   void extend(Instant now) { at = unless_ending(now); }
-  [[nodiscard]] Instant unless_ending(Instant later) const { return is_on_its_way ? at : later; }
+  [[nodiscard]] Instant unless_ending(Instant later) const { return is_ending ? at : later; }
 };
 
 }  // namespace
 
-Reaper::Reaper(Executor executor, Clock& clock, Provider& provider, CloudBook& rentals, Duration sweep_every,
+Reaper::Reaper(Executor executor, Clock& clock, Provider& provider, CloudBook& book, Duration sweep_every,
                const std::vector<LeftRunning>& left_running)
-    : executor_(std::move(executor)), clock_(clock), provider_(provider), book_(rentals) {
+    : executor_(std::move(executor)), clock_(clock), provider_(provider), book_(book) {
   for (const LeftRunning& left : left_running) {
-    if (left.backend == rentals.price().name) left_.insert(rentals.resume(left).row.id);
+    if (left.backend == book.price().name) unaccounted_.insert(book.resume(left).row.id);
   }
   spawn(executor_, keep_sweeping(sweep_every));
 }
 
 Task<> Reaper::end(SandboxId id, const char* reason) {
-  CloudSandbox& rental = book_.all().at(id);
-  rental.is_ending = true;
-  if (rental.phase == Phase::unordered) co_return book_.close(id, "never_created", rental.began);
+  CloudSandbox& sandbox = book_.all().at(id);
+  sandbox.is_ending = true;
+  if (sandbox.phase == Phase::unordered) co_return book_.close(id, "never_created", sandbox.began);
   const Grace grace = this->grace();
   bool has_looked = true;
-  if (rental.phase == Phase::ordered) has_looked = co_await look_for(rental, grace.token());
-  if (!has_looked) left_.insert(id);
+  if (sandbox.phase == Phase::ordered) has_looked = co_await look_for(sandbox, grace.token());
+  if (!has_looked) unaccounted_.insert(id);
   if (!has_looked) co_return;
-  if (rental.phase == Phase::ordered) co_return close_unseen(id);
-  const std::optional<Instant> ended = co_await remove(rental, grace.token());
+  if (sandbox.phase == Phase::ordered) co_return close_unseen(id);
+  const std::optional<Instant> ended = co_await remove(sandbox, grace.token());
   if (ended) co_return book_.close(id, reason, *ended);
-  spdlog::warn("leaving {} on {} to its expiry, or to the next start", rental.row.provider_id, book_.price().name);
+  spdlog::warn("leaving {} on {} to its expiry, or to the next start", sandbox.row.provider_id, book_.price().name);
 }
 
-// The reply to its creation was lost. False if the provider does not say. If it appears later still, a sweep finds it.
-Task<bool> Reaper::look_for(CloudSandbox& rental, std::stop_token stop) {
-  for (Duration pause{}; pause <= 2s && rental.phase == Phase::ordered; pause += 1s) {
+// Looks for a sandbox whose creation was not answered. Gives false if the provider cannot be asked. Should the sandbox
+// appear only later, a sweep finds it.
+Task<bool> Reaper::look_for(CloudSandbox& sandbox, std::stop_token stop) {
+  for (Duration pause{}; pause <= 2s && sandbox.phase == Phase::ordered; pause += 1s) {
     co_await sleep(clock_, pause, stop);
     try {
       const std::vector<Instance> all = co_await provider_.list(stop);
-      const auto found = std::ranges::find(all, rental.row.id, &Instance::sandbox);
-      if (found != all.end()) book_.describe(rental, *found, rental.began, clock_.now());
+      const auto found = std::ranges::find(all, sandbox.row.id, &Instance::sandbox);
+      if (found != all.end()) book_.learn(sandbox, *found, sandbox.began, clock_.now());
     } catch (const ProviderError&) {
       co_return false;
     }
@@ -71,8 +72,9 @@ Task<bool> Reaper::look_for(CloudSandbox& rental, std::stop_token stop) {
   co_return true;
 }
 
-// Gives the time of its end, or nothing if the daemon cannot wait for that.
-Task<std::optional<Instant>> Reaper::remove(CloudSandbox& rental, std::stop_token stop) {
+// Deletes the sandbox and waits until the provider confirms that. Gives the time of the end, or nothing if the daemon
+// is stopping and cannot wait.
+Task<std::optional<Instant>> Reaper::remove(CloudSandbox& sandbox, std::stop_token stop) {
   LatestEnd ended{.at = clock_.now()};
   bool was_ordered = false;
   Duration pause = 100ms;
@@ -81,7 +83,7 @@ Task<std::optional<Instant>> Reaper::remove(CloudSandbox& rental, std::stop_toke
     bool may_have_lasted = true;
     bool has_failed = false;
     try {
-      co_await provider_.remove(rental.row.provider_id, stop);
+      co_await provider_.remove(sandbox.row.provider_id, stop);
       was_ordered = true;
     } catch (const ProviderError& error) {
       // Unless it is gone by our order, it may have lasted until just now.
@@ -91,21 +93,21 @@ Task<std::optional<Instant>> Reaper::remove(CloudSandbox& rental, std::stop_toke
     }
     if (may_have_lasted) ended.extend(clock_.now());
     try {
-      const std::optional<Instance> found = co_await provider_.find(rental.row.provider_id, stop);
+      const std::optional<Instance> found = co_await provider_.find(sandbox.row.provider_id, stop);
       if (has_failed) ended.extend(clock_.now());  // It may have expired during this call.
       if (!found) co_return ended.at;
-      ended.is_on_its_way = found->is_ending;
+      ended.is_ending = found->is_ending;
       ended.extend(clock_.now());
-      if (clock_.now() + pause > rental.paid_until) book_.correct_expiry(rental, clock_.now() + (2 * pause));
+      if (clock_.now() + pause > sandbox.paid_until) book_.correct_expiry(sandbox, clock_.now() + (2 * pause));
     } catch (const ProviderError&) {
-      if (clock_.now() >= rental.paid_until) co_return ended.unless_ending(rental.paid_until);
+      if (clock_.now() >= sandbox.paid_until) co_return ended.unless_ending(sandbox.paid_until);
     }
     if (attempt == kAttemptsBeforeWarning) {
-      spdlog::warn("{} has not confirmed the end of {}: still trying", book_.price().name, rental.row.provider_id);
+      spdlog::warn("{} has not confirmed the end of {}: still trying", book_.price().name, sandbox.row.provider_id);
     }
-    const std::stop_token wake = hurry_.stop_requested() ? stop : hurry_.get_token();
+    const std::stop_token wake = shutdown_.stop_requested() ? stop : shutdown_.get_token();
     co_await sleep(clock_, std::max(pause, least_pause), wake);
-    pause = next_pause(pause, hurry_.stop_requested());
+    pause = next_pause(pause, shutdown_.stop_requested());
   }
   co_return std::nullopt;
 }
@@ -122,10 +124,10 @@ Task<> Reaper::remove_stray(SandboxId id, const char* reason) {
 }
 
 Task<> Reaper::keep_sweeping(Duration every) {
-  while (!hurry_.stop_requested()) {
+  while (!shutdown_.stop_requested()) {
     const bool has_listed = co_await sweep();
     const Duration pause = has_listed ? every : std::min<Duration>(every, 5s);
-    co_await sleep(clock_, pause, hurry_.get_token());
+    co_await sleep(clock_, pause, shutdown_.get_token());
   }
   is_sweeping_ = false;
   changed_.notify();
@@ -133,14 +135,14 @@ Task<> Reaper::keep_sweeping(Duration every) {
 
 Task<bool> Reaper::sweep() {
   const Grace grace = this->grace();
-  const std::set<SandboxId> looked_for = left_;
+  const std::set<SandboxId> looked_for = unaccounted_;
   bool has_listed = false;
   try {
     std::vector<Instance> all = co_await provider_.list(grace.token());
     for (Instance& listed : all) co_await examine(std::move(listed), grace.token());
     // A list may lag, so its silence confirms no end.
     for (const SandboxId id : looked_for) {
-      if (!left_.contains(id) || book_.at(id).phase != Phase::known) continue;
+      if (!unaccounted_.contains(id) || book_.at(id).phase != Phase::known) continue;
       std::optional<Instance> found = co_await provider_.find(book_.at(id).row.provider_id, grace.token());
       if (found) found->sandbox = id;
       if (found) co_await examine(std::move(*found), grace.token());
@@ -153,47 +155,48 @@ Task<bool> Reaper::sweep() {
   }
   is_reachable_ = has_listed;
   for (const SandboxId id : looked_for) {
-    if (left_.contains(id) && close_left(id, has_listed)) left_.erase(id);
+    if (unaccounted_.contains(id) && close_left(id, has_listed)) unaccounted_.erase(id);
   }
   co_return has_listed;
 }
 
 Task<> Reaper::examine(Instance listed, std::stop_token stop) {
-  const auto is_it = [&listed](const CloudSandbox& rental) {
-    return rental.phase == Phase::known ? rental.row.provider_id == listed.id : rental.row.id == listed.sandbox;
+  const auto is_it = [&listed](const CloudSandbox& sandbox) {
+    return sandbox.phase == Phase::known ? sandbox.row.provider_id == listed.id : sandbox.row.id == listed.sandbox;
   };
   CloudSandbox* labelled = book_.find(listed.sandbox);
   if (labelled != nullptr && is_it(*labelled)) {
-    if (left_.erase(listed.sandbox) == 0) co_return;
+    if (unaccounted_.erase(listed.sandbox) == 0) co_return;
     // This ledger is a copy, and the original's daemon has the sandbox and its later cost.
     if (listed.is_anothers) co_return book_.close(listed.sandbox, "daemon_killed", labelled->reserved_from);
-    if (labelled->phase != Phase::known) book_.describe(*labelled, listed, labelled->reserved_from, clock_.now());
+    if (labelled->phase != Phase::known) book_.learn(*labelled, listed, labelled->reserved_from, clock_.now());
     book_.correct_expiry(*labelled, std::max(labelled->paid_until, clock_.now() + Provider::kCallDeadline));
     co_return begin_removal(listed.sandbox, "daemon_killed");
   }
   if (std::ranges::any_of(book_.all(), [&](const auto& entry) { return is_it(entry.second); })) co_return;
 
-  // A list may lag behind the end of a sandbox whose books are closed.
+  // A list may lag behind the end of a sandbox whose row is closed.
   const std::optional<Instance> stray = co_await provider_.find(listed.id, stop);
   if (!stray) co_return;
   spdlog::warn("removing {} from {}: it has this installation's label, and is not the daemon's", listed.id,
                book_.price().name);
   const Template spec{.name = listed.template_name.empty() ? "unknown" : listed.template_name,
                       .backend = book_.price().name};
-  CloudSandbox& rental = book_.open(spec, provider_.likely_size(spec), Provider::kCallDeadline, SandboxState::stopping);
-  rental.is_ending = true;
+  CloudSandbox& sandbox =
+      book_.open(spec, provider_.likely_size(spec), Provider::kCallDeadline, SandboxState::stopping);
+  sandbox.is_ending = true;
   const Instant now = clock_.now();
   const Duration age = stray->started ? clock_.wall_time() - *stray->started : Duration(0);
   const bool is_start_credible = age > std::chrono::milliseconds(1) && age < kLongestStray;
-  book_.describe(rental, *stray, is_start_credible ? now - kLongestStray : now, now);
-  begin_removal(rental.row.id, "stray");
+  book_.learn(sandbox, *stray, is_start_credible ? now - kLongestStray : now, now);
+  begin_removal(sandbox.row.id, "stray");
 }
 
 // Neither cloud says when a sandbox ended, so what is unknown is taken at the most that it can have been.
 bool Reaper::close_left(SandboxId id, bool is_known_absent) {
-  const CloudSandbox& rental = book_.at(id);
-  if (clock_.now() < rental.paid_until && !is_known_absent) return false;
-  if (rental.phase == Phase::known) {
+  const CloudSandbox& sandbox = book_.at(id);
+  if (clock_.now() < sandbox.paid_until && !is_known_absent) return false;
+  if (sandbox.phase == Phase::known) {
     book_.close(id, "daemon_killed", clock_.now());
   } else {
     close_unseen(id);

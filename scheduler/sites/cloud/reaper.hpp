@@ -8,31 +8,32 @@
 namespace sandfleet {
 
 // Sees to it that a cloud's sandboxes end: the daemon's own, those that an earlier daemon left, and strays that bear
-// this installation's label.
+// this installation's label. It lists the provider's sandboxes at intervals, which is called a sweep. The CloudSite
+// owns it.
 class Reaper {
  public:
-  Reaper(Executor executor, Clock& clock, Provider& provider, CloudBook& rentals, Duration sweep_every,
+  Reaper(Executor executor, Clock& clock, Provider& provider, CloudBook& book, Duration sweep_every,
          const std::vector<LeftRunning>& left_running);
 
-  // Completes when the provider has confirmed the end, and the books are closed.
+  // Completes when the provider has confirmed the end, and the sandbox's row is closed.
   [[nodiscard]] Task<> end(SandboxId id, const char* reason);
 
-  // Sandboxes that no pool has, and that count against the account's limits all the same.
-  [[nodiscard]] int strays() const { return static_cast<int>(left_.size()) + removals_; }
+  // How many sandboxes belong to no pool, and count against the account's limits all the same.
+  [[nodiscard]] int strays() const { return static_cast<int>(unaccounted_.size()) + removals_; }
 
-  // By the last sweep.
+  // Whether the provider answered the last sweep.
   [[nodiscard]] bool is_reachable() const { return is_reachable_; }
 
-  // From then on, a call has only its `grace` to finish in.
-  void begin_shutdown() { hurry_.request_stop(); }
-  [[nodiscard]] Grace grace() const { return {clock_, hurry_.get_token(), std::chrono::seconds(4)}; }
+  // From `begin_shutdown` on, a call to the provider has only the time of its `grace` left.
+  void begin_shutdown() { shutdown_.request_stop(); }
+  [[nodiscard]] Grace grace() const { return {clock_, shutdown_.get_token(), std::chrono::seconds(4)}; }
 
   // Sweeps once more, and completes when no call is under way.
   [[nodiscard]] Task<> finish();
 
  private:
-  Task<bool> look_for(CloudSandbox& rental, std::stop_token stop);
-  Task<std::optional<Instant>> remove(CloudSandbox& rental, std::stop_token stop);
+  Task<bool> look_for(CloudSandbox& sandbox, std::stop_token stop);
+  Task<std::optional<Instant>> remove(CloudSandbox& sandbox, std::stop_token stop);
   Task<> remove_stray(SandboxId id, const char* reason);
   void begin_removal(SandboxId id, const char* reason);
 
@@ -46,12 +47,13 @@ class Reaper {
   Clock& clock_;
   Provider& provider_;
   CloudBook& book_;
-  std::set<SandboxId> left_;  // Not yet seen or ruled out.
+  std::set<SandboxId>
+      unaccounted_;  // Sandboxes that may exist at the provider, and that no sweep has yet seen or ruled out.
   int removals_ = 0;
   bool is_sweeping_ = true;
   bool is_reachable_ = false;
   std::string last_failure_;
-  std::stop_source hurry_;
+  std::stop_source shutdown_;
   Condition changed_;
 };
 

@@ -7,10 +7,10 @@
 
 namespace sandfleet {
 
-// Keeps creations within a plan's rate, and backs off when the provider says that they are not.
+// Keeps creations within a plan's rate, and backs off when the provider throttles them. The CloudSite owns it.
 class StartPace {
  public:
-  // A little slower than the limit, as requests bunch up on their way.
+  // Allows `most` creations in each `window`. The window is stretched a little, as requests bunch up on their way.
   StartPace(double most, Duration window)
       : most_(static_cast<int>(std::min(most, 1e9))),
         window_(window + std::min<Duration>(window / 10, std::chrono::seconds(1))) {}
@@ -18,7 +18,7 @@ class StartPace {
   [[nodiscard]] int allowed(Instant now) const {
     if (now < blocked_until_) return 0;
     const auto recent = static_cast<int>(starts_.end() - std::ranges::upper_bound(starts_, now - window_));
-    // After a refusal, one at a time finds out whether there is room again.
+    // After a refusal, one creation at a time finds out whether there is room again.
     return std::min(most_ - recent, refusals_ > 0 ? 1 : most_);
   }
 
@@ -32,7 +32,7 @@ class StartPace {
     if (refusals_ > 0) blocked_until_ = now + pause();
   }
 
-  // Those that were sent together count as one.
+  // Refusals of creations that were sent together count as one refusal.
   void note_refusal(Instant sent, Duration retry_after, Instant now) {
     if (sent >= last_refusal_) ++refusals_;
     last_refusal_ = now;

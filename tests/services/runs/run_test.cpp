@@ -61,7 +61,7 @@ TEST_F(Runs, HaveTheStatusOfHowTheyEnded) {
     const Call& call = submit(behaviour);
     guest_running(behaviour).is_out_of_memory = is_out_of_memory;
     guest_running(behaviour).emit(end);
-    advance(kUpkeep);
+    advance(kMaintenanceTime);
     EXPECT_EQ(call.outcome(), status) << behaviour;
     EXPECT_EQ(call.result().exit_code, exit_code) << behaviour;
   }
@@ -82,7 +82,7 @@ TEST_F(Runs, AreRefusedWhenTheirFilesCannotBeWritten) {
   boot({pool_of(1)});
   const Call& call = submit("a");
   guest_running("a").emit(FilesRejected{"big.bin: No space left"});
-  advance(kUpkeep);
+  advance(kMaintenanceTime);
   EXPECT_EQ(call.outcome(), "files_rejected");
   EXPECT_THAT(call.refusal().detail, HasSubstr("big.bin"));
   EXPECT_TRUE(backend_.guests.front().is_destroyed);
@@ -157,7 +157,7 @@ TEST_F(Runs, AreNeverRepeatedIfTheCodeMayHaveStarted) {
   boot({pool_of(2)});
   const Call& call = submit("a");
   guest_running("a").die();
-  advance(kUpkeep);
+  advance(kMaintenanceTime);
   EXPECT_EQ(call.outcome(), "sandbox_lost");
   EXPECT_THAT(running(), IsEmpty());
 }
@@ -166,7 +166,7 @@ TEST_F(Runs, GetPastAWholePoolThatIsDead) {
   backend_.next_starts.assign(8, {.is_dead_unnoticed = true});
   boot({pool_of(8)});
   const Call& call = submit("a");
-  advance(kUpkeep);  // The dead ones fill the host until they are torn down.
+  advance(kMaintenanceTime);  // The dead ones fill the host until they are torn down.
   finish("a");
   EXPECT_EQ(call.outcome(), "ok");
 }

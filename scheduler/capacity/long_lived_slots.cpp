@@ -1,0 +1,69 @@
+#include "scheduler/capacity/long_lived_slots.hpp"
+
+#include <fmt/core.h>
+
+namespace sandfleet {
+namespace {
+
+Load load_of_lease(const Pool& pool) { return {1, pool.footprint().billed_bytes}; }
+
+Load room_for_long_lived(const SiteState& site, double share_of_site) {
+  const Load capacity = site.site().capacity();
+  Load room{static_cast<int>(capacity.sandboxes * share_of_site),
+            static_cast<std::int64_t>(static_cast<double>(capacity.bytes) * share_of_site)};
+  room -= site.book().long_lived_load();
+  return room;
+}
+
+Refusal describe_full_share(const Pool& pool) {
+  return {RefusalCode::limit_reached,
+          fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
+                      "leases.max_share and {}",
+                      pool.site_state().book().long_lived_load().sandboxes, load_of_lease(pool).bytes / kMiB,
+                      pool.site().traits().capacity_setting)};
+}
+
+}  // namespace
+
+OrRefusal<LongLivedSlots> take_long_lived_slots(const TemplatePools& pools, const std::deque<SiteState>& sites,
+                                                double share_of_site, bool must_pause) {
+  LongLivedSlots slots{.must_pause = must_pause};
+  // All sites are considered, and not only the template's, as a reload may add a backend while the lease waits.
+  for (const SiteState& site : sites) {
+    if (must_pause && !site.traits().can_pause) slots.sites_to_avoid.push_back(&site);
+  }
+
+  bool may_use_cloud = false;
+  bool is_memory_filled = false;
+  const Pool* first_full = nullptr;
+  for (const Pool* pool : pools.pools) {
+    SiteState& site = pool->site_state();
+    if (slots.by_site.contains(&site) || std::ranges::count(slots.sites_to_avoid, &site) > 0) continue;
+    if (site.traits().is_billed_by_provider()) {
+      may_use_cloud = true;
+    } else {
+      const bool has_slot = room_for_long_lived(site, share_of_site).covers(load_of_lease(*pool));
+      const MemoryGrants* grants = site.memory_grants();
+      if (has_slot && (grants == nullptr || grants->has_room_for(pools.spec->limits.memory_bytes))) {
+        slots.by_site[&site] = site.book().take_long_lived_slot(load_of_lease(*pool));
+        continue;
+      }
+      slots.sites_to_avoid.push_back(&site);
+      is_memory_filled = is_memory_filled || has_slot;
+      if (first_full == nullptr) first_full = pool;
+    }
+  }
+
+  slots.is_any_site_full = first_full != nullptr;
+  if (!slots.by_site.empty() || may_use_cloud) return slots;
+  if (is_memory_filled) {
+    return refuse(RefusalCode::limit_reached,
+                  "the processes and files of this host's sandboxes fill their share of its memory (leases.max_share)");
+  }
+  if (first_full != nullptr) return tl::make_unexpected(describe_full_share(*first_full));
+  return refuse(RefusalCode::unsupported,
+                fmt::format("template {} has no backend that can pause a sandbox on expiry: only local and docker can",
+                            pools.spec->name));
+}
+
+}  // namespace sandfleet

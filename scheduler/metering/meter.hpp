@@ -1,0 +1,92 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "core/template.hpp"
+#include "cost_model/tenant_spend.hpp"
+#include "scheduler/metering/ledger_queue.hpp"
+
+namespace sandfleet {
+
+// Turns each sandbox's changes of state into the ledger's intervals. From `open` to `close` a sandbox is in exactly one
+// interval, which has one state, one rate and one payer. The rows go out through the LedgerQueue within 10 ms. The
+// daemon owns the meter for its whole life.
+class Meter {
+ public:
+  // How often the ledger learns that the daemon is alive. After a crash, open intervals end at the last heartbeat.
+  static constexpr Duration kHeartbeat = std::chrono::seconds(1);
+
+  // The length and the cost of an interval.
+  struct Charge {
+    Duration time{};
+    double usd = 0;
+  };
+
+  // `ledger` is only read, for the next sandbox id and for what tenants have spent so far.
+  Meter(Clock& clock, LedgerQueue& queue, Ledger& ledger, Calendar calendar = {});
+
+  [[nodiscard]] LedgerQueue& queue() const { return queue_; }
+
+  // Begins a new sandbox's first interval.
+  [[nodiscard]] SandboxId open(const Template& spec, double usd_per_second,
+                               SandboxState state = SandboxState::starting);
+
+  // Takes over a cloud sandbox that an earlier daemon left, in the interval that the ledger's recovery opened for it.
+  void resume(const LeftRunning& left);
+
+  // Records what the provider says of a sandbox. From now on its time is counted no further than its expiry.
+  void note_cloud_sandbox(CloudSandboxRow row, bool must_survive_power_cut);
+
+  // Corrects the start and the rate of the sandbox's present interval.
+  void correct(SandboxId id, Instant began, double usd_per_second);
+
+  // Begins the sandbox's next interval, and returns the charge of the interval that ends.
+  Charge enter(SandboxId id, SandboxState state, double usd_per_second, Attribution payer = {});
+
+  // Like `enter`, but keeps the rate and the payer.
+  Charge change_state(SandboxId id, SandboxState state);
+
+  // The charge of the sandbox's present interval, up to now.
+  [[nodiscard]] Charge charge_so_far(SandboxId id) const;
+
+  // Ends the sandbox's last interval. A provider's rounding up to its billing increment is money and not time, so
+  // `rounding_usd` raises the rate of that interval.
+  void close(SandboxId id, std::string reason, Instant ended, double rounding_usd);
+  void close(SandboxId id, std::string reason) { close(id, std::move(reason), clock_.now(), 0); }
+
+  // Leases under way count up to the last heartbeat.
+  [[nodiscard]] const TenantSpend& tenant_spend() const { return tenant_spend_; }
+
+  // Stops the heartbeat and commits the last rows.
+  [[nodiscard]] Task<tl::expected<void, std::string>> finish();
+
+ private:
+  struct OpenInterval {
+    IntervalRow row;
+    Instant began;
+    Instant expires = Instant::max();
+    double usd_in_tenant_spend = 0;  // The part of its cost that `tenant_spend_` has already.
+    std::optional<CloudSandboxRow> cloud_sandbox;
+  };
+
+  void begin(OpenInterval& interval, Instant now);
+  static Charge charge_until(const OpenInterval& interval, Instant now);
+  Charge end(OpenInterval& interval, Instant now);
+  void add_to_tenant_spend(OpenInterval& interval, double usd);
+  void follow_clock_step();
+  void queue_open_intervals();
+  void beat();
+
+  Clock& clock_;
+  LedgerQueue& queue_;
+  WallTime wall_time_at_boot_ = clock_.to_wall_time({});
+  SandboxId next_id_;
+  std::unordered_map<SandboxId, OpenInterval> open_;
+  std::vector<SandboxId> unwritten_;  // Sandboxes whose open interval began or changed since the last commit.
+  TenantSpend tenant_spend_;
+  std::unique_ptr<Alarm> heartbeat_;
+};
+
+}  // namespace sandfleet

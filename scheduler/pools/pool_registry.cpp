@@ -1,0 +1,131 @@
+#include "scheduler/pools/pool_registry.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace sandfleet {
+namespace {
+
+Template on_backend(Template spec, const std::string& backend) {
+  spec.backend = backend;
+  return spec;
+}
+
+SubPools::Kind kind_of_sub_pools(const Site& site, const Template& spec) {
+  if (site.base_maker(spec) == nullptr) return SubPools::Kind::without_bases;
+  return uses_zygotes(spec) ? SubPools::Kind::zygotes : SubPools::Kind::one_base;
+}
+
+}  // namespace
+
+SiteState& PoolRegistry::site_of(std::string_view backend) const {
+  const auto found = std::ranges::find_if(sites_, [&](const auto& each) { return each.site().has_backend(backend); });
+  if (found != sites_.end()) return *found;
+  throw std::out_of_range(fmt::format("adding [backends.{}] takes a restart", backend));
+}
+
+void PoolRegistry::set_templates(const std::vector<Template>& templates, const LearnedByPools& learned, WallTime now) {
+  for (TemplatePools& each : templates_) each.pools.clear();
+  std::set<const Pool*> wanted;
+  for (const Template& spec : templates) {
+    auto entry = std::ranges::find(templates_, spec.name, [](const TemplatePools& each) { return each.spec->name; });
+    TemplatePools& pools = entry == templates_.end() ? templates_.emplace_back() : *entry;
+    pools.spec = std::make_shared<const Template>(spec);
+    for (const std::string& backend : spec.backends)
+      wanted.insert(pools.pools.emplace_back(&add_or_update_pool(on_backend(spec, backend), learned, now)));
+  }
+  for (Pool& pool : pools_) {
+    if (!wanted.contains(&pool) && !std::exchange(pool.is_removed, true)) outdate(pool, now);
+  }
+}
+
+Pool& PoolRegistry::add_or_update_pool(Template spec, const LearnedByPools& learned, WallTime now) {
+  const auto known = std::ranges::find_if(
+      pools_, [&](const Pool& pool) { return pool.spec->name == spec.name && pool.spec->backend == spec.backend; });
+  if (known != pools_.end()) {
+    update_pool(*known, std::move(spec), now);
+    return *known;
+  }
+  SiteState& site = site_of(spec.backend);
+  Pool& pool = pools_.emplace_back(std::move(spec), site, now);
+  site.add_pool(pool);
+  const auto of_backend = learned.find(pool.spec->backend);
+  if (of_backend != learned.end() && of_backend->second.contains(pool.spec->name))
+    pool.target.sizer().resume(of_backend->second.at(pool.spec->name));
+  provision_anew(pool);
+  return pool;
+}
+
+void PoolRegistry::update_pool(Pool& pool, Template spec, WallTime now) {
+  pool.target.set_goal(sizing_goal(spec, pool.site().traits()));
+  const bool needs_new_sandboxes = std::exchange(pool.is_removed, false) || !make_same_sandboxes(*pool.spec, spec);
+  if (needs_new_sandboxes) outdate(pool, now);
+  pool.spec = std::make_shared<const Template>(std::move(spec));
+  if (needs_new_sandboxes) provision_anew(pool);
+}
+
+// Gives up all that was made or learned for the pool's present template. Its leases go on.
+void PoolRegistry::outdate(Pool& pool, WallTime now) {
+  starter_.cancel_all_starts(pool);
+  fleet_.outdate_ready(pool);
+  pool.sub_pools.stop_bases();
+  pool.wants_trial = false;
+  ++pool.generation;
+  pool.health.forget_failures();
+  pool.site().retire(*pool.spec);
+  pool.target.begin_replacing(pool.outdated.size(), now);
+}
+
+void PoolRegistry::provision_anew(Pool& pool) {
+  pool.sub_pools.reset(kind_of_sub_pools(pool.site(), *pool.spec));
+  starter_.provision(pool);
+}
+
+OrRefusal<const TemplatePools*> PoolRegistry::find(std::string_view template_name) const {
+  std::vector<std::string_view> names;
+  for (const TemplatePools& each : templates_) {
+    if (each.pools.empty()) continue;
+    if (each.spec->name == template_name) return &each;
+    names.emplace_back(each.spec->name);
+  }
+  return refuse(RefusalCode::unknown_template, fmt::format("template: there is no \"{}\"; there are: {}",
+                                                           template_name.substr(0, 100), fmt::join(names, ", ")));
+}
+
+std::optional<std::string> PoolRegistry::find_obstacle(const Template& spec) const {
+  std::vector<std::string> obstacles;
+  for (const std::string& backend : spec.backends) {
+    auto obstacle = site_of(backend).site().find_obstacle(on_backend(spec, backend));
+    if (obstacle) obstacles.push_back(std::move(*obstacle));
+  }
+  if (obstacles.size() < spec.backends.size()) return std::nullopt;
+  return fmt::format("{}", fmt::join(obstacles, "; "));
+}
+
+LearnedByPools PoolRegistry::learned() const {
+  LearnedByPools all;
+  for (const Pool& pool : pools_) {
+    Learned learned = pool.target.sizer().learned();
+    if (!learned.empty()) all[pool.spec->backend][pool.spec->name] = std::move(learned);
+  }
+  return all;
+}
+
+void PoolRegistry::abandon_starts() {
+  for (Pool& pool : pools_) {
+    pool.health.ignore_failures();
+    pool.wants_trial = false;
+  }
+  starter_.abandon();
+  for (Pool& pool : pools_) pool.sub_pools.stop_bases();
+  for (const SiteState& site : sites_) site.site().begin_shutdown();
+}
+
+bool PoolRegistry::is_empty() const {
+  return std::ranges::all_of(pools_, &Pool::is_empty) &&
+         std::ranges::all_of(sites_, [](const SiteState& site) { return site.book().is_empty(); });
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,86 @@
+#include "services/sandboxes/command_table.hpp"
+
+#include <fmt/core.h>
+
+#include "services/sandboxes/count_limit.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr std::size_t kMostRunningCommands = 256;
+constexpr std::size_t kEndedCommandsKept = 16;
+constexpr std::size_t kMostArgumentBytes = 127 * kKiB;  // Linux takes no more in one argument.
+constexpr std::size_t kMostUnreadInputBytes = 16 * kMiB;
+
+void check_arguments(const std::vector<std::string>& argv) {
+  std::size_t bytes = 0;
+  for (const std::string& argument : argv) {
+    if (argument.find('\0') != std::string::npos) throw Refused(RefusalCode::invalid_field, "the command contains NUL");
+    bytes += argument.size() + 8;
+  }
+  if (argv.empty() || argv.front().empty()) throw Refused(RefusalCode::invalid_field, "the command names no program");
+  if (bytes > kMostArgumentBytes) {
+    throw Refused(RefusalCode::invalid_field, "the command is longer than 127 KiB: write it to a file, and run that");
+  }
+}
+
+}  // namespace
+
+Task<std::shared_ptr<Command>> CommandTable::start(CommandRequest request, std::string input, bool keeps_input_open,
+                                                   std::stop_token stop) {
+  check_arguments(request.argv);
+  CallReservation reservation = co_await sandbox_.reserve_for_call(std::move(stop));
+  check_room_for_input(input.size());
+  forget_old_commands();
+  require_fewer(std::ranges::count_if(by_pid_, [](const auto& each) { return !each.second->end(); }),
+                kMostRunningCommands, "commands running");
+  // The template's timeout does not apply to a terminal, as a person at one is not a runaway program.
+  const Duration most = sandbox_.spec().limits.timeout;
+  if (!request.terminal) request.timeout = std::min(most, request.timeout.value_or(most));
+  request.folder = sandbox_.absolute(request.folder);
+
+  ProcessSpec wanted{
+      .argv = request.argv, .env = request.env, .command = CommandSetting{request.folder, request.terminal}};
+  wanted.env.insert(sandbox_.options().env.begin(), sandbox_.options().env.end());
+  wanted.env.insert_or_assign("PWD", request.folder);
+  if (request.terminal) wanted.env.emplace("TERM", "xterm-256color");
+  std::unique_ptr<Process> process = sandbox_.start_process(wanted);
+  const int pid = co_await process->await_pid();
+  process->write_input(input);
+  auto command = std::make_shared<Command>(sandbox_.clock(), std::move(request), std::move(process), pid);
+  if (!keeps_input_open) command->close_input();
+  command->begin(sandbox_.shared_from_this(), std::move(reservation));
+  by_pid_[pid] = command;
+  co_return command;
+}
+
+void CommandTable::check_room_for_input(std::size_t bytes) const {
+  if (bytes == 0) return;
+  for (const auto& [pid, command] : by_pid_) bytes += command->queued_input_bytes();
+  if (bytes > kMostUnreadInputBytes)
+    throw Refused(RefusalCode::limit_reached, "the sandbox's commands have 16 MiB of input that they have not read");
+}
+
+Task<> CommandTable::write_input(std::shared_ptr<Command> command, std::string bytes, std::stop_token stop) const {
+  check_room_for_input(bytes.size());
+  co_await command->write_input(std::move(bytes), std::move(stop));
+}
+
+void CommandTable::forget_old_commands() {
+  std::vector<std::pair<Instant, int>> ended;
+  for (const auto& [pid, command] : by_pid_) {
+    if (command->end()) ended.emplace_back(command->ended_at(), pid);
+  }
+  std::ranges::sort(ended, std::greater());
+  for (std::size_t place = kEndedCommandsKept; place < ended.size(); ++place) by_pid_.erase(ended[place].second);
+}
+
+std::shared_ptr<Command> CommandTable::find(int pid) const {
+  const auto found = by_pid_.find(pid);
+  if (found == by_pid_.end())
+    throw Refused(RefusalCode::not_found, fmt::format("there is no command with the pid {}", pid));
+  return found->second;
+}
+
+}  // namespace sandfleet
