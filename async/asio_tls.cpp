@@ -1,2 +1,2 @@
-// Asio is compiled separately, and its TLS apart from the rest, as few need it.
+// Asio's non-template TLS code, compiled once. It is a library of its own because few targets need TLS.
 #include <boost/asio/ssl/impl/src.hpp>

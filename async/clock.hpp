@@ -7,14 +7,16 @@
 
 namespace sandfleet {
 
-// Calls back once for each `set`, on the event loop, unless it is set again or destroyed first.
+// A timer that calls its function on the event loop, once for each `set`. Setting the alarm again or destroying it
+// cancels the pending call.
 class Alarm {
  public:
   virtual ~Alarm() = default;
   virtual void set(Instant when) = 0;
 };
 
-// All of the daemon's time comes from here, so that a test can supply its own.
+// The source of all of the daemon's time and timers, so that a test can supply its own. A clock must outlive everything
+// that is given a reference to it.
 class Clock {
  public:
   virtual ~Clock() = default;
@@ -22,10 +24,11 @@ class Clock {
   [[nodiscard]] virtual WallTime wall_time() const = 0;
   [[nodiscard]] virtual std::unique_ptr<Alarm> make_alarm(std::function<void()> ring) = 0;
 
-  // By the date as it is set now.
+  // These convert by the present offset between the two clocks, which changes when the system's date is set.
   [[nodiscard]] WallTime to_wall_time(Instant instant) const { return wall_time() + (instant - now()); }
   [[nodiscard]] Instant to_instant(WallTime time) const { return now() + (time - wall_time()); }
 
+  // Calls `ring` after `delay`, unless the returned alarm is destroyed first.
   [[nodiscard]] std::unique_ptr<Alarm> after(Duration delay, std::function<void()> ring) {
     auto alarm = make_alarm(std::move(ring));
     alarm->set(now() + delay);

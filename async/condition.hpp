@@ -12,7 +12,7 @@ class Condition {
  public:
   [[nodiscard]] Task<> wait();
 
-  // The waiters resume after the caller returns.
+  // Wakes every waiter. The waiters resume later, from the event loop, and never inside this call.
   void notify();
 
  private:

@@ -10,19 +10,20 @@
 
 namespace sandfleet {
 
-// Worker threads that several owners, such as tenants, share. Each owner's jobs wait in a queue of its own, and the
-// queues take turns. No owner gets every thread, so a long queue or a long job delays only its owner.
+// A thread pool that several owners, such as tenants, share fairly. Each owner has its own queue of jobs, and the
+// queues take turns. An owner uses at most `threads_per_owner` threads, so a long queue or a long job delays only its
+// owner. Destroying the pool waits for the running jobs.
 class FairWorkers {
  public:
   FairWorkers(int threads, int threads_per_owner);
 
-  // Resumes the caller when `job` has run, with its exception if it threw. The job may refer to the caller's locals.
+  // As Workers::run, but the job first waits for its owner's turn.
   [[nodiscard]] Task<> run(std::string owner, std::function<void()> job);
 
  private:
   struct Waiter;
   struct Queue {
-    std::uint64_t place = 0;  // Of the queues that may start a job, the one with the lowest goes next.
+    std::uint64_t place = 0;  // Among the queues that may start a job, the one with the lowest place goes next.
     int running = 0;
     std::deque<Waiter*> waiting;
   };
@@ -32,7 +33,7 @@ class FairWorkers {
   Workers workers_;
   int free_threads_;
   int threads_per_owner_;
-  std::map<std::string, Queue> queues_;  // Only of owners that have a job.
+  std::map<std::string, Queue> queues_;  // Only owners with a waiting or running job have an entry.
   std::uint64_t last_place_ = 0;
 };
 

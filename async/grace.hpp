@@ -6,7 +6,8 @@
 
 namespace sandfleet {
 
-// A stop that comes some time after another, or after its own making if that is later.
+// A stop token that fires `time` after the token `after` does, which gives work a grace period. If `after` has fired
+// already, the time counts from construction. Destroying the object cancels the pending stop.
 class Grace {
  public:
   Grace(Clock& clock, const std::stop_token& after, Duration time)

@@ -14,7 +14,8 @@ namespace {
 // A tenant has one queue for jobs up to this weight and one for the rest, so that its short jobs pass its long ones.
 constexpr std::size_t kHeaviestShortJob = 1'048'576;
 
-// Asio makes one for each event loop, at the first heavy job, and stops it before the loop's coroutines are destroyed.
+// The threads behind `offload`. Asio creates one instance for each event loop, at the first heavy job, and shuts it
+// down before it destroys the loop's coroutines.
 class OffloadThreads final : public asio::execution_context::service {
  public:
   static inline asio::execution_context::id id;

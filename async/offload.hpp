@@ -1,4 +1,4 @@
-// Takes computing that grows with a client's or a guest's input off the event loop: parsing, checking and writing.
+// Moves CPU work that grows with a client's or a guest's input, such as parsing and validation, off the event loop.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +9,8 @@
 
 namespace sandfleet {
 
-// A job's weight is the number of bytes of plain JSON text that would take as long to parse or write. Up to this
-// weight, a job takes little longer than its passage to another thread and back.
+// A job's weight estimates its cost, as the number of bytes of plain JSON that would take as long to parse or write. Up
+// to this weight, a job takes little longer than handing it to another thread and back.
 inline constexpr std::size_t kHeaviestInlineJob = 32'768;
 
 // Runs a light job at once, and a heavier one on threads that tenants share fairly and that nothing else uses. The job

@@ -18,7 +18,7 @@ class TurnQueue final : public asio::execution_context::service {
 
   explicit TurnQueue(asio::execution_context& loop) : service(loop) {}
 
-  // The first is about to resume, and will then wake the second.
+  // The first coroutine is about to resume, and will then wake the second.
   std::deque<Condition> waiting;
 
  private:

@@ -1,8 +1,8 @@
 // Keeps the event loop responsive while much data passes through it.
 //
-// A coroutine that handles data piece by piece never suspends while the next piece is ready. And even if each of many
-// such coroutines yielded, a small request would wait for all of them at every one of its steps. So they queue, and
-// the loop serves one of them for each time that it looks at its sockets:
+// A coroutine that handles data piece by piece never suspends while the next piece is ready. Plain yielding is not
+// enough: a small request would still wait for every such coroutine at each of its own steps. So these coroutines join
+// one queue, and the loop resumes one of them each time it polls its sockets:
 //
 //     if (pacer.is_due_after(piece.size())) co_await next_turn();
 #pragma once
@@ -13,13 +13,14 @@
 
 namespace sandfleet {
 
-// Resumes the caller after the coroutines that asked before it, each in a pass of the event loop of its own.
+// Resumes the caller after the coroutines that asked earlier. Each gets its own pass of the event loop.
 [[nodiscard]] Task<> next_turn();
 
-// Counts what one coroutine has handled, and tells it when to wait for a turn. Little data never has to.
+// Counts the bytes that one coroutine has handled, and says when the coroutine should wait for a turn. A small amount
+// of data never waits.
 class Pacer {
  public:
-  // Counts one piece. True if that uses up a turn, and the count then starts again.
+  // Counts one piece. Returns true, and restarts the count, if the piece uses up the turn.
   [[nodiscard]] bool is_due_after(std::size_t bytes) {
     handled_ += kBytesPerPiece + bytes;
     if (handled_ < kBytesPerTurn) return false;

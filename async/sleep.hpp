@@ -7,7 +7,7 @@
 
 namespace sandfleet {
 
-// `stop` cuts it short.
+// Waits for `time`, or until `stop` is requested.
 inline Task<> sleep(Clock& clock, Duration time, std::stop_token stop = {}) {
   if (stop.stop_requested()) co_return;
   Condition rung;

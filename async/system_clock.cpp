@@ -23,7 +23,8 @@ class TimerAlarm final : public Alarm {
   TimerAlarm(const Executor& executor, std::function<void()> ring) : timer_(executor), ring_(std::move(ring)) {}
 
   void set(Instant when) override {
-    // Cancelling a timer does not stop a handler that is queued already; dropping its ticket does.
+    // Cancelling a timer does not stop a handler that is already queued. So the handler holds only a weak pointer to
+    // the callback, which expires when the alarm is set again or destroyed.
     ticket_ = std::make_shared<std::function<void()>>(ring_);
     timer_.expires_at(when);
     timer_.async_wait([ticket = std::weak_ptr(ticket_)](const boost::system::error_code&) {

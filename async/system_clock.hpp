@@ -5,6 +5,7 @@
 
 namespace sandfleet {
 
+// The real Clock, whose alarms run on `executor`.
 class SystemClock final : public Clock {
  public:
   explicit SystemClock(Executor executor) : executor_(std::move(executor)) {}

@@ -11,13 +11,14 @@ class thread_pool;  // NOLINT(readability-identifier-naming)
 
 namespace sandfleet {
 
-// Threads for what would stall the event loop.
+// A thread pool for blocking or slow work that would stall the event loop. Destroying the pool waits for its jobs.
 class Workers {
  public:
   explicit Workers(int threads);
   ~Workers();
 
-  // Resumes the caller when `job` has run, with its exception if it threw. The job may refer to the caller's locals.
+  // Runs `job` on a pool thread, then resumes the caller and rethrows any exception. The job may refer to the caller's
+  // locals.
   [[nodiscard]] Task<> run(std::function<void()> job);
 
  private:

@@ -1,4 +1,4 @@
-# The interfaces alone, which is all that the scheduler may see.
+# The interfaces in this folder's headers. The scheduler may use these, and none of the backends below.
 add_library(sandfleet_backends INTERFACE)
 target_link_libraries(sandfleet_backends INTERFACE sandfleet_async sandfleet_core)
 

@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// Stands in for one that cannot work on this machine, and says why to any template that names it.
+// Stands in for a backend that cannot work on this machine. Every template that uses it fails with `cause`.
 class AbsentBackend final : public Backend {
  public:
   explicit AbsentBackend(std::string cause) : cause_(std::move(cause)) {}

@@ -1,3 +1,6 @@
+// The interfaces between the scheduler and whatever makes sandboxes. A Backend starts a Sandbox, and a Sandbox starts a
+// Process. Each subfolder but channel/ implements one source of sandboxes. channel/ has what they share: the daemon's
+// end of the conversation with a guest.
 #pragma once
 
 #include <functional>
@@ -17,12 +20,13 @@
 
 namespace sandfleet {
 
-// A process in a sandbox. Dropping it does not end the process.
+// The daemon's handle on one process in a sandbox. The caller of Sandbox::start owns it. Destroying the handle does not
+// kill the process.
 class Process {
  public:
   virtual ~Process() = default;
 
-  // Queued, and sent as fast as the process reads.
+  // Queues `bytes`, which are sent as fast as the process reads them.
   virtual void write_input(std::string_view bytes) = 0;
   virtual void close_input() = 0;
   virtual void signal(int number) = 0;
@@ -30,96 +34,102 @@ class Process {
 
   [[nodiscard]] virtual std::size_t queued_input_bytes() const = 0;
 
-  // Completes when no input is queued, or none can be sent any more, or on `stop`.
+  // Completes when the queued input has been sent, when the process can take no more, or on `stop`.
   [[nodiscard]] virtual Task<> await_input_taken(std::stop_token stop) = 0;
 
-  // For a command, before any event: its id in the sandbox, or 0 if it could not be executed. Throws Refused.
+  // For a command only, and before the first `next_event`. Returns the pid inside the sandbox, or 0 if the program
+  // could not be executed. Throws Refused.
   [[nodiscard]] virtual Task<int> await_pid() = 0;
 
-  // A process whose output is not collected is held back, so memory stays bounded.
+  // Output is flow-controlled: a process whose events are not collected blocks, so memory stays bounded.
   [[nodiscard]] virtual Task<ProcessEvent> next_event() = 0;
 };
 
+// Paths inside a sandbox.
 struct Folders {
   std::string work;
-  std::string payload;  // Of the guest and its runners.
+  std::string payload;  // Holds the guest and its runners.
 };
 
-// Everything that comes out of a sandbox is untrusted. `destroy` must complete before it is dropped.
+// One running sandbox, on any backend. Everything that comes out of it is untrusted. The scheduler owns it from
+// Backend::start on, and must await `destroy` before dropping it.
 class Sandbox {
  public:
   virtual ~Sandbox() = default;
 
-  // A spec that has files must outlive its process, which sends them a piece at a time.
+  // If `spec` has files, it must outlive the process, which sends the files a piece at a time without copying them.
   [[nodiscard]] virtual std::unique_ptr<Process> start(const ProcessSpec& spec) = 0;
 
-  // The file's bytes, or why not. A relative path begins at the working folder.
+  // Returns the file's bytes, or why they cannot be read. A relative path begins at the work folder.
   [[nodiscard]] virtual Task<tl::expected<std::string, std::string>> read_file(std::string path,
                                                                                std::size_t most_bytes) = 0;
 
   [[nodiscard]] virtual std::shared_ptr<Files> files() = 0;
 
-  // Nothing if they are where the template and the guest's layout have them.
+  // Returns nothing if the folders are where the template and guest/layout.hpp put them.
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
 
-  // Stops every process where it is, or lets them go on. Throws Refused.
+  // Pauses or resumes every process. Throws Refused.
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
 
-  // How many processes were killed for want of memory. Seen from outside, so a program cannot fake it.
-  // If one `is_suspected`, a backend that learns of it late waits a moment.
+  // How many processes the OOM killer has ended. Where the backend can, it counts from outside, so that a program
+  // cannot fake the number. Pass `is_suspected` if a kill is likely: a backend that learns of kills late then waits a
+  // moment, or asks the guest.
   [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
-  // Whether its backend ended it because its work folder was far over the template's limits.
+  // Whether the backend ended the sandbox because its work folder was far over the template's limits.
   [[nodiscard]] virtual bool was_killed_for_disk() const { return false; }
 
-  // What it took of the host's memory when it became ready.
+  // The memory that the sandbox took when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;
 
   // Null if the sandbox cannot be measured from outside.
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
 
-  // Called once, and never from within this call, when the sandbox has ended for any reason.
+  // `lost` is called once, when the sandbox has ended for any reason, and never from within this call.
   virtual void on_lost(std::function<void()> lost) = 0;
 
-  // Called for each connection that its network rules refuse.
+  // `denied` is called for each connection that the sandbox's network rules refuse.
   virtual void on_denial(const std::function<void(Denial)>& /*denied*/) {}
 
   // Ends every process. Operations under way report the sandbox as lost.
   virtual void kill() = 0;
 
-  // Kills it, and completes when nothing of it is left.
+  // Kills the sandbox, and completes when all of its resources have been freed.
   [[nodiscard]] virtual Task<> destroy() = 0;
 };
 
 struct StartFailure {
   std::string cause;
   bool is_unavailable = false;  // The template cannot run here until something is installed or changed.
-  bool is_deferred = false;     // A limit or the budget said "not now", which is no sign of ill health.
-  std::string waiting_for;      // If it was stopped: what had yet to happen.
+  bool is_deferred = false;     // A limit or the budget said "not now". The backend is still healthy.
+  std::string waiting_for;      // If the start was cancelled: what it was still waiting for.
 };
 
 template <typename T>
 using OrStartFailure = tl::expected<T, StartFailure>;
 
-// Where sandboxes come from. A template outlives the calls that are given it, and `stop` makes a call fail promptly.
+// Makes sandboxes of one kind, such as local ones or Docker containers. A backend is made when the daemon starts, and
+// must outlive its sandboxes. The caller keeps `spec` alive for the length of each call. A request on `stop` makes a
+// call fail promptly.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Why the template cannot run here, as far as that shows without starting anything.
+  // Returns why the template cannot run on this backend, as far as that is known without starting anything.
   [[nodiscard]] virtual std::optional<std::string> find_obstacle(const Template& spec) const = 0;
 
-  // Readies what all of a template's sandboxes share. Immediate when that has been done.
+  // Prepares what all of a template's sandboxes share, such as an image. Returns at once if that has been done.
   [[nodiscard]] virtual Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) = 0;
 
-  // A failed start leaves nothing behind.
+  // Completes when the sandbox is ready for a process. A failed start leaves nothing behind.
   [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                                              std::stop_token stop) = 0;
 
-  // Lets go of what was provisioned for this template. Its sandboxes live on. No later call is given the old template.
+  // Releases what was provisioned for this template. Its sandboxes keep running. No later call is given this template.
   virtual void retire(const Template& spec) = 0;
 
-  // Releases what was provisioned, once every sandbox has been dropped.
+  // Releases everything that was provisioned. Call it at shutdown, after every sandbox has been dropped.
   [[nodiscard]] virtual Task<> unprovision() = 0;
 };
 

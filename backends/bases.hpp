@@ -1,5 +1,5 @@
-// The ability of a backend whose sandboxes are built by a *base*: a process of one template that runs no user's code.
-// A base takes memory of its own, so the scheduler decides when each one starts and stops.
+// The extra interface of a backend whose sandboxes are built by a *base*: a process that serves one template and runs
+// no user's code. A base takes memory of its own, so the scheduler decides when each base starts and stops.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,11 @@
 namespace sandfleet {
 
 // Whether the template's bases are zygotes, whose forks share a hash seed and an address layout. Any other base
-// executes each sandbox's programs afresh, so that the kernel gives them their own.
+// executes each sandbox's programs afresh, so its sandboxes share neither.
 [[nodiscard]] inline bool uses_zygotes(const Template& spec) { return spec.runtime == Runtime::python && spec.zygote; }
 
-// Keeps one base running. The base ends once this has been dropped and its last sandbox has ended.
+// Keeps one base running. The scheduler owns the handle. The base ends once the handle has been dropped and the base's
+// last sandbox has ended.
 class BaseHandle {
  public:
   virtual ~BaseHandle() = default;
@@ -30,17 +31,18 @@ class BaseHandle {
   [[nodiscard]] virtual bool is_usable() const = 0;
 };
 
-// Neither is called from within a call to the backend.
+// Callbacks about one base. Neither is called from within a call to the backend.
 struct BaseEvents {
-  std::function<void(std::int64_t bytes)> ready;  // With the memory that the base takes. Never called after `gone`.
-  std::function<void()> gone;                     // Its processes have ended, which may be long after its handle.
+  std::function<void(std::int64_t bytes)> ready;  // Gets the base's memory use. Never called after `gone`.
+  std::function<void()> gone;  // The base's processes have ended, perhaps long after its handle was dropped.
 };
 
+// Implemented by a Backend that uses bases.
 class BaseMaker {
  public:
   virtual ~BaseMaker() = default;
 
-  // Begins to start a base. The template must have no obstacle.
+  // Begins to start a base, and returns without waiting. Backend::find_obstacle must have accepted the template.
   [[nodiscard]] virtual std::shared_ptr<BaseHandle> start_base(const Template& spec, BaseEvents events) = 0;
 };
 

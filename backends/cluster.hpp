@@ -4,16 +4,16 @@
 
 namespace sandfleet {
 
-// A backend on many machines of the operator's, where a start may have to wait for one with room.
+// A backend that spans many of the operator's machines, where a start may have to wait for a machine with room.
 class Cluster : public Backend {
  public:
-  // Why starts of the template are waiting for room, if some are.
+  // If starts of the template are waiting for room, returns the reason.
   [[nodiscard]] virtual std::optional<std::string> shortage(const Template& spec) const = 0;
 
-  // Called when a sandbox that is starting has been given a machine.
+  // `placed` is called when a starting sandbox has been given a machine.
   virtual void on_placed(std::function<void(SandboxId)> placed) = 0;
 
-  // The daemon is stopping, so an end that cannot be confirmed soon is left to the next one.
+  // Says that the daemon is stopping. A deletion that cannot be confirmed soon is then left to the next daemon.
   virtual void begin_shutdown() = 0;
 };
 

@@ -1,5 +1,5 @@
-// A long-lived sandbox's files. Paths are absolute, and resolve inside the sandbox. Failures throw Refused.
-// These objects may outlive their sandbox, and `stop` makes their waits fail.
+// Access to a long-lived sandbox's files. Paths are absolute, and resolve inside the sandbox. Failures throw Refused.
+// The caller owns each object, which may outlive its sandbox. A request on `stop` makes the object's waits fail.
 #pragma once
 
 #include <memory>
@@ -16,11 +16,11 @@ class Download {
  public:
   virtual ~Download() = default;
 
-  // Empty at the end.
+  // Returns the next piece of the file, or an empty string at the end.
   [[nodiscard]] virtual Task<std::string> read() = 0;
 };
 
-// One that is dropped before it has finished leaves the file as it was.
+// An upload that is dropped before `finish` leaves the file as it was.
 class Upload {
  public:
   virtual ~Upload() = default;
@@ -34,7 +34,7 @@ class Watch {
  public:
   virtual ~Watch() = default;
 
-  // The first call gives none, once the watch is in place.
+  // The first call returns no events, and completes once the watch is in place.
   [[nodiscard]] virtual Task<std::vector<FileEvent>> next_events() = 0;
 };
 
@@ -42,10 +42,11 @@ class Listing {
  public:
   virtual ~Listing() = default;
 
-  // The next few entries, or none at the end. A folder that cannot be listed fails the first call.
+  // Returns the next few entries, or none at the end. If the folder cannot be listed, the first call throws.
   [[nodiscard]] virtual Task<std::vector<FileEntry>> next_entries() = 0;
 };
 
+// The file operations of one sandbox, from Sandbox::files.
 class Files {
  public:
   virtual ~Files() = default;
@@ -56,7 +57,7 @@ class Files {
                                                      std::stop_token stop) = 0;
   [[nodiscard]] virtual std::unique_ptr<Listing> list(const std::string& path, int depth, std::stop_token stop) = 0;
 
-  // For any operation but `list`. Gives the entry that it leaves, which is an empty one after `remove`.
+  // For any operation but `list`. Returns the resulting entry, which is empty after `remove`.
   [[nodiscard]] virtual Task<FileEntry> carry_out(FileRequest request, std::stop_token stop) = 0;
 };
 

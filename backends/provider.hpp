@@ -1,3 +1,4 @@
+// The interface to a provider of cloud sandboxes, such as E2B or Daytona.
 #pragma once
 
 #include <stdexcept>
@@ -7,29 +8,30 @@
 
 namespace sandfleet {
 
-// A cloud's sandbox, as the provider describes it. What it does not say is 0 or empty.
+// A cloud sandbox, as its provider describes it. A field that the provider does not report is 0 or empty.
 struct Instance {
-  std::string id;
-  SandboxId sandbox = 0;  // From its labels.
+  std::string id;         // The provider's id.
+  SandboxId sandbox = 0;  // Our id, read from the sandbox's labels.
   std::string template_name;
   double vcpus = 0;
   std::int64_t memory_bytes = 0;
   std::optional<WallTime> started;  // By the provider's clock.
   std::optional<WallTime> expires;
   bool is_ending = false;
-  bool is_anothers = false;  // It has another installation's label.
-  std::string url;           // For commands and files.
-  std::vector<std::string> headers;
+  bool is_anothers = false;          // The sandbox has another installation's label.
+  std::string url;                   // The address for commands and files.
+  std::vector<std::string> headers;  // The headers that calls to `url` need.
 };
 
+// A failed call to a provider. Its kind says whether the call may have had an effect, and so whether money may be owed.
 class ProviderError : public std::runtime_error {
  public:
   enum class Kind : std::uint8_t {
     refused,    // Nothing was done.
-    throttled,  // Nor here, but it will be when there is room under the account's limits.
+    throttled,  // Nothing was done, but a later try may fit under the account's limits.
     gone,       // The sandbox does not exist.
-    vanished,   // Nor does it here, but it may have lasted long enough to act.
-    unclear,    // It may have been done, or may yet be.
+    vanished,   // The sandbox does not exist, but may have acted on the call before it ended.
+    unclear,    // The call may have taken effect, or may still do so.
   };
 
   ProviderError(Kind kind, const std::string& cause, Duration retry_after = {})
@@ -43,7 +45,8 @@ class ProviderError : public std::runtime_error {
   Duration retry_after_;
 };
 
-// A cloud that rents sandboxes by the second. It keeps no books and repeats no call. Its calls throw ProviderError.
+// The API of one provider, which sells sandboxes by the second. The provider's site in the scheduler owns this object,
+// and does all accounting and retrying. Calls throw ProviderError.
 class Provider {
  public:
   static constexpr Duration kCreateDeadline = std::chrono::seconds(45);  // Daytona may hold a reply for 30 s.
@@ -51,34 +54,38 @@ class Provider {
 
   virtual ~Provider() = default;
 
+  // As Backend::find_obstacle.
   [[nodiscard]] virtual std::optional<std::string> find_obstacle(const Template& spec) const = 0;
 
-  // What reaching a sandbox adds to a run, as far as that has been seen.
+  // The time that reaching a sandbox adds to a run, as measured so far.
   [[nodiscard]] virtual Duration round_trip() const = 0;
 
-  // Lives are whole multiples of this.
+  // The provider sets a sandbox's time to live in whole multiples of this.
   [[nodiscard]] virtual Duration life_step() const = 0;
 
-  // What to expect for `spec` until the provider has said. Only the size is set.
+  // The size to assume for a sandbox of `spec` until the provider reports it. No other field is set.
   [[nodiscard]] virtual Instance likely_size(const Template& spec) const = 0;
 
-  // With no network unless the template has the provider's, and labelled as this installation's.
+  // Creates a sandbox that expires after `life` and has this installation's label. The sandbox has no network, unless
+  // the template asks for the provider's.
   [[nodiscard]] virtual Task<Instance> create(SandboxId id, const Template& spec, Duration life,
                                               std::stop_token stop) = 0;
 
-  // Waits for it to run, and starts the guest. Destroying the result leaves the instance, for `remove`.
+  // Waits for the instance to run, and starts the guest in it. Destroying the returned sandbox does not delete the
+  // instance: call `remove` for that.
   [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect(Instance instance, const Template& spec,
                                                                                std::stop_token stop) = 0;
 
-  // Sets its expiry to `life` from now.
+  // Sets the sandbox's expiry to `life` from now.
   [[nodiscard]] virtual Task<> renew(std::string id, Duration life, std::stop_token stop) = 0;
 
-  // Asks for its end, which only `find` confirms.
+  // Asks the provider to delete the sandbox. Only `find` confirms the deletion.
   [[nodiscard]] virtual Task<> remove(std::string id, std::stop_token stop) = 0;
 
+  // Returns nothing if the sandbox no longer exists.
   [[nodiscard]] virtual Task<std::optional<Instance>> find(std::string id, std::stop_token stop) = 0;
 
-  // This installation's, and no other's.
+  // Lists only the sandboxes that have this installation's label.
   [[nodiscard]] virtual Task<std::vector<Instance>> list(std::stop_token stop) = 0;
 };
 

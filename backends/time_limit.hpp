@@ -1,3 +1,4 @@
+// Time limits for processes, which leave out the time in which a remote sandbox cannot be reached.
 #pragma once
 
 #include <functional>
@@ -9,11 +10,11 @@
 
 namespace sandfleet {
 
-// A time limit that is running. Dropping it calls the limit off.
+// A handle on a running time limit. Dropping the handle cancels the limit.
 using TimeLimit = std::shared_ptr<void>;
 
-// An ability of a Process that is reached through a network or an engine. Either can stall, so the daemon's clock
-// alone cannot tell how long such a process has had.
+// The extra interface of a Process that is reached through a network or a container engine. Either can stall, so the
+// daemon's clock alone cannot tell how long such a process has had to work.
 class KeepsOwnTime {
  public:
   virtual ~KeepsOwnTime() = default;
@@ -21,12 +22,12 @@ class KeepsOwnTime {
 };
 
 // Calls `expired` once the process has had `time` for the work that it has just been sent. Time in which a remote
-// process cannot be reached does not count, and if it stays silent its sandbox is lost instead.
+// process cannot be reached does not count. If the process stays unreachable, its sandbox is reported lost instead.
 [[nodiscard]] inline TimeLimit limit_time(Process& process, Clock& clock, Duration time,
                                           std::function<void()> expired) {
   auto* remote = dynamic_cast<KeepsOwnTime*>(&process);
   if (remote == nullptr) return clock.after(time, std::move(expired));
-  // `clock` may leave out time too, so the limit must have passed by both.
+  // `clock` may leave out time too, such as a pause, so the limit expires only when both timers say so.
   auto both = std::make_shared<std::pair<std::unique_ptr<Alarm>, TimeLimit>>();
   both->first = clock.make_alarm(std::move(expired));
   both->second = remote->limit_time(time, [alarm = both->first.get(), end = clock.now() + time] { alarm->set(end); });

@@ -8,8 +8,8 @@
 
 namespace sandfleet {
 
-// Measures one sandbox from outside, so that its programs cannot fake the figures. Whoever asked the sandbox for a
-// monitor owns it. It may outlive the sandbox, and then measures nothing.
+// Measures one sandbox from outside, so that its programs cannot fake the figures. The caller of Sandbox::make_monitor
+// owns the monitor, which may outlive the sandbox and then measures nothing.
 class UsageMonitor {
  public:
   virtual ~UsageMonitor() = default;

@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// Runs its step when it goes out of scope.
+// A scope guard: calls `step` when the guard goes out of scope.
 class AtExit {
  public:
   explicit AtExit(std::function<void()> step) : step_(std::move(step)) {}

@@ -8,7 +8,7 @@ namespace sandfleet {
 
 [[nodiscard]] std::string to_base64(std::string_view bytes);
 
-// Takes line breaks and missing padding. Nothing if `text` is not base64.
+// Accepts line breaks and missing padding. Returns nothing if `text` is not base64.
 [[nodiscard]] std::optional<std::string> from_base64(std::string text);
 
 }  // namespace sandfleet

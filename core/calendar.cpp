@@ -27,7 +27,7 @@ std::string offset_text(Duration offset) {
 }  // namespace
 
 Calendar::Calendar(const std::string& zone) {
-  if (zone == "UTC") return;  // Spares the usual case the loading of every zone's name.
+  if (zone == "UTC") return;  // The usual case need not load the time zone database.
   try {
     zone_ = date::locate_zone(zone);
   } catch (const std::runtime_error&) {
@@ -53,7 +53,7 @@ Period Calendar::period_of(WallTime time, TimeUnit unit) const {
     const WallTime start = floor<std::chrono::hours>(time + offset) - offset;
     const Period hour{start, start + std::chrono::hours(1)};
     if (zone_ == nullptr) return hour;
-    const date::sys_info rule = zone_->get_info(time);  // Some clocks change by half an hour.
+    const date::sys_info rule = zone_->get_info(time);  // Some zones change by half an hour, which cuts an hour short.
     return {std::max<WallTime>(hour.start, rule.begin), std::min<WallTime>(hour.end, rule.end)};
   }
   const date::sys_days day = floor<date::days>(time + offset);
@@ -75,7 +75,7 @@ std::string Calendar::timestamp(WallTime time) const {
 }
 
 std::optional<Period> Calendar::parse(std::string_view text) const {
-  if (text.find('-') != 4) return std::nullopt;  // Or 01-02-03 would be a day of the year 1.
+  if (text.find('-') != 4) return std::nullopt;  // Otherwise 01-02-03 would parse as a day of the year 1.
   if (date::year_month month{}; parses_whole(text, "%Y-%m", month)) {
     return period_of(from_local(date::sys_days(month / 1)), TimeUnit::month);
   }

@@ -9,13 +9,14 @@
 
 namespace sandfleet {
 
+// What an API key may do. An `admin` key may do everything.
 enum class Role : std::uint8_t { run, costs, admin };
 
 inline constexpr std::array<std::string_view, 3> kRoleNames{"run", "costs", "admin"};
 
 [[nodiscard]] inline std::string_view name_of(Role role) { return kRoleNames.at(static_cast<std::size_t>(role)); }
 
-// Whose key a request came with.
+// Who sent a request, as its API key shows.
 struct Caller {
   std::string key_id;
   std::string tenant;
@@ -23,7 +24,8 @@ struct Caller {
 
   [[nodiscard]] bool has(Role needed) const { return role == needed || role == Role::admin; }
 
-  // A key to run code with is the one that an agent's platform holds, so even the operator's has only its own.
+  // Whether the caller may see every tenant's data. A `run` key is handed to an agent's platform, so it sees only its
+  // own tenant's data even if that tenant is the operator.
   [[nodiscard]] bool sees_all() const { return tenant == kOperator && role != Role::run; }
 };
 

@@ -1,4 +1,5 @@
-// A stream of the Connect protocol, which E2B speaks: before each message, a byte of flags and four of its size.
+// The stream framing of the Connect protocol, which E2B speaks. Each message follows one byte of flags and its size as
+// four big-endian bytes.
 #pragma once
 
 #include <boost/endian/conversion.hpp>
@@ -21,7 +22,8 @@ struct ConnectFrame {
   return bytes.append(message);
 }
 
-// Nothing, with `stream` as it was, if it does not begin with a whole frame.
+// Removes the first frame from `stream` and returns it. If that frame is incomplete, returns nothing and leaves
+// `stream` unchanged.
 [[nodiscard]] inline std::optional<ConnectFrame> take_connect_frame(std::string_view& stream) {
   if (stream.size() < kConnectHeaderBytes) return std::nullopt;
   const std::size_t size = boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&stream[1]));

@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// In hex.
+// Returns the digest as lower-case hex.
 [[nodiscard]] std::string sha256(std::string_view bytes);
 
 }  // namespace sandfleet

@@ -43,7 +43,8 @@ std::optional<Block> parse_block(std::string_view text) {
 
 Block block(std::string_view text) { return parse_block(text).value_or(Block()); }
 
-// The block that keeps it from being public, if any. They are IANA's special-purpose ones, and Azure's host address.
+// Returns the non-public block that contains `address`, if there is one. The list is IANA's special-purpose blocks and
+// Azure's host address.
 std::optional<Block> special_block_of(IpAddress address) {
   static const auto blocks = [] {
     std::vector<Block> all;
@@ -135,7 +136,8 @@ void EgressRules::add(std::string_view entry) {
   for (const char* loopback : {"127.0.0.1", "::1"}) rules_.push_back({{}, block(loopback).first, kAddressBits, ports});
 }
 
-// A wide block such as 0.0.0.0/0 does not name the special ones within it.
+// Whether a rule lists `address` explicitly. A wide block such as 0.0.0.0/0 does not count for the non-public blocks
+// inside it.
 bool EgressRules::names(const IpAddress& address, std::optional<int> port) const {
   const int least_bits = special_block_of(address).value_or(Block()).bits;
   return std::ranges::any_of(rules_, [&](const Rule& rule) {

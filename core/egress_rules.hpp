@@ -12,35 +12,40 @@ namespace sandfleet {
 
 inline constexpr std::string_view kPublicInternet = "public";
 
-// IPv4 is in its IPv6 form, ::ffff:a.b.c.d.
+// An IPv4 address is stored in its IPv6 form, ::ffff:a.b.c.d.
 using IpAddress = std::array<std::uint8_t, 16>;
 
 [[nodiscard]] std::optional<IpAddress> parse_address(const std::string& text);
 [[nodiscard]] bool is_public(const IpAddress& address);
 
-// In lower case, without a final dot or brackets. Nothing if it can be neither a name nor an address.
+// Returns `host` in lower case, without a final dot or brackets, or nothing if it can be neither a name nor an address.
 [[nodiscard]] std::optional<std::string> normal_host(std::string_view host);
 
+// A template's parsed `network` list. The egress proxy checks each connection twice: the host before it is looked up,
+// and then each address that the lookup returns.
 class EgressRules {
  public:
-  // Throws std::invalid_argument, naming the entry.
+  // Throws std::invalid_argument, which names the bad entry.
   explicit EgressRules(const std::vector<std::string>& entries);
 
-  // Asked first, as looking a name up already tells its owner something. `host` is in its normal form.
+  // The check before the DNS lookup, since even a lookup leaks data to the name's owner. `host` must come from
+  // `normal_host`.
   [[nodiscard]] bool allows_host(const std::string& host, int port) const;
 
-  // For each address that an allowed host turns out to have. The host's own lead behind its firewall.
+  // The check of each address of an allowed host. `is_hosts_own` marks an address of the daemon's own machine. Such an
+  // address leads behind the firewall, so it is treated as private.
   [[nodiscard]] bool allows_address(const IpAddress& address, int port, bool is_hosts_own = false) const;
 
-  // The names of the sandbox's own loopback that the rules do not claim for the host's.
+  // The value for NO_PROXY: the loopback names that still mean the sandbox itself, because no rule maps them to the
+  // daemon's machine.
   [[nodiscard]] std::string own_loopback() const;
 
  private:
   struct Rule {
-    std::string name;  // Or ".suffix". Empty for a block of addresses.
+    std::string name;  // A host name or ".suffix". Empty if the rule is a block of addresses.
     IpAddress first{};
     int prefix_bits = 0;
-    std::vector<int> ports;  // Empty for any.
+    std::vector<int> ports;  // Empty allows any port.
 
     [[nodiscard]] bool has_port(int port) const;
   };

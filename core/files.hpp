@@ -1,3 +1,4 @@
+// The values that describe files in a sandbox, shared by the APIs, the daemon and the guest.
 #pragma once
 
 #include <cstdint>
@@ -9,24 +10,24 @@ namespace sandfleet {
 
 struct FileEntry {
   std::string path;
-  std::uint32_t mode = 0;         // As lstat gives it, with the type.
-  std::uint32_t target_mode = 0;  // That of what a link leads to, or 0 if it leads nowhere.
+  std::uint32_t mode = 0;         // As lstat gives it, including the file type.
+  std::uint32_t target_mode = 0;  // For a link, the mode of its target, or 0 if it dangles. Otherwise `mode`.
   std::uint64_t size = 0;
   WallTime modified;
-  bool is_users = false;
+  bool is_users = false;  // Whether the sandbox's user owns the file.
   std::string link_target;
 
   [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }
 };
 
-// Missing parents are made, and removal is recursive. `remove` of what is not there succeeds.
+// `make_folder` and `move` create missing parents. `remove` is recursive, and succeeds if the path does not exist.
 enum class FileOperation : std::uint8_t { stat, list, make_folder, move, remove };
 
 struct FileRequest {
   FileOperation operation = FileOperation::stat;
   std::string path;
-  std::string destination;
-  int depth = 1;
+  std::string destination;  // Only for `move`.
+  int depth = 1;            // Only for `list`: how many levels to descend.
 };
 
 inline constexpr std::size_t kMostListedEntries = 50'000;

@@ -7,7 +7,7 @@
 namespace sandfleet {
 namespace {
 
-// The library's own hook for this takes quadratic time on a long list.
+// Checks the limits in one pass. The library's parser callback could do this, but takes quadratic time on a long list.
 OrRefusal<void> check_shape(std::string_view text, JsonLimits most) {
   int depth = 0;
   int values = 1;
@@ -36,7 +36,7 @@ OrRefusal<nlohmann::json> parse_json(std::string_view text, JsonLimits most) {
   try {
     return OrRefusal<nlohmann::json>(tl::in_place, nlohmann::json::parse(text));
   } catch (const nlohmann::json::exception& error) {
-    // Less the library's tag, and its quote of what may be megabytes.
+    // Drop the library's error tag, and its quotation of the input, which may be megabytes long.
     std::string_view cause = error.what();
     cause.remove_prefix(cause.find(' ') + 1);
     cause = cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 300));

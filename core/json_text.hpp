@@ -1,3 +1,4 @@
+// Parsing untrusted JSON within limits, and writing JSON that may hold any bytes.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -13,7 +14,7 @@ struct JsonLimits {
   int values = 20'000;
 };
 
-// Refuses what is nested too deeply or has too many values before it is built in memory.
+// Refuses text that is nested too deeply or has too many values, before building anything in memory.
 [[nodiscard]] OrRefusal<nlohmann::json> parse_json(std::string_view text, JsonLimits most = {});
 
 // Bytes that are not UTF-8 become U+FFFD.

@@ -1,3 +1,4 @@
+// How a request ends: a run's status, the reason for its placement, or a refusal.
 #pragma once
 
 #include <cstdint>
@@ -79,7 +80,7 @@ using OrRefusal = tl::expected<T, Refusal>;
 
 [[nodiscard]] tl::unexpected<Refusal> refuse(RefusalCode code, std::string detail, int retry_after_s = 0);
 
-// A refusal on its way up from deep in an operation on a long-lived sandbox.
+// A refusal as an exception, for code that is many calls below the handler which answers the request.
 class Refused : public std::runtime_error {
  public:
   explicit Refused(const Refusal& refusal)

@@ -1,3 +1,4 @@
+// The values that describe a process in a sandbox, and the events that the process produces.
 #pragma once
 
 #include <cstdint>
@@ -21,17 +22,17 @@ struct TerminalSize {
   int rows = 24;
 };
 
-// What a process in a long-lived sandbox has, and a run's program has not.
+// The settings that only a command in a long-lived sandbox has. A run's program has none.
 struct CommandSetting {
-  std::string folder;
-  std::optional<TerminalSize> terminal;  // All of its output then comes as standard output.
+  std::string folder;                    // The working folder.
+  std::optional<TerminalSize> terminal;  // With a terminal, all output arrives as standard output.
 };
 
 struct ProcessSpec {
   std::vector<std::string> argv;
   Environment env;
-  std::vector<InputFile> files;      // Written first. If one fails, the process does not start.
-  bool is_template_command = false;  // A sandbox that has this command waiting uses it.
+  std::vector<InputFile> files;      // Written first. If a write fails, the process does not start.
+  bool is_template_command = false;  // If set, the sandbox uses its waiting interpreter, if it has one.
   std::optional<CommandSetting> command;
 };
 
@@ -43,19 +44,20 @@ struct Output {
 };
 
 struct Exited {
-  int code = 0;  // 128 plus the signal, if one killed it.
+  int code = 0;  // 128 plus the signal's number, if a signal killed the process.
   bool was_signalled = false;
 };
 
+// The process did not start, because the sandbox could not write its files or find its working folder.
 struct FilesRejected {
   std::string cause;
 };
 
 struct SandboxLost {
-  bool may_have_started = true;
+  bool may_have_started = true;  // False only if the program certainly never ran, so a retry is safe.
 };
 
-// Any number of `Output`, then one of the others.
+// A process produces any number of `Output` events, and then exactly one of the others.
 using ProcessEvent = std::variant<Output, Exited, FilesRejected, SandboxLost>;
 
 }  // namespace sandfleet

@@ -1,3 +1,4 @@
+// The request and the result of a run: one program in a single-use sandbox.
 #pragma once
 
 #include <array>
@@ -11,7 +12,7 @@
 
 namespace sandfleet {
 
-inline constexpr std::size_t kMaxOutputFileBytes = 32 * kMiB;  // For all of a run's together.
+inline constexpr std::size_t kMaxOutputFileBytes = 32 * kMiB;  // The limit on all of a run's output files together.
 
 // Hashes of an `Idempotency-Key` and of the request that it came with.
 struct RunKey {
@@ -25,20 +26,20 @@ struct RunRequest {
   std::string input;
   Environment env;
   std::optional<Duration> timeout;
-  std::optional<Duration> longest_wait;
+  std::optional<Duration> longest_wait;  // How long the run may wait for a sandbox.
   std::vector<InputFile> files;
   std::vector<std::string> output_files;
   bool is_output_text = true;
   Attribution payer;
-  std::int64_t size_bytes = 0;
-  std::string id;  // Empty to have one made.
+  std::int64_t size_bytes = 0;  // The size of the client's request.
+  std::string id;               // Empty to have an id generated.
   RunKey key;
-  std::vector<std::string> command;  // In place of the template's, and of `code`.
-  bool is_template_waived = false;   // The tenant may have this run, though not the template.
-  Mask mask;                         // For the hosts that it is denied.
+  std::vector<std::string> command;  // If set, replaces both the template's command and `code`.
+  bool is_template_waived = false;   // Allows this run even if the tenant may not use the template.
+  Mask mask;                         // Removes secrets from the host names in the run's denials.
 };
 
-// Output that was dropped for being past the allowance.
+// The middle part of an output stream, dropped because the stream exceeded its size limit.
 struct Gap {
   std::int64_t offset = 0;
   std::int64_t bytes = 0;
@@ -46,7 +47,7 @@ struct Gap {
 
 struct OutputFile {
   std::string path;
-  tl::expected<std::string, std::string> content;
+  tl::expected<std::string, std::string> content;  // The file's bytes, or why they could not be read.
 };
 
 struct RunResult {

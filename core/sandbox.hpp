@@ -1,3 +1,4 @@
+// Small values about sandboxes and leases that most layers share.
 #pragma once
 
 #include <array>
@@ -17,7 +18,7 @@ inline constexpr std::array kStateNames{"starting", "idle", "busy", "paused", "s
 
 [[nodiscard]] inline const char* name_of(SandboxState state) { return kStateNames.at(static_cast<std::size_t>(state)); }
 
-// A connection that a sandbox was refused.
+// An outbound connection that a sandbox's network rules refused.
 struct Denial {
   std::string host;
   int port = 0;
@@ -26,16 +27,16 @@ struct Denial {
   bool operator==(const Denial&) const = default;
 };
 
-// A moment in a lease, by how many denials came before it.
+// A position in a lease's list of denials: the number of denials so far.
 using DenialMark = std::uint64_t;
 
-// Takes a call's secrets out of a text.
+// Returns a text with a tool call's secrets removed.
 using Mask = std::function<std::string(std::string_view)>;
 
-// The tenant of the operator's own keys, which see every other's.
+// The tenant of the operator's own keys. See Caller::sees_all.
 inline constexpr const char* kOperator = "admin";
 
-// Who pays for a lease, and what for.
+// Who pays for a lease, and the tool and labels that its cost is reported under.
 struct Attribution {
   std::string tenant;
   std::string tool;

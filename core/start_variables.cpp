@@ -14,7 +14,8 @@ bool matches_any(std::string_view name, std::initializer_list<std::string_view> 
   });
 }
 
-// The built-in `python` and `workspace` preload only modules that read no variable on import.
+// Whether `preload` goes beyond the modules of the built-in `python` and `workspace` templates, which read no variable
+// on import.
 bool preloads_libraries(std::span<const std::string> preload) {
   static const std::vector<std::string> plain = [] {
     const std::vector<Template> built_in = built_in_templates();
@@ -36,7 +37,7 @@ bool python_reads_at_start(std::span<const std::string> preload, std::string_vie
 }
 
 bool node_reads_at_start(std::span<const std::string> preload, std::string_view name, std::string_view value) {
-  if (name == "NODE_ENV") return !preload.empty();  // Only libraries read it.
+  if (name == "NODE_ENV") return !preload.empty();  // Only libraries read NODE_ENV, not Node itself.
   if (name == "NODE_TLS_REJECT_UNAUTHORIZED" || (name == "LANG" && value == "C.UTF-8")) return false;
   return matches_any(name, {"ICU_*", "LANG", "LC_ALL", "LC_MESSAGES", "NODE_*", "OPENSSL_*", "SSL_CERT_*", "UV_*"});
 }

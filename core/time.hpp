@@ -6,11 +6,12 @@ namespace sandfleet {
 
 using Duration = std::chrono::microseconds;
 
-// CLOCK_BOOTTIME, which never steps and counts through a suspend. Durations and deadlines use it.
+// An Instant is a reading of CLOCK_BOOTTIME, which never jumps and keeps counting during a suspend. Durations and
+// deadlines are measured with it.
 struct BootEpoch;
 using Instant = std::chrono::time_point<BootEpoch, Duration>;
 
-// Only places things in the calendar.
+// A date and time. The system clock can jump, so this is only for placing events in the calendar.
 using WallTime = std::chrono::sys_time<Duration>;
 
 [[nodiscard]] constexpr double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }

@@ -7,7 +7,7 @@
 
 namespace sandfleet {
 
-// Demand for sandboxes, from a user's log or from the ledger.
+// A recorded demand for sandboxes, read from a user's log or from the ledger.
 struct Trace {
   // The sandbox that a run needs. A figure is 0 if the source does not give it. Floats keep a long trace small.
   struct Size {
@@ -19,15 +19,15 @@ struct Trace {
 
   struct Arrival {
     Duration at{};        // Since the trace's start.
-    Duration duration{};  // How long it held its sandbox.
+    Duration duration{};  // How long the run held its sandbox.
     Size size{};
   };
 
-  std::vector<Arrival> arrivals;  // In order of time. Those at one instant keep their order in the source.
+  std::vector<Arrival> arrivals;  // In order of time. Simultaneous arrivals keep the source's order.
   bool has_durations = false;
-  std::optional<WallTime> start;  // If the source has dates.
+  std::optional<WallTime> start;  // Set if the source has dates.
 
-  // The time that the trace covers from its start, if the source shows it, as a table of counts for each hour does.
+  // The length of time that the trace covers, if the source states it. A table of hourly counts does, for example.
   std::optional<Duration> span;
 };
 

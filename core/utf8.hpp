@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// How many bytes the character that `text` begins with has, or 0 if `text` does not begin with well-formed UTF-8.
+// The size in bytes of the first character of `text`, or 0 if `text` does not begin with well-formed UTF-8.
 [[nodiscard]] constexpr std::size_t utf8_character_size(std::string_view text) {
   if (text.empty()) return 0;
   const auto lead = static_cast<unsigned char>(text[0]);

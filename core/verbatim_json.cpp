@@ -7,7 +7,8 @@
 namespace sandfleet {
 namespace {
 
-// Each `take_` function consumes what it names, and returns false if the text does not go on with that.
+// Checks JSON's grammar without recursion. Each `take_` function consumes what it names, or returns false if the text
+// does not continue that way.
 class JsonChecker {
  public:
   JsonChecker(std::string_view text, std::size_t most_depth) : rest_(text), most_depth_(most_depth) {}
@@ -22,7 +23,8 @@ class JsonChecker {
   }
 
  private:
-  // Opens arrays and objects up to the first scalar, or up to one that is empty and has yet to be closed.
+  // Consumes opening brackets up to and including the first scalar. Stops before the closing bracket of an empty array
+  // or object.
   bool take_value_start() {
     for (skip_space(); rest_.starts_with('[') || rest_.starts_with('{'); skip_space()) {
       if (closers_.size() == most_depth_) return false;
@@ -97,7 +99,7 @@ class JsonChecker {
 
   std::string_view rest_;
   std::size_t most_depth_;
-  std::string closers_;  // The bracket that each open array or object awaits, the innermost last.
+  std::string closers_;  // The closing bracket of each open array or object, the innermost last.
 };
 
 }  // namespace

@@ -10,7 +10,8 @@ namespace sandfleet {
 // Whether `text` is exactly one value by the grammar of RFC 8259, in UTF-8. Takes linear time, at any depth.
 [[nodiscard]] bool is_json(std::string_view text);
 
-// As `is_json`, in printable ASCII and at most 64 levels deep, so that it can go into a reply or an event of any kind.
+// As `is_json`, but also requires printable ASCII and at most 64 levels, so that `text` can be embedded in any reply or
+// event.
 [[nodiscard]] bool is_one_line_ascii_json(std::string_view text);
 
 // Adds a member at the end of `object`, which is the compact text of a JSON object. `name` must need no escaping, and

@@ -3,8 +3,8 @@ set(CMAKE_UNITY_BUILD OFF) # These sources are light, and some set macros for th
 sandfleet_library(frames SOURCES frame.cpp)
 sandfleet_library(sealed_message SOURCES sealed_message.cpp sealed_stream.cpp PRIVATE Boost::headers ${STATIC_SODIUM})
 
-# These run inside sandboxes, and the daemon carries them in its binary. Every sandbox maps one or two of them, so they
-# leave out all that they do not use.
+# The targets below run inside sandboxes, and are embedded in the daemon's binary. Every sandbox maps one or two of
+# them, so the linker drops all unused code.
 function(sandfleet_guest_options target)
   target_compile_options(${target} PRIVATE -O2 -ffunction-sections -fdata-sections)
   target_link_options(${target} PRIVATE -s LINKER:--gc-sections,--as-needed,-z,now)

@@ -14,7 +14,7 @@
 namespace sandfleet {
 namespace {
 
-// Sorted, and empty if /proc cannot be read.
+// Returns the pids in order, or none if /proc cannot be read.
 std::vector<pid_t> running_processes() try {
   std::vector<pid_t> pids;
   for (const std::string& name : names_in("/proc")) {
@@ -27,7 +27,7 @@ std::vector<pid_t> running_processes() try {
   return {};
 }
 
-// 0 for a process that has gone.
+// Returns 0 if the process has ended.
 pid_t parent_of(pid_t pid) try {
   // The line begins "PID (NAME) STATE PARENT", and the name may hold any character.
   const std::string status = read_file("/proc/" + std::to_string(pid) + "/stat");
@@ -43,11 +43,12 @@ pid_t parent_of(pid_t pid) try {
 
 void CellProcesses::begin_cell() { earlier_ = running_processes(); }
 
-// A new process is not the cell's if an earlier one started it, as a server starts its workers.
+// A new process does not belong to the cell if an earlier process started it, as when a server starts its workers.
 bool CellProcesses::is_of_cell(pid_t pid, pid_t kernel) const {
   while (pid > 0 && !std::ranges::binary_search(earlier_, pid)) {
     pid = parent_of(pid);
-    if (pid == kernel || ::getpgid(pid) != kernel) return true;  // The second is an orphan, adopted from outside.
+    // A parent outside the kernel's group has adopted an orphan, which counts as the cell's.
+    if (pid == kernel || ::getpgid(pid) != kernel) return true;
   }
   return false;
 }

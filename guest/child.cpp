@@ -36,7 +36,7 @@ std::vector<std::string> with_inherited(std::vector<std::string> variables) {
   return variables;
 }
 
-// When memory runs out the kernel should take the program, and leave the supervisor to report its output.
+// When memory runs out, Linux should kill the program and not the supervisor, which can then report the output.
 void offer_to_oom_killer(pid_t pid) {
   const std::string path = "/proc/" + std::to_string(pid) + "/oom_score_adj";
   const UniqueFd score(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
@@ -88,7 +88,7 @@ Child launch_child(const Launch& launch, Terminal terminal) {
     ::posix_spawn_file_actions_adddup2(&actions, output.write.get(), STDOUT_FILENO);
     ::posix_spawn_file_actions_adddup2(&actions, error.write.get(), STDERR_FILENO);
   } else {
-    // The first terminal that a session's leader opens comes to control it.
+    // The child leads a new session, so the first terminal that it opens becomes its controlling terminal.
     ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, terminal.path.c_str(), O_RDWR, 0);
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) ::posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, fd);
   }
@@ -100,7 +100,7 @@ Child launch_child(const Launch& launch, Terminal terminal) {
   sigset_t none;
   ::sigemptyset(&none);
   ::posix_spawnattr_setsigmask(&attributes, &none);
-  sigset_t ignored = none;  // By the supervisor, or by the Python that it descends from.
+  sigset_t ignored = none;  // The supervisor, or the Python that it descends from, ignores these signals.
   ::sigaddset(&ignored, SIGPIPE);
   ::sigaddset(&ignored, SIGXFSZ);
   ::posix_spawnattr_setsigdefault(&attributes, &ignored);

@@ -1,3 +1,4 @@
+// Starting the supervisor's child processes.
 #pragma once
 
 #include <sys/types.h>
@@ -10,11 +11,12 @@
 
 namespace sandfleet {
 
-// A process of the sandbox, with the supervisor's non-blocking ends of its standard streams.
+// A child process, with the supervisor's non-blocking ends of its standard streams.
 //
-// A *standby* is a runner started ahead of the run. It writes one byte to `control` when it is ready, and then reads
-// NAME=value entries, each ending in NUL, up to an empty one. It may write its exit code there as one byte, which
-// spares the run its teardown.
+// A *standby* is an interpreter that is started before the run arrives, and waits in one of the scripts of runners/.
+// Only a standby has a `control` socket. The standby writes one byte there when it is ready, and then reads NAME=value
+// entries, each ending in NUL, up to an empty entry. At the end it may write its exit code as one byte, so that the run
+// need not wait for the interpreter's teardown.
 struct Child {
   pid_t pid = 0;
   UniqueFd input;
@@ -23,26 +25,27 @@ struct Child {
   UniqueFd control;
 };
 
+// How to start a child.
 struct Launch {
   std::vector<std::string> argv;
-  std::vector<std::string> variables;  // NAME=value entries, laid over the supervisor's own.
+  std::vector<std::string> variables;  // NAME=value entries, which override the supervisor's environment.
   bool is_standby = false;
   std::string folder;  // Empty for the work folder.
 };
 
-// Its controlling end, and the path of the other.
+// A pseudo-terminal: its master end, and the path of the end that the child opens.
 struct Terminal {
   UniqueFd master;
   std::string path;
 };
 
-// These throw std::system_error.
+// Both throw std::system_error.
 [[nodiscard]] Terminal open_terminal(TerminalSize size);
 [[nodiscard]] Child launch_child(const Launch& launch, Terminal terminal = {});
 
 void resize_terminal(int master, TerminalSize size);
 
-// The standby that the zygote forked before the supervisor began.
+// Returns the standby that the zygote forked before the supervisor started. layout.hpp fixes its pid and descriptors.
 [[nodiscard]] Child adopt_standby();
 
 }  // namespace sandfleet

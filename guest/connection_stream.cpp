@@ -57,7 +57,7 @@ void ConnectionStream::connect(const std::string& address, std::uint16_t port) {
 }
 
 void ConnectionStream::finish_connecting() {
-  // The turn's own poll may have watched another socket that had this descriptor's number.
+  // Poll again, because the supervisor's poll may have watched an earlier socket with the same descriptor number.
   pollfd state{.fd = peer_.get(), .events = POLLOUT};
   if (::poll(&state, 1, 0) <= 0) return;
   int error = 0;

@@ -8,8 +8,8 @@
 
 namespace sandfleet {
 
-// Carries one connection: from a program to the proxy's port, or from the proxy to a server in the sandbox. The guest
-// decides nothing about it.
+// Relays one TCP connection over the channel: from a program to the daemon's egress proxy, or from that proxy to a
+// server in the sandbox. The daemon applies the network rules, and the guest only passes bytes on.
 class ConnectionStream final : public FileStream {
  public:
   using FileStream::FileStream;

@@ -1,4 +1,5 @@
-// How entries and events of files are written in a stream's data.
+// The encoding of file entries and file events in a stream's `data` frames. The guest writes them, and the daemon reads
+// them.
 #pragma once
 
 #include "core/files.hpp"

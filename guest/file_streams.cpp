@@ -15,7 +15,7 @@
 namespace sandfleet {
 namespace {
 
-// What it sends is at hand, so only credit holds it back.
+// A stream whose data is always ready to send, so that it waits only for credit.
 class SendingStream : public FileStream {
  public:
   using FileStream::FileStream;
@@ -35,7 +35,7 @@ class ReadStream final : public SendingStream {
     const std::size_t most_bytes = payload.number();
     struct stat status{};
     file_ = open_regular_file(name_as_bytes(payload.text()), O_RDONLY, status);
-    // A cgroup's files claim to be empty.
+    // A cgroup's files report a size of 0, so such a file is read up to the limit.
     unsent_ = status.st_size == 0 && most_bytes != kAnySize ? most_bytes : status.st_size;
     if (most_bytes == kAnySize || unsent_ <= most_bytes) return;
     fail("too large: " + std::to_string(unsent_) + " bytes, with room for " + std::to_string(most_bytes), EFBIG);

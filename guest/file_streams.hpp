@@ -8,7 +8,8 @@
 
 namespace sandfleet {
 
-// Ends with `failed` if the file system refuses it anything.
+// The base of every stream that is not a process. It keeps the stream's credit, and turns a std::system_error into a
+// `failed` frame, which closes the stream.
 class FileStream : public Stream {
  public:
   FileStream(Link& link, std::uint32_t id) : link_(link), id_(id) {}
@@ -17,7 +18,8 @@ class FileStream : public Stream {
   bool advance(const PollSet& poll) final;
 
  protected:
-  // These may throw std::system_error.
+  // `receive` gets each frame except `credit`, and `proceed` is called after each poll. Both may throw
+  // std::system_error.
   virtual void receive(const Frame& frame) = 0;
   virtual void proceed(const PollSet& /*poll*/) {}
 
@@ -35,7 +37,7 @@ class FileStream : public Stream {
   bool is_open_ = true;
 };
 
-// The stream that a frame of this type opens, if it is not a process.
+// Returns the stream that a first frame of this type opens, or null if the frame is not for a file or a socket.
 [[nodiscard]] std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32_t id);
 
 }  // namespace sandfleet

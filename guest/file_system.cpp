@@ -48,7 +48,7 @@ void list(const std::string& folder, int depth, std::vector<FileEntry>& entries)
       entries.push_back(entry_at(path_below(folder, name)));
       if (depth > 1 && S_ISDIR(entries.back().mode)) list(path_below(folder, name), depth - 1, entries);
     } catch (const std::system_error& error) {
-      // One that has gone meanwhile, or is closed to us, does not hide the rest.
+      // Skip an entry that has vanished or cannot be read, and list the rest.
       if (error.code().value() == E2BIG) throw;
     }
   }
@@ -84,9 +84,9 @@ void copy_tree(const std::string& from, const std::string& to) {
   }
 }
 
-// /tmp and the work folder are mounts of their own, which rename does not cross.
+// /tmp and the work folder are separate mounts, which rename cannot cross, so a move may have to copy.
 void move_tree(const std::string& from, const std::string& to) {
-  entry_at(from);  // So that no parents are made for a move that cannot be.
+  entry_at(from);  // Throws if the source is missing, before any parent folder is made.
   make_parent_folders(to);
   if (::rename(from.c_str(), to.c_str()) == 0) return;
   if (errno != EXDEV) fail(errno, from);

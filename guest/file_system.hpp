@@ -1,4 +1,4 @@
-// Work on a sandbox's files, from inside it. Failures throw std::system_error.
+// The guest's file operations. Failures throw std::system_error.
 #pragma once
 
 #include <sys/stat.h>
@@ -13,10 +13,11 @@ namespace sandfleet {
 
 void make_parent_folders(const std::string& path);
 
-// The program chose what is at this path: a FIFO must not block us, nor a link lead into our own /proc entries.
+// Opens `path` only if it is a regular file. An untrusted program chose what is there: a FIFO must not block the
+// supervisor, and a link must not lead into the supervisor's /proc entries.
 [[nodiscard]] UniqueFd open_regular_file(const std::string& path, int flags, struct stat& status);
 
-// In order.
+// Returns the names sorted, without "." and "..".
 [[nodiscard]] std::vector<std::string> names_in(const std::string& folder);
 
 [[nodiscard]] std::string path_below(const std::string& folder, const std::string& name);

@@ -8,32 +8,33 @@
 #include <string_view>
 #include <vector>
 
-// What the daemon and a guest say to each other. A frame is a version byte, a type byte, then a stream id and a
-// payload size of four bytes each, little-endian, then the payload.
+// The protocol of the channel between the daemon and a guest. A frame is a version byte, a type byte, then a stream id
+// and a payload size of four bytes each, little-endian, then the payload.
 //
-// The daemon opens a stream by using an id above all earlier ones. The guest closes it with `exited`, `end` or
-// `failed`. Frames for a closed stream are ignored.
+// A stream is one operation, such as a process or a download. The daemon opens a stream by using an id above all
+// earlier ones. The guest closes it with `exited`, `end` or `failed`. Frames for a closed stream are ignored.
 namespace sandfleet {
 
 inline constexpr std::uint8_t kFrameVersion = 1;
 inline constexpr std::size_t kMaxPayloadBytes = std::size_t{512} * 1024;
 inline constexpr std::size_t kDataChunkBytes = std::size_t{64} * 1024;
 
-// The data that a stream may have sent, in each direction, and not yet had `credit` for.
+// Flow control: the most data that a stream may send in one direction before the receiver returns `credit`.
 inline constexpr std::size_t kWindowBytes = std::size_t{256} * 1024;
 
+// Braces in the comments list a payload's fields.
 enum class FrameType : std::uint8_t {
   // Either way.
   data = 1,  // A file's bytes, a process's input, or its standard output.
-  end,       // No more `data`. With a payload, it also closes a connection to the proxy.
+  end,       // No more `data` follows. With a payload, the frame also closes a proxied connection.
   credit,    // {bytes} more may be sent.
   // To the guest.
   put_file,      // {mode, path}: `data` goes to this file until the next `put_file` or `start`.
   start,         // {use the standby, argv, NAME=value list}
   signal,        // {number}
   get_file,      // {most bytes, path}
-  close,         // The daemon has lost interest in the stream.
-  command,       // As `start`, then {folder, terminal's columns, rows}. No terminal has 0 columns.
+  close,         // The daemon abandons the stream.
+  command,       // As `start`, then {folder, terminal's columns, rows}. 0 columns means no terminal.
   resize,        // {columns, rows}
   write_file,    // {path}: `data` up to `end` replaces this file.
   file_request,  // {FileOperation, path, destination, depth}, answered by entries as `data`.
@@ -42,14 +43,14 @@ enum class FrameType : std::uint8_t {
   connect,       // {address, port} on the sandbox's loopback. Answered as `accept` is, or by `failed`.
   // To the daemon.
   ready,       // On stream 0.
-  started,     // Sent before the process can run, so without it no code has. A command's has {pid}.
+  started,     // For a run, sent before the program starts: without it, no code ran. For a command: {pid}.
   error_data,  // A process's standard error.
   exited,      // {code, plus kSignalled if a signal ended it}
   failed,      // {GuestFailure, cause, errno}. On stream 0, in place of `ready`.
 };
 
 inline constexpr std::uint32_t kSignalled = 0x100;
-inline constexpr std::uint32_t kAnySize = 0xffff'ffff;  // As the most bytes of `get_file`.
+inline constexpr std::uint32_t kAnySize = 0xffff'ffff;  // As the size limit of `get_file`: no limit.
 
 enum class GuestFailure : std::uint8_t { file = 1, standby_died };
 
@@ -66,12 +67,13 @@ class ProtocolError : public std::runtime_error {
 
 void append_frame(std::string& out, const Frame& frame);
 
+// Splits a byte stream into frames, however the bytes were divided in transit.
 class FrameDecoder {
  public:
-  // Ends the life of the frames returned so far.
+  // Invalidates the frames returned so far, whose payloads point into the buffer.
   void feed(std::string_view bytes);
 
-  // Throws ProtocolError as soon as a header is wrong.
+  // Returns nothing until a frame is complete. Throws ProtocolError as soon as a header is invalid.
   [[nodiscard]] std::optional<Frame> next();
 
  private:
@@ -79,6 +81,7 @@ class FrameDecoder {
   std::size_t consumed_ = 0;
 };
 
+// Builds a payload. A number is four little-endian bytes, a text follows its size, and a list follows its length.
 class PayloadWriter {
  public:
   PayloadWriter& number(std::uint32_t value);
@@ -93,7 +96,7 @@ class PayloadWriter {
   std::string bytes_;
 };
 
-// Throws ProtocolError when the payload runs out.
+// Reads what a PayloadWriter wrote. Throws ProtocolError if the payload ends too early.
 class PayloadReader {
  public:
   explicit PayloadReader(std::string_view payload) : rest_(payload) {}
@@ -110,13 +113,13 @@ class PayloadReader {
   std::string_view rest_;
 };
 
-// The receiving side of a window. Credit goes back in large steps, so a short run sends none.
+// The receiver's side of flow control. Credit goes back in large steps, so a short run sends none.
 class ReceiveWindow {
  public:
   // Throws ProtocolError if the sender had no credit for `bytes`.
   void receive(std::size_t bytes);
 
-  // Returns the credit to send, often 0.
+  // Records that `bytes` have been processed. Returns the credit to send back, which is often 0.
   [[nodiscard]] std::uint32_t consume(std::size_t bytes);
 
  private:

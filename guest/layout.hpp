@@ -14,16 +14,17 @@ inline constexpr const char* kNodeRunner = "/sandfleet/runner.js";
 inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";
 inline constexpr const char* kPythonKernel = "/sandfleet/sandfleet_kernel.py";
 inline constexpr const char* kNodeKernel = "/sandfleet/kernel.js";
-inline constexpr const char* kHomes = "/sandfleet/homes";  // The work folders on disk, which only a base sees.
+// The work folders that are on disk. Only a base sees them all.
+inline constexpr const char* kHomes = "/sandfleet/homes";
 
-// What a pod has besides.
+// The extra files and constants of a Kubernetes pod.
 inline constexpr const char* kPodGuest = "/sandfleet/pod-guest";
 inline constexpr const char* kLoopbackFilter = "/sandfleet/loopback.bpf";
 inline constexpr const char* kNoSocketsFilter = "/sandfleet/no-sockets.bpf";
 inline constexpr int kPodPort = 7412;
 inline constexpr std::size_t kPodSecretBytes = 32;
 
-// Where one of those is in a sandbox that has the payload in `folder`.
+// Translates one of the paths above for a sandbox that has the guest's files in `folder` instead of kPayload.
 [[nodiscard]] inline std::string moved(std::string_view path, std::string_view folder) {
   return std::string(folder).append(path.substr(kPayload.size()));
 }
@@ -31,14 +32,15 @@ inline constexpr std::size_t kPodSecretBytes = 32;
 inline constexpr int kUserId = 1000;
 inline constexpr int kProxyPort = 3128;  // On the sandbox's loopback.
 
-// A spawner's socket to the daemon, a supervisor's channel to the daemon, and a runner's socket to its supervisor.
+// The descriptor on which each process talks to the one that controls it: a spawner to the daemon, a supervisor to the
+// daemon (the channel), and a runner to its supervisor.
 inline constexpr int kParentFd = 3;
 
-// Python keeps its socket through the run, so it moves out of the program's way, to the last slot of the kernel's
-// smallest descriptor table.
+// The Python runner keeps its control socket open during the run, so it moves the socket out of the program's way. 63
+// is the last slot of the kernel's smallest descriptor table.
 inline constexpr int kPythonControlFd = 63;
 
-// What a supervisor inherits of an interpreter that the zygote forked.
+// The pid and the descriptors at which a supervisor finds the interpreter that the zygote forked.
 inline constexpr int kAdoptedPid = 2;
 inline constexpr int kAdoptedInputFd = 5;
 inline constexpr int kAdoptedOutputFd = 6;

@@ -10,7 +10,7 @@
 namespace sandfleet {
 namespace {
 
-// Static, so that its pages cost nothing until they are used.
+// Static, so that the buffer's pages take no memory until they are used.
 std::array<char, kDataChunkBytes> chunk;
 
 }  // namespace

@@ -20,17 +20,19 @@
 namespace sandfleet {
 namespace {
 
-namespace base64 = boost::beast::detail::base64;  // OpenSSL's would make every sandbox carry OpenSSL.
+namespace base64 = boost::beast::detail::base64;  // With OpenSSL's base64, every sandbox would carry OpenSSL.
 
 using SteadyTime = std::chrono::steady_clock::time_point;
 
 constexpr std::chrono::seconds kWaitForFirstMessage{20};
 
-// A message waits a little for more, so that a short program's start, output and end cost one round trip.
+// After its first bytes, a message waits a little for more, so that a short program's start, output and exit take one
+// round trip.
 constexpr int kQuietMs = 8;
 constexpr std::chrono::milliseconds kLongestGathering{40};
 
-// The last message that went one way. One command at a time holds it.
+// A file with the last message of one direction, by which a repeated command is recognised. The object locks the file,
+// so only one command uses it at a time.
 class Record {
  public:
   explicit Record(const std::string& path) : file_(open_file(path, O_RDWR)) {
@@ -38,7 +40,7 @@ class Record {
     checked(::pread(file_.get(), &head_, sizeof head_, 0), path);
   }
 
-  // With all of its room, as the program may fill the disk.
+  // Writes the file at its full size now, because the program may fill the disk later.
   static void create(const std::string& path, std::size_t bytes) {
     write_file(path, std::string(sizeof(Head) + bytes, '\0'), 0600);
   }
@@ -70,11 +72,11 @@ class Record {
 UniqueFd make_fifo(const std::string& path) {
   checked(::mkfifo(path.c_str(), 0600), path);
   UniqueFd fifo = open_file(path, O_RDWR);
-  ::fcntl(fifo.get(), F_SETPIPE_SZ, kMostTakenBytes);  // It works with less, only slower.
+  ::fcntl(fifo.get(), F_SETPIPE_SZ, kMostTakenBytes);  // If this fails, the FIFO is only slower.
   return fifo;
 }
 
-// False if the guest has ended with nothing more to say.
+// Collects the next message from the FIFO. Returns false if the supervisor has ended and left no output.
 bool gather(const UniqueFd& fifo, SteadyTime first_byte_by, std::string& message) {
   message.resize(kMostTakenBytes);
   std::size_t size = 0;
@@ -108,7 +110,7 @@ int Mailbox::open() const {
   if (checked(::fork(), "fork") == 0) become_supervisor(input.get(), output.get());
   input.reset();
   output.reset();
-  // The interpreter starts meanwhile. It is given no code unless this command succeeds.
+  // The interpreter starts during the probe. That is safe, as it gets no code unless this command succeeds.
   const ProbeTarget& target = setup_.must_be_blocked;
   if (!target.socket_address.empty() && !await_network_block(target)) return kExitNetworkOpen;
   return take(1, kWaitForFirstMessage);
@@ -119,7 +121,7 @@ void Mailbox::become_supervisor(int input, int output) const {
   ::dup2(input, STDIN_FILENO);
   ::dup2(output, STDOUT_FILENO);
   ::dup2(open_file("/dev/null", O_WRONLY).get(), STDERR_FILENO);
-  ::close_range(STDERR_FILENO + 1, ~0U, 0);  // The provider waits for its pipes to close.
+  ::close_range(STDERR_FILENO + 1, ~0U, 0);  // The provider waits for the command's pipes to close.
   MailboxSetup setup = setup_;
   for (std::string& variable : setup.variables)
     ::putenv(variable.data());  // NOLINT(concurrency-mt-unsafe): one thread.
@@ -148,7 +150,7 @@ int Mailbox::take(std::uint64_t number, std::chrono::seconds wait) const {
   std::string message;
   if (!read_message(number, wait, message)) return kExitGuestEnded;
   if (message.empty()) return 0;
-  // The record is free by now, so output that nobody reads does not hold up the command that replaces this one.
+  // The lock is released by now, so output that nobody reads cannot hold up the command that replaces this one.
   const std::string sealed = seal_message(setup_.key, {MessageLabel::Direction::from_guest, number}, message);
   std::string text(base64::encoded_size(sealed.size()), '\0');
   base64::encode(text.data(), sealed.data(), sealed.size());
@@ -156,10 +158,11 @@ int Mailbox::take(std::uint64_t number, std::chrono::seconds wait) const {
   return 0;
 }
 
-// False if the guest has ended with nothing more to say.
+// Returns false if the supervisor has ended and left no output.
 bool Mailbox::read_message(std::uint64_t number, std::chrono::seconds wait, std::string& message) const {
   const SteadyTime until = std::chrono::steady_clock::now() + wait;
-  // A command that the daemon has given up on may still hold the record, and has then found no message yet.
+  // A command that the daemon has abandoned may still hold the lock while it waits for a message. If the lock does not
+  // come within `wait`, exit as if there were no message.
   std::signal(SIGALRM, [](int /*number*/) { ::_exit(0); });
   ::alarm(static_cast<unsigned>(wait.count()));
   Record last(folder_ + "/taken");

@@ -1,5 +1,6 @@
-// The channel for a sandbox that can be reached only by running commands in it. Each command carries one numbered
-// message, sealed and then as base64. Repeating a command does no harm, so a lost reply loses nothing.
+// The channel for a cloud sandbox, which the daemon can reach only by running commands in it. Each command carries one
+// numbered message, encrypted and then in base64. Repeating a command does no harm, so a lost reply loses nothing.
+// backends/cloud/relay.cpp is the daemon's end.
 #pragma once
 
 #include <chrono>
@@ -14,21 +15,21 @@
 
 namespace sandfleet {
 
-// Linux takes 128 KiB in one argument.
+// Linux allows 128 KiB in one argument, and base64 adds a third.
 inline constexpr std::size_t kMostPutBytes = std::size_t{90} * 1024;
 inline constexpr std::size_t kMostTakenBytes = std::size_t{256} * 1024;
 inline constexpr int kExitGuestEnded = 3;
 inline constexpr int kExitNetworkOpen = 4;
 
-// What a mailbox is opened with. It is uploaded as a file beside the guest, because providers log commands and their
+// The settings of a mailbox. They are uploaded as a file beside the guest, because providers log commands and their
 // variables, but not the contents of files.
 struct MailboxSetup {
   static constexpr const char* kFileName = "setup";
 
-  std::string key;                     // Seals this sandbox's messages.
+  std::string key;                     // Encrypts this sandbox's messages.
   std::vector<std::string> variables;  // NAME=value, added to those that the provider sets.
-  std::vector<std::string> argv;       // The supervisor's.
-  ProbeTarget must_be_blocked;         // Without an address, nothing is probed.
+  std::vector<std::string> argv;       // The supervisor's command line.
+  ProbeTarget must_be_blocked;         // If it has no address, the network is not probed.
 
   [[nodiscard]] std::string encode() const {
     PayloadWriter writer;
@@ -42,20 +43,22 @@ struct MailboxSetup {
   }
 };
 
-// The guest's end. Each call is one command, and returns its exit code. Messages are numbered from 1.
+// The guest's end of the mailbox. Each command is a new process that makes one call and exits with the result, so all
+// state is in files in `folder`. Messages are numbered from 1.
 class Mailbox {
  public:
   explicit Mailbox(std::string folder);
 
-  // Leaves the supervisor running, with the channel on its standard streams, and takes the first message.
+  // Starts the supervisor in the background, with FIFOs as its channel, and prints its first message.
   [[nodiscard]] int open() const;
 
+  // Passes a message to the supervisor. A number that has been delivered already is ignored.
   [[nodiscard]] int put(std::uint64_t number, std::string_view base64) const;
 
-  // Prints nothing if there is no message within `wait`.
+  // Prints the supervisor's message with this number, or nothing if no message comes within `wait`.
   [[nodiscard]] int take(std::uint64_t number, std::chrono::seconds wait) const;
 
-  // Prints how many processes the kernel has killed for want of memory since the mailbox was opened.
+  // Prints how many processes the OOM killer has ended since the mailbox was opened.
   [[nodiscard]] int print_memory_kills() const;
 
  private:

@@ -1,11 +1,13 @@
-// guest spawn ARG...                          a base's PID 1; each sandbox runs `guest ARG...`
-// guest supervise [[NAME=value]... COMMAND...]  a sandbox's PID 1, with COMMAND as its standby
-// guest attach ...                            the same, with its channel on standard input and output
-// guest adopt                                 the same, with the standby that the zygote forked
-// guest open                                  leaves a supervisor running behind a mailbox in the guest's own folder
-// guest put NUMBER BASE64                     one message to it
-// guest take NUMBER WAIT_S                    one message from it
-// guest kills                                 how often memory has run out since `open`
+// The guest: our program inside a sandbox. Its first argument chooses its role.
+//
+//     guest spawn ARG...                            a base's PID 1; each sandbox runs `guest ARG...`
+//     guest supervise [[NAME=value]... COMMAND...]  a sandbox's supervisor, with COMMAND as its standby (child.hpp)
+//     guest attach ...                              as `supervise`, with the channel on standard input and output
+//     guest adopt                                   as `supervise`, with the standby that the zygote forked
+//     guest open                                    starts a supervisor behind a mailbox in the guest's own folder
+//     guest put NUMBER BASE64                       sends one message to that supervisor
+//     guest take NUMBER WAIT_S                      prints one message from that supervisor
+//     guest kills                                   prints the number of out-of-memory kills since `open`
 #include <unistd.h>
 
 #include <cstdio>

@@ -2,8 +2,8 @@
 
 namespace sandfleet {
 
-// The kernel's count of processes killed for want of memory in this container or virtual machine. It need not begin
-// at 0, and stays 0 in a sandbox that can see no count of its own.
+// The kernel's count of out-of-memory kills in this container or virtual machine. The count need not begin at 0.
+// Returns 0 if the sandbox can see no count of its own.
 [[nodiscard]] long count_memory_kills();
 
 }  // namespace sandfleet

@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr timeval kConnectTime{.tv_sec = 1, .tv_usec = 0};  // A block that drops packets costs each start this long.
+constexpr timeval kConnectTime{.tv_sec = 1, .tv_usec = 0};  // If the block drops packets, every start waits this long.
 constexpr timeval kAnswerTime{.tv_sec = 3, .tv_usec = 0};
 constexpr auto kTimeToBlock = 3s;
 

@@ -1,3 +1,4 @@
+// Checks from inside a cloud sandbox that the provider has really blocked its network.
 #pragma once
 
 #include <string>
@@ -10,8 +11,8 @@ struct ProbeTarget {
   std::string socket_address;  // The bytes of a `sockaddr`. The daemon looks the host up, as the guest cannot.
 };
 
-// Whether the target is out of reach from here. A provider may put up its block a moment after the sandbox has
-// started, so a target that answers is asked again for a few seconds.
+// Returns whether the target is unreachable. A provider may apply its block a moment after the sandbox has started, so
+// a target that answers is tried again for a few seconds.
 [[nodiscard]] bool await_network_block(const ProbeTarget& target);
 
 }  // namespace sandfleet

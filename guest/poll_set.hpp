@@ -12,7 +12,7 @@
 
 namespace sandfleet {
 
-// The descriptors and the time that one turn of the supervisor waits for.
+// The descriptors and the timeout for one call of poll. The supervisor refills the set on each pass of its loop.
 class PollSet {
  public:
   void clear() {

@@ -16,13 +16,14 @@
 namespace sandfleet {
 namespace {
 
-// Output is left in its pipes for this long, so that a short program wakes the supervisor and the daemon only once.
+// After a start, output stays in its pipes for this long, so that a short program wakes the supervisor and the daemon
+// only once.
 constexpr std::chrono::milliseconds kQuietTime{2};
 
-// A terminal does not tell all that it holds, and holds less than this.
+// A terminal does not report all of its buffered output, but buffers less than this.
 constexpr std::size_t kTerminalBytes = std::size_t{128} * 1024;
 
-// False at its end.
+// Returns false at the end of the pipe.
 bool discard_from(const UniqueFd& pipe) {
   std::array<char, 16'384> ignored{};
   const ssize_t size = ::read(pipe.get(), ignored.data(), ignored.size());
@@ -153,7 +154,7 @@ std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants
     child_ = launch_child(launch, std::move(terminal));
     return std::nullopt;
   } catch (const std::system_error& error) {
-    // As a shell reports it.
+    // The exit codes that a shell uses.
     exit_code_ = error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
     return std::string(error.what()) + "\n";
   }
@@ -202,7 +203,8 @@ bool ProcessStream::advance(const PollSet& poll) {
   return child_.output || child_.error;
 }
 
-// A server that a command left in the background would otherwise die of its next log line.
+// Keeps draining the pipes after the exit. Otherwise a server that the command left in the background would die of
+// SIGPIPE at its next log line.
 bool ProcessStream::discard_late_output(const PollSet& poll) {
   for (UniqueFd* pipe : {&child_.output, &child_.error}) {
     if (poll.is_ready(pipe->get()) && !discard_from(*pipe)) pipe->reset();
@@ -225,7 +227,7 @@ void ProcessStream::feed_input() {
   if (!input_.empty()) {
     const ssize_t size = ::write(child_.input.get(), input_.data(), input_.size());
     if (size < 0 && errno == EAGAIN) return;
-    // Input that nobody reads any more is dropped.
+    // If the process has closed its input, the bytes are dropped.
     const std::size_t taken = size < 0 ? input_.size() : size;
     input_.erase(0, taken);
     consume_input(taken);
@@ -239,7 +241,7 @@ void ProcessStream::read_control() {
   if (size == 1) {
     note_exit(code);
   } else if (size < 0 && errno == ECONNRESET) {
-    fail(GuestFailure::standby_died, "");  // It died with the request unread, so no code ran.
+    fail(GuestFailure::standby_died, "");  // The standby died with the request unread, so no code ran.
   } else if (size == 0) {
     child_.control.reset();
   }
@@ -248,7 +250,7 @@ void ProcessStream::read_control() {
 void ProcessStream::note_exit(int code) {
   if (exit_code_) return;
   exit_code_ = code;
-  // A background process may hold the pipes open, so their end is not waited for.
+  // A background process may hold the pipes open, so send only what they hold now.
   output_left_ = has_terminal_ ? kTerminalBytes : bytes_waiting(child_.output);
   error_left_ = bytes_waiting(child_.error);
 }

@@ -10,10 +10,10 @@
 
 namespace sandfleet {
 
-// Writes a process's files, starts it, and carries its input, output and exit.
+// The stream of one process: writes the process's files, starts it, and relays its input, output and exit code.
 class ProcessStream final : public Stream {
  public:
-  // Takes `standby` if the daemon asks for it.
+  // `standby` belongs to the supervisor. The stream takes it over if the daemon asks for the waiting interpreter.
   ProcessStream(Link& link, std::uint32_t id, std::optional<Child>& standby)
       : link_(link), id_(id), standby_(standby) {}
 
@@ -60,7 +60,7 @@ class ProcessStream final : public Stream {
   std::size_t credit_ = kWindowBytes;
 
   std::optional<int> exit_code_;
-  std::size_t output_left_ = 0;  // What the pipes held at the exit, and the daemon has yet to get.
+  std::size_t output_left_ = 0;  // Bytes that were in the pipes at the exit, and have not been sent yet.
   std::size_t error_left_ = 0;
 };
 

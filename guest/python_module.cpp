@@ -26,9 +26,10 @@ ino_t inode_of(int fd) {
   return ::fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
-// The last exit handler. Unmapping an interpreter takes longer than a short run, so the run does not wait for it.
+// The last exit handler, which sends the exit code to the supervisor. Unmapping an interpreter takes longer than a
+// short run, so the run ends here instead of at the real exit.
 void report_exit(int code, void* /*unused*/) {
-  // The program may have forked, or put a descriptor of its own in this place.
+  // The program may have forked, or reused the descriptor's number.
   if (::getpid() != runner_pid || inode_of(layout::kPythonControlFd) != control_inode) return;
   std::fflush(nullptr);
   const auto byte = static_cast<unsigned char>(code);
@@ -36,7 +37,7 @@ void report_exit(int code, void* /*unused*/) {
   for (;;) ::pause();
 }
 
-// Takes blocks until they come one after another, and so from unused memory.
+// Allocates and leaks blocks of one size until they come out adjacent, which shows that the heap's holes are full.
 void take_scattered_blocks(void* (*allocate)(std::size_t), std::size_t size) {
   constexpr int kMostBlocks = 200'000;
   const std::size_t wanted_bytes = std::max<std::size_t>(2048, 4 * size);
@@ -49,7 +50,8 @@ void take_scattered_blocks(void* (*allocate)(std::size_t), std::size_t size) {
   }
 }
 
-// A new object in a hole among the zygote's costs the copy of a page, where hundreds could share a fresh one.
+// Fills the holes in the zygote's heap. After a fork, a new object in such a hole costs the copy of a page, whereas
+// hundreds of objects can share a fresh page.
 PyObject* fill_holes(PyObject* /*module*/, PyObject* /*no_args*/) {
   for (std::size_t size = 16; size <= 512; size += 16) take_scattered_blocks(PyObject_Malloc, size);
   ::malloc_trim(0);
@@ -58,26 +60,27 @@ PyObject* fill_holes(PyObject* /*module*/, PyObject* /*no_args*/) {
 
 PyObject* fork_into_sandboxes(PyObject* /*module*/, PyObject* /*no_args*/) {
   const std::array<const char*, 3> supervisor_argv{layout::kGuest, "adopt", nullptr};
-  // Once for all forks: no Python runs in the zygote between them, so it stays as this leaves it.
+  // One call covers all forks, because no Python code runs in the zygote between them.
   PyOS_BeforeFork();
   serve_spawn_requests(const_cast<char* const*>(supervisor_argv.data()), /*fork_caller=*/true);
   PyOS_AfterFork_Child();
   Py_RETURN_NONE;
 }
 
-// Also says that the interpreter is ready.
+// Moves the control socket to its lasting descriptor, which is returned, and tells the supervisor that the interpreter
+// is ready.
 PyObject* take_control_socket(PyObject* /*module*/, PyObject* /*no_args*/) {
   if (::dup3(layout::kParentFd, layout::kPythonControlFd, O_CLOEXEC) < 0) return PyErr_SetFromErrno(PyExc_OSError);
   ::close(layout::kParentFd);
   runner_pid = ::getpid();
   control_inode = inode_of(layout::kPythonControlFd);
   ::on_exit(report_exit, nullptr);
-  std::fflush(nullptr);  // As the exit will, which then finds its pages in place.
+  std::fflush(nullptr);  // Touches the pages that the flush in `report_exit` will need.
   if (::send(layout::kPythonControlFd, "r", 1, MSG_NOSIGNAL) != 1) return PyErr_SetFromErrno(PyExc_OSError);
   return PyLong_FromLong(layout::kPythonControlFd);
 }
 
-// Returns the exception that ended the program, or None. Any but SystemExit has been printed.
+// Returns the exception that ended the program, or None. Prints the exception unless it is SystemExit.
 PyObject* execute(PyObject* /*module*/, PyObject* args) {
   PyObject* compile = nullptr;
   PyObject* source = nullptr;
@@ -100,15 +103,15 @@ PyObject* execute(PyObject* /*module*/, PyObject* args) {
   return error;
 }
 
-// run_main(receive, conclude, run_exit_handlers, finish, ...): a program's whole life. What can run the program's code
-// is called from here, so that no frame of ours is beneath it.
+// run_main(receive, conclude, run_exit_handlers, finish, ...) runs a program from start to exit. Every step that can
+// run the program's code is called from C, so that no Python frame of the runner is on the program's stack.
 PyObject* run_main(PyObject* module, PyObject* steps) {
   PyObject* program = PyObject_CallNoArgs(PyTuple_GetItem(steps, 0));
   if (program == nullptr) {
     PyErr_Print();
     Py_Exit(1);
   }
-  // Gives the program back the levels that this call and its functools.partial took. It never returns to them.
+  // Give the program back the two levels of recursion that this call and its functools.partial used. Neither returns.
   Py_LeaveRecursiveCall();
   Py_LeaveRecursiveCall();
   PyObject* error = execute(module, program);

@@ -1,5 +1,5 @@
-// Encryption for messages to and from a guest. A mailbox's travel in command lines and in commands' output, and a
-// provider may log both.
+// Authenticated encryption ("sealing") of messages to and from a guest. A mailbox's messages travel in command lines
+// and in commands' output, and a provider may log both.
 #pragma once
 
 #include <cstddef>
@@ -20,10 +20,10 @@ struct MessageLabel {
   std::uint64_t number;
 };
 
-// Both throw std::invalid_argument if the key does not have `kMessageKeyBytes`.
+// Both functions throw std::invalid_argument if the key's size is not `kMessageKeyBytes`.
 [[nodiscard]] std::string seal_message(std::string_view key, MessageLabel label, std::string_view text);
 
-// Nothing if the message was changed or cut, or was sealed with another key or label.
+// Returns nothing if the message was changed or truncated, or was sealed with another key or label.
 [[nodiscard]] std::optional<std::string> unseal_message(std::string_view key, MessageLabel label,
                                                         std::string_view sealed);
 

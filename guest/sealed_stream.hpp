@@ -9,10 +9,11 @@
 
 namespace sandfleet {
 
-// The secret crosses the network and the key share is in the pod's spec, so neither place alone gives the key.
+// Derives the channel's key. The secret crosses the network and the key share is in the pod's spec, so reading only one
+// of the two does not reveal the key.
 [[nodiscard]] std::string channel_key(std::string_view secret, std::string_view key_share);
 
-// One direction of the channel, at either of its ends.
+// Seals or unseals the records of one direction of the channel, and counts them. Each end has one for each direction.
 class SealedStream {
  public:
   static constexpr std::size_t kMostTextBytes = 65'536;
@@ -20,10 +21,10 @@ class SealedStream {
 
   SealedStream(std::string key, MessageLabel::Direction direction) : key_(std::move(key)), next_{direction, 0} {}
 
-  // Gives the next record. `text` has at most `kMostTextBytes`.
+  // Returns the next record. `text` may have at most `kMostTextBytes`.
   [[nodiscard]] std::string seal(std::string_view text);
 
-  // Gives the text of the records that `bytes` completes. Throws if one is forged or out of order.
+  // Returns the text of every record that `bytes` completes. Throws if a record is forged or out of order.
   [[nodiscard]] std::string unseal(std::string_view bytes);
 
   [[nodiscard]] bool has_passed_a_record() const { return next_.number > 0; }

@@ -25,8 +25,8 @@ sock_fprog load_filter(std::span<sock_filter> storage) {
   return {static_cast<unsigned short>(size / sizeof(sock_filter)), storage.data()};
 }
 
-// Bases and sandboxes share one cap, and a base that the kernel killed would take all its sandboxes with it. So a
-// supervisor ranks halfway between its base and its programs, which have the highest score.
+// Bases and sandboxes share one memory limit, and if the OOM killer chose a base, all of its sandboxes would end. So a
+// supervisor's score is halfway between its base's and its programs', which is the highest.
 int supervisors_oom_score() {
   constexpr long kHighest = 1000;
   const UniqueFd file(::open("/proc/self/oom_score_adj", O_RDONLY | O_CLOEXEC));

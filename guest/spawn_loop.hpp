@@ -2,8 +2,9 @@
 
 namespace sandfleet {
 
-// A base's PID 1: builds a sandbox for each request, and exits when the daemon is gone, which ends all of them.
-// With `fork_caller` it returns inside each new sandbox, in a copy of the caller. Otherwise it never returns.
+// The main loop of the spawner, which is a base's PID 1. It builds a sandbox for each request, and exits when the
+// daemon is gone, which ends all of its sandboxes. With `fork_caller`, the call returns inside each new sandbox, in a
+// copy of the calling process. Otherwise it never returns.
 void serve_spawn_requests(char* const* supervisor_argv, bool fork_caller);
 
 }  // namespace sandfleet

@@ -1,4 +1,6 @@
-// The new PID 1 borrows the spawner's memory until it execs, as after vfork. So nothing here allocates or throws.
+// Builds a local sandbox. `become_sandbox` lists the steps in order.
+//
+// The new PID 1 shares the spawner's memory until it execs, as after vfork. So nothing here may allocate or throw.
 #include "guest/spawn_sandbox.hpp"
 
 #include <fcntl.h>
@@ -40,7 +42,7 @@ void send_report(int channel, int error, std::string_view step, std::span<const 
   send_with_descriptors(channel, std::as_bytes(std::span(&report, 1)), descriptors, 0);
 }
 
-// A sandbox that lacks any step must not exist.
+// Reports a failed step and exits, since a sandbox that lacks any protection must not run.
 template <typename Result>
 Result must(Result result, std::string_view step) {
   if (result >= 0) return result;
@@ -54,9 +56,9 @@ void write_setting(const char* path, std::string_view value) {
 }
 
 void join_cgroups(const Job& job) {
-  if (job.request.is_cgroup_v2 != 0) return;  // clone3 has done it.
+  if (job.request.is_cgroup_v2 != 0) return;  // On v2, clone3 has created the process in its cgroup.
   for (const UniqueFd& tasks : job.cgroups) {
-    // A thread that moves only itself is spared the kernel's global lock, which costs milliseconds.
+    // A thread that moves only itself avoids the kernel's global lock, which costs milliseconds.
     if (tasks) must(::write(tasks.get(), "0", 1), "joining a cgroup");
   }
 }
@@ -69,7 +71,7 @@ void leave_base_behind() {
   must(::setsid(), "setsid");
 }
 
-// The kernel does not pass the score on to a parent that waits in vfork.
+// The spawner keeps its own score: the kernel does not copy the new one to a parent that waits in vfork.
 void raise_oom_score(int score) {
   std::array<char, 16> text{};
   std::snprintf(text.data(), text.size(), "%d", score);
@@ -81,7 +83,8 @@ void enter_namespaces() {
   write_setting("/proc/self/setgroups", "deny");
   write_setting("/proc/self/uid_map", "1000 1000 1");
   write_setting("/proc/self/gid_map", "1000 1000 1");
-  // After joining the cgroups, so that the sandbox pays for these and sees its own cgroup as the root.
+  // This must follow joining the cgroups, so that the sandbox is charged for the namespaces and sees its own cgroup as
+  // the root.
   must(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "creating namespaces");
 }
 
@@ -90,7 +93,7 @@ void mount_home_on_disk(const SpawnRequest& request, const char* work_folder) {
   std::snprintf(home.data(), home.size(), "%s/%lld", layout::kHomes, static_cast<long long>(request.home));
   must(::mount(home.data(), work_folder, nullptr, MS_BIND, nullptr), "mounting the work folder");
   must(::mount("/dev/shm", layout::kHomes, nullptr, MS_BIND, nullptr), "hiding the other work folders");
-  // Its cap is only polled, and one call could otherwise fill the disk.
+  // The limit on a work folder on disk is only polled, so a single system call could otherwise fill the disk.
   const rlimit limit{static_cast<rlim_t>(request.disk_bytes), static_cast<rlim_t>(request.disk_bytes)};
   must(::setrlimit(RLIMIT_FSIZE, &limit), "limiting the size of files");
 }
@@ -102,12 +105,12 @@ void mount_terminals(int count) {
 }
 
 void mount_file_systems(const SpawnRequest& request) {
-  std::array<char, 128> work_folder{};  // The base is in it.
+  std::array<char, 128> work_folder{};  // The base's current folder is the work folder.
   must(::getcwd(work_folder.data(), work_folder.size()) == nullptr ? -1 : 0, "getcwd");
   std::array<char, 96> options{};
   std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
                 request.files);
-  // One tmpfs bound three times: creating and destroying a file system is far dearer than a bind.
+  // One tmpfs, bound three times: creating and destroying a file system costs far more than a bind mount.
   must(::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
   const struct {
     const char* source;
@@ -162,7 +165,7 @@ void drop_privileges(const SandboxRecipe& recipe) {
   must(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &recipe.filter, 0, 0), "loading the seccomp filter");
 }
 
-// Returns true in the copy. Only 0 to 3 are open, so the new descriptors get the numbers in layout.hpp.
+// Returns true in the forked copy. Only descriptors 0 to 3 are open, so the new ones get the numbers in layout.hpp.
 bool fork_standby() {
   std::array<int, 2> input{};
   std::array<int, 2> output{};
@@ -182,7 +185,7 @@ bool fork_standby() {
   return true;
 }
 
-// Returns only in the standby.
+// Runs in the new PID 1, and ends by executing the supervisor. Returns only in the forked standby.
 [[gnu::noinline]] void become_sandbox(const Job& job) {
   if (::dup2(job.channel, layout::kParentFd) < 0) ::_exit(1);
   join_cgroups(job);
@@ -202,8 +205,9 @@ bool fork_standby() {
   ::_exit(1);
 }
 
-// libc has no clone3. Its syscall() would not do: the child returns on the stack that the parent still needs, and its
-// next call would overwrite the parent's return address. For the same reason this frame holds nothing else.
+// Calls clone3, for which libc has no wrapper. libc's syscall() would not work: the child returns on the stack that the
+// parent still needs, and its next call would overwrite the parent's return address. For the same reason this
+// function's frame holds nothing else.
 [[gnu::noinline]] long clone_sandbox(clone_args* args, const Job& job) {
 #if defined(__x86_64__)
   long result = SYS_clone3;

@@ -9,12 +9,12 @@
 
 namespace sandfleet {
 
-// What is the same for every sandbox of a base.
+// The settings that all of a base's sandboxes share.
 struct SandboxRecipe {
   char* const* supervisor_argv = nullptr;
   bool fork_caller = false;  // Whether each sandbox gets a copy of the calling process, as its standby.
   sock_fprog filter{};
-  int oom_score_adj = 0;  // Of each sandbox's PID 1.
+  int oom_score_adj = 0;  // For each sandbox's PID 1.
 };
 
 enum class Side : std::uint8_t { base, sandbox };

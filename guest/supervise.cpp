@@ -17,7 +17,8 @@ std::optional<Child> launch_standby(std::span<char*> words) {
 }
 
 void supervise(Link& link, const std::function<std::optional<Child>()>& prepare) try {
-  // The program has the same uid. This keeps it out of our memory and descriptors, and hides us in its /proc.
+  // The program has the supervisor's uid. Being undumpable keeps the program out of the supervisor's memory and
+  // descriptors, and hides the supervisor in /proc.
   checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
   checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
   std::signal(SIGPIPE, SIG_IGN);

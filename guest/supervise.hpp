@@ -1,3 +1,4 @@
+// The start of a supervisor, shared by the ordinary guest and the pod's guest.
 #pragma once
 
 #include <functional>
@@ -9,10 +10,11 @@
 
 namespace sandfleet {
 
-// `words` are NAME=value entries and then a command. Nothing if there are none.
+// Starts a standby from `words`, which are NAME=value entries and then a command. Returns nothing if `words` is empty.
 [[nodiscard]] std::optional<Child> launch_standby(std::span<char*> words);
 
-// Makes this process a sandbox's supervisor, until the daemon is gone. What `prepare` throws is reported to the daemon.
+// Makes this process a sandbox's supervisor, and returns when the Supervisor does. `prepare` returns the standby, if
+// any. An exception from `prepare` is reported to the daemon.
 void supervise(Link& link, const std::function<std::optional<Child>()>& prepare);
 
 }  // namespace sandfleet

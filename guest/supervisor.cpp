@@ -36,7 +36,7 @@ Supervisor::Supervisor(Link& link, std::optional<Child> standby)
 
 void Supervisor::run() {
   if (standby_ && !await_standby(*standby_)) return;
-  if (!reap_children()) return;  // One may have died before SIGCHLD was blocked.
+  if (!reap_children()) return;  // A child may have died before SIGCHLD was blocked.
   link_.send(FrameType::ready, 0);
 
   PollSet poll;
@@ -57,7 +57,7 @@ void Supervisor::run() {
   }
 }
 
-// What a standby prints while it starts explains its failure, and is no part of a run.
+// Waits until the standby is ready. Its output until then is used only to explain a failure, and never reaches a run.
 bool Supervisor::await_standby(Child& standby) {
   std::string printed;
   PollSet poll;

@@ -10,7 +10,9 @@
 
 namespace sandfleet {
 
-// A sandbox's PID 1. It alone holds the channel, and when it returns the kernel ends everything else in the sandbox.
+// The event loop of a sandbox's PID 1. It reads the daemon's frames, owns a Stream for each operation, and reaps
+// children. No other process holds the channel. When `run` returns, PID 1 exits and Linux ends every other process in
+// the sandbox.
 class Supervisor {
  public:
   Supervisor(Link& link, std::optional<Child> standby);
@@ -28,7 +30,7 @@ class Supervisor {
   UniqueFd child_signals_;
   std::map<std::uint32_t, std::unique_ptr<Stream>> streams_;
   std::uint32_t last_stream_ = 0;
-  bool is_long_lived_ = false;  // It then outlives its standby, which any command may kill.
+  bool is_long_lived_ = false;  // A long-lived sandbox survives its standby, which any command may kill.
 };
 
 }  // namespace sandfleet

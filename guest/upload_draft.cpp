@@ -16,13 +16,14 @@
 namespace sandfleet {
 namespace {
 
-// With its final slash. `path` is absolute, and may end with a slash itself.
+// Returns the parent folder, with a final slash. `path` is absolute, and may end with a slash itself.
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/', path.size() - 2) + 1); }
 
 UniqueFd open_unnamed_file(const std::string& folder) {
   UniqueFd file(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   if (file) return file;
-  // gVisor has no O_TMPFILE, nor has overlayfs before Linux 6.10. Any other cause of the failure comes again here.
+  // gVisor has no O_TMPFILE, nor has overlayfs before Linux 6.10. If the open failed for another reason, mkostemp fails
+  // too and reports it.
   std::string name = folder + std::string(kDraftPrefix) + "XXXXXX";
   file.reset(checked(::mkostemp(name.data(), O_CLOEXEC), folder));
   checked(::unlink(name.c_str()), name);
@@ -32,7 +33,7 @@ UniqueFd open_unnamed_file(const std::string& folder) {
 }  // namespace
 
 UploadDraft::UploadDraft(std::string path) : path_(std::move(path)), folder_(folder_of(path_)) {
-  // Links are followed, so that the draft takes its room on the file system where the file will need it.
+  // Follow links, so that the draft takes its space on the file system that will hold the file.
   if (std::array<char, PATH_MAX> real{}; ::realpath(path_.c_str(), real.data()) != nullptr) {
     struct stat status{};
     std::ignore = open_regular_file(path_, O_WRONLY, status);
@@ -53,8 +54,8 @@ UniqueFd UploadDraft::open_target() const try {
   throw;
 }
 
-// The draft is not renamed over the file, which would break its links, its mode and whatever watches it. The copy goes
-// from the end to the start and frees the draft's end at each step, so it needs no more room than the draft has taken.
+// The draft is copied, because a rename would break the file's hard links, its mode and any watch on it. The copy runs
+// from the end to the start and frees each copied part of the draft, so it needs no extra space.
 void UploadDraft::commit() {
   constexpr off_t kStepBytes = 1 << 16;
   const UniqueFd file = open_target();
@@ -63,8 +64,7 @@ void UploadDraft::commit() {
   for (off_t end = checked(::lseek(draft_.get(), 0, SEEK_END), path_); end > 0;) {
     const off_t start = (end - 1) / kStepBytes * kStepBytes;
     const ssize_t size = checked(::pread(draft_.get(), step.data(), kStepBytes, start), path_);
-    // A watch on the folder is told of a truncation even if the file has no name, so a hole is better where one can be
-    // had.
+    // Prefer punching a hole, because a watch on the folder would report a truncation even of an unnamed file.
     if (::fallocate(draft_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, kStepBytes) < 0)
       checked(::ftruncate(draft_.get(), start), path_);
     checked(::lseek(file.get(), start, SEEK_SET), path_);

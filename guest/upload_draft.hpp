@@ -7,14 +7,15 @@
 
 namespace sandfleet {
 
-// Where a file system has no unnamed files, a draft has this name, and a random ending, for the moment of its making.
+// On a file system without O_TMPFILE, a draft is created with this prefix and a random ending, and unlinked at once.
 inline constexpr std::string_view kDraftPrefix = ".sandfleet-upload-";
 
-// The bytes of an upload, kept in an unnamed file until all have come. So an upload that fails or is abandoned changes
-// nothing and leaves nothing, and two uploads to one path do not mix. Failures throw std::system_error.
+// The bytes of an upload, kept in an unnamed file until all have arrived. So an upload that fails or is abandoned
+// changes nothing and leaves nothing, and two uploads to one path do not mix. The upload's stream owns the draft.
+// Failures throw std::system_error.
 class UploadDraft {
  public:
-  // Fails at once if `path` is something that could not be overwritten.
+  // Fails at once if `path` exists and cannot be overwritten.
   explicit UploadDraft(std::string path);
 
   void append(std::string_view bytes);
@@ -26,7 +27,7 @@ class UploadDraft {
   [[nodiscard]] UniqueFd open_target() const;
 
   std::string path_;
-  std::string folder_;  // The nearest one above the file that existed at the start. It ends with a slash.
+  std::string folder_;  // The file's nearest ancestor that existed at the start, with a final slash.
   UniqueFd draft_;
 };
 

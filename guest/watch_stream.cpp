@@ -30,7 +30,7 @@ void WatchStream::receive(const Frame& frame) {
   link_.send(FrameType::started, id_);
 }
 
-// What was put in a new folder before its watch began is reported as created.
+// If the folder `is_new`, entries that appeared in it before its watch began are reported as created.
 void WatchStream::add_folder(const std::string& name, bool is_new) {
   const std::string path = path_below(root_, name);
   try {

@@ -11,7 +11,7 @@
 
 namespace sandfleet {
 
-// Reports changes in a folder. Each `data` frame holds whole events.
+// Reports changes in a folder through inotify. Each `data` frame holds whole events.
 class WatchStream final : public FileStream {
  public:
   using FileStream::FileStream;
@@ -29,7 +29,7 @@ class WatchStream final : public FileStream {
   std::string root_;
   bool is_recursive_ = false;
   UniqueFd inotify_;
-  std::map<int, std::string> folders_;
+  std::map<int, std::string> folders_;  // By inotify's watch descriptor, each folder's path relative to `root_`.
   std::deque<FileEvent> unsent_;
 };
 

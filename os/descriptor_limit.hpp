@@ -8,7 +8,7 @@
 
 namespace sandfleet {
 
-// From the usual soft limit of 1,024 to the hard limit, which it returns.
+// Raises this process's limit on open files, usually 1,024, to the hard limit, and returns the new limit.
 inline std::int64_t raise_descriptor_limit() {
   rlimit limit{};
   checked(::getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");

@@ -8,8 +8,8 @@
 
 #include "os/unique_fd.hpp"
 
-// Messages with descriptors over a Unix socket. These neither allocate nor throw, so a vfork child may call them;
-// they return what sendmsg and recvmsg do.
+// Sends and receives messages with file descriptors over a Unix socket. The functions neither allocate nor throw, so a
+// vfork child may call them. They return what sendmsg and recvmsg return.
 namespace sandfleet {
 
 inline constexpr std::size_t kMaxPassedDescriptors = 4;

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-// Defines `std::string_view scope::name()`, which gives the bytes of a file on the assembler's include path.
-// ccache cannot see that file, so a source that uses this starts with a "ccache:disable" comment.
+// Defines `std::string_view scope::name()`, which returns the bytes of a file on the assembler's include path. ccache
+// cannot see that file, so a source that uses the macro must start with a "ccache:disable" comment.
 // clang-format off
 #define SANDFLEET_EMBED(scope, name, file)                                                                 \
   asm(".pushsection .rodata\n" #name "_begin: .incbin \"" file "\"\n" #name "_end:\n.popsection");         \

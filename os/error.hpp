@@ -7,7 +7,7 @@
 
 namespace sandfleet {
 
-// Passes on a system call's result, or throws its errno.
+// Returns a system call's result, or throws errno as a std::system_error if the result is negative.
 template <typename Result>
 Result checked(Result result, std::string_view doing) {
   if (result < 0) {

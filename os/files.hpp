@@ -10,19 +10,19 @@
 // Blocking file and descriptor calls. Failures throw std::system_error, which names the file.
 namespace sandfleet {
 
-// Close-on-exec, as is every descriptor made here.
+// The descriptor is close-on-exec, like every descriptor that this file makes.
 [[nodiscard]] UniqueFd open_file(const std::string& path, int flags, mode_t mode = 0);
 
-[[nodiscard]] std::string read_all(int fd, std::string_view name);  // At most 1 GiB, as a pipe may never end.
+[[nodiscard]] std::string read_all(int fd, std::string_view name);  // Fails past 1 GiB, as a pipe may never end.
 [[nodiscard]] std::string read_file(const std::string& path);
 
 void write_all(int fd, std::string_view bytes, std::string_view name);
 void write_file(const std::string& path, std::string_view bytes, mode_t mode = 0666);
 
-// A reader, or a crash, finds all of it or none. Only the owner may read it.
+// Replaces the file atomically: a reader or a crash sees the old content or the new. Only the owner may read the file.
 void replace_file(const std::string& path, std::string_view bytes);
 
-// An unnamed file, positioned at its start.
+// Returns an unnamed file in memory that holds `bytes`, positioned at its start.
 [[nodiscard]] UniqueFd memory_file(std::string_view bytes);
 
 struct Pipe {

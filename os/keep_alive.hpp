@@ -9,8 +9,8 @@
 
 namespace sandfleet {
 
-// For a TCP connection that may be silent for long, such as a warm guest's channel. A NAT then does not forget it, and
-// either end notices within 30 s that the other has gone.
+// Turns on keep-alive probes for a TCP connection that may be silent for long, such as a warm guest's channel. A NAT
+// then keeps its mapping, and a dead peer is noticed within 30 s. Also sets TCP_NODELAY.
 inline void keep_alive(int socket) {
   const int yes = 1;
   ::setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &yes, sizeof yes);

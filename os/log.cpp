@@ -12,10 +12,10 @@
 namespace sandfleet {
 namespace {
 
-// Its messages are JSON objects. It exists only while the format is JSON.
+// The logger whose messages are already JSON objects. It is registered only when the log format is JSON.
 constexpr const char* kEventLogger = "events";
 
-// Writes the members of a line's object that follow the time and the level.
+// Formats the members of a JSON log line that follow the time and the level.
 class Members final : public spdlog::custom_flag_formatter {
  public:
   void format(const spdlog::details::log_msg& line, const std::tm& /*time*/, spdlog::memory_buf_t& out) override {

@@ -6,7 +6,7 @@
 
 namespace sandfleet {
 
-// A line with fields of its own, for what a log is searched by.
+// Logs a message with structured fields, by which the log can be searched.
 void log_event(spdlog::level::level_enum level, std::string_view message, const nlohmann::ordered_json& fields);
 
 }  // namespace sandfleet

@@ -4,10 +4,10 @@
 
 namespace sandfleet {
 
-// `automatic` is text on a terminal, and else JSON.
+// `automatic` means text on a terminal, and JSON otherwise.
 enum class LogFormat : std::uint8_t { automatic, text, json };
 
-// Call it before there are other threads.
+// Must be called before any other thread starts.
 void use_log_format(LogFormat format);
 
 }  // namespace sandfleet

@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// Lower-case hex digits from the kernel's generator, so fit for keys. At most 256 of them.
+// Returns up to 256 lower-case hex digits from the kernel's generator, which are safe to use as keys.
 [[nodiscard]] std::string random_hex(std::size_t digits);
 
 }  // namespace sandfleet

@@ -6,6 +6,7 @@
 
 namespace sandfleet {
 
+// Owns a file descriptor, and closes it on destruction.
 class UniqueFd {
  public:
   UniqueFd() = default;

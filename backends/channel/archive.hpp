@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// The guest's payload as a gzipped tar file, for a sandbox that cannot mount it.
+// The files of `guest_payload` as a gzipped tar file, for a sandbox that cannot mount them.
 [[nodiscard]] const std::string& guest_archive();
 
 }  // namespace sandfleet

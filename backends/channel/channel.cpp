@@ -116,7 +116,7 @@ void Channel::Stream::deliver(const Frame& frame) {
 
 Task<> Channel::serve() {
   FrameDecoder decoder;
-  std::string chunk(512, '\0');  // Most sandboxes are idle, so it starts small.
+  std::string chunk(512, '\0');  // Most sandboxes are idle, so the buffer starts small.
   for (;;) {
     boost::system::error_code error;
     const std::size_t size = co_await socket_.async_read_some(asio::buffer(chunk), into(error));
@@ -137,7 +137,7 @@ void Channel::close(bool may_have_lost_frames) {
   for (const auto& [id, stream] : streams_) stream->changed_.notify();
 }
 
-// The frames of one turn of the event loop go in one write, and so wake the guest once.
+// The frames of one pass of the event loop go in one write, and so wake the guest once.
 void Channel::write(const Frame& frame) {
   if (!socket_.is_open()) return;
   append_frame(queued_, frame);
@@ -150,7 +150,7 @@ void Channel::flush() {
   being_written_ = std::exchange(queued_, {});
   is_flushing_ = !being_written_.empty() && socket_.is_open();
   if (!is_flushing_) return;
-  // A write fails only when the guest is gone, which `serve` learns too.
+  // A write fails only when the guest is gone, and `serve` notices that by itself.
   asio::async_write(socket_, asio::buffer(being_written_),
                     [self = shared_from_this()](const boost::system::error_code&, std::size_t) { self->flush(); });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <utility>
-// Asio 1.81 needs the above first.
+// Asio 1.81 needs <utility> to be included first.
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <deque>
 #include <map>
@@ -16,8 +16,9 @@
 
 namespace sandfleet {
 
-// The daemon's end of a guest's channel: frames sorted into streams, with flow control. Whatever the guest sends, it
-// holds at most a window of data for each open stream.
+// The daemon's end of a guest's channel, whose protocol is in guest/frame.hpp. It sorts frames into streams and applies
+// flow control: whatever the guest sends, at most one window of data is buffered for each open stream. The sandbox and
+// its streams share ownership, so a stream can outlive its sandbox.
 class Channel : public std::enable_shared_from_this<Channel> {
  public:
   struct Message {
@@ -25,7 +26,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
     std::string payload;
   };
 
-  // Streams are numbered from 0, and must send their first frames in the order that they were opened.
+  // One operation on the channel. Destroying an unfinished stream tells the guest to drop it. Streams are numbered from
+  // 0, and must send their first frames in the order in which they were opened.
   class Stream {
    public:
     explicit Stream(std::shared_ptr<Channel> channel);
@@ -33,24 +35,25 @@ class Channel : public std::enable_shared_from_this<Channel> {
     Stream& operator=(const Stream&) = delete;
     ~Stream();
 
-    // In order with the data, which may be waiting for credit.
+    // These queue behind earlier data, which may be waiting for credit.
     void send(FrameType type, std::string payload = {});
     void send_data(std::string_view bytes);
 
-    // The same without a copy, so `bytes` must outlive the stream.
+    // As `send_data` without a copy, so `bytes` must outlive the stream.
     void send_borrowed_data(std::string_view bytes);
 
     [[nodiscard]] std::size_t unsent_bytes() const { return unsent_bytes_; }
 
     [[nodiscard]] bool may_have_lost_frames() const { return channel_->may_have_lost_frames_; }
 
-    // Ahead of the data.
+    // Sends at once, ahead of any queued data.
     void send_now(FrameType type, std::string_view payload);
 
-    // Nothing on `stop`, or once the channel has closed and all before that has been received.
+    // Returns nothing on `stop`, or once the channel has closed and every earlier message has been received.
     [[nodiscard]] Task<std::optional<Message>> receive(std::stop_token stop = {});
 
-    // Waits until no data is held back for want of credit. False if the stream, the channel or `stop` ends that.
+    // Waits until no data is waiting for credit. Returns false if the stream finishes, the channel closes or `stop` is
+    // requested.
     [[nodiscard]] Task<bool> await_sent(std::stop_token stop);
 
    private:
@@ -58,7 +61,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
     struct Outgoing {
       FrameType type;
       std::string owned;
-      std::string_view borrowed;  // The payload, unless it is empty.
+      std::string_view borrowed;  // If not empty, this is the payload instead of `owned`.
     };
 
     void deliver(const Frame& frame);
@@ -71,7 +74,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
     std::size_t credit_ = kWindowBytes;
     std::deque<Message> incoming_;
     ReceiveWindow window_;
-    Pacer pacer_;  // Of the messages that were received without a wait between them.
+    Pacer pacer_;  // Counts the messages that were received without a wait between them.
     Condition changed_;
     bool has_started_ = false;
     bool has_finished_ = false;
@@ -79,10 +82,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   explicit Channel(asio::posix::stream_descriptor socket) : socket_(std::move(socket)) {}
 
-  // Reads until the guest is gone. Throws ProtocolError if it breaks the protocol.
+  // Reads until the guest is gone. Throws ProtocolError if the guest breaks the protocol.
   [[nodiscard]] Task<> serve();
 
-  // Tells the streams that nothing more will come.
+  // Tells the streams that nothing more will come. `may_have_lost_frames` means that the guest may have acted on a
+  // request whose answer never arrived.
   void close(bool may_have_lost_frames);
 
  private:

@@ -8,7 +8,7 @@
 namespace sandfleet {
 namespace {
 
-// Further ones wait in the guest's backlog. Each can hold a window of the daemon's memory.
+// Each connection can hold a window of the daemon's memory. Further connections wait in the guest's listen backlog.
 constexpr int kMostConnections = 128;
 
 }  // namespace
@@ -32,7 +32,7 @@ class Egress::Connection final : public ProxyClient {
   Task<std::string> read() override {
     std::optional<Channel::Message> message = co_await stream_.receive(ended_.get_token());
     if (message && message->type == FrameType::data) co_return std::move(message->payload);
-    // Whatever a guest sends in place of data, no write may go on waiting for it.
+    // Anything but data ends the connection, so cancel any write that is still waiting for credit.
     ended_.request_stop();
     co_return std::string();
   }

@@ -7,15 +7,17 @@
 
 namespace sandfleet {
 
-// A sandbox's only way out: the guest accepts connections on its loopback, and the daemon serves each as a proxy.
+// A sandbox's only way to the network. The guest accepts connections on its loopback and relays them over the channel,
+// and this class serves each one as a proxy that applies the template's rules. The sandbox owns it, and closes it in
+// `destroy`.
 class Egress {
  public:
-  // The guest listens before it acts on any frame that is sent later.
+  // Asks the guest to listen, which the guest does before it handles any later frame.
   Egress(Executor executor, std::shared_ptr<Channel> channel, const std::vector<std::string>& network);
 
   void on_denial(std::function<void(Denial)> denied) { denied_ = std::move(denied); }
 
-  // Must complete before it is dropped.
+  // Ends all connections. Must complete before the object is destroyed.
   [[nodiscard]] Task<> close();
 
  private:

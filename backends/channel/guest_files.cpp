@@ -41,7 +41,7 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
   }
 }
 
-// A stream about one path.
+// The stream of one file operation. It turns the guest's failures into refusals that name the path.
 class Exchange {
  public:
   Exchange(std::shared_ptr<Channel> channel, std::string path, std::stop_token stop)
@@ -61,7 +61,7 @@ class Exchange {
     throw broken();
   }
 
-  // Empty for anything but data.
+  // Returns the payload of a `data` frame, and an empty string for any other frame that is not a failure.
   Task<std::string> receive() {
     std::optional<Channel::Message> message = co_await stream_.receive(stop_);
     throw_if_cancelled(stop_);

@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// While `is_disk_full` holds, nothing more is uploaded.
+// Implements Files over a guest's channel. Uploads are refused while `*is_disk_full` is true.
 [[nodiscard]] std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel,
                                                       std::shared_ptr<const bool> is_disk_full);
 

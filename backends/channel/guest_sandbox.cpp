@@ -16,13 +16,14 @@
 namespace sandfleet {
 namespace {
 
+// A process, as one stream of the channel.
 class GuestProcess : public Process {
  public:
   GuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private)
       : stream_(std::move(channel)), is_channel_private_(is_channel_private) {
     for (const InputFile& file : spec.files) {
       stream_.send(FrameType::put_file, PayloadWriter().number(file.executable ? 0755 : 0644).text(file.path).bytes());
-      // Copying a run's files would hold up the event loop. So a spec with files must outlive its process.
+      // Copying a run's files would hold up the event loop. This is why a spec with files must outlive its process.
       stream_.send_borrowed_data(file.content);
     }
     std::vector<std::string> variables;
@@ -99,6 +100,7 @@ class GuestProcess : public Process {
   bool has_started_ = false;
 };
 
+// A process whose channel can stall, so that a StallWatch keeps its time limits.
 class RemoteGuestProcess final : public GuestProcess, public KeepsOwnTime {
  public:
   RemoteGuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private,
@@ -124,6 +126,7 @@ class RemoteGuestProcess final : public GuestProcess, public KeepsOwnTime {
   StallWatch::StartTime start_time_ = std::make_shared<std::optional<Instant>>();
 };
 
+// A sandbox, as a channel to its guest and a driver for everything that is done from outside.
 class GuestSandbox final : public Sandbox {
  public:
   GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<Enclosure> enclosure)
@@ -165,7 +168,8 @@ class GuestSandbox final : public Sandbox {
       while (const std::optional<Channel::Message> message = co_await stream.receive()) {
         if (message->type == FrameType::end) co_return content;
         if (message->type == FrameType::failed) co_return tl::make_unexpected(Failure::parse(message->payload).cause);
-        // Growing a large file would copy it. The pages that are set aside take no memory until they are written.
+        // Reserve once, since growing a large string would copy it. Reserved pages take no memory until they are
+        // written.
         if (std::cmp_greater(content.size(), kMiB)) content.reserve(most_bytes);
         content += message->payload;
         if (content.size() > most_bytes) throw ProtocolError("more data than was asked for");
@@ -213,7 +217,8 @@ class GuestSandbox final : public Sandbox {
   }
 
  private:
-  // The loss is announced only when it is certain that nothing runs there any more.
+  // Serves the channel until it ends. Reports the sandbox as lost only after the driver's `await_end`, so that nothing
+  // still runs there.
   Task<> serve() {
     try {
       co_await channel_->serve();

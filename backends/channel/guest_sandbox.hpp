@@ -1,3 +1,5 @@
+// The one implementation of Sandbox, which talks to our guest over a channel. A backend supplies the channel and a
+// SandboxDriver.
 #pragma once
 
 #include <memory>
@@ -9,35 +11,40 @@
 
 namespace sandfleet {
 
-// What holds a guest, seen from outside. It is all that differs between the backends that run our guest.
+// Controls one sandbox from outside: its cgroup, container, pod or cloud instance. This is the only part of a sandbox
+// that differs between backends. The Sandbox that `connect_guest` returns owns the driver, and ends it by calling
+// `kill`, `await_end` and `remove`, in that order.
 class Enclosure {
  public:
   virtual ~Enclosure() = default;
 
-  // Called once the guest is ready: applies the limits that would have slowed its start, and measures its memory.
+  // Called once the guest is ready. Applies the limits that would have slowed the start, and returns the sandbox's
+  // memory use.
   [[nodiscard]] virtual Task<std::int64_t> settle() = 0;
 
+  // As Sandbox::out_of_memory_kills.
   [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
-  // If those show from outside only once the guest has ended: where the guest may find its cgroup's own count.
+  // For a backend that sees out-of-memory kills only after the sandbox has ended: the paths inside the sandbox at which
+  // the guest may find its cgroup's own count.
   [[nodiscard]] virtual std::vector<std::string> memory_event_files() const { return {}; }
 
-  // Throws Refused. Thawing what is not frozen does nothing.
+  // Throws Refused. Thawing a sandbox that is not frozen does nothing.
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
 
-  // It keeps this up to date, if the disk's cap is one that the guest cannot feel.
+  // A flag that the driver keeps up to date, for a disk limit that the sandbox's file system does not enforce.
   [[nodiscard]] virtual std::shared_ptr<const bool> is_disk_full() const { return std::make_shared<bool>(false); }
   [[nodiscard]] virtual bool was_killed_for_disk() const { return false; }
 
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
 
-  // Whether the guest may have acted on frames without its answer getting out, as over a network.
+  // Whether the guest may have acted on frames without its answer arriving, as can happen over a network.
   [[nodiscard]] virtual bool may_have_lost_answers() const { return false; }
 
-  // Set if the channel crosses a network or an engine, which can stall. The clock times the checks for that.
+  // Not null if the channel crosses a network or a container engine, which can stall. A StallWatch then uses the clock.
   [[nodiscard]] virtual Clock* clock_if_remote() const { return nullptr; }
 
-  // False if a program could write frames of its own, such as one that says that it never started.
+  // False if a program could write frames to the channel, and so claim for example that it never started.
   [[nodiscard]] virtual bool is_channel_private() const { return true; }
 
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
@@ -47,17 +54,18 @@ class Enclosure {
   // Completes when no process is left.
   [[nodiscard]] virtual Task<> await_end() = 0;
 
-  // Frees the rest, after the end.
+  // Frees the remaining resources. Also called on its own, if building the sandbox failed.
   [[nodiscard]] virtual Task<> remove() = 0;
 };
 
-// Awaits `build`, which gives the guest's channel or throws the cause, and goes on as `connect_guest` does.
+// Awaits `build`, which returns the guest's channel or throws, and then continues as `connect_guest`.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> build,
                                                                                std::unique_ptr<Enclosure> enclosure,
                                                                                const Template& spec,
                                                                                std::stop_token stop);
 
-// Waits for the guest on `channel` to be ready. On failure the enclosure has been removed.
+// Waits for the guest on `channel` to be ready, and returns its sandbox. On failure, the driver's `remove` has
+// completed.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel,
                                                                            std::unique_ptr<Enclosure> enclosure,
                                                                            const Template& spec, std::stop_token stop);

@@ -11,8 +11,8 @@ struct PayloadFile {
   bool is_executable = false;
 };
 
-// What runs inside sandboxes, carried in the daemon's binary. So there is one file to install, and its folder need not
-// be readable by the sandboxes' uid.
+// The files that run inside sandboxes: the guest and its runners. They are embedded in the daemon's binary, so there is
+// only one file to install, and its folder need not be readable by the sandboxes' uid.
 [[nodiscard]] std::span<const PayloadFile> guest_payload();
 
 }  // namespace sandfleet

@@ -11,13 +11,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kBetweenPings = 5s;  // Each is two calls to a provider.
+constexpr Duration kBetweenPings = 5s;  // In a cloud, each ping costs two calls to the provider.
 constexpr Duration kSlowestUsualPing = 2s;
 constexpr Duration kPingPatience = 30s;
 
-// In a cloud a program can hold up its own supervisor. These bound the time that it can gain by that.
+// In a cloud, a program can hold up its own supervisor to look like a stall. These bound the time that it gains.
 constexpr Duration kLongestExtension = 30s;
-constexpr Duration kLongestDelivery = 3min;  // Of a run's files.
+constexpr Duration kLongestDelivery = 3min;  // The time allowed for sending a run's files.
 
 struct StopWhenDropped {
   ~StopWhenDropped() { source.request_stop(); }
@@ -55,7 +55,7 @@ Task<> StallWatch::keep_limit(std::shared_ptr<StallWatch> self, StartTime start,
   const bool has_expired = co_await self->await_expiry(begun, time, stop);
   if (!has_expired || stop.stop_requested()) co_return;
   expired();
-  co_await keep_pinging(self, stop);  // The order to end the work may stall too.
+  co_await keep_pinging(self, stop);  // The request that ends the work may stall too.
 }
 
 Task<> StallWatch::keep_pinging(std::shared_ptr<StallWatch> self, std::stop_token stop) {
@@ -65,7 +65,7 @@ Task<> StallWatch::keep_pinging(std::shared_ptr<StallWatch> self, std::stop_toke
   }
 }
 
-// A start that comes promptly costs no ping.
+// Sends no ping if the process starts promptly.
 Task<bool> StallWatch::await_start(StartTime start, Duration time, std::stop_token stop) {
   const Instant sent = clock_.now();
   for (;;) {

@@ -9,15 +9,16 @@
 
 namespace sandfleet {
 
-// Keeps time limits for a guest behind a network or an engine, where silence may be the way's fault and not the
-// program's. While a limit runs, the guest is pinged now and then:
+// Keeps time limits for a guest behind a network or a container engine, where silence may be the fault of the
+// connection and not of the program. A remote sandbox shares one StallWatch with its processes. While a limit runs, the
+// guest is pinged now and then:
 //
 // - The limit begins when the work has arrived, and time in which a ping was held up does not count.
-// - It expires only after a ping has been answered, so that any result that came earlier has been received.
+// - The limit expires only after a ping has been answered, so that any earlier result has been received.
 // - If a ping gets no answer, the channel is closed, and all work in the sandbox ends as lost.
 class StallWatch : public std::enable_shared_from_this<StallWatch> {
  public:
-  // When a process was heard to start. Its owner fills this in.
+  // When the guest reported that a process had started. The process sets the value.
   using StartTime = std::shared_ptr<std::optional<Instant>>;
 
   StallWatch(Executor executor, Clock& clock, std::shared_ptr<Channel> channel)
@@ -25,13 +26,14 @@ class StallWatch : public std::enable_shared_from_this<StallWatch> {
 
   [[nodiscard]] Clock& clock() const { return clock_; }
 
-  // Counts from the process's start, or for one that runs already, from the arrival of what it has just been sent.
+  // The time counts from the process's start. If the process is running already, it counts from the arrival of the
+  // input that was just sent.
   [[nodiscard]] TimeLimit limit_time(StartTime start, Duration time, std::function<void()> expired);
 
-  // Only checks that the guest answers, for as long as the result is kept.
+  // Pings the guest, with no time limit, until the returned handle is dropped.
   [[nodiscard]] TimeLimit check_answers();
 
-  // A frozen guest cannot answer, and is not lost for that.
+  // A frozen guest cannot answer, so its silence does not count as a loss.
   void set_frozen(bool is_frozen);
 
  private:
@@ -39,7 +41,7 @@ class StallWatch : public std::enable_shared_from_this<StallWatch> {
                            std::function<void()> expired, std::stop_token stop);
   static Task<> keep_pinging(std::shared_ptr<StallWatch> self, std::stop_token stop);
 
-  // These give false on `stop`, and when the sandbox is lost.
+  // These return false on `stop`, and when the sandbox is lost.
   Task<bool> await_start(StartTime start, Duration time, std::stop_token stop);
   Task<bool> await_expiry(Instant begun, Duration time, std::stop_token stop);
   Task<bool> ping(std::stop_token stop);

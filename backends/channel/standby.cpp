@@ -9,7 +9,7 @@
 namespace sandfleet {
 namespace {
 
-// Programs differ in the case that they read.
+// Some programs read the lower-case names, and others the upper-case names.
 Environment proxy_variables(const Template& spec) {
   const std::string proxy = fmt::format("http://127.0.0.1:{}", layout::kProxyPort);
   const std::string direct = EgressRules(spec.network).own_loopback();

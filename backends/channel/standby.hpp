@@ -1,4 +1,5 @@
-// How a template's runtime is started ahead of its run, wherever the guest is.
+// The environment and the command line of a template's standby: the interpreter that is started before its run arrives
+// (see guest/child.hpp). Every backend uses these.
 #pragma once
 
 #include "core/template.hpp"
@@ -8,10 +9,11 @@ namespace sandfleet {
 
 [[nodiscard]] std::string home_of(const Template& spec);
 
-// All but PATH, which goes with the root file system.
+// The sandbox's environment variables, except PATH, which depends on the root file system.
 [[nodiscard]] Environment guest_environment(const Template& spec);
 
-// What follows the supervisor's mode: variables, then the command. Empty if the template has no runtime.
+// The guest's arguments after its mode: NAME=value entries, then the standby's command. Empty if the template has no
+// interpreter to start.
 [[nodiscard]] std::vector<std::string> standby_arguments(const Template& spec,
                                                          std::string_view payload_folder = layout::kPayload);
 

@@ -39,7 +39,7 @@ constexpr const char* kOrdinaryCalls =
     "getrlimit setrlimit prlimit64 getrusage getpriority setpriority getcpu sched_yield sched_getaffinity "
     "sched_setaffinity sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_getattr "
     "sched_get_priority_max sched_get_priority_min sched_rr_get_interval "
-    // Identity, which without capabilities can only be kept
+    // User and group ids, which cannot be changed without capabilities
     "getuid geteuid getresuid getgid getegid getresgid getgroups setuid setreuid setresuid setfsuid setgid setregid "
     "setresgid setfsgid setgroups capget capset "
     // Signals and time
@@ -53,7 +53,8 @@ constexpr const char* kOrdinaryCalls =
     // The machine
     "uname sysinfo getrandom";
 
-// Unlisted calls get ENOSYS, on which libraries fall back to older ones. These are refused on purpose, and say so.
+// Unlisted calls get ENOSYS, on which libraries fall back to older calls. These get EPERM, to show that they are
+// refused on purpose.
 constexpr const char* kForbiddenCalls =
     "setns chroot pivot_root umount2 io_uring_setup io_uring_enter io_uring_register bpf keyctl add_key request_key "
     "userfaultfd perf_event_open ptrace process_vm_readv process_vm_writev";
@@ -67,7 +68,7 @@ class Filter {
 
   void sort_as_tree() { check(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2)); }
 
-  // A name that this architecture or this libseccomp lacks is passed over.
+  // `names` is separated by spaces. A name that this architecture or this libseccomp lacks is skipped.
   void add(std::uint32_t action, const char* names, const std::vector<scmp_arg_cmp>& conditions = {}) {
     std::istringstream list(names);
     for (std::string name; list >> name;) {
@@ -124,10 +125,12 @@ std::string compile_base_filter() {
 std::string compile_sandbox_filter() {
   Filter filter(SCMP_ACT_ALLOW);
   filter.add(SCMP_ACT_ERRNO(EPERM), "unshare mount");
-  filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");  // Its flags are in memory, out of a filter's sight. libc uses clone.
+  // A filter cannot read clone3's flags, which are in memory. On ENOSYS, libc falls back to clone.
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
   // Without capabilities, every other namespace needs a new user namespace first.
   filter.add(SCMP_ACT_ERRNO(EPERM), "clone", {{0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER}});
-  filter.add(SCMP_ACT_ERRNO(EPERM), "prlimit64", {int_argument_is(0, 1)});  // The supervisor's limits.
+  // Protects the limits of the supervisor, PID 1.
+  filter.add(SCMP_ACT_ERRNO(EPERM), "prlimit64", {int_argument_is(0, 1)});
   return filter.compile();
 }
 
@@ -139,7 +142,7 @@ const std::string& base_filter() {
 }
 
 std::string pod_filter(bool has_loopback) {
-  seccomp_api_set(6);  // It is compiled for the guest's kernel, which says for itself what it lacks.
+  seccomp_api_set(6);  // The filter is for the pod's kernel, so libseccomp must not probe this one.
   Filter filter = allowlist();
   filter.add(has_loopback ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EACCES), "socket", {int_argument_is(0, AF_INET)});
   filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", {int_argument_is(0, AF_INET6)});

@@ -2,17 +2,18 @@
 
 #include <string>
 
-// Compiled seccomp programs. A sandbox is under both. The long one is inherited from the base, as loading it for each
-// sandbox would cost a millisecond.
+// The compiled seccomp filters. A local sandbox is under two: the long `base_filter`, and the short `sandbox_filter`.
+// It inherits the long filter from its base, as loading that for each sandbox would cost a millisecond.
 namespace sandfleet {
 
 // The allowlist: what ordinary programs need, and the few calls that build a sandbox.
 [[nodiscard]] const std::string& base_filter();
 
-// Takes those few away again.
+// Forbids the calls that build a sandbox.
 [[nodiscard]] const std::string& sandbox_filter();
 
-// A pod's allowlist. With `has_loopback` it hands each call for an IPv4 socket to a listener, and else refuses it.
+// A pod's allowlist. With `has_loopback`, each call for an IPv4 socket goes to the listener in
+// guest/pod/confinement.cpp. Without it, such calls are refused.
 [[nodiscard]] std::string pod_filter(bool has_loopback);
 
 }  // namespace sandfleet

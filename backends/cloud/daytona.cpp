@@ -18,6 +18,7 @@ std::int64_t whole_minutes(Duration time) { return std::chrono::ceil<std::chrono
 
 std::int64_t whole_gib(std::int64_t bytes) { return (bytes + kGiB - 1) / kGiB; }
 
+// Daytona's REST API. Commands and files go through its toolbox proxy.
 class Daytona final : public RestProvider {
  public:
   using RestProvider::RestProvider;
@@ -38,7 +39,7 @@ class Daytona final : public RestProvider {
     const std::string message = text_in(parse(reply.body), "message");
     if (message.starts_with("Total ") && message.find("limit exceeded") != std::string::npos)
       fail(Kind::throttled, message);
-    // It also says 400 of a sandbox that it made and could not start.
+    // Daytona also answers 400 for a sandbox that it created and could not start, so check whether one exists.
     const HttpReply made = co_await send(control("GET", path_of(name_for(id))), stop);
     fail(made.status == 404 ? Kind::refused : Kind::unclear, "HTTP 400: " + message);
   }
@@ -93,7 +94,8 @@ class Daytona final : public RestProvider {
   }
 
  private:
-  // Daytona puts up the block in the background and only logs a failure. `networkBlockAll` in a reply echoes the order.
+  // Daytona applies the network block in the background, and only logs a failure. `networkBlockAll` in a reply merely
+  // echoes the request.
   [[nodiscard]] bool needs_network_probe() const override { return true; }
 
   Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) override {
@@ -112,7 +114,7 @@ class Daytona final : public RestProvider {
     if (!spec.has_providers_network() && field(sandbox, "networkBlockAll") != true)
       fail(Kind::refused, "it did not accept the order to block the sandbox's network");
     std::string toolbox = text_in(sandbox, "toolboxProxyUrl");
-    // The key goes there too.
+    // The API key is sent to the toolbox too, so its URL must be as secure as the API's.
     const bool may_be_plain = settings().api_url.starts_with("http://");
     if (!toolbox.starts_with("https://") && !(may_be_plain && toolbox.starts_with("http://"))) {
       fail(Kind::refused, "its toolboxProxyUrl is not an https address");
@@ -132,13 +134,14 @@ class Daytona final : public RestProvider {
   }
 
   [[nodiscard]] Json order_for(SandboxId id, const Template& spec, Duration life) const {
-    // Stopping when unused, and deletion on that, are a second line behind the expiry. The guest's channel is use.
+    // Auto-stop and auto-delete are a fallback in case the expiry fails. Traffic on the guest's channel counts as
+    // activity, so they spare a sandbox that is in use.
     Json order{{"name", name_for(id)},
                {"labels", labels_for(id, spec)},
                {"ttlMinutes", whole_minutes(life)},
                {"autoStopInterval", whole_minutes(life)},
                {"autoDeleteInterval", 0}};
-    // The lower tiers may not override their network's rules, which even `false` would be an attempt at.
+    // Daytona's lower tiers may not override their network rules, and even `false` would count as an override.
     if (!spec.has_providers_network()) order["networkBlockAll"] = true;
     if (!settings().region.empty()) order["target"] = settings().region;
     const std::string image = spec.image();

@@ -13,13 +13,14 @@ constexpr int kEnvdPort = 49983;
 
 std::string path_of(const std::string& id) { return "/sandboxes/" + url_encoded(id); }
 
+// E2B's REST API. Commands and files go to envd, E2B's agent in each sandbox.
 class E2b final : public RestProvider {
  public:
   using RestProvider::RestProvider;
 
   [[nodiscard]] Duration life_step() const override { return std::chrono::seconds(1); }
 
-  // The size belongs to E2B's template, and this is the least that its own have.
+  // The E2B template sets the real size. E2B's own templates have at least this much.
   [[nodiscard]] Instance likely_size(const Template& spec) const override {
     return {.vcpus = std::max(2.0, spec.limits.cpu), .memory_bytes = std::max(512 * kMiB, spec.limits.memory_bytes)};
   }
@@ -63,7 +64,7 @@ class E2b final : public RestProvider {
   }
 
   Task<std::vector<Instance>> list(std::stop_token stop) override {
-    // The filter is a form inside a parameter. The label's name and value need no encoding of their own.
+    // The `metadata` parameter holds a query string of its own. The label's name and value need no inner encoding.
     const std::string first_page = "/v2/sandboxes?limit=100&state=running,paused&metadata=" +
                                    url_encoded(fmt::format("{}={}", kInstallationLabel, settings().installation));
     std::vector<Instance> ours;
@@ -117,10 +118,12 @@ class E2b final : public RestProvider {
 
   [[nodiscard]] std::string envd_url(const std::string& id, const std::string& domain) const {
     if (!settings().sandbox_url.empty()) return settings().sandbox_url;
-    // Code that is meant for a server of one's own must not go to the public cloud for want of a setting.
+    // If the API is self-hosted and names no domain, stay on that server: a missing setting must not send code to the
+    // public cloud.
     const bool names_domain = !domain.empty() && !domain.ends_with(".invalid");
     if (!names_domain && settings().api_url != kE2bApiUrl) return settings().api_url;
-    if (!names_domain || domain == "e2b.app") return "https://sandbox.e2b.app";  // One host, so one connection.
+    // All sandboxes share this host, and so one connection.
+    if (!names_domain || domain == "e2b.app") return "https://sandbox.e2b.app";
     return fmt::format("https://{}-{}.{}", kEnvdPort, url_encoded(id), url_encoded(domain));
   }
 

@@ -1,3 +1,4 @@
+// The providers of cloud sandboxes. Each has a source file of its own, on top of RestProvider.
 #pragma once
 
 #include "async/clock.hpp"

@@ -25,27 +25,31 @@ using namespace std::chrono_literals;
 using Kind = ProviderError::Kind;
 using Direction = MessageLabel::Direction;
 
-// How long calls may fail before a sandbox that has work in it counts as lost. An unused one is not worth a wait.
+// How long calls may keep failing before the sandbox counts as lost. The wait is longest once a `put` has succeeded,
+// and shortest while no frame can have reached the guest.
 constexpr Duration kPatience = 30s;
 constexpr Duration kPatienceIfUnconfirmed = 2s;
 constexpr Duration kPatienceIfUnused = 200ms;
 
-// A connection can die in silence. The mailbox's commands may be repeated, so one that is slow is soon tried again,
-// with twice the time.
+// A connection can die silently. The mailbox's commands are safe to repeat, so a slow call is soon retried, with twice
+// the deadline.
 constexpr Duration kFirstCallTime = 3s;
 constexpr Duration kLongestCallTime = 12s;
 
-// A `take` waits for a message, so its silence says nothing. If there is reason to doubt its connection, such as a
-// `put` that nothing has followed for a while, it is replaced by one that waits only briefly.
+// A `take` is a long poll, so its silence proves nothing. If its connection is in doubt, as when a `put` has had no
+// answer for a while, the `take` is replaced by one that waits only briefly.
 constexpr std::chrono::seconds kTakeWait = 20s;
 constexpr std::chrono::seconds kTakeWaitInDoubt = 1s;
 constexpr Duration kSilenceAfterPut = 2s;
 
-// A program that prints all the time must not use up the account's requests. What it prints is gathered meanwhile.
+// Rate-limits `take`, so that a program which prints all the time does not use up the account's requests. The output
+// accumulates in the sandbox meanwhile.
 constexpr Duration kBetweenSmallTakes = 100ms;
 constexpr int kSmallTakesAtOnce = 20;
 constexpr std::size_t kSmallBytes = 32 * kKiB;
 
+// The driver of a cloud sandbox. The Channel talks to a local socket as usual, and two coroutines relay between that
+// socket and the mailbox's `put` and `take` commands. Deleting the instance is left to Provider::remove.
 class Relay final : public Enclosure {
  public:
   Relay(const Executor& executor, UniqueFd socket, RestProvider& provider, Instance instance, OpenedMailbox mailbox)
@@ -63,7 +67,8 @@ class Relay final : public Enclosure {
 
   Task<std::int64_t> settle() override { co_return 0; }
 
-  // No provider tells, so the sandbox's kernel is asked. That works even if it was the supervisor that was killed.
+  // No provider reports out-of-memory kills, so a new command asks the sandbox's kernel. That works even if the
+  // supervisor was the process that was killed.
   Task<int> out_of_memory_kills(bool is_suspected) override {
     if (!is_suspected) co_return memory_kills_;
     const Answer count = co_await call_mailbox("kills", 2 * kFirstCallTime, std::stop_token());
@@ -97,7 +102,7 @@ class Relay final : public Enclosure {
  private:
   using Answer = tl::expected<std::string, ProviderError>;
 
-  // The state of one command's repeats.
+  // The state of one command's retries.
   struct Retries {
     std::optional<Instant> failing_since;
     Duration pause = 50ms;
@@ -117,11 +122,11 @@ class Relay final : public Enclosure {
 
   Task<> send_messages() {
     for (std::uint64_t number = 1;; ++number) {
-      // Waiting first spares an idle sandbox the buffer.
+      // Wait before allocating, so that an idle sandbox holds no buffer.
       co_await socket_.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
       std::string bytes(kMostPutBytes, '\0');
       bytes.resize(co_await socket_.async_read_some(asio::buffer(bytes), asio::use_awaitable));
-      next_take_ -= kBetweenSmallTakes;  // Its answer is asked for.
+      next_take_ -= kBetweenSmallTakes;  // An answer is expected, so allow one extra `take`.
       const Instant sent = provider_.clock().now();
       is_put_answered_ = false;
       co_await put(number, std::move(bytes));
@@ -189,7 +194,7 @@ class Relay final : public Enclosure {
     if (!is_take_in_doubt_) take_stop_.request_stop();
   }
 
-  // Waits before the next try, or throws the error if there is to be none.
+  // Waits before the next try, or throws the error if no try is left.
   Task<> back_off(Retries& retries, ProviderError error) {
     Clock& clock = provider_.clock();
     if (!retries.failing_since) retries.failing_since = clock.now();
@@ -224,14 +229,14 @@ class Relay final : public Enclosure {
   std::string key_;
   std::unique_ptr<Alarm> silence_;
   std::stop_source stop_;
-  std::stop_source take_stop_;  // Of the `take` that is under way.
+  std::stop_source take_stop_;  // Cancels the `take` that is under way.
   bool is_take_in_doubt_ = false;
   bool is_put_answered_ = true;
   int memory_kills_ = 0;
   std::int64_t deliveries_ = 0;  // Calls that may have reached the guest with frames.
-  bool is_confirmed_ = false;
+  bool is_confirmed_ = false;    // Whether any `put` has succeeded.
   Instant next_take_;
-  int carriers_ = 2;
+  int carriers_ = 2;  // How many of the two relaying coroutines are still running.
   Condition ended_;
 };
 

@@ -1,3 +1,4 @@
+// The daemon's end of a cloud sandbox's mailbox, which guest/mailbox.hpp describes.
 #pragma once
 
 #include "backends/cloud/rest_provider.hpp"
@@ -8,10 +9,10 @@ namespace sandfleet {
 struct OpenedMailbox {
   Folders folders;
   std::string key;
-  std::string first_message;  // As the command printed it.
+  std::string first_message;  // Still encrypted and in base64, as `guest open` printed it.
 };
 
-// Carries a guest's channel by running its mailbox's commands.
+// Returns a sandbox whose channel is relayed through the mailbox, one command at the provider for each message.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, Instance instance,
                                                                          OpenedMailbox mailbox, const Template& spec,
                                                                          std::stop_token stop);

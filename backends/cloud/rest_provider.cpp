@@ -28,7 +28,7 @@ constexpr const char* kSandboxLabel = "sandfleet_sandbox";
 constexpr const char* kTemplateLabel = "sandfleet_template";
 constexpr const char* kArchive = "guest.tar.gz";
 
-// Daytona ends the header's name with that of its limiter.
+// Matches by prefix, because Daytona appends its rate limiter's name to Retry-After.
 Duration retry_after_in(const HttpReply& reply) {
   long seconds = 0;
   for (const auto& [name, value] : reply.headers) {
@@ -37,7 +37,7 @@ Duration retry_after_in(const HttpReply& reply) {
   return std::chrono::seconds(seconds);
 }
 
-// The user and the home folder are the provider's.
+// HOME and USER keep the provider's values, unless the template sets them.
 MailboxSetup setup_for(const Template& spec, const std::string& folder) {
   MailboxSetup setup{.key = boost::algorithm::unhex(random_hex(2 * kMessageKeyBytes)),
                      .argv = standby_arguments(spec, folder)};
@@ -49,7 +49,8 @@ MailboxSetup setup_for(const Template& spec, const std::string& folder) {
   return setup;
 }
 
-// Prints the work folder, which is the provider's, and then the guest's first message.
+// The script unpacks the guest, prints the work folder that the provider chose, and then prints the guest's first
+// message.
 std::string boot_script(const std::string& folder) {
   return fmt::format(R"(tar -xmozf {0}/{1} -C {0} && {{ [ "$PWD" != / ] && [ -w . ] || cd; }} && pwd && {2} open)",
                      folder, kArchive, layout::moved(layout::kGuest, folder));
@@ -62,7 +63,7 @@ RestProvider::RestProvider(const Executor& executor, Clock& clock, ProviderSetti
       settings_(std::move(settings)),
       key_(boost::trim_copy(environment_variable(settings_.key_variable.c_str()).value_or(""))),
       http_(executor, clock) {
-  std::ignore = guest_archive();  // Packed now, and not while runs are served.
+  std::ignore = guest_archive();  // Build the archive now, so that no run has to wait for it.
 }
 
 std::optional<std::string> RestProvider::find_obstacle(const Template& spec) const {
@@ -104,8 +105,8 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> RestProvider::connect(Instance in
   co_return co_await relay_guest(*this, std::move(instance), std::move(mailbox), spec, stop);
 }
 
-// The provider's own API is the host to probe. It is up, it is no stranger's, and it is on the list of hosts that
-// Daytona's lower tiers may reach, where most of the internet is out of reach even without a block.
+// The network probe targets the provider's own API, which is known to be up and belongs to no third party. Daytona's
+// lower tiers can reach that API, whereas most other hosts are unreachable for them even without a block.
 Task<ProbeTarget> RestProvider::locate_api() const {
   using Tcp = asio::ip::tcp;
   const auto url = boost::urls::parse_uri(settings_.api_url);
@@ -141,7 +142,7 @@ AsyncCall RestProvider::call_inside(const Instance& instance, std::string_view p
   return {.method = "POST",
           .url = instance.url + std::string(path),
           .headers = instance.headers,
-          .may_be_repeated = false,  // Or a refusal of the second try would hide that the first was carried out.
+          .may_be_repeated = false,  // A refused retry would hide that the first try was carried out.
           .most_reply_bytes = kMiB,
           .deadline = deadline,
           .reply_expected_within = deadline};  // A command may wait for a message.
@@ -173,7 +174,7 @@ nlohmann::json RestProvider::json_of(const HttpReply& reply) const {
   return json;
 }
 
-// A provider that says it is unavailable has made nothing. Taking that for unclear would charge for a whole outage.
+// A 503 means that nothing was created. Treating it as `unclear` would charge for sandboxes throughout an outage.
 nlohmann::json RestProvider::json_of_creation(const HttpReply& reply) const {
   if (reply.status == 503) fail(Kind::refused, "HTTP 503: " + text_in(parse(reply.body), "message"));
   return json_of(reply);

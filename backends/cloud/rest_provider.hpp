@@ -11,10 +11,11 @@ namespace sandfleet {
 
 struct CommandResult {
   int exit_code = 0;
-  std::string output;  // Both streams.
+  std::string output;  // Standard output and standard error together.
 };
 
-// What the clouds share. Besides renting, each need only upload a file and run a command: the guest does the rest.
+// The part of Provider that E2B and Daytona share: HTTP calls, labels, and starting the guest. Besides creating and
+// deleting sandboxes, a subclass need only upload files and run a command, since the guest does the rest.
 class RestProvider : public Provider {
  public:
   RestProvider(const Executor& executor, Clock& clock, ProviderSettings settings);
@@ -31,8 +32,8 @@ class RestProvider : public Provider {
   [[nodiscard]] Clock& clock() const { return clock_; }
   [[nodiscard]] const ProviderSettings& settings() const { return settings_; }
 
-  // Runs a shell script, which the provider ends after `kCommandTime`, and waits for it until `deadline`.
-  // Providers log scripts and some log their output, so neither may hold anything of a user's in the clear.
+  // Runs a shell script, which the provider kills after `kCommandTime`, and waits up to `deadline` for the result.
+  // Providers log scripts and some log their output, so neither may contain a user's data unencrypted.
   [[nodiscard]] virtual Task<CommandResult> execute(const Instance& instance, std::string script, Duration deadline,
                                                     std::stop_token stop) = 0;
 
@@ -46,7 +47,7 @@ class RestProvider : public Provider {
 
   [[nodiscard]] virtual Task<> await_running(Instance& instance, const Template& spec, std::stop_token stop) = 0;
 
-  // Whether each sandbox must show that its network is blocked, because the provider may have failed to do it.
+  // Whether each sandbox must prove that its network is blocked, because the provider's block can fail silently.
   [[nodiscard]] virtual bool needs_network_probe() const { return false; }
 
   struct File {
@@ -54,20 +55,20 @@ class RestProvider : public Provider {
     std::string_view bytes;
   };
 
-  // In one call, which also makes the folders above them.
+  // Uploads the files in one call, which also creates their parent folders.
   [[nodiscard]] virtual Task<> upload(const Instance& instance, std::vector<File> files, std::stop_token stop) = 0;
 
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] Json labels_for(SandboxId id, const Template& spec) const;
 
-  // False if they are not this installation's.
+  // Copies the labels into `instance`. Returns whether they mark it as this installation's.
   bool read_labels(const Json& labels, Instance& instance) const;
 
-  // A call to run a command or move a file in `instance`.
+  // Builds a call that runs a command or moves a file in `instance`.
   [[nodiscard]] static AsyncCall call_inside(const Instance& instance, std::string_view path,
                                              Duration deadline = kCommandTime + std::chrono::seconds(5));
 
-  // Gives a reply of any status.
+  // Returns the reply, whatever its status. Throws if there is no reply.
   [[nodiscard]] Task<HttpReply> send(AsyncCall call, std::stop_token stop = {});
 
   // These throw unless the reply is a success. A 404 means that the sandbox is gone.
@@ -77,7 +78,7 @@ class RestProvider : public Provider {
 
   [[noreturn]] void fail(Kind kind, std::string_view cause, Duration retry_after = {}) const;
 
-  // A field of another type reads as absent, so that no reply can do more than fail its call.
+  // These read a field of the wrong type as absent, so that a malformed reply can do no more than fail its call.
   [[nodiscard]] static const Json& field(const Json& object, const char* name);
   [[nodiscard]] static std::string text_in(const Json& object, const char* name);
   [[nodiscard]] static double number_in(const Json& object, const char* name);

@@ -17,12 +17,13 @@ namespace {
 using Local = asio::local::stream_protocol;
 
 constexpr std::size_t kChunkBytes = 16'384;
-// The engine puts this before each piece of output: its stream, three zeros, and its size.
+// The engine's header before each piece of output: the stream's number, three zeros, and the piece's size.
 constexpr std::size_t kHeaderBytes = 8;
 constexpr char kStandardOutput = 1;
 
 }  // namespace
 
+// Copies bytes between the engine and the channel. The attachment shares it with the two copying coroutines.
 struct Attachment::Relay {
   explicit Relay(const Executor& executor) : channel(executor) {}
 
@@ -32,7 +33,7 @@ struct Attachment::Relay {
     channel.close(ignored);
   }
 
-  // Moves what is whole of `unread` into its result, without the headers.
+  // Consumes `unread` up to any incomplete header, and returns the standard output in it.
   std::string take_output() {
     std::string output;
     std::string_view rest = unread;
@@ -76,7 +77,7 @@ struct Attachment::Relay {
   std::unique_ptr<Wire> engine;
   Local::socket channel;
   std::string unread;
-  std::size_t left = 0;  // Of the current piece.
+  std::size_t left = 0;  // The bytes of the current piece that are still to come.
   bool is_output = false;
   bool has_sent = false;
 };
@@ -95,7 +96,7 @@ Task<UniqueFd> Attachment::open(const Engine& engine, std::string container_path
   relay_->engine = make_wire(engine);
   co_await relay_->engine->connect();
   co_await relay_->engine->write(request);
-  // Nothing follows the head, as the container has not started.
+  // No output follows the HTTP headers yet, as the container has not started.
   std::string head;
   std::string chunk(kChunkBytes, '\0');
   while (head.find("\r\n\r\n") == std::string::npos && head.size() < kChunkBytes) {

@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// A container's standard input and output, as one socket for the guest's channel.
+// Attaches to a container's standard input and output, and presents them as one socket for the guest's channel. The
+// container's driver owns the attachment. Closing it makes the guest exit.
 class Attachment {
  public:
   explicit Attachment(const Executor& executor);
@@ -15,10 +16,10 @@ class Attachment {
   Attachment& operator=(const Attachment&) = delete;
   ~Attachment() { close(); }
 
-  // Before the container starts, so that nothing is missed. Throws the cause of a failure.
+  // Returns the socket. Call it before the container starts, so that no output is missed. Throws on failure.
   [[nodiscard]] Task<UniqueFd> open(const Engine& engine, std::string container_path);
 
-  // The guest finds its input ended, and the channel its socket.
+  // Closes both sides: the guest sees the end of its input, and the channel sees the end of its socket.
   void close();
 
   // Whether the guest has been sent anything.

@@ -21,9 +21,11 @@ constexpr std::int64_t kShimBytes = 4 * kMiB;  // The engine's process for each 
 constexpr int kMostAttempts = 6;
 constexpr Duration kTimeToCountKills = 10s;  // A result waits for the count, and the engine may have stalled.
 
+// The driver of a sandbox that is a container.
 class Container final : public Enclosure {
  public:
-  // It is known by its name, so that it can be removed even if the reply to its creation was lost.
+  // The daemon chooses the container's name, so that it can remove the container even if the reply to the creation was
+  // lost.
   Container(Engine& engine, SandboxId id, double cpu_limit)
       : engine_(engine),
         name_(fmt::format("sandfleet-{}-{}", engine.settings().installation, id)),
@@ -34,8 +36,8 @@ class Container final : public Enclosure {
     engine.in_use().insert(name_);
   }
 
-  // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
-  // A call is not abandoned on `stop`, as the engine would go on with it and leave a container behind.
+  // Returns the guest's channel. Throws on failure, after which `remove` must still be called. A call to the engine is
+  // not abandoned on `stop`, as the engine would finish it and leave a container behind.
   Task<UniqueFd> build(nlohmann::json config, std::stop_token stop) {
     const std::stop_callback on_stop(stop, [this] { kill(); });
     co_await engine_.request("POST", "/containers/create?name=" + name_, config.dump());
@@ -54,7 +56,8 @@ class Container final : public Enclosure {
     co_return kShimBytes + stats.value("/memory_stats/usage"_json_pointer, std::int64_t{0});
   }
 
-  // Podman has no event for a kill. It tells only once the container has ended, and not in every version.
+  // Podman has no event for an out-of-memory kill. It reports one only after the container has ended, and not in every
+  // version.
   [[nodiscard]] std::vector<std::string> memory_event_files() const override {
     if (!engine_.is_podman()) return {};
     return {"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"};
@@ -78,7 +81,7 @@ class Container final : public Enclosure {
       co_await engine_.request("POST", path);
     } catch (const std::exception& error) {
       if (is_frozen) throw Refused(RefusalCode::unsupported, fmt::format("cannot pause: {}", error.what()));
-      kill();  // It has ended, or would never answer again.
+      kill();  // The container has ended, or would stay frozen for ever.
     }
   }
 
@@ -99,7 +102,8 @@ class Container final : public Enclosure {
   }
 
  private:
-  // Podman's Docker API ignores the runtime that is asked for, and calls every one "oci". Its own API has the name.
+  // Podman's Docker API ignores the requested runtime, and reports every runtime as "oci". Podman's own API has the
+  // real name.
   Task<std::string> podman_runtime() {
     const Json inspected = co_await engine_.request("GET", "/libpod" + path_ + "/json");
     co_return std::filesystem::path(inspected.value("OCIRuntime", "")).filename().string();
@@ -121,7 +125,7 @@ class Container final : public Enclosure {
     co_return int{inspected.status == 200 && Json::parse(inspected.body).value("/State/OOMKilled"_json_pointer, false)};
   }
 
-  // If the engine stays away, the guest has ended with its input, and a sweep removes what is left.
+  // Giving up is safe: the guest exits when its input closes, and a later sweep removes the container.
   Task<> insist(std::string method, std::string path) {
     Duration pause = 100ms;
     for (int attempt = 1; attempt <= kMostAttempts; ++attempt, pause *= 2) {

@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// `config` is the JSON that creates it.
+// Creates and starts a container, and waits for its guest. `config` comes from `container_config`.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id,
                                                                              const Template& spec,
                                                                              nlohmann::json config,

@@ -14,18 +14,19 @@ namespace {
 
 using Json = nlohmann::json;
 
-// An image's own volumes would be folders of the host's disk, without a cap.
+// The container's tmpfs mounts. They also cover the image's declared volumes, which would otherwise be folders on the
+// host's disk with no size limit.
 Json scratch_folders(const Template& spec, const Engine& engine, const std::vector<std::string>& image_volumes) {
   const std::string common = fmt::format("rw,exec,nosuid,nodev,size={}", spec.limits.disk_bytes);
   const auto tmpfs = [&](const char* mode) {
-    if (engine.is_podman()) return common + ",mode=1777";  // It refuses the other options.
+    if (engine.is_podman()) return common + ",mode=1777";  // Podman refuses the other options.
     return fmt::format("{0},nr_inodes={1},mode={2},uid={3},gid={3}", common, spec.limits.files, mode,
                        engine.settings().user);
   };
   Json folders{{spec.work_folder, tmpfs("755")}, {"/tmp", tmpfs("1777")}};
   for (const std::string& folder : image_volumes) folders.emplace(folder, tmpfs("1777"));
   if (!engine.is_podman()) return folders;
-  // Podman makes these writable in a read-only container, also without a cap.
+  // Podman makes these folders writable even in a read-only container, with no size limit.
   for (const char* folder : {"/run", "/var/tmp"}) folders.emplace(folder, tmpfs("1777"));
   return folders;
 }
@@ -45,7 +46,7 @@ Json host_config(const Template& spec, const DockerSettings& settings, const std
   const Json guest{{"Type", "volume"}, {"Source", volume}, {"Target", "/sandfleet"}, {"ReadOnly", true}};
   Json mounts = Json::array({guest});
   for (const auto& [source, target, is_writable] : spec.mounts) {
-    // What is mounted below the source would stay writable.
+    // The mount is not recursive, because mounts below the source would stay writable.
     mounts.push_back({{"Type", "bind"},
                       {"Source", source},
                       {"Target", target},
@@ -76,7 +77,7 @@ Json container_config(const Template& spec, const Engine& engine, const std::str
   const DockerSettings& settings = engine.settings();
   std::vector<std::string> variables;
   for (const auto& [name, value] : guest_environment(spec)) variables.push_back(fmt::format("{}={}", name, value));
-  // All in the entry point, which also sets aside the image's command.
+  // The whole command goes in the entry point, which also overrides the image's own command.
   std::vector<std::string> entry_point = standby_arguments(spec);
   entry_point.insert(entry_point.begin(), {layout::kGuest, "attach"});
   Json config{{"Image", spec.image()},

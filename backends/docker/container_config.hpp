@@ -10,7 +10,8 @@ namespace sandfleet {
 [[nodiscard]] nlohmann::json container_config(const Template& spec, const Engine& engine, const std::string& volume,
                                               const std::vector<std::string>& image_volumes);
 
-// An engine drops what its host cannot enforce, with only a warning. Throws if `inspected` lacks a limit of `config`.
+// Throws if the container, as `inspected`, lacks a limit that `config` asked for. An engine drops any limit that its
+// host cannot enforce, with only a warning.
 void check_limits_kept(const nlohmann::json& config, const nlohmann::json& inspected);
 
 }  // namespace sandfleet

@@ -45,7 +45,7 @@ Task<std::optional<ContainerMonitor::Usage>> ContainerMonitor::read_usage() {
   co_return usage;
 }
 
-// Gives the last figure at once, so that a slow engine holds up no other sandbox's sample.
+// Returns the last figure at once and samples in the background, so that a slow engine delays no other sandbox.
 Task<double> ContainerMonitor::cpu_demand() {
   if (!is_closed_ && engine_.clock().now() >= next_cpu_sample_) {
     next_cpu_sample_ = Instant::max();
@@ -55,7 +55,8 @@ Task<double> ContainerMonitor::cpu_demand() {
   co_return cpu_demand_;
 }
 
-// The engine tells what a container got and not what it asked for. One that is busy at all is taken to want a core.
+// The engine reports the CPU time that a container got, not what it wanted. So a container that is busy at all is
+// assumed to want a whole core, up to its limit.
 Task<> ContainerMonitor::sample_cpu() {
   constexpr double kLeastBusyCores = 0.03;
   const std::optional<Usage> usage = co_await read_usage();

@@ -9,8 +9,8 @@
 
 namespace sandfleet {
 
-// Measures a container by asking the engine for its statistics. The engine has no event for growth, so a watch polls.
-// The container shares it with those who measure, and closes it before the container is removed.
+// Measures a container by asking the engine for its statistics. The engine has no event for memory growth, so a watch
+// polls. The container's driver shares the monitor with its users, and closes it before removing the container.
 class ContainerMonitor final : public UsageMonitor {
  public:
   ContainerMonitor(Engine& engine, const std::string& container_path, double cpu_limit);
@@ -29,7 +29,7 @@ class ContainerMonitor final : public UsageMonitor {
     Duration cpu_time{};
   };
 
-  // Nothing if the engine does not answer.
+  // Returns nothing if the engine does not answer.
   Task<std::optional<Usage>> read_usage();
   Task<> sample_cpu();
   Task<> poll();

@@ -74,6 +74,7 @@ class DockerBackend final : public Backend {
   }
 
  private:
+  // Runs provisioning steps one at a time.
   Task<> in_turn(Task<> step) {
     while (is_provisioning_) co_await turn_ended_.wait();
     is_provisioning_ = true;
@@ -97,13 +98,14 @@ class DockerBackend final : public Backend {
     may_lack_volume_ = false;
   }
 
-  // Removes all that has this installation's label, and nothing else. No sandbox of this daemon's may exist.
+  // Removes this installation's containers and its guest volume. Call it only while this daemon has no sandbox.
   Task<> sweep() {
     co_await remove_containers(/*only_strays=*/false);
     co_await engine_.send("DELETE", "/volumes/" + volume_);
   }
 
-  // A container outlasts its removal if the engine was away then, or finished a creation that we had given up on.
+  // A stray container is left when the engine was down during a removal, or finished a creation that the daemon had
+  // given up on.
   Task<> watch_for_strays() {
     for (;;) {
       co_await sleep(engine_.clock(), engine_.settings().sweep_every, closing_.get_token());
@@ -124,7 +126,7 @@ class DockerBackend final : public Backend {
     const Json containers = co_await engine_.request("GET", "/containers/json?all=1&" + Engine::filters(ours));
     for (const Json& container : containers) {
       const std::string name = container.value("/Names/0"_json_pointer, "/").substr(1);
-      // Provisioning has a container of its own, which fills the volume.
+      // Provisioning uses a container that is not in `in_use`, to fill the volume.
       if (only_strays && (is_provisioning_ || engine_.in_use().contains(name))) continue;
       co_await engine_.send("DELETE", "/containers/" + container.value("Id", "") + "?force=1&v=1");
     }
@@ -133,7 +135,8 @@ class DockerBackend final : public Backend {
   std::string volume_;
   Engine engine_;
   Images images_{engine_};
-  std::map<std::string, std::vector<std::string>> ready_;  // Images, with the volumes that they declare.
+  // The provisioned images, with the volumes that each declares.
+  std::map<std::string, std::vector<std::string>> ready_;
   bool has_swept_ = false;
   bool is_watching_ = false;
   std::stop_source closing_;

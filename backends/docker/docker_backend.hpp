@@ -6,7 +6,8 @@
 
 namespace sandfleet {
 
-// It does not call the engine until a template needs it.
+// The backend that runs each sandbox as a Docker or Podman container. It does not call the engine until a template
+// needs it.
 [[nodiscard]] std::unique_ptr<Backend> make_docker_backend(const Executor& executor, Clock& clock,
                                                            DockerSettings settings);
 

@@ -7,7 +7,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Minor numbers of API 1.
+// Minor versions of the Engine API: 41 means 1.41.
 constexpr int kOldestVersion = 41;
 constexpr int kNewestKnownVersion = 47;
 

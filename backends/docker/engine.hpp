@@ -10,7 +10,8 @@ namespace sandfleet {
 
 inline constexpr const char* kInstallationLabel = "sandfleet.installation";
 
-// The Engine API of Docker or Podman. Its calls throw std::runtime_error, with the engine's message.
+// A client for the Engine API of Docker or Podman. The Docker backend owns it, and its containers refer to it. Calls
+// throw std::runtime_error with the engine's message.
 class Engine {
  public:
   Engine(Executor executor, Clock& clock, DockerSettings settings)
@@ -23,20 +24,21 @@ class Engine {
   [[nodiscard]] bool is_podman() const { return is_podman_; }
   [[nodiscard]] TlsFiles tls_files() const;
 
-  // The names of the containers that the daemon knows of, from before their creation until after their removal.
+  // The names of this daemon's containers, from before their creation until after their removal. Any other container
+  // with this installation's label is a stray.
   [[nodiscard]] std::set<std::string>& in_use() { return in_use_; }
 
   [[nodiscard]] Task<> negotiate_version(std::stop_token stop);
   [[nodiscard]] std::string versioned(std::string_view path) const { return prefix_ + std::string(path); }
 
-  // `call.url` is a path. What is not there, or is in that state already, is no error: see the reply's status.
+  // `call.url` is a path. 404 (no such object) and 409 (already in that state) are returned, and other errors throw.
   [[nodiscard]] Task<HttpReply> send(AsyncCall call, std::stop_token stop = {});
   [[nodiscard]] Task<HttpReply> send(std::string method, std::string path);
 
-  // For a call that must succeed.
+  // As `send`, but throws on any error status, and returns the parsed body.
   [[nodiscard]] Task<nlohmann::json> request(std::string method, std::string path, std::string body = {});
 
-  // A `filters` parameter.
+  // Encodes the `filters` parameter of a query.
   [[nodiscard]] static std::string filters(const nlohmann::json& by_name);
 
  private:

@@ -4,7 +4,8 @@
 
 namespace sandfleet {
 
-// Makes a volume with the guest's files. The engine fills one only through a container, which needs some `image`.
+// Makes a volume with the guest's files. The engine can fill a volume only through a container, so any local `image` is
+// needed for a container that never starts.
 [[nodiscard]] Task<> make_guest_volume(Engine& engine, std::string name, std::string image);
 
 }  // namespace sandfleet

@@ -7,7 +7,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Logs a pull's lines of JSON now and then, and keeps its error.
+// Reads a pull's JSON progress lines, logs one now and then, and keeps any error.
 class PullProgress {
  public:
   PullProgress(Clock& clock, std::string image) : clock_(clock), image_(std::move(image)) {}
@@ -57,7 +57,7 @@ Task<std::vector<std::string>> Images::require(std::string image, std::stop_toke
 }
 
 Task<> Images::pull(std::string image) {
-  // Without a tag, the engine would pull every one.
+  // Without a tag, the engine would pull every tag of the image.
   const bool has_tag = image.find_first_of(":@", image.rfind('/') + 1) != std::string::npos;
   PullProgress progress(engine_.clock(), image);
   AsyncCall call{.method = "POST",

@@ -7,12 +7,14 @@
 
 namespace sandfleet {
 
-// Pulls what the engine lacks, in the background and each image on its own.
+// Pulls the images that the engine lacks, concurrently and in the background. The Docker backend owns it, and closes it
+// at shutdown.
 class Images {
  public:
   explicit Images(Engine& engine) : engine_(engine) {}
 
-  // Gives the folders that the image declares as volumes. Throws if it cannot be had, or not yet.
+  // Pulls the image if necessary, and returns the folders that it declares as volumes. Throws if the pull fails, or
+  // outlasts `pull_patience`. In the second case the pull continues.
   [[nodiscard]] Task<std::vector<std::string>> require(std::string image, std::stop_token stop);
 
   // Ends the pulls under way.
@@ -23,7 +25,7 @@ class Images {
 
   Engine& engine_;
   std::set<std::string> pulling_;
-  std::map<std::string, std::string> failures_;  // Of each image's last pull.
+  std::map<std::string, std::string> failures_;  // The error of each image's last pull.
   std::stop_source closing_;
   Condition changed_;
 };

@@ -75,7 +75,8 @@ class TlsWire final : public StreamWire<asio::ssl::stream<Tcp::socket>> {
 
 std::unique_ptr<Wire> make_wire(const Engine& engine) {
   if (engine.settings().address.empty()) return std::make_unique<SocketWire>(engine);
-  // Read each time, so that renewed certificates need no restart. The stream keeps what it needs of the context.
+  // The files are read for each connection, so that renewed certificates need no restart. The stream does not need
+  // `context` to stay alive.
   const TlsFiles files = engine.tls_files();
   asio::ssl::context context(asio::ssl::context::tls_client);
   context.load_verify_file(files.authority);

@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// A connection of its own to the engine, for what is no longer HTTP once it has begun. Failures throw.
+// A raw connection to the engine, over its Unix socket or TLS. An Attachment owns one, because attaching upgrades an
+// HTTP connection to a plain byte stream. Failures throw.
 class Wire {
  public:
   virtual ~Wire() = default;

@@ -32,7 +32,7 @@ Task<HttpReply> ApiServer::send_once(AsyncCall call, std::stop_token stop) {
     co_await sleep(clock_, throttled_until_ - clock_.now(), stop);
   call.url = fmt::format("{}/api/v1/namespaces/{}/pods{}", settings_.api_url, settings_.name_space, call.url);
   call.tls = TlsFiles{.authority = settings_.authority_file};
-  // Read each time, as the kubelet replaces it.
+  // The token is read for each call, as the kubelet rotates it.
   call.headers.push_back("Authorization: Bearer " + boost::trim_copy(read_file(settings_.token_file)));
   HttpReply reply;
   try {

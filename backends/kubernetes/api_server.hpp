@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// The pods of one namespace, in Kubernetes's API.
+// A client for the pods of one namespace in the Kubernetes API. ClusterState owns it.
 class ApiServer {
  public:
   ApiServer(const Executor& executor, Clock& clock, const KubernetesSettings& settings)
@@ -14,11 +14,11 @@ class ApiServer {
   // `call.url` is what follows /pods. Throws std::runtime_error if there is no answer, also on `stop`.
   [[nodiscard]] Task<HttpReply> send_once(AsyncCall call, std::stop_token stop);
 
-  // Repeats it until `stop` while the server is away, overloaded or unsure of the token, and then throws the last
-  // cause.
+  // As `send_once`, but retries while the server is unreachable, overloaded or refusing the token. On `stop`, throws
+  // the last failure.
   [[nodiscard]] Task<HttpReply> send(AsyncCall call, std::stop_token stop);
 
-  // What a refusal says.
+  // The error message in a failed reply.
   [[nodiscard]] static std::string cause_of(const HttpReply& reply);
 
  private:

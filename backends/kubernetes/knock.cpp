@@ -23,7 +23,7 @@ using Tcp = asio::ip::tcp;
 using Local = asio::local::stream_protocol;
 using Direction = MessageLabel::Direction;
 
-// The daemon's end of a pod's encrypted channel. The two coroutines that carry it own it.
+// The sockets and cipher states of one tunnel. Its two relaying coroutines share ownership.
 struct PodTunnel {
   Tcp::socket network;
   Local::socket plain;
@@ -47,7 +47,7 @@ Task<> send_records(std::shared_ptr<PodTunnel> tunnel) {
       co_await asio::async_write(tunnel->network, asio::buffer(record), asio::use_awaitable);
     }
   } catch (const boost::system::system_error&) {
-    // What the guest sent before it ended can still be read.
+    // Shut down without closing, so that what the guest sent before it ended can still be read.
     boost::system::error_code ignored;
     tunnel->network.shutdown(Tcp::socket::shutdown_both, ignored);
   }
@@ -81,7 +81,8 @@ Task<UniqueFd> knock(Clock& clock, std::string address, const PodIdentity& ident
   const Executor executor = co_await asio::this_coro::executor;
   const Tcp::endpoint guest(asio::ip::make_address(address), layout::kPodPort);
   Tcp::socket socket(executor);
-  // A network policy drops packets until it has heard of the pod, and TCP would wait ever longer to repeat them.
+  // A network policy drops packets until it has learned of the pod, and TCP would retry ever more slowly. So give up
+  // after a second, and let the caller try again.
   const auto deadline = clock.after(std::chrono::seconds(1), [&socket] {
     boost::system::error_code ignored;
     socket.close(ignored);

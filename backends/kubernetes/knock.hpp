@@ -1,3 +1,4 @@
+// The daemon's side of the handshake with a pod's guest. guest/pod/handshake.hpp is the other side.
 #pragma once
 
 #include "async/clock.hpp"
@@ -7,9 +8,9 @@
 
 namespace sandfleet {
 
-// Connects to a pod's guest, and each shows the other who it is. Gives a local socket for the guest's channel, which is
-// encrypted on its way. The connection ends with that socket. Empty if nothing listens there yet. Throws if something
-// else does.
+// Connects to the guest at `address`. The daemon proves itself by sending the pod's secret, and the guest by answering
+// with an encrypted record. Returns the socket from `open_pod_tunnel`, or no descriptor if nothing listens yet. Throws
+// if the listener is not the pod's guest.
 [[nodiscard]] Task<UniqueFd> knock(Clock& clock, std::string address, const PodIdentity& identity);
 
 }  // namespace sandfleet

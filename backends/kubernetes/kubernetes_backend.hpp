@@ -6,7 +6,7 @@
 
 namespace sandfleet {
 
-// One pod for each sandbox. It makes no call until a template uses it.
+// The backend that runs each sandbox as a pod. It does not call the API server until a template needs it.
 [[nodiscard]] std::unique_ptr<Cluster> make_kubernetes_backend(const Executor& executor, Clock& clock,
                                                                KubernetesSettings settings);
 

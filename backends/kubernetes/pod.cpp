@@ -22,19 +22,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How far a start has come.
+// What a start is waiting for, which explains the failure if the start is cancelled.
 struct Progress {
   std::string waiting_for;
   bool lacks_room = false;
 };
 
 PodIdentity new_identity(const KubernetesSettings& settings, SandboxId id) {
-  // A restored ledger gives out ids again, whose pods may still be there.
+  // The name has a random part, because a restored ledger reuses ids whose pods may still exist.
   return {fmt::format("sandfleet-{}-{}-{}", settings.installation, id, random_hex(4)),
           settings.first_uid + (std::stoll(random_hex(15), nullptr, 16) % settings.uid_count),
           random_hex(layout::kPodSecretBytes), random_hex(layout::kPodSecretBytes)};
 }
 
+// The driver of a sandbox that is a pod.
 class Pod final : public Enclosure {
  public:
   Pod(PodKeeper& keeper, SandboxId id, const Template& spec)
@@ -46,7 +47,7 @@ class Pod final : public Enclosure {
     keeper.watch.expect(identity_.name, known_);
   }
 
-  // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
+  // Returns the guest's channel. Throws on failure, after which `remove` must still be called.
   Task<UniqueFd> build(const Template& spec, Progress& progress, std::stop_token stop) {
     const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
     co_await find_room(spec, progress, stop);
@@ -54,7 +55,7 @@ class Pod final : public Enclosure {
     progress = {"the pod has no address yet"};
     for (check(stop); known_.status.address.empty(); check(stop)) co_await changed_.wait();
 
-    // The kubelet reports a container as running up to a second late.
+    // Poll the guest's port, because the kubelet reports a container as running up to a second late.
     progress = {fmt::format(
         "nothing answers on port {} of the pod, at {}. Its image may be slow to pull, or a network policy in the way",
         layout::kPodPort, known_.status.address)};
@@ -91,7 +92,7 @@ class Pod final : public Enclosure {
   [[nodiscard]] bool may_have_lost_answers() const override { return true; }
   [[nodiscard]] Clock* clock_if_remote() const override { return &keeper_.clock; }
 
-  // The guest is PID 1, and ends with its channel.
+  // The guest is PID 1 and exits when its channel closes, which ends the pod.
   void kill() override {
     is_killed_ = true;
     if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
@@ -99,7 +100,7 @@ class Pod final : public Enclosure {
 
   Task<> await_end() override { co_return; }
 
-  // A pod on a node that is lost would never be reported gone.
+  // Deletes the pod, and then forces the deletion, since a pod on a lost node would never be reported gone.
   Task<> remove() override {
     socket_.reset();
     if (may_exist_ && !known_.is_gone) co_await order_deletion("", 30s);
@@ -138,7 +139,7 @@ class Pod final : public Enclosure {
     }
   }
 
-  // Gives the refusal, if a quota is used up.
+  // Creates the pod. Returns the API server's message instead if a quota is used up.
   Task<std::optional<std::string>> create(std::string body, Progress& progress, std::stop_token stop) {
     AsyncCall call{.method = "POST", .body = std::move(body)};
     HttpReply reply;
@@ -149,7 +150,7 @@ class Pod final : public Enclosure {
       progress.waiting_for = error.what();
       throw;
     }
-    // The name is new, so one that exists is from an earlier try, whose reply was lost.
+    // The name is unique, so a 409 means that an earlier try created the pod and its reply was lost.
     may_exist_ = known_.is_created = reply.status < 300 || reply.status == 409;
     if (may_exist_) keeper_.next_try_at_quota = {};
     if (may_exist_) co_return std::nullopt;
@@ -158,7 +159,7 @@ class Pod final : public Enclosure {
     co_return cause.substr(cause.find("exceeded quota"));
   }
 
-  // However many wait, only one at a time asks again.
+  // However many starts wait for the quota, only one at a time tries again.
   Task<> await_turn_at_quota(std::stop_token stop) {
     do {
       co_await sleep(keeper_.clock, 100ms, stop);

@@ -5,8 +5,9 @@
 
 namespace sandfleet {
 
-// What all of a daemon's pods share.
+// The state that all of a daemon's pods share. The Kubernetes backend owns it, and each pod's driver refers to it.
 struct PodKeeper {
+  // How many starts of one template are waiting for room, and the latest reason.
   struct Shortage {
     int starts = 0;
     std::string cause;
@@ -18,11 +19,12 @@ struct PodKeeper {
   ApiServer api{executor, clock, settings};
   PodWatch watch{executor, clock, api, settings.installation};
   std::map<std::string, Shortage> shortages;  // By template.
-  Instant next_try_at_quota;
+  Instant next_try_at_quota;                  // When a start that hit the namespace's quota may next try again.
   std::function<void(SandboxId)> placed;
   std::stop_source begin_shutdown;
 };
 
+// Creates a pod, waits for it to get a node, and connects to its guest.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(PodKeeper& keeper, SandboxId id,
                                                                        const Template& spec, std::stop_token stop);
 

@@ -44,7 +44,7 @@ void write_pod_files() {
   write_file(layout::kSandboxFilter, sandbox_filter(), 0444);
   write_file(layout::kLoopbackFilter, pod_filter(/*has_loopback=*/true), 0444);
   write_file(layout::kNoSocketsFilter, pod_filter(/*has_loopback=*/false), 0444);
-  // The kubelet would make them as root, and Git refuses a folder that is another user's.
+  // The kubelet would make these folders as root, and Git refuses to work in a folder that another user owns.
   for (const char* name : {"work", "tmp", "shm"})
     std::filesystem::create_directory(std::filesystem::path(kScratchVolume) / name);
 }

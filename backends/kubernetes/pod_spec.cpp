@@ -15,7 +15,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Kubernetes would replace $(NAME) in a command or a variable.
+// Escapes $, because Kubernetes would expand $(NAME) in a command or a variable.
 std::string as_text(const std::string& text) { return boost::replace_all_copy(text, "$", "$$"); }
 
 Json container(const char* name, const std::string& image, const Template& spec, const PodIdentity& identity) {
@@ -43,7 +43,8 @@ Json init_container(const Template& spec, const KubernetesSettings& settings, co
 
 Json sandbox_container(const Template& spec, const PodIdentity& identity) {
   Json sandbox = container("sandbox", spec.image(), spec, identity);
-  // The limit on a file is for /dev/termination-log, which is on the node's disk. The volume's own is met first.
+  // guest/pod/main.cpp lists the arguments. The file size limit is for /dev/termination-log, which is on the node's
+  // disk. It is above the volume's size, so that other files hit the volume's limit first.
   sandbox["command"] = Json::array({layout::kPodGuest, sha256(identity.secret), identity.key_share,
                                     std::to_string(whole_seconds(spec.start_timeout)),
                                     std::to_string(spec.limits.processes), std::to_string(spec.limits.open_files),
@@ -78,7 +79,8 @@ Json pod_spec(const Template& spec, const KubernetesSettings& settings, const Po
   const Json scratch{{"medium", "Memory"}, {"sizeLimit", std::to_string(spec.limits.disk_bytes)}};
   Json pod{{"restartPolicy", "Never"},
            {"activeDeadlineSeconds", whole_seconds(settings.longest_life)},
-           {"terminationGracePeriodSeconds", 1},  // With 0, its end would be reported before the node has seen it.
+           // With 0, the pod would be reported gone before the node had ended it.
+           {"terminationGracePeriodSeconds", 1},
            {"automountServiceAccountToken", false},
            {"enableServiceLinks", false},
            {"hostname", "sandbox"},
@@ -91,7 +93,7 @@ Json pod_spec(const Template& spec, const KubernetesSettings& settings, const Po
                                     {{"name", "scratch"}, {"emptyDir", scratch}}})}};
   add_operators_choices(settings, pod);
   Json annotations = settings.annotations;
-  annotations["sandfleet.template"] = spec.name;  // Not every name can be a label.
+  annotations["sandfleet.template"] = spec.name;  // An annotation, as not every template's name is a valid label.
   const Json labels{{kPodOwnerLabel, settings.installation}, {"app.kubernetes.io/name", "sandfleet-sandbox"}};
   return {{"apiVersion", "v1"},
           {"kind", "Pod"},

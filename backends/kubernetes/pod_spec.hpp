@@ -9,14 +9,16 @@ namespace sandfleet {
 
 inline constexpr const char* kPodOwnerLabel = "sandfleet.installation";
 
+// The values that are chosen anew for each pod.
 struct PodIdentity {
   std::string name;
   std::int64_t uid = 0;
-  std::string secret;     // By which the guest knows the daemon. The spec has only its hash.
-  std::string key_share;  // With the secret, it makes the channel's key. It is in the spec, and is never sent.
+  std::string secret;  // The daemon proves itself to the guest with this. The spec has only its hash.
+  // Combined with the secret to make the channel's key. It is in the spec, and is never sent on the channel.
+  std::string key_share;
 };
 
-// It meets the `restricted` Pod Security Standard.
+// The manifest of a sandbox's pod, which meets the `restricted` Pod Security Standard.
 [[nodiscard]] nlohmann::json pod_spec(const Template& spec, const KubernetesSettings& settings,
                                       const PodIdentity& identity);
 

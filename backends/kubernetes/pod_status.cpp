@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// The kubelet would go on trying, with pauses of minutes.
+// Reasons for waiting that count as a failed start. The kubelet would keep retrying, with pauses of minutes.
 constexpr auto kHopelessWaits =
     std::to_array<std::string_view>({"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName",
                                      "CreateContainerConfigError", "CreateContainerError", "RunContainerError"});

@@ -7,10 +7,10 @@ namespace sandfleet {
 
 // What the daemon needs to know of a pod.
 struct PodStatus {
-  bool is_placed = false;
+  bool is_placed = false;     // Whether the pod has been given a node.
   std::string unschedulable;  // Why no node has room.
   std::string address;
-  std::string fault;  // Why it will not serve, or serves no longer.
+  std::string fault;  // Why the pod cannot start, or has ended. Empty while it is healthy.
   bool ran_out_of_memory = false;
 };
 

@@ -14,7 +14,7 @@ namespace {
 using Json = nlohmann::json;
 using namespace std::chrono_literals;
 
-// A connection that has died in silence shows only by outlasting this.
+// The server ends each watch after this time, so a watch that lasts much longer shows a dead connection.
 constexpr std::chrono::seconds kWatchTime = 30s;
 
 std::string name_of(const Json& pod) { return pod.at("metadata").at("name"); }
@@ -60,7 +60,7 @@ Task<> PodWatch::follow() {
       version_.clear();
       changed_.notify();
     }
-    // Also after a watch that ends at once without an error.
+    // Back off after any short attempt, including a watch that ended at once without an error.
     pause = clock_.now() - began > 5s ? 0s : std::clamp<Duration>(2 * pause, 100ms, 2s);
     co_await sleep(clock_, pause, closing_.get_token());
   }
@@ -118,7 +118,7 @@ Task<> PodWatch::watch() {
     if (reply.status == 410) version_.clear();
     if (reply.status != 200) throw std::runtime_error(ApiServer::cause_of(reply));
   } catch (const std::runtime_error&) {
-    if (!version_.empty()) throw;  // Else it has expired, which is no failure.
+    if (!version_.empty()) throw;  // Without a version the watch has only expired, and a new list follows.
   }
 }
 

@@ -9,26 +9,30 @@
 
 namespace sandfleet {
 
-// Follows the pods that have this installation's label, by list and watch, and deletes those that nobody expects.
+// Follows the pods that have this installation's label, by Kubernetes's list and watch. It keeps the status of each
+// expected pod up to date, and deletes every other pod as a stray. ClusterState owns it, and the backend closes it at
+// shutdown.
 class PodWatch {
  public:
+  // What is known of one pod. The pod's driver owns the record, and the watch updates it.
   struct Expected {
     PodStatus status;
-    bool is_created = false;  // Its holder sets this. From then on, a list without it means that it is gone.
+    bool is_created = false;  // Set by the driver. From then on, a list that lacks the pod means that it is gone.
     bool is_gone = false;
     std::function<void()> changed;
   };
 
   PodWatch(Executor executor, Clock& clock, ApiServer& api, const std::string& installation);
 
-  // Begins to follow them, the first time. Gives the cause unless some list has succeeded.
+  // Starts following the pods, at the first call. Returns nothing once a list has succeeded, and otherwise the failure.
   [[nodiscard]] Task<std::optional<std::string>> await_first_list(std::stop_token stop);
 
-  // From before its creation until after its removal.
+  // A pod must be expected from before its creation until after its removal. If a forgotten pod `may_remain`, it is
+  // deleted as a stray.
   void expect(const std::string& name, Expected& pod) { expected_[name] = &pod; }
   void forget(const std::string& name, bool may_remain);
 
-  // Must complete before it is dropped.
+  // Must complete before the watch is destroyed.
   [[nodiscard]] Task<> close();
 
  private:
@@ -45,7 +49,7 @@ class PodWatch {
   std::string selector_;
   std::map<std::string, Expected*> expected_;
   std::set<std::string> strays_;
-  std::string version_;  // To watch from. Empty when a list is due.
+  std::string version_;  // The resourceVersion to watch from. Empty when a new list is needed.
   bool has_listed_ = false;
   std::optional<std::string> failure_;
   bool is_following_ = false;

@@ -9,7 +9,7 @@
 
 namespace sandfleet {
 
-// Empty parts match any.
+// A Kubernetes toleration. An empty field matches anything.
 struct Toleration {
   std::string key;
   std::string value;
@@ -31,7 +31,7 @@ struct KubernetesSettings {
   std::int64_t first_uid = 1'000'000'000;
   std::int64_t uid_count = 1'000'000'000;
   Duration longest_life = std::chrono::days(2);
-  std::string installation;  // Labels all that this data folder's daemons make.
+  std::string installation;  // The label on everything that the daemons of this data folder create.
 };
 
 }  // namespace sandfleet

@@ -21,6 +21,7 @@ namespace sandfleet {
 
 using Descriptor = asio::posix::stream_descriptor;
 
+// Shared with the coroutines that watch the process, which outlive the Base.
 struct Base::State {
   State(LocalHost& local_host, Template template_spec, const std::string& cgroup_name, BaseEvents listeners)
       : host(local_host),
@@ -45,7 +46,7 @@ struct Base::State {
     self->events.gone();
   }
 
-  // Bubblewrap's child outlives it for a moment if bubblewrap was killed.
+  // Retries, because bubblewrap's child outlives a killed bubblewrap for a moment.
   Task<> remove_cgroup() {
     constexpr Duration kLongestPause = std::chrono::seconds(4);
     bool is_gone = false;
@@ -59,7 +60,8 @@ struct Base::State {
   }
 
   Task<> launch_process() {
-    // Pipes, as a zygote's children inherit what Python has learned of its standard streams.
+    // The standard streams are pipes, as in a sandbox, because a zygote's forks inherit what Python has learned about
+    // its streams.
     Pipe printed_pipe = make_pipe();
     SocketPair sockets = make_socket_pair(SOCK_SEQPACKET);
     std::function<void()> job = [&] {
@@ -95,8 +97,8 @@ struct Base::State {
     self->changed.notify();
   }
 
-  // Without the page cache, which the kernel can take back, and which is charged to whichever base read a file first.
-  // Nothing if the base has ended meanwhile, and its cgroup is gone.
+  // Returns the base's memory without the page cache, which the kernel can take back and charges to whichever base read
+  // a file first. Returns nothing if the base has ended meanwhile, and its cgroup is gone.
   Task<std::optional<std::int64_t>> measure() {
     std::optional<std::int64_t> bytes;
     std::function<void()> job = [&] { bytes = cgroup.held_bytes(); };
@@ -108,8 +110,9 @@ struct Base::State {
     co_return bytes;
   }
 
-  // Bubblewrap's child arranges to die with bubblewrap only some way into its start. If bubblewrap is killed before
-  // that, the child waits for it for ever. They share a process group, whose number is safe until bubblewrap is reaped.
+  // Kills bubblewrap's process group once bubblewrap has exited. Its child arranges to die with it only some way into
+  // the start, and would wait for ever if bubblewrap were killed earlier. The group's id cannot be reused until
+  // bubblewrap is reaped.
   static Task<> kill_strays(std::shared_ptr<State> self) {
     boost::system::error_code error;
     co_await self->process.async_wait(Descriptor::wait_read, into(error));
@@ -150,10 +153,11 @@ struct Base::State {
 
   LocalHost& host;
   Template spec;
-  Cgroup cgroup;  // Its own, so that its memory can be measured.
+  Cgroup cgroup;  // Each base has its own cgroup, so that its memory can be measured.
   BaseEvents events;
-  std::vector<UniqueFd> folders_in_use;  // Locked, so that `template` leaves them until the last sandbox has ended.
-  UniqueFd pidfd;                        // Until the event loop takes it.
+  // Locked, so that `sandfleet template` does not delete the folders while a sandbox uses them.
+  std::vector<UniqueFd> folders_in_use;
+  UniqueFd pidfd;  // Held here until `process` takes it over.
   Descriptor process{host.executor};
   Descriptor control{host.executor};
   Descriptor output{host.executor};
@@ -171,7 +175,8 @@ Base::Base(LocalHost& host, const Template& spec, const std::string& cgroup_name
   spawn(host.executor, State::live(state_));
 }
 
-// A spawner exits when its socket closes, and bubblewrap reaps it. Killing bubblewrap leaves that to init.
+// Closing the socket makes the spawner exit, and bubblewrap then reaps it. Killing bubblewrap is only the fallback, as
+// that leaves the reaping to init.
 Base::~Base() {
   state_->is_dropped = true;
   if (state_->has_ended || !state_->process.is_open()) return;
@@ -192,7 +197,7 @@ Task<> Base::request_sandbox(SpawnRequest request, std::span<const int> descript
   const auto message = std::as_bytes(std::span(&request, 1));
   while (send_with_descriptors(state_->control.native_handle(), message, descriptors, MSG_DONTWAIT) < 0) {
     if (errno != EAGAIN || stop.stop_requested()) checked(-1, "asking the base for a sandbox");
-    // Hundreds of requests are ahead of this one.
+    // The socket is full, so hundreds of requests are ahead of this one.
     co_await sleep(state_->host.clock, std::chrono::milliseconds(50));
   }
 }

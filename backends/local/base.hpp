@@ -10,11 +10,12 @@
 
 namespace sandfleet {
 
-// A template's bubblewrap sandbox, in which a spawner or a zygote builds the real ones. No user code runs in it.
-// Its sandboxes end with it, so each of them shares in owning it.
+// A bubblewrap process that builds one template's sandboxes. Its PID 1 is the spawner (guest/spawn_loop.hpp), which may
+// be a Python zygote. No user's code runs in a base. A base's sandboxes end with it, so they share ownership with the
+// scheduler's BaseHandle, and the process ends when the last owner lets go.
 class Base {
  public:
-  // Begins to start it, in a cgroup of that name. The events may come after it is dropped.
+  // Begins to start the base, in a new cgroup of that name. `events` may be called after this object is destroyed.
   Base(LocalHost& host, const Template& spec, const std::string& cgroup_name, BaseEvents events);
   Base(const Base&) = delete;
   Base& operator=(const Base&) = delete;
@@ -23,7 +24,8 @@ class Base {
   [[nodiscard]] bool has_ended() const;
   [[nodiscard]] Task<OrStartFailure<void>> await_ready(std::stop_token stop);
 
-  // The answer comes on the channel among `descriptors`. Throws if the base has ended.
+  // Sends a request to the spawner, which answers on the channel that is first in `descriptors`. Throws if the base has
+  // ended.
   [[nodiscard]] Task<> request_sandbox(SpawnRequest request, std::span<const int> descriptors, std::stop_token stop);
 
  private:

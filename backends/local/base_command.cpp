@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr const char* kPath = "/usr/local/bin:/usr/bin:/bin";
 constexpr const char* kPackages = "/packages";
 
-// Links into /usr on most hosts.
+// On most hosts these are links into /usr.
 constexpr std::array kBesideUsr{"/bin", "/sbin", "/lib", "/lib64"};
 
 std::optional<fs::path> find_program(const std::string& name, const std::string& path) {
@@ -50,7 +50,7 @@ Environment environment_of(const Template& spec) {
   return environment;
 }
 
-// The base's PID 1.
+// The command of the base's PID 1.
 std::vector<std::string> spawner_command(const Template& spec) {
   const bool is_zygote = spec.runtime == Runtime::python && spec.zygote;
   std::vector<std::string> command{layout::kGuest, "spawn", "supervise"};
@@ -59,7 +59,7 @@ std::vector<std::string> spawner_command(const Template& spec) {
   return command;
 }
 
-// Options go through a descriptor, as a template's variables must not show in `ps`.
+// Collects bubblewrap's options. They are passed through a descriptor, as a template's variables must not show in `ps`.
 class Options {
  public:
   explicit Options(LaunchSpec& launch) : launch_(launch) {}
@@ -74,7 +74,7 @@ class Options {
     return std::to_string(launch_.descriptors.size() - 1);
   }
 
-  // A copy, where a bind would add to the mount table that every sandbox copies.
+  // Copies the file in, because a bind mount would enlarge the mount table that every sandbox copies.
   void add_file(std::string_view path, std::string_view bytes, std::string_view mode = "0444") {
     add({"--perms", mode, "--file", pass(bytes), path});
   }
@@ -114,7 +114,7 @@ void add_root_folder(Options& options, const std::string& root, const std::strin
 
 void add_template_folders(Options& options, LaunchSpec& launch, const Template& spec, const std::string& homes) {
   options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", spec.work_folder});
-  // Debian has no `python`, which is what models type.
+  // Models type `python`, which Debian does not have.
   if (const auto python = find_program("python3", kPath); python && spec.root.empty()) {
     options.add({"--symlink", python->native(), "/sandfleet/bin/python"});
   }
@@ -128,7 +128,7 @@ void add_template_folders(Options& options, LaunchSpec& launch, const Template& 
       {"--ro-bind", launch.expose(spec.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
 }
 
-// Single devices, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
+// Binds devices one by one, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
 void add_devices(Options& options) {
   options.add({"--dir", "/dev/shm", "--dir", "/dev/pts", "--symlink", "pts/ptmx", "/dev/ptmx"});
   for (const char* device : {"/dev/tty", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}) {
@@ -152,7 +152,8 @@ void cover_identity_files(Options& options, const Template& spec) {
   }
 }
 
-// Made up, but for what the programs in /usr need and says nothing of the host.
+// /etc is generated. From the host it takes only files that the programs in /usr need and that reveal nothing of the
+// host.
 void add_etc(Options& options, const Template& spec) {
   options.add({"--dir", "/etc", "--symlink", "../usr/lib/os-release", "/etc/os-release"});
   for (const auto& [path, text] : identity_files(spec)) options.add_file(path, text);
@@ -181,13 +182,15 @@ std::optional<std::string> find_missing_program(const Template& spec) {
       return "there is no folder " + folder;
   }
   const std::string& name = spec.command.front();
-  if (!spec.root.empty() || !spec.packages.empty()) return std::nullopt;  // Only a start shows what is there.
+  // With its own root or packages, only a start shows whether the template has the program.
+  if (!spec.root.empty() || !spec.packages.empty()) return std::nullopt;
   for (const std::string& needed : spec.needs) {
     if (!find_program(needed, kPath)) return fmt::format("{0} is not installed: apt-get install {0}", needed);
   }
   const auto brings_it = [&name](const Mount& mount) { return name.starts_with(mount.target + "/"); };
   if (std::ranges::any_of(spec.mounts, brings_it)) return std::nullopt;
-  if (name.find('/') != std::string::npos && !name.starts_with('/')) return std::nullopt;  // The run brings it.
+  // A relative path is one of the run's own files.
+  if (name.find('/') != std::string::npos && !name.starts_with('/')) return std::nullopt;
   if (name.starts_with(spec.work_folder + "/")) return std::nullopt;
   const std::string path = environment_of(spec).at("PATH");
   const auto program = find_program(name, path);

@@ -1,3 +1,4 @@
+// The bubblewrap command line of a base, which decides what files a local sandbox sees.
 #pragma once
 
 #include <optional>
@@ -8,10 +9,11 @@
 
 namespace sandfleet {
 
-// Why the template's command cannot be run in a sandbox of this host, if it cannot.
+// Returns why the template's command cannot run in a sandbox on this host, or nothing if it can.
 [[nodiscard]] std::optional<std::string> find_missing_program(const Template& spec);
 
-// Completes `launch`, which holds descriptors 0 to 3, into the bubblewrap command for a template's base.
+// Adds the bubblewrap command for a template's base to `launch`, which must already hold descriptors 0 to 3. `homes` is
+// LocalSettings::homes.
 void add_base_command(LaunchSpec& launch, const Template& spec, const std::string& homes);
 
 }  // namespace sandfleet

@@ -34,7 +34,8 @@ std::set<std::string> members_of(const std::string& folder) {
   return {std::istream_iterator<std::string>(list), {}};
 }
 
-// Moves the processes of one cgroup into another as well. True if all were there, as one may fork while it is moved.
+// Adds the processes of the cgroup `from` to the cgroup `to`, which is in another v1 hierarchy. Returns true if all
+// were there already. Otherwise the caller must repeat, since a process may have forked meanwhile.
 bool gather(const std::string& from, const std::string& to) {
   const std::set<std::string> present = members_of(to);
   bool were_all_there = true;
@@ -47,7 +48,7 @@ bool gather(const std::string& from, const std::string& to) {
   return were_all_there;
 }
 
-// The number after `key` in a file of "key number" lines, if that is not its first line.
+// The number after `key` in a file of "key number" lines. `key` must not be on the first line.
 std::int64_t count_in(const std::string& lines, const std::string& key) {
   return std::stoll(lines.substr(lines.find("\n" + key + " ") + key.size() + 2));
 }
@@ -57,7 +58,7 @@ bool is_runnable(const std::string& thread) {
   const UniqueFd file(::open(("/proc/" + thread + "/task/" + thread + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, 128> start{};
   const ssize_t size = file ? ::read(file.get(), start.data(), start.size()) : 0;
-  // The state follows the thread's name, which is in parentheses and may contain any.
+  // The state follows the thread's name, which is in parentheses and may itself contain parentheses.
   const std::string_view text(start.data(), std::max<ssize_t>(0, size));
   return text.substr(text.rfind(')') + 1).starts_with(" R");
 }
@@ -156,7 +157,7 @@ UniqueFd Cgroup::set_memory_alarm(std::int64_t bytes) const {
   return alarm;
 }
 
-// On v1 an alarm ends with its descriptor.
+// On v1, closing the alarm's descriptor is enough.
 void Cgroup::clear_memory_alarm() const {
   if (path_.is_v2) set(path_.memory, "memory.high", "max");
 }
@@ -203,8 +204,8 @@ void Cgroup::thaw() const {
 
 void Cgroup::stop_growth(std::int64_t limit_bytes) const {
   if (path_.is_v2) return;
-  // The slack lets short system calls finish. It doubles while a write outruns it, as the kernel then refuses the
-  // limit.
+  // The slack lets short system calls finish. If a write outgrows the slack first, the kernel refuses the new limit, so
+  // the slack doubles and the loop tries again.
   for (std::int64_t slack_bytes = 2 * kMiB;; slack_bytes *= 2) {
     const std::int64_t bytes = memory_bytes() + slack_bytes;
     if (bytes >= limit_bytes) return;

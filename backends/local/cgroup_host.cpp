@@ -29,7 +29,7 @@ bool lists(const std::string& list, char separator, std::string_view item) {
   return std::ranges::count(split(list, separator), item) > 0;
 }
 
-// The empty controller stands for the v2 hierarchy.
+// An empty `controller` stands for the v2 hierarchy.
 std::optional<std::string> folder_of(std::string_view controller, const std::string& cgroup_file,
                                      const std::string& mountinfo_file) {
   std::optional<fs::path> own;
@@ -62,7 +62,7 @@ void enable_controllers(const std::string& folder) {
       throw std::runtime_error(fmt::format("{} has no {} controller", folder, controller));
     }
   }
-  // Only the root, which has no type, may both hold processes and pass controllers down.
+  // Only the root cgroup, which has no cgroup.type, may both hold processes and pass controllers down.
   if (fs::exists(folder + "/cgroup.type")) {
     const std::string pid = std::to_string(::getpid());
     if (std::ranges::any_of(split(read_file(folder + "/cgroup.procs"), '\n'),

@@ -34,7 +34,7 @@ class CgroupMonitor final : public UsageMonitor {
     UniqueFd alarm;
     std::function<void()> job = [&] {
       cgroup_.prepare_to_freeze();
-      // The kernel's alarm counts the cache too, so a program could grow unseen into the room that the cache gives up.
+      // The kernel's alarm counts the page cache too, so a program could grow unnoticed as the cache shrinks.
       if (cgroup_.cache_bytes() > growth_bytes / 2) cgroup_.drop_cache();
       held = cgroup_.memory_bytes();
       alarm = cgroup_.set_memory_alarm(held + growth_bytes);
@@ -45,7 +45,7 @@ class CgroupMonitor final : public UsageMonitor {
 
     using Alarm = asio::posix::stream_descriptor;
     alarm_ = std::make_shared<Alarm>(host_.executor, alarm.release());
-    // The event of an alarm that has been replaced may be on its way already.
+    // A replaced alarm's event may be queued already, and the weak pointer discards it.
     alarm_->async_wait(cgroup_.path().is_v2 ? Alarm::wait_error : Alarm::wait_read,
                        [current = std::weak_ptr(alarm_), on_growth = std::move(on_growth)](const auto& /*error*/) {
                          if (!current.expired()) on_growth();
@@ -61,7 +61,7 @@ class CgroupMonitor final : public UsageMonitor {
   }
 
  private:
-  // A job fails when the sandbox has ended meanwhile, and then leaves its result as it was.
+  // Ignores a failure, which means that the sandbox has ended meanwhile. The caller's result keeps its initial value.
   static Task<> attempt(Workers& workers, std::function<void()> job) {
     try {
       co_await workers.run(std::move(job));

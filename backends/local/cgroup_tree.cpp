@@ -37,7 +37,7 @@ std::vector<fs::path> folders_in(const fs::path& parent) {
   return folders;
 }
 
-// What a killed daemon had paused can end only then.
+// On v1, the processes that a killed daemon left frozen can exit only after a thaw.
 void thaw(const fs::path& folder) {
   const UniqueFd state(::open((folder / "freezer.state").c_str(), O_WRONLY | O_CLOEXEC));
   [[maybe_unused]] const ssize_t fails_in_other_hierarchies = ::write(state.get(), "THAWED", 6);
@@ -73,7 +73,7 @@ void sweep_abandoned_trees(const std::string& parent) {
   }
 }
 
-// Another daemon's sweep may remove the folder before it is locked.
+// Retries, because another daemon's sweep may remove the folder before it is locked.
 UniqueFd create_locked(const std::string& folder) {
   for (;;) {
     checked(::mkdir(folder.c_str(), 0755), folder);
@@ -83,8 +83,9 @@ UniqueFd create_locked(const std::string& folder) {
   }
 }
 
-// Enough that no sandbox of a built-in template is refused a process because others have them all. Those allow at most
-// one process for each MiB, and long-lived sandboxes share their memory. The rest of the machine keeps some ids.
+// The default limit on all sandboxes' processes together. It is high enough that no sandbox of a built-in template is
+// refused a process because of its neighbours: those templates allow at most one process for each MiB, and the factor
+// of 2 is for long-lived sandboxes, which share their memory. The rest of the machine keeps some pids.
 int processes_for(std::int64_t memory_bytes) {
   constexpr std::int64_t kLeast = 16'384;
   const std::int64_t kernel_limit = std::min(std::stoll(read_file("/proc/sys/kernel/pid_max")),

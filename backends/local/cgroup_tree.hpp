@@ -7,14 +7,15 @@
 
 namespace sandfleet {
 
-// One daemon's cgroups, below its own:
+// Creates one daemon's cgroups, below the cgroup that the daemon runs in, and removes them on destruction:
 //
 //     sandfleet-<random>                  caps the memory of all bases and sandboxes
 //     sandfleet-<random>/bases/<number>
 //     sandfleet-<random>/sandboxes        caps the processes of all sandboxes
 //     sandfleet-<random>/sandboxes/<id>
 //
-// It holds a lock on the top folder. A tree without one is a killed daemon's, and the next daemon removes it.
+// LocalHost owns the tree, which holds a lock on its top folder. An unlocked tree was left by a killed daemon, and the
+// next daemon removes it.
 class CgroupTree {
  public:
   CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner);

@@ -10,14 +10,15 @@
 
 namespace sandfleet {
 
-// One sandbox's work folder on disk, and the polling that is its cap. `remove` must complete before it is dropped.
+// One sandbox's work folder on the host's disk. The file system does not enforce the folder's limits, so this class
+// polls its size. The sandbox's driver owns the object, and must await `remove` before destroying it.
 class DiskHome {
  public:
   DiskHome(LocalHost& host, SandboxId id, const Limits& limits);
 
   [[nodiscard]] Task<> create();
 
-  // `on_far_over` is called when it has reached twice its cap.
+  // `on_far_over` is called when the folder exceeds twice its limit on bytes or on files.
   void begin_polling(std::function<void()> on_far_over);
   [[nodiscard]] std::shared_ptr<const bool> is_over_cap() const { return is_over_cap_; }
 

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kDeepest = 128;
 
-// Goes on while `visit` returns true. False if the folder cannot be opened.
+// Calls `visit` for each entry, until `visit` returns false. Returns false if the folder cannot be opened.
 bool for_each_in(int parent, const char* name, const std::function<bool(int, const char*, const struct stat&)>& visit) {
   const int fd = ::openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   if (fd < 0) return false;

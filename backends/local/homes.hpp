@@ -1,4 +1,5 @@
-// Work folders on the host's disk. A program chose what is in them, so no link is followed and any depth is survived.
+// Making, measuring and removing work folders on the host's disk. An untrusted program chose their contents, so these
+// functions follow no link and cope with any depth.
 #pragma once
 
 #include <sys/types.h>
@@ -15,10 +16,11 @@ struct FolderUsage {
 
 void make_home(const std::string& path, uid_t owner);
 
-// Stops once either figure is past `enough`. What is nested too deeply to look at counts as that much.
+// Stops counting once either figure is past `enough`. A folder that is nested too deeply or cannot be read counts as
+// past `enough`.
 [[nodiscard]] FolderUsage measure_folder(const std::string& path, FolderUsage enough);
 
-// No process may be using it. Throws std::system_error.
+// Removes the folder and its contents, which no process may be using. Throws std::system_error.
 void remove_folder(const std::string& path);
 
 }  // namespace sandfleet

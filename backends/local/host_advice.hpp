@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// What to change on this host, given that it could not make a sandbox.
+// Advice on what to change on this host, for use after it has failed to make a sandbox.
 [[nodiscard]] std::string host_advice();
 
 }  // namespace sandfleet

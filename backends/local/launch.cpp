@@ -29,7 +29,7 @@ void must(long result, std::string_view step) {
   ::_exit(126);
 }
 
-// Every host has this folder, and bubblewrap needs nothing of it.
+// Exposed folders are mounted under this path, which every host has and bubblewrap does not need.
 constexpr std::string_view kStage = "/sys/";
 
 void stage_folders(const std::vector<std::string>& folders) {
@@ -82,7 +82,7 @@ std::string LaunchSpec::expose(const std::string& folder) {
 }
 
 UniqueFd launch(LaunchSpec spec) {
-  // Out of the way of the numbers that the child gives out.
+  // Move the descriptors above the numbers that the child assigns with dup2, so that none is overwritten.
   const int count = static_cast<int>(spec.descriptors.size());
   for (auto* list : {&spec.descriptors, &spec.cgroup_files}) {
     for (UniqueFd& fd : *list) fd.reset(checked(::fcntl(fd.get(), F_DUPFD_CLOEXEC, count), "fcntl"));
@@ -94,7 +94,7 @@ UniqueFd launch(LaunchSpec spec) {
 
   const pid_t pid = checked(::fork(), "fork");
   if (pid == 0) become(spec, argv.data());
-  spec.descriptors.clear();  // Also leaves room for the pidfd.
+  spec.descriptors.clear();  // Closing these first leaves a descriptor free for the pidfd.
   return UniqueFd(static_cast<int>(checked(::syscall(SYS_pidfd_open, pid, 0), "pidfd_open")));
 }
 

@@ -9,15 +9,16 @@
 
 namespace sandfleet {
 
-// A host process that inherits nothing from the daemon but what is listed.
+// Describes a host process to start, which inherits nothing from the daemon but what is listed here.
 struct LaunchSpec {
-  std::vector<std::string> argv;       // The first is a full path.
-  std::vector<UniqueFd> descriptors;   // Become 0, 1, 2 and so on.
-  std::vector<UniqueFd> cgroup_files;  // It joins these.
-  uid_t user = 0;                      // Also its gid, if it is not the daemon's own uid.
-  std::vector<std::string> exposed;
+  std::vector<std::string> argv;       // The first word is a full path.
+  std::vector<UniqueFd> descriptors;   // These become descriptors 0, 1, 2 and so on.
+  std::vector<UniqueFd> cgroup_files;  // The process joins these cgroups.
+  uid_t user = 0;                      // Also used as the gid, unless this is the daemon's own uid.
+  std::vector<std::string> exposed;    // Filled by `expose`.
 
-  // The path at which the process finds this folder, even if its user may not enter the folders above it.
+  // Makes `folder` reachable for the process even if its user may not enter the parent folders. Returns the path that
+  // the process must use.
   [[nodiscard]] std::string expose(const std::string& folder);
 };
 

@@ -65,13 +65,13 @@ class LocalBackend final : public Backend, public BaseMaker {
                                              std::make_shared<Base>(host_, spec, cgroup_name, std::move(events)));
   }
 
-  // Sandboxes share only bases, and those belong to whoever holds their handles.
+  // There is nothing to prepare: local sandboxes share only bases, which the scheduler starts through BaseMaker.
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token /*stop*/) override {
     if (auto obstacle = find_obstacle(spec)) co_return tl::make_unexpected(StartFailure{std::move(*obstacle), true});
     co_return OrStartFailure<void>();
   }
 
-  // Makes a sandbox with a base of its own, for the check of the host.
+  // Makes a sandbox with a base of its own, for `check_local_backend`. The scheduler uses BaseHandle::start instead.
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override {
     OrStartFailure<void> ready = co_await provision(spec, stop);

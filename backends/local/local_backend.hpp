@@ -8,7 +8,8 @@
 
 namespace sandfleet {
 
-// Sandboxes on this machine. Throws, with the remedy, if it cannot have cgroups.
+// The backend that runs sandboxes on this machine, in namespaces and cgroups. It is also a BaseMaker. Throws, with the
+// remedy, if the daemon cannot create cgroups.
 [[nodiscard]] std::unique_ptr<Backend> make_local_backend(const Executor& executor, Clock& clock,
                                                           const LocalSettings& settings);
 

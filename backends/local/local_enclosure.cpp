@@ -21,7 +21,7 @@ namespace {
 
 using Descriptor = asio::posix::stream_descriptor;
 
-// A sandbox's PID 1 and its cgroup.
+// The driver of a local sandbox, which it controls through a pidfd of the sandbox's PID 1 and through its cgroup.
 class LocalEnclosure final : public Enclosure {
  public:
   LocalEnclosure(LocalHost& host, std::shared_ptr<Base> base, SandboxId id, const Template& spec)
@@ -34,7 +34,7 @@ class LocalEnclosure final : public Enclosure {
     if (spec.is_work_folder_on_disk) home_.emplace(host, id, limits_);
   }
 
-  // Returns the guest's channel. Throws the cause of a failure, after which `remove` is still due.
+  // Returns the guest's channel. Throws on failure, after which `remove` must still be called.
   Task<UniqueFd> build(std::stop_token stop) {
     if (home_) co_await home_->create();
     SocketPair channel = make_socket_pair(SOCK_STREAM);
@@ -125,7 +125,8 @@ class LocalEnclosure final : public Enclosure {
  private:
   static constexpr Duration kLongestPause = std::chrono::seconds(5);
 
-  // The start must not queue behind slow work, since a watched sandbox may be growing into memory that others have.
+  // The freeze begins on `workers`, so that it does not queue behind slow work: a watched sandbox may be growing into
+  // memory that belongs to others.
   Task<> freeze() {
     const bool is_watched = *is_watched_;
     std::function<void()> begin = [&] {
@@ -172,7 +173,7 @@ class LocalEnclosure final : public Enclosure {
   bool was_killed_for_disk_ = false;
   std::shared_ptr<bool> is_watched_ = std::make_shared<bool>(false);
   Cgroup cgroup_;
-  Descriptor init_;  // A pidfd.
+  Descriptor init_;  // A pidfd of the sandbox's PID 1.
 };
 
 }  // namespace

@@ -8,17 +8,17 @@
 
 namespace sandfleet {
 
-// What the parts of the local backend share.
+// The state that the local backend's bases, drivers and monitors share. The backend owns it.
 struct LocalHost {
   Executor executor;
   Clock& clock;
-  uid_t user;  // Of bases and sandboxes, on the host.
+  uid_t user;  // The host uid that bases and sandboxes run as.
   CgroupTree cgroups;
-  std::string homes;  // Holds the work folders that are on disk.
+  std::string homes;  // As in LocalSettings.
   // Cgroup calls queue on one kernel lock, so more threads would not help. A base dies with the thread that launched
-  // it, and these last as long as the backend.
+  // it, so these threads must last as long as the backend.
   Workers workers{2};
-  Workers slow_workers{2};   // For what may take seconds.
+  Workers slow_workers{2};   // For jobs that may take seconds.
   Workers watch_workers{2};  // For setting memory watches, which a freeze must not wait behind.
 };
 

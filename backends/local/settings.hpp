@@ -8,10 +8,10 @@
 namespace sandfleet {
 
 struct LocalSettings {
-  std::int64_t memory_bytes = 0;  // For all sandboxes together, as is the next.
-  int processes = 0;              // 0 for as many as that memory calls for.
+  std::int64_t memory_bytes = 0;  // The limit for all sandboxes together.
+  int processes = 0;              // The limit for all sandboxes together. 0 derives it from `memory_bytes`.
   uid_t sandbox_uid = 65'533;     // Not `nobody`, whose other processes could trace or signal sandboxes.
-  std::string homes;              // For work folders on disk. It is emptied at the start.
+  std::string homes;              // The parent of the work folders that are on disk. The backend empties it at startup.
 };
 
 }  // namespace sandfleet

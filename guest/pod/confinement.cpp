@@ -1,6 +1,7 @@
-// An unprivileged pod cannot make a network namespace, and a filter cannot read the address that a socket connects to.
-// So the filter hands each socket() to a thread outside it, which answers with a socket that is tied to loopback.
-// Only CAP_NET_RAW unties a TCP socket. A UDP one can name another interface in each message, so there are none.
+// An unprivileged pod cannot make a network namespace, and a seccomp filter cannot read the address that a socket
+// connects to. So the filter hands each socket() call to an unfiltered thread, which answers with a socket that is
+// bound to the loopback device. Undoing that for a TCP socket needs CAP_NET_RAW. A UDP socket can name another
+// interface in each message, so UDP is refused.
 #include "guest/pod/confinement.hpp"
 
 #include <fcntl.h>
@@ -23,11 +24,11 @@
 namespace sandfleet {
 namespace {
 
-// Empty on failure, with the cause in errno.
+// Returns no descriptor on failure, with the cause in errno.
 UniqueFd loopback_socket(int flags) {
   UniqueFd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, IPPROTO_TCP));
   if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo") < 0) return {};
-  // A connection to anywhere else gets no answer, and would be tried for two minutes.
+  // A connection to any other address gets no answer, and by default would be retried for two minutes.
   constexpr int kRetries = 1;
   if (socket) ::setsockopt(socket.get(), IPPROTO_TCP, TCP_SYNCNT, &kRetries, sizeof kRetries);
   return socket;
@@ -38,7 +39,7 @@ bool do_ties_hold() {
   return socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "", 0) < 0 && errno == EPERM;
 }
 
-// The new descriptor's number in the caller, or a negative errno.
+// Installs a loopback socket in the calling process. Returns the descriptor's number there, or a negative errno.
 int give_socket(int listener, const seccomp_notif& call) {
   const auto type = static_cast<int>(call.data.args[1]);
   const auto protocol = static_cast<int>(call.data.args[2]);
@@ -57,8 +58,8 @@ void answer_calls(int listener) {
   while (listener >= 0) {
     seccomp_notif call{};
     if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
-      if (errno == EINTR || errno == ENOENT) continue;  // The second is a caller that has died.
-      ::close(listener);                                // Calls then fail, where they would have waited for ever.
+      if (errno == EINTR || errno == ENOENT) continue;  // ENOENT means that the caller has died.
+      ::close(listener);                                // Later calls then fail instead of waiting for ever.
       return;
     }
     const int result = give_socket(listener, call);

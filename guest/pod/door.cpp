@@ -16,7 +16,7 @@
 namespace sandfleet {
 namespace {
 
-// The oldest gives way, so that silent callers cannot keep the daemon out.
+// Past this number the oldest connection is dropped, so that silent peers cannot keep the daemon out.
 constexpr std::size_t kMostCallers = 64;
 
 std::string hash_of(std::string_view secret) {
@@ -27,7 +27,7 @@ std::string hash_of(std::string_view secret) {
   return text;
 }
 
-// One socket takes both families, unless the node has no IPv6.
+// One IPv6 socket accepts both families. A node without IPv6 gets an IPv4 socket.
 UniqueFd listen_on_all() {
   constexpr int kType = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
   const sockaddr_in6 both{.sin6_family = AF_INET6, .sin6_port = htons(layout::kPodPort)};
@@ -41,7 +41,7 @@ UniqueFd listen_on_all() {
   return listener;
 }
 
-// Hangs up on one that has sent anything else.
+// Reads more of the secret. Closes the connection if the secret is wrong or the peer has hung up.
 bool has_sent_secret(PodCaller& caller, std::string_view secret_hash) {
   std::array<char, layout::kPodSecretBytes> part{};
   const ssize_t size = ::recv(caller.socket.get(), part.data(), part.size() - caller.sent.size(), MSG_DONTWAIT);

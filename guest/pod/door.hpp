@@ -1,3 +1,5 @@
+// The guest's side of the handshake in which the daemon proves itself to a pod. backends/kubernetes/pod_handshake.hpp
+// is the daemon's side.
 #pragma once
 
 #include <chrono>
@@ -8,13 +10,14 @@
 
 namespace sandfleet {
 
+// A connection to the pod's port, and the bytes of the secret that the peer has sent so far.
 struct PodCaller {
   UniqueFd socket;
   std::string sent;
 };
 
-// Listens until a caller sends the secret with that SHA-256. No other caller is accepted afterwards. Throws if none has
-// come in time.
+// Listens until a peer sends the secret whose SHA-256 is `secret_hash`, and returns that connection. No connection is
+// accepted afterwards. Throws if the secret has not come within `timeout`.
 [[nodiscard]] PodCaller admit_daemon(std::string_view secret_hash, std::chrono::seconds patience);
 
 }  // namespace sandfleet

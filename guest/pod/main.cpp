@@ -1,6 +1,8 @@
-// A pod's PID 1:
-// pod-guest SECRET_SHA256 KEY_SHARE PATIENCE_S PROCESSES OPEN_FILES FILE_BYTES NEEDS_LOOPBACK
-//           [[NAME=value]... COMMAND...]
+// The guest in a Kubernetes pod, where it is PID 1. It waits for the daemon to connect, confines itself, and becomes
+// the supervisor. backends/kubernetes/pod_spec.cpp writes its command line:
+//
+//     pod-guest SECRET_SHA256 KEY_SHARE TIMEOUT_S PROCESSES OPEN_FILES FILE_BYTES NEEDS_LOOPBACK
+//               [[NAME=value]... COMMAND...]
 #include <cstdio>
 #include <string>
 

@@ -6,7 +6,8 @@
 
 namespace sandfleet {
 
-// The supervisor reads SIGCHLD from a descriptor, so no other thread of its process may take signals.
+// Starts a thread with all signals blocked. The supervisor reads SIGCHLD from a signalfd, and would miss a signal that
+// another thread took.
 template <typename Work>
 [[nodiscard]] std::thread start_signal_free_thread(Work work) {
   sigset_t all;

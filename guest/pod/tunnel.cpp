@@ -12,7 +12,7 @@ namespace {
 
 using Direction = MessageLabel::Direction;
 
-// Goes on until either socket ends or a record is forged, and then ends the supervisor's socket.
+// Relays one direction until either socket ends or a record is forged, and then shuts down the supervisor's socket.
 void carry(int from, int to, SealedStream stream, std::string (SealedStream::*convert)(std::string_view), int plain) {
   std::string bytes(SealedStream::kMostTextBytes, '\0');
   try {

@@ -7,14 +7,15 @@
 
 namespace sandfleet {
 
-// The guest's end of a pod's encrypted channel. Two threads carry it between the network and a local socket, which the
-// supervisor uses as any other. Its first record is empty, and shows the daemon that this is its pod.
+// The guest's end of a pod's encrypted channel. Two threads relay between the network and a local socket, which the
+// supervisor uses as an ordinary channel. The first record is empty, and proves to the daemon that this is its pod.
+// `main` owns the tunnel until the supervisor has returned.
 class Tunnel {
  public:
   Tunnel(UniqueFd network, const std::string& key);
   Tunnel(const Tunnel&) = delete;
   Tunnel& operator=(const Tunnel&) = delete;
-  ~Tunnel();  // Sends what is left.
+  ~Tunnel();  // Waits until the remaining output has been sent.
 
   [[nodiscard]] int plain_socket() const { return plain_.theirs.get(); }
 

@@ -20,9 +20,9 @@ const LOADER = 'sandfleetImport';
 
 const session = new inspector.Session();
 const phase = new Phase();
-let running = null; // The cell, with the values that its variables had before it.
+let running = null; // The running cell, with the values that its environment variables had before it.
 
-// Half of a surrogate pair is not text, so it is spelled out, as Node does when it shows a string.
+// A lone surrogate is not valid text, so it is written as an escape, as Node does when it shows a string.
 function wellFormed(key, value) {
   return typeof value === 'string' ? value.replace(/\p{Surrogate}/gu, escapeOf) : value;
 }
@@ -49,7 +49,7 @@ function capture(name) {
   };
 }
 
-// Gives the line of the first syntax error, from 0, or -1.
+// Returns the zero-based line of the first syntax error, or -1 if there is none.
 function faultyLine(code) {
   try {
     new vm.Script(`async () => {${code}\n}`, { filename: 'cell' });
@@ -68,7 +68,8 @@ function declarations(whole, main, all, named, from) {
   ].filter(Boolean).join(' ') || `void ${loaded};`;
 }
 
-// A cell is a script, which cannot import. The parser says which of these words are code, and not in a string.
+// Rewrites imports as calls of the loader, since a cell is a script, which cannot import. Syntax errors show which
+// occurrences of `import` are code, and which are inside a string.
 function withImports(cell) {
   const statement = /\bimport\b\s*(?:([\w$]+)\s*,?\s*)??(?:\*\s*as\s+([\w$]+)|(\{[^}]*\}))?\s*(?:from\s*)?(['"].+?['"]);?/;
   let code = cell;
@@ -83,7 +84,7 @@ function withImports(cell) {
   return code.replace(/(?<![.\w$])import(?=\s*\()/g, (word, at) => (isCode(at) ? LOADER : word));
 }
 
-// Resolves names as a file in the context's folder would.
+// Returns an `import` function that resolves names as a file in the context's folder would.
 function makeLoader() {
   const loader = new Module('cell');
   loader._compile('module.exports = (name) => import(name);', `${process.cwd()}/cell.js`);
@@ -120,8 +121,8 @@ function shortened(text) {
   return `${head}... (${text.length - head.length - tail.length} characters cut) ...${tail}`;
 }
 
-// JSON text in ASCII. Throws if it is too large, or if JSON cannot hold the value: JSON.stringify would turn NaN into
-// null and a Map into {}.
+// Returns JSON text in ASCII. Throws if the text is too large, or if JSON cannot hold the value: JSON.stringify would
+// turn NaN into null and a Map into {}.
 function exactJson(whole) {
   let room = MOST_TEXT;
   const spend = (text) => {
@@ -154,7 +155,7 @@ function resultOf(value, isMain) {
     try {
       formats.json = exactJson(value);
     } catch {
-      // The text shows it.
+      // The result then has only its text form.
     }
   }
   return { type: 'result', is_main: isMain, is_cut: text.length > MOST_TEXT, formats };
@@ -175,7 +176,7 @@ function errorOf(thrown) {
   };
 }
 
-// Does nothing for a cell that has ended, as when what an interrupted cell awaited comes after all.
+// Does nothing if the cell has ended already, as when the promise of an interrupted cell settles later.
 function finish(cell, message) {
   if (cell !== running) return;
   phase.set(Phase.IDLE);
@@ -189,7 +190,8 @@ function finish(cell, message) {
   send({ type: 'done' });
 }
 
-// The reader may end this function at any point after `begun`. It then sends an interrupt, which finishes the cell.
+// The reader thread may terminate this function at any point after `begun`. The reader then passes on the interrupt,
+// which finishes the cell.
 function runCell({ code, env, count }) {
   const cell = { variablesBefore: Object.keys(env).map((name) => [name, process.env[name]]) };
   running = cell;
@@ -209,14 +211,14 @@ function handle(request) {
 }
 
 function serve() {
-  // A cell may start Node again with these, as child_process.fork does.
+  // A cell may start Node again with these options, as child_process.fork does.
   process.execArgv = process.execArgv.filter((option) => !option.includes('async-hooks'));
   session.connect();
   ['stdout', 'stderr'].forEach(capture);
   globalThis.require = Module.createRequire(`${process.cwd()}/`);
   Object.defineProperty(globalThis, LOADER, { value: makeLoader() });
   globalThis.display = (value) => send(resultOf(value, false));
-  // A timer's fault is not worth the context.
+  // An exception in a timer must not end the context.
   process.on('uncaughtException', (error) => console.error(error));
 
   const first = readFirstRequest();

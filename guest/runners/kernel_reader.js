@@ -1,6 +1,6 @@
 // The thread that reads a JavaScript context's requests from descriptor 3, and passes them to kernel.js in order.
-// Interrupts are requests too, so one can never overtake the next cell or fall behind it. This thread also ends code
-// that would keep the main thread from ever seeing an interrupt.
+// Interrupts are requests too, so an interrupt always reaches the cell that it was meant for. This thread also
+// terminates code that would keep the main thread from ever seeing an interrupt.
 'use strict';
 
 const fs = require('fs');
@@ -16,7 +16,7 @@ class Phase {
   static IDLE = 0;
   static RUNNING = 1; // The cell has yet to reach its first `await`.
   static WAITING = 2; // The cell has gone back to the event loop.
-  static HELD = 3; // The reader is ending the code that runs, so the cell must not finish yet.
+  static HELD = 3; // The reader is terminating the running code, so the cell must not finish yet.
 
   constructor(memory = new SharedArrayBuffer(4)) {
     this.memory = memory;
@@ -27,14 +27,14 @@ class Phase {
     return Atomics.compareExchange(this.slot, 0, from, to) === from;
   }
 
-  // For the main thread. While the phase is held it spins, which gives the reader code to end that is the cell's.
+  // For the main thread. It spins while the phase is HELD, so that the termination hits this cell and no later code.
   set(to) {
     while (![Phase.IDLE, Phase.RUNNING, Phase.WAITING].some((from) => this.replace(from, to)));
   }
 }
 
-// For the main thread, so that the first cell need not wait for this one to start. Nothing follows a cell's request
-// until the cell has begun, so this reads no further than the end of the line.
+// For the main thread, so that the first cell need not wait for the reader thread to start. The daemon sends nothing
+// more until the cell has begun, so this never reads past the end of the line.
 function readFirstRequest() {
   const chunks = [];
   while (chunks.at(-1)?.at(-1) !== '\n'.charCodeAt(0)) {
@@ -59,8 +59,8 @@ async function passOnRequests(phase) {
   for await (const line of readline.createInterface(new net.Socket({ fd: REQUESTS_FD, writable: false }))) {
     const request = JSON.parse(line);
     interrupts = request.interrupt ? interrupts + 1 : 0;
-    // While the cell waits, the code that runs may be an earlier cell's timer. That is ended only when the daemon has
-    // had to repeat its interrupt, as the event loop is stuck then.
+    // While the cell waits, the running code may be an earlier cell's timer. Such code is terminated only when the
+    // daemon has had to repeat its interrupt, which shows that the event loop is stuck.
     const isHeld = (interrupts > 0 && phase.replace(Phase.RUNNING, Phase.HELD))
       || (interrupts > 1 && phase.replace(Phase.WAITING, Phase.HELD));
     if (isHeld) {

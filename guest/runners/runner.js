@@ -1,4 +1,5 @@
-// Loaded by `node --require runner.js main.js`. It holds Node here until the run arrives, and Node does the rest.
+// Loaded by `node --require runner.js main.js`. It blocks until the run arrives, and Node then runs main.js as usual.
+// guest/child.hpp describes the control socket.
 'use strict';
 
 const fs = require('fs');
@@ -11,7 +12,8 @@ function preload() {
   names.forEach((name) => require(name));
 }
 
-// Node builds its console and its standard streams on first use, which takes longer than a short run.
+// Uses the console and the standard streams without printing anything. Node builds them on first use, which takes
+// longer than a short run.
 function rehearse() {
   process.stderr.write('');
   const { write } = process.stdout;
@@ -34,7 +36,7 @@ function readVariables() {
   }
 }
 
-// Worker threads load this again.
+// Worker threads load this file again, and must skip the wait.
 if ('SANDFLEET_PRELOAD' in process.env) {
   process.execArgv.length = 0;
   delete require.cache[__filename];

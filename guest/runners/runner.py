@@ -36,14 +36,15 @@ control = -1
 
 
 class Marker:
-    """The first object after the zygote's. If it is frozen too, the program has hidden its own objects from us."""
+    """The first object made after the heap is frozen. If the collector no longer lists the marker, the program has
+    called gc.freeze() itself, and its objects cannot be inspected."""
 
     def __init__(self) -> None:
         self.blocks = sys.getallocatedblocks()
         self.collections = gc.get_stats()
 
     def has_few_after_it(self) -> bool:
-        """Counting blocks reads every page of the heap, so the collector's own count is used while it is whole."""
+        """Counting blocks reads every page of the heap, so prefer the collector's count if it was not reset."""
         if gc.get_stats() == self.collections:
             return gc.get_count()[0] <= MOST_BLOCKS_TO_LIST
         return sys.getallocatedblocks() <= self.blocks + MOST_BLOCKS_TO_LIST
@@ -69,7 +70,7 @@ def preload(names: list[str]) -> None:
 
 
 def refuse_shared_state() -> None:
-    """A fork would lose a thread, and would let sandboxes talk through a shared mapping."""
+    """A fork would lose any other thread, and a shared mapping would let sandboxes talk to each other."""
     with open("/proc/self/maps") as maps:
         shares_memory = any(line.split()[1][1::2] == "ws" for line in maps)
     if shares_memory or _thread._count():
@@ -96,7 +97,7 @@ def new_main_module() -> dict[str, object]:
 
 
 def reseed() -> None:
-    """`random` does this by itself after a fork; numpy does not."""
+    """Gives this fork its own numpy seed. `random` reseeds itself after a fork, but numpy does not."""
     numpy_random = sys.modules.get("numpy.random")
     if numpy_random:
         numpy_random.seed(memoryview(os.urandom(32)).cast("I").tolist())
@@ -126,7 +127,7 @@ def become_kernel() -> None:
 
 
 def unload_shadowed_modules(entries: list[str]) -> None:
-    """A file beside main.py wins over a module of the same name, as it would have had we not imported that early."""
+    """Lets a file beside main.py shadow a preloaded module of the same name, as it would without preloading."""
     for entry in entries:
         name = entry.removesuffix(".py")
         if name in preloaded and (name != entry or os.path.exists(f"{WORK_FOLDER}/{entry}/__init__.py")):
@@ -148,14 +149,15 @@ def rehearse(namespace: dict[str, object]) -> None:
 
 
 def receive_program() -> tuple[object, bytes, str, dict[str, object]]:
-    """Forks as late as it can: each page that a sandbox writes is a page that it must copy."""
+    """Warms up, waits for the run, and returns the arguments of `_sandfleet.execute`. A zygote forks as late as it can,
+    because a sandbox must copy each page that it writes."""
     global control, marker
     mode, *modules = sys.argv[1:]
     pose_as_main()
     preload(modules)
     sys.path.insert(0, WORK_FOLDER)
     namespace = new_main_module()
-    compile("", "", "exec")  # The first call makes a class for each kind of syntax, which must be frozen too.
+    compile("", "", "exec")  # The first call creates the AST's classes, which must be frozen too.
     gc.collect()
     gc.freeze()
     _sandfleet.fill_holes()
@@ -182,16 +184,16 @@ def exit_code_of(error: BaseException | None) -> int:
         return error.code & 0xFF if abs(error.code) <= sys.maxsize else 0xFF
     try:
         print(error.code, file=sys.stderr or io.TextIOWrapper(io.FileIO(2, "w", closefd=False)))
-    except Exception:  # Python ignores it too.
+    except Exception:  # Python ignores this failure too.
         pass
     return 1
 
 
 def flush_if_that_is_all() -> bool:
-    """Flushes open files, if that is all that finalizing the interpreter could do for the program."""
+    """Flushes open files and returns True, if finalizing the interpreter would do nothing else for the program."""
     if _thread._count() or not marker.has_few_after_it():
         return False
-    young = gc.get_objects()  # What the zygote made is frozen, and not listed.
+    young = gc.get_objects()  # The zygote's objects are frozen, and so not listed.
     kinds = set(map(type, young))
     if Marker not in kinds:
         return False
@@ -220,24 +222,25 @@ def conclude(error: BaseException | None) -> int:
     code = exit_code_of(error)
     try:
         join_threads()
-    except BaseException:  # `finish` meets it again.
+    except BaseException:  # `finish` joins the threads again, and handles the failure.
         pass
     return code
 
 
 def finish() -> bool:
-    """False if the interpreter must be finalized, which takes several times a short run."""
+    """Returns False if the interpreter must be finalized, which takes several times as long as a short run."""
     try:
         join_threads()
         if flush_if_that_is_all():
             return True
-    except BaseException:  # Finalizing meets it again, and reports it as Python does.
+    except BaseException:  # Finalizing hits the same failure, and reports it as Python does.
         pass
     gc.unfreeze()
     return False
 
 
-# Python calls this hook with no frame on the stack, so the program sees none of ours beneath its own.
+# The run happens inside the exception hook, which Python calls with no frame on the stack. So the program sees no frame
+# of the runner beneath its own.
 original_excepthook = sys.excepthook
 sys.excepthook = _functools.partial(_sandfleet.run_main, receive_program, conclude, atexit._run_exitfuncs, finish)
 raise RuntimeError("the runner failed")

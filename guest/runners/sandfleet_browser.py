@@ -36,9 +36,10 @@ FLAGS = """
     NetworkTimeServiceQuerying OptimizationHints Translate PaintHolding RenderDocument SpareRendererForSitePerProcess
     WebUIOmniboxPopup WebUIOmniboxAimPopup PreloadTopChromeWebUI InitialWebUI WebUIReloadButton
 """.split()),
-    # Some services have no switch. They get a proxy that does not exist, and only the page's context gets a way out.
+    # Some background services have no switch. They get a proxy that does not exist, and only the page's browser context
+    # gets the real one.
     "--proxy-server=nowhere.invalid", "--host-resolver-rules=MAP nowhere.invalid ~NOTFOUND"]
-# These would use the page's context: the check for a captive portal, connections made on a guess, and look-ups.
+# These features would use the page's browser context: the captive portal check, preconnects and lookups.
 PREFERENCES = {"alternate_error_pages": {"enabled": False}, "net": {"network_prediction_options": 2},
                "safebrowsing": {"enabled": False}, "search": {"suggest_enabled": False}}
 WARM_UP = "data:text/html,<h1>a</h1><i>b</i><pre>c</pre><input><p style=font-family:sans-serif>d<script>1</script>"
@@ -54,13 +55,13 @@ LOCATE = """(selector, must_show) => {
     const [x, y] = [box.x + box.width / 2, box.y + box.height / 2], top = document.elementFromPoint(x, y);
     const is_hit = !top || element.contains(top) || top.contains(element) || top.closest('label')?.control == element;
     return {x, y, cover: is_hit ? '' : top.cloneNode().outerHTML.slice(0, 200)} }"""
-# Keys would go to such a field's parts in the order of the locale.
+# Sets a date, colour or range field directly, since keystrokes would fill its parts in the locale's order.
 SET_VALUE = """text => {
     if (!/^(date|time|datetime-local|month|week|color|range)$/.test(found.type)) return null;
     found.value = text;
     for (const name of ['input', 'change']) found.dispatchEvent(new Event(name, {bubbles: true}));
     return found.value == text.toLowerCase() || found.value == text }"""
-# innerText leaves out shadow trees and frames, so theirs follows the page's.
+# innerText leaves out shadow trees and frames, so their text is appended to the page's.
 TEXT = """most => {
     const within = root => [...root.querySelectorAll('*')].filter(item => item.shadowRoot || item.contentDocument)
         .filter(item => item.checkVisibility()).flatMap(item => item.shadowRoot
@@ -75,7 +76,7 @@ FOCUS = """() => {
 
 
 class BrowserError(Exception):
-    """Its text is one sentence for the caller."""
+    """A failure whose message is one sentence for the caller."""
 
 
 class Overdue(BrowserError):
@@ -89,7 +90,7 @@ class Page:
         self._buffer = bytearray()
         self._replies: dict[int, Any] = {}
         self._pending: set[str] = set()
-        self._document: dict[str, Any] = {}  # The latest request for the main frame, and what came of it.
+        self._document: dict[str, Any] = {}  # The main frame's latest request, and its outcome.
         self._session = self._frame = ""
         self._last_id = self._changes = 0
         self._is_loading = self._has_crashed = False
@@ -100,7 +101,7 @@ class Page:
         except (BrowserError, OSError) as error:
             with open(f"{folder}/log", "a+", errors="replace") as log:
                 log.seek(0)
-                lines = [line for line in log if ":dbus/" not in line]  # It always misses D-Bus, and does without.
+                lines = [line for line in log if ":dbus/" not in line]  # Chromium's D-Bus errors are harmless.
             sys.exit(f"Chromium did not start: {''.join(lines[-10:]).strip() or error}")
 
     def goto(self, url: str) -> None:
@@ -153,7 +154,8 @@ class Page:
         self._settle()
 
     def evaluate(self, script: str) -> Any:
-        """The script's last value, awaited, as JSON has it. One that is too large comes as the start of its JSON."""
+        """Returns the script's last value, awaited and converted through JSON. A value that is too large is returned as
+        the start of its JSON text."""
         result = self._result("Runtime.evaluate", expression=script, replMode=True, awaitPromise=True)
         text = json.dumps(result.get("value"))
         if special := result.get("unserializableValue"):  # A BigInt, -0, or what JSON has no number for.
@@ -190,11 +192,12 @@ class Page:
             json.dump(PREFERENCES, file)
         trust_hosts_authorities(folder)
         self._link, far_end = socket.socketpair()
-        with far_end, open(fcntl.fcntl(far_end, fcntl.F_DUPFD_CLOEXEC, 5)) as theirs:  # Clear of 3 and 4.
+        # Keep clear of descriptors 3 and 4.
+        with far_end, open(fcntl.fcntl(far_end, fcntl.F_DUPFD_CLOEXEC, 5)) as theirs:
             files: list[Any] = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), number) for number in (3, 4)]
             files += [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 1)]
             files += [(os.POSIX_SPAWN_OPEN, 2, f"{folder}/log", os.O_WRONLY | os.O_CREAT, 0o600)]
-            # In a session of its own, it outlives the interrupt of a cell. It exits when the link closes.
+            # In a session of its own, Chromium survives the interrupt of a cell. It exits when the socket closes.
             os.posix_spawnp(program, [program, *FLAGS, f"--user-data-dir={folder}/profile"],
                             {**os.environ, "HOME": folder}, file_actions=files, setsid=True)
 
@@ -207,9 +210,9 @@ class Page:
         self._session = self._call("Target.attachToTarget", targetId=self._frame, flatten=True)["sessionId"]
         self._call("Page.enable")
         self._call("Network.enable", maxTotalBufferSize=0)
-        self._call("Network.setBlockedURLs", urls=["*/favicon.ico"])  # The page did not ask for it.
+        self._call("Network.setBlockedURLs", urls=["*/favicon.ico"])  # The page did not ask for the icon.
         self._call("Emulation.setDeviceMetricsOverride", width=1280, height=800, deviceScaleFactor=1, mobile=False)
-        self._call("Emulation.setFocusEmulationEnabled", enabled=True)  # Or a pop-up would stop its frames.
+        self._call("Emulation.setFocusEmulationEnabled", enabled=True)  # Or a pop-up would stop the page drawing.
         self.goto(WARM_UP)
         self.screenshot()  # Waits for the first paint, which is the slow one.
         self.goto("data:text/html,")
@@ -218,7 +221,7 @@ class Page:
         self._last_id += 1
         session = {"sessionId": self._session} if self._session else {}
         message = json.dumps({"id": self._last_id, "method": method, "params": params, **session})
-        with suppress(ConnectionError):  # The next read reports it.
+        with suppress(ConnectionError):  # The next read reports the failure.
             self._link.sendall(message.encode() + b"\0")
         return self._last_id
 
@@ -257,7 +260,7 @@ class Page:
             self._replies[message["id"]] = message
         elif event in ("Inspector.targetCrashed", "Target.detachedFromTarget"):
             self._has_crashed = True
-        elif event == "Page.javascriptDialogOpening":  # To dismiss "Leave this page?" would be to stay.
+        elif event == "Page.javascriptDialogOpening":  # Dismissing "Leave this page?" would cancel the navigation.
             self._send("Page.handleJavaScriptDialog", accept=params["type"] == "beforeunload")
         elif event in ("Page.frameStartedLoading", "Page.frameStoppedLoading") and is_main:
             self._is_loading = event == "Page.frameStartedLoading"
@@ -288,7 +291,7 @@ class Page:
         return reply["result"]
 
     def _script(self, function: str, *arguments: object, patience_s: float = CALL_S) -> Any:
-        """Runs in a world of its own, where the page cannot have redefined anything."""
+        """Calls a JavaScript function in an isolated world, where the page cannot have redefined anything."""
         def run() -> Any:
             world = self._call("Page.createIsolatedWorld", patience_s, frameId=self._frame, worldName="sandfleet")
             return self._result("Runtime.callFunctionOn", patience_s, functionDeclaration=function, awaitPromise=True,
@@ -311,8 +314,7 @@ class Page:
         return found
 
     def _settle(self) -> None:
-        """Waits until the page has loaded and has drawn a frame without asking for more, or until it is clear that
-        it will not."""
+        """Waits until the page has loaded and has drawn a frame without making new requests, or until time runs out."""
         end = min(time.monotonic() + LOAD_S, self._deadline - 2)  # Leaves time to read what is there.
         quiet_end = 0.0
         while self._wait(lambda: not self._is_loading, end - time.monotonic()):
@@ -330,11 +332,11 @@ class Page:
                 break
         else:
             self._stop()
-        self._pending.clear()  # A long poll holds up one step, and not each.
+        self._pending.clear()  # So that a long poll delays only one step.
         self._check_document()
 
     def _stop(self) -> None:
-        """Neither a page that waits to navigate nor one in an endless loop answers."""
+        """Stops any navigation and any endless script, since the page answers no call during either."""
         self._call("Page.stopLoading")
         self._is_loading = False
         try:
@@ -353,7 +355,8 @@ class Page:
 
 
 def trust_hosts_authorities(home: str) -> None:
-    """Chromium has its own list, and takes others only from NSS, to which p11-kit can give those of /etc/ssl."""
+    """Makes Chromium trust the authorities in /etc/ssl. It has its own list and takes others only from NSS, so p11-kit
+    is registered there."""
     for module in glob.glob("/usr/lib/*/pkcs11/p11-kit-trust.so")[:1]:
         os.makedirs(f"{home}/.pki/nssdb")
         with open(f"{home}/.pki/nssdb/pkcs11.txt", "w") as file:
@@ -362,7 +365,7 @@ def trust_hosts_authorities(home: str) -> None:
 
 
 def ask_proxy_why(url: str) -> str:
-    """Chromium hides the answer to a CONNECT, which alone tells a denial from a host that is down."""
+    """Repeats the CONNECT. Chromium hides the proxy's answer, which alone tells a denial from a host that is down."""
     import http.client
     with suppress(OSError, ValueError, http.client.HTTPException):
         parts = urlsplit(url)
@@ -376,7 +379,7 @@ def ask_proxy_why(url: str) -> str:
 
 
 def well_formed(text: str) -> str:
-    """Half of a surrogate pair is not text, so it is spelled out."""
+    """A lone surrogate is not valid text, so it is written as an escape."""
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -400,7 +403,8 @@ def browse(request: dict[str, Any]) -> dict[str, Any]:
     if url.startswith("chrome-error:"):  # What Chromium shows for an error status with no body.
         url = page._document.get("url", url)[:8000]
     reply = {"url": url, "title": well_formed(title), "http_status": page.http_status, "content": "",
-             "truncated": False, "evaluated": json.dumps(values, separators=(",", ":"))}  # As text, it stays as it is.
+             # As text, it is passed on unchanged.
+             "truncated": False, "evaluated": json.dumps(values, separators=(",", ":"))}
     if request.get("format") == "screenshot":
         return {**reply, "png_base64": base64.b64encode(page.screenshot()).decode()}
     whole = well_formed((page.html if request.get("format") == "html" else page.text)(MOST_CONTENT + 1))

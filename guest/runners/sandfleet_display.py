@@ -25,7 +25,7 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 
 def offered_by(value: Any) -> dict[str, Any]:
-    """A method that is missing or fails leaves the other forms."""
+    """Returns the forms that the value's _repr_*_ methods offer. A method that is missing or fails is skipped."""
     forms: dict[str, Any] = {}
     with suppress(Exception):
         bundle = value._repr_mimebundle_(include=None, exclude=None)
@@ -84,7 +84,7 @@ def distinct_names(labels: Iterable[object]) -> list[str]:
 
 
 def table_json(value: Any) -> str:
-    """JSON for a frame, or for anything in one, with every digit. The frame's own to_json keeps 15 at most."""
+    """JSON for a DataFrame or a value in one, with every digit. DataFrame.to_json keeps 15 digits at most."""
     if isinstance(value, dict) or is_a(value, "pandas", "DataFrame"):
         members = zip(distinct_names(value.keys()), value.items())
         return "{" + ",".join(f"{json.dumps(name)}:{table_json(each)}" for name, (_, each) in members) + "}"
@@ -162,12 +162,12 @@ class Display:
         self._show_figures()
 
     def discard_figures(self) -> None:
-        """So that no later cell shows them as its own."""
+        """Closes all figures, so that no later cell shows them as its own."""
         with suppress(Exception):
             sys.modules[PYPLOT].close("all")
 
     def find_spec(self, name: str, path: Any, target: object = None) -> Any:
-        """As an import hook, it learns when pyplot has been loaded."""
+        """The import hook, through which `pyplot.show` is replaced as soon as pyplot has been loaded."""
         if name != PYPLOT:
             return None
         from importlib.machinery import PathFinder

@@ -1,6 +1,7 @@
 """A Python context: runs cells one after another in one namespace.
 
-Requests come on standard input and messages go to standard output, each a line of JSON. services/sandboxes/context.hpp lists them.
+Requests come on standard input and messages go to standard output, each a line of JSON.
+services/sandboxes/context.hpp lists them.
 """
 from __future__ import annotations
 
@@ -31,7 +32,8 @@ IS_COROUTINE = 0x80
 
 
 class Link:
-    """The way to the daemon. What child processes and C code write to descriptors 1 and 2 is passed on too."""
+    """The context's connection to the daemon. It also forwards what child processes and C code write to descriptors 1
+    and 2."""
 
     def __init__(self, on_interrupt: Callable[[], None]) -> None:
         self.pid = os.getpid()
@@ -55,7 +57,8 @@ class Link:
         _thread.start_new_thread(self._pump, ())
 
     def handle_interrupts(self) -> None:
-        """Needed again after each cell: a handler that it left would get interrupts that are not meant for it."""
+        """Installs the SIGINT handler. This is repeated after each cell, because a handler that the cell left behind
+        would get the interrupts of later cells."""
         signal.signal(signal.SIGINT, self._interrupt)
 
     def send(self, **message: object) -> None:
@@ -67,7 +70,7 @@ class Link:
 
     @contextmanager
     def undisturbed(self) -> Iterator[None]:
-        """Half a message would end the context, so an interrupt waits."""
+        """Delays interrupts, because half a message would end the context."""
         step = int(_thread.get_ident() == self._main_thread)
         self._depth += step
         try:
@@ -88,7 +91,7 @@ class Link:
         try:
             data = line.encode()
         except UnicodeEncodeError:
-            # Half of a surrogate pair is not text. Spell it out, as Python does in a traceback.
+            # A lone surrogate is not valid text. Write it as an escape, as Python does in a traceback.
             data = re.sub("[\ud800-\udfff]", lambda half: f"\\\\u{ord(half[0]):04x}", line).encode()
         self._messages.write(data + b"\n")
         self._messages.flush()
@@ -103,7 +106,7 @@ class Link:
                 self._write({"type": name, "text": text})
 
     def _pump(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They must wake the cell, not this thread.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # Signals must wake the cell, not this thread.
         while self._pipes:
             select.select(list(self._pipes), [], [])
             with self._lock:
@@ -111,7 +114,7 @@ class Link:
 
 
 class Output(io.TextIOBase):
-    """Makes one message of one print."""
+    """Replaces sys.stdout or sys.stderr, and buffers so that one print becomes one message."""
 
     encoding = "utf-8"
     errors = "backslashreplace"
@@ -128,7 +131,7 @@ class Output(io.TextIOBase):
         return True
 
     def reconfigure(self, **_: object) -> None:
-        """Scripts ask for UTF-8 or for line buffering, which it has."""
+        """Does nothing: scripts call this to ask for UTF-8 or line buffering, and the stream has both."""
 
     def write(self, text: str) -> int:
         if not isinstance(text, str):
@@ -221,7 +224,7 @@ def variables_set(variables: dict[str, str]) -> Iterator[None]:
 
 
 def find_new_packages() -> None:
-    """Python looks for the folder that pip installs to only when it starts, and then there was none."""
+    """Adds pip's user folder to sys.path. Python looks for that folder only at startup, when it did not exist."""
     folder = site.getusersitepackages()
     if site.ENABLE_USER_SITE and folder not in sys.path and os.path.isdir(folder):
         sys.path.insert(1, folder)
@@ -234,7 +237,7 @@ class Kernel:
         self.display = sandfleet_display.Display(self.send)
         self.module = types.ModuleType("__main__")
         self.loop: Any = None
-        self.task: Any = None  # The running cell's, if it awaits at its top level.
+        self.task: Any = None  # The running cell's task, if the cell awaits at its top level.
         self.is_cancelling = False
 
     def serve(self) -> None:
@@ -248,11 +251,11 @@ class Kernel:
             with variables_set(request["env"]):
                 self.run_cell(request["code"], f"<cell {request['count']}>")
             if os.getpid() != self.link.pid:
-                return  # The cell forked, and this is the copy.
+                return  # The cell forked, and this process is the child.
             self.send(type="done")
 
     def send(self, **message: object) -> None:
-        outputs: list[Any] = [sys.stdout, sys.stderr, *self.outputs]  # A cell may have put its own in their place.
+        outputs: list[Any] = [sys.stdout, sys.stderr, *self.outputs]  # A cell may have replaced the streams.
         for output in outputs:
             with suppress(Exception):
                 output.flush()
@@ -301,13 +304,13 @@ class Kernel:
         finally:
             self.task = None
             if not task.cancel() and not task.cancelled():
-                task.exception()  # Or asyncio would report it again, in a later cell.
+                task.exception()  # Otherwise asyncio would report the exception again, in a later cell.
         if self.is_cancelling and task.cancelled():
             raise KeyboardInterrupt
         return task.result()
 
     def interrupt(self) -> None:
-        """A cell that is waiting is cancelled first. An exception would land in the loop or in some other task."""
+        """A waiting cell's task is cancelled first, since an exception would land in the loop or in another task."""
         if self.task is None or self.is_cancelling or sys.modules["asyncio"].current_task(self.loop) is self.task:
             raise KeyboardInterrupt
         self.is_cancelling = True

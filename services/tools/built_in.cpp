@@ -1,3 +1,4 @@
+// The definitions of the tools that every daemon has.
 #include <fmt/core.h>
 
 #include "services/tools/schema.hpp"

@@ -1,4 +1,4 @@
-// Shortening a tool's output. No cut falls inside a UTF-8 character.
+// Truncating a tool's output, never inside a UTF-8 character.
 #pragma once
 
 #include <cstddef>
@@ -6,11 +6,11 @@
 
 namespace sandfleet {
 
-// False if the text was short enough.
+// Returns whether the text had to be truncated.
 bool cut_to(std::string& text, std::size_t most_bytes);
 
-// Joins the start and the end of an output whose middle was dropped. Without a mark between them they could pass for
-// a whole text, or for valid JSON. The mark takes its room from `head`.
+// Joins the start and the end of an output whose middle was dropped, with a marker between them. Without the marker
+// they could pass for a complete text, or for valid JSON. `head` is shortened to make room for the marker.
 [[nodiscard]] std::string joined_at_gap(std::string head, const std::string& tail);
 
 }  // namespace sandfleet

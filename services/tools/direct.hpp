@@ -5,7 +5,8 @@
 
 namespace sandfleet {
 
-// One request to the operator's URL, which follows no redirect. Throws Refused.
+// Carries out a direct tool: one HTTP request from the daemon to the operator's URL, with no sandbox and no redirects.
+// Throws Refused.
 [[nodiscard]] Task<ToolResult> call_directly(AsyncHttp& http, const Tool& tool, const ToolCall& call);
 
 }  // namespace sandfleet

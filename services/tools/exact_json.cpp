@@ -46,7 +46,7 @@ class ExactJsonBuilder final : public nlohmann::json_sax<ExactJson> {
   struct Container {
     ExactJson* target;
     std::vector<ExactJson> values;
-    std::map<std::string, std::size_t> places;  // Of each key's value, in `values`.
+    std::map<std::string, std::size_t> places;  // The index in `values` of each key's value.
   };
 
   bool add(ExactJson value) {
@@ -78,7 +78,7 @@ class ExactJsonBuilder final : public nlohmann::json_sax<ExactJson> {
     return true;
   }
 
-  ExactJson* next_;  // Where the next value goes, unless it is an array's.
+  ExactJson* next_;  // Where the next value goes, unless it is an element of an array.
   std::deque<Container> containers_;
 };
 

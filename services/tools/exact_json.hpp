@@ -1,5 +1,5 @@
-// JSON that can be taken apart and written again with every digit of its numbers, and its keys in their order.
-// A number that is not a 64-bit integer is kept as its text, in a binary value, which JSON itself has no use for.
+// JSON that can be parsed and written again with every digit of its numbers, and with its keys in their order. A number
+// that is not a 64-bit integer is kept as text in the library's binary type, which JSON never uses otherwise.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -10,8 +10,8 @@ namespace sandfleet {
 
 using ExactJson = nlohmann::ordered_json;
 
-// `text` must have passed `parse_json`, which bounds its depth and size. As there, a repeated key has its last value,
-// so what is passed on is what a schema has checked.
+// `text` must have passed `parse_json`, which bounds its depth and size. As in `parse_json`, a repeated key takes its
+// last value, so the value that is passed on is the one that the schema checked.
 [[nodiscard]] ExactJson parse_exact_json(std::string_view text);
 
 [[nodiscard]] std::string exact_text(const ExactJson& value);

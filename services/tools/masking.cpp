@@ -16,13 +16,14 @@ namespace {
 
 constexpr std::string_view kMask = "[secret]";
 
-// Which bytes of a text belong to a secret. It stays empty until one does, so a text without secrets costs no walk.
+// Records which bytes of a text belong to a secret. Nothing is allocated until the first match, so a text without
+// secrets needs no further pass.
 class Marks {
  public:
   [[nodiscard]] bool empty() const { return marks_.empty(); }
   [[nodiscard]] bool has(std::size_t at) const { return at < marks_.size() && marks_[at] != Mark::none; }
 
-  // Whether the byte belongs to the same find as what comes before it.
+  // Whether the byte belongs to the same match as the byte before it.
   [[nodiscard]] bool is_continued(std::size_t at) const { return at < marks_.size() && marks_[at] == Mark::continued; }
 
   [[nodiscard]] bool has_any(std::size_t begin, std::size_t end) const {
@@ -42,11 +43,12 @@ class Marks {
   std::vector<Mark> marks_;
 };
 
-// By Knuth, Morris and Pratt, so that finds which overlap cost no more than others.
+// Marks every occurrence of `form`. Uses Knuth-Morris-Pratt, so that overlapping matches still take linear time.
 void mark_form(Marks& marks, std::string_view text, std::string_view form) {
   const auto* first = static_cast<const char*>(::memmem(text.data(), text.size(), form.data(), form.size()));
   if (first == nullptr) return;
-  std::vector<std::size_t> fallback(form.size() + 1);  // For each count of bytes matched, that after a mismatch.
+  // By the number of bytes matched: how many still match after a mismatch.
+  std::vector<std::size_t> fallback(form.size() + 1);
   const auto advance = [&](std::size_t matched, char next) {
     while (matched > 0 && (matched == form.size() || form[matched] != next)) matched = fallback[matched];
     return form[matched] == next ? matched + 1 : 0;
@@ -63,7 +65,8 @@ void mark_form(Marks& marks, std::string_view text, std::string_view form) {
   }
 }
 
-// The longest part of `form`, of at least `least` bytes, that lies `margin` bytes from the cut.
+// Marks the longest part of `form` that the cut may have left. The part has at least `least` bytes, and lies `margin`
+// bytes from the cut.
 void mark_part(Marks& marks, std::string_view text, std::string_view form, Secrets::Cut cut, std::size_t least,
                std::size_t margin) {
   if (cut == Secrets::Cut::nowhere || margin >= text.size()) return;
@@ -74,8 +77,8 @@ void mark_part(Marks& marks, std::string_view text, std::string_view form, Secre
   }
 }
 
-// Without the space between them, a secret's last backslash and those that begin the next word look like escapes of
-// one another. If the find has nothing but such backslashes left at `at`, gives its end, and otherwise 0.
+// Normalizing drops spaces, so a secret's last backslash and the backslashes that begin the next word can look like one
+// escape. If only such backslashes remain of the match at `at`, returns the match's end, and otherwise 0.
 std::size_t end_of_stray_backslashes(std::string_view plain, const Marks& marks, std::size_t at) {
   constexpr std::size_t kMostBackslashes = 256;
   const std::string_view before = plain.substr(0, at);
@@ -85,7 +88,8 @@ std::size_t end_of_stray_backslashes(std::string_view plain, const Marks& marks,
   return marks.is_continued(end) ? 0 : end;
 }
 
-// Carries the marks of a text's plain spelling back to the text. Spaces inside a find go with it, and line breaks stay.
+// Maps the marks of a normalized text back to the original text. Spaces inside a match are masked, and line breaks are
+// kept.
 void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, std::string_view plain,
                     const Marks& plain_marks) {
   if (plain_marks.empty()) return;
@@ -105,8 +109,8 @@ void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, std::s
   }
 }
 
-// An escape goes whole or not at all, so that JSON stays valid. That holds only for the outermost layer: below it, a
-// secret's last backslash would take the quote that ends its string.
+// Extends marks to whole escapes, so that masked JSON stays valid. Only the outermost layer is treated so: in an inner
+// layer, a secret's last backslash would swallow the quote that ends its string.
 void mark_whole_escapes(Marks& marks, std::string_view text) {
   if (marks.empty()) return;
   for (std::size_t at = 0; at < text.size();) {
@@ -116,12 +120,13 @@ void mark_whole_escapes(Marks& marks, std::string_view text) {
   }
 }
 
-// `plain` is a plain spelling. Encoders differ in what they escape, so the forms are looked for under each layer.
+// Finds `forms` in a normalized text. Encoders differ in what they escape, so the search is repeated after undoing each
+// of up to `layers` layers of escapes.
 Marks find_plain_forms(std::string_view plain, std::span<const std::string> forms, Secrets::Cut cut, int layers) {
   Marks marks;
   for (const std::string& form : forms) {
     mark_form(marks, plain, form);
-    // The cut may have left the stump of an escape.
+    // The cut may have left an incomplete escape.
     for (std::size_t stump = 0; stump < kLongestEscape / 2; ++stump)
       mark_part(marks, plain, form, cut, kLeastFormBytes / 2, stump);
   }
@@ -144,7 +149,8 @@ std::string dumped_digits(std::string_view line) {
   return plain_spelling(line.substr(0, is_xxd ? line.find("  ") : line.find_first_of("|>")), Escapes::kept);
 }
 
-// Where the line that holds `at` ends, and where the next begins. Inside JSON, a quote or an escaped break ends a line.
+// Returns where the line that contains `at` ends, and where the next begins. Inside JSON, a quote or an escaped line
+// break also ends a line.
 std::pair<std::size_t, std::size_t> end_of_line(std::string_view text, std::size_t at, bool is_json) {
   const char* const notable = is_json ? "\n\"\\" : "\n";
   for (; (at = text.find_first_of(notable, at)) != std::string_view::npos; at += 2) {
@@ -154,7 +160,7 @@ std::pair<std::size_t, std::size_t> end_of_line(std::string_view text, std::size
   return {text.size(), text.size()};
 }
 
-// A line of a hex dump goes whole, since it shows its bytes as text too.
+// Masks whole lines of a hex dump, since each line also shows its bytes as text.
 void mark_dumped_lines(Marks& marks, std::string_view text, std::span<const std::string> forms, Secrets::Cut cut,
                        bool is_json) {
   struct Line {
@@ -186,7 +192,7 @@ std::string Secrets::read(const std::string& variable) {
   return std::move(*value);
 }
 
-// All are marked first, as replacing one could break up another that overlaps it.
+// All secrets are marked before any is replaced, as replacing one could break up another that overlaps it.
 std::string Secrets::masked(std::string_view text, Cut cut) const {
   if (empty() || text.empty()) return std::string(text);
   Marks marks;

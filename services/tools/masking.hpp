@@ -8,22 +8,25 @@
 
 namespace sandfleet {
 
-// For `offload`: masking reads a text many times, once for each way in which a secret may be written.
+// The `offload` weight of masking, which reads a text once for each form in which a secret may be written.
 inline constexpr std::size_t kMaskingWeightPerByte = 16;
 
-// The daemon's variables that one call was given, and their removal from what comes back.
+// The secrets that one tool call was given, which are environment variables of the daemon. The call owns this object,
+// and uses it to mask those secrets in everything that it returns.
 class Secrets {
  public:
+  // Where a text was truncated, which may have left a part of a secret there.
   enum class Cut : std::uint8_t { nowhere, at_end, at_start };
 
-  // Throws Refused if it is not set.
+  // Returns the variable's value, and remembers it for masking. Throws Refused if the variable is not set.
   [[nodiscard]] std::string read(const std::string& variable);
 
   void add(const std::string& value) { forms_.add(value); }
   [[nodiscard]] bool empty() const { return forms_.exact.empty(); }
 
-  // Finds each secret as it is, in hex or in base64; in either case; spaced, wrapped or indented; and under layers of
-  // escapes. Where `text` was cut, a part of one goes too. The time taken is linear in the size of `text`.
+  // Replaces each secret by "[secret]". Finds secrets as they are, in hex or in base64; in either case; spaced, wrapped
+  // or indented; and under layers of escapes. A partial secret at the `cut` is masked too. Takes time linear in the
+  // size of `text`.
   [[nodiscard]] std::string masked(std::string_view text, Cut cut = Cut::nowhere) const;
 
  private:

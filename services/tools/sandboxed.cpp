@@ -45,7 +45,7 @@ std::string masked(const Secrets& secrets, std::string_view output, Gap gap) {
                        secrets.masked(output.substr(gap.offset), Secrets::Cut::at_start));
 }
 
-// The page may have taken the browser over, so this trusts its report no more than any output.
+// Turns the browser's JSON report into the result. A page may have compromised the browser, so the report is untrusted.
 void unpack_page(ToolResult& result) {
   OrRefusal<Json> report = parse_json(std::exchange(result.output[0], {}), {.depth = 64, .values = 400'000});
   if (!report || !report->is_object() || !(*report)["content"].is_string() || !(*report)["evaluated"].is_string() ||

@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// One run, in a sandbox of the tool's template. Throws Refused.
+// Carries out a tool as one run, in a sandbox of the tool's template. Throws Refused.
 [[nodiscard]] Task<ToolResult> call_in_sandbox(RunService& runs, const Tool& tool, const ToolCall& call,
                                                bool is_template_waived);
 

@@ -16,7 +16,8 @@ namespace {
 using Json = nlohmann::json;
 using Adapter = valijson::adapters::NlohmannJsonAdapter;
 
-// std::regex recurses for each character, and a long string would overflow the stack.
+// The longest string that a `pattern` accepts. std::regex recurses for each character, so a long string would overflow
+// the stack.
 constexpr int kLongestMatched = 1024;
 
 constexpr auto kOneSchema = std::to_array<std::string_view>(
@@ -51,7 +52,8 @@ constexpr auto kPlain = std::to_array<std::string_view>({"$comment",
                                                          "type",
                                                          "uniqueItems"});
 
-// A validator passes over a keyword that it does not know, so a slip of the pen would let anything in.
+// Refuses unknown keywords, which a validator would ignore, so that a typo cannot let any value in. Also bounds the
+// length of the strings that a `pattern` is matched against.
 void make_safe(Json& schema) {
   if (!schema.is_object()) return;
   for (const auto& [keyword, value] : schema.items()) {
@@ -64,7 +66,7 @@ void make_safe(Json& schema) {
       throw std::invalid_argument(fmt::format("the keyword {} is unknown or not supported", keyword));
     }
   }
-  schema.erase("format");  // Only an annotation, as in later drafts.
+  schema.erase("format");  // `format` is only an annotation here, as in later drafts.
   if (!schema.contains("pattern")) return;
   [[maybe_unused]] const std::regex is_valid(schema["pattern"].get<std::string>());
   const Json is_short{{"maxLength", kLongestMatched}};
@@ -117,7 +119,7 @@ std::size_t Schema::check_weight(std::size_t argument_bytes) const {
 }
 
 std::optional<std::string> Schema::fault_in(const Json& arguments) const {
-  // Asking for the reasons makes it go on past the first fault, which is slower.
+  // Validate without collecting errors first, since collecting goes on past the first error and is slower.
   if (valijson::Validator().validate(compiled_->rules, Adapter(arguments), nullptr)) return std::nullopt;
   valijson::ValidationResults results;
   valijson::Validator().validate(compiled_->rules, Adapter(arguments), &results);

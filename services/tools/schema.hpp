@@ -8,10 +8,11 @@
 
 namespace sandfleet {
 
-// A JSON Schema, of draft 7, for a tool's arguments. Any thread may use it.
+// A compiled JSON Schema, of draft 7, for a tool's arguments. It never changes, so copies of a Tool share it and any
+// thread may use it.
 class Schema {
  public:
-  // Throws std::invalid_argument.
+  // Throws std::invalid_argument if the schema is invalid or has an unsupported keyword.
   explicit Schema(std::string_view text);
   ~Schema();
 
@@ -19,9 +20,10 @@ class Schema {
   [[nodiscard]] std::vector<std::string> properties() const;
   [[nodiscard]] bool demands(const std::string& property) const;
 
-  // The weight, for `offload`, of checking arguments of that size.
+  // The `offload` weight of checking arguments of that size.
   [[nodiscard]] std::size_t check_weight(std::size_t argument_bytes) const;
 
+  // Describes the first way in which `arguments` break the schema, or returns nothing if they are valid.
   [[nodiscard]] std::optional<std::string> fault_in(const nlohmann::json& arguments) const;
 
  private:
@@ -29,10 +31,10 @@ class Schema {
   std::unique_ptr<Compiled> compiled_;
 };
 
-// `code`, and optionally `stdin`.
+// The schema of a tool that runs the caller's code: `code`, and optionally `stdin`.
 [[nodiscard]] std::shared_ptr<const Schema> schema_for_code();
 
-// Each of these is required, as a string or a number, and nothing else is allowed.
+// A schema that requires each of `names`, as a string or a number, and allows nothing else.
 [[nodiscard]] std::shared_ptr<const Schema> schema_for(const std::vector<std::string>& names);
 
 }  // namespace sandfleet

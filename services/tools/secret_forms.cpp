@@ -23,14 +23,15 @@ std::string hex_of(std::string_view bytes, std::string_view separator = {}) {
   return hex;
 }
 
-// As plain `hexdump` and `od -x` show bytes. One that is left over is dropped.
+// The byte order in which `hexdump` and `od -x` print by default. An odd last byte is dropped.
 std::string in_swapped_pairs(std::string bytes) {
   bytes.resize(bytes.size() / 2 * 2);
   for (std::size_t at = 0; at < bytes.size(); at += 2) std::swap(bytes[at], bytes[at + 1]);
   return bytes;
 }
 
-// The characters of its base64 that do not depend on its neighbours, for each of the three places where it can begin.
+// The base64 of `value` inside a longer text, for each of its three possible alignments. Characters that depend on the
+// neighbouring bytes are left out.
 std::vector<std::string> inner_base64(const std::string& value) {
   std::vector<std::string> forms;
   for (const std::size_t offset : {0, 1, 2}) {
@@ -94,7 +95,7 @@ void SecretForms::add(const std::string& secret) {
   // Printers put quotes, operators or numbers between a secret's lines, so each line is looked for by itself too.
   std::istringstream lines(secret);
   for (std::string line; std::getline(lines, line);) forms.push_back(std::move(line));
-  // What looks like an escape in the secret itself is undone along with the real ones around it.
+  // Anything in the secret that looks like an escape is undone along with the real escapes, so add each layer.
   for (const std::string& form : forms) {
     std::string layer = plain_spelling(form, Escapes::kept);
     for (int undone = 0; undone <= kMostEscapeLayers && layer.size() >= kLeastFormBytes; ++undone) {

@@ -7,17 +7,18 @@
 
 namespace sandfleet {
 
-// An encoded or respelled form that is shorter than this would turn up by chance.
+// An encoded or normalized form that is shorter than this would match by chance, and is not searched for.
 inline constexpr std::size_t kLeastFormBytes = 8;
 
 // How many layers of escapes are undone, as for JSON inside JSON inside a URL.
 inline constexpr int kMostEscapeLayers = 8;
 
+// The strings to search for in order to find a set of secrets.
 struct SecretForms {
   void add(const std::string& secret);
 
-  std::vector<std::string> exact;  // To be found byte for byte.
-  std::vector<std::string> plain;  // To be found in a text's plain spelling, with any number of its layers undone.
+  std::vector<std::string> exact;  // Searched for byte for byte.
+  std::vector<std::string> plain;  // Searched for in normalized text, with any number of layers of escapes undone.
 };
 
 }  // namespace sandfleet

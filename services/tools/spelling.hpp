@@ -1,4 +1,5 @@
-// Text without the differences that case, spacing, wrapping and escaping make, in which secrets are looked for.
+// Normalizes text for the search for secrets, by removing the differences that case, spacing, wrapping and escaping
+// make.
 #pragma once
 
 #include <array>
@@ -11,20 +12,21 @@ namespace sandfleet {
 
 inline constexpr std::size_t kLongestEscape = 12;  // A surrogate pair in JSON.
 
-// Whether one layer of escapes is undone: those of JSON, of URLs, and \xNN.
+// Whether to undo one layer of escapes: those of JSON, those of URLs, and \xNN.
 enum class Escapes : std::uint8_t { kept, undone };
 
-// The byte, the escape or the line break that a text begins with. The text must not be empty.
+// The first unit of a text, which is one byte, one escape or one line break. The text must not be empty.
 class Spelling {
  public:
   Spelling(std::string_view text, Escapes escapes);
 
+  // How many bytes of the text the token takes.
   [[nodiscard]] std::size_t size() const { return size_; }
 
-  // What it stands for, with ASCII in lower case. Nothing for white space.
+  // The bytes that the token stands for, with ASCII in lower case. Empty for white space.
   [[nodiscard]] std::string_view plain() const { return {plain_.data(), plain_size_}; }
 
-  // A line break that is not escaped takes the next line's indentation with it.
+  // A line break that is not escaped includes the next line's indentation.
   [[nodiscard]] bool is_line_break() const { return is_line_break_; }
 
  private:
@@ -38,9 +40,10 @@ class Spelling {
   bool is_line_break_ = false;
 };
 
+// Joins the normalized bytes of all of the text's tokens.
 [[nodiscard]] std::string plain_spelling(std::string_view text, Escapes escapes);
 
-// Letters beyond ASCII change too. Bytes that are not UTF-8 stay.
+// These also change letters beyond ASCII. Bytes that are not UTF-8 stay as they are.
 [[nodiscard]] std::string in_upper_case(std::string_view text);
 [[nodiscard]] std::string in_lower_case(std::string_view text);
 

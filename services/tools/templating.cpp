@@ -23,8 +23,8 @@ constexpr std::size_t kMostCommandBytes = 127 * kKiB;
   throw Refused(RefusalCode::invalid_arguments, fmt::format("arguments[{}]: {}", name, why));
 }
 
-// In one pass, so that nothing that is put in is read as a placeholder. An empty `argument` leaves those alone.
-// `{{name}}` gives `{name}`.
+// Replaces `{name}` and `${NAME}` in one pass, so that inserted text is never read as a placeholder. If `argument` is
+// empty, `{name}` stays. `{{name}}` becomes `{name}`.
 std::string substitute(std::string_view text, const Replace& argument, const Replace& secret) {
   std::string result;
   for (std::size_t open = text.find('{'); open != std::string_view::npos; open = text.find('{')) {
@@ -56,12 +56,13 @@ std::optional<std::string> whole_placeholder(std::string_view text) {
   return names.size() == 1 && text == "{" + names.front() + "}" ? std::optional(names.front()) : std::nullopt;
 }
 
-// Of a text that has no placeholder for an argument.
+// Turns `{{name}}` into `{name}`, in a text that has no placeholder for an argument.
 std::string unescaped(std::string_view text) {
   return substitute(text, {}, [](const std::string& name) { return "${" + name + "}"; });
 }
 
-// In part of a word, it could be in a script. Left as it is, it would look as if it worked.
+// A placeholder inside a longer word could be part of a script, so it cannot be filled. It is refused, because leaving
+// it unfilled would hide the mistake.
 void refuse_partial_placeholder(const std::string& text, const char* unit) {
   const std::vector<std::string> names = names_in(text);
   if (names.empty() || whole_placeholder(text)) return;
@@ -86,7 +87,7 @@ struct UrlParts {
   }
 
   std::string origin;
-  std::vector<std::string> segments;  // The first is empty.
+  std::vector<std::string> segments;  // The first segment is empty.
   std::vector<std::string> parameters;
 };
 
@@ -99,7 +100,8 @@ std::string as_text(const ExactJson& value, const std::string& name) {
   return value.is_string() ? value.get<std::string>() : exact_text(value);
 }
 
-// Some servers decode a path, or drop what follows a semicolon, before they resolve it.
+// Percent-encoding alone is not safe here: some servers decode a path, or drop what follows a semicolon, before they
+// resolve it.
 std::string fill_segment(const std::string& segment, const ExactJson& arguments, const Replace& secret) {
   std::string last_name;
   const auto argument = [&](const std::string& name) {
@@ -184,14 +186,14 @@ std::string fill_url(std::string_view url, const ExactJson& arguments, const Rea
 std::vector<Placeholder> placeholders_in_command(const std::vector<std::string>& command) {
   std::vector<Placeholder> all;
   std::string_view last_word;
-  bool is_program_next = true;  // An interpreter takes its first word that is no option as what to run.
+  bool is_program_next = true;  // An interpreter runs its first word that is not an option.
   for (const std::string& word : command) {
     const std::optional<std::string> name = whole_placeholder(word);
     refuse_partial_placeholder(word, "word");
     if (name && is_program_next)
       throw std::invalid_argument(word + " would be run as a program: use the effect executes_code, with no command");
     if (name) all.push_back({*name, /*may_be_absent=*/true});
-    // Without an earlier one, this word would take its place.
+    // A fixed word would shift if an earlier argument were absent.
     if (!name) std::ranges::for_each(all, [](Placeholder& earlier) { earlier.may_be_absent = false; });
     // An option's value, a duration and a variable for `env` are not yet the program.
     const bool is_setting = word.starts_with('-') || last_word == "-o" || last_word == "-O" || last_word == "-W" ||

@@ -17,6 +17,7 @@ inline constexpr std::string_view kExecutesCode = "executes_code";
 inline constexpr std::string_view kBrowses = "browses";
 inline constexpr std::array<std::string_view, 4> kEffects{kExecutesCode, "writes_files", kBrowses, "untrusted_input"};
 
+// The definition of one tool. Calls share it as an immutable value, so a reload does not affect a call under way.
 struct Tool {
   std::string name;
   std::string description;
@@ -27,21 +28,21 @@ struct Tool {
   std::int64_t most_result_bytes = 1'000'000;
   std::optional<Duration> timeout;
 
-  // In a sandbox: one of these two, or else the caller's code.
+  // For a tool that runs in a sandbox. It runs `command` or `program`, or the caller's code if both are empty.
   std::string template_name;
   std::vector<std::string> command;
   std::string program;
-  std::vector<std::string> secrets;  // Names of the daemon's variables.
-  bool gives_page = false;           // Its program is the browser's.
-  bool uses_workbench = false;       // In place of a sandbox of its own.
+  std::vector<std::string> secrets;  // Names of the daemon's environment variables to pass in.
+  bool gives_page = false;           // The program prints the browser's JSON report.
+  bool uses_workbench = false;       // Runs in the session's long-lived sandbox, and not in a new one.
 
-  // Direct.
+  // For a direct tool, which is an HTTP request from the daemon.
   std::string method = "GET";
   std::string url;
   std::map<std::string, std::string> headers;
-  std::string body;  // JSON. Empty for the arguments as they are.
+  std::string body;  // A JSON template. If empty, the arguments are sent as they are.
 
-  // From the definition alone, so that no call can choose it.
+  // A tool without effects needs no sandbox. Only the definition decides this, so that no call can choose its route.
   [[nodiscard]] bool is_direct() const { return effects.empty(); }
   [[nodiscard]] std::string_view route() const {
     if (is_blocked) return "blocked";
@@ -52,11 +53,11 @@ struct Tool {
 
 struct ToolSettings {
   std::vector<Tool> tools;
-  Duration workbench_idle = std::chrono::minutes(30);
-  std::vector<std::string> mcp_origins;  // In lower case.
+  Duration workbench_idle = std::chrono::minutes(30);  // How long a session's sandbox is kept without a call.
+  std::vector<std::string> mcp_origins;                // In lower case.
 };
 
-// Those that work in a workbench have `workbench_template`.
+// The tools that use a session's sandbox get the template `session_template`.
 [[nodiscard]] std::vector<Tool> built_in_tools(const std::string& workbench_template);
 
 }  // namespace sandfleet

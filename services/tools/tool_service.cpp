@@ -22,7 +22,7 @@ void check_result(const Tool& tool, ToolResult& result) {
   const bool is_output_cut = cut_to(output, most - errors.size());
   result.is_truncated |= is_output_cut;
   if (!tool.is_result_json || result.status != RunStatus::ok) return;
-  // The caller's parser may not pass over a byte order mark.
+  // The caller's JSON parser may not accept a byte order mark.
   if (output.starts_with("\xef\xbb\xbf")) output.erase(0, 3);
   if (!is_output_cut && is_json(output)) return;
   throw Refused(RefusalCode::invalid_result,
@@ -44,7 +44,8 @@ void ToolService::reload(const ToolSettings& settings) {
   workbench_idle_ = settings.workbench_idle;
 }
 
-// Naming a tool for a tenant lets it use that tool's template, as long as the tool runs none of the caller's code.
+// A tenant whose `tools` list names a tool may use that tool's template through it, as long as the tool runs none of
+// the caller's code.
 bool ToolService::is_named_for(const Caller& caller, const Tool& tool) const {
   const auto& named = with_.scheduler.tenants().limits_of(caller.tenant).tools;
   return named && std::ranges::count(*named, tool.name) > 0 && !tool.has_effect(kExecutesCode);
@@ -125,7 +126,7 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
     call_ended_.notify();
   });
   const Instant began = with_.clock.now();
-  // A name that no tool could have may be anything that a model wrote.
+  // An invalid name is not recorded, as it may be any text that a model wrote.
   AuditRow row{.at = with_.clock.wall_time(),
                .tenant = call.caller.tenant,
                .key_id = call.caller.key_id,
@@ -145,7 +146,8 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
     row.outcome = name_of(refused.code());
   }
   row.duration = with_.clock.now() - began;
-  // Rows that cannot be written are kept, so those of refusals for that very cause would pile up.
+  // The meter keeps rows that it cannot write. So do not audit a refusal for a failed ledger, or such rows would pile
+  // up.
   if (!result && result.error().code == RefusalCode::ledger_unavailable && row.route == "refused") co_return result;
   with_.meter.record(std::move(row));
   const auto committed = co_await with_.meter.commit();

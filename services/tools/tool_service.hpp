@@ -11,7 +11,9 @@ class Meter;
 class RunService;
 class Scheduler;
 
-// Takes every tool call: refuses it, or checks it, carries it out by the tool's route, and checks the result.
+// The entry point of every tool call. It checks the caller's rights and the arguments, carries the call out by the
+// tool's route, checks the result, and writes the audit row. The routes are in direct.hpp, sandboxed.hpp and
+// session_sandbox.hpp. The daemon owns the service, and awaits `drain` before destroying it.
 class ToolService {
  public:
   struct Wiring {
@@ -27,12 +29,13 @@ class ToolService {
   // Calls under way keep the definition that they began with.
   void reload(const ToolSettings& settings);
 
-  // Those that the caller may know of, blocked ones included.
+  // The tools that the caller may see, including blocked ones.
   [[nodiscard]] std::vector<std::shared_ptr<const Tool>> tools_for(const Caller& caller, bool has_session) const;
 
-  // Whatever it gives is in the audit by then.
+  // The call's audit row is committed before a result is returned.
   [[nodiscard]] Task<OrRefusal<ToolResult>> call(ToolCall call);
 
+  // Deletes the session's sandbox, if it has one.
   void end_session(const Caller& caller, const std::string& session) const;
 
   // Refuses new calls, and completes when none is under way.

@@ -18,13 +18,14 @@ constexpr const char* kNewSandbox = "This is a new sandbox, with nothing from ea
 
 using Json = nlohmann::json;
 
-constexpr std::size_t kMostImageBytes = 5 * kMiB;  // In all, for one call.
+constexpr std::size_t kMostImageBytes = 5 * kMiB;  // For all of one call's images together.
 constexpr std::size_t kMostImages = 16;
 
-// A line break keeps it apart from any key that came in a header.
+// The idempotency key under which the session's sandbox is found. The line break keeps it distinct from any key that a
+// client can send in a header.
 std::string key_of(const std::string& session) { return "workbench\n" + session; }
 
-// Empty if the session has a sandbox already.
+// The notice that tells the agent that its sandbox is new. Empty if the session has a sandbox already.
 std::string notice_if_new(const SandboxService& leases, const ToolCall& call) {
   const std::string key = key_of(call.session);
   if (leases.find_by_key(call.caller.tenant, key)) return "";
@@ -39,7 +40,7 @@ const char* image_type_of(std::string_view bytes) {
   return bytes.starts_with("RIFF") && bytes.find("WEBP") == 8 ? "image/webp" : nullptr;
 }
 
-// One call's work in the sandbox, and what it gathers.
+// Carries out one tool call in the session's sandbox, and collects its output and images. It lasts for that call.
 class Work final : public CellListener {
  public:
   Work(LongLivedSandbox& lease, const Tool& tool, const ToolCall& call)
@@ -112,7 +113,7 @@ class Work final : public CellListener {
   [[nodiscard]] const std::string& tenant() const override { return tenant_; }
   void on_begin(int /*count*/) override {}
 
-  // A workbench has only two contexts, so the number of sandboxes bounds the memory of their messages.
+  // A session's sandbox has only two contexts, so the number of sandboxes already bounds the memory of their messages.
   Task<> make_room(std::size_t /*message_bytes*/) override { co_return; }
 
   Task<> on_output(Output output) override {
@@ -167,7 +168,7 @@ class Work final : public CellListener {
   const Tool& tool_;
   const std::string& tenant_;
   const Json& arguments_;
-  std::size_t size_bytes_;  // Of the request that the arguments came in.
+  std::size_t size_bytes_;  // The size of the request that the arguments came in.
   std::stop_token cancel_;
   OutputCapture capture_;
   std::size_t image_bytes_ = 0;

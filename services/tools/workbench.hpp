@@ -1,3 +1,5 @@
+// The `sandbox_*` tools, which work in one long-lived sandbox for each session of a tenant. The ledger records that
+// sandbox's cost under the tool name "workbench".
 #pragma once
 
 #include "services/sandboxes/sandbox_service.hpp"
@@ -5,7 +7,8 @@
 
 namespace sandfleet {
 
-// A session's workbench is a long-lived sandbox, made at its first use. Throws Refused.
+// Carries out a tool in the session's sandbox, which is created at its first use and ends after `longest_idle` without
+// a call. Throws Refused.
 [[nodiscard]] Task<ToolResult> call_at_workbench(SandboxService& leases, const Tool& tool, const ToolCall& call,
                                                  Duration longest_idle);
 

@@ -28,7 +28,7 @@ struct EnclosureState {
   bool is_removed = false;
 };
 
-// Killing cuts the channel, which also makes a real supervisor exit.
+// `kill` shuts down the channel, which also makes a real supervisor exit.
 class FakeEnclosure final : public Enclosure {
  public:
   explicit FakeEnclosure(EnclosureState& state) : state_(state) {}
@@ -62,7 +62,7 @@ std::string failure(GuestFailure kind, std::string_view cause) {
   return PayloadWriter().number(static_cast<std::uint32_t>(kind)).text(cause).bytes();
 }
 
-// The daemon's side of a sandbox, on a socket whose other end is the test's.
+// The daemon's side of a sandbox. The test plays the guest at the other end of the socket.
 class Connection {
  public:
   Connection() {
@@ -96,7 +96,7 @@ class Connection {
     return std::move(wait_for(begin(std::move(task))));
   }
 
-  // In pieces that the socket has room for. What follows a kill is lost.
+  // Sends in pieces that fit the socket's buffer. Once the sandbox is killed, the rest is dropped.
   void guest_sends(std::string_view bytes) {
     settle();
     for (std::size_t at = 0; at < bytes.size(); at += kDataChunkBytes) {
@@ -106,7 +106,7 @@ class Connection {
     }
   }
 
-  // The payloads of the frames of one type that have come since the last call.
+  // Returns the joined payloads of the frames of one type that have arrived since the last call.
   std::string guest_receives(FrameType type) {
     FrameDecoder decoder;
     std::string chunk(kDataChunkBytes, '\0');
@@ -123,7 +123,7 @@ class Connection {
     return payloads;
   }
 
-  // Gets as far as a process on stream 1.
+  // Reports the guest as ready, and starts a process, which gets stream 1.
   std::unique_ptr<Process> start_process() {
     guest_sends(frame(FrameType::ready, 0));
     return sandbox().start({.argv = {"program"}});

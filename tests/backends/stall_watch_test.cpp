@@ -15,7 +15,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A watch on a channel whose guest is the test. A process is waiting there for its next frame.
+// A StallWatch on a channel whose guest the test plays. One stream waits for a frame throughout, and so shows when the
+// sandbox is lost.
 class StallWatchTest : public testing::Test {
  protected:
   StallWatchTest() {

@@ -36,7 +36,8 @@ TEST(Calendar, RefusesWhatIsNoTimeOrZone) {
   EXPECT_THROW(Calendar("Mars/Olympus"), std::invalid_argument);
 }
 
-// These change by half an hour, at midnight, or are a quarter of an hour off.
+// The zones include one whose clocks change by half an hour, one that changes at midnight, and one with an offset of 45
+// minutes.
 RC_GTEST_PROP(Calendar, PeriodsFollowEachOtherWithoutGaps, ()) {
   const std::array zones{"UTC", "Europe/Berlin", "Australia/Lord_Howe", "America/Havana", "Asia/Kathmandu"};
   const std::array changes{"2026-03-08", "2026-03-29", "2026-04-04", "2026-10-03", "2026-10-25", "2026-11-01"};

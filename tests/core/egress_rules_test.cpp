@@ -9,7 +9,7 @@ namespace {
 
 IpAddress address(const std::string& text) { return parse_address(text).value_or(IpAddress()); }
 
-// As the proxy asks: first of the host, and then of the address that it has.
+// Makes the proxy's two checks: of the host, and then of the address `found` by its lookup.
 bool allows(const std::vector<std::string>& entries, const std::string& host, int port, const std::string& found = {}) {
   const EgressRules rules(entries);
   const std::optional<std::string> normal = normal_host(host);

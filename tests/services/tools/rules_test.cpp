@@ -172,7 +172,7 @@ TEST(Secrets, LeaveTheRestAsItIs) {
   EXPECT_EQ(secrets.masked(innocent), innocent);
 }
 
-// Any search that compared the whole secret at each place, or went over each layer, would take hours here.
+// A search that compared the whole secret at each position, or undid every layer of escapes, would take hours here.
 TEST(Secrets, AreFoundInLinearTime) {
   Secrets secrets;
   secrets.add(std::string(20'000, 'a'));
