@@ -15,9 +15,9 @@ using TimeLimit = std::shared_ptr<void>;
 
 // The extra interface of a Process that is reached through a network or a container engine. Either can stall, so the
 // daemon's clock alone cannot tell how long such a process has had to work.
-class KeepsOwnTime {
+class RemoteTimer {
  public:
-  virtual ~KeepsOwnTime() = default;
+  virtual ~RemoteTimer() = default;
   [[nodiscard]] virtual TimeLimit limit_time(Duration time, std::function<void()> expired) = 0;
 };
 
@@ -25,7 +25,7 @@ class KeepsOwnTime {
 // process cannot be reached does not count. If the process stays unreachable, its sandbox is reported lost instead.
 [[nodiscard]] inline TimeLimit limit_time(Process& process, Clock& clock, Duration time,
                                           std::function<void()> expired) {
-  auto* remote = dynamic_cast<KeepsOwnTime*>(&process);
+  auto* remote = dynamic_cast<RemoteTimer*>(&process);
   if (remote == nullptr) return clock.after(time, std::move(expired));
   // `clock` may leave out time too, such as a pause, so the limit expires only when both timers say so.
   auto both = std::make_shared<std::pair<std::unique_ptr<Alarm>, TimeLimit>>();

@@ -13,7 +13,7 @@ endfunction()
 set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
 add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_stream.cpp file_streams.cpp
-                                        file_system.cpp frame.cpp link.cpp process_stream.cpp supervise.cpp
+                                        file_system.cpp frame.cpp guest_channel.cpp process_stream.cpp supervise.cpp
                                         supervisor.cpp watch_stream.cpp ../os/files.cpp
                                         file_names.cpp upload_draft.cpp)
 sandfleet_guest_options(sandfleet_supervisor)
@@ -24,8 +24,8 @@ add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_pro
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
-add_executable(sandfleet_pod_guest pod/confinement.cpp pod/door.cpp pod/main.cpp pod/tunnel.cpp sealed_message.cpp
-                                   sealed_stream.cpp)
+add_executable(sandfleet_pod_guest pod/confinement.cpp pod/handshake.cpp pod/main.cpp pod/tunnel.cpp
+                                   sealed_message.cpp sealed_stream.cpp)
 sandfleet_guest_options(sandfleet_pod_guest)
 target_link_libraries(sandfleet_pod_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 

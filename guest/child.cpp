@@ -43,7 +43,7 @@ void offer_to_oom_killer(pid_t pid) {
   [[maybe_unused]] const ssize_t fails_if_it_has_exited = ::write(score.get(), "1000", 4);
 }
 
-Child take_charge(Child child) {
+Child prepare_child(Child child) {
   for (const UniqueFd* end : {&child.input, &child.output, &child.error}) {
     if (*end) checked(::fcntl(end->get(), F_SETFL, O_NONBLOCK), "fcntl");
   }
@@ -113,13 +113,13 @@ Child launch_child(const Launch& launch, Terminal terminal) {
   ::posix_spawn_file_actions_destroy(&actions);
   ::posix_spawnattr_destroy(&attributes);
   if (failure != 0) throw std::system_error(failure, std::generic_category(), argv.front());
-  return take_charge(
+  return prepare_child(
       {pid, std::move(input.write), std::move(output.read), std::move(error.read), std::move(control.ours)});
 }
 
 Child adopt_standby() {
-  return take_charge({layout::kAdoptedPid, UniqueFd(layout::kAdoptedInputFd), UniqueFd(layout::kAdoptedOutputFd),
-                      UniqueFd(layout::kAdoptedErrorFd), UniqueFd(layout::kAdoptedControlFd)});
+  return prepare_child({layout::kAdoptedPid, UniqueFd(layout::kAdoptedInputFd), UniqueFd(layout::kAdoptedOutputFd),
+                        UniqueFd(layout::kAdoptedErrorFd), UniqueFd(layout::kAdoptedControlFd)});
 }
 
 }  // namespace sandfleet

@@ -65,7 +65,7 @@ void ConnectionStream::finish_connecting() {
   checked(::getsockopt(peer_.get(), SOL_SOCKET, SO_ERROR, &error, &size), "getsockopt");
   if (error != 0) return fail("cannot connect", error);
   is_connecting_ = false;
-  link_.send(FrameType::started, id_);
+  channel_.send(FrameType::started, id_);
 }
 
 void ConnectionStream::watch(PollSet& poll) const {
@@ -81,13 +81,13 @@ void ConnectionStream::proceed(const PollSet& poll) {
     if (!poll.is_ready(listener_)) return;
     peer_.reset(::accept4(listener_, nullptr, nullptr, kFlags));
     if (!peer_ && errno != EAGAIN && errno != ECONNABORTED) checked(-1, "accept");
-    if (peer_) link_.send(FrameType::started, id_);
+    if (peer_) channel_.send(FrameType::started, id_);
     return;
   }
   deliver();
   if (is_hanging_up_ && undelivered_.empty()) return finish();
   if (credit_ == 0 || !poll.is_ready(peer_.get())) return;
-  const ssize_t size = link_.send_from(peer_.get(), credit_, FrameType::data, id_);
+  const ssize_t size = channel_.send_from(peer_.get(), credit_, FrameType::data, id_);
   if (size > 0) credit_ -= size;
   if (size == 0 || (size < 0 && errno != EAGAIN)) finish();
 }
@@ -97,7 +97,7 @@ void ConnectionStream::deliver() {
     const ssize_t size = ::write(peer_.get(), undelivered_.data(), undelivered_.size());
     if (size < 0 && errno == EAGAIN) return;
     undelivered_.erase(0, checked(size, "write"));
-    if (const std::uint32_t credit = window_.consume(size)) link_.send_number(FrameType::credit, id_, credit);
+    if (const std::uint32_t credit = window_.consume(size)) channel_.send_number(FrameType::credit, id_, credit);
   }
   if (undelivered_.empty() && std::exchange(is_end_due_, false)) ::shutdown(peer_.get(), SHUT_WR);
 }

@@ -44,7 +44,7 @@ class ReadStream final : public SendingStream {
   void proceed(const PollSet& /*poll*/) override {
     if (unsent_ > 0 && credit_ > 0) {
       const ssize_t size =
-          checked(link_.send_from(file_.get(), std::min(unsent_, credit_), FrameType::data, id_), "read");
+          checked(channel_.send_from(file_.get(), std::min(unsent_, credit_), FrameType::data, id_), "read");
       credit_ -= size;
       unsent_ = size == 0 ? 0 : unsent_ - size;
     }
@@ -69,7 +69,7 @@ class WriteStream final : public FileStream {
       window_.receive(frame.payload.size());
       draft_->append(frame.payload);
       if (const std::uint32_t credit = window_.consume(frame.payload.size())) {
-        link_.send_number(FrameType::credit, id_, credit);
+        channel_.send_number(FrameType::credit, id_, credit);
       }
     } else if (frame.type == FrameType::end) {
       draft_->commit();
@@ -129,17 +129,17 @@ bool FileStream::advance(const PollSet& poll) try {
 }
 
 void FileStream::send_data(std::string_view bytes) {
-  link_.send(FrameType::data, id_, bytes);
+  channel_.send(FrameType::data, id_, bytes);
   credit_ -= bytes.size();
 }
 
 void FileStream::finish() {
-  link_.send(FrameType::end, id_);
+  channel_.send(FrameType::end, id_);
   is_open_ = false;
 }
 
 void FileStream::fail(std::string_view cause, int error) {
-  link_.send_failure(id_, GuestFailure::file, cause, error);
+  channel_.send_failure(id_, GuestFailure::file, cause, error);
   is_open_ = false;
 }
 
@@ -148,12 +148,12 @@ void FileStream::fail(const std::system_error& error) {
   fail(number == ENXIO || number == EISDIR ? "not a regular file" : describe_errno(number), number);
 }
 
-std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32_t id) {
-  if (type == FrameType::get_file) return std::make_unique<ReadStream>(link, id);
-  if (type == FrameType::write_file) return std::make_unique<WriteStream>(link, id);
-  if (type == FrameType::file_request) return std::make_unique<RequestStream>(link, id);
-  if (type == FrameType::watch) return std::make_unique<WatchStream>(link, id);
-  if (type == FrameType::accept || type == FrameType::connect) return std::make_unique<ConnectionStream>(link, id);
+std::unique_ptr<Stream> open_file_stream(FrameType type, GuestChannel& channel, std::uint32_t id) {
+  if (type == FrameType::get_file) return std::make_unique<ReadStream>(channel, id);
+  if (type == FrameType::write_file) return std::make_unique<WriteStream>(channel, id);
+  if (type == FrameType::file_request) return std::make_unique<RequestStream>(channel, id);
+  if (type == FrameType::watch) return std::make_unique<WatchStream>(channel, id);
+  if (type == FrameType::accept || type == FrameType::connect) return std::make_unique<ConnectionStream>(channel, id);
   return nullptr;
 }
 

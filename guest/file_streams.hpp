@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "guest/link.hpp"
+#include "guest/guest_channel.hpp"
 #include "guest/stream.hpp"
 
 namespace sandfleet {
@@ -12,7 +12,7 @@ namespace sandfleet {
 // `failed` frame, which closes the stream.
 class FileStream : public Stream {
  public:
-  FileStream(Link& link, std::uint32_t id) : link_(link), id_(id) {}
+  FileStream(GuestChannel& channel, std::uint32_t id) : channel_(channel), id_(id) {}
 
   void handle(const Frame& frame) final;
   bool advance(const PollSet& poll) final;
@@ -27,7 +27,7 @@ class FileStream : public Stream {
   void finish();
   void fail(std::string_view cause, int error);
 
-  Link& link_;
+  GuestChannel& channel_;
   std::uint32_t id_;
   std::size_t credit_ = kWindowBytes;
 
@@ -38,6 +38,6 @@ class FileStream : public Stream {
 };
 
 // Returns the stream that a first frame of this type opens, or null if the frame is not for a file or a socket.
-[[nodiscard]] std::unique_ptr<Stream> open_file_stream(FrameType type, Link& link, std::uint32_t id);
+[[nodiscard]] std::unique_ptr<Stream> open_file_stream(FrameType type, GuestChannel& channel, std::uint32_t id);
 
 }  // namespace sandfleet

@@ -33,9 +33,9 @@ constexpr std::chrono::milliseconds kLongestGathering{40};
 
 // A file with the last message of one direction, by which a repeated command is recognised. The object locks the file,
 // so only one command uses it at a time.
-class Record {
+class LastMessage {
  public:
-  explicit Record(const std::string& path) : file_(open_file(path, O_RDWR)) {
+  explicit LastMessage(const std::string& path) : file_(open_file(path, O_RDWR)) {
     checked(::flock(file_.get(), LOCK_EX), path);
     checked(::pread(file_.get(), &head_, sizeof head_, 0), path);
   }
@@ -101,12 +101,12 @@ Mailbox::Mailbox(std::string folder)
     : folder_(std::move(folder)), setup_(MailboxSetup::decode(read_file(folder_ + "/" + MailboxSetup::kFileName))) {}
 
 int Mailbox::open() const {
-  Record::create(folder_ + "/put", 0);
-  Record::create(folder_ + "/taken", kMostTakenBytes);
+  LastMessage::create(folder_ + "/put", 0);
+  LastMessage::create(folder_ + "/taken", kMostTakenBytes);
   write_file(folder_ + "/earlier-kills", std::to_string(count_memory_kills()), 0600);
   UniqueFd input = make_fifo(folder_ + "/in");
   UniqueFd output = make_fifo(folder_ + "/out");
-  const UniqueFd keeps_last_words = open_file(folder_ + "/out", O_RDONLY);
+  const UniqueFd keeps_unread_output = open_file(folder_ + "/out", O_RDONLY);
   if (checked(::fork(), "fork") == 0) become_supervisor(input.get(), output.get());
   input.reset();
   output.reset();
@@ -132,7 +132,7 @@ void Mailbox::become_supervisor(int input, int output) const {
 }
 
 int Mailbox::put(std::uint64_t number, std::string_view base64) const {
-  Record last(folder_ + "/put");
+  LastMessage last(folder_ + "/put");
   if (number <= last.number()) return 0;
   const UniqueFd fifo(::open((folder_ + "/in").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
   if (!fifo && errno == ENXIO) return kExitGuestEnded;
@@ -165,7 +165,7 @@ bool Mailbox::read_message(std::uint64_t number, std::chrono::seconds wait, std:
   // come within `wait`, exit as if there were no message.
   std::signal(SIGALRM, [](int /*number*/) { ::_exit(0); });
   ::alarm(static_cast<unsigned>(wait.count()));
-  Record last(folder_ + "/taken");
+  LastMessage last(folder_ + "/taken");
   ::alarm(0);
   if (number == last.number()) message = last.bytes();
   if (number <= last.number()) return true;

@@ -49,8 +49,10 @@ int main(int argc, char** argv) try {
   }
   if (mode == "open" || mode == "put" || mode == "take" || mode == "kills")
     return use_mailbox(mode, std::span(argv, argc));
-  Link link = mode == "attach" ? Link(STDIN_FILENO, STDOUT_FILENO) : Link(layout::kParentFd, layout::kParentFd);
-  supervise(link, [&] { return mode == "adopt" ? adopt_standby() : launch_standby(std::span(argv, argc).subspan(2)); });
+  GuestChannel channel =
+      mode == "attach" ? GuestChannel(STDIN_FILENO, STDOUT_FILENO) : GuestChannel(layout::kParentFd, layout::kParentFd);
+  supervise(channel,
+            [&] { return mode == "adopt" ? adopt_standby() : launch_standby(std::span(argv, argc).subspan(2)); });
   return 0;
 } catch (...) {
   return 1;  // The channel is broken, so there is nobody to tell.

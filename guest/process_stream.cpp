@@ -116,10 +116,10 @@ void ProcessStream::start_program(PayloadReader payload) {
   file_.reset();
   const bool wants_standby = payload.number() != 0;
   const Launch launch{.argv = payload.list(), .variables = payload.list()};
-  link_.send(FrameType::started, id_);
-  link_.flush();
+  channel_.send(FrameType::started, id_);
+  channel_.flush();
   quiet_until_ = SteadyClock::now() + kQuietTime;
-  if (const auto complaint = start(launch, wants_standby, {})) link_.send(FrameType::error_data, id_, *complaint);
+  if (const auto complaint = start(launch, wants_standby, {})) channel_.send(FrameType::error_data, id_, *complaint);
 }
 
 void ProcessStream::start_command(PayloadReader payload) {
@@ -137,8 +137,8 @@ void ProcessStream::start_command(PayloadReader payload) {
   }
   const auto complaint = start(launch, wants_standby, std::move(terminal));
   if (has_failed_) return;
-  link_.send_number(FrameType::started, id_, child_.pid);
-  if (complaint) link_.send(FrameType::error_data, id_, *complaint);
+  channel_.send_number(FrameType::started, id_, child_.pid);
+  if (complaint) channel_.send(FrameType::error_data, id_, *complaint);
 }
 
 std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants_standby, Terminal terminal) {
@@ -195,8 +195,8 @@ bool ProcessStream::advance(const PollSet& poll) {
   output_left_ -= forward(child_.output, FrameType::data, output_left_);
   error_left_ -= forward(child_.error, FrameType::error_data, error_left_);
   if ((child_.output && output_left_ > 0) || (child_.error && error_left_ > 0)) return true;
-  link_.send_number(FrameType::exited, id_, *exit_code_);
-  link_.flush();  // Closing the pipes can wait.
+  channel_.send_number(FrameType::exited, id_, *exit_code_);
+  channel_.flush();  // Closing the pipes can wait.
   has_reported_exit_ = true;
   if (!is_command_ || has_terminal_) return false;
   child_.input.reset();
@@ -219,7 +219,7 @@ void ProcessStream::child_exited(pid_t pid, int code) {
 }
 
 void ProcessStream::consume_input(std::size_t bytes) {
-  if (const std::uint32_t credit = input_window_.consume(bytes)) link_.send_number(FrameType::credit, id_, credit);
+  if (const std::uint32_t credit = input_window_.consume(bytes)) channel_.send_number(FrameType::credit, id_, credit);
 }
 
 void ProcessStream::feed_input() {
@@ -258,7 +258,7 @@ void ProcessStream::note_exit(int code) {
 std::size_t ProcessStream::forward(UniqueFd& pipe, FrameType type, std::size_t most) {
   most = std::min(most, credit_);
   if (!pipe || most == 0) return 0;
-  const ssize_t size = link_.send_from(pipe.get(), most, type, id_);
+  const ssize_t size = channel_.send_from(pipe.get(), most, type, id_);
   if (size > 0) {
     credit_ -= size;
     return size;
@@ -268,7 +268,7 @@ std::size_t ProcessStream::forward(UniqueFd& pipe, FrameType type, std::size_t m
 }
 
 void ProcessStream::fail(GuestFailure kind, std::string_view cause) {
-  if (!std::exchange(has_failed_, true)) link_.send_failure(id_, kind, cause);
+  if (!std::exchange(has_failed_, true)) channel_.send_failure(id_, kind, cause);
 }
 
 }  // namespace sandfleet

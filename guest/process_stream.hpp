@@ -5,7 +5,7 @@
 
 #include "guest/cell_processes.hpp"
 #include "guest/child.hpp"
-#include "guest/link.hpp"
+#include "guest/guest_channel.hpp"
 #include "guest/stream.hpp"
 
 namespace sandfleet {
@@ -14,8 +14,8 @@ namespace sandfleet {
 class ProcessStream final : public Stream {
  public:
   // `standby` belongs to the supervisor. The stream takes it over if the daemon asks for the waiting interpreter.
-  ProcessStream(Link& link, std::uint32_t id, std::optional<Child>& standby)
-      : link_(link), id_(id), standby_(standby) {}
+  ProcessStream(GuestChannel& channel, std::uint32_t id, std::optional<Child>& standby)
+      : channel_(channel), id_(id), standby_(standby) {}
 
   void handle(const Frame& frame) override;
   void watch(PollSet& poll) const override;
@@ -40,7 +40,7 @@ class ProcessStream final : public Stream {
   std::size_t forward(UniqueFd& pipe, FrameType type, std::size_t most);
   void fail(GuestFailure kind, std::string_view cause);
 
-  Link& link_;
+  GuestChannel& channel_;
   std::uint32_t id_;
   std::optional<Child>& standby_;
   bool has_failed_ = false;

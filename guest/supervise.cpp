@@ -16,17 +16,17 @@ std::optional<Child> launch_standby(std::span<char*> words) {
   return launch_child({.argv = {command, words.end()}, .variables = {words.begin(), command}, .is_standby = true});
 }
 
-void supervise(Link& link, const std::function<std::optional<Child>()>& prepare) try {
+void supervise(GuestChannel& channel, const std::function<std::optional<Child>()>& prepare) try {
   // The program has the supervisor's uid. Being undumpable keeps the program out of the supervisor's memory and
   // descriptors, and hides the supervisor in /proc.
   checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
   checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  Supervisor(link, prepare()).run();
+  Supervisor(channel, prepare()).run();
 } catch (const std::exception& error) {
-  link.send_failure(0, GuestFailure::standby_died, error.what());
-  link.flush();
+  channel.send_failure(0, GuestFailure::standby_died, error.what());
+  channel.flush();
 }
 
 }  // namespace sandfleet

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "guest/child.hpp"
-#include "guest/link.hpp"
+#include "guest/guest_channel.hpp"
 
 namespace sandfleet {
 
@@ -15,6 +15,6 @@ namespace sandfleet {
 
 // Makes this process a sandbox's supervisor, and returns when the Supervisor does. `prepare` returns the standby, if
 // any. An exception from `prepare` is reported to the daemon.
-void supervise(Link& link, const std::function<std::optional<Child>()>& prepare);
+void supervise(GuestChannel& channel, const std::function<std::optional<Child>()>& prepare);
 
 }  // namespace sandfleet

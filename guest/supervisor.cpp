@@ -31,27 +31,27 @@ void read_available(UniqueFd& pipe, std::string& text) {
 
 }  // namespace
 
-Supervisor::Supervisor(Link& link, std::optional<Child> standby)
-    : link_(link), standby_(std::move(standby)), child_signals_(watch_child_signals()) {}
+Supervisor::Supervisor(GuestChannel& channel, std::optional<Child> standby)
+    : channel_(channel), standby_(std::move(standby)), child_signals_(watch_child_signals()) {}
 
 void Supervisor::run() {
   if (standby_ && !await_standby(*standby_)) return;
   if (!reap_children()) return;  // A child may have died before SIGCHLD was blocked.
-  link_.send(FrameType::ready, 0);
+  channel_.send(FrameType::ready, 0);
 
   PollSet poll;
   for (;;) {
-    link_.flush();
+    channel_.flush();
     poll.clear();
-    poll.watch(link_.fd(), POLLIN);
+    poll.watch(channel_.fd(), POLLIN);
     poll.watch(child_signals_.get(), POLLIN);
     for (const auto& [id, stream] : streams_) stream->watch(poll);
     poll.wait();
 
     if (poll.is_ready(child_signals_.get()) && !reap_children()) return;
-    if (poll.is_ready(link_.fd())) {
-      if (!link_.receive()) return;
-      while (const auto frame = link_.next_frame()) dispatch(*frame);
+    if (poll.is_ready(channel_.fd())) {
+      if (!channel_.receive()) return;
+      while (const auto frame = channel_.next_frame()) dispatch(*frame);
     }
     std::erase_if(streams_, [&](const auto& entry) { return !entry.second->advance(poll); });
   }
@@ -63,11 +63,11 @@ bool Supervisor::await_standby(Child& standby) {
   PollSet poll;
   while (!poll.is_ready(standby.control.get())) {
     poll.clear();
-    for (const int fd : {link_.fd(), standby.control.get(), standby.output.get(), standby.error.get()}) {
+    for (const int fd : {channel_.fd(), standby.control.get(), standby.output.get(), standby.error.get()}) {
       poll.watch(fd, POLLIN);
     }
     poll.wait();
-    if (poll.is_ready(link_.fd())) return false;  // The daemon sends nothing this early, so it has hung up.
+    if (poll.is_ready(channel_.fd())) return false;  // The daemon sends nothing this early, so it has hung up.
     for (UniqueFd* pipe : {&standby.output, &standby.error}) {
       if (poll.is_ready(pipe->get())) read_available(*pipe, printed);
     }
@@ -75,8 +75,8 @@ bool Supervisor::await_standby(Child& standby) {
   char ready = 0;
   if (::read(standby.control.get(), &ready, 1) == 1) return true;
   read_available(standby.error, printed);
-  link_.send_failure(0, GuestFailure::standby_died, "the runtime ended while starting: " + printed);
-  link_.flush();
+  channel_.send_failure(0, GuestFailure::standby_died, "the runtime ended while starting: " + printed);
+  channel_.flush();
   return false;
 }
 
@@ -100,9 +100,9 @@ void Supervisor::dispatch(const Frame& frame) {
   if (frame.stream > last_stream_) {
     last_stream_ = frame.stream;
     is_long_lived_ = is_long_lived_ || frame.type == FrameType::command || frame.type == FrameType::write_file;
-    std::unique_ptr<Stream> stream = open_file_stream(frame.type, link_, frame.stream);
+    std::unique_ptr<Stream> stream = open_file_stream(frame.type, channel_, frame.stream);
     streams_[frame.stream] =
-        stream ? std::move(stream) : std::make_unique<ProcessStream>(link_, frame.stream, standby_);
+        stream ? std::move(stream) : std::make_unique<ProcessStream>(channel_, frame.stream, standby_);
   }
   if (frame.type == FrameType::close) {
     streams_.erase(frame.stream);

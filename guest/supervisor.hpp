@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "guest/child.hpp"
-#include "guest/link.hpp"
+#include "guest/guest_channel.hpp"
 #include "guest/stream.hpp"
 
 namespace sandfleet {
@@ -15,7 +15,7 @@ namespace sandfleet {
 // the sandbox.
 class Supervisor {
  public:
-  Supervisor(Link& link, std::optional<Child> standby);
+  Supervisor(GuestChannel& channel, std::optional<Child> standby);
 
   // Serves until the daemon is gone, or the standby dies unused.
   void run();
@@ -25,7 +25,7 @@ class Supervisor {
   [[nodiscard]] bool reap_children();
   void dispatch(const Frame& frame);
 
-  Link& link_;
+  GuestChannel& channel_;
   std::optional<Child> standby_;
   UniqueFd child_signals_;
   std::map<std::uint32_t, std::unique_ptr<Stream>> streams_;

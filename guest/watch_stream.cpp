@@ -27,7 +27,7 @@ void WatchStream::receive(const Frame& frame) {
   is_recursive_ = payload.number() != 0;
   inotify_.reset(checked(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify"));
   add_folder("", /*is_new=*/false);
-  link_.send(FrameType::started, id_);
+  channel_.send(FrameType::started, id_);
 }
 
 // If the folder `is_new`, entries that appeared in it before its watch began are reported as created.

@@ -12,8 +12,8 @@
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
 #include "os/random.hpp"
+#include "services/tools/session_sandbox.hpp"
 #include "services/tools/tool_service.hpp"
-#include "services/tools/workbench.hpp"
 
 namespace sandfleet::mcp {
 namespace {
@@ -25,7 +25,7 @@ constexpr std::size_t kMostSessionBytes = 128;
 constexpr const char* kHandleArgument = "sandbox";
 constexpr std::size_t kHandleDigits = 16;
 
-// A session is only a name for a workbench, among its tenant's. So the daemon keeps no list, and none is ever unknown.
+// A session is only a name for a sandbox, among its tenant's. So the daemon keeps no list, and none is ever unknown.
 std::string session_of(const Call& call) {
   const std::string_view given = call.exchange.header(kSessionHeader);
   return given.empty() ? call.caller.key_id : std::string(given.substr(0, kMostSessionBytes));
@@ -58,7 +58,7 @@ nlohmann::json list_tools(const Call& call, const Message& request) {
   for (const auto& tool : call.api.tools.tools_for(call.caller, /*has_session=*/true)) {
     if (tool->is_blocked) continue;
     nlohmann::json& listed = tools.emplace_back(mcp_tool(*tool));
-    if (!request.is_stateless || !tool->uses_workbench) continue;
+    if (!request.is_stateless || !tool->uses_session_sandbox) continue;
     listed["inputSchema"]["properties"][kHandleArgument] = {
         {"type", "string"},
         {"description",
@@ -68,9 +68,9 @@ nlohmann::json list_tools(const Call& call, const Message& request) {
   return with_cache_hints(request, {{"tools", tools}});
 }
 
-bool uses_workbench(const Call& call, const std::string& tool_name) {
+bool uses_session_sandbox(const Call& call, const std::string& tool_name) {
   return std::ranges::any_of(call.api.tools.tools_for(call.caller, /*has_session=*/true),
-                             [&](const auto& tool) { return tool->uses_workbench && tool->name == tool_name; });
+                             [&](const auto& tool) { return tool->uses_session_sandbox && tool->name == tool_name; });
 }
 
 // Only what the daemon could have made is a handle. A name that a model thinks up, others would think up too.
@@ -81,9 +81,9 @@ bool is_handle(const nlohmann::json& value) {
 
 // Chooses the sandbox of a stateless call. One key may serve many conversations, so the key cannot stand for one.
 // Returns the handle if it is new.
-std::optional<std::string> choose_workbench(const Call& call, ToolCall& asked) {
+std::optional<std::string> choose_session_sandbox(const Call& call, ToolCall& asked) {
   nlohmann::json& arguments = *asked.arguments;
-  if (!arguments.is_object() || !uses_workbench(call, asked.tool_name)) return std::nullopt;
+  if (!arguments.is_object() || !uses_session_sandbox(call, asked.tool_name)) return std::nullopt;
   const nlohmann::json handle = std::move(arguments[kHandleArgument]);
   arguments.erase(kHandleArgument);
   if (is_handle(handle)) {
@@ -122,9 +122,9 @@ Task<HttpResponse> call_tool(Call& call, Message& request, std::string_view body
                  .request_text = body,
                  .arguments_pointer = "/params/arguments"};
   asked.arguments = params["arguments"].is_null() ? nlohmann::json::object() : std::move(params["arguments"]);
-  std::optional<std::string> new_handle = request.is_stateless ? choose_workbench(call, asked) : std::nullopt;
+  std::optional<std::string> new_handle = request.is_stateless ? choose_session_sandbox(call, asked) : std::nullopt;
   OrRefusal<ToolResult> result = co_await call_counted(call.api, std::move(asked));
-  if (new_handle && !has_workbench(call.api.leases, call.caller, *new_handle)) new_handle.reset();
+  if (new_handle && !has_session_sandbox(call.api.leases, call.caller, *new_handle)) new_handle.reset();
 
   // A stateless call that its client cancelled must get no answer.
   HttpResponse response{.status = 202};

@@ -42,9 +42,9 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
 }
 
 // The stream of one file operation. It turns the guest's failures into refusals that name the path.
-class Exchange {
+class FileExchange {
  public:
-  Exchange(std::shared_ptr<Channel> channel, std::string path, std::stop_token stop)
+  FileExchange(std::shared_ptr<Channel> channel, std::string path, std::stop_token stop)
       : stream_(std::move(channel)), path_(std::move(path)), stop_(std::move(stop)) {}
 
   void send(FrameType type, const PayloadWriter& payload = {}) { stream_.send(type, payload.bytes()); }
@@ -104,7 +104,7 @@ class GuestDownload final : public Download {
   Task<std::string> read() override { return exchange_.receive(); }
 
  private:
-  Exchange exchange_;
+  FileExchange exchange_;
 };
 
 class GuestUpload final : public Upload {
@@ -127,7 +127,7 @@ class GuestUpload final : public Upload {
   }
 
  private:
-  Exchange exchange_;
+  FileExchange exchange_;
   std::shared_ptr<const bool> is_disk_full_;
 };
 
@@ -140,12 +140,12 @@ class GuestWatch final : public Watch {
 
   Task<std::vector<FileEvent>> next_events() override {
     const std::string bytes = co_await exchange_.receive();
-    if (std::exchange(has_begun_, true) && bytes.empty()) throw Exchange::broken();
-    co_return Exchange::decode_all(read_event, bytes);
+    if (std::exchange(has_begun_, true) && bytes.empty()) throw FileExchange::broken();
+    co_return FileExchange::decode_all(read_event, bytes);
   }
 
  private:
-  Exchange exchange_;
+  FileExchange exchange_;
   bool has_begun_ = false;
 };
 
@@ -163,12 +163,12 @@ class GuestListing final : public Listing {
     std::vector<FileEntry> entries;
     while (entries.empty()) {
       const std::string part = co_await exchange_.receive();
-      if (part.empty() && !undecoded_.empty()) throw Exchange::broken();
+      if (part.empty() && !undecoded_.empty()) throw FileExchange::broken();
       if (part.empty()) break;
       undecoded_ += part;
       entries = take_whole_entries();
       count_ += entries.size();
-      if (count_ > kMostListedEntries || undecoded_.size() > kMostEntryBytes) throw Exchange::broken();
+      if (count_ > kMostListedEntries || undecoded_.size() > kMostEntryBytes) throw FileExchange::broken();
     }
     co_return entries;
   }
@@ -187,7 +187,7 @@ class GuestListing final : public Listing {
     return entries;
   }
 
-  Exchange exchange_;
+  FileExchange exchange_;
   std::string undecoded_;
   std::size_t count_ = 0;
 };
@@ -217,10 +217,10 @@ class GuestFiles final : public Files {
   Task<FileEntry> carry_out(FileRequest request, std::stop_token stop) override {
     GuestListing reply(channel_, request, std::move(stop));
     std::vector<FileEntry> entries = co_await reply.next_entries();
-    if (entries.size() != (request.operation == FileOperation::remove ? 0U : 1U)) throw Exchange::broken();
+    if (entries.size() != (request.operation == FileOperation::remove ? 0U : 1U)) throw FileExchange::broken();
     if (entries.empty()) co_return FileEntry();
     const std::vector<FileEntry> more = co_await reply.next_entries();
-    if (!more.empty()) throw Exchange::broken();
+    if (!more.empty()) throw FileExchange::broken();
     co_return std::move(entries.front());
   }
 

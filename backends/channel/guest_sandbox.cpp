@@ -101,7 +101,7 @@ class GuestProcess : public Process {
 };
 
 // A process whose channel can stall, so that a StallWatch keeps its time limits.
-class RemoteGuestProcess final : public GuestProcess, public KeepsOwnTime {
+class RemoteGuestProcess final : public GuestProcess, public RemoteTimer {
  public:
   RemoteGuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private,
                      std::shared_ptr<StallWatch> stall_watch)
@@ -129,10 +129,10 @@ class RemoteGuestProcess final : public GuestProcess, public KeepsOwnTime {
 // A sandbox, as a channel to its guest and a driver for everything that is done from outside.
 class GuestSandbox final : public Sandbox {
  public:
-  GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<Enclosure> enclosure)
+  GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<SandboxDriver> driver)
       : channel_(std::make_shared<Channel>(asio::posix::stream_descriptor(executor, channel.release()))),
-        enclosure_(std::move(enclosure)) {
-    if (Clock* clock = enclosure_->clock_if_remote())
+        driver_(std::move(driver)) {
+    if (Clock* clock = driver_->clock_if_remote())
       stall_watch_ = std::make_shared<StallWatch>(executor, *clock, channel_);
     spawn(executor, serve());
   }
@@ -142,7 +142,7 @@ class GuestSandbox final : public Sandbox {
     Channel::Stream greeting(channel_);
     const std::optional<Channel::Message> message = co_await greeting.receive();
     if (message && message->type == FrameType::failed) throw std::runtime_error(Failure::parse(message->payload).cause);
-    if (message && message->type == FrameType::ready) idle_bytes_ = co_await enclosure_->settle();
+    if (message && message->type == FrameType::ready) idle_bytes_ = co_await driver_->finish_start();
     if (!idle_bytes_ || has_ended_) throw std::runtime_error("the sandbox ended before it was ready");
   }
 
@@ -156,8 +156,8 @@ class GuestSandbox final : public Sandbox {
 
   std::unique_ptr<Process> start(const ProcessSpec& spec) override {
     if (stall_watch_)
-      return std::make_unique<RemoteGuestProcess>(channel_, spec, enclosure_->is_channel_private(), stall_watch_);
-    return std::make_unique<GuestProcess>(channel_, spec, enclosure_->is_channel_private());
+      return std::make_unique<RemoteGuestProcess>(channel_, spec, driver_->is_channel_private(), stall_watch_);
+    return std::make_unique<GuestProcess>(channel_, spec, driver_->is_channel_private());
   }
 
   Task<tl::expected<std::string, std::string>> read_file(std::string path, std::size_t most_bytes) override {
@@ -182,7 +182,7 @@ class GuestSandbox final : public Sandbox {
 
   Task<int> out_of_memory_kills(bool is_suspected) override {
     constexpr std::string_view kCount = "\noom_kill ";
-    const std::vector<std::string> paths = enclosure_->memory_event_files();
+    const std::vector<std::string> paths = driver_->memory_event_files();
     for (std::size_t next = 0; is_suspected && next < paths.size(); ++next) {
       const std::string events = (co_await read_file(paths[next], kKiB)).value_or("");
       if (const auto at = events.find(kCount); at != std::string::npos) {
@@ -191,29 +191,29 @@ class GuestSandbox final : public Sandbox {
         co_return kills;
       }
     }
-    co_return co_await enclosure_->out_of_memory_kills(is_suspected);
+    co_return co_await driver_->out_of_memory_kills(is_suspected);
   }
 
-  std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
-  [[nodiscard]] std::optional<Folders> moved_folders() const override { return enclosure_->moved_folders(); }
+  std::shared_ptr<Files> files() override { return make_guest_files(channel_, driver_->is_disk_full()); }
+  [[nodiscard]] std::optional<Folders> moved_folders() const override { return driver_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
-  std::shared_ptr<UsageMonitor> make_monitor() override { return enclosure_->make_monitor(); }
-  [[nodiscard]] bool was_killed_for_disk() const override { return enclosure_->was_killed_for_disk(); }
+  std::shared_ptr<UsageMonitor> make_monitor() override { return driver_->make_monitor(); }
+  [[nodiscard]] bool was_killed_for_disk() const override { return driver_->was_killed_for_disk(); }
 
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
-  void kill() override { enclosure_->kill(); }
+  void kill() override { driver_->kill(); }
 
   Task<> set_frozen(bool is_frozen) override {
     if (stall_watch_) stall_watch_->set_frozen(is_frozen);
-    return enclosure_->set_frozen(is_frozen);
+    return driver_->set_frozen(is_frozen);
   }
 
   Task<> destroy() override {
     kill();
-    co_await enclosure_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
+    co_await driver_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
     if (egress_) co_await egress_->close();
     while (!has_ended_) co_await ended_.wait();
-    co_await enclosure_->remove();
+    co_await driver_->remove();
   }
 
  private:
@@ -226,15 +226,15 @@ class GuestSandbox final : public Sandbox {
       spdlog::warn("killing a sandbox whose guest broke the protocol: {}", error.what());
     }
     kill();
-    co_await enclosure_->await_end();
-    channel_->close(enclosure_->may_have_lost_answers());
+    co_await driver_->await_end();
+    channel_->close(driver_->may_have_lost_answers());
     has_ended_ = true;
     ended_.notify();
     if (lost_) lost_();
   }
 
   std::shared_ptr<Channel> channel_;
-  std::unique_ptr<Enclosure> enclosure_;
+  std::unique_ptr<SandboxDriver> driver_;
   std::unique_ptr<Egress> egress_;
   std::shared_ptr<StallWatch> stall_watch_;  // Only for a remote sandbox.
   std::optional<std::int64_t> idle_bytes_;
@@ -246,7 +246,7 @@ class GuestSandbox final : public Sandbox {
 }  // namespace
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> build,
-                                                                 std::unique_ptr<Enclosure> enclosure,
+                                                                 std::unique_ptr<SandboxDriver> driver,
                                                                  const Template& spec, std::stop_token stop) {
   UniqueFd channel;
   StartFailure failure;
@@ -255,15 +255,15 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> 
   } catch (const std::exception& error) {
     failure.cause = error.what();
   }
-  if (channel) co_return co_await connect_guest(std::move(channel), std::move(enclosure), spec, stop);
-  co_await enclosure->remove();
+  if (channel) co_return co_await connect_guest(std::move(channel), std::move(driver), spec, stop);
+  co_await driver->remove();
   co_return tl::make_unexpected(std::move(failure));
 }
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<Enclosure> enclosure,
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<SandboxDriver> driver,
                                                              const Template& spec, std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
-  auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(enclosure));
+  auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(driver));
   StartFailure failure;
   try {
     const std::stop_callback on_stop(stop, [&sandbox] { sandbox->kill(); });

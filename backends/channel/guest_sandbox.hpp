@@ -14,13 +14,13 @@ namespace sandfleet {
 // Controls one sandbox from outside: its cgroup, container, pod or cloud instance. This is the only part of a sandbox
 // that differs between backends. The Sandbox that `connect_guest` returns owns the driver, and ends it by calling
 // `kill`, `await_end` and `remove`, in that order.
-class Enclosure {
+class SandboxDriver {
  public:
-  virtual ~Enclosure() = default;
+  virtual ~SandboxDriver() = default;
 
   // Called once the guest is ready. Applies the limits that would have slowed the start, and returns the sandbox's
   // memory use.
-  [[nodiscard]] virtual Task<std::int64_t> settle() = 0;
+  [[nodiscard]] virtual Task<std::int64_t> finish_start() = 0;
 
   // As Sandbox::out_of_memory_kills.
   [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
@@ -60,14 +60,14 @@ class Enclosure {
 
 // Awaits `build`, which returns the guest's channel or throws, and then continues as `connect_guest`.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> build,
-                                                                               std::unique_ptr<Enclosure> enclosure,
+                                                                               std::unique_ptr<SandboxDriver> driver,
                                                                                const Template& spec,
                                                                                std::stop_token stop);
 
 // Waits for the guest on `channel` to be ready, and returns its sandbox. On failure, the driver's `remove` has
 // completed.
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel,
-                                                                           std::unique_ptr<Enclosure> enclosure,
+                                                                           std::unique_ptr<SandboxDriver> driver,
                                                                            const Template& spec, std::stop_token stop);
 
 }  // namespace sandfleet

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kBetweenPings = 5s;  // In a cloud, each ping costs two calls to the provider.
 constexpr Duration kSlowestUsualPing = 2s;
-constexpr Duration kPingPatience = 30s;
+constexpr Duration kPingTimeout = 30s;
 
 // In a cloud, a program can hold up its own supervisor to look like a stall. These bound the time that it gains.
 constexpr Duration kLongestExtension = 30s;
@@ -95,10 +95,10 @@ Task<bool> StallWatch::await_expiry(Instant begun, Duration time, std::stop_toke
 
 Task<bool> StallWatch::ping(std::stop_token stop) {
   if (stop.stop_requested()) co_return false;
-  std::unique_ptr<Alarm> patience;
-  patience = clock_.after(kPingPatience, [this, &patience] {
-    const Instant until = (is_frozen_ ? clock_.now() : thawed_) + kPingPatience;
-    if (until > clock_.now()) return patience->set(until);
+  std::unique_ptr<Alarm> timeout;
+  timeout = clock_.after(kPingTimeout, [this, &timeout] {
+    const Instant until = (is_frozen_ ? clock_.now() : thawed_) + kPingTimeout;
+    if (until > clock_.now()) return timeout->set(until);
     give_up("its guest does not answer");
   });
   // Any request would do. The guest refuses this one at once, as it names a folder.

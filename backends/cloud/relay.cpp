@@ -27,9 +27,9 @@ using Direction = MessageLabel::Direction;
 
 // How long calls may keep failing before the sandbox counts as lost. The wait is longest once a `put` has succeeded,
 // and shortest while no frame can have reached the guest.
-constexpr Duration kPatience = 30s;
-constexpr Duration kPatienceIfUnconfirmed = 2s;
-constexpr Duration kPatienceIfUnused = 200ms;
+constexpr Duration kRetryTime = 30s;
+constexpr Duration kRetryTimeIfUnconfirmed = 2s;
+constexpr Duration kRetryTimeIfUnused = 200ms;
 
 // A connection can die silently. The mailbox's commands are safe to repeat, so a slow call is soon retried, with twice
 // the deadline.
@@ -50,9 +50,10 @@ constexpr std::size_t kSmallBytes = 32 * kKiB;
 
 // The driver of a cloud sandbox. The Channel talks to a local socket as usual, and two coroutines relay between that
 // socket and the mailbox's `put` and `take` commands. Deleting the instance is left to Provider::remove.
-class Relay final : public Enclosure {
+class CloudDriver final : public SandboxDriver {
  public:
-  Relay(const Executor& executor, UniqueFd socket, RestProvider& provider, Instance instance, OpenedMailbox mailbox)
+  CloudDriver(const Executor& executor, UniqueFd socket, RestProvider& provider, Instance instance,
+              OpenedMailbox mailbox)
       : socket_(executor, socket.release()),
         provider_(provider),
         instance_(std::move(instance)),
@@ -65,7 +66,7 @@ class Relay final : public Enclosure {
     spawn(executor, carry(receive_messages(std::move(mailbox.first_message))));
   }
 
-  Task<std::int64_t> settle() override { co_return 0; }
+  Task<std::int64_t> finish_start() override { co_return 0; }
 
   // No provider reports out-of-memory kills, so a new command asks the sandbox's kernel. That works even if the
   // supervisor was the process that was killed.
@@ -132,7 +133,7 @@ class Relay final : public Enclosure {
       co_await put(number, std::move(bytes));
       silence_->set(provider_.clock().now() + kSilenceAfterPut);
       if (!std::exchange(is_confirmed_, true))
-        provider_.note_round_trip(std::min(provider_.clock().now() - sent, kPatienceIfUnconfirmed));
+        provider_.note_round_trip(std::min(provider_.clock().now() - sent, kRetryTimeIfUnconfirmed));
     }
   }
 
@@ -157,9 +158,9 @@ class Relay final : public Enclosure {
     return std::move(*bytes);
   }
 
-  [[nodiscard]] Duration patience() const {
-    if (is_confirmed_) return kPatience;
-    return deliveries_ > 0 ? kPatienceIfUnconfirmed : kPatienceIfUnused;
+  [[nodiscard]] Duration retry_time() const {
+    if (is_confirmed_) return kRetryTime;
+    return deliveries_ > 0 ? kRetryTimeIfUnconfirmed : kRetryTimeIfUnused;
   }
 
   Task<> put(std::uint64_t number, std::string bytes) {
@@ -199,9 +200,9 @@ class Relay final : public Enclosure {
     Clock& clock = provider_.clock();
     if (!retries.failing_since) retries.failing_since = clock.now();
     const bool is_gone = error.kind() == Kind::gone || error.kind() == Kind::vanished;
-    const bool is_out_of_patience = clock.now() - *retries.failing_since >= patience();
-    if (is_gone || is_out_of_patience || stop_.stop_requested()) throw std::runtime_error(error.what());
-    const Duration pause = std::max(retries.pause, std::min(error.retry_after(), patience()));
+    const bool is_out_of_time = clock.now() - *retries.failing_since >= retry_time();
+    if (is_gone || is_out_of_time || stop_.stop_requested()) throw std::runtime_error(error.what());
+    const Duration pause = std::max(retries.pause, std::min(error.retry_after(), retry_time()));
     retries.pause = std::min<Duration>(2 * pause, 2s);
     retries.call_time = std::min(2 * retries.call_time, kLongestCallTime);
     co_await sleep(clock, pause, stop_.get_token());
@@ -252,9 +253,9 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provide
   } catch (const std::system_error& error) {
     co_return tl::make_unexpected(StartFailure{error.what()});
   }
-  auto relay =
-      std::make_unique<Relay>(executor, std::move(sockets.ours), provider, std::move(instance), std::move(mailbox));
-  co_return co_await connect_guest(std::move(sockets.theirs), std::move(relay), spec, std::move(stop));
+  auto driver = std::make_unique<CloudDriver>(executor, std::move(sockets.ours), provider, std::move(instance),
+                                              std::move(mailbox));
+  co_return co_await connect_guest(std::move(sockets.theirs), std::move(driver), spec, std::move(stop));
 }
 
 }  // namespace sandfleet

@@ -8,7 +8,7 @@
 #include <boost/asio/write.hpp>
 #include <boost/endian/conversion.hpp>
 
-#include "backends/docker/wire.hpp"
+#include "backends/docker/engine_stream.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -74,7 +74,7 @@ struct Attachment::Relay {
     }
   }
 
-  std::unique_ptr<Wire> engine;
+  std::unique_ptr<EngineStream> engine;
   Local::socket channel;
   std::string unread;
   std::size_t left = 0;  // The bytes of the current piece that are still to come.
@@ -93,7 +93,7 @@ Task<UniqueFd> Attachment::open(const Engine& engine, std::string container_path
       "POST {}/attach?stream=1&stdin=1&stdout=1 HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: "
       "tcp\r\n\r\n",
       engine.versioned(container_path));
-  relay_->engine = make_wire(engine);
+  relay_->engine = make_engine_stream(engine);
   co_await relay_->engine->connect();
   co_await relay_->engine->write(request);
   // No output follows the HTTP headers yet, as the container has not started.

@@ -22,7 +22,7 @@ constexpr int kMostAttempts = 6;
 constexpr Duration kTimeToCountKills = 10s;  // A result waits for the count, and the engine may have stalled.
 
 // The driver of a sandbox that is a container.
-class Container final : public Enclosure {
+class Container final : public SandboxDriver {
  public:
   // The daemon chooses the container's name, so that it can remove the container even if the reply to the creation was
   // lost.
@@ -51,7 +51,7 @@ class Container final : public Enclosure {
     co_return channel;
   }
 
-  Task<std::int64_t> settle() override {
+  Task<std::int64_t> finish_start() override {
     const Json stats = co_await engine_.request("GET", path_ + "/stats?stream=false&one-shot=true");
     co_return kShimBytes + stats.value("/memory_stats/usage"_json_pointer, std::int64_t{0});
   }
@@ -91,13 +91,13 @@ class Container final : public Enclosure {
   void kill() override { attachment_.close(); }
 
   Task<> await_end() override {
-    co_await insist("POST", path_ + "/kill");
-    co_await insist("POST", path_ + "/wait");
+    co_await send_with_retries("POST", path_ + "/kill");
+    co_await send_with_retries("POST", path_ + "/wait");
   }
 
   Task<> remove() override {
     co_await monitor_->close();
-    co_await insist("DELETE", path_ + "?force=1&v=1");
+    co_await send_with_retries("DELETE", path_ + "?force=1&v=1");
     engine_.in_use().erase(name_);
   }
 
@@ -126,7 +126,7 @@ class Container final : public Enclosure {
   }
 
   // Giving up is safe: the guest exits when its input closes, and a later sweep removes the container.
-  Task<> insist(std::string method, std::string path) {
+  Task<> send_with_retries(std::string method, std::string path) {
     Duration pause = 100ms;
     for (int attempt = 1; attempt <= kMostAttempts; ++attempt, pause *= 2) {
       try {

@@ -34,9 +34,9 @@ class DockerBackend final : public Backend {
     OrStartFailure<void> result;
     if (ready_.contains(spec.image())) co_return result;
     try {
-      co_await in_turn(meet_engine(stop));
+      co_await run_exclusively(initialize_engine(stop));
       std::vector<std::string> volumes = co_await images_.require(spec.image(), stop);
-      co_await in_turn(provide_volume(spec.image()));
+      co_await run_exclusively(provide_volume(spec.image()));
       ready_[spec.image()] = std::move(volumes);
     } catch (const std::exception& error) {
       result = tl::make_unexpected(StartFailure{error.what(), /*is_unavailable=*/!stop.stop_requested()});
@@ -75,17 +75,17 @@ class DockerBackend final : public Backend {
 
  private:
   // Runs provisioning steps one at a time.
-  Task<> in_turn(Task<> step) {
+  Task<> run_exclusively(Task<> step) {
     while (is_provisioning_) co_await turn_ended_.wait();
     is_provisioning_ = true;
-    const AtExit give_way([this] {
+    const AtExit release([this] {
       is_provisioning_ = false;
       turn_ended_.notify();
     });
     co_await std::move(step);
   }
 
-  Task<> meet_engine(std::stop_token stop) {
+  Task<> initialize_engine(std::stop_token stop) {
     if (has_swept_) co_return;
     co_await engine_.negotiate_version(stop);
     co_await sweep();

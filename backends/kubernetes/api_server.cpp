@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool may_pass(const HttpReply& reply) {
+bool is_transient(const HttpReply& reply) {
   // Admission answers with a conflict when two pods are counted against a quota at once.
   const bool is_race = reply.status == 409 && reply.body.find("AlreadyExists") == std::string::npos;
   return is_race || reply.status == 401 || reply.status == 429 || reply.status >= 500;
@@ -53,7 +53,7 @@ Task<HttpReply> ApiServer::send(AsyncCall call, std::stop_token stop) {
   for (Duration pause = 100ms; !stop.stop_requested(); pause = std::min<Duration>(2 * pause, 3s)) {
     try {
       HttpReply reply = co_await send_once(call, stop);
-      if (!may_pass(reply)) co_return reply;
+      if (!is_transient(reply)) co_return reply;
       cause = cause_of(reply);
     } catch (const std::runtime_error& error) {
       if (!stop.stop_requested()) cause = error.what();

@@ -8,11 +8,11 @@ namespace {
 class KubernetesBackend final : public Cluster {
  public:
   KubernetesBackend(const Executor& executor, Clock& clock, KubernetesSettings settings)
-      : keeper_{executor, clock, std::move(settings)} {}
+      : cluster_{executor, clock, std::move(settings)} {}
 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
-    if (keeper_.settings.api_url.empty()) return "the daemon is not in a pod, so it needs backends.kubernetes.api_url";
-    if (keeper_.settings.guest_image.empty())
+    if (cluster_.settings.api_url.empty()) return "the daemon is not in a pod, so it needs backends.kubernetes.api_url";
+    if (cluster_.settings.guest_image.empty())
       return "backends.kubernetes.guest_image must name an image of this sandfleet";
     if (spec.image().empty()) return "it names no image.kubernetes";
     if (!spec.mounts.empty()) return "a pod cannot mount this host's folders";
@@ -22,29 +22,29 @@ class KubernetesBackend final : public Cluster {
 
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override {
     std::optional<std::string> obstacle = find_obstacle(spec);
-    if (!obstacle) obstacle = co_await keeper_.watch.await_first_list(stop);
+    if (!obstacle) obstacle = co_await cluster_.watch.await_first_list(stop);
     if (!obstacle) co_return OrStartFailure<void>();
     co_return tl::make_unexpected(StartFailure{std::move(*obstacle), /*is_unavailable=*/!stop.stop_requested()});
   }
 
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override {
-    return start_pod(keeper_, id, spec, std::move(stop));
+    return start_pod(cluster_, id, spec, std::move(stop));
   }
 
   [[nodiscard]] std::optional<std::string> shortage(const Template& spec) const override {
-    const auto found = keeper_.shortages.find(spec.name);
-    if (found == keeper_.shortages.end() || found->second.starts == 0) return std::nullopt;
+    const auto found = cluster_.shortages.find(spec.name);
+    if (found == cluster_.shortages.end() || found->second.starts == 0) return std::nullopt;
     return "the cluster has no room: " + found->second.cause;
   }
 
-  void on_placed(std::function<void(SandboxId)> placed) override { keeper_.placed = std::move(placed); }
-  void begin_shutdown() override { keeper_.begin_shutdown.request_stop(); }
+  void on_placed(std::function<void(SandboxId)> placed) override { cluster_.placed = std::move(placed); }
+  void begin_shutdown() override { cluster_.shutdown.request_stop(); }
   void retire(const Template& /*spec*/) override {}
-  Task<> unprovision() override { return keeper_.watch.close(); }
+  Task<> unprovision() override { return cluster_.watch.close(); }
 
  private:
-  PodKeeper keeper_;
+  ClusterState cluster_;
 };
 
 }  // namespace

@@ -6,10 +6,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "async/grace.hpp"
+#include "async/delayed_stop.hpp"
 #include "async/sleep.hpp"
 #include "backends/channel/guest_sandbox.hpp"
-#include "backends/kubernetes/knock.hpp"
+#include "backends/kubernetes/pod_handshake.hpp"
 #include "backends/kubernetes/pod_spec.hpp"
 #include "core/at_exit.hpp"
 #include "core/outcome.hpp"
@@ -36,22 +36,22 @@ PodIdentity new_identity(const KubernetesSettings& settings, SandboxId id) {
 }
 
 // The driver of a sandbox that is a pod.
-class Pod final : public Enclosure {
+class Pod final : public SandboxDriver {
  public:
-  Pod(PodKeeper& keeper, SandboxId id, const Template& spec)
-      : keeper_(keeper), id_(id), identity_(new_identity(keeper.settings, id)), bytes_(spec.limits.memory_bytes) {
+  Pod(ClusterState& cluster, SandboxId id, const Template& spec)
+      : cluster_(cluster), id_(id), identity_(new_identity(cluster.settings, id)), bytes_(spec.limits.memory_bytes) {
     known_.changed = [this] {
       if (!known_.status.fault.empty()) kill();
       changed_.notify();
     };
-    keeper.watch.expect(identity_.name, known_);
+    cluster.watch.expect(identity_.name, known_);
   }
 
   // Returns the guest's channel. Throws on failure, after which `remove` must still be called.
   Task<UniqueFd> build(const Template& spec, Progress& progress, std::stop_token stop) {
     const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
     co_await find_room(spec, progress, stop);
-    keeper_.placed(id_);
+    cluster_.placed(id_);
     progress = {"the pod has no address yet"};
     for (check(stop); known_.status.address.empty(); check(stop)) co_await changed_.wait();
 
@@ -60,16 +60,16 @@ class Pod final : public Enclosure {
         "nothing answers on port {} of the pod, at {}. Its image may be slow to pull, or a network policy in the way",
         layout::kPodPort, known_.status.address)};
     for (;; check(stop)) {
-      socket_ = co_await knock(keeper_.clock, known_.status.address, identity_);
+      socket_ = co_await connect_to_pod(cluster_.clock, known_.status.address, identity_);
       if (socket_) break;
-      co_await sleep(keeper_.clock, 50ms, stop);
+      co_await sleep(cluster_.clock, 50ms, stop);
     }
     check(stop);
     progress = {};
     co_return UniqueFd(checked(::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
   }
 
-  Task<std::int64_t> settle() override { co_return bytes_; }
+  Task<std::int64_t> finish_start() override { co_return bytes_; }
 
   [[nodiscard]] std::vector<std::string> memory_event_files() const override {
     return {"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"};
@@ -77,9 +77,9 @@ class Pod final : public Enclosure {
 
   // On cgroup v2 the kernel ends the whole container, which the kubelet reports a moment later.
   Task<int> out_of_memory_kills(bool is_suspected) override {
-    const Instant end = keeper_.clock.now() + 5s;
-    const auto alarm = keeper_.clock.after(5s, [this] { changed_.notify(); });
-    while (is_suspected && is_killed_ && known_.status.fault.empty() && keeper_.clock.now() < end)
+    const Instant end = cluster_.clock.now() + 5s;
+    const auto alarm = cluster_.clock.after(5s, [this] { changed_.notify(); });
+    while (is_suspected && is_killed_ && known_.status.fault.empty() && cluster_.clock.now() < end)
       co_await changed_.wait();
     co_return int{known_.status.ran_out_of_memory};
   }
@@ -90,7 +90,7 @@ class Pod final : public Enclosure {
   }
 
   [[nodiscard]] bool may_have_lost_answers() const override { return true; }
-  [[nodiscard]] Clock* clock_if_remote() const override { return &keeper_.clock; }
+  [[nodiscard]] Clock* clock_if_remote() const override { return &cluster_.clock; }
 
   // The guest is PID 1 and exits when its channel closes, which ends the pod.
   void kill() override {
@@ -103,10 +103,10 @@ class Pod final : public Enclosure {
   // Deletes the pod, and then forces the deletion, since a pod on a lost node would never be reported gone.
   Task<> remove() override {
     socket_.reset();
-    if (may_exist_ && !known_.is_gone) co_await order_deletion("", 30s);
-    if (may_exist_ && !known_.is_gone && !keeper_.begin_shutdown.stop_requested())
-      co_await order_deletion("?gracePeriodSeconds=0", 10s);
-    keeper_.watch.forget(identity_.name, /*may_remain=*/may_exist_ && !known_.is_gone);
+    if (may_exist_ && !known_.is_gone) co_await delete_pod("", 30s);
+    if (may_exist_ && !known_.is_gone && !cluster_.shutdown.stop_requested())
+      co_await delete_pod("?gracePeriodSeconds=0", 10s);
+    cluster_.watch.forget(identity_.name, /*may_remain=*/may_exist_ && !known_.is_gone);
   }
 
  private:
@@ -119,13 +119,13 @@ class Pod final : public Enclosure {
 
   // A pod that fits on no node is left pending, as that is what makes an autoscaler add one.
   Task<> find_room(const Template& spec, Progress& progress, std::stop_token stop) {
-    PodKeeper::Shortage& shortage = keeper_.shortages[spec.name];
+    ClusterState::Shortage& shortage = cluster_.shortages[spec.name];
     const AtExit leave([&] { shortage.starts -= int{progress.lacks_room}; });
     const auto lack_room = [&](const std::string& cause) {
       shortage.starts += int{!std::exchange(progress.lacks_room, true)};
       shortage.cause = cause;
     };
-    const std::string body = pod_spec(spec, keeper_.settings, identity_).dump();
+    const std::string body = pod_spec(spec, cluster_.settings, identity_).dump();
     for (;; check(stop)) {
       const std::optional<std::string> over_quota = co_await create(body, progress, stop);
       if (!over_quota) break;
@@ -145,14 +145,14 @@ class Pod final : public Enclosure {
     HttpReply reply;
     may_exist_ = true;
     try {
-      reply = co_await keeper_.api.send(std::move(call), std::move(stop));
+      reply = co_await cluster_.api.send(std::move(call), std::move(stop));
     } catch (const std::runtime_error& error) {
       progress.waiting_for = error.what();
       throw;
     }
     // The name is unique, so a 409 means that an earlier try created the pod and its reply was lost.
     may_exist_ = known_.is_created = reply.status < 300 || reply.status == 409;
-    if (may_exist_) keeper_.next_try_at_quota = {};
+    if (may_exist_) cluster_.next_try_at_quota = {};
     if (may_exist_) co_return std::nullopt;
     std::string cause = ApiServer::cause_of(reply);
     if (reply.status != 403 || cause.find("exceeded quota") == std::string::npos) throw std::runtime_error(cause);
@@ -162,23 +162,23 @@ class Pod final : public Enclosure {
   // However many starts wait for the quota, only one at a time tries again.
   Task<> await_turn_at_quota(std::stop_token stop) {
     do {
-      co_await sleep(keeper_.clock, 100ms, stop);
-    } while (keeper_.clock.now() < keeper_.next_try_at_quota && !stop.stop_requested());
-    keeper_.next_try_at_quota = keeper_.clock.now() + 500ms;
+      co_await sleep(cluster_.clock, 100ms, stop);
+    } while (cluster_.clock.now() < cluster_.next_try_at_quota && !stop.stop_requested());
+    cluster_.next_try_at_quota = cluster_.clock.now() + 500ms;
   }
 
-  Task<> order_deletion(const char* options, Duration patience) {
+  Task<> delete_pod(const char* options, Duration timeout) {
     std::stop_source stop;
     const auto give_up = [&] {
       stop.request_stop();
       changed_.notify();
     };
-    const auto deadline = keeper_.clock.after(patience, give_up);
-    const Grace grace(keeper_.clock, keeper_.begin_shutdown.get_token(), 8s);
-    const std::stop_callback on_hurry(grace.token(), give_up);
+    const auto deadline = cluster_.clock.after(timeout, give_up);
+    const DelayedStop grace(cluster_.clock, cluster_.shutdown.get_token(), 8s);
+    const std::stop_callback on_shutdown(grace.token(), give_up);
     AsyncCall call{.method = "DELETE", .url = "/" + identity_.name + options};
     try {
-      const HttpReply reply = co_await keeper_.api.send(std::move(call), stop.get_token());
+      const HttpReply reply = co_await cluster_.api.send(std::move(call), stop.get_token());
       if (reply.status == 404) known_.is_gone = true;
       if (reply.status >= 300 && !known_.is_gone) throw std::runtime_error(ApiServer::cause_of(reply));
     } catch (const std::runtime_error& error) {
@@ -187,7 +187,7 @@ class Pod final : public Enclosure {
     while (!known_.is_gone && !stop.stop_requested()) co_await changed_.wait();
   }
 
-  PodKeeper& keeper_;
+  ClusterState& cluster_;
   SandboxId id_;
   PodIdentity identity_;
   std::int64_t bytes_;
@@ -200,9 +200,9 @@ class Pod final : public Enclosure {
 
 }  // namespace
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(PodKeeper& keeper, SandboxId id, const Template& spec,
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(ClusterState& cluster, SandboxId id, const Template& spec,
                                                          std::stop_token stop) {
-  auto pod = std::make_unique<Pod>(keeper, id, spec);
+  auto pod = std::make_unique<Pod>(cluster, id, spec);
   Progress progress;
   Task<UniqueFd> build = pod->build(spec, progress, stop);
   auto sandbox = co_await build_and_connect(std::move(build), std::move(pod), spec, stop);

@@ -6,7 +6,7 @@
 namespace sandfleet {
 
 // The state that all of a daemon's pods share. The Kubernetes backend owns it, and each pod's driver refers to it.
-struct PodKeeper {
+struct ClusterState {
   // How many starts of one template are waiting for room, and the latest reason.
   struct Shortage {
     int starts = 0;
@@ -21,11 +21,11 @@ struct PodKeeper {
   std::map<std::string, Shortage> shortages;  // By template.
   Instant next_try_at_quota;                  // When a start that hit the namespace's quota may next try again.
   std::function<void(SandboxId)> placed;
-  std::stop_source begin_shutdown;
+  std::stop_source shutdown;
 };
 
 // Creates a pod, waits for it to get a node, and connects to its guest.
-[[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(PodKeeper& keeper, SandboxId id,
+[[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(ClusterState& cluster, SandboxId id,
                                                                        const Template& spec, std::stop_token stop);
 
 }  // namespace sandfleet

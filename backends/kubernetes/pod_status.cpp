@@ -12,7 +12,7 @@ namespace {
 using Json = nlohmann::json;
 
 // Reasons for waiting that count as a failed start. The kubelet would keep retrying, with pauses of minutes.
-constexpr auto kHopelessWaits =
+constexpr auto kFatalWaitReasons =
     std::to_array<std::string_view>({"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName",
                                      "CreateContainerConfigError", "CreateContainerError", "RunContainerError"});
 
@@ -24,7 +24,7 @@ std::string describe(const Json& state) {
 void read_container(const Json& container, bool is_sandbox, PodStatus& status) {
   const Json waiting = container.value("/state/waiting"_json_pointer, Json::object());
   const Json ended = container.value("/state/terminated"_json_pointer, Json::object());
-  const bool is_stuck = std::ranges::count(kHopelessWaits, waiting.value("reason", "")) > 0;
+  const bool is_stuck = std::ranges::count(kFatalWaitReasons, waiting.value("reason", "")) > 0;
   const bool has_failed = !ended.empty() && (is_sandbox || ended.value("exitCode", 0) != 0);
   status.ran_out_of_memory = status.ran_out_of_memory || ended.value("reason", "") == "OOMKilled";
   if (status.fault.empty() && (is_stuck || has_failed)) {

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "async/grace.hpp"
+#include "async/delayed_stop.hpp"
 #include "async/sleep.hpp"
 #include "backends/kubernetes/pod_spec.hpp"
 
@@ -144,7 +144,7 @@ void PodWatch::note(const Json& pod, bool is_gone) {
 }
 
 Task<> PodWatch::delete_strays() {
-  const Grace grace(clock_, closing_.get_token(), 2s);
+  const DelayedStop grace(clock_, closing_.get_token(), 2s);
   while (!strays_.empty() && !grace.is_over()) {
     const std::string name = *strays_.begin();
     AsyncCall call{.method = "DELETE", .url = "/" + name};

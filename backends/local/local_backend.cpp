@@ -6,9 +6,9 @@
 
 #include "async/condition.hpp"
 #include "backends/local/base_command.hpp"
-#include "backends/local/homes.hpp"
+#include "backends/local/folder_tree.hpp"
 #include "backends/local/host_advice.hpp"
-#include "backends/local/local_enclosure.hpp"
+#include "backends/local/local_driver.hpp"
 
 namespace sandfleet {
 namespace {
@@ -42,7 +42,7 @@ class LocalBackend final : public Backend, public BaseMaker {
         host_{executor, clock, user, CgroupTree(settings.memory_bytes, settings.processes, user), settings.homes} {
     if (!host_.homes.empty()) {
       remove_folder(host_.homes);
-      make_home(host_.homes, user);
+      make_private_folder(host_.homes, user);
     }
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", user, memory_bytes_ / kMiB, host_.cgroups.name());
   }

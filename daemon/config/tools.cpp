@@ -34,7 +34,7 @@ class ToolReader {
     tool_.description = table_.text("description").value_or(tool_.description);
     table_.read_count("max_result_bytes", tool_.most_result_bytes, 16, 32 * kMiB);
     if (table_.has("timeout_s")) table_.read_seconds("timeout_s", tool_.timeout.emplace(), 0.001);
-    if (tool_.uses_workbench) return table_.refuse_unknown_keys();
+    if (tool_.uses_session_sandbox) return table_.refuse_unknown_keys();
 
     if (!is_built_in && !table_.has("effects") && !tool_.is_blocked) {
       table_.fail("effects",
@@ -202,11 +202,11 @@ std::vector<std::string> read_origins(ConfigTable& mcp) {
 }  // namespace
 
 ToolSettings read_tools(ConfigTable tools, ConfigTable mcp, const Config& config) {
-  const std::string workbench = mcp.text("template").value_or("workspace");
-  if (mcp.has("template") && find_template(config, workbench) == nullptr)
+  const std::string session_template = mcp.text("template").value_or("workspace");
+  if (mcp.has("template") && find_template(config, session_template) == nullptr)
     mcp.fail("template", "there is no template of that name");
-  ToolSettings settings{built_in_tools(workbench)};
-  mcp.read_seconds("idle_s", settings.workbench_idle, 1);
+  ToolSettings settings{built_in_tools(session_template)};
+  mcp.read_seconds("idle_s", settings.session_idle, 1);
   settings.mcp_origins = read_origins(mcp);
   mcp.refuse_unknown_keys();
 

@@ -34,7 +34,7 @@ UniqueFd loopback_socket(int flags) {
   return socket;
 }
 
-bool do_ties_hold() {
+bool is_device_binding_permanent() {
   const UniqueFd socket = loopback_socket(0);
   return socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "", 0) < 0 && errno == EPERM;
 }
@@ -47,10 +47,10 @@ int give_socket(int listener, const seccomp_notif& call) {
     return -EACCES;
   const UniqueFd socket = loopback_socket(type & SOCK_NONBLOCK);
   if (!socket) return -errno;
-  seccomp_notif_addfd gift{.id = call.id,
-                           .srcfd = static_cast<std::uint32_t>(socket.get()),
-                           .newfd_flags = (type & SOCK_CLOEXEC) != 0 ? std::uint32_t{O_CLOEXEC} : 0};
-  const int number = ::ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+  seccomp_notif_addfd request{.id = call.id,
+                              .srcfd = static_cast<std::uint32_t>(socket.get()),
+                              .newfd_flags = (type & SOCK_CLOEXEC) != 0 ? std::uint32_t{O_CLOEXEC} : 0};
+  const int number = ::ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
   return number < 0 ? -errno : number;
 }
 
@@ -76,7 +76,7 @@ int load_filter(const char* path, unsigned flags) {
 }
 
 bool try_keeping_to_loopback() {
-  if (!do_ties_hold()) return false;
+  if (!is_device_binding_permanent()) return false;
   std::promise<int> promised;
   start_signal_free_thread([listener = promised.get_future()]() mutable { answer_calls(listener.get()); }).detach();
   const int listener = load_filter(layout::kLoopbackFilter, SECCOMP_FILTER_FLAG_NEW_LISTENER);

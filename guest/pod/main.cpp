@@ -7,7 +7,7 @@
 #include <string>
 
 #include "guest/pod/confinement.hpp"
-#include "guest/pod/door.hpp"
+#include "guest/pod/handshake.hpp"
 #include "guest/pod/tunnel.hpp"
 #include "guest/sealed_stream.hpp"
 #include "guest/supervise.hpp"
@@ -17,10 +17,10 @@ int main(int argc, char** argv) try {
   constexpr int kOwnWords = 8;
   if (argc < kOwnWords) return 2;
   const auto number = [argv](int place) { return std::stoul(argv[place]); };
-  PodCaller daemon = admit_daemon(argv[1], std::chrono::seconds(number(3)));
+  PodConnection daemon = accept_daemon(argv[1], std::chrono::seconds(number(3)));
   const Tunnel tunnel(std::move(daemon.socket), channel_key(daemon.sent, argv[2]));
-  Link link(tunnel.plain_socket(), tunnel.plain_socket());
-  supervise(link, [&] {
+  GuestChannel channel(tunnel.plain_socket(), tunnel.plain_socket());
+  supervise(channel, [&] {
     confine({number(4), number(5), number(6), number(7) != 0});
     return launch_standby(std::span(argv, argc).subspan(kOwnWords));
   });

@@ -48,36 +48,36 @@ Tool browse() {
 
 }  // namespace
 
-std::vector<Tool> built_in_tools(const std::string& workbench_template) {
-  const auto at_workbench = [&](const char* name, const char* description, const char* properties,
+std::vector<Tool> built_in_tools(const std::string& session_template) {
+  const auto session_tool = [&](const char* name, const char* description, const char* properties,
                                 const char* required) {
     return Tool{.name = name,
                 .description = description,
                 .effects = {std::string(kExecutesCode), "writes_files"},
                 .schema = object_of(properties, required),
                 .timeout = std::chrono::minutes(5),
-                .template_name = workbench_template,
-                .uses_workbench = true};
+                .template_name = session_template,
+                .uses_session_sandbox = true};
   };
   return {
       runner("run_python", "python", "Python"),
       runner("run_javascript", "javascript", "Node.js"),
       runner("run_shell", "shell", "bash"),
       browse(),
-      at_workbench(
+      session_tool(
           "sandbox_exec",
           "Run a bash command in your own sandbox, whose files and background processes last from call to call.",
           R"("command": {"type": "string"})", R"("command")"),
-      at_workbench(
+      session_tool(
           "sandbox_run_code",
           "Run code in your own sandbox, as in a notebook: variables last, and you get the last value and any plots.",
           R"("code": {"type": "string"}, "language": {"type": "string", "enum": ["python", "javascript"]})",
           R"("code")"),
-      at_workbench("sandbox_write_file", "Write a text file in your own sandbox.",
+      session_tool("sandbox_write_file", "Write a text file in your own sandbox.",
                    R"("path": {"type": "string"}, "content": {"type": "string"})", R"("path", "content")"),
-      at_workbench("sandbox_read_file", "Read a text file or an image from your own sandbox.",
+      session_tool("sandbox_read_file", "Read a text file or an image from your own sandbox.",
                    R"("path": {"type": "string"})", R"("path")"),
-      at_workbench("sandbox_reset", "Discard your own sandbox. The next call gets a new one.", "", "")};
+      session_tool("sandbox_reset", "Discard your own sandbox. The next call gets a new one.", "", "")};
 }
 
 }  // namespace sandfleet

@@ -9,7 +9,7 @@
 
 #include "core/outcome.hpp"
 #include "os/environment.hpp"
-#include "services/tools/spelling.hpp"
+#include "services/tools/normalization.hpp"
 
 namespace sandfleet {
 namespace {
@@ -79,33 +79,34 @@ void mark_part(Marks& marks, std::string_view text, std::string_view form, Secre
 
 // Normalizing drops spaces, so a secret's last backslash and the backslashes that begin the next word can look like one
 // escape. If only such backslashes remain of the match at `at`, returns the match's end, and otherwise 0.
-std::size_t end_of_stray_backslashes(std::string_view plain, const Marks& marks, std::size_t at) {
+std::size_t end_of_stray_backslashes(std::string_view normalized, const Marks& marks, std::size_t at) {
   constexpr std::size_t kMostBackslashes = 256;
-  const std::string_view before = plain.substr(0, at);
+  const std::string_view before = normalized.substr(0, at);
   if (!before.ends_with('\\') && !before.ends_with("5c")) return 0;  // As in \u005c and %5c.
   std::size_t end = at;
-  while (end - at < kMostBackslashes && marks.is_continued(end) && plain[end] == '\\') ++end;
+  while (end - at < kMostBackslashes && marks.is_continued(end) && normalized[end] == '\\') ++end;
   return marks.is_continued(end) ? 0 : end;
 }
 
 // Maps the marks of a normalized text back to the original text. Spaces inside a match are masked, and line breaks are
 // kept.
-void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, std::string_view plain,
-                    const Marks& plain_marks) {
-  if (plain_marks.empty()) return;
-  std::size_t plain_at = 0;
+void copy_marks_to_original(Marks& marks, std::string_view text, Escapes escapes, std::string_view normalized,
+                            const Marks& normalized_marks) {
+  if (normalized_marks.empty()) return;
+  std::size_t normalized_at = 0;
   std::size_t spared_end = 0;
   for (std::size_t at = 0; at < text.size();) {
-    const Spelling spelling(text.substr(at), escapes);
-    const std::size_t end = at + spelling.size();
-    const std::size_t plain_end = plain_at + spelling.plain().size();
-    const bool continues = plain_marks.is_continued(plain_at);
-    if (continues && text[at] == ' ' && plain_at >= spared_end)
-      spared_end = end_of_stray_backslashes(plain, plain_marks, plain_at);
-    const bool is_found = plain_marks.has_any(plain_at, plain_end) || (continues && !spelling.is_line_break());
-    if (is_found && plain_at >= spared_end) marks.add(at, end, continues);
+    const TextToken token(text.substr(at), escapes);
+    const std::size_t end = at + token.size();
+    const std::size_t normalized_end = normalized_at + token.normalized().size();
+    const bool continues = normalized_marks.is_continued(normalized_at);
+    if (continues && text[at] == ' ' && normalized_at >= spared_end)
+      spared_end = end_of_stray_backslashes(normalized, normalized_marks, normalized_at);
+    const bool is_found =
+        normalized_marks.has_any(normalized_at, normalized_end) || (continues && !token.is_line_break());
+    if (is_found && normalized_at >= spared_end) marks.add(at, end, continues);
     at = end;
-    plain_at = plain_end;
+    normalized_at = normalized_end;
   }
 }
 
@@ -114,7 +115,7 @@ void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, std::s
 void mark_whole_escapes(Marks& marks, std::string_view text) {
   if (marks.empty()) return;
   for (std::size_t at = 0; at < text.size();) {
-    const std::size_t end = at + Spelling(text.substr(at), Escapes::undone).size();
+    const std::size_t end = at + TextToken(text.substr(at), Escapes::undone).size();
     if (marks.has_any(at, end)) marks.add(at, end);
     at = end;
   }
@@ -122,18 +123,20 @@ void mark_whole_escapes(Marks& marks, std::string_view text) {
 
 // Finds `forms` in a normalized text. Encoders differ in what they escape, so the search is repeated after undoing each
 // of up to `layers` layers of escapes.
-Marks find_plain_forms(std::string_view plain, std::span<const std::string> forms, Secrets::Cut cut, int layers) {
+Marks find_normalized_forms(std::string_view normalized, std::span<const std::string> forms, Secrets::Cut cut,
+                            int layers) {
   Marks marks;
   for (const std::string& form : forms) {
-    mark_form(marks, plain, form);
+    mark_form(marks, normalized, form);
     // The cut may have left an incomplete escape.
     for (std::size_t stump = 0; stump < kLongestEscape / 2; ++stump)
-      mark_part(marks, plain, form, cut, kLeastFormBytes / 2, stump);
+      mark_part(marks, normalized, form, cut, kLeastFormBytes / 2, stump);
   }
-  if (layers == 0 || plain.find_first_of("\\%") == std::string_view::npos) return marks;
-  const std::string inner = plain_spelling(plain, Escapes::undone);
-  if (inner.size() < plain.size())
-    mark_spellings(marks, plain, Escapes::undone, inner, find_plain_forms(inner, forms, cut, layers - 1));
+  if (layers == 0 || normalized.find_first_of("\\%") == std::string_view::npos) return marks;
+  const std::string inner = normalize_text(normalized, Escapes::undone);
+  if (inner.size() < normalized.size())
+    copy_marks_to_original(marks, normalized, Escapes::undone, inner,
+                           find_normalized_forms(inner, forms, cut, layers - 1));
   return marks;
 }
 
@@ -146,7 +149,7 @@ std::string dumped_digits(std::string_view line) {
   const bool is_xxd = line[offset_end] == ':';
   if (!is_xxd && line[offset_end] != ' ') return {};
   line.remove_prefix(offset_end + 1);
-  return plain_spelling(line.substr(0, is_xxd ? line.find("  ") : line.find_first_of("|>")), Escapes::kept);
+  return normalize_text(line.substr(0, is_xxd ? line.find("  ") : line.find_first_of("|>")), Escapes::kept);
 }
 
 // Returns where the line that contains `at` ends, and where the next begins. Inside JSON, a quote or an escaped line
@@ -175,7 +178,7 @@ void mark_dumped_lines(Marks& marks, std::string_view text, std::span<const std:
     if (digits.size() > before) lines.push_back({begin, end, before, digits.size()});
     begin = next;
   }
-  const Marks found = find_plain_forms(digits, forms, cut, /*layers=*/0);
+  const Marks found = find_normalized_forms(digits, forms, cut, /*layers=*/0);
   for (const Line& line : lines) {
     if (found.has_any(line.digits_begin, line.digits_end)) marks.add(line.begin, line.end);
   }
@@ -200,10 +203,12 @@ std::string Secrets::masked(std::string_view text, Cut cut) const {
     mark_form(marks, text, form);
     mark_part(marks, text, form, cut, /*least=*/1, /*margin=*/0);
   }
-  const std::string plain = plain_spelling(text, Escapes::kept);
-  mark_spellings(marks, text, Escapes::kept, plain, find_plain_forms(plain, forms_.plain, cut, kMostEscapeLayers));
-  mark_dumped_lines(marks, text, forms_.plain, cut, /*is_json=*/false);
-  if (text.find("\\n") != std::string_view::npos) mark_dumped_lines(marks, text, forms_.plain, cut, /*is_json=*/true);
+  const std::string normalized = normalize_text(text, Escapes::kept);
+  copy_marks_to_original(marks, text, Escapes::kept, normalized,
+                         find_normalized_forms(normalized, forms_.normalized, cut, kMostEscapeLayers));
+  mark_dumped_lines(marks, text, forms_.normalized, cut, /*is_json=*/false);
+  if (text.find("\\n") != std::string_view::npos)
+    mark_dumped_lines(marks, text, forms_.normalized, cut, /*is_json=*/true);
   mark_whole_escapes(marks, text);
   if (marks.empty()) return std::string(text);
   std::string result;

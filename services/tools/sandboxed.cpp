@@ -4,9 +4,9 @@
 #include "core/base64.hpp"
 #include "core/json_text.hpp"
 #include "core/verbatim_json.hpp"
-#include "services/tools/cutting.hpp"
 #include "services/tools/masking.hpp"
 #include "services/tools/templating.hpp"
+#include "services/tools/truncation.hpp"
 
 namespace sandfleet {
 namespace {

@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "core/base64.hpp"
-#include "services/tools/spelling.hpp"
+#include "services/tools/normalization.hpp"
 #include "services/tools/templating.hpp"
 
 namespace sandfleet {
@@ -74,9 +74,9 @@ void drop_repeats(std::vector<std::string>& forms) {
 void SecretForms::add(const std::string& secret) {
   if (secret.empty()) return;
   const std::string escaped = escaped_for_json(secret, /*is_ascii=*/false);
-  const std::set<std::string> spellings{secret, in_lower_case(secret), in_upper_case(secret), escaped,
-                                        escaped_for_json(secret, /*is_ascii=*/true)};
-  exact.insert(exact.end(), spellings.begin(), spellings.end());
+  const std::set<std::string> variants{secret, in_lower_case(secret), in_upper_case(secret), escaped,
+                                       escaped_for_json(secret, /*is_ascii=*/true)};
+  exact.insert(exact.end(), variants.begin(), variants.end());
   exact.push_back(boost::replace_all_copy(escaped, "/", "\\/"));
   const std::string percent = percent_encoded(secret);
   for (const std::string& form : {percent, boost::replace_all_copy(percent, "%2F", "/")})
@@ -87,9 +87,9 @@ void SecretForms::add(const std::string& secret) {
   std::vector<std::string> forms = inner_base64(hex_of(secret));
   forms.insert(forms.end(), {hex_of(secret, ":"), hex_of(secret, "-"), boost::replace_all_copy(secret, " ", "+")});
   for (const std::string& encoded : inner_base64(secret)) forms.push_back(hex_of(encoded));
-  for (const std::string& spelling : spellings) {
-    forms.push_back(spelling);
-    std::ranges::move(encodings_of(spelling), std::back_inserter(forms));
+  for (const std::string& variant : variants) {
+    forms.push_back(variant);
+    std::ranges::move(encodings_of(variant), std::back_inserter(forms));
   }
   for (const std::size_t skipped : {0, 1}) forms.push_back(hex_of(in_swapped_pairs(secret.substr(skipped))));
   // Printers put quotes, operators or numbers between a secret's lines, so each line is looked for by itself too.
@@ -97,15 +97,15 @@ void SecretForms::add(const std::string& secret) {
   for (std::string line; std::getline(lines, line);) forms.push_back(std::move(line));
   // Anything in the secret that looks like an escape is undone along with the real escapes, so add each layer.
   for (const std::string& form : forms) {
-    std::string layer = plain_spelling(form, Escapes::kept);
+    std::string layer = normalize_text(form, Escapes::kept);
     for (int undone = 0; undone <= kMostEscapeLayers && layer.size() >= kLeastFormBytes; ++undone) {
-      plain.push_back(layer);
+      normalized.push_back(layer);
       if (layer.find_first_of("\\%") == std::string::npos) break;
-      layer = plain_spelling(layer, Escapes::undone);
+      layer = normalize_text(layer, Escapes::undone);
     }
   }
   drop_repeats(exact);
-  drop_repeats(plain);
+  drop_repeats(normalized);
 }
 
 }  // namespace sandfleet

@@ -17,8 +17,8 @@ inline constexpr int kMostEscapeLayers = 8;
 struct SecretForms {
   void add(const std::string& secret);
 
-  std::vector<std::string> exact;  // Searched for byte for byte.
-  std::vector<std::string> plain;  // Searched for in normalized text, with any number of layers of escapes undone.
+  std::vector<std::string> exact;       // Searched for byte for byte.
+  std::vector<std::string> normalized;  // Searched for in normalized text, with any number of layers of escapes undone.
 };
 
 }  // namespace sandfleet

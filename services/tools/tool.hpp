@@ -32,9 +32,9 @@ struct Tool {
   std::string template_name;
   std::vector<std::string> command;
   std::string program;
-  std::vector<std::string> secrets;  // Names of the daemon's environment variables to pass in.
-  bool gives_page = false;           // The program prints the browser's JSON report.
-  bool uses_workbench = false;       // Runs in the session's long-lived sandbox, and not in a new one.
+  std::vector<std::string> secrets;   // Names of the daemon's environment variables to pass in.
+  bool gives_page = false;            // The program prints the browser's JSON report.
+  bool uses_session_sandbox = false;  // Runs in the session's long-lived sandbox, and not in a new one.
 
   // For a direct tool, which is an HTTP request from the daemon.
   std::string method = "GET";
@@ -53,11 +53,11 @@ struct Tool {
 
 struct ToolSettings {
   std::vector<Tool> tools;
-  Duration workbench_idle = std::chrono::minutes(30);  // How long a session's sandbox is kept without a call.
-  std::vector<std::string> mcp_origins;                // In lower case.
+  Duration session_idle = std::chrono::minutes(30);  // How long a session's sandbox is kept without a call.
+  std::vector<std::string> mcp_origins;              // In lower case.
 };
 
 // The tools that use a session's sandbox get the template `session_template`.
-[[nodiscard]] std::vector<Tool> built_in_tools(const std::string& workbench_template);
+[[nodiscard]] std::vector<Tool> built_in_tools(const std::string& session_template);
 
 }  // namespace sandfleet

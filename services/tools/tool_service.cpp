@@ -6,11 +6,11 @@
 #include "core/at_exit.hpp"
 #include "core/verbatim_json.hpp"
 #include "scheduler/ledger_refusal.hpp"
-#include "services/tools/cutting.hpp"
 #include "services/tools/direct.hpp"
 #include "services/tools/sandboxed.hpp"
 #include "services/tools/schema.hpp"
-#include "services/tools/workbench.hpp"
+#include "services/tools/session_sandbox.hpp"
+#include "services/tools/truncation.hpp"
 
 namespace sandfleet {
 namespace {
@@ -18,8 +18,8 @@ namespace {
 void check_result(const Tool& tool, ToolResult& result) {
   auto& [output, errors] = result.output;
   const auto most = static_cast<std::size_t>(tool.most_result_bytes);
-  result.is_truncated |= cut_to(errors, std::max(most / 2, most - std::min(most, output.size())));
-  const bool is_output_cut = cut_to(output, most - errors.size());
+  result.is_truncated |= truncate_to(errors, std::max(most / 2, most - std::min(most, output.size())));
+  const bool is_output_cut = truncate_to(output, most - errors.size());
   result.is_truncated |= is_output_cut;
   if (!tool.is_result_json || result.status != RunStatus::ok) return;
   // The caller's JSON parser may not accept a byte order mark.
@@ -41,7 +41,7 @@ ToolService::ToolService(const Executor& executor, Wiring wiring, const ToolSett
 void ToolService::reload(const ToolSettings& settings) {
   tools_.clear();
   for (const Tool& tool : settings.tools) tools_.push_back(std::make_shared<const Tool>(tool));
-  workbench_idle_ = settings.workbench_idle;
+  session_idle_ = settings.session_idle;
 }
 
 // A tenant whose `tools` list names a tool may use that tool's template through it, as long as the tool runs none of
@@ -62,7 +62,7 @@ bool ToolService::is_permitted(const Caller& caller, const Tool& tool) const {
 std::vector<std::shared_ptr<const Tool>> ToolService::tools_for(const Caller& caller, bool has_session) const {
   std::vector<std::shared_ptr<const Tool>> known;
   std::ranges::copy_if(tools_, std::back_inserter(known), [&](const auto& tool) {
-    return (has_session || !tool->uses_workbench) && is_permitted(caller, *tool);
+    return (has_session || !tool->uses_session_sandbox) && is_permitted(caller, *tool);
   });
   return known;
 }
@@ -74,7 +74,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
   if (const auto& failure = with_.meter.failure()) throw Refused(ledger_refusal(*failure));
 
   const auto is_it = [&](const auto& tool) {
-    return tool->name == call.tool_name && (!tool->uses_workbench || !call.session.empty());
+    return tool->name == call.tool_name && (!tool->uses_session_sandbox || !call.session.empty());
   };
   const auto found = std::ranges::find_if(tools_, is_it);
   if (found != tools_.end() && (*found)->is_blocked) {
@@ -91,7 +91,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
 }
 
 Task<ToolResult> ToolService::carry_out(const Tool& tool, const ToolCall& call) {
-  if (tool.uses_workbench) co_return co_await call_at_workbench(with_.leases, tool, call, workbench_idle_);
+  if (tool.uses_session_sandbox) co_return co_await call_in_session_sandbox(with_.sandboxes, tool, call, session_idle_);
   if (!tool.is_direct()) co_return co_await call_in_sandbox(with_.runs, tool, call, is_named_for(call.caller, tool));
   const Tenants::Place place = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
   co_return co_await call_directly(http_, tool, call);
@@ -157,7 +157,7 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
 }
 
 void ToolService::end_session(const Caller& caller, const std::string& session) const {
-  discard_workbench(with_.leases, caller, session);
+  discard_session_sandbox(with_.sandboxes, caller, session);
 }
 
 Task<> ToolService::drain() {

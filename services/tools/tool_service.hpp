@@ -21,7 +21,7 @@ class ToolService {
     Meter& meter;
     Scheduler& scheduler;
     RunService& runs;
-    SandboxService& leases;
+    SandboxService& sandboxes;
   };
 
   ToolService(const Executor& executor, Wiring wiring, const ToolSettings& settings);
@@ -50,7 +50,7 @@ class ToolService {
 
   Wiring with_;
   std::vector<std::shared_ptr<const Tool>> tools_;
-  Duration workbench_idle_{};
+  Duration session_idle_{};
   AsyncHttp http_;
   int calls_ = 0;
   bool is_draining_ = false;

@@ -21,7 +21,7 @@ const Template kSpec;
 
 using testing::HasSubstr;
 
-struct EnclosureState {
+struct DriverState {
   UniqueFd guest_end;
   bool is_out_of_memory = false;
   bool is_killed = false;
@@ -29,11 +29,11 @@ struct EnclosureState {
 };
 
 // `kill` shuts down the channel, which also makes a real supervisor exit.
-class FakeEnclosure final : public Enclosure {
+class FakeDriver final : public SandboxDriver {
  public:
-  explicit FakeEnclosure(EnclosureState& state) : state_(state) {}
+  explicit FakeDriver(DriverState& state) : state_(state) {}
 
-  Task<std::int64_t> settle() override { co_return kMiB; }
+  Task<std::int64_t> finish_start() override { co_return kMiB; }
   Task<int> out_of_memory_kills(bool /*is_suspected*/) override { co_return int{state_.is_out_of_memory}; }
   Task<> set_frozen(bool /*is_frozen*/) override { co_return; }
   void kill() override {
@@ -47,7 +47,7 @@ class FakeEnclosure final : public Enclosure {
   }
 
  private:
-  EnclosureState& state_;
+  DriverState& state_;
 };
 
 std::string frame(FrameType type, std::uint32_t stream, std::string_view payload = {}) {
@@ -68,16 +68,16 @@ class Connection {
   Connection() {
     std::signal(SIGPIPE, SIG_IGN);
     SocketPair sockets = make_socket_pair(SOCK_STREAM);
-    enclosure.guest_end = std::move(sockets.theirs);
+    driver.guest_end = std::move(sockets.theirs);
     connecting_.emplace(
         loop_.get_executor(),
-        connect_guest(std::move(sockets.ours), std::make_unique<FakeEnclosure>(enclosure), kSpec, stop.get_token()));
+        connect_guest(std::move(sockets.ours), std::make_unique<FakeDriver>(driver), kSpec, stop.get_token()));
     settle();
   }
 
   ~Connection() {
     if (connected()) await(completion_of(sandbox().destroy()));
-    EXPECT_TRUE(enclosure.is_removed);
+    EXPECT_TRUE(driver.is_removed);
     settle();
   }
 
@@ -101,7 +101,7 @@ class Connection {
     settle();
     for (std::size_t at = 0; at < bytes.size(); at += kDataChunkBytes) {
       const std::string_view piece = bytes.substr(at, kDataChunkBytes);
-      if (::send(enclosure.guest_end.get(), piece.data(), piece.size(), 0) < 0) return;
+      if (::send(driver.guest_end.get(), piece.data(), piece.size(), 0) < 0) return;
       settle();
     }
   }
@@ -112,7 +112,7 @@ class Connection {
     std::string chunk(kDataChunkBytes, '\0');
     for (;;) {
       settle();
-      const ssize_t size = ::recv(enclosure.guest_end.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
+      const ssize_t size = ::recv(driver.guest_end.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
       if (size <= 0) break;
       decoder.feed(std::string_view(chunk).substr(0, size));
     }
@@ -140,7 +140,7 @@ class Connection {
     }
   }
 
-  EnclosureState enclosure;
+  DriverState driver;
   std::stop_source stop;
   std::string output;
 
@@ -178,7 +178,7 @@ TEST(ConnectGuest, FailsWithTheCauseAndLeavesNothing) {
     connection.guest_sends(greeting);
     ASSERT_FALSE(connection.connected()) << behaviour;
     EXPECT_THAT(connection.connected().error().cause, HasSubstr(cause)) << behaviour;
-    EXPECT_TRUE(connection.enclosure.is_removed) << behaviour;
+    EXPECT_TRUE(connection.driver.is_removed) << behaviour;
   }
 }
 
@@ -190,8 +190,8 @@ TEST(ConnectGuest, GivesUpOnASilentGuestWhenStopped) {
 
 TEST(ConnectGuest, SaysWhenTheGuestRanOutOfMemory) {
   Connection connection;
-  connection.enclosure.is_out_of_memory = true;
-  connection.enclosure.guest_end.reset();
+  connection.driver.is_out_of_memory = true;
+  connection.driver.guest_end.reset();
   ASSERT_FALSE(connection.connected());
   EXPECT_THAT(connection.connected().error().cause, HasSubstr("memory_mib"));
 }
@@ -217,7 +217,7 @@ TEST(GuestSandbox, TellsWhetherTheCodeMayHaveRun) {
     Connection connection;
     const auto process = connection.start_process();
     connection.guest_sends(last_words);
-    ::shutdown(connection.enclosure.guest_end.get(), SHUT_RDWR);
+    ::shutdown(connection.driver.guest_end.get(), SHUT_RDWR);
     EXPECT_EQ(connection.end_of(*process), end) << behaviour;
   }
 }
@@ -242,7 +242,7 @@ TEST(GuestSandbox, KillsAGuestThatBreaksTheProtocol) {
     const auto process = connection.start_process();
     connection.sandbox().on_lost([&losses] { ++losses; });
     connection.guest_sends(frame(FrameType::started, 1) + offence + frame(FrameType::exited, 1, number(0)));
-    EXPECT_TRUE(connection.enclosure.is_killed) << behaviour;
+    EXPECT_TRUE(connection.driver.is_killed) << behaviour;
     EXPECT_EQ(connection.end_of(*process), "lost") << behaviour;
     EXPECT_LE(connection.output.size(), kWindowBytes) << behaviour;
     EXPECT_EQ(losses, 1) << behaviour;
@@ -257,11 +257,11 @@ TEST(GuestSandbox, KillsAGuestThatSendsMoreOfAFileThanWasAskedFor) {
   connection.guest_sends(frame(FrameType::data, 1, "12") + frame(FrameType::data, 2, "abcd") +
                          frame(FrameType::data, 1, "34") + frame(FrameType::end, 1));
   EXPECT_EQ(fitting.get().value(), "1234");
-  EXPECT_FALSE(connection.enclosure.is_killed);
+  EXPECT_FALSE(connection.driver.is_killed);
 
   connection.guest_sends(frame(FrameType::data, 2, "e"));
   EXPECT_FALSE(excessive.get());
-  EXPECT_TRUE(connection.enclosure.is_killed);
+  EXPECT_TRUE(connection.driver.is_killed);
 }
 
 TEST(GuestSandbox, HoldsInputBackForCreditButNotASignal) {
@@ -290,7 +290,7 @@ class RealGuest : public testing::Test {
   void SetUp() override {
     posix_spawn_file_actions_t actions;
     ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawn_file_actions_adddup2(&actions, connection_->enclosure.guest_end.get(), layout::kParentFd);
+    ::posix_spawn_file_actions_adddup2(&actions, connection_->driver.guest_end.get(), layout::kParentFd);
     std::string path = SANDFLEET_GUEST_PATH;
     std::string mode = "supervise";
     const std::array<char*, 3> argv{path.data(), mode.data(), nullptr};

@@ -15,9 +15,9 @@
 namespace sandfleet::test {
 namespace {
 
-class NoEnclosure final : public Enclosure {
+class NullDriver final : public SandboxDriver {
  public:
-  Task<std::int64_t> settle() override { co_return 0; }
+  Task<std::int64_t> finish_start() override { co_return 0; }
   Task<int> out_of_memory_kills(bool /*is_suspected*/) override { co_return 0; }
   Task<> set_frozen(bool /*is_frozen*/) override { co_return; }
   void kill() override {}
@@ -66,7 +66,7 @@ void fuzz(std::string_view bytes) {
   append_frame(greeting, {FrameType::ready, 0, {}});
   write_all(sockets.theirs.get(), greeting, "the channel");
   const Template spec;
-  const Pending connected(executor, connect_guest(std::move(sockets.ours), std::make_unique<NoEnclosure>(), spec, {}));
+  const Pending connected(executor, connect_guest(std::move(sockets.ours), std::make_unique<NullDriver>(), spec, {}));
   settle();
   Sandbox& sandbox = *connected.get().value();
 

@@ -133,7 +133,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> CloudSite::start(SandboxId id, co
 Task<Instance> CloudSite::create(CloudSandbox& rental, const Template& spec) {
   const Duration life = life_for(rental.cover, {});
   const Instant sent = clock_.now();
-  const Grace grace = reaper_.grace();
+  const DelayedStop grace = reaper_.grace();
   rental.phase = CloudSandbox::Phase::ordered;
   rental.renewable_from = Instant::max();
   Instance instance = co_await provider_->create(rental.row.id, spec, life, grace.token());
@@ -231,7 +231,7 @@ Task<> CloudSite::renew(SandboxId id) {
   const std::string provider_id = rental->row.provider_id;
 
   ++renewals_;
-  const Grace grace = reaper_.grace();
+  const DelayedStop grace = reaper_.grace();
   const auto committed = co_await meter_.commit();
   const Instant sent = clock_.now();
   std::optional<ProviderError> failure;

@@ -45,7 +45,7 @@ Task<> Reaper::end(SandboxId id, const char* reason) {
   CloudSandbox& rental = book_.all().at(id);
   rental.is_ending = true;
   if (rental.phase == Phase::unordered) co_return book_.close(id, "never_created", rental.began);
-  const Grace grace = this->grace();
+  const DelayedStop grace = this->grace();
   bool has_looked = true;
   if (rental.phase == Phase::ordered) has_looked = co_await look_for(rental, grace.token());
   if (!has_looked) left_.insert(id);
@@ -132,7 +132,7 @@ Task<> Reaper::keep_sweeping(Duration every) {
 }
 
 Task<bool> Reaper::sweep() {
-  const Grace grace = this->grace();
+  const DelayedStop grace = this->grace();
   const std::set<SandboxId> looked_for = left_;
   bool has_listed = false;
   try {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "async/grace.hpp"
+#include "async/delayed_stop.hpp"
 #include "scheduler/sites/cloud/cloud_book.hpp"
 
 namespace sandfleet {
@@ -25,7 +25,7 @@ class Reaper {
 
   // From then on, a call has only its `grace` to finish in.
   void begin_shutdown() { hurry_.request_stop(); }
-  [[nodiscard]] Grace grace() const { return {clock_, hurry_.get_token(), std::chrono::seconds(4)}; }
+  [[nodiscard]] DelayedStop grace() const { return {clock_, hurry_.get_token(), std::chrono::seconds(4)}; }
 
   // Sweeps once more, and completes when no call is under way.
   [[nodiscard]] Task<> finish();

@@ -1,4 +1,4 @@
-#include "backends/local/local_enclosure.hpp"
+#include "backends/local/local_driver.hpp"
 
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
@@ -9,7 +9,7 @@
 #include "async/sleep.hpp"
 #include "backends/channel/guest_sandbox.hpp"
 #include "backends/local/cgroup_monitor.hpp"
-#include "backends/local/disk_home.hpp"
+#include "backends/local/disk_work_folder.hpp"
 #include "core/outcome.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
@@ -22,21 +22,21 @@ namespace {
 using Descriptor = asio::posix::stream_descriptor;
 
 // The driver of a local sandbox, which it controls through a pidfd of the sandbox's PID 1 and through its cgroup.
-class LocalEnclosure final : public Enclosure {
+class LocalDriver final : public SandboxDriver {
  public:
-  LocalEnclosure(LocalHost& host, std::shared_ptr<Base> base, SandboxId id, const Template& spec)
+  LocalDriver(LocalHost& host, std::shared_ptr<Base> base, SandboxId id, const Template& spec)
       : host_(host),
         base_(std::move(base)),
         id_(id),
         limits_(spec.limits),
         cgroup_(host.cgroups.sandboxes().path().child(std::to_string(id))),
         init_(host.executor) {
-    if (spec.is_work_folder_on_disk) home_.emplace(host, id, limits_);
+    if (spec.is_work_folder_on_disk) disk_folder_.emplace(host, id, limits_);
   }
 
   // Returns the guest's channel. Throws on failure, after which `remove` must still be called.
   Task<UniqueFd> build(std::stop_token stop) {
-    if (home_) co_await home_->create();
+    if (disk_folder_) co_await disk_folder_->create();
     SocketPair channel = make_socket_pair(SOCK_STREAM);
     co_await request(std::move(channel.theirs), stop);
 
@@ -54,15 +54,15 @@ class LocalEnclosure final : public Enclosure {
     co_return UniqueFd(socket.release());
   }
 
-  Task<std::int64_t> settle() override {
+  Task<std::int64_t> finish_start() override {
     std::int64_t bytes = 0;
     std::function<void()> job = [&] {
       cgroup_.limit_cpu(limits_.cpu);
       bytes = cgroup_.memory_bytes();
     };
     co_await host_.workers.run(std::move(job));
-    if (home_) {
-      home_->begin_polling([this] {
+    if (disk_folder_) {
+      disk_folder_->begin_polling([this] {
         was_killed_for_disk_ = true;
         kill();
       });
@@ -96,7 +96,7 @@ class LocalEnclosure final : public Enclosure {
   }
 
   [[nodiscard]] std::shared_ptr<const bool> is_disk_full() const override {
-    return home_ ? home_->is_over_cap() : Enclosure::is_disk_full();
+    return disk_folder_ ? disk_folder_->is_over_cap() : SandboxDriver::is_disk_full();
   }
 
   [[nodiscard]] bool was_killed_for_disk() const override { return was_killed_for_disk_; }
@@ -119,7 +119,7 @@ class LocalEnclosure final : public Enclosure {
       if (pause == kLongestPause) spdlog::warn("the cgroup {} is still in use", cgroup_.path().memory);
       co_await sleep(host_.clock, pause);
     }
-    if (home_) co_await home_->remove();
+    if (disk_folder_) co_await disk_folder_->remove();
   }
 
  private:
@@ -160,7 +160,7 @@ class LocalEnclosure final : public Enclosure {
     std::vector<int> descriptors{guest_end.get()};
     for (const UniqueFd& file : cgroup_files) descriptors.push_back(file.get());
     const SpawnRequest spawn_request{limits_.disk_bytes,           limits_.files,     limits_.open_files,
-                                     cgroup_.path().is_v2 ? 1 : 0, limits_.terminals, home_ ? id_ : 0};
+                                     cgroup_.path().is_v2 ? 1 : 0, limits_.terminals, disk_folder_ ? id_ : 0};
     co_await base_->request_sandbox(spawn_request, descriptors, stop);
   }
 
@@ -168,7 +168,7 @@ class LocalEnclosure final : public Enclosure {
   std::shared_ptr<Base> base_;
   SandboxId id_;
   Limits limits_;
-  std::optional<DiskHome> home_;
+  std::optional<DiskWorkFolder> disk_folder_;
   bool may_be_frozen_ = false;
   bool was_killed_for_disk_ = false;
   std::shared_ptr<bool> is_watched_ = std::make_shared<bool>(false);
@@ -181,9 +181,9 @@ class LocalEnclosure final : public Enclosure {
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& host, std::shared_ptr<Base> base,
                                                                    SandboxId id, const Template& spec,
                                                                    std::stop_token stop) {
-  auto enclosure = std::make_unique<LocalEnclosure>(host, std::move(base), id, spec);
-  Task<UniqueFd> build = enclosure->build(stop);
-  return build_and_connect(std::move(build), std::move(enclosure), spec, std::move(stop));
+  auto driver = std::make_unique<LocalDriver>(host, std::move(base), id, spec);
+  Task<UniqueFd> build = driver->build(stop);
+  return build_and_connect(std::move(build), std::move(driver), spec, std::move(stop));
 }
 
 }  // namespace sandfleet

@@ -1,4 +1,4 @@
-#include "guest/pod/door.hpp"
+#include "guest/pod/handshake.hpp"
 
 #include <netinet/in.h>
 #include <sodium.h>
@@ -17,7 +17,7 @@ namespace sandfleet {
 namespace {
 
 // Past this number the oldest connection is dropped, so that silent peers cannot keep the daemon out.
-constexpr std::size_t kMostCallers = 64;
+constexpr std::size_t kMostPeers = 64;
 
 std::string hash_of(std::string_view secret) {
   std::array<unsigned char, crypto_hash_sha256_BYTES> sum{};
@@ -37,42 +37,42 @@ UniqueFd listen_on_all() {
     listener.reset(checked(::socket(AF_INET, kType, 0), "socket"));
     checked(::bind(listener.get(), reinterpret_cast<const sockaddr*>(&old), sizeof old), "bind");
   }
-  checked(::listen(listener.get(), kMostCallers), "listen");
+  checked(::listen(listener.get(), kMostPeers), "listen");
   return listener;
 }
 
 // Reads more of the secret. Closes the connection if the secret is wrong or the peer has hung up.
-bool has_sent_secret(PodCaller& caller, std::string_view secret_hash) {
+bool has_sent_secret(PodConnection& peer, std::string_view secret_hash) {
   std::array<char, layout::kPodSecretBytes> part{};
-  const ssize_t size = ::recv(caller.socket.get(), part.data(), part.size() - caller.sent.size(), MSG_DONTWAIT);
-  if (size > 0) caller.sent.append(part.data(), size);
-  const bool is_whole = caller.sent.size() == part.size();
-  if (is_whole && hash_of(caller.sent) == secret_hash) return true;
-  if (is_whole || size <= 0) caller.socket.reset();
+  const ssize_t size = ::recv(peer.socket.get(), part.data(), part.size() - peer.sent.size(), MSG_DONTWAIT);
+  if (size > 0) peer.sent.append(part.data(), size);
+  const bool is_whole = peer.sent.size() == part.size();
+  if (is_whole && hash_of(peer.sent) == secret_hash) return true;
+  if (is_whole || size <= 0) peer.socket.reset();
   return false;
 }
 
 }  // namespace
 
-PodCaller admit_daemon(std::string_view secret_hash, std::chrono::seconds patience) {
+PodConnection accept_daemon(std::string_view secret_hash, std::chrono::seconds timeout) {
   using Clock = std::chrono::steady_clock;
   const UniqueFd listener = listen_on_all();
-  std::deque<PodCaller> callers;
-  for (const auto end = Clock::now() + patience; Clock::now() < end;) {
+  std::deque<PodConnection> peers;
+  for (const auto end = Clock::now() + timeout; Clock::now() < end;) {
     PollSet poll;
     poll.wake_within(std::chrono::seconds(1));
     poll.watch(listener.get(), POLLIN);
-    for (const PodCaller& caller : callers) poll.watch(caller.socket.get(), POLLIN);
+    for (const PodConnection& peer : peers) poll.watch(peer.socket.get(), POLLIN);
     poll.wait();
-    for (PodCaller& caller : callers) {
-      if (!poll.is_ready(caller.socket.get()) || !has_sent_secret(caller, secret_hash)) continue;
-      keep_alive(caller.socket.get());
-      return std::move(caller);
+    for (PodConnection& peer : peers) {
+      if (!poll.is_ready(peer.socket.get()) || !has_sent_secret(peer, secret_hash)) continue;
+      keep_alive(peer.socket.get());
+      return std::move(peer);
     }
-    std::erase_if(callers, [](const PodCaller& caller) { return !caller.socket; });
+    std::erase_if(peers, [](const PodConnection& peer) { return !peer.socket; });
     if (UniqueFd socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
-      callers.push_back({std::move(socket)});
-    if (callers.size() > kMostCallers) callers.pop_front();
+      peers.push_back({std::move(socket)});
+    if (peers.size() > kMostPeers) peers.pop_front();
   }
   throw std::runtime_error("the daemon did not connect");
 }

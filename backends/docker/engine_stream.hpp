@@ -9,9 +9,9 @@ namespace sandfleet {
 
 // A raw connection to the engine, over its Unix socket or TLS. An Attachment owns one, because attaching upgrades an
 // HTTP connection to a plain byte stream. Failures throw.
-class Wire {
+class EngineStream {
  public:
-  virtual ~Wire() = default;
+  virtual ~EngineStream() = default;
 
   [[nodiscard]] virtual Task<> connect() = 0;
   [[nodiscard]] virtual Task<std::size_t> read_some(std::span<char> room) = 0;
@@ -19,6 +19,6 @@ class Wire {
   virtual void close() = 0;
 };
 
-[[nodiscard]] std::unique_ptr<Wire> make_wire(const Engine& engine);
+[[nodiscard]] std::unique_ptr<EngineStream> make_engine_stream(const Engine& engine);
 
 }  // namespace sandfleet

@@ -14,7 +14,7 @@ struct FolderUsage {
   std::int64_t files = 0;
 };
 
-void make_home(const std::string& path, uid_t owner);
+void make_private_folder(const std::string& path, uid_t owner);
 
 // Stops counting once either figure is past `enough`. A folder that is nested too deeply or cannot be read counts as
 // past `enough`.

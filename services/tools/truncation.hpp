@@ -7,7 +7,7 @@
 namespace sandfleet {
 
 // Returns whether the text had to be truncated.
-bool cut_to(std::string& text, std::size_t most_bytes);
+bool truncate_to(std::string& text, std::size_t most_bytes);
 
 // Joins the start and the end of an output whose middle was dropped, with a marker between them. Without the marker
 // they could pass for a complete text, or for valid JSON. `head` is shortened to make room for the marker.

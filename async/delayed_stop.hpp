@@ -8,9 +8,9 @@ namespace sandfleet {
 
 // A stop token that fires `time` after the token `after` does, which gives work a grace period. If `after` has fired
 // already, the time counts from construction. Destroying the object cancels the pending stop.
-class Grace {
+class DelayedStop {
  public:
-  Grace(Clock& clock, const std::stop_token& after, Duration time)
+  DelayedStop(Clock& clock, const std::stop_token& after, Duration time)
       : alarm_(clock.make_alarm([this] { stop_.request_stop(); })),
         on_stop_(after, [this, &clock, time] { alarm_->set(clock.now() + time); }) {}
 

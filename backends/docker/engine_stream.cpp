@@ -1,4 +1,4 @@
-#include "backends/docker/wire.hpp"
+#include "backends/docker/engine_stream.hpp"
 
 #include <boost/asio/connect.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -16,9 +16,9 @@ using Local = asio::local::stream_protocol;
 using Tcp = asio::ip::tcp;
 
 template <typename Stream>
-class StreamWire : public Wire {
+class AsioEngineStream : public EngineStream {
  public:
-  StreamWire(const Engine& engine, Stream stream) : engine_(engine), stream_(std::move(stream)) {}
+  AsioEngineStream(const Engine& engine, Stream stream) : engine_(engine), stream_(std::move(stream)) {}
 
   Task<std::size_t> read_some(std::span<char> room) override {
     return stream_.async_read_some(asio::buffer(room.data(), room.size()), asio::use_awaitable);
@@ -42,9 +42,9 @@ class StreamWire : public Wire {
   Stream stream_;
 };
 
-class SocketWire final : public StreamWire<Local::socket> {
+class UnixEngineStream final : public AsioEngineStream<Local::socket> {
  public:
-  explicit SocketWire(const Engine& engine) : StreamWire(engine, Local::socket(engine.executor())) {}
+  explicit UnixEngineStream(const Engine& engine) : AsioEngineStream(engine, Local::socket(engine.executor())) {}
 
   Task<> connect() override {
     const Local::endpoint address(engine().settings().socket);
@@ -52,9 +52,10 @@ class SocketWire final : public StreamWire<Local::socket> {
   }
 };
 
-class TlsWire final : public StreamWire<asio::ssl::stream<Tcp::socket>> {
+class TlsEngineStream final : public AsioEngineStream<asio::ssl::stream<Tcp::socket>> {
  public:
-  TlsWire(const Engine& engine, asio::ssl::context& context) : StreamWire(engine, {engine.executor(), context}) {}
+  TlsEngineStream(const Engine& engine, asio::ssl::context& context)
+      : AsioEngineStream(engine, {engine.executor(), context}) {}
 
   Task<> connect() override {
     const std::string& address = engine().settings().address;
@@ -73,8 +74,8 @@ class TlsWire final : public StreamWire<asio::ssl::stream<Tcp::socket>> {
 
 }  // namespace
 
-std::unique_ptr<Wire> make_wire(const Engine& engine) {
-  if (engine.settings().address.empty()) return std::make_unique<SocketWire>(engine);
+std::unique_ptr<EngineStream> make_engine_stream(const Engine& engine) {
+  if (engine.settings().address.empty()) return std::make_unique<UnixEngineStream>(engine);
   // The files are read for each connection, so that renewed certificates need no restart. The stream does not need
   // `context` to stay alive.
   const TlsFiles files = engine.tls_files();
@@ -83,7 +84,7 @@ std::unique_ptr<Wire> make_wire(const Engine& engine) {
   context.use_certificate_chain_file(files.certificate);
   context.use_private_key_file(files.key, asio::ssl::context::pem);
   context.set_verify_mode(asio::ssl::verify_peer);
-  return std::make_unique<TlsWire>(engine, context);
+  return std::make_unique<TlsEngineStream>(engine, context);
 }
 
 }  // namespace sandfleet

@@ -12,9 +12,9 @@ namespace sandfleet {
 
 // One sandbox's work folder on the host's disk. The file system does not enforce the folder's limits, so this class
 // polls its size. The sandbox's driver owns the object, and must await `remove` before destroying it.
-class DiskHome {
+class DiskWorkFolder {
  public:
-  DiskHome(LocalHost& host, SandboxId id, const Limits& limits);
+  DiskWorkFolder(LocalHost& host, SandboxId id, const Limits& limits);
 
   [[nodiscard]] Task<> create();
 

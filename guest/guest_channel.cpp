@@ -1,4 +1,4 @@
-#include "guest/link.hpp"
+#include "guest/guest_channel.hpp"
 
 #include <unistd.h>
 
@@ -15,33 +15,33 @@ std::array<char, kDataChunkBytes> chunk;
 
 }  // namespace
 
-bool Link::receive() {
+bool GuestChannel::receive() {
   const ssize_t size = ::read(fd_, chunk.data(), chunk.size());
   if (size <= 0) return false;
   decoder_.feed(std::string_view(chunk.data(), size));
   return true;
 }
 
-void Link::send(FrameType type, std::uint32_t stream, std::string_view payload) {
+void GuestChannel::send(FrameType type, std::uint32_t stream, std::string_view payload) {
   append_frame(outgoing_, {type, stream, payload});
 }
 
-void Link::send_number(FrameType type, std::uint32_t stream, std::uint32_t number) {
+void GuestChannel::send_number(FrameType type, std::uint32_t stream, std::uint32_t number) {
   send(type, stream, PayloadWriter().number(number).bytes());
 }
 
-void Link::send_failure(std::uint32_t stream, GuestFailure kind, std::string_view cause, int error) {
+void GuestChannel::send_failure(std::uint32_t stream, GuestFailure kind, std::string_view cause, int error) {
   send(FrameType::failed, stream,
        PayloadWriter().number(static_cast<std::uint32_t>(kind)).text(cause).number(error).bytes());
 }
 
-ssize_t Link::send_from(int source, std::size_t most, FrameType type, std::uint32_t stream) {
+ssize_t GuestChannel::send_from(int source, std::size_t most, FrameType type, std::uint32_t stream) {
   const ssize_t size = ::read(source, chunk.data(), std::min(most, chunk.size()));
   if (size > 0) send(type, stream, std::string_view(chunk.data(), size));
   return size;
 }
 
-void Link::flush() {
+void GuestChannel::flush() {
   write_all(to_, outgoing_, "the channel");
   outgoing_.clear();
 }

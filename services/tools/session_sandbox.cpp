@@ -1,4 +1,4 @@
-#include "services/tools/workbench.hpp"
+#include "services/tools/session_sandbox.hpp"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,7 @@
 #include "core/base64.hpp"
 #include "services/runs/output_capture.hpp"
 #include "services/sandboxes/context.hpp"
-#include "services/tools/cutting.hpp"
+#include "services/tools/truncation.hpp"
 
 namespace sandfleet {
 namespace {
@@ -26,10 +26,10 @@ constexpr std::size_t kMostImages = 16;
 std::string key_of(const std::string& session) { return "workbench\n" + session; }
 
 // The notice that tells the agent that its sandbox is new. Empty if the session has a sandbox already.
-std::string notice_if_new(const SandboxService& leases, const ToolCall& call) {
+std::string notice_if_new(const SandboxService& sandboxes, const ToolCall& call) {
   const std::string key = key_of(call.session);
-  if (leases.find_by_key(call.caller.tenant, key)) return "";
-  const std::optional<Ending> earlier = leases.ending_by_key(call.caller.tenant, key);
+  if (sandboxes.find_by_key(call.caller.tenant, key)) return "";
+  const std::optional<Ending> earlier = sandboxes.ending_by_key(call.caller.tenant, key);
   return earlier ? fmt::format("{} The last one is gone: {}.", kNewSandbox, explain(*earlier)) : kNewSandbox;
 }
 
@@ -41,10 +41,10 @@ const char* image_type_of(std::string_view bytes) {
 }
 
 // Carries out one tool call in the session's sandbox, and collects its output and images. It lasts for that call.
-class Work final : public CellListener {
+class SessionCall final : public CellListener {
  public:
-  Work(LongLivedSandbox& lease, const Tool& tool, const ToolCall& call)
-      : lease_(lease),
+  SessionCall(LongLivedSandbox& sandbox, const Tool& tool, const ToolCall& call)
+      : sandbox_(sandbox),
         tool_(tool),
         tenant_(call.caller.tenant),
         arguments_(*call.arguments),
@@ -87,7 +87,7 @@ class Work final : public CellListener {
   Task<> execute() {
     CommandRequest request{.argv = {"bash", "-c", argument("command")}, .timeout = tool_.timeout};
     const std::shared_ptr<Command> command =
-        co_await lease_.start(std::move(request), std::string(), /*keeps_input_open=*/false, cancel_);
+        co_await sandbox_.start(std::move(request), std::string(), /*keeps_input_open=*/false, cancel_);
     Command::Reader reader(command, Command::Reader::From::what_is_kept);
     const std::stop_callback on_cancel(cancel_, [&command] {
       if (!command->end()) command->signal(SIGKILL);
@@ -99,7 +99,7 @@ class Work final : public CellListener {
   }
 
   Task<> run_cell() {
-    const std::shared_ptr<Context> context = lease_.context(arguments_.value("language", "python"));
+    const std::shared_ptr<Context> context = sandbox_.context(arguments_.value("language", "python"));
     CodeCell cell{.timeout = tool_.timeout};
     std::function<void()> copy = [&] { cell.code = argument("code"); };
     co_await offload(tenant_, size_bytes_, std::move(copy));
@@ -136,9 +136,9 @@ class Work final : public CellListener {
   }
 
   Task<> write_file() {
-    const std::string path = lease_.absolute(argument("path"));
-    const CallReservation reservation = co_await lease_.reserve_for_call(cancel_);
-    const std::unique_ptr<Upload> upload = lease_.files()->upload(path, cancel_);
+    const std::string path = sandbox_.absolute(argument("path"));
+    const CallReservation reservation = co_await sandbox_.reserve_for_call(cancel_);
+    const std::unique_ptr<Upload> upload = sandbox_.files()->upload(path, cancel_);
     std::string content;
     std::function<void()> copy = [&] { content = argument("content"); };
     co_await offload(tenant_, size_bytes_, std::move(copy));
@@ -148,7 +148,7 @@ class Work final : public CellListener {
   }
 
   Task<> read_file() {
-    const std::unique_ptr<Download> download = lease_.files()->download(lease_.absolute(argument("path")), cancel_);
+    const std::unique_ptr<Download> download = sandbox_.files()->download(sandbox_.absolute(argument("path")), cancel_);
     std::string content;
     bool is_whole = false;
     while (!is_whole && content.size() <= std::max<std::size_t>(kMostImageBytes, tool_.most_result_bytes)) {
@@ -164,7 +164,7 @@ class Work final : public CellListener {
     result_.output[0] = std::move(content);
   }
 
-  LongLivedSandbox& lease_;
+  LongLivedSandbox& sandbox_;
   const Tool& tool_;
   const std::string& tenant_;
   const Json& arguments_;
@@ -177,41 +177,41 @@ class Work final : public CellListener {
 
 }  // namespace
 
-bool has_workbench(const SandboxService& leases, const Caller& caller, const std::string& session) {
-  return leases.find_by_key(caller.tenant, key_of(session)) != nullptr;
+bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller, const std::string& session) {
+  return sandboxes.find_by_key(caller.tenant, key_of(session)) != nullptr;
 }
 
-void discard_workbench(SandboxService& leases, const Caller& caller, const std::string& session) {
-  if (const auto lease = leases.find_by_key(caller.tenant, key_of(session))) lease->end(EndReason::deleted);
+void discard_session_sandbox(SandboxService& sandboxes, const Caller& caller, const std::string& session) {
+  if (const auto sandbox = sandboxes.find_by_key(caller.tenant, key_of(session))) sandbox->end(EndReason::deleted);
 }
 
-Task<ToolResult> call_at_workbench(SandboxService& leases, const Tool& tool, const ToolCall& call,
-                                   Duration longest_idle) {
+Task<ToolResult> call_in_session_sandbox(SandboxService& sandboxes, const Tool& tool, const ToolCall& call,
+                                         Duration longest_idle) {
   if (tool.name == "sandbox_reset") {
-    discard_workbench(leases, call.caller, call.session);
+    discard_session_sandbox(sandboxes, call.caller, call.session);
     co_return ToolResult{.output = {"The sandbox was discarded."}};
   }
-  const std::string notice = notice_if_new(leases, call);
-  SandboxOptions terms{.template_name = tool.template_name,
-                       .payer = {call.caller.tenant, "workbench"},
-                       .time_to_live = leases.usual_time_to_live(),
-                       .resumes_on_use = true,
-                       .idempotency_key = key_of(call.session)};
-  const std::shared_ptr<LongLivedSandbox> lease = co_await leases.create(std::move(terms), call.cancel);
-  const LongLivedSandbox::InUse visit = co_await lease->begin_use(call.cancel);
-  lease->set_time_to_live(tool.timeout.value_or(Duration(0)) + longest_idle);
+  const std::string notice = notice_if_new(sandboxes, call);
+  SandboxOptions options{.template_name = tool.template_name,
+                         .payer = {call.caller.tenant, "workbench"},
+                         .time_to_live = sandboxes.usual_time_to_live(),
+                         .resumes_on_use = true,
+                         .idempotency_key = key_of(call.session)};
+  const std::shared_ptr<LongLivedSandbox> sandbox = co_await sandboxes.create(std::move(options), call.cancel);
+  const LongLivedSandbox::InUse in_use = co_await sandbox->begin_use(call.cancel);
+  sandbox->set_time_to_live(tool.timeout.value_or(Duration(0)) + longest_idle);
 
-  const DenialMark before = lease->denial_mark();
-  Work work(*lease, tool, call);
+  const DenialMark before = sandbox->denial_mark();
+  SessionCall session_call(*sandbox, tool, call);
   ToolResult result;
   try {
-    result = co_await work.carry_out();
+    result = co_await session_call.carry_out();
   } catch (const Refused& refused) {
-    Refusal refusal = lease->with_cause(refused.refusal());
+    Refusal refusal = sandbox->with_cause(refused.refusal());
     if (!notice.empty()) refusal.detail += ". " + notice;
     throw Refused(refusal);
   }
-  result.denials = lease->denials(before);
+  result.denials = sandbox->denials(before);
   result.notice = notice;
   co_return result;
 }

@@ -1,8 +1,8 @@
-#include "backends/local/disk_home.hpp"
+#include "backends/local/disk_work_folder.hpp"
 
 #include <spdlog/spdlog.h>
 
-#include "backends/local/homes.hpp"
+#include "backends/local/folder_tree.hpp"
 
 namespace sandfleet {
 namespace {
@@ -11,15 +11,15 @@ constexpr Duration kPollEvery = std::chrono::seconds(1);
 
 }  // namespace
 
-DiskHome::DiskHome(LocalHost& host, SandboxId id, const Limits& limits)
+DiskWorkFolder::DiskWorkFolder(LocalHost& host, SandboxId id, const Limits& limits)
     : host_(host), path_(host.homes + "/" + std::to_string(id)), limits_(limits) {}
 
-Task<> DiskHome::create() {
-  std::function<void()> job = [this] { make_home(path_, host_.user); };
+Task<> DiskWorkFolder::create() {
+  std::function<void()> job = [this] { make_private_folder(path_, host_.user); };
   co_await host_.workers.run(std::move(job));
 }
 
-void DiskHome::begin_polling(std::function<void()> on_far_over) {
+void DiskWorkFolder::begin_polling(std::function<void()> on_far_over) {
   on_far_over_ = std::move(on_far_over);
   next_poll_ = host_.clock.after(kPollEvery, [this] {
     is_polling_ = true;
@@ -27,7 +27,7 @@ void DiskHome::begin_polling(std::function<void()> on_far_over) {
   });
 }
 
-Task<> DiskHome::poll() {
+Task<> DiskWorkFolder::poll() {
   const FolderUsage far_over{2 * limits_.disk_bytes, std::int64_t{2} * limits_.files};
   FolderUsage usage;
   std::function<void()> job = [&] { usage = measure_folder(path_, far_over); };
@@ -44,7 +44,7 @@ Task<> DiskHome::poll() {
   polled_.notify();
 }
 
-Task<> DiskHome::remove() {
+Task<> DiskWorkFolder::remove() {
   next_poll_.reset();
   while (is_polling_) co_await polled_.wait();
   std::function<void()> job = [this] { remove_folder(path_); };

@@ -11,13 +11,13 @@
 namespace sandfleet {
 
 // A connection to the pod's port, and the bytes of the secret that the peer has sent so far.
-struct PodCaller {
+struct PodConnection {
   UniqueFd socket;
   std::string sent;
 };
 
 // Listens until a peer sends the secret whose SHA-256 is `secret_hash`, and returns that connection. No connection is
 // accepted afterwards. Throws if the secret has not come within `timeout`.
-[[nodiscard]] PodCaller admit_daemon(std::string_view secret_hash, std::chrono::seconds patience);
+[[nodiscard]] PodConnection accept_daemon(std::string_view secret_hash, std::chrono::seconds timeout);
 
 }  // namespace sandfleet

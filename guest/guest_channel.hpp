@@ -10,9 +10,9 @@ namespace sandfleet {
 
 // The guest's end of the channel to the daemon. `main` owns it for the life of the guest. Its writes may block, which
 // is safe because the daemon never stops reading.
-class Link {
+class GuestChannel {
  public:
-  Link(int from, int to) : fd_(from), to_(to) {}
+  GuestChannel(int from, int to) : fd_(from), to_(to) {}
 
   [[nodiscard]] int fd() const { return fd_; }
 

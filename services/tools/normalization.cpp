@@ -1,4 +1,4 @@
-#include "services/tools/spelling.hpp"
+#include "services/tools/normalization.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -46,34 +46,34 @@ std::string with_case_changed(std::string_view text, wint_t (*change)(wint_t, lo
 
 }  // namespace
 
-Spelling::Spelling(std::string_view text, Escapes escapes) : plain_{text[0]} {
+TextToken::TextToken(std::string_view text, Escapes escapes) : normalized_{text[0]} {
   if (text[0] == '\n' || text[0] == '\r') size_ = std::min(text.find_first_not_of(" \t\r\n"), text.size());
   if (escapes == Escapes::undone && text[0] == '%') read_byte(text, 1);
   if (escapes == Escapes::undone && text[0] == '\\' && text.size() > 1) read_backslash(text);
-  char& first = plain_[0];
+  char& first = normalized_[0];
   is_line_break_ = first == '\n' || first == '\r';
-  if (is_line_break_ || first == ' ' || first == '\t') plain_size_ = 0;
+  if (is_line_break_ || first == ' ' || first == '\t') normalized_size_ = 0;
   if (first >= 'A' && first <= 'Z') first = static_cast<char>(first - 'A' + 'a');
 }
 
-void Spelling::read_backslash(std::string_view text) {
+void TextToken::read_backslash(std::string_view text) {
   if ((text[1] == 'u' && read_code_point(text)) || (text[1] == 'x' && read_byte(text, 2))) return;
   constexpr std::string_view kLetters = "bfnrt";
   constexpr std::string_view kMeanings = "\b\f\n\r\t";
   const std::size_t letter = kLetters.find(text[1]);
   size_ = 2;
-  plain_[0] = letter == std::string_view::npos ? text[1] : kMeanings[letter];
+  normalized_[0] = letter == std::string_view::npos ? text[1] : kMeanings[letter];
 }
 
-bool Spelling::read_byte(std::string_view text, std::size_t prefix_size) {
+bool TextToken::read_byte(std::string_view text, std::size_t prefix_size) {
   const std::optional<char32_t> byte = hex_number_at(text, prefix_size, 2);
   if (!byte) return false;
   size_ = prefix_size + 2;
-  plain_[0] = static_cast<char>(*byte);
+  normalized_[0] = static_cast<char>(*byte);
   return true;
 }
 
-bool Spelling::read_code_point(std::string_view text) {
+bool TextToken::read_code_point(std::string_view text) {
   std::optional<char32_t> code = hex_number_at(text, 2, 4);
   if (!code) return false;
   size_ = 6;
@@ -82,19 +82,19 @@ bool Spelling::read_code_point(std::string_view text) {
     code = 0x10000 + ((*code & 0x3ffU) << 10U) + (low & 0x3ffU);
     size_ = kLongestEscape;
   }
-  plain_size_ = as_utf8(*code).copy(plain_.data(), plain_.size());
+  normalized_size_ = as_utf8(*code).copy(normalized_.data(), normalized_.size());
   return true;
 }
 
-std::string plain_spelling(std::string_view text, Escapes escapes) {
-  std::string plain;
-  plain.reserve(text.size());
+std::string normalize_text(std::string_view text, Escapes escapes) {
+  std::string normalized;
+  normalized.reserve(text.size());
   while (!text.empty()) {
-    const Spelling spelling(text, escapes);
-    plain += spelling.plain();
-    text.remove_prefix(spelling.size());
+    const TextToken token(text, escapes);
+    normalized += token.normalized();
+    text.remove_prefix(token.size());
   }
-  return plain;
+  return normalized;
 }
 
 std::string in_upper_case(std::string_view text) { return with_case_changed(text, ::towupper_l); }

@@ -11,6 +11,6 @@ namespace sandfleet {
 // Connects to the guest at `address`. The daemon proves itself by sending the pod's secret, and the guest by answering
 // with an encrypted record. Returns the socket from `open_pod_tunnel`, or no descriptor if nothing listens yet. Throws
 // if the listener is not the pod's guest.
-[[nodiscard]] Task<UniqueFd> knock(Clock& clock, std::string address, const PodIdentity& identity);
+[[nodiscard]] Task<UniqueFd> connect_to_pod(Clock& clock, std::string address, const PodIdentity& identity);
 
 }  // namespace sandfleet

@@ -1,4 +1,4 @@
-#include "backends/local/homes.hpp"
+#include "backends/local/folder_tree.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -60,7 +60,7 @@ void empty_out(int top, int parent, const char* name, int depth) {
 
 }  // namespace
 
-void make_home(const std::string& path, uid_t owner) {
+void make_private_folder(const std::string& path, uid_t owner) {
   checked(::mkdir(path.c_str(), 0700), path);
   if (owner != ::geteuid()) checked(::chown(path.c_str(), owner, owner), path);
 }

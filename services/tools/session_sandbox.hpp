@@ -9,10 +9,11 @@ namespace sandfleet {
 
 // Carries out a tool in the session's sandbox, which is created at its first use and ends after `longest_idle` without
 // a call. Throws Refused.
-[[nodiscard]] Task<ToolResult> call_at_workbench(SandboxService& leases, const Tool& tool, const ToolCall& call,
-                                                 Duration longest_idle);
+[[nodiscard]] Task<ToolResult> call_in_session_sandbox(SandboxService& sandboxes, const Tool& tool,
+                                                       const ToolCall& call, Duration longest_idle);
 
-[[nodiscard]] bool has_workbench(const SandboxService& leases, const Caller& caller, const std::string& session);
-void discard_workbench(SandboxService& leases, const Caller& caller, const std::string& session);
+[[nodiscard]] bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller,
+                                       const std::string& session);
+void discard_session_sandbox(SandboxService& sandboxes, const Caller& caller, const std::string& session);
 
 }  // namespace sandfleet

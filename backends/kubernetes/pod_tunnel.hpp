@@ -1,0 +1,18 @@
+// The daemon's end of a pod's encrypted channel. guest/pod/tunnel.hpp is the other end.
+#pragma once
+
+#include <utility>
+// Asio 1.81 needs <utility> to be included first.
+#include <boost/asio/ip/tcp.hpp>
+
+#include "async/task.hpp"
+#include "guest/sealed_stream.hpp"
+#include "os/unique_fd.hpp"
+
+namespace sandfleet {
+
+// Returns a local socket that serves as the guest's channel. Its bytes are relayed over `network` in the background,
+// encrypted. Closing the local socket ends the tunnel, and so does a lost connection or a forged record.
+[[nodiscard]] UniqueFd open_pod_tunnel(asio::ip::tcp::socket network, SealedStream sent, SealedStream received);
+
+}  // namespace sandfleet
