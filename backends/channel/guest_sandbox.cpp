@@ -217,8 +217,7 @@ class GuestSandbox final : public Sandbox {
   }
 
  private:
-  // Serves the channel until it ends. Reports the sandbox as lost only after the driver's `await_end`, so that nothing
-  // still runs there.
+  // Serves the channel until it ends. Reports the loss only after `await_end`, when the processes should be gone.
   Task<> serve() {
     try {
       co_await channel_->serve();

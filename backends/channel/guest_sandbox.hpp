@@ -51,7 +51,8 @@ class SandboxDriver {
 
   virtual void kill() = 0;
 
-  // Completes when no process is left.
+  // Completes when no process is left. The driver of a pod or a cloud sandbox cannot see that, and does not wait for
+  // it.
   [[nodiscard]] virtual Task<> await_end() = 0;
 
   // Frees the remaining resources. Also called on its own, if building the sandbox failed.
