@@ -3,8 +3,8 @@ set(CMAKE_UNITY_BUILD OFF) # These sources are light, and some set macros for th
 sandfleet_library(frames SOURCES frame.cpp)
 sandfleet_library(sealed_message SOURCES sealed_message.cpp sealed_stream.cpp PRIVATE Boost::headers ${STATIC_SODIUM})
 
-# These run inside sandboxes, and the daemon carries them in its binary. Every sandbox maps one or two of them, so they
-# leave out all that they do not use.
+# The targets below run inside sandboxes, and are embedded in the daemon's binary. Every sandbox maps one or two of
+# them, so the linker drops all unused code.
 function(sandfleet_guest_options target)
   target_compile_options(${target} PRIVATE -O2 -ffunction-sections -fdata-sections)
   target_link_options(${target} PRIVATE -s LINKER:--gc-sections,--as-needed,-z,now)
@@ -13,7 +13,7 @@ endfunction()
 set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
 add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_stream.cpp file_streams.cpp
-                                        file_system.cpp frame.cpp link.cpp process_stream.cpp supervise.cpp
+                                        file_system.cpp frame.cpp guest_channel.cpp process_stream.cpp supervise.cpp
                                         supervisor.cpp watch_stream.cpp ../os/files.cpp
                                         file_names.cpp upload_draft.cpp)
 sandfleet_guest_options(sandfleet_supervisor)
@@ -24,8 +24,8 @@ add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_pro
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
-add_executable(sandfleet_pod_guest pod/confinement.cpp pod/door.cpp pod/main.cpp pod/tunnel.cpp sealed_message.cpp
-                                   sealed_stream.cpp)
+add_executable(sandfleet_pod_guest pod/confinement.cpp pod/handshake.cpp pod/main.cpp pod/tunnel.cpp
+                                   sealed_message.cpp sealed_stream.cpp)
 sandfleet_guest_options(sandfleet_pod_guest)
 target_link_libraries(sandfleet_pod_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 

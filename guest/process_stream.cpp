@@ -16,13 +16,14 @@
 namespace sandfleet {
 namespace {
 
-// Output is left in its pipes for this long, so that a short program wakes the supervisor and the daemon only once.
+// After a start, output stays in its pipes for this long, so that a short program wakes the supervisor and the daemon
+// only once.
 constexpr std::chrono::milliseconds kQuietTime{2};
 
-// A terminal does not tell all that it holds, and holds less than this.
+// A terminal does not report all of its buffered output, but buffers less than this.
 constexpr std::size_t kTerminalBytes = std::size_t{128} * 1024;
 
-// False at its end.
+// Returns false at the end of the pipe.
 bool discard_from(const UniqueFd& pipe) {
   std::array<char, 16'384> ignored{};
   const ssize_t size = ::read(pipe.get(), ignored.data(), ignored.size());
@@ -115,10 +116,10 @@ void ProcessStream::start_program(PayloadReader payload) {
   file_.reset();
   const bool wants_standby = payload.number() != 0;
   const Launch launch{.argv = payload.list(), .variables = payload.list()};
-  link_.send(FrameType::started, id_);
-  link_.flush();
+  channel_.send(FrameType::started, id_);
+  channel_.flush();
   quiet_until_ = SteadyClock::now() + kQuietTime;
-  if (const auto complaint = start(launch, wants_standby, {})) link_.send(FrameType::error_data, id_, *complaint);
+  if (const auto complaint = start(launch, wants_standby, {})) channel_.send(FrameType::error_data, id_, *complaint);
 }
 
 void ProcessStream::start_command(PayloadReader payload) {
@@ -136,8 +137,8 @@ void ProcessStream::start_command(PayloadReader payload) {
   }
   const auto complaint = start(launch, wants_standby, std::move(terminal));
   if (has_failed_) return;
-  link_.send_number(FrameType::started, id_, child_.pid);
-  if (complaint) link_.send(FrameType::error_data, id_, *complaint);
+  channel_.send_number(FrameType::started, id_, child_.pid);
+  if (complaint) channel_.send(FrameType::error_data, id_, *complaint);
 }
 
 std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants_standby, Terminal terminal) {
@@ -153,7 +154,7 @@ std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants
     child_ = launch_child(launch, std::move(terminal));
     return std::nullopt;
   } catch (const std::system_error& error) {
-    // As a shell reports it.
+    // The exit codes that a shell uses.
     exit_code_ = error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
     return std::string(error.what()) + "\n";
   }
@@ -194,15 +195,16 @@ bool ProcessStream::advance(const PollSet& poll) {
   output_left_ -= forward(child_.output, FrameType::data, output_left_);
   error_left_ -= forward(child_.error, FrameType::error_data, error_left_);
   if ((child_.output && output_left_ > 0) || (child_.error && error_left_ > 0)) return true;
-  link_.send_number(FrameType::exited, id_, *exit_code_);
-  link_.flush();  // Closing the pipes can wait.
+  channel_.send_number(FrameType::exited, id_, *exit_code_);
+  channel_.flush();  // Closing the pipes can wait.
   has_reported_exit_ = true;
   if (!is_command_ || has_terminal_) return false;
   child_.input.reset();
   return child_.output || child_.error;
 }
 
-// A server that a command left in the background would otherwise die of its next log line.
+// Keeps draining the pipes after the exit. Otherwise a server that the command left in the background would die of
+// SIGPIPE at its next log line.
 bool ProcessStream::discard_late_output(const PollSet& poll) {
   for (UniqueFd* pipe : {&child_.output, &child_.error}) {
     if (poll.is_ready(pipe->get()) && !discard_from(*pipe)) pipe->reset();
@@ -217,7 +219,7 @@ void ProcessStream::child_exited(pid_t pid, int code) {
 }
 
 void ProcessStream::consume_input(std::size_t bytes) {
-  if (const std::uint32_t credit = input_window_.consume(bytes)) link_.send_number(FrameType::credit, id_, credit);
+  if (const std::uint32_t credit = input_window_.consume(bytes)) channel_.send_number(FrameType::credit, id_, credit);
 }
 
 void ProcessStream::feed_input() {
@@ -225,7 +227,7 @@ void ProcessStream::feed_input() {
   if (!input_.empty()) {
     const ssize_t size = ::write(child_.input.get(), input_.data(), input_.size());
     if (size < 0 && errno == EAGAIN) return;
-    // Input that nobody reads any more is dropped.
+    // If the process has closed its input, the bytes are dropped.
     const std::size_t taken = size < 0 ? input_.size() : size;
     input_.erase(0, taken);
     consume_input(taken);
@@ -239,7 +241,7 @@ void ProcessStream::read_control() {
   if (size == 1) {
     note_exit(code);
   } else if (size < 0 && errno == ECONNRESET) {
-    fail(GuestFailure::standby_died, "");  // It died with the request unread, so no code ran.
+    fail(GuestFailure::standby_died, "");  // The standby died with the request unread, so no code ran.
   } else if (size == 0) {
     child_.control.reset();
   }
@@ -248,7 +250,7 @@ void ProcessStream::read_control() {
 void ProcessStream::note_exit(int code) {
   if (exit_code_) return;
   exit_code_ = code;
-  // A background process may hold the pipes open, so their end is not waited for.
+  // A background process may hold the pipes open, so send only what they hold now.
   output_left_ = has_terminal_ ? kTerminalBytes : bytes_waiting(child_.output);
   error_left_ = bytes_waiting(child_.error);
 }
@@ -256,7 +258,7 @@ void ProcessStream::note_exit(int code) {
 std::size_t ProcessStream::forward(UniqueFd& pipe, FrameType type, std::size_t most) {
   most = std::min(most, credit_);
   if (!pipe || most == 0) return 0;
-  const ssize_t size = link_.send_from(pipe.get(), most, type, id_);
+  const ssize_t size = channel_.send_from(pipe.get(), most, type, id_);
   if (size > 0) {
     credit_ -= size;
     return size;
@@ -266,7 +268,7 @@ std::size_t ProcessStream::forward(UniqueFd& pipe, FrameType type, std::size_t m
 }
 
 void ProcessStream::fail(GuestFailure kind, std::string_view cause) {
-  if (!std::exchange(has_failed_, true)) link_.send_failure(id_, kind, cause);
+  if (!std::exchange(has_failed_, true)) channel_.send_failure(id_, kind, cause);
 }
 
 }  // namespace sandfleet

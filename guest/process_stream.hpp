@@ -5,17 +5,17 @@
 
 #include "guest/cell_processes.hpp"
 #include "guest/child.hpp"
-#include "guest/link.hpp"
+#include "guest/guest_channel.hpp"
 #include "guest/stream.hpp"
 
 namespace sandfleet {
 
-// Writes a process's files, starts it, and carries its input, output and exit.
+// The stream of one process: writes the process's files, starts it, and relays its input, output and exit code.
 class ProcessStream final : public Stream {
  public:
-  // Takes `standby` if the daemon asks for it.
-  ProcessStream(Link& link, std::uint32_t id, std::optional<Child>& standby)
-      : link_(link), id_(id), standby_(standby) {}
+  // `standby` belongs to the supervisor. The stream takes it over if the daemon asks for the waiting interpreter.
+  ProcessStream(GuestChannel& channel, std::uint32_t id, std::optional<Child>& standby)
+      : channel_(channel), id_(id), standby_(standby) {}
 
   void handle(const Frame& frame) override;
   void watch(PollSet& poll) const override;
@@ -40,7 +40,7 @@ class ProcessStream final : public Stream {
   std::size_t forward(UniqueFd& pipe, FrameType type, std::size_t most);
   void fail(GuestFailure kind, std::string_view cause);
 
-  Link& link_;
+  GuestChannel& channel_;
   std::uint32_t id_;
   std::optional<Child>& standby_;
   bool has_failed_ = false;
@@ -60,7 +60,7 @@ class ProcessStream final : public Stream {
   std::size_t credit_ = kWindowBytes;
 
   std::optional<int> exit_code_;
-  std::size_t output_left_ = 0;  // What the pipes held at the exit, and the daemon has yet to get.
+  std::size_t output_left_ = 0;  // Bytes that were in the pipes at the exit, and have not been sent yet.
   std::size_t error_left_ = 0;
 };
 

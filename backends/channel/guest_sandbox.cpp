@@ -16,13 +16,14 @@
 namespace sandfleet {
 namespace {
 
+// A process, as one stream of the channel.
 class GuestProcess : public Process {
  public:
   GuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private)
       : stream_(std::move(channel)), is_channel_private_(is_channel_private) {
     for (const InputFile& file : spec.files) {
       stream_.send(FrameType::put_file, PayloadWriter().number(file.executable ? 0755 : 0644).text(file.path).bytes());
-      // Copying a run's files would hold up the event loop. So a spec with files must outlive its process.
+      // Copying a run's files would hold up the event loop. This is why a spec with files must outlive its process.
       stream_.send_borrowed_data(file.content);
     }
     std::vector<std::string> variables;
@@ -99,7 +100,8 @@ class GuestProcess : public Process {
   bool has_started_ = false;
 };
 
-class RemoteGuestProcess final : public GuestProcess, public KeepsOwnTime {
+// A process whose channel can stall, so that a StallWatch keeps its time limits.
+class RemoteGuestProcess final : public GuestProcess, public RemoteTimer {
  public:
   RemoteGuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private,
                      std::shared_ptr<StallWatch> stall_watch)
@@ -124,12 +126,13 @@ class RemoteGuestProcess final : public GuestProcess, public KeepsOwnTime {
   StallWatch::StartTime start_time_ = std::make_shared<std::optional<Instant>>();
 };
 
+// A sandbox, as a channel to its guest and a driver for everything that is done from outside.
 class GuestSandbox final : public Sandbox {
  public:
-  GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<Enclosure> enclosure)
+  GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<SandboxDriver> driver)
       : channel_(std::make_shared<Channel>(asio::posix::stream_descriptor(executor, channel.release()))),
-        enclosure_(std::move(enclosure)) {
-    if (Clock* clock = enclosure_->clock_if_remote())
+        driver_(std::move(driver)) {
+    if (Clock* clock = driver_->clock_if_remote())
       stall_watch_ = std::make_shared<StallWatch>(executor, *clock, channel_);
     spawn(executor, serve());
   }
@@ -139,7 +142,7 @@ class GuestSandbox final : public Sandbox {
     Channel::Stream greeting(channel_);
     const std::optional<Channel::Message> message = co_await greeting.receive();
     if (message && message->type == FrameType::failed) throw std::runtime_error(Failure::parse(message->payload).cause);
-    if (message && message->type == FrameType::ready) idle_bytes_ = co_await enclosure_->settle();
+    if (message && message->type == FrameType::ready) idle_bytes_ = co_await driver_->finish_start();
     if (!idle_bytes_ || has_ended_) throw std::runtime_error("the sandbox ended before it was ready");
   }
 
@@ -153,8 +156,8 @@ class GuestSandbox final : public Sandbox {
 
   std::unique_ptr<Process> start(const ProcessSpec& spec) override {
     if (stall_watch_)
-      return std::make_unique<RemoteGuestProcess>(channel_, spec, enclosure_->is_channel_private(), stall_watch_);
-    return std::make_unique<GuestProcess>(channel_, spec, enclosure_->is_channel_private());
+      return std::make_unique<RemoteGuestProcess>(channel_, spec, driver_->is_channel_private(), stall_watch_);
+    return std::make_unique<GuestProcess>(channel_, spec, driver_->is_channel_private());
   }
 
   Task<tl::expected<std::string, std::string>> read_file(std::string path, std::size_t most_bytes) override {
@@ -165,7 +168,8 @@ class GuestSandbox final : public Sandbox {
       while (const std::optional<Channel::Message> message = co_await stream.receive()) {
         if (message->type == FrameType::end) co_return content;
         if (message->type == FrameType::failed) co_return tl::make_unexpected(Failure::parse(message->payload).cause);
-        // Growing a large file would copy it. The pages that are set aside take no memory until they are written.
+        // Reserve once, since growing a large string would copy it. Reserved pages take no memory until they are
+        // written.
         if (std::cmp_greater(content.size(), kMiB)) content.reserve(most_bytes);
         content += message->payload;
         if (content.size() > most_bytes) throw ProtocolError("more data than was asked for");
@@ -178,7 +182,7 @@ class GuestSandbox final : public Sandbox {
 
   Task<int> out_of_memory_kills(bool is_suspected) override {
     constexpr std::string_view kCount = "\noom_kill ";
-    const std::vector<std::string> paths = enclosure_->memory_event_files();
+    const std::vector<std::string> paths = driver_->memory_event_files();
     for (std::size_t next = 0; is_suspected && next < paths.size(); ++next) {
       const std::string events = (co_await read_file(paths[next], kKiB)).value_or("");
       if (const auto at = events.find(kCount); at != std::string::npos) {
@@ -187,33 +191,33 @@ class GuestSandbox final : public Sandbox {
         co_return kills;
       }
     }
-    co_return co_await enclosure_->out_of_memory_kills(is_suspected);
+    co_return co_await driver_->out_of_memory_kills(is_suspected);
   }
 
-  std::shared_ptr<Files> files() override { return make_guest_files(channel_, enclosure_->is_disk_full()); }
-  [[nodiscard]] std::optional<Folders> moved_folders() const override { return enclosure_->moved_folders(); }
+  std::shared_ptr<Files> files() override { return make_guest_files(channel_, driver_->is_disk_full()); }
+  [[nodiscard]] std::optional<Folders> moved_folders() const override { return driver_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
-  std::shared_ptr<UsageMonitor> make_monitor() override { return enclosure_->make_monitor(); }
-  [[nodiscard]] bool was_killed_for_disk() const override { return enclosure_->was_killed_for_disk(); }
+  std::shared_ptr<UsageMonitor> make_monitor() override { return driver_->make_monitor(); }
+  [[nodiscard]] bool was_killed_for_disk() const override { return driver_->was_killed_for_disk(); }
 
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
-  void kill() override { enclosure_->kill(); }
+  void kill() override { driver_->kill(); }
 
   Task<> set_frozen(bool is_frozen) override {
     if (stall_watch_) stall_watch_->set_frozen(is_frozen);
-    return enclosure_->set_frozen(is_frozen);
+    return driver_->set_frozen(is_frozen);
   }
 
   Task<> destroy() override {
     kill();
-    co_await enclosure_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
+    co_await driver_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
     if (egress_) co_await egress_->close();
     while (!has_ended_) co_await ended_.wait();
-    co_await enclosure_->remove();
+    co_await driver_->remove();
   }
 
  private:
-  // The loss is announced only when it is certain that nothing runs there any more.
+  // Serves the channel until it ends. Reports the loss only after `await_end`, when the processes should be gone.
   Task<> serve() {
     try {
       co_await channel_->serve();
@@ -221,15 +225,15 @@ class GuestSandbox final : public Sandbox {
       spdlog::warn("killing a sandbox whose guest broke the protocol: {}", error.what());
     }
     kill();
-    co_await enclosure_->await_end();
-    channel_->close(enclosure_->may_have_lost_answers());
+    co_await driver_->await_end();
+    channel_->close(driver_->may_have_lost_answers());
     has_ended_ = true;
     ended_.notify();
     if (lost_) lost_();
   }
 
   std::shared_ptr<Channel> channel_;
-  std::unique_ptr<Enclosure> enclosure_;
+  std::unique_ptr<SandboxDriver> driver_;
   std::unique_ptr<Egress> egress_;
   std::shared_ptr<StallWatch> stall_watch_;  // Only for a remote sandbox.
   std::optional<std::int64_t> idle_bytes_;
@@ -241,7 +245,7 @@ class GuestSandbox final : public Sandbox {
 }  // namespace
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> build,
-                                                                 std::unique_ptr<Enclosure> enclosure,
+                                                                 std::unique_ptr<SandboxDriver> driver,
                                                                  const Template& spec, std::stop_token stop) {
   UniqueFd channel;
   StartFailure failure;
@@ -250,15 +254,15 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> 
   } catch (const std::exception& error) {
     failure.cause = error.what();
   }
-  if (channel) co_return co_await connect_guest(std::move(channel), std::move(enclosure), spec, stop);
-  co_await enclosure->remove();
+  if (channel) co_return co_await connect_guest(std::move(channel), std::move(driver), spec, stop);
+  co_await driver->remove();
   co_return tl::make_unexpected(std::move(failure));
 }
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<Enclosure> enclosure,
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<SandboxDriver> driver,
                                                              const Template& spec, std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
-  auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(enclosure));
+  auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(driver));
   StartFailure failure;
   try {
     const std::stop_callback on_stop(stop, [&sandbox] { sandbox->kill(); });

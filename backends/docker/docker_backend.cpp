@@ -34,9 +34,9 @@ class DockerBackend final : public Backend {
     OrStartFailure<void> result;
     if (ready_.contains(spec.image())) co_return result;
     try {
-      co_await in_turn(meet_engine(stop));
+      co_await run_exclusively(initialize_engine(stop));
       std::vector<std::string> volumes = co_await images_.require(spec.image(), stop);
-      co_await in_turn(provide_volume(spec.image()));
+      co_await run_exclusively(provide_volume(spec.image()));
       ready_[spec.image()] = std::move(volumes);
     } catch (const std::exception& error) {
       result = tl::make_unexpected(StartFailure{error.what(), /*is_unavailable=*/!stop.stop_requested()});
@@ -74,17 +74,18 @@ class DockerBackend final : public Backend {
   }
 
  private:
-  Task<> in_turn(Task<> step) {
+  // Runs provisioning steps one at a time.
+  Task<> run_exclusively(Task<> step) {
     while (is_provisioning_) co_await turn_ended_.wait();
     is_provisioning_ = true;
-    const AtExit give_way([this] {
+    const AtExit release([this] {
       is_provisioning_ = false;
       turn_ended_.notify();
     });
     co_await std::move(step);
   }
 
-  Task<> meet_engine(std::stop_token stop) {
+  Task<> initialize_engine(std::stop_token stop) {
     if (has_swept_) co_return;
     co_await engine_.negotiate_version(stop);
     co_await sweep();
@@ -97,13 +98,14 @@ class DockerBackend final : public Backend {
     may_lack_volume_ = false;
   }
 
-  // Removes all that has this installation's label, and nothing else. No sandbox of this daemon's may exist.
+  // Removes this installation's containers and its guest volume. Call it only while this daemon has no sandbox.
   Task<> sweep() {
     co_await remove_containers(/*only_strays=*/false);
     co_await engine_.send("DELETE", "/volumes/" + volume_);
   }
 
-  // A container outlasts its removal if the engine was away then, or finished a creation that we had given up on.
+  // A stray container is left when the engine was down during a removal, or finished a creation that the daemon had
+  // given up on.
   Task<> watch_for_strays() {
     for (;;) {
       co_await sleep(engine_.clock(), engine_.settings().sweep_every, closing_.get_token());
@@ -124,7 +126,7 @@ class DockerBackend final : public Backend {
     const Json containers = co_await engine_.request("GET", "/containers/json?all=1&" + Engine::filters(ours));
     for (const Json& container : containers) {
       const std::string name = container.value("/Names/0"_json_pointer, "/").substr(1);
-      // Provisioning has a container of its own, which fills the volume.
+      // Provisioning uses a container that is not in `in_use`, to fill the volume.
       if (only_strays && (is_provisioning_ || engine_.in_use().contains(name))) continue;
       co_await engine_.send("DELETE", "/containers/" + container.value("Id", "") + "?force=1&v=1");
     }
@@ -133,7 +135,8 @@ class DockerBackend final : public Backend {
   std::string volume_;
   Engine engine_;
   Images images_{engine_};
-  std::map<std::string, std::vector<std::string>> ready_;  // Images, with the volumes that they declare.
+  // The provisioned images, with the volumes that each declares.
+  std::map<std::string, std::vector<std::string>> ready_;
   bool has_swept_ = false;
   bool is_watching_ = false;
   std::stop_source closing_;

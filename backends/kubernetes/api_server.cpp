@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool may_pass(const HttpReply& reply) {
+bool is_transient(const HttpReply& reply) {
   // Admission answers with a conflict when two pods are counted against a quota at once.
   const bool is_race = reply.status == 409 && reply.body.find("AlreadyExists") == std::string::npos;
   return is_race || reply.status == 401 || reply.status == 429 || reply.status >= 500;
@@ -32,7 +32,7 @@ Task<HttpReply> ApiServer::send_once(AsyncCall call, std::stop_token stop) {
     co_await sleep(clock_, throttled_until_ - clock_.now(), stop);
   call.url = fmt::format("{}/api/v1/namespaces/{}/pods{}", settings_.api_url, settings_.name_space, call.url);
   call.tls = TlsFiles{.authority = settings_.authority_file};
-  // Read each time, as the kubelet replaces it.
+  // The token is read for each call, as the kubelet rotates it.
   call.headers.push_back("Authorization: Bearer " + boost::trim_copy(read_file(settings_.token_file)));
   HttpReply reply;
   try {
@@ -53,7 +53,7 @@ Task<HttpReply> ApiServer::send(AsyncCall call, std::stop_token stop) {
   for (Duration pause = 100ms; !stop.stop_requested(); pause = std::min<Duration>(2 * pause, 3s)) {
     try {
       HttpReply reply = co_await send_once(call, stop);
-      if (!may_pass(reply)) co_return reply;
+      if (!is_transient(reply)) co_return reply;
       cause = cause_of(reply);
     } catch (const std::runtime_error& error) {
       if (!stop.stop_requested()) cause = error.what();

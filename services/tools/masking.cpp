@@ -9,20 +9,21 @@
 
 #include "core/outcome.hpp"
 #include "os/environment.hpp"
-#include "services/tools/spelling.hpp"
+#include "services/tools/normalization.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr std::string_view kMask = "[secret]";
 
-// Which bytes of a text belong to a secret. It stays empty until one does, so a text without secrets costs no walk.
+// Records which bytes of a text belong to a secret. Nothing is allocated until the first match, so a text without
+// secrets needs no further pass.
 class Marks {
  public:
   [[nodiscard]] bool empty() const { return marks_.empty(); }
   [[nodiscard]] bool has(std::size_t at) const { return at < marks_.size() && marks_[at] != Mark::none; }
 
-  // Whether the byte belongs to the same find as what comes before it.
+  // Whether the byte belongs to the same match as the byte before it.
   [[nodiscard]] bool is_continued(std::size_t at) const { return at < marks_.size() && marks_[at] == Mark::continued; }
 
   [[nodiscard]] bool has_any(std::size_t begin, std::size_t end) const {
@@ -42,11 +43,12 @@ class Marks {
   std::vector<Mark> marks_;
 };
 
-// By Knuth, Morris and Pratt, so that finds which overlap cost no more than others.
+// Marks every occurrence of `form`. Uses Knuth-Morris-Pratt, so that overlapping matches still take linear time.
 void mark_form(Marks& marks, std::string_view text, std::string_view form) {
   const auto* first = static_cast<const char*>(::memmem(text.data(), text.size(), form.data(), form.size()));
   if (first == nullptr) return;
-  std::vector<std::size_t> fallback(form.size() + 1);  // For each count of bytes matched, that after a mismatch.
+  // By the number of bytes matched: how many still match after a mismatch.
+  std::vector<std::size_t> fallback(form.size() + 1);
   const auto advance = [&](std::size_t matched, char next) {
     while (matched > 0 && (matched == form.size() || form[matched] != next)) matched = fallback[matched];
     return form[matched] == next ? matched + 1 : 0;
@@ -63,7 +65,8 @@ void mark_form(Marks& marks, std::string_view text, std::string_view form) {
   }
 }
 
-// The longest part of `form`, of at least `least` bytes, that lies `margin` bytes from the cut.
+// Marks the longest part of `form` that the cut may have left. The part has at least `least` bytes, and lies `margin`
+// bytes from the cut.
 void mark_part(Marks& marks, std::string_view text, std::string_view form, Secrets::Cut cut, std::size_t least,
                std::size_t margin) {
   if (cut == Secrets::Cut::nowhere || margin >= text.size()) return;
@@ -74,61 +77,66 @@ void mark_part(Marks& marks, std::string_view text, std::string_view form, Secre
   }
 }
 
-// Without the space between them, a secret's last backslash and those that begin the next word look like escapes of
-// one another. If the find has nothing but such backslashes left at `at`, gives its end, and otherwise 0.
-std::size_t end_of_stray_backslashes(std::string_view plain, const Marks& marks, std::size_t at) {
+// Normalizing drops spaces, so a secret's last backslash and the backslashes that begin the next word can look like one
+// escape. If only such backslashes remain of the match at `at`, returns the match's end, and otherwise 0.
+std::size_t end_of_stray_backslashes(std::string_view normalized, const Marks& marks, std::size_t at) {
   constexpr std::size_t kMostBackslashes = 256;
-  const std::string_view before = plain.substr(0, at);
+  const std::string_view before = normalized.substr(0, at);
   if (!before.ends_with('\\') && !before.ends_with("5c")) return 0;  // As in \u005c and %5c.
   std::size_t end = at;
-  while (end - at < kMostBackslashes && marks.is_continued(end) && plain[end] == '\\') ++end;
+  while (end - at < kMostBackslashes && marks.is_continued(end) && normalized[end] == '\\') ++end;
   return marks.is_continued(end) ? 0 : end;
 }
 
-// Carries the marks of a text's plain spelling back to the text. Spaces inside a find go with it, and line breaks stay.
-void mark_spellings(Marks& marks, std::string_view text, Escapes escapes, std::string_view plain,
-                    const Marks& plain_marks) {
-  if (plain_marks.empty()) return;
-  std::size_t plain_at = 0;
+// Maps the marks of a normalized text back to the original text. Spaces inside a match are masked, and line breaks are
+// kept.
+void copy_marks_to_original(Marks& marks, std::string_view text, Escapes escapes, std::string_view normalized,
+                            const Marks& normalized_marks) {
+  if (normalized_marks.empty()) return;
+  std::size_t normalized_at = 0;
   std::size_t spared_end = 0;
   for (std::size_t at = 0; at < text.size();) {
-    const Spelling spelling(text.substr(at), escapes);
-    const std::size_t end = at + spelling.size();
-    const std::size_t plain_end = plain_at + spelling.plain().size();
-    const bool continues = plain_marks.is_continued(plain_at);
-    if (continues && text[at] == ' ' && plain_at >= spared_end)
-      spared_end = end_of_stray_backslashes(plain, plain_marks, plain_at);
-    const bool is_found = plain_marks.has_any(plain_at, plain_end) || (continues && !spelling.is_line_break());
-    if (is_found && plain_at >= spared_end) marks.add(at, end, continues);
+    const TextToken token(text.substr(at), escapes);
+    const std::size_t end = at + token.size();
+    const std::size_t normalized_end = normalized_at + token.normalized().size();
+    const bool continues = normalized_marks.is_continued(normalized_at);
+    if (continues && text[at] == ' ' && normalized_at >= spared_end)
+      spared_end = end_of_stray_backslashes(normalized, normalized_marks, normalized_at);
+    const bool is_found =
+        normalized_marks.has_any(normalized_at, normalized_end) || (continues && !token.is_line_break());
+    if (is_found && normalized_at >= spared_end) marks.add(at, end, continues);
     at = end;
-    plain_at = plain_end;
+    normalized_at = normalized_end;
   }
 }
 
-// An escape goes whole or not at all, so that JSON stays valid. That holds only for the outermost layer: below it, a
-// secret's last backslash would take the quote that ends its string.
+// Extends marks to whole escapes, so that masked JSON stays valid. Only the outermost layer is treated so: in an inner
+// layer, a secret's last backslash would swallow the quote that ends its string.
 void mark_whole_escapes(Marks& marks, std::string_view text) {
   if (marks.empty()) return;
   for (std::size_t at = 0; at < text.size();) {
-    const std::size_t end = at + Spelling(text.substr(at), Escapes::undone).size();
+    const std::size_t end = at + TextToken(text.substr(at), Escapes::undone).size();
     if (marks.has_any(at, end)) marks.add(at, end);
     at = end;
   }
 }
 
-// `plain` is a plain spelling. Encoders differ in what they escape, so the forms are looked for under each layer.
-Marks find_plain_forms(std::string_view plain, std::span<const std::string> forms, Secrets::Cut cut, int layers) {
+// Finds `forms` in a normalized text. Encoders differ in what they escape, so the search is repeated after undoing each
+// of up to `layers` layers of escapes.
+Marks find_normalized_forms(std::string_view normalized, std::span<const std::string> forms, Secrets::Cut cut,
+                            int layers) {
   Marks marks;
   for (const std::string& form : forms) {
-    mark_form(marks, plain, form);
-    // The cut may have left the stump of an escape.
+    mark_form(marks, normalized, form);
+    // The cut may have left an incomplete escape.
     for (std::size_t stump = 0; stump < kLongestEscape / 2; ++stump)
-      mark_part(marks, plain, form, cut, kLeastFormBytes / 2, stump);
+      mark_part(marks, normalized, form, cut, kLeastFormBytes / 2, stump);
   }
-  if (layers == 0 || plain.find_first_of("\\%") == std::string_view::npos) return marks;
-  const std::string inner = plain_spelling(plain, Escapes::undone);
-  if (inner.size() < plain.size())
-    mark_spellings(marks, plain, Escapes::undone, inner, find_plain_forms(inner, forms, cut, layers - 1));
+  if (layers == 0 || normalized.find_first_of("\\%") == std::string_view::npos) return marks;
+  const std::string inner = normalize_text(normalized, Escapes::undone);
+  if (inner.size() < normalized.size())
+    copy_marks_to_original(marks, normalized, Escapes::undone, inner,
+                           find_normalized_forms(inner, forms, cut, layers - 1));
   return marks;
 }
 
@@ -141,10 +149,11 @@ std::string dumped_digits(std::string_view line) {
   const bool is_xxd = line[offset_end] == ':';
   if (!is_xxd && line[offset_end] != ' ') return {};
   line.remove_prefix(offset_end + 1);
-  return plain_spelling(line.substr(0, is_xxd ? line.find("  ") : line.find_first_of("|>")), Escapes::kept);
+  return normalize_text(line.substr(0, is_xxd ? line.find("  ") : line.find_first_of("|>")), Escapes::kept);
 }
 
-// Where the line that holds `at` ends, and where the next begins. Inside JSON, a quote or an escaped break ends a line.
+// Returns where the line that contains `at` ends, and where the next begins. Inside JSON, a quote or an escaped line
+// break also ends a line.
 std::pair<std::size_t, std::size_t> end_of_line(std::string_view text, std::size_t at, bool is_json) {
   const char* const notable = is_json ? "\n\"\\" : "\n";
   for (; (at = text.find_first_of(notable, at)) != std::string_view::npos; at += 2) {
@@ -154,7 +163,7 @@ std::pair<std::size_t, std::size_t> end_of_line(std::string_view text, std::size
   return {text.size(), text.size()};
 }
 
-// A line of a hex dump goes whole, since it shows its bytes as text too.
+// Masks whole lines of a hex dump, since each line also shows its bytes as text.
 void mark_dumped_lines(Marks& marks, std::string_view text, std::span<const std::string> forms, Secrets::Cut cut,
                        bool is_json) {
   struct Line {
@@ -169,7 +178,7 @@ void mark_dumped_lines(Marks& marks, std::string_view text, std::span<const std:
     if (digits.size() > before) lines.push_back({begin, end, before, digits.size()});
     begin = next;
   }
-  const Marks found = find_plain_forms(digits, forms, cut, /*layers=*/0);
+  const Marks found = find_normalized_forms(digits, forms, cut, /*layers=*/0);
   for (const Line& line : lines) {
     if (found.has_any(line.digits_begin, line.digits_end)) marks.add(line.begin, line.end);
   }
@@ -186,7 +195,7 @@ std::string Secrets::read(const std::string& variable) {
   return std::move(*value);
 }
 
-// All are marked first, as replacing one could break up another that overlaps it.
+// All secrets are marked before any is replaced, as replacing one could break up another that overlaps it.
 std::string Secrets::masked(std::string_view text, Cut cut) const {
   if (empty() || text.empty()) return std::string(text);
   Marks marks;
@@ -194,10 +203,12 @@ std::string Secrets::masked(std::string_view text, Cut cut) const {
     mark_form(marks, text, form);
     mark_part(marks, text, form, cut, /*least=*/1, /*margin=*/0);
   }
-  const std::string plain = plain_spelling(text, Escapes::kept);
-  mark_spellings(marks, text, Escapes::kept, plain, find_plain_forms(plain, forms_.plain, cut, kMostEscapeLayers));
-  mark_dumped_lines(marks, text, forms_.plain, cut, /*is_json=*/false);
-  if (text.find("\\n") != std::string_view::npos) mark_dumped_lines(marks, text, forms_.plain, cut, /*is_json=*/true);
+  const std::string normalized = normalize_text(text, Escapes::kept);
+  copy_marks_to_original(marks, text, Escapes::kept, normalized,
+                         find_normalized_forms(normalized, forms_.normalized, cut, kMostEscapeLayers));
+  mark_dumped_lines(marks, text, forms_.normalized, cut, /*is_json=*/false);
+  if (text.find("\\n") != std::string_view::npos)
+    mark_dumped_lines(marks, text, forms_.normalized, cut, /*is_json=*/true);
   mark_whole_escapes(marks, text);
   if (marks.empty()) return std::string(text);
   std::string result;

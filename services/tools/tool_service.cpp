@@ -6,11 +6,11 @@
 #include "core/at_exit.hpp"
 #include "core/verbatim_json.hpp"
 #include "scheduler/scheduler.hpp"
-#include "services/tools/cutting.hpp"
 #include "services/tools/direct.hpp"
 #include "services/tools/sandboxed.hpp"
 #include "services/tools/schema.hpp"
-#include "services/tools/workbench.hpp"
+#include "services/tools/session_sandbox.hpp"
+#include "services/tools/truncation.hpp"
 
 namespace sandfleet {
 namespace {
@@ -18,11 +18,11 @@ namespace {
 void check_result(const Tool& tool, ToolResult& result) {
   auto& [output, errors] = result.output;
   const auto most = static_cast<std::size_t>(tool.most_result_bytes);
-  result.is_truncated |= cut_to(errors, std::max(most / 2, most - std::min(most, output.size())));
-  const bool is_output_cut = cut_to(output, most - errors.size());
+  result.is_truncated |= truncate_to(errors, std::max(most / 2, most - std::min(most, output.size())));
+  const bool is_output_cut = truncate_to(output, most - errors.size());
   result.is_truncated |= is_output_cut;
   if (!tool.is_result_json || result.status != RunStatus::ok) return;
-  // The caller's parser may not pass over a byte order mark.
+  // The caller's JSON parser may not accept a byte order mark.
   if (output.starts_with("\xef\xbb\xbf")) output.erase(0, 3);
   if (!is_output_cut && is_json(output)) return;
   throw Refused(RefusalCode::invalid_result,
@@ -41,10 +41,11 @@ ToolService::ToolService(const Executor& executor, Wiring wiring, const ToolSett
 void ToolService::reload(const ToolSettings& settings) {
   tools_.clear();
   for (const Tool& tool : settings.tools) tools_.push_back(std::make_shared<const Tool>(tool));
-  workbench_idle_ = settings.workbench_idle;
+  session_idle_ = settings.session_idle;
 }
 
-// Naming a tool for a tenant lets it use that tool's template, as long as the tool runs none of the caller's code.
+// A tenant whose `tools` list names a tool may use that tool's template through it, as long as the tool runs none of
+// the caller's code.
 bool ToolService::is_named_for(const Caller& caller, const Tool& tool) const {
   const auto& named = with_.scheduler.tenants().limits_of(caller.tenant).tools;
   return named && std::ranges::count(*named, tool.name) > 0 && !tool.has_effect(kExecutesCode);
@@ -61,7 +62,7 @@ bool ToolService::is_permitted(const Caller& caller, const Tool& tool) const {
 std::vector<std::shared_ptr<const Tool>> ToolService::tools_for(const Caller& caller, bool has_session) const {
   std::vector<std::shared_ptr<const Tool>> known;
   std::ranges::copy_if(tools_, std::back_inserter(known), [&](const auto& tool) {
-    return (has_session || !tool->uses_workbench) && is_permitted(caller, *tool);
+    return (has_session || !tool->uses_session_sandbox) && is_permitted(caller, *tool);
   });
   return known;
 }
@@ -73,7 +74,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
   if (const auto& failure = with_.ledger.failure()) throw Refused(ledger_refusal(*failure));
 
   const auto is_it = [&](const auto& tool) {
-    return tool->name == call.tool_name && (!tool->uses_workbench || !call.session.empty());
+    return tool->name == call.tool_name && (!tool->uses_session_sandbox || !call.session.empty());
   };
   const auto found = std::ranges::find_if(tools_, is_it);
   if (found != tools_.end() && (*found)->is_blocked) {
@@ -90,7 +91,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
 }
 
 Task<ToolResult> ToolService::carry_out(const Tool& tool, const ToolCall& call) {
-  if (tool.uses_workbench) co_return co_await call_at_workbench(with_.leases, tool, call, workbench_idle_);
+  if (tool.uses_session_sandbox) co_return co_await call_in_session_sandbox(with_.sandboxes, tool, call, session_idle_);
   if (!tool.is_direct()) co_return co_await call_in_sandbox(with_.runs, tool, call, is_named_for(call.caller, tool));
   const Tenants::Slot slot = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
   co_return co_await call_directly(http_, tool, call);
@@ -125,7 +126,7 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
     call_ended_.notify();
   });
   const Instant began = with_.clock.now();
-  // A name that no tool could have may be anything that a model wrote.
+  // An invalid name is not recorded, as it may be any text that a model wrote.
   AuditRow row{.at = with_.clock.wall_time(),
                .tenant = call.caller.tenant,
                .key_id = call.caller.key_id,
@@ -145,7 +146,8 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
     row.outcome = name_of(refused.code());
   }
   row.duration = with_.clock.now() - began;
-  // Rows that cannot be written are kept, so those of refusals for that very cause would pile up.
+  // The meter keeps rows that it cannot write. So do not audit a refusal for a failed ledger, or such rows would pile
+  // up.
   if (!result && result.error().code == RefusalCode::ledger_unavailable && row.route == "refused") co_return result;
   with_.ledger.add(std::move(row));
   const auto committed = co_await with_.ledger.commit();
@@ -155,7 +157,7 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
 }
 
 void ToolService::end_session(const Caller& caller, const std::string& session) const {
-  discard_workbench(with_.leases, caller, session);
+  discard_session_sandbox(with_.sandboxes, caller, session);
 }
 
 Task<> ToolService::drain() {

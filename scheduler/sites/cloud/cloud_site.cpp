@@ -138,7 +138,7 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> CloudSite::start(SandboxId id, co
 Task<Instance> CloudSite::create(CloudSandbox& sandbox, const Template& spec) {
   const Duration life = life_for(sandbox.life_needed, {});
   const Instant sent = clock_.now();
-  const Grace grace = reaper_.grace();
+  const DelayedStop grace = reaper_.grace();
   sandbox.phase = CloudSandbox::Phase::ordered;
   sandbox.renewable_from = Instant::max();
   Instance instance = co_await provider_->create(sandbox.row.id, spec, life, grace.token());
@@ -237,7 +237,7 @@ Task<> CloudSite::renew(SandboxId id) {
   const std::string provider_id = sandbox->row.provider_id;
 
   ++renewals_;
-  const Grace grace = reaper_.grace();
+  const DelayedStop grace = reaper_.grace();
   const auto committed = co_await meter_.queue().commit();
   const Instant sent = clock_.now();
   std::optional<ProviderError> failure;

@@ -45,7 +45,7 @@ Task<> Reaper::end(SandboxId id, const char* reason) {
   CloudSandbox& sandbox = book_.all().at(id);
   sandbox.is_ending = true;
   if (sandbox.phase == Phase::unordered) co_return book_.close(id, "never_created", sandbox.began);
-  const Grace grace = this->grace();
+  const DelayedStop grace = this->grace();
   bool has_looked = true;
   if (sandbox.phase == Phase::ordered) has_looked = co_await look_for(sandbox, grace.token());
   if (!has_looked) unaccounted_.insert(id);
@@ -134,7 +134,7 @@ Task<> Reaper::keep_sweeping(Duration every) {
 }
 
 Task<bool> Reaper::sweep() {
-  const Grace grace = this->grace();
+  const DelayedStop grace = this->grace();
   const std::set<SandboxId> looked_for = unaccounted_;
   bool has_listed = false;
   try {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "async/grace.hpp"
+#include "async/delayed_stop.hpp"
 #include "scheduler/sites/cloud/cloud_book.hpp"
 
 namespace sandfleet {
@@ -26,7 +26,7 @@ class Reaper {
 
   // From `begin_shutdown` on, a call to the provider has only the time of its `grace` left.
   void begin_shutdown() { shutdown_.request_stop(); }
-  [[nodiscard]] Grace grace() const { return {clock_, shutdown_.get_token(), std::chrono::seconds(4)}; }
+  [[nodiscard]] DelayedStop grace() const { return {clock_, shutdown_.get_token(), std::chrono::seconds(4)}; }
 
   // Sweeps once more, and completes when no call is under way.
   [[nodiscard]] Task<> finish();

@@ -1,4 +1,4 @@
-#include "backends/local/homes.hpp"
+#include "backends/local/folder_tree.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kDeepest = 128;
 
-// Goes on while `visit` returns true. False if the folder cannot be opened.
+// Calls `visit` for each entry, until `visit` returns false. Returns false if the folder cannot be opened.
 bool for_each_in(int parent, const char* name, const std::function<bool(int, const char*, const struct stat&)>& visit) {
   const int fd = ::openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   if (fd < 0) return false;
@@ -60,7 +60,7 @@ void empty_out(int top, int parent, const char* name, int depth) {
 
 }  // namespace
 
-void make_home(const std::string& path, uid_t owner) {
+void make_private_folder(const std::string& path, uid_t owner) {
   checked(::mkdir(path.c_str(), 0700), path);
   if (owner != ::geteuid()) checked(::chown(path.c_str(), owner, owner), path);
 }
