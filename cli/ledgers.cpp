@@ -43,7 +43,7 @@ void check_backend_flag(const std::string& name) {
 }
 
 int analyse(const std::function<void()>& work) {
-  // Not the lowest, at which a busy host would keep a ledger's snapshot open for minutes.
+  // Not the lowest priority, at which a busy host would keep a ledger's snapshot open for minutes.
   ::setpriority(PRIO_PROCESS, 0, std::max(10, ::getpriority(PRIO_PROCESS, 0)));
   try {
     work();

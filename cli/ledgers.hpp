@@ -1,4 +1,4 @@
-// What the commands that study ledgers share.
+// What the commands that read ledgers share.
 #pragma once
 
 #include <functional>
@@ -11,16 +11,16 @@
 
 namespace sandfleet {
 
-// --from, --to, --period, --last and --timezone.
+// Declares --from, --to, --period, --last and --timezone.
 void declare_range(Flags& flags, SpendRequest& request);
 
-// That of the default data folder, if none is given. Throws if one is given twice.
+// Opens each folder's ledger, or the default folder's if none is given. Throws if the same ledger is given twice.
 [[nodiscard]] std::vector<LedgerSnapshot> open_ledgers(std::vector<std::string> data_dirs, WallTime now);
 
-// Throws unless it is the name of a backend, and lists those.
+// Throws, with a list of the backends, unless `name` is one of them.
 void check_backend_flag(const std::string& name);
 
-// Does the work at a lower priority than a daemon on this host, and names a bad parameter as its flag.
+// Does `work` at a lower priority than a daemon on this host. An InvalidParameter is rethrown under its flag's name.
 int analyse(const std::function<void()>& work);
 
 }  // namespace sandfleet

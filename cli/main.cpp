@@ -11,7 +11,7 @@ int main(int argc, char** argv) try {
   using namespace sandfleet;
   constexpr auto kCommands = std::to_array<CommandEntry>({
       {"serve", "Run the daemon", declare_serve},
-      // Its other exit codes are the program's.
+      // The other exit codes of `run` and `shell` are the program's own.
       {"run", "Run a program in a sandbox and stream its output", declare_run, kExitOurFailure},
       {"shell", "Open a terminal in a sandbox", declare_shell, kExitOurFailure},
       {"template", "Build a template from your dependencies or a container's files", declare_template},

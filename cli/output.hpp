@@ -10,7 +10,7 @@
 
 namespace sandfleet {
 
-// Each is made only if it is asked for.
+// Each function is called only if its form is asked for.
 struct OutputForms {
   std::function<Document()> document;  // For the terminal and for HTML.
   std::function<std::string()> json;
@@ -18,9 +18,10 @@ struct OutputForms {
   std::function<Table()> focus;  // Empty if the command has no charges.
 };
 
+// The flags that choose a report's form, and the printing of it. The command's options own it.
 class OutputOptions {
  public:
-  // --json, --csv, --html FILE, and --focus if it has charges.
+  // Declares --json, --csv and --html FILE, and --focus if `has_charges`.
   void declare(Flags& flags, bool has_charges);
 
   // Throws if the flags conflict. Call it before any long work.

@@ -7,8 +7,8 @@
 
 namespace sandfleet {
 
-// Shows on standard error how far some work has come, once it has taken long enough to wonder.
-// A terminal gets one line that is rewritten and then erased; a log gets a line now and then.
+// Shows on standard error how far some work has come, after half a second. Make it a local variable for the length of
+// the work. A terminal gets one line that is rewritten and at last erased, and a log gets a line now and then.
 class Progress {
  public:
   explicit Progress(std::string_view activity);  // Such as "Reading runs.csv".
@@ -16,7 +16,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  // Costs a look at the clock. A `total` of 0 is unknown.
+  // Cheap enough to call often. A `total` of 0 means unknown.
   void update(std::size_t done, std::size_t total);
 
  private:

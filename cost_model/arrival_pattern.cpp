@@ -17,7 +17,7 @@ constexpr double kSignificance = 4;
 constexpr Duration kShortestRhythm = std::chrono::minutes(15);
 constexpr std::int64_t kMostBins = 65'536;
 
-// The runs in each of a power of two of equal bins.
+// Counts the runs in equal bins. The number of bins is a power of two, so that they can be merged in pairs.
 Counts count_in_bins(std::span<const Trace::Arrival> runs, Duration span, Duration least_width) {
   const std::size_t bins =
       std::bit_floor(static_cast<std::size_t>(std::clamp<std::int64_t>(span / least_width, 1, kMostBins)));
@@ -33,7 +33,8 @@ Counts in_half_as_many_bins(const Counts& counts) {
   return merged;
 }
 
-// The variance over the mean that chance and bursts give a count. A rhythm is too slow to set neighbours apart.
+// The variance over the mean that chance and bursts give a bin's count. It is measured between neighbouring bins,
+// because a rhythm is too slow to make those differ.
 double dispersion_between_neighbours(const Counts& counts) {
   double squares = 0;
   double sums = 0;
@@ -44,12 +45,13 @@ double dispersion_between_neighbours(const Counts& counts) {
   return sums > 0 ? std::max(1.0, squares / sums) : 1;
 }
 
-// The standard error of a rhythm's variance, if so many runs are counted in so many bins.
+// The standard error of a rhythm's variance, when `runs` are counted in `bins`.
 double error_of_variance(double runs, double bins, double dispersion) {
   return dispersion * std::sqrt(2 / (bins - 1)) * bins / runs;
 }
 
-// Rates within a quarter of each other become one level, which keeps the formulas quick.
+// Groups rates that lie within about 25% of each other into one level, because the formulas are evaluated once for each
+// level.
 std::vector<ArrivalPattern::Level> levels_of(const std::vector<double>& rates) {
   constexpr double kLeastRateKeptApart = 0.05;
   std::map<long, ArrivalPattern::Level> groups;
@@ -68,11 +70,11 @@ std::vector<ArrivalPattern::Level> levels_of(const std::vector<double>& rates) {
 }
 
 struct Rhythm {
-  std::vector<double> rates{1};  // Of equal stretches, as multiples of the mean.
+  std::vector<double> rates{1};  // The rates in equal stretches of time, as multiples of the mean.
   double variance = 0;
 };
 
-// Tries ever wider bins, and takes those that show most variance beyond doubt.
+// Tries ever wider bins, and keeps the width at which the variance exceeds chance by the most.
 Rhythm find_rhythm(Counts counts, double dispersion) {
   const double runs = std::reduce(counts.begin(), counts.end());
   Rhythm rhythm;
@@ -93,7 +95,7 @@ Rhythm find_rhythm(Counts counts, double dispersion) {
   return rhythm;
 }
 
-// Compares the pairs of runs that share a window with those that the rhythm and chance would give.
+// The burst size, from how many more pairs of runs share a window than the rhythm and chance would give.
 double burst_within(Duration window, std::span<const Trace::Arrival> runs, Duration span, const Rhythm& rhythm) {
   if (window <= Duration(0) || window >= span) return 1;
   double pairs = 0;

@@ -8,7 +8,7 @@
 
 namespace sandfleet {
 
-// The defaults are those of Poisson arrivals.
+// The defaults describe Poisson arrivals.
 struct ArrivalPattern {
   // The rate, as a multiple of the mean rate, for a share of the time.
   struct Level {
@@ -19,13 +19,13 @@ struct ArrivalPattern {
   // The slow rhythm, such as that of a day. It keeps its shape as the volume grows.
   std::vector<Level> levels{Level{}};
 
-  // How many runs come together: the variance of their count in a window over its mean, apart from the rhythm.
-  // More volume brings more bursts, and not larger ones.
-  double burst_in_run = 1;     // The window is a run's mean duration,
-  double burst_in_start = 1;   // a cloud sandbox's start time,
-  double burst_in_window = 1;  // or that of the provider's limit on starts.
+  // How many runs come together: the variance of their count in a window over its mean, beyond what the rhythm
+  // explains. More volume is taken to bring more bursts, and not larger ones.
+  double burst_in_run = 1;     // In a window of a run's mean duration.
+  double burst_in_start = 1;   // In a window of a cloud sandbox's start time.
+  double burst_in_window = 1;  // In the window of the provider's limit on starts.
 
-  // How far the rate could swing about its levels, as a share of them, without the sample's showing it.
+  // How far the rate could swing around its levels, as a share of them, without the sample showing it.
   double unseen_swing = 0;
 
   [[nodiscard]] bool is_poisson() const {
@@ -33,13 +33,15 @@ struct ArrivalPattern {
   }
 };
 
+// The lengths of the three windows in which an ArrivalPattern measures bursts.
 struct BurstWindows {
   Duration run{};
   Duration start{};
   Duration limit{};
 };
 
-// Finds only the rhythm and the bursts that chance does not explain. There is at least one run, and all lie in `span`.
+// Keeps only the rhythm and the bursts that chance does not explain. There must be at least one run, and all must
+// arrive within `span`.
 [[nodiscard]] ArrivalPattern fit_pattern(std::span<const Trace::Arrival> runs, Duration span, BurstWindows windows);
 
 }  // namespace sandfleet

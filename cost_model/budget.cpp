@@ -17,7 +17,7 @@ Budget::Budget(Calendar calendar, BudgetCaps caps, WallTime now, double usd_toda
       settled_{{{TimeUnit::day, calendar.period_of(now, TimeUnit::day), {}, usd_today},
                 {TimeUnit::month, calendar.period_of(now, TimeUnit::month), {}, usd_this_month}}} {}
 
-// A clock that is set back opens no new day.
+// Returns `known`, or an empty day or month if `known` is over. A clock that is set back opens no new period.
 Budget::Standing Budget::settled_at(const Standing& known, WallTime now) const {
   return now < known.period.end ? known : Standing{known.unit, calendar_.period_of(now, known.unit)};
 }

@@ -14,8 +14,11 @@ struct BudgetCaps {
   std::optional<double> usd_per_month;
 };
 
-// What the clouds may cost together. A sandbox counts for all that it could cost until its end is settled, and what it
-// could cost after midnight counts today as well, so that no day or month begins over its cap.
+// Caps what all clouds together may cost in a day and in a month. The daemon has one for its whole life, which the
+// cloud sites share.
+//
+// Until a sandbox's end is settled, the most that it could cost is reserved. What it could cost after midnight counts
+// today as well, so that no day or month begins over its cap.
 class Budget {
  public:
   struct Charge {
@@ -23,6 +26,7 @@ class Budget {
     double usd_per_second = 0;
   };
 
+  // The spending of one day or month, beside its cap.
   struct Standing {
     TimeUnit unit = TimeUnit::day;
     Period period;
@@ -35,19 +39,22 @@ class Budget {
 
   void set_caps(BudgetCaps caps) { caps_ = caps; }
 
-  // The day's, then the month's.
+  // Returns the day's figures, then the month's.
   [[nodiscard]] std::array<Standing, 2> standing(WallTime now) const;
 
-  // The cap that so much more would pass, the month's before the day's.
+  // The day or month whose cap would be passed by spending `usd` more. The month, if both would.
   [[nodiscard]] std::optional<Standing> cap_passed_by(double usd, WallTime now) const;
 
-  // Replaces the sandbox's reservation, whatever the caps. Ask `cap_passed_by` first if it can still be avoided.
+  // Sets or replaces the sandbox's reservation, even beyond the caps. If the cost can still be avoided, ask
+  // `cap_passed_by` first.
   void reserve(SandboxId id, Charge most);
 
-  // Replaces it by what it really cost. `rounding_usd` falls at the end.
+  // Replaces the sandbox's reservation by its real cost. `rounding_usd`, for the billing increment, counts at the
+  // sandbox's end.
   void settle(SandboxId id, Charge real, double rounding_usd, WallTime now);
 
-  // For one that was not found, but may yet appear: the reservation stands until its period is over.
+  // For a sandbox that was not found at the provider, but may yet appear. Its reservation stands until the reserved
+  // period is over, and is then dropped.
   void let_lapse(SandboxId id, WallTime now);
 
  private:

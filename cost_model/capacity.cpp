@@ -18,6 +18,7 @@ Deployment hosts_alone(const Workload& work, const PlanTerms& terms, double host
   return deployment;
 }
 
+// Prices one workload under one set of terms, for any number of hosts. Both must outlive it.
 class CostFunction {
  public:
   CostFunction(const Workload& work, const PlanTerms& terms)
@@ -51,6 +52,7 @@ class CostFunction {
   void add_overheads(Deployment& mix, double run_share) const {
     const double start_s = terms_.cloud.cold_start_s.value;
     const double increment_s = to_seconds(terms_.cloud.billing_increment);
+    // Rounding adds half of an increment on average, or what a short sandbox lacks of one whole increment.
     const double rounding_s = std::max(increment_s / 2, increment_s - start_s - work_.mean_duration_s);
     const double runs_per_second = work_.runs_per_second() * run_share;
     mix.warm_sandboxes = warm_sandboxes(mix.hosts, run_share);
@@ -61,7 +63,8 @@ class CostFunction {
   [[nodiscard]] double warm_sandboxes(double hosts, double run_share) const {
     PoolGoal goal = terms_.pool_goal();
     if (hosts > 0) {
-      // Overflow comes at the full rate, for the share of the time that the hosts are full.
+      // Overflow comes at the full rate, but only while the hosts are full. The hit target is for all runs, so a larger
+      // share of the overflowing ones may miss.
       if (run_share <= goal.may_miss) return 0;
       goal.may_miss /= run_share;
       goal.least = 0;
@@ -70,7 +73,7 @@ class CostFunction {
     return goal.may_miss < 1 ? work_.pool_size(goal) : goal.least;
   }
 
-  // The cheapest that lifts every limit that any plan lifts.
+  // The cheapest plan that allows `needs`. Where no plan meets some need, the cheapest with the highest limit on it.
   [[nodiscard]] std::size_t plan_for(const CloudNeeds& needs) const {
     const std::vector<CloudPlan>& plans = terms_.cloud.plans;
     const auto is_lifted_by_an_upgrade = [&](std::size_t held, const Breach& breach) {
@@ -97,12 +100,12 @@ class CostFunction {
 
 bool is_cheaper(double usd, double than_usd) { return usd < than_usd * (1 - 1e-12); }
 
-// Whether an option can be carried out, and costs less than the other or is the only one of the two that can.
+// Whether `option` can be carried out, and either costs less than `other` or is the only one of the two that can.
 bool is_better(const Deployment& option, const Deployment& other) {
   return option.is_feasible && (!other.is_feasible || is_cheaper(option.usd(), other.usd()));
 }
 
-// Narrows down where `holds` begins to hold, between a volume where it does not and one where it does.
+// Finds the volume at which `holds` becomes true. It must be false at `low` and true at `high`.
 double bisect(double low, double high, const std::function<bool(double)>& holds) {
   while (high - low > high * 1e-8) {
     const double middle = (low + high) / 2;
@@ -129,8 +132,8 @@ Deployment with_hosts(const Workload& work, const PlanTerms& terms, double hosts
   return CostFunction(work, terms).at(hosts);
 }
 
-// A trace, a warm pool or a plan's fee can give the cost several dips, so this is a branch and bound: with more hosts
-// the own part never falls and the cloud's never rises, which bounds the cost between any two counts.
+// A trace, a warm pool or a plan's fee can give the cost several local minima, so this is a branch and bound. With more
+// hosts the hosts' cost never falls and the cloud's never rises, which bounds the cost between any two counts.
 Deployment cheapest_option(const Workload& work, const PlanTerms& terms) {
   const CostFunction cost(work, terms);
   Deployment best = cost.at(0);
@@ -178,8 +181,8 @@ std::optional<double> break_even_runs_per_day(const Workload& work, PlanTerms te
   }
   double low = high = bisect(high / 2, high, cloud_may_lose);
 
-  // From there hosts can win, and lose again, as a warm pool or a plan steps up. So volumes are tried in small steps,
-  // and in larger ones far beyond that.
+  // Above that volume hosts can win and then lose again, as a warm pool or a plan steps up, so bisection could miss the
+  // first win. Volumes are tried in small steps instead, and in larger ones once the cloud costs as much as 20 hosts.
   while (!hosts_win(high)) {
     const bool is_near = with_hosts(work.at_volume(high), terms, 0).usd() < 20 * one_host.usd();
     low = std::exchange(high, high * (is_near ? 1.005 : 1.1));

@@ -12,11 +12,13 @@
 
 namespace sandfleet {
 
+// Where a figure came from.
 struct Origin {
   std::string source = "assumed";
-  std::string date;  // As exact as is known. Empty for what was not looked up.
+  std::string date;  // As exact as is known. Empty for a figure that was not looked up.
 };
 
+// A figure with its origin, so that `plan` can cite the source of every assumption.
 struct Quote {
   double value = 0;
   Origin origin;
@@ -24,7 +26,7 @@ struct Quote {
 
 inline constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
-// The limits on sandboxes, vCPUs and memory are on all that an account runs at once.
+// A provider's subscription plan. The limits on sandboxes, vCPUs and memory are on all that an account runs at once.
 struct CloudPlan {
   std::string name;
   Quote usd_per_month;
@@ -39,7 +41,7 @@ struct SandboxSize {
   double vcpus = 0;
   double memory_gib = 0;
 
-  // For a weighted mean.
+  // Adds one term of a weighted mean.
   void add(SandboxSize other, double weight) {
     vcpus += other.vcpus * weight;
     memory_gib += other.memory_gib * weight;
@@ -53,6 +55,7 @@ struct CloudImage {
   Quote memory_gib;
 };
 
+// One provider's prices, sizes and plans.
 struct CloudPrice {
   std::string name;
   Quote usd_per_vcpu_second;
@@ -60,7 +63,7 @@ struct CloudPrice {
   Duration billing_increment = std::chrono::seconds(1);
   Origin billing_increment_origin;
   Quote vcpu_step{1};
-  Quote min_vcpus;        // On sale even if it is less than a step.
+  Quote min_vcpus;        // This size is on sale even if it is less than a step.
   Quote memory_step_gib;  // 0 if any size is sold.
   Quote min_memory_gib;
   Quote cold_start_s{1};
@@ -68,7 +71,7 @@ struct CloudPrice {
   std::vector<CloudPlan> plans;
   std::string default_plan;
   std::vector<CloudImage> images;
-  SandboxSize usual_image_size;  // The least that is expected of an image that is not listed.
+  SandboxSize usual_image_size;  // The least size assumed for an image that is not listed.
 
   // The smallest size on sale that holds the one asked for.
   [[nodiscard]] SandboxSize size_sold(SandboxSize wanted) const;
@@ -76,34 +79,36 @@ struct CloudPrice {
   // Null if the image is not listed.
   [[nodiscard]] const CloudImage* find_image(std::string_view image) const;
 
-  // What the provider bills for a run with those limits: the size of its image, if that has memory enough, and else
-  // the size that an image for the run must have. With no image, it is the size sold.
+  // The size that the provider bills for a run with those limits. That is the image's size, if the image has enough
+  // memory, and otherwise the size that an image built for the run would need. With no image it is `size_sold`.
   [[nodiscard]] SandboxSize size_billed(SandboxSize limits, std::string_view image) const;
 
-  // The price of a second of exactly that size.
+  // The price of one second at exactly that size.
   [[nodiscard]] double rate_of(SandboxSize billed) const;
 
-  // Both give the price of the size sold.
+  // The price of one second, after rounding up to a size that is on sale.
   [[nodiscard]] double usd_per_second(SandboxSize wanted) const;
   [[nodiscard]] double usd_per_second(double vcpus, std::int64_t memory_bytes) const;
 };
 
+// A kind of machine that can be rented or bought, such as an AWS instance type.
 struct HostOffer {
   std::string name;
   Quote vcpus;
   Quote memory_gib;
   Quote usd_per_hour;
   Quote upfront_usd;
-  Quote term_months{36};  // Over which the upfront price is spread.
+  Quote term_months{36};  // The upfront price is spread over this term.
 };
 
-// The first cloud and the first host are the defaults.
+// All known providers and hosts. The first of each is the default.
 struct Catalogue {
   std::vector<CloudPrice> clouds;
   std::vector<HostOffer> hosts;
   std::map<std::string, std::map<std::string, std::string>> images;  // By template, and then by provider.
 
-  // Empty if the template has none there. An unknown template is taken to have one that is not listed.
+  // The template's image at that provider, or empty if it has none. An unknown template is taken to have an unlisted
+  // image.
   [[nodiscard]] std::string image_of(const std::string& template_name, const CloudPrice& cloud) const;
 };
 

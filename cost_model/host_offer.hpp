@@ -8,7 +8,7 @@ namespace sandfleet {
 // The part of a machine's memory that a daemon gives to sandboxes, unless `host.memory_mib` says otherwise.
 inline constexpr double kSandboxShareOfMemory = 0.75;
 
-// A host of the catalogue, with only the memory that a daemon on it would give to sandboxes.
+// Returns `host` with only the memory that a daemon on it would give to sandboxes.
 [[nodiscard]] inline HostOffer offered_to_sandboxes(HostOffer host) {
   host.memory_gib.value *= kSandboxShareOfMemory;
   return host;

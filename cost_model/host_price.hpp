@@ -21,14 +21,15 @@ struct NodePrice {
   double vcpus = 16;
   std::int64_t memory_bytes = 64 * kGiB;
 
-  // A pod that fills a node's CPUs leaves its memory of no use to others, so it pays for its larger share.
+  // The share of a node that a pod pays for: the larger of its shares of CPU and memory. A pod that fills a node's CPUs
+  // leaves the node's memory of no use to others.
   [[nodiscard]] double share(double pod_vcpus, std::int64_t pod_bytes) const;
   [[nodiscard]] double usd_per_second(double pod_vcpus, std::int64_t pod_bytes) const {
     return usd_per_hour / 3600 * share(pod_vcpus, pod_bytes);
   }
 };
 
-// For an operator who has not given one.
+// The host's price if the config states none, in proportion to the machine's memory.
 [[nodiscard]] double assumed_host_usd_per_hour(std::int64_t machine_bytes);
 
 }  // namespace sandfleet

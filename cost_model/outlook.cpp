@@ -34,7 +34,8 @@ Workload grown(const Workload& work, double growth, int months) {
   return work.at_volume(work.runs_per_day * std::pow(1 + growth, months));
 }
 
-// The same traffic at its most uneven: its rate swings as far as could have gone unseen, and its bursts grow with it.
+// The same traffic at its most uneven: the rate swings as far as the sample could have hidden, and bursts grow with the
+// volume.
 Workload least_even(Workload work) {
   ArrivalPattern& pattern = work.sample.pattern;
   for (const ArrivalPattern::Level& level : std::exchange(pattern.levels, {})) {
@@ -46,7 +47,7 @@ Workload least_even(Workload work) {
   return work;
 }
 
-// The cost of so many hosts, with a cloud account only if they need one.
+// The monthly cost with `hosts` hosts, with a cloud account only if they need one.
 double usd_with_hosts(const Workload& work, const PlanTerms& terms, double hosts) {
   const Deployment mix = with_hosts(work, terms, hosts);
   const bool are_enough = terms.counts_overheads && all_local(work, terms).hosts <= hosts;

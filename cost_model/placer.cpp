@@ -8,7 +8,8 @@ namespace sandfleet {
 namespace {
 
 constexpr double kSamplesInWindow = 96;
-// With no load expected, a short past is spread over at least this part of the window, so that a burst is no trend.
+// Without `expected_runs_per_day`, a short history is spread over at least this part of the window, so that one burst
+// is not taken for a trend.
 constexpr double kLeastOfWindow = 0.25;
 
 }  // namespace
@@ -68,7 +69,7 @@ std::optional<PlanTerms> Placer::terms() const {
   }
   PlanTerms terms = std::ranges::min(clouds, {}, &PlanTerms::cloud_usd_per_month);
   terms.committed_hosts = {static_cast<double>(settings_.committed_hosts), {"config"}};
-  // The provider may have billed for other sizes than those expected.
+  // Scale the prices to what was really billed, because the provider may have billed other sizes than expected.
   if (const double listed_usd = terms.cloud.rate_of(terms.size_billed()) * load.busy_s; listed_usd > 0) {
     terms.cloud.usd_per_vcpu_second.value *= load.cloud_usd / listed_usd;
     terms.cloud.usd_per_gib_second.value *= load.cloud_usd / listed_usd;
@@ -95,7 +96,8 @@ void Placer::decide() {
     const double hosts = cheapest_option(work.at_volume(work.runs_per_day * scale), *now).hosts;
     return std::max(settings_.committed_hosts, static_cast<int>(hosts));
   };
-  // A host can win and then lose again as a warm pool steps up, so the best may lie outside of the margins' answers.
+  // The last decision stands if it is best at some volume within the hysteresis. A host can win and then lose again as
+  // a warm pool steps up, so the present volume is tried as well as both margins.
   const int best = best_at(1);
   const auto [least, most] =
       std::minmax({best_at(1 / (1 + settings_.hysteresis)), best, best_at(1 / (1 - settings_.hysteresis))});

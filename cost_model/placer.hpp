@@ -12,31 +12,34 @@ namespace sandfleet {
 
 struct PlacementSettings {
   int committed_hosts = 1;
-  std::optional<double> local_share;  // Overrides the model.
+  std::optional<double> local_share;  // The share of movable work that tries the host first. Overrides the model.
   Duration window = std::chrono::hours(24);
   double hysteresis = 0.05;  // How far the volume must pass a point where the best number of hosts changes.
   std::optional<double> expected_runs_per_day;
   double expected_duration_s = 60;
-  std::vector<PlanTerms> clouds;  // Those that some template may leave for.
+  std::vector<PlanTerms> clouds;  // The terms of each cloud that some template may move to.
 };
 
-// The leases that could have run on either side, over a stretch of the daemon's life.
+// Sums over the leases that could have run on the host or in a cloud, for a stretch of the daemon's running time.
 struct LoadSample {
   double seconds = 0;
   double runs = 0;
   double busy_s = 0;
   double vcpu_s = 0;
   double gib_s = 0;
-  double cloud_usd = 0;  // For the busy time, each in its cheapest cloud.
+  double cloud_usd = 0;  // What the busy time would cost, with each lease in its cheapest cloud.
 
   LoadSample& operator+=(const LoadSample& other);
 };
 
+// The part of a Placer's state that is saved across restarts.
 struct PlacementHistory {
   std::deque<LoadSample> samples;  // Oldest first.
-  std::optional<int> hosts;
+  std::optional<int> hosts;        // The last decision.
 };
 
+// Decides from the recent load how many hosts are worth their price, by the cost function that `sandfleet plan` uses.
+// The daemon's routing owns one for the daemon's life, and feeds it the load through `observe`.
 class Placer {
  public:
   Placer(PlacementSettings settings, PlacementHistory history);
@@ -47,19 +50,20 @@ class Placer {
   [[nodiscard]] const PlacementSettings& settings() const { return settings_; }
   [[nodiscard]] const PlacementHistory& history() const { return history_; }
 
-  // By the model, and never fewer than are committed.
+  // The number of hosts that the model wants, which is never fewer than are committed.
   [[nodiscard]] int hosts() const { return history_.hosts.value_or(1); }
 
-  // The hosts that the load needs under the cloud plan that is held, if the cheapest option has a larger plan. Else 0.
+  // If the cheapest option needs a larger cloud plan than the one held: the hosts that the load needs until that
+  // upgrade. Otherwise 0.
   [[nodiscard]] int hosts_until_upgrade() const { return hosts_until_upgrade_; }
 
-  // Of the work that may leave, what should go to the host first.
+  // The share of movable work that should try the host first.
   [[nodiscard]] double local_share() const { return settings_.local_share.value_or(hosts() > 0 ? 1 : 0); }
 
   [[nodiscard]] LoadSample measured() const;
   [[nodiscard]] Workload workload() const;
 
-  // Of the cheapest cloud, for the mean size of the work. Nothing if there is no cloud to go to.
+  // The terms of the cheapest cloud, for the mean size of the measured work. Nothing if there is no cloud to move to.
   [[nodiscard]] std::optional<PlanTerms> terms() const;
 
  private:

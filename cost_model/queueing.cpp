@@ -8,7 +8,8 @@
 namespace sandfleet {
 namespace {
 
-// Sums the reciprocal's series from the end where its terms matter, which takes steps in the order of the load's root.
+// Sums the series for 1 / B from the end whose terms matter, and stops when they vanish. That takes on the order of
+// sqrt(load) steps.
 double erlang_b(std::int64_t slots, double load) {
   double reciprocal = 1;
   double term = 1;

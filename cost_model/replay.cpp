@@ -26,7 +26,8 @@ struct Running {
 
 using SoonestFirst = std::priority_queue<Running, std::vector<Running>, std::greater<>>;
 
-// Weighs runs, and remembers the last size, as most runs have that of the one before.
+// Gives the room and the price of a run's size. It caches the last size, because most runs have the size of the run
+// before.
 class Scales {
  public:
   explicit Scales(const ReplayRules& rules) : rules_(rules) {}
@@ -46,10 +47,11 @@ class Scales {
   RunWeight weight_;
 };
 
-// An endless row of hosts. It is a binary tree in which each node has the most free room of any host below it.
+// An endless row of hosts for first-fit placement. It is a binary tree in which each node has the most free room of any
+// host below it, so that finding a host takes logarithmic time.
 class HostRow {
  public:
-  // Returns the first host that has the room.
+  // Takes `room` from the first host that has it, and returns that host's index.
   std::size_t take(Room room) {
     if (free_[1] < room) add_hosts();
     std::size_t node = 1;
@@ -80,7 +82,7 @@ class HostRow {
   std::vector<Room> free_{kWholeHost, kWholeHost};  // The root is at 1.
 };
 
-// How much of something each run needed.
+// A histogram of how much of some resource each run needed on arrival.
 class Needs {
  public:
   void add(std::size_t need) {
@@ -89,7 +91,7 @@ class Needs {
     ++runs_;
   }
 
-  // The least that is enough for all but kMayWait of the runs.
+  // The least amount that is enough for all but kMayWait of the runs.
   [[nodiscard]] double enough() const {
     double may_wait = kMayWait * runs_;
     std::size_t need = runs_by_need_.size() - 1;
@@ -102,7 +104,8 @@ class Needs {
   double runs_ = 0;
 };
 
-// Turns the work of each host into the share of all work that lies on it and on those after it.
+// Turns the work on each host into the share of all work that lies on that host and the later ones. That share is what
+// overflows if only the earlier hosts exist.
 std::vector<Overflow> shares_from_each_host(std::vector<Overflow> work) {
   Overflow all{0, 0, 0};
   for (auto host = work.rbegin(); host != work.rend(); ++host) {
@@ -116,8 +119,8 @@ std::vector<Overflow> shares_from_each_host(std::vector<Overflow> work) {
   return work;
 }
 
-// Each run takes the first host that has room. The hosts below any number then behave as if there were no others, so
-// one pass answers for every number of hosts. Returns the fewest hosts that could be enough with a queue.
+// Each run takes the first host that has room. The first N hosts then behave as if there were no others, so one pass
+// gives the overflow for every N. Returns a lower bound on the hosts that are enough if runs queue instead.
 double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& replay) {
   Scales scales(rules);
   HostRow row;
@@ -150,7 +153,7 @@ double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& 
   return hosts_needed.enough();
 }
 
-// Whether at most kMayWait of the runs wait in a first-come queue for so many hosts.
+// Whether at most kMayWait of the runs wait, in a first-come queue for `hosts` hosts.
 bool few_runs_wait(const Trace& trace, const ReplayRules& rules, double hosts) {
   auto may_wait = static_cast<std::int64_t>(kMayWait * static_cast<double>(trace.arrivals.size()));
   Scales scales(rules);
@@ -216,7 +219,8 @@ void measure_durations(const Trace& trace, const ReplayRules& rules, Replay& rep
     usd_squared += run_usd * run_usd;
   }
   replay.load = seconds / to_seconds(replay.span);
-  // A few runs say little of their own spread, so they are pooled with five of exponential length, whose spread is 1.
+  // A few runs say little about their own spread. So they are pooled with five imaginary runs of exponentially
+  // distributed length, whose relative variance is 1.
   constexpr double kAssumedRuns = 5;
   const auto runs = static_cast<double>(replay.runs);
   const double spread = usd > 0 ? std::max(0.0, (usd_squared * runs / (usd * usd)) - 1) : 0;

@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// What each tenant has spent in the day and the month under way.
+// What each tenant has spent in the current day and month, for the tenants' budgets. The daemon's metering owns one for
+// the daemon's life, and starts it from the ledger's sums.
 class TenantSpend {
  public:
   using UsdByTenant = std::map<std::string, double>;

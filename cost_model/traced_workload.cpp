@@ -10,14 +10,14 @@
 namespace sandfleet {
 namespace {
 
-// The pool's sizer decides at each run and in each second. This many decisions take about a second.
+// Bounds the simulation to about a second of CPU. The pool's sizer decides at each run and in each second.
 constexpr std::int64_t kMostDecisions = 500'000;
 
 double runs_per_day_of(std::size_t runs, Duration span) {
   return static_cast<double>(runs) * 86'400 / to_seconds(span);
 }
 
-// The start of the trace, from its first run and as far as it is simulated. Its last arrival marks its end.
+// The part of the trace that is simulated, shifted to begin with its first run. An extra arrival marks its end.
 Trace excerpt_of(const Trace& trace, Duration span) {
   const Duration first = trace.arrivals.front().at;
   Trace excerpt;
@@ -31,7 +31,8 @@ Trace excerpt_of(const Trace& trace, Duration span) {
   return excerpt;
 }
 
-// Runs the daemon's own sizer over the trace, and sets the two factors that make the formulas agree with it.
+// Runs the daemon's own sizer over the trace, and sets `burst_readiness` and `pool_correction` so that the formulas
+// agree with it.
 void calibrate_pool(Sample& sample, const Trace& trace, Duration span, const PlanTerms& terms, BurstWindows windows) {
   const Trace excerpt = excerpt_of(trace, span);
   const Duration length = excerpt.arrivals.back().at;
@@ -69,7 +70,7 @@ Workload traced_workload(const Trace& trace, Duration span, const PlanTerms& ter
   Sample sample{.runs_per_day = runs_per_day_of(replay->runs, span),
                 .pattern = fit_pattern(trace.arrivals, span, windows),
                 .size_dispersion = terms.size_mix ? terms.size_mix->dispersion : 0};
-  // For Poisson arrivals the sizer settles on the formula's pool, and a short simulation would add only chance.
+  // For Poisson arrivals the sizer settles on the formula's pool size, so a short simulation would add only noise.
   const bool has_sizer = !terms.given_warm_sandboxes && terms.most_warm_sandboxes > 0 && windows.start > Duration(0);
   if (has_sizer && !sample.pattern.is_poisson()) calibrate_pool(sample, trace, span, terms, windows);
   const double runs_per_day = sample.runs_per_day;

@@ -6,8 +6,8 @@
 
 namespace sandfleet {
 
-// The result holds for the host's slots, the start time, the pool and the window on starts that `terms` has.
-// Without `rules.weigh`, every run has the size in `terms`.
+// The result is valid only for these `terms`: their slots, start time, pool and window on starts. Without
+// `rules.weigh`, every run has the size in `terms`.
 [[nodiscard]] Workload traced_workload(const Trace& trace, Duration span, const PlanTerms& terms,
                                        ReplayRules rules = {});
 

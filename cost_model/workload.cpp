@@ -6,8 +6,8 @@
 #include "cost_model/queueing.hpp"
 #include "cost_model/replay.hpp"
 
-// Traffic that comes in bursts of B is taken as Poisson traffic of a Bth of the load, in which each arrival takes B
-// slots. That is Hayward's approximation.
+// The formulas here treat traffic that comes in bursts of B runs as Poisson traffic of 1/B of the load, in which each
+// arrival takes B slots. That is Hayward's approximation.
 namespace sandfleet {
 namespace {
 
@@ -15,7 +15,8 @@ double volume_over_sample(const Workload& work) {
   return work.sample.runs_per_day > 0 ? work.runs_per_day / work.sample.runs_per_day : 1;
 }
 
-// Less volume is the trace thinned at random, which breaks its bursts up.
+// The burst size at the workload's volume. A lower volume is taken as the trace thinned at random, which breaks bursts
+// up.
 double burst_at_volume(const Workload& work, double sampled_burst) {
   const double scale = volume_over_sample(work);
   return 1 + ((sampled_burst - 1) * (work.sample.bursts_grow ? scale : std::min(1.0, scale)));
@@ -25,7 +26,7 @@ double burst_of_slots(const Workload& work) {
   return burst_at_volume(work, work.sample.pattern.burst_in_run) + work.sample.size_dispersion;
 }
 
-// The mean over all runs of a figure that depends on the rate at their arrival, as a multiple of the mean rate.
+// The mean of `figure(rate)` over all runs, where `rate` is the rate at a run's arrival as a multiple of the mean rate.
 template <typename Figure>
 double mean_over_runs(const Workload& work, const Figure& figure) {
   double mean = 0;
@@ -33,7 +34,7 @@ double mean_over_runs(const Workload& work, const Figure& figure) {
   return mean;
 }
 
-// The least limit on a count, with that mean, that holds up at most kMayWait of the runs.
+// The least limit that holds up at most kMayWait of the runs, on a count whose mean is `mean`.
 double limit_for(const Workload& work, double mean, double sampled_burst) {
   if (mean <= 0) return 0;
   const double burst = burst_at_volume(work, sampled_burst);
@@ -43,7 +44,8 @@ double limit_for(const Workload& work, double mean, double sampled_burst) {
   return (other_bursts + 1) * burst;
 }
 
-// A run misses if as many others as the pool holds came while a sandbox starts. The pool follows the rhythm.
+// The pool's mean size. A run misses if as many other runs as the pool holds came within one start time. The pool is
+// sized anew for each level of the rhythm.
 double pool_for_bursts(const Workload& work, const PoolGoal& goal, double burst) {
   double mean = 0;
   for (const auto& [rate, time_share] : work.sample.pattern.levels) {
@@ -54,7 +56,7 @@ double pool_for_bursts(const Workload& work, const PoolGoal& goal, double burst)
   return mean;
 }
 
-// 1 for a figure at the trace's own, and 0 from twice or half of that on.
+// How near a figure is to the trace's own: 1 if equal, falling to 0 at twice or half of it.
 double nearness(double figure, double own_figure) {
   if (figure <= 0) return 0;
   const double doublings = std::abs(std::log2(figure / own_figure));
@@ -64,7 +66,7 @@ double nearness(double figure, double own_figure) {
 double nearness_in_load(const Workload& work) { return work.replay ? nearness(work.load(), work.replay->load) : 0; }
 double nearness_in_volume(const Workload& work) { return nearness(volume_over_sample(work), 1); }
 
-// A formula's figure, corrected by `weight` of what that formula gets wrong about the trace itself.
+// A formula's figure, corrected by `weight` times the error that the formula makes on the trace itself.
 template <typename Formula>
 double corrected(const Workload& work, const Formula& formula, double weight, double replayed) {
   if (weight == 0) return formula(work);
@@ -104,7 +106,8 @@ Overflow Workload::overflow(double hosts, double slots_per_host) const {
   }
   const Overflow replayed = replay->overflow(hosts);
   const double apart_from_replay = corrected(*this, formula, weight, 0);
-  // Runs that last beyond the span's end would otherwise let a slot do more than it has time for.
+  // The slots can do at most their own time's worth of work. The replay alone could suggest more, because runs may last
+  // beyond the span's end.
   const double least = std::max(0.0, 1 - (slots / load()));
   const auto share = [&](double of_replay) { return std::clamp(apart_from_replay + (weight * of_replay), least, 1.0); };
   return {share(replayed.time_share), share(replayed.run_share), share(replayed.cost_share)};
@@ -131,7 +134,7 @@ double Workload::runs_within(double window_s) const {
 double Workload::pool_size(const PoolGoal& goal) const {
   double size = pool_for_bursts(*this, goal, 1);
   if (const double burst = burst_at_volume(*this, sample.pattern.burst_in_start); burst > 1) {
-    // The more bursts there are, the less of the time can the pool sit out between them.
+    // With more volume there are more bursts, so the pool spends less of its time shrunk between them.
     const double readiness = 1 - std::pow(1 - sample.burst_readiness, volume_over_sample(*this));
     size = std::lerp(size, pool_for_bursts(*this, goal, burst), readiness);
   }

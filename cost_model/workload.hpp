@@ -1,4 +1,4 @@
-// Demand for sandboxes, and what it asks of hosts and of a cloud at any volume.
+// Demand for sandboxes, and what that demand asks of hosts and of a cloud at any volume.
 #pragma once
 
 #include <memory>
@@ -9,20 +9,21 @@ namespace sandfleet {
 
 struct Replay;
 
-// Plans are made for up to this many runs at once, on average.
+// The largest workload that is planned for: in mean runs at once, and in runs a day.
 inline constexpr double kMostLoad = 1e6;
 inline constexpr double kMostRunsPerDay = 1e11;
 
 // A plan can be carried out if at most this share of the runs waits, for a host's slot or for a provider's limit.
 inline constexpr double kMayWait = 0.01;
 
-// What finds every host full, as shares of the whole.
+// The work that finds every host full, as shares of all the work.
 struct Overflow {
   double time_share = 1;
   double run_share = 1;
   double cost_share = 1;  // Of what the busy time would cost in the cloud.
 };
 
+// What a cloud's warm pool must achieve, and the bounds on its size.
 struct PoolGoal {
   double may_miss = 0;  // The share of runs that may find no warm sandbox.
   double start_s = 0;
@@ -30,27 +31,29 @@ struct PoolGoal {
   double most = 0;
 };
 
-// What a trace adds to a workload's volume and duration. The defaults are for a workload without one.
+// What a trace tells of a workload, beyond its volume and mean duration. The defaults are for a workload without a
+// trace.
 struct Sample {
-  double runs_per_day = 0;
+  double runs_per_day = 0;  // The trace's own volume.
   ArrivalPattern pattern;
-  bool bursts_grow = false;  // In proportion to the volume, as they would if one clock set them all off.
+  // Whether bursts grow in proportion to the volume, as they would if one clock set them all off.
+  bool bursts_grow = false;
 
-  // The variance that runs of different sizes add to the use of a host, over its mean.
+  // The variance that runs of different sizes add to a host's use, over the mean use.
   double size_dispersion = 0;
 
-  // From a simulation of the daemon's pool: the part of the time in which it is ready for a burst, and its size over
-  // what the formulas then give.
+  // Both come from a simulation of the daemon's pool: the share of the time in which the pool is ready for a burst, and
+  // the simulated size over the size that the formulas then give.
   double burst_readiness = 1;
   double pool_correction = 1;
 };
 
-// Each figure comes from queueing formulas and the arrivals' pattern. Near a trace's own volume it is drawn toward the
-// replay's, and at that volume it is the replay's.
+// Runs at some volume. Each figure comes from queueing formulas and the arrival pattern. If there is a replay, a figure
+// is drawn toward the replay's near the trace's own volume, and equals it at that volume.
 struct Workload {
   double runs_per_day = 0;
   double mean_duration_s = 0;
-  std::shared_ptr<const Replay> replay;
+  std::shared_ptr<const Replay> replay;  // Null without a trace.
   Sample sample;
 
   [[nodiscard]] double runs_per_second() const { return runs_per_day / 86'400; }
@@ -68,7 +71,8 @@ struct Workload {
   // The mean number of sandboxes that the daemon's pool has ready or starting.
   [[nodiscard]] double pool_size(const PoolGoal& goal) const;
 
-  // The fewest hosts that leave at most kMayWait of the runs waiting, when there is nowhere else to go. At least 1.
+  // The fewest hosts, at least 1, that leave at most kMayWait of the runs waiting when there is no cloud to overflow
+  // to.
   [[nodiscard]] double hosts_for_waiting(double slots_per_host) const;
 
   // Enough hosts that nothing overflows.

@@ -7,10 +7,13 @@
 
 namespace sandfleet {
 
-// Where a daemon keeps its ledger, and where its clients find its address and key.
+// The folder in which a daemon keeps its ledger, and in which clients find the daemon's address and key.
+//
+// Any command may make a DataFolder, which touches nothing until it is asked to. The daemon's own claims the folder,
+// and holds the claim until the daemon ends.
 class DataFolder {
  public:
-  // The default one, if `path` is empty.
+  // An empty `path` means the default folder.
   explicit DataFolder(const std::string& path);
 
   [[nodiscard]] const std::string& path() const { return path_; }
@@ -20,29 +23,32 @@ class DataFolder {
 
   void create() const;
 
-  // Creates it if need be, and keeps other daemons out for as long as this object lives. Throws if one is in.
+  // Creates the folder if need be, and keeps other daemons out for as long as this object lives. Throws if another
+  // daemon has it.
   void claim();
 
-  // Claims the folder, and gives it a ledger if it is new. Throws if it has had a ledger that is now missing or empty:
-  // to start afresh would silently drop every tenant's key and all that budgets have counted.
+  // Claims the folder, and gives it a ledger if it is new. Throws if the folder has had a ledger that is now missing or
+  // empty, because starting afresh would silently drop every tenant's key and all that budgets have counted.
   void claim_with_ledger();
 
   [[nodiscard]] std::optional<std::string> read_key() const;
   [[nodiscard]] std::string read_or_create_key() const;
 
-  // Tells what this folder's daemons made from what others did.
+  // The installation's id, which tells the sandboxes of this folder's daemons from those of other daemons.
   [[nodiscard]] std::string read_or_create_installation() const;
 
   void publish_url(const std::string& url) const;
   void withdraw_url() const;
 
-  // Whether a daemon holds the folder now. The daemon itself may not ask, as that would release its lock.
+  // Whether a daemon holds the folder now. The daemon itself must not ask, because closing the lock's file would
+  // release its lock.
   [[nodiscard]] bool is_claimed() const { return holder().has_value(); }
 
-  // That daemon's pid, which is 0 if it is in a namespace out of sight.
+  // The pid of the daemon that holds the folder, which is 0 if its PID namespace is out of sight. The daemon itself
+  // must not ask this either.
   [[nodiscard]] std::optional<pid_t> holder() const;
 
-  // Nothing unless it is claimed.
+  // The daemon's URL. Nothing unless a daemon holds the folder.
   [[nodiscard]] std::optional<std::string> live_url() const;
 
  private:

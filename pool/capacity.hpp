@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// An amount of a host.
+// An amount of a site's capacity, whether in total, free or needed.
 struct Load {
   int sandboxes = 0;
   std::int64_t bytes = 0;
@@ -15,16 +15,19 @@ struct Load {
   [[nodiscard]] bool covers(Load need) const { return sandboxes >= need.sandboxes && bytes >= need.bytes; }
 };
 
-// Few runs come near their memory limit, so a lease pays for only the limit divided by this.
+// Few runs come near their memory limit, so by default a lease is billed for the limit divided by this factor.
 inline constexpr int kUsualOvercommit = 2;
 
+// What a host offers to sandboxes, and how much of that a lease counts for.
 struct HostCapacity {
   Load total{.sandboxes = 2048};
   double overcommit = kUsualOvercommit;
-  // Unless the config states `overcommit`, that only sets prices, and work is admitted by its whole memory limit.
+  // Whether work is admitted by its whole memory limit, so that `overcommit` only sets prices. False if the config
+  // states `host.overcommit`.
   bool reserves_whole_limits = true;
-  double cores = 0;  // With none, CPU is not managed.
+  double cores = 0;  // Zero means that CPU is not managed.
 
+  // The memory that a lease is billed for. It is never less than the unused sandbox counted for.
   [[nodiscard]] std::int64_t billed_bytes(std::int64_t memory_limit, std::int64_t warm_bytes) const {
     return std::max(warm_bytes, static_cast<std::int64_t>(static_cast<double>(memory_limit) / overcommit));
   }

@@ -6,8 +6,8 @@
 
 namespace sandfleet {
 
-// The most cores that the kernel gives any one sandbox, when each asks for its entry in `demands`. All have the same
-// weight: those that ask for less than an equal part get what they ask for, and the others divide the rest.
+// The max-min fair share of `cores`: the most that any one sandbox gets when each asks for its entry in `demands`.
+// Sandboxes that ask for less than an equal part get what they ask for, and the others divide the rest equally.
 // Infinite if the host has enough for all.
 [[nodiscard]] inline double fair_cpu_share(std::vector<double> demands, double cores) {
   std::ranges::sort(demands);

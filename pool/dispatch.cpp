@@ -8,18 +8,20 @@
 namespace sandfleet {
 namespace {
 
-// Its views count down to what no waiting run has a claim on.
+// The working state of one plan_dispatch call. Each decision is subtracted from the planner's own copies of the views,
+// so they always show what is still unclaimed.
 class Planner {
  public:
   Planner(std::vector<PoolView> pools, SiteView host) : pools_(std::move(pools)), host_(host) {
     plan_.pools.resize(pools_.size());
   }
 
-  // False if the run lacks room, in which case nothing behind it may take any.
+  // Finds a sandbox for the run at `place` in the queue, from pool `index`. Returns false if the run has to wait for
+  // room, in which case no run behind it may take any.
   bool serve(std::size_t place, std::size_t index) {
     PoolView& pool = pools_[index];
     const bool needs_start = pool.ready == 0 && pool.starting == 0;
-    if (needs_start && !may_start(index)) return true;  // Its pool is backing off, which need not hold up others.
+    if (needs_start && !may_start(index)) return true;  // A pool in backoff need not hold up the other pools.
 
     if (pool.lease_bytes + (pool.base == BaseState::in_use ? 0 : pool.base_bytes) > host_.most_lease_bytes) {
       plan_.lacks_room = true;
@@ -42,14 +44,15 @@ class Planner {
     return true;
   }
 
-  // A long-lived sandbox may be granted memory that unused ones have.
+  // Free memory can be negative, because a long-lived sandbox may be granted memory that unused sandboxes hold.
   void clear_deficit() {
     if (host_.free.bytes < 0) make_room({});
   }
 
+  // Lowers the pools' targets to what the room and the idle budget allow, and discards the sandboxes above them.
   void trim() {
     host_.free.bytes -= host_.bytes_only_for_leases;
-    // A pool that wants no sandbox keeps its base for its next run. Only a waiting run takes that away.
+    // A pool that wants no sandbox still keeps its base for its next run. Only a waiting run can take that memory.
     Load room = room_for_unused();
     for (const PoolView& pool : pools_) {
       if (pool.base == BaseState::idle && pool.target == 0) room.bytes -= pool.base_bytes;
@@ -64,7 +67,7 @@ class Planner {
     }
   }
 
-  // A sandbox for each pool in turn, so that none waits for another to fill.
+  // Starts one sandbox for each pool in turn, so that no pool waits for another to fill.
   void refill() {
     plan_.has_refilled = true;
     for (bool has_started = true; std::exchange(has_started, false);) {
@@ -106,7 +109,7 @@ class Planner {
     ++plan_.pools[index].start;
   }
 
-  // The sandbox that is furthest from being of use.
+  // Gives up one unused sandbox. A start under way goes first, because it is furthest from being of use.
   void discard(std::size_t index) {
     const bool is_starting = pools_[index].starting > 0;
     --(is_starting ? pools_[index].starting : pools_[index].ready);
@@ -118,6 +121,7 @@ class Planner {
     plan_.pools[index].stop_base = true;
   }
 
+  // The room that there would be with no unused sandbox and no idle base, once the stopping sandboxes are gone.
   [[nodiscard]] Load room_for_unused() const {
     Load room = host_.free;
     room += host_.stopping;
@@ -127,8 +131,8 @@ class Planner {
     return room;
   }
 
-  // Discards unused sandboxes, the least worth first, and stops the bases that have none left. It does nothing if even
-  // all of them would not do.
+  // Discards unused sandboxes, least valuable first, and stops the bases that have none left, until `need` will fit.
+  // Does nothing if giving up all of them would not be enough.
   void make_room(Load need) {
     const Load room = room_for_unused();
     if (!room.covers(need)) return;

@@ -6,6 +6,7 @@
 namespace sandfleet {
 namespace {
 
+// The working state of one plan_memory call. Each order is applied to the planner's own copy of the claims.
 class MemoryPlanner {
  public:
   using State = MemoryClaim::State;
@@ -42,7 +43,7 @@ class MemoryPlanner {
  private:
   struct Tenant {
     std::int64_t used_bytes = 0;
-    std::int64_t largest_call_bytes = 0;  // The most room that a call in one of its sandboxes may need.
+    std::int64_t largest_call_bytes = 0;  // The most room that a call in one of the tenant's sandboxes may need.
   };
 
   [[nodiscard]] std::int64_t room_for(const MemoryClaim& claim) const {
@@ -54,13 +55,14 @@ class MemoryPlanner {
     return least_reserved_ - claim.watched_bytes() + claim.limit_bytes + spare_bytes <= room_for(claim);
   }
 
-  // Whether the tenant's other sandboxes use enough to be a cause of a shortage.
+  // Whether the tenant's other sandboxes use enough memory to be a cause of a shortage.
   [[nodiscard]] bool is_of_heavy_tenant(const MemoryClaim& claim) const {
     return tenants_.at(claim.tenant).used_bytes - claim.used_bytes() >= claim.limit_bytes / 2;
   }
 
-  // What a claim must leave free. A new call leaves a margin, since sandboxes that stall later may overshoot before
-  // they freeze. A heavy tenant leaves room for a call by any tenant that uses less, who could else stay frozen.
+  // How much memory must stay free after `claim` is served. A new call leaves a margin, because sandboxes that stall
+  // later may overshoot before they freeze. A heavy tenant also leaves room for a call by any tenant that uses less,
+  // whose sandbox could otherwise stay frozen.
   [[nodiscard]] std::int64_t spare_bytes_for(const MemoryClaim& claim) const {
     std::int64_t bytes = claim.state == State::stalled ? 0 : margin_bytes(claim.limit_bytes);
     if (!is_of_heavy_tenant(claim)) return bytes;
@@ -68,7 +70,7 @@ class MemoryPlanner {
     for (const auto& [name, other] : tenants_) {
       if (other.used_bytes < own_bytes) bytes = std::max(bytes, other.largest_call_bytes);
     }
-    // One large sandbox that stands idle must not shut out many small ones.
+    // The cap keeps one large idle sandbox from shutting out many small ones.
     return std::min(bytes, claim.limit_bytes + margin_bytes(claim.limit_bytes));
   }
 
@@ -77,7 +79,8 @@ class MemoryPlanner {
     if (could_have_whole(claim, spare_bytes)) {
       const std::int64_t more_bytes = claim.limit_bytes - claim.watched_bytes();
       if (is_line_blocked_ || reserved_ + more_bytes + spare_bytes > room_for(claim)) {
-        // One that waits only to leave room for others must not keep them from that room.
+        // A claim that waits only to leave room for other tenants must not block the line, or they could not use that
+        // room.
         is_line_blocked_ |=
             reserved_ + more_bytes + std::min(spare_bytes, margin_bytes(claim.limit_bytes)) > room_for(claim);
         awaited_bytes_ += more_bytes + spare_bytes;
@@ -86,13 +89,13 @@ class MemoryPlanner {
       change(claim, State::whole);
       return MemoryOrder::reserve_whole;
     }
-    // The shortage lasts until some sandbox frees memory, so this claim holds up nobody behind it.
+    // The whole limit will not fit until some sandbox frees memory, so this claim does not block the claims behind it.
     if (claim.state == State::stalled || is_of_heavy_tenant(claim)) return MemoryOrder::none;
     return MemoryOrder::start_watched;
   }
 
-  // Stalled sandboxes that cannot have their whole limits share what is left. Of one tenant's, the largest goes on
-  // alone: if all grew together, they could use up the room before any had finished.
+  // Stalled sandboxes that cannot have their whole limits share what is left. Of each tenant's sandboxes only the
+  // largest goes on: if all grew together, they could use up the room before any had finished.
   void extend_margins() {
     std::vector<std::size_t> stalled;
     for (std::size_t index = 0; index < claims_.size(); ++index) {
@@ -118,7 +121,8 @@ class MemoryPlanner {
     const bool could_any_finish = can_any_finish();
     change(claim, State::watched);
     claim.is_steady = false;
-    // If the last sandbox that can reach its limit lost that room, all could end up waiting for each other.
+    // Never take the room of the last sandbox that can still reach its limit, or all could end up waiting for each
+    // other.
     if (!is_line_blocked_ && reserved_ + spare_bytes <= room_for(claim) && can_any_finish() == could_any_finish)
       return MemoryOrder::extend_margin;
     change(claim, State::stalled);
@@ -136,8 +140,8 @@ class MemoryPlanner {
     least_reserved_ += claim.watched_bytes();
   }
 
-  // Setting a watch takes milliseconds, so idle sandboxes give up their limits before the next call needs the room.
-  // One that is in a call gives up its limit only for work that waits.
+  // Setting a watch takes milliseconds, so idle sandboxes give up their limits before the next call needs the room. A
+  // sandbox that is in a call gives up its limit only for work that is already waiting.
   void shrink() {
     std::int64_t soon_reserved = reserved_;
     for (const MemoryClaim& claim : claims_) {
@@ -163,8 +167,8 @@ class MemoryPlanner {
   std::vector<MemoryOrder> orders_;
   std::map<std::string_view, Tenant> tenants_;
   std::int64_t reserved_ = 0;
-  std::int64_t least_reserved_ = 0;  // If every sandbox were watched.
-  std::int64_t awaited_bytes_ = 0;
+  std::int64_t least_reserved_ = 0;  // What `reserved_` would be if every sandbox were watched.
+  std::int64_t awaited_bytes_ = 0;   // What the claims that were left waiting need.
   std::int64_t largest_limit_ = 0;
   bool is_line_blocked_ = false;  // A claim waits for room that is about to come, and later ones must not take it.
 };

@@ -11,32 +11,35 @@
 
 namespace sandfleet {
 
-// What a watched sandbox has reserved beyond what it holds. Its watch goes off halfway, which leaves time to freeze it.
+// What a watched sandbox has reserved beyond what it holds. The watch fires when half of the margin is used, which
+// leaves time to freeze the sandbox.
 [[nodiscard]] constexpr std::int64_t margin_bytes(std::int64_t limit_bytes) { return limit_bytes / 16; }
 
+// One long-lived sandbox, as the memory plan sees it.
 struct MemoryClaim {
   enum class State : std::uint8_t {
-    whole,      // Its whole limit is reserved.
-    shrinking,  // The same, until its watch is in place.
-    watched,
-    stalled,  // It has grown into its margin, and is frozen.
+    whole,      // The whole limit is reserved.
+    shrinking,  // About to be watched. The whole limit stays reserved until the watch is in place.
+    watched,    // What the sandbox holds is reserved, plus a margin.
+    stalled,    // The sandbox has grown into its margin, and is frozen.
   };
 
   std::string_view tenant;
   std::int64_t limit_bytes = 0;
   std::int64_t held_bytes = 0;  // As last measured.
   State state = State::whole;
-  bool has_waiting_call = false;
-  bool is_idle = false;              // No call is under way, and it has not asked to grow lately.
-  bool is_steady = false;            // It has not grown lately, as when its call is a server or a sleep.
+  bool has_waiting_call = false;     // A call waits for memory before it can start.
+  bool is_idle = false;              // No call is under way, and the sandbox has not asked to grow lately.
+  bool is_steady = false;            // The sandbox has not grown lately, as when its call is a server or a sleep.
   bool is_measure_outdated = false;  // A call has ended since `held_bytes` was measured.
 
-  // What it would count for if it were watched.
+  // What the sandbox would have reserved if it were watched.
   [[nodiscard]] std::int64_t watched_bytes() const {
     return std::min(limit_bytes, held_bytes + (state == State::stalled ? 0 : margin_bytes(limit_bytes)));
   }
 
-  // What it holds, or may soon hold: one that is at work with its whole limit can fill that before it is measured.
+  // What the sandbox holds, or may soon hold: a busy sandbox with its whole limit can fill it before the next
+  // measurement.
   [[nodiscard]] std::int64_t used_bytes() const {
     const bool may_have_grown = is_measure_outdated || (!is_idle && !is_steady);
     const bool has_limit = state == State::whole || state == State::shrinking;
@@ -51,19 +54,19 @@ struct MemoryClaim {
 struct MemoryRoom {
   std::int64_t share_bytes = 0;  // For all long-lived sandboxes together. The rest of the host is kept for runs.
   std::int64_t host_bytes = 0;   // The most that one sandbox can have, if its limit is above that share.
-  bool do_runs_wait = false;
+  bool do_runs_wait = false;     // Whether runs are waiting for memory.
 };
 
 enum class MemoryOrder : std::uint8_t {
   none,
-  reserve_whole,
-  shrink,
-  extend_margin,  // For a stalled sandbox whose whole limit the host does not have: it goes on, and stays watched.
-  start_watched,  // The same for a waiting call.
+  reserve_whole,  // Reserve the sandbox's whole limit.
+  shrink,         // Begin to watch the sandbox, which frees the unused part of its limit.
+  extend_margin,  // Thaw a stalled sandbox with a new margin, because the host has no room for its whole limit.
+  start_watched,  // Start a waiting call with the sandbox still watched, for the same reason.
 };
 
-// Gives one order for each claim. Room goes to those that wait in the order of `claims`, and is taken from the others
-// in that order too.
+// Returns one order for each claim. The position in `claims` decides both which waiting sandbox gets room first, and
+// which other sandbox gives room up first.
 [[nodiscard]] std::vector<MemoryOrder> plan_memory(std::vector<MemoryClaim> claims, MemoryRoom room);
 
 }  // namespace sandfleet

@@ -27,7 +27,7 @@ Destination choose_route(std::span<const Candidate> ranked, PlacementReason usua
     });
     if (in_time != ranked.end()) return {in_time->pool, PlacementReason::max_wait};
   }
-  // A host that will have room sooner than a cloud could start is both faster and cheaper.
+  // If the host will have room sooner than a cloud could start a sandbox, waiting for it is both faster and cheaper.
   const Candidate& first = ranked.front();
   const bool is_host_sooner =
       !first.is_cloud && first.standing == Availability::full && best->needs_start && first.wait < best->wait;

@@ -10,15 +10,16 @@
 
 namespace sandfleet {
 
-// From best to worst. A lease would be refused in either of the last two.
+// From best to worst. A pool that is over_budget or hopeless would refuse the lease.
 enum class Availability : std::uint8_t { open, full, failing, over_budget, hopeless };
 
+// One of the pools that could serve the lease.
 struct Candidate {
   std::size_t pool = 0;
   bool is_cloud = false;
   double usd_per_second = 0;
   Availability standing = Availability::open;
-  Duration wait{};  // If it is open, or is the host and full.
+  Duration wait{};  // The expected wait for a sandbox. Set if the pool is open, or is on the host's side and full.
   bool needs_start = false;
 };
 
@@ -27,10 +28,11 @@ struct Destination {
   PlacementReason reason = PlacementReason::pinned;
 };
 
-// The preferred side first. The host's keep the template's order, and the clouds go by price.
+// Sorts the preferred side first. Pools on the host's side keep the template's order, and clouds go by price.
 void rank(std::vector<Candidate>& candidates, bool prefers_host);
 
-// `usual` is the reason for the first of them, of which there must be one.
+// `ranked` must not be empty. `usual` is the reason to report if its first candidate is chosen. `longest_wait` is the
+// run's `max_wait_s`, if it has one.
 [[nodiscard]] Destination choose_route(std::span<const Candidate> ranked, PlacementReason usual,
                                        std::optional<Duration> longest_wait);
 

@@ -6,25 +6,28 @@
 namespace sandfleet {
 namespace {
 
-// Or two pools of about equal need would pass a sandbox back and forth.
+// A sandbox that exists counts for this many times its worth. Without that, two pools of about equal need would pass a
+// sandbox back and forth.
 constexpr double kEdgeOfOneThatExists = 2;
 
+// A pool's claim to its nth sandbox. Claims compare member by member, and the greater one wins.
 struct Claim {
   bool is_within_min = false;
   double worth = 0;
-  int place = 0;          // Negative, so that among equals the emptier pool wins.
-  bool has_base = false;  // Among equals a running base stays, as another would be slow to start.
+  int place = 0;          // Minus n, so that among equal claims the emptier pool wins.
+  bool has_base = false;  // Among equal claims a running base wins, because another would be slow to start.
   double worth_within_min = 0;
   std::size_t pool = 0;
 
   auto operator<=>(const Claim&) const = default;
 };
 
-// Its worth is over the largest share that it takes of anything scarce.
+// Beyond `warm_min`, a claim's worth is the waiting that the sandbox saves, divided by the largest share that it takes
+// of any scarce resource: sandbox slots, memory or the idle budget.
 Claim claim_of(std::span<const PoolView> pools, std::size_t index, int nth, Load room, double usd_per_second) {
   const PoolView& pool = pools[index];
   if (nth <= pool.warm_min) {
-    // Of two bases, the less used one gives way.
+    // If two idle bases compete for the room, the less used one gives way.
     const double worth = nth == 1 && pool.base == BaseState::idle ? pool.worth_of(1) : 0;
     return {
         .is_within_min = true, .place = -nth, .has_base = pool.has_base(), .worth_within_min = worth, .pool = index};

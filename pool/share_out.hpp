@@ -1,4 +1,4 @@
-// Which pool's sandboxes win, when the host or the idle budget cannot keep all that are wanted.
+// Divides the room and the idle budget among pools, when they cannot keep all the sandboxes that the pools want.
 #pragma once
 
 #include <optional>
@@ -9,11 +9,11 @@
 
 namespace sandfleet {
 
-// For each pool, what it gets if that is less than its target.
+// Returns the reduced target of each pool, or nothing for a pool that gets its whole target.
 [[nodiscard]] std::vector<std::optional<Target>> share_out(std::span<const PoolView> pools, Load room,
                                                            double usd_per_second);
 
-// The pool whose last unused sandbox is worth least. Some pool must have one.
+// The pool whose last unused sandbox is worth least. At least one pool must have an unused sandbox.
 [[nodiscard]] std::size_t least_worth_keeping(std::span<const PoolView> pools, Load room);
 
 }  // namespace sandfleet

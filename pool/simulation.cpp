@@ -7,10 +7,12 @@
 namespace sandfleet {
 namespace {
 
+// A pool of imaginary sandboxes, whose starts all take the same time and never fail. It lives for one replay.
 class SimulatedPool {
  public:
-  // Is told how long each sandbox took, with the longest recent wait that the runs alone would have caused. Counting
-  // the wait behind its own orders would make a pool order ever more.
+  // Called as each sandbox becomes ready, with the start time plus the longest recent wait that the runs alone would
+  // have caused at the provider's rate limit. The wait behind the pool's own orders is left out, because counting it
+  // would make the pool order ever more.
   using OnReady = std::function<void(Duration)>;
 
   SimulatedPool(const StartRules& rules, int ready, OnReady on_ready = {})
@@ -29,13 +31,13 @@ class SimulatedPool {
     idle_until(to);
   }
 
-  // Whether it is a hit.
+  // Takes a sandbox for a run, and returns whether one was ready.
   bool arrival() {
     ++result_.arrivals;
     longest_wait_ = std::max(runs_served_by_ - now_, longest_wait_ - (longest_wait_ / 2000));
     runs_served_by_ = std::max(runs_served_by_, now_) + start_gap_;
     if (ready_ == 0) {
-      next_start_ = std::max(next_start_, now_) + start_gap_;  // Its own start goes ahead of the pool's.
+      next_start_ = std::max(next_start_, now_) + start_gap_;  // The run's own start goes ahead of the pool's.
       return false;
     }
     --ready_;
@@ -88,12 +90,12 @@ class SimulatedPool {
   Duration start_gap_;
   OnReady on_ready_;
   Duration now_{};
-  Duration next_start_{};
-  Duration runs_served_by_{};
+  Duration next_start_{};      // The earliest that the rate limit allows another start.
+  Duration runs_served_by_{};  // The same, if only runs had caused starts.
   Duration longest_wait_{};
   int ready_;
-  std::deque<Duration> starting_;  // When each began.
-  std::deque<Duration> waiting_;   // Ordered, and held back by the creation rate.
+  std::deque<Duration> starting_;  // When each start began.
+  std::deque<Duration> waiting_;   // When each start was ordered that the rate limit still holds back.
   double idle_us_ = 0;
   double discarded_s_ = 0;
   Simulated result_;

@@ -15,6 +15,7 @@ struct StartRules {
   std::optional<double> per_second;  // A provider's limit on creations.
 };
 
+// The result of one replay.
 struct Simulated {
   std::int64_t arrivals = 0;
   std::int64_t hits = 0;
@@ -27,15 +28,15 @@ struct Simulated {
   [[nodiscard]] bool meets(double hit_target) const { return hit_rate() >= hit_target; }
 };
 
-// Is told the pool's size at each whole second.
+// Called with the pool's target at each whole second.
 using SizeWatcher = std::function<void(Duration at, int size)>;
 
-// A trace has at least one arrival.
+// The trace must have at least one arrival, here and below.
 [[nodiscard]] Simulated simulate_fixed(const Trace& trace, const StartRules& rules, int size);
 [[nodiscard]] Simulated simulate_adaptive(const Trace& trace, const StartRules& rules, SizingGoal goal,
                                           const SizeWatcher& watcher = {});
 
-// Nothing if none up to `most` does.
+// The smallest fixed pool that meets `hit_target`. Nothing if no size up to `most` does.
 [[nodiscard]] std::optional<int> smallest_fixed_size(const Trace& trace, const StartRules& rules, double hit_target,
                                                      int most);
 

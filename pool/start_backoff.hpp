@@ -4,12 +4,13 @@
 
 namespace sandfleet {
 
-// Paces a pool's starts while they fail.
+// Exponential backoff for a pool whose sandboxes fail to start. Each pool has its own, and one success resets it.
 class StartBackoff {
  public:
   explicit StartBackoff(Duration longest_delay = std::chrono::seconds(10)) : longest_delay_(longest_delay) {}
 
-  // The failures in a row so far. A start notes this when it begins, so that a batch which fails together counts once.
+  // The failures in a row so far. Note it when a start begins and pass it to `failed`, so that a batch of starts that
+  // fail together counts as one failure.
   [[nodiscard]] int streak() const { return streak_; }
 
   void failed(int streak_at_start, Instant now);
@@ -17,10 +18,10 @@ class StartBackoff {
 
   [[nodiscard]] Instant retry_at() const { return retry_at_; }
 
-  // How many more starts may begin. While they fail, one at a time probes for recovery.
+  // How many more starts may begin now. While starts are failing, only one at a time probes for recovery.
   [[nodiscard]] int allowance(int starting, Instant now) const;
 
-  // Whether a run should be told of the failure, and not wait for the next try.
+  // Whether starts have failed so often that a run should be told, instead of waiting for the next try.
   [[nodiscard]] bool is_persistent() const { return streak_ >= 3; }
 
  private:

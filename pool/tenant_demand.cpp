@@ -7,7 +7,7 @@
 namespace sandfleet {
 namespace {
 
-// A count halves over this many leases, or over this long if leases are fewer, but never over fewer than 8 leases.
+// A count halves after 256 leases or after 60 s, whichever is sooner, but never in fewer than 8 leases.
 constexpr double kHalfLifeLeases = 256;
 constexpr double kHalfLifeSeconds = 60;
 constexpr double kMostHalvingsPerGap = 1.0 / 8;

@@ -9,7 +9,8 @@
 namespace sandfleet {
 namespace {
 
-// What exists counts for this much more than what would replace it, or equal tenants would pass it back and forth.
+// A zygote or a sandbox that exists counts for this many times its demand. Without that, tenants of equal demand would
+// pass it back and forth.
 constexpr double kEdgeOfIncumbent = 2;
 
 // A tenant that keeps its zygote, or all newcomers together.
@@ -19,6 +20,7 @@ struct Claimant {
   int unused = 0;
   int share = 0;
 
+  // D'Hondt's rule, which divides whole sandboxes in proportion to demand.
   [[nodiscard]] double claim_to_next() const { return demand / (share + 1) * (share < unused ? kEdgeOfIncumbent : 1); }
 };
 
@@ -48,7 +50,7 @@ void divide_target(std::vector<Claimant>& claimants, const ZygoteGoal& goal) {
   }
 }
 
-// The spares that have a sandbox already go first.
+// Keeps or adds `wanted` spare zygotes. Those that already have a sandbox are chosen first.
 void choose_spares(std::span<const ZygoteView> zygotes, int wanted, std::vector<ZygoteShare>& shares) {
   constexpr ZygoteShare kSpare{.target = 1, .is_kept = true};
   for (const bool has_sandbox : {true, false}) {
@@ -61,7 +63,7 @@ void choose_spares(std::span<const ZygoteView> zygotes, int wanted, std::vector<
   shares.insert(shares.end(), wanted, kSpare);
 }
 
-// One sandbox for each hint in turn, so that a large hint does not crowd out a small one.
+// Gives one sandbox to each hint in turn, so that a large hint does not crowd out a small one.
 std::vector<int> sandboxes_for_hints(std::span<const ZygoteView> zygotes, int most) {
   std::vector<int> given(zygotes.size());
   for (bool has_given = true; std::exchange(has_given, false);) {
@@ -85,7 +87,7 @@ std::vector<ZygoteShare> share_among_zygotes(std::span<const ZygoteView> zygotes
     const auto spares = static_cast<int>(std::ranges::count_if(zygotes, is_ready_spare));
     claimants.push_back({.demand = goal.newcomer_demand, .unused = spares});
   }
-  // Nobody has been served yet, and most pools will have one tenant.
+  // Before any tenant is served, the first zygote gets the whole target, because most pools will have one tenant.
   if (claimants.empty()) claimants.push_back({.zygote = 0, .demand = 1});
 
   const std::vector<int> hinted =

@@ -1,4 +1,4 @@
-// What a report says, apart from how it is shown. The terminal, CSV and HTML forms are all made from this.
+// What a report says, apart from how it is shown. The terminal, CSV and HTML forms are all rendered from these types.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace sandfleet {
 // How a number is shown to people. CSV has it unrounded. A `share` is from 0 to 1.
 enum class Unit : std::uint8_t { text, count, number, seconds, milliseconds, usd, share };
 
-// Any column may hold text, such as "never". Text may be a user's own, so it must stay text in every form.
+// Any column may hold text, such as "never". Text may come from a user, so no form may treat it as markup or a formula.
 using Cell = std::variant<std::monostate, std::string, double>;
 
 template <typename Value>
@@ -31,7 +31,7 @@ struct Table {
   std::vector<Column> columns;
   std::vector<std::vector<Cell>> rows;
   std::vector<Cell> total;                // Empty for none. CSV leaves it out, so that a column can be summed.
-  std::optional<std::size_t> chosen_row;  // Drawn attention to.
+  std::optional<std::size_t> chosen_row;  // The row to highlight.
 };
 
 struct Point {

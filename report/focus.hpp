@@ -1,4 +1,4 @@
-// Charges under the column names of the FinOps Open Cost and Usage Specification.
+// One charge, to be written under the column names of FOCUS, the FinOps Open Cost and Usage Specification.
 #pragma once
 
 #include <cstdint>

@@ -10,7 +10,8 @@
 namespace sandfleet {
 namespace {
 
-// `value` is not negative. Zeros at the end are dropped, down to `least_decimals`.
+// Writes `value`, which must not be negative, with commas between thousands. Trailing zeros are dropped, down to
+// `least_decimals`.
 std::string grouped(double value, int least_decimals, int significant_digits) {
   constexpr int kMostDecimals = 12;
   const int whole_digits = value > 0 ? static_cast<int>(std::floor(std::log10(value))) + 1 : 1;

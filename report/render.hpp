@@ -1,3 +1,4 @@
+// Renders a report's Document or Table in each of its forms.
 #pragma once
 
 #include <string>

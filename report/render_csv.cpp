@@ -6,7 +6,7 @@
 namespace sandfleet {
 namespace {
 
-// A spreadsheet would run it as a formula, quotes or not.
+// Whether a spreadsheet would run the text as a formula, which it does even inside quotes.
 bool looks_like_formula(std::string_view text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   return first != std::string_view::npos && std::string_view("=+-@").find(text[first]) != std::string_view::npos;

@@ -6,7 +6,7 @@
 namespace sandfleet {
 namespace {
 
-// Calls `visit` with each character's bytes and code point, which is negative for a stray byte.
+// Calls `visit` with each character's bytes and code point. The code point is negative for a byte that is not UTF-8.
 template <typename Visit>
 void for_each_character(std::string_view text, Visit visit) {
   while (!text.empty()) {

@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// The names that have used a sandbox, or that a key or an adjustment was made for.
+// Every name that has used a sandbox, or that a key or an adjustment was made for. Commands check for typos against
+// these.
 struct AccountNames {
   std::set<std::string> templates;
   std::set<std::string> tenants;

@@ -12,7 +12,7 @@ void add_adjustment(const std::string& ledger_path, const Adjustment& adjustment
   try {
     BriefWriter writer(ledger_path);
     SQLite::Database& database = writer.database();
-    // An older release's daemon may be up, and it does not take the write lock.
+    // Do not migrate: an older release's daemon may be up, and such a daemon does not take the write lock.
     if (schema_of(database) < ledger_migrations().size()) {
       throw std::runtime_error("it has an older schema: start this release's daemon on it once");
     }

@@ -7,16 +7,16 @@
 
 namespace sandfleet {
 
-// A correction to what was recorded. It is never changed: another one undoes it.
+// A correction to the recorded cost. An adjustment is never changed: to undo it, add another.
 struct Adjustment {
-  WallTime at;  // When reports count it.
+  WallTime at;  // The time at which reports count it.
   WallTime entered;
   double usd = 0;
   std::string reason;
-  Account account;  // Any part may be empty. It has no size.
+  Account account;  // Any name may be empty. The size is not used.
 };
 
-// Synced, on a connection of its own, whether or not a daemon is up. Throws on failure.
+// Writes and syncs the adjustment on a connection of its own, whether or not a daemon is up. Throws on failure.
 void add_adjustment(const std::string& ledger_path, const Adjustment& adjustment);
 
 }  // namespace sandfleet

@@ -50,7 +50,7 @@ IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now
       std::ranges::any_of(order.name, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; });
   require(order.name.size() <= kMostNameBytes && !has_controls, "name: must be one line of up to 200 bytes");
 
-  // So random that a fast hash is enough. The form is the one that E2B's SDKs insist on.
+  // The secret is so random that a fast hash is enough. E2B's SDKs insist on this form.
   const std::string secret = "e2b_" + random_hex(40);
   const ApiKey key{{"key_" + random_hex(12), order.tenant, role}, sha256(secret), order.name, now};
   BriefWriter writer(ledger_path);
@@ -71,7 +71,7 @@ ApiKey revoke_key(const std::string& ledger_path, const std::string& id, WallTim
   for (ApiKey& key : keys_in(database)) {
     if (key.caller.key_id == id) return std::move(key);
   }
-  // Not quoted, as it may be the secret.
+  // The message does not repeat `id`, because the user may have given the secret by mistake.
   throw Refused(RefusalCode::not_found,
                 "no key has that id: ids begin with key_, and `sandfleet keys list` shows them");
 }

@@ -1,4 +1,5 @@
-// The tenants' keys, of which the ledger has only hashes. These block, sync what they write, and throw on failure.
+// The tenants' API keys, of which the ledger has only hashes. These calls block, sync what they write, and throw on
+// failure.
 #pragma once
 
 #include <optional>
@@ -17,18 +18,20 @@ struct ApiKey {
   std::optional<WallTime> revoked;
 };
 
+// A request for a new key.
 struct KeyOrder {
-  std::string tenant;  // Empty for the operator's, if the role is admin.
+  std::string tenant;  // May be empty if the role is admin, which then means the operator.
   std::string role;
   std::string name;
 };
 
+// A new key with its secret, which is stored nowhere.
 struct IssuedKey {
   ApiKey key;
   std::string secret;
 };
 
-// Throws Refused for an order that makes no sense. It makes the ledger if there is none.
+// Throws Refused if the tenant, the role or the name is invalid. The ledger's file must exist.
 [[nodiscard]] IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now);
 
 // Throws Refused if there is no such key.

@@ -12,7 +12,8 @@ struct AuditEntry {
   AuditRow row;
 };
 
-// Oldest first. Of every tenant if `tenant` is empty. Blocks, and throws on failure.
+// Up to `most` entries after `after_id`, oldest first. An empty `tenant` means every tenant. Blocks, and throws on
+// failure.
 [[nodiscard]] std::vector<AuditEntry> read_audit(const LedgerSnapshot& ledger, const std::string& tenant,
                                                  std::int64_t after_id, std::int64_t most);
 

@@ -13,7 +13,7 @@
 namespace sandfleet {
 namespace {
 
-// A copy of an emptied ledger could replace the last good backup.
+// Refuses an empty ledger, whose copy could otherwise replace the last good backup.
 SQLite::Database open_source(const std::string& path) {
   if (is_missing_or_blank(path)) throw std::runtime_error("it is empty");
   SQLite::Database source(path, SQLite::OPEN_READONLY, 30 * kBusyTimeoutMs);

@@ -4,11 +4,11 @@
 
 namespace sandfleet {
 
-// As it is at one instant, in its own schema, also while a daemon writes to it. The copy is whole or absent, and
-// replaces what is at `to`. Throws on failure.
+// Copies a ledger as it is at one instant, without migrating it, even while a daemon writes to it. The copy replaces
+// the file at `to` only once it is complete. Throws on failure.
 void copy_ledger(const std::string& from, const std::string& to);
 
-// Adds one ledger's API keys to another. A key that either has revoked is revoked there.
+// Adds the API keys of `from` to `to`. A key that is revoked in either ledger ends up revoked in `to`.
 void copy_keys(const std::string& from, const std::string& to);
 
 }  // namespace sandfleet

@@ -9,8 +9,8 @@
 
 namespace sandfleet {
 
-// A connection for one small change to an existing ledger, whether or not its daemon is up. It keeps all other writers
-// out from before it opens until after it closes, and syncs each commit.
+// A connection for one small change to an existing ledger, whether or not its daemon is up. Make it a local variable:
+// it keeps all other writers out for as long as it lives. Each commit is synced.
 class BriefWriter {
  public:
   explicit BriefWriter(const std::string& ledger_path)

@@ -1,4 +1,5 @@
-// A sandbox's own rows, and their division among periods. Roll-ups and reports both count by this.
+// Reads a sandbox's detail rows, and splits them among periods such as hours. Roll-ups and reports both count with this
+// code, so they agree.
 #pragma once
 
 #include <functional>
@@ -11,10 +12,11 @@
 
 namespace sandfleet {
 
-// Each hour lists the blocks of sandbox ids that have a part in it. That finds them without an index on time, which
-// every commit would pay for.
+// Sandbox ids are grouped in blocks of this size, and each hour lists the blocks that have usage in it. That finds an
+// hour's sandboxes without an index on time, which every commit would pay for.
 inline constexpr SandboxId kIdsPerBlock = 64;
 
+// One sandbox's rows in `sandboxes`, `intervals` and `runs`.
 struct SandboxDetail {
   struct Stay {
     SandboxState state = SandboxState::starting;
@@ -32,18 +34,20 @@ struct SandboxDetail {
   };
 
   SandboxId id = 0;
-  Account pool;
+  Account pool;  // Without a tenant or a tool.
   bool is_rolled_up = false;
-  WallTime latest;  // Of all its rows. That is its end, unless the date was set back meanwhile.
+  // The latest time in any of its rows. That is the sandbox's end, unless the date was set back meanwhile.
+  WallTime latest;
   std::vector<Stay> stays;
   std::optional<Run> run;
 };
 
+// Holds the prepared statements that read SandboxDetails. The database must outlive it.
 class DetailReader {
  public:
   explicit DetailReader(const SQLite::Database& database);
 
-  // Those from `first` to `last`, with open intervals counted up to `now`.
+  // The sandboxes with ids from `first` to `last`, inclusive. Open intervals count up to `now`.
   [[nodiscard]] std::vector<SandboxDetail> read(SandboxId first, SandboxId last, WallTime now = {});
   [[nodiscard]] std::vector<SandboxDetail> read_block(std::int64_t block);
 
@@ -53,9 +57,10 @@ class DetailReader {
   SQLite::Statement runs_;
 };
 
-// The part of a stay that lies in one period, or a run that ended in it.
+// The part of an interval that lies in one period, or else a run that ended in that period. It points into a
+// SandboxDetail.
 struct Piece {
-  WallTime period;
+  WallTime period;  // The period's start.
   const Attribution* payer = nullptr;
   const SandboxDetail::Stay* stay = nullptr;
   Duration time{};
@@ -64,6 +69,7 @@ struct Piece {
   void add_to(Usage& usage) const;
 };
 
+// Splits what lies within `window` into pieces. `period_of` gives the period that contains a time.
 [[nodiscard]] std::vector<Piece> split(const SandboxDetail& sandbox, Period window,
                                        const std::function<Period(WallTime)>& period_of);
 

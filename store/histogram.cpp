@@ -71,6 +71,7 @@ void Histogram::add_encoded(std::string_view bytes) {
   }
 }
 
+// Two varints for each bucket that is not empty: its distance from the last such bucket, and its count.
 std::string Histogram::encode() const {
   std::string bytes;
   int previous = 0;
@@ -97,7 +98,7 @@ Duration Histogram::rounding_up(Duration increment) const {
   Duration added{};
   for (int index = 0; index < std::ssize(counts_); ++index) {
     const int bucket = first_bucket_ + index;
-    // A bucket that is wider than the increment says nothing of the remainder, which then averages a half.
+    // A bucket that is wider than the increment does not tell the remainder, so assume half of an increment.
     const Duration each =
         width_of(bucket) > increment ? increment / 2 : (increment - middle_of(bucket) % increment) % increment;
     added += each * counts_[index];

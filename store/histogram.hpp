@@ -10,8 +10,8 @@
 
 namespace sandfleet {
 
-// Durations in buckets, 32 to each doubling, so that percentiles can be added up and stay within 1.6%.
-// The buckets and the encoding are part of the ledger's format.
+// A histogram of durations, with 32 buckets to each doubling. Unlike percentiles, histograms can be added up, and a
+// percentile read from one is within 1.6%. The buckets and the encoding are part of the ledger's format.
 class Histogram {
  public:
   void add(Duration value);
@@ -22,7 +22,7 @@ class Histogram {
 
   [[nodiscard]] std::string encode() const;
 
-  // The least value that `share` of all are at or below. Nothing if there are none.
+  // The least value that `share` of all values are at or below. Nothing if the histogram is empty.
   [[nodiscard]] std::optional<Duration> percentile(double share) const;
 
   // What rounding each value up to a multiple of `increment` would add.

@@ -20,6 +20,7 @@ namespace {
 constexpr int kCheckpointPages = 4000;
 constexpr Duration kUpkeepEvery = std::chrono::seconds(10);
 
+// The stages of one pass of maintenance, in order.
 enum class Upkeep : std::uint8_t { roll_up, delete_detail, forget_audit, forget_keys, none };
 
 std::string labels_json(const Attribution& payer) {
@@ -75,7 +76,7 @@ struct Ledger::Connection {
       SELECT max(highest_deleted_id, coalesce((SELECT max(id) FROM sandboxes), 0)) + 1 FROM installation)sql")
                         .getInt64();
     transaction.commit();
-    // By SQLite's own name for the log, which is beside the real file if the ledger is a link.
+    // Ask SQLite for the log's name, because the log is beside the real file if the ledger's path is a link.
     syncer.emplace(sqlite3_filename_wal(sqlite3_db_filename(database.getHandle(), "main")));
   }
 
@@ -119,7 +120,7 @@ struct Ledger::Connection {
     is_synced = wanted;
   }
 
-  // False once there is no more to do in this kind of upkeep.
+  // Takes one step in the current stage of maintenance. False once that stage has no more to do.
   bool take_step(const std::function<bool()>& should_yield) {
     if (next_upkeep == Upkeep::roll_up) return rollup.step(should_yield);
     if (next_upkeep == Upkeep::delete_detail) return retention.step(heartbeat - keep_detail);
@@ -212,7 +213,7 @@ SandboxId Ledger::first_free_sandbox_id() const { return connection_->first_free
 const OpeningBalance& Ledger::opening_balance() const { return connection_->balance; }
 
 void Ledger::write(const LedgerBatch& batch) {
-  // While the disk fails to sync in the background, each commit syncs for itself, so that its caller learns of it.
+  // While background syncs are failing, each commit syncs for itself, so that its caller learns of the failure.
   connection_->set_synced(connection_->syncs_every_commit || connection_->syncer->is_failing());
   connection_->in_transaction([&] { connection_->write(batch); });
 }

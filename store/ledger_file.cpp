@@ -53,7 +53,8 @@ void write_whole_file(const std::string& path, mode_t mode, const std::function<
   }
 }
 
-// A database's header says that it uses a log before there is one, and a backup's header says that it does not.
+// The header tells the two apart: a live ledger's says that it uses a log before any log exists, and a backup's says
+// that it uses none.
 void set_aside_replaced_log(const std::string& path) {
   constexpr off_t kWriteVersionOffset = 18;
   constexpr char kWithoutLog = 1;

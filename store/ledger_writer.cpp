@@ -74,7 +74,8 @@ void LedgerWriter::run() {
   }
 }
 
-// At least one step after each commit, so that it keeps up under any load.
+// Does maintenance until a batch is waiting. It always takes at least one step, so that maintenance keeps up under any
+// load.
 void LedgerWriter::tidy_until_needed() {
   const auto is_needed = [this] {
     const std::scoped_lock lock(mutex_);

@@ -10,11 +10,14 @@
 
 namespace sandfleet {
 
-// Commits on a thread of its own. What arrives during one commit shares the next.
+// Commits batches to the Ledger on a thread of its own, so that the event loop never waits for the disk. Batches that
+// arrive during one commit share the next. Between commits the thread does the ledger's maintenance.
+//
+// The daemon's metering owns it, and the Ledger must outlive it. The destructor commits what has been submitted.
 class LedgerWriter {
  public:
-  // Called on another thread, with the cause if the commit failed. A batch that must survive a power cut is synced
-  // first.
+  // Called on another thread after the commit, with the cause if it failed. For a batch that must survive a power cut,
+  // the call comes only after the sync.
   using Done = LogSyncer::Done;
 
   explicit LedgerWriter(Ledger& ledger);

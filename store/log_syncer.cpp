@@ -18,7 +18,8 @@ constexpr std::chrono::milliseconds kGatherCommitsFor{50};
 
 }  // namespace
 
-// SQLite keeps no locks on the log, so a descriptor of our own does no harm.
+// Closing a descriptor drops all of the process's POSIX locks on that file. SQLite keeps none on the log, so a
+// descriptor of our own does no harm.
 LogSyncer::LogSyncer(const std::string& log_path) : log_(open_file(log_path, O_RDONLY)), thread_([this] { run(); }) {}
 
 LogSyncer::~LogSyncer() {

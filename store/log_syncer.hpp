@@ -14,7 +14,8 @@
 namespace sandfleet {
 
 // Syncs a ledger's write-ahead log to the disk shortly after each commit, on a thread of its own. So a power cut loses
-// at most the last 100 ms, and no commit waits for the disk. The ledger's connection must outlive it.
+// at most the last 100 ms, and no commit waits for the disk. The Ledger owns it, and destroys it before closing the
+// database.
 class LogSyncer {
  public:
   // Called on the syncer's thread, with the cause if the sync failed.
@@ -29,7 +30,7 @@ class LogSyncer {
   // Syncs all commits so far without the usual delay.
   void sync_now(Done done);
 
-  // Whether the last sync failed. It is tried again after the next commit.
+  // Whether the last sync failed. The next commit brings another try.
   [[nodiscard]] bool is_failing() const { return is_failing_; }
 
  private:

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kApplicationId = 0x53464c54;  // "SFLT"
 
-// A run's reply waits for its commit, and every index adds a page to that. So there are few.
+// There are few indexes, because each adds a page to every commit, and a run's reply waits for its commit.
 constexpr std::string_view kSchema1 = R"sql(
 CREATE TABLE installation (
   id TEXT NOT NULL

@@ -5,9 +5,9 @@
 namespace sandfleet {
 
 std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
-  // A later daemon may have taken a cloud sandbox over, so its time is known up to the newest session's heartbeat.
-  // One that the provider had yet to confirm may not have begun at all. Its start is counted back from its
-  // intervals, as the date may have been set since.
+  // A later daemon may have taken a cloud sandbox over, so the open interval runs to the newest session's heartbeat. It
+  // gets no length if the provider had yet to confirm the sandbox, which may never have begun. The sandbox's start is
+  // counted back from its intervals, because the date may have been set since `created_us` was written.
   SQLite::Statement rented(database, R"sql(
     SELECT id, provider_id, vcpus, memory_bytes, billing_increment_us,
            start_us - (SELECT coalesce(sum(duration_us), 0) FROM intervals WHERE sandbox_id = id), expires_us, backend,

@@ -11,11 +11,12 @@ class Database;
 
 namespace sandfleet {
 
-// Closes the open intervals at their daemon's last heartbeat. The host's sandboxes ended with it. A cloud's did not, so
-// each gets an open `stopping` interval, and is returned.
+// Closes the intervals that a killed daemon left open, at that daemon's last heartbeat. Sandboxes on the host's side
+// ended with the daemon. Cloud sandboxes did not, so each gets an open `stopping` interval and is returned.
 [[nodiscard]] std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database);
 
-// Of closed intervals. `from` must begin an hour.
+// What the clouds have cost, and what each tenant has spent, in closed intervals since `from`. `from` must begin an
+// hour.
 [[nodiscard]] double cloud_usd_since(const SQLite::Database& database, WallTime from);
 [[nodiscard]] std::map<std::string, double> tenants_usd_since(const SQLite::Database& database, WallTime from);
 

@@ -26,7 +26,8 @@ bool Retention::step(WallTime limit) {
   execute(mark_hour_, micros(hour.start));
   execute(delete_block_, micros(hour.start), block);
   for (const SandboxDetail& sandbox : detail_.read_block(block)) {
-    // It goes with the last of its hours. They are taken in order, so all of them are marked by then.
+    // A sandbox is deleted with the last of its hours. Hours are taken in order, so by then all of them are marked as
+    // having no detail.
     if (!sandbox.is_rolled_up || sandbox.latest >= hour.end) continue;
     for (SQLite::Statement& deletion : deletions_) execute(deletion, sandbox.id);
     execute(note_deleted_, sandbox.id);

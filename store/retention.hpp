@@ -4,13 +4,14 @@
 
 namespace sandfleet {
 
-// Deletes the detail rows of sandboxes that are rolled up and old.
+// Deletes the detail rows of sandboxes that are rolled up and past the retention time. The Ledger owns it, and calls it
+// during maintenance.
 class Retention {
  public:
   explicit Retention(const SQLite::Database& database);
 
-  // Call it within a transaction. Deletes a little of what lies wholly in hours that ended by `limit`, and is false if
-  // there was nothing.
+  // Deletes one block of the detail that lies wholly in hours which ended by `limit`. False if there was none. Call it
+  // within a transaction.
   bool step(WallTime limit);
 
  private:

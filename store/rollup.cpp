@@ -3,7 +3,8 @@
 namespace sandfleet {
 namespace {
 
-// Enough that it keeps up although commits never pause, and few enough that one which comes is not held long.
+// The least step is large enough to keep up when commits never pause, and small enough not to hold a commit up for
+// long.
 constexpr int kLeastPerStep = 16;
 constexpr int kMostPerStep = 1024;
 constexpr std::int64_t kViewsPerLabel = 2;
@@ -46,7 +47,7 @@ bool Rollup::step(const std::function<bool()>& should_yield) {
 
 void Rollup::book(const SandboxDetail& sandbox, Step& step) {
   const std::int64_t block = sandbox.id / kIdsPerBlock;
-  step.blocks.emplace(hour_of(sandbox.latest, step).start, block);  // Where retention will find it.
+  step.blocks.emplace(hour_of(sandbox.latest, step).start, block);  // Retention deletes the sandbox with this hour.
   for (const Piece& piece : split(sandbox, kAllTime, [&](WallTime time) { return hour_of(time, step); })) {
     step.blocks.emplace(piece.period, block);
     const auto book_in = [&](const char* view, const Account& account) {
@@ -63,7 +64,8 @@ void Rollup::book(const SandboxDetail& sandbox, Step& step) {
   }
 }
 
-// Hours follow the time zone, but give way to those stored under an earlier one: no two ever overlap.
+// Hours follow the time zone, but are cut to fit around hours stored under an earlier zone, so that no two ever
+// overlap.
 Period Rollup::hour_of(WallTime time, Step& step) {
   if (const auto known = step.hours.upper_bound(time); known != step.hours.end() && known->second.contains(time)) {
     return known->second;
@@ -90,7 +92,8 @@ void Rollup::write(Step& step) {
   }
 }
 
-// A row that is refused is noted, so that reports turn to the detail or say that they are incomplete.
+// Whether the hour has room for another row of this label. A refusal is recorded, so that reports turn to the detail
+// rows or say that they are incomplete.
 bool Rollup::admit_label_row(WallTime hour, const std::string& view) {
   std::int64_t views = 0;
   std::int64_t rows = 0;

@@ -12,19 +12,23 @@
 
 namespace sandfleet {
 
-// Callers choose labels, and one that differs on each run would make the roll-ups as large as the detail.
+// Limits on the labels in an hour's roll-ups. Callers choose labels, and a label that differs on each run would make
+// the roll-ups as large as the detail.
 inline constexpr int kLabelNamesPerHour = 64;
 inline constexpr int kRowsPerLabelAndHour = 1000;
 
-// Adds sandboxes that have ended to the hourly roll-ups, each one whole and once.
+// Adds sandboxes that have ended to the hourly roll-ups, each one whole and once. The Ledger owns it, and calls it
+// during maintenance.
 class Rollup {
  public:
   Rollup(const SQLite::Database& database, Calendar calendar);
 
-  // Call it within a transaction. It takes fewer sandboxes when `should_yield`, and is false when none is left.
+  // Rolls up a batch of sandboxes, which ends early once `should_yield` is true. False when none is left. Call it
+  // within a transaction.
   bool step(const std::function<bool()>& should_yield);
 
  private:
+  // What one step has summed up and has yet to write.
   struct Step {
     std::map<std::string, UsageByKey> views;
     std::set<std::pair<WallTime, std::int64_t>> blocks;
@@ -37,7 +41,8 @@ class Rollup {
   bool admit_label_row(WallTime hour, const std::string& view);
 
   Calendar calendar_;
-  SandboxId after_ = 0;  // Those up to here were still open when this pass met them.
+  // The last id that this pass has reached. Lower ids that remain were still running when it passed them.
+  SandboxId after_ = 0;
   DetailReader detail_;
   RollupTable table_;
   SQLite::Statement next_ended_;

@@ -20,7 +20,7 @@ struct SandboxRow {
   WallTime created;
 };
 
-// What a cloud adds to a sandbox's row, or corrects in it.
+// What is known of a cloud sandbox beyond its SandboxRow. It overwrites the size and the start there.
 struct CloudSandboxRow {
   SandboxId id = 0;
   std::string provider_id;
@@ -28,14 +28,14 @@ struct CloudSandboxRow {
   std::int64_t memory_bytes = 0;
   Duration billing_increment{1};
   WallTime created;
-  WallTime expires;  // The provider ends it by then.
+  WallTime expires;  // The provider ends the sandbox by then.
 };
 
 // A cloud sandbox that an earlier daemon did not see the end of.
 struct LeftRunning {
   CloudSandboxRow cloud_sandbox;
   std::string backend;
-  int sequence = 0;  // These are of its open interval.
+  int sequence = 0;  // The last three members describe the sandbox's open interval.
   WallTime since;
   double usd_per_second = 0;
 };
@@ -46,13 +46,13 @@ struct SandboxEnd {
   std::string reason;
 };
 
-// Writing one again replaces it, which is how an open interval is closed.
+// Writing the same `sandbox` and `sequence` again updates the row, which is how an open interval is closed.
 struct IntervalRow {
   SandboxId sandbox = 0;
   int sequence = 0;
   SandboxState state = SandboxState::starting;
   WallTime start;
-  std::optional<Duration> duration;
+  std::optional<Duration> duration;  // Nothing while the interval is open.
   double usd_per_second = 0;
   Attribution payer;
 };
@@ -74,14 +74,15 @@ struct RunRow {
   std::string key_hash;
 };
 
-// Written before a run's code is sent. One without a `run_id` frees the key, as no code ran after all.
+// An `Idempotency-Key`, written before the run's code is sent. A row without a `run_id` frees the key, because no code
+// ran after all.
 struct RunKeyRow {
   RunKey key;
   std::string run_id;
   WallTime at;
 };
 
-// A tool call, or a connection that was denied. It has nothing of what was asked or answered.
+// A tool call, or a connection that was denied. It holds nothing of the arguments or the result.
 struct AuditRow {
   WallTime at;
   std::string tenant;
@@ -96,7 +97,7 @@ struct AuditRow {
   std::string destination;
 };
 
-// Committed whole or not at all.
+// Rows that are committed together or not at all.
 struct LedgerBatch {
   std::vector<SandboxRow> sandboxes;
   std::vector<CloudSandboxRow> cloud_sandboxes;

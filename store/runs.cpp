@@ -51,12 +51,12 @@ std::optional<RunRow> find_run(const LedgerSnapshot& ledger, const std::string& 
   return runs.empty() ? std::nullopt : std::optional(runs.front());
 }
 
-// An id begins with its time.
 std::string no_such_run(const std::string& id) {
   return "the ledger has no run " + id.substr(0, 100) +
          ": it may be running, another daemon's, or past ledger.retention_days";
 }
 
+// A run's id begins with its time, so the order of ids is the order of starts.
 std::vector<RunRow> latest_runs(const LedgerSnapshot& ledger, int count) {
   return select_runs(ledger, "ORDER BY id DESC LIMIT ?", count);
 }

@@ -13,7 +13,8 @@
 namespace sandfleet {
 namespace {
 
-// Reading in WAL mode makes files beside the database, which a backup on a read-only disk does not allow.
+// Reading in WAL mode makes files beside the database, which a backup on a read-only disk does not allow. Such a file
+// is opened as immutable.
 std::string uri_of(const std::filesystem::path& path) {
   std::string uri = "file:";
   for (const unsigned char byte : path.string()) uri += fmt::format("%{:02X}", byte);

@@ -22,11 +22,14 @@ struct Session {
   double machine_share = 1;  // How much of that machine the host's price pays for.
 };
 
-// A ledger as it is at one instant, on a read-only connection. Its calls block, and throw on failure.
-// Keep it briefly: while it lives, the ledger's log can only grow.
+// A ledger as it is at one instant, on a read-only connection. Every report reads through one. Its calls block, and
+// throw on failure.
+//
+// Keep it only for one command or request: while it lives, the ledger's write-ahead log can only grow.
 class LedgerSnapshot {
  public:
-  // `live_until` is the time now, if a daemon has the ledger. Otherwise all ends at the last heartbeat.
+  // If a daemon is using the ledger, pass the present time as `live_until`, and its session and open intervals count up
+  // to then. Otherwise they end at the last heartbeat.
   LedgerSnapshot(const std::string& path, std::optional<WallTime> live_until);
   LedgerSnapshot(LedgerSnapshot&&) noexcept;
   ~LedgerSnapshot();

@@ -1,4 +1,4 @@
-// What the store's sources share. Nothing outside the store includes it.
+// Helpers for SQLite statements. Nothing outside the store includes this.
 #pragma once
 
 #include <SQLiteCpp/SQLiteCpp.h>
@@ -17,7 +17,7 @@ inline constexpr int kBusyTimeoutMs = 1000;
 // Readies a statement to be stepped through with these parameters.
 template <typename... Values>
 SQLite::Statement& with(SQLite::Statement& statement, const Values&... values) {
-  statement.tryReset();  // Its error would be that of the last execution.
+  statement.tryReset();  // Ignore the error, which would only repeat that of the last execution.
   if constexpr (sizeof...(values) > 0) SQLite::bind(statement, values...);
   return statement;
 }
@@ -45,7 +45,8 @@ class Columns {
   int index_ = 0;
 };
 
-// A statement that is left on a row keeps its snapshot, and so the log from being reused.
+// Calls `visit` with each row. If that throws, the statement is reset: left on a row, it would keep its snapshot, and
+// the write-ahead log could not be reused.
 template <typename Visit>
 void for_each_row(SQLite::Statement& statement, Visit visit) {
   try {

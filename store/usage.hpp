@@ -35,7 +35,7 @@ struct Usage {
   void add(const Usage& other, int sign = 1);
 };
 
-// What usage is booked to. An empty tenant or tool is none, as for the time that belongs to a pool.
+// What usage is charged to. The tenant and the tool are empty for time that belongs to a pool.
 struct Account {
   std::string template_name;
   std::string backend;
@@ -48,7 +48,7 @@ struct Account {
 };
 
 struct UsageKey {
-  WallTime period;  // Its start.
+  WallTime period;  // The period's start.
   Account account;
   std::optional<std::string> label;  // The value of the label that was asked for.
 

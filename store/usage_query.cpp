@@ -8,6 +8,7 @@
 namespace sandfleet {
 namespace {
 
+// The working state of one read_usage call.
 class UsageReader {
  public:
   UsageReader(const SQLite::Database& database, const UsageQuery& query)
@@ -79,7 +80,8 @@ class UsageReader {
     }
   }
 
-  // Until this, a key without a label stands for all usage, with or without it.
+  // Until this is called, a key without a label holds all usage, labelled or not. Afterwards it holds only the
+  // unlabelled.
   void take_labelled_from_the_rest() {
     for (const auto& [key, usage] : answer_.usage) {
       if (key.label) answer_.usage.at({key.period, key.account}).add(usage, -1);
@@ -108,7 +110,7 @@ class UsageReader {
   RollupTable rollups_;
   Period last_period_;
   UsageAnswer answer_;
-  Usage left_out_;
+  Usage left_out_;  // Takes the usage that `only_tenant` leaves out.
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ WriteLock::WriteLock(const std::string& ledger_path, std::chrono::milliseconds p
                         O_RDONLY | O_DIRECTORY)),
       patience_(patience) {}
 
-// It polls, because a blocking flock cannot time out, and a stopped command would then hang the daemon's writer.
+// Polls, because a blocking flock cannot time out, and a stopped command would then hang the daemon's writer.
 void WriteLock::lock() {
   const auto deadline = std::chrono::steady_clock::now() + patience_;
   while (::flock(folder_.get(), LOCK_EX | LOCK_NB) < 0) {

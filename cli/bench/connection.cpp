@@ -15,7 +15,7 @@ namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using boost::system::error_code;
 
-// Well inside the daemon's own limit, so that no run is sent into a connection it has closed.
+// Well below the daemon's own idle limit, so that no run is sent into a connection that the daemon has closed.
 constexpr auto kLongestIdle = std::chrono::seconds(60);
 constexpr std::uint64_t kLargestReply = 1U << 30U;
 

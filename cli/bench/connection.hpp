@@ -1,4 +1,5 @@
-// A keep-alive HTTP connection that does as little as it can between the write and the clock.
+// A keep-alive HTTP connection that does as little as it can between sending a request and timing its reply, so that
+// the time measured is the daemon's.
 #pragma once
 
 #include <boost/asio/io_context.hpp>
@@ -15,13 +16,14 @@ using Stopwatch = std::chrono::steady_clock;
 
 struct Reply {
   enum class Failure { none, unreachable, connection_lost, timed_out };
-  Stopwatch::time_point at;  // When its last byte had been read.
+  Stopwatch::time_point at;  // When the reply's last byte had been read.
   Failure failure = Failure::none;
   unsigned status = 0;
   std::string body{};
 };
 
-// Must outlive the running of its io_context.
+// One connection of a load, with one exchange at a time. The load generator owns it, and must keep it for as long as
+// the io_context runs.
 class Connection {
  public:
   using Handler = std::function<void(const Reply&)>;

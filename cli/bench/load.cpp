@@ -17,7 +17,7 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-// An open loop seldom has more runs in flight; past this it connects on demand, on the run's clock.
+// An open loop seldom has more runs in flight. Beyond this it connects on demand, which counts in the run's latency.
 constexpr int kOpenLoopSpareConnections = 32;
 // connect() returns before the daemon has accepted, and the first run should not queue behind that work.
 constexpr auto kTimeToAccept = std::chrono::milliseconds(10);
@@ -50,7 +50,8 @@ Verdict judge(const Reply& reply, const Program& program) {
   return judge_reply(reply.status, reply.body, program);
 }
 
-// A run is released when its pacing says so, sent when a connection is free, and recorded when it is answered.
+// The working state of one run_load call. A run is released when its pacing says so, sent when a connection is free,
+// and recorded when it is answered.
 class Generator {
  public:
   Generator(const Load& load, const Target& target)
@@ -161,7 +162,7 @@ class Generator {
   std::size_t released_ = 0;
   bool daemon_gone_ = false;
   std::deque<Sample> waiting_;
-  std::deque<Sample> samples_;  // A growing vector would pause the load to move them.
+  std::deque<Sample> samples_;  // Not a vector, whose growing would pause the load to move the samples.
 };
 
 }  // namespace

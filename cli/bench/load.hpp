@@ -12,9 +12,9 @@ namespace sandfleet::bench {
 
 struct Load {
   Pacing pacing;
-  Extent extent;                  // A burst has its own size instead.
+  Extent extent;                  // Ignored for a burst, which has its own size.
   std::vector<Program> programs;  // Sent in turn, over and over.
-  int max_connections = 512;      // Of an open loop. Further runs wait for one, with their clock running.
+  int max_connections = 512;  // For an open loop. Further runs wait for a connection, and that wait counts as latency.
   Nanos reply_timeout = std::chrono::seconds(120);
 };
 

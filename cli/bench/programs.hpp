@@ -23,7 +23,7 @@ struct Program {
 [[nodiscard]] std::vector<Program> read_programs(std::istream& lines, const std::string& source,
                                                  const std::optional<std::string>& template_name);
 
-// The body of its POST /v1/runs.
+// The body of the program's POST /v1/runs.
 [[nodiscard]] std::string request_body(const Program& program);
 
 }  // namespace sandfleet::bench

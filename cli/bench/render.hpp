@@ -11,7 +11,7 @@ namespace sandfleet::bench {
 
 [[nodiscard]] std::string render_table(const Summary& summary, std::span<const Program> programs);
 
-// Lists `samples`, if any are given, so that a caller can pool several loads.
+// Any `samples` are listed too, so that a caller can merge several loads.
 [[nodiscard]] std::string render_json(const Summary& summary, std::span<const Program> programs,
                                       std::span<const Sample> samples);
 

@@ -12,17 +12,19 @@ namespace sandfleet::bench {
 // Offsets from the load's start.
 struct Timing {
   Nanos due{};
-  Nanos released{};  // When the generator saw that it was due, whether or not a connection was free.
+  Nanos released{};  // When the generator saw that the run was due, whether or not a connection was free.
   Nanos answered{};
 
-  // The generator never waits for a reply before it releases a run, so all waiting that a slow daemon causes, for a
-  // connection included, comes after `released`. What comes before is the generator's own timer waking late.
+  // The generator never waits for a reply before it releases a run. So all waiting that a slow daemon causes, also for
+  // a free connection, comes after `released`. Lateness is only the generator's own timer waking late.
   [[nodiscard]] Nanos latency() const { return answered - released; }
   [[nodiscard]] Nanos lateness() const { return released - due; }
-  // On a shared host the daemon's load can itself delay that timer, so this upper bound is reported too.
+  // On a shared host the daemon's load can itself delay the generator's timer, so this upper bound on latency is
+  // reported too.
   [[nodiscard]] Nanos since_due() const { return answered - due; }
 };
 
+// How a run ended.
 struct Verdict {
   enum class Kind {
     ran,         // `name` is the run's status, or wrong_output.
@@ -42,7 +44,7 @@ struct Sample {
   Verdict verdict;
 };
 
-// Throws if the reply shows that the load can never work, as with a wrong key or template.
+// Classifies a reply. Throws if it shows that the load can never work, as with a wrong key or template.
 [[nodiscard]] Verdict judge_reply(unsigned http_status, std::string_view body, const Program& program);
 
 }  // namespace sandfleet::bench

@@ -1,4 +1,4 @@
-// When the runs of a load are due. No clocks: times are offsets from the load's start.
+// When the runs of a load are due. This reads no clock: times are offsets from the load's start.
 #pragma once
 
 #include <chrono>
@@ -37,7 +37,7 @@ struct Burst {
 
 using Pacing = std::variant<OpenLoop, ClosedLoop, Burst, Replayed>;
 
-// A load stops sending at whichever limit comes first.
+// How long a load goes on. It stops sending at whichever limit comes first.
 struct Extent {
   std::optional<std::int64_t> runs{};
   std::optional<Nanos> duration{};
@@ -47,12 +47,12 @@ struct Extent {
   }
 };
 
-// The due times of an open loop, in order. The first is zero.
+// Gives the due times of an open loop, in order. The first is zero.
 class Schedule {
  public:
   Schedule(OpenLoop pacing, Extent extent) : pacing_(pacing), extent_(extent), random_(pacing.seed) {}
 
-  // `pacing` must outlive it.
+  // `pacing` must outlive the schedule.
   Schedule(const Replayed& pacing, Extent extent) : Schedule(OpenLoop(), extent) { given_ = pacing.due; }
 
   // Empty once the extent is used up.

@@ -25,11 +25,12 @@ struct Summary {
   Nanos elapsed{};  // Up to the last reply.
   double ok_per_second = 0;
   std::optional<double> warm_hit_rate;
-  // Of the runs that ran, whatever their status. Refusals are apart, since their speed would flatter the rest.
+  // These cover the runs that ran, whatever their status. Refusals are kept apart, because their speed would flatter
+  // the rest.
   Distribution latency, hits, misses, since_due;
   Distribution refusal_latency, lateness;
   std::map<std::string, std::size_t> statuses, refusals, unanswered;
-  std::set<std::size_t> failed_programs;  // Those that ran and were not ok.
+  std::set<std::size_t> failed_programs;  // The indices of the programs that ran and were not ok.
 };
 
 [[nodiscard]] Summary summarise(std::span<const Sample> samples);

@@ -1,3 +1,4 @@
+// `sandfleet adjust`: adds a dated correction to the ledger.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -26,7 +27,7 @@ struct AdjustOptions {
   std::string data_dir;
 };
 
-// A name that is new to the ledger is taken as meant, unless it is a slip away from one that the ledger has.
+// A name that is new to the ledger is accepted, unless it looks like a typo of a name that the ledger has.
 void refuse_typo(const char* flag, const std::string& name, const std::set<std::string>& known) {
   if (name.empty() || known.contains(name)) return;
   const auto meant = std::ranges::find_if(known, [&](const auto& each) { return csv::is_typo_of(name, each); });

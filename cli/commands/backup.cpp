@@ -1,3 +1,4 @@
+// `sandfleet backup`: copies a ledger, or only its API keys.
 #include "store/backup.hpp"
 
 #include <fmt/core.h>
@@ -33,7 +34,7 @@ int back_up(const BackupOptions& options) {
 
   set_aside_replaced_log(source.ledger_path());
   if (options.has_only_keys) {
-    folder.claim_with_ledger();  // A running daemon would not see the change.
+    folder.claim_with_ledger();  // Refuses a running daemon's folder, because the daemon would not see the new keys.
     copy_keys(source.ledger_path(), path);
     if (const auto key = source.read_key(); key && !folder.read_key()) replace_file(folder.key_path(), *key + "\n");
   } else {

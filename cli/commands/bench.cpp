@@ -1,3 +1,4 @@
+// `sandfleet bench`: turns the flags into a load, which cli/bench/ sends.
 #include <fmt/format.h>
 
 #include <cerrno>

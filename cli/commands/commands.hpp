@@ -1,9 +1,11 @@
+// The commands, which main.cpp lists. Each function declares its command's flags, and returns the action that runs it.
 #pragma once
 
 #include "cli/flags/command_line.hpp"
 
 namespace sandfleet {
 
+// The exit code with which `run` and `shell` report a failure of sandfleet, as their other codes are the program's.
 inline constexpr int kExitOurFailure = 125;
 
 Action declare_serve(Flags& flags);

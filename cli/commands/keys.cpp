@@ -1,3 +1,4 @@
+// `sandfleet keys`: creates, lists and revokes API keys, through the daemon if one is up, and else in the ledger.
 #include <fmt/core.h>
 
 #include <filesystem>
@@ -22,7 +23,7 @@ struct KeysOptions {
   bool as_json = false;
 };
 
-// A daemon has the keys in memory, so it must be the one to change them.
+// A running daemon has the keys in memory, so it must be the one to change them.
 OrderedJson ask_daemon(const DaemonAddress& daemon, const KeysOptions& options) {
   const auto& [tenant, role, name] = options.order;
   if (options.action == "create")

@@ -1,4 +1,5 @@
-// MCP on standard input and output: each line goes to a daemon's /mcp, and its reply comes back as a line.
+// `sandfleet mcp`: MCP on standard input and output. Each line goes to a daemon's /mcp, and the reply comes back as a
+// line.
 #include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
@@ -51,11 +52,12 @@ std::vector<std::string> headers_that_repeat(const Json& outline) {
   return headers;
 }
 
+// Passes the messages of one MCP session to the daemon, each on a thread of its own. It lives as long as the command.
 class Bridge {
  public:
   explicit Bridge(DaemonAddress daemon) : daemon_(std::move(daemon)) {}
 
-  // Calls overlap, so that a long one can be cancelled and holds up no other.
+  // Calls run concurrently, so that a long one can be cancelled and holds up no other.
   void pass_on(std::string message) {
     if (message.find_first_not_of(" \t\r") == std::string::npos) return;
     const auto is_done = [](const std::future<void>& call) {
@@ -103,7 +105,8 @@ class Bridge {
     }
   }
 
-  // With the request's own id if it has one, or its client would wait for ever.
+  // Answers with an error under the request's own id, without which the client would wait for ever. A notification has
+  // no id, and gets no answer.
   void fail(const Json& asked, const Json& error) {
     if (asked.is_object() && !asked.contains("id")) return;
     print(to_text({{"jsonrpc", "2.0"}, {"id", asked.is_object() ? asked["id"] : Json()}, {"error", error}}));
@@ -122,7 +125,8 @@ class Bridge {
   std::list<std::future<void>> calls_;
 };
 
-// Until the input ends or a signal comes, which a blocking read would not notice.
+// Calls `take` with each line, until the input ends or a signal comes. It polls, because a blocking read would not
+// notice the signal.
 void read_lines(const std::function<void(std::string)>& take) {
   std::string line;
   std::string chunk(64 * kKiB, '\0');

@@ -1,3 +1,4 @@
+// `sandfleet new-ledger`: puts an empty ledger in a data folder that has lost its own.
 #include <fmt/core.h>
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// `sandfleet pod-init`: runs as a sandbox pod's init container, and writes the guest's files into the pod.
 #include <memory>
 #include <stdexcept>
 

@@ -1,3 +1,4 @@
+// `sandfleet report`: shows what ledgers say was spent, or compares that with a provider's bill.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -39,7 +40,7 @@ struct ReportOptions {
   NotationFlags notation;
 };
 
-// Without a config file, the settings that the daemons last had.
+// The cost settings that the daemons last had, for use without a config file.
 CostSettings recorded_settings(Ledgers ledgers) {
   std::vector<Session> latest;
   for (const LedgerSnapshot& ledger : ledgers) {

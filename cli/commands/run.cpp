@@ -1,3 +1,4 @@
+// `sandfleet run`: runs one program in a sandbox, streams its output, and exits with its code.
 #include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
@@ -39,7 +40,8 @@ std::string read_argument(const std::string& path) {
   return path == "-" ? read_all(STDIN_FILENO, "standard input") : read_file(path);
 }
 
-// The input goes with the request, so it must be read first. Callers often leave a pipe open that they never write to.
+// The input goes with the request, so it must be read first. Callers often leave a pipe open that they never write to,
+// so a pipe that stays silent for a second counts as empty.
 std::string read_input(const RunOptions& options) {
   if (options.input_file) return read_argument(*options.input_file);
   if (options.file == "-" || ::isatty(STDIN_FILENO) != 0) return {};
@@ -82,7 +84,7 @@ Json build_request(const RunOptions& options) {
   return request;
 }
 
-// Under the paths that were asked for, whatever the reply says.
+// Saves the files under the paths that were asked for, never under paths from the reply. False if any is missing.
 bool save_output_files(const std::vector<std::string>& paths, const Json& result) {
   bool has_all = true;
   for (std::size_t index = 0; index < paths.size(); ++index) {

@@ -1,3 +1,4 @@
+// `sandfleet serve`: loads the config and runs the daemon.
 #include <csignal>
 #include <filesystem>
 #include <memory>
@@ -19,7 +20,7 @@ struct ServeOptions {
 };
 
 int serve(const ServeOptions& options) {
-  std::signal(SIGHUP, SIG_IGN);  // One that comes during the start must not end it.
+  std::signal(SIGHUP, SIG_IGN);  // A reload signal that comes during the start must not end the process.
   const std::string built = DataFolder(options.data_dir).templates_path();
   Config config = load_config(options.config_file, built);
   config.listen = options.listen.value_or(config.listen);
@@ -30,7 +31,7 @@ int serve(const ServeOptions& options) {
   Daemon daemon(config, options.data_dir, environment_variable("SANDFLEET_API_KEY"));
   daemon.handle_signals([&path = options.config_file, &built] {
     if (path.empty()) return load_config(path, built);
-    // A pipe would be empty by now, which reads as the defaults.
+    // On a reload a pipe would be empty, which would read as the defaults.
     if (!std::filesystem::is_regular_file(path)) throw std::runtime_error(path + " is missing, or not a regular file");
     if (std::filesystem::is_empty(path)) throw std::runtime_error(path + " is empty, as a file is while it is saved");
     return load_config(path, built);

@@ -1,3 +1,4 @@
+// `sandfleet shell`: connects this terminal to a shell in a long-lived sandbox.
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -28,7 +29,7 @@ struct ShellOptions {
   std::string config_file;
 };
 
-// Keys go to the sandbox as they are typed, Ctrl-C too.
+// Puts the terminal in raw mode for as long as it lives, so that keys go to the sandbox as they are typed, Ctrl-C too.
 class RawKeyboard {
  public:
   RawKeyboard() : is_terminal_(::tcgetattr(STDIN_FILENO, &before_) == 0) {
@@ -54,9 +55,10 @@ Json window_size() {
   return {{"columns", window.ws_col}, {"rows", window.ws_row}};
 }
 
+// One shell session: it streams the shell's output, and sends on the keys and the window's size until the shell ends.
 class Terminal {
  public:
-  // A sandbox of its own is kept alive only while this process is.
+  // `is_own` means that the sandbox was made for this session. Its life is then extended only while this process runs.
   Terminal(const DaemonAddress& daemon, std::string sandbox_path, bool is_own)
       : daemon_(daemon), sandbox_path_(std::move(sandbox_path)), is_own_(is_own) {}
 
@@ -98,7 +100,7 @@ class Terminal {
     std::array<char, 4096> keys{};
     const ssize_t size = ::read(STDIN_FILENO, keys.data(), keys.size());
     has_input_ended_ = size <= 0;
-    // Not Ctrl-D, which is lost if it comes before the shell has taken the terminal over.
+    // Type `exit` instead of Ctrl-D, which is lost if it comes before the shell has taken the terminal over.
     return has_input_ended_ ? "\nexit\n" : std::string(keys.data(), size);
   }
 

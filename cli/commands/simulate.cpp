@@ -1,3 +1,4 @@
+// `sandfleet simulate`: replays a trace through the pools' sizing, beside fixed pools.
 #include <memory>
 
 #include "cli/commands/commands.hpp"
@@ -13,7 +14,7 @@
 namespace sandfleet {
 namespace {
 
-// The policy decides at every second, so the work grows with the span too.
+// The sizer decides in every second, so the work grows with the span as well as with the runs.
 constexpr Duration kLongestSpan = std::chrono::days(366);
 constexpr SandboxSize kUsualCloudSandbox{.vcpus = 2, .memory_gib = 0.5};
 

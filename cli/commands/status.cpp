@@ -1,3 +1,4 @@
+// `sandfleet status`: shows a running daemon's pools, placement and spend, or one run from the ledger.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>

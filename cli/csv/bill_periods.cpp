@@ -20,7 +20,8 @@ bool is_start(std::string_view title) {
   return letters.find("start") != std::string::npos || letters.starts_with("from");
 }
 
-// The end that goes with this start. A bill may have others, as of the invoice's whole period beside each day's usage.
+// Finds the column of ends that goes with this column of starts. A bill may have other ends, such as that of the
+// invoice's whole period beside each day's usage.
 std::optional<std::size_t> find_end_column(const Header& header, std::size_t start_column) {
   const std::string start = letters_of(header.titles[start_column]);
   std::vector<std::string> names;
@@ -78,7 +79,8 @@ bool BillPeriods::is_row_for(std::size_t start_column, std::size_t end_column) {
   if (!parse_date(sheet_.row()[start_column]) || !parse_date(sheet_.row()[end_column])) return false;
   const std::string title = letters_of(sheet_.header().titles[start_column]);
   if (!title.starts_with("bill") && !title.starts_with("invoice")) return true;
-  // The invoice's whole period may stand beside each day's usage. A day outside of that period is the invoice's own.
+  // The invoice's whole period may stand beside each day's usage, and the row is then for its day. But a date outside
+  // that period is the invoice's own, and the row is for the period.
   const sys_days day = read_moment(dated_by_.start).day;
   const sys_days start = read_moment(start_column).day;
   const sys_days end = read_moment(end_column).day;
@@ -97,7 +99,7 @@ BillPeriods::Columns BillPeriods::columns_of_row() {
 BillPeriods::Moment BillPeriods::read_moment(std::size_t column) {
   const std::string_view cell = sheet_.filled_cell(column);
   if (const auto date = parse_date(cell)) return {sheet_.day(column, *date), date->time_of_day};
-  // 2026-03 and March 2026.
+  // Months, written as 2026-03 or March 2026.
   for (const std::string& first_day : {fmt::format("{}-01", cell), fmt::format("1 {}", cell)}) {
     const auto date = parse_date(first_day);
     if (date && !date->is_order_open && !date->time_of_day) return {.day = sheet_.day(column, *date), .is_month = true};
@@ -128,7 +130,8 @@ sys_days BillPeriods::add(double usd) {
   if (end.is_month) return add_until(first_of_next_month(end.day));
   if (end.time_of_day) {
     const Duration length = (end.day + *end.time_of_day) - (start.day + start.time_of_day.value_or(Duration()));
-    if (length <= std::chrono::hours(25)) return add_until(start.day + days(1));  // A day whose clocks went back.
+    // One day, which has 25 hours when the clocks go back.
+    if (length <= std::chrono::hours(25)) return add_until(start.day + days(1));
     const std::optional<days> whole_days = start.time_of_day > Duration() ? whole_days_in(length) : std::nullopt;
     if (whole_days) return add_until(start.day + *whole_days);
     if (*end.time_of_day > Duration()) return add_until(end.day + days(1));
@@ -141,7 +144,7 @@ sys_days BillPeriods::add(double usd) {
   return start.day;
 }
 
-// Periods follow each other, so the next one's start shows how an end is meant.
+// Whether a bare end is the period's last day. Periods follow each other, so the next period's start shows that.
 bool BillPeriods::are_open_ends_included() const {
   std::set<sys_days> starts;
   for (const auto& [period, row] : open_ended_) starts.insert(period.first);
@@ -157,7 +160,7 @@ bool BillPeriods::are_open_ends_included() const {
                   in_quotes(sheet_.header().titles[open_ended_.begin()->second.end_column])));
 }
 
-// Such a bill is by the month, although it gives no ends.
+// A bill whose rows are all dated the first of a month is by the month, although it gives no ends.
 bool BillPeriods::has_only_firsts_of_months() const {
   return !has_ends_ && usd_.size() > 1 &&
          std::ranges::all_of(usd_, [](const auto& row) { return is_first_of_month(row.first.first); });

@@ -18,18 +18,19 @@ struct BilledDays {
   double usd = 0;
 };
 
-// Adds up a bill's rows by their periods. Days count as written, whatever offset follows them: the provider has already
-// decided which day a charge is on. All calls throw Fault.
+// Adds up a bill's rows by their periods, while read_bill reads it. Days count as written, whatever offset follows
+// them, because the provider has already decided which day a charge is on. Any call may throw Fault.
 class BillPeriods {
  public:
-  // Finds the column of the periods' ends by itself, if there is one. Unless the user chose `start_column`, other
-  // columns that give a period may count in its place, as they do beside the date of an invoice.
+  // Finds the column of the periods' ends by itself, if there is one. Unless the user chose `start_column`
+  // (`is_chosen`), a row's period may come from other columns, as when `start_column` is only the date of an invoice.
   BillPeriods(Sheet& sheet, std::size_t start_column, bool is_chosen);
 
   // Adds an amount to the period of the sheet's current row, and returns that period's first day.
   std::chrono::sys_days add(double usd);
 
-  // In order. Periods that overlap, such as a month's fee and that month's days, are joined into one.
+  // Returns the periods in order. Periods that overlap, such as a month's fee and that month's days, are joined into
+  // one.
   [[nodiscard]] std::vector<BilledDays> finish() const;
 
  private:
@@ -39,7 +40,7 @@ class BillPeriods {
     bool is_month = false;
   };
 
-  // A period whose end is a bare day, which may be its last day or the day after.
+  // A period whose end has no time of day, so that the end may be its last day or the day after.
   struct OpenEnded {
     double usd = 0;
     std::size_t line = 0;
@@ -61,9 +62,9 @@ class BillPeriods {
 
   Sheet& sheet_;
   Columns dated_by_;
-  std::vector<Columns> other_periods_;  // Empty if `dated_by_` has an end.
-  bool has_ends_;                       // `dated_by_` has one, or some row was for one of the other periods.
-  bool is_by_month_;                    // The title of the start's column says so.
+  std::vector<Columns> other_periods_;  // Other pairs of a start and an end. Empty if `dated_by_` has an end.
+  bool has_ends_;                       // `dated_by_` has an end, or some row used one of `other_periods_`.
+  bool is_by_month_;                    // The title of the start's column ends in "month".
   std::map<DayPair, double> usd_;
   std::map<DayPair, OpenEnded> open_ended_;
   bool has_row_that_ends_on_its_day_ = false;

@@ -48,7 +48,8 @@ struct Amount {
   int minus_signs = 0;
 };
 
-// The sign and the currency stand in either order and on either side: -$3, $-3, 3- $, ($3), $ (3).
+// Takes the signs and the currency off a figure. They may stand in either order and on either side: -$3, $-3, 3- $,
+// ($3), $ (3).
 Amount split_amount(std::string_view cell) {
   Amount amount{cell};
   std::string_view& text = amount.figure;
@@ -68,7 +69,7 @@ Amount split_amount(std::string_view cell) {
 double read_amount(Sheet& sheet, std::size_t column) {
   const std::string_view cell = sheet.filled_cell(column);
   const auto [figure, minus_signs] = split_amount(cell);
-  if (figure.empty() && minus_signs == 1) return 0;  // The accountants' dash.
+  if (figure.empty() && minus_signs == 1) return 0;  // Accountants write zero as a dash.
   const std::optional<double> usd = sheet.number(column, figure);
   if (!usd && csv::names_other_currency(cell)) sheet.refuse(column, csv::kNotDollars);
   if (!usd || minus_signs > 1) sheet.refuse(column, "is not an amount");

@@ -29,7 +29,7 @@ struct BillOptions {
   std::function<void(std::size_t done, std::size_t total)> progress;
 };
 
-// "-" is standard input. Gives at least one period, in order and without overlaps, each with its rows added up.
+// "-" is standard input. Returns at least one period, in order and without overlaps, each with its rows added up.
 // Throws std::runtime_error, which names the file and line.
 [[nodiscard]] std::vector<BilledPeriod> read_bill(const std::string& path, const BillOptions& options);
 

@@ -64,7 +64,7 @@ void TotalsCheck::Sum::add(double amount) {
   if (amount != 0) ++rows;
 }
 
-// Each row may have been rounded to a cent on its own.
+// Whether `amount` equals the sum, allowing for each row having been rounded to a cent on its own.
 bool TotalsCheck::Sum::is_repeated_by(double amount) const {
   return rows > 0 && amount != 0 && std::abs(amount - usd) <= std::min(0.005 * rows, std::abs(usd) / 1000);
 }
@@ -85,7 +85,7 @@ void TotalsCheck::add(std::chrono::sys_days day, double usd) {
   kind_of_total_ = label.total;
   if (!is_total && label.mentions_total && usd > largest_mention_.usd) largest_mention_ = {usd, sheet_.row().line()};
 
-  // Small round amounts add up to the next by chance.
+  // Two round amounts often add up to the next by chance, so that alone is no sign of a total.
   const bool is_telling = all_rows_.rows >= 3 || (all_rows_.rows == 2 && std::fmod(usd, 0.25) != 0);
   const bool closes_with_sum = day == last_day_ && is_telling && all_rows_.is_repeated_by(usd);
   line_of_closing_sum_ = closes_with_sum ? std::optional(sheet_.row().line()) : std::nullopt;

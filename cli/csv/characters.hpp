@@ -1,4 +1,4 @@
-// Tests on bytes that no locale changes.
+// Character tests and trimming that do not depend on the locale.
 #pragma once
 
 #include <algorithm>

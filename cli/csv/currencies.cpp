@@ -13,7 +13,8 @@ bool has_any_word(std::string_view text, std::initializer_list<std::string_view>
   return std::ranges::find_first_of(words, wanted) != words.end();
 }
 
-// "CostCurrency" and "lineItem/CurrencyCode" do. "CostInBillingCurrency" and "currency_conversion_rate" hold numbers.
+// Whether a column holds the names of currencies, as "CostCurrency" and "lineItem/CurrencyCode" do.
+// "CostInBillingCurrency" and "currency_conversion_rate" hold numbers.
 bool holds_currencies(std::string_view title) {
   std::string joined;
   for (const std::string& word : words_of(title)) joined += word;
@@ -30,7 +31,7 @@ bool says_dollars(std::string_view cell) {
 
 // A whole cell such as "EUR" or "€", in a column whose title does not say what it holds.
 bool is_bare_currency(std::string_view cell) {
-  // In lower case, "Ron" and "Yuan" may be people.
+  // Other currencies count only in capitals, because "Ron" and "Yuan" may be people.
   const bool is_name = std::ranges::any_of(std::array{"eur", "euro", "euros", "gbp", "chf", "rupees", "francs"},
                                            [&](std::string_view name) { return same_letters(cell, name); });
   return is_name || (cell.size() <= 3 && std::ranges::none_of(cell, is_lower) && names_other_currency(cell));
@@ -44,7 +45,7 @@ bool is_bare_currency(std::string_view cell) {
 }  // namespace
 
 bool is_other_currency(std::string_view word) {
-  // Without the codes that are English words too.
+  // Codes that are also English words are left out.
   static constexpr std::string_view kNames[] = {
       "aed", "ars", "aud", "bdt", "bgn", "brl",  "cad",  "chf",   "clp",    "cny",    "czk",   "dkk", "egp",
       "eur", "gbp", "hkd", "huf", "idr", "ils",  "inr",  "isk",   "jpy",    "kes",    "krw",   "mxn", "myr",

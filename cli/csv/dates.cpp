@@ -11,7 +11,8 @@ using std::chrono::hours;
 using std::chrono::minutes;
 using std::chrono::seconds;
 
-// A failed step marks the whole text as bad, so that a format reads as a plain list of steps.
+// A cursor over one text. A failed step marks the whole text as bad, so that a format can be written as a plain list of
+// steps.
 class Scanner {
  public:
   explicit Scanner(std::string_view text) : rest_(text) {}
@@ -49,7 +50,7 @@ class Scanner {
     return letters;
   }
 
-  // To the nearest microsecond.
+  // Reads the decimals of a second, to the nearest microsecond.
   Duration fraction() {
     if (!take('.') && !take(',')) return {};
     require(is_digit(peek()));
@@ -110,7 +111,7 @@ void scan_year_last(Scanner& in, WrittenDate& date) {
   date.month = date.is_order_open ? first : scan_month_name(in);
   date.day = date.is_order_open ? in.number(1, 2) : first;
   in.require(in.take(mark));
-  // 26-03-01 may as well start with its year.
+  // With dashes the year must have four digits, because 26-03-01 could as well start with its year.
   date.year = date.is_order_open && mark == '-' ? in.number(4, 4) : scan_closing_year(in);
 }
 

@@ -20,7 +20,7 @@ std::string joined(std::span<const std::string> words) { return fmt::format("{}"
 
 bool is_left_out(const WantedColumn& column) { return !column.is_required && column.chosen == "none"; }
 
-// Lower is likelier. Empty if the title is not that column's.
+// How well a title matches the wanted column, where lower is better. Nothing if it does not match.
 std::optional<std::size_t> rank_of(std::string_view title, const WantedColumn& wanted) {
   if (title.size() > kLongestTitle || is_left_out(wanted)) return std::nullopt;
   if (!wanted.chosen.empty() && title == wanted.chosen) return 0;
@@ -59,11 +59,12 @@ bool ends_binary_unit(std::string_view word, char next) {
 
 bool starts_with_digit(std::string_view cell) { return !cell.empty() && is_digit(cell.front()); }
 
-// A row that may be the header. One that lacks the columns still serves to tell the user what the file has.
+// A row that may be the header. A row that lacks the wanted columns still serves to tell the user what the file has.
 struct Candidate {
   Header header;
-  bool has_key = false;
-  bool is_all_words = false;  // Unlike "Date,2026-03-01" among the details of an export.
+  bool has_key = false;  // The row has the first wanted column.
+  // No cell starts with a digit, unlike "Date,2026-03-01" among the details above an export's header.
+  bool is_all_words = false;
   int columns_found = 0;
 
   Candidate() = default;
@@ -75,7 +76,7 @@ struct Candidate {
       const std::vector<std::size_t> places = likeliest_places(header.titles, column);
       const auto place =
           places.size() == 1 || (!places.empty() && column.flag != nullptr) ? std::optional(places[0]) : std::nullopt;
-      // A title's "Date" answers to two wanted columns, and is still only one.
+      // One column may match two wanted ones, as "Date" does, and then counts once.
       if (place && std::ranges::count(header.places, place) == 0) ++columns_found;
       header.places.push_back(place);
     }
@@ -89,6 +90,7 @@ struct Candidate {
   }
 };
 
+// Keeps the best candidate for the header among the first rows, over all the separators tried.
 class Search {
  public:
   Search(Input& input, std::span<const WantedColumn> wanted) : input_(input), wanted_(wanted) {}
@@ -102,14 +104,15 @@ class Search {
       }
       if (best_.has_key && best_.is_all_words && best_.header.separator == separator &&
           starts_with_digit(rows[*best_.header.places.front()])) {
-        first_data_line_ = rows.line();  // A better header below this would hide data.
+        // Stop at the first row of data, because a header below it would hide that data.
+        first_data_line_ = rows.line();
         return;
       }
       Candidate candidate(rows, separator, wanted_);
       if (candidate.merit() > best_.merit()) best_ = std::move(candidate);
     }
   } catch (const Fault& fault) {
-    fault_ = fault.what();  // With the wrong separator, sound quotes look broken.
+    fault_ = fault.what();  // Not thrown yet, because with the wrong separator sound quotes look broken.
   }
 
   [[nodiscard]] Header result() const {

@@ -34,7 +34,7 @@ Input::Input(const std::string& path, Options options)
   if (S_ISREG(status.st_mode)) {
     size_ = status.st_size;
     if (size_ > kMostBytes) fail(kTooLarge);
-    // Counting is far quicker than parsing up to the limit.
+    // Count the lines first, which refuses a file that is too long far sooner than parsing would.
     if (size_ > options_.most_lines) {
       std::array<char, kChunkBytes> chunk{};
       for (std::size_t offset = 0; offset < size_; offset += chunk.size()) count_lines(read_at(offset, chunk));
@@ -57,7 +57,7 @@ void Input::copy_pipe_until(std::size_t end) {
   std::array<char, kChunkBytes> chunk{};
   while (file_ && copied_ < end) {
     const ssize_t count = checked(TEMP_FAILURE_RETRY(::read(file_.get(), chunk.data(), chunk.size())), name_);
-    if (count == 0) file_.reset();  // A terminal would wait for more.
+    if (count == 0) file_.reset();  // Read no more, because a terminal would wait for further input.
     const std::string_view bytes(chunk.data(), count);
     count_lines(bytes);
     write_all(fileno(copy_.get()), bytes, "the temporary copy of " + name_);

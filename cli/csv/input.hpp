@@ -21,13 +21,14 @@ struct Fault : std::runtime_error {
 // A user's text in quotes, shortened and with its control characters escaped, for a message.
 [[nodiscard]] std::string in_quotes(std::string_view text);
 
-// A file's bytes, which any number of readers may go through. What comes from a pipe is kept in a temporary file.
+// A file's bytes, which any number of Rows may go through. What comes from a pipe is kept in a temporary file, so that
+// it can be read again. A Sheet owns it, and the temporary file goes with it.
 class Input {
  public:
   struct Options {
     std::size_t most_lines = 100'000'000;
 
-    // Called at each read with how far it got and the file's size, which is 0 for a pipe.
+    // Called at each read with the offset reached and the file's size, which is 0 for a pipe.
     std::function<void(std::size_t done, std::size_t total)> progress;
   };
 

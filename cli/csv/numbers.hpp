@@ -7,10 +7,11 @@
 
 namespace sandfleet::csv {
 
-// Takes an exponent, and thousands set apart by the other mark, spaces or apostrophes. The result may not be finite.
+// Accepts an exponent, and thousands set apart by the other mark, by spaces or by apostrophes. The result may be
+// infinite or NaN.
 [[nodiscard]] std::optional<double> parse_number(std::string_view text, DecimalMark mark);
 
-// The mark, if the text is a number with only one of the two.
+// The decimal mark, if the text is a number with only one of the two marks.
 [[nodiscard]] std::optional<DecimalMark> decimal_mark_shown(std::string_view text);
 
 struct FigureAndUnit {
@@ -18,7 +19,7 @@ struct FigureAndUnit {
   std::string_view unit;  // Empty if there is none.
 };
 
-// Takes the letters at the end apart: "512" and "MiB" of "512 MiB".
+// Splits off the letters at the end: "512 MiB" gives "512" and "MiB".
 [[nodiscard]] FigureAndUnit split_unit(std::string_view text);
 
 }  // namespace sandfleet::csv

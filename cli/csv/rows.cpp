@@ -80,7 +80,8 @@ void Rows::read_chunk() {
   if (is_at_end_ && csv_fini(parser_.get(), on_cell, on_row, this) != 0) fault_ = "a quote is opened and never closed";
 }
 
-// Strictly, or a stray quote could swallow the rows after it. But one inside an unquoted cell is only a character.
+// Parses strictly, or an unmatched quote could swallow the rows after it. A quote inside an unquoted cell is only a
+// character, though, so that one byte is parsed leniently.
 void Rows::parse(std::string_view bytes) {
   while (!bytes.empty()) {
     bytes.remove_prefix(csv_parse(parser_.get(), bytes.data(), bytes.size(), on_cell, on_row, this));

@@ -13,7 +13,7 @@ struct csv_parser;  // NOLINT(readability-identifier-naming)
 
 namespace sandfleet::csv {
 
-// Goes through a file's rows from its start, holding only a chunk of them at a time.
+// A cursor over a file's rows from its start, which holds only a chunk of them at a time. The Input must outlive it.
 class Rows {
  public:
   Rows(Input& input, char separator);
@@ -21,14 +21,15 @@ class Rows {
   Rows& operator=(const Rows&) = delete;
   ~Rows();
 
-  // Moves to the next row that is not blank, if there is one. Throws Fault at broken quotes and at a row too long.
+  // Moves to the next row that is not blank. False at the end. Throws Fault at broken quotes and at a row that is too
+  // long.
   [[nodiscard]] bool next();
 
   [[nodiscard]] std::size_t line() const { return row_.line; }  // Where the row starts.
   [[nodiscard]] std::size_t size() const { return row_.end_cell - row_.first_cell; }
   [[nodiscard]] std::size_t bytes_read() const { return offset_; }
 
-  // Without the spaces around it. Empty beyond the row's end.
+  // The cell, without the spaces around it. Empty beyond the row's end.
   [[nodiscard]] std::string_view operator[](std::size_t column) const {
     if (column >= size()) return {};
     const std::size_t start = cell_bounds_[row_.first_cell + column];

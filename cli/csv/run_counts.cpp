@@ -12,7 +12,7 @@ std::uint32_t count_in(Sheet& sheet, std::size_t column) {
   if (!count || *count < 0 || *count != std::floor(*count)) {
     sheet.refuse(column, "is not a whole number of runs: if the column means something else, give --count-column none");
   }
-  // The caller's limit on the runs is far lower, and names itself.
+  // Clamping loses nothing: the caller refuses far fewer runs than this, with a message that names its limit.
   return static_cast<std::uint32_t>(std::min<double>(*count, UINT32_MAX));
 }
 
@@ -26,7 +26,7 @@ Duration counting_interval(const std::vector<CountedRuns>& rows) {
   }
   if (gaps.empty()) return {};
 
-  // Most gaps are one step, and the others are steps without a row.
+  // If most gaps are alike, that is the step, and the other gaps are steps without a row.
   const auto middle = gaps.begin() + (std::ssize(gaps) - 1) / 2;
   std::ranges::nth_element(gaps, middle);
   const Duration usual = *middle;
@@ -63,7 +63,7 @@ Duration rounding_step(const std::vector<Trace::Arrival>& runs) {
 }
 
 void spread_within(std::vector<Trace::Arrival>& runs, Duration interval) {
-  std::mt19937_64 random;  // With its default seed.
+  std::mt19937_64 random;  // The default seed makes the result repeatable.
   for (Trace::Arrival& run : runs) run.at += Duration(random() % static_cast<std::uint64_t>(interval.count()));
   std::ranges::sort(runs, {}, &Trace::Arrival::at);
 }

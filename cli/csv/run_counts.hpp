@@ -26,11 +26,12 @@ struct CountedRuns {
 // because evenly spaced runs would never queue. The same rows always give the same arrivals.
 [[nodiscard]] std::vector<Trace::Arrival> spread_runs(const std::vector<CountedRuns>& rows, Duration interval);
 
-// A minute or an hour, if the runs' times seem rounded to that: all are whole ones, some runs share a time, and some
-// are one step apart, as batches every quarter of an hour are not. Otherwise zero. `runs` are in order of time.
+// A minute or an hour, if the runs' times seem to be rounded to that. They do if all times are whole steps, some runs
+// share a time, and some are one step apart, which rules out batches every quarter of an hour. Otherwise zero. `runs`
+// are in order of time.
 [[nodiscard]] Duration rounding_step(const std::vector<Trace::Arrival>& runs);
 
-// Moves each run to a random time within the interval that starts at its own, and puts them in order again.
+// Moves each run to a random time within the interval that starts at its own time, and sorts the runs again.
 void spread_within(std::vector<Trace::Arrival>& runs, Duration interval);
 
 }  // namespace sandfleet::csv

@@ -9,7 +9,7 @@
 namespace sandfleet::csv {
 namespace {
 
-// Where the separator suggests a decimal mark, only so many lines are searched for a value that says otherwise.
+// If the separator already suggests a decimal mark, only this many lines are searched for a value that says otherwise.
 constexpr std::size_t kLinesToDoubtTheSeparator = 10'000;
 
 DecimalMark other_than(DecimalMark mark) {
@@ -45,7 +45,7 @@ std::vector<std::pair<std::size_t, std::string>> Sheet::cells_above_header() {
   return cells;
 }
 
-// Every wanted column must agree, or the rows of a second export would be read from the wrong ones.
+// Every wanted column must match, or the rows of a second export with other columns would be misread.
 bool Sheet::repeats_header() const {
   return std::ranges::all_of(header_.places, [&](std::optional<std::size_t> place) {
     if (!place) return true;
@@ -100,7 +100,8 @@ void Sheet::look_ahead(std::size_t last_line, const std::function<bool(const Row
   }
 }
 
-// Empty if the figure reads the same with either mark.
+// Works out the file's decimal mark, from this figure or else from the rows ahead. Nothing if the figure reads the same
+// with either mark.
 std::optional<DecimalMark> Sheet::mark_for(std::size_t column, std::string_view figure) {
   if (std::ranges::none_of(figure, [](char byte) { return byte == '.' || byte == ','; })) return std::nullopt;
   if (const auto shown = decimal_mark_shown(figure)) return shown;

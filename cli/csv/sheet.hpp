@@ -1,4 +1,4 @@
-// A user's table, row by row. A value that could be read in two ways is settled by the file's other values.
+// Reads a user's CSV file as a table, row by row.
 #pragma once
 
 #include <chrono>
@@ -20,9 +20,11 @@ namespace sandfleet::csv {
 // "Total", "Subtotal", "Grand total (3 days)" and the like.
 [[nodiscard]] bool is_total_label(std::string_view cell);
 
-// Not "total_sales", which may be a name in a row of data.
+// The same with no further words. That rules out "total_sales", which may be a name in a row of data.
 [[nodiscard]] bool is_bare_total_label(std::string_view cell);
 
+// A CSV file below its header, with a current row. A value that could be read in two ways, such as 1,234 or 01/02/2026,
+// is settled by the file's other values. read_trace and read_bill each own one while they read a file.
 class Sheet {
  public:
   struct Options {
@@ -41,10 +43,11 @@ class Sheet {
   // The cells of any title or details above the header, each with its line.
   [[nodiscard]] std::vector<std::pair<std::size_t, std::string>> cells_above_header();
 
-  // Moves to the next row of data, past totals and repeats of the header. `on_passed` is called at each of those.
+  // Moves to the next row of data, past totals and repeats of the header, at each of which `on_passed` is called. False
+  // at the end.
   [[nodiscard]] bool next(const std::function<void()>& on_passed = {});
 
-  // All these take the column's place in the row, and throw Fault.
+  // These work on a cell of the current row, and may throw Fault.
   [[nodiscard]] std::string_view filled_cell(std::size_t column) const;
   [[nodiscard]] std::optional<double> number(std::size_t column, std::string_view figure);  // Finite.
   [[nodiscard]] std::chrono::sys_days day(std::size_t column, const WrittenDate& date);
@@ -56,7 +59,7 @@ class Sheet {
   [[nodiscard]] std::optional<DecimalMark> mark_for(std::size_t column, std::string_view figure);
   [[nodiscard]] DateOrder order_for(std::size_t column, const WrittenDate& date);
 
-  // Shows `is_found` the rows below the current one, up to `last_line`, until it is content.
+  // Calls `is_found` with the current row and those below it, up to `last_line`, until it returns true.
   void look_ahead(std::size_t last_line, const std::function<bool(const Rows&)>& is_found);
 
   Options options_;

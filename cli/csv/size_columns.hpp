@@ -15,7 +15,8 @@ namespace sandfleet::csv {
 // Takes "2", "2 vCPU" and Kubernetes' "500m". Returns 0 for an empty cell.
 [[nodiscard]] float vcpus_in(Sheet& sheet, std::size_t column);
 
-// Amounts of memory, in the unit of the cell, else of the flag, else of the column's title.
+// Reads a column of amounts of memory. The unit is the cell's own, or else the flag's, or else that in the column's
+// title.
 class MemoryColumn {
  public:
   MemoryColumn(Sheet& sheet, std::size_t column, std::optional<double> unit_gib);

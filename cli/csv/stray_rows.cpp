@@ -9,13 +9,13 @@ namespace {
 
 using TimeOf = std::function<Duration(std::size_t)>;
 
-// The rows that are left when as many as may be strays are set aside at each end.
+// The rows that are left when all that could be stray are set aside at each end. They show the trace's ordinary rate.
 class MiddleRows {
  public:
   MiddleRows(std::size_t rows, std::size_t set_aside, const TimeOf& time_of)
       : first_(set_aside), last_(rows - 1 - set_aside), time_of_(time_of), span_(time_of(last_) - time_of(first_)) {}
 
-  // Whether a silence beside these rows is too long to belong to them.
+  // Whether a silence beside these rows is too long to be part of the same traffic.
   [[nodiscard]] bool is_stray_gap(Duration gap) const {
     if (gap <= std::chrono::hours(1) || span_ == Duration()) return false;  // One burst has no rate to thin out.
     const double ratio = to_seconds(gap) / to_seconds(std::max<Duration>(span_, std::chrono::seconds(1)));
@@ -27,7 +27,8 @@ class MiddleRows {
   [[nodiscard]] Duration span() const { return span_; }
 
  private:
-  // One day has a night, and most of a week has a weekend. In between, the rows show how long their nights are.
+  // A trace of one day may contain a night, and one of most of a week a weekend. For lengths in between, the rows
+  // themselves show how long their nights are.
   [[nodiscard]] bool may_be_night_or_weekend(Duration gap) const {
     if (gap > std::chrono::days(7)) return false;
     if (gap + span_ <= std::chrono::hours(25) || span_ >= std::chrono::days(3)) return true;
@@ -64,7 +65,7 @@ std::optional<StrayRows> find_stray_rows(std::size_t rows, const std::function<D
   const auto strays = find_at_ends(rows, few, time_of, [&](Duration gap) { return beside_few.is_stray_gap(gap); });
   if (strays) return strays;
 
-  // More than a few rows are strays only beyond a silence that no holiday explains.
+  // More than a few rows count as stray only beyond a silence that no holiday explains.
   const MiddleRows beside_many(rows, many, time_of);
   const Duration least_gap = std::max<Duration>(std::chrono::days(7), 2 * beside_many.span());
   return find_at_ends(rows, many, time_of,

@@ -34,9 +34,9 @@ std::string last_word_of(std::string_view title) {
   return words.empty() ? "" : words.back();
 }
 
-// A spreadsheet saves 1772359200000 as it shows it, 1.77236E+12, which is hours out.
-// So does printf's %g. But a program that drops only zeros also writes 1.774103e+09 now and then, so its form counts
-// only in the first row.
+// A spreadsheet saves 1772359200000 as it shows it, 1.77236E+12, which is wrong by minutes or hours. printf's %g does
+// the same, with a small e. But a program that drops only trailing zeros also writes 1.774103e+09 now and then, so the
+// small e counts only in the first row.
 bool has_lost_digits(std::string_view cell, bool is_first) {
   return cell.find("E+") <= std::string_view("1.77236").size() ||
          (is_first && cell.find("e+") <= std::string_view("1.774103").size());
@@ -91,7 +91,7 @@ Duration ArrivalColumn::time() {
     if (const auto date = parse_date(joined_)) return from_date(*date_column_, *date);
     if (!parse_date(sheet_.row()[*date_column_])) sheet_.refuse(*date_column_, "is not a date");
   }
-  // Eight digits alone are likelier a count than a day.
+  // Digits alone are likelier a number than a date such as 20260301.
   if (is_dated_ != false && !std::ranges::all_of(cell, is_digit)) {
     if (const auto date = parse_date(cell)) return from_date(column_, *date);
   }

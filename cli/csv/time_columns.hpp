@@ -12,7 +12,8 @@
 
 namespace sandfleet::csv {
 
-// Lengths of time, in the unit of the cell, else of the flag, else of the column's title.
+// Reads a column of lengths of time. The unit is the cell's own, or else the flag's, or else that in the column's
+// title.
 class LengthColumn {
  public:
   struct Length {
@@ -33,6 +34,7 @@ class LengthColumn {
   std::optional<std::chrono::nanoseconds> unit_;
 };
 
+// Reads a column of arrival times, which are either all dates or all offsets from the trace's start.
 class ArrivalColumn {
  public:
   // `date_column` has the day, if the cells of `column` turn out to be times of day.
@@ -57,7 +59,8 @@ class ArrivalColumn {
   LengthColumn lengths_;
   Calendar calendar_;
   bool is_utc_;
-  std::unordered_map<std::int64_t, Duration> offsets_;  // By quarter of an hour, within which no clock changes.
+  // The zone's offset, cached by quarter of an hour, within which no clock changes.
+  std::unordered_map<std::int64_t, Duration> offsets_;
   std::string joined_;
   std::optional<bool> is_dated_;
   bool has_times_of_day_ = false;

@@ -72,7 +72,7 @@ bool has_any(const std::vector<std::string>& words, std::initializer_list<std::s
   return std::ranges::find_first_of(words, wanted) != words.end();
 }
 
-// What a title that is none of the usual names may stand for.
+// The column that an unusual title may stand for, going by its words.
 std::optional<TraceColumn> column_suggested_by(const std::vector<std::string>& words) {
   if (has_any(words, {"vcpu", "vcpus", "cpu", "cpus", "cores"})) return cpu_column;
   if (has_any(words, {"memory", "mem", "ram"})) return memory_column;
@@ -94,6 +94,7 @@ std::string in_hours_or_days(Duration length) {
   return hours < 48 ? fmt::format("{:.1f} hours", hours) : fmt::format("{:.0f} days", hours / 24);
 }
 
+// The working state of one read_trace call.
 class TraceReader {
  public:
   TraceReader(const std::string& path, const TraceOptions& options)
@@ -153,7 +154,7 @@ class TraceReader {
                                 title_of(count_column), options_.most_lines));
     }
 
-    // A log of single runs needs no spreading, however regular it is.
+    // A log of single runs has exact times, however regular they are.
     const bool has_single_runs = std::ranges::all_of(rows, [](const auto& row) { return row.count == 1; });
     const Duration interval = has_single_runs ? Duration() : csv::counting_interval(rows);
     start_ = rows.front().run.at;
@@ -184,7 +185,8 @@ class TraceReader {
       ends_with_total = csv::is_bare_total_label(sheet_.row()[0]);
       if (!ends_with_total) note_time(time_of(rows.back()));
     }
-    if (ends_with_total) rows.pop_back();  // Its sums look like any other row's numbers.
+    // A closing "Total" row is no run, although its sums parse like any other row's numbers.
+    if (ends_with_total) rows.pop_back();
     if (rows.empty()) refuse_header("there are no rows below the header");
     if (!times_.has_times_of_day()) {
       refuse_header(fmt::format("column {} has only days, and a replay needs the time of day", title_of(time_column)));
@@ -205,7 +207,8 @@ class TraceReader {
     return run;
   }
 
-  // A vector that doubles holds its rows twice while it moves them, whereas room that is never used costs no memory.
+  // Reserves ahead by the file's size. A vector that grows holds its rows twice while it moves them, whereas reserved
+  // room that is never used costs no memory.
   void make_room(auto& rows) const {
     constexpr std::size_t kRowsToJudgeBy = 100'000;
     if (rows.size() < std::max(kRowsToJudgeBy, rows.capacity())) return;
@@ -213,7 +216,8 @@ class TraceReader {
     rows.reserve(std::min(2 * std::max(expected, rows.size()), options_.most_lines));
   }
 
-  // Beside a date, a number called "time_ms" is as likely how long the run took.
+  // Beside a column of dates, a column of numbers called "time_ms" may as well be how long the run took, so the user
+  // must choose.
   void refuse_rival_date() const {
     if (times_.is_dated() || !options_.time_column.empty() || !place_of(date_column)) return;
     if (csv::words_of(sheet_.header().titles[*place_of(time_column)]).front() != "time") return;
@@ -221,7 +225,8 @@ class TraceReader {
                               title_of(date_column), title_of(time_column)));
   }
 
-  // A title such as "sandbox_memory_mb" may hold a size, and "total_requests" a count. Only the user knows.
+  // A title such as "sandbox_memory_mb" may hold a size, and "total_requests" a count. Only the user knows, so ask
+  // rather than guess.
   void check_unread_columns() const {
     const csv::Header& header = sheet_.header();
     const std::vector<csv::WantedColumn> wanted = wanted_columns(options_);

@@ -23,7 +23,7 @@ struct TraceOptions {
   std::string cpu_column;
   std::string memory_column;
 
-  // What a 1 in each column means, if its name does not say.
+  // The unit of each column. It overrides a unit in the column's title.
   std::optional<std::chrono::nanoseconds> time_unit;
   std::optional<std::chrono::nanoseconds> duration_unit;
   std::optional<double> memory_unit_gib;
@@ -36,7 +36,8 @@ struct TraceOptions {
   // Called often with the bytes read so far and the file's size, which is 0 for a pipe.
   std::function<void(std::size_t done, std::size_t total)> progress;
 
-  // Told of times that are taken as rounded, and of a measure of CPU or memory that is not read as a size.
+  // Called with a note for the user: that times are taken as rounded, or that a column of CPU or memory is not read as
+  // a size.
   std::function<void(const std::string& note)> on_note;
 };
 

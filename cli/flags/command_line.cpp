@@ -16,9 +16,10 @@ constexpr bool kIsWhole = std::is_integral_v<Value> && !std::is_same_v<Value, bo
 template <typename Value>
 constexpr bool kIsWhole<std::optional<Value>> = kIsWhole<Value>;
 
-// The number that a user means, written so that CLI11 cannot misread it.
+// Rewrites the number that a user means in a form that CLI11 cannot misread.
 std::string plain_number(const std::string& flag, const std::string& text, bool is_whole) {
-  // Digits alone skip the double, which could not hold every seed. CLI11 would read 010 as 8.
+  // Digits alone do not pass through a double, which could not hold every seed. Leading zeros go, because CLI11 would
+  // read 010 as 8.
   if (!text.empty() && text.find_first_not_of("0123456789") == std::string::npos) {
     return text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
   }

@@ -1,4 +1,5 @@
-// What commands see of the command line. It keeps CLI11 inside command_line.cpp.
+// Where a command declares its flags. The interface keeps CLI11 inside command_line.cpp, which owns the implementation
+// for as long as the command runs.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +15,8 @@ namespace sandfleet {
 
 class Flags {
  public:
-  // A bool takes no value, and a vector one each time that it is given.
+  // The variable that gets a flag's value. A bool takes no value, and a vector gains one each time that the flag is
+  // given.
   using Target =
       std::variant<bool*, int*, std::uint64_t*, double*, std::string*, std::vector<std::string>*, std::optional<int>*,
                    std::optional<std::int64_t>*, std::optional<double>*, std::optional<std::string>*>;

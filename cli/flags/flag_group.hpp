@@ -10,17 +10,18 @@
 
 namespace sandfleet {
 
-// Flags that apply in only one mode of a command, so that it can refuse them in the others. Their targets start empty.
+// Flags that apply in only one mode of a command, grouped so that the command can refuse them in its other modes. A
+// flag counts as given if its variable is not empty, so the variables must start empty.
 class FlagGroup {
  public:
-  // Calls `declare_members` with flags to declare, and remembers which it declared.
+  // Calls `declare_members` with a Flags that passes each flag on to `flags`, and remembers it as a member.
   template <typename Declare>
   void declare(Flags& flags, const Declare& declare_members) {
     Recorder recorder(flags, *this);
     declare_members(recorder);
   }
 
-  // The name of one that was given.
+  // The name of a member that was given, if any was.
   [[nodiscard]] std::optional<std::string> find_given() const {
     const auto is_set = []<typename Value>(const Value* value) { return *value != Value(); };
     for (const auto& [name, target] : members_) {

@@ -20,7 +20,7 @@ namespace {
 
 enum class Quantity : std::uint8_t { count, dollars, fine_dollars, seconds, days, gib, share, other };
 
-// Flags name their units, as the config's keys do.
+// A flag's name gives its unit, as a config key's does.
 Quantity quantity_of(std::string_view flag, bool must_be_whole) {
   const auto has = [flag](std::string_view part) { return flag.find(part) != std::string_view::npos; };
   if (has("-usd")) return has("-per-hour") || has("tolerance") ? Quantity::fine_dollars : Quantity::dollars;
@@ -96,11 +96,13 @@ void refuse_rest_of_amount(std::string_view flag, std::string_view text) {
                   csv::in_quotes(text)));
 }
 
-// Settles 15,000 and 15.000, which are numbers with either decimal mark.
+// Chooses between the two readings of 15,000 or 15.000, which are numbers with either decimal mark. Throws if the
+// point's reading is not the likely one.
 double settle_marks(std::string_view flag, std::string_view text, Quantity quantity, double with_point,
                     double with_comma) {
   const bool has_comma = text.find(',') != std::string_view::npos;
-  // Counts and sums of money are often in the thousands and rarely have three decimals. The others are the reverse.
+  // Counts and sums of money are often in the thousands, and rarely have three decimals. For other quantities it is the
+  // reverse.
   const bool is_often_thousands = quantity == Quantity::count || quantity == Quantity::dollars;
   if (has_comma == is_often_thousands) return with_point;
   const double thousands = has_comma ? with_point : with_comma;

@@ -23,6 +23,7 @@ class NotationFlags {
   std::string decimal_mark_;
 };
 
+// The flags that say how to read a trace, for `plan`, `simulate` and `bench`. The command's options own them.
 class TraceFlags {
  public:
   // The flags that name the trace's columns and their units, and those of NotationFlags.

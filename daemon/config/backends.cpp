@@ -35,7 +35,7 @@ void read_cloud(ConfigTable table, const std::string& name, Config& config) {
   auto& [provider, account] = config.clouds.emplace_back();
   provider.name = name;
   provider.key_variable = table.text("api_key_env").value_or(boost::to_upper_copy(name) + "_API_KEY");
-  // Not quoted, as it may be the key itself.
+  // The message does not repeat the value, because it may be the key itself.
   const bool looks_like_key = provider.key_variable.starts_with("e2b_") || provider.key_variable.starts_with("dtn_");
   if (!is_variable_name(provider.key_variable) || (looks_like_key && provider.key_variable.size() > 32)) {
     table.fail("api_key_env", "must be the name of the variable that holds the key");

@@ -100,7 +100,8 @@ void add_built_templates(toml::table& document, const std::string& folder) {
     toml::table* own = templates == nullptr
                            ? nullptr
                            : templates->insert(file.stem().string(), toml::table()).first->second.as_table();
-    if (own == nullptr) continue;  // Reading it gives the error.
+    // The config has something other than a table there, which is reported when it is read.
+    if (own == nullptr) continue;
     for (auto&& [key, value] : parse_toml(read_file(file), file)) own->insert(key, value);
   }
 }

@@ -29,14 +29,15 @@ struct CloudConfig {
   CloudSiteSettings account;
 };
 
-// docs/configuration.md describes each setting.
+// The whole config file, parsed and checked. It is a plain value, and a reload makes a new one. docs/configuration.md
+// describes each setting.
 struct Config {
   std::string file;
   std::string listen = kDefaultListen;
   TlsSettings tls;
   std::int64_t max_body_bytes = 32 * kMiB;
   int max_connections = 16'384;
-  std::string name;  // Empty for one that the data folder gives.
+  std::string name;  // The daemon's name. If empty, it is derived from the data folder.
   Duration drain_notice{};
   Duration drain_time = std::chrono::seconds(60);
   LogFormat log_format = LogFormat::automatic;
@@ -45,18 +46,20 @@ struct Config {
   LeaseSettings leases;
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
   std::optional<double> host_usd_per_hour;
-  bool states_catalogue_host = false;   // `[prices]` says what the host is.
-  std::optional<HostSettings> machine;  // The host that placement weighs. Without one, that is the catalogue's.
+  bool states_catalogue_host = false;  // Whether `[prices]` says what the host is.
+  // This machine, if placement takes it for the host. Otherwise it takes the catalogue's host.
+  std::optional<HostSettings> machine;
   bool sync_every_commit = false;
   Duration keep_detail = std::chrono::days(35);  // All of last month, in the first days of this one.
   CostSettings costs;
   Catalogue prices = built_in_catalogue();
   LocalSettings local;
-  bool is_local_optional = false;  // Even for the templates that name it.
+  // Do without the local backend if it cannot work, even for the templates that name it.
+  bool is_local_optional = false;
   DockerSettings docker;
   KubernetesSettings kubernetes;
   ClusterSettings cluster;
-  std::vector<CloudConfig> clouds;             // Those that have a table, or that a template names.
+  std::vector<CloudConfig> clouds;             // The clouds that have a table, or that a template names.
   std::map<std::string, Isolation> isolation;  // What each backend gives.
   PlacementSettings placement;
   bool states_committed_hosts = false;
@@ -65,18 +68,20 @@ struct Config {
   TenantSettings tenants;
   std::optional<double> idle_usd_per_month;
   std::vector<Template> templates = built_in_templates();
-  std::map<std::string, std::string> read_only_at_start;  // Those settings as they were written, by their keys.
+  // The text of each setting that takes a restart, by its key. A reload compares these to tell the operator.
+  std::map<std::string, std::string> read_only_at_start;
 };
 
-// `built_templates` is the folder that `template build` writes to. What the text says of one overrides that.
-// Throws an error that begins `FILE:LINE: KEY:`.
+// `built_templates` is the folder that `template build` writes to. The keys in `text` override those of a built
+// template. Throws an error that begins `FILE:LINE: KEY:`.
 [[nodiscard]] Config parse_config(std::string_view text, const std::string& file_name,
                                   const std::string& built_templates = {});
 
-// Up to 16 lower-case letters and digits, as E2B's SDKs put a sandbox's id in a host name.
+// A daemon's name has up to 16 lower-case letters and digits, because it is part of sandboxes' ids, which E2B's SDKs
+// put in a host name.
 [[nodiscard]] bool is_daemon_name(std::string_view name);
 
-// The defaults, if `path` is empty.
+// Reads and parses the file. Returns the defaults if `path` is empty.
 [[nodiscard]] Config load_config(const std::string& path, const std::string& built_templates = {});
 
 }  // namespace sandfleet

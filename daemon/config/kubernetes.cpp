@@ -40,7 +40,7 @@ std::map<std::string, std::string> read_pairs(ConfigTable table) {
   return pairs;
 }
 
-// As `kubectl taint` writes them.
+// Parses KEY[=VALUE][:EFFECT], the form that `kubectl taint` uses.
 Toleration read_toleration(const ConfigTable& table, const std::string& text) {
   const std::size_t colon = std::min(text.find(':'), text.size());
   const std::size_t equals = std::min(text.find('='), colon);

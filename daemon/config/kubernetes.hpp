@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// Its defaults are those of a daemon in a pod.
+// Reads `[backends.kubernetes]`. The defaults suit a daemon that runs in a pod of that cluster.
 void read_kubernetes(ConfigTable table, Config& config);
 
 }  // namespace sandfleet

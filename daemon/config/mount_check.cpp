@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr int kMostEntries = 2'000'000;
 
-// Wherever they are, with all that is in them.
+// Files and folders of these names are forbidden wherever they are, with all that is in them.
 constexpr auto kCredentialNames = std::to_array<std::string_view>(
     {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".netrc", ".git-credentials", ".pypirc", ".pgpass",
      ".vault-token", ".password-store", "id_rsa", "id_ecdsa", "id_ed25519"});
@@ -63,6 +63,7 @@ std::vector<fs::path> home_folders() {
   return homes;
 }
 
+// The paths on this host that no sandbox may have. It lives for one check_mounts call.
 class Guard {
  public:
   Guard(const Config& config, const std::string& data_folder) {
@@ -80,7 +81,7 @@ class Guard {
     }
   }
 
-  // Why no sandbox may have this path.
+  // Why no sandbox may have this path. Nothing if it is allowed.
   [[nodiscard]] std::optional<std::string> fault_of(const fs::path& path) const {
     for (const auto& [place, what, covers_contents] : places_) {
       if (path == place) return fmt::format("is {}", what);
@@ -127,7 +128,7 @@ class Guard {
   std::vector<Place> places_;
 };
 
-// Whether the way to `path` leads through something below `folder`, by any link.
+// Whether resolving `path` passes through anything below `folder`, following every link.
 bool passes_below(const fs::path& path, const fs::path& folder, int links_left = 40) {
   fs::path reached;
   for (const fs::path& part : fs::absolute(path)) {
@@ -149,7 +150,7 @@ bool can_be_written_in(const Config& config, const fs::path& folder) {
   });
 }
 
-// A sandbox could put a link in its place.
+// A source may not be reached through a writable mount, because a sandbox could replace it with a link.
 std::optional<std::string> fault_of_nesting(const Config& config, const fs::path& written) {
   for (const Template& spec : config.templates) {
     for (const Mount& other : spec.mounts) {
@@ -172,7 +173,7 @@ void check_mount(const Config& config, const Guard& guard, Template& spec, Mount
   if (fault) throw std::runtime_error(described(*fault));
   mount.source = source;
   fault = guard.fault_inside(source);
-  // What a sandbox can leave there must not keep the daemon from starting.
+  // What a sandbox can leave in the folder must not keep the daemon from starting.
   if (fault && !can_be_written_in(config, source)) throw std::runtime_error(described(*fault));
   if (fault) spec.fault = described(*fault);
 }

@@ -6,8 +6,11 @@
 
 namespace sandfleet {
 
-// Puts each mount's source in its canonical form. Throws if one is, holds or links to what no sandbox may have.
-// What is found inside a writable one may be a sandbox's doing, so that only makes its template unavailable.
+// Checks the host folders that templates mount, and puts each source in its canonical form. Throws if a source is,
+// holds or links to something that no sandbox may have.
+//
+// A sandbox may have put such a thing inside a writable mount. Finding one there therefore only makes the template
+// unavailable.
 void check_mounts(Config& config, const std::string& data_folder);
 
 }  // namespace sandfleet

@@ -19,7 +19,8 @@ HostOffer offer_of(const HostSettings& machine) {
           {machine.usd_per_hour, {"assumed from this machine's memory"}}};
 }
 
-// A machine of the same kind as a catalogue's host, but as much larger or smaller as it takes to offer that memory.
+// Scales a catalogue's host, with its vCPUs and prices, so that it can give `memory_gib` to sandboxes. No scaling is
+// needed if that is from 3/4 to all of the host's memory.
 HostOffer scaled_to_offer(HostOffer host, double memory_gib) {
   const double share = memory_gib / host.memory_gib.value;
   const double scale = share > 1 ? share : std::min(1.0, share / kSandboxShareOfMemory);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kMostUsd = 1e9;
 
-// Reads the figures of one table, which share its `source` and `date`.
+// Reads the figures of one table as Quotes, which share the table's `source` and `date`.
 class QuoteReader {
  public:
   explicit QuoteReader(ConfigTable& table) : table_(table), origin_{"config", table.text("date").value_or("")} {
@@ -31,7 +31,8 @@ class QuoteReader {
   Origin origin_;
 };
 
-// Each table in `tables` changes the entry of its name, or adds one, which must state the `required` keys.
+// Each table in `tables` changes the entry of its name, or adds a new entry, for which it must state the `required`
+// keys.
 template <typename Entry>
 void overlay(ConfigTable tables, std::vector<Entry>& entries, void (*read)(ConfigTable&, Entry&),
              std::initializer_list<std::string_view> required) {

@@ -19,11 +19,12 @@ class table;  // NOLINT(readability-identifier-naming)
 
 namespace sandfleet {
 
-// Reads one table of the config file. A key that is absent leaves its setting alone, and an error names the file, the
-// line and the key.
+// Reads one table of the config file, and remembers which keys were asked for. A key that is absent leaves its setting
+// alone, and an error names the file, the line and the key. It points into the parsed document, and so lives only while
+// the config is being read.
 class ConfigTable {
  public:
-  // A null `table` is one that the file lacks.
+  // `table` is null if the file has no such table.
   ConfigTable(const toml::table* table, std::string file, std::string prefix = {})
       : table_(table), file_(std::move(file)), prefix_(std::move(prefix)) {}
 
@@ -51,7 +52,7 @@ class ConfigTable {
   void read_mib(std::string_view key, std::int64_t& bytes, std::int64_t least, std::int64_t most);
   void read_seconds(std::string_view key, Duration& setting, double least);
 
-  // Call it last: a key that nothing has asked for is unknown.
+  // Throws if the table has a key that nothing has asked for. Call it last.
   void refuse_unknown_keys() const;
 
   [[noreturn]] void fail(std::string_view key, std::string_view why) const;

@@ -98,11 +98,12 @@ void read_network(ConfigTable& table, Template& spec) {
   } catch (const std::invalid_argument& error) {
     table.fail("network", error.what());
   }
-  // Chromium is too large to keep warm before it has anywhere to go.
+  // Chromium is too large to keep warm unless its template has a network to browse.
   if (spec.name == "browser" && !spec.network.empty()) spec.warm_min = 1;
 }
 
-// It is mounted in the base, below which each sandbox covers some folders with its own.
+// Checks where a mount appears in the sandbox. Mounts are made in the base, and each sandbox then covers some top-level
+// folders with its own, so those cannot hold a mount.
 void check_target(const ConfigTable& mounts, const std::string& target, const Template& spec) {
   const std::filesystem::path path(target);
   if (!path.is_absolute() || !path.has_filename() || path != path.lexically_normal()) {
@@ -143,7 +144,7 @@ void read_pool(ConfigTable& table, Template& spec) {
   table.read_count("warm_min", spec.warm_min, 0, kMostWarm);
   table.read_count("warm_max", spec.warm_max, 0, kMostWarm);
   spec.hit_target = table.number("hit_target", kLeastHitTarget, kMostHitTarget).value_or(spec.hit_target);
-  // An inherited bound gives way to one that is stated.
+  // An inherited bound gives way to a bound that the table states.
   if (!table.has("warm_min")) spec.warm_min = std::min(spec.warm_min, spec.warm_max);
   if (!table.has("warm_max")) spec.warm_max = std::max(spec.warm_min, spec.warm_max);
   if (spec.warm_min > spec.warm_max) table.fail("warm_min", "is above warm_max");
@@ -170,7 +171,8 @@ void read_backend_names(ConfigTable& table, Template& spec) {
   spec.isolation = read_isolation(table, spec.isolation);
 }
 
-// Last, as a template that extends this one may accept less.
+// Drops the backends that isolate less than the template demands. This is done last, because a template that extends
+// this one may demand less, and then needs the whole list.
 Template on_fit_backends(const ConfigTable& table, Template spec, const std::map<std::string, Isolation>& given) {
   const std::vector<std::string> named = spec.backends;
   std::erase_if(spec.backends, [&](const std::string& backend) { return given.at(backend) < spec.isolation; });
@@ -180,7 +182,7 @@ Template on_fit_backends(const ConfigTable& table, Template spec, const std::map
                          fmt::join(named, ", "), kIsolationNames.at(static_cast<std::size_t>(spec.isolation))));
 }
 
-// Resolves `extends` in whatever order the file has the templates.
+// The working state of one read_templates call. It resolves `extends` in whatever order the file has the templates.
 class TemplateReader {
  public:
   TemplateReader(ConfigTable templates, double hit_target)
@@ -208,7 +210,7 @@ class TemplateReader {
     return found == built_in_.end() ? nullptr : &*found;
   }
 
-  // A stated `warm_min` holds in a cloud too, unless the template or one that it extends says otherwise.
+  // A stated `warm_min` holds in a cloud too, unless the template or one that it extends states `cloud_warm_min`.
   void read_cloud_minimum(ConfigTable& table, Template& spec) {
     if (table.has("cloud_warm_min") || with_cloud_minimum_.contains(table.text("extends").value_or("")))
       with_cloud_minimum_.insert(spec.name);
@@ -253,7 +255,7 @@ class TemplateReader {
   ConfigTable templates_;
   double hit_target_;
   std::vector<Template> built_in_ = built_in_templates();
-  std::set<std::string> begun_;
+  std::set<std::string> begun_;  // Templates whose resolving has begun, to detect cycles.
   std::set<std::string> with_cloud_minimum_;
   std::map<std::string, Template> resolved_;
 };

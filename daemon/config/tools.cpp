@@ -17,12 +17,13 @@ const Template* find_template(const Config& config, const std::string& name) {
   return found == config.templates.end() ? nullptr : &*found;
 }
 
+// The name without case or punctuation, by which look-alike names are found.
 std::string spelling_of(std::string name) {
   std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; });
   return boost::to_lower_copy(name);
 }
 
-// Reads one tool's table over what is built in under its name.
+// Reads one tool's table, over the built-in tool of that name if there is one. It lives only for that.
 class ToolReader {
  public:
   ToolReader(ConfigTable table, const Config& config, Tool& tool)
@@ -215,7 +216,7 @@ ToolSettings read_tools(ConfigTable tools, ConfigTable mcp, const Config& config
     const auto found = std::ranges::find(settings.tools, name, &Tool::name);
     const auto twin =
         std::ranges::find(settings.tools, spelling_of(name), [](const Tool& tool) { return spelling_of(tool.name); });
-    // Blocking a name that nothing has would leave the tool that was meant open.
+    // A misspelt name would make a new tool. If the table was meant to block a built-in tool, that one would stay open.
     if (found == settings.tools.end() && twin != settings.tools.end())
       tools.fail(name, "is too like " + twin->name + " to be another tool");
     ToolReader(tools.table(name), config,

@@ -22,6 +22,7 @@ double DailyCycle::surge_at(WallTime time) const {
   return yesterday > 0 ? std::min(yesterday, surge_in(minute_of(time) - (2 * kDayMinutes))) : 0;
 }
 
+// A surge is a minute with over four times the runs of the calm minutes before it, plus 10 to rule out chance.
 double DailyCycle::surge_in(std::int64_t past_minute) const {
   const auto count_in = [this](std::int64_t each) { return each < 0 ? 0 : counts_[each % kKeptMinutes]; };
   const double coming = std::max(count_in(past_minute), count_in(past_minute + 1));

@@ -8,13 +8,15 @@
 
 namespace sandfleet {
 
-// Foresees traffic that sets in abruptly at the same time each day. Recent rates already follow a gradual rise.
+// The part of a Sizer that foresees traffic which sets in abruptly at the same time each day. A gradual rise needs no
+// such help, because the recent rates follow it.
 class DailyCycle {
  public:
   void advance(WallTime now);
   void arrival() { ++counts_[minute() % kKeptMinutes]; }
 
-  // Runs a second, if they surged around this time of day on both of the last two days. Otherwise 0.
+  // The runs a second to expect at `time`, if runs surged around that time of day on both of the last two days.
+  // Otherwise 0.
   [[nodiscard]] double surge_at(WallTime time) const;
 
   void visit(const LearnedVisitor& visitor);
@@ -27,7 +29,7 @@ class DailyCycle {
   [[nodiscard]] std::int64_t minute() const { return static_cast<std::int64_t>(minute_); }
   [[nodiscard]] double surge_in(std::int64_t past_minute) const;
 
-  double minute_ = 0;  // Since 1970.
+  double minute_ = 0;  // The current minute, since 1970. A double, so that `visit` can save it.
   std::array<double, kKeptMinutes> counts_{};
 };
 

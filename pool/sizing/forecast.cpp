@@ -7,7 +7,8 @@
 namespace sandfleet {
 namespace {
 
-// A miss takes no sandbox, which helps the runs behind it. So in steady traffic one more saves only part of its rank.
+// A miss takes no sandbox from the pool, which helps the runs behind it. So in steady traffic one more sandbox saves
+// only a part of the misses at its rank. This is the least that such a part is taken to be.
 constexpr double kLeastShareSaved = 0.3;
 
 }  // namespace
@@ -26,7 +27,7 @@ int Forecast::best_size(double miss_price_s, int most) const {
   double best_gain = 0;
   double misses = per_second();
   for (int size = 0; size < most && gain + (miss_price_s * misses) > best_gain;) {
-    // A small part of the spread that chance alone gives a count of this size.
+    // Large pools are searched in steps, which are small beside the random spread of a count of that size.
     const int step = std::clamp(static_cast<int>(std::sqrt(size) / 8), 1, most - size);
     size += step;
     const double saved = misses - misses_per_second(size);

@@ -8,10 +8,11 @@
 
 namespace sandfleet {
 
-// What a pool has learned of its traffic, as named lists of numbers.
+// A pool's learned traffic in the form in which it is saved: named lists of numbers.
 using Learned = std::map<std::string, std::vector<double>>;
 
-// Is shown each part of that, to read or to overwrite. A part whose meaning changes must take a new name.
+// Called with each list of a pool's learned traffic, to read it or to overwrite it. The names are saved in the data
+// folder, so a list whose meaning changes must take a new name.
 using LearnedVisitor = std::function<void(const std::string& name, std::span<double> values)>;
 
 }  // namespace sandfleet

@@ -6,15 +6,16 @@
 namespace sandfleet {
 namespace {
 
-constexpr double kFirstPrice = 1.1;  // Over the share of misses allowed.
+constexpr double kFirstPrice = 1.1;  // The price starts at this, divided by the share of misses allowed.
 constexpr double kLevelGain = 0.07;
 constexpr double kCreditGain = 0.35;
-constexpr double kMostReserves = 3.5;  // A good week does not excuse a bad hour.
+constexpr double kMostReserves = 3.5;  // Caps the credit, so that a good week does not excuse a bad hour.
 constexpr double kMostDebtReserves = 10;
 
 }  // namespace
 
-// The longer the record, the less it costs to save up against a cluster of a size that it has not yet seen.
+// The credit to aim for. It grows with the record, because over a long record it costs little to save up for a larger
+// cluster than any seen so far.
 double MissPrice::reserve() const { return 4 + (1.2 * cluster_) + std::min(30.0, 0.02 * allowed_so_far_); }
 
 void MissPrice::arrival(const Run& run, double hit_target, Duration lead) {
@@ -28,7 +29,7 @@ void MissPrice::arrival(const Run& run, double hit_target, Duration lead) {
     last_miss_ = run.at;
     cluster_ = std::lerp(cluster_, (2 * misses_in_cluster_) - 1, 0.02);
   }
-  // It spends the whole allowance only once the reserve is there.
+  // Aim at the whole allowance of misses only once the reserve has been built up.
   const double spent = std::clamp(0.55 + (0.4 * credit_ / reserve()), 0.4, 1.0);
   log_level_ = std::clamp(log_level_ + (kLevelGain * (missed - (allowed * spent)) / std::sqrt(cluster_)), -6.0, 6.0);
 }

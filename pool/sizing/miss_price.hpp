@@ -5,19 +5,21 @@
 
 namespace sandfleet {
 
-// How much idle time a miss is worth. Feedback moves it until the misses just stay within the hit target, whatever the
-// forecast gets wrong. It saves up some misses first, as they come in clusters.
+// The part of a Sizer that says how much idle time is worth spending to avoid one miss.
+//
+// Feedback moves the price until the misses just stay within the hit target, whatever the forecast gets wrong. Misses
+// come in clusters, so it first builds up a reserve of allowed misses.
 class MissPrice {
  public:
   struct Run {
     WallTime at;
     bool is_hit = false;
-    bool could_have_hit = true;  // Not if the pool was at a limit, or had had no time to fill.
+    bool could_have_hit = true;  // False if the pool was at a limit, or had had no time to fill.
   };
 
   void arrival(const Run& run, double hit_target, Duration lead);
 
-  // In mean gaps between runs, which makes it alike for any rate.
+  // The price, in units of the mean gap between runs. In that unit it is about the same at any rate.
   [[nodiscard]] double in_gaps(double hit_target) const;
 
   void visit(const LearnedVisitor& visitor);
@@ -25,10 +27,10 @@ class MissPrice {
  private:
   [[nodiscard]] double reserve() const;
 
-  double log_level_ = 0;
+  double log_level_ = 0;  // The slowly learned part of the price, as a logarithm.
   double allowed_so_far_ = 0;
   double credit_ = 0;     // Misses that the target allowed and that did not happen.
-  double cluster_ = 1.5;  // The size of the cluster that a miss is usually part of.
+  double cluster_ = 1.5;  // The usual size of the cluster that a miss is part of.
   double misses_in_cluster_ = 0;
   WallTime last_miss_;
 };

@@ -17,7 +17,7 @@ constexpr double kFirstDeviation = 0.45;
 constexpr double kLeastSurpriseShare = 0.07;
 constexpr double kSurpriseLearningRate = 0.02;
 constexpr double kSurprisesInCalm = 0.045;
-constexpr int kForecastsPerLead = 64;  // Bounds the memory at any rate.
+constexpr int kForecastsPerLead = 64;  // Bounds the number of open forecasts at any rate of runs.
 
 Features scaled(Features values, double factor) {
   for (double& value : values) value *= factor;
@@ -65,6 +65,7 @@ Forecast RankModel::forecast(const Situation& situation, WallTime now, Duration 
   open.situation = situation;
   open.ranks = ranks;
 
+  // Uncertainty about the mean widens the spread that the pool must cover.
   ranks.deviation = std::hypot(ranks.deviation, ranks.mean * std::sqrt(0.4 * mean_.variance(features)));
   return {.expected = {rate * (1 - surprise_share_), ranks},
           .surprise = {(rate * surprise_share_) + (kSurprisesInCalm * situation.calm_rate), usual_ranks()},
@@ -86,10 +87,12 @@ void RankModel::arrival(WallTime now, Duration lead) {
   ++open.runs;
   learn_usual_ranks(rank, ranks);
 
-  // Only high ranks miss. So of a low one it learns just that it was low, and fits the upper tail the better.
+  // Only high ranks cause misses. So a rank below the middle counts only as "somewhere below the middle" (it is
+  // censored), which makes the model fit the upper tail better.
   const double middle = std::floor((ranks.mean * ranks.mean) - 0.5);
   double low = ranks.edge(rank <= middle ? 0 : rank - 1);
   double high = ranks.edge(std::max(rank, middle));
+  // An outlier counts as four deviations above the mean, so that it cannot dominate the fit.
   const double beyond_belief = std::max(0.0, low - 4);
   low -= beyond_belief;
   high -= beyond_belief;
@@ -120,7 +123,8 @@ void RankModel::learn_from(const OpenForecast& forecast, Duration held) {
               runs * events_per_run);
   if (runs == 0) return;
 
-  // Runs within one start time of each other have nearly the same rank, and say little more than one does.
+  // Runs within one start time of each other have nearly the same rank, so together they are little more evidence than
+  // one run.
   const double weight = 1 / std::max(1.0, 0.75 * forecast.ranks.mean * forecast.ranks.mean);
   mean_.learn(features, weighted(forecast.of_mean, weight), runs * weight);
   deviation_.learn(features, weighted(forecast.of_deviation, weight), runs * weight);

@@ -9,17 +9,18 @@
 
 namespace sandfleet {
 
-// The state of the traffic at one moment.
+// The state of the traffic at one moment, which is the input of a forecast.
 struct Situation {
   Features features{};
-  double long_rate = 0;  // What the forecast of the rate is relative to.
-  double calm_rate = 0;  // Surprises come at a small part of this, however quiet it seems.
+  double long_rate = 0;  // The rate over the longest span. The rate is forecast as a multiple of it.
+  double calm_rate = 0;  // However quiet the traffic seems, surprises are expected at a small part of this rate.
 };
 
-// Forecasts the rate and the ranks of runs one start time ahead, and learns from each forecast when its time has come.
+// The part of a Sizer that forecasts the rate and the ranks of runs one start time (`lead`) ahead. It keeps each
+// forecast until that time has come, and then learns from what really happened.
 class RankModel {
  public:
-  // What is believed of each feature before any run.
+  // The prior weights of the features, and how uncertain each is before any run has been seen.
   struct Prior {
     Features rate_weights{};
     Features variances{};
@@ -30,13 +31,14 @@ class RankModel {
   void advance(WallTime now, Duration lead);
   void arrival(WallTime now, Duration lead);
 
-  // It holds until the next one is made, or until `pause`.
+  // The forecast stays in force, and is learned from, until the next one is made or `pause` is called.
   [[nodiscard]] Forecast forecast(const Situation& situation, WallTime now, Duration lead);
   void pause() { open_.clear(); }
 
   void visit(const LearnedVisitor& visitor);
 
  private:
+  // A forecast that has yet to be learned from, with the evidence gathered for it so far.
   struct OpenForecast {
     WallTime made_at;
     std::int64_t runs_before = 0;
@@ -58,13 +60,14 @@ class RankModel {
   std::deque<OpenForecast> open_;
   std::int64_t runs_ = 0;
 
-  // Of the roots of all ranks.
+  // The distribution of the square roots of all recent ranks, whatever was forecast.
   double usual_count_ = 0;
   double usual_mean_ = 0;
   double usual_variance_ = 1;
   double surprise_share_ = 0.1;
 
-  // Their ratio is how many runs come as one event, and so count only once as evidence.
+  // `runs_squared_ / runs_seen_` estimates how many runs come together as one event. Such runs count only once as
+  // evidence.
   double runs_seen_ = 1;
   double runs_squared_ = 1;
 };

@@ -39,7 +39,8 @@ void Regression::learn(const Features& features, Evidence evidence, double runs)
   const double variance = dot(gain, features);
   if (variance <= 0) return;
   const double damping = 1 / (1 + (evidence.information * variance));
-  // The likelihood is nearly quadratic only close by, so one surprise moves the prediction by at most 1.
+  // The quadratic approximation of the likelihood holds only nearby, so one observation moves the prediction by at most
+  // 1.
   const double step = std::clamp(evidence.score * damping * variance, -1.0, 1.0) / variance;
   const double shrink = evidence.information * damping;
   for (std::size_t row = 0; row < kFeatureCount; ++row) {
@@ -47,7 +48,8 @@ void Regression::learn(const Features& features, Evidence evidence, double runs)
     for (std::size_t column = 0; column < kFeatureCount; ++column) {
       covariance_[(row * kFeatureCount) + column] -= gain[row] * gain[column] * shrink;
     }
-    // Doubt about a feature that never shows would otherwise grow without end.
+    // Drift stops at the prior variance. Otherwise the variance of a feature that is always zero would grow without
+    // end.
     double& own = covariance_[row * (kFeatureCount + 1)];
     own = std::max(own, std::min(prior_variances_[row], own + (drift_ * runs * prior_variances_[row])));
   }

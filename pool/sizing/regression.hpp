@@ -10,16 +10,17 @@ namespace sandfleet {
 inline constexpr std::size_t kFeatureCount = 17;
 using Features = std::array<double, kFeatureCount>;
 
-// A linear predictor that learns from one observation at a time, as an extended Kalman filter. It knows how sure it is
-// of each weight, so it learns from far fewer runs than gradient descent would.
+// A linear predictor that learns from one observation at a time, as an extended Kalman filter. It tracks how uncertain
+// each weight is, so it needs far fewer runs than gradient descent would. A RankModel owns three.
 class Regression {
  public:
   struct Evidence {
     double score = 0;        // The slope of the log-likelihood at the prediction.
-    double information = 0;  // Its curvature.
+    double information = 0;  // The log-likelihood's curvature there.
   };
 
-  // Each run that is learned from adds `drift` times the prior variance, so that it follows traffic that changes.
+  // Each run that is learned from adds `drift` times the prior variance, so that the weights keep following traffic
+  // that changes.
   Regression(const Features& weights, const Features& variances, double drift);
 
   [[nodiscard]] double predict(const Features& features) const;

@@ -20,7 +20,7 @@ Rhythm::Rhythm(WallTime now) : origin_(std::chrono::floor<seconds>(now)) {}
 
 void Rhythm::advance(WallTime now, Duration lead) {
   if (now < origin_ + seconds(second_ + 1)) return;
-  // Until there is a run to count, time costs nothing.
+  // Before the first run, skip ahead instead of working through empty seconds.
   if (second_ == 0 && counts_.front() == 0) origin_ = std::chrono::floor<seconds>(now);
   while (now >= origin_ + seconds(second_ + 1) && quiet_seconds_ < kKeptSeconds) {
     close_second();
@@ -32,12 +32,12 @@ void Rhythm::advance(WallTime now, Duration lead) {
   const std::int64_t first = std::chrono::floor<seconds>(lead).count();
   const std::int64_t end = std::chrono::ceil<seconds>(lead).count() + 1;
   if (period_ < end - 1 || period_ == 0) return;
-  // Blurred, as a timer may fire on either side of a whole second.
+  // Blend in the neighbouring seconds, because a timer may fire on either side of a whole second.
   const double neighbours = usual_count(first - 1, end - 1) + usual_count(first + 1, end + 1);
   outlook_ = {.when_ready = (0.8 * usual_count(first, end)) + (0.1 * neighbours), .meanwhile = usual_count(1, end)};
 }
 
-// Roots of the counts, so that one large burst does not drown the rest.
+// Works with the square roots of the counts, so that one large burst does not drown out the rest.
 void Rhythm::close_second() {
   const float count = counts_[second_ % kKeptSeconds];
   quiet_seconds_ = count > 0 ? 0 : quiet_seconds_ + 1;
@@ -52,7 +52,8 @@ void Rhythm::close_second() {
   for (std::size_t lag = 0; lag < deviations_.size(); ++lag) autocovariance_[lag] += deviation * deviations_[lag];
 }
 
-// A period stands out from its half, which a slow drift does not. Its multiples do too, so a longer one must do better.
+// A true period correlates better than half of that period does, which is not so for a slow drift. Multiples of the
+// period pass that test too, so a longer lag wins only if it is clearly stronger.
 void Rhythm::find_period(Duration lead) {
   float best = 0;
   period_ = 0;
@@ -68,6 +69,7 @@ void Rhythm::find_period(Duration lead) {
     value = std::abs(value) < 1e-9F ? 0 : value * (1 - (kSearchEverySeconds / kMemorySeconds));
 }
 
+// The mean count a second from `ahead_from` to `ahead_to` seconds ahead, going by earlier periods.
 double Rhythm::usual_count(std::int64_t ahead_from, std::int64_t ahead_to) const {
   double sum = 0;
   double terms = 0;

@@ -8,21 +8,23 @@
 
 namespace sandfleet {
 
-// Finds traffic that repeats within a quarter of an hour, as timers and batch jobs make it.
+// The part of a Sizer that finds traffic which repeats within 15 minutes, such as that of timers and batch jobs. It
+// looks for a peak in the autocovariance of the runs in each second.
 class Rhythm {
  public:
-  // Runs a second, going by the same part of earlier periods.
+  // In runs a second, going by the same phase of earlier periods.
   struct Outlook {
-    double when_ready = 0;  // In the second that a sandbox started now is ready for.
-    double meanwhile = 0;
+    double when_ready = 0;  // At the time when a sandbox that is started now would be ready.
+    double meanwhile = 0;   // From now until then.
   };
 
   explicit Rhythm(WallTime now);
 
-  // `lead` is how long a start takes. A shorter period is of no use.
+  // `lead` is how long a start takes. Periods shorter than that are ignored, because a pool could not follow them.
   void advance(WallTime now, Duration lead);
   void arrival() { ++counts_[second_ % kKeptSeconds]; }
 
+  // Nothing unless the traffic has a period.
   [[nodiscard]] const std::optional<Outlook>& outlook() const { return outlook_; }
 
  private:
@@ -38,7 +40,7 @@ class Rhythm {
   std::int64_t quiet_seconds_ = 0;
   std::array<float, kKeptSeconds> counts_{};
   double mean_root_ = 0;
-  std::array<float, kLongestPeriod + 1> deviations_{};  // The newest first.
+  std::array<float, kLongestPeriod + 1> deviations_{};  // Each second's root count less the mean, newest first.
   std::array<float, kLongestPeriod + 1> autocovariance_{};
   std::int64_t period_ = 0;
   std::optional<Outlook> outlook_;

@@ -8,12 +8,14 @@ namespace {
 
 // Where each group of features begins.
 constexpr std::size_t kConstant = 0;
-constexpr std::size_t kTrends = 1;  // The rate over each span, against the next longer one.
-constexpr std::size_t kSilence = kTrends + Traffic::kSpansS.size();  // A curve over the time since the last run.
+constexpr std::size_t kTrends = 1;  // The logarithm of each span's rate over the next longer span's.
+// A piecewise linear curve over the time since the last run.
+constexpr std::size_t kSilence = kTrends + Traffic::kSpansS.size();
 constexpr std::size_t kSilenceKnots = 7;
 constexpr std::size_t kRhythm = kSilence + kSilenceKnots;
 static_assert(kRhythm + 3 == kFeatureCount);
 
+// Indices into Traffic::kSpansS.
 constexpr std::size_t kTenSeconds = 2;
 constexpr std::size_t kMinutes = 4;
 
@@ -50,7 +52,7 @@ Situation situation_of(const Traffic& traffic, const Rhythm& rhythm, Duration le
     const double mean = rates[kMinutes];
     features[kRhythm] = std::log((outlook->when_ready + (0.05 * mean)) / (1.05 * mean));
     features[kRhythm + 1] = std::log((1 + (outlook->meanwhile * to_seconds(lead))) / (1 + (mean * to_seconds(lead))));
-    // With a rhythm, a recent lull means something else than without.
+    // In periodic traffic a recent lull means something different, so the lull gets a weight of its own there.
     features[kRhythm + 2] = std::log(mean / rates[kTenSeconds]);
   }
   return situation;

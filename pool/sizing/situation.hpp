@@ -1,4 +1,4 @@
-// Which features of the traffic the forecast goes by.
+// Turns the recent traffic into the features that the RankModel forecasts from.
 #pragma once
 
 #include "pool/sizing/rank_model.hpp"
@@ -9,7 +9,7 @@ namespace sandfleet {
 
 [[nodiscard]] RankModel::Prior situation_prior();
 
-// The traffic must have begun.
+// `traffic` must have had at least one run.
 [[nodiscard]] Situation situation_of(const Traffic& traffic, const Rhythm& rhythm, Duration lead);
 
 }  // namespace sandfleet

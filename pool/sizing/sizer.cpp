@@ -10,17 +10,17 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr Duration kLeadUntilMeasured = seconds(2);  // About a cloud sandbox's.
+constexpr Duration kLeadUntilMeasured = seconds(2);  // About what a cloud sandbox takes to start.
 constexpr Duration kLeastLead = std::chrono::milliseconds(1);
 constexpr Duration kHintGrace = seconds(2);
 constexpr double kStartsAveraged = 32;
 
-// A discarded sandbox wastes its start. So one is kept while it would be started at this many times the price, or is
-// among those that runs will take within about a start time.
+// Discarding a sandbox wastes its start. So a spare is kept if it would be worth starting at `kKeepingPrice` times the
+// price of a miss, or if runs will take it within `kLeadsOfSpares` start times.
 constexpr double kKeepingPrice = 2.2;
 constexpr double kLeadsOfSpares = 0.7;
 
-// From this size on, one more run changes the forecast too little to make a new one for.
+// From this size on, one more run changes the forecast too little to be worth a new one.
 constexpr int kLargePool = 256;
 
 }  // namespace
@@ -91,7 +91,7 @@ void Sizer::decide(WallTime now) {
   update_size();
 }
 
-// A longer start makes a pause worth sitting out for longer.
+// Whether runs seem to have stopped. The slower a start is, the longer a pause is worth sitting out.
 bool Sizer::has_stopped() const {
   const double patience_s = std::clamp(150 * to_seconds(lead()), 30.0, 600.0);
   return !traffic_.has_begun() || traffic_.silence_s() > std::max(patience_s, 3 * traffic_.longest_recent_gap_s());
@@ -121,7 +121,7 @@ void Sizer::update_size() {
   int worth_keeping = 0;
   if (forecast_.per_second() > 0) {
     const double price_s = price_.in_gaps(goal_.hit_target) / traffic_.usual_rate();
-    // One more than is allowed shows that warm_max is what holds it down.
+    // Searching to one above warm_max reveals whether warm_max is what holds the pool down.
     wanted_ = forecast_.best_size(price_s, goal_.warm_max + 1);
     const double spares = std::min<double>(kLeadsOfSpares * forecast_.runs_in_lead(), goal_.warm_max);
     if (kept_ > wanted_) worth_keeping = forecast_.best_size(price_s * kKeepingPrice, kept_) + static_cast<int>(spares);
@@ -132,7 +132,7 @@ void Sizer::update_size() {
     too_many_since_.reset();
   } else {
     if (!too_many_since_) too_many_since_ = now_;
-    // A fast start is still work for the host, so no pool gives up a sandbox at the first doubt.
+    // Even a fast start is work for the host, so a pool must be too large for at least a second before it shrinks.
     if (now_ - *too_many_since_ >= std::max<Duration>(2 * lead(), seconds(1))) kept_ = worth_keeping;
   }
   kept_ = std::min(std::max(kept_, wanted_), goal_.warm_max);

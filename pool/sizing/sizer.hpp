@@ -20,25 +20,29 @@ struct SizingGoal {
   double hit_target = kDefaultHitTarget;
 };
 
-// Sizes one pool from its past alone, for the daemon and the simulation alike. docs/pools.md gives the method.
-// Time may not go back. It should decide after arrivals, and at each whole second.
+// Decides one pool's target from that pool's past traffic alone. docs/pools.md gives the method.
+//
+// In the daemon each pool has a Sizer for as long as the pool exists, and `learned` and `resume` carry its state over a
+// restart. A simulation owns one for a replay. The owner reports what happens, and calls `decide` after arrivals and at
+// each whole second. The times that it passes must never go back.
 class Sizer {
  public:
   Sizer(SizingGoal goal, WallTime now);
 
   void set_goal(SizingGoal goal);
 
-  // A sandbox took this long to become ready.
+  // Reports how long a sandbox took to become ready.
   void started_in(Duration time);
-  // The next one measured replaces the mean so far.
+  // Makes the next measured start time replace the mean so far.
   void expect_other_start_time() { starts_ = std::min(starts_, 1e-9); }
   void arrival(bool is_hit, WallTime now);
   void hint(int runs, Duration within, WallTime now);
 
-  // The pool was given less than its target, so its misses are not the forecast's fault.
+  // Reports whether the pool is being kept below its target. Misses are then not the forecast's fault, and do not raise
+  // the learned price of a miss.
   void set_held_down(bool is_held_down) { is_held_down_ = is_held_down; }
 
-  // Cheap if nothing has happened since the last call.
+  // Updates `target`. Cheap if no run has arrived since the last call in the same second.
   void decide(WallTime now);
 
   [[nodiscard]] Target target() const;
@@ -50,15 +54,16 @@ class Sizer {
   // Over the last 1,000 runs or so.
   [[nodiscard]] std::optional<double> hit_rate() const;
 
-  // What the pool's `nth` sandbox is worth against those of other pools: seconds of waiting saved in each second.
+  // The seconds of waiting that the pool's `nth` sandbox saves in each second. Pools compete for room by this value.
   [[nodiscard]] double worth_of(int nth) const;
 
   [[nodiscard]] Learned learned() const;
 
-  // A part that is missing or of another size is learned anew.
+  // Takes over saved learned traffic. A list that is missing or of another size is learned anew.
   void resume(const Learned& learned);
 
  private:
+  // The lead time: how long a start takes, and so how far ahead the forecast must look.
   [[nodiscard]] Duration lead() const;
   [[nodiscard]] bool has_stopped() const;
   void advance(WallTime now);
@@ -85,8 +90,8 @@ class Sizer {
   TargetReason basis_ = TargetReason::forecast;
   std::optional<WallTime> decided_at_;
   bool has_news_ = false;
-  int wanted_ = 0;
-  int kept_ = 0;  // At least what is wanted, and more while spares are being used up.
+  int wanted_ = 0;  // The best size for the forecast. One above warm_max if that is the limit.
+  int kept_ = 0;    // The size to hold. It stays above `wanted_` while spare sandboxes are being used up.
   std::optional<WallTime> too_many_since_;
   std::optional<WallTime> first_run_at_;
 };

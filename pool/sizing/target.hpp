@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-// docs/pools.md describes each.
+// Why a pool's target is what it is. docs/pools.md describes each reason.
 enum class TargetReason : std::uint8_t {
   warm_min,
   forecast,
@@ -30,7 +30,7 @@ struct Target {
 
 [[nodiscard]] std::string_view name_of(TargetReason reason);
 
-// A phrase for people.
+// The reason as a phrase for people to read.
 [[nodiscard]] std::string_view describe(TargetReason reason);
 
 }  // namespace sandfleet

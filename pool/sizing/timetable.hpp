@@ -8,21 +8,23 @@
 
 namespace sandfleet {
 
-// Foresees bursts that come out of silence at even intervals, however long, as a scheduled job's do.
+// The part of a Sizer that foresees bursts which come out of silence at even intervals of any length, as those of a
+// scheduled job do.
 class Timetable {
  public:
-  // So long a silence ends a burst.
+  // A silence of this length ends a burst.
   static constexpr double kLeastSilenceS = 30;
 
   void arrival(WallTime now, double silence_s, Duration lead);
 
-  // The most runs that will come within one start time, around `time`: 0 between bursts. Nothing if it cannot tell.
+  // The most runs expected within one start time around `time`, which is 0 between bursts. Nothing if the bursts follow
+  // no timetable.
   [[nodiscard]] std::optional<double> peak_around(WallTime time) const;
 
   void visit(const LearnedVisitor& visitor);
 
  private:
-  // Of the last bursts, the newest first.
+  // When each of the last three bursts began, and its most runs within a start time. The newest is first.
   std::array<double, 3> onsets_s_{};
   std::array<double, 3> peaks_{};
 

@@ -6,8 +6,10 @@
 namespace sandfleet {
 namespace {
 
+// The weight, in runs, that a span's rate gives to the next longer span's.
 constexpr double kRunsBorrowed = 0.3;
-constexpr double kWatchedBeforeS = 2.5;  // Or a first batch would look like an endless rate.
+// The silence assumed before the first run. Without it, a first batch would look like an infinite rate.
+constexpr double kWatchedBeforeS = 2.5;
 
 }  // namespace
 
@@ -48,7 +50,7 @@ void Traffic::visit(const LearnedVisitor& visitor) {
   visitor("longest_gap_s", {&longest_gap_s_, 1});
   visitor("gaps", {&gaps_, 1});
   visitor("gaps_s", {&gaps_s_, 1});
-  // Their logarithms are taken.
+  // The rates' logarithms are taken later, so restored values must not be negative.
   for (double* value : {&silence_s_, &gaps_s_}) *value = std::max(*value, 0.0);
   for (double& count : counts_) count = std::max(count, 0.0);
   for (double& watched_s : watched_s_) watched_s = std::max(watched_s, 0.1);

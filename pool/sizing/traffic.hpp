@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// How fast runs have been arriving, over several spans. It keeps no dates, so a restart is no gap in it.
+// The part of a Sizer that measures how fast runs have been arriving, as moving averages over several spans of time. It
+// keeps no dates, so the time for which a daemon was down does not count as silence.
 class Traffic {
  public:
   static constexpr std::array kSpansS{0.7, 2.5, 10.0, 40.0, 200.0, 1500.0};
@@ -20,7 +21,7 @@ class Traffic {
   [[nodiscard]] double silence_s() const { return silence_s_; }
   [[nodiscard]] double longest_recent_gap_s() const { return longest_gap_s_; }
 
-  // Runs a second over each span. A span with few runs leans on the next longer one.
+  // Runs a second over each span. A span with few runs is drawn toward the rate of the next longer one.
   [[nodiscard]] Rates rates() const;
 
   // Over the last 10,000 runs or so, however long they took.
@@ -30,7 +31,7 @@ class Traffic {
 
  private:
   Rates counts_{};
-  Rates watched_s_{};  // Fades as the counts do.
+  Rates watched_s_{};  // The time that each count covers. It decays as the counts do.
   double silence_s_ = 0;
   double longest_gap_s_ = 0;
   double gaps_ = 0;

@@ -1,8 +1,9 @@
-// The charts of reports, from each canvas's data-chart attribute, and of the dashboard. Text reaches the page only through the canvas.
+// Draws the charts of reports, from each canvas's data-chart attribute, and those of the dashboard. Text reaches the
+// page only through the canvas, so it cannot become markup.
 /* global Chart, document, window */
 "use strict";
 
-// Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes do that in black and white.
+// Okabe and Ito's colours, which colour-blind readers can tell apart. The dashes tell lines apart in black and white.
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#aab4c0", "#56b4e9", "#d55e00", "#f0e442", "#1c2430"];
 const DASHES = [[], [8, 4], [2, 3]];
 const INK = "#1c2430";
@@ -64,7 +65,7 @@ function drawMarkers(chart, markers) {
   ctx.restore();
 }
 
-// Called again for a canvas, it only changes the data.
+// Called again for the same canvas, it only updates the data.
 function drawChart(canvas, { isBars, x, y, categories, series, markers }) {
   const data = { labels: categories, datasets: series.map((each, index) => dataset(each, index, isBars)) };
   const drawn = Chart.getChart(canvas);

@@ -1,4 +1,4 @@
-// The planner's quick answer, by formula, for a page that is mainly about something else.
+// The planner's quick answer, from formulas alone, for the cost report.
 #pragma once
 
 #include <optional>
@@ -16,6 +16,7 @@ struct ObservedWork {
   std::vector<RunsOfSize> sizes;
 };
 
+// A recommendation in a sentence, with the chart and the assumptions behind it.
 struct Advice {
   std::string sentence;
   Chart curves;

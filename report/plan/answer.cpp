@@ -5,7 +5,8 @@
 namespace sandfleet {
 namespace {
 
-// The memory that a daemon keeps from its sandboxes is an overhead too. A replay holds only for the slots that it had.
+// The terms of the plain formula. The memory that a daemon keeps from its sandboxes is an overhead too, so it is given
+// back. That cannot be done with a replay, which holds only for the slots that it was played with.
 PlanTerms without_overheads(PlanTerms terms, const Workload& work) {
   terms.counts_overheads = false;
   const bool is_memory_stated = terms.host.memory_gib.origin.source == "config";

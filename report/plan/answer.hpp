@@ -1,4 +1,4 @@
-// What a planner asked, and all that `plan` works out from it.
+// The question that `sandfleet plan` is asked, and all that it works out from that.
 #pragma once
 
 #include <array>
@@ -12,15 +12,16 @@ namespace sandfleet {
 
 struct PlanQuestion {
   Workload work;
-  bool has_volume = false;  // Without one, there is only the break-even.
+  bool has_volume = false;  // Without a volume, the answer has only the break-even.
   Origin volume_origin;
   Origin duration_origin;
-  bool is_duration_sampled = false;  // It is the mean of a trace's runs, and so open to chance.
+  bool is_duration_sampled = false;  // The mean duration is that of a trace's runs, and so has a sampling error.
   PlanTerms terms;
-  std::optional<double> growth;  // A share a month.
+  std::optional<double> growth;  // Of the volume each month: 0.1 is 10%.
   std::vector<std::string> caveats;
 };
 
+// One of the deployments that a plan compares, with its name for programs and its title for people.
 struct PlanOption {
   const char* name;
   const char* title;

@@ -9,7 +9,7 @@
 namespace sandfleet {
 namespace {
 
-// Around the workload's own volume and the break-even, and including both.
+// A range of volumes around the workload's own and the break-even, which includes both.
 std::set<double> volumes_to_draw(const Workload& work, const Verdict& verdict) {
   std::set<double> volumes{work.runs_per_day, verdict.break_even_runs_per_day.value_or(0)};
   volumes.erase(0);
@@ -63,7 +63,8 @@ Chart spend_ahead(const PlanAnswer& answer) {
   for (int month = 0; month <= std::max(last, answer.payback_month.value_or(0)); ++month) {
     if (answer.question.growth && month >= std::ssize(answer.months)) break;
     const FutureMonth then = answer.question.growth ? answer.months[month] : FutureMonth{0, 0, now.all_cloud, now.best};
-    mix_usd += std::max(0.0, then.best.hosts - hosts) * upfront_usd;  // When it is paid, instead of spread out.
+    // The upfront price counts in the month in which it is paid, instead of being spread out.
+    mix_usd += std::max(0.0, then.best.hosts - hosts) * upfront_usd;
     hosts = std::max(hosts, then.best.hosts);
     chart.series[0].points.push_back({double(month), mix_usd});
     chart.series[1].points.push_back({double(month), cloud_usd});

@@ -7,11 +7,11 @@ namespace sandfleet {
 
 [[nodiscard]] Chart cost_against_volume(const PlanQuestion& question, const Verdict& verdict);
 
-// These need a volume.
+// These two need a question with a volume.
 [[nodiscard]] Chart spend_ahead(const PlanAnswer& answer);
 [[nodiscard]] Chart busy_against_idle(const PlanAnswer& answer);
 
-// This needs a trace.
+// Needs a question with a trace.
 [[nodiscard]] Chart runs_over_time(const PlanAnswer& answer);
 
 }  // namespace sandfleet

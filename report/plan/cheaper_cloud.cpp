@@ -11,7 +11,8 @@
 namespace sandfleet {
 namespace {
 
-// The question's runs were sized and replayed for its own provider, so for another one this is an estimate.
+// The cheapest deployment with another provider or plan. The question's runs were sized and replayed for its own
+// provider, so for another provider this is an estimate.
 Deployment cheapest_with(const PlanQuestion& question, const PlanTerms& choice) {
   PlanTerms terms = question.terms;
   terms.cloud = choice.cloud;

@@ -8,7 +8,8 @@
 
 namespace sandfleet {
 
-// Names the provider and plan among `choices` that does the answer's work for least, if that is less than the answer.
+// A sentence that names the provider and plan among `choices` that would do the work for least. Nothing if none is
+// cheaper than the answer.
 [[nodiscard]] std::optional<std::string> name_cheaper_cloud(const PlanAnswer& answer,
                                                             std::span<const PlanTerms> choices);
 

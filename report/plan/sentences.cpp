@@ -73,7 +73,7 @@ std::string describe(const Breach& breach, const CloudPrice& cloud) {
   }
 }
 
-// Says why the cloud alone has a larger plan than is held, or is out of the question.
+// Says why the all-cloud option needs a larger plan than the one held, or cannot be carried out at all.
 void warn_of_limits(std::vector<std::string>& warnings, const PlanAnswer& answer) {
   const CloudPrice& cloud = answer.question.terms.cloud;
   const Deployment& all_cloud = answer.verdict.all_cloud;

@@ -15,7 +15,7 @@ namespace sandfleet {
 // What could make the answer wrong or unworkable.
 [[nodiscard]] std::vector<std::string> warnings_on(const PlanAnswer& answer);
 
-// Waiting, growth and payback.
+// Remarks on waiting, growth and payback.
 [[nodiscard]] std::vector<std::string> remarks_on(const PlanAnswer& answer);
 
 }  // namespace sandfleet

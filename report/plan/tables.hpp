@@ -6,7 +6,7 @@
 
 namespace sandfleet {
 
-// These need a volume.
+// These two need a question with a volume.
 [[nodiscard]] Table options_table(const PlanAnswer& answer);
 [[nodiscard]] std::vector<FocusCharge> planned_charges(const PlanAnswer& answer, WallTime start);
 

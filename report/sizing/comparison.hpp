@@ -1,4 +1,4 @@
-// One pool's replay of a trace, beside fixed pools.
+// What `sandfleet simulate` works out: a pool's replay of a trace, beside the replays of fixed pools.
 #pragma once
 
 #include <vector>
@@ -25,9 +25,9 @@ struct FixedPool {
 
 struct SizingComparison {
   Simulated result;
-  std::vector<Point> largest_sizes;     // Of the adaptive pool, in equal parts of the trace.
+  std::vector<Point> largest_sizes;     // The adaptive pool's largest size in each equal part of the trace.
   std::optional<FixedPool> best_fixed;  // The smallest that meets the hit target, if any does.
-  std::vector<FixedPool> fixed;         // Around that, rising.
+  std::vector<FixedPool> fixed;         // Sizes around the best one, ascending.
 
   [[nodiscard]] std::optional<double> waste_over_best_fixed() const;
 };

@@ -45,7 +45,7 @@ Chart hits_against_cost(const SizingQuestion& question, const SizingComparison& 
               .y = {.title = "Warm hits, %", .begins_at_zero = false},
               .series = {{"Fixed pools"}, {"Target"}}};
   for (const FixedPool& pool : comparison.fixed) {
-    // Far lower ones would flatten the part that matters.
+    // Pools with far lower hit rates are left out, because they would flatten the part of the chart that matters.
     const bool is_near = 1 - pool.result.hit_rate() <= 12 * (1 - question.goal.hit_target);
     if (is_near || !comparison.best_fixed) chart.series[0].points.push_back(point_of(pool.result));
   }

@@ -1,3 +1,4 @@
+// The output of `sandfleet simulate`.
 #pragma once
 
 #include <string>

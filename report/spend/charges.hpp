@@ -7,7 +7,7 @@
 
 namespace sandfleet {
 
-// One for each kind of cost in each group. The report must be grouped by time and by backend.
+// One charge for each kind of cost in each group. The report must be grouped by time and by backend.
 [[nodiscard]] std::vector<FocusCharge> charges_of(const SpendReport& report);
 
 // The query, with what `charges_of` needs added to its grouping.

@@ -10,13 +10,14 @@ std::optional<SpendForecast> forecast(Ledgers ledgers, const SpendQuery& query, 
     return std::nullopt;
   }
 
-  // Ranges that end with an hour need no detail rows.
+  // The range runs to the month's end instead of to now, because a range that ends on an hour needs no detail rows.
   const auto total_since = [&](WallTime start) {
     SpendQuery whole = query.regrouped({});
     whole.usage.range = {start, month.end};
     return add_up(ledgers, whole, Catalogue{}).total;
   };
-  // A week, so that each weekday counts once. A correction says nothing of the days to come.
+  // The rate is that of a whole week, so that each weekday counts once. Adjustments are left out, because they say
+  // nothing about the days to come.
   const WallTime week_ago = calendar.period_of(now - std::chrono::weeks(1), TimeUnit::hour).start;
   const Period basis{std::max(week_ago, lifetime->start), now};
   const Spend recent = total_since(week_ago);

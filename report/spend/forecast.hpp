@@ -11,7 +11,7 @@ struct SpendForecast {
   Period month;
   double spent_usd = 0;
   double month_end_usd = 0;
-  Period basis;
+  Period basis;  // The time from which the rate of spending is taken.
 };
 
 // Nothing unless the query's range has a part in the current month, and a daemon has been up.

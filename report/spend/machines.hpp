@@ -7,8 +7,9 @@
 
 namespace sandfleet {
 
-// The sessions whose prices are to be added up. While daemons share a machine and each has the price of all of it, they
-// are replaced by one session at the highest of their prices. Daemons that divide a machine each keep their own.
+// Returns the sessions whose prices are to be added up. While several daemons on a machine together claim more than all
+// of it, their sessions are replaced by one at the highest of their prices. Daemons that divide a machine keep their
+// own sessions.
 [[nodiscard]] std::vector<Session> with_machines_counted_once(const std::vector<Session>& sessions);
 
 }  // namespace sandfleet

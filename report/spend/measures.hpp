@@ -13,7 +13,7 @@ namespace sandfleet {
 struct Measure {
   std::string name;
   Unit unit = Unit::number;
-  std::optional<double> value;  // None for a rate or a percentile of no runs.
+  std::optional<double> value;  // Nothing for a rate or a percentile if there were no runs.
 };
 
 [[nodiscard]] std::vector<Measure> measures_of(const Spend& spend);

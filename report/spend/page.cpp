@@ -12,7 +12,7 @@
 namespace sandfleet {
 namespace {
 
-// Less says too little of a day's rhythm to be multiplied into a month.
+// A shorter record shows too little of a day's rhythm to be scaled up to a month, so advice from it carries a warning.
 constexpr Duration kLeastForAdvice = std::chrono::hours(24);
 
 struct CostKind {
@@ -117,7 +117,7 @@ Table adjustments_table(const SpendReport& report) {
   return table;
 }
 
-// Spend over time, and busy against idle.
+// Returns two charts: spend over time, and busy time against idle time.
 std::pair<Chart, Chart> charts_over_time(Ledgers ledgers, const SpendReport& report, Period active) {
   std::string dimension = active.length() <= std::chrono::days(3) ? "hour" : "day";
   if (active.length() > std::chrono::days(190)) dimension = "month";
@@ -128,7 +128,7 @@ std::pair<Chart, Chart> charts_over_time(Ledgers ledgers, const SpendReport& rep
   const Calendar& calendar = report.query.usage.calendar;
   const TimeUnit unit = time_unit_named(dimension).value_or(TimeUnit::day);
   std::map<WallTime, std::vector<CostKind>> bars;
-  // A period in which no daemon was up is a gap, and is not left out.
+  // Every period gets a bar, so that a period in which no daemon was up shows as a gap.
   for (Period period = calendar.period_of(active.start, unit); period.start < active.end;
        period = calendar.period_of(period.end, unit)) {
     bars[period.start] = kinds_of({});

@@ -10,7 +10,7 @@
 
 namespace sandfleet {
 
-// As the user wrote it.
+// The request as the user wrote it.
 struct SpendRequest {
   std::optional<std::string> from;
   std::optional<std::string> to;
@@ -20,22 +20,24 @@ struct SpendRequest {
   std::optional<std::string> timezone;
 };
 
+// A fault in a request. The command line and the API each report it under their own name for the parameter.
 class InvalidParameter : public std::runtime_error {
  public:
   InvalidParameter(std::string name, const std::string& why) : std::runtime_error(why), name_(std::move(name)) {}
 
-  // That of a member of SpendRequest.
+  // The parameter's name, spelled as in SpendRequest.
   [[nodiscard]] const std::string& name() const { return name_; }
 
  private:
   std::string name_;
 };
 
+// A request after parsing.
 struct SpendQuery {
   UsageQuery usage;
   std::vector<std::string> group_by;  // Such as "day", "tenant" or "label:team".
 
-  // The same range and calendar, grouped otherwise.
+  // The same range, calendar and tenant, with another grouping.
   [[nodiscard]] SpendQuery regrouped(const std::vector<std::string>& dimensions) const;
 };
 

@@ -73,7 +73,7 @@ ReconciledDay Reconciliation::total() const {
 Reconciliation reconcile(Ledgers ledgers, const SpendQuery& query, const std::vector<BilledAmount>& bill,
                          const std::optional<std::string>& backend, double tolerance_usd) {
   const Calendar& calendar = query.usage.calendar;
-  // The bill's period that has this time, or else its day.
+  // The bill's period that contains `time`, or else the day that does.
   const auto period_of = [&](WallTime time) {
     const auto billed =
         std::ranges::upper_bound(bill, time, {}, [](const BilledAmount& each) { return each.days.end; });

@@ -1,4 +1,4 @@
-// A provider's bill beside the ledger, day by day or over the bill's longer periods.
+// Compares a provider's bill with the ledger, day by day or over the bill's longer periods.
 #pragma once
 
 #include <optional>
@@ -12,9 +12,9 @@ namespace sandfleet {
 
 // A day, or the several days that a row of the bill is for.
 struct ReconciledDay {
-  std::string name;                  // Of the first day.
-  std::string last_day;              // The same, if there is only one.
-  std::optional<double> billed_usd;  // None if the bill leaves the day out.
+  std::string name;                  // The first day.
+  std::string last_day;              // Equals `name` for a single day.
+  std::optional<double> billed_usd;  // Nothing if the bill leaves the day out.
   double ledger_usd = 0;
 
   [[nodiscard]] double excess_usd() const { return billed_usd.value_or(0) - ledger_usd; }
@@ -26,7 +26,7 @@ struct BilledAmount {
 };
 
 struct Reconciliation {
-  std::optional<std::string> backend;  // None for all of them, with the fees.
+  std::optional<std::string> backend;  // Nothing means all backends, with the fees.
   double tolerance_usd = 0;
   std::string time_zone;
   std::vector<ReconciledDay> days;
@@ -37,8 +37,8 @@ struct Reconciliation {
   [[nodiscard]] ReconciledDay total() const;
 };
 
-// `bill` has at least one period, in order and without overlaps. The days from its first to its last are compared, as
-// far as they are in the query's range. A period that is partly in the range is compared whole.
+// `bill` must have at least one period, in order and without overlaps. The days from its first to its last are
+// compared, as far as they are in the query's range. A period that is partly in the range is compared whole.
 [[nodiscard]] Reconciliation reconcile(Ledgers ledgers, const SpendQuery& query, const std::vector<BilledAmount>& bill,
                                        const std::optional<std::string>& backend, double tolerance_usd);
 

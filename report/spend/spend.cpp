@@ -17,6 +17,7 @@ std::optional<std::string> or_none(const std::string& text) {
 
 Period hull(Period one, Period other) { return {std::min(one.start, other.start), std::max(one.end, other.end)}; }
 
+// Sums ledgers into one SpendReport. It lives for one add_up call.
 class Adder {
  public:
   Adder(const SpendQuery& query, const Catalogue& prices) : query_(query.usage), prices_(prices), report_{query} {}
@@ -36,7 +37,8 @@ class Adder {
     lacks_labels_ |= answer.lacks_labels;
   }
 
-  // After all the ledgers, because their daemons may have shared a machine.
+  // Adds the hosts' prices, fees and operations. Call it after all the ledgers, because their daemons may have shared a
+  // machine.
   void add_sessions() {
     for (const Session& session : with_machines_counted_once(sessions_)) add_session(session);
   }
@@ -86,13 +88,14 @@ class Adder {
     return {account.vcpus, static_cast<double>(account.memory_bytes) / kGiB};
   }
 
-  // The ledger has the size that a cloud billed for its own sandboxes. For others it is that of the template's image.
+  // For a cloud's own sandboxes the ledger has the size that it billed. Other sandboxes are priced at the size of their
+  // template's image there.
   [[nodiscard]] SandboxSize size_billed(const CloudPrice& cloud, const Account& account) const {
     if (account.backend == cloud.name) return cloud.size_sold(size_of(account));
     return cloud.size_billed(size_of(account), prices_.image_of(account.template_name, cloud));
   }
 
-  // Monthly prices are spread over each calendar month, so that a whole one comes to exactly that price.
+  // Monthly prices are spread over each calendar month, so that a whole month comes to exactly that price.
   void add_session(const Session& session) {
     for (Period rest = overlap(session.period, query_.range); rest.start < rest.end;) {
       const Period month = query_.calendar.period_of(rest.start, TimeUnit::month);

@@ -13,43 +13,45 @@
 
 namespace sandfleet {
 
-// The backend whose sandboxes share out the host's price.
+// The backend under which the host's unused cost is reported.
 inline constexpr const char* kHostBackend = "local";
 
+// What one group, or the whole report, cost.
 struct Spend {
-  // The same sandboxes at a provider's list price, without its plan's fee.
+  // What the same sandboxes would cost at a provider's list price, without its plan's fee.
   struct Elsewhere {
     double work_usd = 0;   // Busy time alone.
     double pools_usd = 0;  // Starting and idle time.
   };
 
   Usage usage;
-  double unused_host_usd = 0;
+  double unused_host_usd = 0;  // The host's price, less what its sandboxes were charged.
   double fees_usd = 0;
   double operations_usd = 0;
   double adjustments_usd = 0;
-  std::map<std::string, Elsewhere> elsewhere;
+  std::map<std::string, Elsewhere> elsewhere;  // By provider.
 
   [[nodiscard]] double total_usd() const;
   void add(const Spend& other);
 };
 
 struct GroupKey {
-  WallTime period;                                 // Its start, if the groups are by time.
-  std::vector<std::optional<std::string>> values;  // One for each dimension. None for what has no such thing.
+  WallTime period;  // The period's start, if the groups are by time.
+  // One for each dimension. Nothing where a cost has none, as idle time has no tenant.
+  std::vector<std::optional<std::string>> values;
 
   auto operator<=>(const GroupKey&) const = default;
 };
 
 struct SpendReport {
   SpendQuery query;
-  Period shown;  // The range, with an open end replaced by the ledgers' own.
+  Period shown;  // The query's range, with an open end replaced by the start or the end of the ledgers' records.
   std::map<GroupKey, Spend> groups;
   Spend total;
   std::vector<Adjustment> adjustments;
   std::vector<std::string> caveats;  // Why groups are inexact, if they are.
 
-  // The sandboxes that did work, as the catalogue's first provider bills them.
+  // The sizes of the sandboxes that did work, as the catalogue's first provider would bill them.
   std::map<Account, RunsOfSize> sizes;
 
   [[nodiscard]] Period period_of(const GroupKey& key) const;
@@ -60,7 +62,8 @@ using Ledgers = std::span<const LedgerSnapshot>;
 // From the first start of a daemon to the last instant that one is known to have been up. Nothing if none has started.
 [[nodiscard]] std::optional<Period> lifetime_of(Ledgers ledgers);
 
-// Throws InvalidParameter if there are too many groups.
+// Builds the report. With an empty catalogue it has no `elsewhere` and no `sizes`. Throws InvalidParameter if there are
+// too many groups.
 [[nodiscard]] SpendReport add_up(Ledgers ledgers, const SpendQuery& query, const Catalogue& prices);
 
 }  // namespace sandfleet

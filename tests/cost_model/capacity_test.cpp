@@ -27,7 +27,7 @@ TEST(PlainFormula, BreakEvenByDuration) {
   EXPECT_THAT(break_even(120), is_about(6425));
 }
 
-// docs/cost-model.md states this.
+// docs/cost-model.md states these figures.
 TEST(RuleOfThumb, HoldsFrom20To71Seconds) {
   for (int duration_s = 10; duration_s <= 80; ++duration_s) {
     const std::optional<double> volume = break_even(duration_s, usual_terms());

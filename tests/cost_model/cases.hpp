@@ -33,7 +33,8 @@ inline Trace random_trace(int seed, int batches, int batch_size, double batches_
   return trace;
 }
 
-// Over the time to the last arrival. The pool is a fixed one, as a simulation of the sizer takes long.
+// The trace's workload, over the time to its last arrival. The pool has a fixed size, because simulating the sizer is
+// slow.
 inline Workload workload_of(const Trace& trace, PlanTerms terms = usual_terms()) {
   terms.given_warm_sandboxes = Quote{1};
   return traced_workload(trace, trace.arrivals.back().at, terms);

@@ -39,7 +39,8 @@ void run_steadily(Placer& placer, double runs_per_day, int hours) {
   for (int count = 0; count < hours; ++count) placer.observe(hour);
 }
 
-// Plays each run against a number of hosts, and adds up the bill without the model's formulas for overflow.
+// Plays each run against a number of hosts, and adds up the bill without the model's formulas for overflow, so that the
+// model can be judged against it.
 class Bill {
  public:
   explicit Bill(const PlanTerms& terms) : terms_(terms) {}

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A run of so many vCPUs takes that part of a host of 12, and costs in proportion.
+// Rules under which a run of N vCPUs takes N/12 of a host, and costs in proportion.
 ReplayRules by_vcpus() {
   return {.weigh = [](Trace::Size size) { return RunWeight{12.0 / size.vcpus, size.vcpus}; }};
 }
@@ -55,7 +55,7 @@ TEST(Replay, FreesASlotForARunThatComesJustAsAnotherEnds) {
   EXPECT_EQ(replay.runs_in_window, 2);
 }
 
-// Also at other volumes than its own, which break-even rests on.
+// Also at other volumes than the trace's own, because break-even rests on those.
 TEST(Replay, OfAPoissonTraceAgreesWithTheFormula) {
   const std::array traces{workload_of(random_trace(1, 60'000, 1, 0.05, 60), plain_terms()),
                           workload_of(random_trace(2, 60'000, 1, 0.2, 60), plain_terms()),

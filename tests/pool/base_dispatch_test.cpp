@@ -1,4 +1,4 @@
-// What plan_dispatch does about bases.
+// When plan_dispatch starts, keeps and stops bases.
 #include <algorithm>
 
 #include "pool/dispatch.hpp"

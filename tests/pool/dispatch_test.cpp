@@ -102,7 +102,7 @@ TEST(PlanDispatch, OrdersStartsAndEvictions) {
   const struct {
     const char* behaviour;
     Situation situation;
-    std::vector<int> changes;  // For each pool, its starts less what it discards.
+    std::vector<int> changes;  // For each pool, the sandboxes started less those discarded.
   } cases[] = {
       {"waiters add to the target", {{{.target = 2, .may_start = 9}}, {0, 0, 0}, kRoomy}, {5}},
       {"a start under way is not repeated", {{{.starting = 2, .target = 1, .may_start = 9}}, {0}, kRoomy}, {0}},

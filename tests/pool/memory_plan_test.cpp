@@ -12,7 +12,7 @@ namespace {
 
 using MemoryState = MemoryClaim::State;
 
-// Its limit is 160, so its margin is 10.
+// A claim with a limit of 160, and so a margin of 10.
 MemoryClaim claim_holding(std::int64_t held, MemoryState state, std::string_view tenant = "a") {
   return {.tenant = tenant, .limit_bytes = 160, .held_bytes = held, .state = state};
 }
@@ -83,7 +83,8 @@ TEST(MemoryPlan, GivesRoomToThoseThatWaitAndTakesItFromThoseThatDoNotNeedIt) {
   }
 }
 
-// Sandboxes each grow to a size within their limit, and end. They give up their limits as early as they may.
+// Each sandbox grows to a size within its limit, and ends. It stalls again after every step, and so gives up its limit
+// as early as it may.
 RC_GTEST_PROP(MemoryPlan, NeverReservesMoreThanTheShareAndLetsEverySandboxFinish, ()) {
   const MemoryRoom room{.share_bytes = test::draw(300, 900), .host_bytes = 1000};
   std::vector<std::int64_t> sizes(test::draw(1, 8));

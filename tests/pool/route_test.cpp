@@ -9,7 +9,7 @@ using namespace std::chrono_literals;
 using enum PlacementReason;
 using Choice = std::pair<std::size_t, PlacementReason>;
 
-// The host, a dear cloud and a cheap one.
+// Three pools: 0 on the host, 1 in a dear cloud and 2 in a cheap one.
 class ChooseRoute : public testing::Test {
  protected:
   [[nodiscard]] Choice choose(bool prefers_host, std::optional<Duration> longest_wait = {}) const {

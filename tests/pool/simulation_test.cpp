@@ -11,7 +11,8 @@ using namespace std::chrono_literals;
 constexpr SizingGoal kUnbounded{.warm_max = kMostWarm};
 
 TEST(FixedPool, FollowsTheRulesAtOneInstant) {
-  // The start ordered at 1 is ready for the run at 3, and the second run at 3 misses. Idle: 0 to 1, and 5 to 9.
+  // The start ordered at 1 s is ready for the first run at 3 s, and the second run at 3 s misses. The pool is idle from
+  // 0 to 1 s and from 5 to 9 s.
   const Simulated result = simulate_fixed(trace_at({1, 2, 3, 3, 9}), {}, 1);
   EXPECT_EQ(result.arrivals, 5);
   EXPECT_EQ(result.hits, 3);

@@ -24,7 +24,7 @@ class Sizing : public testing::Test {
     now_ = end;
   }
 
-  // One run in a hundred misses.
+  // Feeds the sizer Poisson traffic, in which one run in a hundred misses.
   void serve(int seconds, double rate) {
     const WallTime start = now_;
     for (const Trace::Arrival& run : steady_trace(seconds, rate).arrivals) {

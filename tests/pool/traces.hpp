@@ -1,4 +1,4 @@
-// Made-up traffic, the same in every run.
+// Made-up traffic for the pool's tests. The seed is fixed, so that a failure repeats.
 #pragma once
 
 #include <algorithm>

@@ -38,7 +38,8 @@ RC_GTEST_PROP(ShareAmongZygotes, GivesOutTheTargetAndStaysWithinItsBounds, ()) {
   RC_ASSERT(kept_by_owners <= kMostKeptZygotes);
 }
 
-// A sandbox that was added on top of the target may then win a place within it, so this can take a few rounds.
+// A sandbox that was added on top of the target may then win a place within the target, so settling can take a few
+// rounds.
 RC_GTEST_PROP(ShareAmongZygotes, ComesToRestWhileDemandStaysTheSame, ()) {
   std::vector<ZygoteView> zygotes = draw_zygotes();
   const ZygoteGoal goal = draw_zygote_goal();

@@ -10,27 +10,28 @@
 
 namespace sandfleet::test {
 
-// Takes what Calendar::parse does, in UTC.
+// Parses any form that Calendar::parse takes, in UTC.
 [[nodiscard]] WallTime at(const std::string& time);
 
-// A sandbox that is idle and then serves one run.
+// The life of a sandbox that is idle and then serves one run.
 struct Life {
   WallTime start;
   Duration idle{};
-  std::optional<Duration> busy;  // Still running if there is none.
+  std::optional<Duration> busy;  // Nothing if the run is still going on.
   Attribution payer;
   std::string template_name = "python";
   std::string backend = "local";
   double usd_per_second = 0.0001;
 };
 
-// A real ledger, written as a daemon would write it.
+// A real ledger in a temporary file, written as a daemon would write it. A test owns it, or derives its fixture from
+// it.
 class Books {
  public:
   void start_daemon(WallTime now, LedgerSettings settings = {});
   void record(const Life& life);
 
-  // A heartbeat, and all the rolling up and deleting that it makes due.
+  // Writes a heartbeat, and does all the rolling up and deleting that is then due.
   void tidy(WallTime now);
   void beat(WallTime now);
 

@@ -1,4 +1,4 @@
-// Roll-ups and retention, by what a report says before and after them.
+// Tests roll-ups and retention by what a report says before and after them.
 #include "store/rollup.hpp"
 
 #include <gmock/gmock.h>
@@ -23,7 +23,7 @@ std::string one_of(const std::vector<std::string>& choices) {
 
 std::string draw_zone() { return one_of({"UTC", "Europe/Berlin", "Asia/Kolkata"}); }
 
-// Over a change of the clocks and the end of a month.
+// A time in five days that include a change of the clocks and the end of a month.
 WallTime draw_time() { return at("2026-03-28") + std::chrono::seconds(draw(0, 5 * 86'400)); }
 
 Life draw_life() {

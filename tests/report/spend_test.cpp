@@ -126,7 +126,7 @@ TEST_F(Spending, RefusesABadRequestByName) {
       {{.group_by = {"day,hour"}}, "group_by"},
       {{.group_by = {"colour"}}, "group_by"},
       {{.group_by = {"label:"}}, "group_by"},
-      {{.group_by = {"hour"}}, "group_by"},  // Too many.
+      {{.group_by = {"hour"}}, "group_by"},  // Too many groups.
       {{.timezone = "Berlin"}, "timezone"},
   };
   for (const auto& each : cases) {

@@ -34,7 +34,7 @@ std::optional<std::string> commit(LedgerWriter& writer, LedgerBatch batch) {
 
 class Ledgers : public testing::Test {
  protected:
-  // Nothing is written on the way out, so to the file this is the same as a kill.
+  // Closing a Ledger writes nothing, so to the file this is the same as a kill.
   void restart(int micros) { ledger_.emplace(LedgerSettings{.path = file_.path()}, at(micros)); }
 
   void SetUp() override { restart(0); }

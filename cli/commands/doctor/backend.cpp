@@ -1,3 +1,4 @@
+// `sandfleet doctor --backend`: tries real sandboxes on one backend, through a private daemon.
 #include <fmt/format.h>
 
 #include <boost/algorithm/string/trim.hpp>
@@ -16,7 +17,8 @@ using Json = nlohmann::json;
 
 constexpr const char* kLocalTwin = " on local";
 
-// A provider's firewall may accept a connection and then drop it, so only an answer counts.
+// Succeeds if the sandbox cannot reach the internet. A provider's firewall may accept a connection and then drop it, so
+// only an answer counts as reaching it.
 constexpr const char* kReachOut = R"sh(
 command -v timeout >/dev/null || { echo the image lacks timeout; exit 1; }
 for host in example.com 1.1.1.1; do
@@ -38,7 +40,8 @@ const char* version_program(Runtime runtime) {
   return "";
 }
 
-// Those that name the backend, or else the built-in `python`, so that a key can be tried before anything is moved.
+// The templates that name the backend. If none does, the built-in `python`, so that a key can be tried before any
+// template is moved.
 std::vector<Template> templates_to_try(const Config& config, const std::string& backend) {
   std::vector<Template> chosen;
   std::ranges::copy_if(config.templates, std::back_inserter(chosen),
@@ -51,7 +54,8 @@ std::vector<Template> templates_to_try(const Config& config, const std::string& 
 Config trial_config(Config config, const std::vector<Template>& tried, const std::string& backend) {
   config.templates = tried;
   config.is_local_optional = true;
-  // Only the interpreter: the rest of a template may be unfit for this host's isolation.
+  // Each template gets a local twin, to compare the interpreters' versions. The twin has only the interpreter, because
+  // the rest of the template may demand more isolation than this host gives.
   for (const Template& spec : tried) {
     Template twin{.name = spec.name + kLocalTwin};
     use_runtime(twin, spec.runtime);
@@ -127,7 +131,7 @@ bool check_behaviour(const DaemonAddress& daemon) {
   return is_healthy;
 }
 
-// A cloud's sandbox counts as stopping until the provider has said that it is gone.
+// Waits for all sandboxes to end. A cloud sandbox counts as stopping until the provider has said that it is gone.
 bool check_removal(const DaemonAddress& daemon) {
   const auto is_empty = [](const Json& pool) {
     return pool.at("starting") == 0 && pool.at("busy") == 0 && pool.at("stopping") == 0;
@@ -153,7 +157,7 @@ int examine_backend(Config config, const std::string& backend) {
     fmt::print("\ndaytona is not ready for use.\n");
     return 1;
   }
-  defer_interrupts();  // Dying at once would leave sandboxes to their expiry.
+  defer_interrupts();  // Dying at once would leave the sandboxes running until their expiry.
   const PrivateDaemon daemon(std::move(config), PrivateDaemon::Clouds::kept);
   bool is_healthy = true;
   for (const Template& spec : tried) is_healthy &= interrupted_by() == 0 && check_start(daemon.address(), spec);

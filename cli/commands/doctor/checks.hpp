@@ -1,4 +1,4 @@
-// What the two forms of `doctor` share.
+// What `doctor` and `doctor --backend` share.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -9,15 +9,17 @@
 
 namespace sandfleet {
 
-inline constexpr const char* kProbeTemplate = "doctor probe";  // No config can have a space in a name.
+// No configured template can clash with it, as their names have no spaces.
+inline constexpr const char* kProbeTemplate = "doctor probe";
 
+// The result of one run that `doctor` made.
 struct TrialRun {
-  std::string status;                 // Empty if it was refused.
+  std::string status;                 // Empty if the run was refused.
   std::array<std::string, 2> output;  // Indexed by OutputStream.
   std::string refusal;
   nlohmann::json result;
 
-  // Nothing if it ended as wanted.
+  // What went wrong. Nothing if the run ended with `wanted_status`.
   [[nodiscard]] std::optional<std::string> fault(std::string_view wanted_status = "ok") const;
 };
 
@@ -25,7 +27,7 @@ struct TrialRun {
 
 void report(std::string_view verdict, std::string_view what);
 
-// Reports `what` as ok, or as failed for that fault. Returns whether it was ok.
+// Prints `what` as ok, or as failed with `fault`. Returns whether it was ok.
 bool judge(std::string_view what, const std::optional<std::string>& fault);
 
 // The live check of one backend. Returns the exit code.

@@ -1,3 +1,4 @@
+// `sandfleet doctor`: checks this host's protections by running programs in real sandboxes, through a private daemon.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -19,7 +20,7 @@ struct Probe {
   const char* status = "ok";
 };
 
-// Each is bounded, so that it does no harm on a host where the limit is missing.
+// Each probe is bounded, so that it does no harm on a host where the limit is missing.
 constexpr auto kProbes = std::to_array<Probe>({
     {"own processes only", "[ $$ = 2 ] && [ ! -e /proc/1 ]"},
     {"no network but loopback",

@@ -1,4 +1,4 @@
-// The two halves of what `plan` is told: the work, and the terms under which it is done.
+// The flags of `plan`, in two halves: the work, and the terms under which it is done.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,7 @@ namespace sandfleet {
 // The config as the daemon of the first data folder would have it. With no file, the host is the catalogue's.
 [[nodiscard]] Config config_for_plans(const std::string& file, const std::vector<std::string>& data_dirs);
 
-// A flag whose number is checked, and is then remembered as that flag's.
+// A numeric flag with a range. Its value is a Quote that names the flag as its source.
 class NumberFlag {
  public:
   NumberFlag(const char* name, double least, double most, bool is_whole = false)
@@ -38,6 +38,7 @@ class NumberFlag {
   std::optional<double> value_;
 };
 
+// The flags for the terms: a sandbox's size, the cloud and the host. The command's options own them.
 class PlanTermFlags {
  public:
   void declare(Flags& flags);
@@ -48,7 +49,8 @@ class PlanTermFlags {
   // The config's terms, which are those of its daemon, with the flags laid over them.
   [[nodiscard]] PlanTerms terms(const Config& config, bool is_from_ledger) const;
 
-  // The same terms on the cheapest plan of each provider that the flags and the config leave open.
+  // The same terms on the cheapest plan of each provider, to look for a cheaper choice. Empty if the flags state a plan
+  // or the config has a cloud.
   [[nodiscard]] std::vector<PlanTerms> open_choices(const Config& config, bool is_from_ledger) const;
 
  private:
@@ -74,6 +76,7 @@ class PlanTermFlags {
   NumberFlag cloud_warm_{"--cloud-warm", 0, 1e6, true};
 };
 
+// The flags for the work: a duration and a volume, a trace, or ledgers. The command's options own them.
 class PlanWorkFlags {
  public:
   void declare(Flags& flags);

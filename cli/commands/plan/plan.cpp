@@ -1,3 +1,4 @@
+// `sandfleet plan`: reads the question from the flags, and prints the answer.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ struct PlanOptions {
   OutputOptions output;
 };
 
-// A budget is a choice of its own, and the daemon keeps to it whatever the plan says.
+// Warns if the plan would pass the config's cloud budget, which the daemon keeps to whatever the plan says.
 std::optional<std::string> budget_warning(const PlanAnswer& answer, const BudgetCaps& caps) {
   const double days = to_seconds(kPriceMonth) / 86'400;
   const double cap_usd = std::min(caps.usd_per_day.value_or(kNoLimit) * days, caps.usd_per_month.value_or(kNoLimit));

@@ -53,7 +53,8 @@ RunsOfSize RunSizes::describe(Trace::Size size) const {
     described.billed.add(noted->second.size_seconds, 1 / noted->second.seconds);
   } else {
     described.billed = terms_.cloud.size_billed(described.limits, terms_.image);
-    // A template's limit on CPU is a cap, which a smaller image keeps too. A trace's vCPUs are what the run had.
+    // A template's CPU limit is only a cap, which an image with fewer vCPUs also keeps to. But a trace's vCPUs are what
+    // the run really had, so the cloud must bill at least those.
     if (size.vcpus > 0 && described.limits.vcpus > described.billed.vcpus) {
       described.billed = terms_.cloud.size_sold({described.limits.vcpus, described.billed.memory_gib});
     }
@@ -86,7 +87,7 @@ void RunSizes::settle(const Trace& trace, const Origin& origin) {
   terms_.take_sizes(all);
   if (has_vcpus) terms_.vcpus.origin = origin;
   if (has_memory) terms_.memory_gib.origin = origin;
-  if (!billed_.empty()) terms_.image.clear();  // Each run had its own template's.
+  if (!billed_.empty()) terms_.image.clear();  // Each run was priced with its own template's image.
 }
 
 RunWeight RunSizes::weigh(Trace::Size size) const {

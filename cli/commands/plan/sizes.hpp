@@ -1,4 +1,4 @@
-// Settles the size of each run in a trace or a ledger, for `plan`.
+// Works out the size of each run in a trace or a ledger, for `plan`.
 #pragma once
 
 #include <map>
@@ -18,22 +18,24 @@ struct GivenSize {
   std::optional<Quote> memory_gib;
 };
 
-// Throws if a host of those terms does not hold one run with those limits.
+// Throws if the host in `terms` is too small for one run with those limits.
 void require_fit(const PlanTerms& terms, SandboxSize limits);
 
+// Collects the sizes of the runs while `plan` reads them, and prices each size for the replay. It lives only for that.
 class RunSizes {
  public:
-  // A run without a size of its own has the one in `terms`. The config and the terms outlive this object.
+  // A run without a size of its own has the one in `terms`. `config` and `terms` must outlive this object.
   RunSizes(const Config& config, PlanTerms& terms, GivenSize given)
       : config_(config), terms_(terms), given_(std::move(given)), usual_(terms.size()) {}
 
-  // The limits of a run in the ledger. Notes what the cloud bills for that run, which depends on its template's image.
+  // Returns the limits of a run in the ledger. Also notes what the cloud would bill for the run, which depends on its
+  // template's image.
   [[nodiscard]] Trace::Size limits_of(const LedgerRun& run);
 
   // Puts the mix of the trace's sizes into the terms.
   void settle(const Trace& trace, const Origin& origin);
 
-  // For a size that the settled trace has.
+  // `size` must be one that the trace given to `settle` has.
   [[nodiscard]] RunWeight weigh(Trace::Size size) const;
 
  private:
@@ -52,7 +54,7 @@ class RunSizes {
   PlanTerms& terms_;
   GivenSize given_;
   SandboxSize usual_;
-  std::map<Key, BilledInLedger> billed_;  // Templates with the same limits may have different images.
+  std::map<Key, BilledInLedger> billed_;  // A mean, because templates with the same limits may have different images.
   std::map<Key, RunsOfSize> sizes_;
 };
 

@@ -15,7 +15,7 @@
 namespace sandfleet {
 namespace {
 
-// The first, if no name is given.
+// The entry of that name, or the first if `name` is empty.
 template <typename Entry>
 const Entry& named(const std::vector<Entry>& entries, const char* flag, const std::string& name) {
   const auto found = name.empty() ? entries.begin() : std::ranges::find(entries, name, &Entry::name);
@@ -65,7 +65,8 @@ std::vector<Template> PlanTermFlags::templates_planned(const Config& config, boo
   return {named(config.templates, "--template", template_name_)};
 }
 
-// Unless one is named: the cheapest that the templates may use, or else the catalogue's first.
+// The terms at the provider that --provider names. Without the flag: the cheapest that the templates may use, or else
+// the catalogue's first.
 PlanTerms PlanTermFlags::terms_of_provider(const Config& config, const std::vector<Template>& templates) const {
   std::vector<CloudPrice> clouds;
   std::ranges::copy_if(config.prices.clouds, std::back_inserter(clouds), [&](const CloudPrice& cloud) {
@@ -111,7 +112,7 @@ PlanTerms PlanTermFlags::terms(const Config& config, bool is_from_ledger) const 
 
   vcpus_.apply_to(terms.vcpus);
   memory_gib_.apply_to(terms.memory_gib);
-  if (vcpus_.get() || memory_gib_.get()) terms.image.clear();  // Its size would otherwise stand in for the flags'.
+  if (vcpus_.get() || memory_gib_.get()) terms.image.clear();  // The image's size would otherwise override the flags.
   return terms;
 }
 

@@ -27,7 +27,8 @@ bool is_installers_setting(std::string_view entry) {
          name == "SSL_CERT_FILE" || name == "REQUESTS_CA_BUNDLE" || name == "NODE_EXTRA_CA_CERTS";
 }
 
-// Gives them in `environment`, and shows the files that they name.
+// Passes on the host's settings for pip and npm: the variables go into `environment`, and the files into bubblewrap's
+// arguments, `words`.
 void pass_settings(Words& words, Words& environment) {
   for (const char* path : {"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs",
                            "/etc/ssl/openssl.cnf", "/etc/pip.conf", "/etc/npmrc"}) {
@@ -61,7 +62,8 @@ void run(std::string_view what, Words words, Words environment) {
   if (status != 0) throw std::runtime_error(fmt::format("{} failed, for the reason above", what));
 }
 
-// The script's $1 is `source`, of which it sees `shown`.
+// Runs `script` in bubblewrap, with `folder` writable at /packages and `shown` read-only at /source. The script's $1 is
+// `source`, which is `shown` itself or a file in it.
 void run_confined(std::string_view what, const std::string& script, const fs::path& source, const fs::path& shown,
                   const fs::path& folder, bool has_network) {
   Words words{"bwrap", "--unshare-all",     "--unshare-user", "--uid",  "1000",  "--gid", "1000", "--cap-drop",
@@ -91,7 +93,7 @@ void install_python_packages(const fs::path& requirements, const fs::path& folde
 }
 
 void install_node_packages(const fs::path& package_json, const fs::path& folder) {
-  // Its links to `file:` dependencies would lead nowhere, so they are copied.
+  // npm's links to `file:` dependencies would lead nowhere in a sandbox, so --install-links copies them.
   run_confined("npm",
                R"(mkdir /tmp/project; cd /tmp/project; for each in /source/*; do ln -s "$each"; done
                   rm -f node_modules package.json package-lock.json; cp "$1" package.json

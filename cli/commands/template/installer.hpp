@@ -1,5 +1,5 @@
-// Fills a template's folder. Installers run the packages' own code, so they run in bubblewrap, where they can write
-// only that folder. They have the host's network and its settings for pip and npm. Failures throw.
+// Fills a built template's folder. Installers run the packages' own code, so they run in bubblewrap, where they can
+// write only to that folder. pip and npm get the host's network and its settings for them. Failures throw.
 #pragma once
 
 #include <filesystem>

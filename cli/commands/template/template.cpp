@@ -1,3 +1,4 @@
+// `sandfleet template`: builds, removes and lists templates.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
@@ -80,7 +81,8 @@ toml::table definition_of(const TemplateOptions& options, const fs::path& folder
   return definition;
 }
 
-// `trial` is a folder of built templates with only this one in it.
+// Runs an empty program in the new template, on a private daemon. `trial` is a folder of built templates that has only
+// this one.
 void try_out(const TemplateOptions& options, const fs::path& trial) {
   Config config = load_config(options.config_file, trial);
   std::erase_if(config.templates, [&](const Template& spec) { return spec.name != options.name; });
@@ -90,7 +92,8 @@ void try_out(const TemplateOptions& options, const fs::path& trial) {
   require(result.at("status") == "ok", "an empty program fails in it: " + result.value("stderr", ""));
 }
 
-// Leaves those that a daemon has locked, for a later call. Its warm sandboxes let go within the wait.
+// Removes the template's builds, except `but`. A build that a daemon has locked is left for a later call. The wait
+// gives the daemon time to replace the warm sandboxes that hold the lock.
 void remove_builds(const fs::path& templates, const std::string& name, const fs::path& but) {
   for (const fs::directory_entry& entry : fs::directory_iterator(templates)) {
     const fs::path& build = entry.path();

@@ -1,4 +1,4 @@
-// What bench reads from outside: files of programs, URLs and replies.
+// What `sandfleet bench` reads from outside: files of programs, URLs and replies.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

@@ -23,7 +23,7 @@ using boost::system::error_code;
 using testing::ElementsAre;
 using testing::Pair;
 
-// Answers every run after a delay, or with `hang_up` stops listening at the first.
+// An HTTP server that answers every run after a delay. With `hang_up` it stops listening at the first run instead.
 class StubDaemon {
  public:
   explicit StubDaemon(Nanos delay, bool hang_up = false) : delay_(delay), hang_up_(hang_up) {

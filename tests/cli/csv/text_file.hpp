@@ -9,7 +9,7 @@
 
 namespace sandfleet::test {
 
-// What `read` makes of a file that holds `text`, or else its complaint without the file's name.
+// What `read` returns for a file that holds `text`. If it throws, the error's message without the file's name.
 template <typename Read>
 std::string outcome_of(std::string_view text, Read read) {
   const UniqueFd file = memory_file(text);
@@ -22,7 +22,8 @@ std::string outcome_of(std::string_view text, Read read) {
   }
 }
 
-// As "2026-03-01T14:30:00Z 0+1500 2000+250": any start, then each arrival and any duration in milliseconds.
+// The trace in `text`, written as "2026-03-01T14:30:00Z 0+1500 2000+250": its start, if it has one, and then each
+// arrival with any duration, in milliseconds.
 inline std::string trace_in(std::string_view text, const TraceOptions& options = {}) {
   return outcome_of(text, [&](const std::string& path) {
     const auto in_ms = [](Duration time) {

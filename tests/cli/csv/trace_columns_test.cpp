@@ -1,4 +1,4 @@
-// What a trace may say besides when runs came and how long they took: their sizes and their counts. And stray rows.
+// Traces with runs' sizes, counts of runs, rounded times and stray rows.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -20,7 +20,7 @@ struct ColumnCase {
   TraceOptions options{};
 };
 
-// As "2x0.5 1x4": each run's vCPUs and GiB.
+// Each run's vCPUs and GiB, written as "2x0.5 1x4".
 std::string sizes_in(std::string_view text, const TraceOptions& options) {
   return test::outcome_of(text, [&](const std::string& path) {
     std::string shown;
@@ -31,7 +31,7 @@ std::string sizes_in(std::string_view text, const TraceOptions& options) {
   });
 }
 
-// As "0:3 2:1 over 180": the runs in each minute that has any, and the span in seconds if the trace has one.
+// The runs in each minute that has any, and the span in seconds if the trace has one, written as "0:3 2:1 over 180".
 std::string runs_by_minute(std::string_view text, const TraceOptions& options) {
   return test::outcome_of(text, [&](const std::string& path) {
     const Trace trace = read_trace(path, options);
