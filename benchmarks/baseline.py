@@ -36,11 +36,13 @@ class Output:
 
 
 class Baseline(ABC):
+    """A way to run programs without sandfleet. A subclass gives `run`, and `measure` puts that under a load."""
+
     name: str
 
     @abstractmethod
     def run(self, program: Program) -> AbstractContextManager[Output]:
-        """Entering gives the result and stops the clock. Leaving cleans up, which only throughput and CPU pay for."""
+        """Latency ends when the context is entered. Leaving it cleans up, which counts only in throughput and CPU."""
 
     def warm_up(self, program: Program) -> None:
         """Called in each new worker before the clock starts."""
@@ -100,7 +102,7 @@ class _Worker:
         far_end.close()
 
     def receive(self) -> list[Sample]:
-        """No samples when the worker is ready, then all of them when it is done."""
+        """The worker's next message: an empty list once it is ready, and all its samples once it is done."""
         result: list[Sample] | str = self.pipe.recv()
         if isinstance(result, str):
             raise BenchmarkError(f"{self._baseline.name}: {result}")
@@ -128,7 +130,7 @@ class _Worker:
             pass
 
     def _time(self, program: Program, due: float) -> Sample:
-        # A run that had to wait for a free worker is charged for the wait, but not one whose timer woke late.
+        # Waiting for a free worker counts as latency. A timer that woke late does not.
         released = due
         if (early := due - time.monotonic()) > 0:
             time.sleep(early)

@@ -17,13 +17,13 @@ class Entry:
 
 
 class Comparison:
-    """The first contender is the one that the others are compared with."""
+    """The rounds of each contender in one section. The others are compared with the first contender."""
 
     def __init__(self) -> None:
         self.entries: dict[Contender, Entry] = {}
 
     def run(self, plan: Mapping[Contender | None, list[Load]]) -> "Comparison":
-        """`plan` has each contender's load for each round. None stands for one that this host lacks."""
+        """`plan` has each contender's load for each round. A key of None is a contender that this host lacks."""
         present = [(contender, loads) for contender, loads in plan.items() if contender is not None]
         for contender, loads in present:
             contender.measure(Load(loads[0].programs, ClosedLoop(1, runs=1)))  # Fills the file cache.

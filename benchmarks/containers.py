@@ -20,7 +20,7 @@ HARDENING = {
     "Tmpfs": {"/tmp": "size=64m"},
     "LogConfig": {"Type": "none"},
 }
-# Those of sandfleet's python and javascript templates.
+# The limits of sandfleet's python and javascript templates.
 LIMITS = {"Memory": 256 << 20, "MemorySwap": 256 << 20, "NanoCpus": 500_000_000, "PidsLimit": 128}
 
 
@@ -54,7 +54,7 @@ class Engine:
 
     @contextmanager
     def container(self, command: list[str], limits: dict[str, int]) -> Iterator[str]:
-        """Creates one, and gives its API path."""
+        """Creates a container, gives its API path, and removes the container afterwards."""
         config = {"Image": self.image, "Cmd": command, "User": "65534:65534", "WorkingDir": "/tmp"}
         created = self.call("POST", "/containers/create", config | {"HostConfig": HARDENING | limits})
         path = f"/containers/{created['Id']}"

@@ -20,7 +20,7 @@ from measurement import Measurement, Sample
 from workload import BenchmarkError, Burst, Load, OpenLoop, Pacing
 
 BUILT_IN_TEMPLATES = ("python", "python-data", "javascript", "shell", "workspace", "browser")
-PATIENCE_S = 120
+WAIT_S = 120
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Pool:
 
 
 class Fleet:
+    """A running daemon as a contender. `serve` makes it, and stops the daemon when its context ends."""
+
     def __init__(
         self, name: str, binary: Path, folder: Path, process: subprocess.Popen[bytes], template: str, listen_s: float
     ) -> None:
@@ -90,7 +92,7 @@ class Fleet:
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
     def cpu_seconds(self) -> float:
-        """The daemon's own, without its sandboxes'."""
+        """The CPU time of the daemon itself, without that of its sandboxes."""
         threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
         return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
 
@@ -104,13 +106,13 @@ class Fleet:
         self.wait_for("fill its pool and finish its teardown", lambda: self.pool().settled)
 
     def get(self, path: str) -> tuple[int, bytes]:
-        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=PATIENCE_S)) as connection:
+        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=WAIT_S)) as connection:
             connection.request("GET", path, headers={"Authorization": f"Bearer {self.key}"})
             response = connection.getresponse()
             return response.status, response.read()
 
-    def wait_for(self, what: str, condition: Callable[[], bool], patience_s: float = PATIENCE_S) -> None:
-        deadline = time.monotonic() + patience_s
+    def wait_for(self, what: str, condition: Callable[[], bool], timeout_s: float = WAIT_S) -> None:
+        deadline = time.monotonic() + timeout_s
         while self._process.poll() is None and time.monotonic() < deadline:
             if condition():
                 return
@@ -136,9 +138,9 @@ def serve(name: str, binary: Path, template: str, settings: dict[str, str], **va
 @contextmanager
 def serve_in(
     folder: Path, name: str, binary: Path, template: str, settings: dict[str, str],
-    variables: dict[str, str] | None = None, listen_s: float = PATIENCE_S,
+    variables: dict[str, str] | None = None, listen_s: float = WAIT_S,
 ) -> Iterator[Fleet]:
-    """The same, with `folder`/data as its data folder. The daemon has `listen_s` to begin listening."""
+    """Like `serve`, with `folder`/data as its data folder. The daemon has `listen_s` to begin listening."""
     others = {f"templates.{other}.enabled": "false" for other in BUILT_IN_TEMPLATES if other != template}
     environment = {key: value for key, value in os.environ.items() if not key.startswith("SANDFLEET_")}
     environment |= variables or {}
@@ -146,7 +148,7 @@ def serve_in(
     config.write_text("".join(f"{key} = {value}\n" for key, value in (others | settings).items()))
     flags = ["--listen", "127.0.0.1:0", "--data-dir", str(folder / "data"), "--config", str(config)]
     with open(folder / "log", "wb") as log:
-        # In its own session, so that Ctrl-C reaches it once, from here: a second signal would cut its drain short.
+        # A session of its own keeps Ctrl-C from the daemon. Along with our SIGINT, that would cut its drain short.
         process = subprocess.Popen(
             [str(binary), "serve", *flags],
             env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
@@ -156,7 +158,7 @@ def serve_in(
     finally:
         process.send_signal(signal.SIGINT)
         try:
-            process.wait(PATIENCE_S)
+            process.wait(WAIT_S)
         except subprocess.TimeoutExpired:
             process.kill()
             raise BenchmarkError("the daemon did not stop on SIGINT") from None

@@ -43,7 +43,7 @@ INSERTS = [
 
 
 def add_runs(ledger: Path, runs: int) -> None:
-    """Spreads them over the last DAYS days. They are left for a daemon to roll up."""
+    """Adds runs to the ledger, spread over the last DAYS days. They are left for a daemon to roll up."""
     span_us = (DAYS * 24 - 2) * 3_600_000_000
     start_us = int(time.time() - 60) * 1_000_000 - span_us
     with closing(sqlite3.connect(ledger)) as database:
@@ -62,13 +62,13 @@ def add_runs(ledger: Path, runs: int) -> None:
 
 
 def is_rolled_up(ledger: Path) -> bool:
-    """Live sandboxes wait for their turn too, so a few may be left."""
+    """Live sandboxes are listed in `to_roll_up` too, so a few rows may remain."""
     with closing(sqlite3.connect(f"file:{ledger}?mode=ro", uri=True)) as database:
         return database.execute("SELECT 1 FROM to_roll_up LIMIT 1 OFFSET 1000").fetchone() is None
 
 
 def seconds_to_scan(ledger: Path) -> float:
-    """What the plainest report costs without roll-ups."""
+    """How long the plainest report would take without roll-ups."""
     started = time.monotonic()
     with closing(sqlite3.connect(f"file:{ledger}?mode=ro", uri=True)) as database:
         database.execute("SELECT state, sum(duration_us * usd_per_second) FROM intervals GROUP BY 1").fetchall()

@@ -10,7 +10,7 @@ CORES = len(os.sched_getaffinity(0))
 
 
 class CpuMeter:
-    """Time and CPU time since it was made.
+    """Measures the time, and the whole host's CPU time, since the meter was made.
 
     CPU time is what was not idle. Most kernels sample the busy columns of /proc/stat at each tick, which evenly paced
     runs can dodge or hit every time, but they measure the idle ones exactly.

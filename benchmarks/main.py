@@ -38,7 +38,8 @@ from rig import Rig
 from spawned import Bare, Bubblewrap
 from workload import BenchmarkError, Program, read_programs
 
-# A section's docstring is its line in --help. Memory is first: the kernel frees what the others leave for a long time.
+# A section's docstring is its line in --help. Memory comes first, because the kernel is slow to free what the other
+# sections leave.
 SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "memory": section_memory.memory,
     "latency": section_latency.python,

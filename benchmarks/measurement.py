@@ -1,4 +1,4 @@
-"""The result of a load, and the interface of whatever can be put under one."""
+"""The result of a load, and the interface of a contender: anything that can be measured under a load."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +11,7 @@ class Sample:
     program: str
     outcome: str  # "ok", or what was wrong.
     latency_ms: float
-    lateness_ms: float  # Of the generator's own timer. It is not part of the latency.
+    lateness_ms: float  # How late the generator's own timer woke. It is not part of the latency.
     warm: bool | None = None  # None for a contender without a pool.
 
 

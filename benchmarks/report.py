@@ -31,6 +31,8 @@ class Target:
 
 @dataclass
 class Findings:
+    """What one section has measured."""
+
     tables: list[Table] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)

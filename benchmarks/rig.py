@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Answer:
+    """The JSON that a command or a request gave, and what getting it took."""
+
     body: Any
     seconds: float
     peak_mib: float | None = None
@@ -26,6 +28,8 @@ class Answer:
 
 @dataclass(frozen=True)
 class Rig:
+    """The builds, baselines and settings that every section uses. main.py makes one for the whole benchmark."""
+
     binary: Path
     other_binary: Path | None
     quick: bool

@@ -17,7 +17,7 @@ from section_latency import on_docker, one_at_a_time
 from spawned import command_for
 from workload import PRINT_ONE, BenchmarkError, ClosedLoop, Load, OpenLoop, Program
 
-# Those of scripts/with-cluster.
+# As scripts/with-cluster sets them up.
 IMAGE, GUEST_IMAGE, API_URL = "localhost/sandbox:test", "localhost/sandfleet:test", "https://10.88.0.1"
 
 
@@ -29,7 +29,7 @@ def kubectl(*arguments: str) -> bytes:
 
 
 class ColdPod(Baseline):
-    """From its creation to the first line of its log."""
+    """A new pod for each run, timed from its creation to the first line of its log."""
 
     name = "a cold pod"
 
@@ -39,7 +39,7 @@ class ColdPod(Baseline):
     @classmethod
     @contextmanager
     def through_proxy(cls) -> Iterator["ColdPod"]:
-        """Starting kubectl for each would add tens of milliseconds."""
+        """Goes through `kubectl proxy`, because starting kubectl for each pod would add tens of milliseconds."""
         with subprocess.Popen(["kubectl", "proxy", "--port=0"], stdout=subprocess.PIPE, text=True) as proxy:
             try:
                 assert proxy.stdout

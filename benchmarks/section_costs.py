@@ -32,8 +32,8 @@ def request(sandfleet: fleet.Fleet, path: str) -> Answer:
 
 
 @dataclass(frozen=True)
-class Beside:
-    """A daemon that is loaded while `work` is done over and over."""
+class BesideWork:
+    """A contender that measures the daemon while `work` is done over and over."""
 
     name: str
     sandfleet: fleet.Fleet
@@ -57,7 +57,7 @@ class Beside:
 
 def live_runs(rig: Rig, sandfleet: fleet.Fleet, works: dict[str, Callable[[], object]]) -> Findings:
     rounds = [Load([PRINT_ONE["python"]], OpenLoop(20, rig.size(80, 40)))] * rig.size(5, 2)
-    besides = [Beside(f"beside {name}", sandfleet, work) for name, work in works.items()]
+    besides = [BesideWork(f"beside {name}", sandfleet, work) for name, work in works.items()]
     contenders: list[Contender] = [sandfleet, *besides]
     results = Comparison().run({contender: rounds for contender in contenders})
     findings = results.latency_findings("Live `print(1)` meanwhile", "The other work is repeated without a pause.")
@@ -78,7 +78,7 @@ def report(rig: Rig) -> Findings:
         backlog_s = 1800  # A daemon sums the runs that are not rolled up before it listens, and then rolls them up.
         with fleet.serve_in(folder, "sandfleet", rig.binary, "python", rig.settings, listen_s=backlog_s) as sandfleet:
             started = time.monotonic()
-            sandfleet.wait_for("roll up its ledger", lambda: history.is_rolled_up(ledger), patience_s=backlog_s)
+            sandfleet.wait_for("roll up its ledger", lambda: history.is_rolled_up(ledger), timeout_s=backlog_s)
             roll_up_s = time.monotonic() - started
 
             def by_command(grouping: str) -> Answer:

@@ -53,7 +53,7 @@ def leases(rig: Rig) -> Findings:
     value = ratio(results.latency_ms(rig.docker_run), results.latency_ms(sdk))
     findings.targets.append(Target("p50 of `docker run` over create and first `runCode`", value, "at least", 15))
 
-    # Each would count for half of its 1 GiB limit, of which an idle one uses very little.
+    # Without the overcommit the host would not admit so many limits of 1 GiB, although idle sandboxes use very little.
     with fleet.serve("sandfleet", rig.binary, "workspace", rig.settings | {"host.overcommit": "200"}) as sandfleet:
         before = host.steady_used_mib()
         Sdk(sandfleet).call("hold", HELD)

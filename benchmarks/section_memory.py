@@ -11,8 +11,11 @@ from workload import Program
 SLEEPER = Program("sleeper", "python", "import time; print(1, flush=True); time.sleep(600)")
 
 
-class Scale:
-    """Weighs what is added to it. Nothing comes off until the end: memory freed late would lighten the next thing."""
+class MemoryMeter:
+    """Measures the host memory that each addition takes.
+
+    Nothing is removed until the end, because memory that is freed late would be taken off the next measurement.
+    """
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
@@ -30,15 +33,15 @@ def memory(rig: Rig) -> Findings:
     rows: list[dict[str, Cell]] = []
     each_mib = {}
     with ExitStack() as stack:
-        scale = Scale(stack)
+        meter = MemoryMeter(stack)
         for template, count in rig.size({"python": 200, "python-data": 50, "javascript": 30}, {"python": 200}).items():
             # Two daemons that differ only in the size of their pools.
-            fixed = scale.add([rig.sandfleet(template, warm=1)])
-            each_mib[template] = (scale.add([rig.sandfleet(template, warm=count + 1)]) - fixed) / count
+            fixed = meter.add([rig.sandfleet(template, warm=1)])
+            each_mib[template] = (meter.add([rig.sandfleet(template, warm=count + 1)]) - fixed) / count
             rows.append(_row(f"sandfleet, `{template}`", count, each_mib[template], fixed))
         for baseline, count in ((rig.bare, 50), (rig.bubblewrap, 50), (rig.size(rig.docker_run, None), 12)):
             if baseline is not None:
-                mib = scale.add(baseline.idle(SLEEPER) for _ in range(count))
+                mib = meter.add(baseline.idle(SLEEPER) for _ in range(count))
                 rows.append(_row(f"{baseline.name}, Python", count, mib / count, None))
     target = Target("Memory of an idle warm Python sandbox", each_mib["python"], "at most", 2, unit=" MiB")
     faults = [f"memory was freed elsewhere while {name} was weighed" for name, mib in each_mib.items() if mib <= 0]

@@ -65,7 +65,7 @@ def requests_of(neighbour: Neighbour, url: str, key: str) -> Iterator[None]:
     is_over = threading.Event()
 
     def repeat() -> None:
-        with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=fleet.PATIENCE_S)) as connection:
+        with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=fleet.WAIT_S)) as connection:
             while not is_over.is_set():
                 connection.request("POST" if body else "GET", neighbour.path, body, {"Authorization": f"Bearer {key}"})
                 response = connection.getresponse()

@@ -7,7 +7,7 @@ from report import Cell, Findings, Table, Target, ratio
 from rig import Rig
 from workload import PRINT_ONE, ClosedLoop, Load
 
-# The default warm_max, which this load drives the pool to. Held there, its start and end can be compared.
+# The default warm_max, which this load drives the pool to. The pool is fixed there, so that it ends as it began.
 POOL = 64
 
 

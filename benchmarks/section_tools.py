@@ -27,7 +27,7 @@ class Client:
     """One kept-alive connection."""
 
     def __init__(self, url: str, key: str = "") -> None:
-        self.connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=fleet.PATIENCE_S)
+        self.connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=fleet.WAIT_S)
         self.headers = {"Authorization": f"Bearer {key}"}
 
     def close(self) -> None:
@@ -52,7 +52,7 @@ def upstream_address() -> Iterator[str]:
 
 def in_turns(contenders: dict[str, Callable[[], bytes]], expected: bytes, runs: int,
              before_each: Callable[[], None]) -> dict[str, list[float]]:
-    """Milliseconds for each run. The first of each fills caches, and is left out."""
+    """The milliseconds of each contender's runs. Its first run only fills caches, and is left out."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(runs + 1):
         for name, run in contenders.items():
@@ -86,14 +86,14 @@ def direct(rig: Rig) -> Findings:
 
 
 def cold_chromium() -> bytes:
-    """Without a network, for its own traffic to go nowhere. So it reads the page from a file, which only helps it."""
+    """Chromium gets no network, so that its background traffic goes nowhere. Reading a file only makes it faster."""
     with fleet.scratch_folder() as folder:
         (folder / "page.html").write_bytes(upstream.PAGE)
         jail = ["bwrap", "--unshare-net", "--unshare-pid", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
                 "--tmpfs", "/tmp", "--ro-bind", str(folder), "/tmp/page", "--setenv", "HOME", "/tmp"]
         browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom",
                    "file:///tmp/page/page.html"]
-        return subprocess.run(jail + browser, capture_output=True, timeout=fleet.PATIENCE_S).stdout
+        return subprocess.run(jail + browser, capture_output=True, timeout=fleet.WAIT_S).stdout
 
 
 def browse(rig: Rig) -> Findings:

@@ -18,7 +18,7 @@ ENVIRONMENT = {"PATH": PATH, "OPENBLAS_NUM_THREADS": "1"}
 
 
 def command_for(program: Program) -> list[str]:
-    """The fastest start of each runtime. Only the data libraries need Python's `site`, which can double its start."""
+    """The fastest start of each runtime. Python's `site` can double a start, and only the data libraries need it."""
     runtimes = {
         "python": ["/usr/bin/python3", "-I", "-S", "-c"],
         "python-data": ["/usr/bin/python3", "-I", "-c"],

@@ -7,7 +7,6 @@
 
 #include "core/template.hpp"
 #include "daemon/data_folder.hpp"
-#include "store/ledger_file.hpp"
 
 namespace sandfleet {
 
@@ -24,8 +23,8 @@ std::vector<LedgerSnapshot> open_ledgers(std::vector<std::string> data_dirs, Wal
   std::vector<LedgerSnapshot> ledgers;
   for (const std::string& path : data_dirs) {
     const DataFolder folder(path);
-    set_aside_replaced_log(folder.ledger_path());
-    LedgerSnapshot ledger(folder.ledger_path(), folder.is_claimed() ? std::optional(now) : std::nullopt);
+    const std::string ledger_path = folder.prepare_ledger();
+    LedgerSnapshot ledger(ledger_path, folder.is_claimed() ? std::optional(now) : std::nullopt);
     const auto twin = std::ranges::find(ledgers, ledger.installation_id(), &LedgerSnapshot::installation_id);
     if (twin != ledgers.end()) {
       throw std::runtime_error(

@@ -40,7 +40,7 @@ class CostFunction {
     mix.plan = terms_.counts_overheads ? plan_for(mix.needs) : 0;
     const CloudPlan& plan = terms_.cloud.plans[*mix.plan];
     mix.fee_usd = plan.usd_per_month.value;
-    mix.is_feasible = !terms_.counts_overheads || breaches(mix.needs, plan, terms_).empty();
+    mix.is_feasible = !terms_.counts_overheads || limits_exceeded(mix.needs, plan, terms_).empty();
 
     mix.cloud_busy_usd = work_.load() * overflow.cost_share * terms_.cloud_usd_per_month();
     mix.cloud_starting_usd = mix.cloud_starting * terms_.unused_cloud_usd_per_month();
@@ -76,17 +76,18 @@ class CostFunction {
   // The cheapest plan that allows `needs`. Where no plan meets some need, the cheapest with the highest limit on it.
   [[nodiscard]] std::size_t plan_for(const CloudNeeds& needs) const {
     const std::vector<CloudPlan>& plans = terms_.cloud.plans;
-    const auto is_lifted_by_an_upgrade = [&](std::size_t held, const Breach& breach) {
+    const auto is_lifted_by_an_upgrade = [&](std::size_t held, const ExceededLimit& exceeded) {
       return std::any_of(plans.begin() + static_cast<std::ptrdiff_t>(held) + 1, plans.end(),
                          [&](const CloudPlan& upgrade) {
-                           const std::vector<Breach> left = breaches(needs, upgrade, terms_);
-                           const auto same = std::ranges::find(left, breach.limit, &Breach::limit);
-                           return same == left.end() || same->allowed > breach.allowed;
+                           const std::vector<ExceededLimit> left = limits_exceeded(needs, upgrade, terms_);
+                           const auto same = std::ranges::find(left, exceeded.limit, &ExceededLimit::limit);
+                           return same == left.end() || same->allowed > exceeded.allowed;
                          });
     };
     std::size_t held = 0;
-    while (std::ranges::any_of(breaches(needs, plans[held], terms_),
-                               [&](const Breach& breach) { return is_lifted_by_an_upgrade(held, breach); })) {
+    while (std::ranges::any_of(limits_exceeded(needs, plans[held], terms_), [&](const ExceededLimit& exceeded) {
+      return is_lifted_by_an_upgrade(held, exceeded);
+    })) {
       ++held;
     }
     return held;
@@ -116,15 +117,15 @@ double bisect(double low, double high, const std::function<bool(double)>& holds)
 
 }  // namespace
 
-std::vector<Breach> breaches(const CloudNeeds& needs, const CloudPlan& plan, const PlanTerms& terms) {
-  using enum Breach::Limit;
+std::vector<ExceededLimit> limits_exceeded(const CloudNeeds& needs, const CloudPlan& plan, const PlanTerms& terms) {
+  using enum ExceededLimit::Limit;
   const SandboxSize sold = terms.size_billed();
-  std::vector<Breach> all{{sandboxes, needs.sandboxes, plan.max_sandboxes.value},
-                          {vcpus, needs.sandboxes * sold.vcpus, plan.max_vcpus.value},
-                          {memory_gib, needs.sandboxes * sold.memory_gib, plan.max_memory_gib.value},
-                          {creates, needs.creates, plan.max_creates.value},
-                          {lifetime_s, needs.lifetime_s, plan.max_lifetime_s.value}};
-  std::erase_if(all, [](const Breach& each) { return each.needed <= each.allowed; });
+  std::vector<ExceededLimit> all{{sandboxes, needs.sandboxes, plan.max_sandboxes.value},
+                                 {vcpus, needs.sandboxes * sold.vcpus, plan.max_vcpus.value},
+                                 {memory_gib, needs.sandboxes * sold.memory_gib, plan.max_memory_gib.value},
+                                 {creates, needs.creates, plan.max_creates.value},
+                                 {lifetime_s, needs.lifetime_s, plan.max_lifetime_s.value}};
+  std::erase_if(all, [](const ExceededLimit& each) { return each.needed <= each.allowed; });
   return all;
 }
 

@@ -17,7 +17,7 @@ struct CloudNeeds {
 };
 
 // A limit of a cloud plan that is too low for a workload.
-struct Breach {
+struct ExceededLimit {
   enum class Limit : std::uint8_t { sandboxes, vcpus, memory_gib, creates, lifetime_s };
 
   Limit limit;
@@ -25,7 +25,8 @@ struct Breach {
   double allowed = 0;
 };
 
-[[nodiscard]] std::vector<Breach> breaches(const CloudNeeds& needs, const CloudPlan& plan, const PlanTerms& terms);
+[[nodiscard]] std::vector<ExceededLimit> limits_exceeded(const CloudNeeds& needs, const CloudPlan& plan,
+                                                         const PlanTerms& terms);
 
 // One way to do the work: some hosts, a cloud, or both. Amounts are for a month.
 struct Deployment {

@@ -73,7 +73,7 @@ CloudPrice daytona() {
       .images = {snapshot("daytona-small", 1, 1), snapshot("daytona-medium", 2, 4), snapshot("daytona-large", 4, 8)}};
 }
 
-HostOffer aws(const char* name, double vcpus, double memory_gib, double usd_per_hour) {
+HostType aws(const char* name, double vcpus, double memory_gib, double usd_per_hour) {
   const Origin listing{"third-party lists of AWS on-demand prices", "2026"};
   return {name, {vcpus, listing}, {memory_gib, listing}, {usd_per_hour, listing}};
 }

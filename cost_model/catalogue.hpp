@@ -92,7 +92,7 @@ struct CloudPrice {
 };
 
 // A kind of machine that can be rented or bought, such as an AWS instance type.
-struct HostOffer {
+struct HostType {
   std::string name;
   Quote vcpus;
   Quote memory_gib;
@@ -104,7 +104,7 @@ struct HostOffer {
 // All known providers and hosts. The first of each is the default.
 struct Catalogue {
   std::vector<CloudPrice> clouds;
-  std::vector<HostOffer> hosts;
+  std::vector<HostType> hosts;
   std::map<std::string, std::map<std::string, std::string>> images;  // By template, and then by provider.
 
   // The template's image at that provider, or empty if it has none. An unknown template is taken to have an unlisted

@@ -9,7 +9,7 @@ namespace sandfleet {
 inline constexpr double kSandboxShareOfMemory = 0.75;
 
 // Returns `host` with only the memory that a daemon on it would give to sandboxes.
-[[nodiscard]] inline HostOffer offered_to_sandboxes(HostOffer host) {
+[[nodiscard]] inline HostType offered_to_sandboxes(HostType host) {
   host.memory_gib.value *= kSandboxShareOfMemory;
   return host;
 }

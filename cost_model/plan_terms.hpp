@@ -36,7 +36,7 @@ struct PlanTerms {
   std::optional<SizeMix> size_mix;  // Set if runs differ in size. `vcpus` and `memory_gib` are then means.
 
   CloudPrice cloud;  // Its first plan is the one that the account holds, and the rest are upgrades, cheapest first.
-  HostOffer host;    // Its memory is only the part that sandboxes get.
+  HostType host;     // Its memory is only the part that sandboxes get.
   std::optional<Quote> given_slots_per_host;
   // How many times over the limits of a host's runs may add up to its memory and to its vCPUs. vCPUs are overcommitted
   // because most runs spend most of their time waiting.

@@ -28,11 +28,11 @@ using SoonestFirst = std::priority_queue<Running, std::vector<Running>, std::gre
 
 // Gives the room and the price of a run's size. It caches the last size, because most runs have the size of the run
 // before.
-class Scales {
+class RunWeigher {
  public:
-  explicit Scales(const ReplayRules& rules) : rules_(rules) {}
+  explicit RunWeigher(const ReplayRules& rules) : rules_(rules) {}
 
-  void put(Trace::Size size) {
+  void select(Trace::Size size) {
     if (size_ == size) return;
     size_ = size;
     weight_ = rules_.weigh(size);
@@ -83,7 +83,7 @@ class HostRow {
 };
 
 // A histogram of how much of some resource each run needed on arrival.
-class Needs {
+class NeedHistogram {
  public:
   void add(std::size_t need) {
     if (need >= runs_by_need_.size()) runs_by_need_.resize(need + 1);
@@ -122,13 +122,13 @@ std::vector<Overflow> shares_from_each_host(std::vector<Overflow> work) {
 // Each run takes the first host that has room. The first N hosts then behave as if there were no others, so one pass
 // gives the overflow for every N. Returns a lower bound on the hosts that are enough if runs queue instead.
 double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& replay) {
-  Scales scales(rules);
+  RunWeigher weigher(rules);
   HostRow row;
   SoonestFirst running;
   double hosts_in_use = 0;
   std::vector<Overflow> work_by_host;
-  Needs runs_needed;
-  Needs hosts_needed;
+  NeedHistogram runs_needed;
+  NeedHistogram hosts_needed;
   std::size_t played = 0;
   for (const Trace::Arrival& run : trace.arrivals) {
     if (rules.progress && played++ % 65'536 == 0) rules.progress(played, trace.arrivals.size());
@@ -136,17 +136,17 @@ double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& 
       row.give_back(running.top().host, running.top().room);
       hosts_in_use -= static_cast<double>(running.top().room) / kWholeHost;
     }
-    scales.put(run.size);
-    const std::size_t host = row.take(scales.room());
-    running.push({run.at + run.duration, scales.room(), host});
-    hosts_in_use += static_cast<double>(scales.room()) / kWholeHost;
+    weigher.select(run.size);
+    const std::size_t host = row.take(weigher.room());
+    running.push({run.at + run.duration, weigher.room(), host});
+    hosts_in_use += static_cast<double>(weigher.room()) / kWholeHost;
     runs_needed.add(running.size());
     hosts_needed.add(static_cast<std::size_t>(std::ceil(hosts_in_use - 1e-7)));
 
     if (host == work_by_host.size()) work_by_host.push_back({0, 0, 0});
     work_by_host[host].time_share += to_seconds(run.duration);
     work_by_host[host].run_share += 1;
-    work_by_host[host].cost_share += to_seconds(run.duration) * scales.usd_per_second();
+    work_by_host[host].cost_share += to_seconds(run.duration) * weigher.usd_per_second();
   }
   replay.overflow_by_hosts = shares_from_each_host(std::move(work_by_host));
   replay.runs_at_once = runs_needed.enough();
@@ -156,13 +156,13 @@ double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& 
 // Whether at most kMayWait of the runs wait, in a first-come queue for `hosts` hosts.
 bool few_runs_wait(const Trace& trace, const ReplayRules& rules, double hosts) {
   auto may_wait = static_cast<std::int64_t>(kMayWait * static_cast<double>(trace.arrivals.size()));
-  Scales scales(rules);
+  RunWeigher weigher(rules);
   SoonestFirst running;
   double free_hosts = hosts + 1e-7;
   Duration start{};
   for (const Trace::Arrival& run : trace.arrivals) {
-    scales.put(run.size);
-    const double need = static_cast<double>(scales.room()) / kWholeHost;
+    weigher.select(run.size);
+    const double need = static_cast<double>(weigher.room()) / kWholeHost;
     start = std::max(start, run.at);
     for (; !running.empty() && (running.top().end <= start || free_hosts < need); running.pop()) {
       start = std::max(start, running.top().end);
@@ -170,14 +170,14 @@ bool few_runs_wait(const Trace& trace, const ReplayRules& rules, double hosts) {
     }
     if (start > run.at && --may_wait < 0) return false;
     free_hosts -= need;
-    running.push({start + run.duration, scales.room()});
+    running.push({start + run.duration, weigher.room()});
   }
   return true;
 }
 
 double runs_in_window_of(const Trace& trace, Duration window) {
   const std::vector<Trace::Arrival>& runs = trace.arrivals;
-  Needs needs;
+  NeedHistogram needs;
   for (std::size_t first = 0, last = 0; last < runs.size(); ++last) {
     while (runs[last].at - runs[first].at >= window) ++first;
     needs.add(last - first + 1);
@@ -206,15 +206,15 @@ std::vector<double> timeline_of(const Trace& trace, Duration span) {
 }
 
 void measure_durations(const Trace& trace, const ReplayRules& rules, Replay& replay) {
-  Scales scales(rules);
+  RunWeigher weigher(rules);
   double seconds = 0;
   double usd = 0;
   double usd_squared = 0;
   for (const Trace::Arrival& run : trace.arrivals) {
-    scales.put(run.size);
+    weigher.select(run.size);
     replay.longest_run = std::max(replay.longest_run, run.duration);
     seconds += to_seconds(run.duration);
-    const double run_usd = to_seconds(run.duration) * scales.usd_per_second();
+    const double run_usd = to_seconds(run.duration) * weigher.usd_per_second();
     usd += run_usd;
     usd_squared += run_usd * run_usd;
   }

@@ -45,6 +45,11 @@ void DataFolder::create() const {
   if (error) throw std::system_error(error, "cannot create the data folder " + path_);
 }
 
+std::string DataFolder::prepare_ledger() const {
+  set_aside_replaced_log(ledger_path());
+  return ledger_path();
+}
+
 void DataFolder::claim() {
   create();
   lock_ = open_file(lock_path(), O_RDWR | O_CREAT, 0600);
@@ -66,8 +71,7 @@ bool DataFolder::has_been_used() const {
 void DataFolder::claim_with_ledger() {
   const bool is_new = !has_been_used();
   claim();
-  set_aside_replaced_log(ledger_path());
-  if (holds_ledger(ledger_path())) return;
+  if (holds_ledger(prepare_ledger())) return;
   if (!is_new) {
     throw std::runtime_error(
         fmt::format("{0} is {1}, but this data folder has had a ledger. To restore it, put a backup in its place. To "

@@ -23,6 +23,10 @@ class DataFolder {
 
   void create() const;
 
+  // Makes the ledger safe to open, and returns its path. Every command calls this before it first opens the ledger:
+  // if a backup has been put in the ledger's place, SQLite must not apply the old write-ahead log to it.
+  [[nodiscard]] std::string prepare_ledger() const;
+
   // Creates the folder if need be, and keeps other daemons out for as long as this object lives. Throws if another
   // daemon has it.
   void claim();

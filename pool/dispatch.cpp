@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "pool/share_out.hpp"
+#include "pool/pool_shares.hpp"
 
 namespace sandfleet {
 namespace {
@@ -57,7 +57,7 @@ class Planner {
     for (const PoolView& pool : pools_) {
       if (pool.base == BaseState::idle && pool.target == 0) room.bytes -= pool.base_bytes;
     }
-    const std::vector<std::optional<Target>> shares = share_out(pools_, room, host_.idle_usd_per_second);
+    const std::vector<std::optional<Target>> shares = share_among_pools(pools_, room, host_.idle_usd_per_second);
     for (std::size_t index = 0; index < pools_.size(); ++index) {
       plan_.pools[index].share = shares[index];
       if (shares[index]) pools_[index].target = shares[index]->size;

@@ -31,7 +31,7 @@ struct PoolView {
   std::int64_t warm_bytes = 0;   // The memory that an unused sandbox counts for.
   std::int64_t lease_bytes = 0;  // The memory that a leased sandbox counts for.
   double idle_usd_per_second = 0;
-  // So many sandboxes are kept before any pool gets more than its own minimum, even beyond the idle budget.
+  // This many sandboxes are kept before any pool gets more than its own minimum, even beyond the idle budget.
   int warm_min = 0;
 
   // How much waiting the pool's nth unused sandbox saves. The value must not rise with n.

@@ -11,7 +11,7 @@ namespace {
 
 // A zygote or a sandbox that exists counts for this many times its demand. Without that, tenants of equal demand would
 // pass it back and forth.
-constexpr double kEdgeOfIncumbent = 2;
+constexpr double kAdvantageOfIncumbent = 2;
 
 // A tenant that keeps its zygote, or all newcomers together.
 struct Claimant {
@@ -21,7 +21,9 @@ struct Claimant {
   int share = 0;
 
   // D'Hondt's rule, which divides whole sandboxes in proportion to demand.
-  [[nodiscard]] double claim_to_next() const { return demand / (share + 1) * (share < unused ? kEdgeOfIncumbent : 1); }
+  [[nodiscard]] double claim_to_next() const {
+    return demand / (share + 1) * (share < unused ? kAdvantageOfIncumbent : 1);
+  }
 };
 
 std::vector<Claimant> busiest_owners(std::span<const ZygoteView> zygotes) {
@@ -31,7 +33,7 @@ std::vector<Claimant> busiest_owners(std::span<const ZygoteView> zygotes) {
     if (zygote.is_owned && zygote.demand > 0) owners.push_back({index, zygote.demand, zygote.unused});
   }
   std::ranges::sort(owners, {}, [zygotes](const Claimant& owner) {
-    return std::pair(-owner.demand * (zygotes[*owner.zygote].is_kept ? kEdgeOfIncumbent : 1), owner.zygote);
+    return std::pair(-owner.demand * (zygotes[*owner.zygote].is_kept ? kAdvantageOfIncumbent : 1), owner.zygote);
   });
   if (owners.size() > kMostKeptZygotes) owners.resize(kMostKeptZygotes);
   std::ranges::sort(owners, {}, &Claimant::zygote);

@@ -2,15 +2,15 @@
 
 #include <fmt/core.h>
 
-#include "store/brief_writer.hpp"
 #include "store/migrations.hpp"
+#include "store/one_off_writer.hpp"
 #include "store/sql.hpp"
 
 namespace sandfleet {
 
 void add_adjustment(const std::string& ledger_path, const Adjustment& adjustment) {
   try {
-    BriefWriter writer(ledger_path);
+    OneOffWriter writer(ledger_path);
     SQLite::Database& database = writer.database();
     // Do not migrate: an older release's daemon may be up, and such a daemon does not take the write lock.
     if (schema_of(database) < ledger_migrations().size()) {

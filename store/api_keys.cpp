@@ -8,8 +8,8 @@
 #include "core/outcome.hpp"
 #include "core/template.hpp"
 #include "os/random.hpp"
-#include "store/brief_writer.hpp"
 #include "store/migrations.hpp"
+#include "store/one_off_writer.hpp"
 #include "store/snapshot.hpp"
 #include "store/sql.hpp"
 
@@ -53,7 +53,7 @@ IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now
   // The secret is so random that a fast hash is enough. E2B's SDKs insist on this form.
   const std::string secret = "e2b_" + random_hex(40);
   const ApiKey key{{"key_" + random_hex(12), order.tenant, role}, sha256(secret), order.name, now};
-  BriefWriter writer(ledger_path);
+  OneOffWriter writer(ledger_path);
   SQLite::Database& database = writer.database();
   back_up_and_migrate(database);
   SQLite::Statement insert(
@@ -63,7 +63,7 @@ IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now
 }
 
 ApiKey revoke_key(const std::string& ledger_path, const std::string& id, WallTime now) {
-  BriefWriter writer(ledger_path);
+  OneOffWriter writer(ledger_path);
   SQLite::Database& database = writer.database();
   back_up_and_migrate(database);
   SQLite::Statement revoke(database, "UPDATE api_keys SET revoked_us = ?2 WHERE id = ?1 AND revoked_us IS NULL");

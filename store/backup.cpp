@@ -5,9 +5,9 @@
 #include <stdexcept>
 #include <tuple>
 
-#include "store/brief_writer.hpp"
 #include "store/ledger_file.hpp"
 #include "store/migrations.hpp"
+#include "store/one_off_writer.hpp"
 #include "store/sql.hpp"
 
 namespace sandfleet {
@@ -23,7 +23,7 @@ SQLite::Database open_source(const std::string& path) {
 
 void merge_keys(const std::string& from, const std::string& to) {
   SQLite::Database source = open_source(from);
-  BriefWriter writer(to);
+  OneOffWriter writer(to);
   SQLite::Database& target = writer.database();
   back_up_and_migrate(target);
   if (!source.tableExists("api_keys")) return;

@@ -46,8 +46,8 @@ std::vector<SandboxDetail> DetailReader::read(SandboxId first, SandboxId last, W
   });
   for_each_row(with(intervals_, first, last, micros(now)), [&](Columns row) {
     SandboxDetail& sandbox = find(sandboxes, row.integer());
-    sandbox.stays.push_back({state_named(row.text()), {row.time(), row.time()}, row.real(), take_payer(row)});
-    sandbox.latest = std::max(sandbox.latest, sandbox.stays.back().period.end);
+    sandbox.intervals.push_back({state_named(row.text()), {row.time(), row.time()}, row.real(), take_payer(row)});
+    sandbox.latest = std::max(sandbox.latest, sandbox.intervals.back().period.end);
   });
   for_each_row(with(runs_, first, last), [&](Columns row) {
     SandboxDetail& sandbox = find(sandboxes, row.integer());
@@ -62,9 +62,9 @@ std::vector<SandboxDetail> DetailReader::read_block(std::int64_t block) {
 }
 
 void Piece::add_to(Usage& usage) const {
-  if (stay != nullptr) {
-    usage.in(stay->state).time += time;
-    usage.in(stay->state).usd += to_seconds(time) * stay->usd_per_second;
+  if (interval != nullptr) {
+    usage.in(interval->state).time += time;
+    usage.in(interval->state).usd += to_seconds(time) * interval->usd_per_second;
     return;
   }
   ++usage.runs;
@@ -77,10 +77,10 @@ void Piece::add_to(Usage& usage) const {
 std::vector<Piece> split(const SandboxDetail& sandbox, Period window,
                          const std::function<Period(WallTime)>& period_of) {
   std::vector<Piece> pieces;
-  for (const SandboxDetail::Stay& stay : sandbox.stays) {
-    for (Period rest = overlap(stay.period, window); rest.start < rest.end;) {
+  for (const SandboxDetail::Interval& interval : sandbox.intervals) {
+    for (Period rest = overlap(interval.period, window); rest.start < rest.end;) {
       const Period period = period_of(rest.start);
-      pieces.push_back({period.start, &stay.payer, &stay, overlap(rest, period).length()});
+      pieces.push_back({period.start, &interval.payer, &interval, overlap(rest, period).length()});
       rest.start = period.end;
     }
   }

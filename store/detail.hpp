@@ -18,7 +18,7 @@ inline constexpr SandboxId kIdsPerBlock = 64;
 
 // One sandbox's rows in `sandboxes`, `intervals` and `runs`.
 struct SandboxDetail {
-  struct Stay {
+  struct Interval {
     SandboxState state = SandboxState::starting;
     Period period;
     double usd_per_second = 0;
@@ -38,7 +38,7 @@ struct SandboxDetail {
   bool is_rolled_up = false;
   // The latest time in any of its rows. That is the sandbox's end, unless the date was set back meanwhile.
   WallTime latest;
-  std::vector<Stay> stays;
+  std::vector<Interval> intervals;
   std::optional<Run> run;
 };
 
@@ -62,7 +62,7 @@ class DetailReader {
 struct Piece {
   WallTime period;  // The period's start.
   const Attribution* payer = nullptr;
-  const SandboxDetail::Stay* stay = nullptr;
+  const SandboxDetail::Interval* interval = nullptr;
   Duration time{};
   const SandboxDetail::Run* run = nullptr;
 

@@ -18,10 +18,10 @@ namespace sandfleet {
 namespace {
 
 constexpr int kCheckpointPages = 4000;
-constexpr Duration kUpkeepEvery = std::chrono::seconds(10);
+constexpr Duration kMaintenanceEvery = std::chrono::seconds(10);
 
 // The stages of one pass of maintenance, in order.
-enum class Upkeep : std::uint8_t { roll_up, delete_detail, forget_audit, forget_keys, none };
+enum class MaintenanceStage : std::uint8_t { roll_up, delete_detail, forget_audit, forget_keys, none };
 
 std::string labels_json(const Attribution& payer) {
   return payer.labels.empty() ? std::string() : nlohmann::json(payer.labels).dump();
@@ -46,7 +46,7 @@ struct Ledger::Connection {
         keep_detail(settings.keep_detail),
         syncs_every_commit(settings.sync_every_commit),
         heartbeat(now),
-        last_upkeep(now) {
+        last_maintenance(now) {
     // Setting this hook also turns SQLite's own checkpoints off.
     sqlite3_wal_hook(
         database.getHandle(),
@@ -122,9 +122,10 @@ struct Ledger::Connection {
 
   // Takes one step in the current stage of maintenance. False once that stage has no more to do.
   bool take_step(const std::function<bool()>& should_yield) {
-    if (next_upkeep == Upkeep::roll_up) return rollup.step(should_yield);
-    if (next_upkeep == Upkeep::delete_detail) return retention.step(heartbeat - keep_detail);
-    if (next_upkeep == Upkeep::forget_audit) return with(forget_audit, micros(heartbeat - keep_detail)).exec() > 0;
+    if (next_stage == MaintenanceStage::roll_up) return rollup.step(should_yield);
+    if (next_stage == MaintenanceStage::delete_detail) return retention.step(heartbeat - keep_detail);
+    if (next_stage == MaintenanceStage::forget_audit)
+      return with(forget_audit, micros(heartbeat - keep_detail)).exec() > 0;
     return with(forget_keys, micros(heartbeat - kRunKeyLife)).exec() > 0;
   }
 
@@ -154,8 +155,8 @@ struct Ledger::Connection {
   std::optional<bool> is_synced;
   OpeningBalance balance;
   WallTime heartbeat;
-  WallTime last_upkeep;
-  Upkeep next_upkeep = Upkeep::none;
+  WallTime last_maintenance;
+  MaintenanceStage next_stage = MaintenanceStage::none;
   std::int64_t session = 0;
   SandboxId first_free_id = 0;
   int wal_pages = 0;
@@ -197,7 +198,7 @@ struct Ledger::Connection {
 
 Ledger::Ledger(const LedgerSettings& settings, WallTime now) {
   try {
-    WriteLock writing(settings.path, WriteLock::kLongPatience);
+    WriteLock writing(settings.path, WriteLock::kLongTimeout);
     const std::scoped_lock lock(writing);
     connection_ = std::make_unique<Connection>(settings, now);
   } catch (const std::exception& error) {
@@ -220,25 +221,25 @@ void Ledger::write(const LedgerBatch& batch) {
 
 void Ledger::sync_now(LogSyncer::Done done) { connection_->syncer->sync_now(std::move(done)); }
 
-bool Ledger::tidy(const std::function<bool()>& should_yield) {
+bool Ledger::maintain(const std::function<bool()>& should_yield) {
   Connection& ledger = *connection_;
-  if (ledger.next_upkeep == Upkeep::none) {
-    if (std::chrono::abs(ledger.heartbeat - ledger.last_upkeep) < kUpkeepEvery) return false;
-    ledger.last_upkeep = ledger.heartbeat;
-    ledger.next_upkeep = Upkeep::roll_up;
+  if (ledger.next_stage == MaintenanceStage::none) {
+    if (std::chrono::abs(ledger.heartbeat - ledger.last_maintenance) < kMaintenanceEvery) return false;
+    ledger.last_maintenance = ledger.heartbeat;
+    ledger.next_stage = MaintenanceStage::roll_up;
   }
   try {
     ledger.set_synced(ledger.syncs_every_commit);
     ledger.in_transaction([&] {
       if (ledger.take_step(should_yield)) return;
-      ledger.next_upkeep = static_cast<Upkeep>(static_cast<int>(ledger.next_upkeep) + 1);
+      ledger.next_stage = static_cast<MaintenanceStage>(static_cast<int>(ledger.next_stage) + 1);
     });
   } catch (const std::exception& error) {
     // Nothing is lost: reports count from the detail rows until a later pass succeeds.
     spdlog::warn("cannot roll up the ledger or delete its old detail: {}", error.what());
-    ledger.next_upkeep = Upkeep::none;
+    ledger.next_stage = MaintenanceStage::none;
   }
-  return ledger.next_upkeep != Upkeep::none;
+  return ledger.next_stage != MaintenanceStage::none;
 }
 
 void Ledger::checkpoint_if_due() {

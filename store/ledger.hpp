@@ -55,7 +55,7 @@ class Ledger {
 
   // Takes one short step of maintenance, if any is due as of the last heartbeat: rolling up, or deleting old rows. The
   // step ends early once `should_yield` is true. Returns whether another step is due. Never throws.
-  bool tidy(const std::function<bool()>& should_yield);
+  bool maintain(const std::function<bool()>& should_yield);
 
   // Checkpoints the write-ahead log if it has grown large. This is not part of `write`, so that no reply waits for the
   // checkpoint that its own commit made due.

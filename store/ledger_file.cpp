@@ -29,7 +29,7 @@ bool is_missing_or_blank(const std::string& path) {
 
 bool holds_ledger(const std::string& path) {
   if (is_missing_or_blank(path)) return false;
-  WriteLock writing(path, WriteLock::kLongPatience);
+  WriteLock writing(path, WriteLock::kLongTimeout);
   const std::scoped_lock lock(writing);  // Opening may roll back a killed writer's journal, and closing may checkpoint.
   try {
     SQLite::Database database(path, SQLite::OPEN_READWRITE, kBusyTimeoutMs);
@@ -65,7 +65,7 @@ void set_aside_replaced_log(const std::string& path) {
   };
   // Readers call this too, and should not wait for the lock in the usual case.
   if (is_missing_or_blank(path) || !std::filesystem::exists(path + "-wal") || !is_backup()) return;
-  WriteLock writing(path, WriteLock::kLongPatience);
+  WriteLock writing(path, WriteLock::kLongTimeout);
   const std::scoped_lock lock(writing);
   if (is_backup()) set_aside_log(path);
 }

@@ -70,18 +70,18 @@ void LedgerWriter::run() {
     }
     if (!failure) unwritten = {};
     ledger_.checkpoint_if_due();
-    if (!failure) tidy_until_needed();
+    if (!failure) maintain_until_needed();
   }
 }
 
 // Does maintenance until a batch is waiting. It always takes at least one step, so that maintenance keeps up under any
 // load.
-void LedgerWriter::tidy_until_needed() {
+void LedgerWriter::maintain_until_needed() {
   const auto is_needed = [this] {
     const std::scoped_lock lock(mutex_);
     return is_stopping_ || !submitted_.empty();
   };
-  while (ledger_.tidy(is_needed) && !is_needed()) ledger_.checkpoint_if_due();
+  while (ledger_.maintain(is_needed) && !is_needed()) ledger_.checkpoint_if_due();
 }
 
 }  // namespace sandfleet

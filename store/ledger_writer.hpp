@@ -28,7 +28,7 @@ class LedgerWriter {
 
  private:
   void run();
-  void tidy_until_needed();
+  void maintain_until_needed();
 
   Ledger& ledger_;
   std::mutex mutex_;

@@ -8,7 +8,7 @@ std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
   // A later daemon may have taken a cloud sandbox over, so the open interval runs to the newest session's heartbeat. It
   // gets no length if the provider had yet to confirm the sandbox, which may never have begun. The sandbox's start is
   // counted back from its intervals, because the date may have been set since `created_us` was written.
-  SQLite::Statement rented(database, R"sql(
+  SQLite::Statement in_clouds(database, R"sql(
     SELECT id, provider_id, vcpus, memory_bytes, billing_increment_us,
            start_us - (SELECT coalesce(sum(duration_us), 0) FROM intervals WHERE sandbox_id = id), expires_us, backend,
            sequence + 1,
@@ -17,7 +17,7 @@ std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
          (SELECT heartbeat_us FROM sessions ORDER BY id DESC LIMIT 1) AS last
     WHERE duration_us IS NULL AND expires_us IS NOT NULL)sql");
   std::vector<LeftRunning> left;
-  for_each_row(rented, [&](Columns row) {
+  for_each_row(in_clouds, [&](Columns row) {
     left.push_back({{row.integer(), row.text(), row.real(), row.integer(), row.duration(), row.time(), row.time()},
                     row.text(),
                     static_cast<int>(row.integer()),

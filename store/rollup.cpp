@@ -35,7 +35,7 @@ bool Rollup::step(const std::function<bool()>& should_yield) {
     std::vector<SandboxId> ids;
     for_each_row(with(next_ended_, after_, kLeastPerStep), [&](Columns row) { ids.push_back(row.integer()); });
     for (const SandboxId id : ids) {
-      book(detail_.read(id, id).front(), step);
+      add_sandbox(detail_.read(id, id).front(), step);
       execute(mark_rolled_up_, id);
     }
     has_more = ids.size() == kLeastPerStep;
@@ -45,22 +45,22 @@ bool Rollup::step(const std::function<bool()>& should_yield) {
   return has_more;
 }
 
-void Rollup::book(const SandboxDetail& sandbox, Step& step) {
+void Rollup::add_sandbox(const SandboxDetail& sandbox, Step& step) {
   const std::int64_t block = sandbox.id / kIdsPerBlock;
   step.blocks.emplace(hour_of(sandbox.latest, step).start, block);  // Retention deletes the sandbox with this hour.
   for (const Piece& piece : split(sandbox, kAllTime, [&](WallTime time) { return hour_of(time, step); })) {
     step.blocks.emplace(piece.period, block);
-    const auto book_in = [&](const char* view, const Account& account) {
+    const auto add_to_view = [&](const char* view, const Account& account) {
       piece.add_to(step.views[view][{piece.period, account}]);
       for (const auto& [name, value] : piece.payer->labels) {
         piece.add_to(step.views[label_view(name, view)][{piece.period, account, value}]);
       }
     };
     Account account = sandbox.pool;
-    book_in(kPoolView, account);
+    add_to_view(kPoolView, account);
     account.tenant = piece.payer->tenant;
     account.tool = piece.payer->tool;
-    book_in(kPayerView, account);
+    add_to_view(kPayerView, account);
   }
 }
 

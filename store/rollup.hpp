@@ -35,7 +35,7 @@ class Rollup {
     std::map<WallTime, Period> hours;  // By their ends.
   };
 
-  void book(const SandboxDetail& sandbox, Step& step);
+  void add_sandbox(const SandboxDetail& sandbox, Step& step);
   Period hour_of(WallTime time, Step& step);
   void write(Step& step);
   bool admit_label_row(WallTime hour, const std::string& view);

@@ -36,18 +36,18 @@ tcp::endpoint find_endpoint(asio::io_context& io, const Target& target) {
   throw unreachable(target, error);
 }
 
-Verdict judge(const Reply& reply, const Program& program) {
+Outcome outcome_of(const Reply& reply, const Program& program) {
   switch (reply.failure) {
     case Reply::Failure::unreachable:
-      return {.kind = Verdict::Kind::unanswered, .name = "unreachable"};
+      return {.kind = Outcome::Kind::unanswered, .name = "unreachable"};
     case Reply::Failure::connection_lost:
-      return {.kind = Verdict::Kind::unanswered, .name = "connection_lost"};
+      return {.kind = Outcome::Kind::unanswered, .name = "connection_lost"};
     case Reply::Failure::timed_out:
-      return {.kind = Verdict::Kind::unanswered, .name = "no_reply"};
+      return {.kind = Outcome::Kind::unanswered, .name = "no_reply"};
     case Reply::Failure::none:
       break;
   }
-  return judge_reply(reply.status, reply.body, program);
+  return classify_reply(reply.status, reply.body, program);
 }
 
 // The working state of one run_load call. A run is released when its pacing says so, sent when a connection is free,
@@ -107,7 +107,7 @@ class Generator {
   }
 
   void release(Nanos due, Nanos now) {
-    waiting_.push_back({.program = released_++ % requests_.size(), .timing = {due, now}, .verdict = {}});
+    waiting_.push_back({.program = released_++ % requests_.size(), .timing = {due, now}, .outcome = {}});
     if (idle_.empty() && std::ssize(connections_) < load_.max_connections) add_connection();
     send_next();
   }
@@ -128,7 +128,7 @@ class Generator {
 
   void record(Sample sample, const Reply& reply) {
     sample.timing.answered = reply.at - start_;
-    sample.verdict = judge(reply, load_.programs[sample.program]);
+    sample.outcome = outcome_of(reply, load_.programs[sample.program]);
     samples_.push_back(std::move(sample));
     if (reply.failure == Reply::Failure::unreachable) {
       daemon_gone_ = true;

@@ -18,7 +18,7 @@ struct Load {
   Nanos reply_timeout = std::chrono::seconds(120);
 };
 
-// Blocks until each run has its sample. Throws if the daemon cannot be reached at the start, or if judge_reply does.
+// Blocks until each run has its sample. Throws if the daemon cannot be reached at the start, or if classify_reply does.
 // A daemon that goes away later ends the load early.
 [[nodiscard]] std::vector<Sample> run_load(const Load& load, const Target& target);
 

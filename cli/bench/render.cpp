@@ -55,8 +55,8 @@ Json times_json(const Distribution& times) {
 
 Json sample_json(const Sample& sample, const Program& program) {
   return {{"id", program.id},
-          {"outcome", sample.verdict.name},
-          {"warm", sample.verdict.warm},
+          {"outcome", sample.outcome.name},
+          {"warm", sample.outcome.warm},
           {"due_ms", in_ms(sample.timing.due)},
           {"lateness_ms", in_ms(sample.timing.lateness())},
           {"latency_ms", in_ms(sample.timing.latency())}};

@@ -25,7 +25,7 @@ struct Timing {
 };
 
 // How a run ended.
-struct Verdict {
+struct Outcome {
   enum class Kind {
     ran,         // `name` is the run's status, or wrong_output.
     refused,     // `name` is the refusal's code.
@@ -41,10 +41,10 @@ struct Verdict {
 struct Sample {
   std::size_t program = 0;  // An index into the load's programs.
   Timing timing;
-  Verdict verdict;
+  Outcome outcome;
 };
 
 // Classifies a reply. Throws if it shows that the load can never work, as with a wrong key or template.
-[[nodiscard]] Verdict judge_reply(unsigned http_status, std::string_view body, const Program& program);
+[[nodiscard]] Outcome classify_reply(unsigned http_status, std::string_view body, const Program& program);
 
 }  // namespace sandfleet::bench

@@ -9,16 +9,16 @@ template <typename Filter>
 Distribution distribution_where(std::span<const Sample> samples, Nanos (Timing::*time)() const, Filter wanted) {
   std::vector<Nanos> times;
   for (const Sample& sample : samples) {
-    if (wanted(sample.verdict)) times.push_back((sample.timing.*time)());
+    if (wanted(sample.outcome)) times.push_back((sample.timing.*time)());
   }
   return distribution_of(std::move(times));
 }
 
-bool any(const Verdict& /*verdict*/) { return true; }
-bool ran(const Verdict& verdict) { return verdict.kind == Verdict::Kind::ran; }
-bool hit(const Verdict& verdict) { return ran(verdict) && verdict.warm; }
-bool missed(const Verdict& verdict) { return ran(verdict) && !verdict.warm; }
-bool refused(const Verdict& verdict) { return verdict.kind == Verdict::Kind::refused; }
+bool any(const Outcome& /*outcome*/) { return true; }
+bool ran(const Outcome& outcome) { return outcome.kind == Outcome::Kind::ran; }
+bool hit(const Outcome& outcome) { return ran(outcome) && outcome.warm; }
+bool missed(const Outcome& outcome) { return ran(outcome) && !outcome.warm; }
+bool refused(const Outcome& outcome) { return outcome.kind == Outcome::Kind::refused; }
 
 }  // namespace
 
@@ -33,13 +33,13 @@ Distribution distribution_of(std::vector<Nanos> times) {
 Summary summarise(std::span<const Sample> samples) {
   Summary summary;
   summary.sent = samples.size();
-  for (const auto& [program, timing, verdict] : samples) {
+  for (const auto& [program, timing, outcome] : samples) {
     summary.elapsed = std::max(summary.elapsed, timing.answered);
-    auto& counts = ran(verdict) ? summary.statuses : refused(verdict) ? summary.refusals : summary.unanswered;
-    ++counts[verdict.name];
-    if (verdict.ok()) {
+    auto& counts = ran(outcome) ? summary.statuses : refused(outcome) ? summary.refusals : summary.unanswered;
+    ++counts[outcome.name];
+    if (outcome.ok()) {
       ++summary.ok;
-    } else if (ran(verdict)) {
+    } else if (ran(outcome)) {
       summary.failed_programs.insert(program);
     }
   }

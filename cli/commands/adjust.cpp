@@ -12,7 +12,6 @@
 #include "daemon/data_folder.hpp"
 #include "os/wall_clock.hpp"
 #include "store/account_names.hpp"
-#include "store/ledger_file.hpp"
 #include "store/snapshot.hpp"
 
 namespace sandfleet {
@@ -55,8 +54,7 @@ int adjust(AdjustOptions options) {
     throw std::runtime_error(fmt::format("--reason: say why, in up to {} bytes", kMostReasonBytes));
   }
   if (!adjustment.account.backend.empty()) check_backend_flag(adjustment.account.backend);
-  const std::string ledger_path = DataFolder(options.data_dir).ledger_path();
-  set_aside_replaced_log(ledger_path);
+  const std::string ledger_path = DataFolder(options.data_dir).prepare_ledger();
   const Calendar calendar = consult_ledger(ledger_path, adjustment.account);
   adjustment.entered = wall_clock_now();
   const auto dated = options.date.empty() ? Period{adjustment.entered} : calendar.parse(options.date);

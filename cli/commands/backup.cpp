@@ -32,18 +32,19 @@ int back_up(const BackupOptions& options) {
   const std::string path =
       is_folder ? std::filesystem::path(folder.ledger_path()).lexically_normal().string() : folder.path();
 
-  set_aside_replaced_log(source.ledger_path());
+  const std::string from = source.prepare_ledger();
   if (options.has_only_keys) {
     folder.claim_with_ledger();  // Refuses a running daemon's folder, because the daemon would not see the new keys.
-    copy_keys(source.ledger_path(), path);
+    copy_keys(from, path);
     if (const auto key = source.read_key(); key && !folder.read_key()) replace_file(folder.key_path(), *key + "\n");
   } else {
     if (std::filesystem::exists(path)) throw std::runtime_error(path + " exists already, and is left as it is");
     if (is_folder) folder.create();
-    copy_ledger(source.ledger_path(), path);
+    copy_ledger(from, path);
+    // A lost ledger may have left its log at the destination, which need not be a data folder.
     set_aside_replaced_log(path);
   }
-  fmt::print("Copied {}{} to {}\n", options.has_only_keys ? "the keys of " : "", source.ledger_path(), path);
+  fmt::print("Copied {}{} to {}\n", options.has_only_keys ? "the keys of " : "", from, path);
   return 0;
 }
 

@@ -16,8 +16,7 @@ int begin_new_ledger(const std::string& data_dir) {
   DataFolder folder(data_dir);
   if (!std::filesystem::is_directory(folder.path())) throw std::runtime_error("there is no folder " + folder.path());
   folder.claim();
-  set_aside_replaced_log(folder.ledger_path());
-  if (holds_ledger(folder.ledger_path())) {
+  if (holds_ledger(folder.prepare_ledger())) {
     throw std::runtime_error(folder.ledger_path() + " is not empty, and is left as it is: move it away first");
   }
   create_ledger(folder.ledger_path());

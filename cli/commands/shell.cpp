@@ -74,7 +74,7 @@ class Terminal {
     auto result = std::async(std::launch::async,
                              [&] { return stream_call(daemon_, sandbox_path_ + "/commands", request, listener); });
     while (result.wait_for(pid_ < 0 || has_input_ended_ ? 20ms : 0ms) != std::future_status::ready) {
-      if (pid_ >= 0) attend();
+      if (pid_ >= 0) forward_input();
     }
     if (interrupted_by() != 0) return 128 + interrupted_by();
     const Json exit_code = result.get().at("exit_code");
@@ -83,14 +83,14 @@ class Terminal {
   }
 
  private:
-  void attend() {
+  void forward_input() {
     const std::string command_path = fmt::format("{}/commands/{}", sandbox_path_, pid_.load());
     if (const std::string keys = read_keys(); !keys.empty())
-      tell(command_path + "/input", {{"data_base64", to_base64(keys)}});
-    if (const Json size = window_size(); size != std::exchange(size_, size)) tell(command_path + "/resize", size);
+      post(command_path + "/input", {{"data_base64", to_base64(keys)}});
+    if (const Json size = window_size(); size != std::exchange(size_, size)) post(command_path + "/resize", size);
     if (is_own_ && std::chrono::steady_clock::now() > extended_at_ + 1min) {
       extended_at_ = std::chrono::steady_clock::now();
-      tell(sandbox_path_ + "/extend", {{"ttl_s", 300}});
+      post(sandbox_path_ + "/extend", {{"ttl_s", 300}});
     }
   }
 
@@ -104,7 +104,7 @@ class Terminal {
     return has_input_ended_ ? "\nexit\n" : std::string(keys.data(), size);
   }
 
-  void tell(const std::string& path, const Json& body) const try {
+  void post(const std::string& path, const Json& body) const try {
     send_json(daemon_, "POST", path, body);
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): if the shell has ended, its stream says how.
   }

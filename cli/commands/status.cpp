@@ -7,7 +7,6 @@
 #include "cli/commands/commands.hpp"
 #include "core/template.hpp"
 #include "daemon/data_folder.hpp"
-#include "store/ledger_file.hpp"
 #include "store/runs.hpp"
 #include "store/snapshot.hpp"
 
@@ -97,9 +96,7 @@ int show_status(const std::string& data_dir, bool as_json) {
 
 int show_run(const std::string& data_dir, const std::string& id, bool as_json) {
   if (!is_plain_name(id)) throw std::runtime_error("--run: give a run's id, which begins with run_");
-  const DataFolder folder(data_dir);
-  set_aside_replaced_log(folder.ledger_path());
-  const std::optional<RunRow> row = find_run(LedgerSnapshot(folder.ledger_path(), std::nullopt), id);
+  const std::optional<RunRow> row = find_run(LedgerSnapshot(DataFolder(data_dir).prepare_ledger(), std::nullopt), id);
   if (!row) throw std::runtime_error(no_such_run(id));
   const auto run = run_json(*row);
   if (as_json) fmt::print("{}\n", run.dump(2));

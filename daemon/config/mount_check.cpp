@@ -64,9 +64,9 @@ std::vector<fs::path> home_folders() {
 }
 
 // The paths on this host that no sandbox may have. It lives for one check_mounts call.
-class Guard {
+class ForbiddenPaths {
  public:
-  Guard(const Config& config, const std::string& data_folder) {
+  ForbiddenPaths(const Config& config, const std::string& data_folder) {
     for (const auto& [path, what] : kSystemPaths) add(path, what);
     add(data_folder, "the data folder");
     add(config.docker.socket, "a container engine's socket");
@@ -162,17 +162,17 @@ std::optional<std::string> fault_of_nesting(const Config& config, const fs::path
   return std::nullopt;
 }
 
-void check_mount(const Config& config, const Guard& guard, Template& spec, Mount& mount) {
+void check_mount(const Config& config, const ForbiddenPaths& forbidden, Template& spec, Mount& mount) {
   const auto described = [&, written = mount.source](const std::string& fault) {
     return fmt::format("templates.{}.mounts: {} {}", spec.name, written, fault);
   };
   const fs::path source = resolved(mount.source);
-  std::optional<std::string> fault = guard.fault_of(source);
+  std::optional<std::string> fault = forbidden.fault_of(source);
   if (std::error_code unreadable; !fault && !fs::is_directory(source, unreadable)) fault = "is not a folder";
   if (!fault) fault = fault_of_nesting(config, mount.source);
   if (fault) throw std::runtime_error(described(*fault));
   mount.source = source;
-  fault = guard.fault_inside(source);
+  fault = forbidden.fault_inside(source);
   // What a sandbox can leave in the folder must not keep the daemon from starting.
   if (fault && !can_be_written_in(config, source)) throw std::runtime_error(described(*fault));
   if (fault) spec.fault = described(*fault);
@@ -181,10 +181,10 @@ void check_mount(const Config& config, const Guard& guard, Template& spec, Mount
 }  // namespace
 
 void check_mounts(Config& config, const std::string& data_folder) {
-  std::optional<Guard> guard;
+  std::optional<ForbiddenPaths> forbidden;
   for (Template& spec : config.templates) {
     for (Mount& mount : spec.mounts)
-      check_mount(config, guard ? *guard : guard.emplace(config, data_folder), spec, mount);
+      check_mount(config, forbidden ? *forbidden : forbidden.emplace(config, data_folder), spec, mount);
   }
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 double in_gib(std::int64_t bytes) { return static_cast<double>(bytes) / kGiB; }
 
-HostOffer offer_of(const HostSettings& machine) {
+HostType host_type_of(const HostSettings& machine) {
   const Origin measured{"this machine"};
   return {"this machine",
           {machine.capacity.cores, measured},
@@ -21,7 +21,7 @@ HostOffer offer_of(const HostSettings& machine) {
 
 // Scales a catalogue's host, with its vCPUs and prices, so that it can give `memory_gib` to sandboxes. No scaling is
 // needed if that is from 3/4 to all of the host's memory.
-HostOffer scaled_to_offer(HostOffer host, double memory_gib) {
+HostType scaled_to_memory(HostType host, double memory_gib) {
   const double share = memory_gib / host.memory_gib.value;
   const double scale = share > 1 ? share : std::min(1.0, share / kSandboxShareOfMemory);
   if (scale == 1) return host;
@@ -32,11 +32,11 @@ HostOffer scaled_to_offer(HostOffer host, double memory_gib) {
 }
 
 void take_host(const Config& config, PlanTerms& terms) {
-  HostOffer& host = terms.host;
+  HostType& host = terms.host;
   const HostCapacity& capacity = config.capacity;
-  if (config.machine) host = offer_of(*config.machine);
+  if (config.machine) host = host_type_of(*config.machine);
   if (const double memory_gib = in_gib(capacity.total.bytes); memory_gib > 0) {
-    if (!config.machine) host = scaled_to_offer(config.prices.hosts.front(), memory_gib);
+    if (!config.machine) host = scaled_to_memory(config.prices.hosts.front(), memory_gib);
     host.memory_gib = {memory_gib, {"config"}};
   }
   if (config.host_usd_per_hour) {

@@ -90,7 +90,7 @@ void read_cloud(ConfigTable& table, CloudPrice& cloud) {
   }
 }
 
-void read_host(ConfigTable& table, HostOffer& host) {
+void read_host(ConfigTable& table, HostType& host) {
   QuoteReader quotes(table);
   quotes.read("vcpus", host.vcpus, 0.01, 1e6);
   quotes.read("memory_gib", host.memory_gib, 0.01, 1e6);

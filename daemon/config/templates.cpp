@@ -173,7 +173,7 @@ void read_backend_names(ConfigTable& table, Template& spec) {
 
 // Drops the backends that isolate less than the template demands. This is done last, because a template that extends
 // this one may demand less, and then needs the whole list.
-Template on_fit_backends(const ConfigTable& table, Template spec, const std::map<std::string, Isolation>& given) {
+Template without_weak_backends(const ConfigTable& table, Template spec, const std::map<std::string, Isolation>& given) {
   const std::vector<std::string> named = spec.backends;
   std::erase_if(spec.backends, [&](const std::string& backend) { return given.at(backend) < spec.isolation; });
   if (!spec.backends.empty()) return spec;
@@ -199,7 +199,7 @@ class TemplateReader {
     for (const std::string& name : names) {
       const Template& spec = resolve(name);
       ConfigTable table = templates_.table(name);
-      if (table.flag("enabled").value_or(true)) enabled.push_back(on_fit_backends(table, spec, isolation));
+      if (table.flag("enabled").value_or(true)) enabled.push_back(without_weak_backends(table, spec, isolation));
     }
     return enabled;
   }

@@ -7,9 +7,9 @@
 namespace sandfleet {
 namespace {
 
-constexpr double kRateDoubt = 0.05;
-constexpr double kMeanDoubt = 0.06;
-constexpr double kDeviationDoubt = 0.02;
+constexpr double kRateVarianceScale = 0.05;
+constexpr double kMeanVarianceScale = 0.06;
+constexpr double kDeviationVarianceScale = 0.02;
 constexpr double kRateDrift = 2e-6;
 constexpr double kMeanDrift = 1e-5;
 constexpr double kDeviationDrift = 3e-4;
@@ -41,34 +41,34 @@ Regression::Evidence weighted(Regression::Evidence evidence, double weight) {
 }  // namespace
 
 RankModel::RankModel(const Prior& prior)
-    : rate_(prior.rate_weights, scaled(prior.variances, kRateDoubt), kRateDrift),
-      mean_({}, scaled(prior.variances, kMeanDoubt), kMeanDrift),
-      deviation_({}, scaled(prior.variances, kDeviationDoubt), kDeviationDrift) {}
+    : rate_(prior.rate_weights, scaled(prior.variances, kRateVarianceScale), kRateDrift),
+      mean_({}, scaled(prior.variances, kMeanVarianceScale), kMeanDrift),
+      deviation_({}, scaled(prior.variances, kDeviationVarianceScale), kDeviationDrift) {}
 
-double RankModel::rate_in(const Situation& situation) const {
-  return situation.long_rate * factor_from(rate_.predict(situation.features));
+double RankModel::rate_in(const TrafficState& state) const {
+  return state.long_rate * factor_from(rate_.predict(state.features));
 }
 
 RankSpread RankModel::usual_ranks() const {
   return {usual_mean_, (std::sqrt(std::max(0.0, usual_variance_)) * 0.87) + 0.1};
 }
 
-Forecast RankModel::forecast(const Situation& situation, WallTime now, Duration lead) {
-  const Features& features = situation.features;
-  const double rate = rate_in(situation);
+Forecast RankModel::forecast(const TrafficState& state, WallTime now, Duration lead) {
+  const Features& features = state.features;
+  const double rate = rate_in(state);
   RankSpread ranks{.mean = std::sqrt(1 + (rate * to_seconds(lead))) * factor_from(mean_.predict(features)),
                    .deviation = std::max(0.02, kFirstDeviation * factor_from(deviation_.predict(features)))};
 
   if (open_.empty() || now - open_.back().made_at >= lead / kForecastsPerLead) open_.push_back({.made_at = now});
   OpenForecast& open = open_.back();
   if (open.made_at == now) open.runs_before = runs_;
-  open.situation = situation;
+  open.state = state;
   open.ranks = ranks;
 
   // Uncertainty about the mean widens the spread that the pool must cover.
   ranks.deviation = std::hypot(ranks.deviation, ranks.mean * std::sqrt(0.4 * mean_.variance(features)));
   return {.expected = {rate * (1 - surprise_share_), ranks},
-          .surprise = {(rate * surprise_share_) + (kSurprisesInCalm * situation.calm_rate), usual_ranks()},
+          .surprise = {(rate * surprise_share_) + (kSurprisesInCalm * state.calm_rate), usual_ranks()},
           .lead_s = to_seconds(lead)};
 }
 
@@ -93,9 +93,9 @@ void RankModel::arrival(WallTime now, Duration lead) {
   double low = ranks.edge(rank <= middle ? 0 : rank - 1);
   double high = ranks.edge(std::max(rank, middle));
   // An outlier counts as four deviations above the mean, so that it cannot dominate the fit.
-  const double beyond_belief = std::max(0.0, low - 4);
-  low -= beyond_belief;
-  high -= beyond_belief;
+  const double excess = std::max(0.0, low - 4);
+  low -= excess;
+  high -= excess;
   const double chance =
       std::max(1e-12, (std::erfc(low / std::numbers::sqrt2) - std::erfc(high / std::numbers::sqrt2)) / 2);
   add(open.of_mean, (normal_density(low) - normal_density(high)) / chance * ranks.mean / ranks.deviation);
@@ -110,14 +110,15 @@ void RankModel::learn_usual_ranks(double rank, const RankSpread& forecast) {
 
   const double as_surprise = surprise_share_ * usual_ranks().share_at(rank);
   const double as_expected = (1 - surprise_share_) * forecast.share_at(rank);
-  const double blame = as_surprise / (as_surprise + as_expected + 1e-300);
-  surprise_share_ = std::clamp(std::lerp(surprise_share_, blame, kSurpriseLearningRate), kLeastSurpriseShare, 0.9);
+  const double chance_of_surprise = as_surprise / (as_surprise + as_expected + 1e-300);
+  surprise_share_ =
+      std::clamp(std::lerp(surprise_share_, chance_of_surprise, kSurpriseLearningRate), kLeastSurpriseShare, 0.9);
 }
 
 void RankModel::learn_from(const OpenForecast& forecast, Duration held) {
-  const Features& features = forecast.situation.features;
+  const Features& features = forecast.state.features;
   const double runs = forecast.runs;
-  const double expected = rate_in(forecast.situation) * to_seconds(held);
+  const double expected = rate_in(forecast.state) * to_seconds(held);
   const double events_per_run = runs_seen_ / runs_squared_;
   rate_.learn(features, weighted({runs - expected, std::max(expected, (expected + runs) / 2)}, events_per_run),
               runs * events_per_run);

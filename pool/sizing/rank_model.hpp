@@ -10,7 +10,7 @@
 namespace sandfleet {
 
 // The state of the traffic at one moment, which is the input of a forecast.
-struct Situation {
+struct TrafficState {
   Features features{};
   double long_rate = 0;  // The rate over the longest span. The rate is forecast as a multiple of it.
   double calm_rate = 0;  // However quiet the traffic seems, surprises are expected at a small part of this rate.
@@ -32,7 +32,7 @@ class RankModel {
   void arrival(WallTime now, Duration lead);
 
   // The forecast stays in force, and is learned from, until the next one is made or `pause` is called.
-  [[nodiscard]] Forecast forecast(const Situation& situation, WallTime now, Duration lead);
+  [[nodiscard]] Forecast forecast(const TrafficState& state, WallTime now, Duration lead);
   void pause() { open_.clear(); }
 
   void visit(const LearnedVisitor& visitor);
@@ -42,14 +42,14 @@ class RankModel {
   struct OpenForecast {
     WallTime made_at;
     std::int64_t runs_before = 0;
-    Situation situation;
+    TrafficState state;
     RankSpread ranks;
     double runs = 0;
     Regression::Evidence of_mean;
     Regression::Evidence of_deviation;
   };
 
-  [[nodiscard]] double rate_in(const Situation& situation) const;
+  [[nodiscard]] double rate_in(const TrafficState& state) const;
   [[nodiscard]] RankSpread usual_ranks() const;
   void learn_usual_ranks(double rank, const RankSpread& forecast);
   void learn_from(const OpenForecast& forecast, Duration held);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pool/sizing/situation.hpp"
+#include "pool/sizing/traffic_state.hpp"
 
 namespace sandfleet {
 namespace {
@@ -25,7 +25,7 @@ constexpr int kLargePool = 256;
 
 }  // namespace
 
-Sizer::Sizer(SizingGoal goal, WallTime now) : goal_(goal), now_(now), rhythm_(now), model_(situation_prior()) {
+Sizer::Sizer(SizingGoal goal, WallTime now) : goal_(goal), now_(now), periods_(now), model_(feature_prior()) {
   daily_.advance(now);
 }
 
@@ -49,7 +49,7 @@ Duration Sizer::lead() const { return std::max(kLeastLead, start_time().value_or
 void Sizer::advance(WallTime now) {
   traffic_.pass(now - now_);
   now_ = now;
-  rhythm_.advance(now, lead());
+  periods_.advance(now, lead());
   daily_.advance(now);
   model_.advance(now, lead());
   hints_.advance(now);
@@ -64,21 +64,21 @@ void Sizer::arrival(bool is_hit, WallTime now) {
       goal_.hit_target, lead());
   timetable_.arrival(now, traffic_.silence_s(), lead());
   traffic_.arrival();
-  rhythm_.arrival();
+  periods_.arrival();
   daily_.arrival();
   model_.arrival(now, lead());
   hints_.arrival();
   recent_runs_ = (recent_runs_ * 0.999) + 1;
   recent_hits_ = (recent_hits_ * 0.999) + (is_hit ? 1 : 0);
   if (is_hit && kept_ > 0) --kept_;
-  has_news_ = true;
+  has_new_arrival_ = true;
 }
 
 void Sizer::hint(int runs, Duration within, WallTime now) { hints_.add(runs, now + within + kHintGrace); }
 
 void Sizer::decide(WallTime now) {
   if (decided_at_ && std::chrono::floor<seconds>(now) == std::chrono::floor<seconds>(*decided_at_)) {
-    if (!has_news_) return;
+    if (!has_new_arrival_) return;
     if (wanted_ >= kLargePool && now - *decided_at_ < lead() / 64) {
       kept_ = std::max(kept_, wanted_);
       return;
@@ -86,7 +86,7 @@ void Sizer::decide(WallTime now) {
   }
   advance(now);
   decided_at_ = now;
-  has_news_ = false;
+  has_new_arrival_ = false;
   update_forecast();
   update_size();
 }
@@ -105,7 +105,7 @@ void Sizer::update_forecast() {
     model_.pause();
     forecast_ = {.lead_s = to_seconds(lead())};
   } else {
-    forecast_ = model_.forecast(situation_of(traffic_, rhythm_, lead()), now_, lead());
+    forecast_ = model_.forecast(traffic_state_of(traffic_, periods_, lead()), now_, lead());
   }
 
   if (peak) {

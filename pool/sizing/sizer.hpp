@@ -6,8 +6,8 @@
 #include "pool/sizing/daily_cycle.hpp"
 #include "pool/sizing/hints.hpp"
 #include "pool/sizing/miss_price.hpp"
+#include "pool/sizing/period_detector.hpp"
 #include "pool/sizing/rank_model.hpp"
-#include "pool/sizing/rhythm.hpp"
 #include "pool/sizing/target.hpp"
 #include "pool/sizing/timetable.hpp"
 #include "pool/sizing/traffic.hpp"
@@ -74,7 +74,7 @@ class Sizer {
   SizingGoal goal_;
   WallTime now_;
   Traffic traffic_;
-  Rhythm rhythm_;
+  PeriodDetector periods_;
   DailyCycle daily_;
   Timetable timetable_;
   RankModel model_;
@@ -89,7 +89,7 @@ class Sizer {
   Forecast forecast_;
   TargetReason basis_ = TargetReason::forecast;
   std::optional<WallTime> decided_at_;
-  bool has_news_ = false;
+  bool has_new_arrival_ = false;
   int wanted_ = 0;  // The best size for the forecast. One above warm_max if that is the limit.
   int kept_ = 0;    // The size to hold. It stays above `wanted_` while spare sandboxes are being used up.
   std::optional<WallTime> too_many_since_;

@@ -24,8 +24,8 @@ std::optional<Advice> advise(const ObservedWork& work, const PlanTerms& terms) {
   question.terms.take_sizes(work.sizes);
   question.terms.vcpus.origin = question.terms.memory_gib.origin = ledger;
 
-  const Verdict verdict = judge(question.work, question.terms);
-  Advice advice{recommendation(question, verdict), cost_against_volume(question, verdict), assumptions_table(question)};
+  const PlanResult result = evaluate_plan(question.work, question.terms);
+  Advice advice{recommendation(question, result), cost_against_volume(question, result), assumptions_table(question)};
   advice.assumptions.title = "What the recommendation assumes";
   return advice;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cost_model/outlook.hpp"
+#include "cost_model/evaluation.hpp"
 
 namespace sandfleet {
 
@@ -30,8 +30,8 @@ struct PlanOption {
 
 struct PlanAnswer {
   PlanQuestion question;
-  Verdict verdict;
-  Verdict plain;  // By the plain formula, for comparison. Only JSON and CSV have it.
+  PlanResult result;
+  PlanResult plain;  // By the plain formula, for comparison. Only JSON and CSV have it.
   Deployment all_local;
   std::vector<Variation> sensitivity;
   std::vector<FutureMonth> months;  // Only with growth.
@@ -40,8 +40,8 @@ struct PlanAnswer {
 
   [[nodiscard]] std::array<PlanOption, 3> options() const;
   [[nodiscard]] std::optional<double> usd_per_1000_runs(const Deployment& deployment) const;
-  [[nodiscard]] std::optional<double> break_even_hours_per_day(const Verdict& of) const;
-  [[nodiscard]] std::vector<Breach> breaches_of(const Deployment& deployment) const;
+  [[nodiscard]] std::optional<double> break_even_hours_per_day(const PlanResult& of) const;
+  [[nodiscard]] std::vector<ExceededLimit> limits_exceeded_by(const Deployment& deployment) const;
 };
 
 [[nodiscard]] PlanAnswer answer_plan(const PlanQuestion& question);

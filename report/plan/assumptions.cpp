@@ -10,7 +10,7 @@
 namespace sandfleet {
 namespace {
 
-struct List {
+struct AssumptionList {
   std::vector<Assumption> items;
 
   // A limit that a plan does not have is left out.
@@ -24,7 +24,7 @@ struct List {
   }
 };
 
-void add_work(List& list, const PlanQuestion& question) {
+void add_work(AssumptionList& list, const PlanQuestion& question) {
   const Workload& work = question.work;
   if (question.has_volume) list.add("runs_per_day", "Runs a day", {work.runs_per_day, question.volume_origin});
   list.add("duration_s", "Mean time in a sandbox", {work.mean_duration_s, question.duration_origin}, Unit::seconds);
@@ -47,7 +47,7 @@ void add_work(List& list, const PlanQuestion& question) {
   list.add("memory_gib", is_mean ? "Mean GiB of a sandbox" : "GiB of a sandbox", terms.memory_gib);
 }
 
-void add_cloud(List& list, const PlanTerms& terms) {
+void add_cloud(AssumptionList& list, const PlanTerms& terms) {
   const CloudPrice& cloud = terms.cloud;
   const CloudPlan& plan = cloud.plans.front();
   const SandboxSize sold = terms.size_billed();
@@ -66,7 +66,7 @@ void add_cloud(List& list, const PlanTerms& terms) {
   list.add("max_lifetime_s", "Plan's longest sandbox life", plan.max_lifetime_s, Unit::seconds);
 }
 
-void add_overheads(List& list, const PlanTerms& terms) {
+void add_overheads(AssumptionList& list, const PlanTerms& terms) {
   const CloudPrice& cloud = terms.cloud;
   list.add("cold_start_s", "Overheads: billed start-up of a cloud sandbox", cloud.cold_start_s, Unit::seconds);
   list.add("billing_increment_s", "Overheads: billing increment",
@@ -81,8 +81,8 @@ void add_overheads(List& list, const PlanTerms& terms) {
   list.add("may_wait", "Runs that may wait for a slot or a limit", {kMayWait}, Unit::share);
 }
 
-void add_host(List& list, const PlanTerms& terms) {
-  const HostOffer& host = terms.host;
+void add_host(AssumptionList& list, const PlanTerms& terms) {
+  const HostType& host = terms.host;
   list.add_text("host", "Host", host.name);
   list.add("host_usd_per_hour", "Host's price an hour", host.usd_per_hour, Unit::usd);
   if (host.upfront_usd.value > 0) {
@@ -112,7 +112,7 @@ std::string shown(const Assumption& assumption) {
 }  // namespace
 
 std::vector<Assumption> assumptions_of(const PlanQuestion& question) {
-  List list;
+  AssumptionList list;
   add_work(list, question);
   add_cloud(list, question.terms);
   add_host(list, question.terms);

@@ -10,8 +10,8 @@ namespace sandfleet {
 namespace {
 
 // A range of volumes around the workload's own and the break-even, which includes both.
-std::set<double> volumes_to_draw(const Workload& work, const Verdict& verdict) {
-  std::set<double> volumes{work.runs_per_day, verdict.break_even_runs_per_day.value_or(0)};
+std::set<double> volumes_to_draw(const Workload& work, const PlanResult& result) {
+  std::set<double> volumes{work.runs_per_day, result.break_even_runs_per_day.value_or(0)};
   volumes.erase(0);
   if (volumes.empty()) volumes.insert(std::min(10 * 86'400 / work.mean_duration_s, kMostRunsPerDay / 10));
   const double least = *volumes.begin() / 5;
@@ -23,13 +23,13 @@ std::set<double> volumes_to_draw(const Workload& work, const Verdict& verdict) {
 
 }  // namespace
 
-Chart cost_against_volume(const PlanQuestion& question, const Verdict& verdict) {
+Chart cost_against_volume(const PlanQuestion& question, const PlanResult& result) {
   const PlanTerms& terms = question.terms;
   Chart chart{.title = "Monthly cost against volume",
               .x = {"Runs a day", Unit::count, true},
               .y = {"Cost a month", Unit::usd, true},
               .series = {{"Cheapest"}, {"All cloud"}, {"All local"}}};
-  for (const double volume : volumes_to_draw(question.work, verdict)) {
+  for (const double volume : volumes_to_draw(question.work, result)) {
     const Workload work = question.work.at_volume(volume);
     chart.series[0].points.push_back({volume, cheapest_option(work, terms).usd()});
     if (const Deployment cloud = with_hosts(work, terms, 0); cloud.is_feasible) {
@@ -39,9 +39,9 @@ Chart cost_against_volume(const PlanQuestion& question, const Verdict& verdict) 
   }
   std::erase_if(chart.series, [](const Series& series) { return series.points.empty(); });
   if (question.work.runs_per_day > 0) {
-    chart.markers.push_back({"You are here", {question.work.runs_per_day, verdict.best.usd()}});
+    chart.markers.push_back({"You are here", {question.work.runs_per_day, result.best.usd()}});
   }
-  if (const double volume = verdict.break_even_runs_per_day.value_or(0); volume > 0) {
+  if (const double volume = result.break_even_runs_per_day.value_or(0); volume > 0) {
     chart.markers.push_back({"Break-even", {volume, cheapest_option(question.work.at_volume(volume), terms).usd()}});
   }
   return chart;
@@ -49,7 +49,7 @@ Chart cost_against_volume(const PlanQuestion& question, const Verdict& verdict) 
 
 Chart spend_ahead(const PlanAnswer& answer) {
   constexpr int kMonthsDrawn = 24;
-  const Verdict& now = answer.verdict;
+  const PlanResult& now = answer.result;
   const double upfront_usd = answer.question.terms.host.upfront_usd.value;
   Chart chart{.title = "Spend over time, added up",
               .x = {"Months from now"},

@@ -5,7 +5,7 @@
 
 namespace sandfleet {
 
-[[nodiscard]] Chart cost_against_volume(const PlanQuestion& question, const Verdict& verdict);
+[[nodiscard]] Chart cost_against_volume(const PlanQuestion& question, const PlanResult& result);
 
 // These two need a question with a volume.
 [[nodiscard]] Chart spend_ahead(const PlanAnswer& answer);

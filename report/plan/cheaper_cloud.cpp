@@ -39,7 +39,7 @@ std::optional<std::string> name_cheaper_cloud(const PlanAnswer& answer, std::spa
   const PlanQuestion& question = answer.question;
   if (!question.has_volume) return std::nullopt;
   std::optional<std::string> sentence;
-  double least_usd = answer.verdict.best.usd();
+  double least_usd = answer.result.best.usd();
   for (const PlanTerms& choice : choices) {
     const Deployment best = cheapest_with(question, choice);
     if (!best.plan || !best.is_feasible || best.usd() > least_usd - 0.01) continue;

@@ -11,20 +11,20 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json verdict_json(const PlanAnswer& answer, const Verdict& verdict) {
-  Json json{{"break_even_runs_per_day", or_null(verdict.break_even_runs_per_day)},
+Json plan_result_json(const PlanAnswer& answer, const PlanResult& result) {
+  Json json{{"break_even_runs_per_day", or_null(result.break_even_runs_per_day)},
             {"hosts", nullptr},
             {"monthly_usd", nullptr}};
   if (answer.question.has_volume) {
-    json["hosts"] = json_of(verdict.best.hosts);
-    json["monthly_usd"] = {{"all_cloud", verdict.all_cloud.usd()}, {"best", verdict.best.usd()}};
+    json["hosts"] = json_of(result.best.hosts);
+    json["monthly_usd"] = {{"all_cloud", result.all_cloud.usd()}, {"best", result.best.usd()}};
   }
   return json;
 }
 
-Json summary_json(const PlanAnswer& answer, const Verdict& verdict) {
-  Json json = verdict_json(answer, verdict);
-  json["break_even_sandbox_hours_per_day"] = or_null(answer.break_even_hours_per_day(verdict));
+Json summary_json(const PlanAnswer& answer, const PlanResult& result) {
+  Json json = plan_result_json(answer, result);
+  json["break_even_sandbox_hours_per_day"] = or_null(answer.break_even_hours_per_day(result));
   if (answer.question.has_volume) json["monthly_usd"]["all_local"] = answer.all_local.usd();
   return json;
 }
@@ -35,7 +35,7 @@ Json option_json(const PlanAnswer& answer, const Deployment& option) {
   for (const auto& [name, cell] : measures_of(answer, option)) json[name] = json_of(cell);
   json["feasible"] = option.is_feasible;
   json["limits_exceeded"] = Json::array();
-  for (const auto& [limit, needed, allowed] : answer.breaches_of(option)) {
+  for (const auto& [limit, needed, allowed] : answer.limits_exceeded_by(option)) {
     json["limits_exceeded"].push_back({{"limit", kLimits.at(static_cast<std::size_t>(limit))},
                                        {"needed", json_of(needed)},
                                        {"allowed", json_of(allowed)}});
@@ -71,15 +71,15 @@ Json range_json(const std::optional<BreakEvenRange>& range) {
 
 Json plan_json(const PlanAnswer& answer) {
   const PlanQuestion& question = answer.question;
-  const Deployment& best = answer.verdict.best;
+  const Deployment& best = answer.result.best;
   const auto with_volume = [&](Json value) { return question.has_volume ? std::move(value) : Json(); };
   Json options;
   for (const PlanOption& option : answer.options()) options[option.name] = option_json(answer, option.deployment);
 
-  Json json{{"recommendation", recommendation(question, answer.verdict, answer.range)}};
-  json.update(summary_json(answer, answer.verdict));
+  Json json{{"recommendation", recommendation(question, answer.result, answer.range)}};
+  json.update(summary_json(answer, answer.result));
   json.update({{"break_even_range", range_json(answer.range)},
-               {"break_even_is_at_limit", answer.verdict.is_break_even_at_limit},
+               {"break_even_is_at_limit", answer.result.is_break_even_at_limit},
                {"utilisation", with_volume(or_null(best.utilisation))},
                {"overflow_share", with_volume(best.overflow_share)},
                {"usd_per_1000_runs", or_null(answer.usd_per_1000_runs(best))},
@@ -88,16 +88,16 @@ Json plan_json(const PlanAnswer& answer) {
                {"trace", trace_json(question.work)},
                {"counts_overheads", question.terms.counts_overheads},
                {"plain", summary_json(answer, answer.plain)},
-               {"with_overheads", summary_json(answer, answer.verdict)},
+               {"with_overheads", summary_json(answer, answer.result)},
                {"options", with_volume(options)},
                {"payback_month", or_null(answer.payback_month)},
                {"growth", growth_json(answer)},
                {"warnings", warnings_on(answer)},
                {"sensitivity", Json::array()},
                {"assumptions", Json::object()}});
-  for (const auto& [input, value, verdict] : answer.sensitivity) {
+  for (const auto& [input, value, result] : answer.sensitivity) {
     json["sensitivity"].push_back({{"input", name_of(input)}, {"value", value}});
-    json["sensitivity"].back().update(verdict_json(answer, verdict));
+    json["sensitivity"].back().update(plan_result_json(answer, result));
   }
   for (const Assumption& each : assumptions_of(question)) {
     json["assumptions"][each.name] = {

@@ -10,12 +10,12 @@ namespace {
 std::string usd(double amount) { return format_number(amount, Unit::usd); }
 std::string figure(double count) { return format_number(count, Unit::number); }
 
-std::string when_hosts_pay(const Verdict& verdict, const std::string& provider) {
-  if (!verdict.break_even_runs_per_day) return "hosts of your own never pay at these prices";
-  const std::string volume = verdict.break_even_runs_per_day == 0
+std::string when_hosts_pay(const PlanResult& result, const std::string& provider) {
+  if (!result.break_even_runs_per_day) return "hosts of your own never pay at these prices";
+  const std::string volume = result.break_even_runs_per_day == 0
                                  ? "at any volume"
-                                 : "from " + counted(*verdict.break_even_runs_per_day, "run") + " a day";
-  if (!verdict.is_break_even_at_limit) return "hosts of your own pay " + volume;
+                                 : "from " + counted(*result.break_even_runs_per_day, "run") + " a day";
+  if (!result.is_break_even_at_limit) return "hosts of your own pay " + volume;
   return fmt::format("{}'s limits make hosts of your own necessary {}", provider, volume);
 }
 
@@ -34,12 +34,12 @@ std::string account_for(const Deployment& option, const CloudPrice& cloud) {
   return fmt::format("{}'s {} plan", cloud.name, cloud.plans[*option.plan].name);
 }
 
-std::string what_to_do(const PlanTerms& terms, const Verdict& verdict) {
-  const Deployment& best = verdict.best;
+std::string what_to_do(const PlanTerms& terms, const PlanResult& result) {
+  const Deployment& best = result.best;
   const std::string& provider = terms.cloud.name;
   const std::string account = account_for(best, terms.cloud);
   if (best.hosts == 0) {
-    return fmt::format("use {} alone, at {} a month: {}", account, usd(best.usd()), when_hosts_pay(verdict, provider));
+    return fmt::format("use {} alone, at {} a month: {}", account, usd(best.usd()), when_hosts_pay(result, provider));
   }
   std::string rest = "no cloud account";
   if (best.plan && best.overflow_share > 0) {
@@ -48,25 +48,25 @@ std::string what_to_do(const PlanTerms& terms, const Verdict& verdict) {
     rest = account + " for overflow";
   }
   const std::string reason =
-      verdict.all_cloud.is_feasible
-          ? fmt::format("which is {} less than {}", usd(verdict.all_cloud.usd() - best.usd()),
+      result.all_cloud.is_feasible
+          ? fmt::format("which is {} less than {}", usd(result.all_cloud.usd() - best.usd()),
                         terms.committed_hosts.value > 0 ? "leaving the committed hosts unused" : provider + " alone")
           : fmt::format("as the whole load is past {}'s limits", provider);
   return fmt::format("keep {} and {}: {} a month, {}", counted(best.hosts, "host"), rest, usd(best.usd()), reason);
 }
 
-std::string describe(const Breach& breach, const CloudPrice& cloud) {
+std::string describe(const ExceededLimit& exceeded, const CloudPrice& cloud) {
   const auto in = [&](const std::string& what) {
-    return fmt::format("{} {}, against a limit of {}", figure(breach.needed), what, figure(breach.allowed));
+    return fmt::format("{} {}, against a limit of {}", figure(exceeded.needed), what, figure(exceeded.allowed));
   };
-  switch (breach.limit) {
-    case Breach::Limit::sandboxes:
+  switch (exceeded.limit) {
+    case ExceededLimit::Limit::sandboxes:
       return in("sandboxes at once");
-    case Breach::Limit::vcpus:
+    case ExceededLimit::Limit::vcpus:
       return in("vCPUs at once");
-    case Breach::Limit::memory_gib:
+    case ExceededLimit::Limit::memory_gib:
       return in("GiB at once");
-    case Breach::Limit::creates:
+    case ExceededLimit::Limit::creates:
       return in("starts in " + format_number(cloud.create_window_s.value, Unit::seconds));
     default:
       return in("seconds for one sandbox");
@@ -76,16 +76,16 @@ std::string describe(const Breach& breach, const CloudPrice& cloud) {
 // Says why the all-cloud option needs a larger plan than the one held, or cannot be carried out at all.
 void warn_of_limits(std::vector<std::string>& warnings, const PlanAnswer& answer) {
   const CloudPrice& cloud = answer.question.terms.cloud;
-  const Deployment& all_cloud = answer.verdict.all_cloud;
+  const Deployment& all_cloud = answer.result.all_cloud;
   const CloudPlan& plan = cloud.plans[*all_cloud.plan];
   if (*all_cloud.plan > 0) {
     warnings.push_back(
         fmt::format("All cloud is past the limits of {}'s {} plan, so it is priced on {}, at {} a month.", cloud.name,
                     cloud.plans.front().name, plan.name, usd(plan.usd_per_month.value)));
   }
-  for (const Breach& breach : answer.breaches_of(all_cloud)) {
+  for (const ExceededLimit& exceeded : answer.limits_exceeded_by(all_cloud)) {
     warnings.push_back(fmt::format("All cloud, at {} a month, is ruled out: it needs {} on {}'s {} plan.",
-                                   usd(all_cloud.usd()), describe(breach, cloud), cloud.name, plan.name));
+                                   usd(all_cloud.usd()), describe(exceeded, cloud), cloud.name, plan.name));
   }
 }
 
@@ -119,22 +119,22 @@ std::string remark_on_growth(const PlanAnswer& answer) {
 
 }  // namespace
 
-std::string recommendation(const PlanQuestion& question, const Verdict& verdict,
+std::string recommendation(const PlanQuestion& question, const PlanResult& result,
                            const std::optional<BreakEvenRange>& range) {
   const PlanTerms& terms = question.terms;
   const std::string length = format_number(question.work.mean_duration_s, Unit::seconds);
   if (question.has_volume) {
     return fmt::format("For {} a day of {} each, {}.{}", counted(question.work.runs_per_day, "run"), length,
-                       what_to_do(terms, verdict), range ? describe(*range) : "");
+                       what_to_do(terms, result), range ? describe(*range) : "");
   }
   return fmt::format(
-      "For runs of {} on {}, {}.{}", length, terms.cloud.name, when_hosts_pay(verdict, terms.cloud.name),
+      "For runs of {} on {}, {}.{}", length, terms.cloud.name, when_hosts_pay(result, terms.cloud.name),
       terms.committed_hosts.value > 0 ? " Committed hosts are paid for anyway, so use them at any volume." : "");
 }
 
 std::vector<std::string> warnings_on(const PlanAnswer& answer) {
   std::vector<std::string> warnings = answer.question.caveats;
-  const HostOffer& host = answer.question.terms.host;
+  const HostType& host = answer.question.terms.host;
   if (host.upfront_usd.value > 0 && host.upfront_usd.origin.source.starts_with("--") &&
       !host.usd_per_hour.origin.source.starts_with("--")) {
     warnings.push_back(
@@ -151,7 +151,7 @@ std::vector<std::string> remarks_on(const PlanAnswer& answer) {
   const PlanTerms& terms = answer.question.terms;
   std::vector<std::string> remarks;
   if (!answer.question.has_volume) return remarks;
-  const Deployment& best = answer.verdict.best;
+  const Deployment& best = answer.result.best;
   if (!best.plan) {
     const double account_usd = with_hosts(answer.question.work, terms, best.hosts).cloud_usd();
     remarks.push_back(fmt::format("Up to 1% of runs may wait for a slot. Sending those to {} costs {} a month more.",

@@ -9,7 +9,7 @@
 
 namespace sandfleet {
 
-[[nodiscard]] std::string recommendation(const PlanQuestion& question, const Verdict& verdict,
+[[nodiscard]] std::string recommendation(const PlanQuestion& question, const PlanResult& result,
                                          const std::optional<BreakEvenRange>& range = {});
 
 // What could make the answer wrong or unworkable.

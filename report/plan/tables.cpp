@@ -75,7 +75,7 @@ Table options_table(const PlanAnswer& answer) {
 
 std::vector<FocusCharge> planned_charges(const PlanAnswer& answer, WallTime start) {
   using enum FocusCharge::Category;
-  const Deployment& best = answer.verdict.best;
+  const Deployment& best = answer.result.best;
   const std::string& provider = answer.question.terms.cloud.name;
   const Period month{start, start + kPriceMonth};
   const double seconds = to_seconds(kPriceMonth);
@@ -97,15 +97,15 @@ Table sensitivity_table(const PlanAnswer& answer) {
     table.columns.insert(table.columns.end(),
                          {{"", "Hosts", Unit::count}, {"", "All cloud", Unit::usd}, {"", "Cheapest", Unit::usd}});
   }
-  const auto add = [&](const std::string& name, const Verdict& verdict) {
-    table.rows.push_back({name, or_never(verdict.break_even_runs_per_day), verdict.best.hosts,
-                          usd_if_feasible(verdict.all_cloud), verdict.best.usd()});
+  const auto add = [&](const std::string& name, const PlanResult& result) {
+    table.rows.push_back({name, or_never(result.break_even_runs_per_day), result.best.hosts,
+                          usd_if_feasible(result.all_cloud), result.best.usd()});
     table.rows.back().resize(table.columns.size());
   };
-  add("As assumed", answer.verdict);
-  for (const auto& [input, value, verdict] : answer.sensitivity) {
+  add("As assumed", answer.result);
+  for (const auto& [input, value, result] : answer.sensitivity) {
     const InputWords words = words_for(input);
-    add(words.title + (": " + format_number(value, words.unit)), verdict);
+    add(words.title + (": " + format_number(value, words.unit)), result);
   }
   table.chosen_row = 0;
   return table;
@@ -131,16 +131,16 @@ Table growth_table(const PlanAnswer& answer) {
 
 Table plan_csv(const PlanAnswer& answer) {
   Table table;
-  const auto add_row = [&](const char* name, const Verdict& verdict, const Deployment& option) {
+  const auto add_row = [&](const char* name, const PlanResult& result, const Deployment& option) {
     std::vector<std::pair<const char*, Cell>> cells;
     if (answer.question.has_volume) {
       cells = measures_of(answer, option);
       cells.emplace(cells.begin(), "option", name);
     }
     cells.insert(cells.end(),
-                 {{"overheads", &verdict == &answer.plain ? "left out" : "counted"},
-                  {"break_even_runs_per_day", or_never(verdict.break_even_runs_per_day)},
-                  {"break_even_sandbox_hours_per_day", or_never(answer.break_even_hours_per_day(verdict))}});
+                 {{"overheads", &result == &answer.plain ? "left out" : "counted"},
+                  {"break_even_runs_per_day", or_never(result.break_even_runs_per_day)},
+                  {"break_even_sandbox_hours_per_day", or_never(answer.break_even_hours_per_day(result))}});
     if (answer.question.has_volume) cells.emplace_back("feasible", option.is_feasible ? "yes" : "no");
     std::vector<Cell>& row = table.rows.emplace_back();
     for (auto& [column, cell] : cells) {
@@ -148,11 +148,11 @@ Table plan_csv(const PlanAnswer& answer) {
       row.push_back(std::move(cell));
     }
   };
-  for (const Verdict* verdict : {&answer.verdict, &answer.plain}) {
-    add_row("all_cloud", *verdict, verdict->all_cloud);
+  for (const PlanResult* result : {&answer.result, &answer.plain}) {
+    add_row("all_cloud", *result, result->all_cloud);
     if (!answer.question.has_volume) continue;
-    add_row("all_local", *verdict, answer.all_local);
-    add_row("best", *verdict, verdict->best);
+    add_row("all_local", *result, answer.all_local);
+    add_row("best", *result, result->best);
   }
   return table;
 }

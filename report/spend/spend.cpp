@@ -18,9 +18,10 @@ std::optional<std::string> or_none(const std::string& text) {
 Period hull(Period one, Period other) { return {std::min(one.start, other.start), std::max(one.end, other.end)}; }
 
 // Sums ledgers into one SpendReport. It lives for one add_up call.
-class Adder {
+class SpendReportBuilder {
  public:
-  Adder(const SpendQuery& query, const Catalogue& prices) : query_(query.usage), prices_(prices), report_{query} {}
+  SpendReportBuilder(const SpendQuery& query, const Catalogue& prices)
+      : query_(query.usage), prices_(prices), report_{query} {}
 
   void add(const LedgerSnapshot& ledger) {
     const UsageAnswer answer = ledger.usage(query_);
@@ -173,17 +174,17 @@ std::optional<Period> lifetime_of(Ledgers ledgers) {
 }
 
 SpendReport add_up(Ledgers ledgers, const SpendQuery& query, const Catalogue& prices) {
-  Adder adder(query, prices);
+  SpendReportBuilder builder(query, prices);
   try {
-    for (const LedgerSnapshot& ledger : ledgers) adder.add(ledger);
-    adder.add_sessions();
+    for (const LedgerSnapshot& ledger : ledgers) builder.add(ledger);
+    builder.add_sessions();
   } catch (const std::length_error&) {
     throw InvalidParameter("group_by",
                            fmt::format("gives more than {} groups, counting each template and backend apart: "
                                        "ask for a shorter range or fewer groups",
                                        query.usage.most_keys));
   }
-  SpendReport report = std::move(adder).finish();
+  SpendReport report = std::move(builder).finish();
   std::ranges::stable_sort(report.adjustments, {}, &Adjustment::at);
 
   Period known = lifetime_of(ledgers).value_or(Period{});

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "cost_model/outlook.hpp"
+#include "cost_model/evaluation.hpp"
 #include "tests/cost_model/cases.hpp"
 #include "tests/support/property.hpp"
 
@@ -69,11 +69,11 @@ TEST(PlainFormula, MonthlyCostByVolume) {
                {40'000, 3462, 2, 0.0634, 1966.01},
                {200'000, 16'710, 10, 0.0071, 6296.96}};
   for (const auto& each : cases) {
-    const Verdict verdict = judge({each.runs_per_day, 60}, plain_terms());
-    EXPECT_NEAR(verdict.all_cloud.usd(), each.all_cloud_usd, 0.005);
-    EXPECT_EQ(verdict.best.hosts, each.hosts);
-    EXPECT_NEAR(verdict.best.overflow_share, each.overflow, 0.00005);
-    EXPECT_NEAR(verdict.best.usd(), each.best_usd, 0.005);
+    const PlanResult result = evaluate_plan({each.runs_per_day, 60}, plain_terms());
+    EXPECT_NEAR(result.all_cloud.usd(), each.all_cloud_usd, 0.005);
+    EXPECT_EQ(result.best.hosts, each.hosts);
+    EXPECT_NEAR(result.best.overflow_share, each.overflow, 0.00005);
+    EXPECT_NEAR(result.best.usd(), each.best_usd, 0.005);
   }
 }
 
@@ -95,9 +95,9 @@ TEST(Capacity, AllLocalHasHostsForThePeaksAndNoFee) {
 TEST(Capacity, CommittedHostsArePaidForAndSoUsed) {
   PlanTerms terms = usual_terms();
   terms.committed_hosts = {2};
-  const Verdict verdict = judge({100, 60}, terms);
-  EXPECT_EQ(verdict.best.hosts, 2);
-  EXPECT_NEAR(verdict.all_cloud.own_usd(), (2 * 552.96) + 500, 1e-9);
+  const PlanResult result = evaluate_plan({100, 60}, terms);
+  EXPECT_EQ(result.best.hosts, 2);
+  EXPECT_NEAR(result.all_cloud.own_usd(), (2 * 552.96) + 500, 1e-9);
 }
 
 TEST(Capacity, AnExceededLimitIsNamedAndWithOverheadsBuysAnUpgrade) {
@@ -105,8 +105,8 @@ TEST(Capacity, AnExceededLimitIsNamedAndWithOverheadsBuysAnUpgrade) {
   const Workload work{20'000, 600};
   const Deployment plain = with_hosts(work, terms, 0);
   EXPECT_EQ(plain.fee_usd, 150);
-  EXPECT_THAT(breaches(plain.needs, terms.cloud.plans.front(), terms),
-              ElementsAre(FieldsAre(Breach::Limit::sandboxes, testing::Gt(work.load()), 100)));
+  EXPECT_THAT(limits_exceeded(plain.needs, terms.cloud.plans.front(), terms),
+              ElementsAre(FieldsAre(ExceededLimit::Limit::sandboxes, testing::Gt(work.load()), 100)));
   terms.counts_overheads = true;
   EXPECT_EQ(with_hosts(work, terms, 0).fee_usd, 650);
 }
@@ -129,14 +129,14 @@ TEST(Catalogue, BillsTheSizeThatIsOnSaleForAnImage) {
   }
 }
 
-TEST(Outlook, GrowthGivesTheFirstMonthPastBreakEven) {
+TEST(Projection, GrowthGivesTheFirstMonthPastBreakEven) {
   const std::vector<FutureMonth> months = project({5000, 60}, plain_terms(), 0.1);
   ASSERT_NE(first_change(months), nullptr);
   EXPECT_EQ(first_change(months)->month, 10) << "5,000 x 1.1^10 is the first above 12,851";
   EXPECT_EQ(first_change(project({5000, 60}, usual_terms(), 0)), nullptr);
 }
 
-TEST(Outlook, AnUpfrontPriceIsPaidBackFromWhatTheHostSaves) {
+TEST(Projection, AnUpfrontPriceIsPaidBackFromWhatTheHostSaves) {
   PlanTerms terms = plain_terms();
   terms.host.usd_per_hour = {0};
   terms.host.upfront_usd = {5000};
@@ -165,7 +165,7 @@ RC_GTEST_PROP(Capacity, TheChosenOptionIsTheCheapestThatCanBeCarriedOut, ()) {
   RC_ASSERT(chosen.is_feasible);
   if (terms.counts_overheads) {
     RC_ASSERT(chosen.usd() <= all_local(work, terms).usd() * (1 + 1e-9));
-    if (chosen.plan) RC_ASSERT(breaches(chosen.needs, terms.cloud.plans[*chosen.plan], terms).empty());
+    if (chosen.plan) RC_ASSERT(limits_exceeded(chosen.needs, terms.cloud.plans[*chosen.plan], terms).empty());
   }
   for (int hosts = 0; (hosts - 4) * terms.slots_per_host() < 2 * work.runs_at_once(); ++hosts) {
     const Deployment other = with_hosts(work, terms, hosts);

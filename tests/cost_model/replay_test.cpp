@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "cost_model/outlook.hpp"
+#include "cost_model/evaluation.hpp"
 #include "tests/cost_model/cases.hpp"
 #include "tests/support/property.hpp"
 

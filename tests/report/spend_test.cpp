@@ -4,14 +4,14 @@
 
 #include "report/spend/charges.hpp"
 #include "report/spend/forecast.hpp"
-#include "tests/report/books.hpp"
+#include "tests/report/test_ledger.hpp"
 
 namespace sandfleet::test {
 namespace {
 
 using namespace std::chrono_literals;
 
-class Spending : public testing::Test, public Books {};
+class Spending : public testing::Test, public TestLedger {};
 
 TEST_F(Spending, IsSplitAtABoundaryAndItsRunCountsWhereItEnds) {
   start_daemon(at("2026-03-01"));
@@ -36,9 +36,9 @@ TEST_F(Spending, OnTheHostAddsUpToItsPriceAtTheTime) {
   start_daemon(at("2026-03-01"), {.host_usd_per_hour = 1});
   record({.start = at("2026-03-01"), .busy = 1000s});
   record({.start = at("2026-03-01"), .busy = 2000s, .backend = "e2b"});
-  tidy(at("2026-03-02"));
+  maintain(at("2026-03-02"));
   start_daemon(at("2026-03-02"), {.host_usd_per_hour = 5});
-  tidy(at("2026-03-03"));
+  maintain(at("2026-03-03"));
   const SpendReport daily = report({.group_by = {"day,backend"}});
   EXPECT_NEAR(group_of(daily, {"2026-03-01", "local"}).unused_host_usd, 23.9, 1e-9);
   EXPECT_NEAR(group_of(daily, {"2026-03-01", "local"}).total_usd(), 24, 1e-9);
@@ -91,7 +91,7 @@ TEST_F(Spending, AsFocusChargesAddsUpToTheTotal) {
   start_daemon(at("2026-03-01"), {.host_usd_per_hour = 1, .ops_usd_per_month = 500, .fees_usd_per_month = 150});
   record({.start = at("2026-03-01"), .idle = 1h, .busy = 30h, .payer = {"acme"}, .backend = "e2b"});
   add_adjustment(file.path(), {at("2026-03-02"), at("2026-03-02"), -3, "credit"});
-  tidy(at("2026-03-04"));
+  maintain(at("2026-03-04"));
   const SpendReport daily = report({.group_by = {"tenant,day,backend"}});
   double usd = 0;
   for (const FocusCharge& charge : charges_of(daily)) usd += charge.usd;

@@ -101,7 +101,7 @@ bool check_start(const DaemonAddress& daemon, const Template& spec) {
   const TrialRun there = try_run(daemon, {{"template", spec.name}, {"code", program}});
   // A command may well refuse an empty program.
   if (there.fault() && (spec.runtime != Runtime::command || there.status != "error"))
-    return judge("template " + spec.name, there.fault());
+    return report_check("template " + spec.name, there.fault());
   const std::string version = spec.runtime == Runtime::command ? "its command" : boost::trim_copy(there.output[0]);
   report("ok", fmt::format("template {}: {}, {:.0f} ms to start, {:.0f} ms to run", spec.name, version,
                            there.result.value("wait_ms", 0.0), there.result.value("run_ms", 0.0)));
@@ -123,11 +123,11 @@ bool check_behaviour(const DaemonAddress& daemon) {
   const Json inputs{{"stdin", "out"}, {"files", Json::array({{{"path", "in"}, {"content", "err"}}})}};
   const TrialRun streams = probe("cat; cat in >&2; head -c 5000 /dev/zero >&2; exit 3", inputs);
   const bool are_apart = streams.output[0] == "out" && streams.output[1].starts_with("err");
-  bool is_healthy = judge("input, files, and stdout apart from stderr",
-                          unless(are_apart && streams.result["exit_code"] == 3, streams));
-  is_healthy &= judge("output limit", unless(are_apart && streams.result["truncated"] == true, streams));
-  is_healthy &= judge("time limit", probe("sleep 20", {{"timeout_s", 1}}).fault("timeout"));
-  is_healthy &= judge("no network", probe(kReachOut).fault());
+  bool is_healthy = report_check("input, files, and stdout apart from stderr",
+                                 unless(are_apart && streams.result["exit_code"] == 3, streams));
+  is_healthy &= report_check("output limit", unless(are_apart && streams.result["truncated"] == true, streams));
+  is_healthy &= report_check("time limit", probe("sleep 20", {{"timeout_s", 1}}).fault("timeout"));
+  is_healthy &= report_check("no network", probe(kReachOut).fault());
   return is_healthy;
 }
 
@@ -138,10 +138,10 @@ bool check_removal(const DaemonAddress& daemon) {
   };
   for (int polls = 0; polls < 600 && interrupted_by() == 0; ++polls) {
     const Json pools = get_json(daemon, "/v1/pools").at("pools");
-    if (std::ranges::all_of(pools, is_empty)) return judge("every sandbox is gone again", std::nullopt);
+    if (std::ranges::all_of(pools, is_empty)) return report_check("every sandbox is gone again", std::nullopt);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
-  return judge("every sandbox is gone again", "some are still there, until their expiry");
+  return report_check("every sandbox is gone again", "some are still there, until their expiry");
 }
 
 }  // namespace
@@ -152,8 +152,8 @@ int examine_backend(Config config, const std::string& backend) {
   }
   const std::vector<Template> tried = templates_to_try(config, backend);
   config = trial_config(std::move(config), tried, backend);
-  if (backend == "daytona" &&
-      !judge("the key may create and delete sandboxes", find_daytona_key_fault(config.clouds.front().provider))) {
+  if (backend == "daytona" && !report_check("the key may create and delete sandboxes",
+                                            find_daytona_key_fault(config.clouds.front().provider))) {
     fmt::print("\ndaytona is not ready for use.\n");
     return 1;
   }

@@ -25,12 +25,12 @@ TrialRun try_run(const DaemonAddress& daemon, nlohmann::json request) {
   return run;
 }
 
-void report(std::string_view verdict, std::string_view what) {
-  fmt::print("{:<6}{}\n", verdict, what);
+void report(std::string_view status, std::string_view what) {
+  fmt::print("{:<6}{}\n", status, what);
   std::fflush(stdout);
 }
 
-bool judge(std::string_view what, const std::optional<std::string>& fault) {
+bool report_check(std::string_view what, const std::optional<std::string>& fault) {
   report(fault ? "FAIL" : "ok", fault ? fmt::format("{}: {}", what, *fault) : what);
   return !fault;
 }

@@ -25,10 +25,10 @@ struct TrialRun {
 
 [[nodiscard]] TrialRun try_run(const DaemonAddress& daemon, nlohmann::json request);
 
-void report(std::string_view verdict, std::string_view what);
+void report(std::string_view status, std::string_view what);
 
 // Prints `what` as ok, or as failed with `fault`. Returns whether it was ok.
-bool judge(std::string_view what, const std::optional<std::string>& fault);
+bool report_check(std::string_view what, const std::optional<std::string>& fault);
 
 // The live check of one backend. Returns the exit code.
 [[nodiscard]] int examine_backend(Config config, const std::string& backend);

@@ -46,7 +46,7 @@ Template probe_template() {
 bool check_protection(const DaemonAddress& daemon, const Probe& probe) {
   Json request{{"template", kProbeTemplate}, {"code", probe.script}};
   if (std::string_view(probe.status) == "timeout") request["timeout_s"] = 0.2;
-  return judge(probe.protection, try_run(daemon, std::move(request)).fault(probe.status));
+  return report_check(probe.protection, try_run(daemon, std::move(request)).fault(probe.status));
 }
 
 // An unavailable template does not keep the others from serving, so it is only a warning.

@@ -30,7 +30,7 @@ struct PlanOptions {
 std::optional<std::string> budget_warning(const PlanAnswer& answer, const BudgetCaps& caps) {
   const double days = to_seconds(kPriceMonth) / 86'400;
   const double cap_usd = std::min(caps.usd_per_day.value_or(kNoLimit) * days, caps.usd_per_month.value_or(kNoLimit));
-  const double usd = answer.verdict.best.cloud_usd() - answer.verdict.best.fee_usd;
+  const double usd = answer.result.best.cloud_usd() - answer.result.best.fee_usd;
   if (!answer.question.has_volume || usd <= cap_usd) return std::nullopt;
   return fmt::format("This spends ${:.2f} a month on cloud sandboxes, so raise the config's budget of ${:.2f} first.",
                      usd, cap_usd);

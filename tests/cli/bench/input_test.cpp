@@ -49,13 +49,13 @@ TEST(ParseTarget, RefusesWhatItCannotSpeakTo) {
   }
 }
 
-TEST(JudgeReply, TellsRunsFromRefusals) {
-  using Kind = Verdict::Kind;
+TEST(ClassifyReply, TellsRunsFromRefusals) {
+  using Kind = Outcome::Kind;
   const struct {
     const char* behaviour;
     unsigned status;
     const char* body;
-    Verdict expected;
+    Outcome expected;
   } cases[] = {
       {"a warm run", 200, R"({"status": "ok", "stdout": "1\n", "warm": true})", {Kind::ran, "ok", true}},
       {"output is checked", 200, R"({"status": "ok", "stdout": "2\n"})", {Kind::ran, "wrong_output", false}},
@@ -64,18 +64,18 @@ TEST(JudgeReply, TellsRunsFromRefusals) {
       {"so is a proxy's error page", 502, "<html>", {Kind::refused, "http_502", false}},
   };
   for (const auto& [behaviour, status, body, expected] : cases) {
-    EXPECT_THAT(judge_reply(status, body, trivial_program("python")),
+    EXPECT_THAT(classify_reply(status, body, trivial_program("python")),
                 FieldsAre(expected.kind, expected.name, expected.warm))
         << behaviour;
   }
 }
 
-TEST(JudgeReply, StopsALoadThatCanNeverWork) {
+TEST(ClassifyReply, StopsALoadThatCanNeverWork) {
   const Program program = trivial_program("python");
-  EXPECT_THAT([&] { return judge_reply(401, R"({"detail": "wrong key"})", program); }, complains("wrong key"));
-  EXPECT_THAT([&] { return judge_reply(503, R"({"code": "template_unavailable"})", program); },
+  EXPECT_THAT([&] { return classify_reply(401, R"({"detail": "wrong key"})", program); }, complains("wrong key"));
+  EXPECT_THAT([&] { return classify_reply(503, R"({"code": "template_unavailable"})", program); },
               complains("template_unavailable"));
-  EXPECT_THAT([&] { return judge_reply(200, "hello", program); }, complains("not a run's result"));
+  EXPECT_THAT([&] { return classify_reply(200, "hello", program); }, complains("not a run's result"));
 }
 
 }  // namespace

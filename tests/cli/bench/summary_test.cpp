@@ -12,7 +12,7 @@ namespace sandfleet::bench {
 namespace {
 
 using namespace std::chrono_literals;
-using Kind = Verdict::Kind;
+using Kind = Outcome::Kind;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Pair;

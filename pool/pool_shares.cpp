@@ -1,4 +1,4 @@
-#include "pool/share_out.hpp"
+#include "pool/pool_shares.hpp"
 
 #include <algorithm>
 #include <queue>
@@ -8,7 +8,7 @@ namespace {
 
 // A sandbox that exists counts for this many times its worth. Without that, two pools of about equal need would pass a
 // sandbox back and forth.
-constexpr double kEdgeOfOneThatExists = 2;
+constexpr double kAdvantageOfExisting = 2;
 
 // A pool's claim to its nth sandbox. Claims compare member by member, and the greater one wins.
 struct Claim {
@@ -35,8 +35,8 @@ Claim claim_of(std::span<const PoolView> pools, std::size_t index, int nth, Load
   const double share = std::max({1.0 / std::max(1, room.sandboxes),
                                  static_cast<double>(pool.warm_bytes) / std::max(1.0, static_cast<double>(room.bytes)),
                                  usd_per_second > 0 ? pool.idle_usd_per_second / usd_per_second : 0});
-  const double edge = nth <= pool.unused() ? kEdgeOfOneThatExists : 1;
-  return {.worth = pool.worth_of(nth) * edge / share, .place = -nth, .has_base = pool.has_base(), .pool = index};
+  const double advantage = nth <= pool.unused() ? kAdvantageOfExisting : 1;
+  return {.worth = pool.worth_of(nth) * advantage / share, .place = -nth, .has_base = pool.has_base(), .pool = index};
 }
 
 bool all_fit(std::span<const PoolView> pools, Load room, double usd_per_second) {
@@ -50,7 +50,8 @@ bool all_fit(std::span<const PoolView> pools, Load room, double usd_per_second) 
 
 }  // namespace
 
-std::vector<std::optional<Target>> share_out(std::span<const PoolView> pools, Load room, double usd_per_second) {
+std::vector<std::optional<Target>> share_among_pools(std::span<const PoolView> pools, Load room,
+                                                     double usd_per_second) {
   std::vector<std::optional<Target>> shares(pools.size());
   if (all_fit(pools, room, usd_per_second)) return shares;
 

@@ -1,4 +1,4 @@
-#include "tests/report/books.hpp"
+#include "tests/report/test_ledger.hpp"
 
 #include <algorithm>
 
@@ -9,14 +9,14 @@ WallTime at(const std::string& time) {
   throw std::invalid_argument(time);
 }
 
-void Books::start_daemon(WallTime now, LedgerSettings settings) {
+void TestLedger::start_daemon(WallTime now, LedgerSettings settings) {
   settings.path = file.path();
   ledger_.reset();
   ledger_ = std::make_unique<Ledger>(settings, now);
   next_id_ = ledger_->first_free_sandbox_id();
 }
 
-void Books::record(const Life& life) {
+void TestLedger::record(const SandboxLife& life) {
   const SandboxId id = next_id_++;
   const WallTime leased = life.start + life.idle;
   LedgerBatch batch{.sandboxes = {{id, life.template_name, life.backend, 0.5, 256 << 20, Duration(1), life.start}},
@@ -33,15 +33,15 @@ void Books::record(const Life& life) {
   ledger_->write(batch);
 }
 
-void Books::beat(WallTime now) { ledger_->write({.heartbeat = now}); }
+void TestLedger::beat(WallTime now) { ledger_->write({.heartbeat = now}); }
 
-void Books::tidy(WallTime now) {
+void TestLedger::maintain(WallTime now) {
   beat(now);
-  while (ledger_->tidy([] { return false; })) {
+  while (ledger_->maintain([] { return false; })) {
   }
 }
 
-SpendReport Books::report(const SpendRequest& request, std::optional<WallTime> live_until) const {
+SpendReport TestLedger::report(const SpendRequest& request, std::optional<WallTime> live_until) const {
   const LedgerSnapshot snapshot(file.path(), live_until);
   const SpendQuery query = parse_spend_request(request, Calendar(), live_until.value_or(WallTime()), 2000);
   return add_up({&snapshot, 1}, query, built_in_catalogue());

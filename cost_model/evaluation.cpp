@@ -1,4 +1,4 @@
-#include "cost_model/outlook.hpp"
+#include "cost_model/evaluation.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -27,7 +27,7 @@ Variation vary(Variation::Input input, double factor, Workload work, PlanTerms t
       value = terms.ops_usd_per_month.value *= factor;
       break;
   }
-  return {input, value, judge(work, terms)};
+  return {input, value, evaluate_plan(work, terms)};
 }
 
 Workload grown(const Workload& work, double growth, int months) {
@@ -56,25 +56,25 @@ double usd_with_hosts(const Workload& work, const PlanTerms& terms, double hosts
 
 }  // namespace
 
-Verdict judge(const Workload& work, const PlanTerms& terms) {
-  Verdict verdict{break_even_runs_per_day(work, terms), with_hosts(work, terms, 0), cheapest_option(work, terms)};
-  if (verdict.break_even_runs_per_day) {
-    const Workload then = work.at_volume(std::max(0.01, *verdict.break_even_runs_per_day));
-    verdict.is_break_even_at_limit = !with_hosts(then, terms, 0).is_feasible;
+PlanResult evaluate_plan(const Workload& work, const PlanTerms& terms) {
+  PlanResult result{break_even_runs_per_day(work, terms), with_hosts(work, terms, 0), cheapest_option(work, terms)};
+  if (result.break_even_runs_per_day) {
+    const Workload then = work.at_volume(std::max(0.01, *result.break_even_runs_per_day));
+    result.is_break_even_at_limit = !with_hosts(then, terms, 0).is_feasible;
   }
-  return verdict;
+  return result;
 }
 
 BreakEvenRange break_even_range(const Workload& work, const PlanTerms& terms, bool is_duration_sampled) {
   constexpr double kStandardErrors = 2.5;
-  const double doubt = is_duration_sampled ? std::exp(kStandardErrors * work.replay->cost_error) : 1;
+  const double error_factor = is_duration_sampled ? std::exp(kStandardErrors * work.replay->cost_error) : 1;
   Workload by_formula = work;
   by_formula.replay.reset();
 
   double low = break_even_runs_per_day(work, terms).value_or(kNoLimit);
   double high = low;
   for (Workload other : {by_formula, least_even(by_formula)}) {
-    for (const double factor : {1 / doubt, doubt}) {
+    for (const double factor : {1 / error_factor, error_factor}) {
       other.mean_duration_s = work.mean_duration_s * factor;
       const double volume = break_even_runs_per_day(other, terms).value_or(kNoLimit);
       low = std::min(low, volume);

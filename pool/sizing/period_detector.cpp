@@ -1,4 +1,4 @@
-#include "pool/sizing/rhythm.hpp"
+#include "pool/sizing/period_detector.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -16,9 +16,9 @@ constexpr std::int64_t kPeriodsAveraged = 32;
 
 }  // namespace
 
-Rhythm::Rhythm(WallTime now) : origin_(std::chrono::floor<seconds>(now)) {}
+PeriodDetector::PeriodDetector(WallTime now) : origin_(std::chrono::floor<seconds>(now)) {}
 
-void Rhythm::advance(WallTime now, Duration lead) {
+void PeriodDetector::advance(WallTime now, Duration lead) {
   if (now < origin_ + seconds(second_ + 1)) return;
   // Before the first run, skip ahead instead of working through empty seconds.
   if (second_ == 0 && counts_.front() == 0) origin_ = std::chrono::floor<seconds>(now);
@@ -26,19 +26,19 @@ void Rhythm::advance(WallTime now, Duration lead) {
     close_second();
     if (second_ % kSearchEverySeconds == 0) find_period(lead);
   }
-  if (quiet_seconds_ >= kKeptSeconds) *this = Rhythm(now);
+  if (quiet_seconds_ >= kKeptSeconds) *this = PeriodDetector(now);
 
-  outlook_.reset();
+  expected_.reset();
   const std::int64_t first = std::chrono::floor<seconds>(lead).count();
   const std::int64_t end = std::chrono::ceil<seconds>(lead).count() + 1;
   if (period_ < end - 1 || period_ == 0) return;
   // Blend in the neighbouring seconds, because a timer may fire on either side of a whole second.
   const double neighbours = usual_count(first - 1, end - 1) + usual_count(first + 1, end + 1);
-  outlook_ = {.when_ready = (0.8 * usual_count(first, end)) + (0.1 * neighbours), .meanwhile = usual_count(1, end)};
+  expected_ = {.when_ready = (0.8 * usual_count(first, end)) + (0.1 * neighbours), .meanwhile = usual_count(1, end)};
 }
 
 // Works with the square roots of the counts, so that one large burst does not drown out the rest.
-void Rhythm::close_second() {
+void PeriodDetector::close_second() {
   const float count = counts_[second_ % kKeptSeconds];
   quiet_seconds_ = count > 0 ? 0 : quiet_seconds_ + 1;
   ++second_;
@@ -54,7 +54,7 @@ void Rhythm::close_second() {
 
 // A true period correlates better than half of that period does, which is not so for a slow drift. Multiples of the
 // period pass that test too, so a longer lag wins only if it is clearly stronger.
-void Rhythm::find_period(Duration lead) {
+void PeriodDetector::find_period(Duration lead) {
   float best = 0;
   period_ = 0;
   const std::int64_t longest = std::min(kLongestPeriod, (second_ - 1) / kLeastRepeats);
@@ -70,7 +70,7 @@ void Rhythm::find_period(Duration lead) {
 }
 
 // The mean count a second from `ahead_from` to `ahead_to` seconds ahead, going by earlier periods.
-double Rhythm::usual_count(std::int64_t ahead_from, std::int64_t ahead_to) const {
+double PeriodDetector::usual_count(std::int64_t ahead_from, std::int64_t ahead_to) const {
   double sum = 0;
   double terms = 0;
   for (std::int64_t back = period_; back <= kPeriodsAveraged * period_; back += period_) {

@@ -10,7 +10,7 @@
 namespace sandfleet {
 
 // The cheapest option for one workload under one set of terms, beside the cloud alone.
-struct Verdict {
+struct PlanResult {
   std::optional<double> break_even_runs_per_day;
   Deployment all_cloud;
   Deployment best;
@@ -18,7 +18,7 @@ struct Verdict {
   bool is_break_even_at_limit = false;
 };
 
-[[nodiscard]] Verdict judge(const Workload& work, const PlanTerms& terms);
+[[nodiscard]] PlanResult evaluate_plan(const Workload& work, const PlanTerms& terms);
 
 // A bound that is missing means that hosts never win.
 struct BreakEvenRange {
@@ -36,7 +36,7 @@ struct Variation {
 
   Input input;
   double value = 0;
-  Verdict verdict;
+  PlanResult result;
 };
 
 // Varies each input to half and to twice its value. An input that is 0 is left out.

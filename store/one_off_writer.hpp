@@ -11,10 +11,10 @@ namespace sandfleet {
 
 // A connection for one small change to an existing ledger, whether or not its daemon is up. Make it a local variable:
 // it keeps all other writers out for as long as it lives. Each commit is synced.
-class BriefWriter {
+class OneOffWriter {
  public:
-  explicit BriefWriter(const std::string& ledger_path)
-      : writing_(ledger_path, WriteLock::kLongPatience),
+  explicit OneOffWriter(const std::string& ledger_path)
+      : writing_(ledger_path, WriteLock::kLongTimeout),
         lock_(writing_),
         database_(ledger_path, SQLite::OPEN_READWRITE, kBusyTimeoutMs) {
     database_.exec("PRAGMA synchronous = FULL");

@@ -14,7 +14,7 @@ namespace sandfleet::test {
 [[nodiscard]] WallTime at(const std::string& time);
 
 // The life of a sandbox that is idle and then serves one run.
-struct Life {
+struct SandboxLife {
   WallTime start;
   Duration idle{};
   std::optional<Duration> busy;  // Nothing if the run is still going on.
@@ -26,13 +26,13 @@ struct Life {
 
 // A real ledger in a temporary file, written as a daemon would write it. A test owns it, or derives its fixture from
 // it.
-class Books {
+class TestLedger {
  public:
   void start_daemon(WallTime now, LedgerSettings settings = {});
-  void record(const Life& life);
+  void record(const SandboxLife& life);
 
   // Writes a heartbeat, and does all the rolling up and deleting that is then due.
-  void tidy(WallTime now);
+  void maintain(WallTime now);
   void beat(WallTime now);
 
   [[nodiscard]] SpendReport report(const SpendRequest& request, std::optional<WallTime> live_until = {}) const;

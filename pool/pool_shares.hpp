@@ -10,8 +10,8 @@
 namespace sandfleet {
 
 // Returns the reduced target of each pool, or nothing for a pool that gets its whole target.
-[[nodiscard]] std::vector<std::optional<Target>> share_out(std::span<const PoolView> pools, Load room,
-                                                           double usd_per_second);
+[[nodiscard]] std::vector<std::optional<Target>> share_among_pools(std::span<const PoolView> pools, Load room,
+                                                                   double usd_per_second);
 
 // The pool whose last unused sandbox is worth least. At least one pool must have an unused sandbox.
 [[nodiscard]] std::size_t least_worth_keeping(std::span<const PoolView> pools, Load room);

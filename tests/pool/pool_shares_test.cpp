@@ -1,4 +1,4 @@
-#include "pool/share_out.hpp"
+#include "pool/pool_shares.hpp"
 
 #include "tests/support/property.hpp"
 
@@ -18,32 +18,32 @@ PoolView pool_worth(double first, int target, std::int64_t bytes = 1) {
 
 std::vector<int> sizes(const std::vector<PoolView>& pools, Load room, double budget = kNoBudget) {
   std::vector<int> given;
-  for (const auto& share : share_out(pools, room, budget))
+  for (const auto& share : share_among_pools(pools, room, budget))
     given.push_back(share ? share->size : pools[given.size()].target);
   return given;
 }
 
-TEST(ShareOut, GivesRoomToWhatSavesTheMostWaiting) {
+TEST(ShareAmongPools, GivesRoomToWhatSavesTheMostWaiting) {
   EXPECT_EQ(sizes({pool_worth(1, 10), pool_worth(0.3, 10)}, {5, 1000}), (std::vector{4, 1}));
 }
 
-TEST(ShareOut, WeighsASandboxByWhatIsScarce) {
+TEST(ShareAmongPools, WeighsASandboxByWhatIsScarce) {
   const std::vector pools{pool_worth(1, 10, 10), pool_worth(0.9, 10, 1)};
   EXPECT_EQ(sizes(pools, {1000, 20}), (std::vector{1, 10}));
   EXPECT_EQ(sizes(pools, {1000, 1000}, 20), (std::vector{1, 10}));
   EXPECT_EQ(sizes(pools, {4, 1000}), (std::vector{2, 2}));
 }
 
-TEST(ShareOut, KeepsWarmMinBeyondTheBudget) {
+TEST(ShareAmongPools, KeepsWarmMinBeyondTheBudget) {
   std::vector pools{pool_worth(1, 10), pool_worth(0, 3)};
   pools[1].warm_min = 3;
   EXPECT_EQ(sizes(pools, {100, 100}, 5), (std::vector{2, 3}));
   EXPECT_EQ(sizes(pools, {100, 100}, 0), (std::vector{0, 3}));
-  EXPECT_EQ(share_out(pools, {100, 100}, 5)[0].value_or(Target()).reason, TargetReason::idle_budget);
-  EXPECT_EQ(share_out(pools, {5, 100}, 50)[0].value_or(Target()).reason, TargetReason::host_full);
+  EXPECT_EQ(share_among_pools(pools, {100, 100}, 5)[0].value_or(Target()).reason, TargetReason::idle_budget);
+  EXPECT_EQ(share_among_pools(pools, {5, 100}, 50)[0].value_or(Target()).reason, TargetReason::host_full);
 }
 
-TEST(ShareOut, MovesASandboxOnlyForAClearGain) {
+TEST(ShareAmongPools, MovesASandboxOnlyForAClearGain) {
   std::vector pools{pool_worth(1, 1), pool_worth(1.5, 1)};
   pools[0].ready = 1;
   EXPECT_EQ(sizes(pools, {1, 100}), (std::vector{1, 0}));
@@ -51,7 +51,7 @@ TEST(ShareOut, MovesASandboxOnlyForAClearGain) {
   EXPECT_EQ(sizes(pools, {1, 100}), (std::vector{0, 1}));
 }
 
-TEST(ShareOut, AWaitingRunEvictsTheSandboxThatIsWorthLeast) {
+TEST(ShareAmongPools, AWaitingRunEvictsTheSandboxThatIsWorthLeast) {
   std::vector pools{pool_worth(1, 5), pool_worth(0.01, 1), pool_worth(0, 0)};
   pools[0].ready = 5;
   pools[1].ready = 1;
@@ -60,7 +60,7 @@ TEST(ShareOut, AWaitingRunEvictsTheSandboxThatIsWorthLeast) {
   EXPECT_EQ(plan.pools[1].evict, 1);
 }
 
-RC_GTEST_PROP(ShareOut, StaysWithinRoomAndBudgetAndIsSettledOnceCarriedOut, ()) {
+RC_GTEST_PROP(ShareAmongPools, StaysWithinRoomAndBudgetAndIsSettledOnceCarriedOut, ()) {
   std::vector<PoolView> pools(draw(1, 4));
   for (PoolView& pool : pools) pool = pool_worth(draw(0, 10), draw(0, 8), draw(1, 5));
   const Load room{draw(0, 20), draw(0, 60)};
