@@ -26,12 +26,13 @@ struct Running {
 
 using SoonestFirst = std::priority_queue<Running, std::vector<Running>, std::greater<>>;
 
-// Weighs runs, and remembers the last size, as most runs have that of the one before.
-class Scales {
+// Gives the room and the price of a run's size. It caches the last size, because most runs have the size of the run
+// before.
+class RunWeigher {
  public:
-  explicit Scales(const ReplayRules& rules) : rules_(rules) {}
+  explicit RunWeigher(const ReplayRules& rules) : rules_(rules) {}
 
-  void put(Trace::Size size) {
+  void select(Trace::Size size) {
     if (size_ == size) return;
     size_ = size;
     weight_ = rules_.weigh(size);
@@ -46,10 +47,11 @@ class Scales {
   RunWeight weight_;
 };
 
-// An endless row of hosts. It is a binary tree in which each node has the most free room of any host below it.
+// An endless row of hosts for first-fit placement. It is a binary tree in which each node has the most free room of any
+// host below it, so that finding a host takes logarithmic time.
 class HostRow {
  public:
-  // Returns the first host that has the room.
+  // Takes `room` from the first host that has it, and returns that host's index.
   std::size_t take(Room room) {
     if (free_[1] < room) add_hosts();
     std::size_t node = 1;
@@ -80,8 +82,8 @@ class HostRow {
   std::vector<Room> free_{kWholeHost, kWholeHost};  // The root is at 1.
 };
 
-// How much of something each run needed.
-class Needs {
+// A histogram of how much of some resource each run needed on arrival.
+class NeedHistogram {
  public:
   void add(std::size_t need) {
     if (need >= runs_by_need_.size()) runs_by_need_.resize(need + 1);
@@ -89,7 +91,7 @@ class Needs {
     ++runs_;
   }
 
-  // The least that is enough for all but kMayWait of the runs.
+  // The least amount that is enough for all but kMayWait of the runs.
   [[nodiscard]] double enough() const {
     double may_wait = kMayWait * runs_;
     std::size_t need = runs_by_need_.size() - 1;
@@ -102,7 +104,8 @@ class Needs {
   double runs_ = 0;
 };
 
-// Turns the work of each host into the share of all work that lies on it and on those after it.
+// Turns the work on each host into the share of all work that lies on that host and the later ones. That share is what
+// overflows if only the earlier hosts exist.
 std::vector<Overflow> shares_from_each_host(std::vector<Overflow> work) {
   Overflow all{0, 0, 0};
   for (auto host = work.rbegin(); host != work.rend(); ++host) {
@@ -116,16 +119,16 @@ std::vector<Overflow> shares_from_each_host(std::vector<Overflow> work) {
   return work;
 }
 
-// Each run takes the first host that has room. The hosts below any number then behave as if there were no others, so
-// one pass answers for every number of hosts. Returns the fewest hosts that could be enough with a queue.
+// Each run takes the first host that has room. The first N hosts then behave as if there were no others, so one pass
+// gives the overflow for every N. Returns a lower bound on the hosts that are enough if runs queue instead.
 double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& replay) {
-  Scales scales(rules);
+  RunWeigher weigher(rules);
   HostRow row;
   SoonestFirst running;
   double hosts_in_use = 0;
   std::vector<Overflow> work_by_host;
-  Needs runs_needed;
-  Needs hosts_needed;
+  NeedHistogram runs_needed;
+  NeedHistogram hosts_needed;
   std::size_t played = 0;
   for (const Trace::Arrival& run : trace.arrivals) {
     if (rules.progress && played++ % 65'536 == 0) rules.progress(played, trace.arrivals.size());
@@ -133,33 +136,33 @@ double play_without_queue(const Trace& trace, const ReplayRules& rules, Replay& 
       row.give_back(running.top().host, running.top().room);
       hosts_in_use -= static_cast<double>(running.top().room) / kWholeHost;
     }
-    scales.put(run.size);
-    const std::size_t host = row.take(scales.room());
-    running.push({run.at + run.duration, scales.room(), host});
-    hosts_in_use += static_cast<double>(scales.room()) / kWholeHost;
+    weigher.select(run.size);
+    const std::size_t host = row.take(weigher.room());
+    running.push({run.at + run.duration, weigher.room(), host});
+    hosts_in_use += static_cast<double>(weigher.room()) / kWholeHost;
     runs_needed.add(running.size());
     hosts_needed.add(static_cast<std::size_t>(std::ceil(hosts_in_use - 1e-7)));
 
     if (host == work_by_host.size()) work_by_host.push_back({0, 0, 0});
     work_by_host[host].time_share += to_seconds(run.duration);
     work_by_host[host].run_share += 1;
-    work_by_host[host].cost_share += to_seconds(run.duration) * scales.usd_per_second();
+    work_by_host[host].cost_share += to_seconds(run.duration) * weigher.usd_per_second();
   }
   replay.overflow_by_hosts = shares_from_each_host(std::move(work_by_host));
   replay.runs_at_once = runs_needed.enough();
   return hosts_needed.enough();
 }
 
-// Whether at most kMayWait of the runs wait in a first-come queue for so many hosts.
+// Whether at most kMayWait of the runs wait, in a first-come queue for `hosts` hosts.
 bool few_runs_wait(const Trace& trace, const ReplayRules& rules, double hosts) {
   auto may_wait = static_cast<std::int64_t>(kMayWait * static_cast<double>(trace.arrivals.size()));
-  Scales scales(rules);
+  RunWeigher weigher(rules);
   SoonestFirst running;
   double free_hosts = hosts + 1e-7;
   Duration start{};
   for (const Trace::Arrival& run : trace.arrivals) {
-    scales.put(run.size);
-    const double need = static_cast<double>(scales.room()) / kWholeHost;
+    weigher.select(run.size);
+    const double need = static_cast<double>(weigher.room()) / kWholeHost;
     start = std::max(start, run.at);
     for (; !running.empty() && (running.top().end <= start || free_hosts < need); running.pop()) {
       start = std::max(start, running.top().end);
@@ -167,14 +170,14 @@ bool few_runs_wait(const Trace& trace, const ReplayRules& rules, double hosts) {
     }
     if (start > run.at && --may_wait < 0) return false;
     free_hosts -= need;
-    running.push({start + run.duration, scales.room()});
+    running.push({start + run.duration, weigher.room()});
   }
   return true;
 }
 
 double runs_in_window_of(const Trace& trace, Duration window) {
   const std::vector<Trace::Arrival>& runs = trace.arrivals;
-  Needs needs;
+  NeedHistogram needs;
   for (std::size_t first = 0, last = 0; last < runs.size(); ++last) {
     while (runs[last].at - runs[first].at >= window) ++first;
     needs.add(last - first + 1);
@@ -203,20 +206,21 @@ std::vector<double> timeline_of(const Trace& trace, Duration span) {
 }
 
 void measure_durations(const Trace& trace, const ReplayRules& rules, Replay& replay) {
-  Scales scales(rules);
+  RunWeigher weigher(rules);
   double seconds = 0;
   double usd = 0;
   double usd_squared = 0;
   for (const Trace::Arrival& run : trace.arrivals) {
-    scales.put(run.size);
+    weigher.select(run.size);
     replay.longest_run = std::max(replay.longest_run, run.duration);
     seconds += to_seconds(run.duration);
-    const double run_usd = to_seconds(run.duration) * scales.usd_per_second();
+    const double run_usd = to_seconds(run.duration) * weigher.usd_per_second();
     usd += run_usd;
     usd_squared += run_usd * run_usd;
   }
   replay.load = seconds / to_seconds(replay.span);
-  // A few runs say little of their own spread, so they are pooled with five of exponential length, whose spread is 1.
+  // A few runs say little about their own spread. So they are pooled with five imaginary runs of exponentially
+  // distributed length, whose relative variance is 1.
   constexpr double kAssumedRuns = 5;
   const auto runs = static_cast<double>(replay.runs);
   const double spread = usd > 0 ? std::max(0.0, (usd_squared * runs / (usd * usd)) - 1) : 0;

@@ -5,15 +5,15 @@
 #include <stdexcept>
 #include <tuple>
 
-#include "store/brief_writer.hpp"
 #include "store/ledger_file.hpp"
 #include "store/migrations.hpp"
+#include "store/one_off_writer.hpp"
 #include "store/sql.hpp"
 
 namespace sandfleet {
 namespace {
 
-// A copy of an emptied ledger could replace the last good backup.
+// Refuses an empty ledger, whose copy could otherwise replace the last good backup.
 SQLite::Database open_source(const std::string& path) {
   if (is_missing_or_blank(path)) throw std::runtime_error("it is empty");
   SQLite::Database source(path, SQLite::OPEN_READONLY, 30 * kBusyTimeoutMs);
@@ -23,7 +23,7 @@ SQLite::Database open_source(const std::string& path) {
 
 void merge_keys(const std::string& from, const std::string& to) {
   SQLite::Database source = open_source(from);
-  BriefWriter writer(to);
+  OneOffWriter writer(to);
   SQLite::Database& target = writer.database();
   back_up_and_migrate(target);
   if (!source.tableExists("api_keys")) return;

@@ -18,9 +18,10 @@ namespace sandfleet {
 namespace {
 
 constexpr int kCheckpointPages = 4000;
-constexpr Duration kUpkeepEvery = std::chrono::seconds(10);
+constexpr Duration kMaintenanceEvery = std::chrono::seconds(10);
 
-enum class Upkeep : std::uint8_t { roll_up, delete_detail, forget_audit, forget_keys, none };
+// The stages of one pass of maintenance, in order.
+enum class MaintenanceStage : std::uint8_t { roll_up, delete_detail, forget_audit, forget_keys, none };
 
 std::string labels_json(const Attribution& payer) {
   return payer.labels.empty() ? std::string() : nlohmann::json(payer.labels).dump();
@@ -45,7 +46,7 @@ struct Ledger::Connection {
         keep_detail(settings.keep_detail),
         syncs_every_commit(settings.sync_every_commit),
         heartbeat(now),
-        last_upkeep(now) {
+        last_maintenance(now) {
     // Setting this hook also turns SQLite's own checkpoints off.
     sqlite3_wal_hook(
         database.getHandle(),
@@ -75,7 +76,7 @@ struct Ledger::Connection {
       SELECT max(highest_deleted_id, coalesce((SELECT max(id) FROM sandboxes), 0)) + 1 FROM installation)sql")
                         .getInt64();
     transaction.commit();
-    // By SQLite's own name for the log, which is beside the real file if the ledger is a link.
+    // Ask SQLite for the log's name, because the log is beside the real file if the ledger's path is a link.
     syncer.emplace(sqlite3_filename_wal(sqlite3_db_filename(database.getHandle(), "main")));
   }
 
@@ -119,11 +120,12 @@ struct Ledger::Connection {
     is_synced = wanted;
   }
 
-  // False once there is no more to do in this kind of upkeep.
+  // Takes one step in the current stage of maintenance. False once that stage has no more to do.
   bool take_step(const std::function<bool()>& should_yield) {
-    if (next_upkeep == Upkeep::roll_up) return rollup.step(should_yield);
-    if (next_upkeep == Upkeep::delete_detail) return retention.step(heartbeat - keep_detail);
-    if (next_upkeep == Upkeep::forget_audit) return with(forget_audit, micros(heartbeat - keep_detail)).exec() > 0;
+    if (next_stage == MaintenanceStage::roll_up) return rollup.step(should_yield);
+    if (next_stage == MaintenanceStage::delete_detail) return retention.step(heartbeat - keep_detail);
+    if (next_stage == MaintenanceStage::forget_audit)
+      return with(forget_audit, micros(heartbeat - keep_detail)).exec() > 0;
     return with(forget_keys, micros(heartbeat - kRunKeyLife)).exec() > 0;
   }
 
@@ -153,8 +155,8 @@ struct Ledger::Connection {
   std::optional<bool> is_synced;
   OpeningBalance balance;
   WallTime heartbeat;
-  WallTime last_upkeep;
-  Upkeep next_upkeep = Upkeep::none;
+  WallTime last_maintenance;
+  MaintenanceStage next_stage = MaintenanceStage::none;
   std::int64_t session = 0;
   SandboxId first_free_id = 0;
   int wal_pages = 0;
@@ -196,7 +198,7 @@ struct Ledger::Connection {
 
 Ledger::Ledger(const LedgerSettings& settings, WallTime now) {
   try {
-    WriteLock writing(settings.path, WriteLock::kLongPatience);
+    WriteLock writing(settings.path, WriteLock::kLongTimeout);
     const std::scoped_lock lock(writing);
     connection_ = std::make_unique<Connection>(settings, now);
   } catch (const std::exception& error) {
@@ -212,32 +214,32 @@ SandboxId Ledger::first_free_sandbox_id() const { return connection_->first_free
 const OpeningBalance& Ledger::opening_balance() const { return connection_->balance; }
 
 void Ledger::write(const LedgerBatch& batch) {
-  // While the disk fails to sync in the background, each commit syncs for itself, so that its caller learns of it.
+  // While background syncs are failing, each commit syncs for itself, so that its caller learns of the failure.
   connection_->set_synced(connection_->syncs_every_commit || connection_->syncer->is_failing());
   connection_->in_transaction([&] { connection_->write(batch); });
 }
 
 void Ledger::sync_now(LogSyncer::Done done) { connection_->syncer->sync_now(std::move(done)); }
 
-bool Ledger::tidy(const std::function<bool()>& should_yield) {
+bool Ledger::maintain(const std::function<bool()>& should_yield) {
   Connection& ledger = *connection_;
-  if (ledger.next_upkeep == Upkeep::none) {
-    if (std::chrono::abs(ledger.heartbeat - ledger.last_upkeep) < kUpkeepEvery) return false;
-    ledger.last_upkeep = ledger.heartbeat;
-    ledger.next_upkeep = Upkeep::roll_up;
+  if (ledger.next_stage == MaintenanceStage::none) {
+    if (std::chrono::abs(ledger.heartbeat - ledger.last_maintenance) < kMaintenanceEvery) return false;
+    ledger.last_maintenance = ledger.heartbeat;
+    ledger.next_stage = MaintenanceStage::roll_up;
   }
   try {
     ledger.set_synced(ledger.syncs_every_commit);
     ledger.in_transaction([&] {
       if (ledger.take_step(should_yield)) return;
-      ledger.next_upkeep = static_cast<Upkeep>(static_cast<int>(ledger.next_upkeep) + 1);
+      ledger.next_stage = static_cast<MaintenanceStage>(static_cast<int>(ledger.next_stage) + 1);
     });
   } catch (const std::exception& error) {
     // Nothing is lost: reports count from the detail rows until a later pass succeeds.
     spdlog::warn("cannot roll up the ledger or delete its old detail: {}", error.what());
-    ledger.next_upkeep = Upkeep::none;
+    ledger.next_stage = MaintenanceStage::none;
   }
-  return ledger.next_upkeep != Upkeep::none;
+  return ledger.next_stage != MaintenanceStage::none;
 }
 
 void Ledger::checkpoint_if_due() {

@@ -29,7 +29,7 @@ bool is_missing_or_blank(const std::string& path) {
 
 bool holds_ledger(const std::string& path) {
   if (is_missing_or_blank(path)) return false;
-  WriteLock writing(path, WriteLock::kLongPatience);
+  WriteLock writing(path, WriteLock::kLongTimeout);
   const std::scoped_lock lock(writing);  // Opening may roll back a killed writer's journal, and closing may checkpoint.
   try {
     SQLite::Database database(path, SQLite::OPEN_READWRITE, kBusyTimeoutMs);
@@ -53,7 +53,8 @@ void write_whole_file(const std::string& path, mode_t mode, const std::function<
   }
 }
 
-// A database's header says that it uses a log before there is one, and a backup's header says that it does not.
+// The header tells the two apart: a live ledger's says that it uses a log before any log exists, and a backup's says
+// that it uses none.
 void set_aside_replaced_log(const std::string& path) {
   constexpr off_t kWriteVersionOffset = 18;
   constexpr char kWithoutLog = 1;
@@ -64,7 +65,7 @@ void set_aside_replaced_log(const std::string& path) {
   };
   // Readers call this too, and should not wait for the lock in the usual case.
   if (is_missing_or_blank(path) || !std::filesystem::exists(path + "-wal") || !is_backup()) return;
-  WriteLock writing(path, WriteLock::kLongPatience);
+  WriteLock writing(path, WriteLock::kLongTimeout);
   const std::scoped_lock lock(writing);
   if (is_backup()) set_aside_log(path);
 }

@@ -17,7 +17,7 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-// An open loop seldom has more runs in flight; past this it connects on demand, on the run's clock.
+// An open loop seldom has more runs in flight. Beyond this it connects on demand, which counts in the run's latency.
 constexpr int kOpenLoopSpareConnections = 32;
 // connect() returns before the daemon has accepted, and the first run should not queue behind that work.
 constexpr auto kTimeToAccept = std::chrono::milliseconds(10);
@@ -36,21 +36,22 @@ tcp::endpoint find_endpoint(asio::io_context& io, const Target& target) {
   throw unreachable(target, error);
 }
 
-Verdict judge(const Reply& reply, const Program& program) {
+Outcome outcome_of(const Reply& reply, const Program& program) {
   switch (reply.failure) {
     case Reply::Failure::unreachable:
-      return {.kind = Verdict::Kind::unanswered, .name = "unreachable"};
+      return {.kind = Outcome::Kind::unanswered, .name = "unreachable"};
     case Reply::Failure::connection_lost:
-      return {.kind = Verdict::Kind::unanswered, .name = "connection_lost"};
+      return {.kind = Outcome::Kind::unanswered, .name = "connection_lost"};
     case Reply::Failure::timed_out:
-      return {.kind = Verdict::Kind::unanswered, .name = "no_reply"};
+      return {.kind = Outcome::Kind::unanswered, .name = "no_reply"};
     case Reply::Failure::none:
       break;
   }
-  return judge_reply(reply.status, reply.body, program);
+  return classify_reply(reply.status, reply.body, program);
 }
 
-// A run is released when its pacing says so, sent when a connection is free, and recorded when it is answered.
+// The working state of one run_load call. A run is released when its pacing says so, sent when a connection is free,
+// and recorded when it is answered.
 class Generator {
  public:
   Generator(const Load& load, const Target& target)
@@ -106,7 +107,7 @@ class Generator {
   }
 
   void release(Nanos due, Nanos now) {
-    waiting_.push_back({.program = released_++ % requests_.size(), .timing = {due, now}, .verdict = {}});
+    waiting_.push_back({.program = released_++ % requests_.size(), .timing = {due, now}, .outcome = {}});
     if (idle_.empty() && std::ssize(connections_) < load_.max_connections) add_connection();
     send_next();
   }
@@ -127,7 +128,7 @@ class Generator {
 
   void record(Sample sample, const Reply& reply) {
     sample.timing.answered = reply.at - start_;
-    sample.verdict = judge(reply, load_.programs[sample.program]);
+    sample.outcome = outcome_of(reply, load_.programs[sample.program]);
     samples_.push_back(std::move(sample));
     if (reply.failure == Reply::Failure::unreachable) {
       daemon_gone_ = true;
@@ -161,7 +162,7 @@ class Generator {
   std::size_t released_ = 0;
   bool daemon_gone_ = false;
   std::deque<Sample> waiting_;
-  std::deque<Sample> samples_;  // A growing vector would pause the load to move them.
+  std::deque<Sample> samples_;  // Not a vector, whose growing would pause the load to move the samples.
 };
 
 }  // namespace

@@ -12,18 +12,20 @@ namespace sandfleet::bench {
 // Offsets from the load's start.
 struct Timing {
   Nanos due{};
-  Nanos released{};  // When the generator saw that it was due, whether or not a connection was free.
+  Nanos released{};  // When the generator saw that the run was due, whether or not a connection was free.
   Nanos answered{};
 
-  // The generator never waits for a reply before it releases a run, so all waiting that a slow daemon causes, for a
-  // connection included, comes after `released`. What comes before is the generator's own timer waking late.
+  // The generator never waits for a reply before it releases a run. So all waiting that a slow daemon causes, also for
+  // a free connection, comes after `released`. Lateness is only the generator's own timer waking late.
   [[nodiscard]] Nanos latency() const { return answered - released; }
   [[nodiscard]] Nanos lateness() const { return released - due; }
-  // On a shared host the daemon's load can itself delay that timer, so this upper bound is reported too.
+  // On a shared host the daemon's load can itself delay the generator's timer, so this upper bound on latency is
+  // reported too.
   [[nodiscard]] Nanos since_due() const { return answered - due; }
 };
 
-struct Verdict {
+// How a run ended.
+struct Outcome {
   enum class Kind {
     ran,         // `name` is the run's status, or wrong_output.
     refused,     // `name` is the refusal's code.
@@ -39,10 +41,10 @@ struct Verdict {
 struct Sample {
   std::size_t program = 0;  // An index into the load's programs.
   Timing timing;
-  Verdict verdict;
+  Outcome outcome;
 };
 
-// Throws if the reply shows that the load can never work, as with a wrong key or template.
-[[nodiscard]] Verdict judge_reply(unsigned http_status, std::string_view body, const Program& program);
+// Classifies a reply. Throws if it shows that the load can never work, as with a wrong key or template.
+[[nodiscard]] Outcome classify_reply(unsigned http_status, std::string_view body, const Program& program);
 
 }  // namespace sandfleet::bench

@@ -1,3 +1,4 @@
+// `sandfleet adjust`: adds a dated correction to the ledger.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,7 +12,6 @@
 #include "daemon/data_folder.hpp"
 #include "os/wall_clock.hpp"
 #include "store/account_names.hpp"
-#include "store/ledger_file.hpp"
 #include "store/snapshot.hpp"
 
 namespace sandfleet {
@@ -26,7 +26,7 @@ struct AdjustOptions {
   std::string data_dir;
 };
 
-// A name that is new to the ledger is taken as meant, unless it is a slip away from one that the ledger has.
+// A name that is new to the ledger is accepted, unless it looks like a typo of a name that the ledger has.
 void refuse_typo(const char* flag, const std::string& name, const std::set<std::string>& known) {
   if (name.empty() || known.contains(name)) return;
   const auto meant = std::ranges::find_if(known, [&](const auto& each) { return csv::is_typo_of(name, each); });
@@ -54,8 +54,7 @@ int adjust(AdjustOptions options) {
     throw std::runtime_error(fmt::format("--reason: say why, in up to {} bytes", kMostReasonBytes));
   }
   if (!adjustment.account.backend.empty()) check_backend_flag(adjustment.account.backend);
-  const std::string ledger_path = DataFolder(options.data_dir).ledger_path();
-  set_aside_replaced_log(ledger_path);
+  const std::string ledger_path = DataFolder(options.data_dir).prepare_ledger();
   const Calendar calendar = consult_ledger(ledger_path, adjustment.account);
   adjustment.entered = wall_clock_now();
   const auto dated = options.date.empty() ? Period{adjustment.entered} : calendar.parse(options.date);

@@ -1,3 +1,4 @@
+// `sandfleet shell`: connects this terminal to a shell in a long-lived sandbox.
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -28,7 +29,7 @@ struct ShellOptions {
   std::string config_file;
 };
 
-// Keys go to the sandbox as they are typed, Ctrl-C too.
+// Puts the terminal in raw mode for as long as it lives, so that keys go to the sandbox as they are typed, Ctrl-C too.
 class RawKeyboard {
  public:
   RawKeyboard() : is_terminal_(::tcgetattr(STDIN_FILENO, &before_) == 0) {
@@ -54,9 +55,10 @@ Json window_size() {
   return {{"columns", window.ws_col}, {"rows", window.ws_row}};
 }
 
+// One shell session: it streams the shell's output, and sends on the keys and the window's size until the shell ends.
 class Terminal {
  public:
-  // A sandbox of its own is kept alive only while this process is.
+  // `is_own` means that the sandbox was made for this session. Its life is then extended only while this process runs.
   Terminal(const DaemonAddress& daemon, std::string sandbox_path, bool is_own)
       : daemon_(daemon), sandbox_path_(std::move(sandbox_path)), is_own_(is_own) {}
 
@@ -72,7 +74,7 @@ class Terminal {
     auto result = std::async(std::launch::async,
                              [&] { return stream_call(daemon_, sandbox_path_ + "/commands", request, listener); });
     while (result.wait_for(pid_ < 0 || has_input_ended_ ? 20ms : 0ms) != std::future_status::ready) {
-      if (pid_ >= 0) attend();
+      if (pid_ >= 0) forward_input();
     }
     if (interrupted_by() != 0) return 128 + interrupted_by();
     const Json exit_code = result.get().at("exit_code");
@@ -81,14 +83,14 @@ class Terminal {
   }
 
  private:
-  void attend() {
+  void forward_input() {
     const std::string command_path = fmt::format("{}/commands/{}", sandbox_path_, pid_.load());
     if (const std::string keys = read_keys(); !keys.empty())
-      tell(command_path + "/input", {{"data_base64", to_base64(keys)}});
-    if (const Json size = window_size(); size != std::exchange(size_, size)) tell(command_path + "/resize", size);
+      post(command_path + "/input", {{"data_base64", to_base64(keys)}});
+    if (const Json size = window_size(); size != std::exchange(size_, size)) post(command_path + "/resize", size);
     if (is_own_ && std::chrono::steady_clock::now() > extended_at_ + 1min) {
       extended_at_ = std::chrono::steady_clock::now();
-      tell(sandbox_path_ + "/extend", {{"ttl_s", 300}});
+      post(sandbox_path_ + "/extend", {{"ttl_s", 300}});
     }
   }
 
@@ -98,11 +100,11 @@ class Terminal {
     std::array<char, 4096> keys{};
     const ssize_t size = ::read(STDIN_FILENO, keys.data(), keys.size());
     has_input_ended_ = size <= 0;
-    // Not Ctrl-D, which is lost if it comes before the shell has taken the terminal over.
+    // Type `exit` instead of Ctrl-D, which is lost if it comes before the shell has taken the terminal over.
     return has_input_ended_ ? "\nexit\n" : std::string(keys.data(), size);
   }
 
-  void tell(const std::string& path, const Json& body) const try {
+  void post(const std::string& path, const Json& body) const try {
     send_json(daemon_, "POST", path, body);
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): if the shell has ended, its stream says how.
   }

@@ -3,29 +3,29 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pool/sizing/situation.hpp"
+#include "pool/sizing/traffic_state.hpp"
 
 namespace sandfleet {
 namespace {
 
 using std::chrono::seconds;
 
-constexpr Duration kLeadUntilMeasured = seconds(2);  // About a cloud sandbox's.
+constexpr Duration kLeadUntilMeasured = seconds(2);  // About what a cloud sandbox takes to start.
 constexpr Duration kLeastLead = std::chrono::milliseconds(1);
 constexpr Duration kHintGrace = seconds(2);
 constexpr double kStartsAveraged = 32;
 
-// A discarded sandbox wastes its start. So one is kept while it would be started at this many times the price, or is
-// among those that runs will take within about a start time.
+// Discarding a sandbox wastes its start. So a spare is kept if it would be worth starting at `kKeepingPrice` times the
+// price of a miss, or if runs will take it within `kLeadsOfSpares` start times.
 constexpr double kKeepingPrice = 2.2;
 constexpr double kLeadsOfSpares = 0.7;
 
-// From this size on, one more run changes the forecast too little to make a new one for.
+// From this size on, one more run changes the forecast too little to be worth a new one.
 constexpr int kLargePool = 256;
 
 }  // namespace
 
-Sizer::Sizer(SizingGoal goal, WallTime now) : goal_(goal), now_(now), rhythm_(now), model_(situation_prior()) {
+Sizer::Sizer(SizingGoal goal, WallTime now) : goal_(goal), now_(now), periods_(now), model_(feature_prior()) {
   daily_.advance(now);
 }
 
@@ -49,7 +49,7 @@ Duration Sizer::lead() const { return std::max(kLeastLead, start_time().value_or
 void Sizer::advance(WallTime now) {
   traffic_.pass(now - now_);
   now_ = now;
-  rhythm_.advance(now, lead());
+  periods_.advance(now, lead());
   daily_.advance(now);
   model_.advance(now, lead());
   hints_.advance(now);
@@ -64,21 +64,21 @@ void Sizer::arrival(bool is_hit, WallTime now) {
       goal_.hit_target, lead());
   timetable_.arrival(now, traffic_.silence_s(), lead());
   traffic_.arrival();
-  rhythm_.arrival();
+  periods_.arrival();
   daily_.arrival();
   model_.arrival(now, lead());
   hints_.arrival();
   recent_runs_ = (recent_runs_ * 0.999) + 1;
   recent_hits_ = (recent_hits_ * 0.999) + (is_hit ? 1 : 0);
   if (is_hit && kept_ > 0) --kept_;
-  has_news_ = true;
+  has_new_arrival_ = true;
 }
 
 void Sizer::hint(int runs, Duration within, WallTime now) { hints_.add(runs, now + within + kHintGrace); }
 
 void Sizer::decide(WallTime now) {
   if (decided_at_ && std::chrono::floor<seconds>(now) == std::chrono::floor<seconds>(*decided_at_)) {
-    if (!has_news_) return;
+    if (!has_new_arrival_) return;
     if (wanted_ >= kLargePool && now - *decided_at_ < lead() / 64) {
       kept_ = std::max(kept_, wanted_);
       return;
@@ -86,12 +86,12 @@ void Sizer::decide(WallTime now) {
   }
   advance(now);
   decided_at_ = now;
-  has_news_ = false;
+  has_new_arrival_ = false;
   update_forecast();
   update_size();
 }
 
-// A longer start makes a pause worth sitting out for longer.
+// Whether runs seem to have stopped. The slower a start is, the longer a pause is worth sitting out.
 bool Sizer::has_stopped() const {
   const double patience_s = std::clamp(150 * to_seconds(lead()), 30.0, 600.0);
   return !traffic_.has_begun() || traffic_.silence_s() > std::max(patience_s, 3 * traffic_.longest_recent_gap_s());
@@ -105,7 +105,7 @@ void Sizer::update_forecast() {
     model_.pause();
     forecast_ = {.lead_s = to_seconds(lead())};
   } else {
-    forecast_ = model_.forecast(situation_of(traffic_, rhythm_, lead()), now_, lead());
+    forecast_ = model_.forecast(traffic_state_of(traffic_, periods_, lead()), now_, lead());
   }
 
   if (peak) {
@@ -121,7 +121,7 @@ void Sizer::update_size() {
   int worth_keeping = 0;
   if (forecast_.per_second() > 0) {
     const double price_s = price_.in_gaps(goal_.hit_target) / traffic_.usual_rate();
-    // One more than is allowed shows that warm_max is what holds it down.
+    // Searching to one above warm_max reveals whether warm_max is what holds the pool down.
     wanted_ = forecast_.best_size(price_s, goal_.warm_max + 1);
     const double spares = std::min<double>(kLeadsOfSpares * forecast_.runs_in_lead(), goal_.warm_max);
     if (kept_ > wanted_) worth_keeping = forecast_.best_size(price_s * kKeepingPrice, kept_) + static_cast<int>(spares);
@@ -132,7 +132,7 @@ void Sizer::update_size() {
     too_many_since_.reset();
   } else {
     if (!too_many_since_) too_many_since_ = now_;
-    // A fast start is still work for the host, so no pool gives up a sandbox at the first doubt.
+    // Even a fast start is work for the host, so a pool must be too large for at least a second before it shrinks.
     if (now_ - *too_many_since_ >= std::max<Duration>(2 * lead(), seconds(1))) kept_ = worth_keeping;
   }
   kept_ = std::min(std::max(kept_, wanted_), goal_.warm_max);

@@ -11,7 +11,8 @@
 namespace sandfleet {
 namespace {
 
-// The question's runs were sized and replayed for its own provider, so for another one this is an estimate.
+// The cheapest deployment with another provider or plan. The question's runs were sized and replayed for its own
+// provider, so for another provider this is an estimate.
 Deployment cheapest_with(const PlanQuestion& question, const PlanTerms& choice) {
   PlanTerms terms = question.terms;
   terms.cloud = choice.cloud;
@@ -38,7 +39,7 @@ std::optional<std::string> name_cheaper_cloud(const PlanAnswer& answer, std::spa
   const PlanQuestion& question = answer.question;
   if (!question.has_volume) return std::nullopt;
   std::optional<std::string> sentence;
-  double least_usd = answer.verdict.best.usd();
+  double least_usd = answer.result.best.usd();
   for (const PlanTerms& choice : choices) {
     const Deployment best = cheapest_with(question, choice);
     if (!best.plan || !best.is_feasible || best.usd() > least_usd - 0.01) continue;

@@ -9,13 +9,13 @@
 
 namespace sandfleet {
 
-[[nodiscard]] std::string recommendation(const PlanQuestion& question, const Verdict& verdict,
+[[nodiscard]] std::string recommendation(const PlanQuestion& question, const PlanResult& result,
                                          const std::optional<BreakEvenRange>& range = {});
 
 // What could make the answer wrong or unworkable.
 [[nodiscard]] std::vector<std::string> warnings_on(const PlanAnswer& answer);
 
-// Waiting, growth and payback.
+// Remarks on waiting, growth and payback.
 [[nodiscard]] std::vector<std::string> remarks_on(const PlanAnswer& answer);
 
 }  // namespace sandfleet

@@ -17,9 +17,11 @@ std::optional<std::string> or_none(const std::string& text) {
 
 Period hull(Period one, Period other) { return {std::min(one.start, other.start), std::max(one.end, other.end)}; }
 
-class Adder {
+// Sums ledgers into one SpendReport. It lives for one add_up call.
+class SpendReportBuilder {
  public:
-  Adder(const SpendQuery& query, const Catalogue& prices) : query_(query.usage), prices_(prices), report_{query} {}
+  SpendReportBuilder(const SpendQuery& query, const Catalogue& prices)
+      : query_(query.usage), prices_(prices), report_{query} {}
 
   void add(const LedgerSnapshot& ledger) {
     const UsageAnswer answer = ledger.usage(query_);
@@ -36,7 +38,8 @@ class Adder {
     lacks_labels_ |= answer.lacks_labels;
   }
 
-  // After all the ledgers, because their daemons may have shared a machine.
+  // Adds the hosts' prices, fees and operations. Call it after all the ledgers, because their daemons may have shared a
+  // machine.
   void add_sessions() {
     for (const Session& session : with_machines_counted_once(sessions_)) add_session(session);
   }
@@ -87,13 +90,14 @@ class Adder {
     return {account.vcpus, static_cast<double>(account.memory_bytes) / kGiB};
   }
 
-  // The ledger has the size that a cloud billed for its own sandboxes. For others it is that of the template's image.
+  // For a cloud's own sandboxes the ledger has the size that it billed. Other sandboxes are priced at the size of their
+  // template's image there.
   [[nodiscard]] SandboxSize size_billed(const CloudPrice& cloud, const Account& account) const {
     if (account.backend == cloud.name) return cloud.size_sold(size_of(account));
     return cloud.size_billed(size_of(account), prices_.image_of(account.template_name, cloud));
   }
 
-  // Monthly prices are spread over each calendar month, so that a whole one comes to exactly that price.
+  // Monthly prices are spread over each calendar month, so that a whole month comes to exactly that price.
   void add_session(const Session& session) {
     for (Period rest = overlap(session.period, query_.range); rest.start < rest.end;) {
       const Period month = query_.calendar.period_of(rest.start, TimeUnit::month);
@@ -171,17 +175,17 @@ std::optional<Period> lifetime_of(Ledgers ledgers) {
 }
 
 SpendReport add_up(Ledgers ledgers, const SpendQuery& query, const Catalogue& prices) {
-  Adder adder(query, prices);
+  SpendReportBuilder builder(query, prices);
   try {
-    for (const LedgerSnapshot& ledger : ledgers) adder.add(ledger);
-    adder.add_sessions();
+    for (const LedgerSnapshot& ledger : ledgers) builder.add(ledger);
+    builder.add_sessions();
   } catch (const std::length_error&) {
     throw InvalidParameter("group_by",
                            fmt::format("gives more than {} groups, counting each template and backend apart: "
                                        "ask for a shorter range or fewer groups",
                                        query.usage.most_keys));
   }
-  SpendReport report = std::move(adder).finish();
+  SpendReport report = std::move(builder).finish();
   std::ranges::stable_sort(report.adjustments, {}, &Adjustment::at);
 
   Period known = lifetime_of(ledgers).value_or(Period{});

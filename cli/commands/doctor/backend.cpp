@@ -1,3 +1,4 @@
+// `sandfleet doctor --backend`: tries real sandboxes on one backend, through a private daemon.
 #include <fmt/format.h>
 
 #include <boost/algorithm/string/trim.hpp>
@@ -16,7 +17,8 @@ using Json = nlohmann::json;
 
 constexpr const char* kLocalTwin = " on local";
 
-// A provider's firewall may accept a connection and then drop it, so only an answer counts.
+// Succeeds if the sandbox cannot reach the internet. A provider's firewall may accept a connection and then drop it, so
+// only an answer counts as reaching it.
 constexpr const char* kReachOut = R"sh(
 command -v timeout >/dev/null || { echo the image lacks timeout; exit 1; }
 for host in example.com 1.1.1.1; do
@@ -38,7 +40,8 @@ const char* version_program(Runtime runtime) {
   return "";
 }
 
-// Those that name the backend, or else the built-in `python`, so that a key can be tried before anything is moved.
+// The templates that name the backend. If none does, the built-in `python`, so that a key can be tried before any
+// template is moved.
 std::vector<Template> templates_to_try(const Config& config, const std::string& backend) {
   std::vector<Template> chosen;
   std::ranges::copy_if(config.templates, std::back_inserter(chosen),
@@ -51,7 +54,8 @@ std::vector<Template> templates_to_try(const Config& config, const std::string& 
 Config trial_config(Config config, const std::vector<Template>& tried, const std::string& backend) {
   config.templates = tried;
   config.is_local_optional = true;
-  // Only the interpreter: the rest of a template may be unfit for this host's isolation.
+  // Each template gets a local twin, to compare the interpreters' versions. The twin has only the interpreter, because
+  // the rest of the template may demand more isolation than this host gives.
   for (const Template& spec : tried) {
     Template twin{.name = spec.name + kLocalTwin};
     use_runtime(twin, spec.runtime);
@@ -97,7 +101,7 @@ bool check_start(const DaemonAddress& daemon, const Template& spec) {
   const TrialRun there = try_run(daemon, {{"template", spec.name}, {"code", program}});
   // A command may well refuse an empty program.
   if (there.fault() && (spec.runtime != Runtime::command || there.status != "error"))
-    return judge("template " + spec.name, there.fault());
+    return report_check("template " + spec.name, there.fault());
   const std::string version = spec.runtime == Runtime::command ? "its command" : boost::trim_copy(there.output[0]);
   report("ok", fmt::format("template {}: {}, {:.0f} ms to start, {:.0f} ms to run", spec.name, version,
                            there.result.value("wait_ms", 0.0), there.result.value("run_ms", 0.0)));
@@ -119,25 +123,25 @@ bool check_behaviour(const DaemonAddress& daemon) {
   const Json inputs{{"stdin", "out"}, {"files", Json::array({{{"path", "in"}, {"content", "err"}}})}};
   const TrialRun streams = probe("cat; cat in >&2; head -c 5000 /dev/zero >&2; exit 3", inputs);
   const bool are_apart = streams.output[0] == "out" && streams.output[1].starts_with("err");
-  bool is_healthy = judge("input, files, and stdout apart from stderr",
-                          unless(are_apart && streams.result["exit_code"] == 3, streams));
-  is_healthy &= judge("output limit", unless(are_apart && streams.result["truncated"] == true, streams));
-  is_healthy &= judge("time limit", probe("sleep 20", {{"timeout_s", 1}}).fault("timeout"));
-  is_healthy &= judge("no network", probe(kReachOut).fault());
+  bool is_healthy = report_check("input, files, and stdout apart from stderr",
+                                 unless(are_apart && streams.result["exit_code"] == 3, streams));
+  is_healthy &= report_check("output limit", unless(are_apart && streams.result["truncated"] == true, streams));
+  is_healthy &= report_check("time limit", probe("sleep 20", {{"timeout_s", 1}}).fault("timeout"));
+  is_healthy &= report_check("no network", probe(kReachOut).fault());
   return is_healthy;
 }
 
-// A cloud's sandbox counts as stopping until the provider has said that it is gone.
+// Waits for all sandboxes to end. A cloud sandbox counts as stopping until the provider has said that it is gone.
 bool check_removal(const DaemonAddress& daemon) {
   const auto is_empty = [](const Json& pool) {
     return pool.at("starting") == 0 && pool.at("busy") == 0 && pool.at("stopping") == 0;
   };
   for (int polls = 0; polls < 600 && interrupted_by() == 0; ++polls) {
     const Json pools = get_json(daemon, "/v1/pools").at("pools");
-    if (std::ranges::all_of(pools, is_empty)) return judge("every sandbox is gone again", std::nullopt);
+    if (std::ranges::all_of(pools, is_empty)) return report_check("every sandbox is gone again", std::nullopt);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
-  return judge("every sandbox is gone again", "some are still there, until their expiry");
+  return report_check("every sandbox is gone again", "some are still there, until their expiry");
 }
 
 }  // namespace
@@ -148,12 +152,12 @@ int examine_backend(Config config, const std::string& backend) {
   }
   const std::vector<Template> tried = templates_to_try(config, backend);
   config = trial_config(std::move(config), tried, backend);
-  if (backend == "daytona" &&
-      !judge("the key may create and delete sandboxes", find_daytona_key_fault(config.clouds.front().provider))) {
+  if (backend == "daytona" && !report_check("the key may create and delete sandboxes",
+                                            find_daytona_key_fault(config.clouds.front().provider))) {
     fmt::print("\ndaytona is not ready for use.\n");
     return 1;
   }
-  defer_interrupts();  // Dying at once would leave sandboxes to their expiry.
+  defer_interrupts();  // Dying at once would leave the sandboxes running until their expiry.
   const PrivateDaemon daemon(std::move(config), PrivateDaemon::Clouds::kept);
   bool is_healthy = true;
   for (const Template& spec : tried) is_healthy &= interrupted_by() == 0 && check_start(daemon.address(), spec);

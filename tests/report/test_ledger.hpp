@@ -10,28 +10,29 @@
 
 namespace sandfleet::test {
 
-// Takes what Calendar::parse does, in UTC.
+// Parses any form that Calendar::parse takes, in UTC.
 [[nodiscard]] WallTime at(const std::string& time);
 
-// A sandbox that is idle and then serves one run.
-struct Life {
+// The life of a sandbox that is idle and then serves one run.
+struct SandboxLife {
   WallTime start;
   Duration idle{};
-  std::optional<Duration> busy;  // Still running if there is none.
+  std::optional<Duration> busy;  // Nothing if the run is still going on.
   Attribution payer;
   std::string template_name = "python";
   std::string backend = "local";
   double usd_per_second = 0.0001;
 };
 
-// A real ledger, written as a daemon would write it.
-class Books {
+// A real ledger in a temporary file, written as a daemon would write it. A test owns it, or derives its fixture from
+// it.
+class TestLedger {
  public:
   void start_daemon(WallTime now, LedgerSettings settings = {});
-  void record(const Life& life);
+  void record(const SandboxLife& life);
 
-  // A heartbeat, and all the rolling up and deleting that it makes due.
-  void tidy(WallTime now);
+  // Writes a heartbeat, and does all the rolling up and deleting that is then due.
+  void maintain(WallTime now);
   void beat(WallTime now);
 
   [[nodiscard]] SpendReport report(const SpendRequest& request, std::optional<WallTime> live_until = {}) const;
