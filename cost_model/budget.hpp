@@ -27,7 +27,7 @@ class Budget {
   };
 
   // The spending of one day or month, beside its cap.
-  struct Standing {
+  struct Balance {
     TimeUnit unit = TimeUnit::day;
     Period period;
     std::optional<double> cap_usd;
@@ -40,10 +40,10 @@ class Budget {
   void set_caps(BudgetCaps caps) { caps_ = caps; }
 
   // Returns the day's figures, then the month's.
-  [[nodiscard]] std::array<Standing, 2> standing(WallTime now) const;
+  [[nodiscard]] std::array<Balance, 2> balances(WallTime now) const;
 
   // The day or month whose cap would be passed by spending `usd` more. The month, if both would.
-  [[nodiscard]] std::optional<Standing> cap_passed_by(double usd, WallTime now) const;
+  [[nodiscard]] std::optional<Balance> cap_passed_by(double usd, WallTime now) const;
 
   // Sets or replaces the sandbox's reservation, even beyond the caps. If the cost can still be avoided, ask
   // `cap_passed_by` first.
@@ -63,11 +63,11 @@ class Budget {
     bool lapses = false;
   };
 
-  [[nodiscard]] Standing settled_at(const Standing& known, WallTime now) const;
+  [[nodiscard]] Balance settled_at(const Balance& known, WallTime now) const;
 
   Calendar calendar_;
   BudgetCaps caps_;
-  std::array<Standing, 2> settled_;
+  std::array<Balance, 2> settled_;
   std::unordered_map<SandboxId, Reservation> reservations_;
 };
 

@@ -39,7 +39,7 @@ struct PlacementHistory {
 };
 
 // Decides from the recent load how many hosts are worth their price, by the cost function that `sandfleet plan` uses.
-// The daemon's routing owns one for the daemon's life, and feeds it the load through `observe`.
+// The scheduler's PlacementPolicy owns one for the daemon's life, and feeds it the load through `observe`.
 class Placer {
  public:
   Placer(PlacementSettings settings, PlacementHistory history);

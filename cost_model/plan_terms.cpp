@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "cost_model/host_offer.hpp"
+#include "cost_model/sandbox_memory.hpp"
 
 namespace sandfleet {
 

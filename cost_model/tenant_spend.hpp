@@ -7,7 +7,7 @@
 
 namespace sandfleet {
 
-// What each tenant has spent in the current day and month, for the tenants' budgets. The daemon's metering owns one for
+// What each tenant has spent in the current day and month, for the tenants' budgets. The Meter owns one for
 // the daemon's life, and starts it from the ledger's sums.
 class TenantSpend {
  public:

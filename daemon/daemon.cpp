@@ -163,8 +163,8 @@ class Daemon::Parts {
   void reload() {
     const std::optional<Config> config = drain_deadline_ ? std::nullopt : read_config();
     if (!config) return;
-    for (const auto& [key, written] : config->read_only_at_start) {
-      if (written != at_start_.read_only_at_start[key])
+    for (const auto& [key, written] : config->restart_only_settings) {
+      if (written != at_start_.restart_only_settings[key])
         spdlog::warn("the change to {} takes effect only at a restart", key);
     }
     drain_notice_ = config->drain_notice;

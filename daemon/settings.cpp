@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "backends/local/cgroup_host.hpp"
-#include "cost_model/host_offer.hpp"
 #include "cost_model/host_price.hpp"
+#include "cost_model/sandbox_memory.hpp"
 #include "daemon/config/placement.hpp"
 #include "os/descriptor_limit.hpp"
 #include "os/error.hpp"

@@ -37,28 +37,28 @@ std::vector<ApiKey> keys_in(const SQLite::Database& database) {
 
 }  // namespace
 
-IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now) {
+IssuedKey issue_key(const std::string& ledger_path, KeyRequest request, WallTime now) {
   const auto require = [](bool holds, const char* why) {
     if (!holds) throw Refused(RefusalCode::invalid_field, why);
   };
-  const Role role = role_named(order.role);
-  if (order.tenant.empty() && role == Role::admin) order.tenant = kOperator;
-  require(is_plain_name(order.tenant), "tenant: give a name of up to 64 letters, digits, '.', '_' and '-'");
-  require(role != Role::admin || order.tenant == kOperator,
+  const Role role = role_named(request.role);
+  if (request.tenant.empty() && role == Role::admin) request.tenant = kOperator;
+  require(is_plain_name(request.tenant), "tenant: give a name of up to 64 letters, digits, '.', '_' and '-'");
+  require(role != Role::admin || request.tenant == kOperator,
           "role: admin sees every tenant, so it is only for the tenant admin");
   const bool has_controls =
-      std::ranges::any_of(order.name, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; });
-  require(order.name.size() <= kMostNameBytes && !has_controls, "name: must be one line of up to 200 bytes");
+      std::ranges::any_of(request.name, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; });
+  require(request.name.size() <= kMostNameBytes && !has_controls, "name: must be one line of up to 200 bytes");
 
   // The secret is so random that a fast hash is enough. E2B's SDKs insist on this form.
   const std::string secret = "e2b_" + random_hex(40);
-  const ApiKey key{{"key_" + random_hex(12), order.tenant, role}, sha256(secret), order.name, now};
+  const ApiKey key{{"key_" + random_hex(12), request.tenant, role}, sha256(secret), request.name, now};
   OneOffWriter writer(ledger_path);
   SQLite::Database& database = writer.database();
   back_up_and_migrate(database);
   SQLite::Statement insert(
       database, "INSERT INTO api_keys (id, secret_hash, tenant, role, name, created_us) VALUES (?, ?, ?, ?, ?, ?)");
-  execute(insert, key.caller.key_id, key.secret_hash, order.tenant, order.role, order.name, micros(now));
+  execute(insert, key.caller.key_id, key.secret_hash, request.tenant, request.role, request.name, micros(now));
   return {key, secret};
 }
 

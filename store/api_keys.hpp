@@ -19,7 +19,7 @@ struct ApiKey {
 };
 
 // A request for a new key.
-struct KeyOrder {
+struct KeyRequest {
   std::string tenant;  // May be empty if the role is admin, which then means the operator.
   std::string role;
   std::string name;
@@ -32,7 +32,7 @@ struct IssuedKey {
 };
 
 // Throws Refused if the tenant, the role or the name is invalid. The ledger's file must exist.
-[[nodiscard]] IssuedKey issue_key(const std::string& ledger_path, KeyOrder order, WallTime now);
+[[nodiscard]] IssuedKey issue_key(const std::string& ledger_path, KeyRequest request, WallTime now);
 
 // Throws Refused if there is no such key.
 ApiKey revoke_key(const std::string& ledger_path, const std::string& id, WallTime now);

@@ -84,9 +84,9 @@ std::string Histogram::encode() const {
   return bytes;
 }
 
-std::optional<Duration> Histogram::percentile(double share) const {
+std::optional<Duration> Histogram::percentile(int percent) const {
   const std::int64_t total = std::reduce(counts_.begin(), counts_.end());
-  auto rank = std::max<std::int64_t>(1, std::llround(std::ceil(share * static_cast<double>(total))));
+  auto rank = std::max<std::int64_t>(1, ((total * percent) + 99) / 100);
   for (int index = 0; index < std::ssize(counts_); ++index) {
     rank -= counts_[index];
     if (rank <= 0) return middle_of(first_bucket_ + index);

@@ -22,8 +22,8 @@ class Histogram {
 
   [[nodiscard]] std::string encode() const;
 
-  // The least value that `share` of all values are at or below. Nothing if the histogram is empty.
-  [[nodiscard]] std::optional<Duration> percentile(double share) const;
+  // The least value that `percent` of all values are at or below. Nothing if the histogram is empty.
+  [[nodiscard]] std::optional<Duration> percentile(int percent) const;
 
   // What rounding each value up to a multiple of `increment` would add.
   [[nodiscard]] Duration rounding_up(Duration increment) const;

@@ -13,7 +13,7 @@ namespace sandfleet {
 // Commits batches to the Ledger on a thread of its own, so that the event loop never waits for the disk. Batches that
 // arrive during one commit share the next. Between commits the thread does the ledger's maintenance.
 //
-// The daemon's metering owns it, and the Ledger must outlive it. The destructor commits what has been submitted.
+// The LedgerQueue owns it, and the Ledger must outlive it. The destructor commits what has been submitted.
 class LedgerWriter {
  public:
   // Called on another thread after the commit, with the cause if it failed. For a batch that must survive a power cut,

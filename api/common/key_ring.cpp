@@ -29,7 +29,7 @@ std::optional<Caller> KeyRing::identify(std::string_view secret) const {
   return found == by_hash_.end() ? std::nullopt : std::optional(found->second);
 }
 
-Task<IssuedKey> KeyRing::issue(KeyOrder order, WallTime now) {
+Task<IssuedKey> KeyRing::issue(KeyRequest order, WallTime now) {
   IssuedKey issued;
   std::function<void()> job = [&] { issued = issue_key(ledger_path_, order, now); };
   co_await writer_.run(std::move(job));

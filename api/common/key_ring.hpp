@@ -21,7 +21,7 @@ class KeyRing {
   [[nodiscard]] std::stop_token revocation(const std::string& key_id) const;
 
   // These throw Refused.
-  [[nodiscard]] Task<IssuedKey> issue(KeyOrder order, WallTime now);
+  [[nodiscard]] Task<IssuedKey> issue(KeyRequest order, WallTime now);
   [[nodiscard]] Task<ApiKey> revoke(std::string id, WallTime now);
   [[nodiscard]] Task<std::vector<ApiKey>> list();
 

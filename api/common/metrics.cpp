@@ -64,7 +64,7 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
   set("placement_local_share", "Of the work that may leave, what goes to the host first", {},
       placement.placer.local_share());
   set("placement_runs_per_day", "The recent volume of that work", {}, placement.placer.workload().runs_per_day);
-  for (const Budget::Standing& budget : services.budget.standing(services.clock.wall_time())) {
+  for (const Budget::Balance& budget : services.budget.balances(services.clock.wall_time())) {
     const prometheus::Labels period{{"period", budget.unit == TimeUnit::day ? "day" : "month"}};
     set("cloud_spent_usd", "What the clouds have cost in the period", period, budget.spent_usd);
     set("cloud_reserved_usd", "What their sandboxes could still cost", period, budget.reserved_usd);

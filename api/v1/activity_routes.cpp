@@ -16,12 +16,11 @@ using Json = nlohmann::ordered_json;
 constexpr int kLatestRuns = 20;
 
 Json measures(const Activity::Step& step) {
-  const auto percentile = [&step](double share) {
-    const std::optional<Duration> time = step.latency.percentile(share);
+  const auto percentile = [&step](int percent) {
+    const std::optional<Duration> time = step.latency.percentile(percent);
     return time ? Json(to_seconds(*time) * 1000) : Json();
   };
-  return {
-      {"runs", step.runs}, {"warm_runs", step.warm_runs}, {"p50_ms", percentile(0.5)}, {"p99_ms", percentile(0.99)}};
+  return {{"runs", step.runs}, {"warm_runs", step.warm_runs}, {"p50_ms", percentile(50)}, {"p99_ms", percentile(99)}};
 }
 
 Json load_json(const Activity::Step& all, Duration window, const PlanTerms& terms) {

@@ -15,8 +15,8 @@ using Json = nlohmann::ordered_json;
 
 Task<HttpResponse> create_key(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
-  KeyOrder order{fields.text("tenant").value_or(""), fields.text("role").value_or("run"),
-                 fields.text("name").value_or("")};
+  KeyRequest order{fields.text("tenant").value_or(""), fields.text("role").value_or("run"),
+                   fields.text("name").value_or("")};
   fields.refuse_the_rest();
   const IssuedKey issued = co_await call.api.keys.issue(std::move(order), call.api.clock.wall_time());
   co_return HttpResponse{.status = 201, .body = to_text(key_json(issued))};

@@ -41,18 +41,18 @@ Json placement_json(const PlacementStatus& status) {
           {"model", terms ? model_json(work, *terms) : Json()}};
 }
 
-Json budget_json(const Budget::Standing& standing) {
-  return {{"cap_usd", or_null(standing.cap_usd)},
-          {"spent_usd", standing.spent_usd},
-          {"reserved_usd", standing.reserved_usd},
-          {"ends_at", timestamp(standing.period.end)}};
+Json budget_json(const Budget::Balance& balance) {
+  return {{"cap_usd", or_null(balance.cap_usd)},
+          {"spent_usd", balance.spent_usd},
+          {"reserved_usd", balance.reserved_usd},
+          {"ends_at", timestamp(balance.period.end)}};
 }
 
 }  // namespace
 
 Task<HttpResponse> get_placement(Call& call) {
   const PlacementStatus status = call.api.scheduler.placement();
-  const std::array<Budget::Standing, 2> budget = call.api.budget.standing(call.api.clock.wall_time());
+  const std::array<Budget::Balance, 2> budget = call.api.budget.balances(call.api.clock.wall_time());
   Json reply;
   std::function<void()> search_for_break_even = [&] { reply = placement_json(status); };
   co_await call.api.ledger_reader.run(call.caller.tenant, std::move(search_for_break_even));

@@ -18,7 +18,7 @@ using OrderedJson = nlohmann::ordered_json;
 struct KeysOptions {
   std::string action;
   std::string id;
-  KeyOrder order{.role = "run"};
+  KeyRequest order{.role = "run"};
   std::string data_dir;
   bool as_json = false;
 };

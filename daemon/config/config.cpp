@@ -74,7 +74,7 @@ void read_ledger(ConfigTable table, Config& config) {
   table.refuse_unknown_keys();
 }
 
-std::map<std::string, std::string> read_only_at_start(const toml::table& document) {
+std::map<std::string, std::string> restart_only_settings(const toml::table& document) {
   std::map<std::string, std::string> settings;
   for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.max_connections",
                           "server.tls_cert", "server.tls_key", "host", "ledger", "backends", "costs", "prices"}) {
@@ -134,7 +134,7 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   read_budget(root.table("budget"), config.budget);
   config.tools = read_tools(root.table("tools"), root.table("mcp"), config);
   config.tenants = read_tenants(root.table("tenants"), config);
-  config.read_only_at_start = read_only_at_start(document);
+  config.restart_only_settings = restart_only_settings(document);
   root.refuse_unknown_keys();
   return config;
 }

@@ -69,7 +69,7 @@ struct Config {
   std::optional<double> idle_usd_per_month;
   std::vector<Template> templates = built_in_templates();
   // The text of each setting that takes a restart, by its key. A reload compares these to tell the operator.
-  std::map<std::string, std::string> read_only_at_start;
+  std::map<std::string, std::string> restart_only_settings;
 };
 
 // `built_templates` is the folder that `template build` writes to. The keys in `text` override those of a built

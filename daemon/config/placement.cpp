@@ -4,7 +4,7 @@
 #include <cmath>
 #include <iterator>
 
-#include "cost_model/host_offer.hpp"
+#include "cost_model/sandbox_memory.hpp"
 
 namespace sandfleet {
 namespace {

@@ -1,6 +1,6 @@
 #include "report/plan/answer.hpp"
 
-#include "cost_model/host_offer.hpp"
+#include "cost_model/sandbox_memory.hpp"
 
 namespace sandfleet {
 namespace {

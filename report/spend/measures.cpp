@@ -8,7 +8,7 @@ namespace {
 void add_percentiles(std::vector<Measure>& measures, std::string_view name, const Histogram& histogram) {
   for (const int percent : {50, 95, 99}) {
     measures.push_back({fmt::format("{}_p{}_ms", name, percent), Unit::milliseconds});
-    if (const auto time = histogram.percentile(percent / 100.0)) {
+    if (const auto time = histogram.percentile(percent)) {
       measures.back().value = std::chrono::duration<double, std::milli>(*time).count();
     }
   }

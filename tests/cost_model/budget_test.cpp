@@ -19,16 +19,16 @@ TEST(Budget, CountsASandboxUpToItsExpiryUntilItIsSettled) {
   EXPECT_FALSE(budget.cap_passed_by(10, kNewYear + 5s));
   EXPECT_TRUE(budget.cap_passed_by(11, kNewYear + 500s));
   budget.settle(1, {{kNewYear, kNewYear + 20s}, 1}, 0.5, kNewYear + 500s);
-  EXPECT_DOUBLE_EQ(budget.standing(kNewYear + 500s)[0].spent_usd, 30.5);
+  EXPECT_DOUBLE_EQ(budget.balances(kNewYear + 500s)[0].spent_usd, 30.5);
   EXPECT_FALSE(budget.cap_passed_by(69, kNewYear + 500s));
 }
 
 TEST(Budget, BeginsEachDayAndMonthAnewInItsTimeZone) {
   const WallTime midnight = kNewYear + 23h;
   const Budget budget(Calendar("Europe/Berlin"), {10, 15}, kNewYear, 10, 10);
-  EXPECT_EQ(budget.cap_passed_by(1, midnight - 1s).value_or(Budget::Standing{TimeUnit::hour}).unit, TimeUnit::day);
+  EXPECT_EQ(budget.cap_passed_by(1, midnight - 1s).value_or(Budget::Balance{TimeUnit::hour}).unit, TimeUnit::day);
   EXPECT_FALSE(budget.cap_passed_by(5, midnight));
-  EXPECT_EQ(budget.cap_passed_by(6, midnight).value_or(Budget::Standing()).unit, TimeUnit::month);
+  EXPECT_EQ(budget.cap_passed_by(6, midnight).value_or(Budget::Balance()).unit, TimeUnit::month);
   EXPECT_FALSE(budget.cap_passed_by(10, midnight + std::chrono::days(30)));
   EXPECT_TRUE(budget.cap_passed_by(1, kNewYear - 48h)) << "a clock that is set back opened a new day";
 }

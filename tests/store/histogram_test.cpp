@@ -22,7 +22,15 @@ RC_GTEST_PROP(Histogram, StoredPartsAddUpToPercentilesWithinTheStatedError, ()) 
   std::ranges::sort(values);
   const int percent = draw(1, 100);
   const double exact = to_seconds(values[(((values.size() * percent) + 99) / 100) - 1]);
-  RC_ASSERT(std::abs(to_seconds(whole.percentile(percent / 100.0).value_or(-1s)) - exact) <= exact * 0.016);
+  RC_ASSERT(std::abs(to_seconds(whole.percentile(percent).value_or(-1s)) - exact) <= exact * 0.016);
+}
+
+// In floating point, 0.28 times 25 is a little more than 7.
+TEST(Histogram, TakesTheRankOfAPercentileExactly) {
+  Histogram histogram;
+  for (int count = 0; count < 25; ++count) histogram.add(count < 7 ? 1ms : 1s);
+  EXPECT_LT(histogram.percentile(28), 2ms);
+  EXPECT_GT(histogram.percentile(29), 900ms);
 }
 
 TEST(Histogram, HasNoPercentileOnceAllIsTakenOut) {
@@ -30,7 +38,7 @@ TEST(Histogram, HasNoPercentileOnceAllIsTakenOut) {
   histogram.add(5ms);
   const Histogram same = histogram;
   histogram.add(same, -1);
-  EXPECT_EQ(histogram.percentile(0.5), std::nullopt);
+  EXPECT_EQ(histogram.percentile(50), std::nullopt);
 }
 
 TEST(Histogram, SaysWhatBillingByTheSecondAdds) {

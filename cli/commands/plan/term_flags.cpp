@@ -7,7 +7,7 @@
 
 #include "cli/commands/plan/flags.hpp"
 #include "cli/flags/flag_range.hpp"
-#include "cost_model/host_offer.hpp"
+#include "cost_model/sandbox_memory.hpp"
 #include "daemon/config/placement.hpp"
 #include "daemon/data_folder.hpp"
 #include "daemon/settings.hpp"

@@ -13,7 +13,7 @@ double CloudBook::usd_per_second(const Instance& size) const {
   return price_.usd_per_second(size.vcpus, size.memory_bytes);
 }
 
-std::optional<Budget::Standing> CloudBook::cap_in_way(const Instance& size, Duration life) const {
+std::optional<Budget::Balance> CloudBook::cap_in_way(const Instance& size, Duration life) const {
   return budget_.cap_passed_by(usd_per_second(size) * to_seconds(life + price_.billing_increment), clock_.wall_time());
 }
 

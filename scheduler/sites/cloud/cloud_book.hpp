@@ -46,7 +46,7 @@ class CloudBook {
   [[nodiscard]] double usd_per_second(const Instance& size) const;
 
   // The budget's cap that a new sandbox would pass within `life`, if any.
-  [[nodiscard]] std::optional<Budget::Standing> cap_in_way(const Instance& size, Duration life) const;
+  [[nodiscard]] std::optional<Budget::Balance> cap_in_way(const Instance& size, Duration life) const;
   [[nodiscard]] bool is_over_cap() const { return budget_.cap_passed_by(0, clock_.wall_time()).has_value(); }
 
   // Opens a new sandbox's row, and reserves the money for `life`.
