@@ -1,20 +1,22 @@
-sandfleet_library(api_parsers
-  SOURCES common/fields.cpp http/multipart.cpp
-  PUBLIC sandfleet_core nlohmann_json::nlohmann_json
-  PRIVATE sandfleet_base64 sandfleet_json_text Boost::headers fmt::fmt)
+sandfleet_library(http
+  SOURCES http/body_decoder.cpp http/connection.cpp http/connection_set.cpp http/multipart.cpp http/problem.cpp
+          http/reply_writer.cpp http/request_reader.cpp http/server.cpp http/shares.cpp http/tls_front.cpp
+  PUBLIC sandfleet_async
+  PRIVATE sandfleet_async_tls sandfleet_json_text sandfleet_os spdlog::spdlog ZLIB::ZLIB)
+set_target_properties(sandfleet_http PROPERTIES UNITY_BUILD_BATCH_SIZE 0) # One batch, so that Beast is compiled once.
 
 sandfleet_library(api
-  SOURCES routes.cpp http/connection.cpp http/server.cpp http/shares.cpp http/tls_front.cpp common/activity.cpp
-          common/call.cpp common/key_ring.cpp common/large_json.cpp common/metrics.cpp common/problem.cpp
-          common/query.cpp common/transfer.cpp v1/activity_routes.cpp v1/admin_routes.cpp v1/costs_route.cpp
+  SOURCES routes.cpp common/activity.cpp common/call.cpp common/event_stream.cpp common/fields.cpp common/key_ring.cpp
+          common/large_json.cpp common/metrics.cpp common/query.cpp common/sandbox_tokens.cpp common/tool_calls.cpp
+          common/transfer.cpp v1/activity_routes.cpp v1/admin_routes.cpp v1/costs_route.cpp
           v1/openapi.cpp v1/placement_route.cpp v1/pools_route.cpp v1/run_reply.cpp v1/run_request.cpp
           v1/runs_route.cpp v1/tools_routes.cpp v1/sandboxes/commands.cpp v1/sandboxes/contexts.cpp
           v1/sandboxes/files.cpp v1/sandboxes/lifecycle.cpp v1/sandboxes/routes.cpp e2b/adapter.cpp e2b/connect.cpp
-          e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp e2b/tokens.cpp e2b/transfer.cpp
+          e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp e2b/transfer.cpp
           mcp/content.cpp mcp/protocol.cpp mcp/route.cpp dashboard/files.cpp dashboard/routes.cpp
-  PUBLIC sandfleet_api_parsers sandfleet_async sandfleet_cost_model
-  PRIVATE sandfleet_async_tls sandfleet_base64 sandfleet_digest sandfleet_os sandfleet_spend_report sandfleet_tools
-          Boost::url prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
+  PUBLIC sandfleet_cost_model sandfleet_http nlohmann_json::nlohmann_json
+  PRIVATE sandfleet_base64 sandfleet_digest sandfleet_json_text sandfleet_os sandfleet_spend_report sandfleet_tools
+          Boost::url fmt::fmt OpenSSL::Crypto prometheus-cpp::core)
 set_source_files_properties(mcp/protocol.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")
 
 # The assembler copies these files in, which the compiler's dependency list cannot see.

@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "api/common/problem.hpp"
+#include "api/common/event_stream.hpp"
 #include "api/dashboard/routes.hpp"
 #include "api/e2b/adapter.hpp"
+#include "api/http/problem.hpp"
 #include "api/mcp/route.hpp"
 #include "api/v1/activity_routes.hpp"
 #include "api/v1/admin_routes.hpp"
@@ -65,7 +66,7 @@ class Routes final : public HttpHandler {
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override {
     const std::string_view path = exchange.path();
-    // It would take from the memory that is set aside for bodies, which on some routes needs no key.
+    // A GET's body is refused. It would take from the memory for bodies, and some GET routes need no key.
     const bool is_bodiless = exchange.method() == "GET" || exchange.method() == "HEAD";
     const auto stray_body = [&] {
       return problem({RefusalCode::malformed_request, fmt::format("GET {} takes no body", path)});
@@ -91,7 +92,7 @@ class Routes final : public HttpHandler {
     }
     if (found.route == nullptr) return problem({RefusalCode::not_found, fmt::format("there is no route {}", path)});
     if (is_bodiless && announces_body(exchange)) return stray_body();
-    // Ignoring a filter would pass off the whole as the part that was asked for.
+    // If a filter were ignored, the client would take the full result for the filtered result.
     if (found.route->takes == Route::nothing_more && !exchange.query().empty()) {
       return problem({RefusalCode::invalid_field, fmt::format("{}: {} takes no parameters", exchange.query(), path)});
     }
@@ -108,7 +109,7 @@ class Routes final : public HttpHandler {
     FoundRoute found = find_route(routes_, exchange);
     Call call{exchange, api_, {}, std::move(found.segments)};
     try {
-      // Again, as the key may have been revoked while the body came.
+      // The key is checked again, as it may have been revoked while the body arrived.
       call.caller = authorise(api_.keys, bearer_token(exchange), found.route->access);
       const std::stop_callback on_revocation(api_.keys.revocation(call.caller.key_id), [&call] {
         if (!is_revoking_own_key(call)) call.exchange.abort();
@@ -119,7 +120,7 @@ class Routes final : public HttpHandler {
     }
   }
 
-  ApiParts api_;
+  ApiState api_;
   std::vector<Route> routes_ = native_routes();
   std::unique_ptr<HttpHandler> e2b_;
 };

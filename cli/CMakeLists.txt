@@ -15,7 +15,7 @@ add_executable(sandfleet
   commands/plan/term_flags.cpp commands/plan/work_flags.cpp commands/template/installer.cpp
   commands/template/template.cpp)
 target_link_libraries(sandfleet PRIVATE
-  sandfleet_base64 sandfleet_bench sandfleet_daemon sandfleet_kubernetes_backend sandfleet_log sandfleet_net
+  sandfleet_async_http sandfleet_base64 sandfleet_bench sandfleet_daemon sandfleet_kubernetes_backend sandfleet_log
   sandfleet_output sandfleet_plan_report sandfleet_sizing_report sandfleet_spend_report
   CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)
 set_source_files_properties(flags/command_line.cpp PROPERTIES

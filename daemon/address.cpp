@@ -2,7 +2,7 @@
 
 #include "daemon/config/config.hpp"
 #include "daemon/data_folder.hpp"
-#include "net/http_client.hpp"
+#include "net/blocking_call.hpp"
 #include "os/environment.hpp"
 
 namespace sandfleet {
@@ -10,7 +10,7 @@ namespace {
 
 bool is_up(const std::string& url) {
   try {
-    return http_call({.url = url + "/healthz", .timeout_s = 5}).status == 200;
+    return blocking_call({.url = url + "/healthz", .deadline = std::chrono::seconds(5)}).status == 200;
   } catch (const TransportError&) {
     return false;
   }

@@ -1,5 +1,4 @@
-sandfleet_library(net SOURCES http_client.cpp PRIVATE CURL::libcurl)
-sandfleet_library(async_http SOURCES async_http.cpp PUBLIC sandfleet_async PRIVATE CURL::libcurl)
+sandfleet_library(async_http SOURCES async_http.cpp blocking_call.cpp PUBLIC sandfleet_async PRIVATE CURL::libcurl)
 sandfleet_library(egress_proxy
   SOURCES egress_proxy.cpp proxy_request.cpp
   PUBLIC sandfleet_async

@@ -15,18 +15,16 @@ namespace {
 
 using Descriptor = asio::posix::stream_descriptor;
 
-constexpr long kConnectTimeoutS = 5;
 constexpr long kKeptConnections = 256;
 
-// In the multi handle for as long as it lives.
+// One call's easy handle, which is in the multi handle from the transfer's construction to its destruction.
 struct Transfer {
   Transfer(CURLM* owner, AsyncCall asked) : multi(owner), call(std::move(asked)) {
-    const auto set = [this](CURLoption option, auto value) { curl_easy_setopt(easy, option, value); };
-    const bool has_body = call.method == "POST" || call.method == "PUT";
+    const bool has_body = call.method == "POST" || call.method == "PUT" || !call.body.empty();
     const auto gives_type = [](const std::string& header) { return boost::istarts_with(header, "Content-Type:"); };
     if (has_body && call.form.empty() && std::ranges::none_of(call.headers, gives_type))
       call.headers.push_back("Content-Type: " + call.content_type);
-    call.headers.emplace_back("Expect:");
+    if (!call.connection.sends_expect) call.headers.emplace_back("Expect:");
     for (const std::string& header : call.headers) headers = curl_slist_append(headers, header.c_str());
     set(CURLOPT_URL, call.url.c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
@@ -37,21 +35,9 @@ struct Transfer {
     set(CURLOPT_WRITEFUNCTION, receive);
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_PRIVATE, this);
-    set(CURLOPT_CONNECTTIMEOUT, kConnectTimeoutS);
     set(CURLOPT_PREREQFUNCTION, before_sending);
     set(CURLOPT_PREREQDATA, this);
-    if (call.unix_socket.empty()) set(CURLOPT_SOCKOPTFUNCTION, set_up_socket);
-    if (!call.unix_socket.empty()) set(CURLOPT_UNIX_SOCKET_PATH, call.unix_socket.c_str());
-    if (call.url.starts_with("http:") || call.tls) set(CURLOPT_PROXY, "");  // These are for servers close by.
-    if (call.tls) {
-      set(CURLOPT_CAINFO, call.tls->authority.c_str());
-      set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
-      set(CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);  // Or all calls would share the fate of one connection.
-    }
-    if (call.tls && !call.tls->certificate.empty()) {
-      set(CURLOPT_SSLCERT, call.tls->certificate.c_str());
-      set(CURLOPT_SSLKEY, call.tls->key.c_str());
-    }
+    set_connection_options();
     if (!call.form.empty()) {
       set(CURLOPT_MIMEPOST, make_form());
     } else if (has_body) {
@@ -67,6 +53,31 @@ struct Transfer {
     curl_easy_cleanup(easy);
     curl_slist_free_all(headers);
     curl_mime_free(form);
+  }
+
+  void set(CURLoption option, auto value) const { curl_easy_setopt(easy, option, value); }
+
+  void set_connection_options() const {
+    const ConnectionOptions& options = call.connection;
+    set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(options.connect_timeout.count() / 1000));
+    if (call.unix_socket.empty() && options.probes_peer) set(CURLOPT_SOCKOPTFUNCTION, set_up_socket);
+    if (!call.unix_socket.empty()) set(CURLOPT_UNIX_SOCKET_PATH, call.unix_socket.c_str());
+    if (options.hosts_without_proxy) {
+      set(CURLOPT_NOPROXY, options.hosts_without_proxy->c_str());
+    } else if (call.url.starts_with("http:") || call.tls) {
+      set(CURLOPT_PROXY, "");
+    }
+    if (options.authority_file) set(CURLOPT_CAINFO, options.authority_file->c_str());
+    if (call.tls) {
+      set(CURLOPT_CAINFO, call.tls->authority.c_str());
+      set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+      // With HTTP/2 all calls would share one connection, and fail together.
+      set(CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
+    }
+    if (call.tls && !call.tls->certificate.empty()) {
+      set(CURLOPT_SSLCERT, call.tls->certificate.c_str());
+      set(CURLOPT_SSLKEY, call.tls->key.c_str());
+    }
   }
 
   curl_mime* make_form() {
@@ -126,11 +137,11 @@ struct Transfer {
   Condition changed;
 };
 
-// A socket that libcurl owns, and what it waits for there.
+// A socket that libcurl owns.
 struct Watched {
   Descriptor socket;
-  int wanted = 0;
-  int awaited = 0;
+  int wanted = 0;   // The CURL_POLL_ events that libcurl wants to hear of.
+  int awaited = 0;  // The events for which an Asio wait is pending.
 };
 
 }  // namespace
@@ -141,6 +152,7 @@ std::string url_encoded(std::string_view text) {
   return encoded.get();
 }
 
+// libcurl's multi handle, which owns the connections, driven by the event loop's sockets and timers.
 class AsyncHttp::Multi {
  public:
   Multi(Executor executor, Clock& clock)
@@ -217,17 +229,17 @@ AsyncHttp::~AsyncHttp() = default;
 Task<HttpReply> AsyncHttp::call(AsyncCall call, std::stop_token stop) {
   if (!multi_) multi_ = std::make_shared<Multi>(executor_, clock_);
   const std::shared_ptr<Multi> multi = multi_;
-  const auto set_connections_aside = [this, &multi] {
+  const auto stop_reusing_connections = [this, &multi] {
     if (multi_ == multi) multi_.reset();
   };
   Transfer transfer(multi->handle(), std::move(call));
   const auto silence = clock_.after(transfer.call.reply_expected_within, [&] {
-    if (transfer.was_sent && !transfer.has_reply_begun()) set_connections_aside();
+    if (transfer.was_sent && !transfer.has_reply_begun()) stop_reusing_connections();
   });
   const std::stop_callback on_stop(stop, [&transfer] { transfer.changed.notify(); });
   while (!transfer.result && !stop.stop_requested()) co_await transfer.changed.wait();
   if (!transfer.result) throw TransportError("the call was cancelled", transfer.was_sent);
-  if (transfer.was_sent && *transfer.result == CURLE_OPERATION_TIMEDOUT) set_connections_aside();
+  if (transfer.was_sent && *transfer.result == CURLE_OPERATION_TIMEDOUT) stop_reusing_connections();
   const CURLcode result = *transfer.result == CURLE_ABORTED_BY_CALLBACK ? CURLE_GOT_NOTHING : *transfer.result;
   const bool is_cut = result == CURLE_WRITE_ERROR && transfer.call.cuts_long_reply;
   if (result != CURLE_OK && !is_cut) throw TransportError(curl_easy_strerror(result), transfer.was_sent);

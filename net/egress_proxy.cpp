@@ -30,7 +30,7 @@ IpAddress address_of(const Tcp::endpoint& endpoint) {
       .to_bytes();
 }
 
-// Whether one of the host's interfaces has it. If that cannot be told, it is taken to.
+// Whether one of the host's interfaces has this address. If the interfaces cannot be listed, the safe answer is yes.
 bool is_own(const IpAddress& address) {
   ifaddrs* first = nullptr;
   if (::getifaddrs(&first) != 0) return true;
@@ -45,7 +45,7 @@ bool is_own(const IpAddress& address) {
   return false;
 }
 
-// The addresses that a host stands for on a sandbox's own loopback. None for any other host.
+// The loopback addresses that `host` stands for inside a sandbox. Empty if `host` is not a loopback name or address.
 std::vector<std::string> loopback_addresses_of(const std::string& host) {
   if (host == "localhost") return {"127.0.0.1", "::1"};
   error_code error;
@@ -84,10 +84,11 @@ Task<> look_up(std::shared_ptr<Lookup> lookup, std::shared_ptr<Lookups> lookups,
   lookups->ended.notify();
 }
 
-class Exchange {
+// Serves one proxy client: reads its request, checks the rules, connects, and relays bytes both ways.
+class ProxySession {
  public:
-  Exchange(const Executor& executor, ProxyClient& client, const EgressRules& rules, std::shared_ptr<Lookups> lookups,
-           std::function<void(Denial)> on_denial, std::stop_token stop)
+  ProxySession(const Executor& executor, ProxyClient& client, const EgressRules& rules,
+               std::shared_ptr<Lookups> lookups, std::function<void(Denial)> on_denial, std::stop_token stop)
       : client_(client),
         rules_(rules),
         lookups_(std::move(lookups)),
@@ -126,7 +127,7 @@ class Exchange {
     return reply("403 Denied by the sandbox's network rules", text, "X-Sandfleet-Denied: 1\r\n");
   }
 
-  // Gives the reply for the client, if there is to be no connection.
+  // Connects to the server that the client asks for. Returns an error reply for the client, or an empty string.
   Task<std::string> open() {
     try {
       co_await read_request();
@@ -177,7 +178,7 @@ class Exchange {
       const std::string more = co_await client_.read();
       if (more.empty()) throw std::invalid_argument("the request is cut short");
       bytes += more;
-      // Parsing anew after every byte would take the square of the time.
+      // Parsing again after every byte would take quadratic time.
       const bool may_be_whole =
           bytes.find("\r\n\r\n", bytes.size() - std::min(bytes.size(), more.size() + 3)) != std::string::npos;
       if (!may_be_whole && bytes.size() > more.size() && bytes.size() < kMostProxyHeadBytes) continue;
@@ -222,7 +223,7 @@ class Exchange {
     error_code error;
     std::string bytes = std::move(request_.for_server);
     do {
-      // After a failed write the client is read on, so that it gets what the server has said.
+      // After a failed write the proxy goes on reading from the client, so that the server's reply still reaches it.
       if (!error) co_await asio::async_write(*server_, asio::buffer(bytes), into(error));
       bytes = co_await client_.read();
     } while (!bytes.empty());
@@ -238,7 +239,7 @@ class Exchange {
       is_open = !error;
       if (is_open) is_open = co_await client_.write(std::string_view(chunk).substr(0, size));
     }
-    // A client that kept the dead connection for later would keep one of the sandbox's places too.
+    // A client that kept the dead connection for reuse would use up one of the sandbox's proxy connections.
     client_.hang_up();
     has_passed_replies_ = true;
     passed_.notify();
@@ -288,8 +289,8 @@ class Exchange {
 Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, std::shared_ptr<Lookups> lookups,
                           std::function<void(Denial)> on_denial, std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
-  Exchange exchange(executor, client, rules, std::move(lookups), std::move(on_denial), std::move(stop));
-  co_await exchange.run();
+  ProxySession session(executor, client, rules, std::move(lookups), std::move(on_denial), std::move(stop));
+  co_await session.run();
 }
 
 }  // namespace sandfleet

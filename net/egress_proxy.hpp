@@ -11,32 +11,33 @@
 
 namespace sandfleet {
 
-// A connection from inside a sandbox. Its waits end when it does.
+// One connection with a program inside a sandbox. A pending read or write completes when the connection ends.
 class ProxyClient {
  public:
   virtual ~ProxyClient() = default;
 
-  // Empty at the end.
+  // Returns an empty string at the end of the input.
   [[nodiscard]] virtual Task<std::string> read() = 0;
 
-  // Completes when it has room for more. False if it has gone.
+  // Completes when the connection has room for more. Returns false if the program has gone.
   [[nodiscard]] virtual Task<bool> write(std::string_view bytes) = 0;
   virtual void end_output() = 0;
 
-  // Closes it once it has had all that was written.
+  // Closes the connection, once the program has received all that was written.
   virtual void hang_up() = 0;
 
   // A connection to a server on the loopback of the same sandbox, or nothing if none listens there.
   [[nodiscard]] virtual Task<std::unique_ptr<ProxyClient>> connect_inside(std::string address, int port) = 0;
 };
 
-// One sandbox's name lookups. They are few at once, as all sandboxes share the threads that wait for them.
+// One sandbox's name lookups. Only a few may be under way at once, as all sandboxes share the resolver threads.
 struct Lookups {
   int under_way = 0;
   Condition ended;
 };
 
-// Serves it as an HTTP proxy until it has gone. The rules are checked against the very address that is connected to.
+// Serves `client` as an HTTP proxy until the client has gone. The rules are checked against the very address that the
+// proxy connects to, so a name cannot resolve to one address for the check and to another for the connection.
 [[nodiscard]] Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, std::shared_ptr<Lookups> lookups,
                                         std::function<void(Denial)> on_denial, std::stop_token stop);
 

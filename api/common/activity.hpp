@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// The runs of the last quarter of an hour, in steps. The ledger has them too, but not cheaply enough to poll.
+// Counts the runs of the last 15 minutes, in steps of 5 s, for GET /v1/activity. The ledger has the runs too, but is
+// too slow to poll. ApiState owns the one instance.
 class Activity {
  public:
   static constexpr Duration kStep = std::chrono::seconds(5);
@@ -25,7 +26,7 @@ class Activity {
 
   void count(const RunResult& run, Instant now);
 
-  // Oldest first. The last is still filling.
+  // The oldest step is first. The last step is still counting.
   [[nodiscard]] const std::deque<Step>& steps_until(Instant now);
 
  private:

@@ -38,7 +38,7 @@ FoundRoute find_route(std::span<const Route> routes, const HttpExchange& exchang
   return found;
 }
 
-std::shared_ptr<LongLivedSandbox> Call::named_sandbox() const { return api.leases.find(segments.at(0), caller); }
+std::shared_ptr<LongLivedSandbox> Call::named_sandbox() const { return api.sandboxes.find(segments.at(0), caller); }
 
 void Call::count_request() const {
   const OrRefusal<void> counted = api.scheduler.tenants().count_request(caller.tenant);

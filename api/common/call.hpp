@@ -1,4 +1,4 @@
-// What a route is given, and how one is found.
+// What a route's function is given, and how a request is matched with a route.
 #pragma once
 
 #include <span>
@@ -6,8 +6,8 @@
 #include "api/common/activity.hpp"
 #include "api/common/key_ring.hpp"
 #include "api/common/metrics.hpp"
+#include "api/common/sandbox_tokens.hpp"
 #include "api/common/services.hpp"
-#include "api/e2b/tokens.hpp"
 #include "api/http/message.hpp"
 #include "async/clock.hpp"
 #include "async/fair_workers.hpp"
@@ -18,8 +18,9 @@ namespace sandfleet {
 
 class LongLivedSandbox;
 
-struct ApiParts : Services {
-  ApiParts(Services services, std::string admin_key)
+// What all routes share: the daemon's services, and the API's own state. The handler from `make_routes` owns it.
+struct ApiState : Services {
+  ApiState(Services services, std::string admin_key)
       : Services(std::move(services)), keys(ledger_path, std::move(admin_key)) {}
 
   void count(const std::string& template_name, const RunResult& run) {
@@ -28,34 +29,37 @@ struct ApiParts : Services {
   }
 
   KeyRing keys;
-  e2b::Tokens e2b_tokens{keys};
-  std::multimap<std::string, std::stop_source> mcp_calls;  // Under way, for their client to cancel.
+  SandboxTokens tokens{keys};
+  std::multimap<std::string, std::stop_source> mcp_calls;  // Calls under way, so that a client can cancel its own.
   Metrics metrics{clock};
   Activity activity{clock.now()};
   KeyedRuns keyed_runs{clock, ledger_path};
-  FairWorkers ledger_reader{2, 1};  // Threads of its own, so that a long query delays no run.
+  FairWorkers ledger_reader{2, 1};  // Separate threads, so that a long query delays no run.
 };
 
+// One request, as a route's function sees it. It lasts until that function returns.
 struct Call {
   HttpExchange& exchange;
-  ApiParts& api;
+  ApiState& api;
   Caller caller;                              // Empty on a route that takes no key.
   std::vector<std::string> segments;          // What stands for each * of the route's path.
-  std::shared_ptr<LongLivedSandbox> sandbox;  // For a route that works inside one, which is in use meanwhile.
+  std::shared_ptr<LongLivedSandbox> sandbox;  // Set for a route that works in a sandbox, and keeps it in use.
 
-  // The one that the path names, if it is the caller's. Throws Refused.
+  // The sandbox that the path names. Throws Refused unless the caller may see that sandbox.
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> named_sandbox() const;
 
-  // For a request that begins work. Throws Refused past the tenant's rate.
+  // Counts a request that begins work against its tenant's rate limit. Throws Refused past the limit.
   void count_request() const;
 };
 
-// It may throw Refused.
+// A route's function. It may throw Refused.
 using Serve = Task<HttpResponse> (*)(Call&);
 
 struct Route {
-  enum Takes : std::uint8_t { nothing_more, query, upload };                 // An upload has a query too.
-  enum Access : std::uint8_t { run, costs, fleet, admin, any_key, no_key };  // `fleet` is to watch all tenants.
+  // What the route takes besides its path and an ordinary body. `upload` is a query, and a body that is read in parts.
+  enum Takes : std::uint8_t { nothing_more, query, upload };
+  // Which keys open the route. `fleet` is for keys that may see all tenants. An admin key opens every route.
+  enum Access : std::uint8_t { run, costs, fleet, admin, any_key, no_key };
 
   std::string_view method;
   std::string_view path;
@@ -67,18 +71,18 @@ struct Route {
 struct FoundRoute {
   const Route* route = nullptr;
   std::vector<std::string> segments;
-  std::string other_methods;  // Those that the path takes, if none was found.
+  std::string other_methods;  // If no route matched: the methods that the path does take.
 };
 
 [[nodiscard]] FoundRoute find_route(std::span<const Route> routes, const HttpExchange& exchange);
 
-// Throws Refused unless the key opens routes of that kind.
+// Returns whose key `secret` is. Throws Refused unless the key opens routes with that access.
 [[nodiscard]] Caller authorise(const KeyRing& keys, std::string_view secret, Route::Access access);
 
-// In constant time.
+// Compares in constant time.
 [[nodiscard]] bool is_secret(std::string_view given, std::string_view secret);
 
-// The key in an `Authorization: Bearer` header, or nothing.
+// The key in an `Authorization: Bearer` header, or an empty string.
 [[nodiscard]] std::string_view bearer_token(const HttpExchange& exchange);
 
 [[nodiscard]] inline HttpResponse no_content() { return {.status = 204}; }

@@ -24,10 +24,11 @@ void require_at_most(std::size_t count, std::size_t most, std::string_view field
 [[nodiscard]] Environment take_environment(nlohmann::json& value, std::string_view at, bool is_for_started_runtime);
 [[nodiscard]] std::map<std::string, std::string> take_labels(nlohmann::json& value, std::string_view at);
 
-// The fields that are set. Null is how many clients leave one out.
+// Returns an object's fields without those that are null, because many clients send null for a field they leave out.
 [[nodiscard]] nlohmann::json::object_t& fields_of(nlohmann::json& value, std::string_view field);
 
-// An object whose fields are taken by name. One that is absent gives nothing, or an empty value.
+// A JSON object whose fields are taken out by name, so that the fields left over can be refused. Taking an absent field
+// gives nothing, or an empty value.
 class Fields {
  public:
   // An empty body has no fields.
@@ -49,7 +50,7 @@ class Fields {
 
   void refuse_the_rest() const;
 
-  // For another's protocol, whose clients spell out options that they leave off.
+  // Refuses only the leftover fields that are not false or empty. E2B's clients also send the options that are off.
   void refuse_the_rest_if_set() const;
 
  private:

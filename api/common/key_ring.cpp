@@ -22,7 +22,7 @@ std::stop_token KeyRing::revocation(const std::string& key_id) const {
   return found == revocations_.end() ? std::stop_token() : found->second.get_token();
 }
 
-// The time that a lookup takes can tell only of hashes.
+// The lookup is by hash, so its timing reveals nothing about the secrets.
 std::optional<Caller> KeyRing::identify(std::string_view secret) const {
   if (is_secret(secret, admin_secret_)) return Caller{"admin", kOperator, Role::admin};
   const auto found = by_hash_.find(sha256(secret));

@@ -9,15 +9,16 @@
 
 namespace sandfleet {
 
-// The keys that open the API. A change is in the ledger before it is in force, and in force before its reply.
+// The keys that open the API. A change is written to the ledger before it takes effect, and takes effect before the
+// call that makes it completes. ApiState owns the one instance.
 class KeyRing {
  public:
   KeyRing(std::string ledger_path, std::string admin_secret);
 
-  // Nothing for a key that is unknown or revoked.
+  // Returns nothing for a key that is unknown or revoked.
   [[nodiscard]] std::optional<Caller> identify(std::string_view secret) const;
 
-  // Stops when the key is revoked. Whatever works on a key's behalf must end then.
+  // A token that stops when the key is revoked. Whatever works on a key's behalf must end then.
   [[nodiscard]] std::stop_token revocation(const std::string& key_id) const;
 
   // These throw Refused.

@@ -12,20 +12,20 @@
 
 namespace sandfleet {
 
-// The weight of a job that writes `text` as a JSON string, or one that builds or writes `value`.
+// The weight, for `offload`, of writing `text` as a JSON string, and of building or writing `value`.
 [[nodiscard]] std::size_t text_weight(std::string_view text);
 [[nodiscard]] std::size_t json_weight(const nlohmann::ordered_json& value);
 
 // The weight of building and writing one object of a list, such as a file's entry, without its long strings.
 inline constexpr std::size_t kListItemWeight = 512;
 
-// Takes the request's body. Throws Refused.
+// Takes the request's body and parses it. Throws Refused.
 [[nodiscard]] Task<Fields> read_fields(HttpExchange& exchange);
 
-// As `Fields::base64`.
+// Like `Fields::base64`, but decodes a large field off the event loop.
 [[nodiscard]] Task<std::optional<std::string>> read_base64(HttpExchange& exchange, Fields& fields, std::string name);
 
-// Gives the text that `write` makes. `write` may run on another thread, and should free its large input there too.
+// Returns the text that `write` makes. `write` may run on another thread, and should free its large input there too.
 [[nodiscard]] Task<std::string> render(HttpExchange& exchange, std::size_t weight, std::function<std::string()> write);
 
 [[nodiscard]] Task<HttpResponse> large_json_reply(HttpExchange& exchange, nlohmann::ordered_json body,

@@ -22,7 +22,8 @@ using prometheus::Family;
 
 namespace {
 
-// Each probe wakes an idle daemon, so they are rare. Their delays are a sample of what any event meets.
+// A timer's lateness is a sample of the delay that any event meets. Each probe wakes an idle daemon, so probes are
+// rare.
 constexpr Duration kLagProbeEvery = std::chrono::milliseconds(500);
 
 template <typename Metric>
@@ -31,7 +32,8 @@ Family<Metric>& family(prometheus::Registry& registry, prometheus::detail::Build
   return builder.Name("sandfleet_" + name).Help(help).Register(registry);
 }
 
-// Made anew for each scrape, so that a pool that has gone, or a reason that has passed, leaves no series behind.
+// The gauges are made anew for each scrape, so that a pool that has gone, or a reason that has passed, leaves no series
+// behind.
 std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
   prometheus::Registry registry;
   const auto set = [&](const std::string& name, const std::string& help, const prometheus::Labels& labels,
@@ -70,7 +72,7 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
     set("cloud_reserved_usd", "What their sandboxes could still cost", period, budget.reserved_usd);
     if (budget.cap_usd) set("cloud_budget_usd", "The cap on those two together", period, *budget.cap_usd);
   }
-  set("leases", "Long-lived sandboxes", {}, static_cast<double>(services.leases.count()));
+  set("leases", "Long-lived sandboxes", {}, static_cast<double>(services.sandboxes.count()));
   set("queue_length", "Runs waiting for a sandbox", {}, static_cast<double>(services.scheduler.queued()));
   set("ready", "1 while /readyz gives 200", {}, services.scheduler.unready_reason() ? 0 : 1);
   set("ledger_writable", "0 while the ledger cannot be written", {}, services.meter.failure() ? 0 : 1);
@@ -81,7 +83,7 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
 }  // namespace
 
 struct Metrics::Families {
-  // Finding a series by its labels costs more than updating it, so a run's are looked up once.
+  // Finding a series by its labels costs more than updating it, so the series that a run updates are cached.
   struct RunSeries {
     Counter& runs;
     Counter& placements;

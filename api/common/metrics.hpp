@@ -11,6 +11,8 @@ class Alarm;
 class Clock;
 struct Services;
 
+// What GET /metrics reports. It counts runs, refusals and tool calls as they happen, and reads the rest from the
+// services at each scrape. ApiState owns the one instance.
 class Metrics {
  public:
   explicit Metrics(Clock& clock);

@@ -9,7 +9,7 @@
 
 namespace sandfleet {
 
-// The parameters of a URL, or of a form. Its calls throw Refused, naming the parameter.
+// The parameters of a URL or a form, which are taken out by name. The methods throw Refused, naming the parameter.
 class Query {
  public:
   explicit Query(std::string_view text);
@@ -20,10 +20,10 @@ class Query {
   [[nodiscard]] std::optional<std::int64_t> integer(const std::string& name, std::int64_t least, std::int64_t most);
   [[nodiscard]] bool flag(const std::string& name);
 
-  // Those that have not been asked for.
+  // The parameters that have not been taken.
   [[nodiscard]] const std::multimap<std::string, std::string>& rest() const { return parameters_; }
 
-  // Ignoring a filter would pass off the whole as the part that was asked for.
+  // If a filter were ignored, the client would take the full result for the filtered result.
   void refuse_the_rest() const;
 
  private:

@@ -19,16 +19,16 @@ class Scheduler;
 class ToolService;
 
 struct ReloadStatus {
-  int count = 0;                     // Of those that took effect.
-  std::optional<std::string> error;  // Why the last one did not.
+  int count = 0;                     // How many reloads of the config took effect.
+  std::optional<std::string> error;  // Why the last reload failed, if it did.
 };
 
-// What the routes are adapters for.
+// The parts of the daemon that the routes call. The daemon owns them, and they outlive the routes.
 struct Services {
   Clock& clock;
   Scheduler& scheduler;
   RunService& runs;
-  SandboxService& leases;
+  SandboxService& sandboxes;
   ToolService& tools;
   Meter& meter;
   std::string ledger_path;
@@ -36,7 +36,7 @@ struct Services {
   Catalogue prices;
   const ReloadStatus& reloads;
   const Budget& budget;
-  std::stop_token giving_up;  // When a drain is cut short.
+  std::stop_token drain_cut_short;  // Stops when the daemon no longer waits for its requests.
   std::string name;
   PlanTerms comparison;                         // For break-even, when no template may use a cloud.
   const std::vector<std::string>& mcp_origins;  // The web pages, besides those on loopback, that may use /mcp.

@@ -9,22 +9,6 @@
 
 namespace sandfleet {
 
-// A request's body, with its Content-Encoding undone.
-class BodyReader {
- public:
-  explicit BodyReader(HttpExchange& exchange);
-  ~BodyReader();
-
-  // Empty at the end.
-  [[nodiscard]] Task<std::string> read();
-
- private:
-  class Gunzip;
-
-  HttpExchange& exchange_;
-  std::unique_ptr<Gunzip> gunzip_;
-};
-
 [[nodiscard]] Task<> receive_file(HttpExchange& exchange, Files& files, std::string path);
 [[nodiscard]] Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path);
 
@@ -32,14 +16,14 @@ class BodyReader {
 [[nodiscard]] Task<HttpResponse> send_listing(HttpExchange& exchange, Files& files, std::string path, int depth,
                                               nlohmann::ordered_json (*to_json)(const FileEntry&));
 
-// As `HttpExchange::reserve_reply_memory`, but it throws Refused if there is none to be had.
+// Like `HttpExchange::reserve_reply_memory`, but throws Refused if no memory comes free.
 [[nodiscard]] Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes);
 
-// The same for a cell or a command that has started, and so cannot be refused: it waits for as long as the client does.
-// Its output is held back meanwhile, so the first half minute does not count against the sandbox's timeouts.
+// Reserves reply memory for a cell or a command that has started, and so can no longer be refused. Waits for as long as
+// the client does. The program's output is held back meanwhile, so the first 30 s do not count against its timeout.
 [[nodiscard]] Task<> await_reply_memory(Call& call, std::size_t bytes);
 
-// The weight, for `offload`, of writing these as JSON.
+// The weight, for `offload`, of writing `events` as JSON.
 [[nodiscard]] std::size_t events_weight(const std::vector<FileEvent>& events);
 
 }  // namespace sandfleet

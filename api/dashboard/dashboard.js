@@ -3,7 +3,7 @@
 "use strict";
 
 const POLL_MS = 2000;
-const COSTS_EVERY_MS = 20_000; // They take a query of the ledger.
+const COSTS_EVERY_MS = 20_000; // Costs are polled less often, as each poll queries the ledger.
 const storage = window.sessionStorage;
 const byId = (id) => document.getElementById(id);
 
@@ -37,13 +37,13 @@ function gauge(value, max, text) {
   return element("span", [element("meter", [], { max: max || 1, value }), text]);
 }
 
-// A column is a title, a function from a row to its cell, and "number" if it is one.
+// A column is a title, a function from a row to its cell, and "number" if the cells are numbers.
 function fillTable(id, columns, rows) {
   const line = (name, cellOf) =>
     element("tr", columns.map((column) => element(name, [cellOf(column)], { className: column[2] ?? "text" })));
   const head = element("thead", [line("th", ([title]) => title)]);
   const body = element("tbody", rows.map((row) => line("td", ([, cellOf]) => cellOf(row))));
-  // Replacing it needlessly would drop a selection, such as of a run's id.
+  // Replacing an unchanged table would drop the user's selection, such as a run's id.
   const table = byId(id);
   if (table.textContent !== head.textContent + body.textContent) table.replaceChildren(head, body);
 }
@@ -185,7 +185,7 @@ async function read() {
   const [pools, activity, placement] = await Promise.all(["v1/pools", "v1/activity", "v1/placement"].map(get));
   const readiness = (await (await fetch("readyz")).text()).trim();
   if (Date.now() >= costsDue) {
-    // They are refused while the ledger cannot be written, when the rest is needed most.
+    // Costs are refused while the ledger cannot be written, which is when the rest of the page is needed most.
     costs = await get("v1/costs?last=24h&group_by=hour").catch(() => costs);
     costsDue = Date.now() + COSTS_EVERY_MS;
   }

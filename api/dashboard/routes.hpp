@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// The page and its parts. They have no data, which the page asks the API for with a key.
+// The dashboard's page, style and script. They hold no data, and so need no key: the script asks the API with a key.
 [[nodiscard]] std::vector<Route> dashboard_routes();
 
 }  // namespace sandfleet

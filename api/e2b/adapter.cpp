@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "api/common/problem.hpp"
 #include "api/common/query.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
+#include "api/http/problem.hpp"
 #include "async/clock.hpp"
 #include "core/json_text.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
@@ -17,7 +17,7 @@ constexpr std::string_view kIdHeader = "E2b-Sandbox-Id";
 constexpr std::string_view kEnvdPort = "49983";
 constexpr std::string_view kInterpreterPort = "49999";
 
-// Each has its own way of giving an error.
+// E2B's services. Each has its own format for errors.
 enum class Service : std::uint8_t { control, files, rpc, interpreter };
 
 Service service_of(const HttpExchange& exchange) {
@@ -57,18 +57,19 @@ HttpResponse error_reply(HttpExchange& exchange, const Refusal& refusal) {
 
 Task<HttpResponse> health(Call& /*call*/) { co_return no_content(); }
 
+// Serves E2B's control API, and the services that E2B runs inside each sandbox. The main handler owns the adapter.
 class Adapter final : public HttpHandler {
  public:
-  explicit Adapter(ApiParts& api) : api_(api) {
+  explicit Adapter(ApiState& api) : api_(api) {
     for (const auto& part : {process_routes(), filesystem_routes(), transfer_routes()})
       envd_.insert(envd_.end(), part.begin(), part.end());
   }
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override try {
     const Caller caller = caller_of(exchange);
-    const std::shared_ptr<LongLivedSandbox> lease = sandbox_of(exchange).lease;
+    const std::shared_ptr<LongLivedSandbox> sandbox = sandbox_of(exchange).sandbox;
     // /health needs no token, so its requests must not count against the sandbox's tenant.
-    if (exchange.path() != "/health") exchange.set_tenant(lease ? lease->terms().payer.tenant : caller.tenant);
+    if (exchange.path() != "/health") exchange.set_tenant(sandbox ? sandbox->terms().payer.tenant : caller.tenant);
     if (route_of(exchange).route->takes == Route::upload) exchange.leave_body_unread();
     return std::nullopt;
   } catch (const Refused& refused) {
@@ -76,22 +77,22 @@ class Adapter final : public HttpHandler {
   }
 
   Task<HttpResponse> handle(HttpExchange& exchange) override {
-    std::shared_ptr<LongLivedSandbox> lease;
+    std::shared_ptr<LongLivedSandbox> sandbox;
     try {
       FoundRoute found = route_of(exchange);
       Call call{exchange, api_, caller_of(exchange), std::move(found.segments)};
       const SandboxAccess access = sandbox_of(exchange);
-      lease = access.lease;
-      const std::stop_callback on_revocation(api_.keys.revocation(lease ? access.key_id : call.caller.key_id),
+      sandbox = access.sandbox;
+      const std::stop_callback on_revocation(api_.keys.revocation(sandbox ? access.key_id : call.caller.key_id),
                                              [&exchange] { exchange.abort(); });
-      if (lease) {
-        // Asking whether it runs must neither wake it nor keep it alive.
-        if (exchange.path() != "/health") call.sandbox = co_await lease->begin_use(exchange.cancellation());
-        if (lease->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
+      if (sandbox) {
+        // A health check must neither resume the sandbox nor keep it alive.
+        if (exchange.path() != "/health") call.sandbox = co_await sandbox->begin_use(exchange.cancellation());
+        if (sandbox->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
       }
       co_return co_await found.route->serve(call);
     } catch (const Refused& refused) {
-      co_return error_reply(exchange, lease ? lease->with_cause(refused.refusal()) : refused.refusal());
+      co_return error_reply(exchange, sandbox ? sandbox->with_cause(refused.refusal()) : refused.refusal());
     }
   }
 
@@ -112,24 +113,24 @@ class Adapter final : public HttpHandler {
     return authorise(api_.keys, api_.keys.identify(key) ? key : bearer_token(exchange), Route::run);
   }
 
-  // Gives the sandbox that the request is for, unless it is for the control API.
+  // The sandbox that the request's token or signature opens. Empty for a request to the control API.
   [[nodiscard]] SandboxAccess sandbox_of(const HttpExchange& exchange) const {
     if (service_of(exchange) == Service::control) return {};
     const std::string_view token = exchange.header("X-Access-Token");
     if (exchange.path() == "/files" && token.empty()) return signer_of(exchange);
 
     const auto verify = [&](const std::string& secret) {
-      return api_.e2b_tokens.verify(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret);
+      return api_.tokens.verify(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret);
     };
-    std::shared_ptr<LongLivedSandbox> lease = api_.leases.find_any(
+    std::shared_ptr<LongLivedSandbox> sandbox = api_.sandboxes.find_any(
         std::string(exchange.header(kIdHeader)), [&](const std::string& secret) { return verify(secret).has_value(); });
-    const std::optional<std::string> key_id = verify(lease->identity().secret);
+    const std::optional<std::string> key_id = verify(sandbox->identity().secret);
     const bool is_open_to_all = exchange.path() == "/health" && exchange.method() == "GET" && token.empty();
     if (!is_open_to_all && !key_id)
       throw Refused(RefusalCode::unauthorized,
                     "send the sandbox's token as X-Access-Token, from a key that is not revoked");
     const std::string_view port = exchange.header("E2b-Sandbox-Port");
-    if (port.empty() || port == kEnvdPort || port == kInterpreterPort) return {std::move(lease), key_id.value_or("")};
+    if (port.empty() || port == kEnvdPort || port == kInterpreterPort) return {std::move(sandbox), key_id.value_or("")};
     throw Refused(RefusalCode::unsupported,
                   fmt::format("port {}: reaching a sandbox's own ports is not supported by sandfleet", port));
   }
@@ -143,7 +144,7 @@ class Adapter final : public HttpHandler {
         fmt::format("{}:{}:{}:", query.text("path").value_or(""), exchange.method() == "POST" ? "write" : "read",
                     query.text("username").value_or(""));
     const std::string after = expiry ? fmt::format(":{}", *expiry) : "";
-    std::optional<SandboxAccess> signer = api_.e2b_tokens.find_signer({signature, before, after});
+    std::optional<SandboxAccess> signer = api_.tokens.find_signer({signature, before, after});
     if (!signer) {
       throw Refused(RefusalCode::unauthorized,
                     "send the sandbox's token as X-Access-Token, or a valid signature. A signature ends with its "
@@ -154,7 +155,7 @@ class Adapter final : public HttpHandler {
     return std::move(*signer);
   }
 
-  ApiParts& api_;
+  ApiState& api_;
   std::vector<Route> control_ = control_routes();
   std::vector<Route> envd_{{"GET", "/health", health}};
   std::vector<Route> interpreter_ = interpreter_routes();
@@ -178,6 +179,6 @@ bool is_for_adapter(const HttpExchange& exchange) {
          std::ranges::any_of(kRoots, [path](std::string_view root) { return path.starts_with(root); });
 }
 
-std::unique_ptr<HttpHandler> make_adapter(ApiParts& api) { return std::make_unique<Adapter>(api); }
+std::unique_ptr<HttpHandler> make_adapter(ApiState& api) { return std::make_unique<Adapter>(api); }
 
 }  // namespace sandfleet::e2b

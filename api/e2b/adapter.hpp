@@ -7,6 +7,6 @@ namespace sandfleet::e2b {
 
 [[nodiscard]] bool is_for_adapter(const HttpExchange& exchange);
 
-[[nodiscard]] std::unique_ptr<HttpHandler> make_adapter(ApiParts& api);
+[[nodiscard]] std::unique_ptr<HttpHandler> make_adapter(ApiState& api);
 
 }  // namespace sandfleet::e2b

@@ -6,15 +6,16 @@
 
 namespace sandfleet::e2b {
 
-// The request's one message, framed or not as its content type says. Throws Refused, also for a user who is not there.
+// Reads the request's one message, framed or not as the content type says. Throws Refused, also if the request names a
+// user that sandboxes do not have.
 [[nodiscard]] Task<Fields> read_message(HttpExchange& exchange);
 
-// Reads a client's stream of messages as they arrive, for a route that takes an upload. Its calls throw Refused.
+// Reads a client's stream of messages as they arrive, for a route that takes an upload. The methods throw Refused.
 class MessageReader {
  public:
   explicit MessageReader(HttpExchange& exchange);
 
-  // Nothing at the end of the stream.
+  // Returns nothing at the end of the stream.
   [[nodiscard]] Task<std::optional<Fields>> next();
 
  private:
@@ -25,7 +26,7 @@ class MessageReader {
 
 [[nodiscard]] HttpResponse unary_reply(const nlohmann::ordered_json& message = nlohmann::ordered_json::object());
 
-// `keepalive` is sent after as much silence as the request asks for.
+// Sends `first`, and later `keepalive` whenever the stream has been silent for the request's ping interval.
 void begin_stream(HttpExchange& exchange, const nlohmann::ordered_json& first, const nlohmann::ordered_json& keepalive);
 
 // A message as a part of a stream.

@@ -17,37 +17,36 @@ namespace {
 using Json = nlohmann::ordered_json;
 using std::chrono::seconds;
 
-// The SDKs choose their features by it. Later versions have metadata on files.
+// The SDKs choose their features by this version. Later versions have metadata on files.
 constexpr const char* kEnvdVersion = "0.5.7";
 // A client that lacks E2B_SANDBOX_URL must fail, and not send its code and token to the public cloud.
 constexpr const char* kDomain = "set-e2b-sandbox-url.invalid";
 
-Json listed_json(const LongLivedSandbox& lease) {
-  const Limits& limits = lease.spec().limits;
-  return {{"templateID", lease.terms().template_name},
-          {"alias", lease.terms().template_name},
-          {"sandboxID", lease.identity().id},
+Json listed_json(const LongLivedSandbox& sandbox) {
+  const Limits& limits = sandbox.spec().limits;
+  return {{"templateID", sandbox.terms().template_name},
+          {"alias", sandbox.terms().template_name},
+          {"sandboxID", sandbox.identity().id},
           {"clientID", "sandfleet"},
           {"envdVersion", kEnvdVersion},
-          {"startedAt", timestamp(lease.identity().started)},
-          {"endAt", timestamp(lease.expires())},
+          {"startedAt", timestamp(sandbox.identity().started)},
+          {"endAt", timestamp(sandbox.expires())},
           {"cpuCount", std::lround(std::ceil(limits.cpu))},
           {"memoryMB", limits.memory_bytes / kMiB},
           {"diskSizeMB", limits.disk_bytes / kMiB},
-          {"state", lease.is_paused() ? "paused" : "running"},
-          {"metadata", lease.terms().payer.labels}};
+          {"state", sandbox.is_paused() ? "paused" : "running"},
+          {"metadata", sandbox.terms().payer.labels}};
 }
 
 HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox, int status) {
-  const LongLivedSandbox& lease = *sandbox;
-  const std::string token = call.api.e2b_tokens.issue(sandbox, call.caller.key_id);
-  Json detail = listed_json(lease);
+  const std::string token = call.api.tokens.issue(sandbox, call.caller.key_id);
+  Json detail = listed_json(*sandbox);
   detail["domain"] = kDomain;
   detail["envdAccessToken"] = token;
   detail["trafficAccessToken"] = token;
-  detail["allowInternetAccess"] = !lease.spec().network.empty();
-  detail["lifecycle"] = {{"onTimeout", lease.terms().pauses_on_expiry ? "pause" : "kill"},
-                         {"autoResume", lease.terms().resumes_on_use}};
+  detail["allowInternetAccess"] = !sandbox->spec().network.empty();
+  detail["lifecycle"] = {{"onTimeout", sandbox->terms().pauses_on_expiry ? "pause" : "kill"},
+                         {"autoResume", sandbox->terms().resumes_on_use}};
   return {.status = status, .body = to_text(detail)};
 }
 
@@ -58,8 +57,8 @@ void refuse_if(bool is_asked, std::string_view option, std::string_view why) {
 
 Duration timeout_in(Call& call, Fields& fields, Duration usual) {
   const std::optional<int> given = fields.integer("timeout", 0, INT32_MAX);
-  const Duration timeout = given ? seconds(*given) : std::min(usual, call.api.leases.usual_time_to_live());
-  call.api.leases.check_time_to_live(timeout);
+  const Duration timeout = given ? seconds(*given) : std::min(usual, call.api.sandboxes.usual_time_to_live());
+  call.api.sandboxes.check_time_to_live(timeout);
   return timeout;
 }
 
@@ -75,7 +74,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
   Fields fields = co_await read_fields(call.exchange);
   Fields auto_resume = fields.object("autoResume");
-  SandboxOptions terms{
+  SandboxOptions options{
       .template_name = fields.required("templateID"),
       .payer = {.tenant = call.caller.tenant, .labels = fields.labels("metadata")},
       .env = fields.environment("envVars"),
@@ -83,55 +82,55 @@ Task<HttpResponse> create_sandbox(Call& call) {
       .pauses_on_expiry = fields.flag("autoPause").value_or(false),
       .resumes_on_use = auto_resume.flag("enabled").value_or(false),
       .idempotency_key = std::string(call.exchange.header("Idempotency-Key"))};
-  terms.env.insert({{"E2B_SANDBOX", "true"}, {"E2B_TEMPLATE_ID", terms.template_name}});
+  options.env.insert({{"E2B_SANDBOX", "true"}, {"E2B_TEMPLATE_ID", options.template_name}});
   refuse_if(fields.flag("secure") == false, "secure: false", "a sandbox always needs its token");
   refuse_if(fields.flag("autoPauseMemory") == false, "autoPauseMemory: false", "a paused sandbox keeps its memory");
   refuse_if(fields.has("mcp"), "mcp", "sandboxes have no MCP gateway");
-  terms.forbids_network = forbids_network(fields);
+  options.forbids_network = forbids_network(fields);
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
-  const auto lease = co_await call.api.leases.create(std::move(terms), call.exchange.cancellation());
-  co_return detail_reply(call, lease, 201);
+  const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation());
+  co_return detail_reply(call, sandbox, 201);
 }
 
 Task<HttpResponse> connect_sandbox(Call& call) {
-  const auto lease = call.named_sandbox();
+  const auto sandbox = call.named_sandbox();
   Fields fields = co_await read_fields(call.exchange);
   const Duration timeout = timeout_in(call, fields, seconds(300));
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
   fields.refuse_the_rest_if_set();
-  const bool has_resumed = co_await lease->resume(timeout);
-  co_return detail_reply(call, lease, has_resumed ? 201 : 200);
+  const bool has_resumed = co_await sandbox->resume(timeout);
+  co_return detail_reply(call, sandbox, has_resumed ? 201 : 200);
 }
 
 Task<HttpResponse> get_info(Call& call) { co_return detail_reply(call, call.named_sandbox(), 200); }
 
 Task<HttpResponse> set_timeout(Call& call) {
-  const auto lease = call.named_sandbox();
+  const auto sandbox = call.named_sandbox();
   Fields fields = co_await read_fields(call.exchange);
   require(fields.has("timeout"), "timeout", "is required");
   const Duration timeout = timeout_in(call, fields, {});
   fields.refuse_the_rest_if_set();
-  // The reply has no room to say that the sandbox was given less.
-  if (timeout > lease->life_left()) {
+  // The reply cannot say that the sandbox got less time than was asked for, so too long a timeout is refused.
+  if (timeout > sandbox->life_left()) {
     throw InvalidField("timeout", fmt::format("must be at most {}, which is what is left of the sandbox's longest life",
-                                              std::chrono::floor<seconds>(lease->life_left()).count()));
+                                              std::chrono::floor<seconds>(sandbox->life_left()).count()));
   }
-  lease->set_time_to_live(timeout);
+  sandbox->set_time_to_live(timeout);
   co_return no_content();
 }
 
-Task<HttpResponse> end(Call& call) {
+Task<HttpResponse> delete_sandbox(Call& call) {
   call.named_sandbox()->end(EndReason::deleted);
   co_return no_content();
 }
 
-Task<HttpResponse> freeze(Call& call) {
-  const auto lease = call.named_sandbox();
+Task<HttpResponse> pause_sandbox(Call& call) {
+  const auto sandbox = call.named_sandbox();
   Fields fields = co_await read_fields(call.exchange);
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
   fields.refuse_the_rest_if_set();
-  if (!co_await lease->pause()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused already");
+  if (!co_await sandbox->pause()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused already");
   co_return no_content();
 }
 
@@ -152,7 +151,7 @@ Task<HttpResponse> list_sandboxes(Call& call) {
       .template_name = parameters.text("template"),
       .after = parameters.integer("nextToken", 0, INT64_MAX),
       .limit = is_paged ? static_cast<std::size_t>(parameters.integer("limit", 1, 100).value_or(100)) : SIZE_MAX};
-  // The SDKs encode these three times.
+  // The SDKs percent-encode the metadata's names and values three times.
   const Query metadata(parameters.text("metadata").value_or(""));
   for (const auto& [name, value] : metadata.rest()) query.labels[percent_decoded(name)] = percent_decoded(value);
   const std::string order = parameters.text("order").value_or("desc");
@@ -165,12 +164,12 @@ Task<HttpResponse> list_sandboxes(Call& call) {
   }
   parameters.refuse_the_rest();
 
-  const SandboxPage page = call.api.leases.list(query, call.caller);
+  const SandboxPage page = call.api.sandboxes.list(query, call.caller);
   Json listed = Json::array();
   Pacer pacer;
-  for (const auto& lease : page.leases) {
-    if (lease->ending()) continue;  // Since an earlier turn.
-    const std::size_t weight = json_weight(listed.emplace_back(listed_json(*lease)));
+  for (const auto& sandbox : page.leases) {
+    if (sandbox->ending()) continue;  // The sandbox ended while this loop waited for a turn.
+    const std::size_t weight = json_weight(listed.emplace_back(listed_json(*sandbox)));
     if (pacer.is_due_after(weight)) co_await next_turn();
   }
   HttpResponse response = co_await large_json_reply(call.exchange, std::move(listed));
@@ -186,11 +185,11 @@ std::vector<Route> control_routes() {
           {"GET", "/v2/sandboxes", list_sandboxes},
           {"GET", "/sandboxes", list_sandboxes},
           {"GET", "/sandboxes/*", get_info},
-          {"DELETE", "/sandboxes/*", end},
+          {"DELETE", "/sandboxes/*", delete_sandbox},
           {"POST", "/v2/sandboxes/*/connect", connect_sandbox},
           {"POST", "/sandboxes/*/connect", connect_sandbox},
           {"POST", "/sandboxes/*/timeout", set_timeout},
-          {"POST", "/sandboxes/*/pause", freeze}};
+          {"POST", "/sandboxes/*/pause", pause_sandbox}};
 }
 
 }  // namespace sandfleet::e2b

@@ -28,7 +28,8 @@ std::string permissions_of(std::uint32_t mode) {
   return text;
 }
 
-// A link has the type of what it leads to, as older SDKs drop an entry of any other. Newer ones read `isSymlink`.
+// A link gets its target's type, as older SDKs drop entries that are neither files nor folders. Newer SDKs read
+// `isSymlink`.
 Json entry_json(const FileEntry& entry) {
   const char* type = S_ISDIR(entry.target_mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
   const char* owner = entry.is_users ? "user" : "root";

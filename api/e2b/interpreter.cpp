@@ -1,8 +1,8 @@
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
+#include "api/common/stream_names.hpp"
 #include "api/common/transfer.hpp"
 #include "api/e2b/services.hpp"
-#include "api/v1/run_reply.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "core/verbatim_json.hpp"
@@ -16,13 +16,14 @@ using PlainJson = nlohmann::json;
 
 constexpr std::string_view kLines = "application/x-ndjson";
 
-// In ASCII, as some SDKs spoil a character that is split between two reads.
+// One line of JSON. It is in ASCII, as some SDKs corrupt a character that is split between two reads.
 std::string line_of(const PlainJson& message, const std::map<std::string, std::string>& verbatim_members = {}) {
   std::string line = message.dump(-1, ' ', true, PlainJson::error_handler_t::replace);
   for (const auto& [name, value] : verbatim_members) append_member(line, name, value);
   return line + "\n";
 }
 
+// Streams a cell's output and results as the lines of JSON that E2B's SDKs read.
 class CellLines final : public CellListener {
  public:
   CellLines(Call& call, Language language) : call_(call), language_(language) {}
@@ -78,7 +79,7 @@ Task<HttpResponse> execute(Call& call) {
 
   // Once the headers have gone, a refusal for want of memory could only be sent as the cell's own error.
   const CallReservation reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
-  // The SDKs' time limit for a cell begins with the headers, which must not wait for its turn.
+  // The SDKs start a cell's time limit when the headers arrive, so the headers go out before the cell waits its turn.
   call.exchange.ping_with(line_of({{"type", "keepalive"}}), std::chrono::seconds(5));
   call.exchange.stream(kLines, {});
   CellLines lines(call, context->language());

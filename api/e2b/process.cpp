@@ -6,10 +6,10 @@
 
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
+#include "api/common/stream_names.hpp"
 #include "api/common/transfer.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
-#include "api/v1/run_reply.hpp"
 #include "async/pacing.hpp"
 #include "core/base64.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
@@ -133,7 +133,8 @@ Task<HttpResponse> send_input(Call& call) {
   co_return unary_reply();
 }
 
-// A `start` message chooses the command, and each `data` message has input for it. Its stdin stays open afterwards.
+// A `start` message chooses the command, and each `data` message has input for it. The command's stdin stays open
+// afterwards.
 Task<HttpResponse> stream_input(Call& call) {
   MessageReader messages(call.exchange);
   std::shared_ptr<Command> command;
@@ -170,7 +171,7 @@ Task<HttpResponse> send_signal(Call& call) {
           "must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
   const std::shared_ptr<Command> command = selected(call, fields);
   command->signal(is_kill ? SIGKILL : SIGTERM);
-  if (is_kill) co_await command->await_end(std::chrono::seconds(1));  // So that a list that follows lacks it.
+  if (is_kill) co_await command->await_end(std::chrono::seconds(1));  // So that the next List omits it.
   co_return unary_reply();
 }
 

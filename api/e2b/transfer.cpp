@@ -6,6 +6,7 @@
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
 #include "api/e2b/services.hpp"
+#include "api/http/body_decoder.hpp"
 #include "api/http/multipart.hpp"
 #include "core/json_text.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
@@ -39,7 +40,7 @@ class FormUpload {
 
   Task<std::vector<std::string>> receive() {
     MultipartParser parser(call_.exchange.header("Content-Type"));
-    BodyReader body(call_.exchange);
+    BodyDecoder body(call_.exchange);
     for (;;) {
       const std::string piece = co_await body.read();
       if (piece.empty()) break;

@@ -1,60 +1,35 @@
 #pragma once
 
-#include <utility>
-// Asio 1.81 needs the above first.
-#include <boost/asio/generic/stream_protocol.hpp>
-#include <list>
-#include <map>
+#include <string>
 
+#include "api/http/connection_set.hpp"
 #include "api/http/server.hpp"
 #include "api/http/shares.hpp"
+#include "api/http/socket.hpp"
 #include "async/condition.hpp"
 #include "core/bytes.hpp"
 
 namespace sandfleet {
 
-// How long a client may leave a reply unread.
-inline constexpr Duration kStallTime = std::chrono::minutes(10);
-
-// For the output that requests gather, their replies, and the buffers of listings and downloads.
+// The memory that all requests together may hold for their replies: gathered output, the replies themselves, and the
+// buffers of listings and downloads.
 inline constexpr std::int64_t kReplyMemoryBytes = 256 * kMiB;
 
-// A client's connection, as the server sees it.
-class HttpConnection {
- public:
-  virtual ~HttpConnection() = default;
-
-  // Closes it if it is overdue, and pings a stream that has been silent.
-  virtual void tend(Instant now) = 0;
-  virtual void cancel() = 0;
-  virtual void close() = 0;
-
-  [[nodiscard]] virtual const std::string& address() const = 0;
-  [[nodiscard]] virtual const std::string& tenant() const = 0;  // Of the request under way, once its key is known.
-  [[nodiscard]] virtual bool is_idle() const = 0;
-  [[nodiscard]] virtual Instant waiting_since() const = 0;
-  [[nodiscard]] virtual std::int64_t unsent_bytes() const = 0;
-  [[nodiscard]] virtual Instant writing_since() const = 0;  // When the oldest of those bytes began to be sent.
-};
-
-// What the connections of one server share. Each is in one of the two lists, and moves itself.
-struct HttpConnections {
-  [[nodiscard]] std::int64_t count() const { return std::ssize(waiting) + std::ssize(others); }
-
+// What a server shares with its connections. The server owns it, and keeps it until the last connection has ended.
+struct ServerContext {
   Clock& clock;
   HttpLimits limits;
   HttpHandler* handler = nullptr;
-  std::list<HttpConnection*> waiting;  // For a request's head, or for a reply to be taken. The longest first.
-  std::list<HttpConnection*> others;
-  std::map<std::string, std::int64_t> count_by_address;
+  ConnectionSet connections;
   Shares requests{limits.connections};
   Shares body_memory{limits.all_bodies_bytes};
   Shares reply_memory{kReplyMemoryBytes};
-  bool takes_requests = true;
-  bool keeps_alive = true;
-  Condition changed;
+  bool takes_requests = true;  // False once the server is closing.
+  bool keeps_alive = true;     // False once the server is draining.
+  Condition task_ended;        // Notified when a connection ends, and when the server stops accepting.
 };
 
-void serve_connection(HttpConnections& server, asio::generic::stream_protocol::socket socket, std::string address);
+// Serves requests on `socket` in the background, until the client or the server closes it.
+void serve_connection(ServerContext& server, ClientSocket socket, std::string address);
 
 }  // namespace sandfleet

@@ -11,7 +11,7 @@
 #include "async/task.hpp"
 #include "core/time.hpp"
 
-// What routes see of HTTP. It keeps Beast inside http_connection.cpp.
+// What routes see of HTTP. These interfaces keep Beast, which is slow to compile, inside api/http.
 namespace sandfleet {
 
 struct HttpResponse {
@@ -19,10 +19,11 @@ struct HttpResponse {
   std::string_view content_type = "application/json";
   std::string body;
   std::vector<std::pair<std::string_view, std::string>> headers;
-  std::string reason;  // In place of the status's usual phrase. Only its printable ASCII is sent.
+  std::string reason;  // Replaces the status's usual phrase. Only printable ASCII is sent.
 };
 
-// One request, and the means to answer it in parts.
+// One request, and the means to answer it in parts. The server owns the exchange, which a handler may use until its
+// `handle` returns.
 class HttpExchange {
  public:
   virtual ~HttpExchange() = default;
@@ -33,14 +34,14 @@ class HttpExchange {
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
   [[nodiscard]] virtual std::string take_body() = 0;
 
-  // Called from `screen`. What the request takes of the server's connections, memory and threads is then that tenant's.
+  // Call this from `screen`. The connection, memory and threads that the request takes then count against `tenant`.
   virtual void set_tenant(std::string tenant) = 0;
   [[nodiscard]] virtual const std::string& tenant() const = 0;
 
-  // Called from `screen`, it has the handler begin at once, and take a body of any size through `read_body_part`.
+  // Call this from `screen`. `handle` then begins at once, and can take a body of any size through `read_body_part`.
   virtual void leave_body_unread() = 0;
 
-  // Empty at the end. Throws Refused.
+  // Returns an empty string at the end of the body. Throws Refused.
   [[nodiscard]] virtual Task<std::string> read_body_part() = 0;
 
   // Stops when the client leaves, or the server gives up on its requests.
@@ -50,25 +51,26 @@ class HttpExchange {
   virtual void stream(std::string_view content_type, std::string part) = 0;
   [[nodiscard]] virtual bool is_streaming() const = 0;
 
-  // Completes when little is left in that queue, or the request has been cancelled.
+  // Completes when few of the stream's parts are still queued, or the request has been cancelled.
   [[nodiscard]] virtual Task<> await_room() = 0;
 
-  // Says that the handler is about to hold so many bytes in all for its reply, and waits while its tenant has used up
-  // its share of the memory for replies. False if the request is cancelled, or no memory comes free in half a minute.
+  // Declares that the handler is about to hold `bytes` in all for its reply. Waits while the tenant has used up its
+  // share of the memory for replies. Returns false if the request is cancelled, or no memory comes free in 30 s.
   [[nodiscard]] virtual Task<bool> reserve_reply_memory(std::size_t bytes) = 0;
 
-  // Sends `part` whenever a stream has been silent for that long.
+  // Sends `part` whenever a stream has been silent for `silence`.
   virtual void ping_with(std::string part, Duration silence) = 0;
 
   // Drops the connection, which is the only way to say that a plain body is not whole.
   virtual void abort() = 0;
 };
 
+// What a server calls for each request: first `screen`, and then `handle` unless the request has been refused.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // Sees the headers alone. A response here spares the server the body.
+  // Sees only the headers. If it returns a response, the server sends that and does not keep the body.
   [[nodiscard]] virtual std::optional<HttpResponse> screen(HttpExchange& exchange) = 0;
 
   [[nodiscard]] virtual Task<HttpResponse> handle(HttpExchange& exchange) = 0;

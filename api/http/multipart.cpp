@@ -16,7 +16,7 @@ constexpr std::size_t kMostHeaderBytes = 16'384;
   throw Refused(RefusalCode::malformed_request, "the multipart body " + why);
 }
 
-// Of a header such as `form-data; name="file"`.
+// The value of one parameter in a header such as `form-data; name="file"`. Empty if the header lacks it.
 std::string parameter(std::string_view header, std::string_view name) {
   for (std::size_t at = header.find(';'); at < header.size(); at = header.find(';', at)) {
     const std::size_t equals = header.find('=', at);
@@ -60,7 +60,7 @@ std::optional<MultipartParser::Event> MultipartParser::read_content() {
     state_ = State::after_boundary;
     return PartEnds{};
   }
-  // The end may be the beginning of a boundary.
+  // The last bytes are held back, as they may be the beginning of a boundary.
   const std::size_t certain = std::min(found, unread_.size() - std::min(unread_.size(), delimiter_.size() - 1));
   if (certain == 0) return std::nullopt;
   std::string content = unread_.substr(0, certain);

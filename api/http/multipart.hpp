@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// Splits multipart/form-data as it arrives, holding little more than it was last fed. Faults throw Refused.
+// Splits multipart/form-data as it arrives, and holds little more than the last bytes that it was fed. One parser
+// serves one request. A malformed body throws Refused.
 class MultipartParser {
  public:
   struct PartBegins {
@@ -21,7 +22,7 @@ class MultipartParser {
 
   void feed(std::string_view bytes);
 
-  // Nothing if it needs more.
+  // Returns nothing if the parser needs more bytes, or the body has ended.
   [[nodiscard]] std::optional<Event> next();
 
   // Throws unless the last boundary has been seen.

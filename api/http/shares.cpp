@@ -48,7 +48,7 @@ void Shares::assign(Account& account, Claim& claim, std::int64_t amount) {
   claim.amount_ = amount;
 }
 
-// It looks only at the head of each tenant's queue, so thousands of waiting claims cost no more than one.
+// Looks only at the head of each tenant's queue, so thousands of waiting claims cost no more than one.
 void Shares::grant_what_fits() {
   for (auto& [tenant, account] : accounts_) {
     while (!account.waiting.empty()) {

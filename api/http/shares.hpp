@@ -12,16 +12,17 @@ namespace sandfleet {
 //
 // A tenant may take more until it holds seven times what is still free. So a tenant that is alone can use seven
 // eighths, a second one finds most of the rest, and nobody needs to know how many tenants there will be.
+// The server owns each Shares, which must outlive its claims.
 class Shares {
  public:
-  // One request's part. Before it is destroyed or used for another tenant, it must be set to 0.
+  // One request's part. Set a claim to 0 before destroying it or using it for another tenant.
   class Claim {
    public:
     explicit Claim(Shares& shares) : shares_(shares) {}
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
 
-    // Whether the claim may become `amount`. It may always shrink.
+    // Whether the claim may become `amount`. A claim may always shrink.
     [[nodiscard]] bool fits(const std::string& tenant, std::int64_t amount) const;
 
     // Takes `amount` whether or not it fits, and ends any wait.
@@ -50,7 +51,7 @@ class Shares {
   [[nodiscard]] std::int64_t held_by(const std::string& tenant) const;
 
  private:
-  // Both lists have the oldest first.
+  // One tenant's claims. Both lists have the oldest claim first.
   struct Account {
     std::int64_t held = 0;
     std::list<Claim*> holding;
@@ -61,7 +62,7 @@ class Shares {
   void grant_what_fits();
 
   std::int64_t free_;
-  std::map<std::string, Account> accounts_;  // Only of tenants that hold something.
+  std::map<std::string, Account> accounts_;  // Only for tenants that hold something.
   int waiting_claims_ = 0;
 };
 

@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/ssl.hpp>
 #include <boost/asio/write.hpp>
 #include <unordered_set>
 
-#include "api/http/connection.hpp"
+#include "api/http/socket.hpp"
 #include "async/condition.hpp"
 #include "async/into.hpp"
 #include "async/pacing.hpp"
@@ -17,7 +16,6 @@ namespace sandfleet {
 namespace {
 
 using boost::system::error_code;
-using Socket = asio::generic::stream_protocol::socket;
 
 constexpr Duration kHandshakeTime = std::chrono::seconds(10);
 constexpr Duration kNever = std::chrono::days(3650);
@@ -26,7 +24,7 @@ constexpr std::size_t kChunkBytes = 16'384;
 asio::ssl::context make_context(const TlsSettings& files) {
   asio::ssl::context context(asio::ssl::context::tls_server);
   SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
-  // Or OpenSSL would ask for a pass phrase on the terminal.
+  // Without a callback, OpenSSL would ask for a pass phrase on the terminal.
   context.set_password_callback([](std::size_t, asio::ssl::context::password_purpose) { return std::string(); });
   try {
     context.use_certificate_chain(asio::buffer(read_file(files.certificate)));
@@ -51,12 +49,14 @@ struct TlsFront::State {
   Condition relay_ended;
 };
 
+// Copies bytes both ways between one TLS client and the server's plain socket. Its two coroutines own it, and it ends
+// when both directions have closed or a deadline passes.
 class TlsFront::Relay {
  public:
   Relay(State& front, UniqueFd client, UniqueFd plain)
       : front_(front),
         context_(front.context),
-        client_(Socket(front.executor, {AF_INET, IPPROTO_TCP}, client.release()), *context_),
+        client_(ClientSocket(front.executor, {AF_INET, IPPROTO_TCP}, client.release()), *context_),
         plain_(front.executor, {AF_UNIX, 0}, plain.release()),
         deadline_(front.clock.after(kHandshakeTime, [this] { close(); })) {
     front_.relays.insert(this);
@@ -68,10 +68,10 @@ class TlsFront::Relay {
     plain_.close(ignored);
   }
 
-  static Task<> live(std::shared_ptr<Relay> self) {
+  static Task<> run(std::shared_ptr<Relay> self) {
     error_code error;
-    // A handshake takes as long as a warm run, so those of many clients take turns.
-    co_await self->client_.next_layer().async_wait(Socket::wait_read, into(error));
+    // A handshake takes as long as a warm run, so many clients' handshakes take turns on the event loop.
+    co_await self->client_.next_layer().async_wait(ClientSocket::wait_read, into(error));
     if (!error) co_await next_turn();
     if (!error) co_await self->client_.async_handshake(asio::ssl::stream_base::server, into(error));
     if (!error) {
@@ -92,7 +92,7 @@ class TlsFront::Relay {
       const std::size_t size = co_await self->client_.async_read_some(asio::buffer(chunk), into(error));
       if (!error) co_await asio::async_write(self->plain_, asio::buffer(chunk, size), into(error));
     }
-    self->plain_.shutdown(Socket::shutdown_send, error);
+    self->plain_.shutdown(ClientSocket::shutdown_send, error);
     self->is_passing_requests_ = false;
     self->requests_ended_.notify();
   }
@@ -107,15 +107,15 @@ class TlsFront::Relay {
     }
     // Closing with input unread would reset the connection, and the client might never see a refusal.
     error_code ignored;
-    client_.next_layer().shutdown(Socket::shutdown_send, ignored);
+    client_.next_layer().shutdown(ClientSocket::shutdown_send, ignored);
     deadline_->set(front_.clock.now() + kHandshakeTime);
     while (is_passing_requests_) co_await requests_ended_.wait();
   }
 
   State& front_;
   std::shared_ptr<asio::ssl::context> context_;
-  asio::ssl::stream<Socket> client_;
-  Socket plain_;
+  asio::ssl::stream<ClientSocket> client_;
+  ClientSocket plain_;
   std::unique_ptr<Alarm> deadline_;
   bool is_passing_requests_ = true;
   Condition requests_ended_;
@@ -134,7 +134,7 @@ void TlsFront::read_files_again() {
 
 UniqueFd TlsFront::unwrap(UniqueFd client) {
   SocketPair plain = make_socket_pair(SOCK_STREAM);
-  spawn(state_->executor, Relay::live(std::make_shared<Relay>(*state_, std::move(client), std::move(plain.ours))));
+  spawn(state_->executor, Relay::run(std::make_shared<Relay>(*state_, std::move(client), std::move(plain.ours))));
   return std::move(plain.theirs);
 }
 

@@ -9,20 +9,22 @@
 
 namespace sandfleet {
 
-// Ends TLS in front of the HTTP server, which so goes on seeing plain sockets and can watch them for a hang-up.
+// Terminates TLS in front of the HTTP server, so that the server sees only plain sockets and can watch them for a
+// hang-up. The server owns the front, and must await `finish` before destroying it.
 class TlsFront {
  public:
   // Throws if the files cannot be used.
   TlsFront(const Executor& executor, Clock& clock, TlsSettings files);
   ~TlsFront();
 
-  // For later connections. Throws, and keeps the old certificate, if the files cannot be used.
+  // Later connections get the new certificate. Throws, and keeps the old certificate, if the files cannot be used.
   void read_files_again();
 
-  // Gives the socket on which the client's bytes come and go in the clear. Throws std::system_error.
+  // Returns the socket on which the client's bytes come and go in the clear. Throws std::system_error.
   [[nodiscard]] UniqueFd unwrap(UniqueFd client);
 
-  // Once those sockets are closed: completes when what was written to them has gone out, or `grace` is over.
+  // Call this after closing the sockets from `unwrap`. Completes when what was written to them has gone out to the
+  // clients, or `grace` is over.
   [[nodiscard]] Task<> finish(Duration grace);
 
  private:

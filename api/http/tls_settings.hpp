@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// PEM files. Both are empty for plain HTTP.
+// The paths of PEM files. Both are empty for plain HTTP.
 struct TlsSettings {
   std::string certificate;
   std::string key;

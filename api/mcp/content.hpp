@@ -6,7 +6,7 @@ namespace sandfleet {
 
 [[nodiscard]] nlohmann::json mcp_tool(const Tool& tool);
 
-// A refusal is a result too, as that is what a model gets to read.
+// A refusal becomes a result too, because a model sees results and does not see protocol errors.
 [[nodiscard]] nlohmann::json mcp_result(OrRefusal<ToolResult> result);
 
 }  // namespace sandfleet

@@ -28,7 +28,8 @@ struct Message {
   bool is_stateless = false;
 };
 
-// Takes apart a parsed body, and checks it against its revision's rules. Gives the reply that refuses it, if one does.
+// Takes apart a parsed body, and checks it against its revision's rules. Returns an error reply if the body breaks
+// them.
 [[nodiscard]] std::optional<HttpResponse> read_message(const HttpExchange& exchange, nlohmann::json body,
                                                        Message& message);
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 
+#include "api/common/tool_calls.hpp"
 #include "api/mcp/content.hpp"
 #include "api/mcp/protocol.hpp"
-#include "api/v1/tools_routes.hpp"
 #include "async/offload.hpp"
 #include "core/at_exit.hpp"
 #include "core/json_text.hpp"
@@ -25,13 +25,14 @@ constexpr std::size_t kMostSessionBytes = 128;
 constexpr const char* kHandleArgument = "sandbox";
 constexpr std::size_t kHandleDigits = 16;
 
-// A session is only a name for a workbench, among its tenant's. So the daemon keeps no list, and none is ever unknown.
+// A session id is only the name of one of the tenant's workbenches. So the daemon keeps no list of sessions, and no
+// session id is ever unknown.
 std::string session_of(const Call& call) {
   const std::string_view given = call.exchange.header(kSessionHeader);
   return given.empty() ? call.caller.key_id : std::string(given.substr(0, kMostSessionBytes));
 }
 
-// What a cancellation finds a call by.
+// The key in `mcp_calls` by which a cancellation finds its call.
 std::string call_key(const Call& call, const nlohmann::json& id) {
   return fmt::format("{}\n{}\n{}", call.caller.tenant, session_of(call), id.dump());
 }
@@ -73,13 +74,14 @@ bool uses_workbench(const Call& call, const std::string& tool_name) {
                              [&](const auto& tool) { return tool->uses_workbench && tool->name == tool_name; });
 }
 
-// Only what the daemon could have made is a handle. A name that a model thinks up, others would think up too.
+// A handle must look like those that the daemon makes. If a model could invent a name, two conversations could invent
+// the same name and share a sandbox.
 bool is_handle(const nlohmann::json& value) {
   const auto* text = value.get_ptr<const std::string*>();
   return text != nullptr && text->size() == kHandleDigits && text->find_first_not_of("0123456789abcdef") == text->npos;
 }
 
-// Chooses the sandbox of a stateless call. One key may serve many conversations, so the key cannot stand for one.
+// Chooses the sandbox of a stateless call. One key may serve many conversations, so the key cannot name the sandbox.
 // Returns the handle if it is new.
 std::optional<std::string> choose_workbench(const Call& call, ToolCall& asked) {
   nlohmann::json& arguments = *asked.arguments;
@@ -123,8 +125,8 @@ Task<HttpResponse> call_tool(Call& call, Message& request, std::string_view body
                  .arguments_pointer = "/params/arguments"};
   asked.arguments = params["arguments"].is_null() ? nlohmann::json::object() : std::move(params["arguments"]);
   std::optional<std::string> new_handle = request.is_stateless ? choose_workbench(call, asked) : std::nullopt;
-  OrRefusal<ToolResult> result = co_await call_counted(call.api, std::move(asked));
-  if (new_handle && !has_workbench(call.api.leases, call.caller, *new_handle)) new_handle.reset();
+  OrRefusal<ToolResult> result = co_await call_and_count(call.api, std::move(asked));
+  if (new_handle && !has_workbench(call.api.sandboxes, call.caller, *new_handle)) new_handle.reset();
 
   // A stateless call that its client cancelled must get no answer.
   HttpResponse response{.status = 202};
@@ -141,7 +143,7 @@ Task<HttpResponse> call_tool(Call& call, Message& request, std::string_view body
 }
 
 HttpResponse take_notification(Call& call, Message& notification) {
-  // Without a session, request ids do not tell one key's clients apart. A stateless one cancels by hanging up.
+  // Without a session, request ids do not tell one key's clients apart. A stateless client cancels by hanging up.
   const bool can_find_call = !notification.is_stateless || !call.exchange.header(kSessionHeader).empty();
   if (notification.method == "notifications/cancelled" && can_find_call) {
     const auto found = call.api.mcp_calls.find(call_key(call, notification.params["requestId"]));
@@ -150,7 +152,7 @@ HttpResponse take_notification(Call& call, Message& notification) {
   return {.status = 202};
 }
 
-// Any message but a tool call.
+// Answers any message but a tool call.
 HttpResponse answer(Call& call, Message& request) {
   if (request.id.is_null()) return take_notification(call, request);
   if (request.method == "tools/list") return reply(request, list_tools(call, request));
@@ -186,7 +188,7 @@ Task<HttpResponse> end_session(Call& call) {
 
 }  // namespace
 
-// A tool call takes any key as far as the service, so that its refusal is audited.
+// POST accepts any key and leaves a tool call's check to ToolService, so that a refusal is in the audit.
 std::vector<Route> routes() {
   return {{"POST", "/mcp", post_message, Route::nothing_more, Route::any_key}, {"DELETE", "/mcp", end_session}};
 }

@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// One run by its id, and what has happened lately.
+// The routes that report one run by its id, and the recent activity.
 [[nodiscard]] std::vector<Route> activity_routes();
 
 }  // namespace sandfleet

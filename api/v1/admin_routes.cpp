@@ -55,7 +55,8 @@ Task<HttpResponse> get_audit(Call& call) {
   const std::int64_t after = query.integer("after", 0, INT64_MAX).value_or(0);
   const std::int64_t limit = query.integer("limit", 1, 10'000).value_or(100);
   query.refuse_the_rest();
-  std::ignore = co_await call.api.meter.commit();  // What is there can be read even if no more can be written.
+  // A failed commit is ignored: the entries that are in the ledger already can still be read.
+  std::ignore = co_await call.api.meter.commit();
   HttpResponse response;
   std::function<void()> read = [&] {
     Json entries = Json::array();

@@ -4,7 +4,7 @@
 
 namespace sandfleet {
 
-// Keys and the audit.
+// The routes that manage keys and read the audit.
 [[nodiscard]] std::vector<Route> admin_routes();
 
 }  // namespace sandfleet

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "api/common/fields.hpp"
-#include "api/common/problem.hpp"
 #include "api/common/query.hpp"
+#include "api/http/problem.hpp"
 #include "core/json_text.hpp"
 #include "report/spend/json.hpp"
 #include "scheduler/ledger_refusal.hpp"
@@ -13,10 +13,10 @@
 namespace sandfleet {
 namespace {
 
-// Each takes up to some 10 KB of the daemon's memory.
+// Each group takes up to some 10 KB of the daemon's memory.
 constexpr std::size_t kMostGroups = 20'000;
 
-// A space where an offset begins was a plus sign that the caller did not encode.
+// A space where a UTC offset begins was a plus sign that the caller did not encode.
 std::optional<std::string> time_in(Query& query, const std::string& name) {
   std::optional<std::string> text = query.text(name);
   const std::size_t space = text.value_or("").rfind(' ');

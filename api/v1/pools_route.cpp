@@ -56,9 +56,10 @@ Task<HttpResponse> post_hint(Call& call) {
   require(within <= std::chrono::hours(1), "within_s", "must be at most 3600");
   fields.refuse_the_rest();
   std::ignore = or_throw(call.api.scheduler.find_template(call.segments[0]));
-  const int believed = call.api.scheduler.tenants().believe_hint(call.caller.tenant, runs, within);
-  const PoolStatus pool = or_throw(call.api.scheduler.hint(call.segments[0], believed, within, call.caller.tenant));
-  // A pool's figures tell of every tenant's traffic.
+  const int accepted_runs = call.api.scheduler.tenants().believe_hint(call.caller.tenant, runs, within);
+  const PoolStatus pool =
+      or_throw(call.api.scheduler.hint(call.segments[0], accepted_runs, within, call.caller.tenant));
+  // A pool's figures reveal every tenant's traffic, so only a caller who may see all tenants gets them.
   co_return call.caller.sees_all() ? HttpResponse{.body = to_text(pool_json(pool))} : no_content();
 }
 

@@ -1,10 +1,10 @@
 #include "api/v1/run_reply.hpp"
 
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
 
+#include "api/common/event_stream.hpp"
 #include "api/common/large_json.hpp"
+#include "api/common/stream_names.hpp"
 #include "core/base64.hpp"
 #include "core/json_text.hpp"
 
@@ -69,14 +69,6 @@ Task<> send_output(HttpExchange& exchange, Output output, bool is_text) {
   const std::size_t weight = text_weight(output.bytes);
   std::function<std::string()> write = [&] { return output_event(output.stream, std::move(output.bytes), is_text); };
   co_await render_part(exchange, kEventStream, weight, std::move(write));
-}
-
-bool wants_events(const HttpExchange& exchange, bool is_asked_in_body) {
-  return is_asked_in_body || exchange.header("Accept").find(kEventStream) != std::string_view::npos;
-}
-
-std::string server_sent_event(std::string_view name, std::string_view json) {
-  return fmt::format("event: {}\ndata: {}\n\n", name, json);
 }
 
 }  // namespace sandfleet

@@ -11,9 +11,6 @@
 
 namespace sandfleet {
 
-inline constexpr std::string_view kEventStream = "text/event-stream";
-inline constexpr std::array kStreamNames{"stdout", "stderr"};
-
 // `output` is indexed by OutputStream.
 [[nodiscard]] std::string run_reply_json(const RunResult& result, std::array<std::string, 2> output, bool is_text);
 
@@ -23,9 +20,5 @@ inline constexpr std::array kStreamNames{"stdout", "stderr"};
 
 // Sends an `output_event`, and completes when the client is ready for more.
 [[nodiscard]] Task<> send_output(HttpExchange& exchange, Output output, bool is_text);
-
-[[nodiscard]] bool wants_events(const HttpExchange& exchange, bool is_asked_in_body);
-
-[[nodiscard]] std::string server_sent_event(std::string_view name, std::string_view json);
 
 }  // namespace sandfleet

@@ -17,7 +17,7 @@ using PlainJson = nlohmann::json;
 constexpr std::size_t kMaxFiles = 1000;
 constexpr std::size_t kMaxOutputFiles = 100;
 constexpr std::size_t kMaxPathBytes = 1024;
-constexpr std::size_t kMaxTemplateNameBytes = 65'536;  // Far above any real name. The event loop copies it.
+constexpr std::size_t kMaxTemplateNameBytes = 65'536;  // Bounded, as the event loop copies the name.
 
 std::string take_path(PlainJson& value, std::string_view field) {
   const std::string text = take_text(value, field);

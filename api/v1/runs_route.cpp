@@ -5,8 +5,9 @@
 #include <boost/asio/this_coro.hpp>
 #include <deque>
 
+#include "api/common/event_stream.hpp"
 #include "api/common/large_json.hpp"
-#include "api/common/problem.hpp"
+#include "api/http/problem.hpp"
 #include "api/v1/run_reply.hpp"
 #include "api/v1/run_request.hpp"
 #include "async/condition.hpp"
@@ -25,7 +26,7 @@ Task<OrRefusal<RunCall>> read_call(HttpExchange& exchange, std::string tenant) {
     co_return refuse(RefusalCode::invalid_field, "Idempotency-Key: has more than 255 bytes");
   OrRefusal<RunCall> call;
   std::function<void()> parse = [&] {
-    const std::string text = std::move(body);  // So that it is freed here too.
+    const std::string text = std::move(body);  // So that a large body is also freed off the event loop.
     call = parse_run_call(text);
     if (!call) return;
     call->request.payer.tenant = tenant;
@@ -53,7 +54,7 @@ class OutputEvents : public std::enable_shared_from_this<OutputEvents> {
     while (!queued_.empty()) co_await emptied_.wait();
   }
 
-  // For when the request ends, which after a fault may be before all has been sent.
+  // Call this when the request ends. After a fault, some output may still be queued then.
   void detach() { exchange_ = nullptr; }
 
  private:
@@ -80,15 +81,15 @@ class OutputEvents : public std::enable_shared_from_this<OutputEvents> {
 };
 
 // One request's reply: in parts as the output comes, or whole.
-class Replier {
+class RunReply {
  public:
-  Replier(const Executor& executor, HttpExchange& exchange, const RunCall& asked)
+  RunReply(const Executor& executor, HttpExchange& exchange, const RunCall& asked)
       : exchange_(exchange), is_text_(asked.request.is_output_text) {
     if (wants_events(exchange, asked.stream)) events_ = std::make_shared<OutputEvents>(executor, exchange, is_text_);
   }
-  Replier(const Replier&) = delete;
-  Replier& operator=(const Replier&) = delete;
-  ~Replier() {
+  RunReply(const RunReply&) = delete;
+  RunReply& operator=(const RunReply&) = delete;
+  ~RunReply() {
     if (events_) events_->detach();
   }
 
@@ -100,7 +101,7 @@ class Replier {
     }
   }
 
-  Task<HttpResponse> conclude(const RunResult& result) {
+  Task<HttpResponse> finish(const RunResult& result) {
     if (events_) co_await events_->await_sent();
     HttpResponse response;
     std::function<void()> write = [&] { response = whole_reply(result, std::move(output_)); };
@@ -108,8 +109,9 @@ class Replier {
     co_return response;
   }
 
-  // Not thrown: under overload most requests are refused, and throwing each would take the CPU from the runs.
-  Task<HttpResponse> decline(const Refusal& refusal) {
+  // The refusal is not thrown: under overload most requests are refused, and throwing each would take the CPU from the
+  // runs.
+  Task<HttpResponse> finish_refused(const Refusal& refusal) {
     if (events_) co_await events_->await_sent();
     co_return problem_for(exchange_, refusal);
   }
@@ -146,7 +148,8 @@ class Replier {
   std::array<std::string, 2> output_;
 };
 
-Task<HttpResponse> repeat(KeyedRuns::Earlier earlier, const RunKey& key, Replier& replier) {
+// Answers a request whose Idempotency-Key belongs to an earlier run.
+Task<HttpResponse> answer_repeat(KeyedRuns::Earlier earlier, const RunKey& key, RunReply& reply) {
   const auto& [request_hash, id, status] = earlier.run;
   const std::map<std::string, std::string> members{{"run_id", id}, {"run_status", status}};
   if (request_hash != key.request_hash) {
@@ -162,12 +165,12 @@ Task<HttpResponse> repeat(KeyedRuns::Earlier earlier, const RunKey& key, Replier
         {RefusalCode::already_run, fmt::format("the run {} ended as {}, and its output is no longer kept", id, status)},
         members);
   }
-  HttpResponse response = co_await replier.replay(*earlier.finished);
+  HttpResponse response = co_await reply.replay(*earlier.finished);
   response.headers.emplace_back("Idempotent-Replayed", "true");
   co_return response;
 }
 
-Task<OrRefusal<RunResult>> run_counted(ApiParts& api, RunRequest request, OutputSink sink, std::stop_token cancel) {
+Task<OrRefusal<RunResult>> run_and_count(ApiState& api, RunRequest request, OutputSink sink, std::stop_token cancel) {
   const std::string template_name = request.template_name;
   OrRefusal<RunResult> result = co_await api.runs.run(std::move(request), std::move(sink), std::move(cancel));
   if (result) api.count(template_name, *result);
@@ -175,31 +178,32 @@ Task<OrRefusal<RunResult>> run_counted(ApiParts& api, RunRequest request, Output
   co_return result;
 }
 
-// It goes on when its client leaves, so that the client's next try can have the result. Revoking its key ends it.
-Task<HttpResponse> run_once(Call& call, RunRequest request, Replier& replier) {
-  ApiParts& api = call.api;
+// A run with an Idempotency-Key goes on when its client leaves, so that the client's retry can have the result.
+// Revoking the API key, or cutting a drain short, cancels the run.
+Task<HttpResponse> run_with_key(Call& call, RunRequest request, RunReply& reply) {
+  ApiState& api = call.api;
   const std::stop_source cancel;
   const auto stop = [&cancel] { cancel.request_stop(); };
-  const std::stop_callback on_giving_up(api.giving_up, stop);
+  const std::stop_callback on_drain_cut_short(api.drain_cut_short, stop);
   const std::stop_callback on_revocation(api.keys.revocation(call.caller.key_id), stop);
   const RunKey key = request.key;
   request.id = api.runs.new_id();
   std::optional<KeyedRuns::Earlier> earlier = co_await api.keyed_runs.claim(key, request.id);
-  if (earlier) co_return co_await repeat(std::move(*earlier), key, replier);
+  if (earlier) co_return co_await answer_repeat(std::move(*earlier), key, reply);
 
   const auto finished = std::make_shared<FinishedRun>();
   OutputSink sink = [&](OutputStream stream, std::string bytes) {
     finished->output.at(static_cast<std::size_t>(stream)) += bytes;
-    replier.add(stream, std::move(bytes));
+    reply.add(stream, std::move(bytes));
   };
-  OrRefusal<RunResult> result = co_await run_counted(api, std::move(request), std::move(sink), cancel.get_token());
+  OrRefusal<RunResult> result = co_await run_and_count(api, std::move(request), std::move(sink), cancel.get_token());
   if (!result) {
     api.keyed_runs.withdraw(key);
-    co_return co_await replier.decline(result.error());
+    co_return co_await reply.finish_refused(result.error());
   }
   finished->result = std::move(*result);
   api.keyed_runs.finish(key, finished);
-  co_return co_await replier.conclude(finished->result);
+  co_return co_await reply.finish(finished->result);
 }
 
 }  // namespace
@@ -212,14 +216,14 @@ Task<HttpResponse> post_run(Call& call) {
     co_return problem(asked.error());
   }
   const Executor executor = co_await asio::this_coro::executor;
-  Replier replier(executor, call.exchange, *asked);
-  if (!asked->request.key.hash.empty()) co_return co_await run_once(call, std::move(asked->request), replier);
+  RunReply reply(executor, call.exchange, *asked);
+  if (!asked->request.key.hash.empty()) co_return co_await run_with_key(call, std::move(asked->request), reply);
 
-  OutputSink sink = [&replier](OutputStream stream, std::string bytes) { replier.add(stream, std::move(bytes)); };
+  OutputSink sink = [&reply](OutputStream stream, std::string bytes) { reply.add(stream, std::move(bytes)); };
   const OrRefusal<RunResult> result =
-      co_await run_counted(call.api, std::move(asked->request), std::move(sink), call.exchange.cancellation());
-  if (!result) co_return co_await replier.decline(result.error());
-  co_return co_await replier.conclude(*result);
+      co_await run_and_count(call.api, std::move(asked->request), std::move(sink), call.exchange.cancellation());
+  if (!result) co_return co_await reply.finish_refused(result.error());
+  co_return co_await reply.finish(*result);
 }
 
 }  // namespace sandfleet

@@ -2,6 +2,7 @@
 
 #include "api/common/fields.hpp"
 #include "api/common/query.hpp"
+#include "api/common/tool_calls.hpp"
 #include "api/v1/run_reply.hpp"
 #include "async/offload.hpp"
 #include "core/json_text.hpp"
@@ -70,7 +71,7 @@ Task<HttpResponse> call_tool(Call& call) {
   std::function<void()> read = [&] { read_request(body, asked); };
   co_await offload(call.caller.tenant, body.size(), std::move(read));
 
-  ToolResult result = or_throw(co_await call_counted(call.api, std::move(asked)));
+  ToolResult result = or_throw(co_await call_and_count(call.api, std::move(asked)));
   HttpResponse response;
   const std::size_t bytes = result.bytes();
   std::function<void()> write = [&] { response.body = reply_json(std::move(result)); };
@@ -80,15 +81,7 @@ Task<HttpResponse> call_tool(Call& call) {
 
 }  // namespace
 
-Task<OrRefusal<ToolResult>> call_counted(ApiParts& api, ToolCall call) {
-  OrRefusal<ToolResult> result = co_await api.tools.call(std::move(call));
-  if (!result) api.metrics.count(result.error());
-  if (result) api.metrics.count_tool_call(result->route, result->status);
-  if (result && result->run) api.count(result->template_name, *result->run);
-  co_return result;
-}
-
-// A call takes any key as far as the service, so that its refusal is audited.
+// A tool call accepts any key and leaves the check to ToolService, so that a refusal is in the audit.
 std::vector<Route> tools_routes() {
   return {{"GET", "/v1/tools", list}, {"POST", "/v1/tools/*/calls", call_tool, Route::nothing_more, Route::any_key}};
 }

@@ -13,8 +13,8 @@ namespace {
 
 std::atomic<int> last_interrupt = 0;
 
-Config with_only(const std::string& template_name, Config config) {
-  // For an unknown one they all stay, so that the refusal can list them.
+Config with_only_template(const std::string& template_name, Config config) {
+  // If the name is unknown, all templates stay, so that the refusal can list them.
   const auto found = std::ranges::find(config.templates, template_name, &Template::name);
   if (found == config.templates.end()) return config;
   if (!found->may_use_host()) {
@@ -37,9 +37,10 @@ ClientDaemon::ClientDaemon(const std::string& data_dir, const std::string& confi
       fmt::print(stderr, "sandfleet: --config is ignored, as the daemon at {} has its own\n", live->url);
     return;
   }
-  defer_interrupts();  // Dying at once would leave its folder and cgroups.
+  defer_interrupts();  // Dying at once would leave the private daemon's folder and cgroups behind.
   address_ =
-      own_.emplace(with_only(template_name, load_config(config_file, DataFolder(data_dir).templates_path()))).address();
+      own_.emplace(with_only_template(template_name, load_config(config_file, DataFolder(data_dir).templates_path())))
+          .address();
 }
 
 void defer_interrupts() {

@@ -6,8 +6,8 @@
 
 namespace sandfleet {
 
-// The daemon that a command talks to: the one that is up, or else a private one with only the template that it needs.
-// An empty name keeps them all.
+// The daemon that a command talks to. If no daemon is up, this starts a private daemon, which ends with this object.
+// The private daemon has only the template `template_name`, or all templates if that name is empty.
 class ClientDaemon {
  public:
   ClientDaemon(const std::string& data_dir, const std::string& config_file, const std::string& template_name);
@@ -19,8 +19,10 @@ class ClientDaemon {
   DaemonAddress address_;
 };
 
-// From then on SIGINT, SIGTERM and SIGHUP only set `interrupted_by`, so that a command can clear up.
+// After this call SIGINT, SIGTERM and SIGHUP no longer end the process, so that a command can clean up first.
 void defer_interrupts();
+
+// The number of the last deferred signal, or 0 if none has come.
 [[nodiscard]] int interrupted_by();
 
 }  // namespace sandfleet

@@ -5,12 +5,19 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base64.hpp"
-#include "net/http_client.hpp"
+#include "net/blocking_call.hpp"
 
 namespace sandfleet {
 namespace {
 
 using Json = nlohmann::json;
+
+AsyncCall call_to(const DaemonAddress& daemon, const std::string& method, const std::string& path) {
+  return {.method = method,
+          .url = daemon.url + path,
+          .headers = {"Authorization: Bearer " + daemon.key},
+          .deadline = std::chrono::minutes(5)};
+}
 
 [[noreturn]] void throw_refusal(const HttpReply& reply) {
   const Json problem = Json::parse(reply.body, nullptr, /*allow_exceptions=*/false);
@@ -43,17 +50,15 @@ class EventReader {
 }  // namespace
 
 Json get_json(const DaemonAddress& daemon, const std::string& path) {
-  const HttpReply reply = http_call({.url = daemon.url + path, .bearer_token = daemon.key, .timeout_s = 300});
+  const HttpReply reply = blocking_call(call_to(daemon, "GET", path));
   if (reply.status != 200) throw_refusal(reply);
   return Json::parse(reply.body);
 }
 
 Json send_json(const DaemonAddress& daemon, const std::string& method, const std::string& path, const Json& body) {
-  const HttpReply reply = http_call({.url = daemon.url + path,
-                                     .bearer_token = daemon.key,
-                                     .json_body = body.dump(),
-                                     .method = method,
-                                     .timeout_s = 300});
+  AsyncCall call = call_to(daemon, method, path);
+  call.body = body.dump();
+  const HttpReply reply = blocking_call(std::move(call));
   if (reply.status / 100 != 2) throw_refusal(reply);
   return reply.body.empty() ? Json() : Json::parse(reply.body);
 }
@@ -74,16 +79,15 @@ Json stream_call(const DaemonAddress& daemon, const std::string& path, Json requ
     }
   });
 
-  HttpCall call{.url = daemon.url + path,
-                .bearer_token = daemon.key,
-                .on_body = [&events](std::string_view bytes) { events.feed(bytes); },
-                .should_abort = listener.should_abort};
+  AsyncCall call = call_to(daemon, "POST", path);
+  call.deadline = kNoDeadline;
+  call.on_body = [&events](std::string_view bytes) { events.feed(bytes); };
   try {
-    call.json_body = request.dump();
+    call.body = request.dump();
   } catch (const Json::type_error& error) {
     throw std::runtime_error(fmt::format("code, paths and variables must be UTF-8 text ({})", error.what()));
   }
-  const HttpReply reply = http_call(call);
+  const HttpReply reply = blocking_call(std::move(call), listener.should_abort);
   if (reply.status != 200) throw_refusal(reply);
   if (result.is_null()) throw std::runtime_error("the daemon's reply ended before its result");
   return result;

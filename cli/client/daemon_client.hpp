@@ -8,19 +8,19 @@
 #include "core/process.hpp"
 #include "daemon/address.hpp"
 
-// The commands' calls to a daemon. A refusal is thrown, with its `detail`.
+// The command line's calls to a daemon. A refusal is thrown as std::runtime_error, with the refusal's `detail`.
 namespace sandfleet {
 
 [[nodiscard]] nlohmann::json get_json(const DaemonAddress& daemon, const std::string& path);
 
-// Gives null for a reply without a body.
+// Returns null for a reply without a body.
 nlohmann::json send_json(const DaemonAddress& daemon, const std::string& method, const std::string& path,
                          const nlohmann::json& body);
 
 struct StreamListener {
   std::function<void(OutputStream, std::string_view)> on_output;
-  std::function<bool()> should_abort;
-  std::function<void(int pid)> on_start;
+  std::function<bool()> should_abort;     // Asked while the call waits. True ends the call with an exception.
+  std::function<void(int pid)> on_start;  // Only a command reports its start. A run does not.
 };
 
 // Streams the raw output of a run or a command, and returns its result.

@@ -19,7 +19,8 @@ Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
   for (Template& spec : config.templates) spec.warm_min = spec.cloud_warm_min = spec.warm_max = 0;
   config.placement = {};
   config.tls = {};
-  check_mounts(config, DataFolder("").path());  // Its own data folder is not the one worth keeping.
+  // The secrets that no mount may expose are in the usual data folder, and not in the temporary folder.
+  check_mounts(config, DataFolder("").path());
   config.docker.pull_patience = std::chrono::hours(1);
   if (clouds == PrivateDaemon::Clouds::kept) return config;
   config.clouds.clear();

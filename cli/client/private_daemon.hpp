@@ -7,10 +7,12 @@
 
 namespace sandfleet {
 
-// A daemon on a thread of this process, for one command. It keeps nothing warm and leaves nothing behind.
+// A daemon on a thread of this process, which serves one command and stops when the command destroys it. It keeps no
+// sandbox warm, and its data folder is temporary.
 class PrivateDaemon {
  public:
-  // What it spends in a cloud is in no ledger and under no budget, so it uses none unless that is its purpose.
+  // A private daemon's cloud spending is in no lasting ledger and under no budget. So it uses no cloud, unless trying a
+  // cloud is the command's purpose.
   enum class Clouds : bool { left_out, kept };
 
   explicit PrivateDaemon(Config config, Clouds clouds = Clouds::left_out);

@@ -13,7 +13,7 @@
 #include "cli/commands/commands.hpp"
 #include "core/base64.hpp"
 #include "core/json_text.hpp"
-#include "net/http_client.hpp"
+#include "net/blocking_call.hpp"
 #include "os/random.hpp"
 
 namespace sandfleet {
@@ -69,29 +69,27 @@ class Bridge {
   void finish() {
     calls_.clear();
     try {
-      std::ignore = http_call(request("DELETE", "", /*timeout_s=*/5));
+      std::ignore = blocking_call(request("DELETE", "", std::chrono::seconds(5)));
     } catch (const TransportError& error) {
       fmt::print(stderr, "sandfleet: the session's sandbox is left to expire: {}\n", error.what());
     }
   }
 
  private:
-  [[nodiscard]] HttpCall request(const char* method, const std::string& body, long timeout_s) const {
-    return {.url = daemon_.url + "/mcp",
-            .bearer_token = daemon_.key,
-            .json_body = body,
-            .method = method,
-            .timeout_s = timeout_s,
-            .headers = {"Mcp-Session-Id: " + session_}};
+  [[nodiscard]] AsyncCall request(const char* method, const std::string& body, Duration deadline) const {
+    return {.method = method,
+            .url = daemon_.url + "/mcp",
+            .body = body,
+            .headers = {"Authorization: Bearer " + daemon_.key, "Mcp-Session-Id: " + session_},
+            .deadline = deadline};
   }
 
   void exchange(const std::string& message) {
     const Json outline = outline_of(message);
-    HttpCall call = request("POST", message, /*timeout_s=*/0);
+    AsyncCall call = request("POST", message, kNoDeadline);
     for (std::string& header : headers_that_repeat(outline)) call.headers.push_back(std::move(header));
-    call.should_abort = [] { return interrupted_by() != 0; };
     try {
-      const HttpReply reply = http_call(call);
+      const HttpReply reply = blocking_call(std::move(call), [] { return interrupted_by() != 0; });
       if (reply.status == 200) return print(reply.body);
       if (reply.status == 202) return;
       const Json refusal = parse_json(reply.body).value_or(Json());

@@ -6,7 +6,7 @@
 
 namespace sandfleet::test {
 
-// Each target defines it.
+// Each fuzzer defines this function.
 void fuzz(std::string_view bytes);
 
 inline void must_hold(bool holds) {

@@ -1,9 +1,11 @@
 #include <csignal>
 #include <cstring>
 
+#include "api/common/event_stream.hpp"
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
+#include "api/common/stream_names.hpp"
 #include "api/common/transfer.hpp"
 #include "api/v1/run_reply.hpp"
 #include "api/v1/sandboxes/routes.hpp"
@@ -18,7 +20,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Delivery {
+struct OutputFormat {
   bool as_events = false;
   bool is_text = true;
 };
@@ -50,16 +52,16 @@ Json command_json(const Command& command) {
 class CommandReply {
  public:
   // A stream has no limit, as it costs no memory.
-  CommandReply(Call& call, Delivery delivery)
+  CommandReply(Call& call, OutputFormat format)
       : call_(call),
-        delivery_(delivery),
-        limit_(delivery.as_events ? SIZE_MAX / 4 : static_cast<std::size_t>(call.sandbox->spec().limits.output_bytes)),
-        capture_(limit_, delivery.is_text) {}
+        format_(format),
+        limit_(format.as_events ? SIZE_MAX / 4 : static_cast<std::size_t>(call.sandbox->spec().limits.output_bytes)),
+        capture_(limit_, format.is_text) {}
 
   Task<> add(Output piece) {
-    if (delivery_.as_events) {
+    if (format_.as_events) {
       piece.bytes = capture_.add(piece.stream, piece.bytes);
-      if (!piece.bytes.empty()) co_await send_output(call_.exchange, std::move(piece), delivery_.is_text);
+      if (!piece.bytes.empty()) co_await send_output(call_.exchange, std::move(piece), format_.is_text);
       co_return;
     }
     gathered_bytes_ = std::min(limit_, gathered_bytes_ + piece.bytes.size());
@@ -69,10 +71,10 @@ class CommandReply {
     output_.at(static_cast<std::size_t>(piece.stream)) += capture_.add(piece.stream, piece.bytes);
   }
 
-  // `result` has all but the output. `missed_bytes` came before the first piece.
+  // `result` has every field but the output. `missed_bytes` is the output that was dropped before the first piece.
   Task<HttpResponse> finish(Json result, std::int64_t missed_bytes) {
     HttpResponse response;
-    if (delivery_.as_events) response.content_type = kEventStream;
+    if (format_.as_events) response.content_type = kEventStream;
     const std::size_t weight = weight_ + json_weight(result);
     std::function<std::string()> write = [&] { return last_text(std::move(result), missed_bytes); };
     response.body = co_await render(call_.exchange, weight, std::move(write));
@@ -87,17 +89,17 @@ class CommandReply {
     for (std::size_t stream = 0; stream < output_.size(); ++stream) {
       dropped += endings.at(stream).dropped;
       std::string rest = std::move(output_.at(stream)) + endings.at(stream).tail;
-      if (delivery_.as_events && !rest.empty())
-        events += output_event(static_cast<OutputStream>(stream), std::exchange(rest, {}), delivery_.is_text);
-      result[kStreamNames.at(stream)] = delivery_.is_text ? std::move(rest) : to_base64(rest);
+      if (format_.as_events && !rest.empty())
+        events += output_event(static_cast<OutputStream>(stream), std::exchange(rest, {}), format_.is_text);
+      result[kStreamNames.at(stream)] = format_.is_text ? std::move(rest) : to_base64(rest);
     }
     result["truncated"] = dropped > 0;
     result["dropped_bytes"] = dropped;
-    return delivery_.as_events ? events + server_sent_event("result", to_text(result)) : to_text(result);
+    return format_.as_events ? events + server_sent_event("result", to_text(result)) : to_text(result);
   }
 
   Call& call_;
-  Delivery delivery_;
+  OutputFormat format_;
   std::size_t limit_;
   OutputCapture capture_;
   std::array<std::string, 2> output_;
@@ -105,11 +107,11 @@ class CommandReply {
   std::size_t weight_ = 0;
 };
 
-Task<HttpResponse> follow(Call& call, std::shared_ptr<Command> command, Delivery delivery) {
+Task<HttpResponse> follow(Call& call, std::shared_ptr<Command> command, OutputFormat format) {
   const DenialMark before = call.sandbox->denial_mark();
   Command::Reader reader(command, Command::Reader::From::what_is_kept);
-  CommandReply reply(call, delivery);
-  if (delivery.as_events) {
+  CommandReply reply(call, format);
+  if (format.as_events) {
     begin_events(call);
     const Json started = command_json(*command);
     std::function<std::string()> write = [&started] { return server_sent_event("started", to_text(started)); };
@@ -149,7 +151,7 @@ Task<HttpResponse> start(Call& call) {
   const bool is_background = fields.flag("background").value_or(false);
   const bool is_streamed = fields.flag("stream").value_or(false);
   require(!is_background || !is_streamed, "stream", "cannot go with background");
-  const Delivery delivery{wants_events(call.exchange, is_streamed), is_text_encoding(fields.text("output_encoding"))};
+  const OutputFormat format{wants_events(call.exchange, is_streamed), is_text_encoding(fields.text("output_encoding"))};
   fields.refuse_the_rest();
 
   const std::shared_ptr<Command> command = co_await call.sandbox->start(
@@ -159,7 +161,7 @@ Task<HttpResponse> start(Call& call) {
   const std::stop_callback on_cancel(call.exchange.cancellation(), [&command] {
     if (!command->end()) command->signal(SIGKILL);
   });
-  co_return co_await follow(call, command, delivery);
+  co_return co_await follow(call, command, format);
 }
 
 std::shared_ptr<Command> named_command(const Call& call) {
@@ -186,10 +188,10 @@ Task<HttpResponse> get_command(Call& call) {
 
 Task<HttpResponse> get_output(Call& call) {
   Query query(call.exchange.query());
-  const Delivery delivery{wants_events(call.exchange, query.flag("stream")),
-                          is_text_encoding(query.text("output_encoding"))};
+  const OutputFormat format{wants_events(call.exchange, query.flag("stream")),
+                            is_text_encoding(query.text("output_encoding"))};
   query.refuse_the_rest();
-  return follow(call, named_command(call), delivery);
+  return follow(call, named_command(call), format);
 }
 
 Task<HttpResponse> write_input(Call& call) {
@@ -228,13 +230,13 @@ Task<HttpResponse> resize(Call& call) {
 }  // namespace
 
 std::vector<Route> command_routes() {
-  return {{"POST", "/v1/sandboxes/*/commands", inside<start>},
-          {"GET", "/v1/sandboxes/*/commands", inside<list_commands>},
-          {"GET", "/v1/sandboxes/*/commands/*", inside<get_command>},
-          {"GET", "/v1/sandboxes/*/commands/*/output", inside<get_output>, Route::query},
-          {"POST", "/v1/sandboxes/*/commands/*/input", inside<write_input>},
-          {"POST", "/v1/sandboxes/*/commands/*/signal", inside<send_signal>},
-          {"POST", "/v1/sandboxes/*/commands/*/resize", inside<resize>}};
+  return {{"POST", "/v1/sandboxes/*/commands", in_sandbox<start>},
+          {"GET", "/v1/sandboxes/*/commands", in_sandbox<list_commands>},
+          {"GET", "/v1/sandboxes/*/commands/*", in_sandbox<get_command>},
+          {"GET", "/v1/sandboxes/*/commands/*/output", in_sandbox<get_output>, Route::query},
+          {"POST", "/v1/sandboxes/*/commands/*/input", in_sandbox<write_input>},
+          {"POST", "/v1/sandboxes/*/commands/*/signal", in_sandbox<send_signal>},
+          {"POST", "/v1/sandboxes/*/commands/*/resize", in_sandbox<resize>}};
 }
 
 }  // namespace sandfleet

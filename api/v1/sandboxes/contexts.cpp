@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
+#include "api/common/event_stream.hpp"
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
+#include "api/common/stream_names.hpp"
 #include "api/common/transfer.hpp"
 #include "api/v1/run_reply.hpp"
 #include "api/v1/sandboxes/routes.hpp"
@@ -115,7 +117,7 @@ class CellReply final : public CellListener {
   OutputCapture capture_;
   std::array<std::string, 2> output_;
   std::size_t output_bytes_ = 0;
-  std::size_t weight_ = 0;  // Of writing the output.
+  std::size_t weight_ = 0;  // The weight, for `offload`, of writing the output.
   std::vector<std::string> results_;
   std::size_t result_bytes_ = 0;
   bool is_missing_results_ = false;
@@ -171,12 +173,12 @@ Task<HttpResponse> remove_context(Call& call) {
 }  // namespace
 
 std::vector<Route> context_routes() {
-  return {{"POST", "/v1/sandboxes/*/contexts/*/execute", inside<execute>},
-          {"POST", "/v1/sandboxes/*/contexts", inside<create_context>},
-          {"GET", "/v1/sandboxes/*/contexts", inside<list_contexts>},
-          {"DELETE", "/v1/sandboxes/*/contexts/*", inside<remove_context>},
-          {"POST", "/v1/sandboxes/*/contexts/*/interrupt", inside<interrupt>},
-          {"POST", "/v1/sandboxes/*/contexts/*/restart", inside<restart>}};
+  return {{"POST", "/v1/sandboxes/*/contexts/*/execute", in_sandbox<execute>},
+          {"POST", "/v1/sandboxes/*/contexts", in_sandbox<create_context>},
+          {"GET", "/v1/sandboxes/*/contexts", in_sandbox<list_contexts>},
+          {"DELETE", "/v1/sandboxes/*/contexts/*", in_sandbox<remove_context>},
+          {"POST", "/v1/sandboxes/*/contexts/*/interrupt", in_sandbox<interrupt>},
+          {"POST", "/v1/sandboxes/*/contexts/*/restart", in_sandbox<restart>}};
 }
 
 }  // namespace sandfleet

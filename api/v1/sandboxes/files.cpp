@@ -1,10 +1,10 @@
 #include <sys/stat.h>
 
+#include "api/common/event_stream.hpp"
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
 #include "api/common/transfer.hpp"
-#include "api/v1/run_reply.hpp"
 #include "api/v1/sandboxes/routes.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
@@ -117,14 +117,14 @@ Task<HttpResponse> watch(Call& call) {
 }  // namespace
 
 std::vector<Route> file_routes() {
-  return {{"GET", "/v1/sandboxes/*/files", inside<get_file>, Route::query},
-          {"PUT", "/v1/sandboxes/*/files", inside<put_file>, Route::upload},
-          {"DELETE", "/v1/sandboxes/*/files", inside<remove_path>, Route::query},
-          {"GET", "/v1/sandboxes/*/files/stat", inside<get_entry>, Route::query},
-          {"GET", "/v1/sandboxes/*/files/list", inside<list_files>, Route::query},
-          {"GET", "/v1/sandboxes/*/files/watch", inside<watch>, Route::query},
-          {"POST", "/v1/sandboxes/*/files/mkdir", inside<make_folder>},
-          {"POST", "/v1/sandboxes/*/files/move", inside<move_path>}};
+  return {{"GET", "/v1/sandboxes/*/files", in_sandbox<get_file>, Route::query},
+          {"PUT", "/v1/sandboxes/*/files", in_sandbox<put_file>, Route::upload},
+          {"DELETE", "/v1/sandboxes/*/files", in_sandbox<remove_path>, Route::query},
+          {"GET", "/v1/sandboxes/*/files/stat", in_sandbox<get_entry>, Route::query},
+          {"GET", "/v1/sandboxes/*/files/list", in_sandbox<list_files>, Route::query},
+          {"GET", "/v1/sandboxes/*/files/watch", in_sandbox<watch>, Route::query},
+          {"POST", "/v1/sandboxes/*/files/mkdir", in_sandbox<make_folder>},
+          {"POST", "/v1/sandboxes/*/files/move", in_sandbox<move_path>}};
 }
 
 }  // namespace sandfleet

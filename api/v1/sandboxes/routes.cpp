@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/common/event_stream.hpp"
 #include "api/v1/run_reply.hpp"
 #include "core/json_text.hpp"
 #include "services/runs/run_service.hpp"
@@ -9,9 +10,9 @@
 
 namespace sandfleet {
 
-Task<HttpResponse> serve_inside(Call& call, Serve serve) {
-  const std::shared_ptr<LongLivedSandbox> lease = call.named_sandbox();
-  call.sandbox = co_await lease->begin_use(call.exchange.cancellation());
+Task<HttpResponse> serve_in_sandbox(Call& call, Serve serve) {
+  const std::shared_ptr<LongLivedSandbox> sandbox = call.named_sandbox();
+  call.sandbox = co_await sandbox->begin_use(call.exchange.cancellation());
   co_return co_await serve(call);
 }
 

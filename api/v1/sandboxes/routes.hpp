@@ -13,21 +13,23 @@ namespace sandfleet {
 [[nodiscard]] std::vector<Route> context_routes();
 
 // Sets `call.sandbox` from the path, and serves the route.
-[[nodiscard]] Task<HttpResponse> serve_inside(Call& call, Serve serve);
+[[nodiscard]] Task<HttpResponse> serve_in_sandbox(Call& call, Serve serve);
 
+// Wraps the function of a route that works in a sandbox, for a route table.
 template <Serve serve>
-Task<HttpResponse> inside(Call& call) {
-  return serve_inside(call, serve);
+Task<HttpResponse> in_sandbox(Call& call) {
+  return serve_in_sandbox(call, serve);
 }
 
 [[nodiscard]] HttpResponse json_reply(const nlohmann::ordered_json& body, int status = 200);
 
+// Begins a stream of server-sent events, with pings while the stream is silent.
 void begin_events(Call& call);
 
-// Those of the sandbox that came after the mark, if there are any.
+// Adds `network_denied` to `result`, if the sandbox's network has denied anything since `mark`.
 void add_new_denials(const Call& call, DenialMark mark, nlohmann::ordered_json& result);
 
-// Refuses one above the template's.
+// Returns `timeout`. Throws Refused if it is above the template's limit.
 [[nodiscard]] std::optional<Duration> checked_timeout(const Call& call, std::optional<Duration> timeout);
 
 }  // namespace sandfleet

@@ -6,7 +6,7 @@
 #include "cli/client/client_daemon.hpp"
 #include "cli/client/daemon_client.hpp"
 #include "cli/commands/doctor/checks.hpp"
-#include "net/http_client.hpp"
+#include "net/blocking_call.hpp"
 #include "os/environment.hpp"
 
 namespace sandfleet {
@@ -77,7 +77,9 @@ std::optional<std::string> find_daytona_key_fault(const ProviderSettings& dayton
   if (key.empty()) return fmt::format("the variable {} holds no key", daytona.key_variable);
   HttpReply reply;
   try {
-    reply = http_call({.url = daytona.api_url + "/api-keys/current", .bearer_token = key, .timeout_s = 20});
+    reply = blocking_call({.url = daytona.api_url + "/api-keys/current",
+                           .headers = {"Authorization: Bearer " + key},
+                           .deadline = std::chrono::seconds(20)});
   } catch (const TransportError& error) {
     return error.what();
   }

@@ -1,8 +1,7 @@
-#include "api/common/problem.hpp"
+#include "api/http/problem.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "api/v1/run_reply.hpp"
 #include "core/json_text.hpp"
 
 namespace sandfleet {
@@ -78,12 +77,6 @@ HttpResponse problem(const Refusal& refusal, const std::map<std::string, std::st
   HttpResponse response{status, "application/problem+json", to_text(body)};
   if (refusal.retry_after_s > 0) response.headers.emplace_back("Retry-After", std::to_string(refusal.retry_after_s));
   if (refusal.code == RefusalCode::unauthorized) response.headers.emplace_back("WWW-Authenticate", "Bearer");
-  return response;
-}
-
-HttpResponse problem_for(const HttpExchange& exchange, const Refusal& refusal) {
-  HttpResponse response = problem(refusal);
-  if (exchange.is_streaming()) response.body = server_sent_event("error", response.body);
   return response;
 }
 

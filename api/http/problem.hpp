@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <string_view>
+#include <string>
 
 #include "api/http/message.hpp"
 #include "core/outcome.hpp"
@@ -10,10 +10,7 @@ namespace sandfleet {
 
 [[nodiscard]] int http_status_of(RefusalCode code);
 
-// A refusal as application/problem+json.
+// A refusal as application/problem+json. `members` are added to the JSON object.
 [[nodiscard]] HttpResponse problem(const Refusal& refusal, const std::map<std::string, std::string>& members = {});
-
-// The same, or the stream's last event once the reply has begun.
-[[nodiscard]] HttpResponse problem_for(const HttpExchange& exchange, const Refusal& refusal);
 
 }  // namespace sandfleet

@@ -1,4 +1,4 @@
-#include "api/e2b/tokens.hpp"
+#include "api/common/sandbox_tokens.hpp"
 
 #include <openssl/evp.h>
 
@@ -7,7 +7,7 @@
 #include "core/digest.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 
-namespace sandfleet::e2b {
+namespace sandfleet {
 namespace {
 
 constexpr std::size_t kTokenDigits = 48;
@@ -47,37 +47,37 @@ class UrlSigner {
 
 }  // namespace
 
-std::string Tokens::issue(const std::shared_ptr<LongLivedSandbox>& lease, const std::string& key_id) {
-  // Pruning whenever the count has doubled costs a constant for each token.
+std::string SandboxTokens::issue(const std::shared_ptr<LongLivedSandbox>& sandbox, const std::string& key_id) {
+  // Pruning only when the count has doubled takes constant time per token, on average.
   if (issued_.size() > 2 * count_after_pruning_) {
     std::erase_if(issued_, [this](const auto& entry) { return !sandbox_if_in_force(entry.first, entry.second); });
     count_after_pruning_ = issued_.size();
   }
-  return issued_.emplace(token_for(lease->identity().secret, key_id), lease).first->first;
+  return issued_.emplace(token_for(sandbox->identity().secret, key_id), sandbox).first->first;
 }
 
-std::optional<std::string> Tokens::verify(std::string_view token, const std::string& sandbox_secret) const {
+std::optional<std::string> SandboxTokens::verify(std::string_view token, const std::string& sandbox_secret) const {
   std::string key_id = key_id_in(token);
   if (!is_secret(token, token_for(sandbox_secret, key_id)) || keys_.revocation(key_id).stop_requested())
     return std::nullopt;
   return key_id;
 }
 
-std::optional<SandboxAccess> Tokens::find_signer(const UrlSignature& signature) const {
+std::optional<SandboxAccess> SandboxTokens::find_signer(const UrlSignature& signature) const {
   if (signature.value.empty()) return std::nullopt;
   UrlSigner signer(signature);
-  for (const auto& [token, sandbox] : issued_) {
-    std::shared_ptr<LongLivedSandbox> lease = sandbox_if_in_force(token, sandbox);
-    if (lease && is_secret(signature.value, signer.sign(token)))
-      return SandboxAccess{std::move(lease), key_id_in(token)};
+  for (const auto& [token, issued_for] : issued_) {
+    std::shared_ptr<LongLivedSandbox> sandbox = sandbox_if_in_force(token, issued_for);
+    if (sandbox && is_secret(signature.value, signer.sign(token)))
+      return SandboxAccess{std::move(sandbox), key_id_in(token)};
   }
   return std::nullopt;
 }
 
-std::shared_ptr<LongLivedSandbox> Tokens::sandbox_if_in_force(const std::string& token,
-                                                              const std::weak_ptr<LongLivedSandbox>& sandbox) const {
-  std::shared_ptr<LongLivedSandbox> lease = sandbox.lock();
-  return lease && !lease->ending() && !keys_.revocation(key_id_in(token)).stop_requested() ? lease : nullptr;
+std::shared_ptr<LongLivedSandbox> SandboxTokens::sandbox_if_in_force(
+    const std::string& token, const std::weak_ptr<LongLivedSandbox>& issued_for) const {
+  std::shared_ptr<LongLivedSandbox> sandbox = issued_for.lock();
+  return sandbox && !sandbox->ending() && !keys_.revocation(key_id_in(token)).stop_requested() ? sandbox : nullptr;
 }
 
-}  // namespace sandfleet::e2b
+}  // namespace sandfleet

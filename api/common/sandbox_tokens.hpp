@@ -11,14 +11,12 @@
 #include "api/common/key_ring.hpp"
 
 namespace sandfleet {
+
 class LongLivedSandbox;
-}
 
-namespace sandfleet::e2b {
-
-// The sandbox that a request has been let into, and the key on whose behalf.
+// The sandbox that a token opens, and the key that the token was issued to.
 struct SandboxAccess {
-  std::shared_ptr<LongLivedSandbox> lease;
+  std::shared_ptr<LongLivedSandbox> sandbox;
   std::string key_id;
 };
 
@@ -29,14 +27,15 @@ struct UrlSignature {
   std::string after;
 };
 
-class Tokens {
+// Issues and checks the tokens of all long-lived sandboxes. ApiState owns the one instance.
+class SandboxTokens {
  public:
-  explicit Tokens(const KeyRing& keys) : keys_(keys) {}
+  explicit SandboxTokens(const KeyRing& keys) : keys_(keys) {}
 
   // The same key always gets the same token for a sandbox.
-  [[nodiscard]] std::string issue(const std::shared_ptr<LongLivedSandbox>& lease, const std::string& key_id);
+  [[nodiscard]] std::string issue(const std::shared_ptr<LongLivedSandbox>& sandbox, const std::string& key_id);
 
-  // The id of the key that the token was issued to. Nothing if it is not the token of the sandbox with that secret, or
+  // The id of the key that the token was issued to. Nothing if the token is not for the sandbox with that secret, or
   // if the key is revoked.
   [[nodiscard]] std::optional<std::string> verify(std::string_view token, const std::string& sandbox_secret) const;
 
@@ -45,11 +44,11 @@ class Tokens {
 
  private:
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> sandbox_if_in_force(
-      const std::string& token, const std::weak_ptr<LongLivedSandbox>& sandbox) const;
+      const std::string& token, const std::weak_ptr<LongLivedSandbox>& issued_for) const;
 
   const KeyRing& keys_;
   std::map<std::string, std::weak_ptr<LongLivedSandbox>> issued_;
   std::size_t count_after_pruning_ = 0;
 };
 
-}  // namespace sandfleet::e2b
+}  // namespace sandfleet
