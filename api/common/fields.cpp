@@ -8,7 +8,7 @@
 namespace sandfleet {
 namespace {
 
-using Json = nlohmann::json;
+using PlainJson = nlohmann::json;
 
 constexpr std::size_t kMostBodyBytes = 8 * kMiB;
 constexpr std::size_t kMaxVariables = 256;
@@ -17,7 +17,7 @@ constexpr std::size_t kMaxLabels = 16;
 constexpr std::size_t kMaxLabelNameBytes = 64;
 constexpr std::size_t kMaxLabelBytes = 256;
 
-bool is_unset(const Json& value) {
+bool is_unset(const PlainJson& value) {
   if (value.is_structured()) return value.empty() || (value.is_object() && std::ranges::all_of(value, is_unset));
   return value.is_null() || value == false || (value.is_string() && value.get_ref<const std::string&>().empty());
 }
@@ -35,34 +35,34 @@ void require_at_most(std::size_t count, std::size_t most, std::string_view field
   if (count > most) throw InvalidField(field, fmt::format("may have at most {} {}", most, unit));
 }
 
-std::string take_text(Json& value, std::string_view field) {
+std::string take_text(PlainJson& value, std::string_view field) {
   require(value.is_string(), field, "must be a string");
   return std::move(value.get_ref<std::string&>());
 }
 
-std::string take_base64(Json& value, std::string_view field) {
+std::string take_base64(PlainJson& value, std::string_view field) {
   auto bytes = from_base64(take_text(value, field));
   if (!bytes) throw InvalidField(field, "is not base64");
   return std::move(*bytes);
 }
 
-bool take_flag(const Json& value, std::string_view field) {
+bool take_flag(const PlainJson& value, std::string_view field) {
   require(value.is_boolean(), field, "must be true or false");
   return value.get<bool>();
 }
 
-Duration take_seconds(const Json& value, std::string_view field) {
+Duration take_seconds(const PlainJson& value, std::string_view field) {
   require(value.is_number() && value.get<double>() > 0, field, "must be a number above 0");
   constexpr double kBeyondAnyLimit = 1e9;
   return from_seconds(std::min(value.get<double>(), kBeyondAnyLimit));
 }
 
-Environment take_environment(Json& value, std::string_view at, bool is_for_started_runtime) {
+Environment take_environment(PlainJson& value, std::string_view at, bool is_for_started_runtime) {
   require(value.is_object(), at, "must be an object");
   require_at_most(value.size(), kMaxVariables, at, "variables");
   Environment environment;
   std::size_t bytes = 0;
-  for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
+  for (auto& [name, entry] : value.get_ref<PlainJson::object_t&>()) {
     require_at_most(name.size(), kMaxEnvironmentBytes, at, "bytes");
     const std::string field = fmt::format("{}.{}", at, name);
     require(is_variable_name(name), field, "a name has only letters, digits and _, and no digit first");
@@ -76,11 +76,11 @@ Environment take_environment(Json& value, std::string_view at, bool is_for_start
   return environment;
 }
 
-std::map<std::string, std::string> take_labels(Json& value, std::string_view at) {
+std::map<std::string, std::string> take_labels(PlainJson& value, std::string_view at) {
   require(value.is_object(), at, "must be an object");
   require_at_most(value.size(), kMaxLabels, at, "entries");
   std::map<std::string, std::string> labels;
-  for (auto& [name, entry] : value.get_ref<Json::object_t&>()) {
+  for (auto& [name, entry] : value.get_ref<PlainJson::object_t&>()) {
     const std::string field = fmt::format("{}.{}", at, std::string_view(name).substr(0, 2 * kMaxLabelNameBytes));
     require(!name.empty(), at, "a name may not be empty");
     require_at_most(name.size(), kMaxLabelNameBytes, field, "bytes in its name");
@@ -89,9 +89,9 @@ std::map<std::string, std::string> take_labels(Json& value, std::string_view at)
   return labels;
 }
 
-Json::object_t& fields_of(Json& value, std::string_view field) {
+PlainJson::object_t& fields_of(PlainJson& value, std::string_view field) {
   require(value.is_object(), field, "must be an object");
-  auto& fields = value.get_ref<Json::object_t&>();
+  auto& fields = value.get_ref<PlainJson::object_t&>();
   std::erase_if(fields, [](const auto& entry) { return entry.second.is_null(); });
   return fields;
 }
@@ -101,7 +101,7 @@ Fields Fields::parse(std::string_view body) {
   if (body.empty()) return fields;
   if (body.size() > kMostBodyBytes)
     throw Refused(RefusalCode::body_too_large, "this route takes at most 8 MiB of JSON");
-  Json json = or_throw(parse_json(body));
+  PlainJson json = or_throw(parse_json(body));
   fields.fields_ = std::move(fields_of(json, "the body"));
   return fields;
 }
@@ -111,10 +111,10 @@ std::size_t Fields::text_size(const std::string& name) const {
   return found != fields_.end() && found->second.is_string() ? found->second.get_ref<const std::string&>().size() : 0;
 }
 
-std::optional<Json> Fields::take(const std::string& name) {
+std::optional<PlainJson> Fields::take(const std::string& name) {
   auto node = fields_.extract(name);
   if (!node) return std::nullopt;
-  return std::optional<Json>(std::in_place, std::move(node.mapped()));
+  return std::optional<PlainJson>(std::in_place, std::move(node.mapped()));
 }
 
 Fields Fields::object(const std::string& name) {
@@ -163,7 +163,7 @@ std::vector<std::string> Fields::list(const std::string& name) {
   auto value = take(name);
   if (!value) return items;
   require(value->is_array(), prefix_ + name, "must be a list");
-  for (Json& item : *value) items.push_back(take_text(item, fmt::format("{}{}[{}]", prefix_, name, items.size())));
+  for (PlainJson& item : *value) items.push_back(take_text(item, fmt::format("{}{}[{}]", prefix_, name, items.size())));
   return items;
 }
 
