@@ -21,3 +21,5 @@ if(SANDFLEET_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/build_time.cmake)

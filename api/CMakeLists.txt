@@ -3,7 +3,6 @@ sandfleet_library(http
           http/reply_writer.cpp http/request_reader.cpp http/server.cpp http/shares.cpp http/tls_front.cpp
   PUBLIC sandfleet_async
   PRIVATE sandfleet_async_tls sandfleet_json_text sandfleet_os spdlog::spdlog ZLIB::ZLIB)
-set_target_properties(sandfleet_http PROPERTIES UNITY_BUILD_BATCH_SIZE 0) # One batch, so that Beast is compiled once.
 
 sandfleet_library(api
   SOURCES routes.cpp common/activity.cpp common/call.cpp common/event_stream.cpp common/fields.cpp common/key_ring.cpp
@@ -17,7 +16,7 @@ sandfleet_library(api
   PUBLIC sandfleet_cost_model sandfleet_http nlohmann_json::nlohmann_json
   PRIVATE sandfleet_base64 sandfleet_digest sandfleet_json_text sandfleet_os sandfleet_spend_report sandfleet_tools
           Boost::url fmt::fmt OpenSSL::Crypto prometheus-cpp::core)
-set_source_files_properties(mcp/protocol.cpp PROPERTIES COMPILE_DEFINITIONS SANDFLEET_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(sandfleet_api PRIVATE SANDFLEET_VERSION="${PROJECT_VERSION}")
 
 # The assembler copies these files in, which the compiler's dependency list cannot see.
 set_source_files_properties(v1/openapi.cpp PROPERTIES

@@ -1,6 +1,7 @@
 #include "cli/ledgers.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>

@@ -3,6 +3,9 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
 find_package(date CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE) # Keeps fmt::format in fmt/core.h.
+endif()
 find_package(LibArchive REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
@@ -12,10 +15,11 @@ find_package(SQLiteCpp CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tl-expected CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
-find_package(valijson CONFIG REQUIRED)
+find_package(valijson CONFIG REQUIRED PATHS ${PROJECT_SOURCE_DIR}/build/valijson) # The scripts unpack it there.
 find_package(ZLIB REQUIRED)
 
-find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED) # Version 3, for the HTML reports.
+# Version 3, for the HTML reports.
+find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js /usr/local/share/javascript/chart.js REQUIRED)
 find_library(STATIC_SODIUM libsodium.a REQUIRED) # For the guests in a cloud and in a pod.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)

@@ -15,7 +15,7 @@ using std::chrono::floor;
 template <typename Value>
 bool parses_whole(std::string_view text, const char* format, Value& value) {
   std::istringstream stream{std::string(text)};
-  return stream >> date::parse(format, value) && stream.peek() == EOF;
+  return date::from_stream(stream, format, value) && stream.peek() == EOF;
 }
 
 std::string offset_text(Duration offset) {

@@ -69,15 +69,15 @@ std::vector<ArrivalPattern::Level> levels_of(const std::vector<double>& rates) {
   return levels;
 }
 
-struct Rhythm {
+struct RhythmInTrace {
   std::vector<double> rates{1};  // The rates in equal stretches of time, as multiples of the mean.
   double variance = 0;
 };
 
 // Tries ever wider bins, and keeps the width at which the variance exceeds chance by the most.
-Rhythm find_rhythm(Counts counts, double dispersion) {
+RhythmInTrace find_rhythm(Counts counts, double dispersion) {
   const double runs = std::reduce(counts.begin(), counts.end());
-  Rhythm rhythm;
+  RhythmInTrace rhythm;
   double most_certain = 0;
   for (; counts.size() > 1; counts = in_half_as_many_bins(counts)) {
     const auto bins = static_cast<double>(counts.size());
@@ -96,7 +96,7 @@ Rhythm find_rhythm(Counts counts, double dispersion) {
 }
 
 // The burst size, from how many more pairs of runs share a window than the rhythm and chance would give.
-double burst_within(Duration window, std::span<const Trace::Arrival> runs, Duration span, const Rhythm& rhythm) {
+double burst_within(Duration window, std::span<const Trace::Arrival> runs, Duration span, const RhythmInTrace& rhythm) {
   if (window <= Duration(0) || window >= span) return 1;
   double pairs = 0;
   double earlier_in_window = 0;
@@ -128,7 +128,7 @@ ArrivalPattern fit_pattern(std::span<const Trace::Arrival> runs, Duration span, 
   // A change of rate that is over sooner than a run does not move the load that far.
   const Counts counts = count_in_bins(runs, span, std::max(kShortestRhythm, 2 * windows.run));
   const double dispersion = dispersion_between_neighbours(counts);
-  const Rhythm rhythm = find_rhythm(counts, dispersion);
+  const RhythmInTrace rhythm = find_rhythm(counts, dispersion);
   return {.levels = levels_of(rhythm.rates),
           .burst_in_run = burst_within(windows.run, runs, span, rhythm),
           .burst_in_start = burst_within(windows.start, runs, span, rhythm),

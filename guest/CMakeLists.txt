@@ -1,5 +1,3 @@
-set(CMAKE_UNITY_BUILD OFF) # These sources are light, and some set macros for their headers.
-
 sandfleet_library(frames SOURCES frame.cpp)
 sandfleet_library(sealed_message SOURCES sealed_message.cpp sealed_stream.cpp PRIVATE Boost::headers ${STATIC_SODIUM})
 

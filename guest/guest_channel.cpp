@@ -11,14 +11,14 @@ namespace sandfleet {
 namespace {
 
 // Static, so that the buffer's pages take no memory until they are used.
-std::array<char, kDataChunkBytes> chunk;
+std::array<char, kDataChunkBytes> read_buffer;
 
 }  // namespace
 
 bool GuestChannel::receive() {
-  const ssize_t size = ::read(fd_, chunk.data(), chunk.size());
+  const ssize_t size = ::read(fd_, read_buffer.data(), read_buffer.size());
   if (size <= 0) return false;
-  decoder_.feed(std::string_view(chunk.data(), size));
+  decoder_.feed(std::string_view(read_buffer.data(), size));
   return true;
 }
 
@@ -36,8 +36,8 @@ void GuestChannel::send_failure(std::uint32_t stream, GuestFailure kind, std::st
 }
 
 ssize_t GuestChannel::send_from(int source, std::size_t most, FrameType type, std::uint32_t stream) {
-  const ssize_t size = ::read(source, chunk.data(), std::min(most, chunk.size()));
-  if (size > 0) send(type, stream, std::string_view(chunk.data(), size));
+  const ssize_t size = ::read(source, read_buffer.data(), std::min(most, read_buffer.size()));
+  if (size > 0) send(type, stream, std::string_view(read_buffer.data(), size));
   return size;
 }
 

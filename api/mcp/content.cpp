@@ -1,6 +1,7 @@
 #include "api/mcp/content.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/json_text.hpp"
 #include "services/tools/schema.hpp"

@@ -1,6 +1,7 @@
 #include "api/mcp/protocol.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

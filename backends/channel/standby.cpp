@@ -1,6 +1,7 @@
 #include "backends/channel/standby.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

@@ -12,6 +12,7 @@
 #include "backends/channel/syscall_filters.hpp"
 #include "guest/layout.hpp"
 #include "os/files.hpp"
+#include "os/trust_store.hpp"
 
 namespace sandfleet {
 namespace {
@@ -164,7 +165,7 @@ void add_etc(Options& options, const Template& spec) {
   }
   for (const char* folder : {"/etc/alternatives", "/etc/fonts"}) options.add({"--ro-bind-try", folder, folder});
   if (spec.network.empty()) return;
-  for (const char* trust : {"/etc/ssl/certs", "/etc/ssl/openssl.cnf"}) options.add({"--ro-bind-try", trust, trust});
+  for (const char* trust : kTrustStorePaths) options.add({"--ro-bind-try", trust, trust});
 }
 
 void add_guest(Options& options) {

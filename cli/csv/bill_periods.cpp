@@ -1,6 +1,7 @@
 #include "cli/csv/bill_periods.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

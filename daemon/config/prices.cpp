@@ -1,6 +1,7 @@
 #include "daemon/config/prices.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>

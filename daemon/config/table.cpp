@@ -1,6 +1,7 @@
 #include "daemon/config/table.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>

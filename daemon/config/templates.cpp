@@ -1,6 +1,7 @@
 #include "daemon/config/templates.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>

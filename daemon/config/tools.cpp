@@ -1,6 +1,7 @@
 #include "daemon/config/tools.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <nlohmann/json.hpp>

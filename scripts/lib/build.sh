@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Configuring and building. Output goes to stderr and stdin is not read: both belong to the command that runs next.
+# It needs packages.sh.
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 
@@ -10,6 +11,7 @@ locked() { # FOLDER COMMAND...
 }
 
 configure() { # FOLDER CMAKE_OPTION...
+  unpack_valijson "$root/build/valijson" || return
   locked "$1" cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING "${@:2}"
 }
 
@@ -30,7 +32,12 @@ dependencies_of() { # DEB
 }
 
 build_product() {
-  [[ -f $root/build/build.ninja ]] || configure "$root/build" -DCMAKE_BUILD_TYPE=Release -DSANDFLEET_TESTS=OFF
+  if [[ ! -f $root/build/build.ninja ]]; then
+    echo "Configuring the build in $root/build" >&2
+    configure "$root/build" -DCMAKE_BUILD_TYPE=Release -DSANDFLEET_TESTS=OFF || return
+  fi
   # The dry run keeps a start silent when nothing has changed.
-  [[ $(ninja -C "$root/build" -n sandfleet 2>&1) == *'no work to do'* ]] || build "$root/build" sandfleet
+  [[ $(ninja -C "$root/build" -n sandfleet 2>&1) != *'no work to do'* ]] || return 0
+  echo "Building sandfleet, $(build_jobs) files at a time. A first build takes a few minutes" >&2
+  build "$root/build" sandfleet
 }

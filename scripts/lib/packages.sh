@@ -5,6 +5,8 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
 is_installed() {
   local alternatives
   IFS='|' read -ra alternatives <<<"$1"
@@ -15,7 +17,7 @@ is_installed() {
 wait_for_other_installs() { exec 8<"${BASH_SOURCE[0]}" && flock 8; }
 
 install_missing() (
-  if ! command -v dpkg-query >/dev/null; then
+  if ! has_apt; then
     echo "This is not Debian or Ubuntu, so the equivalents of these must be installed already: $*" >&2
     return
   fi
@@ -48,18 +50,31 @@ install_npm_packages() ( # FOLDER
   npm ci --silent --no-audit --no-fund --ignore-scripts >&2 && cp package-lock.json node_modules/.installed-lock
 )
 
+# Unpacks some of a package's files into FOLDER, without its dependencies and without running its scripts.
+unpack_package() ( # PACKAGE FOLDER TAR_ARGUMENT...
+  local download
+  download=$(mktemp -d) && cd "$download" || exit
+  trap 'rm -r "$download"' EXIT
+  ((EUID != 0)) || chown _apt . # Under root, apt downloads as its own user.
+  { apt-get download -qq "$1" || { as_root apt-get update -qq && apt-get download -qq "$1"; }; } </dev/null >&2 || exit
+  mkdir -p "$2" && dpkg-deb --fsys-tarfile ./*.deb | tar --extract --directory "$2" "${@:3}"
+)
+
 # Prints its path. Installing Debian's package would also start a Prometheus server.
-find_promtool() (
-  set -e
-  command -v promtool && exit
+find_promtool() {
+  command -v promtool && return
   local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet/promtool
-  if [[ ! -x $folder/promtool ]]; then
-    mkdir -p "$folder" && cd "$folder"
-    apt-get download -qq prometheus >&2 || { as_root apt-get update -qq && apt-get download -qq prometheus; } >&2
-    dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract --strip-components=3 ./usr/bin/promtool
-    rm prometheus_*.deb
-  fi
+  [[ -x $folder/promtool ]] || unpack_package prometheus "$folder" --strip-components=3 ./usr/bin/promtool || return
   echo "$folder/promtool"
+}
+
+# valijson is only headers, but Debian's package depends on every JSON library that it can work with, Qt among them.
+unpack_valijson() ( # FOLDER
+  if [[ -d $1 ]] || ! has_apt || is_installed libvalijson-dev; then exit 0; fi
+  wait_for_other_installs
+  [[ ! -d $1 ]] || exit 0
+  echo "Unpacking the headers of libvalijson-dev in $1" >&2
+  unpack_package libvalijson-dev "$1.part" --strip-components=2 && mv "$1.part" "$1"
 )
 
 # Prints the path of a folder in which Podman is unpacked, with those of its dependencies that this machine lacks.
@@ -89,17 +104,23 @@ can_have_own_docker() { [[ $EUID == 0 && ! -e /sys/fs/cgroup/cgroup.controllers 
 # shellcheck disable=SC2034  # For the scripts that source this file.
 docker_packages=('docker.io|docker-ce' mmdebstrap iproute2)
 
-product_packages=(
-  cmake ninja-build g++ ccache mold 'pkg-config|pkgconf' 'libboost-url1.81-dev|libboost-url1.83-dev'
+# What it takes to build sandfleet and run the templates python and shell. requirements.txt has the names elsewhere.
+first_run_packages=(
+  cmake ninja-build g++ 'pkg-config|pkgconf' 'libboost-url1.81-dev|libboost-url-dev|libboost-url1.83-dev'
   libcurl4-openssl-dev libssl-dev libsqlite3-dev libsqlitecpp-dev nlohmann-json3-dev prometheus-cpp-dev libcli11-dev
-  libtomlplusplus-dev libspdlog-dev libfmt-dev libseccomp-dev libexpected-dev python3-dev
-  libarchive-dev libhowardhinnant-date-dev tzdata libcsv-dev libkainjow-mustache-dev libjs-chart.js libutf8proc-dev
-  zlib1g-dev libsodium-dev libvalijson-dev ca-certificates
-  bubblewrap git python3 python3-venv python3-pip python3-numpy python3-pandas python3-matplotlib
+  libtomlplusplus-dev libspdlog-dev libfmt-dev libseccomp-dev libexpected-dev libpython3-dev
+  libarchive-dev libhowardhinnant-date-dev libcsv-dev libkainjow-mustache-dev libjs-chart.js libutf8proc-dev
+  zlib1g-dev libsodium-dev
+  bubblewrap ca-certificates python3 tzdata
 )
+
+# The same, and what the templates python-data, javascript and workspace offer to programs.
+product_packages=("${first_run_packages[@]}" git python3-venv python3-pip python3-numpy python3-pandas
+  python3-matplotlib)
 # Sandboxes see only /usr, so a Node elsewhere on PATH does not count.
 [[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)
 
 # shellcheck disable=SC2034  # For the scripts that source this file.
-test_packages=("${product_packages[@]}" libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
+test_packages=("${product_packages[@]}" ccache mold
+  libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
   python3-jsonschema chromium p11-kit-modules curl openssl haproxy iproute2 e2fsprogs)

@@ -1,6 +1,7 @@
 #include "services/tools/templating.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <boost/algorithm/string/split.hpp>
 #include <boost/url/encode.hpp>

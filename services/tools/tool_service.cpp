@@ -1,6 +1,7 @@
 #include "services/tools/tool_service.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "async/offload.hpp"
 #include "core/at_exit.hpp"

@@ -1,5 +1,6 @@
 // simulation FIRST_SEED [LAST_SEED]: plays and audits each seed's story. One seed alone also shows its log and ledger.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 

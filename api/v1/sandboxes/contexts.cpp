@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "api/common/event_stream.hpp"
 #include "api/common/fields.hpp"

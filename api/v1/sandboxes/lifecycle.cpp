@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"

@@ -1,5 +1,6 @@
 // `sandfleet doctor --backend`: tries real sandboxes on one backend, through a private daemon.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <boost/algorithm/string/trim.hpp>
 #include <thread>

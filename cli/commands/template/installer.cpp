@@ -10,6 +10,7 @@
 
 #include "os/environment.hpp"
 #include "os/error.hpp"
+#include "os/trust_store.hpp"
 
 namespace sandfleet {
 namespace {
@@ -30,10 +31,10 @@ bool is_installers_setting(std::string_view entry) {
 // Passes on the host's settings for pip and npm: the variables go into `environment`, and the files into bubblewrap's
 // arguments, `words`.
 void pass_settings(Words& words, Words& environment) {
-  for (const char* path : {"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs",
-                           "/etc/ssl/openssl.cnf", "/etc/pip.conf", "/etc/npmrc"}) {
+  for (const char* path : {"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/pip.conf", "/etc/npmrc"}) {
     append(words, {"--ro-bind-try", path, path});
   }
+  for (const char* path : kTrustStorePaths) append(words, {"--ro-bind-try", path, path});
   const std::string home = environment_variable("HOME").value_or("/nowhere");
   for (const std::string file : {"/.config/pip/pip.conf", "/.pip/pip.conf", "/.npmrc"})
     append(words, {"--ro-bind-try", home + file, "/tmp" + file});
