@@ -21,7 +21,7 @@ struct LearnedTraffic {
 // The scheduler's front: services ask it for leases, and the daemon reloads and drains it. It admits a request into the
 // wait queue, and sees to it that a dispatch follows every change. The daemon owns it, and it lives on the event loop.
 //
-// Its parts, each of which uses only those below it:
+// Its parts, from those that decide to those that keep the records:
 //   Dispatcher        serves the wait queue, and refills the pools
 //   PlacementPolicy   prefers the operator's own sites or a cloud
 //   PoolRegistry      the templates, and a Pool for each on each of its backends

@@ -28,7 +28,7 @@ Json model_json(const Workload& work, const PlanTerms& terms) {
 Json placement_json(const PlacementStatus& status) {
   const Placer& placer = status.placer;
   const Workload work = placer.workload();
-  const std::optional<PlanTerms> terms = work.is_within_limits() ? placer.options() : std::nullopt;
+  const std::optional<PlanTerms> terms = work.is_within_limits() ? placer.terms() : std::nullopt;
   return {{"local_share", placer.local_share()},
           {"reason", name_of(status.reason)},
           {"runs_per_day", work.runs_per_day},

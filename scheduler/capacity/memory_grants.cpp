@@ -78,7 +78,7 @@ bool MemoryGrants::is_memory_unused_for(const Member& member) const {
   return bytes <= room().share_bytes;
 }
 
-void MemoryGrants::add(std::shared_ptr<Lease> lease, std::string tenant, SetStalled set_stalled) {
+void MemoryGrants::add(const std::shared_ptr<Lease>& lease, std::string tenant, SetStalled set_stalled) {
   const auto member = std::make_shared<Member>(Member{.lease = lease,
                                                       .set_stalled = std::move(set_stalled),
                                                       .monitor = lease->sandbox().make_monitor(),
@@ -96,7 +96,7 @@ void MemoryGrants::add(std::shared_ptr<Lease> lease, std::string tenant, SetStal
 void MemoryGrants::remove(SandboxId id) {
   const std::shared_ptr<Member> member = members_.extract(id).mapped();
   // Its memory is in use until the teardown is over.
-  member->lease->count_as(std::max(member->billed_bytes, claim_of(*member).reserved_bytes()));
+  member->lease.lock()->count_as(std::max(member->billed_bytes, claim_of(*member).reserved_bytes()));
   member->lease.reset();
   member->changed.notify();
   update_book();
@@ -140,7 +140,7 @@ Task<> MemoryGrants::wait_until(std::shared_ptr<Member> member, std::function<bo
   });
   const std::stop_callback on_stop(stop, [&member] { member->changed.notify(); });
   for (;;) {
-    if (!member->lease) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    if (member->lease.expired()) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
     throw_if_cancelled(stop);
     if (is_done()) co_return;
     if (is_late) break;
@@ -232,7 +232,7 @@ void MemoryGrants::update_book() {
 void MemoryGrants::change(const std::shared_ptr<Member>& member, Task<> steps) {
   member->is_changing = true;
   // The copy of the lease keeps the sandbox from being torn down under the steps.
-  spawn(executor_, run_change(member, member->lease, std::move(steps)));
+  spawn(executor_, run_change(member, member->lease.lock(), std::move(steps)));
 }
 
 Task<> MemoryGrants::run_change(std::shared_ptr<Member> member, std::shared_ptr<Lease> /*kept*/, Task<> steps) {
@@ -245,7 +245,7 @@ Task<> MemoryGrants::run_change(std::shared_ptr<Member> member, std::shared_ptr<
 Task<> MemoryGrants::watch(std::shared_ptr<Member> member) {
   std::function<void()> on_growth = [this, weak = std::weak_ptr(member)] {
     const std::shared_ptr<Member> grown = weak.lock();
-    if (!grown || !grown->lease) return;
+    if (!grown || grown->lease.expired()) return;
     grown->has_grown = true;
     review();
   };
@@ -290,13 +290,13 @@ Task<> MemoryGrants::resume(std::shared_ptr<Member> member, MemoryOrder order) {
 // No event tells when a sandbox has stopped growing or has freed memory.
 Task<> MemoryGrants::measure(std::shared_ptr<Member> member) {
   const std::shared_ptr<UsageMonitor> monitor = member->monitor;
-  const std::shared_ptr<Lease> kept = member->lease;
+  const std::shared_ptr<Lease> kept = member->lease.lock();
   if (!monitor || !kept) co_return;
   member->is_measuring = true;
   const Instant began = clock_.now();
   const std::int64_t bytes = co_await monitor->held_bytes();
   member->is_measuring = false;
-  if (!member->lease || member->is_changing || member->booked) co_return;
+  if (member->lease.expired() || member->is_changing || member->booked) co_return;
 
   const std::int64_t noise_bytes = margin_bytes(member->limit_bytes) / 4;
   if (member->state == State::whole) {

@@ -37,7 +37,7 @@ class MemoryGrants {
   [[nodiscard]] bool has_room_for(std::int64_t limit_bytes) const;
 
   // Decides what the lease counts for from now until `remove`.
-  void add(std::shared_ptr<Lease> lease, std::string tenant, SetStalled set_stalled);
+  void add(const std::shared_ptr<Lease>& lease, std::string tenant, SetStalled set_stalled);
   void remove(SandboxId id);
 
   // Waits until a call may start in the sandbox. Throws Refused after `queue.max_wait_s`, or on `stop`.
@@ -54,7 +54,7 @@ class MemoryGrants {
 
   // One long-lived sandbox.
   struct Member {
-    std::shared_ptr<Lease> lease;  // Null once the sandbox has ended.
+    std::weak_ptr<Lease> lease;  // Its sandbox owns the lease. This expires at `remove`.
     SetStalled set_stalled;
     std::shared_ptr<UsageMonitor> monitor;  // Null if the sandbox cannot be watched, so that it keeps its whole limit.
     std::string tenant;

@@ -11,8 +11,9 @@
 
 namespace sandfleet {
 
-// The rows that wait for the ledger's next commit. Every write to the ledger goes through here, from the event loop to
-// the ledger's own thread, so rows that come together share one commit. The daemon owns it for its whole life.
+// The rows that wait for the ledger's next commit. All rows about sandboxes, runs and tool calls go through here, from
+// the event loop to the ledger's own thread, so rows that come together share one commit. The daemon owns it for its
+// whole life.
 class LedgerQueue {
  public:
   LedgerQueue(Executor executor, Clock& clock, Ledger& ledger);

@@ -15,30 +15,30 @@ namespace sandfleet {
 struct PendingStart;
 
 // The sandboxes of one template on one backend. The PoolRegistry owns it, and keeps it for the daemon's life, even when
-// a reload removes the template. Its fields are grouped by the class that changes them.
+// a reload removes the template. Its fields are grouped by the class that is in charge of them.
 class Pool {
  public:
   Pool(Template initial_spec, SiteState& site, WallTime now);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
-  // Changed by the PoolRegistry.
+  // The PoolRegistry's.
   std::shared_ptr<const Template> spec;  // A copy whose `backend` is this pool's.
   bool is_removed = false;
   int generation = 0;  // Rises each time that a reload outdates the pool's sandboxes.
 
-  // Changed by the Starter.
+  // The Starter's.
   std::list<PendingStart*> starts;  // Oldest first, without those that were cancelled.
   int provisions = 0;               // How many are under way.
   bool wants_trial = false;         // A base should be started as soon as there is room, to show whether that works.
   StartHealth health;
 
-  // Changed by the Fleet.
+  // The Fleet's.
   std::deque<SandboxId> ready;                 // Oldest first.
   std::deque<SandboxId> outdated;              // Of an earlier template, so never handed out. They count as stopping.
   std::optional<std::int64_t> measured_bytes;  // The memory of one ready sandbox.
 
-  // Changed by the Dispatcher.
+  // The Dispatcher's.
   PoolTarget target;
   SubPools sub_pools;
 

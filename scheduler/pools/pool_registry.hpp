@@ -20,8 +20,8 @@ struct TemplatePools {
 // What the pools' sizers have learned of the traffic: by backend, then by template.
 using LearnedByPools = std::map<std::string, std::map<std::string, Learned>>;
 
-// The templates and their pools, kept in step with the config. The scheduler owns it. Nothing in it is ever deleted or
-// moved, so pointers to pools and templates stay valid across reloads.
+// The templates and their pools, kept in step with the config. The scheduler owns it. No Pool or TemplatePools is
+// ever deleted or moved, so pointers to them stay valid across reloads.
 class PoolRegistry {
  public:
   PoolRegistry(std::deque<SiteState>& sites, Fleet& fleet, Starter& starter)

@@ -44,6 +44,11 @@ LongLivedSandbox::LongLivedSandbox(Executor executor, Clock& clock, LongLivedLea
   if (auto moved = lease_->sandbox().moved_folders()) payload_folder_ = std::move(moved->payload);
 }
 
+// A sandbox is destroyed without having ended only when the daemon unwinds from a fault.
+LongLivedSandbox::~LongLivedSandbox() {
+  if (lease_) lease_->sandbox().on_lost({});
+}
+
 void LongLivedSandbox::begin() {
   if (memory_grants_ != nullptr) {
     memory_grants_->add(lease_, options_.payer.tenant,

@@ -49,6 +49,9 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // Call `begin` next. `on_end` is called once, as the last step of `end`.
   LongLivedSandbox(Executor executor, Clock& clock, LongLivedLease lease, SandboxIdentity identity,
                    SandboxOptions options, const LeaseSettings& settings, std::function<void()> on_end);
+  LongLivedSandbox(const LongLivedSandbox&) = delete;
+  LongLivedSandbox& operator=(const LongLivedSandbox&) = delete;
+  ~LongLivedSandbox();
   void begin();
 
   [[nodiscard]] const SandboxIdentity& identity() const { return identity_; }

@@ -204,6 +204,14 @@ TEST_F(LongLivedSandboxes, OutliveTheDaemonsStopOnlyWhileInUse) {
   EXPECT_EQ(state_of(*sandbox), "shutdown");
 }
 
+TEST_F(LongLivedSandboxes, GiveUpTheirLeaseWhenTheServiceIsDestroyed) {
+  host_.capacity.reserves_whole_limits = true;
+  start_service();
+  create({.time_to_live = 50s});
+  service_.reset();
+  EXPECT_EQ(pool().busy, 0);
+}
+
 TEST_F(LongLivedSandboxes, AreCreatedOnceForEachTenantAndKey) {
   start_service();
   const Shared first = create({.time_to_live = 50s, .idempotency_key = "k"});
