@@ -30,9 +30,8 @@ SiteSet::SiteSet(const Config& config, const Wiring& wiring, const OpeningBalanc
 
   for (auto [settings, account] : config.clouds) {
     settings.installation = installation;
-    const auto make = settings.name == "e2b" ? make_e2b : make_daytona;
-    sites_.push_back(std::make_unique<CloudSite>(executor, clock, meter, budget_, make(executor, clock, settings),
-                                                 account, balance.left_running));
+    sites_.push_back(std::make_unique<CloudSite>(
+        executor, clock, meter, budget_, make_provider(executor, clock, settings), account, balance.left_running));
   }
 
   for (const LeftRunning& left : balance.left_running) {

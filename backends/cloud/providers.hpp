@@ -7,6 +7,10 @@
 
 namespace sandfleet {
 
+// The client of the provider that `settings` names. Throws if there is none.
+[[nodiscard]] std::unique_ptr<Provider> make_provider(const Executor& executor, Clock& clock,
+                                                      ProviderSettings settings);
+
 [[nodiscard]] std::unique_ptr<Provider> make_e2b(const Executor& executor, Clock& clock, ProviderSettings settings);
 [[nodiscard]] std::unique_ptr<Provider> make_daytona(const Executor& executor, Clock& clock, ProviderSettings settings);
 

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <array>
 #include <string>
+#include <string_view>
+
+#include "core/template.hpp"
 
 namespace sandfleet {
 
@@ -14,6 +18,19 @@ struct ProviderSettings {
 };
 
 inline constexpr const char* kE2bApiUrl = "https://api.e2b.app";
-inline constexpr const char* kDaytonaApiUrl = "https://app.daytona.io/api";
+
+// What a provider's table in the config may hold, and its defaults.
+struct ProviderDefaults {
+  std::string_view name;
+  const char* api_url = "";
+  Isolation isolation = Isolation::container;
+  bool takes_sandbox_url = false;
+  bool takes_region = false;
+};
+
+inline constexpr auto kProviderDefaults = std::to_array<ProviderDefaults>({
+    {.name = "e2b", .api_url = kE2bApiUrl, .isolation = Isolation::vm, .takes_sandbox_url = true},
+    {.name = "daytona", .api_url = "https://app.daytona.io/api", .takes_region = true},
+});
 
 }  // namespace sandfleet

@@ -30,8 +30,8 @@ void read_docker(ConfigTable table, Config& config) {
   table.refuse_unknown_keys();
 }
 
-void read_cloud(ConfigTable table, const std::string& name, Config& config) {
-  const bool is_e2b = name == "e2b";
+void read_cloud(ConfigTable table, const ProviderDefaults& defaults, Config& config) {
+  const std::string name(defaults.name);
   auto& [provider, account] = config.clouds.emplace_back();
   provider.name = name;
   provider.key_variable = table.text("api_key_env").value_or(boost::to_upper_copy(name) + "_API_KEY");
@@ -40,14 +40,14 @@ void read_cloud(ConfigTable table, const std::string& name, Config& config) {
   if (!is_variable_name(provider.key_variable) || (looks_like_key && provider.key_variable.size() > 32)) {
     table.fail("api_key_env", "must be the name of the variable that holds the key");
   }
-  provider.api_url = read_url(table, "api_url", is_e2b ? kE2bApiUrl : kDaytonaApiUrl);
-  if (is_e2b) provider.sandbox_url = read_url(table, "sandbox_url", "");
-  if (!is_e2b) provider.region = table.text("region").value_or("");
-  config.isolation[name] = read_isolation(table, is_e2b ? Isolation::vm : Isolation::container);
+  provider.api_url = read_url(table, "api_url", defaults.api_url);
+  if (defaults.takes_sandbox_url) provider.sandbox_url = read_url(table, "sandbox_url", "");
+  if (defaults.takes_region) provider.region = table.text("region").value_or("");
+  config.isolation[name] = read_isolation(table, defaults.isolation);
 
-  account.price =
-      default_terms(*std::ranges::find(config.prices.clouds, name, &CloudPrice::name), config.prices, config.costs)
-          .cloud;
+  const auto price = std::ranges::find(config.prices.clouds, name, &CloudPrice::name);
+  if (price == config.prices.clouds.end()) throw std::logic_error("the catalogue has no prices for " + name);
+  account.price = default_terms(*price, config.prices, config.costs).cloud;
   if (table.has("plan")) table.fail("plan", "goes in [prices.providers." + name + "]");
   table.read_seconds("renew_s", account.renew_every, 1);
   table.read_seconds("sweep_s", account.sweep_every, 0.1);
@@ -83,9 +83,7 @@ void read_backends(ConfigTable table, Config& config) {
 
   read_docker(table.table("docker"), config);
   read_kubernetes(table.table("kubernetes"), config);
-  for (const std::string_view name : kBackendNames) {
-    if (is_billed_by_provider(name)) read_cloud(table.table(name), std::string(name), config);
-  }
+  for (const ProviderDefaults& provider : kProviderDefaults) read_cloud(table.table(provider.name), provider, config);
   table.refuse_unknown_keys();
 }
 

@@ -25,6 +25,11 @@ struct SiteMemory {
 // The one record of what is taken of a site: by leases, by stopping sandboxes, by bases, and by the share that
 // long-lived sandboxes may have. Each SiteState owns one. Unused sandboxes are not entered, as their size changes with
 // each measurement: callers pass their sum.
+//
+// What a lease counts for can differ from what it pays for. Take a memory limit of 256 MiB on a host with the default
+// settings. The lease is *billed* for half, 128 MiB. A run counts for the whole 256 MiB, so 128 MiB are *unbilled*. A
+// long-lived sandbox is entered with its billed 128 MiB, and `set_long_lived_memory` corrects that to what is
+// *reserved* for it: 256 MiB normally, and little more than it holds when the host is short.
 class CapacityBook {
  public:
   // Keeps a part of the long-lived sandboxes' share taken, until its last copy is dropped.

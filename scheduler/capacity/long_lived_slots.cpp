@@ -1,6 +1,7 @@
 #include "scheduler/capacity/long_lived_slots.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace sandfleet {
 namespace {
@@ -21,6 +22,17 @@ Refusal describe_full_share(const Pool& pool) {
                       "leases.max_share and {}",
                       pool.site_state().book().long_lived_load().sandboxes, load_of_lease(pool).bytes / kMiB,
                       pool.site().traits().capacity_setting)};
+}
+
+Refusal describe_no_pausing(const Template& spec, const std::deque<SiteState>& sites) {
+  std::vector<std::string_view> able;
+  std::ranges::copy_if(kBackendNames, std::back_inserter(able), [&sites](std::string_view name) {
+    return std::ranges::any_of(
+        sites, [name](const SiteState& site) { return site.traits().can_pause && site.site().has_backend(name); });
+  });
+  return {RefusalCode::unsupported,
+          fmt::format("template {} has no backend that can pause a sandbox on expiry: only {} can", spec.name,
+                      fmt::join(able, " and "))};
 }
 
 }  // namespace
@@ -61,9 +73,7 @@ OrRefusal<LongLivedSlots> take_long_lived_slots(const TemplatePools& pools, cons
                   "the processes and files of this host's sandboxes fill their share of its memory (leases.max_share)");
   }
   if (first_full != nullptr) return tl::make_unexpected(describe_full_share(*first_full));
-  return refuse(RefusalCode::unsupported,
-                fmt::format("template {} has no backend that can pause a sandbox on expiry: only local and docker can",
-                            pools.spec->name));
+  return tl::make_unexpected(describe_no_pausing(*pools.spec, sites));
 }
 
 }  // namespace sandfleet

@@ -52,7 +52,8 @@ class MemoryGrants {
  private:
   using State = MemoryClaim::State;
 
-  // One long-lived sandbox.
+  // One long-lived sandbox. pool/memory_plan.hpp explains the states and the orders. `state` is what has been decided
+  // for the sandbox, which then freezes or thaws itself through `set_stalled`.
   struct Member {
     std::weak_ptr<Lease> lease;  // Its sandbox owns the lease. This expires at `remove`.
     SetStalled set_stalled;
@@ -62,16 +63,19 @@ class MemoryGrants {
     std::int64_t billed_bytes = 0;
     std::int64_t held_bytes = 0;
     State state = State::whole;
-    bool is_frozen = false;             // The state `stalled` has been carried out.
-    std::optional<MemoryOrder> booked;  // An order whose memory is counted, but is still in use by runs.
-    bool is_changing = false;           // An order is being carried out.
+    bool is_frozen = false;  // The state `stalled` has been carried out.
+    // An order for more memory that has been granted and entered in the book, so that no new run gets that memory. It
+    // is carried out once the runs that still use the memory have ended.
+    std::optional<MemoryOrder> booked;
+    bool is_changing = false;  // An order is being carried out.
     bool is_measuring = false;
     bool has_grown = false;         // The watch on its memory has gone off.
     bool may_finish_write = false;  // It is being frozen, and a system call under way may still fill its limit.
     int calls = 0;
     int waiting_calls = 0;
-    int watched_starts = 0;  // Rises when its waiting calls are allowed to start without its whole limit.
-    Instant last_turn;       // When it last began to wait, or got a call. Orders the claims.
+    // Counts `start_watched` orders. A waiting call that sees this rise starts without the whole limit.
+    int watched_starts = 0;
+    Instant last_turn;  // When it last began to wait, or got a call. Orders the claims.
     Instant last_growth = Instant::min();
     Instant last_call_end = Instant::min();
     Instant last_measurement = Instant::min();  // The last one that was taken while it had its whole limit.

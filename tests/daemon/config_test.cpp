@@ -28,6 +28,15 @@ std::string error_of(std::string_view text) try {
   return error.what();
 }
 
+TEST(Backends, OfEveryKindHaveTheirPartOfTheConfig) {
+  for (const BackendKind& kind : kBackendKinds) {
+    const std::string name(kind.name);
+    const Config config = parse_config("backends." + name + " = {}\nplacement.committed_hosts = 1", "fleet.toml");
+    EXPECT_TRUE(config.isolation.contains(name)) << name;
+    EXPECT_EQ(config.clouds.size(), kind.billing == Billing::provider ? 1 : 0) << name;
+  }
+}
+
 TEST(Config, SetsWhatIsStatedAndKeepsTheRest) {
   const Config config = parse_config(R"(
     server = {listen = "127.0.0.1:9000", drain_s = 0.5}

@@ -1,5 +1,6 @@
 // `sandfleet doctor`: checks this host's protections by running programs in real sandboxes, through a private daemon.
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
@@ -100,7 +101,7 @@ Action declare_doctor(Flags& flags) {
   auto options = std::make_shared<Options>();
   flags.add_config(options->config_file);
   flags.add("--backend NAME", &options->backend,
-            "Try real sandboxes on docker, kubernetes, e2b or daytona. A cloud bills for them");
+            fmt::format("Try real sandboxes on one of: {}. A cloud bills for them", fmt::join(kBackendNames, ", ")));
   return [options] {
     Config config = load_config(options->config_file);
     const bool is_host = options->backend.empty() || options->backend == "local";

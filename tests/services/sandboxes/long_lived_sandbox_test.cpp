@@ -260,7 +260,7 @@ TEST_F(LongLivedSandboxes, GoByWhatASiteSaysItCanDo) {
 TEST_F(LongLivedSandboxes, AreRefusedInTheWordsOfTheirSite) {
   second_site_ = std::make_unique<OtherSite>(meter_, backend_);
   start_service({"other"});
-  EXPECT_EQ(try_create({.time_to_live = 50s, .pauses_on_expiry = true}).error().code, RefusalCode::unsupported);
+  EXPECT_THAT(try_create({.time_to_live = 50s, .pauses_on_expiry = true}).error().detail, HasSubstr("only local can"));
   for (int count = 0; count < 3; ++count) create({.time_to_live = 50s});
   EXPECT_THAT(try_create({.time_to_live = 50s}).error().detail, HasSubstr("other.size"));
 }
