@@ -1,4 +1,5 @@
-// Never built. clang-tidy must report the marked lines and no others, which shows that the plugin hides no fault.
+// Never built. clang-tidy must report the marked lines and no others, which shows that neither the plugin nor
+// the precompiled header hides a fault.
 
 #include <coroutine>
 #include <string>
@@ -53,3 +54,7 @@ int moved(Spec spec) {
   start(std::move(spec));
   return spec.size;  // finds bugprone-use-after-move
 }
+
+int _Reserved();  // finds bugprone-reserved-identifier readability-identifier-naming
+
+#define TWICE(x) x * 2  // finds bugprone-macro-parentheses

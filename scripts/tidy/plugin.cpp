@@ -3,8 +3,12 @@
 #include <clang-tidy/ClangTidyCheck.h>
 #include <clang-tidy/ClangTidyModule.h>
 #include <clang-tidy/ClangTidyModuleRegistry.h>
+#include <clang/AST/ASTConsumer.h>
+#include <clang/Frontend/FrontendPluginRegistry.h>
 
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace {
@@ -33,21 +37,32 @@ class CoroutineMiscompile : public clang::tidy::ClangTidyCheck {
   }
 };
 
-// Reports nothing, but keeps the other checks out of system headers. clang-tidy 19 walks all of Asio and JSON for each
-// file only to drop what it finds there, which makes it five times slower.
-class SkipSystemHeaders : public clang::tidy::ClangTidyCheck {
+// Keeps every check out of system headers. clang-tidy 19 would walk all of Asio and JSON for each source only to drop
+// what it finds there, which makes it five times slower.
+class SkipSystemHeaders : public clang::ASTConsumer {
  public:
-  using ClangTidyCheck::ClangTidyCheck;
-
-  // The root is matched before its children are walked, so narrowing the walk here affects every check.
-  void registerMatchers(MatchFinder* finder) override { finder->addMatcher(translationUnitDecl(), this); }
-
-  void check(const MatchFinder::MatchResult& result) override {
+  void HandleTranslationUnit(clang::ASTContext& context) override {
     std::vector<clang::Decl*> ours;
-    for (clang::Decl* declaration : result.Context->getTranslationUnitDecl()->decls()) {
-      if (!result.SourceManager->isInSystemHeader(declaration->getLocation())) ours.push_back(declaration);
+    // noload_decls() leaves out the precompiled header, which holds only system headers.
+    for (clang::Decl* declaration : context.getTranslationUnitDecl()->noload_decls()) {
+      if (!context.getSourceManager().isInSystemHeader(declaration->getLocation())) ours.push_back(declaration);
     }
-    result.Context->setTraversalScope(ours);
+    context.setTraversalScope(ours);
+  }
+};
+
+// Runs SkipSystemHeaders before any check. As a check of its own it would come too late for those that precede it.
+class BeforeChecks : public clang::PluginASTAction {
+ public:
+  ActionType getActionType() override { return AddBeforeMainAction; }
+
+  bool ParseArgs(const clang::CompilerInstance& /*compiler*/, const std::vector<std::string>& /*words*/) override {
+    return true;
+  }
+
+  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& /*compiler*/,
+                                                        llvm::StringRef /*file*/) override {
+    return std::make_unique<SkipSystemHeaders>();
   }
 };
 
@@ -55,10 +70,10 @@ class Module : public clang::tidy::ClangTidyModule {
  public:
   void addCheckFactories(clang::tidy::ClangTidyCheckFactories& factories) override {
     factories.registerCheck<CoroutineMiscompile>("sandfleet-coroutine-miscompile");
-    factories.registerCheck<SkipSystemHeaders>("sandfleet-skip-system-headers");
   }
 };
 
 const clang::tidy::ClangTidyModuleRegistry::Add<Module> kRegistration("sandfleet", "sandfleet's own checks");
+const clang::FrontendPluginRegistry::Add<BeforeChecks> kBeforeChecks("skip-system-headers", "narrows the checks' walk");
 
 }  // namespace

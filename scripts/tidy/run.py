@@ -1,7 +1,8 @@
 """run.py BUILD_FOLDER FILE...: run clang-tidy, with the project's plugin, on the given C++ files.
 
-A header is checked through a source that includes it. A pass is remembered under a hash of all that could change
-it, without the checkout's path, so a fresh clone repeats only what changed.
+A header is checked through a source that includes it. A pass is remembered under a hash of everything that could
+change the result, without the checkout's path, so a fresh clone repeats only what changed. Most of a source's time
+would go to system headers, so those are precompiled, once for each combination of libraries.
 """
 
 import functools
@@ -23,7 +24,17 @@ ROOT = HERE.parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sandfleet" / "tidy"
 CLANG_TIDY = Path("/usr/bin/clang-tidy-19")
 CONFIG = ROOT / ".clang-tidy"
+PRECOMPILED = HERE / "precompiled.h"
 JOBS = len(os.sched_getaffinity(0))
+
+# For each section of precompiled.h: the header that shows that a source uses the library, and how its macros begin.
+LIBRARIES = {
+    "ASIO": ("boost/asio/any_io_executor.hpp", "BOOST_ASIO_"),
+    "FMT": ("fmt/core.h", "FMT_"),
+    "SPDLOG": ("spdlog/spdlog.h", "SPDLOG_"),
+    "JSON": ("nlohmann/json.hpp", "JSON_"),
+    "GTEST": ("gtest/gtest.h", "GTEST_"),
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,8 @@ KNOWN_FAULTS = Unit(HERE / "known_faults.cc", ("-std=c++20",))
 
 def compile_flags(command: str) -> tuple[str, ...]:
     words = shlex.split(command)
-    return tuple(words[1:words.index("-o")])  # CMake ends each command with `-o OBJECT -c SOURCE`.
+    flags = words[1:words.index("-o")]  # CMake ends each command with `-o OBJECT -c SOURCE`.
+    return tuple("-fPIC" if flag == "-fPIE" else flag for flag in flags)  # So programs share the libraries' headers.
 
 
 def load_units(build: Path) -> list[Unit]:
@@ -91,7 +103,7 @@ def cache_entry(files: Iterable[Path], flags: Iterable[str]) -> Path:
 
 
 def pass_marker(unit: Unit) -> Path:
-    return cache_entry({CONFIG, Path(__file__).resolve(), *unit.inputs}, unit.flags)
+    return cache_entry({CONFIG, PRECOMPILED, Path(__file__).resolve(), *unit.inputs}, unit.flags)
 
 
 def build_plugin() -> Path:
@@ -103,24 +115,47 @@ def build_plugin() -> Path:
     return library
 
 
-def clang_tidy(plugin: Path, unit: Unit) -> subprocess.CompletedProcess[str]:
-    # -w leaves warnings to the compiler that builds.
-    arguments = ["--quiet", f"--load={plugin}", f"--config-file={CONFIG}", str(unit.source), "--", *unit.flags, "-w"]
+def precompiled_flags(unit: Unit) -> tuple[str, ...]:
+    """How precompiled.h is compiled for this source. Sources with equal flags share the result."""
+    flags = [flag for flag in unit.flags if flag.startswith(("-f", "-m", "-O", "-std="))]
+    for name, (header, macro_prefix) in LIBRARIES.items():
+        if Path("/usr/include", header) in unit.includes:
+            flags += [f"-DWITH_{name}", *(flag for flag in unit.flags if flag.startswith(f"-D{macro_prefix}"))]
+    return tuple(flags)
+
+
+def precompile(build: Path, flags: tuple[str, ...]) -> Path:
+    """The result names the checkout's path, so it is kept in the build folder."""
+    command = ["clang++-19", "-x", "c++-header", "-w", *flags, str(PRECOMPILED)]
+    rule = subprocess.run([*command, "-M"], stdout=subprocess.PIPE, text=True, check=True).stdout
+    inputs = [Path(word) for word in shlex.split(rule.replace("\\\n", ""))[1:]]
+    result = build / f"{cache_entry(inputs, flags).name}.pch"
+    if not result.exists():
+        partial = result.with_suffix(f".{os.getpid()}")
+        options = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
+        subprocess.run([*command, *options, "-o", partial], check=True)
+        partial.rename(result)
+    return result
+
+
+def clang_tidy(plugin: Path, unit: Unit, precompiled: Path) -> subprocess.CompletedProcess[str]:
+    flags = [*unit.flags, "-include-pch", str(precompiled), "-w"]  # -w leaves warnings to the compiler that builds.
+    arguments = ["--quiet", f"--load={plugin}", f"--config-file={CONFIG}", str(unit.source), "--", *flags]
     return subprocess.run([CLANG_TIDY, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def require_known_faults_found(plugin: Path) -> None:
+def require_known_faults_found(plugin: Path, precompiled: Path) -> None:
     lines = enumerate(KNOWN_FAULTS.source.read_text().splitlines(), start=1)
-    marked = {(str(number), line.split()[-1]) for number, line in lines if "// finds " in line}
-    output = clang_tidy(plugin, KNOWN_FAULTS).stdout
+    marked = {(str(number), name) for number, line in lines for name in line.partition("// finds ")[2].split()}
+    output = clang_tidy(plugin, KNOWN_FAULTS, precompiled).stdout
     found = set(re.findall(r":(\d+):\d+: error: .* \[([\w-]+)", output))
     if found != marked:
         sys.exit(f"{output}{KNOWN_FAULTS.source}: missed {marked - found or None}, unmarked {found - marked or None}")
 
 
-def check(plugin: Path, unit: Unit) -> bool:
+def check(plugin: Path, unit: Unit, precompiled: Path) -> bool:
     started = time.monotonic()
-    result = clang_tidy(plugin, unit)
+    result = clang_tidy(plugin, unit, precompiled)
     passed = result.returncode == 0
     heading = f"{os.path.relpath(unit.source, ROOT)} ({time.monotonic() - started:.0f} s)"
     print(f"ok {heading}\n" if passed else f"FAILED {heading}\n{result.stdout}", end="", flush=True)
@@ -133,14 +168,16 @@ def main() -> int:
     build, *files = (Path(argument).resolve() for argument in sys.argv[1:])
     CACHE.mkdir(parents=True, exist_ok=True)
     plugin = build_plugin()
-    require_known_faults_found(plugin)
+    require_known_faults_found(plugin, precompile(build, precompiled_flags(KNOWN_FAULTS)))
 
     units = units_covering(files, [PLUGIN, *load_units(build)])
     pending = [unit for unit in units if not pass_marker(unit).exists()]
     pending.sort(key=lambda unit: -len(unit.includes))  # The slowest first, so that no core idles at the end.
     pool = ThreadPoolExecutor(JOBS)
     try:
-        failures = sum(not job.result() for job in as_completed(pool.submit(check, plugin, unit) for unit in pending))
+        headers = {flags: pool.submit(precompile, build, flags) for flags in set(map(precompiled_flags, pending))}
+        jobs = [pool.submit(check, plugin, unit, headers[precompiled_flags(unit)].result()) for unit in pending]
+        failures = sum(not job.result() for job in as_completed(jobs))
     finally:
         pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole queue.
     print(f"{len(units)} sources, of which {len(units) - len(pending)} were cached and {failures} have faults")
