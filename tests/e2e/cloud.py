@@ -1,4 +1,4 @@
-"""What the stand-ins for providers share: a server that fails on demand, in front of a daemon with real sandboxes."""
+"""The base of the stand-ins for E2B and Daytona: a server that fails on demand, and has real sandboxes behind it."""
 
 import contextlib
 import http.server
@@ -153,7 +153,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Cloud(contextlib.AbstractContextManager):
-    """A provider adds `name`, `key`, config(), kind_of(), act(), pretend(), error(), too_fast() and too_many()."""
+    """A stand-in for a provider's API, on loopback. Its sandboxes are long-lived sandboxes of `daemon`.
+
+    A test injects faults with inject(), limit() and go_down(). Leaving the context deletes the remaining sandboxes.
+    A subclass adds `name`, `key`, config(), kind_of(), act(), pretend(), error(), too_fast() and too_many().
+    """
 
     def __init__(self, daemon):
         self.daemon = daemon
@@ -232,7 +236,7 @@ class Cloud(contextlib.AbstractContextManager):
         self.native("DELETE", f"/{id}")
 
     def plant(self, labels, life_s=300):
-        """Limits and `first_life_s` do not apply, but it counts against later creates."""
+        """Makes a sandbox that no client ordered. It ignores limits and `first_life_s`, but counts toward limits."""
         return self.lease(labels, life_s)["id"]
 
     def expires_in(self, id):
@@ -268,7 +272,7 @@ class Cloud(contextlib.AbstractContextManager):
         except (OSError, HTTPException):
             pass  # The client or the daemon hung up, or a fault wants the connection dropped.
         except Exception:
-            self.crashes.append(traceback.format_exc())  # Or it would pass for one more lost reply.
+            self.crashes.append(traceback.format_exc())  # Otherwise a bug here would look like a lost reply.
         finally:
             with self.lock:
                 self.connections.remove(connection)

@@ -22,11 +22,11 @@ ROUTES = {
 DEFAULTS = {"user": "daytona", "env": {}, "labels": {}, "public": False, "networkBlockAll": False, "target": "us",
             "cpu": 1, "gpu": 0, "memory": 1, "disk": 3, "autoStopInterval": 15, "autoDeleteInterval": -1}
 NUMBERS = ("cpu", "gpu", "memory", "disk", "autoStopInterval", "ttlMinutes")
-# Through a pipe, so that the reply waits for every process that still holds the output.
+# A command's output goes through a pipe, so that the reply waits for every process that still holds the output.
 SHELL = ["bash", "-c", "set -o pipefail; bash 2>&1 | cat"]
 LONGEST_LIFE_S = 86400
 DESTROYING_S = 0.1
-# A sandbox here has only its own loopback. So an open network is a server there, at the address of the API.
+# A stand-in's sandbox has only its own loopback, so a server there, at the API's address, plays an open network.
 API_INSIDE = """
 import os, socket, sys
 listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))

@@ -63,7 +63,7 @@ class E2b(Cloud):
         return Refusal(429, f"You have reached the maximum number of concurrent sandboxes ({self.alive_limit})")
 
     def stored(self, labels, tag):
-        return labels | {TAG: tag}  # The daemon filters lists by them.
+        return labels | {TAG: tag}  # The daemon behind the stand-in filters lists by these labels.
 
     def act(self, request):
         if request.kind == "create" and request.headers["X-API-Key"] == self.key:
@@ -72,7 +72,7 @@ class E2b(Cloud):
         if answer.status == 200 and request.kind == "get":
             answer.body = json.dumps(self.untagged(json.loads(answer.body))).encode()
         if answer.status == 200 and request.kind == "list":
-            with self.creating:  # One that is listed may be about to be adopted.
+            with self.creating:  # A create under way may be listed before its sandbox is adopted.
                 own = [self.untagged(each) for each in json.loads(answer.body) if each["sandboxID"] in self.tags]
             answer.body = json.dumps(own).encode()
         return answer

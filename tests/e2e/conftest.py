@@ -1,3 +1,5 @@
+"""The fixtures that several test modules use. A session fixture is made once in each of pytest-xdist's workers."""
+
 import contextlib
 import signal
 import subprocess
@@ -39,6 +41,21 @@ SHARED_CONFIG = """
 """
 
 
+def pytest_configure(config):
+    for mark in (
+        "xdist_group(name): runs in one worker with the rest of its group, so that a costly fixture is made only once",
+        "release_build: checks something that a sanitizer hides, so CI runs it on the release build as well",
+    ):
+        config.addinivalue_line("markers", mark)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Starts the groups first. A group cannot be divided, so one that came last would leave the other workers idle."""
+    if getattr(config.option, "loadgroup", False):
+        items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
+
+
 @pytest.fixture(scope="session")
 def shared_daemon(tmp_path_factory):
     config = config_with(SHARED_CONFIG, ("python", "javascript", "shell"))
@@ -48,7 +65,7 @@ def shared_daemon(tmp_path_factory):
 
 @pytest.fixture
 def daemon(shared_daemon):
-    """For tests that neither count what a daemon does nor harm it."""
+    """A shared daemon for runs. A test that counts everything a daemon does, or harms it, needs `start_daemon`."""
     yield shared_daemon
     shared_daemon.assert_healthy()
 
@@ -74,7 +91,7 @@ def shared_workspaces(tmp_path_factory):
 
 @pytest.fixture
 def workspaces(shared_workspaces):
-    """A daemon for long-lived sandboxes, which has none when a test begins."""
+    """A shared daemon for long-lived sandboxes. Those that a test leaves are deleted after it."""
     yield shared_workspaces
     shared_workspaces.assert_healthy()
     for left in shared_workspaces.get("/v1/sandboxes")["sandboxes"]:
@@ -91,8 +108,9 @@ def small(workspaces):
     return Sandbox(workspaces, template="small")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def data_daemon(tmp_path_factory):
+    """Has the template `python-data`, which is slow to start. Put its tests in the group "python-data"."""
     probe = "import importlib.util as u; exit(not all(map(u.find_spec, ['numpy', 'pandas', 'matplotlib'])))"
     need(subprocess.run(["/usr/bin/python3", "-I", "-c", probe]).returncode == 0, "numpy, pandas and matplotlib")
     with serving(tmp_path_factory.mktemp("data"), config_with(templates=("python-data",))) as daemon:
@@ -111,13 +129,14 @@ def start_daemon(tmp_path):
 
 @pytest.fixture(scope="session")
 def engine():
+    """The DOCKER_HOST of a real Docker engine. Put its tests in the group "docker"."""
     with throwaway_engine() as host:
         yield host
 
 
 @pytest.fixture(scope="session")
 def provider(tmp_path_factory):
-    """The daemon whose sandboxes the stand-ins for clouds rent out."""
+    """The daemon that makes the real sandboxes behind the stand-ins for E2B and Daytona."""
     with clouds.provider(tmp_path_factory.mktemp("provider")) as daemon:
         yield daemon
 
@@ -136,5 +155,5 @@ def daytona(provider):
 
 @pytest.fixture(params=["e2b", "daytona"])
 def cloud(request):
-    """Ask for it before `start_daemon`, so that it outlasts the daemon."""
+    """Each provider's stand-in in turn. List this fixture before `start_daemon`, so that it outlasts the daemon."""
     return request.getfixturevalue(request.param)

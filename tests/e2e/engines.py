@@ -16,7 +16,7 @@ IMAGE = "sandfleet-test:bookworm"
 
 @contextlib.contextmanager
 def throwaway_engine(*options):
-    """Its DOCKER_HOST. It has no network."""
+    """Starts an engine that has no network, and yields its DOCKER_HOST."""
     need_root()
     script = Path(__file__).parents[2] / "scripts/with-docker"
     hold = [script, *options, "sh", "-c", 'echo "$DOCKER_HOST"; cat']
@@ -32,7 +32,7 @@ def docker(engine, *arguments):
 
 
 def make_certificates(folder, server_name="IP:127.0.0.1"):
-    """An authority, and what it signs for a server and for a client, named as Docker names them."""
+    """Makes a certificate authority and certificates for a server and a client, with Docker's file names."""
     def make(key, certificate, name, *more):
         subprocess.run(
             ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "1",
@@ -49,7 +49,7 @@ def make_certificates(folder, server_name="IP:127.0.0.1"):
 
 @contextlib.contextmanager
 def behind_tls(engine, certificates):
-    """Its tcp:// address. The engine's own network is out of reach, so TLS ends in front of its socket."""
+    """Yields the tcp:// address of a TLS proxy to the engine's socket. The engine's own network is out of reach."""
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificates / "ca.pem")
     context.load_cert_chain(certificates / "server.pem", certificates / "server-key.pem")
     context.verify_mode = ssl.CERT_REQUIRED

@@ -1,4 +1,4 @@
-"""Configs for daemons that rent from the stand-ins for clouds, and checks of their books."""
+"""Configs for daemons that use the stand-ins for clouds, and checks of their ledgers."""
 
 import json
 
@@ -12,7 +12,7 @@ USD_PER_S = 0.000014 + 0.0000045  # The stand-ins' sandboxes have 1 vCPU and 1 G
 
 def renting(*clouds, local=False, python="warm_min = 0\nwarm_max = 0", backend="", placement="committed_hosts = 1",
             more=""):
-    """The `python` template on those clouds, and first on the host if `local`."""
+    """A config whose `python` template runs on those clouds. With `local`, the host is its first backend."""
     backends = ["local"] * local + [cloud.name for cloud in clouds]
     tables = "".join(cloud.config(source(backend) + "\n") for cloud in clouds)
     return (f"{tables}[placement]\n{source(placement)}\n{source(more)}\n"
@@ -41,7 +41,7 @@ def cloud_total(daemon, expression, backend):
 
 
 def assert_settled(daemon, cloud, others=()):
-    """Stops the daemon. Nothing of its own is left at the provider, and its ledger has the provider's seconds."""
+    """Stops the daemon. Only `others` may be left at the provider, and the ledger must have the provider's seconds."""
     daemon.stop()
     assert cloud.alive().keys() == set(others)
     assert daemon.query("SELECT id FROM sandboxes WHERE ended_us IS NULL") == []

@@ -32,6 +32,7 @@ MIB = 2**20
 
 
 def need(present, what):
+    """Skips the test if a prerequisite is absent. In CI the test fails instead."""
     if not present:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
 
@@ -47,11 +48,12 @@ def need_root():
 
 
 def wait_for(probe, what, patience_s=PATIENCE_S):
-    """Returns the first true value of probe()."""
-    deadline = time.monotonic() + patience_s
+    """Returns the first true value of probe(). A long wait probes less often, to leave the CPU to other tests."""
+    began = time.monotonic()
     while not (value := probe()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        waited_s = time.monotonic() - began
+        assert waited_s < patience_s, f"gave up waiting for {what}"
+        time.sleep(min(0.02 + waited_s / 25, 0.1))
     return value
 
 
@@ -74,12 +76,12 @@ def b64(data):
 
 
 def unique_sleep():
-    """An argument for sleep(1) by which its process can be told from every other."""
+    """A duration for sleep(1) that no other process has, so that find_sleep() can find that process."""
     return f"120.{secrets.randbelow(10**12):012}"
 
 
 def environment(**variables):
-    """Ours, without anything that could lead to somebody's real daemon or cloud account."""
+    """This process's environment, without the variables that could lead to a real daemon or cloud account."""
     theirs = ("SANDFLEET_", "E2B_", "DAYTONA_")
     return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | variables
 
@@ -91,7 +93,7 @@ def config_with(config="", templates=("python",)):
 
 
 def with_mount(source, target):
-    """A prefix for a command, which alone sees `source` at `target`."""
+    """A prefix that runs a command in its own mount namespace, where `source` is mounted on `target`."""
     return ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" "$1"; shift; exec "$@"', source, target]
 
 
@@ -183,7 +185,7 @@ class PendingRun(contextlib.AbstractContextManager):
 
 
 class HeldRun(PendingRun):
-    """A Python or shell run that keeps its sandbox busy until release(). `process` is the child it waits for."""
+    """A Python or shell run that keeps its sandbox busy until release(). `process` is the child that the run awaits."""
 
     def __init__(self, daemon, template="python", before="", headers=None, **fields):
         marker = unique_sleep()
@@ -199,6 +201,11 @@ class HeldRun(PendingRun):
 
 
 class Daemon:
+    """One `sandfleet serve` on loopback, with its files in `folder`. serving() starts it and checks how it ends.
+
+    `through` is a prefix for its command line, such as `taskset`.
+    """
+
     host = "127.0.0.1"
 
     def __init__(self, folder, config, env=None, through=(), port=0, **popen_options):
@@ -211,7 +218,7 @@ class Daemon:
         self.command = [
             BINARY, "serve", "--listen", f"127.0.0.1:{port}", "--data-dir", self.data_dir,
             "--config", self.config_file]
-        (self.data_dir / "url").unlink(missing_ok=True)  # A killed daemon's port may be another's by now.
+        (self.data_dir / "url").unlink(missing_ok=True)  # A killed daemon leaves it, and its port may be reused.
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen([*through, *self.command], env=self.env, stdin=subprocess.DEVNULL,
                                             stdout=log, stderr=log, **popen_options)
@@ -248,7 +255,7 @@ class Daemon:
         self.process.wait()
 
     def reload(self, config):
-        """Returns why it failed, if it did."""
+        """Returns the reason why the daemon refused the new config, or None."""
         def outcomes():
             return len(re.findall("reloaded the config|not reloaded", self.log()))
 
@@ -259,7 +266,7 @@ class Daemon:
         return self.get("/v1/pools")["reload_error"]
 
     def stop(self):
-        self.process.send_signal(signal.SIGINT)  # After SIGTERM it would wait for the leases that a test has left.
+        self.process.send_signal(signal.SIGINT)  # SIGTERM would wait for long-lived sandboxes that a test left.
         self.assert_clean_exit()
 
     def assert_clean_exit(self):

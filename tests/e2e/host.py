@@ -1,6 +1,7 @@
 """What the host shows of a daemon from outside: processes and cgroups, on cgroup v1 and v2."""
 
 import contextlib
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,8 @@ CONTROLLERS = ("memory", "cpu", "pids")
 def read_or_empty(path):
     """Processes and cgroups vanish while we look at them."""
     try:
-        return Path(path).read_text(errors="replace")
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode(errors="replace")
     except OSError:
         return ""
 
@@ -64,22 +66,28 @@ def descendants(root):
     return [process for process in found if process.alive()]
 
 
-def cgroups(pid):
-    """The folder of the process's cgroup for each controller."""
-    paths = {}
-    for line in read_or_empty(f"/proc/{pid}/cgroup").splitlines():
-        _, names, path = line.split(":", 2)
-        paths.update(dict.fromkeys(names.split(","), path))
+@functools.cache
+def cgroup_mounts():
+    """The root and the mount point of each controller's hierarchy. cgroup v2's is under the empty name."""
     mounts = {}
     for line in Path("/proc/self/mountinfo").read_text().splitlines():
         fields = line.split()
         if fields[-3] in ("cgroup", "cgroup2"):
             names = fields[-1].split(",") if fields[-3] == "cgroup" else [""]
             mounts.update(dict.fromkeys(names, (fields[3], fields[4])))
+    return mounts
+
+
+def cgroups(pid):
+    """The folder of the process's cgroup for each controller."""
+    paths = {}
+    for line in read_or_empty(f"/proc/{pid}/cgroup").splitlines():
+        _, names, path = line.split(":", 2)
+        paths.update(dict.fromkeys(names.split(","), path))
     folders = {}
     for controller in CONTROLLERS if paths else ():
         hierarchy = controller if controller in paths else ""
-        root, mount_point = mounts[hierarchy]
+        root, mount_point = cgroup_mounts()[hierarchy]
         folders[controller] = Path(mount_point, os.path.relpath(paths[hierarchy], root))
     return folders
 

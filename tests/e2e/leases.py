@@ -14,7 +14,7 @@ OPEN_ENDED = ("Costs", "Spend")
 
 
 def closed(schema):
-    """The description lets replies gain fields. Here one that it lacks is a fault."""
+    """The schema, made to reject fields that it does not list. The published one lets replies gain fields."""
     if isinstance(schema, list):
         return [closed(each) for each in schema]
     if not isinstance(schema, dict):
@@ -29,7 +29,7 @@ def description(daemon):
 
 
 def described(daemon, method, path, body=None, /, **query):
-    """Makes a request. A body of bytes is sent as it is."""
+    """Makes a request, and checks it and its reply against /openapi.json. A body of bytes is sent unchanged."""
     sent = body if body is None or isinstance(body, bytes) else json.dumps(body)
     reply = daemon.request(method, f"{path}?{urlencode(query, doseq=True)}" if query else path, sent)
     api = description(daemon)
@@ -79,7 +79,7 @@ class Sandbox:
         return self.call("POST", "/commands", {"command": command, **fields})
 
     def start(self, command, **fields):
-        """Returns the path of a command in the background."""
+        """Starts a command in the background, and returns its path below the sandbox's."""
         return f"/commands/{self.run(command, background=True, **fields)['pid']}"
 
     def output(self, command, **fields):
@@ -109,7 +109,7 @@ def call_tool(daemon, name, arguments, **fields):
 
 
 def as_tenant(daemon, tenant, role="run"):
-    """The same daemon, reached with a new key."""
+    """A view of the same daemon, whose requests carry a new key of that tenant."""
     made = described(daemon, "POST", "/v1/keys", {"tenant": tenant, "role": role}).json()
     view = copy.copy(daemon)
     view.key, view.key_id, view.authorization = made["key"], made["id"], {"Authorization": f"Bearer {made['key']}"}

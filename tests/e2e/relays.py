@@ -1,4 +1,4 @@
-"""Ways between a daemon and a server of the tests' own, on loopback, that fail without a sign."""
+"""Proxies on loopback between a daemon and a test's server, which can stall or drop traffic without an error."""
 
 import contextlib
 import shutil
@@ -29,7 +29,7 @@ class Relay(contextlib.AbstractContextManager):
             each.close()
 
     def forget_connections(self):
-        """As a NAT or a proxy may: those that are open carry nothing more and stay open. New ones work."""
+        """Open connections stay open but carry nothing more, as when a NAT forgets them. New connections work."""
         self.dead = set(self.sockets)
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Load for the tests of faults, and how much of it: scripts/test-long sets SANDFLEET_TEST_LONG."""
+"""Background load and measurements for the tests of faults."""
 
 import contextlib
 import http.client
@@ -14,6 +14,7 @@ from harness import wait_for, wait_until_gone
 
 
 def size(short, long):
+    """Chooses how large a test is. scripts/test-long asks for the long form."""
     return long if os.environ.get("SANDFLEET_TEST_LONG") else short
 
 
@@ -26,7 +27,7 @@ def memory_mib(daemon, measure="VmRSS"):
 
 
 def is_sanitized(daemon):
-    """Such a daemon holds freed memory back, so its size says little."""
+    """ASan holds freed memory back, so the size of such a daemon says little. Mark the test `release_build`."""
     return "libasan" in host.read_or_empty(f"/proc/{daemon.pid}/maps")
 
 
@@ -38,7 +39,7 @@ class Traffic:
 
 @contextlib.contextmanager
 def load(daemon, traffic, at_least, clients=6):
-    """Keeps runs coming until the daemon goes or drains, and adds them to `traffic`. Yields the answered ones."""
+    """Sends runs until the block ends or the daemon dies or drains. Yields the list of answered runs in `traffic`."""
     before, finished = len(traffic.answered), threading.Event()
 
     def client():
@@ -63,7 +64,7 @@ def load(daemon, traffic, at_least, clients=6):
 
 @contextlib.contextmanager
 def bystander(daemon):
-    """Runs on meanwhile, and every one of its runs must succeed."""
+    """A client that sends runs for as long as the block lasts. Every run must succeed."""
     finished = threading.Event()
 
     def client():

@@ -13,6 +13,8 @@ from harness import MIB, PATIENCE_S, HeldRun, config_with, in_parallel, need, se
 from leases import Sandbox, as_tenant, described
 from test_e2b import control
 
+pytestmark = pytest.mark.xdist_group("admission")
+
 # Long-lived sandboxes may have 768 MiB together. Six fit by their price, and two by their whole limits.
 SMALL_HOST = """
     [host]

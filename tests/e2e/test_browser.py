@@ -27,7 +27,9 @@ def web(tmp_path_factory):
         (folder / "shop.html").write_text(PAGE)
         (folder / "stock").write_text("42 in stock")
         (folder / "tracked.html").write_text(f"<img src='{other.url}/pixel'>text")
-        with serving(folder, config_with(f'[templates.browser]\nnetwork = ["{site.address}"]', ("browser",))) as daemon:
+        # On a busy machine, Chromium's start can take longer than a call waits by default.
+        config = f'[queue]\nmax_wait_s = 60\n[templates.browser]\nnetwork = ["{site.address}"]'
+        with serving(folder, config_with(config, ("browser",))) as daemon:
             def browse(url=f"{site.url}/shop.html", **arguments):
                 return call_tool(daemon, "browse", {"url": url, **arguments}).result()
 

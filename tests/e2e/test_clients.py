@@ -11,6 +11,8 @@ import host
 from harness import HeldRun, Reply, need, wait_for
 from stress import bystander, is_sanitized, memory_mib, size
 
+pytestmark = pytest.mark.release_build
+
 
 @pytest.fixture
 def connect():
@@ -38,7 +40,7 @@ def test_idle_connections_cannot_use_up_the_descriptors(start_daemon, connect):
     daemon = start_daemon(through=["prlimit", "--nofile=256"])
     with HeldRun(daemon) as held:
         idle = connect(daemon, 600)
-        time.sleep(1.1)  # From then on they give way.
+        time.sleep(1.1)  # A connection that has been idle for a second may be closed to make room.
         assert [daemon.output("print(1)") for _ in range(30)] == ["1\n"] * 30
         assert daemon.get("/v1/costs")["total"]["runs"] == 30 and idle[0].recv(1) == b""
         assert held.release()["status"] == "ok"
@@ -78,7 +80,7 @@ def test_replies_that_nobody_reads_are_not_kept_without_limit(start_daemon, conn
     for client in stalled:
         client.sendall(daemon.head(f"Content-Length: {len(body)}") + body)
         assert client.recv(12) == b"HTTP/1.1 200"
-    time.sleep(2.5)
+    time.sleep(2.5)  # A client is dropped only once its reply has waited a second, and a sweep has seen it.
 
     def is_whole(client):
         received = 0
@@ -104,7 +106,8 @@ def test_stalled_clients_are_dropped_in_the_end(start_daemon, connect):
 
 def test_flood_is_refused_or_served_and_the_ledger_has_just_those_served(start_daemon):
     daemon = start_daemon("[queue]\nmax_length = 32")
-    done = daemon.cli("bench", "--json", "--rate=2500", f"--duration-s={size(1, 20)}")
+    rate = 600 if is_sanitized(daemon) else 2500  # Either is several times what that build can serve.
+    done = daemon.cli("bench", "--json", f"--rate={rate}", f"--duration-s={size(1, 20)}")
     report = json.loads(done.stdout)
     assert report["refusals"].keys() == {"queue_full"} and not report["unanswered"]
     assert report["ok"] + report["refusals"]["queue_full"] == report["sent"]

@@ -1,4 +1,4 @@
-"""Faults that people have met with cloud sandboxes. After each, nothing is left and the ledger has the true seconds."""
+"""Faults of cloud sandboxes. After each, no sandbox is left and the ledger agrees with the provider's seconds."""
 
 import json
 import re

@@ -78,13 +78,21 @@ def test_terminal_has_a_size_and_is_counted(small):
     assert small.call("GET", command + "/output")["stdout"] == "\r\n10 50\r\nyes\r\n"
 
 
+def wait_for_standstill(sandbox):
+    """Returns the number in the file `progress`, once it has stayed the same for two seconds."""
+    before = None
+    while (now := int(sandbox.output("cat progress || echo 0") or 0)) != before:
+        before = now
+        time.sleep(2)
+    return now
+
+
 def test_slow_reader_holds_back_only_its_own_command(sandbox):
     with sandbox.stream("/commands", {"command": "for i in $(seq 400); do head -c 1M /dev/zero | tr '\\0' x; "
                                                  "echo $i > progress; done"}) as pending:
         events = pending.events()
         next(events)
-        time.sleep(2)
-        assert int(sandbox.output("cat progress || echo 0") or 0) < 40
+        assert wait_for_standstill(sandbox) < 40
         assert sum(len(data["data"]) for _, (_, data) in zip(range(2000), events)) > MIB
 
 

@@ -107,6 +107,7 @@ def test_output_limit_keeps_head_and_tail(fleet):
 def test_output_is_streamed(fleet):
     with fleet.send("import time; print('early'); time.sleep(100)", stream=True) as pending:
         assert next(pending.events())[1]["data"].startswith("early")
+        assert fleet.pool()["busy"] == 1  # Output that was held back would arrive too, once the run had timed out.
 
 
 def test_background_process_does_not_hold_a_run(fleet):

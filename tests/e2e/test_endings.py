@@ -11,6 +11,8 @@ from harness import config_with, serving, wait_for
 from leases import Sandbox, as_tenant, described
 from test_e2b import Wire, control
 
+pytestmark = pytest.mark.xdist_group("endings")
+
 NO_POOL = "[templates.workspace]\nwarm_min = 0\nwarm_max = 0\n"
 
 
@@ -37,7 +39,7 @@ def seconds_of(timestamp):
 
 
 def assert_recorded(daemon, id, reason):
-    """The log has the reason, and leads to the ledger's row, which has it too. Returns when the row ended."""
+    """Both the log and the ledger must give this reason for the sandbox's end. Returns the time of that end."""
     (line,) = [json.loads(line) for line in daemon.log().splitlines() if id in line]
     assert line["end_reason"] == reason
     (row,) = wait_for(lambda: daemon.query(

@@ -19,6 +19,8 @@ from harness import MIB, b64, config_with, serving, table, wait_for
 from leases import Sandbox, as_tenant
 from stress import is_sanitized, memory_mib
 
+pytestmark = pytest.mark.xdist_group("event-loop")
+
 FILES = 12_000
 ZEROS = 1_500_000
 MAKE_FILES = f"""python3 -c "
@@ -53,7 +55,7 @@ def box(tmp_path_factory):
 
 
 def cpu_ns(daemon):
-    """Of the event loop, which is the main thread, and of all other threads."""
+    """The CPU time of the event loop, which is the main thread, and that of all other threads."""
     times = {int(task.name): int((task / "schedstat").read_text().split()[0])
              for task in Path(f"/proc/{daemon.pid}/task").iterdir()}
     return times.pop(daemon.pid), sum(times.values())
@@ -166,6 +168,7 @@ def test_runs_large_input_and_files_arrive_whole(box):
     assert base64.b64decode(result["files"][0]["content_base64"]) == content + content[::-1]
 
 
+@pytest.mark.release_build
 def test_listings_that_wait_for_their_clients_take_little_memory(box):
     Path(f"/proc/{box.daemon.pid}/clear_refs").write_text("5")  # Resets the peak.
     before = memory_mib(box.daemon)
@@ -223,6 +226,7 @@ def test_readers_of_one_command_are_limited(box):
         assert [open_stream(box, command, stack) for _ in range(257)] == [200] * 256 + [429]
 
 
+@pytest.mark.release_build
 def test_unfinished_messages_of_idle_contexts_take_little_memory(start_daemon):
     flood = f"""
         import gc, io, os, threading, time
@@ -234,7 +238,7 @@ def test_unfinished_messages_of_idle_contexts_take_little_memory(start_daemon):
             open(f'flooded-{{os.getpid()}}', 'w').close()
         threading.Thread(target=flood).start()
     """
-    daemon = start_daemon(templates=("workspace",))  # A used one has free memory that would hide the growth.
+    daemon = start_daemon(templates=("workspace",))  # A used daemon's free memory would hide the growth.
     sandbox = Sandbox(daemon)
     for _ in range(3):
         assert sandbox.cell(flood, sandbox.call("POST", "/contexts", {})["id"])["status"] == "ok"

@@ -122,6 +122,7 @@ def test_multiprocessing_pool(daemon):
     assert daemon.output("import multiprocessing; print(multiprocessing.Pool(2).map(abs, [-1, -2]))") == "[1, 2]\n"
 
 
+@pytest.mark.xdist_group("python-data")
 def test_numpy_threads_follow_the_cpu_quota(data_daemon):
     code = """
         import os, numpy
@@ -132,6 +133,7 @@ def test_numpy_threads_follow_the_cpu_quota(data_daemon):
     assert data_daemon.output(code, "python-data") == "400.0 1\n1 1\n"
 
 
+@pytest.mark.xdist_group("python-data")
 def test_random_numbers_differ_between_runs_unless_seeded(data_daemon):
     code = """
         import random, numpy
@@ -215,16 +217,20 @@ def test_slow_starts_are_not_ordered_twice(start_daemon):
     assert len(daemon.query("SELECT * FROM sandboxes")) == 5
 
 
-def test_failing_starts_back_off_show_their_cause_and_recover(start_daemon):
-    # The clock is the one thing outside that a sandbox can see change.
-    mended_at = int(time.time()) + 6
+def test_failing_starts_back_off_show_their_cause_and_recover(start_daemon, tmp_path):
+    (licences := tmp_path / "licences").mkdir()
+    licences.chmod(0o755)
+    outage_ends = time.monotonic() + 6
     daemon = start_daemon(f"""
         [templates.python]
         warm_min = 1
-        prepare = ["sh", "-c", "test $(date +%s) -ge {mended_at} || {{ echo licence server down >&2; exit 1; }}"]
+        prepare = ["sh", "-c", "test -e /licences/up || {{ echo licence server down >&2; exit 1; }}"]
+        mounts."/licences" = "{licences}"
     """)
     assert "licence server down" in daemon.pool()["error"]
     assert b"licence server down" in daemon.cli("status").stdout
+    time.sleep(max(0, outage_ends - time.monotonic()))
+    (licences / "up").touch()
     daemon.wait_for_pool(ready=1, error=None)
     assert 2 <= len(daemon.query("SELECT * FROM sandboxes")) <= 20  # Without backoff it would be hundreds.
     assert daemon.output("print(1)") == "1\n"

@@ -1,6 +1,7 @@
 """Files of a long-lived sandbox, in memory and on disk."""
 
 import gzip
+import itertools
 import random
 import sys
 import time
@@ -168,8 +169,11 @@ def test_tree_moves_between_tmp_and_the_work_folder(sandbox):
 def test_watch_reports_changes(sandbox):
     with sandbox.stream("/files/watch?recursive=true") as pending:
         assert pending.response.status == 200
-        sandbox.output("mkdir -p a/b; sleep 0.3; echo > a/b/c; rm a/b/c")
-        changes = [(data["type"], data["name"]) for _, (_, data) in zip(range(5), pending.events())]
+        events = ((data["type"], data["name"]) for _, data in pending.events())
+        sandbox.output("mkdir -p a/b")
+        changes = list(itertools.islice(events, 2))  # The new folders are watched once they have been reported.
+        sandbox.output("echo > a/b/c; rm a/b/c")
+        changes += itertools.islice(events, 3)
     assert changes == [("create", "a"), ("create", "a/b"), ("create", "a/b/c"), ("write", "a/b/c"), ("remove", "a/b/c")]
 
 

@@ -44,8 +44,7 @@ def test_costs_add_up_and_survive_a_restart(start_daemon):
     assert all(total[name] > costs["total"][name] for name in ("starting_s", "idle_s", "cost_usd"))
 
 
-def test_live_sandboxes_count_up_to_now(start_daemon):
-    daemon = start_daemon()
+def test_live_sandboxes_count_up_to_now(daemon):
     with HeldRun(daemon):
         before, after = (daemon.get("/v1/costs")["total"] for _ in range(2))
     assert all(after[name] > before[name] > 0 for name in ("idle_s", "busy_s", "cost_usd"))

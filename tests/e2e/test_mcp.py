@@ -81,7 +81,7 @@ def test_needs_a_key(daemon):
 
 
 def status_from(daemon, origin):
-    """As a browser sends it for a page whose name leads to the daemon."""
+    """Sends a request as a browser would for a page whose host name resolves to the daemon."""
     return daemon.request("POST", "/mcp", PING,
                           daemon.authorization | {"Origin": origin, "Host": origin.partition("://")[2]}).status
 

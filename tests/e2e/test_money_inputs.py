@@ -6,6 +6,8 @@ import pytest
 
 from harness import cli, config_with, environment, serving, table
 
+pytestmark = pytest.mark.xdist_group("money-inputs")
+
 ONE_DAY = "".join(f"2026-03-02T{minute // 60:02}:{minute % 60:02}:00Z,60\n" for minute in range(0, 1440, 5))
 MONTH_HEADER = "ChargePeriodStart,ChargePeriodEnd,BilledCost,BillingCurrency\n"
 

@@ -9,6 +9,8 @@ import host
 from harness import HeldRun, config_with, need, serving, table
 from stress import bystander, dice, size
 
+pytestmark = pytest.mark.xdist_group("neighbours")
+
 LIMITS = {"memory_mib": 64, "cpu": 0.25, "max_processes": 24}
 
 
@@ -38,7 +40,7 @@ def test_neighbour_that(crowded, code, timeout_s, expected):
 
 
 def channel_of(daemon, held):
-    """No program can reach it, so this plays a supervisor that has been taken over."""
+    """The sandbox's end of its channel. No program can reach it, so the test plays a supervisor that is compromised."""
     (processes,) = (group for group in daemon.sandboxes().values() if held.process in group)
     supervisor = os.pidfd_open(next(each.pid for each in processes if host.status(each.pid)["NSpid"][-1] == "1"))
     pidfd_getfd = 438

@@ -16,6 +16,8 @@ from harness import config_with, need_program, serving, wait_for
 from leases import Sandbox, call_tool, described
 from servers import web_server
 
+pytestmark = pytest.mark.xdist_group("network")
+
 
 def publish(folder):
     """A Git repository, a Python package and a Node package, each named `hello`."""

@@ -12,7 +12,7 @@ from harness import BINARY, need_program, need_root, source
 
 SECRET, KEY_SHARE = "s" * 32, "a" * 32
 
-# It plays the daemon as far as the greeting, and the rest of the cluster on the far end of a cable.
+# Plays the daemon up to the greeting. It also watches the far end of a veth pair, which stands for the cluster.
 DRIVER = source("""
     import ctypes, hashlib, json, socket, subprocess, sys, time
     pod, secret = json.loads(sys.argv[1]), sys.argv[2].encode()
@@ -59,7 +59,7 @@ DRIVER = source("""
     print(json.dumps(seen | {"test used the cable": is_cable_used()}))
 """)
 
-# As a standby that fails, so that what it prints comes back.
+# Runs in place of the pod's warm interpreter. It exits early, so the guest reports what it printed.
 PROBE = source("""
     import socket as s
     def attempt(name, step):

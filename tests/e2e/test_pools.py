@@ -7,7 +7,7 @@ import time
 import pytest
 
 import host
-from harness import MIB, HeldRun, in_parallel, need_program, wait_for
+from harness import MIB, HeldRun, in_parallel, need_program, wait_for, wait_until_gone
 
 ONE_SLOT = "[host]\nmax_sandboxes = 1\n[templates.python]\nwarm_min = 1\nwarm_max = 1\n"
 
@@ -178,8 +178,7 @@ def test_run_on_a_template_that_cannot_start_is_told_why(start_daemon):
 def test_start_that_hangs_is_given_up(start_daemon):
     daemon = start_daemon('[templates.python]\nwarm_min = 1\nstart_timeout_s = 0.5\nprepare = ["sleep", "100"]')
     assert daemon.pool()["error"] and daemon.pool()["ready"] == 0
-    stuck = daemon.sandboxes().keys()
-    wait_for(lambda: not stuck & daemon.sandboxes().keys(), "the stuck sandbox to go")
+    wait_until_gone([wait_for(lambda: daemon.find_sleep("100"), "the next start to hang")])
 
 
 def test_programs_that_fail_do_not_count_against_the_pool(daemon):

@@ -4,6 +4,8 @@ import base64
 import hashlib
 import random
 
+import pytest
+
 from harness import MIB, b64, in_parallel, table
 
 
@@ -115,7 +117,7 @@ def test_file_goes_in_and_comes_out(daemon, path, data):
                         files=[{"path": path, "content_base64": b64(data)}], output_files=["copy", path])
     assert [(file["path"], file["size"]) for file in result["files"]] == [("copy", len(data)), (path, len(data))]
     intact = [base64.b64decode(file["content_base64"]) for file in result["files"]] == [data[::-1], data]
-    assert intact  # Apart, or pytest would try to show a difference of megabytes.
+    assert intact  # Compared beforehand, or pytest would try to show a difference of megabytes.
 
 
 def test_input_files_are_executable_only_on_request_and_can_be_changed(daemon):
@@ -160,6 +162,7 @@ def test_output_files_come_back_after_an_error_but_not_a_timeout(daemon):
     assert late["status"] == "timeout" and late["files"][0]["error"]
 
 
+@pytest.mark.xdist_group("python-data")
 def test_python_data_has_its_modules_loaded_and_plots(data_daemon):
     code = """
         import sys

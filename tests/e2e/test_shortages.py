@@ -14,9 +14,9 @@ def test_memory_that_was_freed_makes_room_for_a_new_sandbox(start_daemon):
 
     full = Sandbox(daemon)
     assert full.run("head -c 185M /dev/zero > file")["status"] == "ok"
-    assert daemon.output("echo 1", "shell") == "1\n"  # It needs the room, so the workspace is measured.
+    assert daemon.output("echo 1", "shell") == "1\n"  # The run needs room, so the daemon measures the workspace.
     create_small().assert_refusal(429, "limit_reached", "fill their share")
-    # By then the run's wait is too long ago to be a reason to measure.
+    # The sleep outlasts the time for which the run's wait keeps the daemon measuring.
     assert full.run("sleep 1.5; rm file")["status"] == "ok"
     wait_for(lambda: create_small().status == 201, "room for a new sandbox")
 

@@ -162,7 +162,7 @@ def test_mcp_call_with_a_key_that_may_not_run_is_audited(daemon):
 
 
 def test_rate(start_daemon):
-    acme = as_tenant(start_daemon("[tenants.acme]\nrequests_per_s = 0.5\nburst = 2"), "acme")
+    acme = as_tenant(start_daemon("[tenants.acme]\nrequests_per_s = 0.25\nburst = 2"), "acme")
     assert acme.output("") == "" and call_tool(acme, "run_python", {"code": ""}).status == 200
     refused = acme.request("POST", "/sandboxes", '{"templateID": "python"}')
     assert refused.status == 429

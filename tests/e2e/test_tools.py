@@ -13,6 +13,8 @@ from harness import cli, config_with, environment, serving, table
 from leases import call_tool, described
 from servers import web_server
 
+pytestmark = pytest.mark.xdist_group("tools")
+
 SECRET = "s3cr3t/+value=="
 CONFIG = """
     [tools.drop_database]

@@ -40,8 +40,9 @@ def test_flags_give_the_clean_traces_answer(plan, text, flags):
 
 
 def test_a_pipe_is_read_like_a_file(plan):
-    # Only the last row shows the order of day and month, so the pipe is gone through twice.
-    text = "ts,duration_s\n" + "12/03/2026 10:00,0.5\n" * 10_000 + "13/03/2026 10:00,1\n"
+    # Only the last row shows the order of day and month, so the pipe is read twice. The notes make the text longer
+    # than a pipe's buffer and than several of the reader's blocks.
+    text = "ts,duration_s,note\n" + f"12/03/2026 10:00,0.5,{'x' * 400}\n" * 500 + "13/03/2026 10:00,1,x\n"
     assert answer(plan(text, trace="-")) == answer(plan(text))
 
 

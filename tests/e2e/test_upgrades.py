@@ -44,7 +44,7 @@ def test_draining_daemon_ends_its_leases_at_the_deadline(start_daemon):
 
 @contextlib.contextmanager
 def load_balancer(blue_port, green_port):
-    """The config that is shipped. It looks like a daemon."""
+    """Runs HAProxy with deploy/haproxy.cfg, and yields a `Daemon` whose requests go through it."""
     need(haproxy := shutil.which("haproxy", path="/usr/sbin:/usr/bin"), "haproxy")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         env = {"BLUE": f"127.0.0.1:{blue_port}", "GREEN": f"127.0.0.1:{green_port}",

@@ -1,5 +1,7 @@
 """A variable that a runtime reads only at its start is honoured or refused, though the runtime is warm."""
 
+import pytest
+
 from harness import table
 from leases import Sandbox
 
@@ -24,6 +26,7 @@ def test_run_honours(daemon, template, env, code, printed):
     assert daemon.run(code, template, env=env)["stdout"] == printed + "\n"
 
 
+@pytest.mark.xdist_group("python-data")
 def test_run_honours_what_a_preloaded_library_reads_on_import(data_daemon):
     code = "import matplotlib; print(matplotlib.get_backend())"
     assert data_daemon.run(code, "python-data", env={"MPLBACKEND": "svg"})["stdout"] == "svg\n"

@@ -10,6 +10,8 @@ import host
 from harness import MIB, HeldRun, config_with, in_parallel, need_program, need_root, serving, source, wait_for
 from leases import Sandbox, as_tenant, call_tool
 
+pytestmark = pytest.mark.xdist_group("zygotes")
+
 AT_RANDOM = 25  # The kernel's random bytes for this execution, from which libc takes the stack canary.
 
 # Python itself may be linked at a fixed address, so its layout is read from the libraries, the heap and the stack.
