@@ -30,6 +30,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wn
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-mismatched-new-delete) # A false alarm on every Asio coroutine that g++ inlines.
   add_compile_options(-Wno-subobject-linkage) # It takes the sources of a batch for headers.
+  add_compile_options(-Wno-maybe-uninitialized) # A false alarm in std::optional and date.h, when optimising.
   if(CMAKE_UNITY_BUILD)
     add_compile_options(--param=ggc-min-heapsize=600000) # In KiB. g++ collects its garbage at twice this size.
     add_compile_options(-Wno-stringop-overflow) # A precompiled header loses the pragmas that hide a false alarm.

@@ -3,5 +3,4 @@ sandfleet_library(core SOURCES egress_rules.cpp outcome.cpp start_variables.cpp 
 sandfleet_library(base64 SOURCES base64.cpp PRIVATE OpenSSL::Crypto)
 sandfleet_library(digest SOURCES digest.cpp PRIVATE fmt::fmt OpenSSL::Crypto)
 sandfleet_library(calendar SOURCES calendar.cpp PUBLIC sandfleet_core PRIVATE date::date-tz fmt::fmt)
-target_compile_options(sandfleet_calendar PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # In date.h.
 sandfleet_library(json_text SOURCES json_text.cpp PUBLIC sandfleet_core nlohmann_json::nlohmann_json PRIVATE fmt::fmt)

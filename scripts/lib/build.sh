@@ -38,6 +38,6 @@ build_product() {
   fi
   # The dry run keeps a start silent when nothing has changed.
   [[ $(ninja -C "$root/build" -n sandfleet 2>&1) != *'no work to do'* ]] || return 0
-  echo "Building sandfleet, $(build_jobs) files at a time. A first build takes a few minutes" >&2
+  echo "Building sandfleet, with $(build_jobs) of $(nproc) cores. A first build takes a few minutes" >&2
   build "$root/build" sandfleet
 }

@@ -130,7 +130,8 @@ struct Context::Kernel {
   }
 
   void drop_line() {
-    std::string().swap(unread);
+    unread.clear();
+    unread.shrink_to_fit();
     is_dropping_line = true;
   }
 

@@ -3,20 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
 #include <ranges>
-
-// Says that valijson's wrappers do not convert to JSON. The JSON library would otherwise inspect their iterators before
-// valijson has defined them, which g++ 15 refuses.
-namespace valijson::adapters {
-class NlohmannJsonArray;
-class NlohmannJsonObject;
-}  // namespace valijson::adapters
-template <>
-struct nlohmann::adl_serializer<valijson::adapters::NlohmannJsonArray> {};
-template <>
-struct nlohmann::adl_serializer<valijson::adapters::NlohmannJsonObject> {};
-
 #include <valijson/adapters/nlohmann_json_adapter.hpp>
 #include <valijson/schema.hpp>
 #include <valijson/schema_parser.hpp>
