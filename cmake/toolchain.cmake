@@ -53,6 +53,8 @@ if(SANDFLEET_SANITIZE)
   target_compile_definitions(sandfleet_host_options INTERFACE _GLIBCXX_ASSERTIONS)
   # A sanitized program has so many relocations that applying them would be a third of its start.
   target_link_options(sandfleet_host_options INTERFACE ${sanitizers} -no-pie)
+else()
+  target_link_options(sandfleet_host_options INTERFACE -pie) # Not every distribution's compiler does this unasked.
 endif()
 if(SANDFLEET_FUZZ)
   target_compile_options(sandfleet_host_options INTERFACE -O1 -fsanitize=fuzzer-no-link)

@@ -50,6 +50,8 @@ std::optional<Refusal> RequestReader::fault() const {
   if (parse_error_ == http::error::header_limit || (needs_more && buffer_.size() > kMaxHeaderBytes))
     return Refusal{RefusalCode::headers_too_large, "the headers are larger than 16 KiB"};
   if (needs_more) return std::nullopt;
+  if (parse_error_ == http::error::body_limit)
+    return Refusal{RefusalCode::body_too_large, "the sizes of the body's chunks add up to more than 64 bits can hold"};
   return Refusal{RefusalCode::malformed_request, "not valid HTTP: " + parse_error_.message()};
 }
 

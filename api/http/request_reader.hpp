@@ -31,7 +31,7 @@ class RequestReader {
   // Parses the next piece of the request, reading from the socket if need be. Returns false if the client has gone.
   [[nodiscard]] Task<bool> parse_more();
 
-  // Why the request must be refused, if the last `parse_more` found it malformed or its headers too large.
+  // Why the request must be refused, if the last `parse_more` found it malformed or too large to parse.
   [[nodiscard]] std::optional<Refusal> fault() const;
 
   [[nodiscard]] bool has_parsed_nothing() const { return !parser_ || !parser_->got_some(); }

@@ -67,7 +67,7 @@ bool MemoryGrants::has_room_for(std::int64_t limit_bytes) const {
   return members_.empty() || bytes <= room().share_bytes;
 }
 
-// Whether the whole limit of `member` fits beside what the others use, if not beside what they have reserved.
+// Whether the whole limit of `member` fits beside what the others use, even if not beside what they have reserved.
 bool MemoryGrants::is_memory_unused_for(const Member& member) const {
   std::int64_t bytes = 0;
   for (const auto& [id, each] : members_) {

@@ -132,7 +132,7 @@ void Meter::follow_clock_step() {
 
 void Meter::queue_open_intervals() {
   follow_clock_step();
-  // An interval is written while open only if it is still open now, which a short run's never is.
+  // An interval is written while open only if it is still open now, which a short run's seldom is.
   for (const SandboxId id : unwritten_) {
     if (const auto found = open_.find(id); found != open_.end()) queue_.batch().intervals.push_back(found->second.row);
   }

@@ -142,6 +142,8 @@ TEST_F(HttpServerTest, BadRequestIsRefusedAndClosedBeforeTheHandlerRuns) {
       {"a large body, from its length", post_head("/", kMiB + 1), is_refusal(413, "body_too_large", "1 MiB")},
       {"a large chunked body", chunked_post_head("/") + chunk(std::string(kMiB + 1, 'a')),
        is_refusal(413, "body_too_large")},
+      {"chunks whose sizes overflow", chunked_post_head("/") + chunk("a") + "ffffffffffffffff\r\n",
+       is_refusal(413, "body_too_large")},
       {"a screened request whose client sends on", post("/forbidden", std::string(8 * kMiB, 'a')),
        is_refusal(403, "forbidden")},
   };
