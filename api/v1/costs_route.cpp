@@ -46,11 +46,13 @@ std::string answer(const SpendRequest& request, const Call& call, WallTime now) 
 Task<HttpResponse> get_costs(Call& call) {
   const SpendRequest request = parse_parameters(Query(call.exchange.query()));
   if (!call.caller.sees_all()) call.count_request();
+  // Open intervals count up to `now`, so it is taken before the commit. An interval may end while the commit is
+  // written.
+  const WallTime now = call.api.clock.wall_time();
   if (const auto committed = co_await call.api.ledger.commit(); !committed) {
     co_return problem(ledger_refusal(committed.error()));
   }
   HttpResponse response;
-  const WallTime now = call.api.clock.wall_time();
   std::function<void()> read = [&] { response.body = answer(request, call, now); };
   co_await call.api.ledger_reader.run(call.caller.tenant, std::move(read));
   co_return response;
