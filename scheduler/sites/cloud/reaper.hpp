@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "async/condition.hpp"
 #include "async/delayed_stop.hpp"
 #include "scheduler/sites/cloud/cloud_book.hpp"
 
