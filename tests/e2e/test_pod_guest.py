@@ -75,7 +75,7 @@ PROBE = source("""
         tcp.connect(address)
     server, far = s.create_server(("", 8000)), ("192.0.2.1", 9)
     attempt("own server", lambda: reach(("localhost", 8000)))
-    attempt("the door", lambda: reach(("127.0.0.1", 7412)))
+    attempt("the guest", lambda: reach(("127.0.0.1", 7412)))
     attempt("far", lambda: reach(far))
     attempt("far, bound", lambda: reach(far, lambda tcp: tcp.bind(("192.0.2.2", 0))))
     attempt("untie", lambda: reach(far, lambda tcp: tcp.setsockopt(s.SOL_SOCKET, s.SO_BINDTODEVICE, b"eth0")))
@@ -111,7 +111,7 @@ def test_guest_admits_only_the_daemon_and_keeps_programs_to_loopback(in_pod):
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
     assert dict(re.findall("<(.*): (.*)>", seen.pop("said"))) == {
-        "own server": "done", "the door": "111", "far": "110", "far, bound": "110", "untie": "1", "udp": "13",
+        "own server": "done", "the guest": "111", "far": "110", "far, bound": "110", "untie": "1", "udp": "13",
         "mptcp": "13", "ipv6": "97"}
     assert seen == {"to a wrong secret": "", "readable on the way": False, "exit": 0, "guest used the cable": False,
                     "test used the cable": True}
