@@ -5,6 +5,7 @@
 
 #include <boost/algorithm/string/predicate.hpp>
 
+#include "scheduler/scheduler.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
 
 namespace sandfleet {
