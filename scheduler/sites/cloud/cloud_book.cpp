@@ -86,7 +86,6 @@ void CloudBook::write(CloudSandbox& sandbox, bool is_reservation) {
   const Period most{clock_.to_wall_time(sandbox.reserved_from), sandbox.row.expires + sandbox.row.billing_increment};
   budget_.reserve(sandbox.row.id, {most, sandbox.usd_per_second});
   meter_.note_cloud_sandbox(sandbox.row, is_reservation);
-  meter_.queue().commit_soon();
 }
 
 void CloudBook::close(SandboxId id, std::string reason, Instant ended) {
@@ -99,14 +98,12 @@ void CloudBook::close(SandboxId id, std::string reason, Instant ended) {
   budget_.settle(id, {real, sandbox.usd_per_second}, rounding_usd, clock_.wall_time());
   // A sandbox that never ran must cost nothing, though the meter's start for it may be a tick of the clock earlier.
   meter_.close(id, std::move(reason), ended == sandbox.began ? Instant() : ended, rounding_usd);
-  meter_.queue().commit_soon();
   sandboxes_.erase(id);
 }
 
 void CloudBook::close_unseen(SandboxId id) {
   budget_.let_lapse(id, clock_.wall_time());
   meter_.close(id, "never_created", Instant(), 0);
-  meter_.queue().commit_soon();
   sandboxes_.erase(id);
 }
 
