@@ -94,7 +94,7 @@ SchedulerSettings scheduler_settings(const Config& config) {
   SchedulerSettings settings{.queue = config.queue,
                              .placement = config.placement,
                              .tenants = config.tenants,
-                             .long_lived_share = config.leases.most_of_host};
+                             .long_lived_share = config.long_lived_share};
   if (config.idle_usd_per_month) settings.idle_usd_per_second = *config.idle_usd_per_month / to_seconds(kPriceMonth);
   return settings;
 }

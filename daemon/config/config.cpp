@@ -47,10 +47,11 @@ void read_queue(ConfigTable table, QueueLimits& queue) {
   table.refuse_unknown_keys();
 }
 
-void read_leases(ConfigTable table, LeaseSettings& leases) {
+void read_leases(ConfigTable table, Config& config) {
+  LeaseSettings& leases = config.leases;
   table.read_seconds("max_idle_s", leases.longest_idle, 0.001);
   table.read_seconds("max_life_s", leases.longest_life, 0.001);
-  leases.most_of_host = table.number("max_share", 0, 0.99).value_or(leases.most_of_host);
+  config.long_lived_share = table.number("max_share", 0, 0.99).value_or(config.long_lived_share);
   ConfigTable aliases = table.table("aliases");
   for (const std::string& name : aliases.keys()) leases.aliases[name] = aliases.text(name).value_or("");
   table.refuse_unknown_keys();
@@ -116,7 +117,7 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   read_server(root.table("server"), config);
   read_log(root.table("log"), config);
   read_queue(root.table("queue"), config.queue);
-  read_leases(root.table("leases"), config.leases);
+  read_leases(root.table("leases"), config);
   read_host(root.table("host"), config);
   read_ledger(root.table("ledger"), config);
   config.costs = read_costs(root.table("costs"));

@@ -44,6 +44,7 @@ struct Config {
   bool logs_runs = false;
   QueueLimits queue;
   LeaseSettings leases;
+  double long_lived_share = SchedulerSettings().long_lived_share;
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
   std::optional<double> host_usd_per_hour;
   bool states_catalogue_host = false;  // Whether `[prices]` says what the host is.
