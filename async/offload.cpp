@@ -6,7 +6,7 @@
 #include <optional>
 #include <thread>
 
-#include "async/fair_workers.hpp"
+#include "async/fair_thread_pool.hpp"
 
 namespace sandfleet {
 namespace {
@@ -22,14 +22,14 @@ class OffloadThreads final : public asio::execution_context::service {
 
   explicit OffloadThreads(asio::execution_context& loop) : service(loop) {
     // With its two queues, one tenant can take half of the threads.
-    const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 4, 16);
-    workers.emplace(threads, threads / 4);
+    const int count = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 4, 16);
+    threads.emplace(count, count / 4);
   }
 
-  std::optional<FairWorkers> workers;
+  std::optional<FairThreadPool> threads;
 
  private:
-  void shutdown() override { workers.reset(); }
+  void shutdown() override { threads.reset(); }
 };
 
 }  // namespace
@@ -37,9 +37,9 @@ class OffloadThreads final : public asio::execution_context::service {
 Task<> offload(std::string tenant, std::size_t weight, std::function<void()> job) {
   if (weight <= kHeaviestInlineJob) co_return job();
   const Executor executor = co_await asio::this_coro::executor;
-  FairWorkers& workers = *asio::use_service<OffloadThreads>(asio::query(executor, asio::execution::context)).workers;
+  FairThreadPool& threads = *asio::use_service<OffloadThreads>(asio::query(executor, asio::execution::context)).threads;
   tenant += weight <= kHeaviestShortJob ? "\nshort" : "\nlong";
-  co_await workers.run(std::move(tenant), std::move(job));
+  co_await threads.run(std::move(tenant), std::move(job));
 }
 
 }  // namespace sandfleet

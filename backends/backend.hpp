@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
+#include <vector>
 
 #include "async/task.hpp"
 #include "backends/files.hpp"
@@ -31,6 +32,8 @@ class Process {
   virtual void close_input() = 0;
   virtual void signal(int number) = 0;
   virtual void resize(TerminalSize size) = 0;
+  // Leaves the guest a text for the next daemon, in place of any earlier one. Only a process with a note is adopted.
+  virtual void set_note(std::string_view /*note*/) {}
 
   [[nodiscard]] virtual std::size_t queued_input_bytes() const = 0;
 
@@ -43,6 +46,28 @@ class Process {
 
   // Output is flow-controlled: a process whose events are not collected blocks, so memory stays bounded.
   [[nodiscard]] virtual Task<ProcessEvent> next_event() = 0;
+};
+
+// A process that an earlier daemon started, and that may have ended since. Its events begin with the output that the
+// guest has kept. The guest reported all of this, so none of it can be trusted.
+struct AdoptedProcess {
+  std::unique_ptr<Process> process;
+  int pid = 0;
+  std::string note;
+  std::int64_t dropped_bytes = 0;  // Of output, before the first event.
+  bool is_input_closed = false;
+};
+
+struct KeepRequest {
+  std::string name;             // Letters and digits, unique for ever. The sandbox's files are saved under this name.
+  Duration longest_gap{};       // How long the sandbox runs on while there is no daemon.
+  bool restores_files = false;  // Whether the work folder is replaced by the files that are saved under `name`.
+};
+
+struct Kept {
+  std::string handle;  // What Backend::adopt needs to find the sandbox. It may hold secrets.
+  // Whether the sandbox just ends after the longest gap. Otherwise its backend tells the next daemon of its end.
+  bool ends_unseen = true;
 };
 
 // Paths inside a sandbox.
@@ -77,8 +102,7 @@ class Sandbox {
   // moment, or asks the guest.
   [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
-  // Whether the backend ended the sandbox because its work folder was far over the template's limits.
-  [[nodiscard]] virtual bool was_killed_for_disk() const { return false; }
+  [[nodiscard]] virtual bool has_disk() const { return false; }
 
   // The memory that the sandbox took when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;
@@ -91,6 +115,17 @@ class Sandbox {
 
   // `denied` is called for each connection that the sandbox's network rules refuse.
   virtual void on_denial(const std::function<void(Denial)>& /*denied*/) {}
+
+  // Makes the sandbox outlive the daemon. Call it before the first process of a client. Throws Refused.
+  [[nodiscard]] virtual Task<Kept> keep(KeepRequest request) = 0;
+  // Where the backend has SavedFiles: brings those of a kept, frozen sandbox up to date. Throws Refused.
+  [[nodiscard]] virtual Task<> save_files() { co_return; }
+  // Closes the channel of a kept sandbox, and leaves it running for the next daemon. From now on operations report the
+  // sandbox as lost, `kill` does nothing, and `destroy` frees only what the daemon holds.
+  virtual void let_go() = 0;
+  // For a sandbox from Backend::adopt, once, before any other process starts. A frozen guest answers only after its
+  // thaw. Returns none if the sandbox is lost.
+  [[nodiscard]] virtual Task<std::vector<AdoptedProcess>> adopt_processes() = 0;
 
   // Ends every process. Operations under way report the sandbox as lost.
   virtual void kill() = 0;
@@ -109,6 +144,18 @@ struct StartFailure {
 template <typename T>
 using OrStartFailure = tl::expected<T, StartFailure>;
 
+// The files of kept sandboxes, at a backend that holds them beyond the end of their processes. The backend owns this
+// object.
+class SavedFiles {
+ public:
+  virtual ~SavedFiles() = default;
+
+  // Whether files may be left under that name, once any sandbox that has them is gone. True if that cannot be learned.
+  [[nodiscard]] virtual Task<bool> exist(std::string name) = 0;
+  // Deletes them in the background, also those of a sandbox that has yet to be destroyed.
+  virtual void discard(const std::string& name) = 0;
+};
+
 // Makes sandboxes of one kind, such as local ones or Docker containers. A backend is made when the daemon starts, and
 // must outlive its sandboxes. The caller keeps `spec` alive for the length of each call. A request on `stop` makes a
 // call fail promptly.
@@ -125,6 +172,18 @@ class Backend {
   // Completes when the sandbox is ready for a process. A failed start leaves nothing behind.
   [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                                              std::stop_token stop) = 0;
+
+  // Takes over a sandbox that an earlier daemon kept, or returns null if it is known to be gone. The sandbox connects
+  // in the background, and is reported lost if that fails. All adoptions come before the event loop runs anything else
+  // for the backend, which then removes the sandboxes that nobody adopted.
+  [[nodiscard]] virtual std::unique_ptr<Sandbox> adopt(SandboxId /*id*/, const Template& /*spec*/,
+                                                       const std::string& /*handle*/, bool /*is_frozen*/) {
+    return nullptr;
+  }
+  // The memory that adopted sandboxes need besides their own, such as that of an earlier daemon's bases.
+  [[nodiscard]] virtual std::int64_t inherited_bytes() const { return 0; }
+  // Null if a sandbox's files end with it.
+  [[nodiscard]] virtual SavedFiles* saved_files(const Template& /*spec*/) { return nullptr; }
 
   // Releases what was provisioned for this template. Its sandboxes keep running. No later call is given this template.
   virtual void retire(const Template& spec) = 0;

@@ -11,6 +11,8 @@ int main(int argc, char** argv) try {
   using namespace sandfleet;
   constexpr auto kCommands = std::to_array<CommandEntry>({
       {"serve", "Run the daemon", declare_serve},
+      {"worker", "Run the process that owns this machine's sandboxes. `serve` starts one if there is none",
+       declare_worker},
       // The other exit codes of `run` and `shell` are the program's own.
       {"run", "Run a program in a sandbox and stream its output", declare_run, kExitOurFailure},
       {"shell", "Open a terminal in a sandbox", declare_shell, kExitOurFailure},

@@ -26,6 +26,7 @@ struct TerminalSize {
 struct CommandSetting {
   std::string folder;                    // The working folder.
   std::optional<TerminalSize> terminal;  // With a terminal, all output arrives as standard output.
+  std::string note;                      // See Process::set_note. With a note here, the guest also keeps recent output.
 };
 
 struct ProcessSpec {

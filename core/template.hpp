@@ -24,12 +24,16 @@ enum class Isolation : std::uint8_t { container, gvisor, vm };
 
 inline constexpr std::array<std::string_view, 3> kIsolationNames{"container", "gvisor", "vm"};
 
+// Where a sandbox's work folder is. Only a worker with root has disks.
+enum class Storage : std::uint8_t { memory, disk, disk_if_possible };
+
 struct Limits {
   Duration timeout = std::chrono::seconds(30);
   std::int64_t memory_bytes = 256 * kMiB;
   double cpu = 0.5;
   std::int64_t output_bytes = 1'000'000;
-  std::int64_t disk_bytes = 64 * kMiB;
+  std::int64_t disk_bytes = 64 * kMiB;     // For the files in memory.
+  std::int64_t on_disk_bytes = 10 * kGiB;  // For a work folder on disk.
   int files = 16'384;
   int processes = 128;
   int open_files = 1024;
@@ -66,7 +70,7 @@ struct Template {
   Isolation isolation = Isolation::container;
   std::map<std::string, std::string> images;  // By backend.
   std::string work_folder = "/work";
-  bool is_work_folder_on_disk = false;
+  Storage storage = Storage::memory;
   std::string root;      // A folder of the host that stands in for its /usr and the made-up /etc.
   std::string packages;  // A folder of the host with `python` and `node_modules` in it.
   std::vector<Mount> mounts;

@@ -5,7 +5,7 @@ sandfleet_library(config
   PRIVATE Boost::headers fmt::fmt sandfleet_os sandfleet_tool_rules tomlplusplus::tomlplusplus)
 
 sandfleet_library(daemon
-  SOURCES address.cpp daemon.cpp data_folder.cpp learned_traffic_files.cpp settings.cpp site_set.cpp
+  SOURCES address.cpp daemon.cpp data_folder.cpp learned_traffic_files.cpp settings.cpp site_set.cpp survivors.cpp
   PUBLIC sandfleet_async sandfleet_config sandfleet_os sandfleet_store
   PRIVATE sandfleet_api sandfleet_cloud_backends sandfleet_docker_backend sandfleet_kubernetes_backend
           sandfleet_local_backend sandfleet_async_http sandfleet_scheduler sandfleet_tools nlohmann_json::nlohmann_json

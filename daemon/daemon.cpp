@@ -12,15 +12,14 @@
 #include "api/routes.hpp"
 #include "async/sleep.hpp"
 #include "async/system_clock.hpp"
-#include "backends/absent_backend.hpp"
 #include "backends/local/local_backend.hpp"
-#include "core/at_exit.hpp"
 #include "daemon/config/mount_check.hpp"
 #include "daemon/config/placement.hpp"
 #include "daemon/data_folder.hpp"
 #include "daemon/learned_traffic_files.hpp"
 #include "daemon/settings.hpp"
 #include "daemon/site_set.hpp"
+#include "daemon/survivors.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/runs/run_service.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
@@ -30,6 +29,7 @@ namespace sandfleet {
 namespace {
 
 constexpr Duration kSaveLearnedEvery = std::chrono::seconds(30);
+constexpr Duration kAcknowledgeEndsEvery = std::chrono::seconds(5);
 
 DataFolder claim_folder(const std::string& path) {
   DataFolder folder(path);
@@ -54,10 +54,15 @@ class Daemon::Parts {
         folder_(claim_folder(data_dir)),
         name_(config.name.empty() ? folder_.read_or_create_installation().substr(0, 6) : config.name),
         host_(host_settings(config)),
-        server_(executor_, clock_, config.listen, http_limits(config, host_), config.tls),
+        worker_(executor_, clock_, worker_options(config, folder_.path(), host_)),
+        held_(run_now(worker_.open())),
+        server_(executor_, clock_, config.listen, http_limits(config, host_), config.tls, std::move(held_.listener)),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
-        local_(make_local_or_absent(config)),
-        ledger_(ledger_settings(config, folder_.ledger_path(), host_), clock_.wall_time()),
+        local_(make_checked_backend(config)),
+        records_(executor_, clock_, folder_.sandboxes_path()),
+        inherited_(records_.read_all()),
+        ledger_(ledger_settings(config, folder_.ledger_path(), host_), clock_.wall_time(),
+                find_survivors(inherited_, worker_.inventory())),
         ledger_queue_(executor_, clock_, ledger_),
         meter_(clock_, ledger_queue_, ledger_, config.costs.calendar),
         sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
@@ -66,21 +71,29 @@ class Daemon::Parts {
         scheduler_(executor_, clock_, sites_.all(), meter_, config.templates, scheduler_settings(config),
                    learned_files_.read()),
         runs_(clock_, scheduler_, ledger_queue_),
-        sandboxes_(executor_, clock_, scheduler_, ledger_queue_, name_, config.leases),
+        sandboxes_({executor_, clock_, scheduler_, records_, config.worker.longest_gap}, ledger_queue_, name_,
+                   config.leases),
         tools_(executor_, {clock_, ledger_queue_, scheduler_, runs_, sandboxes_}, config.tools),
-        mcp_origins_(config.tools.mcp_origins),
-        routes_(make_routes({clock_, scheduler_, runs_, sandboxes_, tools_, ledger_queue_, folder_.ledger_path(),
-                             config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(),
-                             name_, terms_for_comparison(config), mcp_origins_},
-                            address_.key)) {
+        mcp_origins_(config.tools.mcp_origins) {
+    remove_unclaimed(worker_, inherited_, ledger_.opening_balance().kept);
+    sandboxes_.adopt(std::exchange(inherited_, {}), ledger_.opening_balance());
+    if (sandboxes_.count() > 0) spdlog::info("took over {} long-lived sandboxes", sandboxes_.count());
+    routes_ = make_routes({clock_, scheduler_, runs_, sandboxes_, tools_, ledger_queue_, folder_.ledger_path(),
+                           config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(),
+                           name_, terms_for_comparison(config), mcp_origins_},
+                          address_.key);
     runs_.set_logging(config.logs_runs);
-    server_.serve(*routes_);
+    worker_.share_listener(server_.listener());
+    server_.serve(*routes_, std::move(held_.connections));
+    acknowledging_ = clock_.after(kAcknowledgeEndsEvery, [this] { acknowledge_ends(); });
     saving_ = clock_.after(kSaveLearnedEvery, [this] { save_learned(); });
     spdlog::info("listening on {}, with data in {}, as {}", address_.url, folder_.path(), name_);
     if (!admin_key) spdlog::info("the API key is in {}", folder_.key_path());
   }
 
   [[nodiscard]] const DaemonAddress& address() const { return address_; }
+
+  [[nodiscard]] std::vector<std::string> lacks() const { return worker_.abilities().lacks; }
 
   void handle_signals(std::function<Config()> read_config) {
     read_config_ = std::move(read_config);
@@ -96,30 +109,39 @@ class Daemon::Parts {
   }
 
   void post_stop() {
-    asio::post(loop_, [this] { stop(); });
+    asio::post(loop_, [this] { stop(Departure::end); });
   }
 
  private:
+  // Runs the event loop until `task` is done. For the steps of the start.
+  template <typename Result>
+  Result run_now(Task<Result> task) {
+    std::future<Result> result = asio::co_spawn(loop_, std::move(task), asio::use_future);
+    while (result.wait_for(Duration(0)) != std::future_status::ready) loop_.run_one();
+    return result.get();
+  }
+
+  // A daemon in a pod can have no local sandboxes. That is an error only if a template needs them. A worker that has
+  // sandboxes has shown that it can make them.
   std::unique_ptr<Backend> make_checked_backend(const Config& config) {
-    LocalSettings settings = config.local;
-    settings.homes = folder_.path() + "/homes";
-    settings.memory_bytes = host_.capacity.total.bytes;
-    const AtExit restart([this] { loop_.restart(); });
-    std::unique_ptr<Backend> backend = make_local_backend(executor_, clock_, settings);
-    std::future<void> checked = asio::co_spawn(loop_, check_local_backend(*backend), asio::use_future);
-    loop_.run();
-    checked.get();
+    std::unique_ptr<Backend> backend = make_local_backend(executor_, clock_, worker_);
+    try {
+      if (const auto& failure = worker_.abilities().failure) throw std::runtime_error(*failure);
+      if (worker_.inventory().running.empty()) run_now(check_local_backend(*backend));
+    } catch (const std::exception& error) {
+      const auto needs_it = [](const Template& spec) { return std::ranges::count(spec.backends, "local") > 0; };
+      if (!config.is_local_optional && std::ranges::any_of(config.templates, needs_it)) throw;
+      spdlog::info("this machine can have no local sandboxes, and no template needs them");
+      worker_.note_failure(error.what());
+    }
     return backend;
   }
 
-  // A daemon in a pod can have no local sandboxes. That is an error only if a template needs them.
-  std::unique_ptr<Backend> make_local_or_absent(const Config& config) try {
-    return make_checked_backend(config);
-  } catch (const std::exception& error) {
-    const auto needs_it = [](const Template& spec) { return std::ranges::count(spec.backends, "local") > 0; };
-    if (!config.is_local_optional && std::ranges::any_of(config.templates, needs_it)) throw;
-    spdlog::info("this machine can have no local sandboxes, and no template needs them");
-    return std::make_unique<AbsentBackend>(error.what());
+  // The last commit has every end that the worker had counted a whole period before.
+  void acknowledge_ends() {
+    acknowledging_->set(clock_.now() + kAcknowledgeEndsEvery);
+    if (const auto committed = ledger_queue_.committed_until())
+      worker_.forget_ends_before(*committed - kAcknowledgeEndsEvery);
   }
 
   void await_signal() {
@@ -128,8 +150,7 @@ class Daemon::Parts {
       if (number == SIGHUP) {
         reload();
       } else {
-        stop();
-        if (number == SIGINT) sandboxes_.end_each_when_unused();  // Someone at a terminal is waiting.
+        stop(number == SIGINT ? Departure::stop : Departure::restart);
       }
       await_signal();
     });
@@ -185,7 +206,8 @@ class Daemon::Parts {
   }
 
   // A load balancer needs time to see that /readyz fails, so work is still taken until the notice is over.
-  void stop() {
+  void stop(Departure how) {
+    departure_ = std::max(departure_, how);
     if (drain_deadline_) return cut_drain_short();
     spdlog::info("draining, for at most {} s", to_seconds(drain_notice_ + drain_time_));
     drain_deadline_ = clock_.after(drain_notice_ + drain_time_, [this] { cut_drain_short(); });
@@ -194,17 +216,22 @@ class Daemon::Parts {
     spawn(executor_, shut_down());
   }
 
+  // The sandboxes go first, so that the cancelled requests do not kill their commands.
   void cut_drain_short() {
+    sandboxes_.depart(departure_);
     giving_up_.request_stop();
     server_.cancel_requests();
-    sandboxes_.end_all();
   }
 
   Task<> shut_down() {
     saving_.reset();
     LearnedTraffic learned = scheduler_.learned_traffic();  // Taken before the drain, which would look like a lull.
     if (drain_notice_ > Duration(0)) co_await sleep(clock_, drain_notice_, giving_up_.get_token());
-    sandboxes_.drain();
+    std::function<void(UniqueFd)> pass_on = [this](UniqueFd connection) {
+      if (departure_ == Departure::restart) worker_.leave_connection(std::move(connection));
+    };
+    co_await server_.drain(std::move(pass_on));
+    sandboxes_.depart(departure_);
     co_await scheduler_.drain();
     co_await tools_.drain();
     co_await learned_files_.write(std::move(learned));
@@ -212,7 +239,11 @@ class Daemon::Parts {
     co_await server_.close();
     const Sites sites = sites_.all();
     for (Site* site : sites) co_await site->unprovision();
+    acknowledging_.reset();
     const auto written = co_await meter_.finish();
+    const bool stops_worker = departure_ != Departure::restart;
+    co_await worker_.close(stops_worker);
+    co_await records_.finish();
     if (!written) throw std::runtime_error("the last rows could not be written to the ledger: " + written.error());
     spdlog::info("stopped");
     loop_.stop();
@@ -225,22 +256,28 @@ class Daemon::Parts {
   Duration drain_notice_;
   Duration drain_time_;
   std::unique_ptr<Alarm> drain_deadline_;
+  Departure departure_ = Departure::restart;
   std::function<Config()> read_config_;
   Config at_start_;
   ReloadStatus reloads_;
   DataFolder folder_;
   std::string name_;
   HostSettings host_;
+  WorkerLink worker_;
+  HeldSockets held_;  // Until the server has taken them.
   HttpServer server_;
   DaemonAddress address_;
   std::stop_source giving_up_;
   std::unique_ptr<Backend> local_;
+  RecordQueue records_;
+  std::vector<SandboxRecord> inherited_;  // Until they are adopted.
   Ledger ledger_;
   LedgerQueue ledger_queue_;
   Meter meter_;
   SiteSet sites_;
   LearnedTrafficFiles learned_files_;
   std::unique_ptr<Alarm> saving_;
+  std::unique_ptr<Alarm> acknowledging_;
   Scheduler scheduler_;
   RunService runs_;
   SandboxService sandboxes_;
@@ -259,6 +296,7 @@ const DaemonAddress& Daemon::address() const { return parts_->address(); }
 
 void Daemon::handle_signals(std::function<Config()> read_config) { parts_->handle_signals(std::move(read_config)); }
 
+std::vector<std::string> Daemon::lacks() const { return parts_->lacks(); }
 void Daemon::run() { parts_->run(); }
 
 void Daemon::stop() { parts_->post_stop(); }

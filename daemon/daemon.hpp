@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "daemon/address.hpp"
 #include "daemon/config/config.hpp"
@@ -20,13 +21,17 @@ class Daemon {
 
   [[nodiscard]] const DaemonAddress& address() const;
 
-  // Makes SIGTERM and SIGINT call `stop`, and SIGHUP put the config from `read_config` in force, unless that throws.
+  // Makes SIGTERM stop the daemon and leave its long-lived sandboxes running for the next, SIGINT stop it and leave
+  // nothing running, and SIGHUP put the config from `read_config` in force, unless that throws.
   void handle_signals(std::function<Config()> read_config);
+
+  // What this host's sandboxes lack, each with the remedy.
+  [[nodiscard]] std::vector<std::string> lacks() const;
 
   // Serves until it has been stopped and has drained. Throws if the last rows could not be written.
   void run();
 
-  // Begins the drain, and when called again cancels the runs that are left. Any thread may call it.
+  // Stops the daemon and its worker, and ends every sandbox. Any thread may call it.
   void stop();
 
  private:

@@ -18,6 +18,7 @@ class DataFolder {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string ledger_path() const { return path_ + "/ledger.db"; }
+  [[nodiscard]] std::string sandboxes_path() const { return path_ + "/sandboxes.db"; }
   [[nodiscard]] std::string templates_path() const { return path_ + "/templates"; }
   [[nodiscard]] std::string key_path() const { return path_ + "/admin.key"; }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "async/workers.hpp"
+#include "async/thread_pool.hpp"
 #include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
@@ -22,7 +22,7 @@ class LearnedTrafficFiles {
  private:
   std::string pools_path_;
   std::string placement_path_;
-  Workers writer_{1};
+  ThreadPool writer_{1};
 };
 
 }  // namespace sandfleet

@@ -4,13 +4,13 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "backends/local/cgroup_host.hpp"
 #include "cost_model/host_price.hpp"
 #include "cost_model/sandbox_memory.hpp"
 #include "daemon/config/placement.hpp"
 #include "os/descriptor_limit.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "worker/cgroups/cgroup_host.hpp"
 
 namespace sandfleet {
 namespace {
@@ -88,6 +88,12 @@ LedgerSettings ledger_settings(const Config& config, std::string path, const Hos
           .keep_detail = config.keep_detail,
           .machine = machine_id(),
           .machine_share = machine_share(config)};
+}
+
+WorkerLink::Options worker_options(const Config& config, std::string data_folder, const HostSettings& host) {
+  WorkerLink::Options options{std::move(data_folder), config.listen, config.worker, config.starts_worker};
+  options.settings.memory_bytes = host.capacity.total.bytes;
+  return options;
 }
 
 SchedulerSettings scheduler_settings(const Config& config) {

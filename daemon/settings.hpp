@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/http/server.hpp"
+#include "backends/local/worker_link.hpp"
 #include "daemon/config/config.hpp"
 #include "store/ledger.hpp"
 
@@ -14,6 +15,8 @@ namespace sandfleet {
 [[nodiscard]] HostSettings host_settings(const Config& config);
 [[nodiscard]] HttpLimits http_limits(const Config& config, const HostSettings& host);
 [[nodiscard]] LedgerSettings ledger_settings(const Config& config, std::string path, const HostSettings& host);
+[[nodiscard]] WorkerLink::Options worker_options(const Config& config, std::string data_folder,
+                                                 const HostSettings& host);
 [[nodiscard]] SchedulerSettings scheduler_settings(const Config& config);
 
 }  // namespace sandfleet

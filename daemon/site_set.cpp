@@ -18,7 +18,7 @@ SiteSet::SiteSet(const Config& config, const Wiring& wiring, const OpeningBalanc
   const auto& [executor, clock, meter, local, host, installation] = wiring;
   DockerSettings docker = config.docker;
   docker.installation = installation;
-  docker.user = config.local.sandbox_uid;
+  docker.user = config.worker.sandbox_uid.value_or(kUsualSandboxUid);
   docker_ = make_docker_backend(executor, clock, std::move(docker));
   std::map<std::string, Backend*> own{{"local", &local}, {"docker", docker_.get()}};
   sites_.push_back(std::make_unique<HostSite>(meter, host, std::move(own)));

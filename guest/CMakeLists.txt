@@ -13,12 +13,13 @@ set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_stream.cpp file_streams.cpp
                                         file_system.cpp frame.cpp guest_channel.cpp process_stream.cpp supervise.cpp
                                         supervisor.cpp watch_stream.cpp ../os/files.cpp
-                                        file_names.cpp upload_draft.cpp)
+                                        file_names.cpp output_log.cpp upload_draft.cpp)
 sandfleet_guest_options(sandfleet_supervisor)
 target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)
 
-add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_probe.cpp sealed_message.cpp ${spawner})
+add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_probe.cpp sealed_message.cpp
+                               worker_socket.cpp ${spawner})
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 

@@ -13,6 +13,8 @@
 //
 // A stream is one operation, such as a process or a download. The daemon opens a stream by using an id above all
 // earlier ones. The guest closes it with `exited`, `end` or `failed`. Frames for a closed stream are ignored.
+//
+// Guests outlive upgrades of the daemon. So a frame type keeps its number, and a payload gains fields only at its end.
 namespace sandfleet {
 
 inline constexpr std::uint8_t kFrameVersion = 1;
@@ -42,11 +44,17 @@ enum class FrameType : std::uint8_t {
   accept,        // Answered by `started` when a program connects to the proxy's port. `data` then goes both ways.
   connect,       // {address, port} on the sandbox's loopback. Answered as `accept` is, or by `failed`.
   // To the daemon.
-  ready,       // On stream 0.
+  ready,       // On stream 0. On each channel but the first: {how many processes there are to adopt}.
   started,     // For a run, sent before the program starts: without it, no code ran. For a command: {pid}.
   error_data,  // A process's standard error.
   exited,      // {code, plus kSignalled if a signal ended it}
   failed,      // {GuestFailure, cause, errno}. On stream 0, in place of `ready`.
+
+  // To the guest, for a sandbox that outlives the daemon.
+  keep,   // {seconds to wait for a daemon or 0 for ever, secret, work folder if it was replaced}, answered by `end`.
+  note,   // {keeps output, text}: what the next daemon must know of a process. Only a process with a note is adopted.
+  adopt,  // Takes over one process. Answered by `started` with {pid, wide bytes dropped, input ended, note}, and then
+          // by the output that was kept.
 };
 
 inline constexpr std::uint32_t kSignalled = 0x100;

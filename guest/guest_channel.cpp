@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <system_error>
 
 #include "os/files.hpp"
 
@@ -15,11 +16,15 @@ std::array<char, kDataChunkBytes> read_buffer;
 
 }  // namespace
 
-bool GuestChannel::receive() {
-  const ssize_t size = ::read(fd_, read_buffer.data(), read_buffer.size());
-  if (size <= 0) return false;
-  decoder_.feed(std::string_view(read_buffer.data(), size));
-  return true;
+Chunk read_chunk(int source, std::size_t most) {
+  const ssize_t size = ::read(source, read_buffer.data(), std::min(most, read_buffer.size()));
+  return {size, std::string_view(read_buffer.data(), std::max<ssize_t>(size, 0))};
+}
+
+void GuestChannel::receive() {
+  const auto [size, bytes] = read_chunk(fd(), kDataChunkBytes);
+  if (size <= 0) ends_ = {};
+  decoder_.feed(bytes);
 }
 
 void GuestChannel::send(FrameType type, std::uint32_t stream, std::string_view payload) {
@@ -36,13 +41,17 @@ void GuestChannel::send_failure(std::uint32_t stream, GuestFailure kind, std::st
 }
 
 ssize_t GuestChannel::send_from(int source, std::size_t most, FrameType type, std::uint32_t stream) {
-  const ssize_t size = ::read(source, read_buffer.data(), std::min(most, read_buffer.size()));
-  if (size > 0) send(type, stream, std::string_view(read_buffer.data(), size));
+  const auto [size, bytes] = read_chunk(source, most);
+  if (size > 0) send(type, stream, bytes);
   return size;
 }
 
 void GuestChannel::flush() {
-  write_all(to_, outgoing_, "the channel");
+  try {
+    if (is_open()) write_all(ends_.output ? ends_.output.get() : fd(), outgoing_, "the channel");
+  } catch (const std::system_error&) {
+    ends_ = {};
+  }
   outgoing_.clear();
 }
 

@@ -5,19 +5,34 @@
 #include <string_view>
 
 #include "guest/frame.hpp"
+#include "os/unique_fd.hpp"
 
 namespace sandfleet {
 
+struct ChannelEnds {
+  UniqueFd input;
+  UniqueFd output;  // Not set if `input` is a socket, which serves both ways.
+};
+
+// The result of one read(), and its bytes, which the next read of any kind overwrites.
+struct Chunk {
+  ssize_t size = 0;
+  std::string_view bytes;
+};
+[[nodiscard]] Chunk read_chunk(int source, std::size_t most);
+
 // The guest's end of the channel to the daemon. `main` owns it for the life of the guest. Its writes may block, which
-// is safe because the daemon never stops reading.
+// is safe because the daemon never stops reading. The channel closes itself once the daemon is gone, and then drops
+// what it is given to send.
 class GuestChannel {
  public:
-  GuestChannel(int from, int to) : fd_(from), to_(to) {}
+  explicit GuestChannel(ChannelEnds ends) : ends_(std::move(ends)) {}
 
-  [[nodiscard]] int fd() const { return fd_; }
+  [[nodiscard]] int fd() const { return ends_.input.get(); }
+  [[nodiscard]] bool is_open() const { return static_cast<bool>(ends_.input); }
 
-  // Reads what has arrived. Returns false once the daemon is gone.
-  [[nodiscard]] bool receive();
+  // Reads what has arrived.
+  void receive();
   [[nodiscard]] std::optional<Frame> next_frame() { return decoder_.next(); }
 
   // Frames are buffered until `flush`, so that the daemon wakes once for all of them.
@@ -31,8 +46,7 @@ class GuestChannel {
   void flush();
 
  private:
-  int fd_;
-  int to_;
+  ChannelEnds ends_;
   FrameDecoder decoder_;
   std::string outgoing_;
 };

@@ -14,8 +14,6 @@ inline constexpr const char* kNodeRunner = "/sandfleet/runner.js";
 inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";
 inline constexpr const char* kPythonKernel = "/sandfleet/sandfleet_kernel.py";
 inline constexpr const char* kNodeKernel = "/sandfleet/kernel.js";
-// The work folders that are on disk. Only a base sees them all.
-inline constexpr const char* kHomes = "/sandfleet/homes";
 
 // The extra files and constants of a Kubernetes pod.
 inline constexpr const char* kPodGuest = "/sandfleet/pod-guest";
@@ -32,8 +30,8 @@ inline constexpr std::size_t kPodSecretBytes = 32;
 inline constexpr int kUserId = 1000;
 inline constexpr int kProxyPort = 3128;  // On the sandbox's loopback.
 
-// The descriptor on which each process talks to the one that controls it: a spawner to the daemon, a supervisor to the
-// daemon (the channel), and a runner to its supervisor.
+// The descriptor on which each process talks to the one that controls it: a spawner or a local supervisor to the
+// worker, and a runner to its supervisor.
 inline constexpr int kParentFd = 3;
 
 // The Python runner keeps its control socket open during the run, so it moves the socket out of the program's way. 63

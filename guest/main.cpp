@@ -18,6 +18,7 @@
 #include "guest/mailbox.hpp"
 #include "guest/spawn_loop.hpp"
 #include "guest/supervise.hpp"
+#include "guest/worker_socket.hpp"
 
 namespace sandfleet {
 namespace {
@@ -49,10 +50,17 @@ int main(int argc, char** argv) try {
   }
   if (mode == "open" || mode == "put" || mode == "take" || mode == "kills")
     return use_mailbox(mode, std::span(argv, argc));
-  GuestChannel channel =
-      mode == "attach" ? GuestChannel(STDIN_FILENO, STDOUT_FILENO) : GuestChannel(layout::kParentFd, layout::kParentFd);
-  supervise(channel,
-            [&] { return mode == "adopt" ? adopt_standby() : launch_standby(std::span(argv, argc).subspan(2)); });
+  const auto prepare = [&] {
+    return mode == "adopt" ? adopt_standby() : launch_standby(std::span(argv, argc).subspan(2));
+  };
+  if (mode == "attach") {
+    GuestChannel channel({UniqueFd(STDIN_FILENO), UniqueFd(STDOUT_FILENO)});
+    supervise(channel, prepare);
+  } else {
+    WorkerSocket worker;
+    GuestChannel channel(WorkerSocket::take().value());
+    supervise(channel, prepare, &worker);
+  }
   return 0;
 } catch (...) {
   return 1;  // The channel is broken, so there is nobody to tell.

@@ -42,6 +42,13 @@ std::size_t bytes_waiting(const UniqueFd& pipe) {
 }  // namespace
 
 void ProcessStream::handle(const Frame& frame) {
+  if (frame.type == FrameType::adopt) return attach(frame.stream);
+  if (frame.type == FrameType::note) {
+    PayloadReader note(frame.payload);
+    if (note.number() != 0 && !log_) log_.emplace();
+    note_ = note.text();
+    return;
+  }
   if (has_failed_ || has_reported_exit_) return;
   PayloadReader payload(frame.payload);
   switch (frame.type) {
@@ -77,6 +84,30 @@ void ProcessStream::handle(const Frame& frame) {
     default:
       throw ProtocolError("unexpected frame for a process");
   }
+}
+
+// A command without a note goes on too, so that what it left in the background can still write to its pipes.
+bool ProcessStream::detach() {
+  is_attached_ = false;
+  credit_ = kWindowBytes;
+  return (child_.pid > 0 || exit_code_) && (!note_.empty() || has_reported_exit_);
+}
+
+bool ProcessStream::is_adoptable() const {
+  constexpr std::uint64_t kExitsKept = 16;
+  return !note_.empty() && (!has_reported_exit_ || shared_.exits - exit_number_ < kExitsKept);
+}
+
+void ProcessStream::attach(std::uint32_t id) {
+  id_ = id;
+  is_attached_ = true;
+  input_window_ = {};
+  earlier_input_bytes_ = input_.size();
+  PayloadWriter state;
+  state.number(child_.pid).wide_number(log_ ? log_->dropped_bytes() : 0).number(input_ended_ ? 1 : 0).text(note_);
+  channel_.send(FrameType::started, id_, state.bytes());
+  if (log_) credit_ -= log_->replay(channel_, id_);
+  if (has_reported_exit_) channel_.send_number(FrameType::exited, id_, exit_code_.value_or(0));
 }
 
 void ProcessStream::signal(int number) {
@@ -139,11 +170,12 @@ void ProcessStream::start_command(PayloadReader payload) {
   if (has_failed_) return;
   channel_.send_number(FrameType::started, id_, child_.pid);
   if (complaint) channel_.send(FrameType::error_data, id_, *complaint);
+  if (complaint && log_) log_->add(FrameType::error_data, *complaint);
 }
 
 std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants_standby, Terminal terminal) {
-  if (wants_standby && standby_) {
-    child_ = *std::exchange(standby_, std::nullopt);
+  if (wants_standby && shared_.standby) {
+    child_ = *std::exchange(shared_.standby, std::nullopt);
     std::string request;
     for (const std::string& variable : launch.variables) request.append(variable).push_back('\0');
     request.push_back('\0');
@@ -181,7 +213,7 @@ void ProcessStream::watch(PollSet& poll) const {
 }
 
 bool ProcessStream::advance(const PollSet& poll) {
-  if (has_reported_exit_) return discard_late_output(poll);
+  if (has_reported_exit_) return discard_late_output(poll) || is_adoptable();
   if (poll.is_ready(child_.control.get())) read_control();
   if (has_failed_) return false;
 
@@ -195,12 +227,20 @@ bool ProcessStream::advance(const PollSet& poll) {
   output_left_ -= forward(child_.output, FrameType::data, output_left_);
   error_left_ -= forward(child_.error, FrameType::error_data, error_left_);
   if ((child_.output && output_left_ > 0) || (child_.error && error_left_ > 0)) return true;
-  channel_.send_number(FrameType::exited, id_, *exit_code_);
+  report_exit();
+  child_.input.reset();
+  child_.control.reset();
+  input_ = {};
+  if (!is_command_ || has_terminal_) child_.output.reset();
+  if (!is_command_) child_.error.reset();
+  return child_.output || child_.error || is_adoptable();
+}
+
+void ProcessStream::report_exit() {
+  if (is_attached_) channel_.send_number(FrameType::exited, id_, exit_code_.value_or(0));
   channel_.flush();  // Closing the pipes can wait.
   has_reported_exit_ = true;
-  if (!is_command_ || has_terminal_) return false;
-  child_.input.reset();
-  return child_.output || child_.error;
+  if (!note_.empty()) exit_number_ = ++shared_.exits;
 }
 
 // Keeps draining the pipes after the exit. Otherwise a server that the command left in the background would die of
@@ -219,6 +259,10 @@ void ProcessStream::child_exited(pid_t pid, int code) {
 }
 
 void ProcessStream::consume_input(std::size_t bytes) {
+  const std::size_t earlier = std::min(bytes, earlier_input_bytes_);
+  earlier_input_bytes_ -= earlier;
+  bytes -= earlier;
+  if (!is_attached_) return;
   if (const std::uint32_t credit = input_window_.consume(bytes)) channel_.send_number(FrameType::credit, id_, credit);
 }
 
@@ -258,8 +302,11 @@ void ProcessStream::note_exit(int code) {
 std::size_t ProcessStream::forward(UniqueFd& pipe, FrameType type, std::size_t most) {
   most = std::min(most, credit_);
   if (!pipe || most == 0) return 0;
-  const ssize_t size = channel_.send_from(pipe.get(), most, type, id_);
+  const auto [size, bytes] = read_chunk(pipe.get(), most);
   if (size > 0) {
+    if (log_) log_->add(type, bytes);
+    if (!is_attached_) return size;
+    channel_.send(type, id_, bytes);
     credit_ -= size;
     return size;
   }
@@ -268,7 +315,7 @@ std::size_t ProcessStream::forward(UniqueFd& pipe, FrameType type, std::size_t m
 }
 
 void ProcessStream::fail(GuestFailure kind, std::string_view cause) {
-  if (!std::exchange(has_failed_, true)) channel_.send_failure(id_, kind, cause);
+  if (!std::exchange(has_failed_, true) && is_attached_) channel_.send_failure(id_, kind, cause);
 }
 
 }  // namespace sandfleet

@@ -40,8 +40,8 @@ int supervisors_oom_score() {
 void serve_spawn_requests(char* const* supervisor_argv, bool fork_caller) {
   std::array<sock_filter, 256> instructions{};
   const SandboxRecipe recipe{supervisor_argv, fork_caller, load_filter(instructions), supervisors_oom_score()};
-  std::signal(SIGCHLD, SIG_IGN);  // The kernel reaps; the daemon watches each sandbox through its pidfd.
-  if (::write(layout::kParentFd, "r", 1) != 1) fail("reporting to the daemon");
+  std::signal(SIGCHLD, SIG_IGN);  // The kernel reaps; the worker watches each sandbox through its pidfd.
+  if (::write(layout::kParentFd, "r", 1) != 1) fail("reporting to the worker");
 
   for (;;) {
     SpawnRequest request;

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-// The messages between the daemon and a base's spawner. Both come from one build, so plain structs are safe to send.
+// The messages between the worker and a base's spawner. Both come from one build, so plain structs are safe to send.
 // The spawner sends one byte when it is ready for requests.
 namespace sandfleet {
 
@@ -18,7 +18,6 @@ struct SpawnRequest {
   std::int32_t open_files = 0;
   std::int32_t is_cgroup_v2 = 0;
   std::int32_t terminals = 0;
-  std::int64_t home = 0;  // The name of the work folder in layout::kHomes, or 0 for a work folder in memory.
 };
 
 // The answer, sent as the first bytes on the sandbox's channel. On success it carries a pidfd of the sandbox's PID 1.

@@ -88,16 +88,6 @@ void enter_namespaces() {
   must(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "creating namespaces");
 }
 
-void mount_home_on_disk(const SpawnRequest& request, const char* work_folder) {
-  std::array<char, 64> home{};
-  std::snprintf(home.data(), home.size(), "%s/%lld", layout::kHomes, static_cast<long long>(request.home));
-  must(::mount(home.data(), work_folder, nullptr, MS_BIND, nullptr), "mounting the work folder");
-  must(::mount("/dev/shm", layout::kHomes, nullptr, MS_BIND, nullptr), "hiding the other work folders");
-  // The limit on a work folder on disk is only polled, so a single system call could otherwise fill the disk.
-  const rlimit limit{static_cast<rlim_t>(request.disk_bytes), static_cast<rlim_t>(request.disk_bytes)};
-  must(::setrlimit(RLIMIT_FSIZE, &limit), "limiting the size of files");
-}
-
 void mount_terminals(int count) {
   std::array<char, 64> options{};
   std::snprintf(options.data(), options.size(), "newinstance,ptmxmode=0666,mode=0620,max=%d", count);
@@ -123,7 +113,6 @@ void mount_file_systems(const SpawnRequest& request) {
     must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
   }
   ::umask(022);
-  if (request.home != 0) mount_home_on_disk(request, work_folder.data());
   if (request.terminals > 0) mount_terminals(request.terminals);
   must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=2"), "mounting /proc");
   must(::chdir(work_folder.data()), "entering the working folder");

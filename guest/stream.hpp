@@ -21,6 +21,11 @@ class Stream {
   [[nodiscard]] virtual bool advance(const PollSet& poll) = 0;
 
   virtual void child_exited(pid_t /*pid*/, int /*code*/) {}
+
+  // The channel has closed. Returns whether the stream goes on without it.
+  [[nodiscard]] virtual bool detach() { return false; }
+  // Whether a detached stream is offered to the next daemon, whose `adopt` frame then comes to `handle`.
+  [[nodiscard]] virtual bool is_adoptable() const { return false; }
 };
 
 }  // namespace sandfleet

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "guest/channel_source.hpp"
 #include "guest/child.hpp"
 #include "guest/guest_channel.hpp"
 
@@ -14,7 +15,9 @@ namespace sandfleet {
 [[nodiscard]] std::optional<Child> launch_standby(std::span<char*> words);
 
 // Makes this process a sandbox's supervisor, and returns when the Supervisor does. `prepare` returns the standby, if
-// any. An exception from `prepare` is reported to the daemon.
-void supervise(GuestChannel& channel, const std::function<std::optional<Child>()>& prepare);
+// any. An exception from `prepare` is reported to the daemon. Without `later_channels` the sandbox ends with its first
+// channel.
+void supervise(GuestChannel& channel, const std::function<std::optional<Child>()>& prepare,
+               ChannelSource* later_channels = nullptr);
 
 }  // namespace sandfleet

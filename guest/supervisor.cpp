@@ -7,7 +7,6 @@
 #include <csignal>
 
 #include "guest/file_streams.hpp"
-#include "guest/process_stream.hpp"
 
 namespace sandfleet {
 namespace {
@@ -31,30 +30,64 @@ void read_available(UniqueFd& pipe, std::string& text) {
 
 }  // namespace
 
-Supervisor::Supervisor(GuestChannel& channel, std::optional<Child> standby)
-    : channel_(channel), standby_(std::move(standby)), child_signals_(watch_child_signals()) {}
+Supervisor::Supervisor(GuestChannel& channel, ChannelSource* later_channels, std::optional<Child> standby)
+    : channel_(channel),
+      later_channels_(later_channels),
+      shared_{std::move(standby)},
+      child_signals_(watch_child_signals()) {}
 
 void Supervisor::run() {
-  if (standby_ && !await_standby(*standby_)) return;
+  if (shared_.standby && !await_standby(*shared_.standby)) return;
   if (!reap_children()) return;  // A child may have died before SIGCHLD was blocked.
   channel_.send(FrameType::ready, 0);
-
   PollSet poll;
   for (;;) {
     channel_.flush();
     poll.clear();
+    if (!channel_.is_open() && !wait_for_daemon(poll)) return;
     poll.watch(channel_.fd(), POLLIN);
     poll.watch(child_signals_.get(), POLLIN);
+    if (is_kept_) later_channels_->watch(poll);
     for (const auto& [id, stream] : streams_) stream->watch(poll);
+    for (const auto& stream : detached_) stream->watch(poll);
     poll.wait();
 
     if (poll.is_ready(child_signals_.get()) && !reap_children()) return;
     if (poll.is_ready(channel_.fd())) {
-      if (!channel_.receive()) return;
+      channel_.receive();
       while (const auto frame = channel_.next_frame()) dispatch(*frame);
     }
     std::erase_if(streams_, [&](const auto& entry) { return !entry.second->advance(poll); });
+    std::erase_if(detached_, [&](const auto& stream) { return !stream->advance(poll); });
+    if (!is_kept_) continue;
+    if (auto ends = later_channels_->proceed(poll)) change_channel(std::move(*ends));
   }
+}
+
+// Returns false if the sandbox must end, as no daemon can come any more.
+bool Supervisor::wait_for_daemon(PollSet& poll) {
+  if (!is_kept_) return false;
+  detach_streams();
+  if (longest_wait_.count() == 0) return true;
+  const auto now = std::chrono::steady_clock::now();
+  if (!give_up_at_) give_up_at_ = now + longest_wait_;
+  poll.wake_within(*give_up_at_ - now);
+  return now < *give_up_at_;
+}
+
+void Supervisor::detach_streams() {
+  for (auto& [id, stream] : std::exchange(streams_, {})) {
+    if (stream->detach()) detached_.push_back(std::move(stream));
+  }
+}
+
+void Supervisor::change_channel(ChannelEnds ends) {
+  detach_streams();
+  channel_ = GuestChannel(std::move(ends));
+  last_stream_ = 0;
+  give_up_at_.reset();
+  const auto adoptable = static_cast<std::uint32_t>(std::ranges::count_if(detached_, &Stream::is_adoptable));
+  channel_.send_number(FrameType::ready, 0, adoptable);
 }
 
 // Waits until the standby is ready. Its output until then is used only to explain a failure, and never reaches a run.
@@ -86,23 +119,59 @@ bool Supervisor::reap_children() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
-    if (standby_ && standby_->pid == pid) {
+    if (shared_.standby && shared_.standby->pid == pid) {
       if (!is_long_lived_) return false;
-      standby_.reset();
+      shared_.standby.reset();
     }
     const int code = WIFSIGNALED(status) ? static_cast<int>(kSignalled) + 128 + WTERMSIG(status) : WEXITSTATUS(status);
     for (const auto& [id, stream] : streams_) stream->child_exited(pid, code);
+    for (const auto& stream : detached_) stream->child_exited(pid, code);
   }
   return true;
+}
+
+void Supervisor::keep(const Frame& frame) try {
+  PayloadReader payload(frame.payload);
+  longest_wait_ = std::chrono::seconds(payload.number());
+  const std::string secret = payload.text();
+  is_long_lived_ = true;
+  if (const std::string replaced_folder = payload.text(); !replaced_folder.empty()) {
+    checked(::chdir(replaced_folder.c_str()), replaced_folder);
+    // The waiting interpreter is still in the old folder.
+    if (shared_.standby) ::kill(-std::exchange(shared_.standby, std::nullopt)->pid, SIGKILL);
+  }
+  if (later_channels_ != nullptr && !is_kept_) later_channels_->open(secret);
+  is_kept_ = later_channels_ != nullptr;
+  channel_.send(FrameType::end, frame.stream);
+} catch (const std::system_error& error) {
+  channel_.send_failure(frame.stream, GuestFailure::file, error.what());
+}
+
+// Returns null if the first frame has been answered already.
+std::unique_ptr<Stream> Supervisor::open_stream(const Frame& first) {
+  if (first.type == FrameType::keep) {
+    keep(first);
+    return nullptr;
+  }
+  if (first.type == FrameType::adopt) {
+    const auto next = std::ranges::find_if(detached_, &Stream::is_adoptable);
+    if (next == detached_.end()) {
+      channel_.send(FrameType::end, first.stream);
+      return nullptr;
+    }
+    std::unique_ptr<Stream> stream = std::move(*next);
+    detached_.erase(next);
+    return stream;
+  }
+  is_long_lived_ = is_long_lived_ || first.type == FrameType::command || first.type == FrameType::write_file;
+  std::unique_ptr<Stream> stream = open_file_stream(first.type, channel_, first.stream);
+  return stream ? std::move(stream) : std::make_unique<ProcessStream>(channel_, first.stream, shared_);
 }
 
 void Supervisor::dispatch(const Frame& frame) {
   if (frame.stream > last_stream_) {
     last_stream_ = frame.stream;
-    is_long_lived_ = is_long_lived_ || frame.type == FrameType::command || frame.type == FrameType::write_file;
-    std::unique_ptr<Stream> stream = open_file_stream(frame.type, channel_, frame.stream);
-    streams_[frame.stream] =
-        stream ? std::move(stream) : std::make_unique<ProcessStream>(channel_, frame.stream, standby_);
+    if (std::unique_ptr<Stream> stream = open_stream(frame)) streams_[frame.stream] = std::move(stream);
   }
   if (frame.type == FrameType::close) {
     streams_.erase(frame.stream);

@@ -11,7 +11,7 @@
 
 #include "async/condition.hpp"
 #include "async/into.hpp"
-#include "async/workers.hpp"
+#include "async/thread_pool.hpp"
 #include "net/proxy_request.hpp"
 
 namespace sandfleet {
@@ -56,9 +56,9 @@ std::vector<std::string> loopback_addresses_of(const std::string& host) {
 }
 
 // Asio's own resolver has one thread, on which one slow name would hold up every sandbox.
-Workers& resolvers() {
-  static Workers workers(16);
-  return workers;
+ThreadPool& resolvers() {
+  static ThreadPool threads(16);
+  return threads;
 }
 
 // A lookup cannot be cancelled, so it owns what it needs and may outlast its sandbox.

@@ -43,9 +43,13 @@ std::vector<Dispatcher::Routed> Dispatcher::route_waiters(Instant now) {
     const TemplatePools& pools = *waiter.pools;
     waiter.choice = {};
     SubPool* sub_pool = nullptr;
-    if (!pools.pools.empty()) {
+    if (!waiter.request.backend.empty()) {
+      waiter.choice.pool = pools.on(waiter.request.backend);
+    } else if (!pools.pools.empty()) {
       waiter.choice =
           round ? round->choose(pools, waiter.preference, now - waiter.arrived) : PoolChoice{pools.pools[0]};
+    }
+    if (waiter.choice.pool != nullptr) {
       sub_pool = &waiter.choice.pool->sub_pools.claim(waiter.tenant);
       // A waiter with a choice counts only where it is served, or a moment's overflow would fill a cloud's pool.
       if (waiter.is_new && !pools.has_choice()) count_arrival(waiter, *waiter.choice.pool, sub_pool->ready > 0);
@@ -65,7 +69,12 @@ Instant Dispatcher::deadline_of(const Waiter& waiter) const {
 
 std::optional<Refusal> Dispatcher::refusal_for(const Waiter& waiter, const SubPool* sub_pool, Instant now) const {
   if (const auto& failure = parts_.ledger.failure()) return ledger_refusal(*failure);
-  if (waiter.choice.pool == nullptr) return parts_.registry.find(waiter.request.template_name).error();
+  if (waiter.choice.pool == nullptr) {
+    const LeaseRequest& request = waiter.request;
+    if (const auto pools = parts_.registry.find(request.template_name); !pools) return pools.error();
+    return Refusal{RefusalCode::template_unavailable,
+                   fmt::format("template {} no longer has the backend {}", request.template_name, request.backend)};
+  }
   if (auto refusal = waiter.choice.pool->refusal(now, sub_pool)) return refusal;
   // However short its wait, a waiter gets one chance at a sandbox that is ready.
   if (now < deadline_of(waiter) || waiter.is_new) return std::nullopt;
@@ -184,14 +193,18 @@ Lease Dispatcher::grant(Waiter& waiter, Pool& pool, SubPool& sub_pool) {
   assert((sub_pool.owner == kNoTenant || sub_pool.owner == waiter.tenant) && "a zygote's forks go to one tenant");
   const LeaseRequest& request = waiter.request;
   Lease::Grant grant{parts_.fleet.take(pool, sub_pool, request.payer), waiter.tenant_slot};
-  const LeasedSandbox& leased = grant.sandbox;
-  grant.was_warm = leased.ready_at <= waiter.arrived;
+  grant.was_warm = grant.sandbox.ready_at <= waiter.arrived;
   count_arrival(waiter, pool, grant.was_warm);
   grant.placement = waiter.choice.reason;
+  return make_lease(std::move(grant), request, waiter.is_long_lived);
+}
+
+Lease Dispatcher::make_lease(Lease::Grant grant, const LeaseRequest& request, bool is_long_lived) {
+  const LeasedSandbox& leased = grant.sandbox;
   if (leased.spec->has_proxy()) grant.denials = log_denials(*leased.sandbox, request);
   grant.program_clock = std::make_shared<ProgramClock>(parts_.clock);
-  pool.site_state().cpu_load().add(leased.id, *leased.sandbox, request.payer.tenant, leased.spec->limits.cpu,
-                                   /*is_run=*/!waiter.is_long_lived, grant.program_clock);
+  leased.site->cpu_load().add(leased.id, *leased.sandbox, request.payer.tenant, leased.spec->limits.cpu,
+                              /*is_run=*/!is_long_lived, grant.program_clock);
   return {parts_.fleet, std::move(grant)};
 }
 

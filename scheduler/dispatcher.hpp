@@ -31,6 +31,9 @@ class Dispatcher {
 
   void dispatch(DispatchScope scope);
 
+  // Makes the lease of a sandbox that the Fleet has entered as leased.
+  [[nodiscard]] Lease make_lease(Lease::Grant grant, const LeaseRequest& request, bool is_long_lived);
+
   // From now on every pool's target is zero.
   void begin_drain() { is_draining_ = true; }
   [[nodiscard]] bool is_draining() const { return is_draining_; }

@@ -21,7 +21,8 @@ ProgramClock& Lease::program_clock() const {
 }
 
 void Lease::record_paused(bool is_paused) {
-  earlier_usd_ += fleet_->meter().change_state(id(), is_paused ? SandboxState::paused : SandboxState::busy).usd;
+  const SandboxState state = is_paused ? SandboxState::paused : SandboxState::busy;
+  if (fleet_->meter().state_of(id()) != state) grant_.earlier_usd += fleet_->meter().change_state(id(), state).usd;
 }
 
 Instant Lease::latest_end() const {

@@ -15,11 +15,22 @@ struct LeaseRequest {
   bool is_template_waived = false;  // The tenant may use the template even if its limits do not list it.
   std::string run_id;               // For the audit's rows on refused connections.
   Mask mask;                        // Takes secrets out of those rows.
+  std::string backend;              // If set, the only one of the template's backends that will do.
+};
+
+// A long-lived sandbox of an earlier daemon, whose lease is still open in the ledger.
+struct AdoptionRequest {
+  SandboxId id = 0;
+  Template spec;       // As it was when the sandbox was made.
+  std::string handle;  // From Sandbox::keep.
+  bool is_paused = false;
+  Attribution payer;
+  double earlier_usd = 0;  // What the lease cost before its open interval.
 };
 
 // One tenant's right to one sandbox. A run holds one for the length of its program, and a long-lived sandbox for its
-// whole life. However the lease ends, even by an exception, the sandbox is destroyed and never reused. The scheduler
-// must outlive it.
+// whole life. However the lease ends, even by an exception, the sandbox is destroyed and never reused, unless it
+// has been let go. The scheduler must outlive the lease.
 class Lease {
  public:
   struct Grant {
@@ -29,14 +40,12 @@ class Lease {
     PlacementReason placement = PlacementReason::pinned;
     std::shared_ptr<const DenialLog> denials;  // Null if the sandbox has no proxy.
     std::shared_ptr<ProgramClock> program_clock;
+    double earlier_usd = 0;  // The cost of its intervals that have ended.
   };
 
   Lease(Fleet& fleet, Grant grant) : fleet_(&fleet), grant_(std::move(grant)) {}
   Lease(Lease&& other) noexcept
-      : fleet_(std::exchange(other.fleet_, nullptr)),
-        grant_(std::move(other.grant_)),
-        earlier_usd_(other.earlier_usd_),
-        end_reason_(other.end_reason_) {}
+      : fleet_(std::exchange(other.fleet_, nullptr)), grant_(std::move(other.grant_)), end_reason_(other.end_reason_) {}
   Lease& operator=(Lease&&) = delete;
   ~Lease();
 
@@ -50,6 +59,9 @@ class Lease {
   // The clock for its programs' timeouts.
   [[nodiscard]] ProgramClock& program_clock() const;
 
+  // The same clock, for a holder that only reads it.
+  [[nodiscard]] std::shared_ptr<Clock> shared_program_clock() const { return grant_.program_clock; }
+
   // The memory that the lease pays for.
   [[nodiscard]] std::int64_t billed_bytes() const { return grant_.sandbox.billed_bytes; }
 
@@ -60,7 +72,7 @@ class Lease {
   void record_paused(bool is_paused);
 
   // What the lease has cost so far.
-  [[nodiscard]] double cost_usd() const { return earlier_usd_ + fleet_->meter().charge_so_far(id()).usd; }
+  [[nodiscard]] double cost_usd() const { return grant_.earlier_usd + fleet_->meter().charge_so_far(id()).usd; }
 
   // The connections that the sandbox was refused, in all or since an earlier `denial_mark`.
   [[nodiscard]] DenialMark denial_mark() const { return grant_.denials ? grant_.denials->mark() : 0; }
@@ -75,6 +87,9 @@ class Lease {
   // Sets the ledger's `end_reason`, which must be a string literal.
   void set_end_reason(const char* reason) { end_reason_ = reason; }
 
+  // Leaves a kept sandbox running for the next daemon, with its interval open in the ledger.
+  void let_go() { fleet_->let_go(id()); }
+
   // Returns the charge of the lease's last interval, which for a run is its only one. The sandbox may not be used
   // afterwards.
   Meter::Charge end();
@@ -82,7 +97,6 @@ class Lease {
  private:
   Fleet* fleet_;  // Null once the lease has ended or was moved from.
   Grant grant_;
-  double earlier_usd_ = 0;  // The cost of its intervals that have ended.
   const char* end_reason_ = "used";
 };
 

@@ -75,6 +75,31 @@ Task<OrRefusal<LongLivedLease>> Scheduler::acquire_long_lived(LeaseRequest reque
   co_return granted;
 }
 
+std::optional<LongLivedLease> Scheduler::adopt(AdoptionRequest request) {
+  SiteState* site = registry_.find_site(request.spec.backend);
+  if (site == nullptr) return std::nullopt;  // A cloud that has left the config, whose sandboxes the daemon has closed.
+  std::unique_ptr<Sandbox> sandbox = site->site().adopt(request.id, request.spec, request.handle, request.is_paused);
+  if (!sandbox) {
+    site->site().close_unadopted(request.id);
+    return std::nullopt;
+  }
+  Pool& pool = registry_.pool_for_adopted(request.spec, dispatcher_.sizing_time());
+  Lease::Grant grant{.sandbox = fleet_.adopt(pool, request.id, std::move(sandbox), std::move(request.spec)),
+                     .tenant_slot = tenants_.take_slot(request.payer.tenant),
+                     .earlier_usd = request.earlier_usd};
+  CapacityBook::LongLivedSlot slot;
+  if (!site->traits().is_billed_by_provider())
+    slot = site->book().take_long_lived_slot({1, grant.sandbox.billed_bytes});
+  Lease lease = dispatcher_.make_lease(std::move(grant), {.payer = std::move(request.payer)}, /*is_long_lived=*/true);
+  lease.record_paused(request.is_paused);
+  return LongLivedLease{std::move(lease), std::move(slot)};
+}
+
+SavedFiles* Scheduler::saved_files(const Template& spec) const {
+  const SiteState* site = registry_.find_site(spec.backend);
+  return site == nullptr ? nullptr : site->site().saved_files(spec);
+}
+
 OrRefusal<Tenants::Slot> Scheduler::admit(const LeaseRequest& request) {
   const OrRefusal<void> allowed = tenants_.check_template(request.payer.tenant, request.template_name);
   if (!allowed && !request.is_template_waived) return tl::make_unexpected(allowed.error());

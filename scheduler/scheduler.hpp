@@ -42,6 +42,12 @@ class Scheduler {
   [[nodiscard]] Task<OrRefusal<LongLivedLease>> acquire_long_lived(LeaseRequest request, bool must_pause,
                                                                    std::stop_token cancel);
 
+  // Takes over a lease of an earlier daemon, whatever the limits are now. If its sandbox is gone, gives nothing and
+  // closes its interval. Call it before the event loop has run anything for the scheduler.
+  [[nodiscard]] std::optional<LongLivedLease> adopt(AdoptionRequest request);
+  // Null unless the template's backend holds a kept sandbox's files beyond the end of its processes.
+  [[nodiscard]] SavedFiles* saved_files(const Template& spec) const;
+
   // Announces runs, and returns the status of the pool that will serve them. The operator's hints may be for any
   // tenant's runs.
   [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within,

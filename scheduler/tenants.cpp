@@ -79,9 +79,14 @@ OrRefusal<Tenants::Slot> Tenants::admit(const std::string& tenant) {
         RefusalCode::limit_reached,
         fmt::format("tenant {} has its {} runs, calls and sandboxes under way (max_concurrent)", tenant, *most), 1);
   }
-  ++counters->admitted;
   counters->hinted = std::max(0, counters->hinted - 1);
-  return Slot(counters.get(), [counters](Counters* /*same*/) { --counters->admitted; });
+  return take_slot(tenant);
+}
+
+Tenants::Slot Tenants::take_slot(const std::string& tenant) {
+  const std::shared_ptr<Counters>& counters = counters_of(tenant);
+  ++counters->admitted;
+  return {counters.get(), [counters](Counters* /*same*/) { --counters->admitted; }};
 }
 
 }  // namespace sandfleet

@@ -50,6 +50,8 @@ class Tenants {
 
   // Refuses if the tenant is at its limit on concurrency, or has spent its budget.
   [[nodiscard]] OrRefusal<Slot> admit(const std::string& tenant);
+  // For work that an earlier daemon has admitted, and which no limit refuses now.
+  [[nodiscard]] Slot take_slot(const std::string& tenant);
 
  private:
   const std::shared_ptr<Counters>& counters_of(const std::string& tenant);

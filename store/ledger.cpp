@@ -39,7 +39,7 @@ SQLite::Database open_for_writing(const LedgerSettings& settings) {
 
 struct Ledger::Connection {
   // The caller holds the write lock.
-  Connection(const LedgerSettings& settings, WallTime now)
+  Connection(const LedgerSettings& settings, WallTime now, const Survivors& survivors)
       : writing(settings.path, std::chrono::milliseconds(kBusyTimeoutMs)),
         database(open_for_writing(settings)),
         rollup(database, settings.calendar),
@@ -57,7 +57,13 @@ struct Ledger::Connection {
         &wal_pages);
 
     SQLite::Transaction transaction(database);
-    balance.left_running = recover_sandboxes(database);
+    balance.kept = continue_leases(database, survivors, now);
+    balance.left_running = recover_sandboxes(database, survivors, balance.kept, now);
+    for (const auto& [id, lease] : survivors.leases) {
+      const std::optional<EndedLease> paid = paid_so_far(database, id);
+      if (paid && balance.kept.contains(id)) balance.kept[id].earlier_usd = paid->usd;
+      if (paid && !balance.kept.contains(id)) balance.ended_leases[id] = *paid;
+    }
     balance.usd_today = cloud_usd_since(database, settings.calendar.period_of(now, TimeUnit::day).start);
     balance.usd_this_month = cloud_usd_since(database, settings.calendar.period_of(now, TimeUnit::month).start);
     balance.tenants_today = tenants_usd_since(database, settings.calendar.period_of(now, TimeUnit::day).start);
@@ -196,11 +202,11 @@ struct Ledger::Connection {
   SQLite::Statement beat{database, "UPDATE sessions SET heartbeat_us = ?2 WHERE id = ?1"};
 };
 
-Ledger::Ledger(const LedgerSettings& settings, WallTime now) {
+Ledger::Ledger(const LedgerSettings& settings, WallTime now, const Survivors& survivors) {
   try {
     WriteLock writing(settings.path, WriteLock::kLongTimeout);
     const std::scoped_lock lock(writing);
-    connection_ = std::make_unique<Connection>(settings, now);
+    connection_ = std::make_unique<Connection>(settings, now, survivors);
   } catch (const std::exception& error) {
     throw std::runtime_error(fmt::format("cannot open the ledger {}: {}", settings.path, error.what()));
   }

@@ -6,6 +6,7 @@
 
 #include "core/calendar.hpp"
 #include "store/log_syncer.hpp"
+#include "store/recovery.hpp"
 #include "store/rows.hpp"
 
 namespace sandfleet {
@@ -28,6 +29,8 @@ struct OpeningBalance {
   double usd_today = 0;  // Spent in the clouds, without the open intervals of `left_running`.
   double usd_this_month = 0;
   std::vector<LeftRunning> left_running;
+  std::map<SandboxId, KeptInterval> kept;        // A cloud sandbox among these is in `left_running` too.
+  std::map<SandboxId, EndedLease> ended_leases;  // The rest of `Survivors::leases`, as far as the ledger has them.
   std::map<std::string, double> tenants_today;
   std::map<std::string, double> tenants_this_month;
 };
@@ -40,7 +43,7 @@ struct OpeningBalance {
 class Ledger {
  public:
   // Migrates the file, closes what a killed daemon left open, and begins a session.
-  Ledger(const LedgerSettings& settings, WallTime now);
+  Ledger(const LedgerSettings& settings, WallTime now, const Survivors& survivors = {});
   ~Ledger();
 
   [[nodiscard]] SandboxId first_free_sandbox_id() const;

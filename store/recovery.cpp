@@ -4,7 +4,22 @@
 
 namespace sandfleet {
 
-std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
+namespace {
+
+WallTime last_heartbeat(const SQLite::Database& database) {
+  SQLite::Statement last(database, "SELECT heartbeat_us FROM sessions ORDER BY id DESC LIMIT 1");
+  WallTime heartbeat;
+  for_each_row(last, [&](Columns row) { heartbeat = row.time(); });
+  return heartbeat;
+}
+
+void close_interval(SQLite::Database& database, SandboxId id, WallTime end) {
+  SQLite::Statement close(database, R"sql(
+    UPDATE intervals SET duration_us = max(0, ?2 - start_us) WHERE sandbox_id = ?1 AND duration_us IS NULL)sql");
+  execute(close, id, micros(end));
+}
+
+std::vector<LeftRunning> find_cloud_sandboxes(SQLite::Database& database) {
   // A later daemon may have taken a cloud sandbox over, so the open interval runs to the newest session's heartbeat. It
   // gets no length if the provider had yet to confirm the sandbox, which may never have begun. The sandbox's start is
   // counted back from its intervals, because the date may have been set since `created_us` was written.
@@ -25,26 +40,90 @@ std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database) {
                     row.real()});
   });
 
-  database.exec(R"sql(
-    UPDATE sandboxes SET ended_us = max(sessions.heartbeat_us, open.start_us), end_reason = 'daemon_killed'
-    FROM sessions, intervals AS open INDEXED BY open_intervals
-    WHERE open.duration_us IS NULL AND open.sandbox_id = sandboxes.id AND sessions.id = sandboxes.session_id
-      AND expires_us IS NULL;
+  return left;
+}
 
-    UPDATE intervals INDEXED BY open_intervals
-    SET duration_us = (SELECT ended_us FROM sandboxes WHERE id = sandbox_id) - start_us
-    WHERE duration_us IS NULL;
-  )sql");
+// When a sandbox on the operator's own machines ended. The last daemon may have counted a moment more than the worker.
+WallTime end_of(SandboxId id, const Survivors& survivors, WallTime heartbeat, WallTime now) {
+  if (const auto end = survivors.ends.find(id); end != survivors.ends.end())
+    return std::max(heartbeat, std::min(end->second, now));
+  const auto lease = survivors.leases.find(id);
+  const bool has_outlasted_gap = lease != survivors.leases.end() && now - heartbeat > lease->second.longest_gap;
+  return has_outlasted_gap ? heartbeat + lease->second.longest_gap : heartbeat;
+}
 
-  SQLite::Statement close(database,
-                          "UPDATE intervals SET duration_us = ?3 - start_us WHERE sandbox_id = ?1 AND sequence = ?2");
+}  // namespace
+
+std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, const Survivors& survivors,
+                                                  WallTime now) {
+  SQLite::Statement open_lease(database, R"sql(
+    SELECT sequence + 1, state = 'paused', max(start_us, ?2), usd_per_second, tenant, tool, coalesce(labels, '{}')
+    FROM intervals JOIN sandboxes ON id = sandbox_id
+    WHERE sandbox_id = ?1 AND duration_us IS NULL AND tenant IS NOT NULL AND coalesce(expires_us > ?2, TRUE))sql");
+  SQLite::Statement follow(database, R"sql(
+    INSERT INTO intervals (sandbox_id, sequence, state, start_us, usd_per_second, tenant, tool, labels)
+    SELECT sandbox_id, ?2, state, ?3, usd_per_second, tenant, tool, labels
+    FROM intervals WHERE sandbox_id = ?1 AND sequence = ?2 - 1)sql");
+  const Duration gap = now - last_heartbeat(database);
+  std::map<SandboxId, KeptInterval> kept;
+  for (const auto& [id, lease] : survivors.leases) {
+    if (!lease.may_be_running || gap > lease.longest_gap) continue;
+    for_each_row(with(open_lease, id, micros(now)), [&kept, sandbox = id](Columns row) {
+      kept[sandbox].row = {.sandbox = sandbox,
+                           .sequence = static_cast<int>(row.integer()),
+                           .state = row.integer() != 0 ? SandboxState::paused : SandboxState::busy,
+                           .start = row.time(),
+                           .usd_per_second = row.real(),
+                           .payer = {row.text(), row.text(), nlohmann::json::parse(row.text())}};
+    });
+  }
+  for (const auto& [id, interval] : kept) {
+    close_interval(database, id, interval.row.start);
+    execute(follow, id, interval.row.sequence, micros(interval.row.start));
+  }
+  return kept;
+}
+
+std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database, const Survivors& survivors,
+                                           const std::map<SandboxId, KeptInterval>& kept, WallTime now) {
+  std::vector<LeftRunning> left = find_cloud_sandboxes(database);
   SQLite::Statement open(database, R"sql(
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, usd_per_second) VALUES (?, ?, 'stopping', ?, ?))sql");
   for (const LeftRunning& each : left) {
-    execute(close, each.cloud_sandbox.id, each.sequence - 1, micros(each.since));
+    if (kept.contains(each.cloud_sandbox.id)) continue;
+    close_interval(database, each.cloud_sandbox.id, each.since);
     execute(open, each.cloud_sandbox.id, each.sequence, micros(each.since), each.usd_per_second);
   }
+
+  SQLite::Statement on_own_machines(database, R"sql(
+    SELECT id, start_us, backend FROM intervals INDEXED BY open_intervals CROSS JOIN sandboxes ON id = sandbox_id
+    WHERE duration_us IS NULL AND expires_us IS NULL)sql");
+  const WallTime heartbeat = last_heartbeat(database);
+  WallTime host_used_until = heartbeat;
+  std::map<SandboxId, WallTime> ends;
+  for_each_row(on_own_machines, [&](Columns row) {
+    const SandboxId id = row.integer();
+    WallTime counted_until = row.time();
+    if (!kept.contains(id)) counted_until = ends[id] = std::max(counted_until, end_of(id, survivors, heartbeat, now));
+    if (is_billed_as_host_share(row.text())) host_used_until = std::max(host_used_until, counted_until);
+  });
+  SQLite::Statement end(database, "UPDATE sandboxes SET ended_us = ?2, end_reason = ?3 WHERE id = ?1");
+  for (const auto& [id, at] : ends) {
+    close_interval(database, id, at);
+    execute(end, id, micros(at), survivors.leases.contains(id) ? "no_daemon" : "daemon_killed");
+  }
+  SQLite::Statement extend(database, "UPDATE sessions SET heartbeat_us = ? WHERE id = (SELECT max(id) FROM sessions)");
+  execute(extend, micros(host_used_until));
   return left;
+}
+
+std::optional<EndedLease> paid_so_far(const SQLite::Database& database, SandboxId id) {
+  SQLite::Statement sums(database, R"sql(
+    SELECT max(start_us + duration_us), sum(duration_us * usd_per_second) / 1e6 FROM intervals
+    WHERE sandbox_id = ? AND tenant IS NOT NULL AND duration_us IS NOT NULL GROUP BY sandbox_id)sql");
+  std::optional<EndedLease> paid;
+  for_each_row(with(sums, id), [&](Columns row) { paid = {row.time(), row.real()}; });
+  return paid;
 }
 
 double cloud_usd_since(const SQLite::Database& database, WallTime from) {

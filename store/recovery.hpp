@@ -1,6 +1,9 @@
 // What a daemon takes over from the last one.
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "store/rows.hpp"
@@ -11,9 +14,30 @@ class Database;
 
 namespace sandfleet {
 
-// Closes the intervals that a killed daemon left open, at that daemon's last heartbeat. Sandboxes on the host's side
-// ended with the daemon. Cloud sandboxes did not, so each gets an open `stopping` interval and is returned.
-[[nodiscard]] std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database);
+// What is known of the last daemon's sandboxes beyond the ledger.
+struct Survivors {
+  struct Lease {
+    bool may_be_running = true;
+    Duration longest_gap = Duration::max();  // A sandbox that has had no daemon for this long has ended by itself.
+  };
+
+  std::map<SandboxId, Lease> leases;   // Of long-lived sandboxes.
+  std::map<SandboxId, WallTime> ends;  // As the worker counted them.
+};
+
+// The leases that go on: each one's open interval is closed at `now`, and followed by another like it. So the time
+// without a daemon counts once, and is in what the budgets begin with.
+[[nodiscard]] std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, const Survivors& survivors,
+                                                                WallTime now);
+
+// Closes the other intervals that the last daemon left open: at the sandbox's end where that is known, and otherwise at
+// the daemon's last heartbeat. A cloud sandbox may still exist, so it gets an open `stopping` interval and is returned,
+// as are the cloud sandboxes in `kept`. The last session is extended to cover what ran on the host after it.
+[[nodiscard]] std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database, const Survivors& survivors,
+                                                         const std::map<SandboxId, KeptInterval>& kept, WallTime now);
+
+// What a tenant has paid for a sandbox in its closed intervals, and when the last of those ended.
+[[nodiscard]] std::optional<EndedLease> paid_so_far(const SQLite::Database& database, SandboxId id);
 
 // What the clouds have cost, and what each tenant has spent, in closed intervals since `from`. `from` must begin an
 // hour.

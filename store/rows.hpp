@@ -57,6 +57,18 @@ struct IntervalRow {
   Attribution payer;
 };
 
+// A sandbox that outlived the last daemon, with the open interval in which its lease goes on.
+struct KeptInterval {
+  IntervalRow row;
+  double earlier_usd = 0;  // What the lease has cost before that interval.
+};
+
+// The lease of a long-lived sandbox that did not outlive the last daemon.
+struct EndedLease {
+  WallTime at;
+  double usd = 0;
+};
+
 struct RunRow {
   std::string id;
   SandboxId sandbox = 0;

@@ -39,6 +39,15 @@ FoundRoute find_route(std::span<const Route> routes, const HttpExchange& exchang
   return found;
 }
 
+// Tokens are issued again for adopted sandboxes, so that their signed URLs go on working.
+ApiState::ApiState(Services services, std::string admin_key)
+    : Services(std::move(services)), keys(ledger_path, std::move(admin_key)) {
+  const SandboxPage adopted = sandboxes.list({.limit = SIZE_MAX}, {.tenant = kOperator, .role = Role::admin});
+  for (const std::shared_ptr<LongLivedSandbox>& sandbox : adopted.sandboxes) {
+    for (const std::string& key_id : sandbox->token_keys()) std::ignore = tokens.issue(sandbox, key_id);
+  }
+}
+
 std::shared_ptr<LongLivedSandbox> Call::named_sandbox() const { return api.sandboxes.find(segments.at(0), caller); }
 
 void Call::count_request() const {

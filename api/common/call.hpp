@@ -10,7 +10,7 @@
 #include "api/common/services.hpp"
 #include "api/http/message.hpp"
 #include "async/clock.hpp"
-#include "async/fair_workers.hpp"
+#include "async/fair_thread_pool.hpp"
 #include "core/outcome.hpp"
 #include "services/runs/keyed_runs.hpp"
 
@@ -20,8 +20,7 @@ class LongLivedSandbox;
 
 // What all routes share: the daemon's services, and the API's own state. The handler from `make_routes` owns it.
 struct ApiState : Services {
-  ApiState(Services services, std::string admin_key)
-      : Services(std::move(services)), keys(ledger_path, std::move(admin_key)) {}
+  ApiState(Services services, std::string admin_key);
 
   void count(const std::string& template_name, const RunResult& run) {
     metrics.count(template_name, run);
@@ -34,7 +33,7 @@ struct ApiState : Services {
   Metrics metrics{clock};
   Activity activity{clock.now()};
   KeyedRuns keyed_runs{clock, ledger_path};
-  FairWorkers ledger_reader{2, 1};  // Separate threads, so that a long query delays no run.
+  FairThreadPool ledger_reader{2, 1};  // Separate threads, so that a long query delays no run.
 };
 
 // One request, as a route's function sees it. It lasts until that function returns.

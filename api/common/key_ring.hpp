@@ -3,7 +3,7 @@
 #include <stop_token>
 #include <unordered_map>
 
-#include "async/workers.hpp"
+#include "async/thread_pool.hpp"
 #include "core/outcome.hpp"
 #include "store/api_keys.hpp"
 
@@ -33,7 +33,7 @@ class KeyRing {
   std::string admin_secret_;
   std::unordered_map<std::string, Caller> by_hash_;
   std::unordered_map<std::string, std::stop_source> revocations_;  // By id, for each key that this daemon has accepted.
-  Workers writer_{1};
+  ThreadPool writer_{1};
 };
 
 }  // namespace sandfleet

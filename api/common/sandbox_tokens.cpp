@@ -53,6 +53,7 @@ std::string SandboxTokens::issue(const std::shared_ptr<LongLivedSandbox>& sandbo
     std::erase_if(issued_, [this](const auto& entry) { return !sandbox_if_in_force(entry.first, entry.second); });
     count_after_pruning_ = issued_.size();
   }
+  sandbox->add_token_key(key_id);
   return issued_.emplace(token_for(sandbox->identity().secret, key_id), sandbox).first->first;
 }
 

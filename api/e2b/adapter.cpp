@@ -88,7 +88,8 @@ class Adapter final : public HttpHandler {
       if (sandbox) {
         // A health check must neither resume the sandbox nor keep it alive.
         if (exchange.path() != "/health") call.sandbox = co_await sandbox->begin_use(exchange.cancellation());
-        if (sandbox->is_paused()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
+        if (sandbox->is_paused() && !sandbox->is_only_idle())
+          throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused");
       }
       co_return co_await found.route->serve(call);
     } catch (const Refused& refused) {

@@ -99,7 +99,7 @@ Task<HttpResponse> connect_sandbox(Call& call) {
   const Duration timeout = timeout_in(call, fields, seconds(300));
   refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
   fields.refuse_the_rest_if_set();
-  const bool has_resumed = co_await sandbox->resume(timeout);
+  const bool has_resumed = co_await sandbox->resume(timeout, call.exchange.cancellation());
   co_return detail_reply(call, sandbox, has_resumed ? 201 : 200);
 }
 
@@ -117,11 +117,13 @@ Task<HttpResponse> set_timeout(Call& call) {
                                               std::chrono::floor<seconds>(sandbox->life_left()).count()));
   }
   sandbox->set_time_to_live(timeout);
+  co_await sandbox->commit();
   co_return no_content();
 }
 
 Task<HttpResponse> delete_sandbox(Call& call) {
-  call.named_sandbox()->end(EndReason::deleted);
+  const auto sandbox = call.named_sandbox();
+  co_await sandbox->delete_for_client();
   co_return no_content();
 }
 

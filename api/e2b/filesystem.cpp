@@ -92,6 +92,7 @@ Task<HttpResponse> watch(Call& call) {
   Fields fields = co_await read_message(call.exchange);
   const auto [path, is_recursive] = watched_in(call, fields);
   const std::unique_ptr<Watch> changes = call.sandbox->files()->watch(path, is_recursive, call.exchange.cancellation());
+  call.exchange.mark_endless();
   co_await changes->next_events();
   begin_stream(call.exchange, {{"start", Json::object()}}, {{"keepalive", Json::object()}});
   for (;;) {

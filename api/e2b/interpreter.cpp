@@ -128,7 +128,7 @@ Task<HttpResponse> restart(Call& call) {
 }
 
 Task<HttpResponse> remove_context(Call& call) {
-  call.sandbox->contexts().remove(call.segments[0]);
+  co_await call.sandbox->contexts().remove(call.segments[0]);
   co_return HttpResponse{.body = "null"};
 }
 

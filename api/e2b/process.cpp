@@ -77,6 +77,7 @@ Task<HttpResponse> start(Call& call) {
   fields.refuse_the_rest_if_set();
   const std::shared_ptr<Command> command = co_await call.sandbox->commands().start(
       std::move(request), std::string(), keeps_input_open, call.exchange.cancellation());
+  if (command->request().terminal) call.exchange.mark_endless();
   co_return co_await follow(call.exchange, command, Command::Reader::From::what_is_kept);
 }
 
@@ -92,6 +93,7 @@ std::shared_ptr<Command> selected(const Call& call, Fields& fields) {
 
 Task<HttpResponse> connect_process(Call& call) {
   Fields fields = co_await read_message(call.exchange);
+  call.exchange.mark_endless();
   co_return co_await follow(call.exchange, selected(call, fields), Command::Reader::From::now_on);
 }
 
@@ -138,6 +140,7 @@ Task<HttpResponse> send_input(Call& call) {
 // afterwards.
 Task<HttpResponse> stream_input(Call& call) {
   MessageReader messages(call.exchange);
+  call.exchange.mark_endless();
   std::shared_ptr<Command> command;
   for (Pacer pacer;;) {
     std::optional<Fields> message = co_await messages.next();

@@ -41,7 +41,11 @@ class Connection final : public HttpConnection, public HttpExchange {
         entry_(server.connections.add(*this)) {}
 
   static Task<> run(std::shared_ptr<Connection> self) {
-    for (bool is_open = true; is_open && self->server_.takes_requests;) is_open = co_await self->serve_request();
+    bool is_reusable = true;
+    while (is_reusable && self->server_.takes_requests) is_reusable = co_await self->serve_request();
+    if (is_reusable) self->reader_.begin_request();
+    if (!self->server_.takes_requests && self->socket_.is_open() && self->reader_.has_received_nothing())
+      self->server_.take_idle_socket(UniqueFd(self->socket_.release()));
     self->close();
     self->server_.connections.remove(self->entry_);
     self->server_.task_ended.notify();
@@ -65,6 +69,7 @@ class Connection final : public HttpConnection, public HttpExchange {
   }
   bool is_streaming() const override { return writer_.is_streaming(); }
   void ping_with(std::string part, Duration silence) override { writer_.ping_with(std::move(part), silence); }
+  void mark_endless() override { is_endless_ = true; }
   void abort() override { close(); }
 
   Task<std::string> read_body_part() override {
@@ -118,8 +123,13 @@ class Connection final : public HttpConnection, public HttpExchange {
     cancel();
   }
 
+  void stop_if_idle() override {
+    error_code ignored;
+    if (reader_.has_received_nothing()) socket_.cancel(ignored);
+  }
+
+  bool has_work() const override { return !tenant_.empty() && !has_replied_ && !is_endless_; }
   const std::string& address() const override { return address_; }
-  bool is_idle() const override { return reader_.has_parsed_nothing(); }
   Instant waiting_since() const override { return waiting_since_; }
   Instant writing_since() const override { return writer_.writing_since(); }
   std::int64_t unsent_bytes() const override { return static_cast<std::int64_t>(writer_.unsent_bytes()); }
@@ -129,7 +139,7 @@ class Connection final : public HttpConnection, public HttpExchange {
   Task<bool> serve_request() {
     reader_.begin_request();
     writer_.begin_request();
-    is_body_left_unread_ = false;
+    is_body_left_unread_ = is_endless_ = has_replied_ = false;
     wait_for_client(kIdleTime);
 
     std::optional<HttpResponse> response = co_await read_request();
@@ -143,6 +153,7 @@ class Connection final : public HttpConnection, public HttpExchange {
                          .keeps_alive = reader_.wants_keep_alive() && server_.keeps_alive});
     if (!response) response = co_await call_handler();
 
+    has_replied_ = true;
     const bool has_unread_input = !reader_.is_complete();
     if (has_unread_input) writer_.end_keep_alive();
     reply_claim_.set(tenant_, counted_bytes(response->body.size()));
@@ -242,6 +253,7 @@ class Connection final : public HttpConnection, public HttpExchange {
     socket_.async_receive(asio::buffer(&peeked_, 1), ClientSocket::message_peek,
                           [this, self = shared_from_this()](const error_code& error, std::size_t) {
                             is_watching_ = false;
+                            if (error == asio::error::operation_aborted) return;
                             if (error) return on_hangup();
                             // A hang-up shows only after the bytes that the client sent before it have been read.
                             if (is_handling_ && reader_.is_complete() && reader_.buffer_early_input())
@@ -287,6 +299,8 @@ class Connection final : public HttpConnection, public HttpExchange {
   Shares::Claim reply_claim_{server_.reply_memory};
   bool is_body_left_unread_ = false;
   bool is_handling_ = false;
+  bool is_endless_ = false;
+  bool has_replied_ = false;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "api/http/socket.hpp"
 #include "async/condition.hpp"
 #include "core/bytes.hpp"
+#include "os/unique_fd.hpp"
 
 namespace sandfleet {
 
@@ -24,9 +25,11 @@ struct ServerContext {
   Shares requests{limits.connections};
   Shares body_memory{limits.all_bodies_bytes};
   Shares reply_memory{kReplyMemoryBytes};
-  bool takes_requests = true;  // False once the server is closing.
-  bool keeps_alive = true;     // False once the server is draining.
-  Condition task_ended;        // Notified when a connection ends, and when the server stops accepting.
+  // Once `takes_requests` is false, gets the socket of each connection that is between requests.
+  std::function<void(UniqueFd)> take_idle_socket = [](UniqueFd /*closed*/) {};
+  bool takes_requests = true;
+  bool keeps_alive = true;  // False once the server is draining.
+  Condition task_ended;     // Notified when a connection ends, and when the server stops accepting.
 };
 
 // Serves requests on `socket` in the background, until the client or the server closes it.

@@ -25,9 +25,13 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   // Closes the socket, and cancels the request under way.
   virtual void close() = 0;
 
+  // For a server that takes no more requests: stops waiting for one. A request that has just arrived is still served.
+  virtual void stop_if_idle() = 0;
+
+  // Whether a request with an accepted key is being read or handled, and will end by itself.
+  [[nodiscard]] virtual bool has_work() const = 0;
   [[nodiscard]] virtual const std::string& address() const = 0;
   [[nodiscard]] virtual const std::string& tenant() const = 0;  // Empty until a request's key has been accepted.
-  [[nodiscard]] virtual bool is_idle() const = 0;               // No byte of a request has arrived.
   [[nodiscard]] virtual Instant waiting_since() const = 0;      // When the server began to wait for the client.
   [[nodiscard]] virtual std::int64_t unsent_bytes() const = 0;
   [[nodiscard]] virtual Instant writing_since() const = 0;  // When the write that is under way began.

@@ -61,6 +61,10 @@ class HttpExchange {
   // Sends `part` whenever a stream has been silent for `silence`.
   virtual void ping_with(std::string part, Duration silence) = 0;
 
+  // Declares that the reply may never end by itself, and that its client can ask again with nothing lost. A server that
+  // is draining does not wait for such a request.
+  virtual void mark_endless() = 0;
+
   // Drops the connection, which is the only way to say that a plain body is not whole.
   virtual void abort() = 0;
 };

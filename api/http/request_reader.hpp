@@ -34,8 +34,7 @@ class RequestReader {
   // Why the request must be refused, if the last `parse_more` found it malformed or too large to parse.
   [[nodiscard]] std::optional<Refusal> fault() const;
 
-  [[nodiscard]] bool has_parsed_nothing() const { return !parser_ || !parser_->got_some(); }
-  [[nodiscard]] bool has_received_nothing() const { return has_parsed_nothing() && buffer_.size() == 0; }
+  [[nodiscard]] bool has_received_nothing() const { return (!parser_ || !parser_->got_some()) && buffer_.size() == 0; }
   [[nodiscard]] bool has_headers() const { return parser_->is_header_done(); }
   [[nodiscard]] bool is_complete() const { return parser_->is_done(); }
 

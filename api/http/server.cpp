@@ -32,6 +32,20 @@ Tcp::acceptor listen_on(const Executor& executor, const std::string& address) {
   }
 }
 
+// The protocol of a TCP socket that another process has opened.
+Tcp protocol_of(const UniqueFd& socket) {
+  int family = 0;
+  socklen_t size = sizeof family;
+  ::getsockopt(socket.get(), SOL_SOCKET, SO_DOMAIN, &family, &size);
+  return family == AF_INET6 ? Tcp::v6() : Tcp::v4();
+}
+
+template <typename Socket>
+Socket take_over(const Executor& executor, UniqueFd socket) {
+  const Tcp protocol = protocol_of(socket);
+  return {executor, protocol, socket.release()};
+}
+
 // What tells one client from another. An IPv6 client has a whole /64 to choose its address from.
 std::string client_address(const Tcp::socket& client) {
   boost::system::error_code ignored;
@@ -58,6 +72,7 @@ struct HttpServer::State {
   Task<> accept();
   void serve_or_turn_away(Tcp::socket client);
   void check_connections();
+  void stop_taking_requests();
 
   Clock& clock;
   ServerContext context;
@@ -114,8 +129,11 @@ void HttpServer::State::check_connections() {
 }
 
 HttpServer::HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits,
-                       const TlsSettings& tls)
-    : state_(new State{clock, {clock, limits}, listen_on(executor, address)}) {
+                       const TlsSettings& tls, UniqueFd listener)
+    : state_(new State{
+          clock,
+          {clock, limits},
+          listener ? take_over<Tcp::acceptor>(executor, std::move(listener)) : listen_on(executor, address)}) {
   if (!tls.certificate.empty()) state_->tls = std::make_unique<TlsFront>(executor, clock, tls);
 }
 
@@ -132,11 +150,15 @@ std::string HttpServer::url() const {
                      local.port());
 }
 
-void HttpServer::serve(HttpHandler& handler) {
+int HttpServer::listener() const { return state_->acceptor.native_handle(); }
+
+void HttpServer::serve(HttpHandler& handler, std::vector<UniqueFd> connections) {
   state_->context.handler = &handler;
   state_->is_accepting = true;
   state_->next_check = state_->clock.after({}, [this] { state_->check_connections(); });
   spawn(state_->acceptor.get_executor(), state_->accept());
+  for (UniqueFd& connection : connections)
+    state_->serve_or_turn_away(take_over<Tcp::socket>(state_->acceptor.get_executor(), std::move(connection)));
 }
 
 void HttpServer::cancel_requests() {
@@ -145,12 +167,26 @@ void HttpServer::cancel_requests() {
 
 void HttpServer::stop_keeping_connections() { state_->context.keeps_alive = false; }
 
-Task<> HttpServer::close() {
+void HttpServer::State::stop_taking_requests() {
+  acceptor.close();
+  context.takes_requests = false;
+  for (HttpConnection* connection : context.connections.all()) connection->stop_if_idle();
+}
+
+Task<> HttpServer::drain(std::function<void(UniqueFd)> pass_on) {
   state_->acceptor.close();
-  state_->context.takes_requests = false;
-  for (HttpConnection* connection : state_->context.connections.all()) {
-    if (connection->is_idle()) connection->close();
-  }
+  // A TLS session cannot be passed on, so a client that has only just connected gets time for its request.
+  if (state_->tls && state_->context.connections.count() > 0) co_await sleep(state_->clock, 250ms);
+  if (!state_->tls) state_->context.take_idle_socket = std::move(pass_on);
+  state_->stop_taking_requests();
+  // The first wait lets the requests that have just arrived show their keys.
+  do {
+    co_await sleep(state_->clock, 5ms);
+  } while (std::ranges::any_of(state_->context.connections.all(), &HttpConnection::has_work));
+}
+
+Task<> HttpServer::close() {
+  state_->stop_taking_requests();
   const auto deadline = state_->clock.after(5s, [this] {
     for (HttpConnection* connection : state_->context.connections.all()) connection->close();
   });

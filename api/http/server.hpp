@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "api/http/message.hpp"
 #include "api/http/tls_settings.hpp"
 #include "async/clock.hpp"
+#include "os/unique_fd.hpp"
 
 namespace sandfleet {
 
@@ -22,9 +25,10 @@ struct HttpLimits {
 // or its handler is destroyed.
 class HttpServer {
  public:
-  // Binds to HOST:PORT, or throws. Clients that connect wait until `serve` is called.
+  // Binds to HOST:PORT, or throws. With `listener`, an earlier server's socket for that address, uses that. Clients
+  // that connect wait until `serve` is called.
   HttpServer(const Executor& executor, Clock& clock, const std::string& address, const HttpLimits& limits,
-             const TlsSettings& tls = {});
+             const TlsSettings& tls = {}, UniqueFd listener = {});
   ~HttpServer();
 
   [[nodiscard]] std::string url() const;
@@ -32,13 +36,21 @@ class HttpServer {
   // Throws, and keeps the old certificate, if the files cannot be used.
   void read_certificate_again();
 
-  void serve(HttpHandler& handler);
+  [[nodiscard]] int listener() const;
+
+  // `connections` are the idle ones that an earlier server has passed on.
+  void serve(HttpHandler& handler, std::vector<UniqueFd> connections = {});
 
   // Stops the cancellation token of every request under way.
   void cancel_requests();
 
   // Makes each connection close after its next request, so that its client asks the load balancer again.
   void stop_keeping_connections();
+
+  // Takes no more requests, and completes when those under way have their replies, but for the endless ones. New
+  // clients wait in the listening socket if another process holds a copy of it. Each connection that is between
+  // requests goes to `pass_on`, or with TLS is closed.
+  [[nodiscard]] Task<> drain(std::function<void(UniqueFd)> pass_on);
 
   // Stops listening, gives replies a few seconds to go out, and completes when every connection has closed.
   [[nodiscard]] Task<> close();

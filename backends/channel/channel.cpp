@@ -1,5 +1,7 @@
 #include "backends/channel/channel.hpp"
 
+#include <sys/socket.h>
+
 #include <boost/asio/post.hpp>
 #include <boost/asio/write.hpp>
 
@@ -62,7 +64,7 @@ Task<std::optional<Channel::Message>> Channel::Stream::receive(std::stop_token s
   } else if (pacer_.is_due_after(incoming_.front().payload.size())) {
     co_await next_turn();
   }
-  while (incoming_.empty() && channel_->socket_.is_open() && !stop.stop_requested()) co_await changed_.wait();
+  while (incoming_.empty() && !channel_->is_closed_ && !stop.stop_requested()) co_await changed_.wait();
   if (incoming_.empty() || stop.stop_requested()) co_return std::nullopt;
 
   Message message = std::move(incoming_.front());
@@ -77,7 +79,7 @@ Task<std::optional<Channel::Message>> Channel::Stream::receive(std::stop_token s
 
 Task<bool> Channel::Stream::await_sent(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
-  const auto is_open = [&] { return !has_finished_ && channel_->socket_.is_open() && !stop.stop_requested(); };
+  const auto is_open = [&] { return !has_finished_ && !channel_->is_closed_ && !stop.stop_requested(); };
   while (!outgoing_.empty() && is_open()) co_await changed_.wait();
   co_return is_open();
 }
@@ -131,17 +133,31 @@ Task<> Channel::serve() {
   }
 }
 
+void Channel::connect(UniqueFd socket) {
+  if (is_closed_ || has_hung_up_) return;
+  socket_.assign(socket.release());
+  flush();
+}
+
+// The shutdown is posted behind the flush of the last frames.
+void Channel::hang_up() {
+  has_hung_up_ = true;
+  asio::post(socket_.get_executor(),
+             [self = shared_from_this()] { ::shutdown(self->socket_.native_handle(), SHUT_RDWR); });
+}
+
 void Channel::close(bool may_have_lost_frames) {
   may_have_lost_frames_ = may_have_lost_frames;
+  is_closed_ = true;
   socket_.close();
   for (const auto& [id, stream] : streams_) stream->changed_.notify();
 }
 
 // The frames of one pass of the event loop go in one write, and so wake the guest once.
 void Channel::write(const Frame& frame) {
-  if (!socket_.is_open()) return;
+  if (is_closed_ || has_hung_up_) return;
   append_frame(queued_, frame);
-  if (!std::exchange(is_flushing_, true)) {
+  if (socket_.is_open() && !std::exchange(is_flushing_, true)) {
     asio::post(socket_.get_executor(), [self = shared_from_this()] { self->flush(); });
   }
 }

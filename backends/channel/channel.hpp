@@ -13,6 +13,7 @@
 #include "async/condition.hpp"
 #include "async/pacing.hpp"
 #include "guest/frame.hpp"
+#include "os/unique_fd.hpp"
 
 namespace sandfleet {
 
@@ -82,6 +83,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   explicit Channel(asio::posix::stream_descriptor socket) : socket_(std::move(socket)) {}
 
+  // For a channel that was made before its socket: sends the frames so far. Closes `socket` if the channel has ended.
+  void connect(UniqueFd socket);
+  // Sends what has been written, and nothing after it. `serve` then ends.
+  void hang_up();
+
   // Reads until the guest is gone. Throws ProtocolError if the guest breaks the protocol.
   [[nodiscard]] Task<> serve();
 
@@ -99,6 +105,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   std::string queued_;
   std::string being_written_;
   bool is_flushing_ = false;
+  bool is_closed_ = false;
+  bool has_hung_up_ = false;
   bool may_have_lost_frames_ = false;
 };
 

@@ -109,17 +109,12 @@ class GuestDownload final : public Download {
 
 class GuestUpload final : public Upload {
  public:
-  GuestUpload(std::shared_ptr<Channel> channel, const std::string& path, std::stop_token stop,
-              std::shared_ptr<const bool> is_disk_full)
-      : exchange_(std::move(channel), path, std::move(stop)), is_disk_full_(std::move(is_disk_full)) {
+  GuestUpload(std::shared_ptr<Channel> channel, const std::string& path, std::stop_token stop)
+      : exchange_(std::move(channel), path, std::move(stop)) {
     exchange_.send(FrameType::write_file, PayloadWriter().text(path));
   }
 
-  Task<> write(std::string bytes) override {
-    if (*is_disk_full_)
-      throw Refused(RefusalCode::disk_full, "the work folder is over the template's disk_mib or max_files");
-    return exchange_.send_data(std::move(bytes));
-  }
+  Task<> write(std::string bytes) override { return exchange_.send_data(std::move(bytes)); }
 
   Task<> finish() override {
     exchange_.send(FrameType::end);
@@ -128,7 +123,6 @@ class GuestUpload final : public Upload {
 
  private:
   FileExchange exchange_;
-  std::shared_ptr<const bool> is_disk_full_;
 };
 
 class GuestWatch final : public Watch {
@@ -194,15 +188,14 @@ class GuestListing final : public Listing {
 
 class GuestFiles final : public Files {
  public:
-  GuestFiles(std::shared_ptr<Channel> channel, std::shared_ptr<const bool> is_disk_full)
-      : channel_(std::move(channel)), is_disk_full_(std::move(is_disk_full)) {}
+  explicit GuestFiles(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
 
   std::unique_ptr<Download> download(const std::string& path, std::stop_token stop) override {
     return std::make_unique<GuestDownload>(channel_, path, std::move(stop));
   }
 
   std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop) override {
-    return std::make_unique<GuestUpload>(channel_, path, std::move(stop), is_disk_full_);
+    return std::make_unique<GuestUpload>(channel_, path, std::move(stop));
   }
 
   std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive, std::stop_token stop) override {
@@ -226,13 +219,12 @@ class GuestFiles final : public Files {
 
  private:
   std::shared_ptr<Channel> channel_;
-  std::shared_ptr<const bool> is_disk_full_;
 };
 
 }  // namespace
 
-std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, std::shared_ptr<const bool> is_disk_full) {
-  return std::make_shared<GuestFiles>(std::move(channel), std::move(is_disk_full));
+std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel) {
+  return std::make_shared<GuestFiles>(std::move(channel));
 }
 
 }  // namespace sandfleet

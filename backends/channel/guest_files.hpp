@@ -5,8 +5,7 @@
 
 namespace sandfleet {
 
-// Implements Files over a guest's channel. Uploads are refused while `*is_disk_full` is true.
-[[nodiscard]] std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel,
-                                                      std::shared_ptr<const bool> is_disk_full);
+// Implements Files over a guest's channel.
+[[nodiscard]] std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel);
 
 }  // namespace sandfleet

@@ -9,138 +9,35 @@
 #include "backends/channel/egress.hpp"
 #include "backends/channel/failure.hpp"
 #include "backends/channel/guest_files.hpp"
+#include "backends/channel/guest_process.hpp"
 #include "backends/channel/stall_watch.hpp"
 #include "core/bytes.hpp"
 #include "core/outcome.hpp"
+#include "os/random.hpp"
 
 namespace sandfleet {
 namespace {
 
-// A process, as one stream of the channel.
-class GuestProcess : public Process {
- public:
-  GuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private)
-      : stream_(std::move(channel)), is_channel_private_(is_channel_private) {
-    for (const InputFile& file : spec.files) {
-      stream_.send(FrameType::put_file, PayloadWriter().number(file.executable ? 0755 : 0644).text(file.path).bytes());
-      // Copying a run's files would hold up the event loop. This is why a spec with files must outlive its process.
-      stream_.send_borrowed_data(file.content);
-    }
-    std::vector<std::string> variables;
-    for (const auto& [name, value] : spec.env) variables.emplace_back(name).append("=").append(value);
-    PayloadWriter payload;
-    payload.number(spec.is_template_command ? 1 : 0).list(spec.argv).list(variables);
-    if (spec.command) {
-      const TerminalSize size = spec.command->terminal.value_or(TerminalSize{0, 0});
-      payload.text(spec.command->folder).number(size.columns).number(size.rows);
-    }
-    stream_.send(spec.command ? FrameType::command : FrameType::start, payload.bytes());
-  }
-
-  void write_input(std::string_view bytes) override { stream_.send_data(bytes); }
-  void close_input() override { stream_.send(FrameType::end); }
-  void signal(int number) override { stream_.send_now(FrameType::signal, PayloadWriter().number(number).bytes()); }
-
-  void resize(TerminalSize size) override {
-    stream_.send_now(FrameType::resize, PayloadWriter().number(size.columns).number(size.rows).bytes());
-  }
-
-  [[nodiscard]] std::size_t queued_input_bytes() const override { return stream_.unsent_bytes(); }
-  Task<> await_input_taken(std::stop_token stop) override { co_await stream_.await_sent(std::move(stop)); }
-
-  Task<int> await_pid() override {
-    std::optional<Channel::Message> message = co_await stream_.receive();
-    if (message && message->type == FrameType::started && message->payload.size() == 4) note_start();
-    if (has_started_) co_return static_cast<int>(PayloadReader(message->payload).number() & 0x7fff'ffff);
-    const ProcessEvent end = message ? to_event(std::move(*message)) : SandboxLost();
-    const auto* rejected = std::get_if<FilesRejected>(&end);
-    if (rejected == nullptr) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
-    if (!rejected->cause.starts_with("/dev/ptmx")) throw Refused(RefusalCode::invalid_field, "cwd: " + rejected->cause);
-    throw Refused(RefusalCode::limit_reached, "no terminal is free (the template's max_terminals)");
-  }
-
-  Task<ProcessEvent> next_event() override {
-    for (;;) {
-      std::optional<Channel::Message> message = co_await stream_.receive();
-      if (!message) co_return SandboxLost{has_started_ || stream_.may_have_lost_frames()};
-      if (message->type == FrameType::failed && has_started_ && !is_channel_private_) co_return SandboxLost();
-      if (message->type != FrameType::started) co_return to_event(std::move(*message));
-      note_start();
-    }
-  }
-
- protected:
-  virtual void note_start() { has_started_ = true; }
-
- private:
-  static ProcessEvent to_event(Channel::Message message) try {
-    switch (message.type) {
-      case FrameType::data:
-        return Output{OutputStream::out, std::move(message.payload)};
-      case FrameType::error_data:
-        return Output{OutputStream::err, std::move(message.payload)};
-      case FrameType::exited: {
-        const std::uint32_t code = PayloadReader(message.payload).number();
-        return Exited{static_cast<int>(code & 0xff), (code & kSignalled) != 0};
-      }
-      case FrameType::failed: {
-        Failure failure = Failure::parse(message.payload);
-        if (failure.kind == GuestFailure::file) return FilesRejected{std::move(failure.cause)};
-        return SandboxLost{.may_have_started = false};
-      }
-      default:
-        return SandboxLost{};
-    }
-  } catch (const ProtocolError&) {
-    return SandboxLost{};
-  }
-
-  Channel::Stream stream_;
-  bool is_channel_private_;
-  bool has_started_ = false;
-};
-
-// A process whose channel can stall, so that a StallWatch keeps its time limits.
-class RemoteGuestProcess final : public GuestProcess, public RemoteTimer {
- public:
-  RemoteGuestProcess(std::shared_ptr<Channel> channel, const ProcessSpec& spec, bool is_channel_private,
-                     std::shared_ptr<StallWatch> stall_watch)
-      : GuestProcess(std::move(channel), spec, is_channel_private), stall_watch_(std::move(stall_watch)) {}
-
-  Task<int> await_pid() override {
-    const TimeLimit checks = stall_watch_->check_answers();
-    co_return co_await GuestProcess::await_pid();
-  }
-
-  TimeLimit limit_time(Duration time, std::function<void()> expired) override {
-    return stall_watch_->limit_time(start_time_, time, std::move(expired));
-  }
-
- private:
-  void note_start() override {
-    GuestProcess::note_start();
-    *start_time_ = stall_watch_->clock().now();
-  }
-
-  std::shared_ptr<StallWatch> stall_watch_;
-  StallWatch::StartTime start_time_ = std::make_shared<std::optional<Instant>>();
-};
-
 // A sandbox, as a channel to its guest and a driver for everything that is done from outside.
 class GuestSandbox final : public Sandbox {
  public:
-  GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<SandboxDriver> driver)
-      : channel_(std::make_shared<Channel>(asio::posix::stream_descriptor(executor, channel.release()))),
-        driver_(std::move(driver)) {
+  // Without a `channel` the sandbox is an adopted one, whose driver reconnects.
+  GuestSandbox(const Executor& executor, UniqueFd channel, std::unique_ptr<SandboxDriver> driver, const Template& spec)
+      : channel_(std::make_shared<Channel>(asio::posix::stream_descriptor(executor))),
+        greeting_(std::in_place, channel_),
+        driver_(std::move(driver)),
+        work_folder_(spec.work_folder) {
     if (Clock* clock = driver_->clock_if_remote())
       stall_watch_ = std::make_shared<StallWatch>(executor, *clock, channel_);
-    spawn(executor, serve());
+    driver_->on_silent_loss([this] { channel_->hang_up(); });
+    const bool is_adopted = !channel;
+    if (channel) channel_->connect(std::move(channel));
+    spawn(executor, serve(is_adopted));
   }
 
   // Throws the cause if the guest does not become ready.
   Task<> await_ready() {
-    Channel::Stream greeting(channel_);
-    const std::optional<Channel::Message> message = co_await greeting.receive();
+    const std::optional<Channel::Message> message = co_await receive_greeting();
     if (message && message->type == FrameType::failed) throw std::runtime_error(Failure::parse(message->payload).cause);
     if (message && message->type == FrameType::ready) idle_bytes_ = co_await driver_->finish_start();
     if (!idle_bytes_ || has_ended_) throw std::runtime_error("the sandbox ended before it was ready");
@@ -154,10 +51,41 @@ class GuestSandbox final : public Sandbox {
     if (egress_) egress_->on_denial(denied);
   }
 
-  std::unique_ptr<Process> start(const ProcessSpec& spec) override {
-    if (stall_watch_)
-      return std::make_unique<RemoteGuestProcess>(channel_, spec, driver_->is_channel_private(), stall_watch_);
-    return std::make_unique<GuestProcess>(channel_, spec, driver_->is_channel_private());
+  std::unique_ptr<Process> start(const ProcessSpec& spec) override { return start_guest_process(route(), spec); }
+
+  Task<Kept> keep(KeepRequest request) override {
+    const std::string secret = random_hex(64);
+    Kept kept = co_await driver_->keep(request, secret);
+    PayloadWriter payload;
+    payload.number(kept.ends_unseen ? std::max(1, whole_seconds(request.longest_gap)) : 0).text(secret);
+    Channel::Stream stream(channel_);
+    stream.send(FrameType::keep, payload.text(request.restores_files ? work_folder_ : "").bytes());
+    const TimeLimit checks = check_answers();
+    const std::optional<Channel::Message> answer = co_await stream.receive();
+    if (!answer || answer->type != FrameType::end) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    co_return kept;
+  }
+
+  Task<> save_files() override { return driver_->save_files(); }
+
+  Task<std::vector<AdoptedProcess>> adopt_processes() override {
+    constexpr std::uint32_t kMostProcesses = 512;  // More than a sandbox may have of commands and contexts together.
+    const TimeLimit checks = check_answers();
+    std::vector<AdoptedProcess> adopted;
+    try {
+      const std::optional<Channel::Message> message = co_await receive_greeting();
+      const std::uint32_t count = message ? PayloadReader(message->payload).number() : 0;
+      adopted = co_await adopt_guest_processes(route(), std::min(count, kMostProcesses));
+    } catch (const ProtocolError&) {
+      kill();
+    }
+    co_return adopted;
+  }
+
+  void let_go() override {
+    is_let_go_ = true;
+    channel_->hang_up();
+    driver_->begin_letting_go();
   }
 
   Task<tl::expected<std::string, std::string>> read_file(std::string path, std::size_t most_bytes) override {
@@ -194,38 +122,67 @@ class GuestSandbox final : public Sandbox {
     co_return co_await driver_->out_of_memory_kills(is_suspected);
   }
 
-  std::shared_ptr<Files> files() override { return make_guest_files(channel_, driver_->is_disk_full()); }
+  std::shared_ptr<Files> files() override { return make_guest_files(channel_); }
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return driver_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   std::shared_ptr<UsageMonitor> make_monitor() override { return driver_->make_monitor(); }
-  [[nodiscard]] bool was_killed_for_disk() const override { return driver_->was_killed_for_disk(); }
+  [[nodiscard]] bool has_disk() const override { return driver_->has_disk(); }
 
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
-  void kill() override { driver_->kill(); }
+  void kill() override {
+    if (!is_let_go_) driver_->kill();
+  }
 
   Task<> set_frozen(bool is_frozen) override {
-    if (stall_watch_) stall_watch_->set_frozen(is_frozen);
+    note_frozen(is_frozen);
     return driver_->set_frozen(is_frozen);
   }
 
+  void note_frozen(bool is_frozen) {
+    if (stall_watch_) stall_watch_->set_frozen(is_frozen);
+  }
+
   Task<> destroy() override {
-    kill();
-    co_await driver_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
+    if (!is_let_go_) {
+      driver_->kill_for_good();
+      co_await driver_->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
+    }
     if (egress_) co_await egress_->close();
     while (!has_ended_) co_await ended_.wait();
-    co_await driver_->remove();
+    Task<> last_step = is_let_go_ ? driver_->finish_letting_go() : driver_->remove();
+    co_await std::move(last_step);
   }
 
  private:
+  [[nodiscard]] ProcessRoute route() const { return {channel_, driver_->is_channel_private(), stall_watch_}; }
+  [[nodiscard]] TimeLimit check_answers() const { return stall_watch_ ? stall_watch_->check_answers() : nullptr; }
+
+  Task<std::optional<Channel::Message>> receive_greeting() {
+    std::optional<Channel::Message> message;
+    if (greeting_) message = co_await greeting_->receive();
+    greeting_.reset();
+    co_return message;
+  }
+
+  Task<> reconnect() {
+    try {
+      UniqueFd socket = co_await driver_->reconnect();
+      channel_->connect(std::move(socket));
+    } catch (const std::exception& error) {
+      if (!is_let_go_) spdlog::warn("cannot adopt a sandbox: {}", error.what());
+    }
+  }
+
   // Serves the channel until it ends. Reports the loss only after `await_end`, when the processes should be gone.
-  Task<> serve() {
+  Task<> serve(bool is_adopted) {
+    if (is_adopted) co_await reconnect();
     try {
       co_await channel_->serve();
     } catch (const ProtocolError& error) {
       spdlog::warn("killing a sandbox whose guest broke the protocol: {}", error.what());
     }
     kill();
-    co_await driver_->await_end();
+    if (!is_let_go_) co_await driver_->await_end();
     channel_->close(driver_->may_have_lost_answers());
     has_ended_ = true;
     ended_.notify();
@@ -233,12 +190,15 @@ class GuestSandbox final : public Sandbox {
   }
 
   std::shared_ptr<Channel> channel_;
+  std::optional<Channel::Stream> greeting_;  // Stream 0, until the guest's first frame has been taken from it.
   std::unique_ptr<SandboxDriver> driver_;
+  std::string work_folder_;
   std::unique_ptr<Egress> egress_;
   std::shared_ptr<StallWatch> stall_watch_;  // Only for a remote sandbox.
   std::optional<std::int64_t> idle_bytes_;
   std::function<void()> lost_;
   bool has_ended_ = false;
+  bool is_let_go_ = false;
   Condition ended_;
 };
 
@@ -259,10 +219,18 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> build_and_connect(Task<UniqueFd> 
   co_return tl::make_unexpected(std::move(failure));
 }
 
+std::unique_ptr<Sandbox> adopt_guest(const Executor& executor, std::unique_ptr<SandboxDriver> driver,
+                                     const Template& spec, bool is_frozen) {
+  auto sandbox = std::make_unique<GuestSandbox>(executor, UniqueFd(), std::move(driver), spec);
+  sandbox->note_frozen(is_frozen);
+  if (spec.has_proxy()) sandbox->open_egress(executor, spec.network);
+  return sandbox;
+}
+
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, std::unique_ptr<SandboxDriver> driver,
                                                              const Template& spec, std::stop_token stop) {
   const Executor executor = co_await asio::this_coro::executor;
-  auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(driver));
+  auto sandbox = std::make_unique<GuestSandbox>(executor, std::move(channel), std::move(driver), spec);
   StartFailure failure;
   try {
     const std::stop_callback on_stop(stop, [&sandbox] { sandbox->kill(); });

@@ -32,10 +32,7 @@ class SandboxDriver {
   // Throws Refused. Thawing a sandbox that is not frozen does nothing.
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
 
-  // A flag that the driver keeps up to date, for a disk limit that the sandbox's file system does not enforce.
-  [[nodiscard]] virtual std::shared_ptr<const bool> is_disk_full() const { return std::make_shared<bool>(false); }
-  [[nodiscard]] virtual bool was_killed_for_disk() const { return false; }
-
+  [[nodiscard]] virtual bool has_disk() const { return false; }
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
 
   // Whether the guest may have acted on frames without its answer arriving, as can happen over a network.
@@ -49,7 +46,23 @@ class SandboxDriver {
 
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
 
+  // As in Sandbox. The guest is told afterwards, and is given `secret` for its ChannelSource.
+  [[nodiscard]] virtual Task<Kept> keep(KeepRequest /*request*/, std::string /*secret*/) { co_return Kept(); }
+  [[nodiscard]] virtual Task<> save_files() { co_return; }
+  // For the driver of an adopted sandbox: returns a new channel to its guest. Throws on failure, and soon after `kill`
+  // or `begin_letting_go`.
+  [[nodiscard]] virtual Task<UniqueFd> reconnect() { throw std::logic_error("this driver adopts no sandbox"); }
+  // These two take the place of `kill`, and of `await_end` and `remove`, for a sandbox that is left to the next daemon.
+  // The channel has been told to hang up before the first.
+  virtual void begin_letting_go() {}
+  [[nodiscard]] virtual Task<> finish_letting_go() { co_return; }
+
+  // `lost` is for a loss that would not close the channel by itself. It is never called from within a call.
+  virtual void on_silent_loss(const std::function<void()>& /*lost*/) {}
+
   virtual void kill() = 0;
+  // As `kill`, when `remove` is sure to follow.
+  virtual void kill_for_good() { kill(); }
 
   // Completes when no process is left. The driver of a pod or a cloud sandbox cannot see that, and does not wait for
   // it.
@@ -64,6 +77,10 @@ class SandboxDriver {
                                                                                std::unique_ptr<SandboxDriver> driver,
                                                                                const Template& spec,
                                                                                std::stop_token stop);
+
+// For Backend::adopt. The sandbox gets its channel from the driver's `reconnect`.
+[[nodiscard]] std::unique_ptr<Sandbox> adopt_guest(const Executor& executor, std::unique_ptr<SandboxDriver> driver,
+                                                   const Template& spec, bool is_frozen);
 
 // Waits for the guest on `channel` to be ready, and returns its sandbox. On failure, the driver's `remove` has
 // completed.

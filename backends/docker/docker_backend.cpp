@@ -25,7 +25,7 @@ class DockerBackend final : public Backend {
     if (spec.image().empty()) return "it names no image.docker";
     if (!spec.mounts.empty() && !engine_.settings().address.empty())
       return "a remote engine cannot mount this host's folders";
-    if (!spec.needs_host_folders() && !spec.is_work_folder_on_disk) return std::nullopt;
+    if (!spec.needs_host_folders() && spec.storage != Storage::disk) return std::nullopt;
     return R"(root, packages and storage = "disk" are for the local backend)";
   }
 

@@ -16,7 +16,7 @@ class KubernetesBackend final : public Cluster {
       return "backends.kubernetes.guest_image must name an image of this sandfleet";
     if (spec.image().empty()) return "it names no image.kubernetes";
     if (!spec.mounts.empty()) return "a pod cannot mount this host's folders";
-    if (!spec.needs_host_folders() && !spec.is_work_folder_on_disk) return std::nullopt;
+    if (!spec.needs_host_folders() && spec.storage != Storage::disk) return std::nullopt;
     return R"(root, packages and storage = "disk" are for the local backend)";
   }
 

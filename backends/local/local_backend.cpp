@@ -1,56 +1,54 @@
 #include "backends/local/local_backend.hpp"
 
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
-#include <string>
-
-#include "async/condition.hpp"
-#include "backends/local/base_command.hpp"
-#include "backends/local/folder_tree.hpp"
-#include "backends/local/host_advice.hpp"
 #include "backends/local/local_driver.hpp"
+#include "worker/bases/base_command.hpp"
+#include "worker/host_advice.hpp"
 
 namespace sandfleet {
 namespace {
 
 class LocalBaseHandle final : public BaseHandle {
  public:
-  LocalBaseHandle(LocalHost& host, std::shared_ptr<Base> base) : host_(host), base_(std::move(base)) {}
+  LocalBaseHandle(Clock& clock, std::shared_ptr<WorkerBase> base) : clock_(clock), base_(std::move(base)) {}
 
   Task<OrStartFailure<void>> await_ready(std::stop_token stop) override { return base_->await_ready(std::move(stop)); }
 
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override {
-    const Instant overdue_at = host_.clock.now() + (spec.start_timeout / 2);
-    auto sandbox = co_await start_local_sandbox(host_, base_, id, spec, stop);
-    if (!sandbox && host_.clock.now() >= overdue_at) seems_stuck_ = true;
+    const Instant overdue_at = clock_.now() + (spec.start_timeout / 2);
+    auto sandbox = co_await start_local_sandbox(base_, id, spec, stop);
+    if (!sandbox && clock_.now() >= overdue_at) seems_stuck_ = true;
     co_return sandbox;
   }
 
   [[nodiscard]] bool is_usable() const override { return !seems_stuck_ && !base_->has_ended(); }
 
  private:
-  LocalHost& host_;
-  std::shared_ptr<Base> base_;
+  Clock& clock_;
+  std::shared_ptr<WorkerBase> base_;
   bool seems_stuck_ = false;
 };
 
-class LocalBackend final : public Backend, public BaseMaker {
+class LocalBackend final : public Backend, public BaseMaker, private SavedFiles {
  public:
-  LocalBackend(const Executor& executor, Clock& clock, const LocalSettings& settings, uid_t user)
-      : memory_bytes_(settings.memory_bytes),
-        host_{executor, clock, user, CgroupTree(settings.memory_bytes, settings.processes, user), settings.homes} {
-    if (!host_.homes.empty()) {
-      remove_folder(host_.homes);
-      make_private_folder(host_.homes, user);
-    }
-    spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", user, memory_bytes_ / kMiB, host_.cgroups.name());
-  }
+  LocalBackend(Executor executor, Clock& clock, WorkerLink& worker)
+      : executor_(std::move(executor)), clock_(clock), worker_(worker) {}
 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
-    if (spec.limits.memory_bytes <= memory_bytes_) return find_missing_program(spec);
+    const WorkerAbilities& abilities = worker_.abilities();
+    if (abilities.failure) return abilities.failure;
+    if (spec.storage == Storage::disk && !abilities.why_no_disks.empty()) {
+      return fmt::format(
+          R"(storage = "disk" cannot be had, as {}. Run `sandfleet worker` as root on this data folder before the )"
+          R"(daemon starts, or set storage = "memory")",
+          abilities.why_no_disks);
+    }
+    const std::int64_t most_bytes = worker_.settings().memory_bytes;
+    if (spec.limits.memory_bytes <= most_bytes) return find_missing_program(spec);
     return fmt::format("its memory_mib of {} is more than the host.memory_mib of {}", spec.limits.memory_bytes / kMiB,
-                       memory_bytes_ / kMiB);
+                       most_bytes / kMiB);
   }
 
   std::shared_ptr<BaseHandle> start_base(const Template& spec, BaseEvents events) override {
@@ -60,9 +58,8 @@ class LocalBackend final : public Backend, public BaseMaker {
       base_gone_.notify();
       gone();
     };
-    const std::string cgroup_name = std::to_string(++started_bases_);
-    return std::make_shared<LocalBaseHandle>(host_,
-                                             std::make_shared<Base>(host_, spec, cgroup_name, std::move(events)));
+    auto base = std::make_shared<WorkerBase>(executor_, worker_, ++started_bases_, spec, std::move(events));
+    return std::make_shared<LocalBaseHandle>(clock_, std::move(base));
   }
 
   // There is nothing to prepare: local sandboxes share only bases, which the scheduler starts through BaseMaker.
@@ -82,6 +79,25 @@ class LocalBackend final : public Backend, public BaseMaker {
     co_return co_await base->start(id, spec, stop);
   }
 
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& /*handle*/,
+                                 bool is_frozen) override {
+    const auto found = worker_.inventory().running.find(id);
+    if (found == worker_.inventory().running.end()) return nullptr;
+    std::weak_ptr<const std::int64_t>& known = inherited_bases_[found->second.base];
+    const auto base = known.expired() ? std::make_shared<const std::int64_t>(found->second.base_bytes) : known.lock();
+    known = base;
+    return adopt_local_sandbox(executor_, worker_.connection(), base, id, spec, is_frozen);
+  }
+
+  [[nodiscard]] std::int64_t inherited_bytes() const override {
+    std::erase_if(inherited_bases_, [](const auto& each) { return each.second.expired(); });
+    std::int64_t bytes = 0;
+    for (const auto& [number, base] : inherited_bases_) bytes += *base.lock();
+    return bytes;
+  }
+
+  SavedFiles* saved_files(const Template& /*spec*/) override { return this; }
+
   void retire(const Template& /*spec*/) override {}
 
   Task<> unprovision() override {
@@ -89,18 +105,33 @@ class LocalBackend final : public Backend, public BaseMaker {
   }
 
  private:
-  std::int64_t memory_bytes_;
-  LocalHost host_;
+  Task<bool> exist(std::string name) override {
+    co_await worker_.await_worker(std::stop_token());
+    Task<Message> asking = worker_.connection()->call(worker_request("has_files", {{"name", name}}));
+    try {
+      const Message reply = co_await std::move(asking);
+      co_return reply.fields.value("has_files", true);
+    } catch (const WorkerError&) {
+      co_return true;
+    }
+  }
+
+  void discard(const std::string& name) override { worker_.discard_files(name); }
+
+  Executor executor_;
+  Clock& clock_;
+  WorkerLink& worker_;
   std::int64_t started_bases_ = 0;
   int live_bases_ = 0;
   Condition base_gone_;
+  // The memory of each base of an earlier daemon, by the worker's number for it. Its adopted sandboxes own the value.
+  mutable std::map<std::int64_t, std::weak_ptr<const std::int64_t>> inherited_bases_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_local_backend(const Executor& executor, Clock& clock, const LocalSettings& settings) {
-  return std::make_unique<LocalBackend>(executor, clock, settings,
-                                        ::geteuid() == 0 ? settings.sandbox_uid : ::geteuid());
+std::unique_ptr<Backend> make_local_backend(const Executor& executor, Clock& clock, WorkerLink& worker) {
+  return std::make_unique<LocalBackend>(executor, clock, worker);
 }
 
 Task<> check_local_backend(Backend& backend) {

@@ -1,189 +1,151 @@
 #include "backends/local/local_driver.hpp"
 
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
-#include <sys/socket.h>
 
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/use_awaitable.hpp>
-
-#include "async/sleep.hpp"
 #include "backends/channel/guest_sandbox.hpp"
-#include "backends/local/cgroup_monitor.hpp"
-#include "backends/local/disk_work_folder.hpp"
+#include "backends/local/worker_monitor.hpp"
 #include "core/outcome.hpp"
-#include "os/descriptor_passing.hpp"
-#include "os/error.hpp"
-#include "os/files.hpp"
-#include "os/pidfd.hpp"
 
 namespace sandfleet {
 namespace {
 
-using Descriptor = asio::posix::stream_descriptor;
-
-// The driver of a local sandbox, which it controls through a pidfd of the sandbox's PID 1 and through its cgroup.
+// The driver of a local sandbox, which it controls through the worker. The channel goes straight to the guest.
 class LocalDriver final : public SandboxDriver {
  public:
-  LocalDriver(LocalHost& host, std::shared_ptr<Base> base, SandboxId id, const Template& spec)
-      : host_(host),
-        base_(std::move(base)),
-        id_(id),
-        limits_(spec.limits),
-        cgroup_(host.cgroups.sandboxes().path().child(std::to_string(id))),
-        init_(host.executor) {
-    if (spec.is_work_folder_on_disk) disk_folder_.emplace(host, id, limits_);
-  }
+  LocalDriver(std::shared_ptr<WorkerConnection> worker, std::shared_ptr<const void> base, SandboxId id,
+              bool is_frozen = false)
+      : worker_(std::move(worker)), base_(std::move(base)), id_(id), may_be_frozen_(is_frozen) {}
+  LocalDriver(const LocalDriver&) = delete;
+  LocalDriver& operator=(const LocalDriver&) = delete;
+  ~LocalDriver() override { worker_->on_end(id_, {}); }
 
   // Returns the guest's channel. Throws on failure, after which `remove` must still be called.
-  Task<UniqueFd> build(std::stop_token stop) {
-    if (disk_folder_) co_await disk_folder_->create();
-    SocketPair channel = make_socket_pair(SOCK_STREAM);
-    co_await request(std::move(channel.theirs), stop);
-
-    Descriptor socket(host_.executor, channel.ours.release());
-    const std::stop_callback on_stop(stop, [&socket] { ::shutdown(socket.native_handle(), SHUT_RDWR); });
-    co_await socket.async_wait(Descriptor::wait_read, asio::use_awaitable);
-    SpawnReport report;
-    PassedDescriptors passed;
-    const ssize_t size = receive_with_descriptors(socket.native_handle(), std::as_writable_bytes(std::span(&report, 1)),
-                                                  passed, MSG_DONTWAIT);
-    if (size != sizeof report) throw std::runtime_error("the sandbox or its base ended while it was being built");
-    if (report.error != 0) throw std::system_error(report.error, std::generic_category(), report.step.data());
-    if (!passed[0]) throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's pidfd");
-    init_.assign(passed[0].release());
-    co_return UniqueFd(socket.release());
+  Task<UniqueFd> build(std::int64_t base, std::stop_token stop) {
+    Task<Message> starting = ask("start", {{"base", base}});
+    const std::stop_callback on_stop(stop, [this] { kill_for_good(); });
+    co_return co_await take_channel(std::move(starting));
   }
 
-  Task<std::int64_t> finish_start() override {
-    std::int64_t bytes = 0;
-    std::function<void()> job = [&] {
-      cgroup_.limit_cpu(limits_.cpu);
-      bytes = cgroup_.memory_bytes();
-    };
-    co_await host_.workers.run(std::move(job));
-    if (disk_folder_) {
-      disk_folder_->begin_polling([this] {
-        was_killed_for_disk_ = true;
-        kill();
-      });
-    }
-    co_return bytes;
-  }
+  Task<UniqueFd> reconnect() override { return take_channel(ask("adopt", {{"is_frozen", may_be_frozen_}})); }
+
+  Task<std::int64_t> finish_start() override { co_return idle_bytes_; }
 
   Task<int> out_of_memory_kills(bool /*is_suspected*/) override {
-    int kills = 0;
-    std::function<void()> job = [&] {
-      try {
-        kills = cgroup_.oom_kills();
-      } catch (const std::system_error& error) {
-        spdlog::warn("cannot tell whether a sandbox ran out of memory: {}", error.what());
-      }
-    };
-    co_await host_.workers.run(std::move(job));
-    co_return kills;
+    Task<Message> counting = ask("memory_kills");
+    try {
+      const Message reply = co_await std::move(counting);
+      memory_kills_ = reply.fields.at("kills");
+    } catch (const WorkerError& error) {
+      spdlog::debug("cannot tell whether a sandbox ran out of memory: {}", error.what());
+    }
+    co_return memory_kills_;
   }
 
   Task<> set_frozen(bool is_frozen) override {
-    if (!is_frozen && !may_be_frozen_) co_return;
+    if (!is_frozen && (!may_be_frozen_ || removal_)) co_return;
     may_be_frozen_ = is_frozen;
-    Task<> change = is_frozen ? freeze() : host_.workers.run([this] { cgroup_.thaw(); });
+    Task<Message> change = ask("freeze", {{"is_frozen", is_frozen}});
     try {
       co_await std::move(change);
-    } catch (const std::system_error& error) {
+    } catch (const WorkerError& error) {
       if (is_frozen) throw Refused(RefusalCode::unsupported, fmt::format("cannot pause: {}", error.what()));
-      spdlog::warn("cannot thaw a sandbox: {}", error.what());
+      if (worker_->is_open()) spdlog::warn("cannot thaw a sandbox: {}", error.what());
     }
   }
 
-  [[nodiscard]] std::shared_ptr<const bool> is_disk_full() const override {
-    return disk_folder_ ? disk_folder_->is_over_cap() : SandboxDriver::is_disk_full();
+  Task<Kept> keep(KeepRequest request, std::string /*secret*/) override {
+    Task<Message> keeping = ask("keep", {{"name", request.name}, {"restores", request.restores_files}});
+    const Message reply = co_await refusing(std::move(keeping), "cannot give the sandbox its files");
+    has_disk_ = reply.fields.at("has_disk");
+    const Kept kept{.ends_unseen = false};
+    co_return kept;
   }
 
-  [[nodiscard]] bool was_killed_for_disk() const override { return was_killed_for_disk_; }
-
-  std::shared_ptr<UsageMonitor> make_monitor() override {
-    return make_cgroup_monitor(host_, cgroup_, limits_.cpu, is_watched_);
+  Task<> save_files() override {
+    if (has_disk_) co_return;
+    Task<Message> saving = ask("save_files");
+    co_await refusing(std::move(saving), "cannot save the sandbox's files");
   }
 
-  void kill() override { kill_through_pidfd(init_.native_handle()); }
+  [[nodiscard]] bool has_disk() const override { return has_disk_; }
+  std::shared_ptr<UsageMonitor> make_monitor() override { return make_worker_monitor(worker_, id_); }
 
-  // The kernel lets a PID 1 finish only after every other process of its namespace.
-  Task<> await_end() override { return init_.async_wait(Descriptor::wait_read, asio::use_awaitable); }
+  // On cgroup v1, a frozen sandbox outlasts its worker until the next worker thaws it.
+  void on_silent_loss(const std::function<void()>& lost) override { worker_->on_end(id_, lost); }
+
+  void kill() override {
+    if (!removal_) worker_->send(worker_request("kill", {{"id", id_}}));
+  }
+
+  // One request then serves for `kill`, `await_end` and `remove`.
+  void kill_for_good() override {
+    if (!removal_) removal_.emplace(ask("remove"));
+  }
+
+  Task<> await_end() override { return ignoring_failure(removal_ ? std::move(*removal_) : ask("await_end")); }
 
   Task<> remove() override {
-    bool is_gone = false;
-    const std::function<void()> job = [&] { is_gone = cgroup_.try_remove(); };
-    for (Duration pause = std::chrono::milliseconds(1);; pause = std::min<Duration>(2 * pause, kLongestPause)) {
-      co_await host_.workers.run(job);
-      if (is_gone) break;
-      if (pause == kLongestPause) spdlog::warn("the cgroup {} is still in use", cgroup_.path().memory);
-      co_await sleep(host_.clock, pause);
-    }
-    if (disk_folder_) co_await disk_folder_->remove();
+    kill_for_good();
+    return ignoring_failure(std::move(*removal_));
   }
 
  private:
-  static constexpr Duration kLongestPause = std::chrono::seconds(5);
+  Task<Message> ask(const char* op, nlohmann::json fields = nlohmann::json::object()) {
+    fields["id"] = id_;
+    return worker_->call(worker_request(op, std::move(fields)));
+  }
 
-  // The freeze begins on `workers`, so that it does not queue behind slow work: a watched sandbox may be growing into
-  // memory that belongs to others.
-  Task<> freeze() {
-    const bool is_watched = *is_watched_;
-    std::function<void()> begin = [&] {
-      cgroup_.begin_freeze();
-      if (is_watched) cgroup_.stop_growth(limits_.memory_bytes);
-    };
-    std::function<void()> wait = [this] { cgroup_.await_frozen(); };
-    std::exception_ptr failure;
+  Task<UniqueFd> take_channel(Task<Message> call) {
+    Message reply = co_await std::move(call);
+    if (!reply.descriptor) throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's channel");
+    idle_bytes_ = reply.fields.at("bytes");
+    has_disk_ = reply.fields.at("has_disk");
+    co_return std::move(reply.descriptor);
+  }
+
+  // A failure means that the sandbox or its worker is gone. `call` may have been awaited already.
+  static Task<> ignoring_failure(Task<Message> call) {
     try {
-      co_await host_.workers.run(std::move(begin));
-      co_await host_.slow_workers.run(std::move(wait));
-    } catch (const std::system_error&) {
-      failure = std::current_exception();
+      if (call.valid()) co_await std::move(call);
+    } catch (const WorkerError& error) {
+      spdlog::debug("a sandbox was gone already: {}", error.what());
     }
-    std::function<void()> restore = [this] { cgroup_.allow_growth(limits_.memory_bytes); };
-    if (is_watched) co_await host_.workers.run(std::move(restore));
-    if (failure) std::rethrow_exception(failure);
   }
 
-  Task<> request(UniqueFd guest_end, std::stop_token stop) {
-    std::vector<UniqueFd> cgroup_files;
-    std::function<void()> job = [&] {
-      cgroup_.create();
-      cgroup_.limit_memory(limits_.memory_bytes);
-      cgroup_.limit_processes(limits_.processes);
-      cgroup_.let_spawn(host_.user);
-      cgroup_files = cgroup_.open_for_spawner();
-    };
-    co_await host_.workers.run(std::move(job));
-
-    std::vector<int> descriptors{guest_end.get()};
-    for (const UniqueFd& file : cgroup_files) descriptors.push_back(file.get());
-    const SpawnRequest spawn_request{limits_.disk_bytes,           limits_.files,     limits_.open_files,
-                                     cgroup_.path().is_v2 ? 1 : 0, limits_.terminals, disk_folder_ ? id_ : 0};
-    co_await base_->request_sandbox(spawn_request, descriptors, stop);
+  Task<Message> refusing(Task<Message> call, const char* what) const {
+    try {
+      co_return co_await std::move(call);
+    } catch (const WorkerError& error) {
+      const RefusalCode code = worker_->is_open() ? RefusalCode::start_failed : RefusalCode::sandbox_lost;
+      throw Refused(error.is_disk_full ? RefusalCode::disk_full : code, fmt::format("{}: {}", what, error.what()));
+    }
   }
 
-  LocalHost& host_;
-  std::shared_ptr<Base> base_;
+  std::shared_ptr<WorkerConnection> worker_;
+  std::shared_ptr<const void> base_;
   SandboxId id_;
-  Limits limits_;
-  std::optional<DiskWorkFolder> disk_folder_;
-  bool may_be_frozen_ = false;
-  bool was_killed_for_disk_ = false;
-  std::shared_ptr<bool> is_watched_ = std::make_shared<bool>(false);
-  Cgroup cgroup_;
-  Descriptor init_;  // A pidfd of the sandbox's PID 1.
+  std::int64_t idle_bytes_ = 0;
+  int memory_kills_ = 0;
+  bool has_disk_ = false;
+  bool may_be_frozen_;
+  std::optional<Task<Message>> removal_;
 };
 
 }  // namespace
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(LocalHost& host, std::shared_ptr<Base> base,
-                                                                   SandboxId id, const Template& spec,
-                                                                   std::stop_token stop) {
-  auto driver = std::make_unique<LocalDriver>(host, std::move(base), id, spec);
-  Task<UniqueFd> build = driver->build(stop);
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(std::shared_ptr<WorkerBase> base, SandboxId id,
+                                                                   const Template& spec, std::stop_token stop) {
+  auto driver = std::make_unique<LocalDriver>(base->worker(), base, id);
+  Task<UniqueFd> build = driver->build(base->number(), stop);
   return build_and_connect(std::move(build), std::move(driver), spec, std::move(stop));
+}
+
+std::unique_ptr<Sandbox> adopt_local_sandbox(const Executor& executor, std::shared_ptr<WorkerConnection> worker,
+                                             std::shared_ptr<const void> base, SandboxId id, const Template& spec,
+                                             bool is_frozen) {
+  auto driver = std::make_unique<LocalDriver>(std::move(worker), std::move(base), id, is_frozen);
+  return adopt_guest(executor, std::move(driver), spec, is_frozen);
 }
 
 }  // namespace sandfleet

@@ -17,6 +17,7 @@ Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
   config.listen = "127.0.0.1:0";
   config.drain_notice = config.drain_time = {};
   for (Template& spec : config.templates) spec.warm_min = spec.cloud_warm_min = spec.warm_max = 0;
+  config.worker.longest_gap = {};
   config.placement = {};
   config.tls = {};
   // The secrets that no mount may expose are in the usual data folder, and not in the temporary folder.

@@ -21,6 +21,7 @@ class PrivateDaemon {
   ~PrivateDaemon();
 
   [[nodiscard]] const DaemonAddress& address() const { return daemon_.address(); }
+  [[nodiscard]] std::vector<std::string> lacks() const { return daemon_.lacks(); }
 
  private:
   class TemporaryFolder {

@@ -9,6 +9,7 @@ namespace sandfleet {
 inline constexpr int kExitOurFailure = 125;
 
 Action declare_serve(Flags& flags);
+Action declare_worker(Flags& flags);
 Action declare_run(Flags& flags);
 Action declare_shell(Flags& flags);
 Action declare_template(Flags& flags);

@@ -17,6 +17,7 @@ struct ServeOptions {
   std::optional<std::string> name;
   std::string data_dir;
   std::string config_file;
+  bool awaits_worker = false;
 };
 
 int serve(const ServeOptions& options) {
@@ -27,6 +28,7 @@ int serve(const ServeOptions& options) {
   if (options.name && !is_daemon_name(*options.name))
     throw std::runtime_error("--name: must be up to 16 lower-case letters and digits");
   config.name = options.name.value_or(config.name);
+  config.starts_worker = !options.awaits_worker;
   use_log_format(config.log_format);
   Daemon daemon(config, options.data_dir, environment_variable("SANDFLEET_API_KEY"));
   daemon.handle_signals([&path = options.config_file, &built] {
@@ -48,6 +50,7 @@ Action declare_serve(Flags& flags) {
   flags.add("--name NAME", &options->name, "What the ids of its sandboxes call it");
   flags.add_data_dir(options->data_dir);
   flags.add_config(options->config_file);
+  flags.add("--await-worker", &options->awaits_worker, "Never start a worker, as a service manager does that");
   return [options] { return serve(*options); };
 }
 

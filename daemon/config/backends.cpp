@@ -75,10 +75,14 @@ Isolation read_isolation(ConfigTable& table, Isolation usual) {
   return name ? static_cast<Isolation>(std::ranges::find(kIsolationNames, *name) - kIsolationNames.begin()) : usual;
 }
 
+std::optional<uid_t> read_local(ConfigTable table) {
+  const auto uid = table.integer("sandbox_uid", 1, 4'294'967'294);
+  table.refuse_unknown_keys();
+  return uid ? std::optional(static_cast<uid_t>(*uid)) : std::nullopt;
+}
+
 void read_backends(ConfigTable table, Config& config) {
-  ConfigTable local = table.table("local");
-  local.read_count("sandbox_uid", config.local.sandbox_uid, 1, 4'294'967'294);
-  local.refuse_unknown_keys();
+  config.worker.sandbox_uid = read_local(table.table("local"));
   config.isolation["local"] = Isolation::container;
 
   read_docker(table.table("docker"), config);

@@ -9,6 +9,9 @@ namespace sandfleet {
 // later.
 void read_backends(ConfigTable table, Config& config);
 
+// Reads `[backends.local]`, and returns its `sandbox_uid`.
+[[nodiscard]] std::optional<uid_t> read_local(ConfigTable table);
+
 // Removes the clouds that have no table in `[backends]` and that no template names.
 void drop_unused_clouds(const ConfigTable& backends, Config& config);
 

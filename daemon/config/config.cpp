@@ -30,6 +30,7 @@ void read_server(ConfigTable table, Config& config) {
     table.fail("name", "must be up to 16 lower-case letters and digits");
   table.read_seconds("drain_notice_s", config.drain_notice, 0);
   table.read_seconds("drain_s", config.drain_time, 0);
+  table.read_seconds("restart_within_s", config.worker.longest_gap, 0);
   table.refuse_unknown_keys();
 }
 
@@ -50,6 +51,9 @@ void read_queue(ConfigTable table, QueueLimits& queue) {
 void read_leases(ConfigTable table, Config& config) {
   LeaseSettings& leases = config.leases;
   table.read_seconds("max_idle_s", leases.longest_idle, 0.001);
+  leases.ends_when_idle = table.choice("on_idle", {"pause", "delete"}) == "delete";
+  if (const auto seconds = table.number("max_paused_s", 0.001, to_seconds(std::chrono::years(10))))
+    leases.longest_pause = from_seconds(*seconds);
   table.read_seconds("max_life_s", leases.longest_life, 0.001);
   config.long_lived_share = table.number("max_share", 0, 0.99).value_or(config.long_lived_share);
   ConfigTable aliases = table.table("aliases");
@@ -64,7 +68,7 @@ void read_host(ConfigTable table, Config& config) {
     config.capacity.overcommit = *overcommit;
     config.capacity.reserves_whole_limits = false;
   }
-  table.read_count("max_processes", config.local.processes, 2, 4'000'000);
+  table.read_count("max_processes", config.worker.processes, 2, 4'000'000);
   config.host_usd_per_hour = table.number("usd_per_hour", 0, 1e6);
   table.refuse_unknown_keys();
 }
@@ -78,7 +82,8 @@ void read_ledger(ConfigTable table, Config& config) {
 std::map<std::string, std::string> restart_only_settings(const toml::table& document) {
   std::map<std::string, std::string> settings;
   for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.max_connections",
-                          "server.tls_cert", "server.tls_key", "host", "ledger", "backends", "costs", "prices"}) {
+                          "server.restart_within_s", "server.tls_cert", "server.tls_key", "host", "ledger", "backends",
+                          "costs", "prices"}) {
     settings[key] = (std::ostringstream() << document.at_path(key)).str();
   }
   return settings;
@@ -143,6 +148,11 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
 bool is_daemon_name(std::string_view name) {
   return !name.empty() && name.size() <= 16 &&
          name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == name.npos;
+}
+
+std::optional<uid_t> read_sandbox_uid(const std::string& path) {
+  const toml::table document = parse_toml(read_file(path), path);
+  return read_local(ConfigTable(&document, path).table("backends").table("local"));
 }
 
 Config load_config(const std::string& path, const std::string& built_templates) {

@@ -10,7 +10,6 @@
 #include "backends/cloud/settings.hpp"
 #include "backends/docker/settings.hpp"
 #include "backends/kubernetes/settings.hpp"
-#include "backends/local/settings.hpp"
 #include "core/template.hpp"
 #include "cost_model/budget.hpp"
 #include "cost_model/catalogue.hpp"
@@ -19,6 +18,7 @@
 #include "scheduler/settings.hpp"
 #include "services/sandboxes/settings.hpp"
 #include "services/tools/tool.hpp"
+#include "worker/protocol/settings.hpp"
 
 namespace sandfleet {
 
@@ -54,7 +54,8 @@ struct Config {
   Duration keep_detail = std::chrono::days(35);  // All of last month, in the first days of this one.
   CostSettings costs;
   Catalogue prices = built_in_catalogue();
-  LocalSettings local;
+  WorkerSettings worker;
+  bool starts_worker = true;  // Otherwise a service manager does.
   // Do without the local backend if it cannot work, even for the templates that name it.
   bool is_local_optional = false;
   DockerSettings docker;
@@ -81,6 +82,9 @@ struct Config {
 // A daemon's name has up to 16 lower-case letters and digits, because it is part of sandboxes' ids, which E2B's SDKs
 // put in a host name.
 [[nodiscard]] bool is_daemon_name(std::string_view name);
+
+// The `backends.local.sandbox_uid` of a config file, which is all that a worker reads of it.
+[[nodiscard]] std::optional<uid_t> read_sandbox_uid(const std::string& path);
 
 // Reads and parses the file. Returns the defaults if `path` is empty.
 [[nodiscard]] Config load_config(const std::string& path, const std::string& built_templates = {});

@@ -65,6 +65,7 @@ void read_limits(ConfigTable& table, Limits& limits) {
   limits.cpu = table.number("cpu", 0.01, 1024).value_or(limits.cpu);
   table.read_count("output_bytes", limits.output_bytes, 16, 256 * kMiB);
   table.read_mib("disk_mib", limits.disk_bytes, 1, kMiB);
+  if (table.has("disk_mib")) limits.on_disk_bytes = limits.disk_bytes;
   table.read_count("max_files", limits.files, 16, 100'000'000);
   table.read_count("max_processes", limits.processes, 2, 1'000'000);
   table.read_count("max_open_files", limits.open_files, 64, 1'000'000);
@@ -80,7 +81,8 @@ void read_folders(ConfigTable& table, Template& spec) {
       (!spec.work_folder.starts_with(kHomes) || !is_plain_name(name) || name.starts_with('.'))) {
     table.fail("work_folder", "must be /work or /home/NAME");
   }
-  if (const auto storage = table.choice("storage", {"memory", "disk"})) spec.is_work_folder_on_disk = storage == "disk";
+  if (const auto storage = table.choice("storage", {"memory", "disk"}))
+    spec.storage = storage == "disk" ? Storage::disk : Storage::memory;
   for (const auto& [key, folder] : {std::pair{"root", &spec.root}, std::pair{"packages", &spec.packages}}) {
     *folder = table.text(key).value_or(*folder);
     if (!folder->empty() && !folder->starts_with('/')) table.fail(key, "must be an absolute path");

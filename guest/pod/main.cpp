@@ -3,6 +3,8 @@
 //
 //     pod-guest SECRET_SHA256 KEY_SHARE TIMEOUT_S PROCESSES OPEN_FILES FILE_BYTES NEEDS_LOOPBACK
 //               [[NAME=value]... COMMAND...]
+#include <fcntl.h>
+
 #include <cstdio>
 #include <string>
 
@@ -19,7 +21,7 @@ int main(int argc, char** argv) try {
   const auto number = [argv](int place) { return std::stoul(argv[place]); };
   PodConnection daemon = accept_daemon(argv[1], std::chrono::seconds(number(3)));
   const Tunnel tunnel(std::move(daemon.socket), channel_key(daemon.sent, argv[2]));
-  GuestChannel channel(tunnel.plain_socket(), tunnel.plain_socket());
+  GuestChannel channel({UniqueFd(::fcntl(tunnel.plain_socket(), F_DUPFD_CLOEXEC, 0))});
   supervise(channel, [&] {
     confine({number(4), number(5), number(6), number(7) != 0});
     return launch_standby(std::span(argv, argc).subspan(kOwnWords));

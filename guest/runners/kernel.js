@@ -188,6 +188,7 @@ function finish(cell, message) {
     else process.env[name] = value;
   }
   send({ type: 'done' });
+  cell.after?.();
 }
 
 // The reader thread may terminate this function at any point after `begun`. The reader then passes on the interrupt,
@@ -206,8 +207,15 @@ function runCell({ code, env, count }) {
 }
 
 function handle(request) {
-  if (!request.interrupt) runCell(request);
-  else if (running) finish(running, errorOf(interruption()));
+  if (request.sync) {
+    const answer = () => send({ type: 'synced', text: request.sync });
+    if (running) running.after = answer;
+    else answer();
+  } else if (!request.interrupt) {
+    runCell(request);
+  } else if (running) {
+    finish(running, errorOf(interruption()));
+  }
 }
 
 function serve() {

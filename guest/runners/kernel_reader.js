@@ -57,7 +57,12 @@ async function endRunningCode() {
 async function passOnRequests(phase) {
   let interrupts = 0;
   for await (const line of readline.createInterface(new net.Socket({ fd: REQUESTS_FD, writable: false }))) {
-    const request = JSON.parse(line);
+    let request;
+    try {
+      request = JSON.parse(line);
+    } catch {
+      continue; // A daemon died while it was sending this request.
+    }
     interrupts = request.interrupt ? interrupts + 1 : 0;
     // While the cell waits, the running code may be an earlier cell's timer. Such code is terminated only when the
     // daemon has had to repeat its interrupt, which shows that the event loop is stuck.

@@ -246,7 +246,13 @@ class Kernel:
         sys.modules["__main__"] = self.module
         sys.path[0] = ""
         for line in self.link.requests:
-            request = json.loads(line)
+            try:
+                request = json.loads(line)
+            except ValueError:
+                continue  # A daemon died while it was sending this request.
+            if "sync" in request:
+                self.send(type="synced", text=request["sync"])
+                continue
             find_new_packages()
             with variables_set(request["env"]):
                 self.run_cell(request["code"], f"<cell {request['count']}>")

@@ -43,12 +43,14 @@ void LedgerQueue::submit(std::function<void()> done) {
   is_commit_due_ = false;
   batch_.heartbeat = clock_.wall_time();  // With every commit, so that no row is later than the daemon's heartbeat.
 
-  writer_.submit(std::exchange(batch_, {}), [this, loop = asio::make_work_guard(executor_),
+  const std::optional<WallTime> heartbeat = batch_.heartbeat;
+  writer_.submit(std::exchange(batch_, {}), [this, heartbeat, loop = asio::make_work_guard(executor_),
                                              done = std::move(done)](const std::optional<std::string>& failure) {
-    asio::post(loop.get_executor(), [this, done, failure] {
+    asio::post(loop.get_executor(), [this, heartbeat, done, failure] {
       if (failure && !failure_) spdlog::error("cannot write the ledger, so runs are refused: {}", *failure);
       if (!failure && failure_) spdlog::info("the ledger can be written again");
       failure_ = failure;
+      if (!failure) committed_until_ = heartbeat;
       if (done) done();
     });
   });

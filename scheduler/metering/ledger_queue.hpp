@@ -38,6 +38,9 @@ class LedgerQueue {
   // Commits within 10 ms if nothing else does, so that the rows do not weigh on a later run's commit.
   void commit_soon();
 
+  // The heartbeat of the last commit that succeeded.
+  [[nodiscard]] const std::optional<WallTime>& committed_until() const { return committed_until_; }
+
   // Why the last commit failed, if it did.
   [[nodiscard]] const std::optional<std::string>& failure() const { return failure_; }
 
@@ -49,6 +52,7 @@ class LedgerQueue {
   LedgerBatch batch_;
   std::function<void()> add_last_rows_;
   std::optional<std::string> failure_;
+  std::optional<WallTime> committed_until_;
   std::unique_ptr<Alarm> soon_;
   bool is_commit_due_ = false;
   LedgerWriter writer_;

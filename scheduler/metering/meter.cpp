@@ -11,6 +11,8 @@ Meter::Meter(Clock& clock, LedgerQueue& queue, Ledger& ledger, Calendar calendar
       tenant_spend_(calendar, clock.wall_time(), ledger.opening_balance().tenants_today,
                     ledger.opening_balance().tenants_this_month),
       heartbeat_(clock.after(kHeartbeat, [this] { beat(); })) {
+  for (const auto& [id, kept] : ledger.opening_balance().kept)
+    open_[id] = {.row = kept.row, .began = clock.to_instant(kept.row.start)};
   queue.before_each_commit([this] { queue_open_intervals(); });
 }
 
@@ -30,9 +32,10 @@ SandboxId Meter::open(const Template& spec, double usd_per_second, SandboxState 
 
 void Meter::resume(const LeftRunning& left) {
   const SandboxId id = left.cloud_sandbox.id;
-  assert(id < next_id_ && !open_.contains(id));
+  assert(id < next_id_);
+  const bool is_kept = open_.contains(id);
   OpenInterval& interval = open_[id];
-  interval.row = {id, left.sequence, SandboxState::stopping, left.since, {}, left.usd_per_second};
+  if (!is_kept) interval.row = {id, left.sequence, SandboxState::stopping, left.since, {}, left.usd_per_second};
   interval.began = clock_.to_instant(left.since);
   interval.expires = clock_.to_instant(left.cloud_sandbox.expires);
 }

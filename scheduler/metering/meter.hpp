@@ -15,7 +15,8 @@ namespace sandfleet {
 // daemon owns the meter for its whole life.
 class Meter {
  public:
-  // How often the ledger learns that the daemon is alive. After a crash, open intervals end at the last heartbeat.
+  // How often the ledger learns that the daemon is alive. After a crash, an open interval ends at the last heartbeat
+  // unless more is known of its sandbox.
   static constexpr Duration kHeartbeat = std::chrono::seconds(1);
 
   // The length and the cost of an interval.
@@ -24,7 +25,8 @@ class Meter {
     double usd = 0;
   };
 
-  // `ledger` is only read, for the next sandbox id and for what tenants have spent so far.
+  // `ledger` is only read, for the next sandbox id, for what tenants have spent so far, and for the leases that go on
+  // from the last daemon. Each of those is open from the start, and must be adopted or closed.
   Meter(Clock& clock, LedgerQueue& queue, Ledger& ledger, Calendar calendar = {});
 
   [[nodiscard]] LedgerQueue& queue() const { return queue_; }
@@ -48,6 +50,7 @@ class Meter {
   // Like `enter`, but keeps the rate and the payer.
   Charge change_state(SandboxId id, SandboxState state);
 
+  [[nodiscard]] SandboxState state_of(SandboxId id) const { return open_.at(id).row.state; }
   // The charge of the sandbox's present interval, up to now.
   [[nodiscard]] Charge charge_so_far(SandboxId id) const;
 

@@ -52,6 +52,25 @@ LeasedSandbox Fleet::take(Pool& pool, SubPool& sub_pool, Attribution payer) {
   return {id, entry.sandbox.get(), entry.ready_at, pool.spec, &pool.site_state(), footprint.billed_bytes};
 }
 
+LeasedSandbox Fleet::adopt(Pool& pool, SandboxId id, std::unique_ptr<Sandbox> sandbox, Template spec) {
+  assert(!entries_.contains(id));
+  const Footprint footprint = pool.site().footprint(spec, std::nullopt);
+  Entry& entry = entries_[id];
+  entry = {.pool = &pool, .state = SandboxState::busy, .sandbox = std::move(sandbox), .bytes = footprint.billed_bytes};
+  pool.begin_lease(entry.bytes, clock_.now());
+  recount(id, footprint.lease_bytes);
+  auto own_spec = std::make_shared<const Template>(std::move(spec));
+  return {id, entry.sandbox.get(), clock_.now(), std::move(own_spec), &pool.site_state(), footprint.billed_bytes};
+}
+
+void Fleet::let_go(SandboxId id) {
+  Entry& entry = entries_.at(id);
+  assert(entry.state == SandboxState::busy);
+  entry.is_let_go = true;
+  entry.sandbox->let_go();
+  entry.pool->site().let_go(id);
+}
+
 void Fleet::recount(SandboxId id, std::int64_t bytes) {
   Entry& entry = entries_.at(id);
   assert(entry.state == SandboxState::busy);
@@ -117,6 +136,7 @@ Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
   entry.origin.note_ended();
   entry.bytes = bytes;
   entry.pool->begin_stop(bytes, clock_.now());
+  if (entry.is_let_go) return {};
   const double usd_per_second = entry.pool->site().usd_per_second(id, bytes - entry.unbilled_bytes);
   return meter_.enter(id, SandboxState::stopping, usd_per_second);
 }
@@ -125,7 +145,7 @@ Task<> Fleet::tear_down(SandboxId id, const char* reason) {
   const Entry& entry = entries_.at(id);
   assert(entry.state == SandboxState::stopping);
   co_await entry.sandbox->destroy();
-  co_await entry.pool->site().close(id, reason);
+  if (!entry.is_let_go) co_await entry.pool->site().close(id, reason);
   entry.pool->finish_stop(entry.bytes, entry.unbilled_bytes);
   entries_.erase(id);
   meter_.queue().commit_soon();

@@ -41,6 +41,10 @@ class Fleet {
   // Leases the sub-pool's oldest ready sandbox, which must exist.
   [[nodiscard]] LeasedSandbox take(Pool& pool, SubPool& sub_pool, Attribution payer);
 
+  // Enters an adopted sandbox as leased. Its interval in the meter is open already.
+  [[nodiscard]] LeasedSandbox adopt(Pool& pool, SandboxId id, std::unique_ptr<Sandbox> sandbox, Template spec);
+  // As Lease::let_go. The lease's release then frees only what the daemon holds.
+  void let_go(SandboxId id);
   // Changes the memory that a lease counts for, and not its price.
   void recount(SandboxId id, std::int64_t bytes);
 
@@ -68,6 +72,7 @@ class Fleet {
     Instant ready_at;
     std::int64_t bytes = 0;           // What it counts for in the book, once it is leased or stopping.
     std::int64_t unbilled_bytes = 0;  // The part of `bytes` that is not paid for.
+    bool is_let_go = false;
   };
 
   [[nodiscard]] std::deque<SandboxId>::iterator oldest_ready(Pool& pool, const SubPool& sub_pool);

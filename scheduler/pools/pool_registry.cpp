@@ -20,9 +20,13 @@ SubPools::Kind kind_of_sub_pools(const Site& site, const Template& spec) {
 
 }  // namespace
 
-SiteState& PoolRegistry::site_of(std::string_view backend) const {
+SiteState* PoolRegistry::find_site(std::string_view backend) const {
   const auto found = std::ranges::find_if(sites_, [&](const auto& each) { return each.site().has_backend(backend); });
-  if (found != sites_.end()) return *found;
+  return found == sites_.end() ? nullptr : &*found;
+}
+
+SiteState& PoolRegistry::site_of(std::string_view backend) const {
+  if (SiteState* site = find_site(backend)) return *site;
   throw std::out_of_range(fmt::format("adding [backends.{}] takes a restart", backend));
 }
 
@@ -41,16 +45,33 @@ void PoolRegistry::set_templates(const std::vector<Template>& templates, const L
   }
 }
 
-Pool& PoolRegistry::add_or_update_pool(Template spec, const LearnedByPools& learned, WallTime now) {
+Pool* PoolRegistry::find_pool(const Template& spec) {
   const auto known = std::ranges::find_if(
       pools_, [&](const Pool& pool) { return pool.spec->name == spec.name && pool.spec->backend == spec.backend; });
-  if (known != pools_.end()) {
-    update_pool(*known, std::move(spec), now);
-    return *known;
-  }
+  return known == pools_.end() ? nullptr : &*known;
+}
+
+Pool& PoolRegistry::add_pool(Template spec, WallTime now) {
   SiteState& site = site_of(spec.backend);
   Pool& pool = pools_.emplace_back(std::move(spec), site, now);
   site.add_pool(pool);
+  return pool;
+}
+
+Pool& PoolRegistry::pool_for_adopted(const Template& spec, WallTime now) {
+  if (Pool* known = find_pool(spec)) return *known;
+  Pool& pool = add_pool(spec, now);
+  pool.is_removed = true;
+  pool.sub_pools.reset(kind_of_sub_pools(pool.site(), spec));
+  return pool;
+}
+
+Pool& PoolRegistry::add_or_update_pool(Template spec, const LearnedByPools& learned, WallTime now) {
+  if (Pool* known = find_pool(spec)) {
+    update_pool(*known, std::move(spec), now);
+    return *known;
+  }
+  Pool& pool = add_pool(std::move(spec), now);
   const auto of_backend = learned.find(pool.spec->backend);
   if (of_backend != learned.end() && of_backend->second.contains(pool.spec->name))
     pool.target.sizer().resume(of_backend->second.at(pool.spec->name));

@@ -15,6 +15,11 @@ struct TemplatePools {
   std::vector<Pool*> pools;  // In the order of the template's backends. Empty once a reload has removed it.
 
   [[nodiscard]] bool has_choice() const { return pools.size() > 1; }
+  // Null if the template does not have that backend.
+  [[nodiscard]] Pool* on(std::string_view backend) const {
+    const auto found = std::ranges::find_if(pools, [&](const Pool* pool) { return pool->spec->backend == backend; });
+    return found == pools.end() ? nullptr : *found;
+  }
 };
 
 // What the pools' sizers have learned of the traffic: by backend, then by template.
@@ -38,6 +43,10 @@ class PoolRegistry {
 
   [[nodiscard]] OrRefusal<const TemplatePools*> find(std::string_view template_name) const;
 
+  // Null if no site has that backend.
+  [[nodiscard]] SiteState* find_site(std::string_view backend) const;
+  // The pool in which an adopted sandbox counts. If the config no longer has it, it is added as a removed pool.
+  [[nodiscard]] Pool& pool_for_adopted(const Template& spec, WallTime now);
   // Whether some template has more than one backend.
   [[nodiscard]] bool has_any_choice() const { return std::ranges::any_of(templates_, &TemplatePools::has_choice); }
 
@@ -54,6 +63,8 @@ class PoolRegistry {
 
  private:
   [[nodiscard]] SiteState& site_of(std::string_view backend) const;
+  [[nodiscard]] Pool* find_pool(const Template& spec);
+  Pool& add_pool(Template spec, WallTime now);
   Pool& add_or_update_pool(Template spec, const LearnedByPools& learned, WallTime now);
   void update_pool(Pool& pool, Template spec, WallTime now);
   void outdate(Pool& pool, WallTime now);

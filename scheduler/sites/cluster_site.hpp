@@ -25,6 +25,7 @@ class ClusterSite final : public Site, private SandboxExpiry, private StartQueue
   }
   std::optional<SandboxId> open(const Template& spec, std::int64_t bytes) override;
   Task<> close(SandboxId id, const char* reason) override;
+  void close_unadopted(SandboxId id) override { meter_.close(id, "lost"); }
   [[nodiscard]] const SandboxExpiry* expiry() const override { return this; }
   [[nodiscard]] const StartQueue* start_queue() const override { return this; }
 

@@ -21,6 +21,12 @@ HostSite::HostSite(Meter& meter, const HostSettings& host, std::map<std::string,
       price_{host.usd_per_hour, host.capacity.total.bytes},
       backends_(std::move(backends)) {}
 
+Load HostSite::capacity() const {
+  Load left = capacity_.total;
+  for (const auto& [name, backend] : backends_) left.bytes -= backend->inherited_bytes();
+  return left;
+}
+
 Footprint HostSite::footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const {
   constexpr std::int64_t kUntilMeasured = 8 * kMiB;  // About what an idle Node sandbox takes.
   // A template too large for the host is cut to the host's size, so that it gets as far as its start, which says so.
@@ -40,6 +46,8 @@ Task<> HostSite::close(SandboxId id, const char* reason) {
   meter_.close(id, reason);
   co_return;
 }
+
+void HostSite::close_unadopted(SandboxId id) { meter_.close(id, "lost"); }
 
 BaseMaker* HostSite::base_maker(const Template& spec) const { return dynamic_cast<BaseMaker*>(&backend_of(spec)); }
 

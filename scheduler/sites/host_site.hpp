@@ -17,7 +17,7 @@ class HostSite final : public Site {
   HostSite(Meter& meter, const HostSettings& host, std::map<std::string, Backend*> backends);
 
   [[nodiscard]] bool has_backend(std::string_view name) const override { return backends_.contains(std::string(name)); }
-  [[nodiscard]] Load capacity() const override { return capacity_.total; }
+  [[nodiscard]] Load capacity() const override;
   [[nodiscard]] Footprint footprint(const Template& spec, std::optional<std::int64_t> measured_bytes) const override;
   [[nodiscard]] double usd_per_second(SandboxId /*id*/, std::int64_t bytes) const override {
     return price_.usd_per_second(bytes);
@@ -30,6 +30,12 @@ class HostSite final : public Site {
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override;
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override;
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool is_frozen) override {
+    return backend_of(spec).adopt(id, spec, handle, is_frozen);
+  }
+  void close_unadopted(SandboxId id) override;
+  SavedFiles* saved_files(const Template& spec) override { return backend_of(spec).saved_files(spec); }
   void retire(const Template& spec) override { backend_of(spec).retire(spec); }
   Task<> unprovision() override;
 

@@ -72,6 +72,10 @@ class Site : public Backend {
   // Follows each `open`, after a failed start or the sandbox's `destroy`. Completes when the sandbox costs no more.
   [[nodiscard]] virtual Task<> close(SandboxId id, const char* reason) = 0;
 
+  // The sandbox is left running for the next daemon, and no `close` follows.
+  virtual void let_go(SandboxId /*id*/) {}
+  // Takes the place of `close` for a lease of an earlier daemon for which `adopt` has returned null.
+  virtual void close_unadopted(SandboxId id) = 0;
   // The daemon is stopping. From now on, an end that cannot be confirmed soon is left to the next daemon.
   virtual void begin_shutdown() {}
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "async/clock.hpp"
-#include "async/workers.hpp"
+#include "async/thread_pool.hpp"
 #include "core/run.hpp"
 #include "store/run_keys.hpp"
 
@@ -54,7 +54,7 @@ class KeyedRuns {
   std::unordered_map<std::string, Earlier> in_memory_;
   std::deque<Kept> finished_;
   std::size_t bytes_ = 0;
-  Workers reading_{1};
+  ThreadPool reading_{1};
 };
 
 }  // namespace sandfleet

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/process_notes.hpp"
 
 namespace sandfleet {
 namespace {
@@ -45,14 +46,23 @@ Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
   co_return output;
 }
 
-Command::Command(Clock& clock, CommandRequest request, std::unique_ptr<Process> process, int pid)
-    : clock_(clock), request_(std::move(request)), process_(std::move(process)), pid_(pid) {}
+Command::Command(Clock& clock, CommandRequest request, std::optional<Duration> deadline, AdoptedProcess process)
+    : clock_(clock),
+      request_(std::move(request)),
+      deadline_(deadline),
+      process_(std::move(process.process)),
+      pid_(process.pid),
+      is_input_closed_(process.is_input_closed),
+      forgotten_bytes_(process.dropped_bytes) {}
 
-void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation) {
+void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation, bool has_timed_out) {
   reservation_ = std::move(reservation);
-  if (request_.timeout) {
-    deadline_ = limit_time(*process_, sandbox->program_clock(), *request_.timeout, [this] {
+  has_timed_out_ = has_timed_out;
+  if (deadline_) {
+    const Duration left = std::max(Duration(0), *deadline_ - sandbox->program_age());
+    time_limit_ = limit_time(*process_, sandbox->program_clock(), left, [this] {
       has_timed_out_ = true;
+      process_->set_note(encode_note(CommandNote{request_, deadline_, has_timed_out_}));
       process_->signal(SIGKILL);
     });
   }
@@ -73,7 +83,7 @@ Task<> Command::pump(std::shared_ptr<Command> self, std::shared_ptr<LongLivedSan
 }
 
 Task<> Command::conclude(ProcessEvent last, LongLivedSandbox& sandbox) {
-  deadline_.reset();
+  time_limit_.reset();
   reservation_.reset();
   CommandEnd end;
   if (const auto* exited = std::get_if<Exited>(&last)) {

@@ -57,11 +57,12 @@ class Command : public std::enable_shared_from_this<Command> {
     Pacer pacer_;
   };
 
-  Command(Clock& clock, CommandRequest request, std::unique_ptr<Process> process, int pid);
+  // `deadline` is as in CommandNote. Only `process` and `pid` are set for a new command.
+  Command(Clock& clock, CommandRequest request, std::optional<Duration> deadline, AdoptedProcess process);
 
   // Starts the timeout, and keeps `sandbox` and `reservation` until the process ends. Output is read only once the
   // caller has yielded to the event loop, so a reader that is made before then misses none.
-  void begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation);
+  void begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation, bool has_timed_out = false);
 
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] const CommandRequest& request() const { return request_; }
@@ -85,19 +86,20 @@ class Command : public std::enable_shared_from_this<Command> {
 
   Clock& clock_;
   CommandRequest request_;
+  std::optional<Duration> deadline_;
   std::unique_ptr<Process> process_;
   int pid_;
-  TimeLimit deadline_;
+  TimeLimit time_limit_;
   CallReservation reservation_;
   bool has_timed_out_ = false;
-  bool is_input_closed_ = false;
+  bool is_input_closed_;
   std::optional<CommandEnd> end_;
   Instant ended_at_;
 
   std::deque<Output> kept_;
   std::size_t first_kept_ = 0;   // How many pieces of output came before those in `kept_`.
   std::size_t kept_weight_ = 0;  // The memory that `kept_` takes.
-  std::int64_t forgotten_bytes_ = 0;
+  std::int64_t forgotten_bytes_;
   std::set<Reader*> readers_;
   Condition written_;
   Condition read_;

@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kMostRunningCommands = 256;
 constexpr std::size_t kEndedCommandsKept = 16;
 constexpr std::size_t kMostArgumentBytes = 127 * kKiB;  // Linux takes no more in one argument.
+constexpr std::size_t kMostNoteBytes = 500 * kKiB;      // A note must fit in one frame.
 constexpr std::size_t kMostUnreadInputBytes = 16 * kMiB;
 
 void check_arguments(const std::vector<std::string>& argv) {
@@ -40,19 +41,35 @@ Task<std::shared_ptr<Command>> CommandTable::start(CommandRequest request, std::
   if (!request.terminal) request.timeout = std::min(most, request.timeout.value_or(most));
   request.folder = sandbox_.absolute(request.folder);
 
+  const auto deadline_from_now = [&] {
+    return request.timeout ? std::optional(sandbox_.program_age() + *request.timeout) : std::nullopt;
+  };
+  const std::string note = encode_note(CommandNote{request, deadline_from_now()});
+  if (note.size() > kMostNoteBytes) throw Refused(RefusalCode::invalid_field, "the command's tag is too long");
   ProcessSpec wanted{
-      .argv = request.argv, .env = request.env, .command = CommandSetting{request.folder, request.terminal}};
+      .argv = request.argv, .env = request.env, .command = CommandSetting{request.folder, request.terminal, note}};
   wanted.env.insert(sandbox_.options().env.begin(), sandbox_.options().env.end());
   wanted.env.insert_or_assign("PWD", request.folder);
   if (request.terminal) wanted.env.emplace("TERM", "xterm-256color");
   std::unique_ptr<Process> process = sandbox_.start_process(wanted);
   const int pid = co_await process->await_pid();
   process->write_input(input);
-  auto command = std::make_shared<Command>(sandbox_.clock(), std::move(request), std::move(process), pid);
+  const std::optional<Duration> deadline = deadline_from_now();
+  auto command = std::make_shared<Command>(sandbox_.clock(), std::move(request), deadline,
+                                           AdoptedProcess{std::move(process), pid});
   if (!keeps_input_open) command->close_input();
-  command->begin(sandbox_.shared_from_this(), std::move(reservation));
+  command->begin(sandbox_.mark_in_use(), std::move(reservation));
   by_pid_[pid] = command;
   co_return command;
+}
+
+// The guest offers its processes oldest first, so of two with one pid the later stays.
+void CommandTable::adopt(CommandNote note, AdoptedProcess process) {
+  const int pid = process.pid;
+  auto command =
+      std::make_shared<Command>(sandbox_.clock(), std::move(note.request), note.deadline, std::move(process));
+  command->begin(sandbox_.mark_in_use(), /*reservation=*/nullptr, note.has_timed_out);
+  by_pid_[pid] = std::move(command);
 }
 
 void CommandTable::check_room_for_input(std::size_t bytes) const {

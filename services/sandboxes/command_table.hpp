@@ -3,6 +3,7 @@
 #include <map>
 
 #include "services/sandboxes/command.hpp"
+#include "services/sandboxes/process_notes.hpp"
 
 namespace sandfleet {
 
@@ -15,6 +16,11 @@ class CommandTable {
   // Waits for the sandbox's memory, starts the process and sends it `input`. Completes once the process has its pid.
   [[nodiscard]] Task<std::shared_ptr<Command>> start(CommandRequest request, std::string input, bool keeps_input_open,
                                                      std::stop_token stop);
+
+  // Takes over a command that an earlier daemon started.
+  void adopt(CommandNote note, AdoptedProcess process);
+  // Forgets the commands, whose processes are lost.
+  void clear() { by_pid_.clear(); }
 
   // Like Command::write_input, but within the limit on unread input that all the commands share.
   [[nodiscard]] Task<> write_input(std::shared_ptr<Command> command, std::string bytes, std::stop_token stop) const;

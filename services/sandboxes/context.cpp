@@ -15,8 +15,10 @@
 #include "core/verbatim_json.hpp"
 #include "guest/cell_signals.hpp"
 #include "guest/layout.hpp"
+#include "os/random.hpp"
 #include "services/runs/output_capture.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/process_notes.hpp"
 
 namespace sandfleet {
 namespace {
@@ -81,6 +83,21 @@ KernelMessage decode_message(const std::string& line) {
   return message;
 }
 
+// Drops the output of a cell whose client went with an earlier daemon.
+class AbsentClient final : public CellListener {
+ public:
+  explicit AbsentClient(std::string tenant) : tenant_(std::move(tenant)) {}
+
+  [[nodiscard]] const std::string& tenant() const override { return tenant_; }
+  void on_begin(int /*count*/) override {}
+  Task<> make_room(std::size_t /*message_bytes*/) override { co_return; }
+  Task<> on_output(Output /*output*/) override { co_return; }
+  Task<> on_result(CellResult /*result*/) override { co_return; }
+
+ private:
+  std::string tenant_;
+};
+
 }  // namespace
 
 Language language_named(std::string_view name) {
@@ -95,7 +112,13 @@ std::string_view name_of(Language language) { return language == Language::pytho
 struct Context::Kernel {
   void kill(std::string why) {
     if (why_killed.empty()) why_killed = std::move(why);
+    process->set_note({});
     process->signal(SIGKILL);
+  }
+
+  // `deadline` is as in KernelNote.
+  void write_note(std::optional<Duration> deadline) const {
+    if (why_killed.empty()) process->set_note(encode_note(KernelNote{context, cells, deadline}));
   }
 
   // Reads on between cells, and drops that output. A server that a cell started would otherwise stall on its log.
@@ -136,6 +159,7 @@ struct Context::Kernel {
   }
 
   std::unique_ptr<Process> process;
+  std::string context;
   std::optional<ProcessEvent> event;
   Condition changed;
   bool is_in_cell = false;
@@ -159,12 +183,13 @@ class Context::Execution {
     if (interruption_) return;
     interruption_ = why;
     repeat_interrupt();
-    if (sandbox_.ending()) return;
+    if (!sandbox_.has_processes()) return;
     kill_deadline_ = limit_time(*kernel_->process, sandbox_.program_clock(), kInterruptPatience,
                                 [this] { kernel_->kill("the cell did not stop when it was interrupted"); });
   }
 
-  Task<CellEnd> run(CodeCell cell) {
+  Task<CellEnd> run(CodeCell cell, Duration deadline) {
+    deadline_ = deadline;
     if (kernel_->cells == 0) {
       co_await kernel_->process->await_pid();
       spawn(sandbox_.executor(), Kernel::pump(kernel_));
@@ -176,9 +201,26 @@ class Context::Execution {
     co_await offload(listener_.tenant(), cell.code.size(), std::move(write));
     kernel_->is_in_cell = true;
     listener_.on_begin(++kernel_->cells);
+    // A new kernel gets its note only once it has read its first request, which it could not skip if that were cut
+    // short.
+    if (kernel_->cells > 1) kernel_->write_note(deadline_);
     kernel_->process->signal(kBeginCell);
     co_await write_input_in_turns(*kernel_->process, request);
     std::string().swap(request);
+    co_return co_await await_end();
+  }
+
+  // Waits until an adopted kernel has no cell running, and has sent everything for the earlier daemon.
+  Task<CellEnd> synchronize() {
+    awaited_sync_ = random_hex(16);
+    has_begun_ = kernel_->is_in_cell = true;
+    kernel_->process->write_input(fmt::format("\n{{\"sync\":\"{}\"}}\n", awaited_sync_));
+    spawn(sandbox_.executor(), Kernel::pump(kernel_));
+    return await_end();
+  }
+
+ private:
+  Task<CellEnd> await_end() {
     while (!is_done_) {
       is_awaiting_kernel_ = true;
       ProcessEvent event = co_await kernel_->next_event();
@@ -200,10 +242,10 @@ class Context::Execution {
     if (!end_.error && was_interrupted_at_work_ && interruption_ == RunStatus::timeout)
       end_.error = CellError{"TimeoutError", "the cell passed its time limit, and its processes were interrupted"};
     if (end_.error && !end_.has_lost_context) end_.status = interruption_.value_or(RunStatus::error);
+    kernel_->write_note(std::nullopt);
     co_return std::move(end_);
   }
 
- private:
   // A cell may catch an interrupt, or be in code that does not see one.
   void repeat_interrupt() {
     repeat_alarm_->set(sandbox_.clock().now() + kInterruptEvery);
@@ -263,10 +305,11 @@ class Context::Execution {
       end_.error = std::move(message.error);
     } else if (type == "begun") {
       has_begun_ = true;
+      if (kernel_->cells == 1 && awaited_sync_.empty()) kernel_->write_note(deadline_);
       if (interruption_) send_interrupt();
     }
     end_.is_truncated = end_.is_truncated || message.is_cut;
-    is_done_ = is_done_ || type == "done";
+    is_done_ = is_done_ || (awaited_sync_.empty() ? type == "done" : type == "synced" && message.text == awaited_sync_);
   }
 
   Task<CellEnd> describe_loss(ProcessEvent last) {
@@ -282,7 +325,8 @@ class Context::Execution {
     }
     if (why.empty()) why = fmt::format("its interpreter ended with code {}", exited->code);
     CellError error{status == RunStatus::out_of_memory ? "MemoryError" : "ContextLost",
-                    fmt::format("the context lost its state{}: {}", has_begun_ ? "" : " before this cell ran", why)};
+                    fmt::format("the context lost its state{}: {}",
+                                has_begun_ && awaited_sync_.empty() ? "" : " before this cell ran", why)};
     co_return CellEnd{status, std::move(error), true};
   }
 
@@ -294,6 +338,8 @@ class Context::Execution {
   TimeLimit kill_deadline_;  // From the first interrupt until the kernel is killed.
   // Has no limit: it only holds back the start of a character that the kernel's standard error has yet to complete.
   OutputCapture errors_{SIZE_MAX / 4, /*is_text=*/true};
+  Duration deadline_{};
+  std::string awaited_sync_;
   std::optional<RunStatus> interruption_;
   bool is_awaiting_kernel_ = false;
   bool was_interrupted_at_work_ = false;
@@ -302,9 +348,11 @@ class Context::Execution {
   CellEnd end_;
 };
 
+const std::string& Context::folder() const { return folder_.empty() ? sandbox_.spec().work_folder : folder_; }
+
 ProcessSpec Context::kernel_spec() const {
   const Template& spec = sandbox_.spec();
-  ProcessSpec kernel{.env = sandbox_.options().env, .command = CommandSetting{folder_}};
+  ProcessSpec kernel{.env = sandbox_.options().env, .command = CommandSetting{folder()}};
   if (language_ == Language::javascript) {
     // Node cannot move its own descriptors out of the cells' way.
     kernel.argv = {"sh",
@@ -320,7 +368,7 @@ ProcessSpec Context::kernel_spec() const {
   const bool is_python = spec.runtime == Runtime::python;
   kernel.argv = {is_python ? spec.command.front() : "python3", sandbox_.payload_path(layout::kPythonKernel)};
   kernel.is_template_command =
-      is_python && folder_ == spec.work_folder && first_needing_fresh_start(spec, sandbox_.options().env).empty();
+      is_python && folder() == spec.work_folder && first_needing_fresh_start(spec, sandbox_.options().env).empty();
   kernel.env.emplace("SANDFLEET_KERNEL", "1");
   return kernel;
 }
@@ -331,7 +379,6 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
     throw Refused(RefusalCode::limit_reached, fmt::format("{} cells are waiting for this context", kMostWaitingCells));
   }
   const AtExit leave([this, place = queue_.insert(queue_.end(), &cell)] {
-    if (place == queue_.begin()) running_ = nullptr;
     queue_.erase(place);
     moved_.notify();
   });
@@ -341,24 +388,62 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
   });
   while (queue_.front() != &cell && !stop.stop_requested()) co_await moved_.wait();
   throw_if_cancelled(stop);
+  if (unreported_loss_) co_return *std::exchange(unreported_loss_, std::nullopt);
 
   const CallReservation reservation = co_await sandbox_.reserve_for_call(stop);
-  if (!kernel_) kernel_ = std::make_shared<Kernel>(sandbox_.start_process(kernel_spec()));
+  if (!kernel_) kernel_ = std::make_shared<Kernel>(sandbox_.start_process(kernel_spec()), id_);
+  const Duration most = sandbox_.spec().limits.timeout;
+  const Duration time = std::min(most, cell.timeout.value_or(most));
+  Execution execution(sandbox_, language_, kernel_, listener);
+  Task<CellEnd> work = execution.run(std::move(cell), sandbox_.program_age() + time);
+  co_return co_await supervise(execution, std::move(work), time);
+}
+
+Task<CellEnd> Context::supervise(Execution& execution, Task<CellEnd> work, std::optional<Duration> time) {
   bool is_kernel_usable = false;
   const AtExit settle([this, &is_kernel_usable, used = kernel_] {
+    running_ = nullptr;
     used->is_in_cell = false;
     used->changed.notify();
     if (kernel_ == used && (!is_kernel_usable || !used->why_killed.empty())) restart();
   });
-  Execution execution(sandbox_, language_, kernel_, listener);
   running_ = &execution;
-  const Duration most = sandbox_.spec().limits.timeout;
-  const TimeLimit deadline =
-      limit_time(*kernel_->process, sandbox_.program_clock(), std::min(most, cell.timeout.value_or(most)),
-                 [&execution] { execution.interrupt(RunStatus::timeout); });
-  CellEnd end = co_await execution.run(std::move(cell));
+  TimeLimit limit;
+  if (time) {
+    limit = limit_time(*kernel_->process, sandbox_.program_clock(), *time,
+                       [&execution] { execution.interrupt(RunStatus::timeout); });
+  }
+  CellEnd end = co_await std::move(work);
   is_kernel_usable = !end.has_lost_context;
   co_return end;
+}
+
+void Context::adopt(std::shared_ptr<Context> self, const KernelNote& note, std::unique_ptr<Process> process) {
+  if (self->kernel_ || note.cells == 0) return process->signal(SIGKILL);
+  self->kernel_ = std::make_shared<Kernel>(std::move(process), self->id_);
+  self->kernel_->cells = note.cells;
+  self->queue_.push_front(nullptr);
+  LongLivedSandbox& sandbox = self->sandbox_;
+  spawn(sandbox.executor(), await_adopted_cell(std::move(self), sandbox.mark_in_use(), note.deadline));
+}
+
+Task<> Context::await_adopted_cell(std::shared_ptr<Context> self, std::shared_ptr<LongLivedSandbox> sandbox,
+                                   std::optional<Duration> deadline) {
+  const AtExit leave([&self] {
+    self->queue_.pop_front();
+    self->moved_.notify();
+  });
+  if (!self->kernel_) co_return;
+  AbsentClient nobody(sandbox->options().payer.tenant);
+  Execution execution(*sandbox, self->language_, self->kernel_, nobody);
+  std::optional<Duration> time;
+  if (deadline) time = std::max(Duration(0), *deadline - sandbox->program_age());
+  try {
+    CellEnd end = co_await self->supervise(execution, execution.synchronize(), time);
+    if (end.has_lost_context) self->unreported_loss_ = std::move(end);
+  } catch (const Refused&) {
+    co_return;  // The sandbox is lost, which the next call learns for itself.
+  }
 }
 
 void Context::interrupt() {
@@ -366,6 +451,7 @@ void Context::interrupt() {
 }
 
 void Context::restart() {
+  unreported_loss_.reset();
   if (kernel_) std::exchange(kernel_, nullptr)->kill("it was restarted");
 }
 

@@ -8,6 +8,9 @@
 //
 // Every format is a string. Those of `json` and `data` hold JSON text, which reaches the client as it is.
 //
+// A daemon that adopts a kernel sends {"sync": TEXT} on a new line. The kernel skips any line that is not JSON, and
+// answers {"type": "synced", "text": TEXT} once no cell is running. What comes before that is for an earlier daemon.
+//
 // A cell is interrupted only after its `begun`, and in a way that the kernel must notice before it reads its next
 // request, so an interrupt that comes too late finds no cell. Python gets SIGINT on the thread that reads requests
 // (guest/cell_signals.hpp). Node handles signals some time after they come, so it gets a request, {"interrupt": true}.
@@ -26,6 +29,7 @@
 namespace sandfleet {
 
 class LongLivedSandbox;
+struct KernelNote;
 
 enum class Language : std::uint8_t { python, javascript };
 
@@ -75,12 +79,13 @@ struct CellEnd {
 // The sandbox's ContextTable owns it, and a request that shares it must keep the sandbox too.
 class Context {
  public:
+  // An empty `folder` stands for the work folder.
   Context(LongLivedSandbox& sandbox, std::string id, Language language, std::string folder)
       : sandbox_(sandbox), id_(std::move(id)), language_(language), folder_(std::move(folder)) {}
 
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] Language language() const { return language_; }
-  [[nodiscard]] const std::string& folder() const { return folder_; }
+  [[nodiscard]] const std::string& folder() const;
 
   // Cells run in the order that they come. `stop` interrupts this cell.
   [[nodiscard]] Task<CellEnd> execute(CodeCell cell, CellListener& listener, std::stop_token stop);
@@ -90,20 +95,29 @@ class Context {
   // Ends the interpreter, and with it any cell that is running.
   void restart();
 
+  // Takes over the kernel that an earlier daemon started. A cell that is running goes on, within its time limit, and
+  // later cells wait for it. Its output is dropped.
+  static void adopt(std::shared_ptr<Context> self, const KernelNote& note, std::unique_ptr<Process> process);
+
  private:
   struct Kernel;
   class Execution;
 
   [[nodiscard]] ProcessSpec kernel_spec() const;
+  // Lets `work` use the kernel through `execution`, and interrupts it after `time`.
+  [[nodiscard]] Task<CellEnd> supervise(Execution& execution, Task<CellEnd> work, std::optional<Duration> time);
+  static Task<> await_adopted_cell(std::shared_ptr<Context> self, std::shared_ptr<LongLivedSandbox> sandbox,
+                                   std::optional<Duration> deadline);
 
   LongLivedSandbox& sandbox_;
   std::string id_;
   Language language_;
   std::string folder_;
   std::shared_ptr<Kernel> kernel_;
-  std::list<const CodeCell*> queue_;
+  std::list<const CodeCell*> queue_;  // Null stands for the cell of an earlier daemon.
   Condition moved_;
   Execution* running_ = nullptr;
+  std::optional<CellEnd> unreported_loss_;  // How an adopted kernel ended, which the next cell is told.
 };
 
 }  // namespace sandfleet

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include "os/random.hpp"
 #include "services/sandboxes/context.hpp"
 #include "services/sandboxes/count_limit.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/process_notes.hpp"
 
 namespace sandfleet {
 namespace {
@@ -14,11 +17,12 @@ constexpr std::size_t kMostContexts = 64;
 
 }  // namespace
 
-ContextTable::ContextTable(LongLivedSandbox& sandbox) : sandbox_(sandbox) {
+ContextTable::ContextTable(LongLivedSandbox& sandbox, const std::vector<ContextRecord>& added) : sandbox_(sandbox) {
   for (const Language language : {Language::python, Language::javascript}) {
-    contexts_.push_back(
-        std::make_shared<Context>(sandbox, std::string(name_of(language)), language, sandbox.spec().work_folder));
+    contexts_.push_back(std::make_shared<Context>(sandbox, std::string(name_of(language)), language, /*folder=*/""));
   }
+  for (const auto& [id, language, folder] : added)
+    contexts_.push_back(std::make_shared<Context>(sandbox, id, language_named(language), folder));
 }
 
 std::shared_ptr<Context> ContextTable::find(std::string_view id) const {
@@ -38,13 +42,34 @@ Task<std::shared_ptr<Context>> ContextTable::add(Language language, std::string 
   } catch (const Refused& refused) {
     if (refused.code() != RefusalCode::already_exists) throw;
   }
-  co_return contexts_.emplace_back(std::move(context));
+  contexts_.push_back(context);
+  sandbox_.write_record();
+  co_await sandbox_.commit();
+  co_return context;
 }
 
-void ContextTable::remove(std::string_view id) {
+Task<> ContextTable::remove(std::string id) {
   const std::shared_ptr<Context> removed = find(id);
   removed->restart();
-  if (id != name_of(removed->language())) std::erase(contexts_, removed);
+  if (id == name_of(removed->language())) co_return;
+  std::erase(contexts_, removed);
+  sandbox_.write_record();
+  co_await sandbox_.commit();
+}
+
+std::vector<ContextRecord> ContextTable::records() const {
+  std::vector<ContextRecord> added;
+  for (const std::shared_ptr<Context>& context : contexts_) {
+    const std::string language(name_of(context->language()));
+    if (context->id() != language) added.push_back({context->id(), language, context->folder()});
+  }
+  return added;
+}
+
+void ContextTable::adopt(const KernelNote& note, std::unique_ptr<Process> process) {
+  const auto found = std::ranges::find(contexts_, note.context, &Context::id);
+  if (found == contexts_.end()) return process->signal(SIGKILL);
+  Context::adopt(*found, note, std::move(process));
 }
 
 }  // namespace sandfleet

@@ -6,10 +6,13 @@
 #include <vector>
 
 #include "async/task.hpp"
+#include "services/sandboxes/sandbox_record.hpp"
 
 namespace sandfleet {
 
 class Context;
+class Process;
+struct KernelNote;
 class LongLivedSandbox;
 enum class Language : std::uint8_t;
 
@@ -17,7 +20,7 @@ enum class Language : std::uint8_t;
 // language's name. Its calls throw Refused.
 class ContextTable {
  public:
-  explicit ContextTable(LongLivedSandbox& sandbox);
+  ContextTable(LongLivedSandbox& sandbox, const std::vector<ContextRecord>& added);
 
   [[nodiscard]] std::shared_ptr<Context> find(std::string_view id) const;
   [[nodiscard]] const std::vector<std::shared_ptr<Context>>& all() const { return contexts_; }
@@ -26,7 +29,12 @@ class ContextTable {
   [[nodiscard]] Task<std::shared_ptr<Context>> add(Language language, std::string folder);
 
   // A default context cannot be removed, and is only restarted.
-  void remove(std::string_view id);
+  [[nodiscard]] Task<> remove(std::string id);
+
+  // The contexts that have been added.
+  [[nodiscard]] std::vector<ContextRecord> records() const;
+  // Takes over a kernel that an earlier daemon started.
+  void adopt(const KernelNote& note, std::unique_ptr<Process> process);
 
  private:
   LongLivedSandbox& sandbox_;

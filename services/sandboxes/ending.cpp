@@ -19,13 +19,11 @@ EndWording wording_of(EndReason reason) {
     case EndReason::expired:
       return {"expired", "its time to live ran out"};
     case EndReason::idle:
-      return {"idle", "it was left paused for leases.max_idle_s"};
+      return {"idle", "it was left paused for leases.max_paused_s, or unused for leases.max_idle_s"};
     case EndReason::max_life:
       return {"max_life", "it reached the longest life that leases.max_life_s and its backend allow"};
     case EndReason::budget:
       return {"budget", "the budget that paid for it was spent"};
-    case EndReason::disk:
-      return {"disk", "its work folder reached twice the template's disk_mib or max_files, or could not be measured"};
     case EndReason::shutdown:
       return {"shutdown", "the daemon was stopped"};
     case EndReason::lost:

@@ -3,66 +3,47 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
-#include <cassert>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
-#include "os/log.hpp"
+#include "core/timestamp.hpp"
+#include "scheduler/scheduler.hpp"
 
 namespace sandfleet {
 namespace {
 
+using Pause = Lifetime::Pause;
+
 constexpr std::size_t kMostPathBytes = 4095;
 constexpr Duration kPauseRetry = std::chrono::seconds(10);
 
-Template with_real_work_folder(const Lease& lease) {
-  Template spec = lease.spec();
-  if (auto moved = lease.sandbox().moved_folders()) spec.work_folder = std::move(moved->work);
-  return spec;
+std::string describe_saved(WallTime lost) {
+  return fmt::format("its processes were lost at {}, and its files were kept. Resume it to go on", timestamp(lost));
 }
 
 }  // namespace
 
-LongLivedSandbox::LongLivedSandbox(Executor executor, Clock& clock, LongLivedLease lease, SandboxIdentity identity,
-                                   SandboxOptions options, const LeaseSettings& settings, std::function<void()> on_end)
-    : executor_(std::move(executor)),
-      clock_(clock),
-      lease_(std::make_shared<Lease>(std::move(lease.lease))),
-      slot_(std::move(lease.slot)),
-      memory_grants_(lease_->site_state().memory_grants()),
-      identity_(std::move(identity)),
-      options_(std::move(options)),
-      spec_(with_real_work_folder(*lease_)),
+LongLivedSandbox::LongLivedSandbox(SandboxSurroundings with, SandboxRecord record, std::function<void()> on_end)
+    : with_(std::move(with)),
+      record_(std::move(record)),
       on_end_(std::move(on_end)),
-      longest_idle_(settings.longest_idle),
-      began_(clock.now()),
-      last_moment_(std::min(began_ + settings.longest_life, lease_->latest_end())),
-      alarm_(clock.make_alarm([this] { check_time(); })),
+      began_(with_.clock.to_instant(record_.identity.started)),
+      saved_files_(with_.scheduler.saved_files(record_.spec)),
+      alarm_(with_.clock.make_alarm([this] { check_time(); })),
       commands_(*this),
-      contexts_(*this),
+      contexts_(*this, record_.contexts),
       watches_(*this) {
-  if (auto moved = lease_->sandbox().moved_folders()) payload_folder_ = std::move(moved->payload);
+  record_.lifetime.last_used = age();
 }
 
-// A sandbox is destroyed without having ended only when the daemon unwinds from a fault.
+// A sandbox is destroyed with a lease only when the daemon unwinds from a fault. The next daemon can still have it.
 LongLivedSandbox::~LongLivedSandbox() {
-  if (lease_) lease_->sandbox().on_lost({});
-}
-
-void LongLivedSandbox::begin() {
-  if (memory_grants_ != nullptr) {
-    memory_grants_->add(lease_, options_.payer.tenant,
-                        [weak = weak_from_this()](bool is_stalled) { return set_stalled(weak.lock(), is_stalled); });
-  }
-  lease_->sandbox().on_lost([this] {
-    is_lost_ = true;
-    alarm_->set({});
-  });
-  set_time_to_live(options_.time_to_live);
+  if (!lease_) return;
+  lease_->sandbox().on_lost({});
+  lease_->let_go();
 }
 
 std::shared_ptr<Lease> LongLivedSandbox::live_lease() const {
-  if (!lease_) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+  if (!lease_) throw Refused(with_cause({RefusalCode::sandbox_lost, "the sandbox has ended"}));
   return lease_;
 }
 
@@ -71,168 +52,192 @@ std::vector<Denial> LongLivedSandbox::denials(DenialMark since) const {
 }
 
 Refusal LongLivedSandbox::with_cause(Refusal refusal) const {
-  if (refusal.code == RefusalCode::sandbox_lost && ending_) refusal.detail += ": " + explain(*ending_);
+  if (refusal.code != RefusalCode::sandbox_lost) return refusal;
+  if (ending_) return {refusal.code, "the sandbox has ended: " + explain(*ending_)};
+  if (has_departed_) return {RefusalCode::draining, "the daemon is stopping, and the next will have this sandbox", 1};
+  if (is_saved() || (is_lost_ && saved_files_ != nullptr)) {
+    const WallTime lost = is_saved() ? processes_lost().value_or(WallTime()) : with_.clock.wall_time();
+    refusal.detail = "the sandbox is paused: " + describe_saved(lost);
+  }
   return refusal;
 }
 
+Duration LongLivedSandbox::program_age() const {
+  return program_clock_ ? program_clock_->now() - program_began_ : record_.program_age;
+}
+
+void LongLivedSandbox::write_record() {
+  if (ending_ || has_departed_) return;
+  record_.age = age();
+  record_.program_age = program_age();
+  record_.contexts = contexts_.records();
+  with_.records.put(record_);
+}
+
+void LongLivedSandbox::add_token_key(const std::string& key_id) {
+  if (record_.token_keys.insert(key_id).second) write_record();
+}
+
 Task<LongLivedSandbox::InUse> LongLivedSandbox::begin_use(std::stop_token stop) {
-  const std::shared_ptr<LongLivedSandbox> self = shared_from_this();
-  if (is_paused_ && !options_.resumes_on_use)
-    throw Refused(RefusalCode::sandbox_paused, fmt::format("the sandbox {} is paused", identity_.id));
-  if (is_paused_) {
+  const InUse use = mark_in_use();
+  if (is_lost_) note_loss();
+  while (is_changing_) co_await changed_.wait();
+  if (ending_ || has_departed_) std::ignore = live_lease();
+  if (is_only_idle()) {
+    co_await resume(Duration(0), stop);
+  } else if (is_paused() && options().resumes_on_use) {
     // No reply will tell the client a new expiry, so a deletion must not come before the one that it was last told.
-    const Duration promised = options_.pauses_on_expiry ? Duration(0) : end_of_pause() - clock_.now();
-    co_await resume(std::max(options_.time_to_live, promised));
+    const Duration promised = options().pauses_on_expiry ? Duration(0) : record_.lifetime.next().at - age();
+    co_await resume(std::max(options().time_to_live, promised), stop);
+  } else if (is_paused()) {
+    const std::string more = is_saved() ? ": " + describe_saved(processes_lost().value_or(WallTime())) : "";
+    throw Refused(RefusalCode::sandbox_paused, fmt::format("the sandbox {} is paused{}", identity().id, more));
   }
   if (memory_grants_ != nullptr) co_await memory_grants_->await_unstalled(lease_->id());
+  const std::stop_callback on_stop(stop, [this] { adopted_.notify(); });
+  while (is_adopting_ && !stop.stop_requested()) co_await adopted_.wait();
   throw_if_cancelled(stop);  // The caller's key may have been revoked meanwhile.
+  co_return use;
+}
+
+LongLivedSandbox::InUse LongLivedSandbox::mark_in_use() {
   ++uses_;
-  co_return InUse(this, [self](LongLivedSandbox* /*same*/) {
-    --self->uses_;
-    self->last_used_ = self->clock_.now();
-    if (self->ends_when_unused_) self->alarm_->set({});
-  });
-}
-
-WallTime LongLivedSandbox::expires() const {
-  return identity_.started + ((is_paused_ ? end_of_pause() : expires_) - began_);
-}
-
-// When the sandbox is deleted if it stays paused.
-Instant LongLivedSandbox::end_of_pause() const {
-  if (options_.pauses_on_expiry) return last_moment_;
-  const Instant idle_since = uses_ > 0 ? clock_.now() : last_used_;
-  return std::clamp(idle_since + longest_idle_, expires_, last_moment_);
+  return {this, [self = shared_from_this()](LongLivedSandbox* /*same*/) {
+            --self->uses_;
+            self->record_.lifetime.last_used = self->age();
+          }};
 }
 
 void LongLivedSandbox::set_time_to_live(Duration time) {
-  last_used_ = clock_.now();
-  expires_ = std::min(last_moment_, last_used_ + time);
-  alarm_->set(is_lost_ || ends_when_unused_ ? Instant() : expires_);
+  record_.lifetime.set_time_to_live(age(), time);
+  write_record();
+  set_alarm();
 }
 
-// Runs when the alarm rings. Pausing only moves the deadline later, so it does not set the alarm: this does, on finding
+void LongLivedSandbox::set_alarm() { alarm_->set(is_lost_ ? Instant() : began_ + record_.lifetime.next().at); }
+
+// Runs when the alarm rings. A use only moves the deadline later, so it does not set the alarm: this does, on finding
 // that it has rung early.
 void LongLivedSandbox::check_time() {
-  if (ending_) return;
-  if (is_lost_ && lease_->sandbox().was_killed_for_disk()) return end(EndReason::disk);
-  if (is_lost_) return end(lease_->is_out_of_budget() ? EndReason::budget : EndReason::lost);
-  if (ends_when_unused_ && uses_ == 0) return end(EndReason::shutdown);
-  const Instant now = clock_.now();
-  if (now >= last_moment_) return end(EndReason::max_life);
-  const Instant deadline = is_paused_ ? end_of_pause() : expires_;
-  if (now < deadline) return alarm_->set(deadline);
-  if (!options_.pauses_on_expiry) return end(is_paused_ ? EndReason::idle : EndReason::expired);
-  alarm_->set(std::min(last_moment_, now + kPauseRetry));
-  spawn(executor_, pause_on_expiry(shared_from_this()));
+  using Step = Lifetime::Step;
+  if (ending_ || has_departed_) return;
+  if (is_lost_) return note_loss();
+  Lifetime& lifetime = record_.lifetime;
+  if (uses_ > 0) lifetime.last_used = age();
+  const auto [step, at] = lifetime.next();
+  if (age() < at) return set_alarm();
+  if (step == Step::end_at_max_life || life_left() < Duration(0)) return end(EndReason::max_life);
+  if (step == Step::end_as_expired) return end(EndReason::expired);
+  if (step == Step::end_as_idle) return end(EndReason::idle);
+  alarm_->set(with_.clock.now() + std::min(kPauseRetry, life_left() + Duration(1)));
+  spawn(with_.executor, pause_unasked(shared_from_this(), step == Step::pause ? Pause::held : Pause::idle));
 }
 
 // The client wants its work kept, so after a failed pause the sandbox runs on until the next try.
-Task<> LongLivedSandbox::pause_on_expiry(std::shared_ptr<LongLivedSandbox> self) {
+Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, Pause pause) {
   try {
-    co_await self->pause();
+    if (pause == Pause::held || self->uses_ == 0) co_await self->set_paused(pause);
   } catch (const Refused& refused) {
-    if (!self->ending_) spdlog::warn("sandbox {} has expired, and runs on: {}", self->identity_.id, refused.what());
+    if (self->lease_) spdlog::warn("sandbox {} is due to pause, and runs on: {}", self->identity().id, refused.what());
+    if (pause == Pause::idle) self->record_.lifetime.last_used = self->age();
   }
+  if (pause == Pause::idle) self->set_alarm();
 }
 
 Task<bool> LongLivedSandbox::pause() {
-  last_used_ = clock_.now();
-  return set_paused(true);
+  const bool has_changed = co_await set_paused(Pause::held);
+  co_await commit();
+  co_return has_changed;
 }
 
-Task<bool> LongLivedSandbox::resume(Duration time_to_live) {
-  const bool has_changed = co_await set_paused(false);
-  set_time_to_live(std::max(time_to_live, expires_ - clock_.now()));
+Task<bool> LongLivedSandbox::resume(Duration time_to_live, std::stop_token stop) {
+  if (is_lost_) note_loss();
+  const bool has_changed = co_await set_paused(Pause::none, std::move(stop));
+  set_time_to_live(std::max(time_to_live, record_.lifetime.expires - age()));
+  co_await commit();
   co_return has_changed;
 }
 
 Task<> LongLivedSandbox::check_that_it_can_pause() {
   try {
-    co_await set_paused(true);
-    co_await set_paused(false);
+    const std::shared_ptr<void> turn = co_await await_turn_to_change();
+    co_await set_frozen(true);
+    co_await set_frozen(false);
   } catch (const Refused&) {
     end(EndReason::deleted);
     throw;
   }
-  set_time_to_live(options_.time_to_live);
+  set_time_to_live(options().time_to_live);
 }
 
-// The sandbox is frozen while it is paused or stalled, so a change of one touches the freezer only if the other is off.
-Task<bool> LongLivedSandbox::set_paused(bool is_paused) {
-  while (is_freezer_busy_) co_await freezer_free_.wait();
-  const std::shared_ptr<Lease> lease = live_lease();
-  if (is_paused == is_paused_) co_return false;
-  is_freezer_busy_ = true;
-  std::optional<Refusal> failure;
-  try {
-    if (!is_stalled_) co_await lease->sandbox().set_frozen(is_paused);
-    is_paused_ = is_paused;
-    timeouts_stopped_ = is_stalled_ || is_paused_ ? stop_timeouts() : nullptr;
-    lease->record_paused(is_paused);
-  } catch (const Refused& refused) {
-    failure = refused.refusal();
+// The next change waits until the result is dropped.
+Task<std::shared_ptr<void>> LongLivedSandbox::await_turn_to_change() {
+  while (is_changing_) co_await changed_.wait();
+  is_changing_ = true;
+  co_return std::shared_ptr<void>(this, [self = shared_from_this()](void* /*same*/) {
+    self->is_changing_ = false;
+    self->changed_.notify();
+  });
+}
+
+Task<bool> LongLivedSandbox::set_paused(Pause pause, std::stop_token stop) {
+  const std::shared_ptr<void> turn = co_await await_turn_to_change();
+  if (ending_ || has_departed_) std::ignore = live_lease();
+  Lifetime& lifetime = record_.lifetime;
+  const bool is_pausing = pause != Pause::none;
+  if (lifetime.pause == pause || (pause == Pause::idle && is_paused())) co_return false;
+  if (is_pausing != is_paused()) {
+    Task<> change = is_saved() ? restore(std::move(stop)) : set_frozen(is_pausing);
+    co_await std::move(change);
+    live_lease()->record_paused(is_pausing);
   }
-  if (failure) co_await lease->sandbox().set_frozen(false);  // Some of its processes may have stopped.
-  is_freezer_busy_ = false;
-  freezer_free_.notify();
-  if (failure) throw Refused(*failure);
+  if (is_pausing) {
+    lifetime.begin_pause(age(), pause);
+  } else {
+    lifetime.end_pause(age());
+  }
+  timeouts_stopped_ = is_stalled_ || is_pausing ? stop_timeouts() : nullptr;
+  write_record();
+  set_alarm();
   co_return true;
 }
 
-// Called by MemoryGrants. `self` is null if the sandbox is gone.
+// The sandbox is frozen while it is paused or stalled, so a change of one touches the freezer only if the other is off.
+Task<> LongLivedSandbox::set_frozen(bool is_frozen) {
+  const std::shared_ptr<Lease> lease = live_lease();
+  std::optional<Refusal> failure;
+  try {
+    if (!is_stalled_) co_await lease->sandbox().set_frozen(is_frozen);
+    if (is_frozen) co_await lease->sandbox().save_files();
+  } catch (const Refused& refused) {
+    failure = refused.refusal();
+  }
+  if (!failure) co_return;
+  if (!is_stalled_) co_await lease->sandbox().set_frozen(false);  // Some of its processes may have stopped.
+  throw Refused(*failure);
+}
+
+// Called by MemoryGrants. `self` is null if the lease is over.
 Task<> LongLivedSandbox::set_stalled(std::shared_ptr<LongLivedSandbox> self, bool is_stalled) {
   if (!self) co_return;
-  while (self->is_freezer_busy_) co_await self->freezer_free_.wait();
   const std::shared_ptr<Lease> lease = self->lease_;
-  if (!lease) co_return;
-  self->is_freezer_busy_ = true;
+  const std::shared_ptr<void> turn = co_await self->await_turn_to_change();
+  if (!lease || lease != self->lease_) co_return;
   self->is_stalled_ = is_stalled;
-  self->timeouts_stopped_ = is_stalled || self->is_paused_ ? self->stop_timeouts() : nullptr;
+  self->timeouts_stopped_ = is_stalled || self->is_paused() ? self->stop_timeouts() : nullptr;
   try {
-    if (!self->is_paused_) co_await lease->sandbox().set_frozen(is_stalled);
+    if (!self->is_paused()) co_await lease->sandbox().set_frozen(is_stalled);
   } catch (const Refused& refused) {
     spdlog::warn("a sandbox that waits for memory has not stopped yet: {}", refused.what());
   }
-  self->is_freezer_busy_ = false;
-  self->freezer_free_.notify();
-}
-
-void LongLivedSandbox::end(EndReason reason) {
-  assert(ending_.has_value() == (lease_ == nullptr) && "a sandbox has its lease for exactly as long as it lives");
-  if (ending_) return;
-  ending_ = Ending{reason, clock_.wall_time()};
-  if (reason != EndReason::deleted) {
-    log_event(reason == EndReason::lost ? spdlog::level::warn : spdlog::level::info, "sandbox ended",
-              {{"id", identity_.id},
-               {"end_reason", name_of(reason)},
-               {"tenant", options_.payer.tenant},
-               {"template", spec_.name},
-               {"backend", spec_.backend},
-               {"ledger_id", lease_->id()}});
-  }
-  if (memory_grants_ != nullptr) std::exchange(memory_grants_, nullptr)->remove(lease_->id());
-  final_cost_usd_ = lease_->cost_usd();
-  lease_->set_end_reason(name_of(reason));
-  lease_->sandbox().on_lost({});
-  lease_->sandbox().kill();
-  lease_.reset();
-  slot_.reset();
-  watches_.clear();
-  std::exchange(on_end_, {})();
-}
-
-void LongLivedSandbox::end_when_unused() {
-  ends_when_unused_ = true;
-  alarm_->set({});
 }
 
 std::string LongLivedSandbox::absolute(std::string_view path) const {
   if (path.size() > kMostPathBytes || path.find('\0') != std::string_view::npos)
     throw Refused(RefusalCode::invalid_field, fmt::format("a path has at most {} bytes, and no NUL", kMostPathBytes));
   const bool is_from_home = path == "~" || path.starts_with("~/");
-  const std::string joined = is_from_home ? spec_.work_folder + std::string(path.substr(1))
-                                          : (std::filesystem::path(spec_.work_folder) / path).string();
+  const std::string joined = is_from_home ? spec().work_folder + std::string(path.substr(1))
+                                          : (std::filesystem::path(spec().work_folder) / path).string();
   std::string normal = std::filesystem::path(joined).lexically_normal();
   if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
   return normal;
@@ -240,7 +245,7 @@ std::string LongLivedSandbox::absolute(std::string_view path) const {
 
 std::string LongLivedSandbox::removable(std::string_view path) const {
   std::string whole = absolute(path);
-  if (whole != "/" && !(spec_.work_folder + '/').starts_with(whole + '/')) return whole;
+  if (whole != "/" && !(spec().work_folder + '/').starts_with(whole + '/')) return whole;
   throw Refused(RefusalCode::permission_denied, whole + ": the work folder cannot be removed");
 }
 
@@ -251,6 +256,10 @@ Task<CallReservation> LongLivedSandbox::reserve_for_call(std::stop_token stop) c
 
 std::unique_ptr<Process> LongLivedSandbox::start_process(const ProcessSpec& process) const {
   return live_lease()->sandbox().start(process);
+}
+
+std::string LongLivedSandbox::payload_path(std::string_view usual) const {
+  return layout::moved(usual, record_.payload_folder);
 }
 
 Task<bool> LongLivedSandbox::ran_out_of_memory() {

@@ -3,40 +3,39 @@
 #include <functional>
 #include <memory>
 
-#include "guest/layout.hpp"
 #include "scheduler/lease.hpp"
 #include "services/sandboxes/command_table.hpp"
 #include "services/sandboxes/context_table.hpp"
 #include "services/sandboxes/ending.hpp"
-#include "services/sandboxes/settings.hpp"
+#include "services/sandboxes/record_queue.hpp"
 #include "services/sandboxes/watch_table.hpp"
 
 namespace sandfleet {
 
-// What a client asks for when it creates a long-lived sandbox.
-struct SandboxOptions {
-  std::string template_name;  // As the client gave it, which may be an alias.
-  Attribution payer;
-  Environment env;
-  Duration time_to_live = std::chrono::minutes(5);
-  bool pauses_on_expiry = false;
-  bool resumes_on_use = false;
-  std::string idempotency_key;  // Keys of different tenants do not collide.
-  bool forbids_network = false;
+class Scheduler;
+
+// The parts of the daemon that long-lived sandboxes work with. Each outlives them.
+struct SandboxSurroundings {
+  Executor executor;
+  Clock& clock;
+  Scheduler& scheduler;
+  RecordQueue& records;
+  Duration longest_gap{};  // As in KeepRequest.
 };
 
-struct SandboxIdentity {
-  std::string id;
-  std::string secret;       // What the sandbox's tokens are derived from. No client sees it.
-  std::int64_t number = 0;  // Rises with each sandbox that the daemon creates.
-  PlacementReason placement = PlacementReason::pinned;
-  bool was_warm = false;
-  WallTime started;
+// What becomes of long-lived sandboxes when the daemon stops.
+enum class Departure : std::uint8_t {
+  restart,  // They run on, for the next daemon.
+  stop,     // Nothing is left running. Each is saved if it can be, or else paused if it can be, or else ended.
+  end,      // They end.
 };
 
 // A sandbox that a client keeps over many calls: a lease like a run's, with state on top. This class is the one owner
 // of that state: whether the sandbox runs, is paused, is stalled or has ended, and when it expires. It also owns the
-// sandbox's commands, contexts and watches.
+// sandbox's commands, contexts and watches, and keeps its SandboxRecord up to date.
+//
+// If its processes are lost while its files are not, the sandbox is *saved*: paused, and without a lease. Resuming it
+// then takes a new lease, whose sandbox is given the files.
 //
 // The SandboxService keeps it until it ends: by a client's call, at its expiry, or when it is lost. Requests and
 // running commands share it, and so may outlast that. Its calls throw Refused, and after its end the code is
@@ -46,59 +45,67 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // A request's reference to the sandbox. While one exists, the sandbox is not idle.
   using InUse = std::shared_ptr<LongLivedSandbox>;
 
-  // Call `begin` next. `on_end` is called once, as the last step of `end`.
-  LongLivedSandbox(Executor executor, Clock& clock, LongLivedLease lease, SandboxIdentity identity,
-                   SandboxOptions options, const LeaseSettings& settings, std::function<void()> on_end);
+  // Call one of the `begin` functions next. `on_end` is called once, as the last step of `end`.
+  LongLivedSandbox(SandboxSurroundings with, SandboxRecord record, std::function<void()> on_end);
   LongLivedSandbox(const LongLivedSandbox&) = delete;
   LongLivedSandbox& operator=(const LongLivedSandbox&) = delete;
   ~LongLivedSandbox();
-  void begin();
 
-  [[nodiscard]] const SandboxIdentity& identity() const { return identity_; }
-  [[nodiscard]] const SandboxOptions& options() const { return options_; }
+  // For a new sandbox. Throws Refused, and the sandbox has then not begun.
+  [[nodiscard]] Task<> begin_new(LongLivedLease lease);
+  // For a sandbox of an earlier daemon: one that still runs, and one that does not. `lost` is when its lease ended.
+  void begin_adopted(LongLivedLease lease);
+  void begin_without_processes(WallTime lost, double lease_usd);
 
-  // The template, with the work folder that this sandbox really has.
-  [[nodiscard]] const Template& spec() const { return spec_; }
-  [[nodiscard]] double cost_usd() const { return lease_ ? lease_->cost_usd() : final_cost_usd_; }
-
-  // As in Lease. Once the sandbox has ended there are none.
+  [[nodiscard]] const SandboxIdentity& identity() const { return record_.identity; }
+  [[nodiscard]] const SandboxOptions& options() const { return record_.options; }
+  // The template, with the work folder and the `disk_bytes` that this sandbox really has.
+  [[nodiscard]] const Template& spec() const { return record_.spec; }
+  [[nodiscard]] double cost_usd() const { return record_.earlier_usd + (lease_ ? lease_->cost_usd() : 0); }
+  // As in Lease. Without a lease there are none.
   [[nodiscard]] DenialMark denial_mark() const { return lease_ ? lease_->denial_mark() : 0; }
   [[nodiscard]] std::vector<Denial> denials(DenialMark since = 0) const;
+  [[nodiscard]] const std::set<std::string>& token_keys() const { return record_.token_keys; }
+  void add_token_key(const std::string& key_id);
 
-  // A paused sandbox is frozen at its client's wish. A stalled one is frozen until the host has memory for it to grow.
-  [[nodiscard]] bool is_paused() const { return is_paused_; }
+  // A paused sandbox is frozen or saved. A stalled one is frozen until the host has memory for it to grow.
+  [[nodiscard]] bool is_paused() const { return record_.lifetime.is_paused(); }
+  [[nodiscard]] bool is_only_idle() const { return record_.lifetime.is_only_idle(age()); }
   [[nodiscard]] bool is_stalled() const { return is_stalled_; }
-
+  [[nodiscard]] bool has_processes() const { return lease_ != nullptr; }
+  [[nodiscard]] bool is_saved() const { return !record_.lease && !ending_; }
+  [[nodiscard]] const std::optional<WallTime>& processes_lost() const { return record_.processes_lost; }
   // When and why the sandbox ended, or nothing while it lives.
   [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
-
-  // Adds why the sandbox ended to a refusal that says only that it has.
+  // Gives the real cause for a refusal that says only that the sandbox has ended.
   [[nodiscard]] Refusal with_cause(Refusal refusal) const;
 
   // The first step of each request that works in the sandbox. It waits while the sandbox is stalled. A paused sandbox
-  // is resumed if its options say so, and refused otherwise.
+  // is resumed if it is only idle or its options say so, and refused otherwise.
   [[nodiscard]] Task<InUse> begin_use(std::stop_token stop);
 
-  // When the sandbox will end, or pause if its options say so. It does neither sooner, unless it is asked to, its
-  // budget is spent, it is lost or the daemon stops.
-  [[nodiscard]] WallTime expires() const;
-
+  // When the sandbox will end, or pause if its options say so. It does not end sooner, unless it is asked to, its
+  // budget is spent, it is lost, or the config ends idle sandboxes.
+  [[nodiscard]] WallTime expires() const { return identity().started + record_.lifetime.told_expiry(age()); }
   // Moves the expiry to `time` from now, but no further than `life_left`.
   void set_time_to_live(Duration time);
-  [[nodiscard]] Duration life_left() const { return last_moment_ - clock_.now(); }
+  [[nodiscard]] Duration life_left() const { return record_.lifetime.life_left(age()); }
 
   // Each gives false if the sandbox was in that state already. Resuming never brings the expiry forward.
   [[nodiscard]] Task<bool> pause();
-  [[nodiscard]] Task<bool> resume(Duration time_to_live);
-
+  [[nodiscard]] Task<bool> resume(Duration time_to_live, std::stop_token stop = {});
   // Freezes and thaws a new sandbox, as only that shows whether the host can. If not, ends the sandbox and refuses.
   [[nodiscard]] Task<> check_that_it_can_pause();
 
-  // Kills the sandbox and gives up its lease. A second call does nothing.
-  void end(EndReason reason);
+  // Completes when the next daemon would find the sandbox as it is now. Await it before a change is acknowledged.
+  [[nodiscard]] Task<> commit() const { return with_.records.commit(); }
 
-  // Ends the sandbox as soon as no request uses it. For a daemon that is stopping.
-  void end_when_unused();
+  // Kills the sandbox, discards its files and gives up its lease. A second call does nothing.
+  void end(EndReason reason);
+  // Ends the sandbox, and completes when no later daemon would bring it back.
+  [[nodiscard]] Task<> delete_for_client();
+  // Gives up the lease, at once or soon. From now on every call is refused.
+  void depart(Departure how);
 
   [[nodiscard]] CommandTable& commands() { return commands_; }
   [[nodiscard]] ContextTable& contexts() { return contexts_; }
@@ -107,73 +114,90 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
 
   // A client's path as an absolute one. `~` and relative paths begin at the work folder.
   [[nodiscard]] std::string absolute(std::string_view path) const;
-
   // The same for a path to be removed. It refuses the work folder and those above it, which would be emptied yet stay.
   [[nodiscard]] std::string removable(std::string_view path) const;
 
   // Waits until the sandbox may use its whole memory limit. Keep the result for the length of the call. Commands and
-  // cells do this themselves. An upload needs it too, as files count as memory.
+  // cells do this themselves. An upload needs it too, as files can count as memory.
   [[nodiscard]] Task<CallReservation> reserve_for_call(std::stop_token stop) const;
-
   // The timeouts of commands and cells stand still for as long as the result is kept.
   [[nodiscard]] ProgramClock::Stop stop_timeouts() const { return lease_ ? lease_->program_clock().stop() : nullptr; }
 
   // The rest is for commands and contexts.
-  [[nodiscard]] const Executor& executor() const { return executor_; }
-  [[nodiscard]] Clock& clock() const { return clock_; }
+  [[nodiscard]] const Executor& executor() const { return with_.executor; }
+  [[nodiscard]] Clock& clock() const { return with_.clock; }
   [[nodiscard]] Clock& program_clock() const { return live_lease()->program_clock(); }
+  // The time that `program_clock` has counted since the sandbox's start, under all daemons.
+  [[nodiscard]] Duration program_age() const;
+  // Counts as a use of the sandbox for as long as the result is kept.
+  [[nodiscard]] InUse mark_in_use();
   [[nodiscard]] std::unique_ptr<Process> start_process(const ProcessSpec& process) const;
-
   // Where one of the guest's files is in this sandbox, given its usual path.
-  [[nodiscard]] std::string payload_path(std::string_view usual) const { return layout::moved(usual, payload_folder_); }
-
+  [[nodiscard]] std::string payload_path(std::string_view usual) const;
   // Whether a process was killed for want of memory, and no earlier call has reported that kill.
   [[nodiscard]] Task<bool> ran_out_of_memory();
+  void write_record();
 
  private:
-  // Throws if the sandbox has ended. A coroutine keeps the copy, so that the sandbox is not torn down while it waits.
+  [[nodiscard]] Duration age() const { return with_.clock.now() - began_; }
+  // Throws if there is no lease. A coroutine keeps the copy, so that the sandbox is not torn down while it waits.
   [[nodiscard]] std::shared_ptr<Lease> live_lease() const;
 
-  Task<bool> set_paused(bool is_paused);
+  // The lease: long_lived_lease.cpp.
+  [[nodiscard]] Task<> keep(LongLivedLease lease, bool restores_files);
+  void take_lease(LongLivedLease lease);
+  void drop_lease();
+  void kill_lease(const char* end_reason);
+  static Task<> adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease);
+  [[nodiscard]] Task<> restore(std::stop_token stop);
+  void note_loss();
+  void become_saved(WallTime lost);
+  static Task<> end_unless_files_exist(std::shared_ptr<LongLivedSandbox> self);
+  void let_go();
+  static Task<> pause_and_let_go(std::shared_ptr<LongLivedSandbox> self);
+
+  // Pauses and deadlines.
+  [[nodiscard]] Task<std::shared_ptr<void>> await_turn_to_change();
+  Task<bool> set_paused(Lifetime::Pause pause, std::stop_token stop = {});
+  [[nodiscard]] Task<> set_frozen(bool is_frozen);
   static Task<> set_stalled(std::shared_ptr<LongLivedSandbox> self, bool is_stalled);
+  void set_alarm();
   void check_time();
-  [[nodiscard]] Instant end_of_pause() const;
-  static Task<> pause_on_expiry(std::shared_ptr<LongLivedSandbox> self);
+  static Task<> pause_unasked(std::shared_ptr<LongLivedSandbox> self, Lifetime::Pause pause);
 
-  Executor executor_;
-  Clock& clock_;
-  std::shared_ptr<Lease> lease_;  // These three are null once the sandbox has ended.
-  CapacityBook::LongLivedSlot slot_;
-  MemoryGrants* memory_grants_;  // Null also at a site that has none.
-  SandboxIdentity identity_;
-  SandboxOptions options_;
-  Template spec_;
-  std::string payload_folder_{layout::kPayload};
+  SandboxSurroundings with_;
+  SandboxRecord record_;
   std::function<void()> on_end_;
-
-  bool is_paused_ = false;
-  bool is_stalled_ = false;
-  ProgramClock::Stop timeouts_stopped_;  // Set while the sandbox is paused or stalled.
-  bool is_freezer_busy_ = false;         // A freeze or a thaw is under way, and the next must wait for it.
-  Condition freezer_free_;
-
-  Duration longest_idle_;
   Instant began_;
-  Instant last_moment_;  // The end of its longest life.
-  Instant expires_;
-  Instant last_used_;
+  SavedFiles* saved_files_;  // Null if the sandbox's files end with its processes.
+
+  std::shared_ptr<Lease> lease_;  // These three are null while the sandbox has no lease.
+  CapacityBook::LongLivedSlot slot_;
+  MemoryGrants* memory_grants_ = nullptr;  // Null also at a site that has none.
+  std::shared_ptr<Clock> program_clock_;
+  Instant program_began_;
+  bool is_adopting_ = false;  // The guest has yet to report the processes that an earlier daemon started.
+  Condition adopted_;
+
+  bool is_stalled_ = false;
+  ProgramClock::Stop timeouts_stopped_;  // Set while the sandbox is frozen.
+  bool is_changing_ = false;             // A freeze, a thaw or a restore is under way, and the next must wait for it.
+  Condition changed_;
+
   int uses_ = 0;
   bool is_lost_ = false;
-  bool ends_when_unused_ = false;
+  bool has_departed_ = false;
   std::unique_ptr<Alarm> alarm_;
 
   int reported_memory_kills_ = 0;
   std::optional<Ending> ending_;
-  double final_cost_usd_ = 0;
 
   CommandTable commands_;
   ContextTable contexts_;
   WatchTable watches_;
 };
+
+// Throws Refused if the client has forbidden a network that the template has.
+void check_network(const SandboxOptions& options, const Template& spec);
 
 }  // namespace sandfleet

@@ -19,13 +19,6 @@ bool is_visible(const LongLivedSandbox& sandbox, const Caller& caller) {
   return caller.sees_all() || sandbox.options().payer.tenant == caller.tenant;
 }
 
-void check_network(const SandboxOptions& options, const Template& spec) {
-  if (!options.forbids_network || spec.network.empty()) return;
-  throw Refused(
-      RefusalCode::unsupported,
-      fmt::format("template {} has a network, which one sandbox cannot give up: use a template with none", spec.name));
-}
-
 bool matches(const LongLivedSandbox& sandbox, const SandboxQuery& query) {
   const bool is_after = !query.after || (query.is_oldest_first ? sandbox.identity().number > *query.after
                                                                : sandbox.identity().number < *query.after);
@@ -40,7 +33,8 @@ bool matches(const LongLivedSandbox& sandbox, const SandboxQuery& query) {
 
 std::string SandboxService::resolve_alias(const std::string& template_name) const {
   const auto alias = settings_.aliases.find(template_name);
-  return alias == settings_.aliases.end() || scheduler_.find_template(template_name) ? template_name : alias->second;
+  return alias == settings_.aliases.end() || with_.scheduler.find_template(template_name) ? template_name
+                                                                                          : alias->second;
 }
 
 void SandboxService::check_time_to_live(Duration time) const {
@@ -59,7 +53,7 @@ void SandboxService::refuse_as_absent(const std::string& id, const EndedSandbox*
   } else if (owner != daemon_name_) {
     why = fmt::format("its id names the daemon {:.16}, and this is {}", owner, daemon_name_);
   } else {
-    why = fmt::format("it may have ended. All that were made before {} ended when the daemon stopped",
+    why = fmt::format("it may have ended. This daemon knows why only for those that ended after {}",
                       timestamp(serving_since_));
   }
   throw Refused(RefusalCode::sandbox_not_found, fmt::format("the sandbox {:.100} was not found: {}", id, why));
@@ -81,35 +75,78 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
   check_time_to_live(options.time_to_live);
   if (auto earlier = find_by_key(options.payer.tenant, options.idempotency_key)) co_return earlier;
   const LeaseRequest request{.template_name = resolve_alias(options.template_name), .payer = options.payer};
-  check_network(options, *or_throw(scheduler_.find_template(request.template_name)));
-  OrRefusal<LongLivedLease> lease = co_await scheduler_.acquire_long_lived(request, options.pauses_on_expiry, cancel);
+  check_network(options, *or_throw(with_.scheduler.find_template(request.template_name)));
+  OrRefusal<LongLivedLease> lease =
+      co_await with_.scheduler.acquire_long_lived(request, options.pauses_on_expiry, cancel);
   if (!lease) throw Refused(lease.error());
-  check_network(options, lease->lease.spec());  // The template may have been reloaded during the wait.
-  std::shared_ptr<LongLivedSandbox> sandbox = add(std::move(*lease), std::move(options));
-  if (sandbox->options().pauses_on_expiry) co_await sandbox->check_that_it_can_pause();
-  const auto committed = co_await ledger_.commit();
-  if (committed && !cancel.stop_requested() && !is_draining_) co_return sandbox;
-  sandbox->end(is_draining_ ? EndReason::shutdown : EndReason::deleted);
-  if (!committed) throw Refused(ledger_refusal(committed.error()));
+  std::shared_ptr<LongLivedSandbox> sandbox = make_sandbox(new_record(lease->lease, std::move(options)));
+  ledger_.commit_now();  // So that the ledger's commit is over by the time that the record's is.
+  co_await sandbox->begin_new(std::move(*lease));
+  add(sandbox);
+  try {
+    if (sandbox->options().pauses_on_expiry) co_await sandbox->check_that_it_can_pause();
+    const auto committed = co_await ledger_.commit();
+    if (!committed) throw Refused(ledger_refusal(committed.error()));
+    co_await sandbox->commit();
+  } catch (const Refused&) {
+    sandbox->end(EndReason::deleted);
+    throw;
+  }
+  if (!cancel.stop_requested() && !has_departed_) co_return sandbox;
+  sandbox->end(has_departed_ ? EndReason::shutdown : EndReason::deleted);
   throw Refused({RefusalCode::cancelled, "the request was cancelled, or the daemon is shutting down", 1});
 }
 
-std::shared_ptr<LongLivedSandbox> SandboxService::add(LongLivedLease lease, SandboxOptions options) {
+SandboxRecord SandboxService::new_record(const Lease& lease, SandboxOptions options) {
   // The id has only letters and digits, as E2B's SDKs put it in a host name, after a hyphen.
-  const SandboxIdentity identity{.id = "s" + daemon_name_ + random_hex(kRandomDigits),
-                                 .secret = random_hex(48),
-                                 .number = ++last_number_,
-                                 .placement = lease.lease.placement(),
-                                 .was_warm = lease.lease.was_warm(),
-                                 .started = std::chrono::floor<std::chrono::milliseconds>(clock_.wall_time())};
+  SandboxIdentity identity{.id = "s" + daemon_name_ + random_hex(kRandomDigits),
+                           .secret = random_hex(48),
+                           .number = ++last_number_,
+                           .placement = lease.placement(),
+                           .was_warm = lease.was_warm(),
+                           .started = std::chrono::floor<std::chrono::milliseconds>(with_.clock.wall_time())};
   if (options.env.contains("E2B_SANDBOX")) options.env.emplace("E2B_SANDBOX_ID", identity.id);
-  if (by_id_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
-  auto sandbox = std::make_shared<LongLivedSandbox>(executor_, clock_, std::move(lease), identity, std::move(options),
-                                                    settings_, [this, number = identity.number] { note_end(number); });
-  by_id_[identity.id] = identity.number;
-  by_number_[identity.number] = sandbox;
-  sandbox->begin();
-  return sandbox;
+  const Lifetime lifetime{.pauses_on_expiry = options.pauses_on_expiry,
+                          .ends_when_idle = settings_.ends_when_idle,
+                          .longest_idle = settings_.longest_idle,
+                          .longest_pause = settings_.longest_pause,
+                          .last_moment = settings_.longest_life};
+  return {.identity = std::move(identity), .options = std::move(options), .spec = lease.spec(), .lifetime = lifetime};
+}
+
+std::shared_ptr<LongLivedSandbox> SandboxService::make_sandbox(SandboxRecord record) {
+  const std::int64_t number = record.identity.number;
+  return std::make_shared<LongLivedSandbox>(with_, std::move(record), [this, number] { note_end(number); });
+}
+
+void SandboxService::add(std::shared_ptr<LongLivedSandbox> sandbox) {
+  if (by_id_.empty()) budget_check_->set(with_.clock.now() + Meter::kHeartbeat);
+  const std::int64_t number = by_id_[sandbox->identity().id] = sandbox->identity().number;
+  by_number_[number] = std::move(sandbox);
+}
+
+void SandboxService::adopt(std::vector<SandboxRecord> records, const OpeningBalance& balance) {
+  for (SandboxRecord& record : records) {
+    last_number_ = std::max(last_number_, record.identity.number);
+    const SandboxId id = record.lease.value_or(0);
+    std::optional<LongLivedLease> adopted;
+    EndedLease ended{.at = with_.clock.wall_time()};
+    if (const auto kept = balance.kept.find(id); kept != balance.kept.end()) {
+      ended.usd = kept->second.earlier_usd;
+      if (auto lease = with_.scheduler.adopt(
+              {id, record.spec, record.handle, record.lifetime.is_paused(), record.options.payer, ended.usd}))
+        adopted.emplace(std::move(*lease));
+    } else if (const auto known = balance.ended_leases.find(id); known != balance.ended_leases.end()) {
+      ended = known->second;
+    }
+    const std::shared_ptr<LongLivedSandbox> sandbox = make_sandbox(std::move(record));
+    add(sandbox);
+    if (adopted) {
+      sandbox->begin_adopted(std::move(*adopted));
+    } else {
+      sandbox->begin_without_processes(ended.at, ended.usd);
+    }
+  }
 }
 
 void SandboxService::note_end(std::int64_t number) {
@@ -122,7 +159,7 @@ void SandboxService::note_end(std::int64_t number) {
               .ending = sandbox->ending().value_or(Ending())});
   by_id_.erase(sandbox->identity().id);
   // This is called from within the sandbox's `end`, so the sandbox must last until that has returned.
-  asio::post(executor_, [kept = std::move(sandbox)] {});
+  asio::post(with_.executor, [kept = std::move(sandbox)] {});
 }
 
 std::shared_ptr<LongLivedSandbox> SandboxService::find_any(
@@ -168,22 +205,21 @@ SandboxPage SandboxService::list(const SandboxQuery& query, const Caller& caller
   return page;
 }
 
-// A run that passes its tenant's budget ends soon by itself. A long-lived sandbox would spend on for hours.
+// A run that passes its tenant's budget ends soon by itself. A long-lived sandbox would spend on for hours. A
+// saved one spends nothing.
 void SandboxService::end_those_over_budget() {
   std::vector<std::shared_ptr<LongLivedSandbox>> over;
   for (const auto& [number, sandbox] : by_number_) {
-    if (!scheduler_.tenants().check_budget(sandbox->options().payer.tenant)) over.push_back(sandbox);
+    if (sandbox->has_processes() && !with_.scheduler.tenants().check_budget(sandbox->options().payer.tenant))
+      over.push_back(sandbox);
   }
   for (const std::shared_ptr<LongLivedSandbox>& sandbox : over) sandbox->end(EndReason::budget);
-  if (!by_number_.empty()) budget_check_->set(clock_.now() + Meter::kHeartbeat);
+  if (!by_number_.empty()) budget_check_->set(with_.clock.now() + Meter::kHeartbeat);
 }
 
-void SandboxService::end_each_when_unused() {
-  for (const auto& [number, sandbox] : by_number_) sandbox->end_when_unused();
-}
-
-void SandboxService::end_all() {
-  while (!by_number_.empty()) by_number_.begin()->second->end(EndReason::shutdown);
+void SandboxService::depart(Departure how) {
+  has_departed_ = true;
+  for (const auto& [number, sandbox] : std::map(by_number_)) sandbox->depart(how);
 }
 
 }  // namespace sandfleet

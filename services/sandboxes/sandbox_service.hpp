@@ -6,10 +6,10 @@
 #include "core/caller.hpp"
 #include "services/sandboxes/ended_sandboxes.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/settings.hpp"
+#include "store/ledger.hpp"
 
 namespace sandfleet {
-
-class Scheduler;
 
 struct SandboxQuery {
   std::map<std::string, std::string> labels;
@@ -32,21 +32,22 @@ struct SandboxPage {
 class SandboxService {
  public:
   // Each sandbox's id has `daemon_name` in it, so that a load balancer can route by the id.
-  SandboxService(Executor executor, Clock& clock, Scheduler& scheduler, LedgerQueue& ledger, std::string daemon_name,
-                 LeaseSettings settings)
-      : executor_(std::move(executor)),
-        clock_(clock),
-        scheduler_(scheduler),
+  SandboxService(SandboxSurroundings with, LedgerQueue& ledger, std::string daemon_name, LeaseSettings settings)
+      : with_(std::move(with)),
         ledger_(ledger),
         daemon_name_(std::move(daemon_name)),
         settings_(std::move(settings)),
-        budget_check_(clock.make_alarm([this] { end_those_over_budget(); })) {}
+        budget_check_(with_.clock.make_alarm([this] { end_those_over_budget(); })) {}
+
+  // Takes over the sandboxes of earlier daemons, before the event loop has run anything for the scheduler. `balance` is
+  // from a ledger that was opened with their leases among its Survivors.
+  void adopt(std::vector<SandboxRecord> records, const OpeningBalance& balance);
 
   // The settings apply to sandboxes that are created from now on.
   void reload(LeaseSettings settings) { settings_ = std::move(settings); }
 
-  // Completes only once the sandbox is in the ledger. If the tenant has a live sandbox with the same idempotency key,
-  // that one is returned.
+  // Completes only once the sandbox is in the ledger and has its record. If the tenant has a live sandbox with the same
+  // idempotency key, that one is returned.
   [[nodiscard]] Task<std::shared_ptr<LongLivedSandbox>> create(SandboxOptions options, std::stop_token cancel);
 
   // Another tenant's sandbox is refused as if it did not exist.
@@ -73,22 +74,20 @@ class SandboxService {
   }
   void check_time_to_live(Duration time) const;
 
-  // No more sandboxes are created. Those that exist serve on.
-  void drain() { is_draining_ = true; }
-  void end_each_when_unused();
-  void end_all();
+  // For a daemon that is stopping. No more sandboxes are created.
+  void depart(Departure how);
 
  private:
   Task<std::shared_ptr<LongLivedSandbox>> create_anew(SandboxOptions options, std::stop_token cancel);
   [[nodiscard]] std::string resolve_alias(const std::string& template_name) const;
-  [[nodiscard]] std::shared_ptr<LongLivedSandbox> add(LongLivedLease lease, SandboxOptions options);
+  [[nodiscard]] SandboxRecord new_record(const Lease& lease, SandboxOptions options);
+  [[nodiscard]] std::shared_ptr<LongLivedSandbox> make_sandbox(SandboxRecord record);
+  void add(std::shared_ptr<LongLivedSandbox> sandbox);
   void note_end(std::int64_t number);
   [[noreturn]] void refuse_as_absent(const std::string& id, const EndedSandbox* ended) const;
   void end_those_over_budget();
 
-  Executor executor_;
-  Clock& clock_;
-  Scheduler& scheduler_;
+  SandboxSurroundings with_;
   LedgerQueue& ledger_;
   std::string daemon_name_;
   LeaseSettings settings_;
@@ -99,8 +98,8 @@ class SandboxService {
   std::set<std::pair<std::string, std::string>> being_created_;  // Each is a tenant and an idempotency key.
   Condition created_;
   EndedSandboxes ended_;
-  WallTime serving_since_ = clock_.wall_time();
-  bool is_draining_ = false;
+  WallTime serving_since_ = with_.clock.wall_time();
+  bool has_departed_ = false;
 };
 
 }  // namespace sandfleet

@@ -9,9 +9,10 @@ namespace sandfleet {
 
 // The config's `[leases]`, except `max_share`, which is the scheduler's `long_lived_share`.
 struct LeaseSettings {
-  // How long a paused sandbox is kept, unless its expiry is later or it asked to be paused on expiry.
-  Duration longest_idle = std::chrono::hours(1);
-  Duration longest_life = std::chrono::hours(24);
+  Duration longest_idle = std::chrono::hours(1);   // Without a call or a running command.
+  bool ends_when_idle = false;                     // Otherwise an idle sandbox is paused.
+  Duration longest_life = std::chrono::hours(24);  // Without its pauses.
+  Duration longest_pause = std::chrono::days(7);   // A paused sandbox is kept this long, or to its expiry if later.
   std::map<std::string, std::string> aliases{{"base", "workspace"}, {"code-interpreter-v1", "workspace"}};
 };
 

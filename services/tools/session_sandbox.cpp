@@ -15,6 +15,7 @@ namespace sandfleet {
 namespace {
 
 constexpr const char* kNewSandbox = "This is a new sandbox, with nothing from earlier calls.";
+constexpr const char* kRestored = "The sandbox has its files from earlier calls, but lost its processes and variables.";
 
 using Json = nlohmann::json;
 
@@ -25,10 +26,10 @@ constexpr std::size_t kMostImages = 16;
 // client can send in a header.
 std::string key_of(const std::string& session) { return "workbench\n" + session; }
 
-// The notice that tells the agent that its sandbox is new. Empty if the session has a sandbox already.
-std::string notice_if_new(const SandboxService& sandboxes, const ToolCall& call) {
+// The notice that tells the agent what its sandbox has lost since the last call. Empty if it has lost nothing.
+std::string notice_of_loss(const SandboxService& sandboxes, const ToolCall& call) {
   const std::string key = key_of(call.session);
-  if (sandboxes.find_by_key(call.caller.tenant, key)) return "";
+  if (const auto sandbox = sandboxes.find_by_key(call.caller.tenant, key)) return sandbox->is_saved() ? kRestored : "";
   const std::optional<Ending> earlier = sandboxes.ending_by_key(call.caller.tenant, key);
   return earlier ? fmt::format("{} The last one is gone: {}.", kNewSandbox, explain(*earlier)) : kNewSandbox;
 }
@@ -191,7 +192,7 @@ Task<ToolResult> call_in_session_sandbox(SandboxService& sandboxes, const Tool& 
     discard_session_sandbox(sandboxes, call.caller, call.session);
     co_return ToolResult{.output = {"The sandbox was discarded."}};
   }
-  const std::string notice = notice_if_new(sandboxes, call);
+  const std::string notice = notice_of_loss(sandboxes, call);
   SandboxOptions options{.template_name = tool.template_name,
                          .payer = {call.caller.tenant, "workbench"},
                          .time_to_live = sandboxes.usual_time_to_live(),

@@ -1,3 +1,3 @@
 sandfleet_test(async
-  SOURCES fair_workers_test.cpp pacing_test.cpp
+  SOURCES fair_thread_pool_test.cpp pacing_test.cpp
   LIBRARIES sandfleet_async)

@@ -1,4 +1,4 @@
-#include "backends/local/cgroup_host.hpp"
+#include "worker/cgroups/cgroup_host.hpp"
 
 #include <gtest/gtest.h>
 

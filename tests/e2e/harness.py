@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import fcntl
 import functools
 import http.client
 import json
@@ -12,6 +13,7 @@ import shutil
 import signal
 import socket
 import sqlite3
+import struct
 import subprocess
 import textwrap
 import time
@@ -200,6 +202,28 @@ class HeldRun(PendingRun):
         return self.reply().result()
 
 
+def find_worker(data_dir):
+    """The worker that holds a data folder, or None."""
+    try:
+        lock = os.open(data_dir / "worker.lock", os.O_RDONLY)
+    except FileNotFoundError:
+        return None
+    try:
+        kind, _, _, _, pid = struct.unpack("hhqqi", fcntl.fcntl(lock, fcntl.F_GETLK, struct.pack("hhqqi", *[0] * 5)))
+    finally:
+        os.close(lock)
+    return None if kind == fcntl.F_UNLCK else host.Process.of(pid)
+
+
+def stop_worker(data_dir):
+    """Has a data folder's worker save its sandboxes and exit, if there is one, and checks what it has logged."""
+    if worker := find_worker(data_dir):
+        worker.send(signal.SIGTERM)
+        wait_until_gone([worker])
+    for log in data_dir.glob("worker*/log"):
+        assert not SANITIZER_REPORT.search(log.read_text(errors="replace")), log.read_text(errors="replace")
+
+
 class Daemon:
     """One `sandfleet serve` on loopback, with its files in `folder`. serving() starts it and checks how it ends.
 
@@ -215,6 +239,7 @@ class Daemon:
         self.config_file.write_text(config)
         self.env = environment(**(env or {}))
         self.killed = False
+        self.cgroups_by_name = {}
         self.command = [
             BINARY, "serve", "--listen", f"127.0.0.1:{port}", "--data-dir", self.data_dir,
             "--config", self.config_file]
@@ -233,11 +258,21 @@ class Daemon:
         self.url, self.port = found[0], int(found[1])
         self.key = self.env.get("SANDFLEET_API_KEY") or (self.data_dir / "admin.key").read_text().strip()
         self.authorization = {"Authorization": f"Bearer {self.key}"}
-        name = wait_for(lambda: re.search(r"cgroup (sandfleet-[\w-]+)", self.log()), "the log to name a cgroup")[1]
-        self.cgroups = {
-            controller: (own.parent if own.name == "sandfleet-daemon" else own) / name
-            for controller, own in host.cgroups(self.pid).items()}
         assert all(folder.is_dir() for folder in self.cgroups.values()), self.cgroups
+
+    @property
+    def worker(self):
+        return find_worker(self.data_dir)
+
+    @property
+    def cgroups(self):
+        """The top cgroup of the latest worker, by controller."""
+        name = re.findall(r"cgroup (sandfleet-[\w-]+)", self.log())[-1]
+        if name not in self.cgroups_by_name:
+            self.cgroups_by_name[name] = {
+                controller: (own.parent if own.name == "sandfleet-daemon" else own) / name
+                for controller, own in host.cgroups(self.worker.pid).items()}
+        return self.cgroups_by_name[name]
 
     def wait_until_ready(self):
         wait_for(lambda: self.request("GET", "/readyz").status == 200, "/readyz", 3 * PATIENCE_S)
@@ -266,8 +301,11 @@ class Daemon:
         return self.get("/v1/pools")["reload_error"]
 
     def stop(self):
-        self.process.send_signal(signal.SIGINT)  # SIGTERM would wait for long-lived sandboxes that a test left.
-        self.assert_clean_exit()
+        self.process.send_signal(signal.SIGINT)  # SIGTERM would leave the worker and its sandboxes running.
+        try:
+            self.assert_clean_exit()
+        finally:
+            stop_worker(self.data_dir)
 
     def assert_clean_exit(self):
         try:
@@ -339,10 +377,12 @@ class Daemon:
             return [dict(row) for row in ledger.execute(sql, parameters)]
 
     def processes(self):
-        return host.descendants(self.pid)
+        """The processes of all bases and sandboxes."""
+        worker = self.worker
+        return host.descendants(worker.pid) if worker else []
 
     def find_sleep(self, marker):
-        return find_sleep(self.pid, marker)
+        return next((process for process in self.processes() if process.argv()[1:] == [marker]), None)
 
     def sandboxes(self):
         """The live processes of each sandbox, by the name of its cgroup."""

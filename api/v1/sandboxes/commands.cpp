@@ -161,6 +161,7 @@ Task<HttpResponse> start(Call& call) {
   const std::stop_callback on_cancel(call.exchange.cancellation(), [&command] {
     if (!command->end()) command->signal(SIGKILL);
   });
+  if (command->request().terminal) call.exchange.mark_endless();
   co_return co_await follow(call, command, format);
 }
 
@@ -191,6 +192,7 @@ Task<HttpResponse> get_output(Call& call) {
   const OutputFormat format{wants_events(call.exchange, query.flag("stream")),
                             is_text_encoding(query.text("output_encoding"))};
   query.refuse_the_rest();
+  call.exchange.mark_endless();
   return follow(call, named_command(call), format);
 }
 

@@ -167,7 +167,7 @@ Task<HttpResponse> restart(Call& call) {
 }
 
 Task<HttpResponse> remove_context(Call& call) {
-  call.sandbox->contexts().remove(call.segments[1]);
+  co_await call.sandbox->contexts().remove(call.segments[1]);
   co_return no_content();
 }
 

@@ -106,6 +106,7 @@ Task<HttpResponse> watch(Call& call) {
   query.refuse_the_rest();
   const std::unique_ptr<Watch> changes = call.sandbox->files()->watch(path, is_recursive, call.exchange.cancellation());
   co_await changes->next_events();
+  call.exchange.mark_endless();
   begin_events(call);
   for (;;) {
     const std::vector<FileEvent> events = co_await changes->next_events();

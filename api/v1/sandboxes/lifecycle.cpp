@@ -23,6 +23,7 @@ Json sandbox_json(const LongLivedSandbox& sandbox) {
           {"placement", name_of(sandbox.identity().placement)},
           {"state", sandbox.is_paused() ? "paused" : "running"},
           {"waits_for_memory", sandbox.is_stalled()},
+          {"processes_lost_at", sandbox.processes_lost() ? Json(timestamp(*sandbox.processes_lost())) : Json()},
           {"labels", sandbox.options().payer.labels},
           {"started_at", timestamp(sandbox.identity().started)},
           {"expires_at", timestamp(sandbox.expires())},
@@ -93,7 +94,8 @@ Task<HttpResponse> list_sandboxes(Call& call) {
 Task<HttpResponse> get_sandbox(Call& call) { co_return json_reply(sandbox_json(*call.named_sandbox())); }
 
 Task<HttpResponse> delete_sandbox(Call& call) {
-  call.named_sandbox()->end(EndReason::deleted);
+  const auto sandbox = call.named_sandbox();
+  co_await sandbox->delete_for_client();
   co_return no_content();
 }
 
@@ -109,6 +111,7 @@ Task<HttpResponse> extend(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
   const auto sandbox = call.named_sandbox();
   sandbox->set_time_to_live(time_to_live_in(call, fields, /*is_required=*/true));
+  co_await sandbox->commit();
   co_return json_reply(sandbox_json(*sandbox));
 }
 
@@ -123,7 +126,7 @@ Task<HttpResponse> pause_sandbox(Call& call) {
 Task<HttpResponse> resume(Call& call) {
   const auto sandbox = call.named_sandbox();
   Fields fields = co_await read_fields(call.exchange);
-  co_await sandbox->resume(time_to_live_in(call, fields, /*is_required=*/false));
+  co_await sandbox->resume(time_to_live_in(call, fields, /*is_required=*/false), call.exchange.cancellation());
   co_return json_reply(sandbox_json(*sandbox));
 }
 

@@ -84,6 +84,7 @@ int examine_host(Config config) {
     return 1;
   }
   report("ok", "cgroups, namespaces and bubblewrap make a sandbox");
+  for (const std::string& lack : daemon->lacks()) report("note", lack);
   bool is_healthy = true;
   for (const Template& spec : templates) is_healthy &= check_template(daemon->address(), spec);
   for (const Probe& probe : kProbes) is_healthy &= check_protection(daemon->address(), probe);

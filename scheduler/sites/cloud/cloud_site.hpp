@@ -33,6 +33,7 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
                                                        std::stop_token stop) override;
   Task<> close(SandboxId id, const char* reason) override { return reaper_.end(id, reason); }
 
+  void close_unadopted(SandboxId /*id*/) override {}  // The reaper has it among those left running.
   void retire(const Template& spec) override { sizes_.erase(spec.name); }
   void begin_shutdown() override { reaper_.begin_shutdown(); }
   Task<> unprovision() override;

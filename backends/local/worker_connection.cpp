@@ -1,0 +1,62 @@
+#include "backends/local/worker_connection.hpp"
+
+namespace sandfleet {
+namespace {
+
+Message worker_gone() { return {{{"error", "the worker has ended"}}}; }
+
+}  // namespace
+
+Message worker_request(const char* op, nlohmann::json fields, UniqueFd descriptor) {
+  fields["op"] = op;
+  return {std::move(fields), std::move(descriptor)};
+}
+
+Task<> WorkerConnection::serve(std::shared_ptr<WorkerConnection> self) {
+  while (std::optional<Message> reply = co_await self->socket_->receive()) {
+    const auto call = self->pending_.extract(reply->fields.value("call", std::int64_t{0}));
+    if (!call) continue;
+    call.mapped()->reply = std::move(reply);
+    call.mapped()->answered.notify();
+  }
+  self->is_open_ = false;
+  self->close();
+  for (const auto& [number, call] : std::exchange(self->pending_, {})) {
+    call->reply = worker_gone();
+    call->answered.notify();
+  }
+  for (const auto& [id, lost] : std::exchange(self->on_end_, {})) lost();
+  self->ended_.notify();
+}
+
+Task<> WorkerConnection::await_end() {
+  while (is_open_) co_await ended_.wait();
+}
+
+Task<Message> WorkerConnection::call(Message request) {
+  auto call = std::make_shared<PendingCall>();
+  if (is_open_) {
+    request.fields["call"] = ++last_call_;
+    pending_[last_call_] = call;
+    send(std::move(request));
+  } else {
+    call->reply = worker_gone();
+  }
+  return await_reply(std::move(call));
+}
+
+Task<Message> WorkerConnection::await_reply(std::shared_ptr<PendingCall> call) {
+  while (!call->reply) co_await call->answered.wait();
+  if (call->reply->fields.contains("error")) throw WorkerError(call->reply->fields);
+  co_return std::move(*call->reply);
+}
+
+void WorkerConnection::on_end(SandboxId id, std::function<void()> lost) {
+  if (lost) {
+    on_end_[id] = std::move(lost);
+  } else {
+    on_end_.erase(id);
+  }
+}
+
+}  // namespace sandfleet

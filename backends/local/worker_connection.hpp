@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <stdexcept>
+
+#include "async/condition.hpp"
+#include "core/sandbox.hpp"
+#include "worker/protocol/message_socket.hpp"
+
+namespace sandfleet {
+
+// A request that the worker refused, or that it did not live to answer.
+class WorkerError : public std::runtime_error {
+ public:
+  explicit WorkerError(const nlohmann::json& reply)
+      : std::runtime_error(reply.value("error", "")),
+        is_unavailable(reply.value("is_unavailable", false)),
+        is_disk_full(reply.value("is_disk_full", false)) {}
+
+  bool is_unavailable;
+  bool is_disk_full;
+};
+
+// A request of worker/protocol/protocol.hpp.
+[[nodiscard]] Message worker_request(const char* op, nlohmann::json fields = nlohmann::json::object(),
+                                     UniqueFd descriptor = {});
+
+// The daemon's connection to one worker process. Bases and sandboxes belong to that process, so they share the
+// connection with the WorkerLink, and keep it after the link has gone on to another worker.
+class WorkerConnection {
+ public:
+  WorkerConnection(const Executor& executor, UniqueFd socket)
+      : socket_(std::make_shared<MessageSocket>(executor, std::move(socket))) {}
+
+  // Hands out the replies. Completes when the connection has ended, which fails every call.
+  [[nodiscard]] static Task<> serve(std::shared_ptr<WorkerConnection> self);
+  [[nodiscard]] bool is_open() const { return is_open_; }
+  [[nodiscard]] Task<> await_end();
+  void close() { socket_->close(); }
+
+  // Sends the request at once. The task gives the reply, or throws WorkerError. It may be dropped without being
+  // awaited.
+  [[nodiscard]] Task<Message> call(Message request);
+  void send(Message request) { socket_->send(std::move(request)); }
+
+  // Calls `lost` if the connection ends. An empty function takes that back.
+  void on_end(SandboxId id, std::function<void()> lost);
+
+ private:
+  struct PendingCall {
+    std::optional<Message> reply;
+    Condition answered;
+  };
+
+  static Task<Message> await_reply(std::shared_ptr<PendingCall> call);
+
+  std::shared_ptr<MessageSocket> socket_;
+  std::int64_t last_call_ = 0;
+  std::map<std::int64_t, std::shared_ptr<PendingCall>> pending_;
+  std::map<SandboxId, std::function<void()>> on_end_;
+  bool is_open_ = true;
+  Condition ended_;
+};
+
+}  // namespace sandfleet

@@ -1,0 +1,234 @@
+// The part of LongLivedSandbox that takes a lease and gives it up: at the sandbox's start and end, when its processes
+// are lost or restored, and when one daemon leaves it to the next.
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include <cassert>
+#include <nlohmann/json.hpp>
+
+#include "os/log.hpp"
+#include "scheduler/scheduler.hpp"
+#include "services/sandboxes/context.hpp"
+#include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/process_notes.hpp"
+
+namespace sandfleet {
+namespace {
+
+void log_about(const SandboxRecord& record, spdlog::level::level_enum level, const char* message, const char* reason) {
+  log_event(level, message,
+            {{"id", record.identity.id},
+             {"end_reason", reason},
+             {"tenant", record.options.payer.tenant},
+             {"template", record.spec.name},
+             {"backend", record.spec.backend},
+             {"ledger_id", record.lease ? nlohmann::ordered_json(*record.lease) : nullptr}});
+}
+
+}  // namespace
+
+void check_network(const SandboxOptions& options, const Template& spec) {
+  if (!options.forbids_network || spec.network.empty()) return;
+  throw Refused(
+      RefusalCode::unsupported,
+      fmt::format("template {} has a network, which one sandbox cannot give up: use a template with none", spec.name));
+}
+
+Task<> LongLivedSandbox::begin_new(LongLivedLease lease) {
+  Lifetime& lifetime = record_.lifetime;
+  lifetime.last_moment = std::min(began_ + lifetime.last_moment, lease.lease.latest_end()) - began_;
+  if (!lease.lease.site_state().traits().can_pause && !lifetime.ends_when_idle) lifetime.longest_idle = Duration::max();
+  co_await keep(std::move(lease), /*restores_files=*/false);
+  set_time_to_live(options().time_to_live);
+}
+
+Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
+  check_network(options(), lease.lease.spec());  // The template may have been reloaded during the wait for the lease.
+  Sandbox& sandbox = lease.lease.sandbox();
+  KeepRequest request{identity().id, with_.longest_gap, restores_files};
+  Kept kept;
+  try {
+    kept = co_await sandbox.keep(std::move(request));
+    if (ending_ || has_departed_) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+  } catch (const Refused&) {
+    if (saved_files_ != nullptr && (ending_ || !restores_files)) saved_files_->discard(identity().id);
+    throw;
+  }
+  record_.handle = std::move(kept.handle);
+  if (kept.ends_unseen) record_.longest_gap = with_.longest_gap;
+  record_.spec = lease.lease.spec();
+  if (sandbox.has_disk()) record_.spec.limits.disk_bytes = record_.spec.limits.on_disk_bytes;
+  if (auto moved = sandbox.moved_folders()) {
+    record_.spec.work_folder = std::move(moved->work);
+    record_.payload_folder = std::move(moved->payload);
+  }
+  take_lease(std::move(lease));
+}
+
+void LongLivedSandbox::take_lease(LongLivedLease lease) {
+  assert(!lease_);
+  lease_ = std::make_shared<Lease>(std::move(lease.lease));
+  slot_ = std::move(lease.slot);
+  record_.lease = lease_->id();
+  program_clock_ = lease_->shared_program_clock();
+  program_began_ = program_clock_->now() - record_.program_age;
+  reported_memory_kills_ = 0;
+  memory_grants_ = lease_->site_state().memory_grants();
+  if (memory_grants_ != nullptr) {
+    memory_grants_->add(lease_, options().payer.tenant, [weak = weak_from_this(), id = lease_->id()](bool is_stalled) {
+      const std::shared_ptr<LongLivedSandbox> self = weak.lock();
+      return set_stalled(self && self->record_.lease == id ? self : nullptr, is_stalled);
+    });
+  }
+  lease_->sandbox().on_lost([this] {
+    is_lost_ = true;
+    set_alarm();
+  });
+}
+
+void LongLivedSandbox::drop_lease() {
+  if (memory_grants_ != nullptr) std::exchange(memory_grants_, nullptr)->remove(lease_->id());
+  record_.program_age = program_age();
+  lease_->sandbox().on_lost({});
+  lease_.reset();
+  slot_.reset();
+  program_clock_.reset();
+  timeouts_stopped_.reset();
+  is_lost_ = is_stalled_ = is_adopting_ = false;
+  adopted_.notify();
+  watches_.clear();
+}
+
+void LongLivedSandbox::kill_lease(const char* end_reason) {
+  record_.earlier_usd += lease_->cost_usd();
+  lease_->set_end_reason(end_reason);
+  lease_->sandbox().kill();
+  drop_lease();
+}
+
+void LongLivedSandbox::end(EndReason reason) {
+  if (ending_ || has_departed_) return;
+  ending_ = Ending{reason, with_.clock.wall_time()};
+  if (reason != EndReason::deleted)
+    log_about(record_, reason == EndReason::lost ? spdlog::level::warn : spdlog::level::info, "sandbox ended",
+              name_of(reason));
+  if (saved_files_ != nullptr) saved_files_->discard(identity().id);
+  if (lease_) kill_lease(name_of(reason));
+  with_.records.erase(identity().id);
+  std::exchange(on_end_, {})();
+}
+
+Task<> LongLivedSandbox::delete_for_client() {
+  if (has_departed_) std::ignore = live_lease();
+  end(EndReason::deleted);
+  try {
+    co_await commit();
+  } catch (const Refused&) {
+    co_return;  // Deleting is how a full disk is freed, and the record goes with a later write.
+  }
+}
+
+// Lost processes, and saved files.
+
+void LongLivedSandbox::note_loss() {
+  if (lease_->is_out_of_budget()) return end(EndReason::budget);
+  if (saved_files_ == nullptr) return end(EndReason::lost);
+  log_about(record_, spdlog::level::warn, "sandbox lost its processes", name_of(EndReason::lost));
+  kill_lease(name_of(EndReason::lost));
+  become_saved(with_.clock.wall_time());
+  spawn(with_.executor, end_unless_files_exist(shared_from_this()));
+}
+
+void LongLivedSandbox::begin_without_processes(WallTime lost, double lease_usd) {
+  if (!record_.lease) return set_alarm();
+  record_.earlier_usd += lease_usd;
+  if (saved_files_ == nullptr) return end(EndReason::lost);
+  become_saved(lost);
+  spawn(with_.executor, end_unless_files_exist(shared_from_this()));
+}
+
+void LongLivedSandbox::become_saved(WallTime lost) {
+  record_.lease.reset();
+  record_.handle.clear();
+  record_.processes_lost = std::chrono::floor<std::chrono::milliseconds>(lost);
+  record_.lifetime.begin_pause(std::min(age(), lost - identity().started), Lifetime::Pause::held);
+  commands_.clear();
+  for (const std::shared_ptr<Context>& context : contexts_.all()) context->restart();
+  write_record();
+  set_alarm();
+}
+
+Task<> LongLivedSandbox::end_unless_files_exist(std::shared_ptr<LongLivedSandbox> self) {
+  const std::shared_ptr<void> turn = co_await self->await_turn_to_change();
+  if (!self->is_saved()) co_return;
+  const bool do_exist = co_await self->saved_files_->exist(self->identity().id);
+  if (!do_exist) self->end(EndReason::lost);
+}
+
+Task<> LongLivedSandbox::restore(std::stop_token stop) {
+  LeaseRequest request{.template_name = spec().name, .payer = options().payer, .backend = spec().backend};
+  OrRefusal<LongLivedLease> lease =
+      co_await with_.scheduler.acquire_long_lived(std::move(request), /*must_pause=*/true, std::move(stop));
+  if (!lease) throw Refused(lease.error());
+  co_await keep(std::move(*lease), /*restores_files=*/true);
+}
+
+// From one daemon to the next.
+
+void LongLivedSandbox::begin_adopted(LongLivedLease lease) {
+  if (!is_paused()) record_.program_age += std::max(Duration(0), age() - record_.age);
+  take_lease(std::move(lease));
+  if (is_paused()) timeouts_stopped_ = stop_timeouts();
+  is_adopting_ = true;
+  spawn(with_.executor, adopt_processes(shared_from_this(), lease_));
+  set_alarm();
+}
+
+Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease) {
+  std::vector<AdoptedProcess> processes = co_await lease->sandbox().adopt_processes();
+  if (self->lease_ != lease) co_return;
+  for (AdoptedProcess& adopted : processes) {
+    auto note = decode_note(adopted.note);
+    if (auto* command = std::get_if<CommandNote>(&note)) {
+      self->commands_.adopt(std::move(*command), std::move(adopted));
+    } else if (const auto* kernel = std::get_if<KernelNote>(&note)) {
+      self->contexts_.adopt(*kernel, std::move(adopted.process));
+    }
+  }
+  self->is_adopting_ = false;
+  self->adopted_.notify();
+}
+
+void LongLivedSandbox::depart(Departure how) {
+  if (is_lost_ && lease_) note_loss();
+  if (ending_ || has_departed_) return;
+  if (how == Departure::end) return end(EndReason::shutdown);
+  if (lease_ && how == Departure::stop && saved_files_ != nullptr) {
+    kill_lease("saved");
+    become_saved(with_.clock.wall_time());
+  } else if (lease_ && how == Departure::stop) {
+    return spawn(with_.executor, pause_and_let_go(shared_from_this()));
+  }
+  let_go();
+}
+
+void LongLivedSandbox::let_go() {
+  if (ending_ || has_departed_) return;
+  if (lease_) {
+    write_record();
+    lease_->let_go();
+    drop_lease();
+  }
+  has_departed_ = true;
+}
+
+Task<> LongLivedSandbox::pause_and_let_go(std::shared_ptr<LongLivedSandbox> self) {
+  try {
+    co_await self->set_paused(Lifetime::Pause::held);
+    self->let_go();
+  } catch (const Refused&) {
+    self->end(EndReason::shutdown);
+  }
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,71 @@
+#include "services/sandboxes/sandbox_record.hpp"
+
+#include "core/json_fields.hpp"
+#include "core/template_json.hpp"
+
+namespace sandfleet {
+namespace {
+
+template <typename Fields, typename Record>
+void visit_record(const Fields& field, Record& record) {
+  field("id", record.identity.id);
+  field("secret", record.identity.secret);
+  field("number", record.identity.number);
+  field("placement", record.identity.placement);
+  field("was_warm", record.identity.was_warm);
+  field("started_us", record.identity.started);
+
+  field("template_name", record.options.template_name);
+  field("tenant", record.options.payer.tenant);
+  field("tool", record.options.payer.tool);
+  field("labels", record.options.payer.labels);
+  field("env", record.options.env);
+  field("time_to_live_us", record.options.time_to_live);
+  field("pauses_on_expiry", record.options.pauses_on_expiry);
+  field("resumes_on_use", record.options.resumes_on_use);
+  field("idempotency_key", record.options.idempotency_key);
+  field("forbids_network", record.options.forbids_network);
+
+  field("pauses_on_expiry", record.lifetime.pauses_on_expiry);
+  field("ends_when_idle", record.lifetime.ends_when_idle);
+  field("longest_idle_us", record.lifetime.longest_idle);
+  field("longest_pause_us", record.lifetime.longest_pause);
+  field("last_moment_us", record.lifetime.last_moment);
+  field("expires_us", record.lifetime.expires);
+  field("pause", record.lifetime.pause);
+  field("paused_at_us", record.lifetime.paused_at);
+
+  field("payload_folder", record.payload_folder);
+  field("token_keys", record.token_keys);
+  field("lease", record.lease);
+  field("handle", record.handle);
+  field("longest_gap_us", record.longest_gap);
+  field("earlier_usd", record.earlier_usd);
+  field("processes_lost_us", record.processes_lost);
+  field("age_us", record.age);
+  field("program_age_us", record.program_age);
+  field.each("contexts", record.contexts, [](const Fields& of_context, auto& context) {
+    of_context("id", context.id);
+    of_context("language", context.language);
+    of_context("folder", context.folder);
+  });
+}
+
+}  // namespace
+
+std::string encode_record(const SandboxRecord& record) {
+  nlohmann::json json{{"template", template_to_json(record.spec)}};
+  visit_record(FieldWriter(json), record);
+  std::string bytes;
+  nlohmann::json::to_cbor(json, bytes);
+  return bytes;
+}
+
+SandboxRecord decode_record(const std::string& bytes) {
+  const nlohmann::json json = nlohmann::json::from_cbor(bytes);
+  SandboxRecord record{.spec = template_from_json(json.at("template"))};
+  visit_record(FieldReader(json), record);
+  return record;
+}
+
+}  // namespace sandfleet

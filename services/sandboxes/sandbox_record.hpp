@@ -1,0 +1,69 @@
+// What a daemon stores of each long-lived sandbox, so that the next daemon can take it over. What changes with each
+// command is not here: the guest keeps that, in each process's note (process_notes.hpp).
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/outcome.hpp"
+#include "core/sandbox.hpp"
+#include "core/template.hpp"
+#include "guest/layout.hpp"
+#include "services/sandboxes/lifetime.hpp"
+
+namespace sandfleet {
+
+// What a client asks for when it creates a long-lived sandbox.
+struct SandboxOptions {
+  std::string template_name;  // As the client gave it, which may be an alias.
+  Attribution payer;
+  Environment env;
+  Duration time_to_live = std::chrono::minutes(5);
+  bool pauses_on_expiry = false;
+  bool resumes_on_use = false;
+  std::string idempotency_key;  // Keys of different tenants do not collide.
+  bool forbids_network = false;
+};
+
+struct SandboxIdentity {
+  std::string id;
+  std::string secret;       // What the sandbox's tokens are derived from. No client sees it.
+  std::int64_t number = 0;  // Rises with each sandbox that is created.
+  PlacementReason placement = PlacementReason::pinned;
+  bool was_warm = false;
+  WallTime started;
+};
+
+struct ContextRecord {
+  std::string id;
+  std::string language;
+  std::string folder;
+};
+
+struct SandboxRecord {
+  SandboxIdentity identity;
+  SandboxOptions options;
+  Template spec;  // With the work folder and the disk's size that the sandbox really has.
+  std::string payload_folder{layout::kPayload};
+  Lifetime lifetime;
+  std::vector<ContextRecord> contexts;  // Without the default ones.
+  std::set<std::string> token_keys;     // The ids of the API keys that have been given a token for it.
+
+  std::optional<SandboxId> lease;          // Nothing while only its saved files are left.
+  std::string handle;                      // As in Kept.
+  std::optional<Duration> longest_gap;     // Set if the sandbox ends by itself after this long without a daemon.
+  double earlier_usd = 0;                  // What its earlier leases have cost.
+  std::optional<WallTime> processes_lost;  // The last time that only its files were left.
+
+  // The sandbox's age when the record was written, and how much of that its programs' timeouts had counted.
+  Duration age{};
+  Duration program_age{};
+};
+
+// A stored format: CBOR, with fields that keep their names. `decode_record` throws std::exception.
+[[nodiscard]] std::string encode_record(const SandboxRecord& record);
+[[nodiscard]] SandboxRecord decode_record(const std::string& bytes);
+
+}  // namespace sandfleet

@@ -1,0 +1,19 @@
+sandfleet_library(worker_protocol
+  SOURCES protocol/folder_socket.cpp protocol/message_socket.cpp protocol/protocol.cpp
+  PUBLIC sandfleet_async sandfleet_os sandfleet_template_json
+  PRIVATE fmt::fmt)
+target_compile_definitions(sandfleet_worker_protocol PRIVATE SANDFLEET_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(disks)
+
+sandfleet_library(machine
+  SOURCES bases/base.cpp bases/base_command.cpp bases/build_sandbox.cpp bases/launch.cpp cgroups/cgroup.cpp
+          cgroups/cgroup_host.cpp cgroups/cgroup_monitor.cpp cgroups/cgroup_tree.cpp host_advice.cpp
+  PUBLIC sandfleet_backends sandfleet_os
+  PRIVATE sandfleet_channel spdlog::spdlog)
+
+sandfleet_library(worker
+  SOURCES holdings.cpp hosted_sandbox.cpp saved_sandboxes.cpp session.cpp usage_journal.cpp worker.cpp
+          worker_folder.cpp
+  PUBLIC sandfleet_worker_protocol
+  PRIVATE sandfleet_disks sandfleet_machine spdlog::spdlog)

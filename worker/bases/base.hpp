@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <stop_token>
+
+#include "backends/bases.hpp"
+#include "guest/spawn_protocol.hpp"
+#include "worker/machine.hpp"
+
+namespace sandfleet {
+
+// A bubblewrap process that builds one template's sandboxes. Its PID 1 is the spawner (guest/spawn_loop.hpp), which may
+// be a Python zygote. No user's code runs in a base. A base's sandboxes end with it, so they share ownership with the
+// daemon's session, and the process ends when the last owner lets go.
+class Base {
+ public:
+  // Begins to start the base, in a new cgroup of that name. `events` may be called after this object is destroyed.
+  Base(Machine& machine, const Template& spec, const std::string& cgroup_name, BaseEvents events);
+  Base(const Base&) = delete;
+  Base& operator=(const Base&) = delete;
+  ~Base();
+
+  [[nodiscard]] const Template& spec() const;
+  [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] Task<OrStartFailure<void>> await_ready(std::stop_token stop);
+
+  // Sends a request to the spawner, which answers on the channel that is first in `descriptors`. Throws if the base has
+  // ended.
+  [[nodiscard]] Task<> request_sandbox(SpawnRequest request, std::span<const int> descriptors, std::stop_token stop);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace sandfleet

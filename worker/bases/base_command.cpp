@@ -1,0 +1,230 @@
+#include "worker/bases/base_command.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <sstream>
+
+#include "backends/channel/payload.hpp"
+#include "backends/channel/standby.hpp"
+#include "backends/channel/syscall_filters.hpp"
+#include "guest/layout.hpp"
+#include "os/files.hpp"
+#include "os/trust_store.hpp"
+
+namespace sandfleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPath = "/usr/local/bin:/usr/bin:/bin";
+constexpr const char* kPackages = "/packages";
+
+// On most hosts these are links into /usr.
+constexpr std::array kBesideUsr{"/bin", "/sbin", "/lib", "/lib64"};
+
+std::optional<fs::path> find_program(const std::string& name, const std::string& path) {
+  std::istringstream folders(path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    fs::path candidate = fs::path(folder) / name;
+    if (::access(candidate.c_str(), X_OK) == 0 && fs::is_regular_file(candidate)) return candidate;
+  }
+  return std::nullopt;
+}
+
+bool is_visible_in_sandbox(const std::string& path) {
+  return path.starts_with("/usr/") ||
+         std::ranges::any_of(kBesideUsr, [&](const char* top) { return path.starts_with(std::string(top) + "/"); });
+}
+
+Environment environment_of(const Template& spec) {
+  Environment environment = guest_environment(spec);
+  std::string path = kPath;
+  if (!spec.packages.empty()) {
+    path = fmt::format("{0}/python/bin:{0}/node_modules/.bin:{1}", kPackages, path);
+    environment.emplace("PYTHONPATH", fmt::format("{}/python", kPackages));
+  }
+  if (home_of(spec) == spec.work_folder) path += fmt::format(":{}/.local/bin:/sandfleet/bin", spec.work_folder);
+  environment.emplace("PATH", path);
+  return environment;
+}
+
+// The command of the base's PID 1.
+std::vector<std::string> spawner_command(const Template& spec) {
+  const bool is_zygote = spec.runtime == Runtime::python && spec.zygote;
+  std::vector<std::string> command{layout::kGuest, "spawn", "supervise"};
+  if (is_zygote) command = {spec.command.front(), layout::kPythonRunner, "zygote"};
+  std::ranges::copy(is_zygote ? spec.preload : standby_arguments(spec), std::back_inserter(command));
+  return command;
+}
+
+// Collects bubblewrap's options. They are passed through a descriptor, as a template's variables must not show in `ps`.
+class Options {
+ public:
+  explicit Options(LaunchSpec& launch) : launch_(launch) {}
+
+  void add(std::initializer_list<std::string_view> words) {
+    for (const std::string_view word : words) text_.append(word).push_back('\0');
+  }
+
+  // The number of a descriptor from which bubblewrap can read `bytes`.
+  std::string pass(std::string_view bytes) {
+    launch_.descriptors.push_back(memory_file(bytes));
+    return std::to_string(launch_.descriptors.size() - 1);
+  }
+
+  // Copies the file in, because a bind mount would enlarge the mount table that every sandbox copies.
+  void add_file(std::string_view path, std::string_view bytes, std::string_view mode = "0444") {
+    add({"--perms", mode, "--file", pass(bytes), path});
+  }
+
+  std::string finish() { return pass(text_); }
+
+ private:
+  LaunchSpec& launch_;
+  std::string text_;
+};
+
+void add_system_folders(Options& options) {
+  options.add({"--ro-bind", "/usr", "/usr"});
+  for (const char* top : kBesideUsr) {
+    if (fs::is_symlink(top)) {
+      options.add({"--symlink", fs::read_symlink(top).native(), top});
+    } else {
+      options.add({"--ro-bind-try", top, top});
+    }
+  }
+}
+
+// `seen_at` is where bubblewrap finds the folder `root`.
+void add_root_folder(Options& options, const std::string& root, const std::string& seen_at) {
+  constexpr auto kOurs = std::to_array<std::string_view>(
+      {"dev", "home", "node_modules", "packages", "proc", "sandfleet", "sys", "tmp", "work"});
+  for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
+    const std::string name = entry.path().filename();
+    if (std::ranges::count(kOurs, name) > 0) continue;
+    if (entry.is_symlink()) {
+      options.add({"--symlink", fs::read_symlink(entry).native(), "/" + name});
+    } else if (entry.is_directory() || entry.is_regular_file()) {
+      options.add({"--ro-bind", fmt::format("{}/{}", seen_at, name), "/" + name});
+    }
+  }
+}
+
+void add_template_folders(Options& options, LaunchSpec& launch, const Template& spec) {
+  options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", spec.work_folder});
+  // Models type `python`, which Debian does not have.
+  if (const auto python = find_program("python3", kPath); python && spec.root.empty()) {
+    options.add({"--symlink", python->native(), "/sandfleet/bin/python"});
+  }
+  for (const auto& [source, target, is_writable] : spec.mounts) {
+    options.add({is_writable ? "--bind" : "--ro-bind", launch.expose(source), target});
+  }
+  if (spec.packages.empty()) return;
+  // Node looks for modules in every folder above the program's, for `import` as for `require`.
+  options.add(
+      {"--ro-bind", launch.expose(spec.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
+}
+
+// Binds devices one by one, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
+void add_devices(Options& options) {
+  options.add({"--dir", "/dev/shm", "--dir", "/dev/pts", "--symlink", "pts/ptmx", "/dev/ptmx"});
+  for (const char* device : {"/dev/tty", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}) {
+    options.add({"--dev-bind", device, device});
+  }
+  options.add({"--symlink", "/proc/self/fd", "/dev/fd", "--symlink", "fd/0", "/dev/stdin", "--symlink", "fd/1",
+               "/dev/stdout", "--symlink", "fd/2", "/dev/stderr"});
+}
+
+std::map<std::string, std::string> identity_files(const Template& spec) {
+  return {{"/etc/passwd", fmt::format("user:x:{0}:{0}::{1}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+                                      layout::kUserId, home_of(spec))},
+          {"/etc/group", fmt::format("user:x:{}:\nnogroup:x:65534:\n", layout::kUserId)},
+          {"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"}};
+}
+
+void cover_identity_files(Options& options, const Template& spec) {
+  for (const auto& [path, text] : identity_files(spec)) {
+    if (fs::is_symlink(spec.root + "/etc") || !fs::is_regular_file(fs::symlink_status(spec.root + path))) continue;
+    options.add({"--perms", "0444", "--ro-bind-data", options.pass(text), path});
+  }
+}
+
+// /etc is generated. From the host it takes only files that the programs in /usr need and that reveal nothing of the
+// host.
+void add_etc(Options& options, const Template& spec) {
+  options.add({"--dir", "/etc", "--symlink", "../usr/lib/os-release", "/etc/os-release"});
+  for (const auto& [path, text] : identity_files(spec)) options.add_file(path, text);
+  options.add_file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
+  for (const char* file :
+       {"/etc/ld.so.cache", "/etc/matplotlibrc", "/etc/mime.types", "/etc/protocols", "/etc/services"}) {
+    if (fs::exists(file)) options.add_file(file, read_file(file));
+  }
+  for (const char* folder : {"/etc/alternatives", "/etc/fonts"}) options.add({"--ro-bind-try", folder, folder});
+  if (spec.network.empty()) return;
+  for (const char* trust : kTrustStorePaths) options.add({"--ro-bind-try", trust, trust});
+}
+
+void add_guest(Options& options) {
+  options.add({"--dir", "/sandfleet"});
+  options.add_file(layout::kSandboxFilter, sandbox_filter());
+  for (const auto& [path, bytes, is_executable] : guest_payload())
+    options.add_file(path, bytes, is_executable ? "0555" : "0444");
+}
+
+}  // namespace
+
+std::optional<std::string> find_missing_program(const Template& spec) {
+  for (const std::string& folder : {spec.root, spec.packages}) {
+    if (std::error_code error; !folder.empty() && !fs::is_directory(folder, error))
+      return "there is no folder " + folder;
+  }
+  const std::string& name = spec.command.front();
+  // With its own root or packages, only a start shows whether the template has the program.
+  if (!spec.root.empty() || !spec.packages.empty()) return std::nullopt;
+  for (const std::string& needed : spec.needs) {
+    if (!find_program(needed, kPath)) return fmt::format("{0} is not installed: apt-get install {0}", needed);
+  }
+  const auto brings_it = [&name](const Mount& mount) { return name.starts_with(mount.target + "/"); };
+  if (std::ranges::any_of(spec.mounts, brings_it)) return std::nullopt;
+  // A relative path is one of the run's own files.
+  if (name.find('/') != std::string::npos && !name.starts_with('/')) return std::nullopt;
+  if (name.starts_with(spec.work_folder + "/")) return std::nullopt;
+  const std::string path = environment_of(spec).at("PATH");
+  const auto program = find_program(name, path);
+  if (!program) return fmt::format("{} is not installed (looked in {})", name, path);
+  const std::string real = fs::canonical(*program);
+  if (is_visible_in_sandbox(*program) && is_visible_in_sandbox(real)) return std::nullopt;
+  return fmt::format("{} is at {}, and sandboxes see only /usr", name, real);
+}
+
+void add_base_command(LaunchSpec& launch, const Template& spec) {
+  const auto bubblewrap = find_program("bwrap", kPath);
+  if (!bubblewrap) throw std::runtime_error("bubblewrap is not installed: apt-get install bubblewrap");
+
+  Options options(launch);
+  const std::string user = std::to_string(layout::kUserId);
+  // No cgroup namespace: from within one, the spawner could not create a process in a sandbox's cgroup.
+  options.add({"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user,
+               "--gid", user, "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp",
+               options.pass(base_filter())});
+  if (spec.root.empty()) {
+    add_system_folders(options);
+    add_etc(options, spec);
+  } else {
+    add_root_folder(options, spec.root, launch.expose(spec.root));
+    cover_identity_files(options, spec);
+  }
+  add_devices(options);
+  add_guest(options);
+  add_template_folders(options, launch, spec);
+  options.add({"--remount-ro", "/", "--chdir", spec.work_folder});
+  for (const auto& [name, value] : environment_of(spec)) options.add({"--setenv", name, value});
+
+  launch.argv = {*bubblewrap, "--args", options.finish(), "--"};
+  std::ranges::copy(spawner_command(spec), std::back_inserter(launch.argv));
+}
+
+}  // namespace sandfleet

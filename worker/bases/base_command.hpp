@@ -1,0 +1,18 @@
+// The bubblewrap command line of a base, which decides what files a local sandbox sees.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/template.hpp"
+#include "worker/bases/launch.hpp"
+
+namespace sandfleet {
+
+// Returns why the template's command cannot run in a sandbox on this host, or nothing if it can.
+[[nodiscard]] std::optional<std::string> find_missing_program(const Template& spec);
+
+// Adds the bubblewrap command for a template's base to `launch`, which must already hold descriptors 0 to 3.
+void add_base_command(LaunchSpec& launch, const Template& spec);
+
+}  // namespace sandfleet

@@ -1,0 +1,101 @@
+#include "worker/bases/launch.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/personality.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <cstring>
+#include <string_view>
+
+#include "os/error.hpp"
+
+namespace sandfleet {
+namespace {
+
+// After a fork in a threaded program, only async-signal-safe calls may be made.
+void must(long result, std::string_view step) {
+  if (result >= 0) return;
+  for (const std::string_view text : {step, {": "}, {::strerrordesc_np(errno)}}) {
+    if (::write(STDERR_FILENO, text.data(), text.size()) < 0) break;
+  }
+  ::_exit(126);
+}
+
+// Exposed folders are mounted under this path, which every host has and bubblewrap does not need.
+constexpr std::string_view kStage = "/sys/";
+
+void stage_folders(const std::vector<std::string>& folders) {
+  must(::unshare(CLONE_NEWNS), "making a mount namespace for the template's folders");
+  must(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keeping mounts from the host");
+  must(::mount("tmpfs", "/sys", "tmpfs", 0, "mode=755"), "mounting a tmpfs");
+  for (std::size_t index = 0; index < folders.size(); ++index) {
+    std::array<char, 32> place{};
+    std::to_chars(std::ranges::copy(kStage, place.data()).out, &place.back(), index);
+    must(::mkdir(place.data(), 0755), "mkdir");
+    must(::mount(folders[index].c_str(), place.data(), nullptr, MS_BIND | MS_REC, nullptr), folders[index]);
+  }
+}
+
+[[noreturn]] void become(const LaunchSpec& spec, char* const* argv) {
+  const int count = static_cast<int>(spec.descriptors.size());
+  for (int fd = 0; fd < count; ++fd) must(::dup2(spec.descriptors[fd].get(), fd), "dup2");
+  for (const UniqueFd& file : spec.cgroup_files) must(::write(file.get(), "0", 1), "joining a cgroup");
+  must(::close_range(count, ~0U, 0), "close_range, which needs Linux 5.11");
+
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  must(::setsid(), "setsid");  // A terminal's Ctrl-C is for the daemon, which drains first.
+  must(::chdir("/"), "chdir");
+  ::umask(022);
+  // A daemon under a debugger or `setarch -R` would pass on a fixed address layout to every tenant's programs.
+  constexpr unsigned long kAskOnly = 0xffffffff;
+  const int persona = ::personality(kAskOnly);
+  if (persona > 0 && (persona & ADDR_NO_RANDOMIZE) != 0)
+    must(::personality(static_cast<unsigned long>(persona & ~ADDR_NO_RANDOMIZE)), "turning on address randomization");
+  if (!spec.exposed.empty()) stage_folders(spec.exposed);
+  if (spec.user != ::geteuid()) {
+    must(::setgroups(0, nullptr), "dropping groups");
+    must(::setresgid(spec.user, spec.user, spec.user), "changing to backends.local.sandbox_uid");
+    must(::setresuid(spec.user, spec.user, spec.user), "changing to backends.local.sandbox_uid");
+  }
+  const std::array<char*, 1> no_environment{};
+  must(::execve(argv[0], argv, no_environment.data()), argv[0]);
+  ::_exit(126);
+}
+
+}  // namespace
+
+std::string LaunchSpec::expose(const std::string& folder) {
+  if (user == ::geteuid()) return folder;
+  exposed.push_back(folder);
+  return std::string(kStage) + std::to_string(exposed.size() - 1);
+}
+
+UniqueFd launch(LaunchSpec spec) {
+  // Move the descriptors above the numbers that the child assigns with dup2, so that none is overwritten.
+  const int count = static_cast<int>(spec.descriptors.size());
+  for (auto* list : {&spec.descriptors, &spec.cgroup_files}) {
+    for (UniqueFd& fd : *list) fd.reset(checked(::fcntl(fd.get(), F_DUPFD_CLOEXEC, count), "fcntl"));
+  }
+  std::vector<char*> argv;
+  argv.reserve(spec.argv.size() + 1);
+  for (std::string& arg : spec.argv) argv.push_back(arg.data());
+  argv.push_back(nullptr);
+
+  const pid_t pid = checked(::fork(), "fork");
+  if (pid == 0) become(spec, argv.data());
+  spec.descriptors.clear();  // Closing these first leaves a descriptor free for the pidfd.
+  return UniqueFd(static_cast<int>(checked(::syscall(SYS_pidfd_open, pid, 0), "pidfd_open")));
+}
+
+}  // namespace sandfleet

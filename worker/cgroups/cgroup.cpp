@@ -1,0 +1,248 @@
+#include "worker/cgroups/cgroup.hpp"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include <array>
+#include <cmath>
+#include <filesystem>
+#include <iterator>
+#include <set>
+#include <sstream>
+#include <thread>
+
+#include "core/bytes.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr int kCpuPeriodUs = 100'000;  // The kernel's default.
+
+void set(const std::string& folder, const char* file, std::string_view value) {
+  const std::string path = folder + "/" + file;
+  write_all(open_file(path, O_WRONLY).get(), value, path);
+}
+
+bool has(const std::string& folder, const char* file) { return ::access((folder + "/" + file).c_str(), F_OK) == 0; }
+
+std::set<std::string> members_of(const std::string& folder) {
+  std::istringstream list(read_file(folder + "/cgroup.procs"));
+  return {std::istream_iterator<std::string>(list), {}};
+}
+
+// Adds the processes of the cgroup `from` to the cgroup `to`, which is in another v1 hierarchy. Returns true if all
+// were there already. Otherwise the caller must repeat, since a process may have forked meanwhile.
+bool gather(const std::string& from, const std::string& to) {
+  const std::set<std::string> present = members_of(to);
+  bool were_all_there = true;
+  for (const std::string& pid : members_of(from)) {
+    if (present.contains(pid)) continue;
+    were_all_there = false;
+    const UniqueFd file = open_file(to + "/cgroup.procs", O_WRONLY);
+    if (::write(file.get(), pid.data(), pid.size()) < 0 && errno != ESRCH) checked(-1, to);
+  }
+  return were_all_there;
+}
+
+// The number after `key` in a file of "key number" lines. `key` must not be on the first line.
+std::int64_t count_in(const std::string& lines, const std::string& key) {
+  return std::stoll(lines.substr(lines.find("\n" + key + " ") + key.size() + 2));
+}
+
+// False if the thread has ended.
+bool is_runnable(const std::string& thread) {
+  const UniqueFd file(::open(("/proc/" + thread + "/task/" + thread + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 128> start{};
+  const ssize_t size = file ? ::read(file.get(), start.data(), start.size()) : 0;
+  // The state follows the thread's name, which is in parentheses and may itself contain parentheses.
+  const std::string_view text(start.data(), std::max<ssize_t>(0, size));
+  return text.substr(text.rfind(')') + 1).starts_with(" R");
+}
+
+bool host_has_swap() {
+  struct sysinfo host{};
+  checked(::sysinfo(&host), "sysinfo");
+  return host.totalswap > 0;
+}
+
+}  // namespace
+
+void Cgroup::create() const {
+  for (const std::string& folder : path_.folders()) checked(::mkdir(folder.c_str(), 0755), folder);
+}
+
+bool Cgroup::try_remove() const {
+  bool is_gone = true;
+  for (const std::string& folder : path_.folders()) is_gone &= ::rmdir(folder.c_str()) == 0 || errno == ENOENT;
+  return is_gone && (path_.freezer.empty() || ::rmdir(path_.freezer.c_str()) == 0 || errno == ENOENT);
+}
+
+void Cgroup::enable_controllers_below() const {
+  if (path_.is_v2) {
+    set(path_.memory, "cgroup.subtree_control", "+memory +cpu +pids");
+  } else {
+    set(path_.memory, "memory.use_hierarchy", "1");
+  }
+}
+
+void Cgroup::forbid_swap() const {
+  if (!path_.is_v2) {
+    set(path_.memory, "memory.swappiness", "0");
+  } else if (has(path_.memory, "memory.swap.max")) {
+    set(path_.memory, "memory.swap.max", "0");
+  } else if (host_has_swap()) {
+    throw std::runtime_error(
+        "sandboxes could pass their memory limit by swapping: boot with swapaccount=1, or swapoff");
+  }
+}
+
+void Cgroup::limit_memory(std::int64_t bytes) const {
+  set(path_.memory, path_.is_v2 ? "memory.max" : "memory.limit_in_bytes", std::to_string(bytes));
+  // A swappiness of 0 still lets a program page itself out.
+  if (!path_.is_v2 && host_has_swap()) set(path_.memory, "memory.memsw.limit_in_bytes", std::to_string(bytes));
+  // On v1, TCP buffers are counted apart from other memory, and only once they have a limit.
+  constexpr const char* kTcpLimit = "memory.kmem.tcp.limit_in_bytes";
+  if (!path_.is_v2 && has(path_.memory, kTcpLimit)) set(path_.memory, kTcpLimit, std::to_string(bytes / 4));
+}
+
+void Cgroup::limit_processes(int count) const { set(path_.pids, "pids.max", std::to_string(count)); }
+
+void Cgroup::limit_cpu(double cores) const {
+  try {
+    set(path_.cpu, path_.is_v2 ? "cpu.max" : "cpu.cfs_quota_us", std::to_string(std::lround(cores * kCpuPeriodUs)));
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::invalid_argument) throw;
+    throw std::system_error(error.code(), "the template's cpu is above the quota of the daemon's own cgroup");
+  }
+}
+
+std::int64_t Cgroup::memory_bytes() const {
+  return std::stoll(read_file(path_.memory + (path_.is_v2 ? "/memory.current" : "/memory.usage_in_bytes")));
+}
+
+int Cgroup::oom_kills() const {
+  const std::string events = read_file(path_.memory + (path_.is_v2 ? "/memory.events" : "/memory.oom_control"));
+  return static_cast<int>(count_in(events, "oom_kill"));
+}
+
+std::int64_t Cgroup::cache_bytes() const {
+  const std::string counts = read_file(path_.memory + "/memory.stat");
+  return count_in(counts, "active_file") + count_in(counts, "inactive_file");
+}
+
+std::int64_t Cgroup::held_bytes() const { return std::max<std::int64_t>(0, memory_bytes() - cache_bytes()); }
+
+void Cgroup::drop_cache() const {
+  if (!path_.is_v2) return set(path_.memory, "memory.force_empty", "0");
+  set(path_.memory, "memory.high", std::to_string(held_bytes()));
+  clear_memory_alarm();
+}
+
+UniqueFd Cgroup::set_memory_alarm(std::int64_t bytes) const {
+  if (path_.is_v2) {
+    UniqueFd events = open_file(path_.memory + "/memory.events", O_RDONLY);
+    std::ignore = read_all(events.get(), "memory.events");  // Only changes after a read are signalled.
+    set(path_.memory, "memory.high", std::to_string(bytes));
+    return events;
+  }
+  UniqueFd alarm(checked(::eventfd(0, EFD_CLOEXEC), "eventfd"));
+  const UniqueFd usage = open_file(path_.memory + "/memory.usage_in_bytes", O_RDONLY);
+  set(path_.memory, "cgroup.event_control",
+      std::to_string(alarm.get()) + " " + std::to_string(usage.get()) + " " + std::to_string(bytes));
+  if (memory_bytes() >= bytes) ::eventfd_write(alarm.get(), 1);  // The kernel signals only a later crossing.
+  return alarm;
+}
+
+// On v1, closing the alarm's descriptor is enough.
+void Cgroup::clear_memory_alarm() const {
+  if (path_.is_v2) set(path_.memory, "memory.high", "max");
+}
+
+int Cgroup::runnable_threads(int most) const {
+  std::istringstream threads(read_file(path_.cpu + (path_.is_v2 ? "/cgroup.threads" : "/tasks")));
+  int count = 0;
+  for (std::string thread; count < most && threads >> thread;) count += is_runnable(thread) ? 1 : 0;
+  return count;
+}
+
+void Cgroup::prepare_to_freeze() const {
+  if (path_.is_v2) return;
+  if (path_.freezer.empty())
+    throw std::system_error(ENOTSUP, std::generic_category(), "this host has no freezer cgroup");
+  std::filesystem::create_directories(path_.freezer);
+  gather(path_.pids, path_.freezer);
+}
+
+void Cgroup::begin_freeze() const {
+  if (path_.is_v2) {
+    set(path_.memory, "cgroup.freeze", "1");
+  } else {
+    prepare_to_freeze();
+    set(path_.freezer, "freezer.state", "FROZEN");
+  }
+}
+
+void Cgroup::await_frozen() const {
+  const auto is_frozen = [this] {
+    if (path_.is_v2) return read_file(path_.memory + "/cgroup.events").find("frozen 1") != std::string::npos;
+    return gather(path_.pids, path_.freezer) && read_file(path_.freezer + "/freezer.state").starts_with("FROZEN");
+  };
+  for (int attempt = 0; !is_frozen(); ++attempt) {
+    if (attempt == 1000) throw std::system_error(EBUSY, std::generic_category(), "a process does not stop");
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+void Cgroup::thaw() const {
+  if (path_.is_v2) set(path_.memory, "cgroup.freeze", "0");
+  if (!path_.is_v2 && has(path_.freezer, "freezer.state")) set(path_.freezer, "freezer.state", "THAWED");
+}
+
+void Cgroup::stop_growth(std::int64_t limit_bytes) const {
+  if (path_.is_v2) return;
+  // The slack lets short system calls finish. If a write outgrows the slack first, the kernel refuses the new limit, so
+  // the slack doubles and the loop tries again.
+  for (std::int64_t slack_bytes = 2 * kMiB;; slack_bytes *= 2) {
+    const std::int64_t bytes = memory_bytes() + slack_bytes;
+    if (bytes >= limit_bytes) return;
+    set(path_.memory, "memory.oom_control", "1");
+    try {
+      return set(path_.memory, "memory.limit_in_bytes", std::to_string(bytes));
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::device_or_resource_busy) throw;
+    }
+  }
+}
+
+void Cgroup::allow_growth(std::int64_t limit_bytes) const {
+  if (path_.is_v2) return;
+  set(path_.memory, "memory.limit_in_bytes", std::to_string(limit_bytes));
+  set(path_.memory, "memory.oom_control", "0");
+}
+
+std::vector<UniqueFd> Cgroup::open_member_files() const {
+  std::vector<UniqueFd> files;
+  for (const std::string& folder : path_.folders()) {
+    files.push_back(open_file(folder + (path_.is_v2 ? "/cgroup.procs" : "/tasks"), O_WRONLY));
+  }
+  return files;
+}
+
+std::vector<UniqueFd> Cgroup::open_for_spawner() const {
+  if (!path_.is_v2) return open_member_files();
+  std::vector<UniqueFd> folder;
+  folder.push_back(open_file(path_.memory, O_PATH | O_DIRECTORY));
+  return folder;
+}
+
+void Cgroup::let_spawn(uid_t user) const {
+  if (!path_.is_v2 || user == ::geteuid()) return;
+  const std::string file = path_.memory + "/cgroup.procs";
+  checked(::chown(file.c_str(), user, static_cast<gid_t>(-1)), file);
+}
+
+}  // namespace sandfleet

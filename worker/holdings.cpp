@@ -1,0 +1,80 @@
+#include "worker/holdings.hpp"
+
+#include "core/at_exit.hpp"
+
+namespace sandfleet {
+
+Holdings::Holdings(Executor event_loop, Clock& time_source, std::string other_folder)
+    : executor(std::move(event_loop)), clock(time_source), saved(std::move(other_folder)), journal(clock, "usage") {}
+
+void Holdings::add(SandboxId id, Entry entry) {
+  if (!sandboxes_.emplace(id, std::move(entry)).second) throw std::runtime_error("the sandbox's id is in use");
+  journal.note_begin(id);
+}
+
+Task<> Holdings::remove(SandboxId id) {
+  const auto found = sandboxes_.find(id);
+  if (found == sandboxes_.end()) co_return;
+  const auto [removal, is_first] = removals_.try_emplace(id);
+  if (!is_first) co_return co_await removal->second.wait();
+  co_await found->second.sandbox->remove();
+  journal.note_end(id);
+  sandboxes_.erase(found);
+  removals_.extract(id).mapped().notify();
+}
+
+Task<> Holdings::remove_all(std::function<bool(const HostedSandbox&)> is_chosen) {
+  std::vector<SandboxId> chosen;
+  for (const auto& [id, entry] : sandboxes_) {
+    if (is_chosen(*entry.sandbox)) spawn(executor, remove(chosen.emplace_back(id)));
+  }
+  for (const SandboxId id : chosen) co_await remove(id);
+}
+
+void Holdings::remove_at_end(SandboxId id) { spawn(executor, await_end_and_remove(id, sandboxes_.at(id).sandbox)); }
+
+Task<> Holdings::await_end_and_remove(SandboxId id, std::shared_ptr<HostedSandbox> sandbox) {
+  co_await sandbox->await_end();
+  if (!sandbox->is_being_removed()) co_await remove(id);
+}
+
+std::pair<std::shared_ptr<Base>, std::int64_t> Holdings::start_base(const Template& spec, BaseEvents events) {
+  if (!machine) throw std::runtime_error("the worker has not been prepared");
+  ++live_bases_;
+  events.gone = [this, gone = std::move(events.gone)] {
+    --live_bases_;
+    changed_.notify();
+    gone();
+  };
+  const std::int64_t number = ++started_bases_;
+  return {std::make_shared<Base>(*machine, spec, std::to_string(number), std::move(events)), number};
+}
+
+Task<> Holdings::remove_holder_of(std::string name) {
+  std::function<bool(const HostedSandbox&)> has_them = [&name](const HostedSandbox& each) {
+    return each.name() == name;
+  };
+  if (!name.empty()) co_await remove_all(std::move(has_them));
+}
+
+Task<> Holdings::discard_files(std::string name) {
+  for (const auto& [id, entry] : sandboxes_) {
+    if (entry.sandbox->name() == name) entry.sandbox->skip_saving();
+  }
+  ++discards_;
+  const AtExit done([this] {
+    --discards_;
+    changed_.notify();
+  });
+  co_await remove_holder_of(name);
+  std::function<void()> job = [&] { saved.discard(name); };
+  co_await discard_thread_.run(std::move(job));
+}
+
+Task<> Holdings::remove_everything() {
+  std::function<bool(const HostedSandbox&)> every = [](const HostedSandbox& /*sandbox*/) { return true; };
+  co_await remove_all(std::move(every));
+  while (live_bases_ + discards_ > 0) co_await changed_.wait();
+}
+
+}  // namespace sandfleet

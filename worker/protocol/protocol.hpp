@@ -1,0 +1,61 @@
+// The protocol between a daemon and a worker. It runs over any byte stream (message_socket.hpp). The daemon sends
+// requests, each a map with an `op`. A request with a `call` number gets one reply with that number, whenever it is
+// ready, so the worker never speaks unasked: an event is the reply to a request that waits for it. A failure's reply
+// has `error`, and perhaps `is_unavailable` or `is_disk_full`. Requests are begun in the order in which they come.
+//
+//   op               fields                  reply
+//   hello            protocol                version, build, protocol, running [{id, name, base, base_bytes}],
+//                                            saved [name], ends [[id, time_us]]
+//   prepare          settings                cgroup, user, why_no_disks, lacks [text]
+//   stop                                     none: the stream ends when the worker has saved its sandboxes and exited
+//
+//   start_base       base, template          bytes, when the base is ready
+//   await_base       base                    when the base has ended, or lives on only for kept sandboxes
+//   drop_base        base
+//
+//   start            id, base                bytes, has_disk and the channel, when the guest has spoken
+//   kill             id
+//   await_end        id                      when no process is left
+//   remove           id                      when nothing is left but a kept sandbox's files
+//   freeze           id, is_frozen
+//   memory_kills     id                      kills
+//   cpu_demand       id                      cores
+//   held_bytes       id                      bytes
+//   watch_memory     id, growth_bytes        bytes, or nothing if the host cannot
+//   await_growth     id                      has_grown, when the watch goes off or is replaced
+//   unwatch_memory   id
+//
+//   keep             id, name, restores      has_disk; the sandbox now outlives the daemon
+//   adopt            id, is_frozen           bytes, has_disk and a new channel
+//   save_files       id
+//   has_files        name                    has_files
+//   discard_files    name
+//   forget_ends      before_us               the ledger has every end before that time
+//
+//   hold_listener    address and the socket
+//   get_listener     address                 the socket, if one is held for that address
+//   hold_connection  the socket
+//   take_connection                          a socket, if any is left
+//
+// Sockets and channels are passed as descriptors, which only a worker on the daemon's machine can do.
+#pragma once
+
+#include <string>
+
+namespace sandfleet::protocol {
+
+// The version covers the guests' frames too, as a worker brings its own guest. It rises with each addition. A daemon
+// drives any worker from kOldestVersion up to its own, and asks an older worker only what that one knows.
+inline constexpr int kVersion = 1;
+inline constexpr int kOldestVersion = 1;
+
+// In the data folder.
+inline constexpr const char* kSocketName = "worker.sock";
+inline constexpr const char* kLockName = "worker.lock";
+
+// The release of this program.
+[[nodiscard]] const char* release();
+// Tells apart any two builds, also of one release.
+[[nodiscard]] const std::string& build_id();
+
+}  // namespace sandfleet::protocol

@@ -1,0 +1,69 @@
+#include "worker/saved_sandboxes.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+namespace sandfleet {
+namespace {
+
+constexpr const char* kDisks = "disks";
+constexpr const char* kArchives = "archives";
+constexpr const char* kArchiveEnding = ".tar";
+
+std::set<std::string> names_in(const std::string& folder) {
+  const std::vector<std::string> disks = kept_disks(folder + "/" + kDisks);
+  std::set<std::string> names(disks.begin(), disks.end());
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder + "/" + kArchives, missing)) {
+    if (entry.path().extension() == kArchiveEnding) names.insert(entry.path().stem());
+  }
+  return names;
+}
+
+}  // namespace
+
+SavedSandboxes::SavedSandboxes(std::string other_folder) : other_folder_(std::move(other_folder)) {
+  std::filesystem::create_directory(kArchives);
+  for (const auto& entry : std::filesystem::directory_iterator(kArchives)) {
+    if (entry.path().extension() != kArchiveEnding) std::filesystem::remove(entry);  // A killed worker's draft.
+  }
+  try {
+    if (::geteuid() != 0) throw std::runtime_error("the worker is not root");
+    disks_.emplace(kDisks);
+  } catch (const std::runtime_error& error) {
+    why_no_disks_ = error.what();
+  }
+}
+
+std::string SavedSandboxes::archive_of(const std::string& name) {
+  if (name.empty() || !std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0; }))
+    throw std::invalid_argument("the name of a sandbox's files must be letters and digits");
+  return std::string(kArchives) + "/" + name + kArchiveEnding;
+}
+
+bool SavedSandboxes::has_archive(const std::string& name) { return std::filesystem::exists(archive_of(name)); }
+
+std::unique_ptr<Disk> SavedSandboxes::open_disk(const std::string& name) {
+  if (!names_in(".").contains(name) && names_in(other_folder_).contains(name)) {
+    throw std::runtime_error(::geteuid() == 0 ? "its files were saved by a worker without root, so it needs one again"
+                                              : "its files were saved by a worker with root, so it needs one again");
+  }
+  if (!disks_) throw std::runtime_error("its files are on a disk, and " + why_no_disks_);
+  return disks_->open(name);
+}
+
+std::set<std::string> SavedSandboxes::names() const {
+  std::set<std::string> names = names_in(".");
+  names.merge(names_in(other_folder_));
+  return names;
+}
+
+void SavedSandboxes::discard(const std::string& name) {
+  std::filesystem::remove(archive_of(name));
+  if (disks_) disks_->remove(name);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,430 @@
+#include "worker/session.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <boost/asio/post.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <string_view>
+
+#include "core/json_fields.hpp"
+#include "core/template_json.hpp"
+#include "worker/protocol/protocol.hpp"
+
+namespace sandfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+Message reply_with(const char* name, Json value, UniqueFd descriptor = {}) {
+  Message reply{.descriptor = std::move(descriptor)};
+  reply.fields[name] = std::move(value);
+  return reply;
+}
+
+// A base that the daemon has started, until the daemon has both dropped it and heard of its end.
+struct SessionBase {
+  std::shared_ptr<Base> base;  // Null once dropped.
+  std::int64_t number = 0;
+  std::int64_t bytes = 0;
+  bool is_over = false;  // The base has ended, or lives on only for kept sandboxes.
+  std::stop_source dropped;
+  Condition changed;
+};
+
+// The latest watch on one sandbox's memory.
+struct GrowthWatch {
+  std::optional<bool> has_grown;
+  Condition changed;
+
+  void conclude(bool is_grown) {
+    has_grown = has_grown.value_or(is_grown);
+    changed.notify();
+  }
+};
+
+// One daemon's connection. Each request is a coroutine, and those under way share ownership with `serve`.
+class Session : public std::enable_shared_from_this<Session> {
+ public:
+  Session(Holdings& holdings, std::shared_ptr<MessageSocket> socket, SessionRules rules)
+      : holdings_(holdings), socket_(std::move(socket)), rules_(std::move(rules)) {}
+
+  Task<> serve() {
+    holdings_.has_daemon = true;
+    while (std::optional<Message> request = co_await socket_->receive())
+      spawn(holdings_.executor, answer(shared_from_this(), std::move(*request)));
+    // A request to discard files, which the daemon sent as it ended, must begin before those files are saved.
+    co_await asio::post(holdings_.executor, asio::use_awaitable);
+    holdings_.has_daemon = false;
+    socket_->close();
+    for (const auto& [id, watch] : watches_) watch->conclude(false);
+    for (const auto& [handle, base] : bases_) drop(*base);
+    std::function<bool(const HostedSandbox&)> is_not_kept = [](const HostedSandbox& sandbox) {
+      return sandbox.name().empty() || sandbox.is_being_removed();
+    };
+    co_await holdings_.remove_all(std::move(is_not_kept));
+  }
+
+ private:
+  using Handler = Task<Message> (Session::*)(Message&);
+
+  static Handler handler_of(const std::string& op) {
+    static const std::map<std::string_view, Handler> handlers{{"hello", &Session::hello},
+                                                              {"prepare", &Session::prepare},
+                                                              {"stop", &Session::stop},
+                                                              {"start_base", &Session::start_base},
+                                                              {"await_base", &Session::await_base},
+                                                              {"drop_base", &Session::drop_base},
+                                                              {"start", &Session::start},
+                                                              {"kill", &Session::kill},
+                                                              {"await_end", &Session::await_end},
+                                                              {"remove", &Session::remove},
+                                                              {"freeze", &Session::freeze},
+                                                              {"memory_kills", &Session::memory_kills},
+                                                              {"cpu_demand", &Session::cpu_demand},
+                                                              {"held_bytes", &Session::held_bytes},
+                                                              {"watch_memory", &Session::watch_memory},
+                                                              {"await_growth", &Session::await_growth},
+                                                              {"unwatch_memory", &Session::unwatch_memory},
+                                                              {"keep", &Session::keep},
+                                                              {"adopt", &Session::adopt},
+                                                              {"save_files", &Session::save_files},
+                                                              {"has_files", &Session::has_files},
+                                                              {"discard_files", &Session::discard_files},
+                                                              {"forget_ends", &Session::forget_ends},
+                                                              {"hold_listener", &Session::hold_listener},
+                                                              {"get_listener", &Session::get_listener},
+                                                              {"hold_connection", &Session::hold_connection},
+                                                              {"take_connection", &Session::take_connection}};
+    const auto found = handlers.find(op);
+    if (found == handlers.end()) throw std::runtime_error(fmt::format("the worker does not know \"{:.100}\"", op));
+    return found->second;
+  }
+
+  static Task<> answer(std::shared_ptr<Session> self, Message request) {
+    Message reply;
+    try {
+      Task<Message> handling = std::invoke(handler_of(request.fields.at("op")), *self, request);
+      reply = co_await std::move(handling);
+    } catch (const std::exception& error) {
+      reply = reply_with("error", error.what());
+      reply.fields["is_disk_full"] = dynamic_cast<const DiskShortage*>(&error) != nullptr;
+    }
+    if (!request.fields.contains("call")) co_return;
+    reply.fields["call"] = request.fields["call"];
+    self->socket_->send(std::move(reply));
+  }
+
+  [[nodiscard]] static SandboxId id_in(const Message& request) { return request.fields.at("id"); }
+
+  [[nodiscard]] std::shared_ptr<HostedSandbox> sandbox_in(const Message& request) const {
+    const auto found = holdings_.sandboxes().find(id_in(request));
+    if (found == holdings_.sandboxes().end()) throw std::runtime_error("the sandbox has ended");
+    return found->second.sandbox;
+  }
+
+  // The worker itself.
+
+  Task<Message> hello(Message& request) {
+    daemon_protocol_ = request.fields.at("protocol");
+    Message reply = reply_with("protocol", protocol::kVersion);
+    reply.fields["version"] = protocol::release();
+    reply.fields["build"] = protocol::build_id();
+    Json& running = reply.fields["running"] = Json::array();
+    for (const auto& [id, entry] : holdings_.sandboxes()) {
+      if (entry.sandbox->is_being_removed()) continue;
+      running.push_back(
+          {{"id", id}, {"name", entry.sandbox->name()}, {"base", entry.base_number}, {"base_bytes", entry.base_bytes}});
+    }
+    reply.fields["saved"] = holdings_.saved.names();
+    Json& ends = reply.fields["ends"] = Json::array();
+    for (const auto& [id, at] : holdings_.journal.ends()) ends.push_back({id, at.time_since_epoch().count()});
+    co_return reply;
+  }
+
+  // A daemon with fewer rights than the worker may not choose whose files its sandboxes can reach.
+  [[nodiscard]] uid_t sandbox_user(const WorkerSettings& settings) const {
+    if (::geteuid() != 0) return ::geteuid();
+    if (rules_.daemon.uid == 0) return settings.sandbox_uid.value_or(kUsualSandboxUid);
+    if (settings.sandbox_uid != rules_.sandbox_uid)
+      throw std::runtime_error(
+          "backends.local.sandbox_uid differs from that in the worker's config: restart the worker");
+    return rules_.sandbox_uid.value_or(rules_.daemon.uid);
+  }
+
+  Task<Message> prepare(Message& request) {
+    if (daemon_protocol_ < protocol::kVersion)
+      throw std::runtime_error(fmt::format("the worker, sandfleet {}, is newer than the daemon", protocol::release()));
+    WorkerSettings settings;
+    visit_worker_settings(FieldReader(request.fields.at("settings")), settings);
+    holdings_.longest_gap = settings.longest_gap;
+    const uid_t user = sandbox_user(settings);
+    std::optional<Machine>& machine = holdings_.machine;
+    if (!machine) machine.emplace(holdings_.executor, holdings_.clock, settings, user);
+    machine->user = user;
+    try {
+      machine->cgroups.set_limits(settings.memory_bytes, settings.processes, user);
+    } catch (const std::system_error& error) {
+      spdlog::warn("the sandboxes keep their earlier limits, as they use more than the new ones: {}", error.what());
+    }
+    Message reply = reply_with("cgroup", machine->cgroups.name());
+    reply.fields["user"] = user;
+    reply.fields["why_no_disks"] = holdings_.saved.why_no_disks();
+    Json& lacks = reply.fields["lacks"] = machine->lacks();
+    if (holdings_.saved.disks() == nullptr) {
+      lacks.push_back(
+          fmt::format("workspaces have no disks, as {}. Their files are in memory, count towards memory_mib, and are "
+                      "saved only on a "
+                      "pause or a stop. With root, each has a disk of its own that outlasts a crash or a power cut",
+                      holdings_.saved.why_no_disks()));
+    }
+    co_return reply;
+  }
+
+  Task<Message> stop(Message& /*request*/) {
+    rules_.stop();
+    co_return Message();
+  }
+
+  // Bases.
+
+  Task<Message> start_base(Message& request) {
+    const auto entry = std::make_shared<SessionBase>();
+    entry->is_over = true;  // Unless the base starts.
+    bases_[request.fields.at("base")] = entry;
+    BaseEvents events;
+    events.ready = [entry](std::int64_t bytes) { entry->bytes = bytes; };
+    events.gone = [entry] {
+      entry->is_over = true;
+      entry->changed.notify();
+    };
+    const Template spec = template_from_json(request.fields.at("template"));
+    if (spec.command.empty()) throw std::invalid_argument("the template has no command");
+    std::tie(entry->base, entry->number) = holdings_.start_base(spec, std::move(events));
+    entry->is_over = false;
+    const std::shared_ptr<Base> base = entry->base;
+    const OrStartFailure<void> ready = co_await base->await_ready(entry->dropped.get_token());
+    if (ready) co_return reply_with("bytes", entry->bytes);
+    Message reply = reply_with("error", ready.error().cause);
+    reply.fields["is_unavailable"] = ready.error().is_unavailable;
+    co_return reply;
+  }
+
+  Task<Message> await_base(Message& request) {
+    const std::int64_t handle = request.fields.at("base");
+    const std::shared_ptr<SessionBase> entry = bases_.at(handle);
+    while (!entry->is_over) co_await entry->changed.wait();
+    entry->base.reset();
+    bases_.erase(handle);
+    co_return Message();
+  }
+
+  void drop(SessionBase& entry) const {
+    entry.is_over = entry.is_over || std::ranges::any_of(holdings_.sandboxes(), [&](const auto& each) {
+                      return each.second.base_number == entry.number && !each.second.sandbox->name().empty();
+                    });
+    entry.dropped.request_stop();
+    entry.base.reset();
+    entry.changed.notify();
+  }
+
+  Task<Message> drop_base(Message& request) {
+    drop(*bases_.at(request.fields.at("base")));
+    co_return Message();
+  }
+
+  // Sandboxes.
+
+  [[nodiscard]] static Message reply_with_channel(const HostedSandbox& sandbox, UniqueFd channel) {
+    Message reply = reply_with("bytes", sandbox.idle_bytes(), std::move(channel));
+    reply.fields["has_disk"] = sandbox.has_disk();
+    return reply;
+  }
+
+  Task<Message> start(Message& request) {
+    const auto base = bases_.find(request.fields.at("base"));
+    if (base == bases_.end() || !base->second->base) throw std::runtime_error("the sandbox's base has ended");
+    const SandboxId id = id_in(request);
+    const auto sandbox = std::make_shared<HostedSandbox>(*holdings_.machine, holdings_.saved, base->second->base, id);
+    holdings_.add(id, {sandbox, base->second->number, base->second->bytes});
+    UniqueFd channel = co_await sandbox->start();
+    co_return reply_with_channel(*sandbox, std::move(channel));
+  }
+
+  Task<Message> kill(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    sandbox->kill();
+    co_await sandbox->set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
+    co_return Message();
+  }
+
+  Task<Message> await_end(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    co_await sandbox->await_end();
+    co_return Message();
+  }
+
+  Task<Message> remove(Message& request) {
+    end_watch(id_in(request));
+    co_await holdings_.remove(id_in(request));
+    co_return Message();
+  }
+
+  Task<Message> freeze(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const bool is_frozen = request.fields.at("is_frozen");
+    co_await sandbox->set_frozen(is_frozen);
+    co_return Message();
+  }
+
+  Task<Message> memory_kills(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const int kills = co_await sandbox->memory_kills();
+    co_return reply_with("kills", kills);
+  }
+
+  Task<Message> cpu_demand(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const double cores = co_await sandbox->monitor().cpu_demand();
+    co_return reply_with("cores", cores);
+  }
+
+  Task<Message> held_bytes(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const std::int64_t bytes = co_await sandbox->monitor().held_bytes();
+    co_return reply_with("bytes", bytes);
+  }
+
+  void end_watch(SandboxId id) {
+    if (const auto ended = watches_.extract(id)) ended.mapped()->conclude(false);
+  }
+
+  // A watched sandbox that grows would take memory that belongs to others, so it waits for the next daemon.
+  static Task<> freeze_for_next_daemon(std::shared_ptr<HostedSandbox> sandbox) {
+    try {
+      if (sandbox) co_await sandbox->set_frozen(true);
+    } catch (const std::exception& error) {
+      spdlog::warn("a sandbox that waits for memory has not stopped: {}", error.what());
+    }
+  }
+
+  Task<Message> watch_memory(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    end_watch(id_in(request));
+    const auto watch = watches_[id_in(request)] = std::make_shared<GrowthWatch>();
+    std::function<void()> on_growth = [watch, &holdings = holdings_, weak = std::weak_ptr(sandbox)] {
+      watch->conclude(true);
+      if (!holdings.has_daemon) spawn(holdings.executor, freeze_for_next_daemon(weak.lock()));
+    };
+    const std::int64_t growth_bytes = request.fields.at("growth_bytes");
+    const auto bytes = co_await sandbox->monitor().watch_memory(growth_bytes, std::move(on_growth));
+    if (!bytes) co_return Message();
+    co_return reply_with("bytes", *bytes);
+  }
+
+  Task<Message> await_growth(Message& request) {
+    const std::shared_ptr<GrowthWatch> watch = watches_.at(id_in(request));
+    while (!watch->has_grown) co_await watch->changed.wait();
+    co_return reply_with("has_grown", *watch->has_grown);
+  }
+
+  Task<Message> unwatch_memory(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    end_watch(id_in(request));
+    co_await sandbox->monitor().unwatch_memory();
+    co_return Message();
+  }
+
+  // Kept sandboxes and their files.
+
+  Task<Message> keep(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const std::string name = request.fields.at("name");
+    const bool restores = request.fields.at("restores");
+    if (restores) co_await holdings_.remove_holder_of(name);
+    co_await sandbox->keep(name, restores);
+    if (!sandbox->is_being_removed()) holdings_.remove_at_end(id_in(request));
+    co_return reply_with("has_disk", sandbox->has_disk());
+  }
+
+  // The sandbox begins as the scheduler expects of a new one: with no watch, and frozen only if it is paused.
+  Task<Message> adopt(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const bool is_frozen = request.fields.at("is_frozen");
+    co_await sandbox->monitor().unwatch_memory();
+    co_await sandbox->set_frozen(is_frozen);
+    co_return reply_with_channel(*sandbox, sandbox->open_channel());
+  }
+
+  Task<Message> save_files(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    co_await sandbox->save_files();
+    co_return Message();
+  }
+
+  Task<Message> has_files(Message& request) {
+    const std::string name = request.fields.at("name");
+    co_await holdings_.remove_holder_of(name);
+    co_return reply_with("has_files", holdings_.saved.names().contains(name));
+  }
+
+  Task<Message> discard_files(Message& request) {
+    const std::string name = request.fields.at("name");
+    co_await holdings_.discard_files(name);
+    co_return Message();
+  }
+
+  Task<Message> forget_ends(Message& request) {
+    holdings_.journal.forget_ends_before(WallTime(Duration(request.fields.at("before_us").get<std::int64_t>())));
+    co_return Message();
+  }
+
+  // The daemon's sockets.
+
+  Task<Message> hold_listener(Message& request) {
+    holdings_.listener_address = request.fields.at("address");
+    holdings_.listener = std::move(request.descriptor);
+    co_return Message();
+  }
+
+  Task<Message> get_listener(Message& request) {
+    if (request.fields.at("address") != holdings_.listener_address) {
+      holdings_.listener.reset();
+      holdings_.connections.clear();
+    }
+    Message reply;
+    if (holdings_.listener) reply.descriptor.reset(::fcntl(holdings_.listener.get(), F_DUPFD_CLOEXEC, 0));
+    co_return reply;
+  }
+
+  Task<Message> hold_connection(Message& request) {
+    if (request.descriptor) holdings_.connections.push_back(std::move(request.descriptor));
+    co_return Message();
+  }
+
+  Task<Message> take_connection(Message& /*request*/) {
+    Message reply;
+    if (holdings_.connections.empty()) co_return reply;
+    reply.descriptor = std::move(holdings_.connections.back());
+    holdings_.connections.pop_back();
+    co_return reply;
+  }
+
+  Holdings& holdings_;
+  std::shared_ptr<MessageSocket> socket_;
+  SessionRules rules_;
+  int daemon_protocol_ = 0;
+  std::map<std::int64_t, std::shared_ptr<SessionBase>> bases_;  // By the number that the daemon chose.
+  std::map<SandboxId, std::shared_ptr<GrowthWatch>> watches_;
+};
+
+}  // namespace
+
+Task<> serve_daemon(Holdings& holdings, std::shared_ptr<MessageSocket> socket, SessionRules rules) {
+  const auto session = std::make_shared<Session>(holdings, std::move(socket), std::move(rules));
+  co_await session->serve();
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "worker/holdings.hpp"
+#include "worker/protocol/message_socket.hpp"
+
+namespace sandfleet {
+
+struct SessionRules {
+  ucred daemon{};                    // Who has connected.
+  std::optional<uid_t> sandbox_uid;  // As in WorkerOptions.
+  std::function<void()> stop;        // Begins to stop the worker.
+};
+
+// Serves one daemon's requests (protocol/protocol.hpp). Completes once the daemon is gone, and with it every sandbox
+// and base that no later daemon can adopt.
+[[nodiscard]] Task<> serve_daemon(Holdings& holdings, std::shared_ptr<MessageSocket> socket, SessionRules rules);
+
+}  // namespace sandfleet
