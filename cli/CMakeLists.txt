@@ -10,9 +10,9 @@ add_executable(sandfleet
   main.cpp ledgers.cpp flags/command_line.cpp client/client_daemon.cpp client/daemon_client.cpp
   client/private_daemon.cpp commands/adjust.cpp commands/backup.cpp commands/bench.cpp commands/keys.cpp
   commands/mcp.cpp commands/new_ledger.cpp commands/pod_init.cpp commands/report.cpp commands/run.cpp
-  commands/serve.cpp commands/shell.cpp commands/simulate.cpp commands/status.cpp commands/doctor/backend.cpp
-  commands/doctor/checks.cpp commands/doctor/doctor.cpp commands/plan/plan.cpp commands/plan/sizes.cpp
-  commands/plan/term_flags.cpp commands/plan/work_flags.cpp commands/template/installer.cpp
+  commands/sandbox.cpp commands/serve.cpp commands/shell.cpp commands/simulate.cpp commands/status.cpp
+  commands/doctor/backend.cpp commands/doctor/checks.cpp commands/doctor/doctor.cpp commands/plan/plan.cpp
+  commands/plan/sizes.cpp commands/plan/term_flags.cpp commands/plan/work_flags.cpp commands/template/installer.cpp
   commands/template/template.cpp)
 target_link_libraries(sandfleet PRIVATE
   sandfleet_async_http sandfleet_base64 sandfleet_bench sandfleet_daemon sandfleet_kubernetes_backend sandfleet_log

@@ -14,6 +14,7 @@ int main(int argc, char** argv) try {
       // The other exit codes of `run` and `shell` are the program's own.
       {"run", "Run a program in a sandbox and stream its output", declare_run, kExitOurFailure},
       {"shell", "Open a terminal in a sandbox", declare_shell, kExitOurFailure},
+      {"sandbox", "List, show, pause, resume or delete long-lived sandboxes", declare_sandbox},
       {"template", "Build a template from your dependencies or a container's files", declare_template},
       {"mcp", "Offer the tools to an MCP client on standard input and output", declare_mcp},
       {"keys", "Create, list or revoke the tenants' API keys", declare_keys},

@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base64.hpp"
+#include "core/template.hpp"
 #include "net/blocking_call.hpp"
+#include "report/text.hpp"
 
 namespace sandfleet {
 namespace {
@@ -61,6 +63,14 @@ Json send_json(const DaemonAddress& daemon, const std::string& method, const std
   const HttpReply reply = blocking_call(std::move(call));
   if (reply.status / 100 != 2) throw_refusal(reply);
   return reply.body.empty() ? Json() : Json::parse(reply.body);
+}
+
+std::string sandbox_path(const std::string& id) {
+  if (!is_plain_name(id) || id.starts_with('.')) {
+    throw std::runtime_error(
+        fmt::format("\"{}\" is not a sandbox's id: `sandfleet sandbox list` shows the ids", printable(id)));
+  }
+  return "/v1/sandboxes/" + id;
 }
 
 Json stream_call(const DaemonAddress& daemon, const std::string& path, Json request, const StreamListener& listener) {

@@ -17,6 +17,9 @@ namespace sandfleet {
 nlohmann::json send_json(const DaemonAddress& daemon, const std::string& method, const std::string& path,
                          const nlohmann::json& body);
 
+// The path of a long-lived sandbox's routes. Throws if `id` cannot be an id, as it might then lead to another route.
+[[nodiscard]] std::string sandbox_path(const std::string& id);
+
 struct StreamListener {
   std::function<void(OutputStream, std::string_view)> on_output;
   std::function<bool()> should_abort;     // Asked while the call waits. True ends the call with an exception.

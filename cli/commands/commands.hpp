@@ -11,6 +11,7 @@ inline constexpr int kExitOurFailure = 125;
 Action declare_serve(Flags& flags);
 Action declare_run(Flags& flags);
 Action declare_shell(Flags& flags);
+Action declare_sandbox(Flags& flags);
 Action declare_template(Flags& flags);
 Action declare_keys(Flags& flags);
 Action declare_mcp(Flags& flags);

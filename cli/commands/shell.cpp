@@ -123,12 +123,12 @@ int open_shell(const ShellOptions& options) {
   if (!options.sandbox_id.empty()) {
     if (options.template_name) throw std::runtime_error("give a sandbox's id or --template, not both");
     const DaemonAddress daemon = require_daemon(options.data_dir);
-    return Terminal(daemon, "/v1/sandboxes/" + options.sandbox_id, /*is_own=*/false).run();
+    return Terminal(daemon, sandbox_path(options.sandbox_id), /*is_own=*/false).run();
   }
   const std::string template_name = options.template_name.value_or("workspace");
   const ClientDaemon daemon(options.data_dir, options.config_file, template_name);
   const Json made = send_json(daemon.address(), "POST", "/v1/sandboxes", {{"template", template_name}});
-  const std::string path = "/v1/sandboxes/" + made.value("id", "");
+  const std::string path = sandbox_path(made.value("id", ""));
   const int code = Terminal(daemon.address(), path, /*is_own=*/true).run();
   send_json(daemon.address(), "DELETE", path, Json::object());
   return code;

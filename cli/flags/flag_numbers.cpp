@@ -24,7 +24,8 @@ enum class Quantity : std::uint8_t { count, dollars, fine_dollars, seconds, days
 Quantity quantity_of(std::string_view flag, bool must_be_whole) {
   const auto has = [flag](std::string_view part) { return flag.find(part) != std::string_view::npos; };
   if (has("-usd")) return has("-per-hour") || has("tolerance") ? Quantity::fine_dollars : Quantity::dollars;
-  if ((flag.ends_with("-s") && !flag.ends_with("-per-s")) || flag == "--timeout") return Quantity::seconds;
+  if ((flag.ends_with("-s") && !flag.ends_with("-per-s")) || flag == "--timeout" || flag == "--ttl")
+    return Quantity::seconds;
   if (flag.ends_with("-days")) return Quantity::days;
   if (flag.ends_with("-gib")) return Quantity::gib;
   if (flag.ends_with("-target")) return Quantity::share;

@@ -67,6 +67,7 @@ def host(tmp_path):
 @pytest.mark.parametrize("arguments, needs_other_templates", [
     (FIRST_COMMAND, False),
     (("plan", "--trace", "runs.csv"), False),
+    (("sandbox", "list"), False),
     ((), True),
     (("mcp",), True),
     (("doctor",), True),
