@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -35,6 +38,21 @@ std::optional<std::string> read_line(const std::string& path) {
 
 void replace_line(const std::string& path, const std::string& line) { replace_file(path, line + "\n"); }
 
+// Does what `chmod -R go+rX` does, unless `folder` itself is readable to all, as `template build` leaves it. `folder`
+// is changed last, so that the next call takes up work that was interrupted.
+void make_readable_to_all(const fs::path& folder) {
+  constexpr fs::perms kRead = fs::perms::group_read | fs::perms::others_read;
+  constexpr fs::perms kReadAndRun = kRead | fs::perms::group_exec | fs::perms::others_exec;
+  const fs::file_status top = fs::symlink_status(folder);
+  if (!fs::is_directory(top) || (top.permissions() & kReadAndRun) == kReadAndRun) return;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_symlink()) continue;
+    const bool may_run = (entry.status().permissions() & fs::perms::owner_exec) != fs::perms::none;
+    fs::permissions(entry, may_run ? kReadAndRun : kRead, fs::perm_options::add);
+  }
+  fs::permissions(folder, kReadAndRun, fs::perm_options::add);
+}
+
 }  // namespace
 
 DataFolder::DataFolder(const std::string& path) : path_(fs::absolute(path.empty() ? default_path() : path)) {}
@@ -48,6 +66,20 @@ void DataFolder::create() const {
 std::string DataFolder::prepare_ledger() const {
   set_aside_replaced_log(ledger_path());
   return ledger_path();
+}
+
+std::string DataFolder::prepare_templates() const {
+  // In another user's folder, that user could swap a file for a link to one that must stay private.
+  if (struct stat folder{}; ::stat(path_.c_str(), &folder) < 0 || folder.st_uid != ::geteuid()) return templates_path();
+  std::error_code none_were_built;
+  for (const fs::directory_entry& build : fs::directory_iterator(templates_path(), none_were_built)) {
+    try {
+      make_readable_to_all(build.path() / "files");
+    } catch (const fs::filesystem_error& error) {
+      spdlog::warn("sandboxes may be unable to read {}: {}", build.path().string(), error.what());
+    }
+  }
+  return templates_path();
 }
 
 void DataFolder::claim() {

@@ -27,6 +27,11 @@ class DataFolder {
   // if a backup has been put in the ledger's place, SQLite must not apply the old write-ahead log to it.
   [[nodiscard]] std::string prepare_ledger() const;
 
+  // Makes the built templates' files readable to sandboxes, and returns templates_path(). A command calls this before
+  // it starts sandboxes: they have uids of their own, and a folder that was restored under a strict umask is readable
+  // only to its owner.
+  [[nodiscard]] std::string prepare_templates() const;
+
   // Creates the folder if need be, and keeps other daemons out for as long as this object lives. Throws if another
   // daemon has it.
   void claim();

@@ -38,9 +38,8 @@ ClientDaemon::ClientDaemon(const std::string& data_dir, const std::string& confi
     return;
   }
   defer_interrupts();  // Dying at once would leave the private daemon's folder and cgroups behind.
-  address_ =
-      own_.emplace(with_only_template(template_name, load_config(config_file, DataFolder(data_dir).templates_path())))
-          .address();
+  Config config = load_config(config_file, DataFolder(data_dir).prepare_templates());
+  address_ = own_.emplace(with_only_template(template_name, std::move(config))).address();
 }
 
 void defer_interrupts() {

@@ -21,7 +21,7 @@ struct ServeOptions {
 
 int serve(const ServeOptions& options) {
   std::signal(SIGHUP, SIG_IGN);  // A reload signal that comes during the start must not end the process.
-  const std::string built = DataFolder(options.data_dir).templates_path();
+  const std::string built = DataFolder(options.data_dir).prepare_templates();
   Config config = load_config(options.config_file, built);
   config.listen = options.listen.value_or(config.listen);
   if (options.name && !is_daemon_name(*options.name))

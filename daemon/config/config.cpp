@@ -92,6 +92,22 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
   }
 }
 
+// Reads the definition of a built template, and gives its `root` or `packages` as an absolute path. That path is stored
+// as `NAME@BUILD/files`, from the definition's folder. Earlier versions stored it with the data folder's path in front,
+// which is dropped, because the data folder may have been moved or copied since.
+toml::table read_built_template(const std::filesystem::path& file) {
+  toml::table definition = parse_toml(read_file(file), file);
+  for (const char* key : {"root", "packages"}) {
+    std::filesystem::path files = definition[key].value_or(std::string());
+    if (files.empty()) continue;
+    const std::filesystem::path build = files.parent_path();
+    if (build.parent_path().filename() == "templates" && build.filename().string().find('@') != std::string::npos)
+      files = build.filename() / files.filename();
+    definition.insert_or_assign(key, (file.parent_path() / files).string());
+  }
+  return definition;
+}
+
 void add_built_templates(toml::table& document, const std::string& folder) {
   std::error_code none_were_built;
   for (const auto& entry : std::filesystem::directory_iterator(folder, none_were_built)) {
@@ -103,7 +119,7 @@ void add_built_templates(toml::table& document, const std::string& folder) {
                            : templates->insert(file.stem().string(), toml::table()).first->second.as_table();
     // The config has something other than a table there, which is reported when it is read.
     if (own == nullptr) continue;
-    for (auto&& [key, value] : parse_toml(read_file(file), file)) own->insert(key, value);
+    for (auto&& [key, value] : read_built_template(file)) own->insert(key, value);
   }
 }
 

@@ -162,11 +162,32 @@ def test_bench_sends_real_runs(start_daemon):
     assert daemon.get("/v1/costs")["total"]["runs"] == 10
 
 
+def add_built_template(data_dir):
+    (data_dir / "templates/mine@1/files").mkdir(parents=True)
+    (data_dir / "templates/mine.toml").write_text("extends = 'python'\npackages = 'mine@1/files'")
+
+
 def test_doctor_passes_on_a_sound_host(alone, tmp_path):
+    add_built_template(tmp_path / "data")
     done = cli("doctor", "--config", tmp_path / "config.toml", env=alone)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert b"python" in done.stdout
+    assert b"ok    template python" in done.stdout and b"ok    template mine" in done.stdout
     assert list((tmp_path / "temporary").iterdir()) == []
+
+
+def test_doctor_tries_no_built_template_on_another_backend(alone, tmp_path):
+    add_built_template(tmp_path / "other")
+    (tmp_path / "config.toml").write_text(config_with(f"""
+        [backends.docker]
+        host = "unix://{tmp_path}/absent.sock"
+        [templates.python]
+        backends = ["local", "docker"]
+        [templates.mine]
+        warm_max = 1
+    """))
+    done = cli("doctor", "--backend", "docker", "--config", tmp_path / "config.toml", "--data-dir", tmp_path / "other",
+               env=alone)
+    assert b"FAIL  template python" in done.stdout and b"mine" not in done.stdout, done.stdout + done.stderr
 
 
 def test_doctor_fails_on_a_template_that_cannot_start(alone, tmp_path):

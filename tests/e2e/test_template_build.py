@@ -2,14 +2,16 @@
 
 import io
 import json
+import os
 import re
+import shutil
 import subprocess
 import tarfile
 import zipfile
 
 import pytest
 
-from harness import cli, environment, need_program
+from harness import cli, config_with, environment, need_program, serving
 from leases import Sandbox
 
 
@@ -84,6 +86,34 @@ def test_containers_files_stand_in_for_the_hosts(start_daemon, template, tmp_pat
     code = "read note < /app/note; read user < /etc/passwd; echo $note ${user%%:*} /usr/* $PWD; echo > /app/new"
     result = start_daemon().run(code, "image")
     assert result["stdout"] == "image user /usr/* /home/user\n" and "Read-only" in result["stderr"]
+
+
+def test_template_built_under_a_strict_umask_is_readable_to_all(template, tmp_path):
+    write_wheel(tmp_path, "")
+    usual = os.umask(0o077)
+    try:
+        assert (done := template("build", "mine", "--requirements", "requirements.txt")).returncode == 0, done.stderr
+    finally:
+        os.umask(usual)
+    built = [tmp_path / "data/templates", *(tmp_path / "data/templates").rglob("*")]
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in built} == {(True, 0o755), (False, 0o644)}
+    assert (tmp_path / "data").stat().st_mode & 0o777 == 0o700
+
+
+def test_copy_of_a_data_folder_uses_its_own_templates(template, tmp_path):
+    write_wheel(tmp_path, "word = 'original'")
+    assert (done := template("build", "mine", "--requirements", "requirements.txt")).returncode == 0, done.stderr
+    definition = (tmp_path / "data/templates/mine.toml").read_text()
+    assert str(tmp_path) not in definition
+    # As earlier versions wrote it.
+    (tmp_path / "data/templates/older.toml").write_text(definition.replace("mine@", f"{tmp_path}/data/templates/mine@"))
+
+    shutil.copytree(tmp_path / "data", tmp_path / "copy/data", ignore=shutil.ignore_patterns("__pycache__"))
+    (module,) = (tmp_path / "copy").rglob("greeter.py")
+    module.write_text("word = 'copy'")
+    with serving(tmp_path / "copy", config_with(templates=())) as daemon:
+        for name in ("mine", "older"):
+            assert daemon.output("import greeter; print(greeter.word)", name) == "copy\n"
 
 
 def test_failed_install_names_its_cause_and_leaves_nothing(template, tmp_path):

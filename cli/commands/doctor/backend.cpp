@@ -45,8 +45,11 @@ const char* version_program(Runtime runtime) {
 // template is moved.
 std::vector<Template> templates_to_try(const Config& config, const std::string& backend) {
   std::vector<Template> chosen;
-  std::ranges::copy_if(config.templates, std::back_inserter(chosen),
-                       [&](const Template& spec) { return std::ranges::count(spec.backends, backend) > 0; });
+  std::ranges::copy_if(config.templates, std::back_inserter(chosen), [&](const Template& spec) {
+    // A built template inherits the backends of the template that it extends, but runs only on `local`.
+    const bool stays_local = spec.needs_host_folders() && std::ranges::count(spec.backends, "local") > 0;
+    return !stays_local && std::ranges::count(spec.backends, backend) > 0;
+  });
   if (chosen.empty()) chosen.push_back(built_in_templates().front());
   for (Template& spec : chosen) spec.backends = {backend};
   return chosen;

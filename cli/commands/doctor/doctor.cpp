@@ -8,6 +8,7 @@
 #include "cli/client/private_daemon.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/doctor/checks.hpp"
+#include "daemon/data_folder.hpp"
 
 namespace sandfleet {
 namespace {
@@ -97,13 +98,15 @@ Action declare_doctor(Flags& flags) {
   struct Options {
     std::string config_file;
     std::string backend;
+    std::string data_dir;
   };
   auto options = std::make_shared<Options>();
   flags.add_config(options->config_file);
+  flags.add_data_dir(options->data_dir);
   flags.add("--backend NAME", &options->backend,
             fmt::format("Try real sandboxes on one of: {}. A cloud bills for them", fmt::join(kBackendNames, ", ")));
   return [options] {
-    Config config = load_config(options->config_file);
+    Config config = load_config(options->config_file, DataFolder(options->data_dir).prepare_templates());
     const bool is_host = options->backend.empty() || options->backend == "local";
     return is_host ? examine_host(std::move(config)) : examine_backend(std::move(config), options->backend);
   };

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <toml++/toml.h>
 
 #include <boost/algorithm/string/trim.hpp>
@@ -62,9 +63,12 @@ std::string runtime_for(const TemplateOptions& options, const fs::path& folder) 
   return "sh";
 }
 
-toml::table definition_of(const TemplateOptions& options, const fs::path& folder) {
-  toml::table definition{{"extends", options.parent}, {options.rootfs.empty() ? "packages" : "root", folder.string()}};
-  const std::string runtime = runtime_for(options, folder);
+// The text of the template's definition, for a file in the folder `place`. It names `files` relative to that folder, so
+// that the data folder can be moved.
+std::string definition_of(const TemplateOptions& options, const fs::path& files, const fs::path& place) {
+  toml::table definition{{"extends", options.parent},
+                         {options.rootfs.empty() ? "packages" : "root", files.lexically_relative(place).string()}};
+  const std::string runtime = runtime_for(options, files);
   toml::array preload;
   for (const std::string& modules : options.preload) {
     std::istringstream list(modules);
@@ -78,7 +82,7 @@ toml::table definition_of(const TemplateOptions& options, const fs::path& folder
   } else {
     definition.insert("runtime", runtime);
   }
-  return definition;
+  return (std::ostringstream() << definition << '\n').str();
 }
 
 // Runs an empty program in the new template, on a private daemon. `trial` is a folder of built templates that has only
@@ -130,6 +134,7 @@ void build(const TemplateOptions& options, const DataFolder& data) {
           "give --requirements, --package-json or both, or else --rootfs");
   require(options.parent != options.name, "a template cannot extend itself: choose another name, or --extends");
   data.create();
+  ::umask(022);  // The daemon may run as another user than the builder. The data folder's own mode keeps others out.
   const fs::path templates = data.templates_path();
   const fs::path home = templates / fmt::format("{}@{}", options.name, random_hex(8));
   const std::string file_name = options.name + ".toml";
@@ -137,8 +142,9 @@ void build(const TemplateOptions& options, const DataFolder& data) {
   defer_interrupts();
   try {
     fill(options, home / "files");
-    write_file(home / file_name, (std::ostringstream() << definition_of(options, home / "files") << '\n').str());
+    write_file(home / file_name, definition_of(options, home / "files", home));
     try_out(options, home);
+    write_file(home / file_name, definition_of(options, home / "files", templates));
     require(interrupted_by() == 0, "interrupted");
   } catch (...) {
     std::error_code ignored;
