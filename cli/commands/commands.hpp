@@ -12,6 +12,7 @@ Action declare_serve(Flags& flags);
 Action declare_worker(Flags& flags);
 Action declare_run(Flags& flags);
 Action declare_shell(Flags& flags);
+Action declare_sandbox(Flags& flags);
 Action declare_template(Flags& flags);
 Action declare_keys(Flags& flags);
 Action declare_mcp(Flags& flags);

@@ -29,6 +29,12 @@ class Process:
     pid: int
     started: str
 
+    @classmethod
+    def of(cls, pid):
+        """None if the process has gone."""
+        fields = stat_fields(pid)
+        return cls(pid, fields[19]) if fields else None
+
     def alive(self):
         fields = stat_fields(self.pid)
         return bool(fields) and fields[19] == self.started and fields[0] not in "ZX"
