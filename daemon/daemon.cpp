@@ -71,12 +71,12 @@ class Daemon::Parts {
         scheduler_(executor_, clock_, sites_.all(), meter_, config.templates, scheduler_settings(config),
                    learned_files_.read()),
         runs_(clock_, scheduler_, ledger_queue_),
-        sandboxes_({executor_, clock_, scheduler_, records_, config.worker.longest_gap}, ledger_queue_, name_,
+        sandboxes_({executor_, clock_, scheduler_, ledger_queue_, records_, config.worker.longest_gap}, name_,
                    config.leases),
         tools_(executor_, {clock_, ledger_queue_, scheduler_, runs_, sandboxes_}, config.tools),
         mcp_origins_(config.tools.mcp_origins) {
-    remove_unclaimed(worker_, inherited_, ledger_.opening_balance().kept);
-    sandboxes_.adopt(std::exchange(inherited_, {}), ledger_.opening_balance());
+    remove_unclaimed();
+    sandboxes_.adopt(std::exchange(inherited_, {}), ledger_.opening_balance(), worker_.inventory().saved);
     if (sandboxes_.count() > 0) spdlog::info("took over {} long-lived sandboxes", sandboxes_.count());
     routes_ = make_routes({clock_, scheduler_, runs_, sandboxes_, tools_, ledger_queue_, folder_.ledger_path(),
                            config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(),
@@ -135,6 +135,15 @@ class Daemon::Parts {
       worker_.note_failure(error.what());
     }
     return backend;
+  }
+
+  void remove_unclaimed() {
+    const Unclaimed unclaimed = find_unclaimed(inherited_, worker_.inventory(), ledger_.opening_balance().kept);
+    for (const SandboxId id : unclaimed.sandboxes) worker_.remove_sandbox(id);
+    for (const std::string& name : unclaimed.files) {
+      spdlog::info("discarding the files of {}, which is no sandbox any more", name);
+      worker_.discard_files(name);
+    }
   }
 
   // The last commit has every end that the worker had counted a whole period before.

@@ -1,13 +1,11 @@
 #include "daemon/survivors.hpp"
 
-#include <spdlog/spdlog.h>
-
-#include <set>
-
 namespace sandfleet {
 
 Survivors find_survivors(const std::vector<SandboxRecord>& records, const WorkerInventory& worker) {
   Survivors survivors{.ends = worker.ends};
+  // A sandbox that still runs and is not adopted has run through the gap, and ends now.
+  for (const auto& [id, running] : worker.running) survivors.ends[id] = WallTime::max();
   for (const SandboxRecord& record : records) {
     if (!record.lease) continue;
     Survivors::Lease& lease = survivors.leases[*record.lease];
@@ -21,18 +19,15 @@ Survivors find_survivors(const std::vector<SandboxRecord>& records, const Worker
   return survivors;
 }
 
-void remove_unclaimed(WorkerLink& worker, const std::vector<SandboxRecord>& records,
-                      const std::map<SandboxId, KeptInterval>& kept) {
-  std::set<std::string> unclaimed = worker.inventory().saved;
-  for (const auto& [id, running] : worker.inventory().running) {
-    unclaimed.insert(running.name);
-    if (!kept.contains(id)) worker.remove_sandbox(id);
+Unclaimed find_unclaimed(const std::vector<SandboxRecord>& records, const WorkerInventory& worker,
+                         const std::map<SandboxId, KeptInterval>& kept) {
+  Unclaimed unclaimed{.files = worker.saved};
+  for (const auto& [id, running] : worker.running) {
+    unclaimed.files.insert(running.name);
+    if (!kept.contains(id)) unclaimed.sandboxes.push_back(id);
   }
-  for (const SandboxRecord& record : records) unclaimed.erase(record.identity.id);
-  for (const std::string& name : unclaimed) {
-    spdlog::info("discarding the files of {}, which is no sandbox any more", name);
-    worker.discard_files(name);
-  }
+  for (const SandboxRecord& record : records) unclaimed.files.erase(record.identity.id);
+  return unclaimed;
 }
 
 }  // namespace sandfleet

@@ -1,6 +1,9 @@
 // Matches the records of long-lived sandboxes with what the worker holds, when a daemon starts.
 #pragma once
 
+#include <map>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "backends/local/worker_link.hpp"
@@ -12,9 +15,13 @@ namespace sandfleet {
 // What the ledger needs to know in order to continue or close the last daemon's intervals.
 [[nodiscard]] Survivors find_survivors(const std::vector<SandboxRecord>& records, const WorkerInventory& worker);
 
-// Has the worker end the sandboxes whose leases do not go on, and discard the files that no record names. Both are
-// left by a daemon that was killed while it created, restored or deleted a sandbox.
-void remove_unclaimed(WorkerLink& worker, const std::vector<SandboxRecord>& records,
-                      const std::map<SandboxId, KeptInterval>& kept);
+// What the worker is to remove. A daemon leaves these if it is killed while it creates, restores or deletes a sandbox.
+struct Unclaimed {
+  std::vector<SandboxId> sandboxes;  // Their leases do not go on.
+  std::set<std::string> files;       // No record names them.
+};
+
+[[nodiscard]] Unclaimed find_unclaimed(const std::vector<SandboxRecord>& records, const WorkerInventory& worker,
+                                       const std::map<SandboxId, KeptInterval>& kept);
 
 }  // namespace sandfleet

@@ -42,7 +42,7 @@ Scheduler::Scheduler(const Executor& executor, Clock& clock, const Sites& sites,
       dispatcher_({clock, settings_, queue_, registry_, fleet_, starter_, placement_, ledger_, maintenance_}) {
   for (Site* site : sites) add_site(executor, *site);
   registry_.set_templates(templates, learned.pools, dispatcher_.sizing_time());
-  maintain();
+  maintenance_.ring_by(clock_.now());  // Not at once: the pools may fill only the room that adopted sandboxes leave.
 }
 
 void Scheduler::add_site(const Executor& executor, Site& site) {

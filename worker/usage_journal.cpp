@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <sstream>
 
@@ -30,7 +31,11 @@ void UsageJournal::recover() {
   struct stat status{};
   checked(::fstat(file_.get(), &status), path_);
   const WallTime last_beat(std::chrono::seconds(status.st_mtim.tv_sec) + Duration(status.st_mtim.tv_nsec / 1000));
-  std::istringstream lines(read_all(file_.get(), path_));
+  std::string text = read_all(file_.get(), path_);
+  // A torn last line would have a wrong time, and would swallow the next line.
+  text.erase(text.rfind('\n') + 1);
+  if (std::ssize(text) < status.st_size) checked(::ftruncate(file_.get(), std::ssize(text)), path_);
+  std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
     std::string event;
     SandboxId id = 0;

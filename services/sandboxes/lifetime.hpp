@@ -54,6 +54,11 @@ struct Lifetime {
     pause = Pause::none;
   }
 
+  // For a sandbox that was due to pause while there was no daemon. The time since then does not use up its life.
+  void excuse_late_pause(Duration now) {
+    if (pauses_on_expiry && !is_paused() && expires < std::min(now, last_moment)) last_moment += now - expires;
+  }
+
   // The expiry to tell the client: when the sandbox ends, or when it is paused if it runs and pauses on expiry.
   [[nodiscard]] Duration told_expiry(Duration now) const {
     return is_paused() && !is_only_idle(now) ? next().at : expires;

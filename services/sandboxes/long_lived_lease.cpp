@@ -140,11 +140,23 @@ void LongLivedSandbox::note_loss() {
 }
 
 void LongLivedSandbox::begin_without_processes(WallTime lost, double lease_usd) {
-  if (!record_.lease) return set_alarm();
+  using Step = Lifetime::Step;
   record_.earlier_usd += lease_usd;
   if (saved_files_ == nullptr) return end(EndReason::lost);
+  // A sandbox whose time was up before its processes were lost does not get the time of a pause.
+  record_.lifetime.excuse_late_pause(lost - identity().started);
+  if (const auto [step, at] = record_.lifetime.next(); at <= lost - identity().started) {
+    if (step == Step::end_as_expired) return end(EndReason::expired);
+    if (step == Step::end_at_max_life) return end(EndReason::max_life);
+  }
   become_saved(lost);
   spawn(with_.executor, end_unless_files_exist(shared_from_this()));
+}
+
+// The last daemon may have ended before it learned that the files are gone, or could erase the record.
+void LongLivedSandbox::begin_saved(bool are_files_listed) {
+  set_alarm();
+  if (!are_files_listed && saved_files_ != nullptr) spawn(with_.executor, end_unless_files_exist(shared_from_this()));
 }
 
 void LongLivedSandbox::become_saved(WallTime lost) {
@@ -170,6 +182,8 @@ Task<> LongLivedSandbox::restore(std::stop_token stop) {
   OrRefusal<LongLivedLease> lease =
       co_await with_.scheduler.acquire_long_lived(std::move(request), /*must_pause=*/true, std::move(stop));
   if (!lease) throw Refused(lease.error());
+  const auto committed = co_await with_.ledger.commit();  // The next daemon adopts only a lease that the ledger has.
+  if (!committed) throw Refused(ledger_refusal(committed.error()));
   co_await keep(std::move(*lease), /*restores_files=*/true);
 }
 
@@ -177,6 +191,7 @@ Task<> LongLivedSandbox::restore(std::stop_token stop) {
 
 void LongLivedSandbox::begin_adopted(LongLivedLease lease) {
   if (!is_paused()) record_.program_age += std::max(Duration(0), age() - record_.age);
+  record_.lifetime.excuse_late_pause(age());
   take_lease(std::move(lease));
   if (is_paused()) timeouts_stopped_ = stop_timeouts();
   is_adopting_ = true;
@@ -220,6 +235,7 @@ void LongLivedSandbox::let_go() {
     drop_lease();
   }
   has_departed_ = true;
+  changed_.notify();
 }
 
 Task<> LongLivedSandbox::pause_and_let_go(std::shared_ptr<LongLivedSandbox> self) {

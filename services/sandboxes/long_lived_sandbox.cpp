@@ -38,8 +38,8 @@ LongLivedSandbox::LongLivedSandbox(SandboxSurroundings with, SandboxRecord recor
 // A sandbox is destroyed with a lease only when the daemon unwinds from a fault. The next daemon can still have it.
 LongLivedSandbox::~LongLivedSandbox() {
   if (!lease_) return;
-  lease_->sandbox().on_lost({});
   lease_->let_go();
+  drop_lease();
 }
 
 std::shared_ptr<Lease> LongLivedSandbox::live_lease() const {
@@ -74,6 +74,11 @@ void LongLivedSandbox::write_record() {
   with_.records.put(record_);
 }
 
+Task<> LongLivedSandbox::commit() const {
+  if (has_departed_) std::ignore = live_lease();  // The record takes no more changes.
+  return with_.records.commit();
+}
+
 void LongLivedSandbox::add_token_key(const std::string& key_id) {
   if (record_.token_keys.insert(key_id).second) write_record();
 }
@@ -81,7 +86,7 @@ void LongLivedSandbox::add_token_key(const std::string& key_id) {
 Task<LongLivedSandbox::InUse> LongLivedSandbox::begin_use(std::stop_token stop) {
   const InUse use = mark_in_use();
   if (is_lost_) note_loss();
-  while (is_changing_) co_await changed_.wait();
+  while (is_changing_ && !has_departed_) co_await changed_.wait();
   if (ending_ || has_departed_) std::ignore = live_lease();
   if (is_only_idle()) {
     co_await resume(Duration(0), stop);
@@ -136,7 +141,7 @@ void LongLivedSandbox::check_time() {
 // The client wants its work kept, so after a failed pause the sandbox runs on until the next try.
 Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, Pause pause) {
   try {
-    if (pause == Pause::held || self->uses_ == 0) co_await self->set_paused(pause);
+    co_await self->set_paused(pause);
   } catch (const Refused& refused) {
     if (self->lease_) spdlog::warn("sandbox {} is due to pause, and runs on: {}", self->identity().id, refused.what());
     if (pause == Pause::idle) self->record_.lifetime.last_used = self->age();
@@ -170,9 +175,10 @@ Task<> LongLivedSandbox::check_that_it_can_pause() {
   set_time_to_live(options().time_to_live);
 }
 
-// The next change waits until the result is dropped.
+// The next change waits until the result is dropped. A daemon that stops does not wait: a change may be waiting for a
+// worker that never comes, and the next would only be refused.
 Task<std::shared_ptr<void>> LongLivedSandbox::await_turn_to_change() {
-  while (is_changing_) co_await changed_.wait();
+  while (is_changing_ && !has_departed_) co_await changed_.wait();
   is_changing_ = true;
   co_return std::shared_ptr<void>(this, [self = shared_from_this()](void* /*same*/) {
     self->is_changing_ = false;
@@ -185,7 +191,7 @@ Task<bool> LongLivedSandbox::set_paused(Pause pause, std::stop_token stop) {
   if (ending_ || has_departed_) std::ignore = live_lease();
   Lifetime& lifetime = record_.lifetime;
   const bool is_pausing = pause != Pause::none;
-  if (lifetime.pause == pause || (pause == Pause::idle && is_paused())) co_return false;
+  if (lifetime.pause == pause || (pause == Pause::idle && (is_paused() || uses_ > 0))) co_return false;
   if (is_pausing != is_paused()) {
     Task<> change = is_saved() ? restore(std::move(stop)) : set_frozen(is_pausing);
     co_await std::move(change);

@@ -19,6 +19,7 @@ struct SandboxSurroundings {
   Executor executor;
   Clock& clock;
   Scheduler& scheduler;
+  LedgerQueue& ledger;
   RecordQueue& records;
   Duration longest_gap{};  // As in KeepRequest.
 };
@@ -53,9 +54,10 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
 
   // For a new sandbox. Throws Refused, and the sandbox has then not begun.
   [[nodiscard]] Task<> begin_new(LongLivedLease lease);
-  // For a sandbox of an earlier daemon: one that still runs, and one that does not. `lost` is when its lease ended.
+  // For a sandbox of an earlier daemon: one that still runs, one whose lease ended at `lost`, and one that was saved.
   void begin_adopted(LongLivedLease lease);
   void begin_without_processes(WallTime lost, double lease_usd);
+  void begin_saved(bool are_files_listed);
 
   [[nodiscard]] const SandboxIdentity& identity() const { return record_.identity; }
   [[nodiscard]] const SandboxOptions& options() const { return record_.options; }
@@ -98,7 +100,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] Task<> check_that_it_can_pause();
 
   // Completes when the next daemon would find the sandbox as it is now. Await it before a change is acknowledged.
-  [[nodiscard]] Task<> commit() const { return with_.records.commit(); }
+  [[nodiscard]] Task<> commit() const;
 
   // Kills the sandbox, discards its files and gives up its lease. A second call does nothing.
   void end(EndReason reason);

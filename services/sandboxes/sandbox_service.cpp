@@ -80,12 +80,12 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
       co_await with_.scheduler.acquire_long_lived(request, options.pauses_on_expiry, cancel);
   if (!lease) throw Refused(lease.error());
   std::shared_ptr<LongLivedSandbox> sandbox = make_sandbox(new_record(lease->lease, std::move(options)));
-  ledger_.commit_now();  // So that the ledger's commit is over by the time that the record's is.
+  with_.ledger.commit_now();  // So that the ledger's commit is over by the time that the record's is.
   co_await sandbox->begin_new(std::move(*lease));
   add(sandbox);
   try {
     if (sandbox->options().pauses_on_expiry) co_await sandbox->check_that_it_can_pause();
-    const auto committed = co_await ledger_.commit();
+    const auto committed = co_await with_.ledger.commit();
     if (!committed) throw Refused(ledger_refusal(committed.error()));
     co_await sandbox->commit();
   } catch (const Refused&) {
@@ -125,9 +125,11 @@ void SandboxService::add(std::shared_ptr<LongLivedSandbox> sandbox) {
   by_number_[number] = std::move(sandbox);
 }
 
-void SandboxService::adopt(std::vector<SandboxRecord> records, const OpeningBalance& balance) {
+void SandboxService::adopt(std::vector<SandboxRecord> records, const OpeningBalance& balance,
+                           const std::set<std::string>& saved) {
   for (SandboxRecord& record : records) {
     last_number_ = std::max(last_number_, record.identity.number);
+    const bool was_saved = !record.lease;
     const SandboxId id = record.lease.value_or(0);
     std::optional<LongLivedLease> adopted;
     EndedLease ended{.at = with_.clock.wall_time()};
@@ -143,6 +145,8 @@ void SandboxService::adopt(std::vector<SandboxRecord> records, const OpeningBala
     add(sandbox);
     if (adopted) {
       sandbox->begin_adopted(std::move(*adopted));
+    } else if (was_saved) {
+      sandbox->begin_saved(saved.contains(sandbox->identity().id));
     } else {
       sandbox->begin_without_processes(ended.at, ended.usd);
     }

@@ -32,16 +32,16 @@ struct SandboxPage {
 class SandboxService {
  public:
   // Each sandbox's id has `daemon_name` in it, so that a load balancer can route by the id.
-  SandboxService(SandboxSurroundings with, LedgerQueue& ledger, std::string daemon_name, LeaseSettings settings)
+  SandboxService(SandboxSurroundings with, std::string daemon_name, LeaseSettings settings)
       : with_(std::move(with)),
-        ledger_(ledger),
         daemon_name_(std::move(daemon_name)),
         settings_(std::move(settings)),
         budget_check_(with_.clock.make_alarm([this] { end_those_over_budget(); })) {}
 
   // Takes over the sandboxes of earlier daemons, before the event loop has run anything for the scheduler. `balance` is
-  // from a ledger that was opened with their leases among its Survivors.
-  void adopt(std::vector<SandboxRecord> records, const OpeningBalance& balance);
+  // from a ledger that was opened with their leases among its Survivors. `saved` has the ids of those whose files the
+  // worker has listed.
+  void adopt(std::vector<SandboxRecord> records, const OpeningBalance& balance, const std::set<std::string>& saved);
 
   // The settings apply to sandboxes that are created from now on.
   void reload(LeaseSettings settings) { settings_ = std::move(settings); }
@@ -88,7 +88,6 @@ class SandboxService {
   void end_those_over_budget();
 
   SandboxSurroundings with_;
-  LedgerQueue& ledger_;
   std::string daemon_name_;
   LeaseSettings settings_;
   std::unique_ptr<Alarm> budget_check_;

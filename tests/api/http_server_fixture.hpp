@@ -29,6 +29,7 @@ inline constexpr std::size_t kLargeReplyBytes = 15'000'000;
 //   /forbidden  is refused from its headers
 //   /upload     takes the body in parts, decodes it, and echoes it
 //   /hold       replies once the test calls `release`, or the request is cancelled
+//   /endless    is like /hold, and says that it may never end
 //   /stream     streams "first", holds likewise with a ping after each 10 s of silence, and ends with "last"
 //   /flood      streams kLargeReplyBytes in parts, waiting for room after each
 //   /large      replies with kLargeReplyBytes at once
@@ -49,7 +50,8 @@ class TestHandler final : public HttpHandler {
     HttpResponse response{.content_type = "text/plain"};
     if (path == "/upload") co_return co_await echo_upload(exchange);
     if (path == "/throw") throw std::runtime_error("a fault that the test asked for");
-    if (path == "/hold") {
+    if (path == "/endless") exchange.mark_endless();
+    if (path == "/hold" || path == "/endless") {
       response.body = co_await hold(exchange);
     } else if (path == "/stream") {
       exchange.ping_with("ping", std::chrono::seconds(10));
@@ -225,6 +227,28 @@ class HttpServerTest : public testing::Test {
 
   void begin_close() { closing_.emplace(loop_.get_executor(), completion_of(server_->close())); }
 
+  // Takes a copy of the listening socket, as the worker does, and begins a drain.
+  void begin_drain() {
+    listener_.reset(::dup(server_->listener()));
+    std::function<void(UniqueFd)> pass_on = [this](UniqueFd idle) { passed_on_.push_back(std::move(idle)); };
+    draining_.emplace(loop_.get_executor(), completion_of(server_->drain(std::move(pass_on))));
+    clock_.advance({});
+  }
+
+  [[nodiscard]] bool has_drained() {
+    clock_.advance(std::chrono::milliseconds(100));
+    return draining_->is_done();
+  }
+
+  // Closes the drained server, and gives its sockets to a new one.
+  void start_next_server() {
+    begin_close();
+    run_until(loop_, [this] { return closing_->is_done(); });
+    closing_.reset();
+    server_.emplace(loop_.get_executor(), clock_, "127.0.0.1:0", limits_, TlsSettings(), std::move(listener_));
+    server_->serve(handler_, std::exchange(passed_on_, {}));
+  }
+
   asio::io_context loop_;
   ManualClock clock_{[this] {
     loop_.restart();
@@ -234,8 +258,11 @@ class HttpServerTest : public testing::Test {
   HttpLimits limits_{.body_bytes = kMiB, .all_bodies_bytes = 64 * kMiB, .connections = 100};
   std::optional<HttpServer> server_;
   std::optional<Pending<bool>> closing_;
+  std::vector<UniqueFd> passed_on_;
 
  private:
+  UniqueFd listener_;
+  std::optional<Pending<bool>> draining_;
   std::uint16_t port_ = 0;
   std::list<TestClient> clients_;
 };

@@ -402,6 +402,58 @@ TEST_F(HttpServerTest, CancelledRequestCanStillReply) {
   EXPECT_EQ(client.read_through("cancelled"), ok("cancelled"));
 }
 
+TEST_F(HttpServerTest, DrainPassesOnIdleConnectionsWithNoByteLost) {
+  TestClient& fresh = connect();
+  TestClient& used = connect();
+  used.send(get("/?first"));
+  used.read_through("first");
+  catch_up();
+  fresh.send(get("/?early", kClose));  // The loop does not run, so the server has yet to read this.
+  begin_drain();
+  used.send(get("/?late", kClose));
+  TestClient& newcomer = connect();
+  newcomer.send(get("/?new", kClose));
+  ASSERT_TRUE(has_drained());
+  EXPECT_TRUE(used.is_open_and_silent());
+  EXPECT_TRUE(newcomer.is_open_and_silent());
+  start_next_server();
+  EXPECT_THAT(fresh.read_until_closed(), EndsWith("early"));
+  EXPECT_THAT(used.read_until_closed(), EndsWith("late"));
+  EXPECT_THAT(newcomer.read_until_closed(), EndsWith("new"));
+}
+
+TEST_F(HttpServerTest, DrainWaitsForARequestAndThenPassesOnItsConnection) {
+  TestClient& busy = begin_request(get("/hold", "X-Tenant: a\r\n"));
+  begin_drain();
+  EXPECT_FALSE(has_drained());
+  handler_.release();
+  EXPECT_THAT(busy.read_through("released"), StartsWith("HTTP/1.1 200 OK"));
+  EXPECT_TRUE(has_drained());
+  start_next_server();
+  busy.send(get("/?again", kClose));
+  EXPECT_THAT(busy.read_until_closed(), EndsWith("again"));
+}
+
+TEST_F(HttpServerTest, DrainAnswersARequestThatHasBegunToArrive) {
+  TestClient& slow = connect();
+  slow.send(post_head("/", 4, "X-Tenant: a\r\n") + "ha");
+  catch_up();
+  begin_drain();
+  EXPECT_FALSE(has_drained());
+  EXPECT_TRUE(passed_on_.empty());
+  slow.send("lf");
+  EXPECT_THAT(slow.read_through("half"), StartsWith("HTTP/1.1 200 OK"));
+  EXPECT_TRUE(has_drained());
+}
+
+TEST_F(HttpServerTest, DrainDoesNotWaitForAnEndlessRequest) {
+  begin_request(get("/endless", "X-Tenant: a\r\n"));
+  begin_drain();
+  EXPECT_TRUE(has_drained());
+  EXPECT_TRUE(passed_on_.empty());
+  EXPECT_EQ(handler_.cancelled, 0);
+}
+
 TEST_F(HttpServerTest, CloseDropsIdleConnectionsAndLetsRequestsFinish) {
   TestClient& idle = connect();
   TestClient& busy = begin_request(get("/hold"));

@@ -1,17 +1,14 @@
 #include "backends/channel/guest_sandbox.hpp"
 
 #include <gmock/gmock.h>
-#include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
-#include <array>
 #include <boost/asio/io_context.hpp>
 #include <csignal>
 
 #include "guest/frame.hpp"
-#include "guest/layout.hpp"
 #include "os/files.hpp"
+#include "tests/support/guest_under_test.hpp"
 #include "tests/support/pending.hpp"
 
 namespace sandfleet::test {
@@ -284,33 +281,16 @@ TEST(GuestSandbox, GivesCreditOnlyForOutputThatWasCollected) {
   EXPECT_EQ(connection.guest_receives(FrameType::credit), number(kWindowBytes));
 }
 
-// The real supervisor, as a plain child process with no sandbox around it.
 class RealGuest : public testing::Test {
  protected:
-  void SetUp() override {
-    posix_spawn_file_actions_t actions;
-    ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawn_file_actions_adddup2(&actions, connection_->driver.guest_end.get(), layout::kParentFd);
-    std::string path = SANDFLEET_GUEST_PATH;
-    std::string mode = "supervise";
-    const std::array<char*, 3> argv{path.data(), mode.data(), nullptr};
-    const int error = ::posix_spawn(&pid_, path.c_str(), &actions, nullptr, argv.data(), environ);
-    ::posix_spawn_file_actions_destroy(&actions);
-    ASSERT_EQ(error, 0);
-  }
-
-  void TearDown() override {
-    if (pid_ == 0) connection_->stop.request_stop();
-    connection_.reset();
-    if (pid_ != 0) ::waitpid(pid_, nullptr, 0);
-  }
+  void SetUp() override { guest_.give_channel(connection_->driver.guest_end); }
 
   std::unique_ptr<Process> start(std::vector<std::string> argv) {
     return connection_->sandbox().start({.argv = std::move(argv)});
   }
 
+  GuestUnderTest guest_{SANDFLEET_GUEST_PATH};
   std::unique_ptr<Connection> connection_ = std::make_unique<Connection>();
-  pid_t pid_ = 0;
 };
 
 TEST_F(RealGuest, SignalsOneProcessAndLeavesTheOther) {

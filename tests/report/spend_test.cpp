@@ -46,6 +46,18 @@ TEST_F(Spending, OnTheHostAddsUpToItsPriceAtTheTime) {
   EXPECT_NEAR(group_of(daily, {"2026-03-02", "local"}).total_usd(), 120, 1e-9);
 }
 
+TEST_F(Spending, OnTheHostCoversAGapInWhichASandboxRanOn) {
+  start_daemon(at("2026-03-01"), {.host_usd_per_hour = 1});
+  record({.start = at("2026-03-01"), .usd_per_second = 0.5 / 3600});
+  maintain(at("2026-03-01T01:00"));
+  start_daemon(at("2026-03-01T09:00"), {.host_usd_per_hour = 1}, {.leases = {{1, {}}}});
+  maintain(at("2026-03-01T10:00"));
+  const Spend total = report({}).total;
+  EXPECT_EQ(busy_time(total), 10h);
+  EXPECT_NEAR(total.unused_host_usd, 5, 1e-9);
+  EXPECT_NEAR(total.total_usd(), 10, 1e-9);
+}
+
 TEST_F(Spending, OnMonthlyPricesComesToThosePricesInAnyMonth) {
   start_daemon(at("2026-02"), {.ops_usd_per_month = 500, .fees_usd_per_month = 150});
   beat(at("2026-04"));

@@ -9,10 +9,10 @@ WallTime at(const std::string& time) {
   throw std::invalid_argument(time);
 }
 
-void TestLedger::start_daemon(WallTime now, LedgerSettings settings) {
+void TestLedger::start_daemon(WallTime now, LedgerSettings settings, const Survivors& survivors) {
   settings.path = file.path();
   ledger_.reset();
-  ledger_ = std::make_unique<Ledger>(settings, now);
+  ledger_ = std::make_unique<Ledger>(settings, now, survivors);
   next_id_ = ledger_->first_free_sandbox_id();
 }
 

@@ -28,7 +28,7 @@ struct SandboxLife {
 // it.
 class TestLedger {
  public:
-  void start_daemon(WallTime now, LedgerSettings settings = {});
+  void start_daemon(WallTime now, LedgerSettings settings = {}, const Survivors& survivors = {});
   void record(const SandboxLife& life);
 
   // Writes a heartbeat, and does all the rolling up and deleting that is then due.

@@ -3,6 +3,8 @@
 #include <boost/algorithm/string/split.hpp>
 #include <cmath>
 
+#include "store/sandbox_table.hpp"
+
 namespace sandfleet::test {
 namespace {
 
@@ -65,6 +67,7 @@ void audit_requests(World& world) {
   }
 }
 
+// The worker counts the ends that no daemon saw, so the ledger is exact across crashes and gaps.
 void audit_host(World& world, const std::vector<Row>& rows) {
   std::size_t found = 0;
   for (const Row& row : rows) {
@@ -75,8 +78,7 @@ void audit_host(World& world, const std::vector<Row>& rows) {
       ++found;
       time = real->second.ended.value_or(Instant::max()) - real->second.began;
     }
-    const Blackout unknown = row.end_reason == "daemon_killed" ? world.crashes[row.session] : Blackout();
-    check_time(world, fmt::format("sandbox {}", row.id), row.time, time - (unknown.until - unknown.from), time);
+    check_time(world, fmt::format("sandbox {}", row.id), row.time, time, time);
   }
   world.check(found == world.on_host.size(), "a sandbox on the host has no row");
 }
@@ -138,6 +140,8 @@ void audit(World& world) {
   world.check(world.ledger.rows("SELECT 1 FROM sandboxes WHERE ended_us IS NULL").empty(), "a row is still open");
   world.check(world.ledger.rows("SELECT 1 FROM intervals WHERE coalesce(duration_us, -1) < 0").empty(),
               "an interval has no length");
+  world.check(world.worker.saved.empty(), "saved files have leaked");
+  world.check(SandboxTable(world.records_path).read_all().empty(), "a record has leaked");
   const std::vector<Row> rows = sandbox_rows(world.ledger);
   audit_requests(world);
   audit_host(world, rows);

@@ -1,12 +1,15 @@
 #include "tests/simulation/life.hpp"
 
+#include <csignal>
+
+#include "daemon/survivors.hpp"
 #include "tests/simulation/fake_provider.hpp"
 
 namespace sandfleet::test {
 namespace {
 
 Template template_on(std::string name, std::vector<std::string> backends, int warm_min) {
-  Template spec{.name = std::move(name), .backends = std::move(backends), .limits = {.timeout = 4s}};
+  Template spec{.name = std::move(name), .backends = std::move(backends), .limits = {.timeout = kTimeout}};
   spec.start_timeout = 6s;
   spec.warm_min = warm_min;
   spec.warm_max = 3;
@@ -30,7 +33,14 @@ SchedulerSettings limits() {
   SchedulerSettings settings{.queue = {.length = kMostQueued, .wait = 8s}};
   settings.tenants.named[kLimitedTenant].concurrency = kMostOfLimitedTenant;
   settings.tenants.named[kThriftyTenant].budget.usd_per_month = kThriftyUsdPerMonth;
+  settings.tenants.named[kFrugalTenant].budget.usd_per_month = kFrugalUsdPerMonth;
   return settings;
+}
+
+// The table's order is that of the ids, which are random.
+std::vector<SandboxRecord> oldest_first(std::vector<SandboxRecord> records) {
+  std::ranges::sort(records, {}, [](const SandboxRecord& record) { return record.identity.number; });
+  return records;
 }
 
 }  // namespace
@@ -38,24 +48,93 @@ SchedulerSettings limits() {
 Life::Life(World& world, int number)
     : world_(world),
       number_(number),
-      ledger_(std::make_unique<Ledger>(LedgerSettings{.path = world.ledger.path()}, world.clock.wall_time())),
+      local_(loop_.get_executor(), *this),
+      worker_(world, *this, local_),
+      records_(record_commits_.get_executor(), *this, world.records_path),
+      inherited_(oldest_first(records_.read_all())),
+      ledger_(std::make_unique<Ledger>(LedgerSettings{.path = world.ledger.path()}, world.clock.wall_time(),
+                                       find_survivors(inherited_, worker_.inventory()))),
       ledger_queue_(std::make_unique<LedgerQueue>(commits_.get_executor(), *this, *ledger_)),
       meter_(std::make_unique<Meter>(*this, *ledger_queue_, *ledger_)),
       budget_({}, {world.cloud_budget_usd}, world.clock.wall_time(), ledger_->opening_balance().usd_today,
               ledger_->opening_balance().usd_this_month),
-      local_(loop_.get_executor(), *this),
       rented_(loop_.get_executor(), *this),
       bases_(loop_.get_executor(), *this, local_),
       host_(*meter_, {.capacity = {.total = {kMostOnHost, kGiB}}, .usd_per_hour = 1}, {{"local", &bases_}}),
       cloud_(loop_.get_executor(), *this, *meter_, budget_, make_fake_provider(world, *this, rented_), account(),
              ledger_->opening_balance().left_running),
       scheduler_(loop_.get_executor(), *this, {&host_, &cloud_}, *meter_, templates(), limits()),
-      runs_(*this, scheduler_, *ledger_queue_) {
+      runs_(*this, scheduler_, *ledger_queue_),
+      sandboxes_({loop_.get_executor(), *this, scheduler_, *ledger_queue_, records_, kLongestGap}, "sim",
+                 {.longest_idle = 8s, .longest_life = kLongestLife, .longest_pause = 100s}) {
   bases_.bytes = 100 * kMiB;  // So large that they must often give way.
   local_.on_start = [this](SandboxId id) { note_start(id); };
-  local_.on_end = [this](SandboxId id) { world_.on_host.at(id).ended = now(); };
   rented_.on_start = [this](SandboxId /*id*/) { misbehave(rented_); };
-  local_.on_process = rented_.on_process = [this](FakeGuest& guest) { run_program(guest); };
+  local_.on_process = rented_.on_process = [this](FakeGuest& guest) {
+    return guest.processes.back().command ? begin_command(guest) : run_program(guest);
+  };
+  local_.on_signal = [this](FakeGuest& guest) { time_out_command(guest); };
+  adopt();
+}
+
+void Life::adopt() {
+  const Unclaimed unclaimed = find_unclaimed(inherited_, worker_.inventory(), ledger_->opening_balance().kept);
+  for (const SandboxId id : unclaimed.sandboxes) {
+    ++world_.events["an unclaimed sandbox"];
+    end_on_host(world_, id);
+  }
+  for (const std::string& name : unclaimed.files) worker_.discard(name);
+  sandboxes_.adopt(std::exchange(inherited_, {}), ledger_->opening_balance(), worker_.inventory().saved);
+  const std::string spent =
+      fmt::format("SELECT total(duration_us * usd_per_second) / 1e6 FROM intervals WHERE tenant = '{}'", kFrugalTenant);
+  was_budget_spent_ = std::stod(world_.ledger.rows(spent).at(0)) > kFrugalUsdPerMonth;
+  if (was_budget_spent_) ++world_.events["a budget that an earlier daemon has spent"];
+}
+
+std::vector<std::shared_ptr<LongLivedSandbox>> Life::list_sandboxes() const {
+  return sandboxes_.list({.is_oldest_first = true}, {.tenant = std::string(kOperator), .role = Role::admin}).sandboxes;
+}
+
+void Life::check_tenants() {
+  std::map<std::string, std::int64_t> leases;
+  for (const auto& sandbox : list_sandboxes()) leases[sandbox->options().payer.tenant] += int{sandbox->has_processes()};
+  leases[kLimitedTenant] += std::ranges::count_if(world_.requests, [this](const Request& each) {
+    return each.tenant == kLimitedTenant && each.life == number_ && each.running_in != nullptr &&
+           !each.running_in->is_dead;
+  });
+  world_.check(leases[kLimitedTenant] <= kMostOfLimitedTenant, "a tenant's limit was passed");
+  world_.check(!was_budget_spent_ || leases[kFrugalTenant] == 0 || now() <= began_ + Meter::kHeartbeat,
+               "a sandbox runs on a budget that an earlier daemon has spent");
+}
+
+void Life::begin_command(FakeGuest& guest) {
+  std::optional<RunningCommand>& command = world_.on_host.at(guest.id).command;
+  command = {static_cast<int>(guest.processes.size()), guest.note, now(), world_.on_host.at(guest.id).is_frozen};
+  if (world_.dice.percent(60)) return;  // The command runs until its timeout.
+  programs_.push_back(after(world_.dice.up_to(kTimeout / 2), [&command, &guest] {
+    if (guest.is_dead) return;
+    command.reset();
+    guest.exit(0);
+  }));
+}
+
+void Life::time_out_command(FakeGuest& guest) {
+  const std::optional<RunningCommand> command = std::exchange(world_.on_host.at(guest.id).command, std::nullopt);
+  if (!command) return;
+  world_.check(now() >= command->began + kTimeout, "a command was killed before its timeout");
+  if (command->began < began_) ++world_.events["an adopted command's timeout"];
+  guest.exit(128 + SIGKILL);
+}
+
+void Life::serve(Task<> call) {
+  ++calls_;
+  spawn(loop_.get_executor(), count_call(std::move(call)));
+}
+
+Task<> Life::count_call(Task<> call) {
+  co_await std::move(call);
+  --calls_;
+  call_ended_.notify();
 }
 
 std::unique_ptr<Alarm> Life::make_alarm(std::function<void()> ring) {
@@ -68,8 +147,9 @@ void Life::settle() {
   while (!is_over_) {
     loop_.restart();
     commits_.restart();
+    record_commits_.restart();
     if (steps_left_ == 0) return crash();
-    if (loop_.poll_one() == 0 && commits_.run() == 0) break;
+    if (loop_.poll_one() == 0 && commits_.run() == 0 && record_commits_.run() == 0) break;
     if (steps_left_) --*steps_left_;
     world_.check(scheduler_.queued() <= kMostQueued, "the queue's limit was passed");
     if (has_stopped_) end();
@@ -83,7 +163,7 @@ void Life::misbehave(FakeBackend& backend) {
   if (world_.fault("a lost start", 3)) start.time = FakeStart::kNever;
   if (world_.fault("a failed start", 8)) start.failure = StartFailure{"an injected fault"};
   start.is_dead_unnoticed = world_.fault("a death that goes unnoticed", 5);
-  backend.teardown_time = world_.dice.up_to(world_.fault("a slow teardown", 5) ? 3s : 20ms);
+  backend.teardown_time = world_.dice.up_to(world_.fault("a slow teardown", 5) ? kSlowTeardown : 20ms);
 }
 
 void Life::note_start(SandboxId id) {
@@ -108,12 +188,7 @@ void Life::run_program(FakeGuest& guest) {
   check_zygote(guest.id, request.tenant);
   ++request.executions;
   request.running_in = &guest;
-  const auto is_limited = [this](const Request& each) {
-    return each.tenant == kLimitedTenant && each.life == number_ && each.running_in != nullptr &&
-           !each.running_in->is_dead;
-  };
-  world_.check(std::ranges::count_if(world_.requests, is_limited) <= kMostOfLimitedTenant,
-               "a tenant's limit was passed");
+  check_tenants();
   const Duration time = world_.dice.up_to(world_.dice.percent(50) ? 50ms : 5s);
   programs_.push_back(after(time, [&request, &guest, code = int{world_.dice.percent(10)}] {
     request.running_in = nullptr;
@@ -128,10 +203,33 @@ void Life::submit(RunRequest run, Request& request) {
 }
 
 void Life::lose_a_sandbox() {
-  if (!bases_.bases.empty() && world_.fault("a lost zygote", 20)) return bases_.bases.back().die();
+  std::vector<HostSandbox*> running;
+  for (auto& [id, sandbox] : world_.on_host) {
+    if (sandbox.is_running()) running.push_back(&sandbox);
+  }
   std::deque<FakeGuest>& guests = world_.dice.percent(50) ? local_.guests : rented_.guests;
   const std::size_t newer = world_.dice.below(kMostOnHost);
-  if (newer < guests.size()) guests[guests.size() - 1 - newer].die();
+  if (!bases_.bases.empty() && world_.fault("a lost zygote", 20)) {
+    bases_.bases.back().die();
+  } else if (newer < guests.size()) {
+    guests[guests.size() - 1 - newer].die();
+  }
+  for (HostSandbox* sandbox : running) {
+    if (!sandbox->is_running()) sandbox->struck = now();
+  }
+}
+
+void Life::lose_the_worker() {
+  for (const auto& [id, sandbox] : world_.on_host) {
+    // As on a worker without disks, whose files are in memory.
+    if (sandbox.name.empty() || !sandbox.is_running() || !world_.fault("files lost with the worker", 20)) continue;
+    world_.worker.saved.erase(sandbox.name);
+    world_.worker.destroyed.insert(sandbox.name);
+  }
+  end_worker(world_);
+  if (is_over_) return;
+  for (FakeGuest& guest : local_.guests) guest.die();
+  for (FakeBase& base : bases_.bases) base.die();
 }
 
 void Life::set_ledger_broken(bool is_broken) {
@@ -145,15 +243,28 @@ void Life::set_ledger_broken(bool is_broken) {
   broken_since_.reset();
 }
 
-void Life::stop() {
+void Life::stop(Departure how, bool is_cut_short) {
   set_ledger_broken(false);
-  if (!std::exchange(is_stopping_, true)) spawn(loop_.get_executor(), shut_down());
+  if (std::exchange(is_stopping_, true)) return;
+  departure_ = how;
+  spawn(loop_.get_executor(), shut_down(is_cut_short));
 }
 
-Task<> Life::shut_down() {
+Task<> Life::shut_down(bool is_cut_short) {
+  takes_calls_ = is_cut_short;
+  while (calls_ > 0 && !is_cut_short) co_await call_ended_.wait();
+  has_departed_ = true;
+  for (auto& [id, sandbox] : world_.on_host) {
+    if (departure_ == Departure::stop && sandbox.is_running()) sandbox.struck = now();
+  }
+  sandboxes_.depart(departure_);
+  giving_up_.request_stop();
   co_await scheduler_.drain();
+  takes_calls_ = false;
+  while (calls_ > 0) co_await call_ended_.wait();
   co_await cloud_.unprovision();
   const auto written = co_await meter_->finish();
+  co_await records_.finish();
   world_.check(written && local_.alive + rented_.alive + bases_.alive == 0, "a stop left something undone");
   has_stopped_ = true;
 }
@@ -161,12 +272,12 @@ Task<> Life::shut_down() {
 void Life::crash() {
   ++world_.events["a crash"];
   world_.crashes[number_] = {broken_since_.value_or(now()) - Meter::kHeartbeat, now()};
-  for (auto& [id, sandbox] : world_.on_host) sandbox.ended = sandbox.ended.value_or(now());
   end();
 }
 
 void Life::end() {
   is_over_ = true;
+  worker_.close(/*stops_worker=*/has_stopped_ && departure_ == Departure::stop);
   meter_.reset();
   ledger_queue_.reset();
   ledger_.reset();

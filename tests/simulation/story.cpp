@@ -29,34 +29,57 @@ void Story::await_end() {
 World& Story::play() {
   for (int turn = 0; turn < 60; ++turn) {
     if (daemon().is_over()) {
-      world_.clock.advance(world_.dice.up_to(world_.dice.percent(70) ? 2s : 80s));
+      const Duration gap = world_.dice.up_to(world_.dice.percent(70) ? 2s : 80s);
+      world_.clock.advance(gap / 2);
+      if (world_.fault("a worker killed in a gap", 15)) daemon().lose_the_worker();
+      world_.clock.advance(gap / 2);
       begin_life();
     }
     act();
+    if (daemon().takes_calls() && world_.dice.percent(60)) clients_.call(daemon());
     world_.clock.advance(world_.dice.up_to(world_.dice.percent(60) ? 20ms : 1500ms));
+    observe();
   }
   world_.has_faults = false;
-  if (!daemon().is_over()) daemon().stop();
+  if (!daemon().is_over()) daemon().stop(Departure::restart);
   await_end();
   if (!daemon().is_over()) return world_;
   begin_life();
   world_.clock.advance(3s);
-  daemon().stop();
+  observe();
+  clients_.check_holdings(daemon());
+  clients_.delete_all(daemon());
+  daemon().stop(Departure::restart);
   await_end();
+  clients_.check_costs();
   return world_;
+}
+
+void Story::observe() {
+  if (!daemon().is_serving()) return;
+  clients_.observe(daemon());
+  daemon().check_tenants();
+}
+
+void Story::stop_daemon() {
+  const Departure how = world_.fault("a Ctrl-C", 30) ? Departure::stop : Departure::restart;
+  daemon().stop(how, world_.fault("a drain that is cut short", 50));
 }
 
 void Story::act() {
   if (world_.fault("a kill", 3)) daemon().crash_after(world_.dice.below(60));
   if (world_.fault("a lost sandbox", 8)) daemon().lose_a_sandbox();
+  if (world_.fault("a killed worker", 1)) daemon().lose_the_worker();
   if (world_.fault("a client that leaves", 8) && !world_.requests.empty()) {
     Request& last = world_.requests.back();
     if (last.life == std::ssize(lives_)) last.cancel.request_stop();
   }
   if (world_.dice.percent(75)) return submit_run();
   if (daemon().is_stopping()) return;
-  if (world_.fault("a stop", 8)) return daemon().stop();
-  if (world_.fault("a step of the clock", 12)) return step_clock();
+  if (world_.fault("a stop", 12)) return stop_daemon();
+  // A long-lived sandbox's expiry is a date, which a step would move.
+  const bool may_step = world_.worker.saved.empty() && !daemon().has_calls();
+  if (may_step && world_.fault("a step of the clock", 30)) return step_clock();
   world_.clock.advance({});
   if (!daemon().is_over()) daemon().set_ledger_broken(world_.fault("a ledger that cannot be written", 12));
 }

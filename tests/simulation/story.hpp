@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "tests/simulation/clients.hpp"
 #include "tests/simulation/life.hpp"
 
 namespace sandfleet::test {
@@ -18,10 +19,13 @@ class Story {
   void begin_life();
   void await_end();
   void act();
+  void observe();
+  void stop_daemon();
   void submit_run();
   void step_clock();
 
   World world_;
+  Clients clients_{world_};
   std::list<Life> lives_;
 };
 

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <random>
+#include <set>
 
 #include "core/run.hpp"
 #include "tests/support/fake_backend.hpp"
@@ -25,6 +26,13 @@ inline constexpr const char* kLimitedTenant = "limited";
 inline constexpr int kMostOfLimitedTenant = 2;
 inline constexpr const char* kThriftyTenant = "thrifty";
 inline constexpr double kThriftyUsdPerMonth = 3;
+inline constexpr const char* kFrugalTenant = "frugal";
+inline constexpr double kFrugalUsdPerMonth = 0.001;  // About a quarter of a minute of one sandbox on the host.
+inline constexpr Duration kTimeout = 4s;
+inline constexpr Duration kLongestLife = 90s;
+inline constexpr Duration kLongestGap = 30s;
+inline constexpr Duration kWorkerLatency = 20ms;
+inline constexpr Duration kSlowTeardown = 3s;
 inline constexpr double kCloudUsdPerSecond = 1;
 inline constexpr Duration kUsualLatency = 200ms;  // The most that a sound call to the cloud takes, each way.
 
@@ -41,9 +49,33 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
+struct RunningCommand {
+  int pid = 0;
+  std::string note;
+  Instant began;
+  bool was_frozen = false;
+};
+
 struct HostSandbox {
+  [[nodiscard]] bool is_running() const { return !ended && (guest == nullptr || !guest->is_dead || guest->is_let_go); }
+
   Instant began;
   std::optional<Instant> ended;
+
+  // The rest is for a sandbox that is kept.
+  std::string name;
+  FakeGuest* guest = nullptr;     // As the present daemon sees it.
+  std::optional<Instant> struck;  // When a fault or a stop ended its processes.
+  bool is_frozen = false;
+  std::optional<RunningCommand> command;
+};
+
+// What the worker holds besides its sandboxes. A killed worker leaves it all to the next.
+struct WorkerState {
+  std::set<std::string> saved;
+  std::set<std::string> destroyed;  // The names of files that a fault has taken.
+  std::map<SandboxId, WallTime> ends;
+  std::unique_ptr<Alarm> deadline;  // Set while there is no daemon.
 };
 
 struct CloudSandbox {
@@ -86,15 +118,25 @@ struct World {
     if (!holds) violations.push_back(otherwise);
   }
 
+  // The running sandbox that has the files of that name, or null.
+  [[nodiscard]] const HostSandbox* holder_of(const std::string& name) const {
+    for (const auto& [id, sandbox] : on_host) {
+      if (sandbox.name == name && sandbox.is_running()) return &sandbox;
+    }
+    return nullptr;
+  }
+
   Dice dice;
   ManualClock clock;
   WallTime true_time_at_boot = clock.to_wall_time({});  // The cloud's clock takes no part in the host's steps.
   LedgerFile ledger;
+  std::string records_path = ledger.beside("sandboxes.db");
   double cloud_budget_usd = 0;
   std::vector<Duration> skews;  // Of the host's clock from the cloud's, after each step.
   bool has_faults = true;
 
   std::map<SandboxId, HostSandbox> on_host;
+  WorkerState worker;
   std::map<std::string, CloudSandbox> in_cloud;
   std::map<SandboxId, bool> was_surely_refused;  // For each that the daemon asked the cloud for.
   std::deque<Request> requests;                  // A run's code is its place here.

@@ -3,22 +3,30 @@
 #include <algorithm>
 
 #include "async/sleep.hpp"
+#include "core/outcome.hpp"
 
 namespace sandfleet::test {
 namespace {
 
 class FakeProcess final : public Process {
  public:
-  explicit FakeProcess(FakeGuest& guest) : guest_(guest), has_started_(!guest.is_dead) {}
+  FakeProcess(FakeBackend& backend, FakeGuest& guest)
+      : backend_(backend), guest_(guest), has_started_(!guest.is_dead) {}
 
   void write_input(std::string_view bytes) override { guest_.input += bytes; }
   void close_input() override { guest_.is_input_closed = true; }
-  void signal(int number) override { guest_.signals.push_back(number); }
+  void signal(int number) override {
+    guest_.signals.push_back(number);
+    if (backend_.on_signal && !guest_.is_dead) backend_.on_signal(guest_);
+  }
 
   void resize(TerminalSize /*size*/) override {}
   [[nodiscard]] std::size_t queued_input_bytes() const override { return 0; }
   Task<> await_input_taken(std::stop_token /*stop*/) override { co_return; }
-  Task<int> await_pid() override { co_return static_cast<int>(guest_.processes.size()); }
+  Task<int> await_pid() override {
+    if (!has_started_) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    co_return static_cast<int>(guest_.processes.size());
+  }
 
   Task<ProcessEvent> next_event() override {
     while (guest_.events.empty() && !guest_.is_dead) co_await guest_.changed.wait();
@@ -29,6 +37,7 @@ class FakeProcess final : public Process {
   }
 
  private:
+  FakeBackend& backend_;
   FakeGuest& guest_;
   bool has_started_;
 };
@@ -55,8 +64,31 @@ class FakeBackend::FakeSandbox final : public Sandbox {
   std::unique_ptr<Process> start(const ProcessSpec& spec) override {
     if (is_dead_unnoticed_) guest_.die();
     if (!guest_.is_dead) guest_.processes.push_back(spec);
+    if (!guest_.is_dead && spec.command) guest_.note = spec.command->note;
     if (!guest_.is_dead && backend_.on_process) backend_.on_process(guest_);
-    return std::make_unique<FakeProcess>(guest_);
+    return std::make_unique<FakeProcess>(backend_, guest_);
+  }
+
+  Task<Kept> keep(KeepRequest request) override {
+    if (is_dead_unnoticed_) guest_.die();
+    Kept kept;
+    if (backend_.on_keep) kept = co_await backend_.on_keep(guest_, std::move(request));
+    if (guest_.is_dead) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    co_return kept;
+  }
+
+  void let_go() override {
+    guest_.is_let_go = true;
+    guest_.die();
+  }
+
+  Task<std::vector<AdoptedProcess>> adopt_processes() override {
+    while (guest_.is_frozen && !guest_.is_dead) co_await guest_.changed.wait();
+    std::vector<AdoptedProcess> adopted;
+    if (guest_.note.empty() || guest_.is_dead) co_return adopted;
+    const int pid = static_cast<int>(guest_.processes.size());
+    adopted.push_back({std::make_unique<FakeProcess>(backend_, guest_), pid, guest_.note});
+    co_return adopted;
   }
 
   Task<tl::expected<std::string, std::string>> read_file(std::string path, std::size_t most_bytes) override {
@@ -71,8 +103,9 @@ class FakeBackend::FakeSandbox final : public Sandbox {
   std::shared_ptr<Files> files() override { return nullptr; }
 
   Task<> set_frozen(bool is_frozen) override {
+    if (backend_.on_freeze) co_await backend_.on_freeze(guest_, is_frozen);
     guest_.is_frozen = is_frozen;
-    co_return;
+    guest_.changed.notify();
   }
 
   Task<int> out_of_memory_kills(bool /*is_suspected*/) override { co_return int{guest_.is_out_of_memory}; }
@@ -83,6 +116,10 @@ class FakeBackend::FakeSandbox final : public Sandbox {
   Task<> destroy() override {
     kill();
     while (!has_announced_loss_) co_await guest_.changed.wait();
+    if (guest_.is_let_go) {
+      --backend_.alive;
+      co_return;
+    }
     co_await sleep(backend_.clock_, backend_.teardown_time);
     guest_.is_destroyed = true;
     backend_.note_end(guest_.id);
@@ -106,6 +143,20 @@ class FakeBackend::FakeSandbox final : public Sandbox {
 void FakeBackend::note_end(SandboxId id) {
   --alive;
   if (on_end) on_end(id);
+}
+
+std::unique_ptr<Sandbox> FakeBackend::adopt(SandboxId id, const Template& spec, const std::string& /*handle*/,
+                                            bool is_frozen) {
+  FakeGuest& guest = guests.emplace_back();
+  guest.id = id;
+  guest.template_name = spec.name;
+  guest.is_frozen = is_frozen;
+  if (!on_adopt || !on_adopt(guest)) {
+    guests.pop_back();
+    return nullptr;
+  }
+  most_alive = std::max(most_alive, ++alive);
+  return std::make_unique<FakeSandbox>(*this, guest, /*is_dead_unnoticed=*/false);
 }
 
 Task<OrStartFailure<void>> FakeBackend::provision(const Template& spec, std::stop_token /*stop*/) {

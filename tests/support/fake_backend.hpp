@@ -31,6 +31,7 @@ struct FakeGuest {
   std::string input;
   bool is_input_closed = false;
   std::vector<int> signals;
+  std::string note;  // Of the last process. If an adopted guest has one, it offers that process.
 
   // What it will answer.
   std::map<std::string, std::string> files;
@@ -40,6 +41,7 @@ struct FakeGuest {
 
   bool is_frozen = false;
   bool is_dead = false;
+  bool is_let_go = false;  // It is then dead only to this daemon.
   bool is_destroyed = false;
   Condition changed;
 };
@@ -61,6 +63,9 @@ class FakeBackend final : public Backend {
   Task<OrStartFailure<void>> provision(const Template& spec, std::stop_token stop) override;
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override;
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool is_frozen) override;
+  SavedFiles* saved_files(const Template& /*spec*/) override { return files; }
   void retire(const Template& spec) override { retired.push_back(spec.name); }
   Task<> unprovision() override { co_return; }
 
@@ -71,8 +76,13 @@ class FakeBackend final : public Backend {
   Duration teardown_time{};
   std::int64_t idle_bytes = kMiB;
   std::function<void(SandboxId)> on_start;
-  std::function<void(SandboxId)> on_end;
+  std::function<void(SandboxId)> on_end;  // Not for a sandbox that is let go.
   std::function<void(FakeGuest&)> on_process;
+  std::function<void(FakeGuest&)> on_signal;
+  std::function<Task<Kept>(FakeGuest&, KeepRequest)> on_keep;
+  std::function<Task<>(FakeGuest&, bool is_frozen)> on_freeze;
+  std::function<bool(FakeGuest&)> on_adopt;  // Fills the guest in, or returns false if the sandbox is gone.
+  SavedFiles* files = nullptr;
 
   // What it has seen. A sandbox is alive from the call of `start` until that fails or it has been destroyed.
   std::vector<Instant> start_times;

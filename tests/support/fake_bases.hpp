@@ -39,6 +39,11 @@ class FakeBases final : public Backend, public BaseMaker {
                                                        std::stop_token stop) override {
     return sandboxes_.start(id, spec, std::move(stop));
   }
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool is_frozen) override {
+    return sandboxes_.adopt(id, spec, handle, is_frozen);
+  }
+  SavedFiles* saved_files(const Template& spec) override { return sandboxes_.saved_files(spec); }
   void retire(const Template& spec) override { sandboxes_.retire(spec); }
   Task<> unprovision() override { co_return; }
 

@@ -2,22 +2,9 @@
 
 #include <SQLiteCpp/SQLiteCpp.h>
 
-#include <cstdlib>
-
-#include "os/error.hpp"
-
 namespace sandfleet::test {
 
 constexpr int kPatienceMs = 10'000;  // A ledger's own thread may be rolling up.
-
-LedgerFile::LedgerFile() {
-  // In memory, as a disk's syncs would be most of a test's time.
-  std::string name = "/dev/shm/sandfleet-test-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) checked(-1, name);
-  folder_ = name;
-}
-
-LedgerFile::~LedgerFile() { std::filesystem::remove_all(folder_); }
 
 std::vector<std::string> LedgerFile::rows(const std::string& query) const {
   const SQLite::Database database(path(), SQLite::OPEN_READONLY, kPatienceMs);

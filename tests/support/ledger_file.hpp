@@ -1,20 +1,18 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
+
+#include "tests/support/temp_folder.hpp"
 
 namespace sandfleet::test {
 
 // The place of a database in a temporary folder, and a second connection to it.
 class LedgerFile {
  public:
-  LedgerFile();
-  LedgerFile(const LedgerFile&) = delete;
-  LedgerFile& operator=(const LedgerFile&) = delete;
-  ~LedgerFile();
-
-  [[nodiscard]] std::string path() const { return folder_ / "ledger.db"; }
+  [[nodiscard]] std::string path() const { return folder_.file("ledger.db"); }
+  // The place of another file in the same folder.
+  [[nodiscard]] std::string beside(const std::string& name) const { return folder_.file(name); }
 
   // Each row as text, with `|` between its columns and `null` for a null.
   [[nodiscard]] std::vector<std::string> rows(const std::string& query) const;
@@ -26,7 +24,7 @@ class LedgerFile {
   void repair() const;
 
  private:
-  std::filesystem::path folder_;
+  TempFolder folder_;
 };
 
 }  // namespace sandfleet::test

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "async/task.hpp"
+#include "core/outcome.hpp"
 
 namespace sandfleet::test {
 
@@ -26,6 +27,16 @@ class Pending {
 
   std::shared_ptr<std::optional<T>> result_ = std::make_shared<std::optional<T>>();
 };
+
+// Gives a thrown refusal as a value.
+template <typename T>
+Task<OrRefusal<T>> catching_refusal(Task<T> task) {
+  try {
+    co_return co_await std::move(task);
+  } catch (const Refused& refused) {
+    co_return tl::make_unexpected(refused.refusal());
+  }
+}
 
 // Gives `Pending` a value to wait for.
 inline Task<bool> completion_of(Task<> task) {

@@ -13,15 +13,6 @@ using testing::IsEmpty;
 
 using Shared = std::shared_ptr<LongLivedSandbox>;
 
-template <typename T>
-Task<OrRefusal<T>> catching_refusal(Task<T> task) {
-  try {
-    co_return co_await std::move(task);
-  } catch (const Refused& refused) {
-    co_return tl::make_unexpected(refused.refusal());
-  }
-}
-
 // A kind of site that the scheduler has never heard of: room for four sandboxes, and no way to pause one.
 class OtherSite final : public Site {
  public:
@@ -47,12 +38,31 @@ class OtherSite final : public Site {
                                                        std::stop_token stop) override {
     return backend_.start(id, spec, stop);
   }
+  void close_unadopted(SandboxId id) override { meter_.close(id, "lost"); }
   void retire(const Template& /*spec*/) override {}
   Task<> unprovision() override { co_return; }
 
  private:
   Meter& meter_;
   Backend& backend_;
+};
+
+// The files of every sandbox that is kept, until they are discarded.
+class KeptFiles final : public SavedFiles {
+ public:
+  Task<Kept> keep(KeepRequest request) {
+    names.insert(request.name);
+    co_return Kept();
+  }
+  Task<bool> exist(std::string name) override {
+    while (is_worker_away) co_await worker_came.wait();
+    co_return names.contains(name);
+  }
+  void discard(const std::string& name) override { names.erase(name); }
+
+  std::set<std::string> names;
+  bool is_worker_away = false;
+  Condition worker_came;
 };
 
 // The real service on the rig's scheduler. Each sandbox pays for 128 MiB of the host's 1 GiB, at 1/8 dollar a second.
@@ -62,11 +72,33 @@ class LongLivedSandboxes : public Rig {
     Template spec = pool_of(1);
     spec.backends = std::move(backends);
     boot({spec});
-    service_.emplace(loop_.get_executor(), clock_, *scheduler_, ledger_queue_, "d1", lease_settings_);
+    service_.emplace(SandboxSurroundings{loop_.get_executor(), clock_, *scheduler_, ledger_queue_, records_}, "d1",
+                     lease_settings_);
   }
 
+  void start_service_with_saved_files() {
+    backend_.files = &files_;
+    backend_.on_keep = [this](FakeGuest& /*guest*/, KeepRequest request) { return files_.keep(std::move(request)); };
+    start_service();
+  }
+
+  // The record of a sandbox that an earlier daemon has just left, `age` after its start.
+  [[nodiscard]] SandboxRecord record_of(const std::string& id, Duration age, Lifetime lifetime) {
+    lifetime.longest_idle = lifetime.longest_pause = 1h;
+    lifetime.last_moment = 60s;
+    return {.identity = {.id = id, .number = ++last_number_, .started = clock_.wall_time() - age},
+            .options = {.payer = {"acme"}, .pauses_on_expiry = lifetime.pauses_on_expiry},
+            .spec = pool_of(1),
+            .lifetime = lifetime};
+  }
+
+  [[nodiscard]] Shared find(const std::string& id) const { return service_->find(id, {.tenant = "acme"}); }
+
+  // For a test that lets a sandbox go, whose interval stays open for the next daemon.
+  void close_as_next_daemon() { meter_.close(first_guest().id, "lost"); }
+
   void TearDown() override {
-    if (service_) service_->end_all();
+    if (service_) service_->depart(Departure::end);
     Rig::TearDown();
   }
 
@@ -98,7 +130,10 @@ class LongLivedSandboxes : public Rig {
     return sandbox.is_paused() ? "paused" : "running";
   }
 
-  LeaseSettings lease_settings_{.longest_idle = 20s, .longest_life = 60s};
+  LeaseSettings lease_settings_{.longest_idle = 20s, .longest_life = 60s, .longest_pause = 100s};
+  KeptFiles files_;
+  RecordQueue records_{commits_.get_executor(), clock_, file_.beside("sandboxes.db")};
+  std::int64_t last_number_ = 0;
   std::optional<SandboxService> service_;
 };
 
@@ -114,6 +149,7 @@ TEST_F(LongLivedSandboxes, LastExactlyUntilTheirExpiry) {
 }
 
 TEST_F(LongLivedSandboxes, CannotBeExtendedPastTheirLongestLife) {
+  lease_settings_.longest_idle = 1h;
   start_service();
   const Shared sandbox = create({.time_to_live = 50s});
   advance(40s);
@@ -130,10 +166,46 @@ TEST_F(LongLivedSandboxes, RefuseUseWhilePausedAndEndWhenLeftThatWay) {
   EXPECT_FALSE(call(sandbox->pause()).value());
   EXPECT_TRUE(first_guest().is_frozen);
   EXPECT_EQ(call(sandbox->begin_use({})).error().code, RefusalCode::sandbox_paused);
-  advance(19s);
+  advance(99s);
   EXPECT_EQ(state_of(*sandbox), "paused");
   advance(1s);
   EXPECT_EQ(state_of(*sandbox), "idle");
+}
+
+TEST_F(LongLivedSandboxes, ArePausedWhenIdleAndResumedByTheirNextCall) {
+  start_service();
+  const Shared sandbox = create({.time_to_live = 50s});
+  const WallTime expiry = sandbox->expires();
+  advance(20s);
+  EXPECT_TRUE(first_guest().is_frozen);
+  advance(5s);
+  EXPECT_TRUE(call(sandbox->begin_use({})));
+  EXPECT_FALSE(first_guest().is_frozen);
+  EXPECT_EQ(sandbox->expires(), expiry);
+  EXPECT_EQ(sandbox->life_left(), 40s);
+}
+
+TEST_F(LongLivedSandboxes, AreNotIdleWhileACommandRuns) {
+  lease_settings_.ends_when_idle = true;
+  start_service();
+  const Shared sandbox = create({.time_to_live = 60s});
+  start_command(*sandbox, 30s);
+  advance(25s);
+  first_guest().exit(0);
+  advance(19s);
+  EXPECT_EQ(state_of(*sandbox), "running");
+  advance(1s);
+  EXPECT_EQ(state_of(*sandbox), "idle");
+}
+
+TEST_F(LongLivedSandboxes, DoNotCountAPauseTowardsTheirLongestLife) {
+  start_service();
+  const Shared sandbox = create({.time_to_live = 15s});
+  advance(10s);
+  ASSERT_TRUE(call(sandbox->pause()));
+  advance(90s);
+  ASSERT_TRUE(call(sandbox->resume(60s)));
+  EXPECT_EQ(sandbox->expires(), clock_.wall_time() + 50s);
 }
 
 TEST_F(LongLivedSandboxes, CanPauseOnExpiryAndResumeOnUse) {
@@ -192,24 +264,85 @@ TEST_F(LongLivedSandboxes, EndTheirCommandsWhenLostAndAreThenFreed) {
               testing::ThrowsMessage<Refused>(HasSubstr("end_reason: lost")));
 }
 
-TEST_F(LongLivedSandboxes, OutliveTheDaemonsStopOnlyWhileInUse) {
-  start_service();
+TEST_F(LongLivedSandboxes, AreSavedWhenTheirProcessesAreLostAndResumedOnANewLease) {
+  start_service_with_saved_files();
   const Shared sandbox = create({.time_to_live = 50s});
-  LongLivedSandbox::InUse in_use = call(sandbox->begin_use({})).value();
-  service_->end_each_when_unused();
-  advance(1s);
-  EXPECT_EQ(state_of(*sandbox), "running");
-  in_use.reset();
-  settle();
-  EXPECT_EQ(state_of(*sandbox), "shutdown");
+  advance(8s);
+  first_guest().die();
+  advance(8s);
+  EXPECT_THAT(call(sandbox->begin_use({})).error().detail, HasSubstr("its processes were lost"));
+  ASSERT_TRUE(call(sandbox->resume(10s)));
+  EXPECT_THAT(file_.rows("SELECT state FROM intervals WHERE tenant = 'acme' AND duration_us IS NULL"),
+              ElementsAre("busy"))
+      << "the next daemon would not adopt it";
+  advance(8s);
+  EXPECT_DOUBLE_EQ(sandbox->cost_usd(), 2);
 }
 
-TEST_F(LongLivedSandboxes, GiveUpTheirLeaseWhenTheServiceIsDestroyed) {
+TEST_F(LongLivedSandboxes, RunOnAfterARestartAndAcknowledgeNoMoreChanges) {
+  start_service();
+  const Shared sandbox = create({.time_to_live = 50s});
+  service_->depart(Departure::restart);
+  EXPECT_TRUE(first_guest().is_let_go);
+  sandbox->set_time_to_live(5s);
+  EXPECT_THROW(std::ignore = sandbox->commit(), Refused);
+  EXPECT_EQ(call(sandbox->pause()).error().code, RefusalCode::draining);
+  EXPECT_EQ(records_.read_all().at(0).lifetime.expires, 50s);
+  close_as_next_daemon();
+}
+
+TEST_F(LongLivedSandboxes, ArePausedByAStopIfTheirFilesCannotBeSaved) {
+  start_service();
+  create({.time_to_live = 50s});
+  service_->depart(Departure::stop);
+  settle();
+  EXPECT_TRUE(first_guest().is_frozen && first_guest().is_let_go);
+  EXPECT_TRUE(records_.read_all().at(0).lifetime.is_paused());
+  close_as_next_daemon();
+}
+
+TEST_F(LongLivedSandboxes, HoldUpNoStopWhileTheyWaitForAWorker) {
+  start_service_with_saved_files();
+  const Shared sandbox = create({.time_to_live = 50s});
+  files_.is_worker_away = true;
+  first_guest().die();
+  settle();
+  const Pending use(loop_.get_executor(), catching_refusal(sandbox->begin_use({})));
+  const Pending resumed(loop_.get_executor(), catching_refusal(sandbox->resume(1s)));
+  settle();
+  service_->depart(Departure::restart);
+  settle();
+  EXPECT_TRUE(use.is_done() && resumed.is_done());
+  files_.is_worker_away = false;
+  files_.worker_came.notify();
+}
+
+TEST_F(LongLivedSandboxes, AreLetGoWhenTheServiceIsDestroyed) {
   host_.capacity.reserves_whole_limits = true;
   start_service();
   create({.time_to_live = 50s});
   service_.reset();
   EXPECT_EQ(pool().busy, 0);
+  EXPECT_TRUE(first_guest().is_let_go);
+  close_as_next_daemon();
+}
+
+TEST_F(LongLivedSandboxes, OfAnEarlierDaemonAreSavedOnlyIfTheyHadTimeLeftAndHaveFiles) {
+  start_service_with_saved_files();
+  std::vector records{record_of("in time", 30s, {.expires = 40s}), record_of("expired", 30s, {.expires = 20s}),
+                      record_of("due to pause", 70s, {.pauses_on_expiry = true, .expires = 50s}),
+                      record_of("too old", 70s, {.expires = 60s})};
+  for (SandboxRecord& record : records) {
+    record.lease = 1000 + record.identity.number;
+    files_.names.insert(record.identity.id);
+  }
+  records.push_back(record_of("no files", 30s, {.pause = Lifetime::Pause::held}));
+  service_->adopt(std::move(records), {}, files_.names);
+  settle();
+  EXPECT_THAT(files_.names, ElementsAre("due to pause", "in time"));
+  EXPECT_EQ(service_->count(), 2);
+  EXPECT_EQ(state_of(*find("in time")), "paused");
+  EXPECT_EQ(find("due to pause")->life_left(), 10s);
 }
 
 TEST_F(LongLivedSandboxes, AreCreatedOnceForEachTenantAndKey) {
