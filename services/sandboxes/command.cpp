@@ -38,6 +38,7 @@ Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [&command] { command.written_.notify(); });
   const auto has_more = [&] { return position_ < command.first_kept_ + command.kept_.size(); };
   while (!has_more() && !command.end_ && !stop.stop_requested()) co_await command.written_.wait();
+  if (command.is_let_go_ && !has_more()) throw Refused(refusal_of_departure());
   throw_if_cancelled(stop);
   if (!has_more()) co_return std::nullopt;
   if (pacer_.is_due_after(command.kept_[position_ - command.first_kept_].bytes.size())) co_await next_turn();
@@ -85,6 +86,7 @@ Task<> Command::pump(std::shared_ptr<Command> self, std::shared_ptr<LongLivedSan
 Task<> Command::conclude(ProcessEvent last, LongLivedSandbox& sandbox) {
   time_limit_.reset();
   reservation_.reset();
+  is_let_go_ = sandbox.has_departed() && !sandbox.is_saved() && !std::holds_alternative<Exited>(last);
   CommandEnd end;
   if (const auto* exited = std::get_if<Exited>(&last)) {
     end = {exited->code == 0 ? RunStatus::ok : RunStatus::error, *exited};

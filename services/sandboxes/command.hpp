@@ -92,6 +92,7 @@ class Command : public std::enable_shared_from_this<Command> {
   TimeLimit time_limit_;
   CallReservation reservation_;
   bool has_timed_out_ = false;
+  bool is_let_go_ = false;  // The process goes on, and its end is for the next daemon to tell.
   bool is_input_closed_;
   std::optional<CommandEnd> end_;
   Instant ended_at_;

@@ -54,7 +54,7 @@ std::vector<Denial> LongLivedSandbox::denials(DenialMark since) const {
 Refusal LongLivedSandbox::with_cause(Refusal refusal) const {
   if (refusal.code != RefusalCode::sandbox_lost) return refusal;
   if (ending_) return {refusal.code, "the sandbox has ended: " + explain(*ending_)};
-  if (has_departed_) return {RefusalCode::draining, "the daemon is stopping, and the next will have this sandbox", 1};
+  if (has_departed_) return refusal_of_departure();
   if (is_saved() || (is_lost_ && saved_files_ != nullptr)) {
     const WallTime lost = is_saved() ? processes_lost().value_or(WallTime()) : with_.clock.wall_time();
     refusal.detail = "the sandbox is paused: " + describe_saved(lost);

@@ -75,6 +75,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] bool has_processes() const { return lease_ != nullptr; }
   [[nodiscard]] bool is_saved() const { return !record_.lease && !ending_; }
   [[nodiscard]] const std::optional<WallTime>& processes_lost() const { return record_.processes_lost; }
+  [[nodiscard]] bool has_departed() const { return has_departed_; }
   // When and why the sandbox ended, or nothing while it lives.
   [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
   // Gives the real cause for a refusal that says only that the sandbox has ended.
@@ -196,6 +197,11 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   ContextTable contexts_;
   WatchTable watches_;
 };
+
+// What a call is told when its sandbox has been left to the next daemon.
+[[nodiscard]] inline Refusal refusal_of_departure() {
+  return {RefusalCode::draining, "the daemon is stopping, and the next will have this sandbox", 1};
+}
 
 // Throws Refused if the client has forbidden a network that the template has.
 void check_network(const SandboxOptions& options, const Template& spec);

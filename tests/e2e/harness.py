@@ -243,11 +243,26 @@ class Daemon:
         self.command = [
             BINARY, "serve", "--listen", f"127.0.0.1:{port}", "--data-dir", self.data_dir,
             "--config", self.config_file]
+        self.through, self.popen_options = through, popen_options
+        self.launch()
+
+    def launch(self):
         (self.data_dir / "url").unlink(missing_ok=True)  # A killed daemon leaves it, and its port may be reused.
-        with self.log_file.open("wb") as log:
-            self.process = subprocess.Popen([*through, *self.command], env=self.env, stdin=subprocess.DEVNULL,
-                                            stdout=log, stderr=log, **popen_options)
-        self.pid = self.process.pid
+        with self.log_file.open("ab") as log:
+            self.process = subprocess.Popen([*self.through, *self.command], env=self.env, stdin=subprocess.DEVNULL,
+                                            stdout=log, stderr=log, **self.popen_options)
+        self.pid, self.killed = self.process.pid, False
+
+    def start_again(self):
+        """Starts the next daemon on the same folder, once this one has ended. This object then stands for that one."""
+        self.assert_clean_exit()
+        self.launch()
+        self.wait_until_listening()
+
+    def restart(self, signal_number=signal.SIGTERM):
+        self.killed = signal_number == signal.SIGKILL
+        self.process.send_signal(signal_number)
+        self.start_again()
 
     def wait_until_listening(self):
         def url():
@@ -288,6 +303,20 @@ class Daemon:
         self.killed = True
         self.process.kill()
         self.process.wait()
+
+    def kill_worker(self):
+        worker = wait_for(lambda: self.worker, "a worker")
+        worker.send(signal.SIGKILL)
+        wait_until_gone([worker])
+
+    def kill_with_worker(self):
+        """As when the machine goes down: neither process can act on the other's end."""
+        self.process.send_signal(signal.SIGSTOP)
+        self.kill_worker()
+        self.kill()
+
+    def wait_for_drain(self):
+        wait_for(lambda: "draining" in self.log(), "the drain to begin")
 
     def reload(self, config):
         """Returns the reason why the daemon refused the new config, or None."""

@@ -39,15 +39,13 @@ class Traffic:
 
 @contextlib.contextmanager
 def load(daemon, traffic, at_least, clients=6):
-    """Sends runs until the block ends or the daemon dies or drains. Yields the list of answered runs in `traffic`."""
+    """Sends runs until the block ends or nothing listens any more. Yields the list of answered runs in `traffic`."""
     before, finished = len(traffic.answered), threading.Event()
 
     def client():
         try:
             while not finished.is_set():
-                if (reply := daemon.send("print(1)").reply()).status != 200:
-                    return reply.assert_refusal(503, "draining")
-                traffic.answered.append(reply.json())
+                traffic.answered.append(daemon.send("print(1)").reply().result())
         except (OSError, http.client.HTTPException) as error:
             traffic.unanswered.append(error)
 

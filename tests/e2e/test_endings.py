@@ -22,7 +22,7 @@ def impatient(tmp_path_factory):
         [host]
         overcommit = 8
         [leases]
-        max_idle_s = 0.1
+        max_paused_s = 0.1
         [mcp]
         idle_s = 1
         [tools.sandbox_exec]
@@ -87,20 +87,33 @@ def test_pause_does_not_count_against_a_timeout(sandbox):
     assert sandbox.call("GET", f"{command}/output")["status"] == "ok"
 
 
-def test_sandbox_that_pauses_on_expiry_is_never_idle(impatient):
-    sandbox = Sandbox(impatient, on_expiry="pause")
+def test_sandbox_that_pauses_on_expiry_is_kept_for_a_week(workspaces):
+    sandbox = Sandbox(workspaces, on_expiry="pause")
     sandbox.write("work", b"kept")
-    sandbox.call("POST", "/extend", {"ttl_s": 0.3})
-    wait_for(lambda: sandbox.call("GET")["state"] == "paused", "the pause")
-    assert_ends(Sandbox(impatient, ttl_s=0.5), "expired")  # Longer than the idle limit.
-    paused = sandbox.call("GET")
-    assert seconds_of(paused["expires_at"]) - seconds_of(paused["started_at"]) == pytest.approx(86_400, abs=0.01)
+    told = sandbox.call("POST", "/extend", {"ttl_s": 0.3})
+    paused = wait_for(lambda: (now := sandbox.call("GET"))["state"] == "paused" and now, "the pause")
+    assert seconds_of(told["expires_at"]) - 0.005 <= seconds_of(paused["expires_at"]) - 7 * 86_400 <= time.time()
     sandbox.call("POST", "/resume")
     assert sandbox.read("work") == b"kept"
-    sandbox.call("DELETE")
 
 
-def test_longest_life_is_told_and_ends_a_sandbox_in_any_state(start_daemon):
+def test_idle_sandbox_is_paused_until_its_next_call_and_one_with_a_command_is_not(start_daemon):
+    daemon = start_daemon("[leases]\nmax_idle_s = 0.2", ("workspace",))
+    busy = Sandbox(daemon)
+    busy.start("sleep 100")
+    idle = Sandbox(daemon)
+    idle.cell("kept = 42")
+    paused = wait_for(lambda: (now := idle.call("GET"))["state"] == "paused" and now, "the pause")
+    assert paused["expires_at"] == idle.made["expires_at"] and busy.call("GET")["state"] == "running"
+    assert idle.value("kept") == "42"
+    assert seconds_of(idle.call("GET")["expires_at"]) == pytest.approx(seconds_of(paused["expires_at"]), abs=0.002)
+
+
+def test_idle_sandbox_ends_if_the_config_says_so(start_daemon):
+    assert_ends(Sandbox(start_daemon('[leases]\nmax_idle_s = 0.2\non_idle = "delete"', ("workspace",))), "idle")
+
+
+def test_longest_life_is_told_and_does_not_count_a_pause(start_daemon):
     daemon = start_daemon("[leases]\nmax_life_s = 4", ("workspace",))
     paused = Sandbox(daemon, ttl_s=0.1, on_expiry="pause")
     busy = Sandbox(daemon)
@@ -110,6 +123,7 @@ def test_longest_life_is_told_and_ends_a_sandbox_in_any_state(start_daemon):
     assert refusal.status == 400 and "longest life" in refusal.json()["message"]
     assert busy.run("sleep 100")["status"] == "sandbox_lost"
     assert_ends(busy, "max_life", not_before=told["expires_at"])
+    assert paused.call("POST", "/resume", {"ttl_s": 4})["state"] == "running"
     assert_ends(paused, "max_life")
 
 
@@ -117,18 +131,15 @@ def test_spent_budget_is_named(impatient):
     assert_ends(Sandbox(as_tenant(impatient, "poor")), "budget")
 
 
-def test_loss_and_a_stop_are_named(start_daemon):
-    daemon = start_daemon(NO_POOL, ("workspace",))
+def test_loss_is_named(start_daemon):
+    daemon = start_daemon(NO_POOL + 'storage = "memory"', ("workspace",))
     lost = Sandbox(daemon)
-    for process in next(iter(daemon.sandboxes().values())):
-        process.send(9)
-    assert_ends(lost, "lost")
-    daemon.wait_for_pool("workspace", busy=0, stopping=0)
-    stopped = Sandbox(daemon)
-    daemon.stop()
-    assert_recorded(daemon, stopped.id, "shutdown")
-    start_daemon(NO_POOL, ("workspace",)).request("GET", stopped.path).assert_refusal(
-        404, "sandbox_not_found", "the daemon stopped")
+    daemon.kill_worker()
+    wait_for(lost.is_gone, "its end")
+    lost.request("GET").assert_refusal(404, "sandbox_not_found", "end_reason: lost")
+    wait_for(lambda: daemon.query("SELECT id FROM sandboxes WHERE end_reason = 'lost'"), "the ledger's row")
+    daemon.restart()
+    lost.request("GET").assert_refusal(404, "sandbox_not_found", "knows why only for those that ended after")
 
 
 def test_only_its_own_tenant_is_told_why(impatient):

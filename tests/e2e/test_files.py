@@ -175,26 +175,3 @@ def test_watch_reports_changes(sandbox):
         sandbox.output("echo > a/b/c; rm a/b/c")
         changes += itertools.islice(events, 3)
     assert changes == [("create", "a"), ("create", "a/b"), ("create", "a/b/c"), ("write", "a/b/c"), ("remove", "a/b/c")]
-
-
-def test_home_on_disk_is_private_and_is_removed_whatever_is_in_it(workspaces, tmp_path):
-    one, other = Sandbox(workspaces, template="on-disk"), Sandbox(workspaces, template="on-disk")
-    (kept := tmp_path / "kept").write_text("")
-    one.output(f"echo > private-note; ln -s {tmp_path} link")
-    (note,) = (workspaces.data_dir / "homes").glob("*/private-note")
-    assert other.run("find / -name private-note -not -path '/usr/*' -o -path /usr -prune -false")["stdout"] == ""
-    deep = "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d')"
-    one.request("POST", "/contexts/python/execute", {"code": deep})
-    one.request("DELETE")
-    wait_for(lambda: not note.parent.exists(), "its home to go")
-    assert kept.exists()
-
-
-def test_cap_on_disk_is_soft(workspaces):
-    sandbox = Sandbox(workspaces, template="on-disk")
-    sandbox.output("for f in a b; do head -c 5M /dev/zero > $f; done")
-    wait_for(lambda: sandbox.request("PUT", "/files", b"x", path="more").status == 507, "uploads to be refused")
-    time.sleep(1.5)
-    sandbox.run("for f in c d; do head -c 5M /dev/zero > $f; done")
-    wait_for(sandbox.is_gone, "the sandbox to be ended at twice its cap")
-    sandbox.request("GET").assert_refusal(404, "sandbox_not_found", "end_reason: disk")

@@ -24,7 +24,7 @@ def assert_recorded_once(daemon, traffic):
     assert daemon.query("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
 
 
-def test_daemon_killed_under_load(tmp_path):
+def test_daemon_and_worker_killed_under_load(tmp_path):
     chance, traffic, earlier = dice(), Traffic(), None
     for round in range(ROUNDS + 1):
         with serving(tmp_path, config_with()) as daemon:
@@ -38,7 +38,7 @@ def test_daemon_killed_under_load(tmp_path):
             with load(daemon, traffic, 5):
                 time.sleep(chance.uniform(0, 0.3))
                 earlier = daemon, daemon.processes()
-                daemon.kill()
+                daemon.kill_with_worker()
     assert {run["stdout"] for run in traffic.answered} == {"1\n"} and open_sandboxes(daemon) == set()
 
 

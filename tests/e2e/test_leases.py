@@ -124,22 +124,29 @@ def test_cost_grows_and_is_counted_once_across_a_crash(start_daemon):
     began = time.monotonic()
     sandbox, paused = Sandbox(daemon), Sandbox(daemon)
     paused.call("POST", "/pause")
-    processes = daemon.processes()
     first = sandbox.call("GET")["cost_usd"]
-    seen = wait_for(lambda: (total := daemon.get("/v1/costs")["total"])["busy_s"] > 1.5 and total, "time to pass")
-    assert sandbox.call("GET")["cost_usd"] > first
+    wait_for(lambda: daemon.get("/v1/costs")["total"]["busy_s"] > 0.5, "time to pass")
+    seen = sandbox.call("GET")["cost_usd"]
+    assert seen > first
+    created = time.monotonic()
     daemon.kill()
-    lived_s = time.monotonic() - began
+    time.sleep(1)
+    daemon.start_again()
 
-    again = start_daemon("[templates.workspace]\nwarm_min = 0\nwarm_max = 0", ("workspace",))
-    wait_until_gone(processes)
-    after = again.get("/v1/costs")["total"]
-    assert seen["busy_s"] - 1.1 <= after["busy_s"] and after["busy_s"] + after["paused_s"] <= 2 * lived_s
-    assert again.get("/v1/costs")["total"]["busy_s"] == after["busy_s"]
-    again.request("GET", sandbox.path).assert_refusal(404, "sandbox_not_found")
+    asked = time.monotonic()
+    after = daemon.get("/v1/costs")["total"]
+    assert 2 * (asked - created) <= after["busy_s"] + after["paused_s"] <= 2 * (time.monotonic() - began)
+    assert after["paused_s"] >= asked - created
+    for each in (sandbox, paused):
+        before_delete = each.call("GET")["cost_usd"]
+        each.call("DELETE")
+    daemon.stop()
+    paid = [row["usd"] for row in daemon.query("""SELECT sum(duration_us * usd_per_second) / 1e6 AS usd FROM intervals
+                                                  WHERE tenant IS NOT NULL GROUP BY sandbox_id""")]
+    assert paid[0] > seen and paid[1] / 2 < before_delete <= paid[1]
 
 
-def test_stopping_lets_a_command_finish_and_ends_the_rest(start_daemon):
+def test_stopping_lets_a_command_finish_and_saves_the_rest(start_daemon):
     daemon = start_daemon(templates=("workspace",))
     Sandbox(daemon).call("POST", "/pause")
     sandbox = Sandbox(daemon)

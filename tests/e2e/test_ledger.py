@@ -5,11 +5,12 @@ import secrets
 import signal
 import sqlite3
 import subprocess
+import time
 
 import pytest
 
 import host
-from harness import PATIENCE_S, HeldRun, Reply, table, wait_for, wait_until_gone
+from harness import PATIENCE_S, HeldRun, Reply, stop_worker, table, wait_for, wait_until_gone
 from stress import Traffic, assert_nothing_left, load, open_sandboxes
 
 STATES = ("starting_s", "idle_s", "busy_s", "stopping_s")
@@ -54,7 +55,8 @@ def test_kill_under_load_then_restart(start_daemon):
     crashed = start_daemon()
     with HeldRun(crashed), load(crashed, Traffic(), 100) as answered:
         processes = crashed.processes()
-        crashed.kill()
+        crashed.kill_with_worker()
+        killed_us = time.time() * 1e6
     wait_until_gone(processes)
     (session,) = crashed.query("SELECT heartbeat_us FROM sessions")
     left_open = open_sandboxes(crashed)
@@ -66,7 +68,7 @@ def test_kill_under_load_then_restart(start_daemon):
     assert {recorded.count(result["id"]) for result in answered} == {1}
     assert daemon.get("/v1/costs")["total"]["runs"] == len(recorded)
     ends = {row["ended_us"] for row in daemon.query("SELECT id, ended_us FROM sandboxes") if row["id"] in left_open}
-    assert ends == {session["heartbeat_us"]}
+    assert session["heartbeat_us"] <= min(ends) and max(ends) <= killed_us
     assert daemon.query("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
     assert daemon.output("print(1)") == "1\n"
 
@@ -85,24 +87,23 @@ def test_starting_daemon_leaves_a_live_ones_cgroups_alone(daemon, start_daemon):
     assert daemon.output("print(1)") == "1\n"
 
 
-def test_sigterm_finishes_accepted_runs_and_refuses_new_ones(start_daemon):
+def test_sigterm_finishes_accepted_runs_and_leaves_new_ones_to_the_next_daemon(start_daemon):
     daemon = start_daemon("[host]\nmax_sandboxes = 1\n[templates.python]\nwarm_min = 1")
     with HeldRun(daemon) as held, daemon.send("print('queued')") as queued, daemon.raw_connection():
         daemon.wait_for_queue(1)
         processes = daemon.processes()
         daemon.process.terminate()
-        wait_for(lambda: daemon.request("GET", "/readyz").status == 503, "the drain to begin")
-        refused = daemon.send("print(1)").reply()
-        refused.assert_refusal(503, "draining")
-        assert "Retry-After" in refused.headers
-        assert daemon.request("GET", "/healthz").status == 200
+        daemon.wait_for_drain()
+        later = daemon.send("print('later')")
         assert held.release()["stdout"] == "released\n"
         assert queued.reply().result()["stdout"] == "queued\n"
         daemon.assert_clean_exit()  # With an idle connection still open.
-    assert_nothing_left(daemon, processes)
-    assert daemon.query("SELECT status FROM runs") == [{"status": "ok"}] * 2
+    wait_until_gone(processes)
     assert open_sandboxes(daemon) == set()
     assert not (daemon.data_dir / "url").exists()
+    daemon.start_again()
+    assert later.reply().result()["stdout"] == "later\n"
+    assert daemon.query("SELECT status FROM runs") == [{"status": "ok"}] * 3
 
 
 @table("drain_s, signals", {"its period ends": (0.2, 1), "a second signal comes": (60, 2)})
@@ -111,11 +112,12 @@ def test_drain_cancels_runs_when(start_daemon, drain_s, signals):
     with HeldRun(daemon) as held:
         daemon.process.terminate()
         if signals == 2:
-            wait_for(lambda: daemon.request("GET", "/readyz").status == 503, "the drain to begin")
+            daemon.wait_for_drain()
             daemon.process.terminate()
         result = held.reply().result()
     assert (result["status"], result["exit_code"]) == ("cancelled", None)
     daemon.assert_clean_exit()
+    stop_worker(daemon.data_dir)
     assert_nothing_left(daemon, [held.process])
 
 

@@ -12,7 +12,7 @@ import pytest
 
 import host
 from engines import make_certificates
-from harness import Daemon, cli, config_with, environment, find_sleep, unique_sleep, wait_for
+from harness import Daemon, cli, config_with, environment, find_sleep, find_worker, unique_sleep, wait_for
 
 
 def config(certificates):
@@ -45,7 +45,7 @@ def test_runs_large_bodies_streams_and_refusals(secure):
 def test_client_that_leaves_cancels_its_run(secure):
     marker = unique_sleep()
     with secure.send(f"import os; os.system('sleep {marker}')"):
-        process = wait_for(lambda: find_sleep(secure.pid, marker), "the run")
+        process = wait_for(lambda: find_sleep(find_worker(secure.data_dir).pid, marker), "the run")
     wait_for(lambda: not process.alive(), "its end", patience_s=10)
 
 

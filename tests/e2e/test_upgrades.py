@@ -1,4 +1,4 @@
-"""Draining, two daemons side by side, backups, and the log."""
+"""Two daemons behind a load balancer, backups, and the log."""
 
 import contextlib
 import json
@@ -15,31 +15,6 @@ import pytest
 from fleets import renting, warm
 from harness import Daemon, Reply, cli, config_with, environment, need, serving, wait_for
 from leases import Sandbox, as_tenant, described
-
-
-def is_draining(daemon):
-    return daemon.request("GET", "/readyz").body == b"draining\n"
-
-
-def test_draining_daemon_serves_its_leases_until_they_end(start_daemon):
-    daemon = start_daemon()
-    sandbox = Sandbox(daemon, template="python")
-    sandbox.cell("kept = 42")
-    daemon.process.terminate()
-    wait_for(lambda: is_draining(daemon), "the drain")
-    described(daemon, "POST", "/v1/sandboxes", {"template": "python"}).assert_refusal(503, "draining")
-    assert sandbox.value("kept") == "42"
-    sandbox.call("DELETE")
-    daemon.assert_clean_exit()
-
-
-def test_draining_daemon_ends_its_leases_at_the_deadline(start_daemon):
-    daemon = start_daemon("[server]\ndrain_s = 1")
-    Sandbox(daemon, template="python")
-    daemon.process.terminate()
-    daemon.assert_clean_exit()
-    (busy,) = daemon.query("SELECT duration_us FROM intervals WHERE state = 'busy'")
-    assert busy["duration_us"] >= 1e6
 
 
 @contextlib.contextmanager
@@ -59,7 +34,7 @@ def load_balancer(blue_port, green_port):
                 process.kill()
 
 
-def test_one_daemon_replaces_another_under_load_with_no_failed_run(tmp_path):
+def test_load_balancer_routes_by_id_and_loses_no_run_when_a_daemon_leaves(tmp_path):
     def start(name, **options):
         (tmp_path / name).mkdir(exist_ok=True)
         config = config_with(f'[server]\nname = "{name}"\ndrain_notice_s = 3')
@@ -94,11 +69,10 @@ def test_one_daemon_replaces_another_under_load_with_no_failed_run(tmp_path):
             assert blue.cli("backup", "--keys-only", tmp_path / "green/data").returncode == 0
             green = start("green", port=reserved.getsockname()[1])
             wait_for_runs(green)
-            blue.process.terminate()
-            wait_for(lambda: blue.send("").reply().status == 503, "the notice to end")
             assert sandbox.id.startswith("sblue") and sandbox.value("kept") == "42"
             green.request("GET", sandbox.path).assert_refusal(404, "sandbox_not_found", "daemon blue", "is green")
             sandbox.call("DELETE")
+            blue.process.terminate()
             blue.assert_clean_exit()
             enough = len(answered) + 30
             wait_for(lambda: len(answered) > enough or clients[0].done(), "more runs")

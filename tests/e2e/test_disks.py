@@ -1,0 +1,92 @@
+"""A workspace's files are on a disk of its own, under a hard cap."""
+
+import os
+import subprocess
+
+import pytest
+
+import host
+from harness import MIB, Daemon, config_with, need_root, wait_for
+from leases import Sandbox, described
+
+
+@pytest.fixture(autouse=True)
+def root():
+    need_root()
+
+
+def taken_mib(daemon):
+    return sum(file.stat().st_blocks for file in (daemon.data_dir / "worker").rglob("*") if file.is_file()) / 2048
+
+
+def test_cap_is_hard_and_the_sandbox_lives_on(workspaces):
+    sandbox = Sandbox(workspaces, template="on-disk")
+    result = sandbox.run("for name in a b c d; do head -c 100M /dev/zero > $name & done; wait; cat a b c d | wc -c")
+    assert "No space left" in result["stderr"] and 6 * MIB <= int(result["stdout"]) <= 10 * MIB
+    sandbox.request("PUT", "/files", bytes(4 * MIB), path="more").assert_refusal(507, "disk_full")
+    sandbox.output("rm a b c d")
+    sandbox.write("more", bytes(4 * MIB))
+
+
+def test_files_may_be_larger_than_memory_and_take_the_hosts_disk_only_as_used(start_daemon):
+    daemon = start_daemon("[templates.workspace]\nmemory_mib = 64\nwarm_min = 0\nwarm_max = 0", ("workspace",))
+    sandbox = Sandbox(daemon)
+    assert sandbox.made["disk_mib"] == 10_240
+    assert int(sandbox.output("df --output=avail -m . | tail -1")) == pytest.approx(10_240, rel=0.03)
+    sandbox.output("sync -f .")
+    empty_mib = taken_mib(daemon)
+    sandbox.output("head -c 150M /dev/zero > big; sync big")
+    assert empty_mib < 200 and taken_mib(daemon) - empty_mib == pytest.approx(150, abs=40)
+    sandbox.call("DELETE")
+    wait_for(lambda: taken_mib(daemon) < empty_mib + 40, "the space to come back")
+
+
+def test_disk_is_private_and_is_removed_whatever_is_in_it(workspaces, tmp_path):
+    one, other = Sandbox(workspaces), Sandbox(workspaces)
+    (kept := tmp_path / "kept").write_text("")
+    one.output(f"echo > private-note; ln -s {tmp_path} link")
+    assert other.run("find / -name private-note -not -path '/usr/*' -o -path /usr -prune -false")["stdout"] == ""
+    assert one.id not in other.output("cat /proc/self/mountinfo")
+    one.cell("import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d')")
+    (stored,) = (workspaces.data_dir / "worker/disks/kept").glob(f"{one.id}*")
+    one.call("DELETE")
+    wait_for(lambda: not stored.exists(), "its disk to go")
+    assert kept.exists()
+
+
+def test_full_host_disk_refuses_new_work_and_never_stops_the_ledger(tmp_path):
+    """The data folder is on a file system of 1.5 GiB, which only the processes of one mount namespace see."""
+    (image := tmp_path / "host.img").touch()
+    os.truncate(image, 1536 * MIB)
+    subprocess.run(["/usr/sbin/mkfs.ext4", "-q", "-m0", image], check=True)
+    (tmp_path / "small").mkdir()
+    holding = ["unshare", "--mount", "sh", "-ec", 'mount -o loop "$0" "$1"; echo; read _', image, tmp_path / "small"]
+    with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        small = tmp_path.joinpath(f"/proc/{holder.pid}/root", *tmp_path.parts[1:], "small")
+        daemon = Daemon(small, config_with("[templates.workspace]\nwarm_max = 1", ("python", "workspace")),
+                        through=["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt", "sh", "-c",
+                                 f'exec "$0" "$1" "$2" "$3" --data-dir {tmp_path}/small/data "$6" "$7"'])
+        try:
+            daemon.wait_until_listening()
+            hog, quiet = Sandbox(daemon), Sandbox(daemon)
+            quiet.output("echo safe > note; sync note")
+            hog.start("head -c 3G /dev/zero > big")
+            refusal = wait_for(lambda: refusal_of_a_sandbox(daemon), "a refusal", 120)
+            assert refusal.status in (503, 507) and b"disk" in refusal.body
+            assert daemon.output("print(1)") == "1\n" and host.read_or_empty(small / "data/url")
+            hog.call("DELETE")
+            wait_for(lambda: not refusal_of_a_sandbox(daemon), "room again", 120)
+            assert quiet.output("cat note; echo more > more; sync more") == "safe\n"
+            assert "cannot write" not in daemon.log()
+        finally:
+            daemon.stop()
+    image.unlink()
+
+
+def refusal_of_a_sandbox(daemon):
+    reply = described(daemon, "POST", "/v1/sandboxes", {})
+    if reply.status != 201:
+        return reply
+    daemon.request("DELETE", f"/v1/sandboxes/{reply.json()['id']}")
+    return None
