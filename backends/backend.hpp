@@ -180,6 +180,9 @@ class Backend {
                                                        const std::string& /*handle*/, bool /*is_frozen*/) {
     return nullptr;
   }
+  // For an adopted sandbox, after its `destroy`: when it ended, if that was before the daemon could reach it and the
+  // backend has learned the time. Each end is given only once.
+  [[nodiscard]] virtual std::optional<WallTime> take_unseen_end(SandboxId /*id*/) { return std::nullopt; }
   // The memory that adopted sandboxes need besides their own, such as that of an earlier daemon's bases.
   [[nodiscard]] virtual std::int64_t inherited_bytes() const { return 0; }
   // Null if a sandbox's files end with it.

@@ -20,7 +20,7 @@ struct Instance {
   bool is_ending = false;
   bool is_anothers = false;          // The sandbox has another installation's label.
   std::string url;                   // The address for commands and files.
-  std::vector<std::string> headers;  // The headers that calls to `url` need.
+  std::vector<std::string> headers;  // What calls to `url` need, except for the account's key.
 };
 
 // A failed call to a provider. Its kind says whether the call may have had an effect, and so whether money may be owed.
@@ -75,6 +75,10 @@ class Provider {
   // instance: call `remove` for that.
   [[nodiscard]] virtual Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect(Instance instance, const Template& spec,
                                                                                std::stop_token stop) = 0;
+
+  // As Backend::adopt, for a sandbox that came from `connect` or from here. Makes no call before it returns.
+  [[nodiscard]] virtual std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec,
+                                                       const std::string& handle) = 0;
 
   // Sets the sandbox's expiry to `life` from now.
   [[nodiscard]] virtual Task<> renew(std::string id, Duration life, std::stop_token stop) = 0;

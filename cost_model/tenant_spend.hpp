@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 
@@ -27,6 +28,14 @@ class TenantSpend {
     for (Sums& sums : sums_) {
       if (now >= sums.period.end) sums = {sums.unit, calendar_.period_of(now, sums.unit)};
       sums.usd[tenant] += usd;
+    }
+  }
+
+  // Undoes the charge for a `period` that has been added.
+  void take_back(const std::string& tenant, Period period, double usd_per_second) {
+    for (Sums& sums : sums_) {
+      double& usd = sums.usd[tenant];
+      usd = std::max(0.0, usd - (to_seconds(overlap(period, sums.period).length()) * usd_per_second));
     }
   }
 

@@ -19,6 +19,7 @@ SiteSet::SiteSet(const Config& config, const Wiring& wiring, const OpeningBalanc
   DockerSettings docker = config.docker;
   docker.installation = installation;
   docker.user = config.worker.sandbox_uid.value_or(kUsualSandboxUid);
+  docker.has_leftovers = balance.backends_in_use.contains("docker");
   docker_ = make_docker_backend(executor, clock, std::move(docker));
   std::map<std::string, Backend*> own{{"local", &local}, {"docker", docker_.get()}};
   sites_.push_back(std::make_unique<HostSite>(meter, host, std::move(own)));

@@ -19,7 +19,7 @@ target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)
 
 add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_probe.cpp sealed_message.cpp
-                               worker_socket.cpp ${spawner})
+                               handover.cpp mailbox_source.cpp worker_socket.cpp ${spawner})
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 

@@ -20,7 +20,8 @@ class ChannelSource {
 
   // Adds the descriptors that the source is waiting for.
   virtual void watch(PollSet& poll) const = 0;
-  // Returns a new channel, if one has come. Throws if none can come any more, which ends the sandbox.
+  // Returns a new channel, if one has come, or a closed one if the daemon is gone though its channel is open. Throws if
+  // none can come any more, which ends the sandbox.
   [[nodiscard]] virtual std::optional<ChannelEnds> proceed(const PollSet& poll) = 0;
 };
 

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <system_error>
-
-#include "os/files.hpp"
+#include <cerrno>
 
 namespace sandfleet {
 namespace {
@@ -47,10 +45,11 @@ ssize_t GuestChannel::send_from(int source, std::size_t most, FrameType type, st
 }
 
 void GuestChannel::flush() {
-  try {
-    if (is_open()) write_all(ends_.output ? ends_.output.get() : fd(), outgoing_, "the channel");
-  } catch (const std::system_error&) {
-    ends_ = {};
+  while (is_open() && !outgoing_.empty()) {
+    const ssize_t size = TEMP_FAILURE_RETRY(::write(output_fd(), outgoing_.data(), outgoing_.size()));
+    if (size < 0 && errno == EAGAIN) return;
+    if (size < 0) ends_ = {};
+    if (size > 0) outgoing_.erase(0, size);
   }
   outgoing_.clear();
 }

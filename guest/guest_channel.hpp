@@ -22,8 +22,8 @@ struct Chunk {
 [[nodiscard]] Chunk read_chunk(int source, std::size_t most);
 
 // The guest's end of the channel to the daemon. `main` owns it for the life of the guest. Its writes may block, which
-// is safe because the daemon never stops reading. The channel closes itself once the daemon is gone, and then drops
-// what it is given to send.
+// is safe because the daemon never stops reading. If the output is set not to block, the rest waits for a later
+// `flush`. The channel closes itself once the daemon is gone, and then drops what it is given to send.
 class GuestChannel {
  public:
   explicit GuestChannel(ChannelEnds ends) : ends_(std::move(ends)) {}
@@ -44,8 +44,12 @@ class GuestChannel {
   ssize_t send_from(int source, std::size_t most, FrameType type, std::uint32_t stream);
 
   void flush();
+  // The descriptor that must become writable before `flush` can go on, or -1 if everything has been written.
+  [[nodiscard]] int blocked_fd() const { return outgoing_.empty() ? -1 : output_fd(); }
 
  private:
+  [[nodiscard]] int output_fd() const { return ends_.output ? ends_.output.get() : fd(); }
+
   ChannelEnds ends_;
   FrameDecoder decoder_;
   std::string outgoing_;

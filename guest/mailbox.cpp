@@ -6,12 +6,15 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/beast/core/detail/base64.hpp>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <optional>
 #include <stdexcept>
 
+#include "guest/handover.hpp"
 #include "guest/memory_kills.hpp"
 #include "guest/sealed_message.hpp"
 #include "os/error.hpp"
@@ -31,13 +34,71 @@ constexpr std::chrono::seconds kWaitForFirstMessage{20};
 constexpr int kQuietMs = 8;
 constexpr std::chrono::milliseconds kLongestGathering{40};
 
+// The file with the id and the key of the present channel. The object locks the file, so a command that opens a FIFO
+// meanwhile gets the FIFO of that channel.
+class ChannelFile {
+ public:
+  explicit ChannelFile(const std::string& folder) : file_(open_file(folder + kChannelFile, O_RDWR | O_CREAT, 0600)) {
+    checked(::flock(file_.get(), LOCK_EX), "the mailbox");
+    checked(::pread(file_.get(), &content_, sizeof content_, 0), "the mailbox");
+  }
+
+  [[nodiscard]] ChannelId id() const { return content_.id; }
+  [[nodiscard]] std::string key() const { return {content_.key.begin(), content_.key.end()}; }
+
+  void replace(ChannelId id, std::string_view key) {
+    content_.id = id;
+    key.copy(content_.key.data(), content_.key.size());
+    checked(::pwrite(file_.get(), &content_, sizeof content_, 0), "the mailbox");
+  }
+
+  void stamp(std::time_t time = std::time(nullptr)) const {
+    const std::array<timespec, 2> times{{{.tv_nsec = UTIME_OMIT}, {.tv_sec = time}}};
+    ::futimens(file_.get(), times.data());
+  }
+
+ private:
+  struct Content {
+    ChannelId id = kFirstChannel;
+    std::array<char, kMessageKeyBytes> key{};
+  };
+
+  UniqueFd file_;
+  Content content_;
+};
+
+// What a command needs of its channel.
+struct OpenFifo {
+  UniqueFd fd;  // Not set if the FIFO is to be written, and the supervisor has closed it.
+  std::string key;
+};
+
+// Returns nothing if `id` is not the present channel.
+std::optional<OpenFifo> open_fifo(const std::string& folder, ChannelId id, const char* name, int mode) {
+  const ChannelFile channel(folder);
+  if (channel.id() != id) return std::nullopt;
+  if (mode == O_RDONLY) channel.stamp();
+  UniqueFd fifo(::open((folder + name).c_str(), mode | O_NONBLOCK | O_CLOEXEC));
+  if (!fifo && errno != ENXIO) checked(-1, "the mailbox");
+  return OpenFifo{std::move(fifo), channel.key()};
+}
+
+std::string unseal_base64(std::string_view key, MessageLabel label, std::string_view base64) {
+  std::string sealed(base64.size(), '\0');
+  sealed.resize(base64::decode(sealed.data(), base64.data(), base64.size()).first);
+  std::optional<std::string> message = unseal_message(key, label, sealed);
+  if (!message) throw std::runtime_error("the message is damaged");
+  return std::move(*message);
+}
+
 // A file with the last message of one direction, by which a repeated command is recognised. The object locks the file,
 // so only one command uses it at a time.
 class LastMessage {
  public:
-  explicit LastMessage(const std::string& path) : file_(open_file(path, O_RDWR)) {
+  LastMessage(const std::string& path, ChannelId channel) : file_(open_file(path, O_RDWR)) {
     checked(::flock(file_.get(), LOCK_EX), path);
     checked(::pread(file_.get(), &head_, sizeof head_, 0), path);
+    if (head_.channel != channel) head_ = {channel};
   }
 
   // Writes the file at its full size now, because the program may fill the disk later.
@@ -54,13 +115,14 @@ class LastMessage {
   }
 
   void keep(std::uint64_t number, std::string_view bytes) {
-    head_ = {number, bytes.size()};
+    head_ = {head_.channel, number, bytes.size()};
     checked(::pwrite(file_.get(), bytes.data(), bytes.size(), sizeof head_), "the mailbox");
     checked(::pwrite(file_.get(), &head_, sizeof head_, 0), "the mailbox");
   }
 
  private:
   struct Head {
+    ChannelId channel = kFirstChannel;
     std::uint64_t number = 0;
     std::size_t size = 0;
   };
@@ -70,6 +132,7 @@ class LastMessage {
 };
 
 UniqueFd make_fifo(const std::string& path) {
+  ::unlink(path.c_str());  // An earlier channel's commands may still have it open.
   checked(::mkfifo(path.c_str(), 0600), path);
   UniqueFd fifo = open_file(path, O_RDWR);
   ::fcntl(fifo.get(), F_SETPIPE_SZ, kMostTakenBytes);  // If this fails, the FIFO is only slower.
@@ -95,12 +158,23 @@ bool gather(const UniqueFd& fifo, SteadyTime first_byte_by, std::string& message
   return size > 0 || got != 0;
 }
 
+// A command that the daemon has abandoned may still hold the lock while it waits for a message. If the lock does not
+// come within `wait`, this exits as if there were no message.
+LastMessage lock_taken(const std::string& folder, ChannelId channel, std::chrono::seconds wait) {
+  std::signal(SIGALRM, [](int /*number*/) { ::_exit(0); });
+  ::alarm(static_cast<unsigned>(wait.count()));
+  LastMessage last(folder + "/taken", channel);
+  ::alarm(0);
+  return last;
+}
+
 }  // namespace
 
 Mailbox::Mailbox(std::string folder)
     : folder_(std::move(folder)), setup_(MailboxSetup::decode(read_file(folder_ + "/" + MailboxSetup::kFileName))) {}
 
 int Mailbox::open() const {
+  ChannelFile(folder_).replace(kFirstChannel, setup_.key);
   LastMessage::create(folder_ + "/put", 0);
   LastMessage::create(folder_ + "/taken", kMostTakenBytes);
   write_file(folder_ + "/earlier-kills", std::to_string(count_memory_kills()), 0600);
@@ -113,7 +187,7 @@ int Mailbox::open() const {
   // The interpreter starts during the probe. That is safe, as it gets no code unless this command succeeds.
   const ProbeTarget& target = setup_.must_be_blocked;
   if (!target.socket_address.empty() && !await_network_block(target)) return kExitNetworkOpen;
-  return take(1, kWaitForFirstMessage);
+  return take(kFirstChannel, 1, kWaitForFirstMessage);
 }
 
 void Mailbox::become_supervisor(int input, int output) const {
@@ -131,47 +205,62 @@ void Mailbox::become_supervisor(int input, int output) const {
   ::_exit(1);
 }
 
-int Mailbox::put(std::uint64_t number, std::string_view base64) const {
-  LastMessage last(folder_ + "/put");
+int Mailbox::put(ChannelId channel, std::uint64_t number, std::string_view base64) const {
+  LastMessage last(folder_ + "/put", channel);
   if (number <= last.number()) return 0;
-  const UniqueFd fifo(::open((folder_ + "/in").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-  if (!fifo && errno == ENXIO) return kExitGuestEnded;
-  checked(::fcntl(fifo.get(), F_SETFL, 0), "the mailbox");
-  std::string sealed(base64.size(), '\0');
-  sealed.resize(base64::decode(sealed.data(), base64.data(), base64.size()).first);
-  const auto message = unseal_message(setup_.key, {MessageLabel::Direction::to_guest, number}, sealed);
-  if (!message) throw std::runtime_error("the message is damaged");
-  write_all(fifo.get(), *message, "the mailbox");
+  const std::optional<OpenFifo> fifo = open_fifo(folder_, channel, "/in", O_WRONLY);
+  if (!fifo) return kExitOtherChannel;
+  if (!fifo->fd) return kExitGuestEnded;
+  checked(::fcntl(fifo->fd.get(), F_SETFL, 0), "the mailbox");
+  const std::string message = unseal_base64(fifo->key, {MessageLabel::Direction::to_guest, number}, base64);
+  write_all(fifo->fd.get(), message, "the mailbox");
   last.keep(number, {});
   return 0;
 }
 
-int Mailbox::take(std::uint64_t number, std::chrono::seconds wait) const {
+int Mailbox::take(ChannelId channel, std::uint64_t number, std::chrono::seconds wait) const {
+  const SteadyTime until = std::chrono::steady_clock::now() + wait;
+  std::optional<LastMessage> last = lock_taken(folder_, channel, wait);
+  const std::optional<OpenFifo> fifo = open_fifo(folder_, channel, "/out", O_RDONLY);
+  if (!fifo) return kExitOtherChannel;
   std::string message;
-  if (!read_message(number, wait, message)) return kExitGuestEnded;
+  if (number == last->number()) message = last->bytes();
+  if (number > last->number()) {
+    if (!gather(fifo->fd, until, message)) return kExitGuestEnded;
+    if (!message.empty()) last->keep(number, message);
+  }
+  last.reset();  // Output that nobody reads must not hold up the command that replaces this one.
   if (message.empty()) return 0;
-  // The lock is released by now, so output that nobody reads cannot hold up the command that replaces this one.
-  const std::string sealed = seal_message(setup_.key, {MessageLabel::Direction::from_guest, number}, message);
+  const std::string sealed = seal_message(fifo->key, {MessageLabel::Direction::from_guest, number}, message);
   std::string text(base64::encoded_size(sealed.size()), '\0');
   base64::encode(text.data(), sealed.data(), sealed.size());
   write_all(STDOUT_FILENO, text, "standard output");
   return 0;
 }
 
-// Returns false if the supervisor has ended and left no output.
-bool Mailbox::read_message(std::uint64_t number, std::chrono::seconds wait, std::string& message) const {
-  const SteadyTime until = std::chrono::steady_clock::now() + wait;
-  // A command that the daemon has abandoned may still hold the lock while it waits for a message. If the lock does not
-  // come within `wait`, exit as if there were no message.
-  std::signal(SIGALRM, [](int /*number*/) { ::_exit(0); });
-  ::alarm(static_cast<unsigned>(wait.count()));
-  LastMessage last(folder_ + "/taken");
-  ::alarm(0);
-  if (number == last.number()) message = last.bytes();
-  if (number <= last.number()) return true;
-  if (!gather(open_file(folder_ + "/out", O_RDONLY | O_NONBLOCK), until, message)) return false;
-  if (!message.empty()) last.keep(number, message);
-  return true;
+int Mailbox::leave(ChannelId channel) const {
+  const ChannelFile present(folder_);
+  if (present.id() != channel) return kExitOtherChannel;
+  present.stamp(kStampOfLeaving);
+  return 0;
+}
+
+// The file is written last, so a command that is killed halfway can be repeated.
+int Mailbox::reopen(ChannelId present, ChannelId next, std::string_view base64) const {
+  const std::string message = unseal_base64(setup_.key, {MessageLabel::Direction::new_channel, next}, base64);
+  ChannelFile channel(folder_);
+  if (channel.id() == next) return 0;
+  if (channel.id() != present) {
+    write_all(STDOUT_FILENO, std::to_string(channel.id()), "standard output");
+    return kExitOtherChannel;
+  }
+  channel.stamp();
+  const UniqueFd input = make_fifo(folder_ + "/in");
+  const UniqueFd output = make_fifo(folder_ + "/out");
+  const std::array ends{input.get(), output.get()};
+  if (!hand_over(folder_, message.substr(kMessageKeyBytes), ends)) return kExitGuestEnded;
+  channel.replace(next, message.substr(0, kMessageKeyBytes));
+  return 0;
 }
 
 int Mailbox::print_memory_kills() const {

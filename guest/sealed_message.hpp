@@ -14,7 +14,7 @@ inline constexpr std::size_t kMessageKeyBytes = 32;
 
 // A message's direction and number are its nonce, so one key must never seal two texts under the same label.
 struct MessageLabel {
-  enum class Direction : std::uint8_t { to_guest, from_guest };
+  enum class Direction : std::uint8_t { to_guest, from_guest, new_channel };
 
   Direction direction;
   std::uint64_t number;

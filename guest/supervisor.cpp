@@ -46,6 +46,7 @@ void Supervisor::run() {
     poll.clear();
     if (!channel_.is_open() && !wait_for_daemon(poll)) return;
     poll.watch(channel_.fd(), POLLIN);
+    poll.watch(channel_.blocked_fd(), POLLOUT);
     poll.watch(child_signals_.get(), POLLIN);
     if (is_kept_) later_channels_->watch(poll);
     for (const auto& [id, stream] : streams_) stream->watch(poll);

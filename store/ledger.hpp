@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "core/calendar.hpp"
@@ -28,6 +29,7 @@ struct LedgerSettings {
 struct OpeningBalance {
   double usd_today = 0;  // Spent in the clouds, without the open intervals of `left_running`.
   double usd_this_month = 0;
+  std::set<std::string> backends_in_use;  // Those on which the last daemon left a sandbox.
   std::vector<LeftRunning> left_running;
   std::map<SandboxId, KeptInterval> kept;        // A cloud sandbox among these is in `left_running` too.
   std::map<SandboxId, EndedLease> ended_leases;  // The rest of `Survivors::leases`, as far as the ledger has them.

@@ -54,6 +54,15 @@ WallTime end_of(SandboxId id, const Survivors& survivors, WallTime heartbeat, Wa
 
 }  // namespace
 
+std::set<std::string> backends_in_use(const SQLite::Database& database) {
+  SQLite::Statement of_open_intervals(database, R"sql(
+    SELECT backend FROM intervals INDEXED BY open_intervals CROSS JOIN sandboxes ON id = sandbox_id
+    WHERE duration_us IS NULL)sql");
+  std::set<std::string> backends;
+  for_each_row(of_open_intervals, [&](Columns row) { backends.insert(row.text()); });
+  return backends;
+}
+
 std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, const Survivors& survivors,
                                                   WallTime now) {
   SQLite::Statement open_lease(database, R"sql(

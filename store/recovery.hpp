@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ struct Survivors {
   std::map<SandboxId, Lease> leases;   // Of long-lived sandboxes.
   std::map<SandboxId, WallTime> ends;  // As the worker counted them.
 };
+
+// The backends of the sandboxes that have an open interval.
+[[nodiscard]] std::set<std::string> backends_in_use(const SQLite::Database& database);
 
 // The leases that go on: each one's open interval is closed at `now`, and followed by another like it. So the time
 // without a daemon counts once, and is in what the budgets begin with.

@@ -44,6 +44,7 @@ struct SandboxEnd {
   SandboxId id = 0;
   WallTime ended;
   std::string reason;
+  bool is_backdated = false;  // Whether its intervals go past `ended`, and must be cut there.
 };
 
 // Writing the same `sandbox` and `sequence` again updates the row, which is how an open interval is closed.

@@ -84,7 +84,7 @@ class Daytona final : public RestProvider {
 
   Task<CommandResult> execute(const Instance& instance, std::string script, Duration deadline,
                               std::stop_token stop) override {
-    AsyncCall call = call_inside(instance, "/process/execute", deadline);
+    AsyncCall call = with_key(call_inside(instance, "/process/execute", deadline));
     call.body = to_text({{"command", script}, {"timeout", kCommandTime.count()}});
     const HttpReply reply = co_await send(std::move(call), stop);
     // A 404 can also be the answer to a command that was under way, so it does not show that none ran.
@@ -121,11 +121,10 @@ class Daytona final : public RestProvider {
     }
     if (!toolbox.ends_with('/')) toolbox += '/';
     instance.url = toolbox + url_encoded(instance.id);
-    instance.headers = {authorization()};
   }
 
   Task<> upload(const Instance& instance, std::vector<File> files, std::stop_token stop) override {
-    AsyncCall call = call_inside(instance, "/files/bulk-upload");
+    AsyncCall call = with_key(call_inside(instance, "/files/bulk-upload"));
     for (std::size_t index = 0; index < files.size(); ++index) {
       call.form.push_back({fmt::format("files[{}].path", index), files[index].path});
       call.form.push_back({fmt::format("files[{}].file", index), files[index].bytes, "file"});
@@ -163,6 +162,11 @@ class Daytona final : public RestProvider {
   }
   [[nodiscard]] std::string authorization() const { return "Authorization: Bearer " + key(); }
   [[nodiscard]] static std::string path_of(const std::string& id) { return "/sandbox/" + url_encoded(id); }
+
+  [[nodiscard]] AsyncCall with_key(AsyncCall call) const {
+    call.headers.push_back(authorization());
+    return call;
+  }
 
   [[nodiscard]] AsyncCall control(std::string method, const std::string& path) const {
     return {.method = std::move(method),

@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
+#include <boost/algorithm/hex.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/this_coro.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <charconv>
@@ -17,6 +17,7 @@
 #include "guest/mailbox.hpp"
 #include "guest/sealed_message.hpp"
 #include "os/files.hpp"
+#include "os/random.hpp"
 
 namespace sandfleet {
 namespace {
@@ -48,22 +49,67 @@ constexpr Duration kBetweenSmallTakes = 100ms;
 constexpr int kSmallTakesAtOnce = 20;
 constexpr std::size_t kSmallBytes = 32 * kKiB;
 
+// For each of the two steps of letting go, which hold up a restart.
+constexpr Duration kTimeToLeave = 500ms;
+
 // The driver of a cloud sandbox. The Channel talks to a local socket as usual, and two coroutines relay between that
 // socket and the mailbox's `put` and `take` commands. Deleting the instance is left to Provider::remove.
 class CloudDriver final : public SandboxDriver {
  public:
-  CloudDriver(const Executor& executor, UniqueFd socket, RestProvider& provider, Instance instance,
-              OpenedMailbox mailbox)
-      : socket_(executor, socket.release()),
+  CloudDriver(RestProvider& provider, MailboxAddress address)
+      : socket_(provider.executor()),
         provider_(provider),
-        instance_(std::move(instance)),
-        folders_(std::move(mailbox.folders)),
-        key_(std::move(mailbox.key)),
+        address_(std::move(address)),
+        key_(address_.key),
         silence_(provider.clock().make_alarm([this] {
           if (!is_put_answered_) replace_take();
-        })) {
-    spawn(executor, carry(send_messages()));
-    spawn(executor, carry(receive_messages(std::move(mailbox.first_message))));
+        })) {}
+
+  // Returns the Channel's socket. `first_message` is empty if it has yet to be taken. Throws std::system_error.
+  UniqueFd begin_relaying(std::string first_message) {
+    SocketPair sockets = make_socket_pair(SOCK_STREAM);
+    socket_.assign(sockets.ours.release());
+    carriers_ = 2;
+    spawn(provider_.executor(), carry(send_messages()));
+    spawn(provider_.executor(), carry(receive_messages(std::move(first_message))));
+    return std::move(sockets.theirs);
+  }
+
+  Task<Kept> keep(KeepRequest /*request*/, std::string secret) override {
+    address_.secret = std::move(secret);
+    Kept kept{address_.to_handle(provider_.settings())};
+    co_return kept;
+  }
+
+  // The channel gets a key of its own, because its messages are numbered afresh and their numbers are their nonces.
+  Task<UniqueFd> reconnect() override {
+    constexpr std::size_t kIdDigits = 2 * sizeof(ChannelId);
+    is_confirmed_ = true;
+    key_ = boost::algorithm::unhex(random_hex(2 * kMessageKeyBytes));
+    const ChannelId next = std::stoull(random_hex(kIdDigits), nullptr, 16);
+    const std::string sealed =
+        to_base64(seal_message(address_.key, {Direction::new_channel, next}, key_ + address_.secret));
+    for (Retries retries;;) {
+      std::string arguments = fmt::format("reopen {} {} {}", channel_, next, sealed);
+      const Answer answer = co_await call_mailbox(std::move(arguments), retries.call_time, stop_.get_token());
+      if (answer && !stop_.stop_requested()) break;
+      if (answer) throw std::runtime_error("the adoption was cancelled");
+      co_await back_off(retries, answer.error());
+    }
+    channel_ = next;
+    co_return begin_relaying("");
+  }
+
+  // The relaying goes on until the channel's last frames have been put.
+  void begin_letting_go() override {
+    letting_go_ = provider_.clock().after(kTimeToLeave, [this] { kill(); });
+    if (!socket_.is_open()) kill();
+  }
+
+  // If `leave` fails, the guest only notices later that the daemon is gone.
+  Task<> finish_letting_go() override {
+    co_await await_end();
+    std::ignore = co_await call_mailbox(fmt::format("leave {}", channel_), kTimeToLeave, std::stop_token());
   }
 
   Task<std::int64_t> finish_start() override { co_return 0; }
@@ -83,7 +129,7 @@ class CloudDriver final : public SandboxDriver {
     co_return;
   }
 
-  [[nodiscard]] std::optional<Folders> moved_folders() const override { return folders_; }
+  [[nodiscard]] std::optional<Folders> moved_folders() const override { return address_.folders; }
   [[nodiscard]] bool may_have_lost_answers() const override { return deliveries_ > 0; }
 
   [[nodiscard]] Clock* clock_if_remote() const override { return &provider_.clock(); }
@@ -114,7 +160,8 @@ class CloudDriver final : public SandboxDriver {
     try {
       co_await std::move(one_way);
     } catch (const std::runtime_error& error) {
-      if (!stop_.stop_requested()) spdlog::info("lost the sandbox {}: {}", instance_.id, error.what());
+      if (!stop_.stop_requested() && !letting_go_)
+        spdlog::info("lost the sandbox {}: {}", address_.instance.id, error.what());
     }
     kill();
     --carriers_;
@@ -165,7 +212,7 @@ class CloudDriver final : public SandboxDriver {
 
   Task<> put(std::uint64_t number, std::string bytes) {
     const std::string sealed = seal_message(key_, {Direction::to_guest, number}, bytes);
-    const std::string arguments = fmt::format("put {} {}", number, to_base64(sealed));
+    const std::string arguments = fmt::format("put {} {} {}", channel_, number, to_base64(sealed));
     for (Retries retries;;) {
       ++deliveries_;
       const Answer answer = co_await call_mailbox(arguments, retries.call_time, stop_.get_token());
@@ -182,7 +229,7 @@ class CloudDriver final : public SandboxDriver {
       take_stop_ = std::stop_source();
       const std::stop_callback on_kill(stop_.get_token(), [this] { take_stop_.request_stop(); });
       const std::chrono::seconds wait = is_take_in_doubt_ ? kTakeWaitInDoubt : kTakeWait;
-      std::string arguments = fmt::format("take {} {}", number, wait.count());
+      std::string arguments = fmt::format("take {} {} {}", channel_, number, wait.count());
       Answer answer = co_await call_mailbox(std::move(arguments), wait + retries.call_time, take_stop_.get_token());
       is_take_in_doubt_ = !answer;
       if (answer) co_return std::move(*answer);
@@ -209,53 +256,63 @@ class CloudDriver final : public SandboxDriver {
   }
 
   Task<Answer> call_mailbox(std::string arguments, Duration deadline, std::stop_token stop) {
-    std::string script = fmt::format("exec {} {}", layout::moved(layout::kGuest, folders_.payload), arguments);
+    std::string script = fmt::format("exec {} {}", layout::moved(layout::kGuest, address_.folders.payload), arguments);
     CommandResult result;
     try {
-      result = co_await provider_.execute(instance_, std::move(script), deadline, std::move(stop));
+      result = co_await provider_.execute(address_.instance, std::move(script), deadline, std::move(stop));
     } catch (const ProviderError& error) {
       co_return tl::make_unexpected(error);
     }
     if (result.exit_code == 0) co_return std::move(result.output);
     if (result.exit_code == kExitGuestEnded)
       co_return tl::make_unexpected(ProviderError(Kind::gone, "its guest has ended"));
+    if (result.exit_code == kExitOtherChannel) {
+      // Only `reopen` prints the present channel, which its next try then replaces.
+      std::from_chars(result.output.data(), result.output.data() + result.output.size(), channel_);
+      const Kind kind = result.output.empty() ? Kind::gone : Kind::refused;
+      co_return tl::make_unexpected(ProviderError(kind, "its mailbox has another daemon's channel"));
+    }
     const std::string cause = fmt::format("its mailbox exited with {}", result.exit_code);
     co_return tl::make_unexpected(ProviderError(Kind::unclear, cause));
   }
 
   asio::posix::stream_descriptor socket_;
   RestProvider& provider_;
-  Instance instance_;
-  Folders folders_;
-  std::string key_;
+  MailboxAddress address_;
+  ChannelId channel_ = kFirstChannel;
+  std::string key_;  // The channel's.
   std::unique_ptr<Alarm> silence_;
+  std::unique_ptr<Alarm> letting_go_;
   std::stop_source stop_;
   std::stop_source take_stop_;  // Cancels the `take` that is under way.
   bool is_take_in_doubt_ = false;
   bool is_put_answered_ = true;
   int memory_kills_ = 0;
   std::int64_t deliveries_ = 0;  // Calls that may have reached the guest with frames.
-  bool is_confirmed_ = false;    // Whether any `put` has succeeded.
+  bool is_confirmed_ = false;    // Whether any `put` has succeeded, an earlier daemon's too.
   Instant next_take_;
-  int carriers_ = 2;  // How many of the two relaying coroutines are still running.
+  int carriers_ = 0;  // How many of the two relaying coroutines are still running.
   Condition ended_;
 };
 
 }  // namespace
 
-Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, Instance instance,
-                                                           OpenedMailbox mailbox, const Template& spec,
+Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, MailboxAddress address,
+                                                           std::string first_message, const Template& spec,
                                                            std::stop_token stop) {
-  const Executor executor = co_await asio::this_coro::executor;
-  SocketPair sockets;
+  auto driver = std::make_unique<CloudDriver>(provider, std::move(address));
+  UniqueFd channel;
   try {
-    sockets = make_socket_pair(SOCK_STREAM);
+    channel = driver->begin_relaying(std::move(first_message));
   } catch (const std::system_error& error) {
     co_return tl::make_unexpected(StartFailure{error.what()});
   }
-  auto driver = std::make_unique<CloudDriver>(executor, std::move(sockets.ours), provider, std::move(instance),
-                                              std::move(mailbox));
-  co_return co_await connect_guest(std::move(sockets.theirs), std::move(driver), spec, std::move(stop));
+  co_return co_await connect_guest(std::move(channel), std::move(driver), spec, std::move(stop));
+}
+
+std::unique_ptr<Sandbox> relay_adopted_guest(RestProvider& provider, MailboxAddress address, const Template& spec) {
+  auto driver = std::make_unique<CloudDriver>(provider, std::move(address));
+  return adopt_guest(provider.executor(), std::move(driver), spec, /*is_frozen=*/false);
 }
 
 }  // namespace sandfleet

@@ -1,20 +1,19 @@
 // The daemon's end of a cloud sandbox's mailbox, which guest/mailbox.hpp describes.
 #pragma once
 
+#include "backends/cloud/mailbox_address.hpp"
 #include "backends/cloud/rest_provider.hpp"
 
 namespace sandfleet {
 
-// What the daemon knows of a sandbox's mailbox once it has been opened.
-struct OpenedMailbox {
-  Folders folders;
-  std::string key;
-  std::string first_message;  // Still encrypted and in base64, as `guest open` printed it.
-};
-
 // Returns a sandbox whose channel is relayed through the mailbox, one command at the provider for each message.
-[[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, Instance instance,
-                                                                         OpenedMailbox mailbox, const Template& spec,
-                                                                         std::stop_token stop);
+// `first_message` is what `guest open` printed: still encrypted, and in base64.
+[[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> relay_guest(RestProvider& provider, MailboxAddress address,
+                                                                         std::string first_message,
+                                                                         const Template& spec, std::stop_token stop);
+
+// The same for a sandbox that an earlier daemon kept, whose mailbox is reopened in the background.
+[[nodiscard]] std::unique_ptr<Sandbox> relay_adopted_guest(RestProvider& provider, MailboxAddress address,
+                                                           const Template& spec);
 
 }  // namespace sandfleet

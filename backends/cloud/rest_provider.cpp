@@ -41,7 +41,7 @@ Duration retry_after_in(const HttpReply& reply) {
 MailboxSetup setup_for(const Template& spec, const std::string& folder) {
   MailboxSetup setup{.key = boost::algorithm::unhex(random_hex(2 * kMessageKeyBytes)),
                      .argv = standby_arguments(spec, folder)};
-  setup.argv.insert(setup.argv.begin(), {layout::moved(layout::kGuest, folder), "attach"});
+  setup.argv.insert(setup.argv.begin(), {layout::moved(layout::kGuest, folder), "attach-mailbox"});
   for (const auto& [name, value] : guest_environment(spec)) {
     const bool is_providers = (name == "HOME" || name == "USER") && !spec.env.contains(name);
     if (!is_providers) setup.variables.push_back(fmt::format("{}={}", name, value));
@@ -59,7 +59,8 @@ std::string boot_script(const std::string& folder) {
 }  // namespace
 
 RestProvider::RestProvider(const Executor& executor, Clock& clock, ProviderSettings settings)
-    : clock_(clock),
+    : executor_(executor),
+      clock_(clock),
       settings_(std::move(settings)),
       key_(boost::trim_copy(environment_variable(settings_.key_variable.c_str()).value_or(""))),
       http_(executor, clock) {
@@ -101,8 +102,13 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> RestProvider::connect(Instance in
                                  settings_.name, booted.exit_code, booted.output)});
   }
   folders.work = booted.output.substr(0, line_end);
-  OpenedMailbox mailbox{std::move(folders), std::move(setup.key), booted.output.substr(line_end + 1)};
-  co_return co_await relay_guest(*this, std::move(instance), std::move(mailbox), spec, stop);
+  MailboxAddress address{std::move(instance), std::move(folders), std::move(setup.key)};
+  co_return co_await relay_guest(*this, std::move(address), booted.output.substr(line_end + 1), spec, stop);
+}
+
+std::unique_ptr<Sandbox> RestProvider::adopt(SandboxId /*id*/, const Template& spec, const std::string& handle) {
+  std::optional<MailboxAddress> address = MailboxAddress::from_handle(handle, settings_);
+  return address ? relay_adopted_guest(*this, std::move(*address), spec) : nullptr;
 }
 
 // The network probe targets the provider's own API, which is known to be up and belongs to no third party. Daytona's

@@ -23,12 +23,14 @@ class RestProvider : public Provider {
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override;
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect(Instance instance, const Template& spec,
                                                          std::stop_token stop) final;
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle) final;
 
   [[nodiscard]] Duration round_trip() const final { return round_trip_; }
   void note_round_trip(Duration time) {
     round_trip_ = round_trip_ == Duration(0) ? time : round_trip_ + ((time - round_trip_) / 16);
   }
 
+  [[nodiscard]] const Executor& executor() const { return executor_; }
   [[nodiscard]] Clock& clock() const { return clock_; }
   [[nodiscard]] const ProviderSettings& settings() const { return settings_; }
 
@@ -88,6 +90,7 @@ class RestProvider : public Provider {
  private:
   [[nodiscard]] Task<ProbeTarget> locate_api() const;
 
+  Executor executor_;
   Clock& clock_;
   ProviderSettings settings_;
   std::string key_;

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "async/sleep.hpp"
@@ -9,6 +10,8 @@
 #include "backends/docker/attachment.hpp"
 #include "backends/docker/container_config.hpp"
 #include "backends/docker/container_monitor.hpp"
+#include "core/at_exit.hpp"
+#include "core/calendar.hpp"
 #include "core/outcome.hpp"
 
 namespace sandfleet {
@@ -21,6 +24,28 @@ constexpr std::int64_t kShimBytes = 4 * kMiB;  // The engine's process for each 
 constexpr int kMostAttempts = 6;
 constexpr Duration kTimeToCountKills = 10s;  // A result waits for the count, and the engine may have stalled.
 
+constexpr Duration kTimeToReconnect = 60s;  // How long an adoption may keep failing before the sandbox is lost.
+constexpr Duration kTimeForOneTry = 20s;
+constexpr Duration kTimeToLetGo = 500ms;  // For the channel's last frames to reach the engine.
+
+std::string name_of_container(const Engine& engine, SandboxId id) {
+  return fmt::format("sandfleet-{}-{}", engine.settings().installation, id);
+}
+
+// The engine's times have nanoseconds, which are dropped.
+std::optional<WallTime> parse_engine_time(std::string text) {
+  constexpr std::size_t kMicrosecondsEnd = std::size("2026-01-01T00:00:00.000000") - 1;
+  const std::size_t zone = text.find_last_of("Z+-");
+  if (zone != std::string::npos && zone > kMicrosecondsEnd) text.erase(kMicrosecondsEnd, zone - kMicrosecondsEnd);
+  const std::optional<Period> time = Calendar().parse(text);
+  return time ? std::optional(time->start) : std::nullopt;
+}
+
+// Unlike another failure of an adoption, this one is final.
+struct ContainerEnded : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // The driver of a sandbox that is a container.
 class Container final : public SandboxDriver {
  public:
@@ -28,7 +53,8 @@ class Container final : public SandboxDriver {
   // lost.
   Container(Engine& engine, SandboxId id, double cpu_limit)
       : engine_(engine),
-        name_(fmt::format("sandfleet-{}-{}", engine.settings().installation, id)),
+        id_(id),
+        name_(name_of_container(engine, id)),
         path_("/containers/" + name_),
         created_(engine.clock().wall_time()),
         attachment_(engine.executor()),
@@ -49,6 +75,55 @@ class Container final : public SandboxDriver {
     UniqueFd channel = co_await attachment_.open(engine_, path_);
     co_await engine_.request("POST", path_ + "/start");
     co_return channel;
+  }
+
+  // In place of `build`, for a container that an earlier daemon kept.
+  void inherit(const Json& handle, bool is_frozen) {
+    secret_ = handle.value("secret", "");
+    created_ = WallTime(Duration(handle.value("created_us", std::int64_t{0})));
+    should_be_frozen_ = is_frozen_ = is_frozen;
+    is_reconnecting_ = true;
+  }
+
+  Task<Kept> keep(KeepRequest /*request*/, std::string secret) override {
+    const Json handle{{"name", name_}, {"secret", secret}, {"created_us", created_.time_since_epoch().count()}};
+    Kept kept{handle.dump()};
+    co_return kept;
+  }
+
+  // A paused container can run no command, so this waits for its thaw, however long that takes.
+  Task<UniqueFd> reconnect() override {
+    const AtExit finish([this] {
+      is_reconnecting_ = false;
+      state_changed_.notify();
+    });
+    give_up_at_ = should_be_frozen_ ? Instant::max() : engine_.clock().now() + kTimeToReconnect;
+    for (Duration pause = 50ms;; pause = std::min<Duration>(2 * pause, 2s)) {
+      wake_ = std::stop_source();
+      const std::stop_callback on_stop(stop_.get_token(), [this] { wake_.request_stop(); });
+      Duration wait = engine_.settings().sweep_every;
+      try {
+        UniqueFd channel = co_await try_to_reconnect();
+        if (channel) co_return channel;
+      } catch (const ContainerEnded&) {
+        throw;
+      } catch (const std::exception& error) {
+        if (engine_.clock().now() >= give_up_at_) throw;
+        spdlog::debug("cannot adopt {} yet: {}", name_, error.what());
+        wait = pause;
+      }
+      co_await sleep(engine_.clock(), wait, wake_.get_token());
+      if (stop_.stop_requested()) throw std::runtime_error("the adoption was cancelled");
+    }
+  }
+
+  void begin_letting_go() override { stop_.request_stop(); }
+
+  // The name stays in use, so that the last sweep spares the container.
+  Task<> finish_letting_go() override {
+    const auto deadline = engine_.clock().after(kTimeToLetGo, [this] { attachment_.close(); });
+    co_await attachment_.await_close();
+    co_await monitor_->close();
   }
 
   Task<std::int64_t> finish_start() override {
@@ -75,6 +150,13 @@ class Container final : public SandboxDriver {
   }
 
   Task<> set_frozen(bool is_frozen) override {
+    should_be_frozen_ = is_frozen;
+    if (is_reconnecting_) {
+      // Until there is a channel, only `reconnect` changes the container, as it outlasts a failure of the engine.
+      give_up_at_ = std::min(give_up_at_, engine_.clock().now() + kTimeToReconnect);
+      wake_.request_stop();
+      while (is_reconnecting_ && is_frozen_ != is_frozen) co_await state_changed_.wait();
+    }
     if (std::exchange(is_frozen_, is_frozen) == is_frozen) co_return;
     const std::string path = path_ + (is_frozen ? "/pause" : "/unpause");
     try {
@@ -88,7 +170,11 @@ class Container final : public SandboxDriver {
   [[nodiscard]] bool may_have_lost_answers() const override { return attachment_.has_sent(); }
   [[nodiscard]] Clock* clock_if_remote() const override { return &engine_.clock(); }
   std::shared_ptr<UsageMonitor> make_monitor() override { return monitor_; }
-  void kill() override { attachment_.close(); }
+
+  void kill() override {
+    stop_.request_stop();
+    attachment_.close();
+  }
 
   Task<> await_end() override {
     co_await send_with_retries("POST", path_ + "/kill");
@@ -102,6 +188,48 @@ class Container final : public SandboxDriver {
   }
 
  private:
+  // Returns no channel if the container is paused, and is to stay so. Its state may differ from `should_be_frozen_` at
+  // first: the last daemon may have frozen it for want of memory, or died during a pause or a resume.
+  Task<UniqueFd> try_to_reconnect() {
+    std::stop_source attempt;
+    const std::stop_callback on_stop(stop_.get_token(), [&attempt] { attempt.request_stop(); });
+    const auto deadline = engine_.clock().after(kTimeForOneTry, [&attempt] { attempt.request_stop(); });
+    co_await engine_.negotiate_version(attempt.get_token());
+    is_frozen_ = co_await inspect_whether_paused(attempt.get_token());
+    if (is_frozen_ && !should_be_frozen_) {
+      co_await engine_.request("POST", path_ + "/unpause", "", attempt.get_token());
+      is_frozen_ = false;
+    }
+    state_changed_.notify();
+    if (is_frozen_) {
+      give_up_at_ = Instant::max();
+      co_return UniqueFd();
+    }
+    UniqueFd channel = co_await attachment_.reopen(engine_, path_, secret_, attempt.get_token());
+    if (should_be_frozen_) co_await freeze_again(attempt.get_token());
+    co_return channel;
+  }
+
+  // If the pause fails, the next try replaces the channel.
+  Task<> freeze_again(std::stop_token stop) {
+    co_await engine_.request("POST", path_ + "/pause", "", std::move(stop));
+    is_frozen_ = true;
+  }
+
+  // Throws ContainerEnded.
+  Task<bool> inspect_whether_paused(std::stop_token stop) {
+    AsyncCall call{.url = path_ + "/json"};
+    const HttpReply inspected = co_await engine_.send(std::move(call), std::move(stop));
+    if (inspected.status == 404) throw ContainerEnded("its container has been removed");
+    const Json state = Json::parse(inspected.body).at("State");
+    const std::string status = state.at("Status");
+    if (status == "running" || status == "paused") co_return status == "paused";
+    is_frozen_ = false;
+    const std::optional<WallTime> ended = parse_engine_time(state.value("FinishedAt", ""));
+    if (ended && *ended > created_) engine_.unseen_ends()[id_] = *ended;
+    throw ContainerEnded("its container has ended");
+  }
+
   // Podman's Docker API ignores the requested runtime, and reports every runtime as "oci". Podman's own API has the
   // real name.
   Task<std::string> podman_runtime() {
@@ -125,7 +253,7 @@ class Container final : public SandboxDriver {
     co_return int{inspected.status == 200 && Json::parse(inspected.body).value("/State/OOMKilled"_json_pointer, false)};
   }
 
-  // Giving up is safe: the guest exits when its input closes, and a later sweep removes the container.
+  // Giving up is safe: the guest exits some time after its input closes, and a later sweep removes the container.
   Task<> send_with_retries(std::string method, std::string path) {
     Duration pause = 100ms;
     for (int attempt = 1; attempt <= kMostAttempts; ++attempt, pause *= 2) {
@@ -140,6 +268,7 @@ class Container final : public SandboxDriver {
   }
 
   Engine& engine_;
+  SandboxId id_;
   std::string name_;
   std::string path_;
   WallTime created_;
@@ -147,6 +276,15 @@ class Container final : public SandboxDriver {
   std::shared_ptr<ContainerMonitor> monitor_;
   int kills_ = 0;
   bool is_frozen_ = false;
+  std::stop_source stop_;  // Requested by `kill` and `begin_letting_go`.
+
+  // For the adoption.
+  std::string secret_;
+  bool is_reconnecting_ = false;
+  bool should_be_frozen_ = false;
+  Instant give_up_at_ = Instant::max();
+  std::stop_source wake_;  // Ends the wait between two tries.
+  Condition state_changed_;
 };
 
 }  // namespace
@@ -156,6 +294,16 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, S
   auto container = std::make_unique<Container>(engine, id, spec.limits.cpu);
   Task<UniqueFd> build = container->build(std::move(config), stop);
   return build_and_connect(std::move(build), std::move(container), spec, std::move(stop));
+}
+
+// A copy of a data folder has the handles of the original. With another installation id it makes other names.
+std::unique_ptr<Sandbox> adopt_container(Engine& engine, SandboxId id, const Template& spec, const std::string& handle,
+                                         bool is_frozen) {
+  const Json fields = Json::parse(handle, nullptr, /*allow_exceptions=*/false);
+  if (!fields.is_object() || fields.value("name", "") != name_of_container(engine, id)) return nullptr;
+  auto container = std::make_unique<Container>(engine, id, spec.limits.cpu);
+  container->inherit(fields, is_frozen);
+  return adopt_guest(engine.executor(), std::move(container), spec, is_frozen);
 }
 
 }  // namespace sandfleet

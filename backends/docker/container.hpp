@@ -11,4 +11,8 @@ namespace sandfleet {
                                                                              nlohmann::json config,
                                                                              std::stop_token stop);
 
+// As Backend::adopt.
+[[nodiscard]] std::unique_ptr<Sandbox> adopt_container(Engine& engine, SandboxId id, const Template& spec,
+                                                       const std::string& handle, bool is_frozen);
+
 }  // namespace sandfleet

@@ -10,6 +10,7 @@
 #include "backends/docker/guest_volume.hpp"
 #include "backends/docker/images.hpp"
 #include "core/at_exit.hpp"
+#include "os/random.hpp"
 
 namespace sandfleet {
 namespace {
@@ -19,7 +20,10 @@ using Json = nlohmann::json;
 class DockerBackend final : public Backend {
  public:
   DockerBackend(const Executor& executor, Clock& clock, DockerSettings settings)
-      : volume_("sandfleet-guest-" + settings.installation), engine_(executor, clock, std::move(settings)) {}
+      : volume_(fmt::format("sandfleet-guest-{}-{}", settings.installation, random_hex(8))),
+        engine_(executor, clock, std::move(settings)) {
+    if (engine_.settings().has_leftovers) begin_watching(/*first_after=*/Duration(0));
+  }
 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
     if (spec.image().empty()) return "it names no image.docker";
@@ -59,15 +63,26 @@ class DockerBackend final : public Backend {
     co_return sandbox;
   }
 
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool is_frozen) override {
+    return adopt_container(engine_, id, spec, handle, is_frozen);
+  }
+
+  std::optional<WallTime> take_unseen_end(SandboxId id) override {
+    const auto end = engine_.unseen_ends().extract(id);
+    return end ? std::optional(end.mapped()) : std::nullopt;
+  }
+
   void retire(const Template& spec) override { ready_.erase(spec.image()); }
 
   Task<> unprovision() override {
-    if (!has_swept_) co_return;
     closing_.request_stop();
     co_await images_.close();
     while (is_watching_) co_await turn_ended_.wait();
+    if (!has_swept_) co_return;
     try {
       co_await sweep();
+      co_await engine_.send("DELETE", "/volumes/" + volume_);
     } catch (const std::exception& error) {
       spdlog::warn("leaving the guest's volume for the next start to remove: {}", error.what());
     }
@@ -87,31 +102,31 @@ class DockerBackend final : public Backend {
 
   Task<> initialize_engine(std::stop_token stop) {
     if (has_swept_) co_return;
-    co_await engine_.negotiate_version(stop);
-    co_await sweep();
-    has_swept_ = is_watching_ = true;
-    spawn(engine_.executor(), watch_for_strays());
+    co_await sweep(std::move(stop));
+    begin_watching(engine_.settings().sweep_every);
   }
 
   Task<> provide_volume(std::string image) {
-    if (may_lack_volume_) co_await make_guest_volume(engine_, volume_, image);
+    if (!may_lack_volume_) co_return;
+    is_filling_volume_ = true;
+    const AtExit finish([this] { is_filling_volume_ = false; });
+    co_await make_guest_volume(engine_, volume_, image);
     may_lack_volume_ = false;
   }
 
-  // Removes this installation's containers and its guest volume. Call it only while this daemon has no sandbox.
-  Task<> sweep() {
-    co_await remove_containers(/*only_strays=*/false);
-    co_await engine_.send("DELETE", "/volumes/" + volume_);
+  void begin_watching(Duration first_after) {
+    if (!std::exchange(is_watching_, true)) spawn(engine_.executor(), watch_for_strays(first_after));
   }
 
   // A stray container is left when the engine was down during a removal, or finished a creation that the daemon had
   // given up on.
-  Task<> watch_for_strays() {
-    for (;;) {
-      co_await sleep(engine_.clock(), engine_.settings().sweep_every, closing_.get_token());
+  Task<> watch_for_strays(Duration first_after) {
+    for (Duration pause = first_after;; pause = engine_.settings().sweep_every) {
+      co_await sleep(engine_.clock(), pause, closing_.get_token());
       if (closing_.stop_requested()) break;
       try {
-        co_await remove_containers(/*only_strays=*/true);
+        Task<> next = has_swept_ ? sweep() : run_exclusively(initialize_engine(closing_.get_token()));
+        co_await std::move(next);
       } catch (const std::exception& error) {
         spdlog::warn("cannot look for stray containers: {}", error.what());
       }
@@ -120,18 +135,28 @@ class DockerBackend final : public Backend {
     turn_ended_.notify();
   }
 
-  Task<> remove_containers(bool only_strays) {
-    const Json ours{
-        {"label", Json::array({fmt::format("{}={}", kInstallationLabel, engine_.settings().installation)})}};
-    const Json containers = co_await engine_.request("GET", "/containers/json?all=1&" + Engine::filters(ours));
+  // Removes this installation's stray containers, and the volumes of earlier daemons. The engine refuses to remove a
+  // volume while a container has it.
+  Task<> sweep(std::stop_token stop = {}) {
+    co_await engine_.negotiate_version(std::move(stop));
+    const std::string label = fmt::format("{}={}", kInstallationLabel, engine_.settings().installation);
+    const std::string ours = Engine::filters({{"label", Json::array({label})}});
+    const Json containers = co_await engine_.request("GET", "/containers/json?all=1&" + ours);
     for (const Json& container : containers) {
       const std::string name = container.value("/Names/0"_json_pointer, "/").substr(1);
-      // Provisioning uses a container that is not in `in_use`, to fill the volume.
-      if (only_strays && (is_provisioning_ || engine_.in_use().contains(name))) continue;
+      // The container that fills the volume is not in `in_use`.
+      if (is_filling_volume_ || engine_.in_use().contains(name)) continue;
       co_await engine_.send("DELETE", "/containers/" + container.value("Id", "") + "?force=1&v=1");
     }
+    Json volumes = co_await engine_.request("GET", "/volumes?" + ours);
+    for (const Json& volume : volumes["Volumes"]) {
+      const std::string name = volume.value("Name", "");
+      if (name != volume_) co_await engine_.send("DELETE", "/volumes/" + name);
+    }
+    has_swept_ = true;
   }
 
+  // Each daemon fills a volume of its own, so an upgrade changes no file under a running guest.
   std::string volume_;
   Engine engine_;
   Images images_{engine_};
@@ -141,6 +166,7 @@ class DockerBackend final : public Backend {
   bool is_watching_ = false;
   std::stop_source closing_;
   bool may_lack_volume_ = true;
+  bool is_filling_volume_ = false;
   bool is_provisioning_ = false;
   Condition turn_ended_;
 };

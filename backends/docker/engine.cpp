@@ -27,7 +27,7 @@ TlsFiles Engine::tls_files() const {
 }
 
 Task<> Engine::negotiate_version(std::stop_token stop) {
-  prefix_.clear();
+  if (!prefix_.empty()) co_return;
   AsyncCall call{.url = "/version", .deadline = std::chrono::seconds(10)};
   const HttpReply reply = co_await send(std::move(call), std::move(stop));
   if (reply.status != 200) fail(reply);
@@ -62,9 +62,9 @@ Task<HttpReply> Engine::send(std::string method, std::string path) {
   return send(AsyncCall{.method = std::move(method), .url = std::move(path)});
 }
 
-Task<Json> Engine::request(std::string method, std::string path, std::string body) {
+Task<Json> Engine::request(std::string method, std::string path, std::string body, std::stop_token stop) {
   AsyncCall call{.method = std::move(method), .url = std::move(path), .body = std::move(body)};
-  const HttpReply reply = co_await send(std::move(call));
+  const HttpReply reply = co_await send(std::move(call), std::move(stop));
   if (reply.status >= 400) fail(reply);
   co_return reply.body.empty() ? Json() : Json::parse(reply.body);
 }

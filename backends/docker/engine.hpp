@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "backends/docker/settings.hpp"
+#include "core/sandbox.hpp"
 #include "net/async_http.hpp"
 
 namespace sandfleet {
@@ -24,10 +26,14 @@ class Engine {
   [[nodiscard]] bool is_podman() const { return is_podman_; }
   [[nodiscard]] TlsFiles tls_files() const;
 
-  // The names of this daemon's containers, from before their creation until after their removal. Any other container
-  // with this installation's label is a stray.
+  // The names of this daemon's containers, from before their creation until after their removal, and of those that
+  // it has adopted or let go. Any other container with this installation's label is a stray.
   [[nodiscard]] std::set<std::string>& in_use() { return in_use_; }
 
+  // As Backend::take_unseen_end.
+  [[nodiscard]] std::map<SandboxId, WallTime>& unseen_ends() { return unseen_ends_; }
+
+  // Does nothing once it has succeeded.
   [[nodiscard]] Task<> negotiate_version(std::stop_token stop);
   [[nodiscard]] std::string versioned(std::string_view path) const { return prefix_ + std::string(path); }
 
@@ -36,7 +42,8 @@ class Engine {
   [[nodiscard]] Task<HttpReply> send(std::string method, std::string path);
 
   // As `send`, but throws on any error status, and returns the parsed body.
-  [[nodiscard]] Task<nlohmann::json> request(std::string method, std::string path, std::string body = {});
+  [[nodiscard]] Task<nlohmann::json> request(std::string method, std::string path, std::string body = {},
+                                             std::stop_token stop = {});
 
   // Encodes the `filters` parameter of a query.
   [[nodiscard]] static std::string filters(const nlohmann::json& by_name);
@@ -49,6 +56,7 @@ class Engine {
   std::string prefix_;
   bool is_podman_ = false;
   std::set<std::string> in_use_;
+  std::map<SandboxId, WallTime> unseen_ends_;
 };
 
 }  // namespace sandfleet

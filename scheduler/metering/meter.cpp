@@ -11,8 +11,10 @@ Meter::Meter(Clock& clock, LedgerQueue& queue, Ledger& ledger, Calendar calendar
       tenant_spend_(calendar, clock.wall_time(), ledger.opening_balance().tenants_today,
                     ledger.opening_balance().tenants_this_month),
       heartbeat_(clock.after(kHeartbeat, [this] { beat(); })) {
-  for (const auto& [id, kept] : ledger.opening_balance().kept)
+  for (const auto& [id, kept] : ledger.opening_balance().kept) {
     open_[id] = {.row = kept.row, .began = clock.to_instant(kept.row.start)};
+    inherited_[id] = kept.row;
+  }
   queue.before_each_commit([this] { queue_open_intervals(); });
 }
 
@@ -88,6 +90,7 @@ Meter::Charge Meter::charge_until(const OpenInterval& interval, Instant now) {
 void Meter::close(SandboxId id, std::string reason, Instant ended, double rounding_usd) {
   const Charge charge = end(open_.at(id), ended);
   open_.erase(id);
+  inherited_.erase(id);
   IntervalRow& last = queue_.batch().intervals.back();
   if (rounding_usd > 0) {
     last.duration = std::max(charge.time, Duration(1));
@@ -95,6 +98,18 @@ void Meter::close(SandboxId id, std::string reason, Instant ended, double roundi
   }
   queue_.batch().ends.push_back({id, last.start + last.duration.value_or(charge.time), std::move(reason)});
   queue_.commit_soon();
+}
+
+void Meter::close_backdated(SandboxId id, std::string reason, WallTime ended) {
+  const IntervalRow& stopping = open_.at(id).row;
+  assert(stopping.state == SandboxState::stopping);
+  const IntervalRow& lease = inherited_.at(id);
+  ended = std::min(ended, stopping.start);
+  tenant_spend_.take_back(lease.payer.tenant, {ended, stopping.start}, lease.usd_per_second);
+  close(id, std::move(reason));
+  SandboxEnd& end = queue_.batch().ends.back();
+  end.ended = ended;
+  end.is_backdated = true;
 }
 
 void Meter::begin(OpenInterval& interval, Instant now) {

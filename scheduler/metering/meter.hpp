@@ -59,6 +59,10 @@ class Meter {
   void close(SandboxId id, std::string reason, Instant ended, double rounding_usd);
   void close(SandboxId id, std::string reason) { close(id, std::move(reason), clock_.now(), 0); }
 
+  // Closes a lease that goes on from the last daemon, and turns out to have ended before it was adopted. The time that
+  // was counted after `ended` is taken back, from the ledger and from the tenant's spend.
+  void close_backdated(SandboxId id, std::string reason, WallTime ended);
+
   // Leases under way count up to the last heartbeat.
   [[nodiscard]] const TenantSpend& tenant_spend() const { return tenant_spend_; }
 
@@ -87,6 +91,7 @@ class Meter {
   WallTime wall_time_at_boot_ = clock_.to_wall_time({});
   SandboxId next_id_;
   std::unordered_map<SandboxId, OpenInterval> open_;
+  std::unordered_map<SandboxId, IntervalRow> inherited_;  // The first interval of each lease that has gone on.
   std::vector<SandboxId> unwritten_;  // Sandboxes whose open interval began or changed since the last commit.
   TenantSpend tenant_spend_;
   std::unique_ptr<Alarm> heartbeat_;

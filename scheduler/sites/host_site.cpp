@@ -43,8 +43,10 @@ std::optional<SandboxId> HostSite::open(const Template& spec, std::int64_t bytes
 }
 
 Task<> HostSite::close(SandboxId id, const char* reason) {
+  for (const auto& [name, backend] : backends_) {
+    if (const auto ended = backend->take_unseen_end(id)) co_return meter_.close_backdated(id, reason, *ended);
+  }
   meter_.close(id, reason);
-  co_return;
 }
 
 void HostSite::close_unadopted(SandboxId id) { meter_.close(id, "lost"); }

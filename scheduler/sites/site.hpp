@@ -72,6 +72,8 @@ class Site : public Backend {
   // Follows each `open`, after a failed start or the sandbox's `destroy`. Completes when the sandbox costs no more.
   [[nodiscard]] virtual Task<> close(SandboxId id, const char* reason) = 0;
 
+  // The sandbox has been kept or adopted, so it should last through `longest_gap` without a daemon.
+  virtual void note_kept(SandboxId /*id*/, Duration /*longest_gap*/) {}
   // The sandbox is left running for the next daemon, and no `close` follows.
   virtual void let_go(SandboxId /*id*/) {}
   // Takes the place of `close` for a lease of an earlier daemon for which `adopt` has returned null.

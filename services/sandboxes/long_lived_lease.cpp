@@ -70,6 +70,7 @@ void LongLivedSandbox::take_lease(LongLivedLease lease) {
   lease_ = std::make_shared<Lease>(std::move(lease.lease));
   slot_ = std::move(lease.slot);
   record_.lease = lease_->id();
+  lease_->site_state().site().note_kept(lease_->id(), with_.longest_gap);
   program_clock_ = lease_->shared_program_clock();
   program_began_ = program_clock_->now() - record_.program_age;
   reported_memory_kills_ = 0;

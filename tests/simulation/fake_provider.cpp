@@ -52,6 +52,10 @@ class FakeProvider final : public Provider {
     co_return sandbox;
   }
 
+  std::unique_ptr<Sandbox> adopt(SandboxId label, const Template& spec, const std::string& handle) override {
+    return guests_.adopt(label, spec, handle, /*is_frozen=*/false);
+  }
+
   Task<> renew(std::string id, Duration life, std::stop_token stop) override {
     co_await reach(id, stop);
     set_life(living(id), life);

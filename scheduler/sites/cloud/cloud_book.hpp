@@ -26,9 +26,10 @@ struct CloudSandbox {
   Phase phase = Phase::unordered;
 
   Duration life_needed{};         // How much life it must have left to be sure to outlast a run.
+  Duration longest_gap{};         // If it is kept: how much life it should have left, to outlast a restart.
   Instant renewable_from;         // No renewal is tried before this.
   Sandbox* connection = nullptr;  // Valid once it has started, and until it is ending.
-  bool is_ending = false;
+  bool is_ending = false;         // Or was let go. Either way, it is not renewed.
   bool is_out_of_budget = false;  // The budget refused its last renewal.
 };
 

@@ -195,6 +195,30 @@ void CloudSite::note_size(const Template& spec, const Instance& instance) {
                instance.memory_bytes / kMiB);
 }
 
+void CloudSite::note_kept(SandboxId id, Duration longest_gap) {
+  book_.all().at(id).longest_gap = longest_gap;
+  spawn(executor_, renew(id));
+}
+
+// The sandbox stays in the book, so that the last sweep spares it.
+void CloudSite::let_go(SandboxId id) { book_.all().at(id).is_ending = true; }
+
+std::unique_ptr<Sandbox> CloudSite::adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                          bool /*is_frozen*/) {
+  CloudSandbox& sandbox = book_.all().at(id);
+  std::unique_ptr<Sandbox> adopted = provider_->adopt(id, spec, handle);
+  if (!adopted) return nullptr;
+  reaper_.spare(id);
+  sandbox.is_ending = false;
+  sandbox.connection = adopted.get();
+  sandbox.life_needed = life_needed_for(spec);
+  sandbox.safe_until = clock_.now();  // The last daemon's last renewal may have failed, so one is due at once.
+  return adopted;
+}
+
+// The reaper has the sandbox among those left running, and closes its row. The tenant pays no more until then.
+void CloudSite::close_unadopted(SandboxId id) { meter_.enter(id, SandboxState::stopping, book_.at(id).usd_per_second); }
+
 // A sandbox that has idled for much of the plan's longest life would leave little of it to a long-lived lease.
 bool CloudSite::will_outlast_run(SandboxId id) const {
   const CloudSandbox& sandbox = book_.at(id);
@@ -210,7 +234,23 @@ Instant CloudSite::latest_end(SandboxId id) const {
 bool CloudSite::is_due(const CloudSandbox& sandbox) const {
   const Instant now = clock_.now();
   return sandbox.phase == CloudSandbox::Phase::known && !sandbox.is_ending && now >= sandbox.renewable_from &&
-         sandbox.safe_until - now < sandbox.life_needed + renew_every_;
+         sandbox.safe_until - now < std::max(sandbox.life_needed, sandbox.longest_gap) + renew_every_;
+}
+
+// Returns the life to ask for, with its money reserved, or nothing if there is to be no renewal now. A kept sandbox for
+// which the budget cannot cover a restart is renewed like any other.
+std::optional<Duration> CloudSite::reserve_renewal(CloudSandbox& sandbox) {
+  const Instant now = clock_.now();
+  for (const Duration needed : {std::max(sandbox.life_needed, sandbox.longest_gap), sandbox.life_needed}) {
+    const Duration life = life_for(needed, now - sandbox.began);
+    // To Daytona a life of 0 means for ever.
+    if (life <= Duration(0) || now + life <= sandbox.safe_until) return std::nullopt;
+    if (sandbox.safe_until - now >= needed + renew_every_) return std::nullopt;
+    const bool is_reserved = book_.reserve_until(sandbox, now + life + Provider::kCallDeadline);
+    sandbox.is_out_of_budget = !is_reserved && needed == sandbox.life_needed;
+    if (is_reserved) return life;
+  }
+  return std::nullopt;
 }
 
 void CloudSite::renew_those_due() {
@@ -227,12 +267,10 @@ void CloudSite::renew_those_due() {
 Task<> CloudSite::renew(SandboxId id) {
   CloudSandbox* sandbox = book_.find(id);
   if (sandbox == nullptr || !is_due(*sandbox)) co_return;
-  const Duration life = life_for(sandbox->life_needed, clock_.now() - sandbox->began);
   const Instant paid_until = sandbox->paid_until;
-  // To Daytona a life of 0 means for ever.
-  if (life <= Duration(0) || clock_.now() + life <= sandbox->safe_until) co_return;
-  sandbox->is_out_of_budget = !book_.reserve_until(*sandbox, clock_.now() + life + Provider::kCallDeadline);
-  if (sandbox->is_out_of_budget) co_return;
+  const std::optional<Duration> reserved = reserve_renewal(*sandbox);
+  if (!reserved) co_return;
+  const Duration life = *reserved;
   sandbox->renewable_from = Instant::max();
   const std::string provider_id = sandbox->row.provider_id;
 
@@ -252,8 +290,9 @@ Task<> CloudSite::renew(SandboxId id) {
 
   sandbox = book_.find(id);
   if (sandbox == nullptr) co_return;
-  const bool may_have_worked = !failure || failure->kind() == Kind::unclear;
-  if (!sandbox->is_ending) book_.correct_expiry(*sandbox, may_have_worked ? clock_.now() + life : paid_until);
+  Instant expiry = failure ? paid_until : clock_.now() + life;
+  if (failure && failure->kind() == Kind::unclear) expiry = std::max(expiry, clock_.now() + life);
+  if (!sandbox->is_ending) book_.correct_expiry(*sandbox, expiry);
   if (!failure) sandbox->safe_until = sent + life;
   sandbox->renewable_from = clock_.now() + std::max(renew_every_ / 8, failure ? failure->retry_after() : Duration(0));
   if (failure && !sandbox->is_ending) spdlog::warn("cannot renew {}: {}", provider_id, failure->what());

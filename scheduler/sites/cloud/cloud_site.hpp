@@ -33,7 +33,12 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
                                                        std::stop_token stop) override;
   Task<> close(SandboxId id, const char* reason) override { return reaper_.end(id, reason); }
 
-  void close_unadopted(SandboxId /*id*/) override {}  // The reaper has it among those left running.
+  void note_kept(SandboxId id, Duration longest_gap) override;
+  void let_go(SandboxId id) override;
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool is_frozen) override;
+  void close_unadopted(SandboxId id) override;
+
   void retire(const Template& spec) override { sizes_.erase(spec.name); }
   void begin_shutdown() override { reaper_.begin_shutdown(); }
   Task<> unprovision() override;
@@ -63,6 +68,7 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
   Task<> complete(Instance& instance, std::stop_token stop);
   void note_expiry(CloudSandbox& sandbox, const Instance& instance);
   void note_size(const Template& spec, const Instance& instance);
+  [[nodiscard]] std::optional<Duration> reserve_renewal(CloudSandbox& sandbox);
   void renew_those_due();
   Task<> renew(SandboxId id);
 

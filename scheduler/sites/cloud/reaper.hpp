@@ -19,6 +19,9 @@ class Reaper {
   // Completes when the provider has confirmed the end, and the sandbox's row is closed.
   [[nodiscard]] Task<> end(SandboxId id, const char* reason);
 
+  // Leaves a sandbox of an earlier daemon to its adopter. Call it before the first sweep.
+  void spare(SandboxId id) { unaccounted_.erase(id); }
+
   // How many sandboxes belong to no pool, and count against the account's limits all the same.
   [[nodiscard]] int strays() const { return static_cast<int>(unaccounted_.size()) + removals_; }
 
