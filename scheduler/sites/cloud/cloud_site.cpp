@@ -233,14 +233,22 @@ Instant CloudSite::latest_end(SandboxId id) const {
 
 bool CloudSite::is_due(const CloudSandbox& sandbox) const {
   const Instant now = clock_.now();
-  return sandbox.phase == CloudSandbox::Phase::known && !sandbox.is_ending && now >= sandbox.renewable_from &&
-         sandbox.safe_until - now < std::max(sandbox.life_needed, sandbox.longest_gap) + renew_every_;
+  if (sandbox.phase != CloudSandbox::Phase::known || sandbox.is_ending || now < sandbox.renewable_from) return false;
+  return sandbox.safe_until - now < std::max(sandbox.life_needed, sandbox.longest_gap) + renew_every_ ||
+         has_life_to_give_back(sandbox);
+}
+
+// Once a cap has been lowered below what is reserved, a kept sandbox gives back the life that was to cover a restart.
+bool CloudSite::has_life_to_give_back(const CloudSandbox& sandbox) const {
+  return is_over_cap_ && sandbox.longest_gap > sandbox.life_needed &&
+         sandbox.safe_until - clock_.now() > life_for(sandbox.life_needed, {});
 }
 
 // Returns the life to ask for, with its money reserved, or nothing if there is to be no renewal now. A kept sandbox for
 // which the budget cannot cover a restart is renewed like any other.
 std::optional<Duration> CloudSite::reserve_renewal(CloudSandbox& sandbox) {
   const Instant now = clock_.now();
+  if (has_life_to_give_back(sandbox)) return life_for(sandbox.life_needed, {});
   for (const Duration needed : {std::max(sandbox.life_needed, sandbox.longest_gap), sandbox.life_needed}) {
     const Duration life = life_for(needed, now - sandbox.began);
     // To Daytona a life of 0 means for ever.
@@ -256,6 +264,7 @@ std::optional<Duration> CloudSite::reserve_renewal(CloudSandbox& sandbox) {
 void CloudSite::renew_those_due() {
   const Instant next = clock_.now() + std::min<Duration>(1s, renew_every_ / 4);
   renewals_due_->set(next);
+  is_over_cap_ = book_.is_over_cap();
   for (auto& [id, sandbox] : book_.all()) {
     if (is_due(sandbox)) spawn(executor_, renew(id));
     // A provider that missed the expiry would go on billing for what no reservation covers.
@@ -291,7 +300,11 @@ Task<> CloudSite::renew(SandboxId id) {
   sandbox = book_.find(id);
   if (sandbox == nullptr) co_return;
   Instant expiry = failure ? paid_until : clock_.now() + life;
-  if (failure && failure->kind() == Kind::unclear) expiry = std::max(expiry, clock_.now() + life);
+  if (failure && failure->kind() == Kind::unclear) {
+    // Either life may hold now, and the new one can be the shorter.
+    expiry = std::max(expiry, clock_.now() + life);
+    sandbox->safe_until = std::min(sandbox->safe_until, sent + life);
+  }
   if (!sandbox->is_ending) book_.correct_expiry(*sandbox, expiry);
   if (!failure) sandbox->safe_until = sent + life;
   sandbox->renewable_from = clock_.now() + std::max(renew_every_ / 8, failure ? failure->retry_after() : Duration(0));

@@ -63,6 +63,7 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
   [[nodiscard]] Duration life_for(Duration life_needed, Duration age) const;
   [[nodiscard]] Duration first_reservation_for(const Template& spec) const;
   [[nodiscard]] bool is_due(const CloudSandbox& sandbox) const;
+  [[nodiscard]] bool has_life_to_give_back(const CloudSandbox& sandbox) const;
 
   Task<Instance> create(CloudSandbox& sandbox, const Template& spec);
   Task<> complete(Instance& instance, std::stop_token stop);
@@ -83,7 +84,8 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
   Duration longest_life_;
   std::map<std::string, Instance> sizes_;  // The size of each template's sandboxes, as the provider reported it.
   std::unique_ptr<Alarm> renewals_due_;
-  int renewals_ = 0;  // How many are under way.
+  bool is_over_cap_ = false;  // As of the last look for renewals that are due.
+  int renewals_ = 0;          // How many are under way.
   Condition renewed_;
 };
 
