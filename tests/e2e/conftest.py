@@ -135,6 +135,13 @@ def engine():
 
 
 @pytest.fixture(scope="session")
+def podman():
+    """As `engine`, for a real Podman. Put its tests in the group "podman"."""
+    with throwaway_engine("--podman") as host:
+        yield host
+
+
+@pytest.fixture(scope="session")
 def provider(tmp_path_factory):
     """The daemon that makes the real sandboxes behind the stand-ins for E2B and Daytona."""
     with clouds.provider(tmp_path_factory.mktemp("provider")) as daemon:

@@ -31,6 +31,18 @@ def docker(engine, *arguments):
     return subprocess.run(["docker", *arguments], env=environment, capture_output=True, text=True, check=True).stdout
 
 
+def label_filter(daemon):
+    return "--filter=label=sandfleet.installation=" + (daemon.data_dir / "installation").read_text().strip()
+
+
+def containers_of(engine, daemon):
+    return docker(engine, "ps", "--all", "--quiet", label_filter(daemon)).split()
+
+
+def volumes_of(engine, daemon):
+    return docker(engine, "volume", "ls", "--quiet", label_filter(daemon)).split()
+
+
 def make_certificates(folder, server_name="IP:127.0.0.1"):
     """Makes a certificate authority and certificates for a server and a client, with Docker's file names."""
     def make(key, certificate, name, *more):

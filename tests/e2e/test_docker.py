@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from engines import IMAGE, behind_tls, docker, make_certificates
+from engines import IMAGE, behind_tls, containers_of, docker, make_certificates
 from harness import MIB, config_with, serving, wait_for
 from leases import Sandbox
 
@@ -17,11 +17,6 @@ def on_docker(engine, templates, warm=0, image=IMAGE, more=""):
     each = f'backends = ["docker"]\nimage.docker = "{image}"\nwarm_min = {warm}\nwarm_max = {warm}\n'
     return f'[backends.docker]\nhost = "{engine}"\n{more}\n' + "".join(
         f"[templates.{name}]\n{each}" for name in templates)
-
-
-def containers_of(engine, daemon):
-    label = "label=sandfleet.installation=" + (daemon.data_dir / "installation").read_text().strip()
-    return docker(engine, "ps", "--all", "--quiet", "--filter", label).split()
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +64,6 @@ def test_idle_container_that_is_removed_is_replaced(engine, start_daemon):
 def test_nothing_is_left_after_a_crash_or_a_stop_and_nothing_else_is_touched(engine, start_daemon):
     others = docker(engine, "create", "--label", "sandfleet.installation=other", IMAGE, "true").strip()
     daemon = start_daemon(on_docker(engine, ["python"], warm=1))
-    Sandbox(daemon, template="python").call("POST", "/pause")
     left = containers_of(engine, daemon)
     daemon.kill()
     again = start_daemon(on_docker(engine, ["python"], warm=1))

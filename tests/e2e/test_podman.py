@@ -2,17 +2,11 @@
 
 import pytest
 
-from engines import IMAGE, throwaway_engine
+from engines import IMAGE
 from harness import MIB, config_with, serving
 from leases import Sandbox
 
 pytestmark = pytest.mark.xdist_group("podman")
-
-
-@pytest.fixture(scope="module")
-def podman():
-    with throwaway_engine("--podman") as host:
-        yield host
 
 
 def on_podman(host, runtime=None):

@@ -37,7 +37,7 @@ def test_nothing_of_a_users_reaches_a_providers_logs(cloud, start_daemon):
     assert sandbox.value("'private-cell'") == "'private-cell'"
 
     logged = b"\n".join(reading for entry in cloud.log for reading in readings(entry))
-    assert b"/guest put 1 " in logged
+    assert b"/guest put 0 1 " in logged
     assert set(re.findall(rb"private-[a-z]+", logged)) == set()
 
 

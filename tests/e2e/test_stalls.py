@@ -97,6 +97,7 @@ def test_stall_does_not_count_against_a_time_limit(remote):
             }
             time.sleep(STALL_S)  # The fault itself: it must outlast the limits.
         assert {name: each.result()["status"] for name, each in work.items()} == dict.fromkeys(work, "ok")
+    sandbox.call("DELETE")
 
 
 def test_sandbox_that_ends_while_its_provider_is_silent_is_lost(e2b, start_daemon):
