@@ -33,7 +33,12 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
                                                        std::stop_token stop) override;
   Task<> close(SandboxId id, const char* reason) override { return reaper_.end(id, reason); }
 
-  void close_unadopted(SandboxId /*id*/) override {}  // The reaper has it among those left running.
+  void note_kept(SandboxId id, Duration longest_gap) override;
+  void let_go(SandboxId id) override;
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool is_frozen) override;
+  void close_unadopted(SandboxId id) override;
+
   void retire(const Template& spec) override { sizes_.erase(spec.name); }
   void begin_shutdown() override { reaper_.begin_shutdown(); }
   Task<> unprovision() override;
@@ -58,11 +63,13 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
   [[nodiscard]] Duration life_for(Duration life_needed, Duration age) const;
   [[nodiscard]] Duration first_reservation_for(const Template& spec) const;
   [[nodiscard]] bool is_due(const CloudSandbox& sandbox) const;
+  [[nodiscard]] bool has_life_to_give_back(const CloudSandbox& sandbox) const;
 
   Task<Instance> create(CloudSandbox& sandbox, const Template& spec);
   Task<> complete(Instance& instance, std::stop_token stop);
   void note_expiry(CloudSandbox& sandbox, const Instance& instance);
   void note_size(const Template& spec, const Instance& instance);
+  [[nodiscard]] std::optional<Duration> reserve_renewal(CloudSandbox& sandbox);
   void renew_those_due();
   Task<> renew(SandboxId id);
 
@@ -77,7 +84,8 @@ class CloudSite final : public Site, private StartLimits, private SandboxExpiry,
   Duration longest_life_;
   std::map<std::string, Instance> sizes_;  // The size of each template's sandboxes, as the provider reported it.
   std::unique_ptr<Alarm> renewals_due_;
-  int renewals_ = 0;  // How many are under way.
+  bool is_over_cap_ = false;  // As of the last look for renewals that are due.
+  int renewals_ = 0;          // How many are under way.
   Condition renewed_;
 };
 
