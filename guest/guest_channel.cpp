@@ -1,5 +1,6 @@
 #include "guest/guest_channel.hpp"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -48,8 +49,12 @@ void GuestChannel::flush() {
   while (is_open() && !outgoing_.empty()) {
     const ssize_t size = TEMP_FAILURE_RETRY(::write(output_fd(), outgoing_.data(), outgoing_.size()));
     if (size < 0 && errno == EAGAIN) return;
-    if (size < 0) ends_ = {};
-    if (size > 0) outgoing_.erase(0, size);
+    if (size < 0) {
+      // A socket stays open until `receive` has had the daemon's last frames, such as input that it has acknowledged.
+      if (ends_.output || ::shutdown(fd(), SHUT_RDWR) != 0) ends_ = {};
+      break;
+    }
+    outgoing_.erase(0, size);
   }
   outgoing_.clear();
 }

@@ -110,7 +110,8 @@ void audit_cloud(World& world, const std::vector<Row>& rows) {
       if (real.ends >= blackout.from && real.ends <= blackout.until)
         unknown = count == 0 ? time : real.ends - blackout.from;
     }
-    Duration most = real.is_disturbed ? real.expires - real.began + 60s : time + (2 * kUsualLatency) + 1us;
+    Duration most = real.is_disturbed || real.is_between_daemons ? real.expires - real.began + 60s
+                                                                 : time + (2 * kUsualLatency) + 1us;
     if (!world.skews.empty())
       most += real.began - real.ordered;  // Its reported start may have been out of the question.
     check_time(world, id, charged, time - unknown - credible_skew(world, time), most);

@@ -29,12 +29,15 @@ void Clients::check(const Client& client, bool holds, const char* otherwise) {
 
 Clients::Client& Clients::add_client() {
   constexpr std::array kTenants{kLimitedTenant, kFrugalTenant, "other", "other"};
-  return clients_.emplace_back(Client{.options = {.template_name = "own",
-                                                  .payer = {kTenants.at(world_.dice.below(kTenants.size()))},
-                                                  .time_to_live = 1s + world_.dice.up_to(kLongestLife - 1s),
-                                                  .pauses_on_expiry = world_.dice.percent(30),
-                                                  .resumes_on_use = world_.dice.percent(30),
-                                                  .idempotency_key = std::to_string(clients_.size())}});
+  SandboxOptions options{.template_name = "own",
+                         .payer = {kTenants.at(world_.dice.below(kTenants.size()))},
+                         .time_to_live = 1s + world_.dice.up_to(kLongestLife - 1s),
+                         .pauses_on_expiry = world_.dice.percent(30),
+                         .resumes_on_use = world_.dice.percent(30),
+                         .idempotency_key = std::to_string(clients_.size())};
+  if (options.payer.tenant != kFrugalTenant && !options.pauses_on_expiry && world_.dice.percent(35))
+    options.template_name = "rented";
+  return clients_.emplace_back(Client{std::move(options)});
 }
 
 void Clients::call(Life& daemon) {
@@ -99,7 +102,7 @@ Task<> Clients::change(Life& daemon, Client& client, Verb verb, Shared sandbox) 
   } else if (verb == Verb::remove) {
     client.has_asked_to_delete = true;
     co_await sandbox->delete_for_client();
-    client.is_deleted = true;
+    client.deleted = world_.clock.now();
     if (client.unfinished_resumes == 0) client.last_cost_usd = sandbox->cost_usd();
   } else if (verb == Verb::resume) {
     ++client.unfinished_resumes;
@@ -109,7 +112,7 @@ Task<> Clients::change(Life& daemon, Client& client, Verb verb, Shared sandbox) 
     client.unfinished_resumes += int{may_resume};
     const LongLivedSandbox::InUse in_use = co_await sandbox->begin_use(daemon.cancellation());
     client.unfinished_resumes -= int{may_resume};
-    const HostSandbox* holder = world_.holder_of(client.id);
+    const KeptSandbox* holder = world_.holder_of(client.id);
     if (holder == nullptr || holder->command) co_return;  // A fake guest runs one process at a time.
     CommandRequest request{.argv = {"sleep"}};
     co_await sandbox->commands().start(std::move(request), "", /*keeps_input_open=*/false, daemon.cancellation());
@@ -117,7 +120,7 @@ Task<> Clients::change(Life& daemon, Client& client, Verb verb, Shared sandbox) 
 }
 
 void Clients::note_reply(Client& client, const LongLivedSandbox& sandbox) {
-  const HostSandbox* holder = world_.holder_of(client.id);
+  const KeptSandbox* holder = world_.holder_of(client.id);
   if (holder == nullptr && !sandbox.is_saved()) return;  // The daemon has yet to notice a loss.
   client.reply = {is_held_paused(sandbox), world_.clock.to_instant(sandbox.expires()), sandbox.processes_lost(),
                   holder};
@@ -129,12 +132,12 @@ void Clients::observe(Life& daemon) {
   for (Client& client : clients_) {
     if (client.id.empty()) continue;
     const Shared sandbox = find_sandbox(daemon, client.id);
-    check(client, !client.is_deleted || !sandbox, "has come back from its deletion");
+    check(client, !client.deleted || !sandbox, "has come back from its deletion");
     if (client.is_gone) continue;
     const bool may_be_gone = client.has_asked_to_delete || now >= client.lives_until ||
-                             world_.worker.destroyed.contains(client.id) ||
-                             daemon.is_over_budget(client.options.payer.tenant);
-    check(client, may_be_gone || (sandbox && world_.worker.saved.contains(client.id)), "was lost before its expiry");
+                             world_.destroyed.contains(client.id) || daemon.is_over_budget(client.options.payer.tenant);
+    check(client, may_be_gone || (sandbox && (client.is_in_cloud() || world_.worker.saved.contains(client.id))),
+          "was lost before its expiry");
     client.is_gone = !sandbox;
     if (!sandbox) continue;
     if (client.reply) check_reply(client, *client.reply, *sandbox);
@@ -147,7 +150,7 @@ void Clients::check_reply(const Client& client, const Reply& reply, const LongLi
   const std::optional<Instant> struck = reply.holder == nullptr ? std::nullopt : reply.holder->struck;
   if (reply.is_paused) {
     check(client, sandbox.is_paused(), "is no longer paused");
-    const HostSandbox* holder = world_.holder_of(client.id);
+    const KeptSandbox* holder = world_.holder_of(client.id);
     check(client, holder == nullptr || holder->is_frozen, "runs while it is paused");
   }
   if (!reply.is_paused && struck && *struck <= reply.expires + kLateness) {
@@ -166,7 +169,7 @@ void Clients::check_reply(const Client& client, const Reply& reply, const LongLi
 }
 
 void Clients::check_command(LongLivedSandbox& sandbox) {
-  const HostSandbox* holder = world_.holder_of(sandbox.identity().id);
+  const KeptSandbox* holder = world_.holder_of(sandbox.identity().id);
   if (holder == nullptr || !holder->command || holder->guest == nullptr || holder->guest->is_frozen) return;
   const auto& commands = sandbox.commands().all();
   const auto known = commands.find(holder->command->pid);
@@ -178,7 +181,7 @@ void Clients::check_command(LongLivedSandbox& sandbox) {
 void Clients::check_holdings(Life& daemon) {
   std::set<std::string> listed;
   for (const Shared& sandbox : daemon.list_sandboxes()) {
-    listed.insert(sandbox->identity().id);
+    if (sandbox->spec().backend == "local") listed.insert(sandbox->identity().id);
     world_.check(sandbox->has_processes() == (world_.holder_of(sandbox->identity().id) != nullptr),
                  "the daemon and the worker disagree on whether a sandbox has processes");
   }
@@ -206,14 +209,16 @@ void Clients::check_costs() {
       return std::stod(world_.ledger.rows(query).at(0));
     };
     // A lease ends only once a freeze that is under way has been answered. If the daemon is killed before it can write
-    // that end, the ledger goes by the worker's, which is after the teardown.
-    const auto is_unwritten = [&client, this](const auto& each) {
-      const HostSandbox& sandbox = each.second;
-      return sandbox.name == client.id && std::ranges::any_of(world_.crashes, [&](const auto& crash) {
-               return sandbox.ended >= crash.second.from && sandbox.ended <= crash.second.until;
-             });
+    // that end, the ledger goes by the worker's, which is after the teardown, or in a cloud by the last heartbeat.
+    const auto is_unwritten = [this](std::optional<Instant> end) {
+      return std::ranges::any_of(
+          world_.crashes, [end](const auto& crash) { return end >= crash.second.from && end <= crash.second.until; });
     };
-    const Duration margin = std::ranges::any_of(world_.on_host, is_unwritten) ? kSlowTeardown : kWorkerLatency;
+    if (client.is_in_cloud() && is_unwritten(client.deleted)) continue;
+    Duration margin = kWorkerLatency;
+    for (const auto& [id, sandbox] : world_.on_host) {
+      if (sandbox.name == client.id && is_unwritten(sandbox.ended)) margin = kSlowTeardown;
+    }
     const double most_usd = ask("count(DISTINCT sandbox_id) * max(usd_per_second)") * to_seconds(margin);
     const double uncounted_usd = ask("total(duration_us * usd_per_second) / 1e6") - *client.last_cost_usd;
     check(client, uncounted_usd > -1e-12 && uncounted_usd <= most_usd, "has a cost that is not the ledger's");

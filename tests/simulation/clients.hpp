@@ -30,11 +30,13 @@ class Clients {
     bool is_paused = false;  // An idle pause does not count, as the next call ends it.
     Instant expires;
     std::optional<WallTime> processes_lost;
-    const HostSandbox* holder = nullptr;
+    const KeptSandbox* holder = nullptr;
   };
 
   // One client, and the one sandbox that it asks for.
   struct Client {
+    [[nodiscard]] bool is_in_cloud() const { return options.template_name == "rented"; }
+
     SandboxOptions options;
     std::string id;  // Empty until a create has been acknowledged.
     std::string label;
@@ -44,7 +46,7 @@ class Clients {
     std::optional<Reply> reply;
     Instant lives_until;  // The earliest end that any of its calls allows, acknowledged or not.
     bool has_asked_to_delete = false;
-    bool is_deleted = false;
+    std::optional<Instant> deleted;  // When a delete was acknowledged.
     bool is_gone = false;
     int unfinished_resumes = 0;  // One that fails may have taken a lease, which is in the ledger alone.
     std::optional<double> last_cost_usd;

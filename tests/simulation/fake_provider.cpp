@@ -9,7 +9,16 @@ using Kind = ProviderError::Kind;
 
 class FakeProvider final : public Provider {
  public:
-  FakeProvider(World& world, Clock& clock, FakeBackend& guests) : world_(world), clock_(clock), guests_(guests) {}
+  FakeProvider(World& world, Clock& clock, FakeBackend& guests) : world_(world), clock_(clock), guests_(guests) {
+    guests.on_keep = [this](FakeGuest& guest, KeepRequest request) { return keep(guest, std::move(request)); };
+    guests.on_freeze = [](FakeGuest& /*guest*/, bool is_frozen) { return refuse_to_pause(is_frozen); };
+    guests.on_adopt = [](FakeGuest& /*guest*/) { return true; };
+    // Without a daemon a kept guest ends after the longest gap, which a daemon can count only from the last heartbeat.
+    for (auto& [id, sandbox] : world.in_cloud) {
+      if (clock.now() - world.last_end.until > kLongestGap) sandbox.has_guest_ended = true;
+      if (clock.now() - world.last_end.from > kLongestGap) world.destroyed.insert(sandbox.name);
+    }
+  }
 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& /*spec*/) const override { return {}; }
   [[nodiscard]] Duration round_trip() const override { return kUsualLatency; }
@@ -33,8 +42,12 @@ class FakeProvider final : public Provider {
     world_.check(std::ranges::count_if(world_.in_cloud, is_alive) < kMostInCloud, "the plan's limit was passed");
     const std::string id = fmt::format("i{}", world_.in_cloud.size());
     CloudSandbox& made = world_.in_cloud[id];
-    made = {.label = label, .template_name = spec.name, .ordered = ordered, .began = clock_.now()};
-    made.expiry = world_.clock.make_alarm([&made] {
+    made.label = label;
+    made.template_name = spec.name;
+    made.ordered = ordered;
+    made.began = clock_.now();
+    made.expiry = world_.clock.make_alarm([&made, &world = world_] {
+      if (made.ends == made.expires) world.destroyed.insert(made.name);
       if (made.guest != nullptr) made.guest->die();
     });
     set_life(made, life);
@@ -53,7 +66,17 @@ class FakeProvider final : public Provider {
   }
 
   std::unique_ptr<Sandbox> adopt(SandboxId label, const Template& spec, const std::string& handle) override {
-    return guests_.adopt(label, spec, handle, /*is_frozen=*/false);
+    CloudSandbox& kept = world_.in_cloud.at(handle);
+    const bool is_running = kept.is_running(clock_.now());
+    std::unique_ptr<Sandbox> sandbox = guests_.adopt(label, spec, handle, /*is_frozen=*/false);
+    world_.note_adoption(kept, guests_.guests.back());
+    if (is_running) {
+      ++world_.events["an adopted cloud sandbox"];
+      kept.is_between_daemons = false;
+    } else {
+      kept.guest->die();
+    }
+    return sandbox;
   }
 
   Task<> renew(std::string id, Duration life, std::stop_token stop) override {
@@ -87,6 +110,22 @@ class FakeProvider final : public Provider {
   }
 
  private:
+  Task<Kept> keep(FakeGuest& guest, KeepRequest request) {
+    Kept kept;
+    for (auto& [id, sandbox] : world_.in_cloud) {
+      if (sandbox.guest != &guest) continue;
+      sandbox.name = request.name;
+      kept.handle = id;
+    }
+    co_await sleep(clock_, world_.dice.up_to(kUsualLatency));
+    co_return kept;
+  }
+
+  static Task<> refuse_to_pause(bool is_frozen) {
+    if (is_frozen) throw Refused(RefusalCode::unsupported, "a cloud sandbox cannot be paused");
+    co_return;
+  }
+
   void note_create() {
     std::erase_if(recent_creates_, [this](Instant sent) { return clock_.now() - sent >= 1s; });
     recent_creates_.push_back(clock_.now());

@@ -64,14 +64,8 @@ Task<> FakeWorkerLink::set_frozen(FakeGuest& guest, bool is_frozen) {
 bool FakeWorkerLink::adopt(FakeGuest& guest) {
   HostSandbox& sandbox = world_.on_host.at(guest.id);
   if (sandbox.ended) return false;
-  world_.check(sandbox.guest == nullptr, fmt::format("sandbox {} was adopted twice", guest.id));
   ++world_.events[guest.is_frozen ? "an adopted paused sandbox" : "an adopted sandbox"];
-  sandbox.guest = &guest;
-  sandbox.is_frozen = guest.is_frozen;
-  if (!sandbox.command) return true;
-  ++world_.events["an adopted command"];
-  guest.processes.resize(sandbox.command->pid);
-  guest.note = sandbox.command->note;
+  world_.note_adoption(sandbox, guest);
   return true;
 }
 

@@ -73,7 +73,7 @@ Life::Life(World& world, int number)
   local_.on_process = rented_.on_process = [this](FakeGuest& guest) {
     return guest.processes.back().command ? begin_command(guest) : run_program(guest);
   };
-  local_.on_signal = [this](FakeGuest& guest) { time_out_command(guest); };
+  local_.on_signal = rented_.on_signal = [this](FakeGuest& guest) { time_out_command(guest); };
   adopt();
 }
 
@@ -108,8 +108,8 @@ void Life::check_tenants() {
 }
 
 void Life::begin_command(FakeGuest& guest) {
-  std::optional<RunningCommand>& command = world_.on_host.at(guest.id).command;
-  command = {static_cast<int>(guest.processes.size()), guest.note, now(), world_.on_host.at(guest.id).is_frozen};
+  std::optional<RunningCommand>& command = world_.sandbox_of(guest).command;
+  command = {static_cast<int>(guest.processes.size()), guest.note, now(), world_.sandbox_of(guest).is_frozen};
   if (world_.dice.percent(60)) return;  // The command runs until its timeout.
   programs_.push_back(after(world_.dice.up_to(kTimeout / 2), [&command, &guest] {
     if (guest.is_dead) return;
@@ -119,7 +119,7 @@ void Life::begin_command(FakeGuest& guest) {
 }
 
 void Life::time_out_command(FakeGuest& guest) {
-  const std::optional<RunningCommand> command = std::exchange(world_.on_host.at(guest.id).command, std::nullopt);
+  const std::optional<RunningCommand> command = std::exchange(world_.sandbox_of(guest).command, std::nullopt);
   if (!command) return;
   world_.check(now() >= command->began + kTimeout, "a command was killed before its timeout");
   if (command->began < began_) ++world_.events["an adopted command's timeout"];
@@ -167,7 +167,7 @@ void Life::misbehave(FakeBackend& backend) {
 }
 
 void Life::note_start(SandboxId id) {
-  world_.check(world_.on_host.emplace(id, HostSandbox{now()}).second, fmt::format("the id {} was used twice", id));
+  world_.check(world_.on_host.emplace(id, HostSandbox{{}, now()}).second, fmt::format("the id {} was used twice", id));
   world_.check(local_.alive < kMostOnHost, "the host's limit was passed");
   world_.check(bases_.alive * bases_.bytes <= kGiB, "bases passed the host's memory");
   misbehave(local_);
@@ -212,7 +212,13 @@ void Life::lose_a_sandbox() {
   if (!bases_.bases.empty() && world_.fault("a lost zygote", 20)) {
     bases_.bases.back().die();
   } else if (newer < guests.size()) {
-    guests[guests.size() - 1 - newer].die();
+    FakeGuest& guest = guests[guests.size() - 1 - newer];
+    guest.die();
+    if (&guests == &rented_.guests && !guest.is_let_go) {
+      for (const auto& [id, sandbox] : world_.in_cloud) {
+        if (sandbox.guest == &guest) world_.destroyed.insert(sandbox.name);
+      }
+    }
   }
   for (HostSandbox* sandbox : running) {
     if (!sandbox->is_running()) sandbox->struck = now();
@@ -224,7 +230,7 @@ void Life::lose_the_worker() {
     // As on a worker without disks, whose files are in memory.
     if (sandbox.name.empty() || !sandbox.is_running() || !world_.fault("files lost with the worker", 20)) continue;
     world_.worker.saved.erase(sandbox.name);
-    world_.worker.destroyed.insert(sandbox.name);
+    world_.destroyed.insert(sandbox.name);
   }
   end_worker(world_);
   if (is_over_) return;
@@ -257,6 +263,9 @@ Task<> Life::shut_down(bool is_cut_short) {
   for (auto& [id, sandbox] : world_.on_host) {
     if (departure_ == Departure::stop && sandbox.is_running()) sandbox.struck = now();
   }
+  for (const auto& [id, sandbox] : world_.in_cloud) {
+    if (departure_ == Departure::stop) world_.destroyed.insert(sandbox.name);  // It can be neither saved nor paused.
+  }
   sandboxes_.depart(departure_);
   giving_up_.request_stop();
   co_await scheduler_.drain();
@@ -282,8 +291,16 @@ void Life::end() {
   ledger_queue_.reset();
   ledger_.reset();
   if (broken_since_) world_.ledger.repair();
-  const Instant unknown_from = broken_since_.value_or(now()) - Meter::kHeartbeat - (4 * kUsualLatency);
-  for (auto& [id, sandbox] : world_.in_cloud) sandbox.is_disturbed |= sandbox.ends >= unknown_from;
+  world_.last_end = {broken_since_.value_or(now()) - Meter::kHeartbeat, now()};
+  for (auto& [id, sandbox] : world_.in_cloud) {
+    if (!sandbox.name.empty() && sandbox.is_running(now())) {
+      sandbox.is_between_daemons = true;
+    } else {
+      sandbox.is_disturbed |= sandbox.ends >= world_.last_end.from - (4 * kUsualLatency);
+      sandbox.has_guest_ended = true;
+    }
+    sandbox.guest = nullptr;
+  }
 }
 
 }  // namespace sandfleet::test

@@ -56,39 +56,44 @@ struct RunningCommand {
   bool was_frozen = false;
 };
 
-struct HostSandbox {
-  [[nodiscard]] bool is_running() const { return !ended && (guest == nullptr || !guest->is_dead || guest->is_let_go); }
+// What a sandbox on the host and one in the cloud have in common. It matters only once the sandbox is kept.
+struct KeptSandbox {
+  [[nodiscard]] bool has_live_guest() const { return guest == nullptr || !guest->is_dead || guest->is_let_go; }
+
+  std::string name;
+  FakeGuest* guest = nullptr;     // As the present daemon sees it.
+  std::optional<Instant> struck;  // On the host: when a fault or a stop ended its processes.
+  bool is_frozen = false;
+  std::optional<RunningCommand> command;
+};
+
+struct HostSandbox : KeptSandbox {
+  [[nodiscard]] bool is_running() const { return !ended && has_live_guest(); }
 
   Instant began;
   std::optional<Instant> ended;
-
-  // The rest is for a sandbox that is kept.
-  std::string name;
-  FakeGuest* guest = nullptr;     // As the present daemon sees it.
-  std::optional<Instant> struck;  // When a fault or a stop ended its processes.
-  bool is_frozen = false;
-  std::optional<RunningCommand> command;
 };
 
 // What the worker holds besides its sandboxes. A killed worker leaves it all to the next.
 struct WorkerState {
   std::set<std::string> saved;
-  std::set<std::string> destroyed;  // The names of files that a fault has taken.
   std::map<SandboxId, WallTime> ends;
   std::unique_ptr<Alarm> deadline;  // Set while there is no daemon.
 };
 
-struct CloudSandbox {
+struct CloudSandbox : KeptSandbox {
   [[nodiscard]] bool is_alive(Instant now) const { return now < ends; }
+  [[nodiscard]] bool is_running(Instant now) const { return is_alive(now) && !has_guest_ended && has_live_guest(); }
 
   SandboxId label = 0;
   std::string template_name;
   Instant ordered;
   Instant began;
   Instant expires;
-  Instant ends;               // At its expiry, unless it is removed.
-  bool is_disturbed = false;  // A fault or a restart has kept the daemon from seeing its end at once.
-  FakeGuest* guest = nullptr;
+  Instant ends;                     // At its expiry, unless it is removed.
+  bool is_disturbed = false;        // A fault or a restart has kept the daemon from seeing its end at once.
+  bool is_between_daemons = false;  // It is kept, and no daemon has adopted it since the last one ended.
+  bool has_guest_ended = false;
   std::unique_ptr<Alarm> expiry;
 };
 
@@ -118,12 +123,33 @@ struct World {
     if (!holds) violations.push_back(otherwise);
   }
 
-  // The running sandbox that has the files of that name, or null.
-  [[nodiscard]] const HostSandbox* holder_of(const std::string& name) const {
-    for (const auto& [id, sandbox] : on_host) {
+  // The running sandbox that is kept under that name, or null.
+  [[nodiscard]] KeptSandbox* holder_of(const std::string& name) {
+    for (auto& [id, sandbox] : on_host) {
       if (sandbox.name == name && sandbox.is_running()) return &sandbox;
     }
+    for (auto& [id, sandbox] : in_cloud) {
+      if (sandbox.name == name && sandbox.is_running(clock.now())) return &sandbox;
+    }
     return nullptr;
+  }
+
+  [[nodiscard]] KeptSandbox& sandbox_of(const FakeGuest& guest) {
+    for (auto& [id, sandbox] : in_cloud) {
+      if (sandbox.guest == &guest) return sandbox;
+    }
+    return on_host.at(guest.id);
+  }
+
+  // Joins a sandbox to the guest by which a new daemon sees it.
+  void note_adoption(KeptSandbox& sandbox, FakeGuest& guest) {
+    check(sandbox.guest == nullptr, fmt::format("sandbox {} was adopted twice", guest.id));
+    sandbox.guest = &guest;
+    sandbox.is_frozen = guest.is_frozen;
+    if (!sandbox.command) return;
+    ++events["an adopted command"];
+    guest.processes.resize(sandbox.command->pid);
+    guest.note = sandbox.command->note;
   }
 
   Dice dice;
@@ -137,6 +163,8 @@ struct World {
 
   std::map<SandboxId, HostSandbox> on_host;
   WorkerState worker;
+  std::set<std::string> destroyed;  // The long-lived sandboxes that a fault has given a daemon cause to end.
+  Blackout last_end;                // Of the last daemon, also if it stopped in order.
   std::map<std::string, CloudSandbox> in_cloud;
   std::map<SandboxId, bool> was_surely_refused;  // For each that the daemon asked the cloud for.
   std::deque<Request> requests;                  // A run's code is its place here.
