@@ -74,11 +74,13 @@ void audit_host(World& world, const std::vector<Row>& rows) {
     if (row.is_rented) continue;
     const auto real = world.on_host.find(row.id);
     Duration time{};
+    Duration unwatched{};
     if (real != world.on_host.end()) {
       ++found;
+      unwatched = real->second.unwatched;
       time = real->second.ended.value_or(Instant::max()) - real->second.began;
     }
-    check_time(world, fmt::format("sandbox {}", row.id), row.time, time, time);
+    check_time(world, fmt::format("sandbox {}", row.id), row.time, time, time + unwatched);
   }
   world.check(found == world.on_host.size(), "a sandbox on the host has no row");
 }
@@ -112,6 +114,8 @@ void audit_cloud(World& world, const std::vector<Row>& rows) {
     }
     Duration most = real.is_disturbed || real.is_between_daemons ? real.expires - real.began + 60s
                                                                  : time + (2 * kUsualLatency) + 1us;
+    // A renewal that is not answered may have worked, and for a kept sandbox it asks for the longest gap too.
+    if (real.is_disturbed && !real.name.empty()) most += kLongestGap;
     if (!world.skews.empty())
       most += real.began - real.ordered;  // Its reported start may have been out of the question.
     check_time(world, id, charged, time - unknown - credible_skew(world, time), most);

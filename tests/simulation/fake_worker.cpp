@@ -49,6 +49,7 @@ Task<Kept> FakeWorkerLink::keep(FakeGuest& guest, KeepRequest request) {
   sandbox.name = request.name;
   sandbox.guest = &guest;
   world_.worker.saved.insert(request.name);
+  if (on_kept) on_kept();
   co_await travel();
   const Kept kept{.ends_unseen = false};
   co_return kept;
@@ -79,6 +80,8 @@ void FakeWorkerLink::discard(const std::string& name) { world_.worker.saved.eras
 void FakeWorkerLink::close(bool stops_worker) {
   for (auto& [id, sandbox] : world_.on_host) {
     if (sandbox.name.empty() || !sandbox.is_running()) end_on_host(world_, id);
+    if (sandbox.ended && sandbox.guest != nullptr && sandbox.guest->is_let_go)
+      sandbox.unwatched = clock_.now() - *sandbox.ended;
     sandbox.guest = nullptr;
   }
   if (stops_worker) return end_worker(world_);

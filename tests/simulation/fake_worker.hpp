@@ -20,6 +20,8 @@ class FakeWorkerLink final : public SavedFiles {
   // The daemon is gone. The worker ends what is not kept, and the rest after the longest gap or with `stops_worker`.
   void close(bool stops_worker);
 
+  std::function<void()> on_kept;  // The worker has kept a sandbox, and the daemon has yet to hear of that.
+
  private:
   Task<Kept> keep(FakeGuest& guest, KeepRequest request);
   Task<> set_frozen(FakeGuest& guest, bool is_frozen);

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "async/sleep.hpp"
 #include "daemon/survivors.hpp"
 #include "tests/simulation/fake_provider.hpp"
 
@@ -74,6 +75,9 @@ Life::Life(World& world, int number)
     return guest.processes.back().command ? begin_command(guest) : run_program(guest);
   };
   local_.on_signal = rented_.on_signal = [this](FakeGuest& guest) { time_out_command(guest); };
+  worker_.on_kept = [this] {
+    if (!is_doomed() && world_.fault("a kill after a keep", 4)) crash_after(world_.dice.below(20));
+  };
   adopt();
 }
 
@@ -134,7 +138,6 @@ void Life::serve(Task<> call) {
 Task<> Life::count_call(Task<> call) {
   co_await std::move(call);
   --calls_;
-  call_ended_.notify();
 }
 
 std::unique_ptr<Alarm> Life::make_alarm(std::function<void()> ring) {
@@ -258,7 +261,12 @@ void Life::stop(Departure how, bool is_cut_short) {
 
 Task<> Life::shut_down(bool is_cut_short) {
   takes_calls_ = is_cut_short;
-  while (calls_ > 0 && !is_cut_short) co_await call_ended_.wait();
+  // The daemon lets its sandboxes go only when no request is waiting for the room that they still take.
+  while (!is_cut_short && (calls_ > 0 || (sandboxes_.count() > 0 && scheduler_.queued() > 0)))
+    co_await sleep(*this, 50ms);
+  for (Request& request : world_.requests) {
+    if (is_cut_short && request.life == number_) request.cancel.request_stop();
+  }
   has_departed_ = true;
   for (auto& [id, sandbox] : world_.on_host) {
     if (departure_ == Departure::stop && sandbox.is_running()) sandbox.struck = now();
@@ -270,7 +278,7 @@ Task<> Life::shut_down(bool is_cut_short) {
   giving_up_.request_stop();
   co_await scheduler_.drain();
   takes_calls_ = false;
-  while (calls_ > 0) co_await call_ended_.wait();
+  while (calls_ > 0) co_await sleep(*this, 50ms);
   co_await cloud_.unprovision();
   const auto written = co_await meter_->finish();
   co_await records_.finish();

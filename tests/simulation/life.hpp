@@ -75,7 +75,6 @@ class Life final : public Clock {
   bool takes_calls_ = true;
   Departure departure_ = Departure::restart;
   int calls_ = 0;
-  Condition call_ended_;
   std::stop_source giving_up_;
   Instant began_ = now();
   bool was_budget_spent_ = false;  // That of the frugal tenant, by the ledger at this daemon's start.

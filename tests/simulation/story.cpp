@@ -27,6 +27,7 @@ void Story::await_end() {
 }
 
 World& Story::play() {
+  const int calls_percent = world_.dice.percent(30) ? 0 : 70;  // Some stories leave all the room to runs.
   for (int turn = 0; turn < 60; ++turn) {
     if (daemon().is_over()) {
       const Duration gap = world_.dice.up_to(world_.dice.percent(70) ? 2s : 80s);
@@ -36,7 +37,10 @@ World& Story::play() {
       begin_life();
     }
     act();
-    if (daemon().takes_calls() && world_.dice.percent(60)) clients_.call(daemon());
+    if (daemon().takes_calls() && world_.dice.percent(calls_percent)) {
+      if (world_.fault("a kill during a call", 4)) daemon().crash_after(world_.dice.below(25));
+      clients_.call(daemon());
+    }
     world_.clock.advance(world_.dice.up_to(world_.dice.percent(60) ? 20ms : 1500ms));
     observe();
   }
@@ -78,8 +82,8 @@ void Story::act() {
   if (daemon().is_stopping()) return;
   if (world_.fault("a stop", 12)) return stop_daemon();
   // A long-lived sandbox's expiry is a date, which a step would move.
-  const bool may_step = world_.worker.saved.empty() && !daemon().has_calls();
-  if (may_step && world_.fault("a step of the clock", 30)) return step_clock();
+  const bool may_step = daemon().sandboxes().count() == 0 && !daemon().has_calls();
+  if (may_step && world_.fault("a step of the clock", 20)) return step_clock();
   world_.clock.advance({});
   if (!daemon().is_over()) daemon().set_ledger_broken(world_.fault("a ledger that cannot be written", 12));
 }

@@ -72,6 +72,7 @@ struct HostSandbox : KeptSandbox {
 
   Instant began;
   std::optional<Instant> ended;
+  Duration unwatched{};  // From its end to that of a daemon which had let it go, and whose heartbeats went on.
 };
 
 // What the worker holds besides its sandboxes. A killed worker leaves it all to the next.

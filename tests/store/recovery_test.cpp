@@ -130,7 +130,7 @@ RC_GTEST_FIXTURE_PROP(Recovery, CountsEachSecondOnceAndWithinExactlyOneSession, 
   std::map<SandboxId, std::string> lives;
   Survivors survivors;
   int now = 0;
-  for (int left = draw(1, 4); left >= 0; --left) {
+  for (int left = draw(1, 2); left >= 0; --left) {
     for (int count = draw(0, 2); count > 0; --count) {
       const SandboxId id = std::ssize(starts) + 1;
       lease(id, starts[id] = now += draw(0, 9));

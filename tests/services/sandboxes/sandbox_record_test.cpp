@@ -50,7 +50,6 @@ nlohmann::json fields_of(const SandboxRecord& record) { return nlohmann::json::f
 
 // Data folders hold records like this one. Never write the file anew: a change that needs that would lose sandboxes.
 TEST(SandboxRecords, AreReadAsEarlierDaemonsWroteThem) {
-  if (std::getenv("DUMP")) write_file(SANDFLEET_STORED_RECORD, encode_record(stored_record()));
   const std::string bytes = read_file(SANDFLEET_STORED_RECORD);
   const nlohmann::json read = fields_of(decode_record(bytes));
   EXPECT_EQ(read, fields_of(stored_record()));
