@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+// Work folders on the host's disk, each on a file system of its own. docs/storage.md describes the format.
+// Every call blocks, may come from any thread, and throws std::runtime_error or std::system_error with the cause.
+namespace sandfleet {
+
+// One mounted disk. Its sandbox owns it, and it must end before its DiskStore does.
+class Disk {
+ public:
+  struct State;
+  explicit Disk(std::unique_ptr<State> state);
+
+  // Unmounts the disk, and deletes it unless it is kept. Clones of the mount may be released later.
+  ~Disk();
+
+  // The work folder, which belongs to uid and gid 1000. The path is relative if the store's folder is.
+  [[nodiscard]] const std::string& path() const;
+
+  // Makes the disk outlive this object, the process and a power cut. `name` is letters and digits.
+  void keep_as(const std::string& name);
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+// The disks in one folder. A worker has one store for its whole life. It needs root and a private mount namespace.
+class DiskStore {
+ public:
+  // Throws the cause if this host cannot have disks. Deletes the disks that were not kept.
+  explicit DiskStore(std::string folder);
+  ~DiskStore();
+
+  // Makes an empty disk that holds about `bytes` bytes and `files` files.
+  [[nodiscard]] std::unique_ptr<Disk> create(std::int64_t bytes, int files);
+
+  // Mounts a kept disk, once its earlier mounts are gone.
+  [[nodiscard]] std::unique_ptr<Disk> open(const std::string& name);
+
+  // Deletes a kept disk that is not open. A missing one is no error.
+  void remove(const std::string& name);
+
+  // Why the host's disk has no room for new work, if it has none. This call is cheap.
+  [[nodiscard]] std::optional<std::string> shortage() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// The names of the kept disks in a store's folder. This needs neither root nor a DiskStore.
+[[nodiscard]] std::vector<std::string> kept_disks(const std::string& folder);
+
+}  // namespace sandfleet
