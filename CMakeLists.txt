@@ -14,6 +14,7 @@ set(folders core os async net guest pool cost_model store report backends schedu
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(worker/disks)
 
 include(cmake/install.cmake)
 

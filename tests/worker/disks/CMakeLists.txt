@@ -1,0 +1,1 @@
+sandfleet_test(disks SOURCES disk_store_test.cpp saved_folder_test.cpp LIBRARIES sandfleet_disks)

@@ -1,0 +1,105 @@
+#include "worker/disks/volume.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "os/error.hpp"
+#include "os/files.hpp"
+#include "worker/disks/mkfs.hpp"
+#include "worker/disks/space.hpp"
+
+namespace sandfleet {
+namespace {
+
+// XFS_IOC_FSGROWFSDATA and its argument, whose header only xfsprogs' development package has. The program xfs_growfs
+// will not do, since it resolves the volume's absolute path.
+struct XfsGrowth {
+  std::uint64_t blocks;
+  std::uint32_t most_inodes_percent;
+};
+constexpr unsigned long kGrowXfs = _IOW('X', 110, XfsGrowth);
+
+// In whole GiB. The limit is below that of one file on ext4.
+std::int64_t volume_size_for(const Space& host) { return std::min<std::int64_t>((host.size >> 30) + 1, 16'000) << 30; }
+
+const std::string& made_if_missing(const std::string& image) {
+  if (std::filesystem::exists(image)) return image;
+  const std::string folder = std::filesystem::path(image).parent_path();
+  make_volume_image(image, volume_size_for(space_at(folder)));
+  return image;
+}
+
+struct stat status_of(int file) {
+  struct stat status{};
+  checked(::fstat(file, &status), "the volume's ballast");
+  return status;
+}
+
+}  // namespace
+
+std::int64_t allocated_bytes(const std::string& path) {
+  struct stat status{};
+  checked(::stat(path.c_str(), &status), path);
+  return status.st_blocks * S_BLKSIZE;
+}
+
+// With `nouuid`, a copy of a data folder can be used beside the original.
+Volume::Volume(std::string image, std::string folder)
+    : image_(std::move(image)), mount_(made_if_missing(image_), std::move(folder), "xfs", "discard,nouuid") {
+  grow_to_host_size();
+  mount_.trim();
+  overhead_bytes_ = space_at(mount_.folder()).used;
+  for (const auto& entry : std::filesystem::directory_iterator(mount_.folder()))
+    overhead_bytes_ -= allocated_bytes(entry.path());
+  ballast_ = open_file(mount_.folder(), O_TMPFILE | O_RDWR, 0600);
+  fit_to_host();
+}
+
+// The host's file system may have grown, or the data folder may have moved to a larger one.
+void Volume::grow_to_host_size() const {
+  const std::int64_t size = volume_size_for(space_at(image_));
+  if (space_at(folder()).size + kVolumeLogBytes >= size) return;
+  if (std::cmp_less(std::filesystem::file_size(image_), size)) std::filesystem::resize_file(image_, size);
+  mount_.update_size();
+  const XfsGrowth growth{.blocks = static_cast<std::uint64_t>(size / kBlockBytes), .most_inodes_percent = 5};
+  checked(::ioctl(open_file(folder(), O_RDONLY).get(), kGrowXfs, &growth), "growing " + image_);
+}
+
+std::int64_t Volume::image_bytes() const {
+  return space_at(folder()).used - status_of(ballast_.get()).st_blocks * S_BLKSIZE - overhead_bytes_;
+}
+
+std::int64_t Volume::fit_to_host() {
+  // A write moves through these figures in this order. So one that lands meanwhile is counted twice, and never missed.
+  const std::int64_t free = space_at(folder()).available;
+  const std::int64_t given = image_bytes() + kVolumeLogBytes;
+  const std::int64_t unwritten = std::max<std::int64_t>(0, given - allocated_bytes(image_));
+  const Space host = space_at(image_);
+
+  const std::int64_t reserve = reserve_of(host);
+  const std::int64_t allowed = host.available - reserve - unwritten;
+  // If other programs have eaten into the reserve, the volume keeps a little of what it had. Disks need it for their
+  // journals, to delete files or to be mounted after a crash.
+  const std::int64_t least = std::min(free, reserve / 4);
+  const std::int64_t slack = reserve / 16;  // Without it, each small write on the host would resize the ballast.
+  const std::int64_t aim = std::max(allowed - slack, least);
+  if (free > std::max(allowed, least) || free < aim - slack) resize_ballast_by(free - aim);
+  return unwritten;
+}
+
+void Volume::resize_ballast_by(std::int64_t bytes) {
+  const std::int64_t size = status_of(ballast_.get()).st_size;
+  if (bytes < 0) {
+    if (size > 0)
+      checked(::ftruncate(ballast_.get(), std::max<std::int64_t>(0, size + bytes)), "shrinking the ballast");
+  } else if (::fallocate(ballast_.get(), 0, size, bytes) < 0 && errno != ENOSPC) {  // ENOSPC: no free space is left.
+    checked(-1, "growing the ballast");
+  }
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "os/unique_fd.hpp"
+#include "worker/disks/loop_mount.hpp"
+
+namespace sandfleet {
+
+// The XFS file system that holds every disk's image. It lives in one sparse file, as large as the host's file system.
+// The DiskStore owns it, from the first disk until the store ends.
+//
+// The volume's free space is all that sandboxes can ever take from the host. An unnamed file in the volume, the
+// ballast, is allocated but never written. So it costs the host nothing, and holds the volume's free space down to what
+// the host can spare.
+class Volume {
+ public:
+  // Mounts `image` on `folder`. A missing image is made first.
+  Volume(std::string image, std::string folder);
+
+  [[nodiscard]] const std::string& folder() const { return mount_.folder(); }
+
+  // Resizes the ballast, so that filling the volume would leave the host its reserve. Only one thread may call this at
+  // a time. Returns the bytes that the volume has given to images and has yet to take from the host.
+  std::int64_t fit_to_host();
+
+  // Commits the volume's log. Only then does the host get the blocks that the volume has freed.
+  void sync() const { mount_.sync(); }
+
+ private:
+  [[nodiscard]] std::int64_t image_bytes() const;  // What the disks' images take.
+  void grow_to_host_size() const;
+  void resize_ballast_by(std::int64_t bytes);
+
+  std::string image_;
+  LoopMount mount_;
+  UniqueFd ballast_;
+  std::int64_t overhead_bytes_ = 0;  // What XFS counts as used for itself. It is mostly set aside, and never written.
+};
+
+// The space that a file takes, which for a sparse file is less than its size.
+[[nodiscard]] std::int64_t allocated_bytes(const std::string& path);
+
+}  // namespace sandfleet
