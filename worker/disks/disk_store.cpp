@@ -190,6 +190,7 @@ std::unique_ptr<Disk> DiskStore::create(std::int64_t bytes, int files) {
   if (const auto cause = shortage()) throw std::system_error(ENOSPC, std::generic_category(), *cause);
   Store& store = *state_;
   store.mount_volume();
+  store.volume->fit_to_host();
 
   auto disk = std::make_unique<Disk::State>(store, random_hex(16), "");
   const std::string skeleton = fmt::format("{}/{}.skeleton", store.mounts.folder(), disk->id);
@@ -216,6 +217,7 @@ std::unique_ptr<Disk> DiskStore::open(const std::string& name) {
     if (!store.open_names.insert(name).second) throw std::runtime_error("the disk " + name + " is already open");
     disk = std::make_unique<Disk::State>(store, kept->second, name);
   }
+  store.volume->make_room_to_mount();
   disk->mount_image();
   disk->mount->trim();
   return std::make_unique<Disk>(std::move(disk));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <utility>
 
 #include "os/files.hpp"
 #include "worker/disks/space.hpp"
@@ -14,7 +15,7 @@ SpaceGuard::SpaceGuard(Volume& volume, std::string host_folder, std::atomic<std:
     : volume_(volume), host_folder_(std::move(host_folder)), promised_bytes_(promised_bytes) {
   check_room();
   checker_ = std::jthread([this](const std::stop_token& stop) { repeat(stop, &SpaceGuard::check_room); });
-  giver_ = std::jthread([this](const std::stop_token& stop) { repeat(stop, &SpaceGuard::give_back_freed_space); });
+  tender_ = std::jthread([this](const std::stop_token& stop) { repeat(stop, &SpaceGuard::tend_volume); });
 }
 
 void SpaceGuard::add(const LoopMount& disk, std::string image, std::int64_t cap_bytes) {
@@ -22,6 +23,7 @@ void SpaceGuard::add(const LoopMount& disk, std::string image, std::int64_t cap_
   Guarded guarded{
       .image = std::move(image), .cap_bytes = cap_bytes, .size_bytes = space.size, .used_bytes = space.used};
   const std::scoped_lock lock(mutex_);
+  if (share_bytes_ == 0) share_room();  // Room may have come back since the last check.
   limit(disk, guarded);
   disks_.emplace(&disk, std::move(guarded));
 }
@@ -50,42 +52,53 @@ void SpaceGuard::repeat(const std::stop_token& stop, Interval (SpaceGuard::*step
 
 SpaceGuard::Interval SpaceGuard::check_room() {
   const std::scoped_lock lock(mutex_);
-  // ext4 counts a block as used from write() or fallocate() on, long before the block reaches the image.
-  std::int64_t promised = 0;
+  return share_room();
+}
+
+SpaceGuard::Interval SpaceGuard::share_room() {
+  constexpr Interval kLongest(1000);
+  const auto now = std::chrono::steady_clock::now();
+  std::int64_t not_in_images = 0;  // ext4 counts a block as used from write() or fallocate() on.
   std::int64_t unused_caps = 0;
+  std::int64_t growing = 0;
   for (auto& [mount, disk] : disks_) {
-    disk.used_bytes = space_at(mount->folder()).used;
-    promised += std::max<std::int64_t>(0, disk.used_bytes - allocated_bytes(disk.image));
-    unused_caps += disk.cap_bytes - disk.used_bytes;
+    const std::int64_t used = space_at(mount->folder()).used;
+    if (used - std::exchange(disk.used_bytes, used) > room_bytes_ / 256) disk.last_fast_growth = now;
+    if (now - disk.last_fast_growth < 2 * kLongest) ++growing;
+    not_in_images += std::max<std::int64_t>(0, used - allocated_bytes(disk.image));
+    unused_caps += disk.cap_bytes - used;
   }
-  promised += volume_.fit_to_host();
-  promised_bytes_ = promised;
-  // The second reserve is a margin before the volume is full, for metadata and for writes between two checks.
+  const std::int64_t in_volume = space_at(volume_.folder()).available - not_in_images;
+  promised_bytes_ = not_in_images + volume_.unwritten_bytes();
   const Space host = space_at(host_folder_);
-  room_bytes_ = std::max<std::int64_t>(0, host.available - promised - 2 * reserve_of(host));
+  // Programs stop one reserve before the volume is full. That margin is for metadata, and for writes between checks.
+  // The volume's own figure is the lower one only until the ballast has followed a change on the host.
+  const std::int64_t reserve = reserve_of(host);
+  const std::int64_t room = std::min(host.available - promised_bytes_ - 2 * reserve, in_volume - reserve / 2);
+  room_bytes_ = std::max<std::int64_t>(0, room);
+  share_bytes_ = room < unused_caps && growing > 1 ? room_bytes_ / growing : room_bytes_;
   for (auto& [mount, disk] : disks_) limit(*mount, disk);
 
-  constexpr Interval kLongest(1000);
-  if (room_bytes_ >= unused_caps) return kLongest;
-  if (room_bytes_ == 0) return kLongest / 10;  // No disk can grow, but room may come back.
+  if (room >= unused_caps) return kLongest;
+  if (room <= 0) return kLongest / 10;  // No disk can grow, but room may come back.
+  // The next check comes before the fastest writer could use its share, unless checks would then take much of a CPU.
   constexpr std::int64_t kFastestBytesPerMs = 8 << 20;
-  const Interval shortest =
-      std::min(Interval(10 + disks_.size() / 10), kLongest);  // Bounds the checks' share of a CPU.
-  return std::clamp(Interval(room_bytes_ / kFastestBytesPerMs), shortest, kLongest);
+  const Interval shortest = std::min(Interval(10 + disks_.size() / 10), kLongest);
+  return std::clamp(Interval(share_bytes_ / kFastestBytesPerMs), shortest, kLongest);
 }
 
 void SpaceGuard::limit(const LoopMount& mount, Guarded& disk) const {
-  const std::int64_t most_bytes = std::min(disk.cap_bytes, disk.used_bytes + room_bytes_);
+  const std::int64_t most_bytes = std::min(disk.cap_bytes, disk.used_bytes + share_bytes_);
   const std::int64_t blocks = std::max<std::int64_t>(0, disk.size_bytes - most_bytes) / kBlockBytes;
   if (blocks == disk.held_back_blocks) return;
   write_file("/sys/fs/ext4/" + mount.device_name() + "/reserved_clusters", std::to_string(blocks));
   disk.held_back_blocks = blocks;
 }
 
-// Left alone, XFS would commit its log only twice a minute. Syncing an idle volume writes nothing.
-SpaceGuard::Interval SpaceGuard::give_back_freed_space() {
-  volume_.sync();
-  return Interval(500);
+SpaceGuard::Interval SpaceGuard::tend_volume() {
+  volume_.fit_to_host();
+  volume_.sync();  // Left alone, XFS would commit its log twice a minute. Syncing an idle volume writes nothing.
+  return Interval(250);
 }
 
 }  // namespace sandfleet

@@ -16,8 +16,9 @@ namespace sandfleet {
 // Holds each mounted disk to its cap, and to the room that the host has left, so that a program gets a plain ENOSPC
 // from write(). The DiskStore owns the guard, which ends before the volume.
 //
-// The guard sets how many blocks each disk's ext4 holds back. Every disk is offered all of the host's room, since any
-// may need it. So several disks can together take too much between two checks. The volume then stops them, less gently.
+// The guard sets how many blocks each disk's ext4 holds back. Disks that are growing fast share the host's room. Each
+// other disk is offered a share too, since any may need it. So several disks that start at once can take too much
+// before the next check. The volume then stops them, less gently.
 class SpaceGuard {
  public:
   // `promised_bytes` is kept at what programs have written and the host has yet to give.
@@ -33,6 +34,7 @@ class SpaceGuard {
     std::int64_t cap_bytes = 0;
     std::int64_t size_bytes = 0;  // Of its file system, which is somewhat more than the cap.
     std::int64_t used_bytes = 0;
+    std::chrono::steady_clock::time_point last_fast_growth{};
     std::int64_t held_back_blocks = -1;
   };
   using Interval = std::chrono::milliseconds;
@@ -40,20 +42,22 @@ class SpaceGuard {
   // Calls `step` until the guard ends. It returns the time to its next call.
   void repeat(const std::stop_token& stop, Interval (SpaceGuard::*step)());
   Interval check_room();
-  Interval give_back_freed_space();
+  Interval share_room();  // Needs the mutex.
+  Interval tend_volume();
   void limit(const LoopMount& mount, Guarded& disk) const;
 
   Volume& volume_;
   std::string host_folder_;
   std::atomic<std::int64_t>& promised_bytes_;
 
-  std::mutex mutex_;  // For the two members below.
+  std::mutex mutex_;  // For the three members below.
   std::map<const LoopMount*, Guarded> disks_;
-  std::int64_t room_bytes_ = 0;  // What programs may still write, all together.
+  std::int64_t room_bytes_ = 0;   // What programs may still write, all together.
+  std::int64_t share_bytes_ = 0;  // What one disk may grow by until the next check.
 
-  // Giving space back waits for the host's disk, so it has a thread of its own.
+  // Tending the volume waits for the host's disk, so it has a thread of its own.
   std::jthread checker_;
-  std::jthread giver_;
+  std::jthread tender_;
 };
 
 }  // namespace sandfleet

@@ -70,26 +70,30 @@ void Volume::grow_to_host_size() const {
   checked(::ioctl(open_file(folder(), O_RDONLY).get(), kGrowXfs, &growth), "growing " + image_);
 }
 
-std::int64_t Volume::image_bytes() const {
-  return space_at(folder()).used - status_of(ballast_.get()).st_blocks * S_BLKSIZE - overhead_bytes_;
+std::int64_t Volume::unwritten_bytes() const {
+  // The ballast may be changing. Taking the larger of two sizes keeps that change from counting as a write.
+  const auto ballast_blocks = status_of(ballast_.get()).st_blocks;
+  const std::int64_t used = space_at(folder()).used;
+  const std::int64_t ballast_bytes = std::max(ballast_blocks, status_of(ballast_.get()).st_blocks) * S_BLKSIZE;
+  const std::int64_t given = used - ballast_bytes - overhead_bytes_ + kVolumeLogBytes;
+  return std::max<std::int64_t>(0, given - allocated_bytes(image_));
 }
 
-std::int64_t Volume::fit_to_host() {
+void Volume::fit(bool borrows) {
+  const std::scoped_lock lock(ballast_mutex_);
   // A write moves through these figures in this order. So one that lands meanwhile is counted twice, and never missed.
   const std::int64_t free = space_at(folder()).available;
-  const std::int64_t given = image_bytes() + kVolumeLogBytes;
-  const std::int64_t unwritten = std::max<std::int64_t>(0, given - allocated_bytes(image_));
+  const std::int64_t unwritten = unwritten_bytes();
   const Space host = space_at(image_);
 
   const std::int64_t reserve = reserve_of(host);
-  const std::int64_t allowed = host.available - reserve - unwritten;
+  const std::int64_t allowed = host.available - unwritten - reserve;
   // If other programs have eaten into the reserve, the volume keeps a little of what it had. Disks need it for their
-  // journals, to delete files or to be mounted after a crash.
-  const std::int64_t least = std::min(free, reserve / 4);
+  // journals, even to delete files.
+  const std::int64_t least = std::min(borrows ? std::max(free, allowed + reserve / 2) : free, reserve / 4);
   const std::int64_t slack = reserve / 16;  // Without it, each small write on the host would resize the ballast.
   const std::int64_t aim = std::max(allowed - slack, least);
   if (free > std::max(allowed, least) || free < aim - slack) resize_ballast_by(free - aim);
-  return unwritten;
 }
 
 void Volume::resize_ballast_by(std::int64_t bytes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <string>
 
 #include "os/unique_fd.hpp"
@@ -21,20 +22,27 @@ class Volume {
 
   [[nodiscard]] const std::string& folder() const { return mount_.folder(); }
 
-  // Resizes the ballast, so that filling the volume would leave the host its reserve. Only one thread may call this at
-  // a time. Returns the bytes that the volume has given to images and has yet to take from the host.
-  std::int64_t fit_to_host();
+  // Resizes the ballast, so that filling the volume would leave the host its reserve.
+  void fit_to_host() { fit(/*borrows=*/false); }
+
+  // The same, but a full volume gets a little of the reserve, as long as half of that is left. A disk that ran out of
+  // space in the volume needs it to replay its journal.
+  void make_room_to_mount() { fit(/*borrows=*/true); }
+
+  // The bytes that the volume has given to images and has yet to take from the host.
+  [[nodiscard]] std::int64_t unwritten_bytes() const;
 
   // Commits the volume's log. Only then does the host get the blocks that the volume has freed.
   void sync() const { mount_.sync(); }
 
  private:
-  [[nodiscard]] std::int64_t image_bytes() const;  // What the disks' images take.
+  void fit(bool borrows);
   void grow_to_host_size() const;
   void resize_ballast_by(std::int64_t bytes);
 
   std::string image_;
   LoopMount mount_;
+  std::mutex ballast_mutex_;
   UniqueFd ballast_;
   std::int64_t overhead_bytes_ = 0;  // What XFS counts as used for itself. It is mostly set aside, and never written.
 };

@@ -312,24 +312,27 @@ TEST_F(DiskStoreTest, OnAFullHostAProgramGetsEnospcAndCanGoOn) {
 // Writing straight into the volume stands for disks that have all passed the guard between two of its checks.
 TEST_F(DiskStoreTest, FullVolumeLeavesTheHostItsReserveAndLosesNoSyncedFile) {
   DiskStore store(kFolder);
-  auto disk = keep_note(store, "kept");
-  UniqueFd late = new_file(*disk, "late");
-  ASSERT_EQ(::fallocate(late.get(), 0, 0, 16 * kMiB), 0);
-  const std::string rush = "host/disks/mounts/volume/rush";
   {
-    const UniqueFd file = open_file(rush, O_WRONLY | O_CREAT, 0600);
-    EXPECT_EQ(fill(file).error, ENOSPC);
-    EXPECT_EQ(::fsync(file.get()), 0);
-  }
-  fill(late, 16 * kMiB);
-  EXPECT_LT(::fsync(late.get()), 0);
-  EXPECT_GE(host_available(), kReserve - kMiB);
+    const auto disk = keep_note(store, "kept");
+    const UniqueFd late = new_file(*disk, "late");
+    ASSERT_EQ(::fallocate(late.get(), 0, 0, 16 * kMiB), 0);
+    // These are only in the journal, so the next mount needs space for them.
+    for (int number = 0; number < 200; ++number)
+      std::filesystem::create_directory(disk->path() + '/' + std::to_string(number));
+    checked(::fsync(open_file(disk->path(), O_RDONLY).get()), "fsync");
 
-  std::filesystem::remove(rush);
-  ASSERT_TRUE(eventually([&] { return space_at("host/disks/mounts/volume").available > kReserve; }));
-  late.reset();
-  disk.reset();
-  EXPECT_EQ(note_of(store, "kept"), "of kept");
+    const UniqueFd rush = open_file("host/disks/mounts/volume/rush", O_WRONLY | O_CREAT, 0600);
+    EXPECT_EQ(fill(rush).error, ENOSPC);
+    EXPECT_EQ(::fsync(rush.get()), 0);
+    fill(late, 16 * kMiB);
+    EXPECT_LT(::fsync(late.get()), 0);
+  }
+  EXPECT_GE(host_available(), kReserve - kMiB);
+  const auto disk = store.open("kept");
+  EXPECT_EQ(read_file(disk->path() + "/note"), "of kept");
+  EXPECT_TRUE(std::filesystem::is_empty(disk->path() + "/199"));
+  EXPECT_TRUE(std::filesystem::remove(disk->path() + "/late"));
+  EXPECT_GE(host_available(), kReserve / 2);
 }
 
 TEST_F(DiskStoreTest, HostFilledByAnotherProgramLosesNoSyncedFile) {
