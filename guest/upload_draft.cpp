@@ -1,10 +1,13 @@
 #include "guest/upload_draft.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 #include <tuple>
@@ -20,7 +23,7 @@ namespace {
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/', path.size() - 2) + 1); }
 
 UniqueFd open_unnamed_file(const std::string& folder) {
-  UniqueFd file(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  UniqueFd file(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
   if (file) return file;
   // gVisor has no O_TMPFILE, nor has overlayfs before Linux 6.10. If the open failed for another reason, mkostemp fails
   // too and reports it.
@@ -28,6 +31,23 @@ UniqueFd open_unnamed_file(const std::string& folder) {
   file.reset(checked(::mkostemp(name.data(), O_CLOEXEC), folder));
   checked(::unlink(name.c_str()), name);
   return file;
+}
+
+// Fails for a file that was not opened with O_TMPFILE.
+bool link_unnamed_file(int file, const std::string& path) {
+  const std::string link = "/proc/self/fd/" + std::to_string(file);
+  return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+// Whether the file has extended attributes that a new file would lack. A security module labels a new file by itself.
+bool has_attributes(int file) {
+  std::array<char, 256> names{};
+  const ssize_t size = ::flistxattr(file, names.data(), names.size());
+  if (size < 0) return errno == ERANGE;
+  for (const char* name = names.data(); name < names.data() + size; name += std::string_view(name).size() + 1) {
+    if (!std::string_view(name).starts_with("security.")) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -45,20 +65,48 @@ UploadDraft::UploadDraft(std::string path) : path_(std::move(path)), folder_(fol
 
 void UploadDraft::append(std::string_view bytes) { write_all(draft_.get(), bytes, path_); }
 
-UniqueFd UploadDraft::open_target() const try {
+void UploadDraft::commit() try {
   make_parent_folders(path_);
-  struct stat status{};
-  return open_regular_file(path_, O_WRONLY | O_CREAT, status);
+  if (!take_name()) copy_to_file();
 } catch (const std::system_error&) {
   for (std::string made = folder_of(path_); made.size() > folder_.size(); made = folder_of(made)) ::rmdir(made.c_str());
   throw;
 }
 
-// The draft is copied, because a rename would break the file's hard links, its mode and any watch on it. The copy runs
-// from the end to the start and frees each copied part of the draft, so it needs no extra space.
-void UploadDraft::commit() {
+// Returns false, with nothing changed, if the draft cannot become the file.
+bool UploadDraft::take_name() const {
+  checked(::fdatasync(draft_.get()), path_);  // Or a power cut could leave the name with no content.
+  if (!link_unnamed_file(draft_.get(), path_) && !rename_over_file()) return false;
+  // Setting only this time shows as a write to whatever watches the folder. A program may have removed the file by now.
+  const std::array<timespec, 2> times{{{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}}};
+  const UniqueFd file(::open(path_.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (file) ::futimens(file.get(), times.data());
+  return true;
+}
+
+bool UploadDraft::rename_over_file() const {
+  std::array<char, PATH_MAX> real{};
+  if (::realpath(path_.c_str(), real.data()) == nullptr) return false;  // There is no file to replace.
+  struct stat old{};
+  struct stat draft{};
+  const UniqueFd file = open_regular_file(path_, O_WRONLY, old);
+  checked(::fstat(draft_.get(), &draft), path_);
+  if (old.st_nlink > 1 || old.st_uid != draft.st_uid || old.st_gid != draft.st_gid || has_attributes(file.get()))
+    return false;
+
+  const std::string name = folder_of(real.data()) + std::string(kDraftPrefix) + std::to_string(draft.st_ino);
+  if (!link_unnamed_file(draft_.get(), name)) return false;
+  // The mode is set by name, because a watch would report fchmod under a name that the kernel makes up.
+  if (::chmod(name.c_str(), old.st_mode & ACCESSPERMS) == 0 && ::rename(name.c_str(), real.data()) == 0) return true;
+  ::unlink(name.c_str());
+  return false;
+}
+
+// The copy runs from the end to the start and frees each copied part of the draft, so it needs no extra space.
+void UploadDraft::copy_to_file() const {
   constexpr off_t kStepBytes = 1 << 16;
-  const UniqueFd file = open_target();
+  struct stat status{};
+  const UniqueFd file = open_regular_file(path_, O_WRONLY | O_CREAT, status);
   checked(::ftruncate(file.get(), 0), path_);
   std::string step(kStepBytes, '\0');
   for (off_t end = checked(::lseek(draft_.get(), 0, SEEK_END), path_); end > 0;) {
@@ -71,6 +119,7 @@ void UploadDraft::commit() {
     write_all(file.get(), std::string_view(step).substr(0, size), path_);
     end = start;
   }
+  checked(::fdatasync(file.get()), path_);
 }
 
 }  // namespace sandfleet

@@ -7,7 +7,8 @@
 
 namespace sandfleet {
 
-// On a file system without O_TMPFILE, a draft is created with this prefix and a random ending, and unlinked at once.
+// Starts the name that a draft has for a moment: on its way to replacing a file, or when it is made on a file system
+// without O_TMPFILE. Watches do not report such names.
 inline constexpr std::string_view kDraftPrefix = ".sandfleet-upload-";
 
 // The bytes of an upload, kept in an unnamed file until all have arrived. So an upload that fails or is abandoned
@@ -20,11 +21,15 @@ class UploadDraft {
 
   void append(std::string_view bytes);
 
-  // Makes the file's missing parents, and gives the file the draft's content.
+  // Makes the file's missing parents, and gives the file the draft's content, which is synced. The draft takes the
+  // file's place in one step, with the file's mode. It is copied into the file only if the file would otherwise lose
+  // its hard links, owner or extended attributes, or if the draft cannot be linked there.
   void commit();
 
  private:
-  [[nodiscard]] UniqueFd open_target() const;
+  [[nodiscard]] bool take_name() const;
+  [[nodiscard]] bool rename_over_file() const;
+  void copy_to_file() const;
 
   std::string path_;
   std::string folder_;  // The file's nearest ancestor that existed at the start, with a final slash.

@@ -82,7 +82,13 @@ void WatchStream::proceed(const PollSet& poll) {
 void WatchStream::note(const inotify_event& event) {
   if ((event.mask & IN_IGNORED) != 0) folders_.erase(event.wd);
   const auto folder = folders_.find(event.wd);
-  if (folder == folders_.end() || event.len == 0 || std::string_view(event.name).starts_with(kDraftPrefix)) return;
+  if (folder == folders_.end() || event.len == 0) return;
+  if (std::string_view(event.name).starts_with(kDraftPrefix)) {
+    if ((event.mask & IN_MOVED_FROM) != 0) draft_move_ = event.cookie;
+    return;
+  }
+  // An upload that replaces a file is not a new file. The upload's own write event follows.
+  if ((event.mask & IN_MOVED_TO) != 0 && event.cookie == draft_move_) return;
   const std::string name = path_below(folder->second, event.name);
   for (const auto& [bits, change] : kChanges) {
     if ((event.mask & bits) == 0) continue;

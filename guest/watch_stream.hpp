@@ -2,8 +2,10 @@
 
 #include <sys/inotify.h>
 
+#include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 
 #include "core/files.hpp"
 #include "guest/file_streams.hpp"
@@ -31,6 +33,7 @@ class WatchStream final : public FileStream {
   UniqueFd inotify_;
   std::map<int, std::string> folders_;  // By inotify's watch descriptor, each folder's path relative to `root_`.
   std::deque<FileEvent> unsent_;
+  std::optional<std::uint32_t> draft_move_;  // inotify's cookie for the latest renaming of an upload's draft.
 };
 
 }  // namespace sandfleet

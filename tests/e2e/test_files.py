@@ -42,6 +42,32 @@ def test_overwriting_keeps_the_mode_and_the_links(sandbox):
     assert sandbox.output("./script") == "new\n"
 
 
+def test_overwriting_never_shows_a_part_of_the_file(sandbox):
+    sandbox.write("file", b"old")
+    sandbox.cell("reader = open('file')")
+    sandbox.write("file", b"new")
+    assert sandbox.cell("assert (reader.read(), open('file').read()) == ('old', 'new')").get("error") is None
+    assert sandbox.output("ls -A; stat -c %a file") == "file\n644\n"
+
+
+def test_overwriting_reaches_hard_links_and_the_target_of_a_dangling_link(sandbox):
+    sandbox.output("echo old > one; ln one other; ln -s missing link")
+    sandbox.write("one", b"new ")
+    sandbox.write("link", b"made")
+    assert sandbox.output("cat other missing") == "new made"
+
+
+def test_watch_reports_an_upload_as_a_write(sandbox):
+    with sandbox.stream("/files/watch") as pending:
+        assert pending.response.status == 200
+        events = ((data["type"], data["name"]) for _, data in pending.events())
+        sandbox.write("file", b"old")
+        assert list(itertools.islice(events, 2)) == [("create", "file"), ("write", "file")]
+        sandbox.write("file", b"new")
+        sandbox.output("mv file moved")
+        assert list(itertools.islice(events, 3)) == [("write", "file"), ("rename", "file"), ("create", "moved")]
+
+
 def test_paths_resolve_inside_the_sandbox(sandbox, tmp_path):
     (secret := tmp_path / "secret").write_text("of the host")
     sandbox.output(f"ln -s {secret} link; ln -s / root; ln -s /proc/self/mem memory; mkfifo pipe")
