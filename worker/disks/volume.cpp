@@ -27,7 +27,7 @@ constexpr unsigned long kGrowXfs = _IOW('X', 110, XfsGrowth);
 // In whole GiB. The limit is below that of one file on ext4.
 std::int64_t volume_size_for(const Space& host) { return std::min<std::int64_t>((host.size >> 30) + 1, 16'000) << 30; }
 
-const std::string& made_if_missing(const std::string& image) {
+std::string made_if_missing(const std::string& image) {
   if (std::filesystem::exists(image)) return image;
   const std::string folder = std::filesystem::path(image).parent_path();
   make_volume_image(image, volume_size_for(space_at(folder)));
@@ -63,7 +63,8 @@ Volume::Volume(std::string image, std::string folder)
 // The host's file system may have grown, or the data folder may have moved to a larger one.
 void Volume::grow_to_host_size() const {
   const std::int64_t size = volume_size_for(space_at(image_));
-  if (space_at(folder()).size + kVolumeLogBytes >= size) return;
+  constexpr std::int64_t kUncountedBytes = 512 << 20;  // XFS reports its size without its log and any odd end.
+  if (space_at(folder()).size + kUncountedBytes >= size) return;
   if (std::cmp_less(std::filesystem::file_size(image_), size)) std::filesystem::resize_file(image_, size);
   mount_.update_size();
   const XfsGrowth growth{.blocks = static_cast<std::uint64_t>(size / kBlockBytes), .most_inodes_percent = 5};

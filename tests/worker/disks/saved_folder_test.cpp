@@ -161,7 +161,7 @@ TEST_F(SandboxFolderTest, HasNoRightsToTheHostsFilesAndKeepsTheOldArchiveWhenItF
   folder.save("archive");
   const std::string old = read_file("archive");
   write_file("70001/of-root", "secret", 0600);
-  EXPECT_THAT([&] { folder.save("archive"); }, throws_with("opening a file"));
+  EXPECT_THAT([&] { folder.save("archive"); }, throws_with("opening a file: Permission denied"));
   EXPECT_EQ(read_file("archive"), old);
   EXPECT_FALSE(std::filesystem::exists("archive.new"));
 }
