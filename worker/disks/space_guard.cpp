@@ -10,6 +10,13 @@
 #include "worker/disks/space.hpp"
 
 namespace sandfleet {
+namespace {
+
+std::string ext4_setting(const LoopMount& disk, const char* name) {
+  return "/sys/fs/ext4/" + disk.device_name() + '/' + name;
+}
+
+}  // namespace
 
 SpaceGuard::SpaceGuard(Volume& volume, std::string host_folder, std::atomic<std::int64_t>& promised_bytes)
     : volume_(volume), host_folder_(std::move(host_folder)), promised_bytes_(promised_bytes) {
@@ -58,14 +65,17 @@ SpaceGuard::Interval SpaceGuard::check_room() {
 SpaceGuard::Interval SpaceGuard::share_room() {
   constexpr Interval kLongest(1000);
   const auto now = std::chrono::steady_clock::now();
-  std::int64_t not_in_images = 0;  // ext4 counts a block as used from write() or fallocate() on.
+  std::int64_t not_in_images = 0;
   std::int64_t unused_caps = 0;
   std::int64_t growing = 0;
   for (auto& [mount, disk] : disks_) {
     const std::int64_t used = space_at(mount->folder()).used;
+    if (used != disk.used_bytes || disk.delayed_bytes > 0)
+      disk.delayed_bytes = std::stoll(read_file(ext4_setting(*mount, "delayed_allocation_blocks"))) * kBlockBytes;
     if (used - std::exchange(disk.used_bytes, used) > room_bytes_ / 256) disk.last_fast_growth = now;
     if (now - disk.last_fast_growth < 2 * kLongest) ++growing;
-    not_in_images += std::max<std::int64_t>(0, used - allocated_bytes(disk.image));
+    // The first figure misses fallocate(). The second misses as much as the image still holds of files just deleted.
+    not_in_images += std::max(disk.delayed_bytes, used - allocated_bytes(disk.image));
     unused_caps += disk.cap_bytes - used;
   }
   const std::int64_t in_volume = space_at(volume_.folder()).available - not_in_images;
@@ -80,7 +90,6 @@ SpaceGuard::Interval SpaceGuard::share_room() {
   for (auto& [mount, disk] : disks_) limit(*mount, disk);
 
   if (room >= unused_caps) return kLongest;
-  if (room <= 0) return kLongest / 10;  // No disk can grow, but room may come back.
   // The next check comes before the fastest writer could use its share, unless checks would then take much of a CPU.
   constexpr std::int64_t kFastestBytesPerMs = 8 << 20;
   const Interval shortest = std::min(Interval(10 + disks_.size() / 10), kLongest);
@@ -91,7 +100,7 @@ void SpaceGuard::limit(const LoopMount& mount, Guarded& disk) const {
   const std::int64_t most_bytes = std::min(disk.cap_bytes, disk.used_bytes + share_bytes_);
   const std::int64_t blocks = std::max<std::int64_t>(0, disk.size_bytes - most_bytes) / kBlockBytes;
   if (blocks == disk.held_back_blocks) return;
-  write_file("/sys/fs/ext4/" + mount.device_name() + "/reserved_clusters", std::to_string(blocks));
+  write_file(ext4_setting(mount, "reserved_clusters"), std::to_string(blocks));
   disk.held_back_blocks = blocks;
 }
 

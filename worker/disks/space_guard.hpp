@@ -34,6 +34,7 @@ class SpaceGuard {
     std::int64_t cap_bytes = 0;
     std::int64_t size_bytes = 0;  // Of its file system, which is somewhat more than the cap.
     std::int64_t used_bytes = 0;
+    std::int64_t delayed_bytes = 0;  // Written by programs, and so far only in memory.
     std::chrono::steady_clock::time_point last_fast_growth{};
     std::int64_t held_back_blocks = -1;
   };

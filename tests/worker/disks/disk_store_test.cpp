@@ -305,7 +305,7 @@ TEST_F(DiskStoreTest, OnAFullHostAProgramGetsEnospcAndCanGoOn) {
   std::filesystem::remove(disk->path() + "/large");
   sync_disk(*disk);
   EXPECT_TRUE(eventually([&] { return !store.shortage(); }));
-  EXPECT_TRUE(eventually([&] { return fill(new_file(*disk, "large"), 32 * kMiB).error == 0; }));
+  EXPECT_TRUE(eventually([&] { return fill(new_file(*disk, "large"), 16 * kMiB).error == 0; }));
   sync_disk(*disk);
 }
 
