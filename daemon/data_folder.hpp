@@ -18,6 +18,7 @@ class DataFolder {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string ledger_path() const { return path_ + "/ledger.db"; }
+  [[nodiscard]] std::string sandboxes_path() const { return path_ + "/sandboxes.db"; }
   [[nodiscard]] std::string templates_path() const { return path_ + "/templates"; }
   [[nodiscard]] std::string key_path() const { return path_ + "/admin.key"; }
 
@@ -26,6 +27,11 @@ class DataFolder {
   // Makes the ledger safe to open, and returns its path. Every command calls this before it first opens the ledger:
   // if a backup has been put in the ledger's place, SQLite must not apply the old write-ahead log to it.
   [[nodiscard]] std::string prepare_ledger() const;
+
+  // Makes the built templates' files readable to sandboxes, and returns templates_path(). A command calls this before
+  // it starts sandboxes: they have uids of their own, and a folder that was restored under a strict umask is readable
+  // only to its owner.
+  [[nodiscard]] std::string prepare_templates() const;
 
   // Creates the folder if need be, and keeps other daemons out for as long as this object lives. Throws if another
   // daemon has it.

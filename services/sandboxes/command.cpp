@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/process_notes.hpp"
 
 namespace sandfleet {
 namespace {
@@ -37,6 +38,7 @@ Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [&command] { command.written_.notify(); });
   const auto has_more = [&] { return position_ < command.first_kept_ + command.kept_.size(); };
   while (!has_more() && !command.end_ && !stop.stop_requested()) co_await command.written_.wait();
+  if (command.is_let_go_ && !has_more()) throw Refused(refusal_of_departure());
   throw_if_cancelled(stop);
   if (!has_more()) co_return std::nullopt;
   if (pacer_.is_due_after(command.kept_[position_ - command.first_kept_].bytes.size())) co_await next_turn();
@@ -45,14 +47,23 @@ Task<std::optional<Output>> Command::Reader::next(std::stop_token stop) {
   co_return output;
 }
 
-Command::Command(Clock& clock, CommandRequest request, std::unique_ptr<Process> process, int pid)
-    : clock_(clock), request_(std::move(request)), process_(std::move(process)), pid_(pid) {}
+Command::Command(Clock& clock, CommandRequest request, std::optional<Duration> deadline, AdoptedProcess process)
+    : clock_(clock),
+      request_(std::move(request)),
+      deadline_(deadline),
+      process_(std::move(process.process)),
+      pid_(process.pid),
+      is_input_closed_(process.is_input_closed),
+      forgotten_bytes_(process.dropped_bytes) {}
 
-void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation) {
+void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation, bool has_timed_out) {
   reservation_ = std::move(reservation);
-  if (request_.timeout) {
-    deadline_ = limit_time(*process_, sandbox->program_clock(), *request_.timeout, [this] {
+  has_timed_out_ = has_timed_out;
+  if (deadline_) {
+    const Duration left = std::max(Duration(0), *deadline_ - sandbox->program_age());
+    time_limit_ = limit_time(*process_, sandbox->program_clock(), left, [this] {
       has_timed_out_ = true;
+      process_->set_note(encode_note(CommandNote{request_, deadline_, has_timed_out_}));
       process_->signal(SIGKILL);
     });
   }
@@ -73,8 +84,9 @@ Task<> Command::pump(std::shared_ptr<Command> self, std::shared_ptr<LongLivedSan
 }
 
 Task<> Command::conclude(ProcessEvent last, LongLivedSandbox& sandbox) {
-  deadline_.reset();
+  time_limit_.reset();
   reservation_.reset();
+  is_let_go_ = sandbox.has_departed() && !sandbox.is_saved() && !std::holds_alternative<Exited>(last);
   CommandEnd end;
   if (const auto* exited = std::get_if<Exited>(&last)) {
     end = {exited->code == 0 ? RunStatus::ok : RunStatus::error, *exited};
