@@ -1,11 +1,13 @@
 """A private sandfleet daemon, loaded over HTTP by `sandfleet bench`."""
 
 import dataclasses
+import fcntl
 import http.client
 import json
 import os
 import signal
 import sqlite3
+import struct
 import subprocess
 import tempfile
 import time
@@ -39,20 +41,50 @@ class Pool:
         return f"{self.ready} ready, {self.starting} starting, {self.stopping} stopping"
 
 
+class Serve:
+    """The command `sandfleet serve`. `process` is the latest daemon that it has started."""
+
+    def __init__(self, command: list[str], environment: dict[str, str], log: Path) -> None:
+        self._command, self._environment, self._log = command, environment, log
+        self.start()
+
+    def start(self) -> None:
+        self.started = time.monotonic()
+        with open(self._log, "ab") as log:
+            # A session of its own keeps Ctrl-C from the daemon. Along with our SIGINT, that would cut its drain short.
+            self.process = subprocess.Popen(
+                self._command, env=self._environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                start_new_session=True,
+            )
+
+    def stop(self, stop_signal: signal.Signals) -> None:
+        self.process.send_signal(stop_signal)
+        try:
+            self.process.wait(WAIT_S)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            raise BenchmarkError(f"the daemon did not stop on {stop_signal.name}") from None
+
+
 class Fleet:
     """A running daemon as a contender. `serve` makes it, and stops the daemon when its context ends."""
 
-    def __init__(
-        self, name: str, binary: Path, folder: Path, process: subprocess.Popen[bytes], template: str, listen_s: float
-    ) -> None:
+    def __init__(self, name: str, binary: Path, folder: Path, daemon: Serve, template: str, listen_s: float) -> None:
         self.name = name
-        self._binary, self._folder, self._process, self._template = binary, folder, process, template
+        self._binary, self._folder, self._daemon, self._template = binary, folder, daemon, template
         url_file = folder / "data/url"
         self.wait_for("listen", lambda: url_file.exists() and url_file.stat().st_size > 0, listen_s)
         self.url = url_file.read_text().strip()
         self.key = (folder / "data/admin.key").read_text().strip()
         self.wait_for("become ready", lambda: self.get("/readyz")[0] == 200)
+        self.start_s = time.monotonic() - daemon.started
         self.settle()
+
+    def restart(self) -> None:
+        """Stops the daemon as systemd does, and starts the next one on the same data folder."""
+        self._daemon.stop(signal.SIGTERM)
+        self._daemon.start()
+        self.wait_for("become ready again", lambda: self.get("/readyz")[0] == 200)
 
     def measure(self, load: Load) -> Measurement:
         """The clocks run until the pool is full again and teardown has caught up, so no work is left unpaid for."""
@@ -88,13 +120,24 @@ class Fleet:
             return ledger.execute(sql).fetchall()
 
     def peak_mib(self) -> float:
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        """The sum of the daemon's peak memory and its worker's."""
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self._pids())
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
     def cpu_seconds(self) -> float:
-        """The CPU time of the daemon itself, without that of its sandboxes."""
-        threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
+        """The CPU time of the daemon and its worker, without that of the sandboxes."""
+        threads = (each for pid in self._pids() for each in Path(f"/proc/{pid}/task").glob("*/schedstat"))
         return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
+
+    def _pids(self) -> list[int]:
+        """The daemon and, if it has one, its worker, which is the process that has locked worker.lock."""
+        pids, lock_file = [self._daemon.process.pid], self._folder / "data/worker.lock"
+        if lock_file.exists():
+            with lock_file.open("rb") as lock:
+                flock = struct.Struct("hhqqi")
+                kind, *_, pid = flock.unpack(fcntl.fcntl(lock, fcntl.F_GETLK, bytes(flock.size)))
+            pids += [] if kind == fcntl.F_UNLCK else [pid]
+        return pids
 
     def ledger_total(self, measure: str) -> float:
         return float(json.loads(self.get("/v1/costs")[1])["total"][measure])
@@ -106,14 +149,17 @@ class Fleet:
         self.wait_for("fill its pool and finish its teardown", lambda: self.pool().settled)
 
     def get(self, path: str) -> tuple[int, bytes]:
+        return self.request("GET", path)
+
+    def request(self, method: str, path: str, body: str | None = None) -> tuple[int, bytes]:
         with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=WAIT_S)) as connection:
-            connection.request("GET", path, headers={"Authorization": f"Bearer {self.key}"})
+            connection.request(method, path, body, {"Authorization": f"Bearer {self.key}"})
             response = connection.getresponse()
             return response.status, response.read()
 
     def wait_for(self, what: str, condition: Callable[[], bool], timeout_s: float = WAIT_S) -> None:
         deadline = time.monotonic() + timeout_s
-        while self._process.poll() is None and time.monotonic() < deadline:
+        while self._daemon.process.poll() is None and time.monotonic() < deadline:
             if condition():
                 return
             time.sleep(0.02)
@@ -147,21 +193,11 @@ def serve_in(
     config = folder / "config.toml"
     config.write_text("".join(f"{key} = {value}\n" for key, value in (others | settings).items()))
     flags = ["--listen", "127.0.0.1:0", "--data-dir", str(folder / "data"), "--config", str(config)]
-    with open(folder / "log", "wb") as log:
-        # A session of its own keeps Ctrl-C from the daemon. Along with our SIGINT, that would cut its drain short.
-        process = subprocess.Popen(
-            [str(binary), "serve", *flags],
-            env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
-        )
+    daemon = Serve([str(binary), "serve", *flags], environment, folder / "log")
     try:
-        yield Fleet(name, binary, folder, process, template, listen_s)
+        yield Fleet(name, binary, folder, daemon, template, listen_s)
     finally:
-        process.send_signal(signal.SIGINT)
-        try:
-            process.wait(WAIT_S)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            raise BenchmarkError("the daemon did not stop on SIGINT") from None
+        daemon.stop(signal.SIGINT)
 
 
 def _flags(pacing: Pacing) -> list[str]:

@@ -27,6 +27,7 @@ import section_leases
 import section_memory
 import section_neighbours
 import section_programs
+import section_restart
 import section_scale
 import section_sizing
 import section_sustained
@@ -59,6 +60,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "ceilings": section_backends.ceilings,
     "cloud": section_cloud.cloud,
     "leases": section_leases.leases,
+    "restart": section_restart.restart,
     "direct": section_tools.direct,
     "browse": section_tools.browse,
     "fairness": section_tools.fairness,

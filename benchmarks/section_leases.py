@@ -59,9 +59,10 @@ def leases(rig: Rig) -> Findings:
         Sdk(sandfleet).call("hold", HELD)
         each_mib = (host.steady_used_mib() - before) / HELD
         held, daemon_mib = sandfleet.pool().busy, sandfleet.peak_mib()
-    row: dict[str, Cell] = {"Held": held, "The daemon's peak MiB": daemon_mib, "MiB of the host for each": each_mib}
+    row: dict[str, Cell] = {
+        "Held": held, "Peak MiB of daemon and worker": daemon_mib, "MiB of the host for each": each_mib}
     findings.tables.append(Table("Idle leases, each with a Python context", [row]))
-    findings.targets.append(Target(f"The daemon with {HELD} idle leases", daemon_mib, "at most", 200, unit=" MiB"))
+    findings.targets.append(Target(f"Daemon and worker, {HELD} leases", daemon_mib, "at most", 200, unit=" MiB"))
     if held != HELD:
         findings.faults.append(f"{held} leases were held, of {HELD}")
     return findings

@@ -59,7 +59,7 @@ class Daemon::Parts {
         server_(executor_, clock_, config.listen, http_limits(config, host_), config.tls, std::move(held_.listener)),
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
         local_(make_checked_backend(config)),
-        records_(executor_, clock_, folder_.sandboxes_path()),
+        records_(executor_, clock_, checked_records_path(folder_.sandboxes_path(), worker_.inventory())),
         inherited_(records_.read_all()),
         ledger_(ledger_settings(config, folder_.ledger_path(), host_), clock_.wall_time(),
                 find_survivors(inherited_, worker_.inventory())),

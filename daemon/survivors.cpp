@@ -1,10 +1,24 @@
 #include "daemon/survivors.hpp"
 
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include <filesystem>
 #include <set>
+#include <stdexcept>
 
 namespace sandfleet {
+
+std::string checked_records_path(const std::string& path, const WorkerInventory& worker) {
+  const bool is_lost = !std::filesystem::exists(path) || std::filesystem::is_empty(path);
+  if (is_lost && !(worker.saved.empty() && worker.running.empty())) {
+    throw std::runtime_error(fmt::format(
+        "{} is missing or empty, but this data folder has long-lived sandboxes. Put that file back. To give up those "
+        "sandboxes and their files instead, stop the worker, and delete the folders worker and worker-rootless",
+        path));
+  }
+  return path;
+}
 
 Survivors find_survivors(const std::vector<SandboxRecord>& records, const WorkerInventory& worker) {
   Survivors survivors{.ends = worker.ends};

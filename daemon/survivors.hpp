@@ -1,6 +1,8 @@
 // Matches the records of long-lived sandboxes with what the worker holds, when a daemon starts.
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "backends/local/worker_link.hpp"
@@ -8,6 +10,10 @@
 #include "store/recovery.hpp"
 
 namespace sandfleet {
+
+// Returns `path`. Throws if the records' file there has been lost while the worker has sandboxes, because their files
+// would then count as unclaimed.
+[[nodiscard]] std::string checked_records_path(const std::string& path, const WorkerInventory& worker);
 
 // What the ledger needs to know in order to continue or close the last daemon's intervals.
 [[nodiscard]] Survivors find_survivors(const std::vector<SandboxRecord>& records, const WorkerInventory& worker);

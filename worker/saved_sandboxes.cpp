@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kDisks = "disks";
 constexpr const char* kArchives = "archives";
-constexpr const char* kArchiveEnding = ".tar";
+constexpr const char* kArchiveEnding = ".archive";
 
 std::set<std::string> names_in(const std::string& folder) {
   const std::vector<std::string> disks = kept_disks(folder + "/" + kDisks);
@@ -46,8 +46,14 @@ std::string SavedSandboxes::archive_of(const std::string& name) {
 
 bool SavedSandboxes::has_archive(const std::string& name) { return std::filesystem::exists(archive_of(name)); }
 
+bool SavedSandboxes::has_own(const std::string& name) const {
+  return has_archive(name) || (disks_ && disks_->is_kept(name));
+}
+
+bool SavedSandboxes::has(const std::string& name) const { return has_own(name) || names().contains(name); }
+
 std::unique_ptr<Disk> SavedSandboxes::open_disk(const std::string& name) {
-  if (!names_in(".").contains(name) && names_in(other_folder_).contains(name)) {
+  if (!has_own(name) && names_in(other_folder_).contains(name)) {
     throw std::runtime_error(::geteuid() == 0 ? "its files were saved by a worker without root, so it needs one again"
                                               : "its files were saved by a worker with root, so it needs one again");
   }

@@ -25,11 +25,16 @@ class SavedSandboxes {
   // Throws the cause if the disk of that name cannot be used here, or the files are with the other kind of worker.
   [[nodiscard]] std::unique_ptr<Disk> open_disk(const std::string& name);
 
-  // With those that the other kind of worker has saved, which must not count as lost.
+  // These two include what the other kind of worker has saved, which must not count as lost.
   [[nodiscard]] std::set<std::string> names() const;
+  [[nodiscard]] bool has(const std::string& name) const;
+
   void discard(const std::string& name);
 
  private:
+  // Whether this worker can restore the files. Unlike names(), it lists no folder.
+  [[nodiscard]] bool has_own(const std::string& name) const;
+
   std::string other_folder_;
   std::optional<DiskStore> disks_;
   std::string why_no_disks_;

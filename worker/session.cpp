@@ -367,7 +367,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Task<Message> has_files(Message& request) {
     const std::string name = request.fields.at("name");
     co_await holdings_.remove_holder_of(name);
-    co_return reply_with("has_files", holdings_.saved.names().contains(name));
+    co_return reply_with("has_files", holdings_.saved.has(name));
   }
 
   Task<Message> discard_files(Message& request) {

@@ -202,6 +202,13 @@ class HeldRun(PendingRun):
         return self.reply().result()
 
 
+def copy_data_folder(folder, copy):
+    """shutil would fill in the holes of the disks' volume, which looks as large as the host's disk."""
+    copy.parent.mkdir(exist_ok=True)
+    subprocess.run(["cp", "-a", folder, copy], check=True)
+    return copy
+
+
 def find_worker(data_dir):
     """The worker that holds a data folder, or None."""
     try:

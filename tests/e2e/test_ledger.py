@@ -185,7 +185,9 @@ def test_code_output_and_secrets_are_neither_stored_nor_logged(start_daemon):
         assert Reply.read_from(connection).status == 400
 
     def everything_kept():
-        return b"".join(path.read_bytes() for path in [daemon.log_file, *daemon.data_dir.rglob("*")] if path.is_file())
+        files = [daemon.log_file, *daemon.data_dir.rglob("*")]
+        assert not any(path.name == "volume.xfs" for path in files), "a run must not touch the host's disk"
+        return b"".join(path.read_bytes() for path in files if path.is_file())
 
     kept = everything_kept()
     daemon.stop()

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PendingRun, cli, config_with, environment, in_parallel, need_program, serving, table, unique_sleep,
-                     wait_for)
+from harness import (PendingRun, cli, config_with, copy_data_folder, environment, in_parallel, need_program, serving,
+                     table, unique_sleep, wait_for)
 
 
 def in_folder(folder, *arguments):
@@ -30,7 +30,7 @@ def used_folder(tmp_path_factory):
 
 @pytest.fixture
 def folder(used_folder, tmp_path):
-    return shutil.copytree(used_folder, tmp_path / "data")
+    return copy_data_folder(used_folder, tmp_path / "data")
 
 
 def drop_tables(ledger):

@@ -71,6 +71,8 @@ def test_data_folder_of_87e5939_opens_whole(tmp_path):
         for name in ("admin.key", "installation"):
             assert (daemon.data_dir / name).read_text() == (RECORDED / "files" / name).read_text()
         assert (daemon.data_dir / "ledger.db.schema-4").exists()
+        for file in (RECORDED / "files/homes").rglob("*"):
+            assert (daemon.data_dir / file.relative_to(RECORDED / "files")).exists()
         assert daemon.pool()["hit_rate"] == pytest.approx(2 / 3, abs=0.01)  # From pools.json.
         assert revoked.request("GET", "/v1/tools").status == 401
 

@@ -2,12 +2,11 @@ import csv
 import io
 import json
 import runpy
-import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import HeldRun, config_with, serving, table, wait_for
+from harness import HeldRun, config_with, copy_data_folder, serving, table, wait_for
 
 HOSTILE_LABEL = '=HYPERLINK("x")</script><img src=x>'
 
@@ -101,7 +100,7 @@ def test_adds_up_several_folders_but_no_ledger_twice(spent, tmp_path):
     with serving(tmp_path / "other", config_with()) as other:
         other.run("pass")
         assert report_json(spent, "--data-dir", spent.data_dir, "--data-dir", other.data_dir)["total"]["runs"] == 4
-    copy = shutil.copytree(spent.data_dir, tmp_path / "copy")
+    copy = copy_data_folder(spent.data_dir, tmp_path / "copy")
     refused = spent.cli("report", "--data-dir", spent.data_dir, "--data-dir", copy)
     assert refused.returncode != 0 and b"count twice" in refused.stderr
 

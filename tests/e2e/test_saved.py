@@ -179,6 +179,18 @@ def test_restored_ledger_costs_no_files(start_daemon, tmp_path):
     assert sandbox.read("link") == b"deep\n"
 
 
+def test_folder_that_has_lost_its_records_is_refused_and_loses_no_files(start_daemon, tmp_path):
+    daemon = start_daemon(pool("memory"), WORKSPACE)
+    sandbox = filled_sandbox(daemon)
+    daemon.stop()
+    (daemon.data_dir / "sandboxes.db").rename(tmp_path / "away.db")
+    refused = daemon.cli(*daemon.command[1:])
+    assert refused.returncode == 1 and b"sandboxes.db is missing" in refused.stderr
+    (tmp_path / "away.db").rename(daemon.data_dir / "sandboxes.db")
+    daemon.start_again()
+    assert_comes_back(sandbox)
+
+
 def test_saved_sandbox_ends_with_its_files_after_the_longest_pause(start_daemon):
     daemon = start_daemon(pool("memory", "[leases]\nmax_paused_s = 0.1"), WORKSPACE)
     sandbox = filled_sandbox(daemon)

@@ -223,6 +223,11 @@ std::unique_ptr<Disk> DiskStore::open(const std::string& name) {
   return std::make_unique<Disk>(std::move(disk));
 }
 
+bool DiskStore::is_kept(const std::string& name) const {
+  const std::scoped_lock lock(state_->names_mutex);
+  return state_->kept.contains(name);
+}
+
 void DiskStore::remove(const std::string& name) {
   Store& store = *state_;
   std::string id;

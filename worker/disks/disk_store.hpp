@@ -39,6 +39,8 @@ class DiskStore {
   // Makes an empty disk that holds about `bytes` bytes and `files` files.
   [[nodiscard]] std::unique_ptr<Disk> create(std::int64_t bytes, int files);
 
+  [[nodiscard]] bool is_kept(const std::string& name) const;
+
   // Mounts a kept disk, once its earlier mounts are gone.
   [[nodiscard]] std::unique_ptr<Disk> open(const std::string& name);
 
