@@ -18,9 +18,19 @@ struct SpawnRequest {
   std::int32_t open_files = 0;
   std::int32_t is_cgroup_v2 = 0;
   std::int32_t terminals = 0;
+  std::uint32_t own_uid = 0;      // The sandbox's uid in the base's user namespace, or 0 if it shares the base's.
+  std::int32_t mounts = 0;        // How many SpawnMount messages wait on the sandbox's channel.
+  std::int32_t has_disk = 0;      // Whether one of those is the work folder.
+  std::int32_t has_listener = 0;  // Whether the sandbox's seccomp filter needs a listener.
 };
 
-// The answer, sent as the first bytes on the sandbox's channel. On success it carries a pidfd of the sandbox's PID 1.
+// One mount for a new sandbox. The message carries the detached mount, and the path of its target follows.
+struct SpawnMount {
+  std::uint32_t target_size = 0;
+};
+
+// The answer, sent as the first bytes on the sandbox's channel. On success it carries a pidfd of the sandbox's PID 1,
+// and then the seccomp listener if one was asked for.
 struct SpawnReport {
   std::int32_t error = 0;       // An errno, or 0 on success.
   std::array<char, 60> step{};  // The step that failed.

@@ -9,6 +9,7 @@
 #include <linux/seccomp.h>
 #include <net/if.h>
 #include <sched.h>
+#include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -19,6 +20,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <span>
@@ -78,11 +80,38 @@ void raise_oom_score(int score) {
   write_setting("/proc/self/oom_score_adj", text.data());
 }
 
-void enter_namespaces() {
+// A user namespace belongs to the effective uid of its maker, and only that uid can be mapped from within. So the
+// spawner takes the sandbox's uid for the clone. It keeps its own as the real and file system uids, which are what the
+// kernel checks when a process joins a cgroup. The calls are raw, since libc's would signal a zygote's other threads.
+bool borrow_uid(uid_t uid) {
+  if (::syscall(SYS_setresuid, -1, uid, uid) < 0) return false;
+  ::setfsuid(layout::kUserId);
+  return true;
+}
+
+// Each change of uid clears the parent-death signal and makes the process undumpable.
+void return_uid() {
+  if (::syscall(SYS_setresuid, -1, layout::kUserId, layout::kUserId) < 0) ::_exit(1);
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+  ::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+}
+
+void map_user(uid_t own_uid) {
   static_assert(layout::kUserId == 1000);
+  if (own_uid != 0) {
+    // This sets the file system uid to the effective one, which cannot be named until it is mapped.
+    must(::syscall(SYS_setreuid, -1, -1), "taking the sandbox's uid");
+    must(::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0), "prctl");  // Otherwise the files in /proc/self are root's.
+  }
+  std::array<char, 32> uids{};
+  std::snprintf(uids.data(), uids.size(), "1000 %u 1", own_uid != 0 ? own_uid : layout::kUserId);
   write_setting("/proc/self/setgroups", "deny");
-  write_setting("/proc/self/uid_map", "1000 1000 1");
+  write_setting("/proc/self/uid_map", uids.data());
   write_setting("/proc/self/gid_map", "1000 1000 1");
+  if (own_uid != 0) must(::syscall(SYS_setresuid, layout::kUserId, -1, -1), "giving up the base's uid");
+}
+
+void enter_namespaces() {
   // This must follow joining the cgroups, so that the sandbox is charged for the namespaces and sees its own cgroup as
   // the root.
   must(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "creating namespaces");
@@ -92,6 +121,19 @@ void mount_terminals(int count) {
   std::array<char, 64> options{};
   std::snprintf(options.data(), options.size(), "newinstance,ptmxmode=0666,mode=0620,max=%d", count);
   must(::mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, options.data()), "mounting /dev/pts");
+}
+
+void attach_next_mount() {
+  SpawnMount header;
+  PassedDescriptors mount;
+  std::array<char, PATH_MAX> target{};
+  must(receive_with_descriptors(layout::kParentFd, std::as_writable_bytes(std::span(&header, 1)), mount, MSG_DONTWAIT),
+       "receiving a mount");
+  must(::recv(layout::kParentFd, target.data(), std::min<std::size_t>(header.target_size, target.size() - 1),
+              MSG_DONTWAIT),
+       "receiving a mount");
+  must(::move_mount(mount[0].get(), "", AT_FDCWD, target.data(), MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS),
+       target.data());
 }
 
 void mount_file_systems(const SpawnRequest& request) {
@@ -108,11 +150,12 @@ void mount_file_systems(const SpawnRequest& request) {
     mode_t mode;
   } folders[] = {{"/tmp/work", work_folder.data(), 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
   ::umask(0);
-  for (const auto& [source, target, mode] : folders) {
+  for (const auto& [source, target, mode] : std::span(folders).subspan(request.has_disk != 0 ? 1 : 0)) {
     must(::mkdir(source, mode), source);
     must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
   }
   ::umask(022);
+  for (int count = 0; count < request.mounts; ++count) attach_next_mount();
   if (request.terminals > 0) mount_terminals(request.terminals);
   must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=2"), "mounting /proc");
   must(::chdir(work_folder.data()), "entering the working folder");
@@ -135,7 +178,7 @@ void limit_resources(const SpawnRequest& request) {
   } limits[] = {
       {RLIMIT_NOFILE, std::min(inherited.rlim_max, static_cast<rlim_t>(request.open_files))},
       {RLIMIT_CORE, 0},
-      {RLIMIT_SIGPENDING, 1024},  // Queued signals also count against the host uid, which all sandboxes share.
+      {RLIMIT_SIGPENDING, 1024},  // Queued signals also count against the base's uid.
   };
   for (const auto& [resource, most] : limits) {
     const rlimit limit{most, most};
@@ -143,7 +186,7 @@ void limit_resources(const SpawnRequest& request) {
   }
 }
 
-void drop_privileges(const SandboxRecipe& recipe) {
+void drop_privileges() {
   int capability = 0;
   while (::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) ++capability;
   must(errno == EINVAL && capability > CAP_SYS_ADMIN ? 0 : -1, "dropping the bounding set");
@@ -151,10 +194,20 @@ void drop_privileges(const SandboxRecipe& recipe) {
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
   must(::syscall(SYS_capset, &header, none.data()), "dropping capabilities");
   must(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "setting no_new_privs");
-  must(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &recipe.filter, 0, 0), "loading the seccomp filter");
 }
 
-// Returns true in the forked copy. Only descriptors 0 to 3 are open, so the new ones get the numbers in layout.hpp.
+// Returns the filter's listener, or -1 if the request asks for none.
+int load_sandbox_filter(const Job& job) {
+  const unsigned flags = job.request.has_listener != 0 ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0;
+  const long result =
+      must(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &job.recipe.filter), "loading the seccomp filter");
+  if (flags == 0) return -1;
+  const UniqueFd listener(static_cast<int>(result));
+  constexpr int kAboveStandbys = layout::kAdoptedControlFd + 2;
+  return must(::fcntl(listener.get(), F_DUPFD_CLOEXEC, kAboveStandbys), "moving the seccomp listener");
+}
+
+// Returns true in the forked copy. The descriptors from 4 are free, so the new ones get the numbers in layout.hpp.
 bool fork_standby() {
   std::array<int, 2> input{};
   std::array<int, 2> output{};
@@ -179,16 +232,19 @@ bool fork_standby() {
   if (::dup2(job.channel, layout::kParentFd) < 0) ::_exit(1);
   join_cgroups(job);
   leave_base_behind();
+  map_user(job.request.own_uid);
   enter_namespaces();
   raise_oom_score(job.recipe.oom_score_adj);
   mount_file_systems(job.request);
   raise_loopback();
   limit_resources(job.request);
-  drop_privileges(job.recipe);
+  drop_privileges();
+  const int listener = load_sandbox_filter(job);
   if (job.recipe.fork_caller && fork_standby()) return;
 
   const int self = static_cast<int>(must(::syscall(SYS_pidfd_open, ::getpid(), 0), "pidfd_open"));
-  send_report(layout::kParentFd, 0, "", std::span(&self, 1));
+  const std::array passed{self, listener};
+  send_report(layout::kParentFd, 0, "", std::span(passed).first(listener < 0 ? 1 : 2));
   ::close(self);
   ::execv(layout::kGuest, job.recipe.supervisor_argv);
   ::_exit(1);
@@ -223,9 +279,15 @@ Side spawn_sandbox(const SandboxRecipe& recipe, const SpawnRequest& request, con
     args.flags |= CLONE_INTO_CGROUP;
     args.cgroup = job.cgroups[0].get();
   }
+  if (request.own_uid != 0 && !borrow_uid(request.own_uid)) {
+    send_report(job.channel, errno, "changing to the sandbox's uid", {});
+    return Side::base;
+  }
   const long result = clone_sandbox(&args, job);
+  if (result == 0) return Side::sandbox;
+  if (request.own_uid != 0) return_uid();
   if (result < 0) send_report(job.channel, static_cast<int>(-result), "creating a user namespace", {});
-  return result == 0 ? Side::sandbox : Side::base;
+  return Side::base;
 }
 
 }  // namespace sandfleet

@@ -12,7 +12,7 @@
 // vfork child may call them. They return what sendmsg and recvmsg return.
 namespace sandfleet {
 
-inline constexpr std::size_t kMaxPassedDescriptors = 4;
+inline constexpr std::size_t kMaxPassedDescriptors = 5;
 using PassedDescriptors = std::array<UniqueFd, kMaxPassedDescriptors>;
 
 ssize_t send_with_descriptors(int socket, std::span<const std::byte> message, std::span<const int> descriptors,

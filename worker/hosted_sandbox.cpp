@@ -58,7 +58,7 @@ Task<> HostedSandbox::build() {
     co_await machine_.slow_threads.run(std::move(job));
   }
   std::string disk = disk_ ? disk_->path() : std::string();
-  built_ = co_await build_sandbox(machine_, *base_, cgroup_, std::move(disk), removal_.get_token());
+  co_await build_sandbox(machine_, *base_, cgroup_, std::move(disk), built_, removal_.get_token());
   init_.assign(built_.init.release());
 }
 

@@ -1,9 +1,14 @@
 #pragma once
 
-#include <sys/types.h>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "async/clock.hpp"
 #include "async/thread_pool.hpp"
+#include "worker/bases/idmapped_mounts.hpp"
+#include "worker/bases/spare_uids.hpp"
 #include "worker/cgroups/cgroup_tree.hpp"
 #include "worker/protocol/settings.hpp"
 
@@ -12,25 +17,30 @@ namespace sandfleet {
 // The state that a worker's bases, sandboxes and monitors share. The worker makes it for its first daemon, and keeps
 // it to its end.
 struct Machine {
-  Machine(Executor event_loop, Clock& time_source, const WorkerSettings& settings, uid_t sandbox_user)
-      : executor(std::move(event_loop)),
-        clock(time_source),
-        user(sandbox_user),
-        cgroups(settings.memory_bytes, settings.processes, user) {}
+  Machine(Executor event_loop, Clock& time_source, const WorkerSettings& settings, HostUser sandbox_user);
 
   // What the sandboxes lack on this host, each as a sentence with its remedy.
-  [[nodiscard]] std::vector<std::string> lacks() const { return {}; }
+  [[nodiscard]] std::vector<std::string> lacks() const;
+  // Records, and logs once, what the sandboxes of one template lack. `lack` is empty if they lack nothing.
+  void note_lack(const std::string& template_name, const std::string& lack);
 
   Executor executor;
   Clock& clock;
-  uid_t user;  // The host uid that bases and sandboxes run as.
+  HostUser user;                    // Who new bases run as, and who their sandboxes are in a template's mounts.
+  std::optional<DaemonIds> daemon;  // Set while the daemon has fewer rights than the worker.
   CgroupTree cgroups;
+  SpareUids spare_uids;
+  IdmappedMounts mounts;
+  std::string why_inotify_is_shared;  // Empty if a sandbox with its own uid has its own inotify quota too.
   // Cgroup calls queue on one kernel lock, so more threads would not help. A base dies with the thread that launched
   // it, so these threads must last as long as the worker.
   ThreadPool threads{2};
   ThreadPool slow_threads{4};    // For disks and archives, whose jobs may take seconds.
   ThreadPool freeze_threads{2};  // For waiting until a freeze is complete.
   ThreadPool watch_threads{2};   // For setting memory watches, which a freeze must not wait behind.
+
+ private:
+  std::map<std::string, std::string> template_lacks_;
 };
 
 }  // namespace sandfleet

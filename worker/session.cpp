@@ -145,13 +145,19 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   // A daemon with fewer rights than the worker may not choose whose files its sandboxes can reach.
-  [[nodiscard]] uid_t sandbox_user(const WorkerSettings& settings) const {
-    if (::geteuid() != 0) return ::geteuid();
-    if (rules_.daemon.uid == 0) return settings.sandbox_uid.value_or(kUsualSandboxUid);
-    if (settings.sandbox_uid != rules_.sandbox_uid)
+  [[nodiscard]] HostUser sandbox_user(const WorkerSettings& settings) const {
+    if (::geteuid() != 0) return {::geteuid(), ::getegid()};
+    if (rules_.daemon.uid != 0 && settings.sandbox_uid != rules_.sandbox_uid)
       throw std::runtime_error(
           "backends.local.sandbox_uid differs from that in the worker's config: restart the worker");
-    return rules_.sandbox_uid.value_or(rules_.daemon.uid);
+    if (rules_.daemon.uid != 0 && !settings.sandbox_uid) return {rules_.daemon.uid, rules_.daemon.gid};
+    const uid_t uid = settings.sandbox_uid.value_or(kUsualSandboxUid);
+    return {uid, uid};
+  }
+
+  [[nodiscard]] std::optional<DaemonIds> lesser_daemon() const {
+    if (::geteuid() != 0 || rules_.daemon.uid == 0) return std::nullopt;
+    return DaemonIds{{rules_.daemon.uid, rules_.daemon.gid}, rules_.daemon_groups};
   }
 
   Task<Message> prepare(Message& request) {
@@ -160,17 +166,18 @@ class Session : public std::enable_shared_from_this<Session> {
     WorkerSettings settings;
     visit_worker_settings(FieldReader(request.fields.at("settings")), settings);
     holdings_.longest_gap = settings.longest_gap;
-    const uid_t user = sandbox_user(settings);
+    const HostUser user = sandbox_user(settings);
     std::optional<Machine>& machine = holdings_.machine;
     if (!machine) machine.emplace(holdings_.executor, holdings_.clock, settings, user);
     machine->user = user;
+    machine->daemon = lesser_daemon();
     try {
-      machine->cgroups.set_limits(settings.memory_bytes, settings.processes, user);
+      machine->cgroups.set_limits(settings.memory_bytes, settings.processes, user.uid);
     } catch (const std::system_error& error) {
       spdlog::warn("the sandboxes keep their earlier limits, as they use more than the new ones: {}", error.what());
     }
     Message reply = reply_with("cgroup", machine->cgroups.name());
-    reply.fields["user"] = user;
+    reply.fields["user"] = user.uid;
     reply.fields["why_no_disks"] = holdings_.saved.why_no_disks();
     Json& lacks = reply.fields["lacks"] = machine->lacks();
     if (holdings_.saved.disks() == nullptr) {
@@ -206,7 +213,11 @@ class Session : public std::enable_shared_from_this<Session> {
     entry->is_over = false;
     const std::shared_ptr<Base> base = entry->base;
     const OrStartFailure<void> ready = co_await base->await_ready(entry->dropped.get_token());
-    if (ready) co_return reply_with("bytes", entry->bytes);
+    if (ready) {
+      Message reply = reply_with("bytes", entry->bytes);
+      reply.fields["lack"] = base->identity().lack;
+      co_return reply;
+    }
     Message reply = reply_with("error", ready.error().cause);
     reply.fields["is_unavailable"] = ready.error().is_unavailable;
     co_return reply;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "worker/holdings.hpp"
 #include "worker/protocol/message_socket.hpp"
@@ -13,6 +14,7 @@ namespace sandfleet {
 
 struct SessionRules {
   ucred daemon{};                    // Who has connected.
+  std::vector<gid_t> daemon_groups;  // Its supplementary groups.
   std::optional<uid_t> sandbox_uid;  // As in WorkerOptions.
   std::function<void()> stop;        // Begins to stop the worker.
 };

@@ -32,6 +32,14 @@ void enter_own_mount_namespace() {
     checked(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keeping mounts from the host");
 }
 
+std::vector<gid_t> groups_of_peer(int socket) {
+  socklen_t size = 0;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);  // Only sets the size.
+  std::vector<gid_t> groups(size / sizeof(gid_t));
+  checked(::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size), "SO_PEERGROUPS");
+  return groups;
+}
+
 // The worker's event loop, and its life from one daemon to the next.
 class Worker {
  public:
@@ -67,6 +75,7 @@ class Worker {
     SessionRules rules{.sandbox_uid = options_.sandbox_uid, .stop = [this] { stop(); }};
     socklen_t size = sizeof rules.daemon;
     checked(::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &rules.daemon, &size), "SO_PEERCRED");
+    rules.daemon_groups = groups_of_peer(socket.get());
     deadline_.reset();
     // A daemon that has asked for a stop learns from the end of this copy that the process is gone.
     last_daemon_.reset(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));

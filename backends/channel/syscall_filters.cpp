@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 
 #include <memory>
@@ -113,7 +114,9 @@ Filter allowlist() {
 
 std::string compile_base_filter() {
   Filter filter = allowlist();
-  filter.add(SCMP_ACT_ALLOW, "clone3 unshare mount");
+  filter.add(SCMP_ACT_ALLOW, "clone3 unshare move_mount seccomp");
+  // A remount could make writable a read-only mount that the worker has passed in.
+  filter.add(SCMP_ACT_ALLOW, "mount", {{3, SCMP_CMP_MASKED_EQ, MS_REMOUNT, 0}});
   for (const int family : {AF_INET, AF_INET6}) {
     for (const int protocol : {IPPROTO_IP, IPPROTO_TCP, IPPROTO_UDP}) {
       filter.add(SCMP_ACT_ALLOW, "socket", {int_argument_is(0, family), int_argument_is(2, protocol)});
@@ -122,7 +125,7 @@ std::string compile_base_filter() {
   return filter.compile();
 }
 
-std::string compile_sandbox_filter() {
+Filter sandbox_denylist() {
   Filter filter(SCMP_ACT_ALLOW);
   filter.add(SCMP_ACT_ERRNO(EPERM), "unshare mount");
   // A filter cannot read clone3's flags, which are in memory. On ENOSYS, libc falls back to clone.
@@ -131,7 +134,7 @@ std::string compile_sandbox_filter() {
   filter.add(SCMP_ACT_ERRNO(EPERM), "clone", {{0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER}});
   // Protects the limits of the supervisor, PID 1.
   filter.add(SCMP_ACT_ERRNO(EPERM), "prlimit64", {int_argument_is(0, 1)});
-  return filter.compile();
+  return filter;
 }
 
 }  // namespace
@@ -150,8 +153,15 @@ std::string pod_filter(bool has_loopback) {
 }
 
 const std::string& sandbox_filter() {
-  static const std::string program = compile_sandbox_filter();
+  static const std::string program = sandbox_denylist().compile();
   return program;
+}
+
+std::string local_sandbox_filter(bool passes_inotify) {
+  Filter filter = sandbox_denylist();
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "move_mount seccomp");
+  if (passes_inotify) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
+  return filter.compile();
 }
 
 }  // namespace sandfleet

@@ -2,7 +2,7 @@
 
 #include <string>
 
-// The compiled seccomp filters. A local sandbox is under two: the long `base_filter`, and the short `sandbox_filter`.
+// The compiled seccomp filters. A local sandbox is under two: the long `base_filter`, and a short one of its own.
 // It inherits the long filter from its base, as loading that for each sandbox would cost a millisecond.
 namespace sandfleet {
 
@@ -11,6 +11,9 @@ namespace sandfleet {
 
 // Forbids the calls that build a sandbox.
 [[nodiscard]] const std::string& sandbox_filter();
+
+// `sandbox_filter` for a sandbox under `base_filter`. With `passes_inotify`, inotify_init goes to its listener.
+[[nodiscard]] std::string local_sandbox_filter(bool passes_inotify);
 
 // A pod's allowlist. With `has_loopback`, each call for an IPv4 socket goes to the listener in
 // guest/pod/confinement.cpp. Without it, such calls are refused.

@@ -12,7 +12,7 @@ struct WorkerBase::State {
     co_await link.await_worker(self->dropped.get_token());
     if (!self->dropped.stop_requested()) {
       self->worker = link.connection();
-      co_await self->start(spec);
+      co_await self->start(link, spec);
       co_await self->await_end();
       if (self->is_ready && !self->dropped.stop_requested()) spdlog::warn("template {}: its base has ended", spec.name);
     }
@@ -21,12 +21,13 @@ struct WorkerBase::State {
     self->events.gone();
   }
 
-  Task<> start(const Template& spec) {
+  Task<> start(WorkerLink& link, const Template& spec) {
     Task<Message> starting =
         worker->call(worker_request("start_base", {{"base", number}, {"template", template_to_json(spec)}}));
     try {
       const Message reply = co_await std::move(starting);
       is_ready = true;
+      link.note_lack(reply.fields.value("lack", ""));
       events.ready(reply.fields.at("bytes"));
       changed.notify();
     } catch (const WorkerError& error) {

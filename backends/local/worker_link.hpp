@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -65,6 +66,9 @@ class WorkerLink {
   [[nodiscard]] const WorkerInventory& inventory() const { return inventory_; }  // As of `open`.
   [[nodiscard]] const WorkerAbilities& abilities() const { return abilities_; }
   void note_failure(std::string cause) { abilities_.failure = std::move(cause); }
+  void note_lack(const std::string& lack) {
+    if (!lack.empty() && std::ranges::count(abilities_.lacks, lack) == 0) abilities_.lacks.push_back(lack);
+  }
   // The last connection, which is not open while there is no worker.
   [[nodiscard]] const std::shared_ptr<WorkerConnection>& connection() const { return connection_; }
   // Waits until the connection is open, the link has ended, or `stop`.

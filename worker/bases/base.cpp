@@ -1,7 +1,7 @@
 #include "worker/bases/base.hpp"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -27,7 +27,8 @@ struct Base::State {
       : machine(host),
         spec(std::move(template_spec)),
         cgroup(machine.cgroups.bases().path().child(cgroup_name)),
-        events(std::move(listeners)) {}
+        events(std::move(listeners)),
+        identity{.user = machine.user, .daemon = machine.daemon} {}
 
   static Task<> live(std::shared_ptr<State> self) {
     try {
@@ -65,19 +66,18 @@ struct Base::State {
     Pipe printed_pipe = make_pipe();
     SocketPair sockets = make_socket_pair(SOCK_SEQPACKET);
     std::function<void()> job = [&] {
+      settle_identity(identity, machine, spec);
       cgroup.create();
-      LaunchSpec launch_spec{.cgroup_files = cgroup.open_member_files(), .user = machine.user};
+      LaunchSpec launch_spec{.cgroup_files = cgroup.open_member_files(), .user = identity.user};
       launch_spec.descriptors.push_back(make_pipe().read);
       launch_spec.descriptors.emplace_back(checked(::fcntl(printed_pipe.write.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
       launch_spec.descriptors.push_back(std::move(printed_pipe.write));
       launch_spec.descriptors.push_back(std::move(sockets.theirs));
-      for (const std::string& folder : {spec.root, spec.packages}) {
-        if (!folder.empty()) ::flock(folders_in_use.emplace_back(open_file(folder, O_RDONLY)).get(), LOCK_SH | LOCK_NB);
-      }
-      add_base_command(launch_spec, spec);
+      add_base_command(launch_spec, spec, identity);
       pidfd = launch(std::move(launch_spec));
     };
     co_await machine.threads.run(std::move(job));
+    machine.note_lack(spec.name, identity.lack);
     control.assign(sockets.ours.release());
     output.assign(printed_pipe.read.release());
     process.assign(pidfd.release());
@@ -155,8 +155,7 @@ struct Base::State {
   Template spec;
   Cgroup cgroup;  // Each base has its own cgroup, so that its memory can be measured.
   BaseEvents events;
-  // Locked, so that `sandfleet template` does not delete the folders while a sandbox uses them.
-  std::vector<UniqueFd> folders_in_use;
+  BaseIdentity identity;
   UniqueFd pidfd;  // Held here until `process` takes it over.
   Descriptor process{machine.executor};
   Descriptor control{machine.executor};
@@ -185,6 +184,10 @@ Base::~Base() {
 }
 
 const Template& Base::spec() const { return state_->spec; }
+
+const BaseIdentity& Base::identity() const { return state_->identity; }
+
+bool Base::is_ready() const { return state_->is_ready; }
 
 bool Base::has_ended() const { return state_->has_ended; }
 

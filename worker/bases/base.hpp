@@ -6,6 +6,7 @@
 
 #include "backends/bases.hpp"
 #include "guest/spawn_protocol.hpp"
+#include "worker/bases/base_identity.hpp"
 #include "worker/machine.hpp"
 
 namespace sandfleet {
@@ -22,6 +23,8 @@ class Base {
   ~Base();
 
   [[nodiscard]] const Template& spec() const;
+  [[nodiscard]] const BaseIdentity& identity() const;  // Complete once the base is ready.
+  [[nodiscard]] bool is_ready() const;
   [[nodiscard]] bool has_ended() const;
   [[nodiscard]] Task<OrStartFailure<void>> await_ready(std::stop_token stop);
 

@@ -1,5 +1,6 @@
 #include "worker/bases/base_command.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "backends/channel/standby.hpp"
 #include "backends/channel/syscall_filters.hpp"
 #include "guest/layout.hpp"
+#include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/trust_store.hpp"
 
@@ -66,14 +68,22 @@ class Options {
   explicit Options(LaunchSpec& launch) : launch_(launch) {}
 
   void add(std::initializer_list<std::string_view> words) {
-    for (const std::string_view word : words) text_.append(word).push_back('\0');
+    for (const std::string_view word : words) {
+      // A NUL ends a word, so the rest would be taken for further options.
+      if (word.find('\0') != std::string_view::npos)
+        throw std::invalid_argument("a variable or a path of the template contains a NUL character");
+      text_.append(word).push_back('\0');
+    }
+  }
+
+  // The number under which bubblewrap gets `file`.
+  std::string pass(UniqueFd file) {
+    launch_.descriptors.push_back(std::move(file));
+    return std::to_string(launch_.descriptors.size() - 1);
   }
 
   // The number of a descriptor from which bubblewrap can read `bytes`.
-  std::string pass(std::string_view bytes) {
-    launch_.descriptors.push_back(memory_file(bytes));
-    return std::to_string(launch_.descriptors.size() - 1);
-  }
+  std::string pass(std::string_view bytes) { return pass(memory_file(bytes)); }
 
   // Copies the file in, because a bind mount would enlarge the mount table that every sandbox copies.
   void add_file(std::string_view path, std::string_view bytes, std::string_view mode = "0444") {
@@ -113,19 +123,20 @@ void add_root_folder(Options& options, const std::string& root, const std::strin
   }
 }
 
-void add_template_folders(Options& options, LaunchSpec& launch, const Template& spec) {
+void add_template_folders(Options& options, LaunchSpec& launch, const Template& spec, const TemplateFolders& folders) {
   options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", spec.work_folder});
   // Models type `python`, which Debian does not have.
   if (const auto python = find_program("python3", kPath); python && spec.root.empty()) {
     options.add({"--symlink", python->native(), "/sandfleet/bin/python"});
   }
-  for (const auto& [source, target, is_writable] : spec.mounts) {
-    options.add({is_writable ? "--bind" : "--ro-bind", launch.expose(source), target});
+  for (std::size_t index = 0; index < spec.mounts.size(); ++index) {
+    const Mount& mount = spec.mounts[index];
+    options.add({mount.is_writable ? "--bind" : "--ro-bind", launch.expose(folders.mounts[index]), mount.target});
   }
   if (spec.packages.empty()) return;
   // Node looks for modules in every folder above the program's, for `import` as for `require`.
   options.add(
-      {"--ro-bind", launch.expose(spec.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
+      {"--ro-bind", launch.expose(folders.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
 }
 
 // Binds devices one by one, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
@@ -145,9 +156,9 @@ std::map<std::string, std::string> identity_files(const Template& spec) {
           {"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"}};
 }
 
-void cover_identity_files(Options& options, const Template& spec) {
+void cover_identity_files(Options& options, const Template& spec, const std::string& root) {
   for (const auto& [path, text] : identity_files(spec)) {
-    if (fs::is_symlink(spec.root + "/etc") || !fs::is_regular_file(fs::symlink_status(spec.root + path))) continue;
+    if (fs::is_symlink(root + "/etc") || !fs::is_regular_file(fs::symlink_status(root + path))) continue;
     options.add({"--perms", "0444", "--ro-bind-data", options.pass(text), path});
   }
 }
@@ -167,9 +178,9 @@ void add_etc(Options& options, const Template& spec) {
   for (const char* trust : kTrustStorePaths) options.add({"--ro-bind-try", trust, trust});
 }
 
-void add_guest(Options& options) {
+void add_guest(Options& options, const BaseIdentity& identity) {
   options.add({"--dir", "/sandfleet"});
-  options.add_file(layout::kSandboxFilter, sandbox_filter());
+  options.add_file(layout::kSandboxFilter, local_sandbox_filter(identity.has_own_inotify));
   for (const auto& [path, bytes, is_executable] : guest_payload())
     options.add_file(path, bytes, is_executable ? "0555" : "0444");
 }
@@ -200,26 +211,33 @@ std::optional<std::string> find_missing_program(const Template& spec) {
   return fmt::format("{} is at {}, and sandboxes see only /usr", name, real);
 }
 
-void add_base_command(LaunchSpec& launch, const Template& spec) {
+void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdentity& identity) {
   const auto bubblewrap = find_program("bwrap", kPath);
   if (!bubblewrap) throw std::runtime_error("bubblewrap is not installed: apt-get install bubblewrap");
 
   Options options(launch);
   const std::string user = std::to_string(layout::kUserId);
+  UniqueFd user_namespace(checked(::fcntl(identity.user_namespace.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
+  options.add({"--userns", options.pass(std::move(user_namespace))});
+  // The capability holds only in the base's user namespace, which maps nothing but its own uid and the spare ones.
+  if (identity.has_own_uids) options.add({"--cap-add", "CAP_SETUID"});
   // No cgroup namespace: from within one, the spawner could not create a process in a sandbox's cgroup.
-  options.add({"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user,
-               "--gid", user, "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp",
-               options.pass(base_filter())});
+  options.add({"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user, "--gid", user,
+               "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp", options.pass(base_filter())});
   if (spec.root.empty()) {
     add_system_folders(options);
     add_etc(options, spec);
   } else {
-    add_root_folder(options, spec.root, launch.expose(spec.root));
-    cover_identity_files(options, spec);
+    const std::string seen_at = launch.expose(identity.folders.root);
+    const std::string root = identity.folders.root.path_by_descriptor();
+    use_files_as_daemon(identity.daemon, [&] {
+      add_root_folder(options, root, seen_at);
+      cover_identity_files(options, spec, root);
+    });
   }
   add_devices(options);
-  add_guest(options);
-  add_template_folders(options, launch, spec);
+  add_guest(options, identity);
+  add_template_folders(options, launch, spec, identity.folders);
   options.add({"--remount-ro", "/", "--chdir", spec.work_folder});
   for (const auto& [name, value] : environment_of(spec)) options.add({"--setenv", name, value});
 

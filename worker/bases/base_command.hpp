@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/template.hpp"
+#include "worker/bases/base_identity.hpp"
 #include "worker/bases/launch.hpp"
 
 namespace sandfleet {
@@ -13,6 +14,6 @@ namespace sandfleet {
 [[nodiscard]] std::optional<std::string> find_missing_program(const Template& spec);
 
 // Adds the bubblewrap command for a template's base to `launch`, which must already hold descriptors 0 to 3.
-void add_base_command(LaunchSpec& launch, const Template& spec);
+void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdentity& identity);
 
 }  // namespace sandfleet

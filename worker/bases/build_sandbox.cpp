@@ -1,41 +1,88 @@
 #include "worker/bases/build_sandbox.hpp"
 
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
 #include "os/descriptor_passing.hpp"
+#include "os/error.hpp"
 #include "os/files.hpp"
+#include "worker/bases/forked_child.hpp"
+#include "worker/bases/inotify_server.hpp"
 
 namespace sandfleet {
 namespace {
 
-Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, UniqueFd guest_end, std::stop_token stop) {
+void send_mount(int socket, const UniqueFd& mount, const std::string& target) {
+  const SpawnMount header{static_cast<std::uint32_t>(target.size())};
+  const std::string message = std::string(reinterpret_cast<const char*>(&header), sizeof header) + target;
+  const int descriptor = mount.get();
+  checked(send_with_descriptors(socket, std::as_bytes(std::span(message)), std::span(&descriptor, 1), MSG_DONTWAIT),
+          "passing a sandbox its mount " + target);
+}
+
+// Returns how many mounts it has sent.
+int send_mounts(Machine& machine, const Base& base, HostUser user, const std::string& disk, int socket) {
+  const BaseIdentity& identity = base.identity();
+  const Template& spec = base.spec();
+  // A sandbox with its base's uid uses the base's mounts.
+  const int count = identity.has_own_uids ? static_cast<int>(spec.mounts.size()) : 0;
+  for (int index = 0; index < count; ++index) {
+    const auto& [source, target, is_writable] = spec.mounts[index];
+    const int folder = identity.folders.mounts[index].file.get();
+    send_mount(socket, machine.mounts.of_folder(folder, source, is_writable, identity.user.uid, user.uid), target);
+  }
+  if (disk.empty()) return count;
+  send_mount(socket, machine.mounts.of_disk(disk, user), spec.work_folder);
+  return count + 1;
+}
+
+std::vector<UniqueFd> create_sandbox_cgroup(const Base& base, const Cgroup& cgroup) {
+  const BaseIdentity& identity = base.identity();
+  cgroup.create();
+  cgroup.limit_memory(base.spec().limits.memory_bytes);
+  cgroup.limit_processes(base.spec().limits.processes);
+  cgroup.let_spawn(identity.user.uid);
+  if (identity.has_own_uids && ::geteuid() != 0) cgroup.create_freezer();
+  if (!identity.daemon || cgroup.path().is_v2) return cgroup.open_for_spawner();
+  // On v1, a member file that root has opened would let its holder move any process of the host.
+  std::vector<UniqueFd> files;
+  open_files_for(identity.user.uid, [&] { files = cgroup.open_for_spawner(); });
+  return files;
+}
+
+Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, const BuiltSandbox& sandbox,
+                    const std::string& disk, UniqueFd guest_end, std::stop_token stop) {
   const Limits& limits = base.spec().limits;
+  SpawnRequest request{.disk_bytes = limits.disk_bytes,
+                       .files = limits.files,
+                       .open_files = limits.open_files,
+                       .is_cgroup_v2 = cgroup.path().is_v2 ? 1 : 0,
+                       .terminals = limits.terminals,
+                       .own_uid = sandbox.uid ? sandbox.uid->in_base : 0,
+                       .has_disk = disk.empty() ? 0 : 1,
+                       .has_listener = base.identity().has_own_inotify ? 1 : 0};
   std::vector<UniqueFd> cgroup_files;
   std::function<void()> job = [&] {
-    cgroup.create();
-    cgroup.limit_memory(limits.memory_bytes);
-    cgroup.limit_processes(limits.processes);
-    cgroup.let_spawn(machine.user);
-    cgroup_files = cgroup.open_for_spawner();
+    cgroup_files = create_sandbox_cgroup(base, cgroup);
+    request.mounts = send_mounts(machine, base, sandbox.user, disk, sandbox.socket.get());
   };
   co_await machine.threads.run(std::move(job));
   std::vector<int> descriptors{guest_end.get()};
   for (const UniqueFd& file : cgroup_files) descriptors.push_back(file.get());
-  const SpawnRequest request{limits.disk_bytes, limits.files, limits.open_files, cgroup.path().is_v2 ? 1 : 0,
-                             limits.terminals};
   co_await base.request_sandbox(request, descriptors, stop);
 }
 
-}  // namespace
-
-Task<BuiltSandbox> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, std::string /*disk*/,
-                                 std::stop_token stop) {
-  SocketPair sockets = make_socket_pair(SOCK_STREAM);
-  co_await send_request(machine, base, cgroup, std::move(sockets.theirs), stop);
-  asio::posix::stream_descriptor socket(machine.executor, sockets.ours.release());
+Task<PassedDescriptors> await_report(Machine& machine, UniqueFd& sandbox_socket, std::stop_token stop) {
+  asio::posix::stream_descriptor socket(machine.executor, sandbox_socket.release());
   const std::stop_callback on_stop(stop, [&socket] { ::shutdown(socket.native_handle(), SHUT_RDWR); });
   co_await socket.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
   SpawnReport report;
@@ -43,15 +90,65 @@ Task<BuiltSandbox> build_sandbox(Machine& machine, Base& base, const Cgroup& cgr
   const ssize_t size = receive_with_descriptors(socket.native_handle(), std::as_writable_bytes(std::span(&report, 1)),
                                                 passed, MSG_DONTWAIT);
   if (size != sizeof report) throw std::runtime_error("the sandbox or its base ended while it was being built");
+  report.step.back() = '\0';
   if (report.error != 0) throw std::system_error(report.error, std::generic_category(), report.step.data());
-  if (!passed[0]) throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's pidfd");
-  BuiltSandbox built{UniqueFd(socket.release()), std::move(passed[0])};
-  co_return built;
+  sandbox_socket.reset(socket.release());
+  co_return passed;
 }
 
-void replace_work_folder(Machine& /*machine*/, const BuiltSandbox& /*sandbox*/, int /*init*/, const Template& /*spec*/,
-                         const std::string& /*disk*/) {
-  throw std::runtime_error("a disk cannot be attached yet");
+ino_t inode_of(int file) {
+  struct stat status{};
+  checked(::fstat(file, &status), "fstat");
+  return status.st_ino;
+}
+
+// The daemon chooses what runs in a base, and so which pidfd the base reports. The worker will kill that process and
+// enter its namespaces, as root.
+void check_is_sandbox_of(const Base& base, int pidfd) {
+  const std::string info = read_file(fmt::format("/proc/self/fdinfo/{}", pidfd));
+  constexpr std::string_view kLabel = "\nPid:";
+  const std::size_t label = info.find(kLabel);
+  const int pid = label == std::string::npos ? 0 : std::stoi(info.substr(label + kLabel.size()));
+  const UniqueFd own(::open(fmt::format("/proc/{}/ns/user", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  const UniqueFd parent(own ? ::ioctl(own.get(), NS_GET_PARENT) : -1);
+  if (!parent || inode_of(parent.get()) != inode_of(base.identity().user_namespace.get()))
+    throw std::runtime_error("the base has reported a process that is no live sandbox of its own");
+}
+
+}  // namespace
+
+Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, std::string disk, BuiltSandbox& sandbox,
+                     std::stop_token stop) {
+  const BaseIdentity& identity = base.identity();
+  if (!base.is_ready()) throw std::runtime_error("the sandbox's base is not ready");
+  if (identity.has_own_uids) sandbox.uid = machine.spare_uids.take();
+  sandbox.user = {sandbox.uid ? sandbox.uid->on_host : identity.user.uid, identity.user.gid};
+  SocketPair sockets = make_socket_pair(SOCK_STREAM);
+  sandbox.socket = std::move(sockets.ours);
+  co_await send_request(machine, base, cgroup, sandbox, disk, std::move(sockets.theirs), stop);
+  PassedDescriptors passed = co_await await_report(machine, sandbox.socket, stop);
+  UniqueFd socket = std::move(sandbox.socket);  // Closing it on a failure makes the supervisor exit.
+  if (!passed[0] || (identity.has_own_inotify && !passed[1]))
+    throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's descriptors");
+  if (identity.daemon) check_is_sandbox_of(base, passed[0].get());
+  sandbox.socket = std::move(socket);
+  sandbox.init = std::move(passed[0]);
+  if (identity.has_own_inotify)
+    spawn(machine.executor, serve_inotify(machine, std::move(passed[1]), cgroup, sandbox.user));
+}
+
+void replace_work_folder(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec,
+                         const std::string& disk) {
+  const UniqueFd mount = machine.mounts.of_disk(disk, sandbox.user);
+  const char* folder = spec.work_folder.c_str();
+  // Once in the sandbox's user namespace, the child has no right to any mount but the sandbox's.
+  const ForkedChild child = fork_child([&] {
+    exit_if_failed(::setns(init, CLONE_NEWUSER));
+    exit_if_failed(::setns(init, CLONE_NEWNS));
+    exit_if_failed(::umount2(folder, MNT_DETACH));
+    exit_if_failed(::move_mount(mount.get(), "", AT_FDCWD, folder, MOVE_MOUNT_F_EMPTY_PATH));
+  });
+  await_child(child, "attaching a disk to a sandbox");
 }
 
 }  // namespace sandfleet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <stop_token>
 #include <string>
 
@@ -11,13 +12,16 @@ namespace sandfleet {
 struct BuiltSandbox {
   UniqueFd socket;  // To the supervisor, which waits for its first channel there. See guest/worker_socket.hpp.
   UniqueFd init;    // A pidfd of the sandbox's PID 1.
+  HostUser user;
+  // Null if the sandbox shares its base's uid. Otherwise it must be held until the sandbox's cgroup is gone.
+  std::shared_ptr<const SandboxUid> uid;
 };
 
-// Creates `cgroup` with the template's limits on memory and processes, and has `base` build a sandbox in it. `disk` is
-// the path of the work folder, or empty for one in memory. Throws on failure, and leaves the cgroup for the caller to
-// remove.
-[[nodiscard]] Task<BuiltSandbox> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, std::string disk,
-                                               std::stop_token stop);
+// Creates `cgroup` with the template's limits on memory and processes, has `base` build a sandbox in it, and fills in
+// `sandbox`. `disk` is the path of the work folder, or empty for one in memory. Throws on failure, and leaves the
+// cgroup for the caller to remove.
+[[nodiscard]] Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, std::string disk,
+                                   BuiltSandbox& sandbox, std::stop_token stop);
 
 // Puts `disk` in place of the work folder of a sandbox that has run no client's program. `init` is its pidfd. Blocks.
 void replace_work_folder(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec,

@@ -1,7 +1,6 @@
 #include "worker/bases/launch.hpp"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/personality.h>
@@ -16,6 +15,7 @@
 #include <string_view>
 
 #include "os/error.hpp"
+#include "worker/bases/idmapped_mounts.hpp"
 
 namespace sandfleet {
 namespace {
@@ -32,7 +32,9 @@ void must(long result, std::string_view step) {
 // Exposed folders are mounted under this path, which every host has and bubblewrap does not need.
 constexpr std::string_view kStage = "/sys/";
 
-void stage_folders(const std::vector<std::string>& folders) {
+// The new namespace starts with copies of the disks' mounts. The kernel detaches each copy when the worker removes that
+// disk's mount point.
+void stage_folders(const std::vector<UniqueFd>& folders) {
   must(::unshare(CLONE_NEWNS), "making a mount namespace for the template's folders");
   must(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keeping mounts from the host");
   must(::mount("tmpfs", "/sys", "tmpfs", 0, "mode=755"), "mounting a tmpfs");
@@ -40,7 +42,8 @@ void stage_folders(const std::vector<std::string>& folders) {
     std::array<char, 32> place{};
     std::to_chars(std::ranges::copy(kStage, place.data()).out, &place.back(), index);
     must(::mkdir(place.data(), 0755), "mkdir");
-    must(::mount(folders[index].c_str(), place.data(), nullptr, MS_BIND | MS_REC, nullptr), folders[index]);
+    must(::move_mount(folders[index].get(), "", AT_FDCWD, place.data(), MOVE_MOUNT_F_EMPTY_PATH),
+         "mounting a folder of the template");
   }
 }
 
@@ -48,6 +51,8 @@ void stage_folders(const std::vector<std::string>& folders) {
   const int count = static_cast<int>(spec.descriptors.size());
   for (int fd = 0; fd < count; ++fd) must(::dup2(spec.descriptors[fd].get(), fd), "dup2");
   for (const UniqueFd& file : spec.cgroup_files) must(::write(file.get(), "0", 1), "joining a cgroup");
+  ::umask(022);
+  if (!spec.exposed.empty()) stage_folders(spec.exposed);
   must(::close_range(count, ~0U, 0), "close_range, which needs Linux 5.11");
 
   sigset_t none;
@@ -56,18 +61,12 @@ void stage_folders(const std::vector<std::string>& folders) {
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   must(::setsid(), "setsid");  // A terminal's Ctrl-C is for the daemon, which drains first.
   must(::chdir("/"), "chdir");
-  ::umask(022);
   // A daemon under a debugger or `setarch -R` would pass on a fixed address layout to every tenant's programs.
   constexpr unsigned long kAskOnly = 0xffffffff;
   const int persona = ::personality(kAskOnly);
   if (persona > 0 && (persona & ADDR_NO_RANDOMIZE) != 0)
     must(::personality(static_cast<unsigned long>(persona & ~ADDR_NO_RANDOMIZE)), "turning on address randomization");
-  if (!spec.exposed.empty()) stage_folders(spec.exposed);
-  if (spec.user != ::geteuid()) {
-    must(::setgroups(0, nullptr), "dropping groups");
-    must(::setresgid(spec.user, spec.user, spec.user), "changing to backends.local.sandbox_uid");
-    must(::setresuid(spec.user, spec.user, spec.user), "changing to backends.local.sandbox_uid");
-  }
+  if (spec.user.uid != ::geteuid()) must(become_user(spec.user), "changing to backends.local.sandbox_uid");
   const std::array<char*, 1> no_environment{};
   must(::execve(argv[0], argv, no_environment.data()), argv[0]);
   ::_exit(126);
@@ -75,16 +74,16 @@ void stage_folders(const std::vector<std::string>& folders) {
 
 }  // namespace
 
-std::string LaunchSpec::expose(const std::string& folder) {
-  if (user == ::geteuid()) return folder;
-  exposed.push_back(folder);
+std::string LaunchSpec::expose(const TemplateFolder& folder) {
+  if (user.uid == ::geteuid()) return folder.path;
+  exposed.push_back(clone_mount(folder.file.get(), folder.path));
   return std::string(kStage) + std::to_string(exposed.size() - 1);
 }
 
 UniqueFd launch(LaunchSpec spec) {
   // Move the descriptors above the numbers that the child assigns with dup2, so that none is overwritten.
   const int count = static_cast<int>(spec.descriptors.size());
-  for (auto* list : {&spec.descriptors, &spec.cgroup_files}) {
+  for (auto* list : {&spec.descriptors, &spec.cgroup_files, &spec.exposed}) {
     for (UniqueFd& fd : *list) fd.reset(checked(::fcntl(fd.get(), F_DUPFD_CLOEXEC, count), "fcntl"));
   }
   std::vector<char*> argv;

@@ -169,11 +169,15 @@ int Cgroup::runnable_threads(int most) const {
   return count;
 }
 
+void Cgroup::create_freezer() const {
+  if (!path_.freezer.empty()) std::filesystem::create_directories(path_.freezer);
+}
+
 void Cgroup::prepare_to_freeze() const {
   if (path_.is_v2) return;
   if (path_.freezer.empty())
     throw std::system_error(ENOTSUP, std::generic_category(), "this host has no freezer cgroup");
-  std::filesystem::create_directories(path_.freezer);
+  create_freezer();
   gather(path_.pids, path_.freezer);
 }
 
@@ -229,6 +233,8 @@ std::vector<UniqueFd> Cgroup::open_member_files() const {
   for (const std::string& folder : path_.folders()) {
     files.push_back(open_file(folder + (path_.is_v2 ? "/cgroup.procs" : "/tasks"), O_WRONLY));
   }
+  if (::geteuid() != 0 && !path_.freezer.empty() && has(path_.freezer, "tasks"))
+    files.push_back(open_file(path_.freezer + "/tasks", O_WRONLY));
   return files;
 }
 

@@ -49,6 +49,10 @@ class Cgroup {
   // How many of the cgroup's threads are running or waiting for a core, counted up to `most`.
   [[nodiscard]] int runnable_threads(int most) const;
 
+  // Has processes join the v1 freezer with the other hierarchies, and not at the first freeze. A worker without root
+  // needs this for processes of another uid, which it may not move.
+  void create_freezer() const;
+
   // Does the slow part of the first `begin_freeze` ahead of time.
   void prepare_to_freeze() const;
 

@@ -85,9 +85,9 @@ int examine_host(Config config) {
     return 1;
   }
   report("ok", "cgroups, namespaces and bubblewrap make a sandbox");
-  for (const std::string& lack : daemon->lacks()) report("note", lack);
   bool is_healthy = true;
   for (const Template& spec : templates) is_healthy &= check_template(daemon->address(), spec);
+  for (const std::string& lack : daemon->lacks()) report("note", lack);  // A template's are known once it has run.
   for (const Probe& probe : kProbes) is_healthy &= check_protection(daemon->address(), probe);
   fmt::print("\n{}\n", is_healthy ? "This host can run sandfleet." : "This host is not fit to run untrusted code.");
   return is_healthy ? 0 : 1;

@@ -1,0 +1,107 @@
+#include "worker/bases/user_namespace.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <boost/algorithm/string/trim.hpp>
+#include <sstream>
+
+#include "core/at_exit.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
+#include "os/pidfd.hpp"
+#include "worker/bases/forked_child.hpp"
+#include "worker/bases/launch.hpp"
+
+namespace sandfleet {
+namespace {
+
+std::string text_of(const IdMap& map) {
+  std::string text;
+  for (const auto& [inside, outside, count] : map) text += fmt::format("{} {} {}\n", inside, outside, count);
+  return text;
+}
+
+void write_process_file(pid_t pid, const char* file, std::string_view text) {
+  write_all(open_file(fmt::format("/proc/{}/{}", pid, file), O_WRONLY).get(), text,
+            fmt::format("writing a user namespace's {}", file));
+}
+
+void run_newuidmap(pid_t pid, const IdMap& uids) {
+  constexpr const char* kProgram = "/usr/bin/newuidmap";
+  if (::access(kProgram, X_OK) < 0) throw std::runtime_error("newuidmap is not installed (apt-get install uidmap)");
+  LaunchSpec spec{.argv = {kProgram, std::to_string(pid)}, .user = {::geteuid(), ::getegid()}};
+  for (const auto& [inside, outside, count] : uids) {
+    for (const std::uint32_t number : {inside, outside, count}) spec.argv.push_back(std::to_string(number));
+  }
+  Pipe printed = make_pipe();
+  spec.descriptors.push_back(make_pipe().read);
+  spec.descriptors.push_back(open_file("/dev/null", O_WRONLY));
+  spec.descriptors.push_back(std::move(printed.write));
+  const UniqueFd process = launch(std::move(spec));
+  siginfo_t exit{};
+  checked(TEMP_FAILURE_RETRY(::waitid(P_PIDFD, process.get(), &exit, WEXITED)), "waitid");
+  if (exit.si_status == 0) return;
+  throw std::runtime_error(
+      fmt::format("newuidmap failed ({})", boost::algorithm::trim_copy(read_all(printed.read.get(), kProgram))));
+}
+
+// The limits of a namespace's maker cap the sum over all uids in it. Each sandbox has limits of its own, so the sums
+// need none. Going above the hard limit takes CAP_SYS_RESOURCE.
+void lift_summed_limits() {
+  for (const auto resource : {RLIMIT_NPROC, RLIMIT_SIGPENDING, RLIMIT_MEMLOCK}) {
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    if (::setrlimit(resource, &limit) == 0 || ::getrlimit(resource, &limit) < 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(resource, &limit);
+  }
+}
+
+}  // namespace
+
+IdMap own_id_map(const char* file) {
+  std::istringstream lines(read_file(std::string("/proc/self/") + file));
+  IdMap map;
+  for (IdRange range; lines >> range.inside >> range.outside >> range.count;) map.push_back(range);
+  return map;
+}
+
+UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gids) {
+  SocketPair sockets = make_socket_pair(SOCK_STREAM);
+  const bool changes_user = owner.uid != ::geteuid();
+  char byte = 0;
+  const ForkedChild child = fork_child([&] {
+    std::array kept{sockets.theirs.get()};
+    close_all_but(kept);
+    lift_summed_limits();
+    if (changes_user) exit_if_failed(become_user(owner));
+    exit_if_failed(::unshare(CLONE_NEWUSER));
+    exit_if_failed(::write(sockets.theirs.get(), &byte, 1));
+    exit_if_failed(::read(sockets.theirs.get(), &byte, 1));  // Returns only if the worker has died.
+  });
+  sockets.theirs.reset();
+  if (TEMP_FAILURE_RETRY(::read(sockets.ours.get(), &byte, 1)) != 1) {
+    sockets.ours.reset();
+    await_child(child, "creating a user namespace");
+    throw std::runtime_error("cannot create a user namespace");
+  }
+  const AtExit end_child([&] {
+    kill_through_pidfd(child.pidfd.get());
+    TEMP_FAILURE_RETRY(::waitpid(child.pid, nullptr, 0));
+  });
+  write_process_file(child.pid, "setgroups", "deny");
+  write_process_file(child.pid, "gid_map", text_of(gids));
+  if (::geteuid() == 0 || uids.size() == 1) {
+    write_process_file(child.pid, "uid_map", text_of(uids));
+  } else {
+    run_newuidmap(child.pid, uids);
+  }
+  return open_file(fmt::format("/proc/{}/ns/user", child.pid), O_RDONLY);
+}
+
+}  // namespace sandfleet
