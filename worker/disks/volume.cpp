@@ -27,7 +27,7 @@ constexpr unsigned long kGrowXfs = _IOW('X', 110, XfsGrowth);
 // In whole GiB. The limit is below that of one file on ext4.
 std::int64_t volume_size_for(const Space& host) { return std::min<std::int64_t>((host.size >> 30) + 1, 16'000) << 30; }
 
-const std::string& made_if_missing(const std::string& image) {
+std::string made_if_missing(const std::string& image) {
   if (std::filesystem::exists(image)) return image;
   const std::string folder = std::filesystem::path(image).parent_path();
   make_volume_image(image, volume_size_for(space_at(folder)));
@@ -63,33 +63,38 @@ Volume::Volume(std::string image, std::string folder)
 // The host's file system may have grown, or the data folder may have moved to a larger one.
 void Volume::grow_to_host_size() const {
   const std::int64_t size = volume_size_for(space_at(image_));
-  if (space_at(folder()).size + kVolumeLogBytes >= size) return;
+  constexpr std::int64_t kUncountedBytes = 512 << 20;  // XFS reports its size without its log and any odd end.
+  if (space_at(folder()).size + kUncountedBytes >= size) return;
   if (std::cmp_less(std::filesystem::file_size(image_), size)) std::filesystem::resize_file(image_, size);
   mount_.update_size();
   const XfsGrowth growth{.blocks = static_cast<std::uint64_t>(size / kBlockBytes), .most_inodes_percent = 5};
   checked(::ioctl(open_file(folder(), O_RDONLY).get(), kGrowXfs, &growth), "growing " + image_);
 }
 
-std::int64_t Volume::image_bytes() const {
-  return space_at(folder()).used - status_of(ballast_.get()).st_blocks * S_BLKSIZE - overhead_bytes_;
+std::int64_t Volume::unwritten_bytes() const {
+  // The ballast may be changing. Taking the larger of two sizes keeps that change from counting as a write.
+  const auto ballast_blocks = status_of(ballast_.get()).st_blocks;
+  const std::int64_t used = space_at(folder()).used;
+  const std::int64_t ballast_bytes = std::max(ballast_blocks, status_of(ballast_.get()).st_blocks) * S_BLKSIZE;
+  const std::int64_t given = used - ballast_bytes - overhead_bytes_ + kVolumeLogBytes;
+  return std::max<std::int64_t>(0, given - allocated_bytes(image_));
 }
 
-std::int64_t Volume::fit_to_host() {
+void Volume::fit(bool borrows) {
+  const std::scoped_lock lock(ballast_mutex_);
   // A write moves through these figures in this order. So one that lands meanwhile is counted twice, and never missed.
   const std::int64_t free = space_at(folder()).available;
-  const std::int64_t given = image_bytes() + kVolumeLogBytes;
-  const std::int64_t unwritten = std::max<std::int64_t>(0, given - allocated_bytes(image_));
+  const std::int64_t unwritten = unwritten_bytes();
   const Space host = space_at(image_);
 
   const std::int64_t reserve = reserve_of(host);
-  const std::int64_t allowed = host.available - reserve - unwritten;
+  const std::int64_t allowed = host.available - unwritten - reserve;
   // If other programs have eaten into the reserve, the volume keeps a little of what it had. Disks need it for their
-  // journals, to delete files or to be mounted after a crash.
-  const std::int64_t least = std::min(free, reserve / 4);
+  // journals, even to delete files.
+  const std::int64_t least = std::min(borrows ? std::max(free, allowed + reserve / 2) : free, reserve / 4);
   const std::int64_t slack = reserve / 16;  // Without it, each small write on the host would resize the ballast.
   const std::int64_t aim = std::max(allowed - slack, least);
   if (free > std::max(allowed, least) || free < aim - slack) resize_ballast_by(free - aim);
-  return unwritten;
 }
 
 void Volume::resize_ballast_by(std::int64_t bytes) {
