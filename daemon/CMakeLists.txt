@@ -5,7 +5,10 @@ sandfleet_library(config
   PRIVATE Boost::headers fmt::fmt sandfleet_os sandfleet_tool_rules tomlplusplus::tomlplusplus)
 
 # Apart from the daemon's other sources, so that the simulation can link it.
-sandfleet_library(survivors SOURCES survivors.cpp PUBLIC sandfleet_sandboxes sandfleet_store sandfleet_worker_protocol)
+sandfleet_library(survivors
+  SOURCES survivors.cpp
+  PUBLIC sandfleet_sandboxes sandfleet_store sandfleet_worker_protocol
+  PRIVATE fmt::fmt)
 
 sandfleet_library(daemon
   SOURCES address.cpp daemon.cpp data_folder.cpp learned_traffic_files.cpp settings.cpp site_set.cpp
