@@ -48,7 +48,7 @@ TEST_F(Spending, OnTheHostAddsUpToItsPriceAtTheTime) {
 
 TEST_F(Spending, OnTheHostCoversAGapInWhichASandboxRanOn) {
   start_daemon(at("2026-03-01"), {.host_usd_per_hour = 1});
-  record({.start = at("2026-03-01"), .usd_per_second = 0.5 / 3600});
+  record({.start = at("2026-03-01"), .payer = {"acme"}, .usd_per_second = 0.5 / 3600});
   maintain(at("2026-03-01T01:00"));
   start_daemon(at("2026-03-01T09:00"), {.host_usd_per_hour = 1}, {.leases = {{1, {}}}});
   maintain(at("2026-03-01T10:00"));

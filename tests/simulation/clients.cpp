@@ -129,6 +129,10 @@ void Clients::note_reply(Client& client, const LongLivedSandbox& sandbox) {
 
 void Clients::observe(Life& daemon) {
   const Instant now = world_.clock.now();
+  // Faults, gaps and the budget can all keep a daemon from renewing. It then ends a sandbox up to a second early.
+  for (const auto& [id, sandbox] : world_.in_cloud) {
+    if (sandbox.expires <= now + 1s) world_.destroyed.insert(sandbox.name);
+  }
   for (Client& client : clients_) {
     if (client.id.empty()) continue;
     const Shared sandbox = find_sandbox(daemon, client.id);

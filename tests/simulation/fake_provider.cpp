@@ -46,8 +46,7 @@ class FakeProvider final : public Provider {
     made.template_name = spec.name;
     made.ordered = ordered;
     made.began = clock_.now();
-    made.expiry = world_.clock.make_alarm([&made, &world = world_] {
-      if (made.ends == made.expires) world.destroyed.insert(made.name);
+    made.expiry = world_.clock.make_alarm([&made] {
       if (made.guest != nullptr) made.guest->die();
     });
     set_life(made, life);
