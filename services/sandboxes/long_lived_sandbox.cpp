@@ -86,7 +86,7 @@ void LongLivedSandbox::add_token_key(const std::string& key_id) {
 Task<LongLivedSandbox::InUse> LongLivedSandbox::begin_use(std::stop_token stop) {
   const InUse use = mark_in_use();
   if (is_lost_) note_loss();
-  while (is_changing_ && !has_departed_) co_await changed_.wait();
+  if (is_changing_) co_await await_change();
   if (ending_ || has_departed_) std::ignore = live_lease();
   if (is_only_idle()) {
     co_await resume(Duration(0), stop);
@@ -175,10 +175,14 @@ Task<> LongLivedSandbox::check_that_it_can_pause() {
   set_time_to_live(options().time_to_live);
 }
 
-// The next change waits until the result is dropped. A daemon that stops does not wait: a change may be waiting for a
-// worker that never comes, and the next would only be refused.
-Task<std::shared_ptr<void>> LongLivedSandbox::await_turn_to_change() {
+// A daemon that stops does not wait: a change may be waiting for a worker that never comes.
+Task<> LongLivedSandbox::await_change() {
   while (is_changing_ && !has_departed_) co_await changed_.wait();
+}
+
+// The next change waits until the result is dropped.
+Task<std::shared_ptr<void>> LongLivedSandbox::await_turn_to_change() {
+  co_await await_change();
   is_changing_ = true;
   co_return std::shared_ptr<void>(this, [self = shared_from_this()](void* /*same*/) {
     self->is_changing_ = false;

@@ -100,6 +100,9 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // Freezes and thaws a new sandbox, as only that shows whether the host can. If not, ends the sandbox and refuses.
   [[nodiscard]] Task<> check_that_it_can_pause();
 
+  // Waits for a freeze, a thaw or a restore that is under way, or for the worker to say whether saved files exist.
+  [[nodiscard]] Task<> await_change();
+
   // Completes when the next daemon would find the sandbox as it is now. Await it before a change is acknowledged.
   [[nodiscard]] Task<> commit() const;
 

@@ -73,7 +73,10 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create(SandboxOptions op
 
 Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptions options, std::stop_token cancel) {
   check_time_to_live(options.time_to_live);
-  if (auto earlier = find_by_key(options.payer.tenant, options.idempotency_key)) co_return earlier;
+  if (auto earlier = find_by_key(options.payer.tenant, options.idempotency_key)) {
+    co_await earlier->await_change();  // The last daemon may have been killed while it deleted this sandbox.
+    if (!earlier->ending()) co_return earlier;
+  }
   const LeaseRequest request{.template_name = resolve_alias(options.template_name), .payer = options.payer};
   check_network(options, *or_throw(with_.scheduler.find_template(request.template_name)));
   OrRefusal<LongLivedLease> lease =

@@ -223,7 +223,7 @@ void Clients::check_costs() {
     for (const auto& [id, sandbox] : world_.on_host) {
       if (sandbox.name == client.id && is_unwritten(sandbox.ended)) margin = kSlowTeardown;
     }
-    const double most_usd = ask("count(DISTINCT sandbox_id) * max(usd_per_second)") * to_seconds(margin);
+    const double most_usd = ask("count(DISTINCT sandbox_id) * coalesce(max(usd_per_second), 0)") * to_seconds(margin);
     const double uncounted_usd = ask("total(duration_us * usd_per_second) / 1e6") - *client.last_cost_usd;
     check(client, uncounted_usd > -1e-12 && uncounted_usd <= most_usd, "has a cost that is not the ledger's");
     ++world_.events["a cost that equals the ledger's"];

@@ -152,7 +152,8 @@ void Life::settle() {
     commits_.restart();
     record_commits_.restart();
     if (steps_left_ == 0) return crash();
-    if (loop_.poll_one() == 0 && commits_.run() == 0 && record_commits_.run() == 0) break;
+    // Commits go first, one at a time, as a synced one and a later one could complete in either order.
+    if (commits_.run() == 0 && loop_.poll_one() == 0 && record_commits_.run() == 0) break;
     if (steps_left_) --*steps_left_;
     world_.check(scheduler_.queued() <= kMostQueued, "the queue's limit was passed");
     if (has_stopped_) end();
