@@ -220,6 +220,8 @@ int Mailbox::put(ChannelId channel, std::uint64_t number, std::string_view base6
 
 int Mailbox::take(ChannelId channel, std::uint64_t number, std::chrono::seconds wait) const {
   const SteadyTime until = std::chrono::steady_clock::now() + wait;
+  // An earlier channel's command need not wait for the lock. The channel may also change during that wait.
+  if (ChannelFile(folder_).id() != channel) return kExitOtherChannel;
   std::optional<LastMessage> last = lock_taken(folder_, channel, wait);
   const std::optional<OpenFifo> fifo = open_fifo(folder_, channel, "/out", O_RDONLY);
   if (!fifo) return kExitOtherChannel;

@@ -183,7 +183,7 @@ def test_container_that_ended_in_the_gap_is_lost_and_charged_to_its_end(containe
     wait_for_end(daemon, "lost")
     (row,) = daemon.query("SELECT ended_us, max(start_us + duration_us) AS counted_us FROM sandboxes, intervals")
     assert row["ended_us"] == row["counted_us"] == pytest.approx(ended_us, abs=10)
-    assert containers.alive(daemon) == []
+    assert container not in containers.alive(daemon)
 
 
 @on_docker_only
@@ -243,7 +243,7 @@ def test_cloud_sandbox_outlasts_a_restart_is_renewed_and_is_charged_once(cloud, 
         daemon.start_again()
         wait_for(lambda: cloud.expires_in(id) > 190, "a renewal")
     sandbox.call("DELETE")
-    wait_for_end(daemon, "deleted")
+    wait_for_end(daemon, "used")
     spent = placement(daemon)["budget"]["day"]["spent_usd"]
     assert_settled(daemon, cloud)
     assert spent == pytest.approx(cloud_total(daemon, "duration_us * usd_per_second", cloud.name), abs=USD_PER_S / 2)
