@@ -32,7 +32,7 @@ class Containers:
         self.host = host
 
     def config(self, warm_count=0, host=None):
-        return (f'[backends.docker]\nhost = "{host or self.host}"\n'
+        return (f'[backends.docker]\nhost = "{host or self.host}"\nsweep_s = 1\n'
                 f'[templates.python]\nbackends = ["docker"]\nimage.docker = "{IMAGE}"\n{warm(warm_count)}')
 
     def alive(self, daemon):
@@ -142,7 +142,8 @@ def test_ctrl_c_pauses_a_container_for_the_next_daemon(containers, start_daemon)
     daemon.restart(signal.SIGINT)
     daemon.restart(signal.SIGKILL)
     assert containers.state(container)["Paused"] and sandbox.call("GET")["state"] == "paused"
-    assert daemon.output("print(1)") == "1\n" and len(volumes_of(containers.host, daemon)) == 2
+    assert daemon.output("print(1)") == "1\n"
+    wait_for(lambda: len(volumes_of(containers.host, daemon)) == 2, "only the first and the last daemon's volumes")
     sandbox.call("POST", "/resume")
     assert sandbox.value("kept") == "42" and first_volume in volumes_of(containers.host, daemon)
     daemon.restart(signal.SIGINT)
