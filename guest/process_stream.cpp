@@ -86,7 +86,7 @@ void ProcessStream::handle(const Frame& frame) {
   }
 }
 
-// A command without a note goes on too, so that what it left in the background can still write to its pipes.
+// A command that has exited is kept even without a note, so that what it left running can still write to its pipes.
 bool ProcessStream::detach() {
   is_attached_ = false;
   credit_ = kWindowBytes;

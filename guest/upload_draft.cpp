@@ -81,6 +81,7 @@ bool UploadDraft::take_name() const {
   const std::array<timespec, 2> times{{{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}}};
   const UniqueFd file(::open(path_.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   if (file) ::futimens(file.get(), times.data());
+  checked(::fsync(draft_.get()), path_);  // Commits the journal that has the new name, and any new folders.
   return true;
 }
 
@@ -119,7 +120,7 @@ void UploadDraft::copy_to_file() const {
     write_all(file.get(), std::string_view(step).substr(0, size), path_);
     end = start;
   }
-  checked(::fdatasync(file.get()), path_);
+  checked(::fsync(file.get()), path_);
 }
 
 }  // namespace sandfleet

@@ -1,6 +1,7 @@
 #include "worker/hosted_sandbox.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
@@ -53,7 +54,7 @@ Task<> HostedSandbox::build() {
   DiskStore* disks = spec.storage == Storage::memory ? nullptr : saved_.disks();
   if (disks == nullptr && spec.storage == Storage::disk) throw std::runtime_error(saved_.why_no_disks());
   if (disks != nullptr) {
-    if (auto shortage = disks->shortage()) throw DiskShortage(*shortage);
+    if (auto shortage = disks->shortage(DiskUse::placeholder)) throw DiskShortage(*shortage);
     std::function<void()> job = [&] { disk_ = disks->create(spec.limits.on_disk_bytes, spec.limits.files); };
     co_await machine_.slow_threads.run(std::move(job));
   }
@@ -89,11 +90,13 @@ Task<> HostedSandbox::keep(std::string name, bool restores) {
 }
 
 void HostedSandbox::attach_files(const std::string& name, bool restores) {
-  const bool has_archive = SavedSandboxes::has_archive(name);
-  if (restores && !has_archive) {
+  // An archive beside a disk is older: a crash came between the move to the disk and the archive's removal.
+  const bool is_on_disk = saved_.disks() != nullptr && saved_.disks()->is_kept(name);
+  if (restores && (is_on_disk || !SavedSandboxes::has_archive(name))) {
     std::unique_ptr<Disk> saved = saved_.open_disk(name);
     replace_work_folder(machine_, built_, init_.native_handle(), base_->spec(), saved->path());
     disk_ = std::move(saved);
+    std::filesystem::remove(SavedSandboxes::archive_of(name));
     return;
   }
   if (auto shortage = disk_ ? saved_.disks()->shortage() : std::nullopt) throw DiskShortage(*shortage);
@@ -104,10 +107,7 @@ void HostedSandbox::attach_files(const std::string& name, bool restores) {
     return;
   }
   // The template has gained a disk since the files were saved. The archive goes only once the disk has them for good.
-  if (restores) {
-    saved_.disks()->remove(name);
-    checked(::syncfs(open_file(disk_->path(), O_RDONLY).get()), "syncing the restored files");
-  }
+  if (restores) checked(::syncfs(open_file(disk_->path(), O_RDONLY).get()), "syncing the restored files");
   disk_->keep_as(name);
   if (restores) std::filesystem::remove(SavedSandboxes::archive_of(name));
 }
@@ -184,7 +184,8 @@ Task<> HostedSandbox::put_files_away() {
   try {
     co_await save_files();
   } catch (const std::exception& error) {
-    spdlog::error("cannot save the files of the sandbox {}: {}", name_, error.what());
+    save_error_ = fmt::format("cannot save the files of the sandbox {}: {}", name_, error.what());
+    spdlog::error("{}", save_error_);
   }
   std::function<void()> release = [this] {
     folder_.reset();

@@ -54,6 +54,9 @@ class HostedSandbox {
   // Kills the sandbox, saves its files if it is kept, and frees the rest. Call it once. It never throws.
   [[nodiscard]] Task<> remove();
 
+  // Why the last save of a removed sandbox failed. Empty if it did not.
+  [[nodiscard]] const std::string& save_error() const { return save_error_; }
+
  private:
   [[nodiscard]] Task<> build();
   [[nodiscard]] Task<> run_exclusively(std::function<void()> job);
@@ -70,6 +73,7 @@ class HostedSandbox {
   asio::posix::stream_descriptor init_;  // Takes over `built_.init`.
   std::unique_ptr<Disk> disk_;
   std::optional<SandboxFolder> folder_;  // For a kept sandbox without a disk.
+  std::string save_error_;
   std::string name_;
   bool skips_saving_ = false;
   std::int64_t idle_bytes_ = 0;

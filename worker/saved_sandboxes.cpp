@@ -13,8 +13,9 @@ constexpr const char* kDisks = "disks";
 constexpr const char* kArchives = "archives";
 constexpr const char* kArchiveEnding = ".archive";
 
-std::set<std::string> names_in(const std::string& folder) {
-  const std::vector<std::string> disks = kept_disks(folder + "/" + kDisks);
+// Only a worker with root has disks.
+std::set<std::string> names_in(const std::string& folder, bool is_of_root) {
+  const auto disks = is_of_root ? kept_disks(folder + "/" + kDisks) : std::vector<std::string>();
   std::set<std::string> names(disks.begin(), disks.end());
   std::error_code missing;
   for (const auto& entry : std::filesystem::directory_iterator(folder + "/" + kArchives, missing)) {
@@ -53,7 +54,7 @@ bool SavedSandboxes::has_own(const std::string& name) const {
 bool SavedSandboxes::has(const std::string& name) const { return has_own(name) || names().contains(name); }
 
 std::unique_ptr<Disk> SavedSandboxes::open_disk(const std::string& name) {
-  if (!has_own(name) && names_in(other_folder_).contains(name)) {
+  if (!has_own(name) && names_in(other_folder_, ::geteuid() != 0).contains(name)) {
     throw std::runtime_error(::geteuid() == 0 ? "its files were saved by a worker without root, so it needs one again"
                                               : "its files were saved by a worker with root, so it needs one again");
   }
@@ -62,8 +63,8 @@ std::unique_ptr<Disk> SavedSandboxes::open_disk(const std::string& name) {
 }
 
 std::set<std::string> SavedSandboxes::names() const {
-  std::set<std::string> names = names_in(".");
-  names.merge(names_in(other_folder_));
+  std::set<std::string> names = names_in(".", ::geteuid() == 0);
+  names.merge(names_in(other_folder_, ::geteuid() != 0));
   return names;
 }
 

@@ -183,8 +183,8 @@ class Session : public std::enable_shared_from_this<Session> {
     if (holdings_.saved.disks() == nullptr) {
       lacks.push_back(
           fmt::format("workspaces have no disks, as {}. Their files are in memory, count towards memory_mib, and are "
-                      "saved only on a "
-                      "pause or a stop. With root, each has a disk of its own that outlasts a crash or a power cut",
+                      "saved only on a pause or a stop. With root, each has a disk of its own that outlasts a crash "
+                      "or a power cut",
                       holdings_.saved.why_no_disks()));
     }
     co_return reply;
@@ -279,8 +279,11 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Task<Message> remove(Message& request) {
     end_watch(id_in(request));
+    const auto found = holdings_.sandboxes().find(id_in(request));
+    if (found == holdings_.sandboxes().end()) co_return Message();
+    const std::shared_ptr<HostedSandbox> sandbox = found->second.sandbox;
     co_await holdings_.remove(id_in(request));
-    co_return Message();
+    co_return sandbox->save_error().empty() ? Message() : reply_with("save_error", sandbox->save_error());
   }
 
   Task<Message> freeze(Message& request) {
@@ -397,6 +400,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Task<Message> hold_listener(Message& request) {
     holdings_.listener_address = request.fields.at("address");
     holdings_.listener = std::move(request.descriptor);
+    rules_.on_serving();
     co_return Message();
   }
 

@@ -17,6 +17,7 @@ struct SessionRules {
   std::vector<gid_t> daemon_groups;  // Its supplementary groups.
   std::optional<uid_t> sandbox_uid;  // As in WorkerOptions.
   std::function<void()> stop;        // Begins to stop the worker.
+  std::function<void()> on_serving;  // Is called when the daemon has completed its start.
 };
 
 // Serves one daemon's requests (protocol/protocol.hpp). Completes once the daemon is gone, and with it every sandbox

@@ -52,9 +52,10 @@ void UsageJournal::note_end(SandboxId id) {
   if (running_.erase(id) > 0) append("ended", id, ends_.emplace_back(End{id, clock_.wall_time()}).at);
 }
 
-void UsageJournal::append(const char* event, SandboxId id, WallTime at) {
+bool UsageJournal::append(const char* event, SandboxId id, WallTime at) {
   const std::string line = fmt::format("{} {} {}\n", event, id, at.time_since_epoch().count());
-  if (::write(file_.get(), line.data(), line.size()) > 0) appended_bytes_ += line.size();
+  appended_bytes_ += line.size();
+  return ::write(file_.get(), line.data(), line.size()) == std::ssize(line);
 }
 
 void UsageJournal::forget_ends_before(WallTime time) {
@@ -66,10 +67,11 @@ void UsageJournal::rewrite() {
   const std::string draft_path = path_ + ".new";
   UniqueFd draft(::open(draft_path.c_str(), kAppending | O_TRUNC | O_CLOEXEC, 0600));
   if (!draft) return;
-  file_ = std::move(draft);
-  for (const auto& [id, at] : ends_) append("ended", id, at);
-  for (const auto& [id, at] : running_) append("began", id, at);
-  ::rename(draft_path.c_str(), path_.c_str());
+  UniqueFd old = std::exchange(file_, std::move(draft));
+  bool is_whole = true;
+  for (const auto& [id, at] : ends_) is_whole = is_whole && append("ended", id, at);
+  for (const auto& [id, at] : running_) is_whole = is_whole && append("began", id, at);
+  if (!is_whole || ::rename(draft_path.c_str(), path_.c_str()) < 0) file_ = std::move(old);  // As on a full disk.
   appended_bytes_ = 0;
 }
 

@@ -33,7 +33,8 @@ class UsageJournal {
 
  private:
   void recover();
-  void append(const char* event, SandboxId id, WallTime at);
+  // Returns whether the whole line was written.
+  bool append(const char* event, SandboxId id, WallTime at);
   void rewrite();
   void beat();
 

@@ -16,6 +16,7 @@
 #include "async/system_clock.hpp"
 #include "os/descriptor_limit.hpp"
 #include "os/error.hpp"
+#include "worker/cgroups/cgroup_tree.hpp"
 #include "worker/session.hpp"
 #include "worker/worker_folder.hpp"
 
@@ -46,8 +47,8 @@ class Worker {
   explicit Worker(const WorkerOptions& options)
       : options_(options),
         folder_(options.data_folder),
-        holdings_(executor_, clock_, folder_.other_subfolder()),
-        listener_(executor_, folder_.listen().release()) {}
+        listener_(executor_, folder_.listen().release()),
+        holdings_(make_holdings()) {}
 
   void run() {
     signals_.async_wait([this](const boost::system::error_code& error, int /*number*/) {
@@ -59,6 +60,16 @@ class Worker {
   }
 
  private:
+  // The frozen sandboxes of a killed worker keep its disks in use, so they must go first.
+  Holdings make_holdings() {
+    try {
+      remove_abandoned_cgroups();
+    } catch (const std::runtime_error& error) {
+      spdlog::debug("the daemon will be told that there is no cgroup: {}", error.what());
+    }
+    return {executor_, clock_, folder_.other_subfolder()};
+  }
+
   Task<> serve_daemons() {
     while (!is_stopping_) {
       boost::system::error_code error;
@@ -72,7 +83,8 @@ class Worker {
   }
 
   Task<> serve(UniqueFd socket) {
-    SessionRules rules{.sandbox_uid = options_.sandbox_uid, .stop = [this] { stop(); }};
+    SessionRules rules{
+        .sandbox_uid = options_.sandbox_uid, .stop = [this] { stop(); }, .on_serving = [this] { gap_began_.reset(); }};
     socklen_t size = sizeof rules.daemon;
     checked(::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &rules.daemon, &size), "SO_PEERCRED");
     rules.daemon_groups = groups_of_peer(socket.get());
@@ -88,9 +100,11 @@ class Worker {
 
   void await_next_daemon() {
     const std::size_t kept = holdings_.sandboxes().size();
+    if (!gap_began_) gap_began_ = clock_.now();
     if (kept > 0) {
-      spdlog::info("holding {} sandboxes for the next daemon, for {} s", kept, to_seconds(holdings_.longest_gap));
-      stop_after(holdings_.longest_gap);
+      const Duration left = std::max(Duration(0), holdings_.longest_gap - (clock_.now() - *gap_began_));
+      spdlog::info("holding {} sandboxes for the next daemon, for {:.0f} s", kept, to_seconds(left));
+      stop_after(left);
     } else if (holdings_.listener || options_.is_transient) {
       stop_after(holdings_.listener ? std::min(holdings_.longest_gap, kLongestEmptyWait) : Duration(0));
     }
@@ -112,7 +126,6 @@ class Worker {
     holdings_.connections.clear();
     if (const std::size_t kept = holdings_.sandboxes().size(); kept > 0) spdlog::info("saving {} sandboxes", kept);
     co_await holdings_.remove_everything();
-    folder_.remove_socket();
     spdlog::info("stopped");
     std::ignore = last_daemon_.release();
     std::ignore = listener_.release();
@@ -125,10 +138,11 @@ class Worker {
   asio::signal_set signals_{loop_, SIGINT, SIGTERM};
   WorkerOptions options_;
   WorkerFolder folder_;
+  asio::posix::stream_descriptor listener_;  // Daemons wait in it while `holdings_` is made and destroyed.
   Holdings holdings_;
-  asio::posix::stream_descriptor listener_;
   std::shared_ptr<MessageSocket> daemon_;
   UniqueFd last_daemon_;
+  std::optional<Instant> gap_began_;  // A daemon that fails in its start does not end the gap.
   std::unique_ptr<Alarm> deadline_;
   bool is_stopping_ = false;
 };

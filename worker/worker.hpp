@@ -13,7 +13,7 @@ struct WorkerOptions {
   // The `backends.local.sandbox_uid` of the worker's own config. A daemon with fewer rights than the worker cannot
   // choose another.
   std::optional<uid_t> sandbox_uid;
-  // Whether the worker exits as soon as it holds nothing for a daemon. Otherwise it waits for one without end.
+  // Whether the worker exits as soon as it holds nothing for a daemon. Otherwise an empty worker waits on.
   bool is_transient = false;
 };
 

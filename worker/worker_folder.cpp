@@ -46,8 +46,9 @@ WorkerFolder::WorkerFolder(const std::string& data_folder)
     : data_folder_(open_file(data_folder, O_RDONLY | O_DIRECTORY)), owner_(status_of(data_folder_).st_uid) {
   {
     const AtExit restore = use_files_as(owner_);
-    lock_.reset(checked(::openat(data_folder_.get(), protocol::kLockName, O_RDWR | O_CREAT | O_CLOEXEC, 0600),
-                        data_folder + "/" + protocol::kLockName));
+    lock_.reset(
+        checked(::openat(data_folder_.get(), protocol::kLockName, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600),
+                data_folder + "/" + protocol::kLockName));
   }
   lock_out_other_workers(lock_, data_folder);
 
@@ -70,7 +71,7 @@ UniqueFd WorkerFolder::listen() const {
   return listen_in_folder(data_folder_.get());
 }
 
-void WorkerFolder::remove_socket() const { ::unlinkat(data_folder_.get(), protocol::kSocketName, 0); }
+WorkerFolder::~WorkerFolder() { ::unlinkat(data_folder_.get(), protocol::kSocketName, 0); }
 
 std::string WorkerFolder::other_subfolder() const {
   return fmt::format("/proc/self/fd/{}/{}", data_folder_.get(), subfolder_name(::geteuid() != 0));

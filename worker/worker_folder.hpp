@@ -17,10 +17,13 @@ class WorkerFolder {
  public:
   // Throws if another worker has the folder.
   explicit WorkerFolder(const std::string& data_folder);
+  WorkerFolder(const WorkerFolder&) = delete;
+  WorkerFolder& operator=(const WorkerFolder&) = delete;
+  // Removes the socket's name.
+  ~WorkerFolder();
 
   // Starts to listen for daemons.
   [[nodiscard]] UniqueFd listen() const;
-  void remove_socket() const;
   // A path to the subfolder of the other kind of worker, which may not exist.
   [[nodiscard]] std::string other_subfolder() const;
 

@@ -18,6 +18,9 @@ class KeyRing {
   // Returns nothing for a key that is unknown or revoked.
   [[nodiscard]] std::optional<Caller> identify(std::string_view secret) const;
 
+  // The hash of a key's secret. Nothing for a key that is unknown or revoked.
+  [[nodiscard]] std::optional<std::string> secret_hash(const std::string& key_id) const;
+
   // A token that stops when the key is revoked. Whatever works on a key's behalf must end then.
   [[nodiscard]] std::stop_token revocation(const std::string& key_id) const;
 
@@ -32,6 +35,7 @@ class KeyRing {
   std::string ledger_path_;
   std::string admin_secret_;
   std::unordered_map<std::string, Caller> by_hash_;
+  std::unordered_map<std::string, std::string> hashes_;            // By id, for each key that is in force.
   std::unordered_map<std::string, std::stop_source> revocations_;  // By id, for each key that this daemon has accepted.
   ThreadPool writer_{1};
 };

@@ -12,10 +12,6 @@ namespace {
 
 constexpr std::size_t kTokenDigits = 48;
 
-std::string token_for(const std::string& sandbox_secret, const std::string& key_id) {
-  return key_id + '.' + sha256(key_id + '.' + sandbox_secret).substr(0, kTokenDigits);
-}
-
 // The key that a token claims to be from.
 std::string key_id_in(std::string_view token) { return std::string(token.substr(0, token.find('.'))); }
 
@@ -47,6 +43,12 @@ class UrlSigner {
 
 }  // namespace
 
+// A token depends on its key's secret, so it also ends when a later daemon has another admin key, or another ledger.
+std::string SandboxTokens::token_for(const std::string& sandbox_secret, const std::string& key_id) const {
+  const std::string hashed = key_id + '.' + keys_.secret_hash(key_id).value_or("") + '.' + sandbox_secret;
+  return key_id + '.' + sha256(hashed).substr(0, kTokenDigits);
+}
+
 std::string SandboxTokens::issue(const std::shared_ptr<LongLivedSandbox>& sandbox, const std::string& key_id) {
   // Pruning only when the count has doubled takes constant time per token, on average.
   if (issued_.size() > 2 * count_after_pruning_) {
@@ -59,8 +61,7 @@ std::string SandboxTokens::issue(const std::shared_ptr<LongLivedSandbox>& sandbo
 
 std::optional<std::string> SandboxTokens::verify(std::string_view token, const std::string& sandbox_secret) const {
   std::string key_id = key_id_in(token);
-  if (!is_secret(token, token_for(sandbox_secret, key_id)) || keys_.revocation(key_id).stop_requested())
-    return std::nullopt;
+  if (!is_secret(token, token_for(sandbox_secret, key_id)) || !keys_.secret_hash(key_id)) return std::nullopt;
   return key_id;
 }
 
@@ -78,7 +79,7 @@ std::optional<SandboxAccess> SandboxTokens::find_signer(const UrlSignature& sign
 std::shared_ptr<LongLivedSandbox> SandboxTokens::sandbox_if_in_force(
     const std::string& token, const std::weak_ptr<LongLivedSandbox>& issued_for) const {
   std::shared_ptr<LongLivedSandbox> sandbox = issued_for.lock();
-  return sandbox && !sandbox->ending() && !keys_.revocation(key_id_in(token)).stop_requested() ? sandbox : nullptr;
+  return sandbox && !sandbox->ending() && keys_.secret_hash(key_id_in(token)) ? sandbox : nullptr;
 }
 
 }  // namespace sandfleet

@@ -36,13 +36,14 @@ class SandboxTokens {
   [[nodiscard]] std::string issue(const std::shared_ptr<LongLivedSandbox>& sandbox, const std::string& key_id);
 
   // The id of the key that the token was issued to. Nothing if the token is not for the sandbox with that secret, or
-  // if the key is revoked.
+  // if the key is not in force.
   [[nodiscard]] std::optional<std::string> verify(std::string_view token, const std::string& sandbox_secret) const;
 
   // A signed URL does not name its sandbox, so this tries each token that is in force.
   [[nodiscard]] std::optional<SandboxAccess> find_signer(const UrlSignature& signature) const;
 
  private:
+  [[nodiscard]] std::string token_for(const std::string& sandbox_secret, const std::string& key_id) const;
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> sandbox_if_in_force(
       const std::string& token, const std::weak_ptr<LongLivedSandbox>& issued_for) const;
 

@@ -73,11 +73,14 @@ Task<HttpResponse> start(Call& call) {
     request.timeout = std::chrono::milliseconds(parse_integer(kTimeout, given, 1, 9'999'999'999));
   }
   const bool keeps_input_open = fields.flag("stdin").value_or(true) || request.terminal;
+  // The SDKs keep this stream open for a background command too, and do not say which kind it is. So a stopping daemon
+  // waits for the stream only while it is young. A command with no time limit is most likely a server.
+  const std::chrono::seconds endless_after(request.terminal ? 0 : request.timeout ? 60 : 5);
   process.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
   const std::shared_ptr<Command> command = co_await call.sandbox->commands().start(
       std::move(request), std::string(), keeps_input_open, call.exchange.cancellation());
-  if (command->request().terminal) call.exchange.mark_endless();
+  const auto marking = call.sandbox->clock().after(endless_after, [&call] { call.exchange.mark_endless(); });
   co_return co_await follow(call.exchange, command, Command::Reader::From::what_is_kept);
 }
 

@@ -128,6 +128,10 @@ class Connection final : public HttpConnection, public HttpExchange {
     if (reader_.has_received_nothing()) socket_.cancel(ignored);
   }
 
+  void close_if_reading_without_end() override {
+    if (is_endless_ && !reader_.is_complete()) close();
+  }
+
   bool has_work() const override { return !tenant_.empty() && !has_replied_ && !is_endless_; }
   const std::string& address() const override { return address_; }
   Instant waiting_since() const override { return waiting_since_; }

@@ -27,6 +27,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 
   // For a server that takes no more requests: stops waiting for one. A request that has just arrived is still served.
   virtual void stop_if_idle() = 0;
+  // Closes the connection if it is waiting for more of an endless request's body.
+  virtual void close_if_reading_without_end() = 0;
 
   // Whether a request with an accepted key is being read or handled, and will end by itself.
   [[nodiscard]] virtual bool has_work() const = 0;

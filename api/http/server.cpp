@@ -187,6 +187,7 @@ Task<> HttpServer::drain(std::function<void(UniqueFd)> pass_on) {
 
 Task<> HttpServer::close() {
   state_->stop_taking_requests();
+  for (HttpConnection* connection : state_->context.connections.all()) connection->close_if_reading_without_end();
   const auto deadline = state_->clock.after(5s, [this] {
     for (HttpConnection* connection : state_->context.connections.all()) connection->close();
   });

@@ -182,7 +182,8 @@ Task<HttpResponse> post_message(Call& call) {
 
 Task<HttpResponse> end_session(Call& call) {
   check_origin(call);
-  call.api.tools.end_session(call.caller, session_of(call));
+  const std::string session = session_of(call);
+  co_await call.api.tools.end_session(call.caller, session);
   co_return no_content();
 }
 

@@ -83,11 +83,11 @@ class LocalDriver final : public SandboxDriver {
     if (!removal_) removal_.emplace(ask("remove"));
   }
 
-  Task<> await_end() override { return ignoring_failure(removal_ ? std::move(*removal_) : ask("await_end")); }
+  Task<> await_end() override { return await_removal(removal_ ? std::move(*removal_) : ask("await_end")); }
 
   Task<> remove() override {
     kill_for_good();
-    return ignoring_failure(std::move(*removal_));
+    return await_removal(std::move(*removal_));
   }
 
  private:
@@ -105,9 +105,11 @@ class LocalDriver final : public SandboxDriver {
   }
 
   // A failure means that the sandbox or its worker is gone. `call` may have been awaited already.
-  static Task<> ignoring_failure(Task<Message> call) {
+  static Task<> await_removal(Task<Message> call) {
+    if (!call.valid()) co_return;
     try {
-      if (call.valid()) co_await std::move(call);
+      const Message reply = co_await std::move(call);
+      if (reply.fields.contains("save_error")) spdlog::error("{}", reply.fields.value("save_error", ""));
     } catch (const WorkerError& error) {
       spdlog::debug("a sandbox was gone already: {}", error.what());
     }

@@ -42,7 +42,9 @@ Task<UniqueFd> WorkerLink::connect_or_start() {
   const UniqueFd folder = open_file(options_.data_folder, O_PATH | O_DIRECTORY);
   for (int attempt = 1; !closing_.stop_requested(); ++attempt) {
     if (UniqueFd socket = connect_in_folder(folder.get())) co_return socket;
-    if (attempt == 100) spdlog::warn("waiting for a worker on the data folder {}", options_.data_folder);
+    if (attempt == 100)
+      spdlog::warn("waiting for a worker: start one with `sudo sandfleet worker --detach --data-dir {}`",
+                   options_.data_folder);
     Task<> next = options_.starts_worker ? starting_thread_.run([this] { start_worker(options_.data_folder); })
                                          : sleep(clock_, 20ms, closing_.get_token());
     co_await std::move(next);
@@ -100,6 +102,8 @@ Task<HeldSockets> WorkerLink::open() {
   if (worker.hello.at("build") != protocol::build_id())
     spdlog::info("driving a worker of another build, sandfleet {}", worker.hello.value("version", ""));
   inventory_ = inventory_in(worker.hello);
+  // A successor from this daemon would isolate less, and could not open this worker's disks.
+  if (worker.user != ::geteuid()) options_.starts_worker = false;
   co_await prepare(std::move(worker));
   is_following_ = true;
   spawn(executor_, follow_workers());

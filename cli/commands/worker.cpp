@@ -6,8 +6,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <stdexcept>
 
 #include "cli/commands/commands.hpp"
 #include "daemon/config/config.hpp"
@@ -53,6 +55,8 @@ void log_to_file() {
 int work(const WorkerFlags& flags) {
   ::prctl(PR_SET_NAME, "sandfleet");  // A worker that `serve` has started would be called "exe".
   const DataFolder folder(flags.data_dir);
+  if (std::getenv("SUDO_UID") != nullptr && !std::filesystem::exists(folder.path()))
+    throw std::runtime_error(folder.path() + " does not exist: make it without sudo, so that the daemon can use it");
   folder.create();
   WorkerOptions options{.data_folder = folder.path(), .is_transient = flags.detaches};
   if (!flags.config_file.empty()) options.sandbox_uid = read_sandbox_uid(flags.config_file);

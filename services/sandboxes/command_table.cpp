@@ -64,7 +64,9 @@ Task<std::shared_ptr<Command>> CommandTable::start(CommandRequest request, std::
 }
 
 // The guest offers its processes oldest first, so of two with one pid the later stays.
+// A note that `start` could not have written is forged, and its process is dropped.
 void CommandTable::adopt(CommandNote note, AdoptedProcess process) {
+  if (note.request.argv.size() > kMostArgumentBytes / 8) return;
   const int pid = process.pid;
   auto command =
       std::make_shared<Command>(sandbox_.clock(), std::move(note.request), note.deadline, std::move(process));

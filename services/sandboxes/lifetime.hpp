@@ -32,6 +32,7 @@ struct Lifetime {
   Duration last_used{};
   Pause pause = Pause::none;
   Duration paused_at{};
+  Duration kept_until{};  // No pause ends in deletion before this.
 
   [[nodiscard]] bool is_paused() const { return pause != Pause::none; }
   // Whether the pause is one that the client need not know of.
@@ -59,10 +60,17 @@ struct Lifetime {
     return is_paused() && !is_only_idle(now) ? next().at : expires;
   }
 
+  // For a paused sandbox whose time ran out while there was no daemon, as on a machine that was off or in a backup. Its
+  // client had no way to resume it, and gets one more day.
+  void excuse_late_resume(Duration now) {
+    if (pause == Pause::held && next().at <= now)
+      kept_until = now + std::min<Duration>(longest_pause, std::chrono::days(1));
+  }
+
   // What happens next if nobody uses the sandbox, and when.
   [[nodiscard]] Next next() const {
     if (pause == Pause::idle && !pauses_on_expiry) return {Step::end_as_expired, expires};
-    if (is_paused()) return {Step::end_as_idle, std::max(expires, paused_at + longest_pause)};
+    if (is_paused()) return {Step::end_as_idle, std::max({expires, paused_at + longest_pause, kept_until})};
     if (expires - last_used > longest_idle)
       return {ends_when_idle ? Step::end_as_idle : Step::pause_as_idle, last_used + longest_idle};
     if (expires >= last_moment) return {Step::end_at_max_life, last_moment};

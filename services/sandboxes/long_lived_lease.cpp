@@ -6,6 +6,7 @@
 #include <cassert>
 #include <nlohmann/json.hpp>
 
+#include "async/pacing.hpp"
 #include "os/log.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/context.hpp"
@@ -151,7 +152,7 @@ void LongLivedSandbox::become_saved(WallTime lost) {
   record_.lease.reset();
   record_.handle.clear();
   record_.processes_lost = std::chrono::floor<std::chrono::milliseconds>(lost);
-  record_.lifetime.begin_pause(std::min(age(), lost - identity().started), Lifetime::Pause::held);
+  record_.lifetime.begin_pause(std::min(age(), lost - age_zero()), Lifetime::Pause::held);
   commands_.clear();
   for (const std::shared_ptr<Context>& context : contexts_.all()) context->restart();
   write_record();
@@ -186,8 +187,10 @@ void LongLivedSandbox::begin_adopted(LongLivedLease lease) {
 
 Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease) {
   std::vector<AdoptedProcess> processes = co_await lease->sandbox().adopt_processes();
-  if (self->lease_ != lease) co_return;
+  Pacer pacer;
   for (AdoptedProcess& adopted : processes) {
+    if (pacer.is_due_after(adopted.note.size())) co_await next_turn();
+    if (self->lease_ != lease) co_return;
     auto note = decode_note(adopted.note);
     if (auto* command = std::get_if<CommandNote>(&note)) {
       self->commands_.adopt(std::move(*command), std::move(adopted));
@@ -195,6 +198,7 @@ Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self,
       self->contexts_.adopt(*kernel, std::move(adopted.process));
     }
   }
+  if (self->lease_ != lease) co_return;
   self->is_adopting_ = false;
   self->adopted_.notify();
 }

@@ -26,7 +26,7 @@ LongLivedSandbox::LongLivedSandbox(SandboxSurroundings with, SandboxRecord recor
     : with_(std::move(with)),
       record_(std::move(record)),
       on_end_(std::move(on_end)),
-      began_(with_.clock.to_instant(record_.identity.started)),
+      began_(std::min(with_.clock.to_instant(age_zero()), with_.clock.now() - record_.age)),
       saved_files_(with_.scheduler.saved_files(record_.spec)),
       alarm_(with_.clock.make_alarm([this] { check_time(); })),
       commands_(*this),
@@ -72,6 +72,21 @@ void LongLivedSandbox::write_record() {
   record_.program_age = program_age();
   record_.contexts = contexts_.records();
   with_.records.put(record_);
+}
+
+void LongLivedSandbox::follow_clock_step() {
+  const Duration step = with_.clock.wall_time() - age() - age_zero();
+  if (std::chrono::abs(step) < std::chrono::seconds(1)) return;
+  record_.clock_steps += step;
+  write_record();
+}
+
+void LongLivedSandbox::excuse_late_resume() {
+  const Duration before = record_.lifetime.kept_until;
+  record_.lifetime.excuse_late_resume(age());
+  if (ending_ || record_.lifetime.kept_until == before) return;
+  write_record();
+  set_alarm();
 }
 
 void LongLivedSandbox::add_token_key(const std::string& key_id) {

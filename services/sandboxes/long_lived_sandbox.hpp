@@ -87,10 +87,15 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
 
   // When the sandbox will end, or pause if its options say so. It does not end sooner, unless it is asked to, its
   // budget is spent, it is lost, or the config ends idle sandboxes.
-  [[nodiscard]] WallTime expires() const { return identity().started + record_.lifetime.told_expiry(age()); }
+  [[nodiscard]] WallTime expires() const { return age_zero() + record_.lifetime.told_expiry(age()); }
   // Moves the expiry to `time` from now, but no further than `life_left`.
   void set_time_to_live(Duration time);
   [[nodiscard]] Duration life_left() const { return record_.lifetime.life_left(age()); }
+
+  // Keeps a change of the system's date out of the age that the next daemon will compute.
+  void follow_clock_step();
+  // As in Lifetime. Call it after one of the `begin` functions.
+  void excuse_late_resume();
 
   // Each gives false if the sandbox was in that state already. Resuming never brings the expiry forward.
   [[nodiscard]] Task<bool> pause();
@@ -141,6 +146,8 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
 
  private:
   [[nodiscard]] Duration age() const { return with_.clock.now() - began_; }
+  // The sandbox's start, by the system's date as it is now set.
+  [[nodiscard]] WallTime age_zero() const { return identity().started + record_.clock_steps; }
   // Throws if there is no lease. A coroutine keeps the copy, so that the sandbox is not torn down while it waits.
   [[nodiscard]] std::shared_ptr<Lease> live_lease() const;
 

@@ -34,6 +34,7 @@ void visit_record(const Fields& field, Record& record) {
   field("expires_us", record.lifetime.expires);
   field("pause", record.lifetime.pause);
   field("paused_at_us", record.lifetime.paused_at);
+  field("kept_until_us", record.lifetime.kept_until);
 
   field("payload_folder", record.payload_folder);
   field("token_keys", record.token_keys);
@@ -42,6 +43,7 @@ void visit_record(const Fields& field, Record& record) {
   field("longest_gap_us", record.longest_gap);
   field("earlier_usd", record.earlier_usd);
   field("processes_lost_us", record.processes_lost);
+  field("clock_steps_us", record.clock_steps);
   field("age_us", record.age);
   field("program_age_us", record.program_age);
   field.each("contexts", record.contexts, [](const Fields& of_context, auto& context) {

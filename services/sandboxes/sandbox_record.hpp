@@ -57,6 +57,8 @@ struct SandboxRecord {
   double earlier_usd = 0;                  // What its earlier leases have cost.
   std::optional<WallTime> processes_lost;  // The last time that only its files were left.
 
+  Duration clock_steps{};  // How far the system's date has been moved since the start. Steps are not part of its age.
+
   // The sandbox's age when the record was written, and how much of that its programs' timeouts had counted.
   Duration age{};
   Duration program_age{};

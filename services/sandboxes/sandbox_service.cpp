@@ -43,6 +43,18 @@ void SandboxService::check_time_to_live(Duration time) const {
                                                         to_seconds(settings_.longest_life)));
 }
 
+// A saved sandbox has no lease, and so no part in its tenant's concurrency. But it takes room on the host's disk.
+void SandboxService::check_saved_count(const std::string& tenant) const {
+  const std::optional<int> most = with_.scheduler.tenants().limits_of(tenant).concurrency;
+  const auto is_counted = [&tenant](const auto& entry) {
+    return entry.second->is_saved() && entry.second->options().payer.tenant == tenant;
+  };
+  if (!most || std::ranges::count_if(by_number_, is_counted) < *most) return;
+  throw Refused(
+      RefusalCode::limit_reached,
+      fmt::format("tenant {} has {} saved sandboxes (max_concurrent): resume or delete one first", tenant, *most));
+}
+
 // `ended` is null unless the caller may know of that sandbox.
 void SandboxService::refuse_as_absent(const std::string& id, const EndedSandbox* ended) const {
   const std::string owner =
@@ -74,6 +86,7 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create(SandboxOptions op
 Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptions options, std::stop_token cancel) {
   check_time_to_live(options.time_to_live);
   if (auto earlier = find_by_key(options.payer.tenant, options.idempotency_key)) co_return earlier;
+  check_saved_count(options.payer.tenant);
   const LeaseRequest request{.template_name = resolve_alias(options.template_name), .payer = options.payer};
   check_network(options, *or_throw(with_.scheduler.find_template(request.template_name)));
   OrRefusal<LongLivedLease> lease =
@@ -120,7 +133,7 @@ std::shared_ptr<LongLivedSandbox> SandboxService::make_sandbox(SandboxRecord rec
 }
 
 void SandboxService::add(std::shared_ptr<LongLivedSandbox> sandbox) {
-  if (by_id_.empty()) budget_check_->set(with_.clock.now() + Meter::kHeartbeat);
+  if (by_id_.empty()) check_->set(with_.clock.now() + Meter::kHeartbeat);
   const std::int64_t number = by_id_[sandbox->identity().id] = sandbox->identity().number;
   by_number_[number] = std::move(sandbox);
 }
@@ -146,6 +159,7 @@ void SandboxService::adopt(std::vector<SandboxRecord> records, const OpeningBala
     } else {
       sandbox->begin_without_processes(ended.at, ended.usd);
     }
+    sandbox->excuse_late_resume();
   }
 }
 
@@ -205,16 +219,17 @@ SandboxPage SandboxService::list(const SandboxQuery& query, const Caller& caller
   return page;
 }
 
-// A run that passes its tenant's budget ends soon by itself. A long-lived sandbox would spend on for hours. A
-// saved one spends nothing.
-void SandboxService::end_those_over_budget() {
+// Runs once a second. A run that passes its tenant's budget ends soon by itself, but a long-lived sandbox would spend
+// on for hours. A saved one spends nothing.
+void SandboxService::check_clock_and_budgets() {
   std::vector<std::shared_ptr<LongLivedSandbox>> over;
   for (const auto& [number, sandbox] : by_number_) {
+    sandbox->follow_clock_step();
     if (sandbox->has_processes() && !with_.scheduler.tenants().check_budget(sandbox->options().payer.tenant))
       over.push_back(sandbox);
   }
   for (const std::shared_ptr<LongLivedSandbox>& sandbox : over) sandbox->end(EndReason::budget);
-  if (!by_number_.empty()) budget_check_->set(with_.clock.now() + Meter::kHeartbeat);
+  if (!by_number_.empty()) check_->set(with_.clock.now() + Meter::kHeartbeat);
 }
 
 void SandboxService::depart(Departure how) {

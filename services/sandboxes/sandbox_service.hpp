@@ -37,7 +37,7 @@ class SandboxService {
         ledger_(ledger),
         daemon_name_(std::move(daemon_name)),
         settings_(std::move(settings)),
-        budget_check_(with_.clock.make_alarm([this] { end_those_over_budget(); })) {}
+        check_(with_.clock.make_alarm([this] { check_clock_and_budgets(); })) {}
 
   // Takes over the sandboxes of earlier daemons, before the event loop has run anything for the scheduler. `balance` is
   // from a ledger that was opened with their leases among its Survivors.
@@ -85,13 +85,14 @@ class SandboxService {
   void add(std::shared_ptr<LongLivedSandbox> sandbox);
   void note_end(std::int64_t number);
   [[noreturn]] void refuse_as_absent(const std::string& id, const EndedSandbox* ended) const;
-  void end_those_over_budget();
+  void check_saved_count(const std::string& tenant) const;
+  void check_clock_and_budgets();
 
   SandboxSurroundings with_;
   LedgerQueue& ledger_;
   std::string daemon_name_;
   LeaseSettings settings_;
-  std::unique_ptr<Alarm> budget_check_;
+  std::unique_ptr<Alarm> check_;
   std::int64_t last_number_ = 0;
   std::map<std::int64_t, std::shared_ptr<LongLivedSandbox>> by_number_;
   std::unordered_map<std::string, std::int64_t> by_id_;

@@ -182,14 +182,15 @@ bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller, 
   return sandboxes.find_by_key(caller.tenant, key_of(session)) != nullptr;
 }
 
-void discard_session_sandbox(SandboxService& sandboxes, const Caller& caller, const std::string& session) {
-  if (const auto sandbox = sandboxes.find_by_key(caller.tenant, key_of(session))) sandbox->end(EndReason::deleted);
+Task<> discard_session_sandbox(SandboxService& sandboxes, Caller caller, std::string session) {
+  const auto sandbox = sandboxes.find_by_key(caller.tenant, key_of(session));
+  if (sandbox) co_await sandbox->delete_for_client();
 }
 
 Task<ToolResult> call_in_session_sandbox(SandboxService& sandboxes, const Tool& tool, const ToolCall& call,
                                          Duration longest_idle) {
   if (tool.name == "sandbox_reset") {
-    discard_session_sandbox(sandboxes, call.caller, call.session);
+    co_await discard_session_sandbox(sandboxes, call.caller, call.session);
     co_return ToolResult{.output = {"The sandbox was discarded."}};
   }
   const std::string notice = notice_of_loss(sandboxes, call);

@@ -14,6 +14,6 @@ namespace sandfleet {
 
 [[nodiscard]] bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller,
                                        const std::string& session);
-void discard_session_sandbox(SandboxService& sandboxes, const Caller& caller, const std::string& session);
+[[nodiscard]] Task<> discard_session_sandbox(SandboxService& sandboxes, Caller caller, std::string session);
 
 }  // namespace sandfleet

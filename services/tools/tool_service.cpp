@@ -157,8 +157,8 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
                    "the call was made, but the ledger cannot be written: " + committed.error(), 1);
 }
 
-void ToolService::end_session(const Caller& caller, const std::string& session) const {
-  discard_session_sandbox(with_.sandboxes, caller, session);
+Task<> ToolService::end_session(const Caller& caller, const std::string& session) const {
+  return discard_session_sandbox(with_.sandboxes, caller, session);
 }
 
 Task<> ToolService::drain() {

@@ -36,7 +36,7 @@ class ToolService {
   [[nodiscard]] Task<OrRefusal<ToolResult>> call(ToolCall call);
 
   // Deletes the session's sandbox, if it has one.
-  void end_session(const Caller& caller, const std::string& session) const;
+  [[nodiscard]] Task<> end_session(const Caller& caller, const std::string& session) const;
 
   // Refuses new calls, and completes when none is under way.
   [[nodiscard]] Task<> drain();

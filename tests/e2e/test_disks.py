@@ -75,6 +75,10 @@ def test_full_host_disk_refuses_new_work_and_never_stops_the_ledger(tmp_path):
             refusal = wait_for(lambda: refusal_of_a_sandbox(daemon), "a refusal", 120)
             assert refusal.status in (503, 507) and b"disk" in refusal.body
             assert daemon.output("print(1)") == "1\n" and host.read_or_empty(small / "data/url")
+            daemon.kill_worker()
+            wait_for(lambda: quiet.call("GET")["processes_lost_at"], "the loss to be noticed")
+            wait_for(lambda: quiet.request("POST", "/resume").status == 200, "a resume on the full host")
+            assert quiet.read("note") == b"safe\n"
             hog.call("DELETE")
             wait_for(lambda: not refusal_of_a_sandbox(daemon), "room again", 120)
             assert quiet.output("cat note; echo more > more; sync more") == "safe\n"

@@ -181,6 +181,25 @@ def test_tokens_keys_and_sessions_carry_on(start_daemon):
     described(acme, "POST", "/v1/sandboxes", {}).assert_refusal(429, "limit_reached", "max_concurrent")
 
 
+def test_token_of_a_revoked_or_replaced_key_stays_dead(start_daemon):
+    def download(wire):
+        return daemon.request("GET", signed_url(wire.token, "a"), headers={}).status
+
+    daemon = start_daemon(SMALL_POOL, WORKSPACE, env={"SANDFLEET_API_KEY": "the-first-admin-key"})
+    acme = as_tenant(daemon, "acme")
+    wires = [Wire(acme, "workspace"), Wire(daemon, "workspace")]
+    for wire in wires:
+        assert daemon.request("PUT", f"/v1/sandboxes/{wire.id}/files?path=a", b"signed").status == 200
+    assert [download(wire) for wire in wires] == [200, 200]
+    assert daemon.request("DELETE", f"/v1/keys/{acme.key_id}").status in (200, 204)
+    daemon.env["SANDFLEET_API_KEY"] = "the-second-admin-key"
+    daemon.restart()
+    assert [download(wire) for wire in wires] == [401, 401]
+    for wire in wires:
+        headers = {"E2b-Sandbox-Id": wire.id, "X-Access-Token": wire.token}
+        assert daemon.request("GET", "/files?path=a", headers=headers).status == 401
+
+
 def test_budget_counts_the_time_without_a_daemon(start_daemon):
     daemon = start_daemon(SMALL_POOL + "[host]\nusd_per_hour = 3600\nmemory_mib = 2048", WORKSPACE)
     acme = as_tenant(daemon, "acme")

@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing
 
 from harness import config_with, find_worker, need_root, serving, table, wait_for, wait_until_gone
-from leases import Sandbox
+from leases import Sandbox, as_tenant
 from stress import assert_nothing_left, open_sandboxes
 
 WORKSPACE = ("workspace",)
@@ -189,6 +189,31 @@ def test_folder_that_has_lost_its_records_is_refused_and_loses_no_files(start_da
     (tmp_path / "away.db").rename(daemon.data_dir / "sandboxes.db")
     daemon.start_again()
     assert_comes_back(sandbox)
+
+
+def test_saved_sandbox_outlasts_a_time_without_a_daemon_that_is_longer_than_a_pause(start_daemon):
+    daemon = start_daemon(pool("memory", "leases.max_paused_s = 86400"), WORKSPACE)
+    sandbox = filled_sandbox(daemon)
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.data_dir / "sandboxes.db")) as records, records:
+        ((record,),) = records.execute("SELECT record FROM sandboxes")
+        at = record.index(b"started_us") + len(b"started_us") + 1  # A number of 8 bytes, after CBOR's head.
+        a_month_earlier = int.from_bytes(record[at:at + 8], "big") - 30 * 86400 * 10**6
+        records.execute("UPDATE sandboxes SET record = ?",
+                        [record[:at] + a_month_earlier.to_bytes(8, "big") + record[at + 8:]])
+    daemon.start_again()
+    assert_comes_back(sandbox)
+
+
+def test_saved_sandboxes_have_a_limit_too(start_daemon):
+    daemon = start_daemon(pool("memory", "tenants.acme.max_concurrent = 1"), WORKSPACE)
+    acme = as_tenant(daemon, "acme")
+    saved = Sandbox(acme)
+    daemon.restart(signal.SIGINT)
+    acme.port = daemon.port
+    acme.request("POST", "/v1/sandboxes", "{}").assert_refusal(429, "limit_reached", "saved sandboxes")
+    saved.call("DELETE")
+    assert Sandbox(acme).output("echo 1") == "1\n"
 
 
 def test_saved_sandbox_ends_with_its_files_after_the_longest_pause(start_daemon):

@@ -61,7 +61,7 @@ void stage_folders(const std::vector<UniqueFd>& folders) {
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   must(::setsid(), "setsid");  // A terminal's Ctrl-C is for the daemon, which drains first.
   must(::chdir("/"), "chdir");
-  // A daemon under a debugger or `setarch -R` would pass on a fixed address layout to every tenant's programs.
+  // A worker under a debugger or `setarch -R` would pass on a fixed address layout to every tenant's programs.
   constexpr unsigned long kAskOnly = 0xffffffff;
   const int persona = ::personality(kAskOnly);
   if (persona > 0 && (persona & ADDR_NO_RANDOMIZE) != 0)

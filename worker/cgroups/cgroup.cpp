@@ -116,7 +116,7 @@ void Cgroup::limit_cpu(double cores) const {
     set(path_.cpu, path_.is_v2 ? "cpu.max" : "cpu.cfs_quota_us", std::to_string(std::lround(cores * kCpuPeriodUs)));
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::invalid_argument) throw;
-    throw std::system_error(error.code(), "the template's cpu is above the quota of the daemon's own cgroup");
+    throw std::system_error(error.code(), "the template's cpu is above the quota of the worker's own cgroup");
   }
 }
 

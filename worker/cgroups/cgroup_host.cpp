@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kDaemonLeaf = "sandfleet-daemon";
+constexpr std::string_view kOwnLeaf = "sandfleet-daemon";
 
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts;
@@ -69,7 +69,7 @@ void enable_controllers(const std::string& folder) {
                             [&](const std::string& member) { return member != pid; })) {
       throw std::runtime_error(folder + " is shared with other processes");
     }
-    const fs::path leaf = fs::path(folder) / kDaemonLeaf;
+    const fs::path leaf = fs::path(folder) / kOwnLeaf;
     fs::create_directory(leaf);
     write_file(leaf / "cgroup.procs", "0");
   }
@@ -117,7 +117,7 @@ CgroupPath claim_own_cgroup() {
   }
 
   const fs::path path = own.memory;
-  const std::string folder = path.filename() == kDaemonLeaf ? path.parent_path() : path;
+  const std::string folder = path.filename() == kOwnLeaf ? path.parent_path() : path;
   try {
     enable_controllers(folder);
   } catch (const std::exception& error) {

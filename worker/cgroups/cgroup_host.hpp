@@ -1,4 +1,4 @@
-// Finds the daemon's own cgroup, and the memory and cores that the daemon may use.
+// Finds this process's own cgroup, and the memory and cores that it may use.
 #pragma once
 
 #include <cstdint>
@@ -23,14 +23,14 @@ struct CgroupPath {
 // sandboxes need is not mounted.
 [[nodiscard]] CgroupPath locate_cgroup(const std::string& cgroup_file, const std::string& mountinfo_file);
 
-// Returns the daemon's cgroup, prepared so that its children can have limits. On v2 that moves the daemon into a leaf
-// below the cgroup. Throws, with the remedy, if the daemon lacks the rights.
+// Returns this process's cgroup, prepared so that its children can have limits. On v2 that moves the process into a
+// leaf below the cgroup. Throws, with the remedy, if the process lacks the rights.
 [[nodiscard]] CgroupPath claim_own_cgroup();
 
-// The machine's memory, or the lowest limit of the daemon's cgroup and its ancestors if that is less.
+// The machine's memory, or the lowest limit of this process's cgroup and its ancestors if that is less.
 [[nodiscard]] std::int64_t usable_memory_bytes();
 
-// The cores that the daemon may run on, or the lowest CPU quota of its cgroup and its ancestors if that is less.
+// The cores that this process may run on, or the lowest CPU quota of its cgroup and its ancestors if that is less.
 [[nodiscard]] double usable_cores();
 
 }  // namespace sandfleet

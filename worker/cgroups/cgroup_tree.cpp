@@ -95,11 +95,13 @@ int processes_for(std::int64_t memory_bytes) {
 
 }  // namespace
 
+void remove_abandoned_cgroups() {
+  for (const std::string& folder : with_freezer(claim_own_cgroup())) sweep_abandoned_trees(folder);
+}
+
 CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
     : name_(std::string(kPrefix) + random_hex(kNameDigits)) {
-  const CgroupPath own = claim_own_cgroup();
-  for (const std::string& folder : with_freezer(own)) sweep_abandoned_trees(folder);
-  top_ = own.child(name_);
+  top_ = claim_own_cgroup().child(name_);
   try {
     for (const std::string& folder : with_freezer(top_)) locks_.push_back(create_locked(folder));
     const Cgroup top(top_);

@@ -14,8 +14,7 @@ namespace sandfleet {
 //     sandfleet-<random>/sandboxes        caps the processes of all sandboxes
 //     sandfleet-<random>/sandboxes/<id>
 //
-// Machine owns the tree, which holds a lock on its top folder. An unlocked tree was left by a killed worker, and the
-// next worker removes it.
+// Machine owns the tree, which holds a lock on its top folder. An unlocked tree was left by a killed worker.
 class CgroupTree {
  public:
   CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner);
@@ -37,5 +36,8 @@ class CgroupTree {
   CgroupPath top_;
   std::vector<UniqueFd> locks_;
 };
+
+// Removes the trees that killed workers have left, and so lets their frozen processes die. Throws as claim_own_cgroup.
+void remove_abandoned_cgroups();
 
 }  // namespace sandfleet

@@ -187,7 +187,8 @@ std::unique_ptr<Disk> DiskStore::create(std::int64_t bytes, int files) {
   if (bytes < 1 << 20 || bytes > std::int64_t{1} << 40)
     throw std::runtime_error(fmt::format("a disk must hold from 1 MiB to 1 TiB, not {} bytes", bytes));
   if (files < 1) throw std::runtime_error(fmt::format("a disk must hold at least 1 file, not {}", files));
-  if (const auto cause = shortage()) throw std::system_error(ENOSPC, std::generic_category(), *cause);
+  if (const auto cause = shortage(DiskUse::placeholder))
+    throw std::system_error(ENOSPC, std::generic_category(), *cause);
   Store& store = *state_;
   store.mount_volume();
   store.volume->fit_to_host();
@@ -244,12 +245,12 @@ void DiskStore::remove(const std::string& name) {
   std::filesystem::remove(store.image_of(id));
 }
 
-std::optional<std::string> DiskStore::shortage() const {
+std::optional<std::string> DiskStore::shortage(DiskUse use) const {
   const Space host = space_at(state_->folder);
   // Programs get ENOSPC at two reserves, so new work starts with room for one.
   const std::int64_t needed = 3 * reserve_of(host);
   const std::int64_t left = std::max<std::int64_t>(0, host.available - state_->promised_bytes);
-  if (left >= needed) return std::nullopt;
+  if (left >= (use == DiskUse::new_work ? needed : reserve_of(host) * 5 / 4)) return std::nullopt;
   return fmt::format("the host's disk is nearly full: {} MiB is left for the data folder, and new work needs {} MiB",
                      left >> 20, needed >> 20);
 }

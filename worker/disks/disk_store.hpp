@@ -29,6 +29,10 @@ class Disk {
   std::unique_ptr<State> state_;
 };
 
+// A saved sandbox is restored to a new one, whose own empty disk is only a placeholder. That must be possible on a host
+// that is too full for new work, so that files can still be fetched and deleted.
+enum class DiskUse : std::uint8_t { new_work, placeholder };
+
 // The disks in one folder. A worker has one store for its whole life. It needs root and a private mount namespace.
 class DiskStore {
  public:
@@ -47,8 +51,8 @@ class DiskStore {
   // Deletes a kept disk that is not open. A missing one is no error.
   void remove(const std::string& name);
 
-  // Why the host's disk has no room for new work, if it has none. This call is cheap.
-  [[nodiscard]] std::optional<std::string> shortage() const;
+  // Why the host's disk has no room for a new disk, if it has none. This call is cheap.
+  [[nodiscard]] std::optional<std::string> shortage(DiskUse use = DiskUse::new_work) const;
 
  private:
   struct State;

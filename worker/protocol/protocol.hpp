@@ -16,7 +16,7 @@
 //   start            id, base                bytes, has_disk and the channel, when the guest has spoken
 //   kill             id
 //   await_end        id                      when no process is left
-//   remove           id                      when nothing is left but a kept sandbox's files
+//   remove           id                      when nothing is left but a kept sandbox's files; perhaps save_error
 //   freeze           id, is_frozen
 //   memory_kills     id                      kills
 //   cpu_demand       id                      cores

@@ -300,7 +300,7 @@ TEST_F(DiskStoreTest, OnAFullHostAProgramGetsEnospcAndCanGoOn) {
   sync_disk(*disk);
   EXPECT_GE(host_available(), kReserve);
   EXPECT_THAT(store.shortage(), testing::Optional(HasSubstr("nearly full")));
-  EXPECT_THAT([&] { std::ignore = store.create(kMiB, 1); }, ThrowsMessage<std::system_error>(HasSubstr("nearly full")));
+  EXPECT_NE(store.create(kMiB, 1), nullptr);
 
   std::filesystem::remove(disk->path() + "/large");
   sync_disk(*disk);
@@ -342,7 +342,8 @@ TEST_F(DiskStoreTest, HostFilledByAnotherProgramLosesNoSyncedFile) {
     const UniqueFd late = new_file(*disk, "late");
     ASSERT_EQ(::fallocate(late.get(), 0, 0, 16 * kMiB), 0);
     EXPECT_EQ(fill(open_file("host/other", O_WRONLY | O_CREAT, 0600)).error, ENOSPC);
-    EXPECT_NE(store.shortage(), std::nullopt);
+    EXPECT_THAT([&] { std::ignore = store.create(kMiB, 1); },
+                ThrowsMessage<std::system_error>(HasSubstr("nearly full")));
     EXPECT_TRUE(eventually([&] { return space_at(disk->path()).available == 0; }));
     fill(late, 16 * kMiB);
     EXPECT_LT(::fsync(late.get()), 0);
