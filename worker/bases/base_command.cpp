@@ -85,6 +85,9 @@ class Options {
   // The number of a descriptor from which bubblewrap can read `bytes`.
   std::string pass(std::string_view bytes) { return pass(memory_file(bytes)); }
 
+  // The folders that bubblewrap itself makes above a mount or a link admit only the base's uid.
+  void add_parent_of(const fs::path& path) { add({"--dir", path.parent_path().native()}); }
+
   // Copies the file in, because a bind mount would enlarge the mount table that every sandbox copies.
   void add_file(std::string_view path, std::string_view bytes, std::string_view mode = "0444") {
     add({"--perms", mode, "--file", pass(bytes), path});
@@ -127,10 +130,11 @@ void add_template_folders(Options& options, LaunchSpec& launch, const Template& 
   options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", spec.work_folder});
   // Models type `python`, which Debian does not have.
   if (const auto python = find_program("python3", kPath); python && spec.root.empty()) {
-    options.add({"--symlink", python->native(), "/sandfleet/bin/python"});
+    options.add({"--dir", "/sandfleet/bin", "--symlink", python->native(), "/sandfleet/bin/python"});
   }
   for (std::size_t index = 0; index < spec.mounts.size(); ++index) {
     const Mount& mount = spec.mounts[index];
+    options.add_parent_of(mount.target);
     options.add({mount.is_writable ? "--bind" : "--ro-bind", launch.expose(folders.mounts[index]), mount.target});
   }
   if (spec.packages.empty()) return;
@@ -175,7 +179,11 @@ void add_etc(Options& options, const Template& spec) {
   }
   for (const char* folder : {"/etc/alternatives", "/etc/fonts"}) options.add({"--ro-bind-try", folder, folder});
   if (spec.network.empty()) return;
-  for (const char* trust : kTrustStorePaths) options.add({"--ro-bind-try", trust, trust});
+  for (const char* trust : kTrustStorePaths) {
+    if (!fs::exists(trust)) continue;
+    options.add_parent_of(trust);
+    options.add({"--ro-bind-try", trust, trust});
+  }
 }
 
 void add_guest(Options& options, const BaseIdentity& identity) {
