@@ -123,4 +123,4 @@ product_packages=("${first_run_packages[@]}" git python3-venv python3-pip python
 # shellcheck disable=SC2034  # For the scripts that source this file.
 test_packages=("${product_packages[@]}" ccache mold
   libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
-  python3-jsonschema chromium p11-kit-modules curl jq openssl haproxy iproute2)
+  python3-jsonschema chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap)

@@ -9,7 +9,7 @@ import socket
 import pytest
 
 import host
-from harness import MIB, HeldRun, need, need_root, source, table
+from harness import MIB, HeldRun, need, source, table
 
 NAMESPACES = ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")
 PRELUDE = source("""
@@ -158,6 +158,8 @@ def test_crash_leaves_no_core_file(inside):
     "clone3, whose flags a filter cannot read": ((435, 435), ()),
     "setns": ((308, 268), (-1,)),
     "mount": ((165, 40), ()),
+    "move_mount": ((429, 429), (-1,)),
+    "seccomp, which could make a listener": ((317, 277), (-1,)),
     "chroot": ((161, 51), ()),
     "io_uring_setup": ((425, 425), ()),
     "io_uring_enter": ((426, 426), (-1,)),
@@ -179,15 +181,9 @@ def test_host_uid_is_unprivileged(daemon, template):
         seen = host.status(held.process.pid)
         held.release()
     if os.geteuid() == 0:
-        assert (seen["Uid"], seen["Gid"], seen["Groups"]) == (["65533"] * 4, ["65533"] * 4, [])
-    else:
-        assert seen["Uid"] == [str(os.geteuid())] * 4
-
-
-def test_host_uid_can_be_configured(start_daemon):
-    need_root()
-    daemon = start_daemon("[backends.local]\nsandbox_uid = 65531")
-    assert {host.status(process.pid)["Uid"][1] for process in sum(daemon.sandboxes().values(), [])} == {"65531"}
+        assert (seen["Gid"], seen["Groups"]) == (["65533"] * 4, [])
+    (uid,) = map(int, set(seen["Uid"]))
+    assert uid >= 0x7000_0000 if os.geteuid() == 0 else uid != 0
 
 
 @pytest.mark.parametrize("zygote", ["true", "false"])

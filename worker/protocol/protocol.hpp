@@ -9,7 +9,7 @@
 //   prepare          settings                cgroup, user, why_no_disks, lacks [text]
 //   stop                                     none: the stream ends when the worker has saved its sandboxes and exited
 //
-//   start_base       base, template          bytes, when the base is ready
+//   start_base       base, template          bytes and lack (text, or empty), when the base is ready
 //   await_base       base                    when the base has ended, or lives on only for kept sandboxes
 //   drop_base        base
 //
