@@ -23,8 +23,9 @@ add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_pro
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
-add_executable(sandfleet_pod_guest pod/confinement.cpp pod/handshake.cpp pod/main.cpp pod/tunnel.cpp
-                                   sealed_message.cpp sealed_stream.cpp)
+add_executable(sandfleet_pod_guest pod/confinement.cpp pod/handshake.cpp pod/main.cpp pod/network_thread.cpp
+                                   pod/tunnel.cpp sealed_message.cpp sealed_stream.cpp ../os/descriptor_passing.cpp
+                                   ../os/random.cpp)
 sandfleet_guest_options(sandfleet_pod_guest)
 target_link_libraries(sandfleet_pod_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 

@@ -9,9 +9,21 @@
 
 namespace sandfleet {
 
-// Derives the channel's key. The secret crosses the network and the key share is in the pod's spec, so reading only one
-// of the two does not reveal the key.
+// Derives the first channel's key. The secret crosses the network and the key share is in the pod's spec, so reading
+// only one of the two does not reveal the key.
 [[nodiscard]] std::string channel_key(std::string_view secret, std::string_view key_share);
+
+// What both ends derive for a later connection to a kept pod, from the secret that the pod was kept with and a random
+// challenge of each. So neither end can be made to accept an old proof, or to use an old key again.
+struct LaterSecrets {
+  static constexpr std::size_t kChallengeBytes = 32;
+  static constexpr std::size_t kProofBytes = 32;
+
+  std::string proof;  // The daemon sends this. It tells nothing of the key.
+  std::string key;
+};
+[[nodiscard]] LaterSecrets later_secrets(std::string_view secret, std::string_view guests_challenge,
+                                         std::string_view daemons_challenge);
 
 // Seals or unseals the records of one direction of the channel, and counts them. Each end has one for each direction.
 class SealedStream {
@@ -27,12 +39,13 @@ class SealedStream {
   // Returns the text of every record that `bytes` completes. Throws if a record is forged or out of order.
   [[nodiscard]] std::string unseal(std::string_view bytes);
 
-  [[nodiscard]] bool has_passed_a_record() const { return next_.number > 0; }
+  [[nodiscard]] bool has_passed_an_empty_record() const { return has_passed_an_empty_record_; }
 
  private:
   std::string key_;
   MessageLabel next_;
   std::string unfinished_;
+  bool has_passed_an_empty_record_ = false;
 };
 
 }  // namespace sandfleet

@@ -30,9 +30,9 @@ class GuestSandbox final : public Sandbox {
     if (Clock* clock = driver_->clock_if_remote())
       stall_watch_ = std::make_shared<StallWatch>(executor, *clock, channel_);
     driver_->on_silent_loss([this] { channel_->hang_up(); });
-    const bool is_adopted = !channel;
+    is_reconnecting_ = !channel;
     if (channel) channel_->connect(std::move(channel));
-    spawn(executor, serve(is_adopted));
+    spawn(executor, serve());
   }
 
   // Throws the cause if the guest does not become ready.
@@ -70,6 +70,7 @@ class GuestSandbox final : public Sandbox {
 
   Task<std::vector<AdoptedProcess>> adopt_processes() override {
     constexpr std::uint32_t kMostProcesses = 512;  // More than a sandbox may have of commands and contexts together.
+    while (is_reconnecting_) co_await reconnected_.wait();  // The driver limits that time itself.
     const TimeLimit checks = check_answers();
     std::vector<AdoptedProcess> adopted;
     try {
@@ -171,11 +172,13 @@ class GuestSandbox final : public Sandbox {
     } catch (const std::exception& error) {
       if (!is_let_go_) spdlog::warn("cannot adopt a sandbox: {}", error.what());
     }
+    is_reconnecting_ = false;
+    reconnected_.notify();
   }
 
   // Serves the channel until it ends. Reports the loss only after `await_end`, when the processes should be gone.
-  Task<> serve(bool is_adopted) {
-    if (is_adopted) co_await reconnect();
+  Task<> serve() {
+    if (is_reconnecting_) co_await reconnect();
     try {
       co_await channel_->serve();
     } catch (const ProtocolError& error) {
@@ -199,6 +202,8 @@ class GuestSandbox final : public Sandbox {
   std::function<void()> lost_;
   bool has_ended_ = false;
   bool is_let_go_ = false;
+  bool is_reconnecting_ = false;
+  Condition reconnected_;
   Condition ended_;
 };
 

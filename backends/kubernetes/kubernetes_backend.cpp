@@ -32,6 +32,12 @@ class KubernetesBackend final : public Cluster {
     return start_pod(cluster_, id, spec, std::move(stop));
   }
 
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool /*is_frozen*/) override {
+    // Without an API server, the daemon could never delete the pod.
+    return cluster_.settings.api_url.empty() ? nullptr : adopt_pod(cluster_, id, spec, handle);
+  }
+
   [[nodiscard]] std::optional<std::string> shortage(const Template& spec) const override {
     const auto found = cluster_.shortages.find(spec.name);
     if (found == cluster_.shortages.end() || found->second.starts == 0) return std::nullopt;

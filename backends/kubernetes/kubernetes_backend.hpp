@@ -6,7 +6,8 @@
 
 namespace sandfleet {
 
-// The backend that runs each sandbox as a pod. It does not call the API server until a template needs it.
+// The backend that runs each sandbox as a pod. It does not call the API server until a template or an adopted sandbox
+// needs it.
 [[nodiscard]] std::unique_ptr<Cluster> make_kubernetes_backend(const Executor& executor, Clock& clock,
                                                                KubernetesSettings settings);
 

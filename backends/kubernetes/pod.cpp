@@ -35,16 +35,33 @@ PodIdentity new_identity(const KubernetesSettings& settings, SandboxId id) {
           random_hex(layout::kPodSecretBytes), random_hex(layout::kPodSecretBytes)};
 }
 
+// What the next daemon needs in order to reach a kept pod. It has the address, so that no API server need answer.
+struct PodHandle {
+  std::string name;
+  std::string address;
+  std::string secret;
+  int longest_gap_s = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodHandle, name, address, secret, longest_gap_s)
+
 // The driver of a sandbox that is a pod.
 class Pod final : public SandboxDriver {
  public:
-  Pod(ClusterState& cluster, SandboxId id, const Template& spec)
-      : cluster_(cluster), id_(id), identity_(new_identity(cluster.settings, id)), bytes_(spec.limits.memory_bytes) {
+  Pod(ClusterState& cluster, SandboxId id, const Template& spec, PodIdentity identity)
+      : cluster_(cluster), id_(id), identity_(std::move(identity)), bytes_(spec.limits.memory_bytes) {
     known_.changed = [this] {
       if (!known_.status.fault.empty()) kill();
       changed_.notify();
     };
     cluster.watch.expect(identity_.name, known_);
+  }
+
+  // For a pod that an earlier daemon kept.
+  Pod(ClusterState& cluster, SandboxId id, const Template& spec, const PodHandle& handle)
+      : Pod(cluster, id, spec, PodIdentity{.name = handle.name}) {
+    adopted_ = handle;
+    may_exist_ = known_.is_created = true;
+    cluster.watch.start();
   }
 
   // Returns the guest's channel. Throws on failure, after which `remove` must still be called.
@@ -60,13 +77,41 @@ class Pod final : public SandboxDriver {
         "nothing answers on port {} of the pod, at {}. Its image may be slow to pull, or a network policy in the way",
         layout::kPodPort, known_.status.address)};
     for (;; check(stop)) {
-      socket_ = co_await connect_to_pod(cluster_.clock, known_.status.address, identity_);
+      socket_ = co_await connect_to_pod(cluster_.clock, known_.status.address, identity_, killed_.get_token());
       if (socket_) break;
       co_await sleep(cluster_.clock, 50ms, stop);
     }
     check(stop);
     progress = {};
-    co_return UniqueFd(checked(::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
+    co_return copy_of_socket();
+  }
+
+  Task<Kept> keep(KeepRequest request, std::string secret) override {
+    const PodHandle handle{identity_.name, known_.status.address, secret, whole_seconds(request.longest_gap)};
+    const Kept kept{.handle = nlohmann::json(handle).dump()};
+    co_return kept;
+  }
+
+  // A failed attempt may be the network's fault, so attempts go on until the pod is known to have ended, or its guest
+  // must have given up.
+  Task<UniqueFd> reconnect() override {
+    const Duration patience = std::max<Duration>(std::chrono::seconds(adopted_.longest_gap_s), 30s);
+    const Instant end = cluster_.clock.now() + patience;
+    const std::stop_token stop = stop_connecting_.get_token();
+    for (Duration pause = 50ms;; pause = std::min<Duration>(2 * pause, 1s)) {
+      socket_ = co_await reconnect_to_pod(cluster_.clock, adopted_.address, adopted_.secret, stop, killed_.get_token());
+      if (!known_.status.fault.empty()) throw std::runtime_error(known_.status.fault);
+      if (stop.stop_requested()) throw std::runtime_error("it was ended while the daemon connected to its pod");
+      if (socket_) co_return copy_of_socket();
+      if (cluster_.clock.now() > end)
+        throw std::runtime_error(fmt::format("the pod {} does not answer at {}", adopted_.name, adopted_.address));
+      co_await sleep(cluster_.clock, pause, stop);
+    }
+  }
+
+  void begin_letting_go() override {
+    stop_connecting_.request_stop();
+    cluster_.watch.spare(identity_.name);
   }
 
   Task<std::int64_t> finish_start() override { co_return bytes_; }
@@ -79,7 +124,7 @@ class Pod final : public SandboxDriver {
   Task<int> out_of_memory_kills(bool is_suspected) override {
     const Instant end = cluster_.clock.now() + 5s;
     const auto alarm = cluster_.clock.after(5s, [this] { changed_.notify(); });
-    while (is_suspected && is_killed_ && known_.status.fault.empty() && cluster_.clock.now() < end)
+    while (is_suspected && killed_.stop_requested() && known_.status.fault.empty() && cluster_.clock.now() < end)
       co_await changed_.wait();
     co_return int{known_.status.ran_out_of_memory};
   }
@@ -92,9 +137,10 @@ class Pod final : public SandboxDriver {
   [[nodiscard]] bool may_have_lost_answers() const override { return true; }
   [[nodiscard]] Clock* clock_if_remote() const override { return &cluster_.clock; }
 
-  // The guest is PID 1 and exits when its channel closes, which ends the pod.
+  // The tunnel tells the guest to exit. The guest is PID 1, so that ends the pod.
   void kill() override {
-    is_killed_ = true;
+    killed_.request_stop();
+    stop_connecting_.request_stop();
     if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
   }
 
@@ -110,6 +156,10 @@ class Pod final : public SandboxDriver {
   }
 
  private:
+  [[nodiscard]] UniqueFd copy_of_socket() const {
+    return UniqueFd(checked(::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
+  }
+
   void check(const std::stop_token& stop) const {
     if (known_.status.ran_out_of_memory)
       throw std::runtime_error("it ran out of memory while starting: raise memory_mib");
@@ -189,20 +239,22 @@ class Pod final : public SandboxDriver {
 
   ClusterState& cluster_;
   SandboxId id_;
-  PodIdentity identity_;
+  PodIdentity identity_;  // An adopted pod has only the name.
+  PodHandle adopted_;
   std::int64_t bytes_;
   PodWatch::Expected known_;
   Condition changed_;
   UniqueFd socket_;
   bool may_exist_ = false;
-  bool is_killed_ = false;
+  std::stop_source killed_;
+  std::stop_source stop_connecting_;
 };
 
 }  // namespace
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(ClusterState& cluster, SandboxId id, const Template& spec,
                                                          std::stop_token stop) {
-  auto pod = std::make_unique<Pod>(cluster, id, spec);
+  auto pod = std::make_unique<Pod>(cluster, id, spec, new_identity(cluster.settings, id));
   Progress progress;
   Task<UniqueFd> build = pod->build(spec, progress, stop);
   auto sandbox = co_await build_and_connect(std::move(build), std::move(pod), spec, stop);
@@ -211,6 +263,15 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(ClusterState& cluster, 
     sandbox.error().is_deferred = progress.lacks_room && stop.stop_requested();
   }
   co_return sandbox;
+}
+
+std::unique_ptr<Sandbox> adopt_pod(ClusterState& cluster, SandboxId id, const Template& spec,
+                                   const std::string& handle) try {
+  auto pod = std::make_unique<Pod>(cluster, id, spec, nlohmann::json::parse(handle).get<PodHandle>());
+  return adopt_guest(cluster.executor, std::move(pod), spec, /*is_frozen=*/false);
+} catch (const nlohmann::json::exception&) {
+  spdlog::warn("cannot adopt sandbox {}: its record does not say where its pod is", id);
+  return nullptr;
 }
 
 }  // namespace sandfleet

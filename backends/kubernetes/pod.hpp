@@ -28,4 +28,8 @@ struct ClusterState {
 [[nodiscard]] Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_pod(ClusterState& cluster, SandboxId id,
                                                                        const Template& spec, std::stop_token stop);
 
+// As Backend::adopt.
+[[nodiscard]] std::unique_ptr<Sandbox> adopt_pod(ClusterState& cluster, SandboxId id, const Template& spec,
+                                                 const std::string& handle);
+
 }  // namespace sandfleet

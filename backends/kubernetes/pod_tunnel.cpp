@@ -7,6 +7,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 
+#include "async/into.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -29,7 +30,7 @@ struct PodTunnel {
   }
 };
 
-Task<> send_records(std::shared_ptr<PodTunnel> tunnel) {
+Task<> send_records(std::shared_ptr<PodTunnel> tunnel, std::stop_token killed) {
   try {
     for (;;) {
       co_await tunnel->plain.async_wait(Local::socket::wait_read, asio::use_awaitable);  // Idle pods hold no buffer.
@@ -39,8 +40,11 @@ Task<> send_records(std::shared_ptr<PodTunnel> tunnel) {
       co_await asio::async_write(tunnel->network, asio::buffer(record), asio::use_awaitable);
     }
   } catch (const boost::system::system_error&) {
-    // Shut down without closing, so that what the guest sent before it ended can still be read.
     boost::system::error_code ignored;
+    // This does not wait for room. If there is none, the guest ends with the deletion of its pod.
+    tunnel->network.non_blocking(true, ignored);
+    if (killed.stop_requested()) tunnel->network.write_some(asio::buffer(tunnel->sent.seal({})), ignored);
+    // Shut down without closing, so that what the guest sent before it ended can still be read.
     tunnel->network.shutdown(Tcp::socket::shutdown_both, ignored);
   }
 }
@@ -51,7 +55,9 @@ Task<> receive_records(std::shared_ptr<PodTunnel> tunnel) {
     for (;;) {
       const std::size_t size = co_await tunnel->network.async_read_some(asio::buffer(bytes), asio::use_awaitable);
       const std::string text = tunnel->received.unseal({bytes.data(), size});
-      co_await asio::async_write(tunnel->plain, asio::buffer(text), asio::use_awaitable);
+      // If the local socket has closed, `send_records` still has its last bytes to send, and then ends the connection.
+      boost::system::error_code ignored;
+      co_await asio::async_write(tunnel->plain, asio::buffer(text), into(ignored));
     }
   } catch (const boost::system::system_error&) {
     tunnel->close();
@@ -63,14 +69,14 @@ Task<> receive_records(std::shared_ptr<PodTunnel> tunnel) {
 
 }  // namespace
 
-UniqueFd open_pod_tunnel(Tcp::socket network, SealedStream sent, SealedStream received) {
+UniqueFd open_pod_tunnel(Tcp::socket network, SealedStream sent, SealedStream received, std::stop_token killed) {
   const Executor executor = network.get_executor();
   SocketPair plain = make_socket_pair(SOCK_STREAM);
   const auto tunnel = std::make_shared<PodTunnel>(PodTunnel{.network = std::move(network),
                                                             .plain = {executor, Local(), plain.ours.release()},
                                                             .sent = std::move(sent),
                                                             .received = std::move(received)});
-  spawn(executor, send_records(tunnel));
+  spawn(executor, send_records(tunnel, std::move(killed)));
   spawn(executor, receive_records(tunnel));
   return std::move(plain.theirs);
 }

@@ -32,8 +32,12 @@ PodWatch::PodWatch(Executor executor, Clock& clock, ApiServer& api, const std::s
       api_(api),
       selector_("?labelSelector=" + url_encoded(fmt::format("{}={}", kPodOwnerLabel, installation))) {}
 
-Task<std::optional<std::string>> PodWatch::await_first_list(std::stop_token stop) {
+void PodWatch::start() {
   if (!std::exchange(is_following_, true)) spawn(executor_, follow());
+}
+
+Task<std::optional<std::string>> PodWatch::await_first_list(std::stop_token stop) {
+  start();
   const std::stop_callback on_stop(stop, [this] { changed_.notify(); });
   while (!has_listed_ && !failure_ && !stop.stop_requested()) co_await changed_.wait();
   if (has_listed_) co_return std::nullopt;
@@ -45,6 +49,11 @@ void PodWatch::forget(const std::string& name, bool may_remain) {
   if (!may_remain) return;
   strays_.insert(name);
   if (!std::exchange(is_deleting_, true)) spawn(executor_, delete_strays());
+}
+
+void PodWatch::spare(const std::string& name) {
+  expected_.erase(name);
+  spared_.insert(name);
 }
 
 Task<> PodWatch::follow() {
@@ -135,6 +144,7 @@ void PodWatch::read_event(std::string_view line) try {
 
 void PodWatch::note(const Json& pod, bool is_gone) {
   const std::string name = name_of(pod);
+  if (spared_.contains(name)) return;
   const auto found = expected_.find(name);
   if (found == expected_.end())
     return forget(name, /*may_remain=*/!is_gone && !pod.at("metadata").contains("deletionTimestamp"));

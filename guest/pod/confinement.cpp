@@ -14,7 +14,10 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include <cstddef>
+#include <filesystem>
 #include <future>
+#include <vector>
 
 #include "guest/layout.hpp"
 #include "guest/pod/signal_free_thread.hpp"
@@ -84,6 +87,23 @@ bool try_keeping_to_loopback() {
   return listener >= 0;
 }
 
+// The sandbox's filter keeps programs from lowering the limits of PID 1, but prlimit also finds a process by the id of
+// any of its threads. The earlier filters admit only this architecture, which is little-endian.
+void protect_supervisors_limits() {
+  std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prlimit64, 1, 0),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+                                  BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args))};
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    const auto id = static_cast<std::uint32_t>(std::stoul(thread.path().filename()));
+    filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, id, 0, 1));
+    filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM));
+  }
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+  const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
+  checked(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "loading the seccomp filter");
+}
+
 }  // namespace
 
 void confine(const Confinement& confinement) {
@@ -96,6 +116,7 @@ void confine(const Confinement& confinement) {
     }
     checked(load_filter(layout::kNoSocketsFilter, 0), "loading the seccomp filter");
   }
+  protect_supervisors_limits();
   for (const auto& [resource, most] : {std::pair{RLIMIT_NPROC, confinement.processes},
                                        {RLIMIT_NOFILE, confinement.open_files},
                                        {RLIMIT_FSIZE, confinement.file_bytes},

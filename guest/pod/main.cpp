@@ -3,15 +3,12 @@
 //
 //     pod-guest SECRET_SHA256 KEY_SHARE TIMEOUT_S PROCESSES OPEN_FILES FILE_BYTES NEEDS_LOOPBACK
 //               [[NAME=value]... COMMAND...]
-#include <fcntl.h>
-
 #include <cstdio>
 #include <string>
 
 #include "guest/pod/confinement.hpp"
 #include "guest/pod/handshake.hpp"
-#include "guest/pod/tunnel.hpp"
-#include "guest/sealed_stream.hpp"
+#include "guest/pod/network_thread.hpp"
 #include "guest/supervise.hpp"
 
 int main(int argc, char** argv) try {
@@ -19,13 +16,13 @@ int main(int argc, char** argv) try {
   constexpr int kOwnWords = 8;
   if (argc < kOwnWords) return 2;
   const auto number = [argv](int place) { return std::stoul(argv[place]); };
-  PodConnection daemon = accept_daemon(argv[1], std::chrono::seconds(number(3)));
-  const Tunnel tunnel(std::move(daemon.socket), channel_key(daemon.sent, argv[2]));
-  GuestChannel channel({UniqueFd(::fcntl(tunnel.plain_socket(), F_DUPFD_CLOEXEC, 0))});
-  supervise(channel, [&] {
+  NetworkThread network(accept_first_daemon(argv[1], argv[2], std::chrono::seconds(number(3))));
+  GuestChannel channel(network.take().value());
+  const auto prepare = [&] {
     confine({number(4), number(5), number(6), number(7) != 0});
     return launch_standby(std::span(argv, argc).subspan(kOwnWords));
-  });
+  };
+  supervise(channel, prepare, &network);
   return 0;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

@@ -27,6 +27,15 @@ std::optional<SandboxId> ClusterSite::open(const Template& spec, std::int64_t /*
   return id;
 }
 
+// The pod keeps the price that it was given, even if the nodes' price in the config has changed.
+std::unique_ptr<Sandbox> ClusterSite::adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                            bool is_frozen) {
+  std::unique_ptr<Sandbox> sandbox = cluster_->adopt(id, spec, handle, is_frozen);
+  const Meter::Charge so_far = meter_.charge_so_far(id);
+  if (sandbox) pods_[id] = {so_far.usd / to_seconds(so_far.time), clock_.now()};
+  return sandbox;
+}
+
 Task<> ClusterSite::close(SandboxId id, const char* reason) {
   meter_.close(id, reason);
   pods_.erase(id);

@@ -25,6 +25,9 @@ class ClusterSite final : public Site, private SandboxExpiry, private StartQueue
   }
   std::optional<SandboxId> open(const Template& spec, std::int64_t bytes) override;
   Task<> close(SandboxId id, const char* reason) override;
+  std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                 bool is_frozen) override;
+  void let_go(SandboxId id) override { pods_.erase(id); }
   void close_unadopted(SandboxId id) override { meter_.close(id, "lost"); }
   [[nodiscard]] const SandboxExpiry* expiry() const override { return this; }
   [[nodiscard]] const StartQueue* start_queue() const override { return this; }
@@ -46,7 +49,7 @@ class ClusterSite final : public Site, private SandboxExpiry, private StartQueue
  private:
   struct Pod {
     double usd_per_second = 0;
-    Instant opened;
+    Instant opened;  // For an adopted pod, the adoption. Its sandbox's record has had its latest end from the start.
   };
 
   // A ready pod is given up at half of its life, which leaves the other half to whoever leases it.
