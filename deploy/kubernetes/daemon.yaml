@@ -97,7 +97,7 @@ spec:
   ports:
     - {name: http, port: 7411}
 ---
-# sandfleet-N.sandfleet-daemons reaches the daemon named dN, also while it drains.
+# sandfleet-N.sandfleet-daemons reaches the daemon named dN, also while that is not ready.
 apiVersion: v1
 kind: Service
 metadata:

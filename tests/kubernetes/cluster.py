@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import host
 from harness import Daemon, wait_for
 
 STATE = Path(os.environ["TEST_CLUSTER_DIR"])
@@ -38,6 +39,17 @@ def delete_pod(id):
     kubectl("delete", "pod", pods()[id]["metadata"]["name"], "--wait=false")
 
 
+def processes_named(*argv):
+    """The cluster's processes whose command lines begin so."""
+    init = int((STATE / "init.pid").read_text().split()[0])
+    return [each for each in host.descendants(init) if each.argv()[:len(argv)] == list(argv)]
+
+
+def set_link(process, state):
+    """Sets the network device of the process's pod up or down."""
+    subprocess.run(["nsenter", "--net", "--target", str(process.pid), "ip", "link", "set", "eth0", state], check=True)
+
+
 def assert_books_agree(daemon):
     """The pods that exist come to be just the sandboxes that the ledger has open."""
     def open_rows():
@@ -50,7 +62,8 @@ class DeployedDaemon(Daemon):
     def __init__(self, folder, config):
         self.data_dir, self.key, self.authorization = folder / "data", KEY, {"Authorization": f"Bearer {KEY}"}
         self.data_dir.mkdir()
-        os.chown(self.data_dir, 65532, 65532)
+        os.chown(self.data_dir, 0, 65532)  # As fsGroup leaves a volume, though not one from hostPath.
+        self.data_dir.chmod(0o2775)
         shutil.copytree(DEPLOY, folder / "base")
         (overlay := folder / "overlay").mkdir()
         (overlay / "sandfleet.toml").write_text(config)
@@ -78,6 +91,11 @@ class DeployedDaemon(Daemon):
 
     def kubectl(self, *arguments, **options):
         return kubectl(*arguments, namespace="sandfleet", **options)
+
+    def unplug(self):
+        """Takes the pod off the network, so that its peers get no FIN when it ends."""
+        (process,) = processes_named("sandfleet", "serve")
+        set_link(process, "down")
 
     def log(self):
         return self.kubectl("logs", "sandfleet-0", check=False)

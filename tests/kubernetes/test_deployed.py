@@ -150,3 +150,28 @@ def test_daemons_pod_is_replaced_with_no_row_lost_and_no_pod_left(fleet, how):
     assert fleet.query("SELECT end_reason FROM sandboxes WHERE id = ?", id) == [
         {"end_reason": "used" if how == "deleted" else "daemon_killed"}]
     assert all(json.loads(line)["level"] == "info" for line in fleet.log().splitlines())
+
+
+@pytest.mark.parametrize("how", ["rollout", "cut off"])
+def test_long_lived_sandbox_outlives_the_daemons_pod(fleet, how):
+    def daemons_uid():
+        return fleet.kubectl("get", "pod", "sandfleet-0", "-o=jsonpath={.metadata.uid}", "--ignore-not-found")
+
+    sandbox = Sandbox(fleet, template="online")
+    sandbox.cell("count = 41")
+    sandbox.start("echo served > page; python3 -m http.server 8000")
+    fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:{}').read().decode(), end='')"
+    before = daemons_uid()
+    if how == "rollout":
+        fleet.kubectl("rollout", "restart", "statefulset/sandfleet")
+    else:
+        fleet.unplug()
+        fleet.kubectl("delete", "pod", "sandfleet-0", "--grace-period=0", "--force")
+    wait_for(lambda: daemons_uid() not in ("", before), "the daemon's next pod", 120)
+    fleet.find()
+    assert sandbox.value("count + 1") == "42"
+    assert sandbox.output(f'python3 -c "{fetch.format("8000/page")}"') == "served\n"
+    assert sandbox.output(f'python3 -c "{fetch.format("7411/healthz")}"') == "ok\n"
+    assert all(json.loads(line)["level"] == "info" for line in fleet.log().splitlines())
+    sandbox.call("DELETE")
+    assert_books_agree(fleet)

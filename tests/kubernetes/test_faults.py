@@ -8,10 +8,10 @@ import time
 import pytest
 
 import cloud as clouds
-import host
 from api_proxy import API_HOST, api_proxy
 from cloud_e2b import E2b
-from cluster import GUEST_IMAGE, SANDBOX_IMAGE, STATE, assert_books_agree, delete_pod, kubectl, pods, sandboxes_in
+from cluster import (GUEST_IMAGE, SANDBOX_IMAGE, STATE, assert_books_agree, delete_pod, kubectl, pods, processes_named,
+                     sandboxes_in, set_link)
 from fleets import where
 from harness import config_with, serving, source, wait_for
 from leases import Sandbox, described
@@ -60,8 +60,7 @@ def test_run_costs_one_create_and_one_delete(start, proxy):
 
 def test_warm_pod_serves_while_the_api_server_is_away_and_the_pool_recovers(start):
     daemon = start(url=f"https://{API_HOST}")
-    init = int((STATE / "init.pid").read_text().split()[0])
-    (server,) = [each for each in host.descendants(init) if each.argv()[:1] == ["kube-apiserver"]]
+    (server,) = processes_named("kube-apiserver")
     server.send(signal.SIGKILL)
     assert daemon.run("print(1)").items() >= {"warm": True, "stdout": "1\n"}.items()
     wait_for(lambda: "following the pods again" in daemon.log(), "the watch to resume", 90)
@@ -106,6 +105,88 @@ def test_pods_end_without_their_daemon_and_the_next_deletes_them(start):
     daemon.kill()
     wait_for(lambda: [pod["status"]["phase"] for pod in pods().values()] == ["Succeeded"], "the pod to end")
     assert_books_agree(start())
+
+
+def leased_pod(daemon):
+    """A new long-lived sandbox, and its id in the ledger."""
+    others = set(sandboxes_in(daemon, "busy"))
+    sandbox = Sandbox(daemon, template="python")
+    (id,) = set(sandboxes_in(daemon, "busy")) - others
+    return sandbox, id
+
+
+def phases():
+    return {id: pod["status"]["phase"] for id, pod in pods().items()}
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL])
+def test_next_daemon_adopts_a_long_lived_pod_at_its_price_and_deletes_the_rest(start, signal_number):
+    daemon = start()
+    sandbox, id = leased_pod(daemon)
+    sandbox.cell("count = 41")
+    terminal = sandbox.start("read line; echo got $line", terminal={"columns": 80, "rows": 24})
+    expires = sandbox.call("GET")["expires_at"]
+    (warm,) = wait_for(lambda: sandboxes_in(daemon, "idle"), "a warm pod")
+    daemon.killed = signal_number == signal.SIGKILL
+    daemon.process.send_signal(signal_number)
+    daemon.assert_clean_exit()
+
+    daemon = sandbox.daemon = start(backend="node_usd_per_hour = 7")
+    assert sandbox.value("count + 1") == "42" and sandbox.call("GET")["expires_at"] == expires
+    sandbox.call("POST", terminal + "/input", {"data": "it\n"})
+    assert sandbox.call("GET", terminal + "/output")["stdout"].endswith("got it\r\n")
+    wait_for(lambda: warm not in pods(), "the last daemon's warm pod to go")
+    assert phases()[id] == "Running"
+
+    daemon.stop()
+    assert pods() == {} and daemon.query("SELECT end_reason FROM sandboxes WHERE id = ?", id) == [
+        {"end_reason": "shutdown"}]
+    rates = daemon.query("SELECT usd_per_second FROM intervals WHERE sandbox_id = ? AND sequence > 1", id)
+    assert [row["usd_per_second"] for row in rates] == [pytest.approx(0.768 / 3600 * 0.5 / 16)] * len(rates)
+
+
+def test_pod_that_went_in_the_gap_is_lost(start):
+    daemon = start("warm_max = 0")
+    sandbox, id = leased_pod(daemon)
+    daemon.kill()
+    delete_pod(id)
+    wait_for(lambda: pods() == {}, "the pod to go")
+    daemon = sandbox.daemon = start("warm_max = 0")
+    wait_for(sandbox.is_gone, "the loss")
+    assert_books_agree(daemon)
+    assert daemon.query("SELECT end_reason FROM sandboxes") == [{"end_reason": "lost"}]
+
+
+def test_long_lived_pod_ends_when_no_daemon_comes(start):
+    options = {"python": "warm_max = 0", "more": "[server]\nrestart_within_s = 2"}
+    daemon = start(**options)
+    sandbox, id = leased_pod(daemon)
+    daemon.kill()
+    wait_for(lambda: phases() == {id: "Succeeded"}, "the pod to end")
+    daemon = sandbox.daemon = start(**options)
+    assert sandbox.is_gone()
+    daemon.output("")
+    assert_books_agree(daemon)
+
+
+def test_adoption_outlasts_an_outage_of_the_network_and_needs_no_api_server(start, proxy):
+    daemon = start("warm_max = 0")
+    sandbox, id = leased_pod(daemon)
+    sandbox.cell("count = 41")
+    (guest,) = processes_named("/sandfleet/pod-guest")
+    set_link(guest, "down")
+    daemon.kill()
+    proxy.faults |= {"list": ["throttle"] * 1000, "delete": ["throttle"] * 1000}
+    before = len(proxy.calls)
+    daemon = sandbox.daemon = start("warm_max = 0", ready=False)
+    wait_for(lambda: proxy.calls[before:].count("list") >= 4, "some seconds of the outage")
+    set_link(guest, "up")
+    assert sandbox.value("count + 1") == "42"
+
+    sandbox.call("DELETE")
+    wait_for(lambda: phases() == {id: "Succeeded"}, "the guest to exit, though its pod cannot be deleted")
+    proxy.faults.clear()
+    assert_books_agree(daemon)
 
 
 @pytest.mark.parametrize("lack", ["Unschedulable", "exceeded quota"])
