@@ -36,7 +36,8 @@ UniqueFd bound_socket(int family, const Address& address, const std::string& dev
   const int yes = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);  // The first connection still has the port.
   // Where sockets cannot be tied to a device, programs get none.
-  if (!device.empty()) ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, device.c_str(), device.size());
+  if (!device.empty())
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, device.c_str(), static_cast<socklen_t>(device.size()));
   if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) return {};
   return socket;
 }

@@ -228,7 +228,7 @@ def test_program_can_neither_reach_the_listener_nor_starve_the_supervisor(keep_p
         os.write(1, repr(said).encode())
         input()
     """))
-    assert pod.first.expect(DATA, 2) == b"[111, 111, 1, 'done']"
+    assert pod.first.expect(DATA, 2) == b"[111, 110, 1, 'done']"  # Refused, timed out, not permitted.
     pod.adopt_only_process()
 
 
