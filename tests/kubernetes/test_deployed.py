@@ -157,10 +157,13 @@ def test_long_lived_sandbox_outlives_the_daemons_pod(fleet, how):
     def daemons_uid():
         return fleet.kubectl("get", "pod", "sandfleet-0", "-o=jsonpath={.metadata.uid}", "--ignore-not-found")
 
+    def fetch(address):
+        return sandbox.cell(f"import urllib.request as u; print(u.urlopen('http://{address}').read().decode(), end='')")
+
     sandbox = Sandbox(fleet, template="online")
     sandbox.cell("count = 41")
-    sandbox.start("echo served > page; python3 -m http.server 8000")
-    fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:{}').read().decode(), end='')"
+    sandbox.start("echo served > page; python3 -m http.server --bind 127.0.0.1 8000")
+    wait_for(lambda: fetch("127.0.0.1:8000/page")["stdout"], "the server")
     before = daemons_uid()
     if how == "rollout":
         fleet.kubectl("rollout", "restart", "statefulset/sandfleet")
@@ -170,8 +173,8 @@ def test_long_lived_sandbox_outlives_the_daemons_pod(fleet, how):
     wait_for(lambda: daemons_uid() not in ("", before), "the daemon's next pod", 120)
     fleet.find()
     assert sandbox.value("count + 1") == "42"
-    assert sandbox.output(f'python3 -c "{fetch.format("8000/page")}"') == "served\n"
-    assert sandbox.output(f'python3 -c "{fetch.format("7411/healthz")}"') == "ok\n"
+    for address, page in (("127.0.0.1:8000/page", "served\n"), ("127.0.0.1:7411/healthz", "ok\n")):
+        assert (result := fetch(address))["stdout"] == page, result
     assert all(json.loads(line)["level"] == "info" for line in fleet.log().splitlines())
     sandbox.call("DELETE")
     assert_books_agree(fleet)
