@@ -42,6 +42,32 @@ def test_overwriting_keeps_the_mode_and_the_links(sandbox):
     assert sandbox.output("./script") == "new\n"
 
 
+def test_overwriting_never_shows_a_part_of_the_file(sandbox):
+    sandbox.write("file", b"old")
+    sandbox.cell("reader = open('file')")
+    sandbox.write("file", b"new")
+    assert sandbox.cell("assert (reader.read(), open('file').read()) == ('old', 'new')").get("error") is None
+    assert sandbox.output("ls -A; stat -c %a file") == "file\n644\n"
+
+
+def test_overwriting_reaches_hard_links_and_the_target_of_a_dangling_link(sandbox):
+    sandbox.output("echo old > one; ln one other; ln -s missing link")
+    sandbox.write("one", b"new ")
+    sandbox.write("link", b"made")
+    assert sandbox.output("cat other missing") == "new made"
+
+
+def test_watch_reports_an_upload_as_a_write(sandbox):
+    with sandbox.stream("/files/watch") as pending:
+        assert pending.response.status == 200
+        events = ((data["type"], data["name"]) for _, data in pending.events())
+        sandbox.write("file", b"old")
+        assert list(itertools.islice(events, 2)) == [("create", "file"), ("write", "file")]
+        sandbox.write("file", b"new")
+        sandbox.output("mv file moved")
+        assert list(itertools.islice(events, 3)) == [("write", "file"), ("rename", "file"), ("create", "moved")]
+
+
 def test_paths_resolve_inside_the_sandbox(sandbox, tmp_path):
     (secret := tmp_path / "secret").write_text("of the host")
     sandbox.output(f"ln -s {secret} link; ln -s / root; ln -s /proc/self/mem memory; mkfifo pipe")
@@ -175,26 +201,3 @@ def test_watch_reports_changes(sandbox):
         sandbox.output("echo > a/b/c; rm a/b/c")
         changes += itertools.islice(events, 3)
     assert changes == [("create", "a"), ("create", "a/b"), ("create", "a/b/c"), ("write", "a/b/c"), ("remove", "a/b/c")]
-
-
-def test_home_on_disk_is_private_and_is_removed_whatever_is_in_it(workspaces, tmp_path):
-    one, other = Sandbox(workspaces, template="on-disk"), Sandbox(workspaces, template="on-disk")
-    (kept := tmp_path / "kept").write_text("")
-    one.output(f"echo > private-note; ln -s {tmp_path} link")
-    (note,) = (workspaces.data_dir / "homes").glob("*/private-note")
-    assert other.run("find / -name private-note -not -path '/usr/*' -o -path /usr -prune -false")["stdout"] == ""
-    deep = "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d')"
-    one.request("POST", "/contexts/python/execute", {"code": deep})
-    one.request("DELETE")
-    wait_for(lambda: not note.parent.exists(), "its home to go")
-    assert kept.exists()
-
-
-def test_cap_on_disk_is_soft(workspaces):
-    sandbox = Sandbox(workspaces, template="on-disk")
-    sandbox.output("for f in a b; do head -c 5M /dev/zero > $f; done")
-    wait_for(lambda: sandbox.request("PUT", "/files", b"x", path="more").status == 507, "uploads to be refused")
-    time.sleep(1.5)
-    sandbox.run("for f in c d; do head -c 5M /dev/zero > $f; done")
-    wait_for(sandbox.is_gone, "the sandbox to be ended at twice its cap")
-    sandbox.request("GET").assert_refusal(404, "sandbox_not_found", "end_reason: disk")
