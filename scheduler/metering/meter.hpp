@@ -51,6 +51,7 @@ class Meter {
   Charge change_state(SandboxId id, SandboxState state);
 
   [[nodiscard]] SandboxState state_of(SandboxId id) const { return open_.at(id).row.state; }
+  [[nodiscard]] double usd_per_second(SandboxId id) const { return open_.at(id).row.usd_per_second; }
   // The charge of the sandbox's present interval, up to now.
   [[nodiscard]] Charge charge_so_far(SandboxId id) const;
 

@@ -31,8 +31,7 @@ std::optional<SandboxId> ClusterSite::open(const Template& spec, std::int64_t /*
 std::unique_ptr<Sandbox> ClusterSite::adopt(SandboxId id, const Template& spec, const std::string& handle,
                                             bool is_frozen) {
   std::unique_ptr<Sandbox> sandbox = cluster_->adopt(id, spec, handle, is_frozen);
-  const Meter::Charge so_far = meter_.charge_so_far(id);
-  if (sandbox) pods_[id] = {so_far.usd / to_seconds(so_far.time), clock_.now()};
+  if (sandbox) pods_[id] = {meter_.usd_per_second(id), clock_.now()};
   return sandbox;
 }
 
