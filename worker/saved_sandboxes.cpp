@@ -1,9 +1,11 @@
 #include "worker/saved_sandboxes.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <filesystem>
 
 namespace sandfleet {
@@ -33,6 +35,8 @@ SavedSandboxes::SavedSandboxes(std::string other_folder) : other_folder_(std::mo
   }
   try {
     if (::geteuid() != 0) throw std::runtime_error("the worker is not root");
+    if (::syscall(SYS_mount_setattr, -1, "", 0, nullptr, 0) < 0 && errno == ENOSYS)
+      throw std::runtime_error("Linux before 5.12 has no idmapped mounts");
     disks_.emplace(kDisks);
   } catch (const std::runtime_error& error) {
     why_no_disks_ = error.what();

@@ -57,7 +57,8 @@ WorkerFolder::WorkerFolder(const std::string& data_folder)
   if (::mkdirat(data_folder_.get(), name, 0755) < 0 && errno != EEXIST) checked(-1, path);
   const UniqueFd own(
       checked(::openat(data_folder_.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), path));
-  if (const struct stat status = status_of(own); status.st_uid != ::geteuid() || (status.st_mode & 022) != 0) {
+  const mode_t forbidden = ::geteuid() == 0 ? 022 : 002;  // Kubernetes makes a volume's folders writable to its group.
+  if (const struct stat status = status_of(own); status.st_uid != ::geteuid() || (status.st_mode & forbidden) != 0) {
     throw std::runtime_error(
         fmt::format("{0} must belong to the worker's user alone. If you trust what it holds: chown -R {1} {0} && chmod "
                     "-R go-w {0}",

@@ -32,9 +32,10 @@ struct Lifetime {
   Duration last_used{};
   Pause pause = Pause::none;
   Duration paused_at{};
-  Duration kept_until{};  // No pause ends in deletion before this.
+  Duration kept_until{};  // An expiry before this only pauses the sandbox, and no pause ends it before this.
 
   [[nodiscard]] bool is_paused() const { return pause != Pause::none; }
+  [[nodiscard]] bool outlasts_expiry() const { return pauses_on_expiry || expires < kept_until; }
   // Whether the pause is one that the client need not know of.
   [[nodiscard]] bool is_only_idle(Duration now) const { return pause == Pause::idle && now < expires; }
   [[nodiscard]] Duration life_left(Duration now) const { return last_moment - (is_paused() ? paused_at : now); }
@@ -69,12 +70,12 @@ struct Lifetime {
 
   // What happens next if nobody uses the sandbox, and when.
   [[nodiscard]] Next next() const {
-    if (pause == Pause::idle && !pauses_on_expiry) return {Step::end_as_expired, expires};
+    if (pause == Pause::idle && !outlasts_expiry()) return {Step::end_as_expired, expires};
     if (is_paused()) return {Step::end_as_idle, std::max({expires, paused_at + longest_pause, kept_until})};
     if (expires - last_used > longest_idle)
       return {ends_when_idle ? Step::end_as_idle : Step::pause_as_idle, last_used + longest_idle};
     if (expires >= last_moment) return {Step::end_at_max_life, last_moment};
-    return {pauses_on_expiry ? Step::pause : Step::end_as_expired, expires};
+    return {outlasts_expiry() ? Step::pause : Step::end_as_expired, expires};
   }
 };
 

@@ -98,12 +98,8 @@ Task<LongLivedSandbox::InUse> LongLivedSandbox::begin_use(std::stop_token stop) 
   if (is_lost_) note_loss();
   while (is_changing_) co_await changed_.wait();
   if (ending_ || has_departed_) std::ignore = live_lease();
-  if (is_only_idle()) {
-    co_await resume(Duration(0), stop);
-  } else if (is_paused() && options().resumes_on_use) {
-    // No reply will tell the client a new expiry, so a deletion must not come before the one that it was last told.
-    const Duration promised = options().pauses_on_expiry ? Duration(0) : record_.lifetime.next().at - age();
-    co_await resume(std::max(options().time_to_live, promised), stop);
+  if (is_only_idle() || (is_paused() && options().resumes_on_use)) {
+    co_await resume_on_use(stop);
   } else if (is_paused()) {
     const std::string more = is_saved() ? ": " + describe_saved(processes_lost().value_or(WallTime())) : "";
     throw Refused(RefusalCode::sandbox_paused, fmt::format("the sandbox {} is paused{}", identity().id, more));
@@ -124,6 +120,7 @@ LongLivedSandbox::InUse LongLivedSandbox::mark_in_use() {
 }
 
 void LongLivedSandbox::set_time_to_live(Duration time) {
+  record_.lifetime.kept_until = {};
   record_.lifetime.set_time_to_live(age(), time);
   write_record();
   set_alarm();
@@ -171,6 +168,18 @@ Task<bool> LongLivedSandbox::resume(Duration time_to_live, std::stop_token stop)
   set_time_to_live(std::max(time_to_live, record_.lifetime.expires - age()));
   co_await commit();
   co_return has_changed;
+}
+
+// No reply will tell the client a new expiry, so a deletion must not come before the one that it was last told.
+Task<> LongLivedSandbox::resume_on_use(std::stop_token stop) {
+  Lifetime& lifetime = record_.lifetime;
+  const Duration time_to_live = is_only_idle() ? Duration(0) : options().time_to_live;
+  if (!is_only_idle()) lifetime.kept_until = lifetime.next().at;
+  co_await set_paused(Pause::none, std::move(stop));
+  lifetime.set_time_to_live(age(), std::max(time_to_live, lifetime.expires - age()));
+  write_record();
+  set_alarm();
+  co_await commit();
 }
 
 Task<> LongLivedSandbox::check_that_it_can_pause() {

@@ -167,6 +167,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // Pauses and deadlines.
   [[nodiscard]] Task<std::shared_ptr<void>> await_turn_to_change();
   Task<bool> set_paused(Lifetime::Pause pause, std::stop_token stop = {});
+  [[nodiscard]] Task<> resume_on_use(std::stop_token stop);
   [[nodiscard]] Task<> set_frozen(bool is_frozen);
   static Task<> set_stalled(std::shared_ptr<LongLivedSandbox> self, bool is_stalled);
   void set_alarm();

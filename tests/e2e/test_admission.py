@@ -24,6 +24,7 @@ SMALL_HOST = """
     max_wait_s = {max_wait_s}
     [templates.workspace]
     memory_mib = 256
+    storage = "memory"
     warm_min = 0
     warm_max = 1
     [templates.python]
@@ -141,7 +142,8 @@ def assert_growth_waits_for_room(daemon):
     assert not grower.call("GET")["waits_for_memory"]
 
 
-TINY_HOST = "[host]\nmemory_mib = 256\n[queue]\nmax_wait_s = 120\n[templates.workspace]\nmemory_mib = 128\n"
+TINY_HOST = ("[host]\nmemory_mib = 256\n[queue]\nmax_wait_s = 120\n"
+             "[templates.workspace]\nmemory_mib = 128\nstorage = 'memory'\n")
 
 
 def test_sandbox_that_grows_without_room_is_frozen_until_there_is(start_daemon):

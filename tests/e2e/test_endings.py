@@ -71,9 +71,10 @@ def test_paused_sandbox_is_idle_only_after_its_expiry(impatient):
 
 
 def test_resuming_on_use_keeps_the_expiry_that_the_pause_told(workspaces):
-    sandbox = Sandbox(workspaces, ttl_s=30, auto_resume=True)
+    sandbox = Sandbox(workspaces, ttl_s=4, auto_resume=True)
     told = seconds_of(sandbox.call("POST", "/pause")["expires_at"])
-    sandbox.output("true")
+    sandbox.start("true")
+    wait_for(lambda: sandbox.call("GET")["state"] == "paused", "the next pause")
     assert seconds_of(sandbox.call("GET")["expires_at"]) >= told - 0.005 > time.time() + 3000
     sandbox.call("DELETE")
 

@@ -111,7 +111,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 
 def test_upload_works_where_there_are_no_unnamed_files(start_daemon):
-    daemon = start_daemon("[templates.workspace]\ndisk_mib = 8", ("workspace",),
+    daemon = start_daemon("[templates.workspace]\ndisk_mib = 8\nstorage = 'memory'", ("workspace",),
                           through=(sys.executable, "-c", WITHOUT_UNNAMED_FILES))
     sandbox = Sandbox(daemon)
     assert "not supported" in sandbox.cell("import os; os.open('.', os.O_TMPFILE | os.O_RDWR)")["error"]["value"]
@@ -169,11 +169,12 @@ def test_upload_that_is_abandoned_leaves_nothing(sandbox):
     def bytes_used():
         return int(sandbox.output("df --output=used .").split()[-1])
 
+    empty = bytes_used()
     with sandbox.daemon.raw_connection() as connection:
         connection.sendall(f"PUT {sandbox.path}/files?path=half HTTP/1.1\r\nAuthorization: Bearer {sandbox.daemon.key}"
                            "\r\nContent-Length: 1000000000000\r\n\r\nsome".encode())
-        wait_for(lambda: bytes_used() > 0, "the upload to begin")
-    wait_for(lambda: bytes_used() == 0, "the upload to be undone")
+        wait_for(lambda: bytes_used() > empty, "the upload to begin")
+    wait_for(lambda: bytes_used() == empty, "the upload to be undone")
     assert sandbox.output("ls") == ""
 
 

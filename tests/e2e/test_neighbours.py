@@ -1,7 +1,11 @@
 """Programs that take all they can. Each ends with the right status, while other runs keep succeeding."""
 
+import contextlib
 import ctypes
 import os
+import socket
+import struct
+from pathlib import Path
 
 import pytest
 
@@ -42,12 +46,19 @@ def test_neighbour_that(crowded, code, timeout_s, expected):
 def channel_of(daemon, held):
     """The sandbox's end of its channel. No program can reach it, so the test plays a supervisor that is compromised."""
     (processes,) = (group for group in daemon.sandboxes().values() if held.process in group)
-    supervisor = os.pidfd_open(next(each.pid for each in processes if host.status(each.pid)["NSpid"][-1] == "1"))
+    pid = next(each.pid for each in processes if host.status(each.pid)["NSpid"][-1] == "1")
+    supervisor, worker = os.pidfd_open(pid), daemon.worker.pid
     pidfd_getfd = 438
-    channel = ctypes.CDLL(None).syscall(pidfd_getfd, supervisor, 3, 0)
+    sockets = [int(link.name) for link in Path(f"/proc/{pid}/fd").iterdir() if "socket:" in os.readlink(link)]
+    copies = [ctypes.CDLL(None).syscall(pidfd_getfd, supervisor, number, 0) for number in sorted(sockets)]
     os.close(supervisor)
-    need(channel >= 0, "the right to take a sandbox's descriptor")
-    return open(channel, "wb", buffering=0)
+    need(min(copies) >= 0, "the right to take a sandbox's descriptor")
+    with contextlib.ExitStack() as stack:
+        ends = [stack.enter_context(socket.socket(fileno=copy)) for copy in copies]
+        # The worker has made two of them. The first is the one on which it hands out channels.
+        _, channel = (end for end in ends
+                      if struct.unpack("i", end.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))[0] == worker)
+        return open(channel.detach(), "wb", buffering=0)
 
 
 def test_neighbour_that_writes_garbage_to_its_channel(crowded):
