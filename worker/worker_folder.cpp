@@ -46,8 +46,9 @@ WorkerFolder::WorkerFolder(const std::string& data_folder)
     : data_folder_(open_file(data_folder, O_RDONLY | O_DIRECTORY)), owner_(status_of(data_folder_).st_uid) {
   {
     const AtExit restore = use_files_as(owner_);
-    lock_.reset(checked(::openat(data_folder_.get(), protocol::kLockName, O_RDWR | O_CREAT | O_CLOEXEC, 0600),
-                        data_folder + "/" + protocol::kLockName));
+    lock_.reset(
+        checked(::openat(data_folder_.get(), protocol::kLockName, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600),
+                data_folder + "/" + protocol::kLockName));
   }
   lock_out_other_workers(lock_, data_folder);
 
@@ -56,7 +57,8 @@ WorkerFolder::WorkerFolder(const std::string& data_folder)
   if (::mkdirat(data_folder_.get(), name, 0755) < 0 && errno != EEXIST) checked(-1, path);
   const UniqueFd own(
       checked(::openat(data_folder_.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), path));
-  if (const struct stat status = status_of(own); status.st_uid != ::geteuid() || (status.st_mode & 022) != 0) {
+  const mode_t forbidden = ::geteuid() == 0 ? 022 : 002;  // Kubernetes makes a volume's folders writable to its group.
+  if (const struct stat status = status_of(own); status.st_uid != ::geteuid() || (status.st_mode & forbidden) != 0) {
     throw std::runtime_error(
         fmt::format("{0} must belong to the worker's user alone. If you trust what it holds: chown -R {1} {0} && chmod "
                     "-R go-w {0}",
@@ -70,7 +72,7 @@ UniqueFd WorkerFolder::listen() const {
   return listen_in_folder(data_folder_.get());
 }
 
-void WorkerFolder::remove_socket() const { ::unlinkat(data_folder_.get(), protocol::kSocketName, 0); }
+WorkerFolder::~WorkerFolder() { ::unlinkat(data_folder_.get(), protocol::kSocketName, 0); }
 
 std::string WorkerFolder::other_subfolder() const {
   return fmt::format("/proc/self/fd/{}/{}", data_folder_.get(), subfolder_name(::geteuid() != 0));

@@ -42,6 +42,32 @@ def test_overwriting_keeps_the_mode_and_the_links(sandbox):
     assert sandbox.output("./script") == "new\n"
 
 
+def test_overwriting_never_shows_a_part_of_the_file(sandbox):
+    sandbox.write("file", b"old")
+    sandbox.cell("reader = open('file')")
+    sandbox.write("file", b"new")
+    assert sandbox.cell("assert (reader.read(), open('file').read()) == ('old', 'new')").get("error") is None
+    assert sandbox.output("ls -A; stat -c %a file") == "file\n644\n"
+
+
+def test_overwriting_reaches_hard_links_and_the_target_of_a_dangling_link(sandbox):
+    sandbox.output("echo old > one; ln one other; ln -s missing link")
+    sandbox.write("one", b"new ")
+    sandbox.write("link", b"made")
+    assert sandbox.output("cat other missing") == "new made"
+
+
+def test_watch_reports_an_upload_as_a_write(sandbox):
+    with sandbox.stream("/files/watch") as pending:
+        assert pending.response.status == 200
+        events = ((data["type"], data["name"]) for _, data in pending.events())
+        sandbox.write("file", b"old")
+        assert list(itertools.islice(events, 2)) == [("create", "file"), ("write", "file")]
+        sandbox.write("file", b"new")
+        sandbox.output("mv file moved")
+        assert list(itertools.islice(events, 3)) == [("write", "file"), ("rename", "file"), ("create", "moved")]
+
+
 def test_paths_resolve_inside_the_sandbox(sandbox, tmp_path):
     (secret := tmp_path / "secret").write_text("of the host")
     sandbox.output(f"ln -s {secret} link; ln -s / root; ln -s /proc/self/mem memory; mkfifo pipe")
@@ -85,7 +111,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 
 def test_upload_works_where_there_are_no_unnamed_files(start_daemon):
-    daemon = start_daemon("[templates.workspace]\ndisk_mib = 8", ("workspace",),
+    daemon = start_daemon("[templates.workspace]\ndisk_mib = 8\nstorage = 'memory'", ("workspace",),
                           through=(sys.executable, "-c", WITHOUT_UNNAMED_FILES))
     sandbox = Sandbox(daemon)
     assert "not supported" in sandbox.cell("import os; os.open('.', os.O_TMPFILE | os.O_RDWR)")["error"]["value"]
@@ -143,11 +169,12 @@ def test_upload_that_is_abandoned_leaves_nothing(sandbox):
     def bytes_used():
         return int(sandbox.output("df --output=used .").split()[-1])
 
+    empty = bytes_used()
     with sandbox.daemon.raw_connection() as connection:
         connection.sendall(f"PUT {sandbox.path}/files?path=half HTTP/1.1\r\nAuthorization: Bearer {sandbox.daemon.key}"
                            "\r\nContent-Length: 1000000000000\r\n\r\nsome".encode())
-        wait_for(lambda: bytes_used() > 0, "the upload to begin")
-    wait_for(lambda: bytes_used() == 0, "the upload to be undone")
+        wait_for(lambda: bytes_used() > empty, "the upload to begin")
+    wait_for(lambda: bytes_used() == empty, "the upload to be undone")
     assert sandbox.output("ls") == ""
 
 
