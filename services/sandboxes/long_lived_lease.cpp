@@ -56,6 +56,7 @@ Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
     throw;
   }
   record_.handle = std::move(kept.handle);
+  record_.reported_memory_kills = 0;
   if (kept.ends_unseen) record_.longest_gap = with_.longest_gap;
   record_.spec = lease.lease.spec();
   if (sandbox.has_disk()) record_.spec.limits.disk_bytes = record_.spec.limits.on_disk_bytes;
@@ -74,7 +75,6 @@ void LongLivedSandbox::take_lease(LongLivedLease lease) {
   lease_->site_state().site().note_kept(lease_->id(), with_.longest_gap);
   program_clock_ = lease_->shared_program_clock();
   program_began_ = program_clock_->now() - record_.program_age;
-  reported_memory_kills_ = 0;
   memory_grants_ = lease_->site_state().memory_grants();
   if (memory_grants_ != nullptr) {
     memory_grants_->add(lease_, options().payer.tenant, [weak = weak_from_this(), id = lease_->id()](bool is_stalled) {

@@ -290,8 +290,10 @@ Task<bool> LongLivedSandbox::ran_out_of_memory() {
   const std::shared_ptr<Lease> lease = lease_;
   if (!lease) co_return false;
   const int kills = co_await lease->sandbox().out_of_memory_kills(/*is_suspected=*/true);
-  if (kills <= reported_memory_kills_) co_return false;
-  ++reported_memory_kills_;  // Only one is taken, as another command may have been killed too and have yet to ask.
+  if (kills <= record_.reported_memory_kills) co_return false;
+  // Only one is taken, as another command may have been killed too and have yet to ask.
+  ++record_.reported_memory_kills;
+  write_record();
   co_return true;
 }
 

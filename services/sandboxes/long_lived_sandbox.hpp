@@ -198,7 +198,6 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   bool has_departed_ = false;
   std::unique_ptr<Alarm> alarm_;
 
-  int reported_memory_kills_ = 0;
   std::optional<Ending> ending_;
 
   CommandTable commands_;

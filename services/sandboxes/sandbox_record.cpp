@@ -41,6 +41,7 @@ void visit_record(const Fields& field, Record& record) {
   field("lease", record.lease);
   field("handle", record.handle);
   field("longest_gap_us", record.longest_gap);
+  field("reported_memory_kills", record.reported_memory_kills);
   field("earlier_usd", record.earlier_usd);
   field("processes_lost_us", record.processes_lost);
   field("clock_steps_us", record.clock_steps);

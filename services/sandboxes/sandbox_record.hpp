@@ -54,6 +54,7 @@ struct SandboxRecord {
   std::optional<SandboxId> lease;          // Nothing while only its saved files are left.
   std::string handle;                      // As in Kept.
   std::optional<Duration> longest_gap;     // Set if the sandbox ends by itself after this long without a daemon.
+  int reported_memory_kills = 0;           // Of those that its backend has counted in this lease.
   double earlier_usd = 0;                  // What its earlier leases have cost.
   std::optional<WallTime> processes_lost;  // The last time that only its files were left.
 

@@ -200,6 +200,14 @@ def test_token_of_a_revoked_or_replaced_key_stays_dead(start_daemon):
         assert daemon.request("GET", "/files?path=a", headers=headers).status == 401
 
 
+def test_kill_for_memory_is_reported_once(start_daemon):
+    daemon = start_daemon("[templates.workspace]\nwarm_max = 1\nwarm_min = 1\nmemory_mib = 64", WORKSPACE)
+    sandbox = Sandbox(daemon)
+    assert sandbox.run("exec python3 -c \"b'x' * 2**28\"")["status"] == "out_of_memory"
+    daemon.restart()
+    assert sandbox.run("kill -9 $$")["status"] == "error"
+
+
 def test_budget_counts_the_time_without_a_daemon(start_daemon):
     daemon = start_daemon(SMALL_POOL + "[host]\nusd_per_hour = 3600\nmemory_mib = 2048", WORKSPACE)
     acme = as_tenant(daemon, "acme")
