@@ -1,5 +1,7 @@
 #include "store/recovery.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "store/sql.hpp"
 
 namespace sandfleet {

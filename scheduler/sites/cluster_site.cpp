@@ -27,6 +27,14 @@ std::optional<SandboxId> ClusterSite::open(const Template& spec, std::int64_t /*
   return id;
 }
 
+// The pod keeps the price that it was given, even if the nodes' price in the config has changed.
+std::unique_ptr<Sandbox> ClusterSite::adopt(SandboxId id, const Template& spec, const std::string& handle,
+                                            bool is_frozen) {
+  std::unique_ptr<Sandbox> sandbox = cluster_->adopt(id, spec, handle, is_frozen);
+  if (sandbox) pods_[id] = {meter_.usd_per_second(id), clock_.now()};
+  return sandbox;
+}
+
 Task<> ClusterSite::close(SandboxId id, const char* reason) {
   meter_.close(id, reason);
   pods_.erase(id);

@@ -6,6 +6,7 @@
 #include <cassert>
 #include <nlohmann/json.hpp>
 
+#include "async/pacing.hpp"
 #include "os/log.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/context.hpp"
@@ -55,6 +56,7 @@ Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
     throw;
   }
   record_.handle = std::move(kept.handle);
+  record_.reported_memory_kills = 0;
   if (kept.ends_unseen) record_.longest_gap = with_.longest_gap;
   record_.spec = lease.lease.spec();
   if (sandbox.has_disk()) record_.spec.limits.disk_bytes = record_.spec.limits.on_disk_bytes;
@@ -73,7 +75,6 @@ void LongLivedSandbox::take_lease(LongLivedLease lease) {
   lease_->site_state().site().note_kept(lease_->id(), with_.longest_gap);
   program_clock_ = lease_->shared_program_clock();
   program_began_ = program_clock_->now() - record_.program_age;
-  reported_memory_kills_ = 0;
   memory_grants_ = lease_->site_state().memory_grants();
   if (memory_grants_ != nullptr) {
     memory_grants_->add(lease_, options().payer.tenant, [weak = weak_from_this(), id = lease_->id()](bool is_stalled) {
@@ -141,15 +142,8 @@ void LongLivedSandbox::note_loss() {
 }
 
 void LongLivedSandbox::begin_without_processes(WallTime lost, double lease_usd) {
-  using Step = Lifetime::Step;
   record_.earlier_usd += lease_usd;
   if (saved_files_ == nullptr) return end(EndReason::lost);
-  // A sandbox whose time was up before its processes were lost does not get the time of a pause.
-  record_.lifetime.excuse_late_pause(lost - identity().started);
-  if (const auto [step, at] = record_.lifetime.next(); at <= lost - identity().started) {
-    if (step == Step::end_as_expired) return end(EndReason::expired);
-    if (step == Step::end_at_max_life) return end(EndReason::max_life);
-  }
   become_saved(lost);
   spawn(with_.executor, end_unless_files_exist(shared_from_this()));
 }
@@ -160,11 +154,18 @@ void LongLivedSandbox::begin_saved(bool are_files_listed) {
   if (!are_files_listed && saved_files_ != nullptr) spawn(with_.executor, end_unless_files_exist(shared_from_this()));
 }
 
+// A sandbox whose time was up before its processes were lost ends instead, and does not get the time of a pause.
 void LongLivedSandbox::become_saved(WallTime lost) {
+  const Duration lost_at = std::min(age(), lost - age_zero());
+  record_.lifetime.excuse_late_pause(lost_at);
+  if (const auto [step, at] = record_.lifetime.next(); at <= lost_at) {
+    if (step == Lifetime::Step::end_as_expired) return end(EndReason::expired);
+    if (step == Lifetime::Step::end_at_max_life) return end(EndReason::max_life);
+  }
   record_.lease.reset();
   record_.handle.clear();
   record_.processes_lost = std::chrono::floor<std::chrono::milliseconds>(lost);
-  record_.lifetime.begin_pause(std::min(age(), lost - identity().started), Lifetime::Pause::held);
+  record_.lifetime.begin_pause(lost_at, Lifetime::Pause::held);
   commands_.clear();
   for (const std::shared_ptr<Context>& context : contexts_.all()) context->restart();
   write_record();
@@ -202,8 +203,10 @@ void LongLivedSandbox::begin_adopted(LongLivedLease lease) {
 
 Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease) {
   std::vector<AdoptedProcess> processes = co_await lease->sandbox().adopt_processes();
-  if (self->lease_ != lease) co_return;
+  Pacer pacer;
   for (AdoptedProcess& adopted : processes) {
+    if (pacer.is_due_after(adopted.note.size())) co_await next_turn();
+    if (self->lease_ != lease) co_return;
     auto note = decode_note(adopted.note);
     if (auto* command = std::get_if<CommandNote>(&note)) {
       self->commands_.adopt(std::move(*command), std::move(adopted));
@@ -211,6 +214,7 @@ Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self,
       self->contexts_.adopt(*kernel, std::move(adopted.process));
     }
   }
+  if (self->lease_ != lease) co_return;
   self->is_adopting_ = false;
   self->adopted_.notify();
 }

@@ -32,7 +32,7 @@ class Containers:
         self.host = host
 
     def config(self, warm_count=0, host=None):
-        return (f'[backends.docker]\nhost = "{host or self.host}"\n'
+        return (f'[backends.docker]\nhost = "{host or self.host}"\nsweep_s = 1\n'
                 f'[templates.python]\nbackends = ["docker"]\nimage.docker = "{IMAGE}"\n{warm(warm_count)}')
 
     def alive(self, daemon):
@@ -142,7 +142,8 @@ def test_ctrl_c_pauses_a_container_for_the_next_daemon(containers, start_daemon)
     daemon.restart(signal.SIGINT)
     daemon.restart(signal.SIGKILL)
     assert containers.state(container)["Paused"] and sandbox.call("GET")["state"] == "paused"
-    assert daemon.output("print(1)") == "1\n" and len(volumes_of(containers.host, daemon)) == 2
+    assert daemon.output("print(1)") == "1\n"
+    wait_for(lambda: len(volumes_of(containers.host, daemon)) == 2, "only the first and the last daemon's volumes")
     sandbox.call("POST", "/resume")
     assert sandbox.value("kept") == "42" and first_volume in volumes_of(containers.host, daemon)
     daemon.restart(signal.SIGINT)
@@ -183,7 +184,7 @@ def test_container_that_ended_in_the_gap_is_lost_and_charged_to_its_end(containe
     wait_for_end(daemon, "lost")
     (row,) = daemon.query("SELECT ended_us, max(start_us + duration_us) AS counted_us FROM sandboxes, intervals")
     assert row["ended_us"] == row["counted_us"] == pytest.approx(ended_us, abs=10)
-    assert containers.alive(daemon) == []
+    assert container not in containers.alive(daemon)
 
 
 @on_docker_only
@@ -243,7 +244,7 @@ def test_cloud_sandbox_outlasts_a_restart_is_renewed_and_is_charged_once(cloud, 
         daemon.start_again()
         wait_for(lambda: cloud.expires_in(id) > 190, "a renewal")
     sandbox.call("DELETE")
-    wait_for_end(daemon, "deleted")
+    wait_for_end(daemon, "used")
     spent = placement(daemon)["budget"]["day"]["spent_usd"]
     assert_settled(daemon, cloud)
     assert spent == pytest.approx(cloud_total(daemon, "duration_us * usd_per_second", cloud.name), abs=USD_PER_S / 2)

@@ -144,6 +144,8 @@ void Clients::observe(Life& daemon) {
           "was lost before its expiry");
     client.is_gone = !sandbox;
     if (!sandbox) continue;
+    // A pause that ran out while there was no daemon is prolonged.
+    if (client.reply && client.reply->is_paused && client.reply->expires <= daemon.began()) client.reply.reset();
     if (client.reply) check_reply(client, *client.reply, *sandbox);
     check_command(*sandbox);
   }
@@ -165,9 +167,9 @@ void Clients::check_reply(const Client& client, const Reply& reply, const LongLi
     check(client, struck || sandbox.processes_lost() == reply.processes_lost, "has lost its processes for no cause");
     check(client, world_.clock.to_instant(sandbox.expires()) == reply.expires, "has another expiry");
   } else if (now > reply.expires + kLateness) {
+    const bool may_pause = client.options.pauses_on_expiry || client.options.resumes_on_use;
     const bool may_be_pausing = reply.holder != nullptr && reply.holder->is_frozen;
-    check(client, !reply.is_paused && client.options.pauses_on_expiry && (sandbox.is_paused() || may_be_pausing),
-          "has outlived its expiry");
+    check(client, !reply.is_paused && may_pause && (sandbox.is_paused() || may_be_pausing), "has outlived its expiry");
     ++world_.events["a sandbox paused on expiry"];
   }
 }

@@ -26,6 +26,7 @@ class Life final : public Clock {
   [[nodiscard]] bool is_serving() const { return !is_over_ && !has_departed_; }
   [[nodiscard]] bool takes_calls() const { return !is_over_ && takes_calls_; }
   [[nodiscard]] bool has_calls() const { return calls_ > 0; }
+  [[nodiscard]] Instant began() const { return began_; }
   [[nodiscard]] int number() const { return number_; }
 
   // Runs all that is ready, with its commits.

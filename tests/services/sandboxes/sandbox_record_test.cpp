@@ -34,14 +34,16 @@ SandboxRecord stored_record() {
                    .limits = {11s, 12, 1.5, 13, 14, 15, 16, 17, 18, 19},
                    .start_timeout = 20s},
           .payload_folder = "/tmp/payload",
-          .lifetime = {true, true, Duration::max(), 2s, 3s, 4s, {}, Lifetime::Pause::idle, 5s},
+          .lifetime = {true, true, Duration::max(), 2s, 3s, 4s, {}, Lifetime::Pause::idle, 5s, 6s},
           .contexts = {{"c1", "javascript", "/home/user/a"}},
           .token_keys = {"k1", "k2"},
           .lease = 21,
           .handle = "handle",
           .longest_gap = 22s,
+          .reported_memory_kills = 25,
           .earlier_usd = 0.1,
           .processes_lost = started + 1s,
+          .clock_steps = -26s,
           .age = 23s,
           .program_age = 24s};
 }
