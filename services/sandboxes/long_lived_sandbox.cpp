@@ -153,7 +153,13 @@ void LongLivedSandbox::check_time() {
 // The client wants its work kept, so after a failed pause the sandbox runs on until the next try.
 Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, Pause pause) {
   try {
-    co_await self->set_paused(pause);
+    const bool has_paused = co_await self->set_paused(pause);
+    // An extension was acknowledged during the freeze. Until the thaw the pause counts as idle, which refuses no call.
+    if (has_paused && pause == Pause::held && self->record_.lifetime.expires > self->age()) {
+      self->record_.lifetime.pause = Pause::idle;
+      self->write_record();
+      co_await self->set_paused(Pause::none);
+    }
   } catch (const Refused& refused) {
     if (self->lease_) spdlog::warn("sandbox {} is due to pause, and runs on: {}", self->identity().id, refused.what());
     if (pause == Pause::idle) self->record_.lifetime.last_used = self->age();
