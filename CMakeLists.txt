@@ -14,7 +14,6 @@ set(folders core os async net guest pool cost_model store report backends worker
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
-add_subdirectory(worker/disks)
 
 include(cmake/install.cmake)
 
