@@ -12,5 +12,6 @@ RUN apt-get update \
 ENV SANDFLEET_DATA_DIR=/var/lib/sandfleet
 VOLUME /var/lib/sandfleet
 EXPOSE 7411
+# As the container's first process, the daemon has the worker save the sandboxes' files before it exits on SIGTERM.
 ENTRYPOINT ["sandfleet"]
 CMD ["serve", "--listen", "0.0.0.0:7411", "--config", "/etc/sandfleet/sandfleet.toml"]

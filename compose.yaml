@@ -3,7 +3,7 @@ services:
   sandfleet:
     build: .
     image: sandfleet:0.1.0
-    # The daemon makes namespaces and cgroups, so its container is no boundary. The sandboxes have no privilege.
+    # The worker makes namespaces, cgroups and disks, so the container is no boundary. The sandboxes have no privilege.
     privileged: true
     environment:
       - SANDFLEET_API_KEY
@@ -12,7 +12,8 @@ services:
     volumes:
       - data:/var/lib/sandfleet
       - ./deploy/linux/sandfleet.toml:/etc/sandfleet/sandfleet.toml:ro
-    stop_grace_period: 90s
+    # Time for runs to finish, and then for the worker to save the sandboxes' files.
+    stop_grace_period: 180s
     restart: unless-stopped
 
 volumes:

@@ -3,7 +3,8 @@ include(GNUInstallDirs)
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 
 install(TARGETS sandfleet)
-install(FILES ${deploy}/linux/sandfleet.service DESTINATION lib/systemd/system)
+install(FILES ${deploy}/linux/sandfleet.service ${deploy}/linux/sandfleet-worker.service
+        DESTINATION lib/systemd/system)
 install(FILES ${deploy}/linux/sandfleet.sysusers DESTINATION lib/sysusers.d RENAME sandfleet.conf)
 install(FILES ${deploy}/linux/sandfleet.toml ${deploy}/linux/sandfleet.apparmor ${deploy}/prometheus/alerts.yml
               ${deploy}/haproxy.cfg
@@ -11,6 +12,8 @@ install(FILES ${deploy}/linux/sandfleet.toml ${deploy}/linux/sandfleet.apparmor 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(FILES ${deploy}/linux/sandfleet.toml DESTINATION /etc/sandfleet COMPONENT package_only EXCLUDE_FROM_ALL)
+install(FILES ${deploy}/linux/sandfleet.needrestart DESTINATION /etc/needrestart/conf.d RENAME sandfleet.conf
+        COMPONENT package_only EXCLUDE_FROM_ALL)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} sandfleet Unspecified / ${PROJECT_BINARY_DIR} sandfleet package_only /)

@@ -1,6 +1,7 @@
 #include "daemon/daemon.hpp"
 
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
@@ -241,7 +242,8 @@ class Daemon::Parts {
     for (Site* site : sites) co_await site->unprovision();
     acknowledging_.reset();
     const auto written = co_await meter_.finish();
-    const bool stops_worker = departure_ != Departure::restart;
+    // The end of a container's first process kills every other, so the worker must save its sandboxes before that.
+    const bool stops_worker = departure_ != Departure::restart || ::getpid() == 1;
     co_await worker_.close(stops_worker);
     co_await records_.finish();
     if (!written) throw std::runtime_error("the last rows could not be written to the ledger: " + written.error());

@@ -1,5 +1,7 @@
 """scripts/start on hosts unlike this one. A copy of it runs with stand-ins for every command that changes a host."""
 
+import fcntl
+import pty
 import re
 import shutil
 import subprocess
@@ -7,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from harness import table
+
 ROOT = Path(__file__).resolve().parents[2]
-HARMLESS_COMMANDS = ("awk", "cat", "cut", "dirname", "env", "flock", "install", "mkdir", "nproc", "realpath", "sed",
-                     "sha256sum")
+HARMLESS_COMMANDS = ("awk", "cat", "cut", "dirname", "env", "flock", "install", "mkdir", "nproc", "python3",
+                     "realpath", "sed", "sha256sum")
 FIRST_COMMAND = ("run", "-c", "print(6 * 7)")
 
 
@@ -32,7 +36,7 @@ class Host:
         self.profiles.mkdir()
         self.commands.mkdir()
         for name in HARMLESS_COMMANDS:
-            (self.commands / name).symlink_to(shutil.which(name))
+            (self.commands / name).symlink_to(shutil.which(name, path="/usr/bin:/bin"))
         self.add_command("sudo", 'exec "$@"')
         self.add_command("apparmor_parser", f"cat >>{self.loaded}")
         self.add_command("ninja", "echo no work to do")
@@ -59,9 +63,52 @@ class Host:
         return {line for line in self.requested.read_text().splitlines()[1:] if re.fullmatch(r"[a-z][^=]*", line)}
 
 
+class UserHost(Host):
+    """A host on which the script takes itself for an ordinary user's. `sudo` only records the worker's command."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.home = folder / "home"
+        self.data = self.home / ".local/share/sandfleet"
+        self.sudo_log = folder / "sudo"
+        library = self.checkout / "scripts/lib/root_worker.sh"
+        library.write_text(library.read_text().replace("EUID", "TEST_UID"))
+        self.add_command("sudo", f'[[ $1 == true ]] || printf "%s\\n" "$@" >{self.sudo_log}')
+        self.env = {"PATH": str(self.commands), "HOME": str(self.home), "TEST_UID": "1000"}
+
+    def start_on_terminal(self, typed, *arguments, through=()):
+        """Returns what the terminal showed, having checked that the program ran and had standard output to itself."""
+        master, terminal = pty.openpty()
+        with open(master, "r+b", buffering=0) as screen, open(terminal, "r+b", buffering=0) as keyboard:
+            screen.write(typed.encode())
+            result = subprocess.run([shutil.which("setsid"), "--ctty", *through, self.checkout / "scripts/start",
+                                     *arguments], env=self.env, cwd=self.checkout, stdin=keyboard, stderr=keyboard,
+                                    stdout=subprocess.PIPE, text=True, timeout=60)
+            keyboard.write(b"\0")
+            shown = b""
+            while not shown.endswith(b"\0"):
+                shown += screen.read(4096)
+        assert (result.returncode, result.stdout) == (0, " ".join(arguments or ["serve"]) + "\n"), shown
+        return shown.decode()
+
+    def root_worker_options(self):
+        """None if no worker was started through sudo."""
+        if not self.sudo_log.exists():
+            return None
+        words = self.sudo_log.read_text().splitlines()
+        assert words[:4] == [f"{self.checkout}/scripts/with-cgroup", f"{self.checkout}/build/sandfleet", "worker",
+                             "--detach"]
+        return words[4:]
+
+
 @pytest.fixture
 def host(tmp_path):
     return Host(tmp_path)
+
+
+@pytest.fixture
+def user_host(tmp_path):
+    return UserHost(tmp_path)
 
 
 @pytest.mark.parametrize("arguments, needs_other_templates", [
@@ -127,3 +174,69 @@ def test_a_profile_that_fails_to_load_is_reported_and_tried_again(host):
     for _ in range(2):
         assert "could not be set up" in host.start()
     assert not any(host.profiles.iterdir())
+
+
+def test_serve_offers_a_worker_with_root_and_makes_the_data_folder_itself(user_host):
+    shown = user_host.start_on_terminal("y\n")
+    assert "a disk for each workspace" in shown and "a host uid for each sandbox" in shown and "[y/N]" in shown
+    assert user_host.root_worker_options() == ["--data-dir", str(user_host.data)]
+    assert user_host.data.stat().st_mode & 0o777 == 0o700
+
+
+@table("arguments, env, folder", {
+    "an option": (("--data-dir", "my data"), {"SANDFLEET_DATA_DIR": "other"}, "my data"),
+    "an option with =": (("--data-dir=a=b",), {}, "a=b"),
+    "SANDFLEET_DATA_DIR": ((), {"SANDFLEET_DATA_DIR": "own", "XDG_DATA_HOME": "other"}, "own"),
+    "XDG_DATA_HOME": ((), {"XDG_DATA_HOME": "shared"}, "shared/sandfleet"),
+})
+def test_the_worker_gets_the_daemons_config_and_data_folder_from(user_host, arguments, env, folder):
+    user_host.env |= env
+    (config := user_host.checkout / "own.toml").touch()
+    user_host.start_on_terminal("Yes\n", "serve", "--config", "own.toml", *arguments)
+    assert user_host.root_worker_options() == ["--data-dir", str(user_host.checkout / folder), "--config", str(config)]
+
+
+@table("typed, sudo", {
+    "the answer is no": ("n\n", None),
+    "the answer is empty": ("\n", None),
+    "the input ends": ("\x04", None),
+    "sudo refuses": ("y\n", "exit 1"),
+    "the worker fails": ("y\n", "[[ $1 == true ]]"),
+})
+def test_serve_goes_on_without_root_when(user_host, typed, sudo):
+    if sudo:
+        user_host.add_command("sudo", sudo)
+    assert "Going on without root" in user_host.start_on_terminal(typed)
+    assert user_host.root_worker_options() is None
+
+
+@table("arguments, uid, through", {
+    "of root": ((), "0", ()),
+    "for another command": (FIRST_COMMAND, "1000", ()),
+    "for help": (("serve", "--help"), "1000", ()),
+    "when the worker is someone else's job": (("serve", "--await-worker"), "1000", ()),
+    "without a terminal": ((), "1000", ("/bin/bash", "-c", 'echo y | "$0"')),
+    "in a background job": ((), "1000", ("/bin/bash", "-mc", '"$0" & wait $!')),
+})
+def test_nothing_is_asked(user_host, arguments, uid, through):
+    user_host.env["TEST_UID"] = uid
+    assert "worker with root" not in user_host.start_on_terminal("y\n", *arguments, through=through)
+    assert user_host.root_worker_options() is None
+
+
+def test_nothing_is_asked_while_a_worker_has_the_data_folder(user_host):
+    user_host.data.mkdir(parents=True)
+    with (user_host.data / "worker.lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        assert "[y/N]" not in user_host.start_on_terminal("y\n")
+    assert "[y/N]" in user_host.start_on_terminal("y\n")
+
+
+@pytest.mark.parametrize("saved, warning", [
+    ("worker-rootless/archives/s1.tar", "A worker with root cannot resume them"),
+    ("worker/disks/kept/s1.1", "A worker without root cannot resume them"),
+])
+def test_the_offer_says_which_answer_saved_sandboxes_need(user_host, saved, warning):
+    (user_host.data / saved).parent.mkdir(parents=True)
+    (user_host.data / saved).touch()
+    assert warning in user_host.start_on_terminal("n\n")

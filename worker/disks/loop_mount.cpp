@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 // This must follow <sys/mount.h>, which defines some of the same names.
 #include <linux/fs.h>
@@ -20,6 +21,18 @@
 #include "os/files.hpp"
 
 namespace sandfleet {
+namespace {
+
+// A container's /dev has only the devices that existed when the container started.
+void add_missing_node(const std::string& device) {
+  const std::string node = "/dev/" + device;
+  if (::access(node.c_str(), F_OK) == 0) return;
+  const std::string numbers = read_file("/sys/block/" + device + "/dev");
+  const dev_t number = makedev(std::stoul(numbers), std::stoul(numbers.substr(numbers.find(':') + 1)));
+  if (::mknod(node.c_str(), S_IFBLK | 0600, number) < 0 && errno != EEXIST) checked(-1, node);
+}
+
+}  // namespace
 
 UniqueFd open_locked(const std::string& path, int flags) {
   UniqueFd file = open_file(path, flags);
@@ -58,6 +71,7 @@ struct LoopMount::Device {
     config.info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO;
     while (true) {
       name = "loop" + std::to_string(checked(::ioctl(control.get(), LOOP_CTL_GET_FREE), "finding a loop device"));
+      add_missing_node(name);
       file = open_file("/dev/" + name, O_RDWR);
       if (::ioctl(file.get(), LOOP_CONFIGURE, &config) == 0) return;
       // EBUSY means that another thread or process took the device first.
