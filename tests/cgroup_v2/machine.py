@@ -1,4 +1,4 @@
-"""The virtual machine's two accounts, and what its cgroup tree shows."""
+"""The virtual machine's two accounts, its daemons as clients see them, and what its cgroup tree shows."""
 
 import contextlib
 import os
@@ -7,18 +7,57 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import host
+from harness import Daemon, stop_worker, wait_for
+from leases import Sandbox
+
 ROOT, USER = 0, 1000
 CGROUPS = Path("/sys/fs/cgroup")
 CHECKOUT = Path(__file__).parents[2]
 SANDFLEET = CHECKOUT / "build/sandfleet"
 WITH_CGROUP = CHECKOUT / "scripts/with-cgroup"
-# One template and one warm sandbox, since emulation is slow.
+# Two templates and one warm sandbox, since emulation is slow.
 CONFIG = """
 templates.python = {warm_min = 1, warm_max = 1}
+templates.workspace = {warm_min = 0, warm_max = 1, memory_mib = 128}
 templates.python-data.enabled = false
 templates.javascript.enabled = false
 templates.shell.enabled = false
 """
+
+
+class Client(Daemon):
+    """The requests of a `Daemon`, to one that the harness has not started. It waits until that daemon listens."""
+
+    def __init__(self, data_dir):
+        self.data_dir = data_dir
+        url = wait_for(lambda: host.read_or_empty(data_dir / "url"), "the daemon to listen", 120)
+        self.port = int(url.rpartition(":")[2])
+        self.authorization = {"Authorization": f"Bearer {(data_dir / 'admin.key').read_text().strip()}"}
+
+    def new_workspace(self):
+        return Sandbox(self, ttl_s=900)
+
+    def workspace(self, sandbox_id):
+        return KnownSandbox(self, sandbox_id)
+
+
+class KnownSandbox(Sandbox):
+    """A sandbox that exists already."""
+
+    def __init__(self, daemon, sandbox_id):
+        self.daemon, self.id, self.path = daemon, sandbox_id, f"/v1/sandboxes/{sandbox_id}"
+
+
+def resume_without_processes(sandbox):
+    """Checks that the sandbox is paused and says that its processes were lost, and resumes it."""
+    shown = sandbox.call("GET")
+    assert shown["state"] == "paused" and shown["processes_lost_at"], shown
+    sandbox.call("POST", "/resume", {})
+
+
+def file_system_of(sandbox):
+    return sandbox.output("findmnt --noheadings --output FSTYPE --target .").split()[-1]
 
 
 class Account(contextlib.AbstractContextManager):
@@ -28,6 +67,7 @@ class Account(contextlib.AbstractContextManager):
         self.uid = uid
         self.home = Path(tempfile.mkdtemp())
         os.chown(self.home, uid, uid)
+        self.data_dir = self.home / ".local/share/sandfleet"
         self.config = self.home / "config.toml"
         self.config.write_text(CONFIG)
         self.env = {"PATH": "/usr/bin:/bin", "HOME": str(self.home)}
@@ -45,6 +85,15 @@ class Account(contextlib.AbstractContextManager):
         self.started.append(process)
         return process
 
+    def start_daemon(self, *prefix):
+        """Returns its process, once it listens."""
+        url = self.data_dir / "url"
+        url.unlink(missing_ok=True)
+        daemon = self.start(*prefix, *self.serve)
+        wait_for(lambda: host.read_or_empty(url) or daemon.poll() is not None, "the daemon to listen")
+        assert daemon.poll() is None, daemon.stderr.read()
+        return daemon
+
     def run(self, *command, stdin=""):
         process = self.start(*command)
         stdout, stderr = process.communicate(stdin, timeout=120)
@@ -59,6 +108,7 @@ class Account(contextlib.AbstractContextManager):
         for process in self.started:
             with process:
                 process.kill()
+        stop_worker(self.data_dir)
         shutil.rmtree(self.home)
 
 

@@ -1,63 +1,116 @@
 """The Debian package, installed and run as its documentation says."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import host
-from harness import wait_for
-from machine import CHECKOUT, CONFIG, sandfleet_cgroups
-
-DATA = Path("/var/lib/sandfleet")
-SETTINGS = Path("/etc/sandfleet/sandfleet.toml")
-
-
-def shell(command):
-    env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "SANDFLEET_DATA_DIR": str(DATA)}
-    done = subprocess.run(command, shell=True, env=env, cwd="/", capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from harness import table, unique_sleep, wait_for
+from machine import Client, file_system_of, resume_without_processes, sandfleet_cgroups
+from package import DATA, DEB, SETTINGS, install, shell
+from stress import bystander
 
 
-def run_through_the_service():
-    """Returns the daemon's pid."""
-    wait_for(lambda: host.read_or_empty(DATA / "url"), "the service to listen", 120)
-    assert shell("sandfleet run -c 'print(6 * 7)'") == "42\n"
-    return int(shell("systemctl show --property=MainPID --value sandfleet"))
+def main_pid(unit):
+    return int(shell(f"systemctl show --property=MainPID --value {unit}"))
+
+
+def host_uid_of(sandbox):
+    marker = unique_sleep()
+    sandbox.start(f"sleep {marker}")
+    process = wait_for(lambda: sandbox.daemon.find_sleep(marker), "the command to start")
+    return int(host.status(process.pid)["Uid"][0])
 
 
 @pytest.fixture(scope="module")
-def package():
-    (deb,) = (CHECKOUT / "build").glob("*.deb")
-    shell(f"dpkg --install {deb}")
-    SETTINGS.write_text(CONFIG + "templates.workspace.enabled = false\n" + SETTINGS.read_text())
+def installed():
+    install()
     shell("systemctl enable --now sandfleet")
-    yield deb
+    yield Client(DATA)
+    processes = [host.Process.of(main_pid(unit)) for unit in ("sandfleet", "sandfleet-worker")]
     shell("dpkg --purge sandfleet")
+    assert not any(process.alive() for process in processes)
     assert (DATA / "ledger.db").exists() and not SETTINGS.exists() and sandfleet_cgroups() == []
 
 
-def test_service_runs_a_program_as_its_own_user_and_reloads(package):
-    pid = run_through_the_service()
-    assert Path(f"/proc/{pid}").owner() == "sandfleet"
-    assert "sandfleet.service/sandfleet-daemon" in Path(f"/proc/{pid}/cgroup").read_text()
+@pytest.fixture
+def service(installed):
+    yield installed
+    print(shell("journalctl --output=cat --lines=60 --unit=sandfleet --unit=sandfleet-worker"))  # Shown on a failure.
+
+
+@pytest.fixture
+def sandbox(service):
+    made = service.new_workspace()
+    yield made
+    made.call("DELETE")
+
+
+def test_daemon_has_no_privilege_and_runs_a_program_and_reloads(service):
+    assert shell("sandfleet run -c 'print(6 * 7)'") == "42\n"
+    pid = main_pid("sandfleet")
+    status = host.status(pid)
+    assert Path(f"/proc/{pid}").owner() == "sandfleet" and host.descendants(pid) == []
+    assert (int(status["CapBnd"][0], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, ["1"], ["2"])
+    assert [path.name for path in (DATA, *DATA.iterdir()) if path.owner() != "sandfleet"] == ["worker"]
     shell("systemctl reload sandfleet")
     wait_for(lambda: '"reloads": 1' in shell("sandfleet status --json"), "the reload")
 
 
-def test_upgrade_restarts_it_and_keeps_the_settings_and_the_ledger(package):
-    pid, settings = run_through_the_service(), SETTINGS.read_text()
-    runs = int(re.search(r"(\d+) runs,", shell("sandfleet status"))[1])
-    shell(f"dpkg --install {package}")
-    assert run_through_the_service() != pid and SETTINGS.read_text() == settings
-    assert f"{runs + 1} runs," in shell("sandfleet status")
+def test_workspaces_have_disks_and_uids_of_their_own(service, sandbox):
+    other = service.new_workspace()
+    assert file_system_of(sandbox) == file_system_of(other) == "ext4"
+    assert len({0, DATA.stat().st_uid, host_uid_of(sandbox), host_uid_of(other)}) == 4
+    other.call("DELETE")
 
 
-def test_apparmor_profile_takes_nothing_that_it_needs(package, tmp_path):
+def test_worker_of_another_build_is_replaced_if_it_holds_no_sandbox(service):
+    worker = main_pid("sandfleet-worker")
+    with bystander(service):
+        # A build is known by its file's size and time. So the package's own program is an upgrade from now on.
+        shell("touch /usr/bin/sandfleet && systemctl restart sandfleet")
+    assert main_pid("sandfleet-worker") not in (0, worker)
+
+
+@table("command", {"restart": "systemctl restart sandfleet", "upgrade": f"dpkg --install {DEB}"})
+def test_new_daemon_has_the_same_worker_and_sandboxes_and_fails_no_request(service, sandbox, command):
+    sandbox.cell("count = 41")
+    daemon, worker, settings = main_pid("sandfleet"), main_pid("sandfleet-worker"), SETTINGS.read_text()
+    (before,) = service.query("SELECT count(*) AS runs FROM runs")
+    with bystander(service), bystander(service):
+        shell(command)
+        assert sandbox.value("count + 1") == "42"
+    assert main_pid("sandfleet") != daemon and main_pid("sandfleet-worker") == worker
+    assert SETTINGS.read_text() == settings
+    assert service.get("/v1/costs")["total"]["runs"] >= before["runs"] + 2
+
+
+@pytest.mark.parametrize("signal", ["KILL", "TERM"])
+def test_worker_comes_back_to_the_same_daemon(service, sandbox, signal):
+    sandbox.write("file", b"kept")
+    daemon = main_pid("sandfleet")
+    shell(f"systemctl kill --kill-whom=main --signal={signal} sandfleet-worker")
+    wait_for(lambda: sandbox.call("GET")["processes_lost_at"], "the loss to be noticed")
+    resume_without_processes(sandbox)
+    assert sandbox.read("file") == b"kept" and main_pid("sandfleet") == daemon
+
+
+def test_shutdown_stops_the_daemon_first_and_the_apparmor_profile_takes_nothing_away(service, sandbox, tmp_path):
+    sandbox.write("file", b"kept")
+    shell("systemctl stop sandfleet-worker sandfleet")
+    assert sandfleet_cgroups() == []
+    ends = shell("journalctl --sync && journalctl --output=cat --unit=sandfleet --unit=sandfleet-worker")
+    assert re.findall(r"(Stopp\w+) (sandfleet\S*)\.service", ends)[-4:] == [
+        ("Stopping", "sandfleet"), ("Stopped", "sandfleet"),
+        ("Stopping", "sandfleet-worker"), ("Stopped", "sandfleet-worker")]
+
     # Debian's AppArmor is older than Ubuntu's, and lacks what these lines are for.
     profile = Path("/usr/share/sandfleet/sandfleet.apparmor").read_text().replace("abi/4.0", "abi/3.0")
     (tmp_path / "profile").write_text(re.sub(r"\b(userns|mqueue),", "", profile))
-    shell(f"apparmor_parser --replace --skip-cache {tmp_path}/profile && systemctl restart sandfleet")
-    assert Path(f"/proc/{run_through_the_service()}/attr/current").read_text() == "sandfleet (enforce)\n"
+    shell(f"apparmor_parser --replace --skip-cache {tmp_path}/profile && systemctl start sandfleet")
+    assert Client(DATA).output("print(1)") == "1\n"
+    resume_without_processes(sandbox)
+    assert sandbox.read("file") == b"kept"
+    for unit in ("sandfleet", "sandfleet-worker"):
+        assert Path(f"/proc/{main_pid(unit)}/attr/current").read_text() == "sandfleet (enforce)\n"
