@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <linux/major.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -27,9 +28,10 @@ namespace {
 void add_missing_node(const std::string& device) {
   const std::string node = "/dev/" + device;
   if (::access(node.c_str(), F_OK) == 0) return;
-  const std::string numbers = read_file("/sys/block/" + device + "/dev");
-  const dev_t number = makedev(std::stoul(numbers), std::stoul(numbers.substr(numbers.find(':') + 1)));
-  if (::mknod(node.c_str(), S_IFBLK | 0600, number) < 0 && errno != EEXIST) checked(-1, node);
+  const std::string major_and_minor = read_file("/sys/block/" + device + "/dev");
+  const auto minor_number = static_cast<unsigned>(std::stoi(major_and_minor.substr(major_and_minor.find(':') + 1)));
+  if (::mknod(node.c_str(), S_IFBLK | 0600, makedev(LOOP_MAJOR, minor_number)) < 0 && errno != EEXIST)
+    checked(-1, node);
 }
 
 }  // namespace
