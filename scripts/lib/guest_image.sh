@@ -3,7 +3,7 @@
 
 build_guest_image() { # FOLDER PACKAGE...
   local release packages=(
-    systemd systemd-sysv dbus dbus-user-session libpam-systemd mount sudo python3-pytest
+    systemd systemd-sysv dbus dbus-user-session libpam-systemd mount sudo uidmap python3-pytest
     python3-jsonschema linux-image-cloud-amd64 tiny-initramfs apparmor "${@:2}"
   )
   # The host's release, so that the host's build runs there.

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import host
-from harness import Daemon, stop_worker, wait_for
+from harness import Daemon, stop_worker, unique_sleep, wait_for
 from leases import Sandbox
 
 ROOT, USER = 0, 1000
@@ -58,6 +58,13 @@ def resume_without_processes(sandbox):
 
 def file_system_of(sandbox):
     return sandbox.output("findmnt --noheadings --output FSTYPE --target .").split()[-1]
+
+
+def host_uid_of(sandbox):
+    marker = unique_sleep()
+    sandbox.start(f"sleep {marker}")
+    process = wait_for(lambda: sandbox.daemon.find_sleep(marker), "the command to start")
+    return int(host.status(process.pid)["Uid"][0])
 
 
 class Account(contextlib.AbstractContextManager):

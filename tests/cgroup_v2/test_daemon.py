@@ -1,6 +1,7 @@
 """The daemon as a user starts it: alone in a cgroup, which its worker must divide."""
 
 import contextlib
+import re
 import signal
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 import host
 from harness import find_worker, wait_for, wait_until_gone
-from machine import (CGROUPS, CHECKOUT, ROOT, USER, WITH_CGROUP, Client, as_service, file_system_of,
+from machine import (CGROUPS, CHECKOUT, ROOT, USER, WITH_CGROUP, Client, as_service, file_system_of, host_uid_of,
                      resume_without_processes, sandfleet_cgroups)
 
 
@@ -64,6 +65,8 @@ def test_without_root_workspaces_outlive_the_daemon_and_their_files_are_saved(us
     refusal.assert_refusal(503, "template_unavailable", 'storage = "disk"', "`sandfleet worker` as root")
     sandbox = client.new_workspace()
     assert file_system_of(sandbox) == "tmpfs"
+    first, count = map(int, re.search(r"^user:(\d+):(\d+)$", Path("/etc/subuid").read_text(), re.M).groups())
+    assert host_uid_of(sandbox) in range(first, first + count)
     sandbox.cell("count = 41")
 
     daemon.kill()

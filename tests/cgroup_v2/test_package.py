@@ -6,21 +6,14 @@ from pathlib import Path
 import pytest
 
 import host
-from harness import table, unique_sleep, wait_for
-from machine import Client, file_system_of, resume_without_processes, sandfleet_cgroups
+from harness import table, wait_for
+from machine import Client, file_system_of, host_uid_of, resume_without_processes, sandfleet_cgroups
 from package import DATA, DEB, SETTINGS, install, shell
 from stress import bystander
 
 
 def main_pid(unit):
     return int(shell(f"systemctl show --property=MainPID --value {unit}"))
-
-
-def host_uid_of(sandbox):
-    marker = unique_sleep()
-    sandbox.start(f"sleep {marker}")
-    process = wait_for(lambda: sandbox.daemon.find_sleep(marker), "the command to start")
-    return int(host.status(process.pid)["Uid"][0])
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +51,15 @@ def test_daemon_has_no_privilege_and_runs_a_program_and_reloads(service):
     wait_for(lambda: '"reloads": 1' in shell("sandfleet status --json"), "the reload")
 
 
-def test_workspaces_have_disks_and_uids_of_their_own(service, sandbox):
+def test_workspaces_have_disks_uids_and_loopbacks_of_their_own(service, sandbox):
     other = service.new_workspace()
     assert file_system_of(sandbox) == file_system_of(other) == "ext4"
     assert len({0, DATA.stat().st_uid, host_uid_of(sandbox), host_uid_of(other)}) == 4
+    assert other.value("""
+        import socket
+        with socket.create_server(("", 8000)), socket.create_connection(("localhost", 8000)) as client:
+            reached = client.getpeername()
+        reached""") == "('127.0.0.1', 8000)"
     other.call("DELETE")
 
 
