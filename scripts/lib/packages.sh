@@ -114,9 +114,10 @@ first_run_packages=(
   bubblewrap ca-certificates python3 tzdata
 )
 
-# The same, and what the templates python-data, javascript and workspace offer to programs, and what makes disks.
+# The same, and what the templates python-data, javascript and workspace offer to programs, what makes disks, and what
+# gives sandboxes their own uids without root.
 product_packages=("${first_run_packages[@]}" git python3-venv python3-pip python3-numpy python3-pandas
-  python3-matplotlib e2fsprogs xfsprogs)
+  python3-matplotlib e2fsprogs xfsprogs uidmap)
 # Sandboxes see only /usr, so a Node elsewhere on PATH does not count.
 [[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)
 
