@@ -9,14 +9,14 @@
 //   prepare          settings                cgroup, user, why_no_disks, lacks [text]
 //   stop                                     none: the stream ends when the worker has saved its sandboxes and exited
 //
-//   start_base       base, template          bytes, when the base is ready
+//   start_base       base, template          bytes and lack (text, or empty), when the base is ready
 //   await_base       base                    when the base has ended, or lives on only for kept sandboxes
 //   drop_base        base
 //
 //   start            id, base                bytes, has_disk and the channel, when the guest has spoken
 //   kill             id
 //   await_end        id                      when no process is left
-//   remove           id                      when nothing is left but a kept sandbox's files
+//   remove           id                      when nothing is left but a kept sandbox's files; perhaps save_error
 //   freeze           id, is_frozen
 //   memory_kills     id                      kills
 //   cpu_demand       id                      cores
