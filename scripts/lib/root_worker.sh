@@ -48,7 +48,7 @@ agrees_to_root_worker() { # ARG...
   cat >&2 <<TEXT
 The worker is the process that makes the sandboxes. The daemon runs as you in any case, but a worker with root adds:
   - a disk for each workspace, whose files take no memory and outlast a crash or a power cut
-  - a host uid for each sandbox, so that none can use up another's share of the kernel
+  - a host uid for each sandbox even if you have no subordinate uids, so that none can use up another's quotas
   - sandboxes on a host with cgroup v1, where there are none without root
 It keeps its files in $folder/worker, which only root can delete.
 TEXT
