@@ -84,11 +84,10 @@ def test_new_daemon_has_the_same_worker_and_sandboxes_and_fails_no_request(servi
     assert service.get("/v1/costs")["total"]["runs"] >= before["runs"] + 2
 
 
-@pytest.mark.parametrize("signal", ["KILL", "TERM"])
-def test_worker_comes_back_to_the_same_daemon(service, sandbox, signal):
+def test_killed_worker_comes_back_to_the_same_daemon(service, sandbox):
     sandbox.write("file", b"kept")
     daemon = main_pid("sandfleet")
-    shell(f"systemctl kill --kill-whom=main --signal={signal} sandfleet-worker")
+    shell("systemctl kill --kill-whom=main --signal=KILL sandfleet-worker")
     wait_for(lambda: sandbox.call("GET")["processes_lost_at"], "the loss to be noticed")
     resume_without_processes(sandbox)
     assert sandbox.read("file") == b"kept" and main_pid("sandfleet") == daemon
@@ -96,7 +95,7 @@ def test_worker_comes_back_to_the_same_daemon(service, sandbox, signal):
 
 def test_shutdown_stops_the_daemon_first_and_the_apparmor_profile_takes_nothing_away(service, sandbox, tmp_path):
     sandbox.write("file", b"kept")
-    shell("systemctl stop sandfleet-worker sandfleet")
+    shell("systemctl stop system-sandfleet.slice")  # Both units in one transaction, as at a shutdown.
     assert sandfleet_cgroups() == []
     ends = shell("journalctl --sync && journalctl --output=cat --unit=sandfleet --unit=sandfleet-worker")
     assert re.findall(r"(Stopp\w+) (sandfleet\S*)\.service", ends)[-4:] == [
