@@ -19,12 +19,13 @@ target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)
 
 add_executable(sandfleet_guest main.cpp mailbox.cpp memory_kills.cpp network_probe.cpp sealed_message.cpp
-                               worker_socket.cpp ${spawner})
+                               handover.cpp mailbox_source.cpp worker_socket.cpp ${spawner})
 sandfleet_guest_options(sandfleet_guest)
 target_link_libraries(sandfleet_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
-add_executable(sandfleet_pod_guest pod/confinement.cpp pod/handshake.cpp pod/main.cpp pod/tunnel.cpp
-                                   sealed_message.cpp sealed_stream.cpp)
+add_executable(sandfleet_pod_guest pod/confinement.cpp pod/handshake.cpp pod/main.cpp pod/network_thread.cpp
+                                   pod/tunnel.cpp sealed_message.cpp sealed_stream.cpp ../os/descriptor_passing.cpp
+                                   ../os/random.cpp)
 sandfleet_guest_options(sandfleet_pod_guest)
 target_link_libraries(sandfleet_pod_guest PRIVATE sandfleet_supervisor ${STATIC_SODIUM})
 
