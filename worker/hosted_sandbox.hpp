@@ -54,6 +54,7 @@ class HostedSandbox {
   // Kills the sandbox, saves its files if it is kept, and frees the rest. Call it once. It never throws.
   [[nodiscard]] Task<> remove();
 
+  [[nodiscard]] std::string memory_kills_file() const { return cgroup_.oom_kills_file(); }
   // Why the last save of a removed sandbox failed. Empty if it did not.
   [[nodiscard]] const std::string& save_error() const { return save_error_; }
 

@@ -251,6 +251,7 @@ class Session : public std::enable_shared_from_this<Session> {
   [[nodiscard]] static Message reply_with_channel(const HostedSandbox& sandbox, UniqueFd channel) {
     Message reply = reply_with("bytes", sandbox.idle_bytes(), std::move(channel));
     reply.fields["has_disk"] = sandbox.has_disk();
+    reply.fields["kills_file"] = sandbox.memory_kills_file();
     return reply;
   }
 

@@ -6,6 +6,7 @@
 #include "backends/channel/guest_sandbox.hpp"
 #include "backends/local/worker_monitor.hpp"
 #include "core/outcome.hpp"
+#include "os/files.hpp"
 
 namespace sandfleet {
 namespace {
@@ -32,6 +33,7 @@ class LocalDriver final : public SandboxDriver {
   Task<std::int64_t> finish_start() override { co_return idle_bytes_; }
 
   Task<int> out_of_memory_kills(bool /*is_suspected*/) override {
+    if (shows_no_kills()) co_return 0;
     Task<Message> counting = ask("memory_kills");
     try {
       const Message reply = co_await std::move(counting);
@@ -96,11 +98,21 @@ class LocalDriver final : public SandboxDriver {
     return worker_->call(worker_request(op, std::move(fields)));
   }
 
+  // Every run's reply waits for this question, and reading the cgroup's file is much faster than asking the worker.
+  [[nodiscard]] bool shows_no_kills() const {
+    try {
+      return read_file(kills_file_).find("\noom_kill 0\n") != std::string::npos;
+    } catch (const std::system_error&) {
+      return false;
+    }
+  }
+
   Task<UniqueFd> take_channel(Task<Message> call) {
     Message reply = co_await std::move(call);
     if (!reply.descriptor) throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's channel");
     idle_bytes_ = reply.fields.at("bytes");
     has_disk_ = reply.fields.at("has_disk");
+    kills_file_ = reply.fields.at("kills_file");
     co_return std::move(reply.descriptor);
   }
 
@@ -128,6 +140,7 @@ class LocalDriver final : public SandboxDriver {
   std::shared_ptr<const void> base_;
   SandboxId id_;
   std::int64_t idle_bytes_ = 0;
+  std::string kills_file_;
   int memory_kills_ = 0;
   bool has_disk_ = false;
   bool may_be_frozen_;

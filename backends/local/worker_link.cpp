@@ -7,6 +7,7 @@
 
 #include "async/sleep.hpp"
 #include "backends/local/start_worker.hpp"
+#include "core/bytes.hpp"
 #include "core/json_fields.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"

@@ -29,6 +29,7 @@
 namespace sandfleet {
 
 class LongLivedSandbox;
+class Process;
 struct KernelNote;
 
 enum class Language : std::uint8_t { python, javascript };

@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 import host
-from harness import (BINARY, MIB, PATIENCE_S, cli, config_with, environment, find_sleep, find_worker, table, unique_sleep, wait_for,
-                     wait_until_gone)
+from harness import (BINARY, MIB, PATIENCE_S, cli, config_with, environment, find_sleep, find_worker, table,
+                     unique_sleep, wait_for, wait_until_gone)
 
 
 @pytest.fixture
@@ -131,7 +131,8 @@ def test_private_daemon_leaves_nothing_when_the_run(alone, tmp_path, ending):
     code = f"import subprocess; subprocess.run(['sleep', '{marker}']); print('done'); exit(3)"
     with subprocess.Popen([BINARY, "run", "--config", tmp_path / "config.toml", "-c", code], env=alone,
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        worker = wait_for(lambda: next(map(find_worker, (tmp_path / "temporary").glob("sandfleet-*")), None), "a worker")
+        worker = wait_for(lambda: next(map(find_worker, (tmp_path / "temporary").glob("sandfleet-*")), None),
+                          "a worker")
         program = wait_for(lambda: find_sleep(worker.pid, marker), "the program to start")
         processes = [worker, *host.descendants(worker.pid)]
         cgroups = [folder.parents[1] for folder in host.cgroups(program.pid).values()]

@@ -148,7 +148,8 @@ def assert_ledger_equals(daemon, counted):
 
 
 def loop_devices_on(folder):
-    return [file for file in Path("/sys/block").glob("loop*/loop/backing_file") if str(folder) in host.read_or_empty(file)]
+    files = Path("/sys/block").glob("loop*/loop/backing_file")
+    return [file for file in files if str(folder) in host.read_or_empty(file)]
 
 
 def test_kills_lose_nothing_and_leak_nothing(start_daemon):

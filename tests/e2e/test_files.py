@@ -4,7 +4,6 @@ import gzip
 import itertools
 import random
 import sys
-import time
 from urllib.parse import urlencode
 
 import pytest

@@ -102,7 +102,8 @@ def test_terminal_input_timeout_pause_and_added_context_carry_on(start_daemon, h
 
 
 @table("context, code", {
-    "python": ("python", "import os, time\nopen('begun', 'w')\nwhile not os.path.exists('go'): time.sleep(0.01)\nx = 42"),
+    "python": ("python", "import os, time\nopen('begun', 'w')\n"
+                         "while not os.path.exists('go'): time.sleep(0.01)\nx = 42"),
     "javascript": ("javascript", """const fs = require('fs'); fs.writeFileSync('begun', '');
         while (!fs.existsSync('go')) await new Promise((done) => setTimeout(done, 10));
         var x = 42"""),
@@ -135,7 +136,8 @@ def test_drain_waits_for_a_command_but_not_for_a_follower_and_kills_neither(star
     daemon = start_daemon(SMALL_POOL, WORKSPACE)
     sandbox = Sandbox(daemon)
     server = sandbox.start("sleep 100")
-    with sandbox.stream(f"{server}/output") as follower, sandbox.stream("/commands", {"command": "sleep 100.5"}) as call:
+    with (sandbox.stream(f"{server}/output") as follower,
+          sandbox.stream("/commands", {"command": "sleep 100.5"}) as call):
         followed = follower.events()
         assert next(followed)[0] == "started"
         program = wait_for(lambda: daemon.find_sleep("100.5"), "the command")
@@ -243,7 +245,8 @@ def test_restarts_under_load_fail_no_request(start_daemon):
     def keep_running(is_kept_open):
         with contextlib.closing(daemon.connect()) as connection:
             while not is_over.is_set():
-                connection.request("POST", "/v1/runs", '{"template": "python", "code": "print(1)"}', daemon.authorization)
+                connection.request("POST", "/v1/runs", '{"template": "python", "code": "print(1)"}',
+                                   daemon.authorization)
                 answered.append(Reply.of(connection.getresponse()).result()["id"])
                 if not is_kept_open:
                     connection.close()

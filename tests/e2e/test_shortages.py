@@ -7,7 +7,8 @@ from leases import Sandbox, described
 
 def test_memory_that_was_freed_makes_room_for_a_new_sandbox(start_daemon):
     daemon = start_daemon("[host]\nmemory_mib = 256\n[templates.workspace]\nmemory_mib = 256\nwarm_min = 0\n"
-                          "storage = 'memory'\n[templates.shell]\nmemory_mib = 16\nwarm_min = 0", ("workspace", "shell"))
+                          "storage = 'memory'\n[templates.shell]\nmemory_mib = 16\nwarm_min = 0",
+                          ("workspace", "shell"))
 
     def create_small():
         return described(daemon, "POST", "/v1/sandboxes", {"template": "shell"})

@@ -148,6 +148,7 @@ class KeptGuest : public testing::Test {
 
   static std::vector<std::string> notes_of(const std::vector<Adopted>& all) {
     std::vector<std::string> notes;
+    notes.reserve(all.size());
     for (const Adopted& each : all) notes.push_back(each.note);
     return notes;
   }

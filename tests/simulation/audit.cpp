@@ -93,6 +93,15 @@ Duration credible_skew(const World& world, Duration life) {
 }
 
 // A provider does not say when a sandbox ended. After a fault it may be charged for as long as it could have lasted.
+Duration most_charged(const World& world, const CloudSandbox& real) {
+  Duration most = real.is_disturbed || real.is_between_daemons ? real.expires - real.began + 60s
+                                                               : real.ends - real.began + (2 * kUsualLatency) + 1us;
+  // A renewal that is not answered may have worked, and for a kept sandbox it asks for the longest gap too.
+  if (real.is_disturbed && !real.name.empty()) most += kLongestGap;
+  if (!world.skews.empty()) most += real.began - real.ordered;  // Its reported start may have been out of the question.
+  return most;
+}
+
 void audit_cloud(World& world, const std::vector<Row>& rows) {
   double billed_usd = 0;
   for (const auto& [id, real] : world.in_cloud) {
@@ -112,13 +121,7 @@ void audit_cloud(World& world, const std::vector<Row>& rows) {
       if (real.ends >= blackout.from && real.ends <= blackout.until)
         unknown = count == 0 ? time : real.ends - blackout.from;
     }
-    Duration most = real.is_disturbed || real.is_between_daemons ? real.expires - real.began + 60s
-                                                                 : time + (2 * kUsualLatency) + 1us;
-    // A renewal that is not answered may have worked, and for a kept sandbox it asks for the longest gap too.
-    if (real.is_disturbed && !real.name.empty()) most += kLongestGap;
-    if (!world.skews.empty())
-      most += real.began - real.ordered;  // Its reported start may have been out of the question.
-    check_time(world, id, charged, time - unknown - credible_skew(world, time), most);
+    check_time(world, id, charged, time - unknown - credible_skew(world, time), most_charged(world, real));
     ++world.events[real.is_disturbed ? "a cloud sandbox with a fault" : "a sound cloud sandbox"];
   }
   world.check(billed_usd <= world.cloud_budget_usd,

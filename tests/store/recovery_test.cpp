@@ -148,6 +148,7 @@ RC_GTEST_FIXTURE_PROP(Recovery, CountsEachSecondOnceAndWithinExactlyOneSession, 
     restart(now += gap, survivors);
   }
   std::vector<std::string> expected;
+  expected.reserve(lives.size());
   for (const auto& [id, life] : lives) expected.push_back(life);
   RC_ASSERT(file_.rows("SELECT sum(duration_us) / 1000000 FROM intervals GROUP BY sandbox_id") == expected);
   RC_ASSERT(file_

@@ -6,6 +6,7 @@
 #include <sys/sysinfo.h>
 
 #include <array>
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <iterator>
@@ -63,9 +64,14 @@ bool is_runnable(const std::string& thread) {
   return text.substr(text.rfind(')') + 1).starts_with(" R");
 }
 
+// The answer is kept for a second, because sysinfo visits every block device, and each disk is one.
 bool host_has_swap() {
-  struct sysinfo host{};
-  checked(::sysinfo(&host), "sysinfo");
+  thread_local std::chrono::steady_clock::time_point valid_until;
+  thread_local struct sysinfo host{};
+  if (const auto now = std::chrono::steady_clock::now(); now >= valid_until) {
+    checked(::sysinfo(&host), "sysinfo");
+    valid_until = now + std::chrono::seconds(1);
+  }
   return host.totalswap > 0;
 }
 
@@ -124,10 +130,11 @@ std::int64_t Cgroup::memory_bytes() const {
   return std::stoll(read_file(path_.memory + (path_.is_v2 ? "/memory.current" : "/memory.usage_in_bytes")));
 }
 
-int Cgroup::oom_kills() const {
-  const std::string events = read_file(path_.memory + (path_.is_v2 ? "/memory.events" : "/memory.oom_control"));
-  return static_cast<int>(count_in(events, "oom_kill"));
+std::string Cgroup::oom_kills_file() const {
+  return path_.memory + (path_.is_v2 ? "/memory.events" : "/memory.oom_control");
 }
+
+int Cgroup::oom_kills() const { return static_cast<int>(count_in(read_file(oom_kills_file()), "oom_kill")); }
 
 std::int64_t Cgroup::cache_bytes() const {
   const std::string counts = read_file(path_.memory + "/memory.stat");

@@ -33,6 +33,7 @@ class Cgroup {
 
   [[nodiscard]] std::int64_t memory_bytes() const;
   [[nodiscard]] int oom_kills() const;
+  [[nodiscard]] std::string oom_kills_file() const;
 
   // The part of `memory_bytes` that is page cache, which the kernel can take back. Files on a tmpfs do not count.
   [[nodiscard]] std::int64_t cache_bytes() const;

@@ -13,7 +13,7 @@
 //   await_base       base                    when the base has ended, or lives on only for kept sandboxes
 //   drop_base        base
 //
-//   start            id, base                bytes, has_disk and the channel, when the guest has spoken
+//   start            id, base                bytes, has_disk, kills_file and the channel, when the guest has spoken
 //   kill             id
 //   await_end        id                      when no process is left
 //   remove           id                      when nothing is left but a kept sandbox's files; perhaps save_error
@@ -26,7 +26,7 @@
 //   unwatch_memory   id
 //
 //   keep             id, name, restores      has_disk; the sandbox now outlives the daemon
-//   adopt            id, is_frozen           bytes, has_disk and a new channel
+//   adopt            id, is_frozen           bytes, has_disk, kills_file and a new channel
 //   save_files       id
 //   has_files        name                    has_files
 //   discard_files    name
@@ -37,7 +37,8 @@
 //   hold_connection  the socket
 //   take_connection                          a socket, if any is left
 //
-// Sockets and channels are passed as descriptors, which only a worker on the daemon's machine can do.
+// Sockets and channels are passed as descriptors, which only a worker on the daemon's machine can do. Such a
+// worker's `kills_file` is the cgroup's file from which `memory_kills` counts.
 #pragma once
 
 #include <string>
