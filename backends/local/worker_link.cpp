@@ -130,8 +130,7 @@ Task<> WorkerLink::prepare(Greeted worker) {
 Task<> WorkerLink::follow_workers() {
   for (Duration pause{};; pause = std::clamp<Duration>(2 * pause, 50ms, 2s)) {
     const Instant began = clock_.now();
-    const std::shared_ptr<WorkerConnection> last = connection_;
-    co_await last->await_end();
+    co_await connection_->await_end();
     if (clock_.now() - began > 5s) pause = {};
     co_await sleep(clock_, pause, closing_.get_token());
     if (closing_.stop_requested()) break;
