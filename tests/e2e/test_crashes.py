@@ -13,12 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import host
-from harness import need_root, wait_for, wait_until_gone
+from harness import PATIENCE_S, need_root, wait_for, wait_until_gone
 from stress import dice, size
 
 ROUNDS = size(6, 100)
 CONFIG = "[templates.python]\nwarm_max = 4\n[templates.workspace]\nwarm_min = 1\nwarm_max = 2"
 WORKER_HEARTBEAT_US = 250_000
+MOST_LATE_US = size(20, 2) * WORKER_HEARTBEAT_US  # A sanitized daemon on a loaded machine learns of an end late.
 
 
 def attempt(daemon, method, path, body=None):
@@ -140,8 +141,8 @@ def assert_ledger_equals(daemon, counted):
     for id, row in rows.items():
         assert row["open"] == 0 and abs(row["counted_us"] - (row["ended_us"] - row["created_us"])) < 200_000, row
         if id in counted:
-            assert row["created_us"] <= counted[id]["began"], (row, counted[id])
-            assert -200_000 < row["ended_us"] - counted[id]["ended"] < 20 * WORKER_HEARTBEAT_US, (row, counted[id])
+            assert 0 <= counted[id]["began"] - row["created_us"] < size(PATIENCE_S * 10**6, MOST_LATE_US), row
+            assert abs(row["ended_us"] - counted[id]["ended"]) < MOST_LATE_US, (row, counted[id])
     ledger_s = sum(row["counted_us"] for row in rows.values()) / 1e6
     worker_s = sum(each["ended"] - each["began"] for each in counted.values()) / 1e6
     print(f"\n{len(counted)} sandboxes: {ledger_s:.1f} s in the ledger, and {worker_s:.1f} s by the worker's count")
