@@ -56,7 +56,11 @@ struct AdoptedProcess {
   std::string note;
   std::int64_t dropped_bytes = 0;  // Of output, before the first event.
   bool is_input_closed = false;
+  bool has_exited = false;  // If so, its exit follows the kept output without delay.
 };
+
+// Earlier than any real end, so that the sandbox is charged only for as long as it is known to have run.
+inline constexpr WallTime kUnknownEnd{};
 
 struct KeepRequest {
   std::string name;             // Letters and digits, unique for ever. The sandbox's files are saved under this name.

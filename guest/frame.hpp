@@ -53,8 +53,8 @@ enum class FrameType : std::uint8_t {
   // To the guest, for a sandbox that outlives the daemon.
   keep,   // {seconds to wait for a daemon or 0 for ever, secret, work folder if it was replaced}, answered by `end`.
   note,   // {keeps output, text}: what the next daemon must know of a process. Only a process with a note is adopted.
-  adopt,  // Takes over one process. Answered by `started` with {pid, wide bytes dropped, input ended, note}, and then
-          // by the output that was kept.
+  adopt,  // Takes over one process. Answered by `started` with {pid, wide bytes dropped, input ended, note, has
+          // exited}, then by the output that was kept, and at once by `exited` if it has.
 };
 
 inline constexpr std::uint32_t kSignalled = 0x100;

@@ -105,7 +105,7 @@ void ProcessStream::attach(std::uint32_t id) {
   earlier_input_bytes_ = input_.size();
   PayloadWriter state;
   state.number(child_.pid).wide_number(log_ ? log_->dropped_bytes() : 0).number(input_ended_ ? 1 : 0).text(note_);
-  channel_.send(FrameType::started, id_, state.bytes());
+  channel_.send(FrameType::started, id_, state.number(has_reported_exit_ ? 1 : 0).bytes());
   if (log_) credit_ -= log_->replay(channel_, id_);
   if (has_reported_exit_) channel_.send_number(FrameType::exited, id_, exit_code_.value_or(0));
 }

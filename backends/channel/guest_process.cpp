@@ -47,6 +47,7 @@ class GuestProcess : public Process {
     adopted.dropped_bytes = static_cast<std::int64_t>(std::min<std::uint64_t>(state.wide_number(), INT64_MAX / 2));
     adopted.is_input_closed = state.number() != 0;
     adopted.note = state.text();
+    adopted.has_exited = state.number() != 0;
     co_return adopted;
   }
 

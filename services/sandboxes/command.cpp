@@ -53,17 +53,17 @@ Command::Command(Clock& clock, CommandRequest request, std::optional<Duration> d
       deadline_(deadline),
       process_(std::move(process.process)),
       pid_(process.pid),
+      had_exited_(process.has_exited),
       is_input_closed_(process.is_input_closed),
       forgotten_bytes_(process.dropped_bytes) {}
 
-void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation, bool has_timed_out) {
+void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation, KillCause kill_cause) {
   reservation_ = std::move(reservation);
-  has_timed_out_ = has_timed_out;
-  if (deadline_) {
+  kill_cause_ = kill_cause;
+  if (deadline_ && !had_exited_) {
     const Duration left = std::max(Duration(0), *deadline_ - sandbox->program_age());
     time_limit_ = limit_time(*process_, sandbox->program_clock(), left, [this] {
-      has_timed_out_ = true;
-      process_->set_note(encode_note(CommandNote{request_, deadline_, has_timed_out_}));
+      note_kill(KillCause::timeout);
       process_->signal(SIGKILL);
     });
   }
@@ -90,15 +90,23 @@ Task<> Command::conclude(ProcessEvent last, LongLivedSandbox& sandbox) {
   CommandEnd end;
   if (const auto* exited = std::get_if<Exited>(&last)) {
     end = {exited->code == 0 ? RunStatus::ok : RunStatus::error, *exited};
-    if (exited->code == 128 + SIGKILL && has_timed_out_) {
-      end.status = RunStatus::timeout;
-    } else if (exited->code == 128 + SIGKILL) {
-      if (co_await sandbox.ran_out_of_memory()) end.status = RunStatus::out_of_memory;
+    if (exited->code == 128 + SIGKILL) {
+      if (kill_cause_ == KillCause::unknown) {
+        if (co_await sandbox.ran_out_of_memory()) note_kill(KillCause::memory);
+      }
+      if (kill_cause_ == KillCause::timeout) end.status = RunStatus::timeout;
+      if (kill_cause_ == KillCause::memory) end.status = RunStatus::out_of_memory;
     }
   }
   end_ = end;
   ended_at_ = clock_.now();
   written_.notify();
+}
+
+// The guest keeps the cause, so that a later daemon reports the same status.
+void Command::note_kill(KillCause cause) {
+  kill_cause_ = cause;
+  process_->set_note(encode_note(CommandNote{request_, deadline_, cause}));
 }
 
 void Command::forget_what_was_read() {

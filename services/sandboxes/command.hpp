@@ -23,6 +23,9 @@ struct CommandRequest {
   std::string tag;
 };
 
+// Why a command got SIGKILL, where the daemon knows. Notes hold these numbers.
+enum class KillCause : std::uint8_t { unknown, timeout, memory };
+
 struct CommandEnd {
   RunStatus status = RunStatus::sandbox_lost;
   std::optional<Exited> exit;
@@ -62,12 +65,13 @@ class Command : public std::enable_shared_from_this<Command> {
 
   // Starts the timeout, and keeps `sandbox` and `reservation` until the process ends. Output is read only once the
   // caller has yielded to the event loop, so a reader that is made before then misses none.
-  void begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation, bool has_timed_out = false);
+  void begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation reservation, KillCause kill_cause = {});
 
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] const CommandRequest& request() const { return request_; }
   [[nodiscard]] const std::optional<CommandEnd>& end() const { return end_; }
   [[nodiscard]] std::size_t queued_input_bytes() const { return process_->queued_input_bytes(); }
+  [[nodiscard]] bool had_exited_at_adoption() const { return had_exited_; }
   [[nodiscard]] Instant ended_at() const { return ended_at_; }
 
   [[nodiscard]] Task<> await_end(Duration at_most);
@@ -81,6 +85,7 @@ class Command : public std::enable_shared_from_this<Command> {
  private:
   static Task<> pump(std::shared_ptr<Command> self, std::shared_ptr<LongLivedSandbox> sandbox);
   Task<> conclude(ProcessEvent last, LongLivedSandbox& sandbox);
+  void note_kill(KillCause cause);
   void forget_what_was_read();
   [[nodiscard]] Process& process() const;
 
@@ -91,8 +96,9 @@ class Command : public std::enable_shared_from_this<Command> {
   int pid_;
   TimeLimit time_limit_;
   CallReservation reservation_;
-  bool has_timed_out_ = false;
+  KillCause kill_cause_ = KillCause::unknown;
   bool is_let_go_ = false;  // The process goes on, and its end is for the next daemon to tell.
+  bool had_exited_;
   bool is_input_closed_;
   std::optional<CommandEnd> end_;
   Instant ended_at_;

@@ -13,6 +13,7 @@ constexpr std::size_t kEndedCommandsKept = 16;
 constexpr std::size_t kMostArgumentBytes = 127 * kKiB;  // Linux takes no more in one argument.
 constexpr std::size_t kMostNoteBytes = 500 * kKiB;      // A note must fit in one frame.
 constexpr std::size_t kMostUnreadInputBytes = 16 * kMiB;
+constexpr Duration kTimeForAdoptedExits = std::chrono::seconds(30);  // A guest may claim an exit, and never send it.
 
 void check_arguments(const std::vector<std::string>& argv) {
   std::size_t bytes = 0;
@@ -70,8 +71,17 @@ void CommandTable::adopt(CommandNote note, AdoptedProcess process) {
   const int pid = process.pid;
   auto command =
       std::make_shared<Command>(sandbox_.clock(), std::move(note.request), note.deadline, std::move(process));
-  command->begin(sandbox_.mark_in_use(), /*reservation=*/nullptr, note.has_timed_out);
+  command->begin(sandbox_.mark_in_use(), /*reservation=*/nullptr, note.kill_cause);
   by_pid_[pid] = std::move(command);
+}
+
+Task<> CommandTable::await_adopted_exits() const {
+  const Instant give_up_at = sandbox_.clock().now() + kTimeForAdoptedExits;
+  const std::map<int, std::shared_ptr<Command>> commands = by_pid_;
+  for (const auto& [pid, command] : commands) {
+    const Duration left = give_up_at - sandbox_.clock().now();
+    if (command->had_exited_at_adoption() && left > Duration(0)) co_await command->await_end(left);
+  }
 }
 
 void CommandTable::check_room_for_input(std::size_t bytes) const {

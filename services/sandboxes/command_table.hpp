@@ -19,6 +19,8 @@ class CommandTable {
 
   // Takes over a command that an earlier daemon started.
   void adopt(CommandNote note, AdoptedProcess process);
+  // Completes when the adopted commands that had exited have their ends, so that none is shown as running again.
+  [[nodiscard]] Task<> await_adopted_exits() const;
   // Forgets the commands, whose processes are lost.
   void clear() { by_pid_.clear(); }
 

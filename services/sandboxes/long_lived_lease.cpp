@@ -214,6 +214,7 @@ Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self,
       self->contexts_.adopt(*kernel, std::move(adopted.process));
     }
   }
+  if (self->lease_ == lease) co_await self->commands_.await_adopted_exits();
   if (self->lease_ != lease) co_return;
   self->is_adopting_ = false;
   self->adopted_.notify();

@@ -31,7 +31,8 @@ CommandNote read_command_note(PayloadReader& reader) {
     note.request.terminal = size;
   note.request.timeout = read_time(reader);
   note.deadline = read_time(reader);
-  note.has_timed_out = reader.number() != 0;
+  if (const std::uint32_t cause = reader.number(); cause <= static_cast<std::uint32_t>(KillCause::memory))
+    note.kill_cause = static_cast<KillCause>(cause);
   return note;
 }
 
@@ -47,7 +48,7 @@ std::string encode_note(const CommandNote& note) {
   writer.number(size.columns).number(size.rows);
   write_time(writer, request.timeout);
   write_time(writer, note.deadline);
-  return writer.number(note.has_timed_out ? 1 : 0).bytes();
+  return writer.number(static_cast<std::uint32_t>(note.kill_cause)).bytes();
 }
 
 std::string encode_note(const KernelNote& note) {

@@ -15,7 +15,7 @@ namespace sandfleet {
 struct CommandNote {
   CommandRequest request;
   std::optional<Duration> deadline;
-  bool has_timed_out = false;
+  KillCause kill_cause = KillCause::unknown;
 };
 
 struct KernelNote {

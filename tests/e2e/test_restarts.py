@@ -205,9 +205,20 @@ def test_token_of_a_revoked_or_replaced_key_stays_dead(start_daemon):
 def test_kill_for_memory_is_reported_once(start_daemon):
     daemon = start_daemon("[templates.workspace]\nwarm_max = 1\nwarm_min = 1\nmemory_mib = 64", WORKSPACE)
     sandbox = Sandbox(daemon)
-    assert sandbox.run("exec python3 -c \"b'x' * 2**28\"")["status"] == "out_of_memory"
+    killed = sandbox.start("exec python3 -c \"b'x' * 2**28\"")
+    assert sandbox.call("GET", f"{killed}/output")["status"] == "out_of_memory"
     daemon.restart()
+    assert sandbox.call("GET", killed)["status"] == "out_of_memory"
     assert sandbox.run("kill -9 $$")["status"] == "error"
+
+
+def test_ended_commands_never_show_as_running_after_a_restart(start_daemon):
+    daemon = start_daemon(SMALL_POOL, WORKSPACE)
+    sandbox = Sandbox(daemon)
+    for _ in range(8):
+        sandbox.run("seq 20000; kill -9 $$")
+    daemon.restart()
+    assert [each["status"] for each in sandbox.call("GET", "/commands")["commands"]] == ["error"] * 8
 
 
 def test_budget_counts_the_time_without_a_daemon(start_daemon):

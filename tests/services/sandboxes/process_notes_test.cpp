@@ -16,7 +16,7 @@ std::optional<Duration> draw_time() {
 CommandNote draw_command_note() {
   CommandNote note{{.argv = {draw_bytes()}, .folder = draw_bytes(), .timeout = draw_time(), .tag = draw_bytes()},
                    draw_time(),
-                   draw(0, 1) == 1};
+                   static_cast<KillCause>(draw(0, 2))};
   for (int left = draw(0, 3); left > 0; --left) note.request.env[draw_bytes()] = note.request.argv.emplace_back("x");
   if (draw(0, 1) == 1) note.request.terminal = {draw(1, 65'535), draw(1, 65'535)};
   return note;
@@ -27,7 +27,7 @@ TEST(ProcessNotes, AreReadAsEarlierDaemonsWroteThem) {
   PayloadWriter command;
   command.number(1).list({"make", "all"}).text("/work").text("build").number(1).text("CC").text("gcc");
   command.number(80).number(24).wide_number(3'000'001).wide_number(0).number(1);
-  const auto [request, deadline, has_timed_out] = std::get<CommandNote>(decode_note(command.bytes() + "a later field"));
+  const auto [request, deadline, kill_cause] = std::get<CommandNote>(decode_note(command.bytes() + "a later field"));
   EXPECT_EQ(request.argv, std::vector<std::string>({"make", "all"}));
   EXPECT_EQ(request.folder, "/work");
   EXPECT_EQ(request.tag, "build");
@@ -36,7 +36,7 @@ TEST(ProcessNotes, AreReadAsEarlierDaemonsWroteThem) {
   EXPECT_EQ(request.terminal.value_or(TerminalSize{0, 0}).rows, 24);
   EXPECT_EQ(request.timeout, 3s);
   EXPECT_EQ(deadline, std::nullopt);
-  EXPECT_TRUE(has_timed_out);
+  EXPECT_EQ(kill_cause, KillCause::timeout);
 
   const auto kernel =
       std::get<KernelNote>(decode_note(PayloadWriter().number(2).text("python").number(7).wide_number(1).bytes()));
@@ -51,7 +51,7 @@ RC_GTEST_PROP(ProcessNotes, OfCommandsComeBackAsTheyWere, ()) {
   const auto fields_of = [](const CommandNote& each) {
     const auto& [argv, env, folder, terminal, timeout, tag] = each.request;
     const TerminalSize size = terminal.value_or(TerminalSize{-1, -1});
-    return std::tuple(argv, env, folder, size.columns, size.rows, timeout, tag, each.deadline, each.has_timed_out);
+    return std::tuple(argv, env, folder, size.columns, size.rows, timeout, tag, each.deadline, each.kill_cause);
   };
   RC_ASSERT(static_cast<bool>(fields_of(read) == fields_of(note)));
 }
