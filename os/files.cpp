@@ -45,6 +45,8 @@ void replace_file(const std::string& path, std::string_view bytes) {
   checked(::rename(draft.c_str(), path.c_str()), path);
 }
 
+void sync_folder(const std::string& path) { checked(::fsync(open_file(path, O_RDONLY | O_DIRECTORY).get()), path); }
+
 UniqueFd memory_file(std::string_view bytes) {
   UniqueFd file(checked(::memfd_create("sandfleet", MFD_CLOEXEC), "memfd_create"));
   write_all(file.get(), bytes, "memfd");

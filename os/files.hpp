@@ -22,6 +22,9 @@ void write_file(const std::string& path, std::string_view bytes, mode_t mode = 0
 // Replaces the file atomically: a reader or a crash sees the old content or the new. Only the owner may read the file.
 void replace_file(const std::string& path, std::string_view bytes);
 
+// Makes the names in a folder last through a power cut.
+void sync_folder(const std::string& path);
+
 // Returns an unnamed file in memory that holds `bytes`, positioned at its start.
 [[nodiscard]] UniqueFd memory_file(std::string_view bytes);
 

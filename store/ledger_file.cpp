@@ -46,7 +46,7 @@ void write_whole_file(const std::string& path, mode_t mode, const std::function<
     fill(draft);
     checked(::fsync(file.get()), draft);
     std::filesystem::rename(draft, path);
-    checked(::fsync(open_file(std::filesystem::absolute(path).parent_path(), O_RDONLY).get()), path);
+    sync_folder(std::filesystem::absolute(path).parent_path());
   } catch (const std::runtime_error&) {
     ::unlink(draft.c_str());
     throw;

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,18 +50,30 @@ class Holdings {
   // Returns the base and its number.
   [[nodiscard]] std::pair<std::shared_ptr<Base>, std::int64_t> start_base(const Template& spec, BaseEvents events);
 
-  // Removes the sandbox that has the files of that name, if one has them still.
-  [[nodiscard]] Task<> remove_holder_of(std::string name);
+  // Files in memory for which the host's disk has no room outlast their sandbox here, and are saved once it has.
+  [[nodiscard]] bool has_unsaved_files() const { return !unsaved_.empty(); }
+  std::function<void()> on_all_saved;
+
+  [[nodiscard]] std::set<std::string> names_with_files() const;
+  // These three first remove the sandbox that has the files of that name, if one has them still.
+  [[nodiscard]] Task<bool> has_files(std::string name);
+  [[nodiscard]] Task<> prepare_to_restore(std::string name);  // Throws DiskShortage if the files cannot be saved yet.
   [[nodiscard]] Task<> discard_files(std::string name);
 
-  // Completes when no sandbox or base is left, and the kept sandboxes' files are saved.
+  // Completes when no sandbox or base is left, and the kept sandboxes' files are saved as far as there is room.
   [[nodiscard]] Task<> remove_everything();
 
  private:
   [[nodiscard]] Task<> await_end_and_remove(SandboxId id, std::shared_ptr<HostedSandbox> sandbox);
+  [[nodiscard]] Task<> remove_holder_of(std::string name);
+  [[nodiscard]] Task<> save_when_there_is_room(std::string name);
+  [[nodiscard]] Task<> try_to_save(std::string name);
 
   std::map<SandboxId, Entry> sandboxes_;
-  std::map<SandboxId, Condition> removals_;  // Each is notified when that sandbox is gone.
+  std::map<SandboxId, Condition> removals_;                        // Each is notified when that sandbox is gone.
+  std::map<std::string, std::shared_ptr<HostedSandbox>> unsaved_;  // By name.
+  int save_loops_ = 0;          // How many calls of `save_when_there_is_room` are under way.
+  std::stop_source retry_now_;  // Ends their pauses.
   std::int64_t started_bases_ = 0;
   int live_bases_ = 0;
   int discards_ = 0;  // How many are under way.

@@ -41,11 +41,9 @@ Task<UniqueFd> HostedSandbox::start() {
   const std::stop_callback on_removal(removal_.get_token(), [this] { kill(); });
   asio::posix::stream_descriptor channel(machine_.executor, open_channel().release());
   co_await channel.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
-  std::function<void()> job = [this] {
-    cgroup_.limit_cpu(base_->spec().limits.cpu);
-    idle_bytes_ = cgroup_.memory_bytes();
-  };
-  co_await machine_.threads.run(std::move(job));
+  // These two do not wait for the kernel's cgroup lock, and cost less than a trip to another thread.
+  cgroup_.limit_cpu(base_->spec().limits.cpu);
+  idle_bytes_ = cgroup_.memory_bytes();
   co_return UniqueFd(channel.release());
 }
 
@@ -117,7 +115,12 @@ Task<> HostedSandbox::save_files() {
   std::function<void()> job = [this, archive = SavedSandboxes::archive_of(name_)] {
     if (folder_) folder_->save(archive);
   };
-  co_await run_exclusively(std::move(job));
+  try {
+    co_await run_exclusively(std::move(job));
+  } catch (const std::system_error& error) {
+    if (error.code().value() == ENOSPC || error.code().value() == EDQUOT) throw DiskShortage(error.what());
+    throw;
+  }
 }
 
 Task<> HostedSandbox::set_frozen(bool is_frozen) {
@@ -178,15 +181,22 @@ Task<> HostedSandbox::remove() {
   co_await await_end();
   if (disk_ || folder_) co_await put_files_away();
   co_await remove_cgroup();
+  if (has_unsaved_files()) base_.reset();  // The base need not wait with the files.
 }
 
 Task<> HostedSandbox::put_files_away() {
+  bool lacks_room = false;
   try {
     co_await save_files();
+    save_error_.clear();
   } catch (const std::exception& error) {
-    save_error_ = fmt::format("cannot save the files of the sandbox {}: {}", name_, error.what());
-    spdlog::error("{}", save_error_);
+    lacks_room = dynamic_cast<const DiskShortage*>(&error) != nullptr;
+    const std::string cause = fmt::format("cannot save the files of the sandbox {}: {}{}", name_, error.what(),
+                                          lacks_room ? ". The worker keeps them in memory until there is room" : "");
+    if (std::exchange(save_error_, cause).empty() || !lacks_room) spdlog::error("{}", cause);
   }
+  has_unsaved_files_ = lacks_room;
+  if (lacks_room) co_return;
   std::function<void()> release = [this] {
     folder_.reset();
     disk_.reset();

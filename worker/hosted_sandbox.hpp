@@ -53,6 +53,10 @@ class HostedSandbox {
   [[nodiscard]] Task<> await_end();
   // Kills the sandbox, saves its files if it is kept, and frees the rest. Call it once. It never throws.
   [[nodiscard]] Task<> remove();
+  // Whether the sandbox is removed but for files in memory, for which the host's disk had no room.
+  [[nodiscard]] bool has_unsaved_files() const { return has_unsaved_files_; }
+  // A step of `remove`, to be repeated while `has_unsaved_files`. It never throws.
+  [[nodiscard]] Task<> put_files_away();
 
   [[nodiscard]] std::string memory_kills_file() const { return cgroup_.oom_kills_file(); }
   // Why the last save of a removed sandbox failed. Empty if it did not.
@@ -64,7 +68,6 @@ class HostedSandbox {
   void attach_files(const std::string& name, bool restores);
   [[nodiscard]] Task<> freeze();
   [[nodiscard]] Task<> remove_cgroup();
-  [[nodiscard]] Task<> put_files_away();
 
   Machine& machine_;
   SavedSandboxes& saved_;
@@ -77,6 +80,7 @@ class HostedSandbox {
   std::string save_error_;
   std::string name_;
   bool skips_saving_ = false;
+  bool has_unsaved_files_ = false;
   std::int64_t idle_bytes_ = 0;
   std::shared_ptr<UsageMonitor> monitor_;
   std::shared_ptr<bool> is_watched_ = std::make_shared<bool>(false);

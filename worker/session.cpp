@@ -76,6 +76,7 @@ class Session : public std::enable_shared_from_this<Session> {
                                                               {"stop", &Session::stop},
                                                               {"start_base", &Session::start_base},
                                                               {"await_base", &Session::await_base},
+                                                              {"check_base", &Session::check_base},
                                                               {"drop_base", &Session::drop_base},
                                                               {"start", &Session::start},
                                                               {"kill", &Session::kill},
@@ -138,7 +139,7 @@ class Session : public std::enable_shared_from_this<Session> {
       running.push_back(
           {{"id", id}, {"name", entry.sandbox->name()}, {"base", entry.base_number}, {"base_bytes", entry.base_bytes}});
     }
-    reply.fields["saved"] = holdings_.saved.names();
+    reply.fields["saved"] = holdings_.names_with_files();
     Json& ends = reply.fields["ends"] = Json::array();
     for (const auto& [id, at] : holdings_.journal.ends()) ends.push_back({id, at.time_since_epoch().count()});
     co_return reply;
@@ -230,6 +231,12 @@ class Session : public std::enable_shared_from_this<Session> {
     entry->base.reset();
     bases_.erase(handle);
     co_return Message();
+  }
+
+  Task<Message> check_base(Message& request) {
+    const auto found = bases_.find(request.fields.at("base"));
+    const Base* base = found == bases_.end() ? nullptr : found->second->base.get();
+    co_return reply_with("takes_requests", base != nullptr && base->takes_requests());
   }
 
   void drop(SessionBase& entry) const {
@@ -358,7 +365,7 @@ class Session : public std::enable_shared_from_this<Session> {
     const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
     const std::string name = request.fields.at("name");
     const bool restores = request.fields.at("restores");
-    if (restores) co_await holdings_.remove_holder_of(name);
+    if (restores) co_await holdings_.prepare_to_restore(name);
     co_await sandbox->keep(name, restores);
     if (!sandbox->is_being_removed()) holdings_.remove_at_end(id_in(request));
     co_return reply_with("has_disk", sandbox->has_disk());
@@ -381,8 +388,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Task<Message> has_files(Message& request) {
     const std::string name = request.fields.at("name");
-    co_await holdings_.remove_holder_of(name);
-    co_return reply_with("has_files", holdings_.saved.has(name));
+    const bool exist = co_await holdings_.has_files(name);
+    co_return reply_with("has_files", exist);
   }
 
   Task<Message> discard_files(Message& request) {

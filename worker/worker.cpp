@@ -17,6 +17,7 @@
 #include "os/descriptor_limit.hpp"
 #include "os/error.hpp"
 #include "worker/cgroups/cgroup_tree.hpp"
+#include "worker/protocol/folder_socket.hpp"
 #include "worker/session.hpp"
 #include "worker/worker_folder.hpp"
 
@@ -51,11 +52,9 @@ class Worker {
         holdings_(make_holdings()) {}
 
   void run() {
-    signals_.async_wait([this](const boost::system::error_code& error, int /*number*/) {
-      if (!error) stop();
-    });
+    stop_on_signal();
     if (options_.is_transient) stop_after(kLongestEmptyWait);
-    spawn(executor_, serve_daemons());
+    spawn(executor_, live());
     loop_.run();
   }
 
@@ -70,6 +69,27 @@ class Worker {
     return {executor_, clock_, folder_.other_subfolder()};
   }
 
+  void stop_on_signal() {
+    signals_.async_wait([this](const boost::system::error_code& error, int /*number*/) {
+      if (error) return;
+      stop();
+      stop_on_signal();
+    });
+  }
+
+  Task<> live() {
+    for (;;) {
+      co_await serve_daemons();
+      co_await remove_everything();
+      if (!holdings_.has_unsaved_files()) break;
+      put_off_stop();
+    }
+    spdlog::info("stopped");
+    std::ignore = last_daemon_.release();
+    std::ignore = listener_.release();
+    loop_.stop();
+  }
+
   Task<> serve_daemons() {
     while (!is_stopping_) {
       boost::system::error_code error;
@@ -79,16 +99,15 @@ class Worker {
       Task<> next = socket ? serve(std::move(socket)) : sleep(clock_, std::chrono::milliseconds(100));
       co_await std::move(next);
     }
-    co_await wind_up();
   }
 
   Task<> serve(UniqueFd socket) {
     SessionRules rules{
         .sandbox_uid = options_.sandbox_uid, .stop = [this] { stop(); }, .on_serving = [this] { gap_began_.reset(); }};
-    socklen_t size = sizeof rules.daemon;
-    checked(::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &rules.daemon, &size), "SO_PEERCRED");
+    rules.daemon = peer_of(socket.get());
     rules.daemon_groups = groups_of_peer(socket.get());
     deadline_.reset();
+    holdings_.on_all_saved = {};
     // A daemon that has asked for a stop learns from the end of this copy that the process is gone.
     last_daemon_.reset(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
     daemon_ = std::make_shared<MessageSocket>(executor_, std::move(socket));
@@ -121,15 +140,19 @@ class Worker {
   }
 
   // The socket stays open meanwhile, so that a daemon waits for the end and then starts a new worker.
-  Task<> wind_up() {
+  Task<> remove_everything() {
     holdings_.listener.reset();
     holdings_.connections.clear();
     if (const std::size_t kept = holdings_.sandboxes().size(); kept > 0) spdlog::info("saving {} sandboxes", kept);
     co_await holdings_.remove_everything();
-    spdlog::info("stopped");
-    std::ignore = last_daemon_.release();
-    std::ignore = listener_.release();
-    loop_.stop();
+  }
+
+  // Exiting would lose files. The worker serves daemons meanwhile, since deleting sandboxes is a way to make room.
+  void put_off_stop() {
+    spdlog::error("the host's disk is too full for some sandboxes' files, so the worker stays until it has saved them");
+    is_stopping_ = false;
+    last_daemon_.reset();
+    holdings_.on_all_saved = [this] { stop(); };
   }
 
   asio::io_context loop_{/*concurrency_hint=*/1};

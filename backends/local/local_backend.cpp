@@ -19,16 +19,19 @@ class LocalBaseHandle final : public BaseHandle {
                                                        std::stop_token stop) override {
     const Instant overdue_at = clock_.now() + (spec.start_timeout / 2);
     auto sandbox = co_await start_local_sandbox(base_, id, spec, stop);
-    if (!sandbox && clock_.now() >= overdue_at) seems_stuck_ = true;
+    if (sandbox) co_return sandbox;
+    // The news of a base's end comes only once all its processes are gone, and every start until then would fail.
+    const bool takes_requests = co_await base_->takes_requests();
+    if (!takes_requests || clock_.now() >= overdue_at) is_broken_ = true;
     co_return sandbox;
   }
 
-  [[nodiscard]] bool is_usable() const override { return !seems_stuck_ && !base_->has_ended(); }
+  [[nodiscard]] bool is_usable() const override { return !is_broken_ && !base_->has_ended(); }
 
  private:
   Clock& clock_;
   std::shared_ptr<WorkerBase> base_;
-  bool seems_stuck_ = false;
+  bool is_broken_ = false;
 };
 
 class LocalBackend final : public Backend, public BaseMaker, private SavedFiles {

@@ -72,6 +72,16 @@ Task<OrStartFailure<void>> WorkerBase::await_ready(std::stop_token stop) {
   co_return tl::make_unexpected(state_->failure);
 }
 
+Task<bool> WorkerBase::takes_requests() const {
+  Task<Message> checking = state_->worker->call(worker_request("check_base", {{"base", number()}}));
+  try {
+    const Message reply = co_await std::move(checking);
+    co_return reply.fields.value("takes_requests", false);
+  } catch (const WorkerError&) {
+    co_return false;
+  }
+}
+
 bool WorkerBase::has_ended() const { return state_->has_ended || (state_->worker && !state_->worker->is_open()); }
 
 std::int64_t WorkerBase::number() const { return state_->number; }

@@ -19,6 +19,8 @@ class WorkerBase {
   ~WorkerBase();
 
   [[nodiscard]] Task<OrStartFailure<void>> await_ready(std::stop_token stop);
+  // Asks the worker. The base must have been ready.
+  [[nodiscard]] Task<bool> takes_requests() const;
   [[nodiscard]] bool has_ended() const;
   [[nodiscard]] std::int64_t number() const;
   // Null until the worker has been asked for the base.

@@ -57,9 +57,7 @@ Task<UniqueFd> WorkerLink::connect_or_start() {
 Task<WorkerLink::Greeted> WorkerLink::greet() {
   for (int attempt = 1;; ++attempt) {
     UniqueFd socket = co_await connect_or_start();
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    checked(::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "SO_PEERCRED");
+    const ucred peer = peer_of(socket.get());
     Greeted worker{.connection = std::make_shared<WorkerConnection>(executor_, std::move(socket)), .user = peer.uid};
     spawn(executor_, WorkerConnection::serve(worker.connection));
     const auto slow = clock_.after(5s, [pid = peer.pid] { spdlog::warn("waiting for the worker, pid {}", pid); });

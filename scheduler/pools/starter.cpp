@@ -102,7 +102,7 @@ void Starter::start(Pool& pool, SubPool& sub_pool) {
   start->origin = SandboxOrigin(sub_pool);
   if (StartLimits* limits = pool.site().start_limits()) limits->note_start();
   pool.starts.push_back(start.get());
-  spawn(executor_, run_start(pool, std::move(start)));
+  spawn(executor_, run_start(pool, std::move(start), pool.health.backoff().streak()));
 }
 
 void Starter::cancel_start(Pool& pool, const SubPool& sub_pool) {
@@ -134,8 +134,8 @@ void Starter::note_if_hung(Pool& pool) {
   pool.health.note_if_hung(*pool.spec, pool.starts.front()->ordered, clock_.now());
 }
 
-Task<> Starter::run_start(Pool& pool, std::unique_ptr<PendingStart> start) {
-  const int streak = pool.health.backoff().streak();
+// `streak` is from the time of the order, so that starts which were ordered together count as one failure.
+Task<> Starter::run_start(Pool& pool, std::unique_ptr<PendingStart> start, int streak) {
   const std::stop_callback on_abandon(abandon_.get_token(), [&start] { start->stop.request_stop(); });
   const auto deadline = clock_.after(start->spec->start_timeout, [&start] { start->stop.request_stop(); });
   OrStartFailure<void> result = co_await bring_up(pool, *start);

@@ -62,7 +62,7 @@ class Starter {
   [[nodiscard]] BaseOrFailure base_of(Pool& pool, SubPool& sub_pool);
   [[nodiscard]] std::shared_ptr<CountedBase> start_base(Pool& pool);
   Task<> run_provision(Pool& pool, std::shared_ptr<const Template> spec, int generation, BaseOrFailure base);
-  Task<> run_start(Pool& pool, std::unique_ptr<PendingStart> start);
+  Task<> run_start(Pool& pool, std::unique_ptr<PendingStart> start, int streak);
   Task<OrStartFailure<void>> bring_up(Pool& pool, PendingStart& start);
   void cancel(Pool& pool, PendingStart& start);
   void count_as_stopping(Pool& pool, PendingStart& start);

@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import MIB, Daemon, HeldRun, config_with, need, need_root, wait_for
+from harness import MIB, Daemon, HeldRun, config_with, need, need_root, wait_for, wait_until_gone
+from leases import Sandbox
 
 
 def assert_refuses_and_then_resumes(daemon, fault, cause):
@@ -44,18 +46,51 @@ def filled(folder):
     (folder / "filler").unlink()
 
 
-def test_full_disk(tmp_path):
+@contextlib.contextmanager
+def serving_on_small_disk(folder, size_mib):
+    """Only the processes of one mount namespace see the disk."""
     need_root()
-    (data := tmp_path / "data").mkdir()
-    small_disk = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs -o size=8m,mode=700 tmpfs "$0"; exec "$@"', data]
-    daemon = Daemon(tmp_path, config_with(), through=small_disk)
-    try:
-        daemon.data_dir = Path(f"/proc/{daemon.pid}/root{data}")
-        daemon.wait_until_listening()
-        daemon.wait_until_ready()
+    (data := folder / "data").mkdir()
+    script = f'mount -t tmpfs -o size={size_mib}m,mode=700 tmpfs "$0"; echo; read _'
+    holding = ["unshare", "--mount", "sh", "-ec", script, data]
+    with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        daemon = Daemon(folder, config_with(), through=["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt"])
+        try:
+            daemon.data_dir = Path(f"/proc/{holder.pid}/root{data}")
+            daemon.wait_until_listening()
+            daemon.wait_until_ready()
+            yield daemon
+        finally:
+            daemon.stop()
+
+
+def test_full_disk(tmp_path):
+    with serving_on_small_disk(tmp_path, 8) as daemon:
         assert_refuses_and_then_resumes(daemon, filled(daemon.data_dir), "disk is full")
-    finally:
-        daemon.stop()
+
+
+def test_files_in_memory_wait_in_the_worker_until_the_disk_has_room(tmp_path):
+    with serving_on_small_disk(tmp_path, 64) as daemon:  # Half of it is the ledger's reserve.
+        (filler := daemon.data_dir / "filler").write_bytes(bytes(20 * MIB))
+        kept, too_large = Sandbox(daemon, template="python"), Sandbox(daemon, template="python")
+        kept.output("head -c 16M /dev/urandom > file; md5sum file > sum")
+        too_large.output("head -c 33M /dev/zero > file")
+        kept.request("POST", "/pause").assert_refusal(507, "disk_full")
+        worker = daemon.worker
+        daemon.restart(signal.SIGINT)
+        assert "keeps them in memory" in daemon.log() and daemon.worker.pid == worker.pid
+        kept.request("POST", "/resume").assert_refusal(507, "disk_full")
+        too_large.call("DELETE")
+        daemon.process.send_signal(signal.SIGINT)
+        daemon.assert_clean_exit()
+        assert worker.alive()
+
+        filler.unlink()
+        wait_until_gone([worker])
+        daemon.start_again()
+        kept.call("POST", "/resume")
+        assert kept.output("md5sum --check sum && rm file") == "file: OK\n"
 
 
 @contextlib.contextmanager

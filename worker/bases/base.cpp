@@ -1,6 +1,7 @@
 #include "worker/bases/base.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -189,7 +190,10 @@ const BaseIdentity& Base::identity() const { return state_->identity; }
 
 bool Base::is_ready() const { return state_->is_ready; }
 
-bool Base::has_ended() const { return state_->has_ended; }
+bool Base::takes_requests() const {
+  pollfd hang_up{.fd = state_->control.native_handle()};
+  return state_->is_ready && ::poll(&hang_up, 1, 0) == 0;
+}
 
 Task<OrStartFailure<void>> Base::await_ready(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [this] { state_->changed.notify(); });

@@ -25,7 +25,8 @@ class Base {
   [[nodiscard]] const Template& spec() const;
   [[nodiscard]] const BaseIdentity& identity() const;  // Complete once the base is ready.
   [[nodiscard]] bool is_ready() const;
-  [[nodiscard]] bool has_ended() const;
+  // False as soon as the spawner dies, which can be long before all of the base's processes are gone.
+  [[nodiscard]] bool takes_requests() const;
   [[nodiscard]] Task<OrStartFailure<void>> await_ready(std::stop_token stop);
 
   // Sends a request to the spawner, which answers on the channel that is first in `descriptors`. Throws if the base has

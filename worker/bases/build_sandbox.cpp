@@ -15,6 +15,7 @@
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "os/pidfd.hpp"
 #include "worker/bases/forked_child.hpp"
 #include "worker/bases/inotify_server.hpp"
 
@@ -105,11 +106,7 @@ ino_t inode_of(int file) {
 // The daemon chooses what runs in a base, and so which pidfd the base reports. The worker will kill that process and
 // enter its namespaces, as root.
 void check_is_sandbox_of(const Base& base, int pidfd) {
-  const std::string info = read_file(fmt::format("/proc/self/fdinfo/{}", pidfd));
-  constexpr std::string_view kLabel = "\nPid:";
-  const std::size_t label = info.find(kLabel);
-  const int pid = label == std::string::npos ? 0 : std::stoi(info.substr(label + kLabel.size()));
-  const UniqueFd own(::open(fmt::format("/proc/{}/ns/user", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  const UniqueFd own(::open(fmt::format("/proc/{}/ns/user", pid_of(pidfd)).c_str(), O_RDONLY | O_CLOEXEC));
   const UniqueFd parent(own ? ::ioctl(own.get(), NS_GET_PARENT) : -1);
   if (!parent || inode_of(parent.get()) != inode_of(base.identity().user_namespace.get()))
     throw std::runtime_error("the base has reported a process that is no live sandbox of its own");

@@ -36,8 +36,6 @@ void make_folder_with_mode(const std::string& path, mode_t mode) {
   checked(::chmod(path.c_str(), mode), path);  // Whatever the umask.
 }
 
-void sync_folder(const std::string& path) { checked(::fsync(open_file(path, O_RDONLY | O_DIRECTORY).get()), path); }
-
 // A disk is kept by an empty file on the host, kept/NAME.ID, so that its name can be read without mounting anything.
 // Returns the ids by name.
 std::map<std::string, std::string> read_kept(const std::string& folder) {

@@ -15,22 +15,13 @@
 
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "os/pidfd.hpp"
 #include "worker/disks/folder_archive.hpp"
 
 namespace sandfleet {
 namespace {
 
 constexpr uid_t kSandboxUser = 1000;  // In the sandbox's user namespace. It is the group's id too.
-
-// Throws if the process has ended, after which its pid may be another's.
-int pid_of(int pidfd) {
-  const std::string info = read_file(fmt::format("/proc/self/fdinfo/{}", pidfd));
-  constexpr std::string_view kLabel = "\nPid:";
-  const std::size_t label = info.find(kLabel);
-  const int pid = label == std::string::npos ? 0 : std::stoi(info.substr(label + kLabel.size()));
-  if (pid <= 0) throw std::system_error(ESRCH, std::generic_category(), "opening a sandbox's work folder");
-  return pid;
-}
 
 // These are raw system calls, since libc's would try to change the ids of the parent's other threads too.
 void become_sandbox_user(int user_namespace) {
@@ -96,7 +87,7 @@ SandboxFolder::SandboxFolder(int pidfd) {
   const int pid = pid_of(pidfd);
   folder_ = open_file(fmt::format("/proc/{}/cwd", pid), O_PATH | O_DIRECTORY);
   user_namespace_ = open_file(fmt::format("/proc/{}/ns/user", pid), O_RDONLY);
-  pid_of(pidfd);  // The process is still there, so both are its own.
+  std::ignore = pid_of(pidfd);  // The process is still there, so both are its own.
 }
 
 void SandboxFolder::save(const std::string& archive) const {
@@ -114,8 +105,7 @@ void SandboxFolder::save(const std::string& archive) const {
     ::unlink(draft.c_str());
     throw;
   }
-  const std::string parent = std::filesystem::path(archive).replace_filename(".");
-  checked(::fsync(open_file(parent, O_RDONLY | O_DIRECTORY).get()), parent);
+  sync_folder(std::filesystem::path(archive).replace_filename("."));
 }
 
 void SandboxFolder::restore(const std::string& archive, std::span<const UniqueFd> cgroup_files) const {

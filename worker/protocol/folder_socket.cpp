@@ -41,4 +41,11 @@ UniqueFd connect_in_folder(int data_folder) {
   return socket;
 }
 
+ucred peer_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  checked(::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size), "SO_PEERCRED");
+  return peer;
+}
+
 }  // namespace sandfleet

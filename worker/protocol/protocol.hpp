@@ -7,10 +7,11 @@
 //   hello            protocol                version, build, protocol, running [{id, name, base, base_bytes}],
 //                                            saved [name], ends [[id, time_us]]
 //   prepare          settings                cgroup, user, why_no_disks, lacks [text]
-//   stop                                     none: the stream ends when the worker has saved its sandboxes and exited
+//   stop                                     none: the stream ends when the worker has exited, or waits for room
 //
 //   start_base       base, template          bytes and lack (text, or empty), when the base is ready
 //   await_base       base                    when the base has ended, or lives on only for kept sandboxes
+//   check_base       base                    takes_requests
 //   drop_base        base
 //
 //   start            id, base                bytes, has_disk, kills_file and the channel, when the guest has spoken
