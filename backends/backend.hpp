@@ -184,8 +184,8 @@ class Backend {
                                                        const std::string& /*handle*/, bool /*is_frozen*/) {
     return nullptr;
   }
-  // For an adopted sandbox, after its `destroy`: when it ended, if that was before the daemon could reach it and the
-  // backend has learned the time. Each end is given only once.
+  // For an adopted sandbox, after its `destroy`: when it ended, if that was before the daemon could reach it. The time
+  // is kUnknownEnd if the sandbox has left no trace. Each end is given only once.
   [[nodiscard]] virtual std::optional<WallTime> take_unseen_end(SandboxId /*id*/) { return std::nullopt; }
   // The memory that adopted sandboxes need besides their own, such as that of an earlier daemon's bases.
   [[nodiscard]] virtual std::int64_t inherited_bytes() const { return 0; }

@@ -75,7 +75,8 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, usd_per_second, tenant, tool, labels)
     SELECT sandbox_id, ?2, state, ?3, usd_per_second, tenant, tool, labels
     FROM intervals WHERE sandbox_id = ?1 AND sequence = ?2 - 1)sql");
-  const Duration gap = now - last_heartbeat(database);
+  const WallTime heartbeat = last_heartbeat(database);
+  const Duration gap = now - heartbeat;
   std::map<SandboxId, KeptInterval> kept;
   for (const auto& [id, lease] : survivors.leases) {
     if (!lease.may_be_running || gap > lease.longest_gap) continue;
@@ -88,7 +89,8 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
                            .payer = {row.text(), row.text(), nlohmann::json::parse(row.text())}};
     });
   }
-  for (const auto& [id, interval] : kept) {
+  for (auto& [id, interval] : kept) {
+    interval.last_heartbeat = heartbeat;
     close_interval(database, id, interval.row.start);
     execute(follow, id, interval.row.sequence, micros(interval.row.start));
   }

@@ -61,7 +61,8 @@ struct IntervalRow {
 // A sandbox that outlived the last daemon, with the open interval in which its lease goes on.
 struct KeptInterval {
   IntervalRow row;
-  double earlier_usd = 0;  // What the lease has cost before that interval.
+  double earlier_usd = 0;     // What the lease has cost before that interval.
+  WallTime last_heartbeat{};  // Of the last daemon, and so the latest time at which the sandbox is known to have run.
 };
 
 // The lease of a long-lived sandbox that did not outlive the last daemon.

@@ -22,6 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr std::int64_t kShimBytes = 4 * kMiB;  // The engine's process for each container, which is outside its cgroup.
 constexpr int kMostAttempts = 6;
+constexpr int kHandoverProcesses = 16;       // The runtime needs several threads to run one command.
 constexpr Duration kTimeToCountKills = 10s;  // A result waits for the count, and the engine may have stalled.
 
 constexpr Duration kTimeToReconnect = 60s;  // How long an adoption may keep failing before the sandbox is lost.
@@ -51,14 +52,15 @@ class Container final : public SandboxDriver {
  public:
   // The daemon chooses the container's name, so that it can remove the container even if the reply to the creation was
   // lost.
-  Container(Engine& engine, SandboxId id, double cpu_limit)
+  Container(Engine& engine, SandboxId id, const Limits& limits)
       : engine_(engine),
         id_(id),
         name_(name_of_container(engine, id)),
         path_("/containers/" + name_),
         created_(engine.clock().wall_time()),
         attachment_(engine.executor()),
-        monitor_(std::make_shared<ContainerMonitor>(engine, path_, cpu_limit)) {
+        monitor_(std::make_shared<ContainerMonitor>(engine, path_, limits.cpu)),
+        most_processes_(limits.processes) {
     engine.in_use().insert(name_);
   }
 
@@ -205,9 +207,25 @@ class Container final : public SandboxDriver {
       give_up_at_ = Instant::max();
       co_return UniqueFd();
     }
-    UniqueFd channel = co_await attachment_.reopen(engine_, path_, secret_, attempt.get_token());
+    UniqueFd channel = co_await hand_over_channel(attempt.get_token());
     if (should_be_frozen_) co_await freeze_again(attempt.get_token());
     co_return channel;
+  }
+
+  // The handover is a command in the container, whose programs may have used up its processes.
+  Task<UniqueFd> hand_over_channel(std::stop_token stop) {
+    co_await limit_processes(most_processes_ + kHandoverProcesses, stop);
+    UniqueFd channel = co_await attachment_.reopen(engine_, path_, secret_, stop);
+    co_await limit_processes(most_processes_, stop);
+    co_return channel;
+  }
+
+  // A Podman before 4.3 has no such route, and its 404 is no reason to give the sandbox up.
+  Task<> limit_processes(int count, std::stop_token stop) {
+    const bool is_podman = engine_.is_podman();
+    const Json limit = is_podman ? Json{{"pids", {{"limit", count}}}} : Json{{"PidsLimit", count}};
+    AsyncCall call{.method = "POST", .url = (is_podman ? "/libpod" : "") + path_ + "/update", .body = limit.dump()};
+    std::ignore = co_await engine_.send(std::move(call), std::move(stop));
   }
 
   // If the pause fails, the next try replaces the channel.
@@ -220,13 +238,15 @@ class Container final : public SandboxDriver {
   Task<bool> inspect_whether_paused(std::stop_token stop) {
     AsyncCall call{.url = path_ + "/json"};
     const HttpReply inspected = co_await engine_.send(std::move(call), std::move(stop));
-    if (inspected.status == 404) throw ContainerEnded("its container has been removed");
+    if (inspected.status == 404) {
+      engine_.unseen_ends()[id_] = kUnknownEnd;
+      throw ContainerEnded("its container has been removed");
+    }
     const Json state = Json::parse(inspected.body).at("State");
     const std::string status = state.at("Status");
     if (status == "running" || status == "paused") co_return status == "paused";
     is_frozen_ = false;
-    const std::optional<WallTime> ended = parse_engine_time(state.value("FinishedAt", ""));
-    if (ended && *ended > created_) engine_.unseen_ends()[id_] = *ended;
+    engine_.unseen_ends()[id_] = parse_engine_time(state.value("FinishedAt", "")).value_or(kUnknownEnd);
     throw ContainerEnded("its container has ended");
   }
 
@@ -274,6 +294,7 @@ class Container final : public SandboxDriver {
   WallTime created_;
   Attachment attachment_;
   std::shared_ptr<ContainerMonitor> monitor_;
+  int most_processes_;
   int kills_ = 0;
   bool is_frozen_ = false;
   std::stop_source stop_;  // Requested by `kill` and `begin_letting_go`.
@@ -291,7 +312,7 @@ class Container final : public SandboxDriver {
 
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_container(Engine& engine, SandboxId id, const Template& spec,
                                                                nlohmann::json config, std::stop_token stop) {
-  auto container = std::make_unique<Container>(engine, id, spec.limits.cpu);
+  auto container = std::make_unique<Container>(engine, id, spec.limits);
   Task<UniqueFd> build = container->build(std::move(config), stop);
   return build_and_connect(std::move(build), std::move(container), spec, std::move(stop));
 }
@@ -301,7 +322,7 @@ std::unique_ptr<Sandbox> adopt_container(Engine& engine, SandboxId id, const Tem
                                          bool is_frozen) {
   const Json fields = Json::parse(handle, nullptr, /*allow_exceptions=*/false);
   if (!fields.is_object() || fields.value("name", "") != name_of_container(engine, id)) return nullptr;
-  auto container = std::make_unique<Container>(engine, id, spec.limits.cpu);
+  auto container = std::make_unique<Container>(engine, id, spec.limits);
   container->inherit(fields, is_frozen);
   return adopt_guest(engine.executor(), std::move(container), spec, is_frozen);
 }

@@ -38,6 +38,11 @@ class KubernetesBackend final : public Cluster {
     return cluster_.settings.api_url.empty() ? nullptr : adopt_pod(cluster_, id, spec, handle);
   }
 
+  std::optional<WallTime> take_unseen_end(SandboxId id) override {
+    const auto end = cluster_.unseen_ends.extract(id);
+    return end ? std::optional(end.mapped()) : std::nullopt;
+  }
+
   [[nodiscard]] std::optional<std::string> shortage(const Template& spec) const override {
     const auto found = cluster_.shortages.find(spec.name);
     if (found == cluster_.shortages.end() || found->second.starts == 0) return std::nullopt;

@@ -100,7 +100,10 @@ class Pod final : public SandboxDriver {
     const std::stop_token stop = stop_connecting_.get_token();
     for (Duration pause = 50ms;; pause = std::min<Duration>(2 * pause, 1s)) {
       socket_ = co_await reconnect_to_pod(cluster_.clock, adopted_.address, adopted_.secret, stop, killed_.get_token());
-      if (!known_.status.fault.empty()) throw std::runtime_error(known_.status.fault);
+      if (!known_.status.fault.empty()) {
+        cluster_.unseen_ends[id_] = known_.status.ended.value_or(kUnknownEnd);
+        throw std::runtime_error(known_.status.fault);
+      }
       if (stop.stop_requested()) throw std::runtime_error("it was ended while the daemon connected to its pod");
       if (socket_) co_return copy_of_socket();
       if (cluster_.clock.now() > end)

@@ -20,6 +20,7 @@ struct ClusterState {
   PodWatch watch{executor, clock, api, settings.installation};
   std::map<std::string, Shortage> shortages;  // By template.
   Instant next_try_at_quota;                  // When a start that hit the namespace's quota may next try again.
+  std::map<SandboxId, WallTime> unseen_ends;  // As Backend::take_unseen_end.
   std::function<void(SandboxId)> placed;
   std::stop_source shutdown;
 };

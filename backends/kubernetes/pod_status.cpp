@@ -6,6 +6,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "core/calendar.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -27,6 +29,9 @@ void read_container(const Json& container, bool is_sandbox, PodStatus& status) {
   const bool is_stuck = std::ranges::count(kFatalWaitReasons, waiting.value("reason", "")) > 0;
   const bool has_failed = !ended.empty() && (is_sandbox || ended.value("exitCode", 0) != 0);
   status.ran_out_of_memory = status.ran_out_of_memory || ended.value("reason", "") == "OOMKilled";
+  if (const Json finished = ended.value("finishedAt", Json()); is_sandbox && finished.is_string()) {
+    if (const auto time = Calendar().parse(finished.get<std::string>())) status.ended = time->start;
+  }
   if (status.fault.empty() && (is_stuck || has_failed)) {
     status.fault =
         fmt::format("the pod's container {}: {}", container.value("name", ""), describe(is_stuck ? waiting : ended));

@@ -13,7 +13,7 @@ Meter::Meter(Clock& clock, LedgerQueue& queue, Ledger& ledger, Calendar calendar
       heartbeat_(clock.after(kHeartbeat, [this] { beat(); })) {
   for (const auto& [id, kept] : ledger.opening_balance().kept) {
     open_[id] = {.row = kept.row, .began = clock.to_instant(kept.row.start)};
-    inherited_[id] = kept.row;
+    inherited_[id] = kept;
   }
   queue.before_each_commit([this] { queue_open_intervals(); });
 }
@@ -103,8 +103,8 @@ void Meter::close(SandboxId id, std::string reason, Instant ended, double roundi
 void Meter::close_backdated(SandboxId id, std::string reason, WallTime ended) {
   const IntervalRow& stopping = open_.at(id).row;
   assert(stopping.state == SandboxState::stopping);
-  const IntervalRow& lease = inherited_.at(id);
-  ended = std::min(ended, stopping.start);
+  const IntervalRow& lease = inherited_.at(id).row;
+  ended = std::min(std::max(ended, inherited_.at(id).last_heartbeat), stopping.start);
   tenant_spend_.take_back(lease.payer.tenant, {ended, stopping.start}, lease.usd_per_second);
   close(id, std::move(reason));
   SandboxEnd& end = queue_.batch().ends.back();

@@ -61,7 +61,8 @@ class Meter {
   void close(SandboxId id, std::string reason) { close(id, std::move(reason), clock_.now(), 0); }
 
   // Closes a lease that goes on from the last daemon, and turns out to have ended before it was adopted. The time that
-  // was counted after `ended` is taken back, from the ledger and from the tenant's spend.
+  // was counted after `ended` is taken back, from the ledger and from the tenant's spend, but none from before the
+  // last daemon's last heartbeat.
   void close_backdated(SandboxId id, std::string reason, WallTime ended);
 
   // Leases under way count up to the last heartbeat.
@@ -92,7 +93,7 @@ class Meter {
   WallTime wall_time_at_boot_ = clock_.to_wall_time({});
   SandboxId next_id_;
   std::unordered_map<SandboxId, OpenInterval> open_;
-  std::unordered_map<SandboxId, IntervalRow> inherited_;  // The first interval of each lease that has gone on.
+  std::unordered_map<SandboxId, KeptInterval> inherited_;  // The first interval of each lease that has gone on.
   std::vector<SandboxId> unwritten_;  // Sandboxes whose open interval began or changed since the last commit.
   TenantSpend tenant_spend_;
   std::unique_ptr<Alarm> heartbeat_;

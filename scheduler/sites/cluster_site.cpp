@@ -36,7 +36,11 @@ std::unique_ptr<Sandbox> ClusterSite::adopt(SandboxId id, const Template& spec, 
 }
 
 Task<> ClusterSite::close(SandboxId id, const char* reason) {
-  meter_.close(id, reason);
+  if (const auto ended = cluster_->take_unseen_end(id)) {
+    meter_.close_backdated(id, reason, *ended);
+  } else {
+    meter_.close(id, reason);
+  }
   pods_.erase(id);
   co_return;
 }

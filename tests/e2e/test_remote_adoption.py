@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import textwrap
 import time
 from datetime import datetime
 
@@ -185,6 +186,39 @@ def test_container_that_ended_in_the_gap_is_lost_and_charged_to_its_end(containe
     (row,) = daemon.query("SELECT ended_us, max(start_us + duration_us) AS counted_us FROM sandboxes, intervals")
     assert row["ended_us"] == row["counted_us"] == pytest.approx(ended_us, abs=10)
     assert container not in containers.alive(daemon)
+
+
+@on_docker_only
+def test_container_that_was_removed_in_the_gap_is_not_charged_for_the_gap(containers, start_daemon):
+    daemon = start_daemon(containers.config())
+    sandbox = Sandbox(daemon, template="python")
+    (container,) = containers.alive(daemon)
+    leave(daemon)
+    left_us = time.time() * 1e6
+    docker(containers.host, "rm", "--force", container)
+    daemon.start_again()
+    assert_lost(sandbox)
+    wait_for_end(daemon, "lost")
+    (row,) = daemon.query("SELECT ended_us, max(start_us + duration_us) AS counted_us FROM sandboxes, intervals")
+    assert row["ended_us"] == row["counted_us"] <= left_us
+
+
+def test_container_at_its_limit_of_processes_is_adopted_and_keeps_the_limit(containers, start_daemon):
+    fill = """
+        import subprocess
+        try:
+            while len(sleepers) < 100:
+                sleepers.append(subprocess.Popen(["sleep", "100"]))
+        except BlockingIOError:
+            pass
+        len(sleepers)"""
+    daemon = start_daemon(containers.config() + "\nmax_processes = 24")
+    sandbox = Sandbox(daemon, template="python")
+    sandbox.cell("sleepers = []")
+    count = sandbox.value(textwrap.dedent(fill))
+    daemon.restart()
+    assert sandbox.value(textwrap.dedent(fill)) == count and 0 < int(count) < 24
+    sandbox.call("DELETE")
 
 
 @on_docker_only

@@ -1,9 +1,11 @@
 """A daemon beside the cluster, when the API server or the cluster is not as it should be."""
 
 import contextlib
+import json
 import signal
 import socket
 import time
+from datetime import datetime
 
 import pytest
 
@@ -149,12 +151,30 @@ def test_pod_that_went_in_the_gap_is_lost(start):
     daemon = start("warm_max = 0")
     sandbox, id = leased_pod(daemon)
     daemon.kill()
+    killed_us = time.time() * 1e6
     delete_pod(id)
     wait_for(lambda: pods() == {}, "the pod to go")
     daemon = sandbox.daemon = start("warm_max = 0")
     wait_for(sandbox.is_gone, "the loss")
     assert_books_agree(daemon)
-    assert daemon.query("SELECT end_reason FROM sandboxes") == [{"end_reason": "lost"}]
+    (row,) = daemon.query("SELECT end_reason, ended_us FROM sandboxes")
+    assert row["end_reason"] == "lost" and row["ended_us"] <= killed_us
+
+
+def test_pod_that_ended_in_the_gap_is_charged_to_its_end(start):
+    daemon = start("warm_max = 0")
+    sandbox, id = leased_pod(daemon)
+    patch = json.dumps({"spec": {"activeDeadlineSeconds": 1}})
+    daemon.kill()
+    time.sleep(2)
+    kubectl("patch", "pod", pods()[id]["metadata"]["name"], "-p", patch)
+    ended = wait_for(lambda: pods()[id]["status"]["containerStatuses"][0]["state"].get("terminated"), "the pod to end")
+    time.sleep(2)
+    daemon = sandbox.daemon = start("warm_max = 0")
+    wait_for(sandbox.is_gone, "the loss")
+    assert_books_agree(daemon)
+    ended_us = datetime.fromisoformat(ended["finishedAt"]).timestamp() * 1e6
+    assert daemon.query("SELECT ended_us FROM sandboxes") == [{"ended_us": ended_us}]
 
 
 def test_long_lived_pod_ends_when_no_daemon_comes(start):
