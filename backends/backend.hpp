@@ -187,7 +187,7 @@ class Backend {
   // For an adopted sandbox, after its `destroy`: when it ended, if that was before the daemon could reach it. The time
   // is kUnknownEnd if the sandbox has left no trace. Each end is given only once.
   [[nodiscard]] virtual std::optional<WallTime> take_unseen_end(SandboxId /*id*/) { return std::nullopt; }
-  // The memory that adopted sandboxes need besides their own, such as that of an earlier daemon's bases.
+  // The memory that is in use for no sandbox of this daemon's own, such as that of an earlier daemon's bases.
   [[nodiscard]] virtual std::int64_t inherited_bytes() const { return 0; }
   // Null if a sandbox's files end with it.
   [[nodiscard]] virtual SavedFiles* saved_files(const Template& /*spec*/) { return nullptr; }

@@ -15,7 +15,7 @@ sandfleet_library(machine
   PRIVATE sandfleet_channel spdlog::spdlog)
 
 sandfleet_library(worker
-  SOURCES holdings.cpp hosted_sandbox.cpp saved_sandboxes.cpp session.cpp usage_journal.cpp worker.cpp
+  SOURCES holdings.cpp hosted_sandbox.cpp saved_sandboxes.cpp session.cpp unsaved_files.cpp usage_journal.cpp worker.cpp
           worker_folder.cpp
   PUBLIC sandfleet_worker_protocol
   PRIVATE sandfleet_disks sandfleet_machine spdlog::spdlog)

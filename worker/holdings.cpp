@@ -1,16 +1,8 @@
 #include "worker/holdings.hpp"
 
-#include "async/sleep.hpp"
 #include "core/at_exit.hpp"
 
 namespace sandfleet {
-namespace {
-
-// A save that fails may have written much, so the tries come ever less often.
-constexpr Duration kFirstPause = std::chrono::seconds(1);
-constexpr Duration kLongestPause = std::chrono::seconds(15);
-
-}  // namespace
 
 Holdings::Holdings(Executor event_loop, Clock& time_source, std::string other_folder)
     : executor(std::move(event_loop)), clock(time_source), saved(std::move(other_folder)), journal(clock, "usage") {}
@@ -26,10 +18,7 @@ Task<> Holdings::remove(SandboxId id) {
   const auto [removal, is_first] = removals_.try_emplace(id);
   if (!is_first) co_return co_await removal->second.wait();
   co_await found->second.sandbox->remove();
-  if (const std::shared_ptr<HostedSandbox>& sandbox = found->second.sandbox; sandbox->has_unsaved_files()) {
-    unsaved_[sandbox->name()] = sandbox;
-    spawn(executor, save_when_there_is_room(sandbox->name()));
-  }
+  if (found->second.sandbox->has_unsaved_files()) unsaved.hold(found->second.sandbox);
   journal.note_end(id);
   sandboxes_.erase(found);
   removals_.extract(id).mapped().notify();
@@ -69,40 +58,20 @@ Task<> Holdings::remove_holder_of(std::string name) {
   if (!name.empty()) co_await remove_all(std::move(has_them));
 }
 
-Task<> Holdings::save_when_there_is_room(std::string name) {
-  ++save_loops_;
-  for (Duration pause = kFirstPause; unsaved_.contains(name); pause = std::min(2 * pause, kLongestPause)) {
-    co_await sleep(clock, pause, retry_now_.get_token());
-    co_await try_to_save(name);
-  }
-  --save_loops_;
-  changed_.notify();
-  if (save_loops_ == 0 && on_all_saved) on_all_saved();
-}
-
-Task<> Holdings::try_to_save(std::string name) {
-  const auto found = unsaved_.find(name);
-  if (found == unsaved_.end()) co_return;
-  const std::shared_ptr<HostedSandbox> sandbox = found->second;
-  co_await sandbox->put_files_away();
-  if (!sandbox->has_unsaved_files()) unsaved_.erase(name);
-}
-
 Task<> Holdings::prepare_to_restore(std::string name) {
   co_await remove_holder_of(name);
-  co_await try_to_save(name);
-  if (const auto found = unsaved_.find(name); found != unsaved_.end()) throw DiskShortage(found->second->save_error());
+  co_await unsaved.save_now(name);
 }
 
 std::set<std::string> Holdings::names_with_files() const {
   std::set<std::string> names = saved.names();
-  for (const auto& [name, sandbox] : unsaved_) names.insert(name);
+  for (const auto& [name, sandbox] : unsaved.by_name()) names.insert(name);
   return names;
 }
 
 Task<bool> Holdings::has_files(std::string name) {
   co_await remove_holder_of(name);
-  co_return unsaved_.contains(name) || saved.has(name);
+  co_return unsaved.by_name().contains(name) || saved.has(name);
 }
 
 Task<> Holdings::discard_files(std::string name) {
@@ -115,8 +84,7 @@ Task<> Holdings::discard_files(std::string name) {
     changed_.notify();
   });
   co_await remove_holder_of(name);
-  if (const auto found = unsaved_.find(name); found != unsaved_.end()) found->second->skip_saving();
-  co_await try_to_save(name);  // This now only frees the files.
+  co_await unsaved.discard(name);
   std::function<void()> job = [&] { saved.discard(name); };
   co_await discard_thread_.run(std::move(job));
 }
@@ -124,8 +92,7 @@ Task<> Holdings::discard_files(std::string name) {
 Task<> Holdings::remove_everything() {
   std::function<bool(const HostedSandbox&)> every = [](const HostedSandbox& /*sandbox*/) { return true; };
   co_await remove_all(std::move(every));
-  std::exchange(retry_now_, {}).request_stop();
-  while (live_bases_ + discards_ > 0 || (unsaved_.empty() && save_loops_ > 0)) co_await changed_.wait();
+  while (live_bases_ + discards_ > 0) co_await changed_.wait();
 }
 
 }  // namespace sandfleet

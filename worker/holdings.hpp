@@ -9,6 +9,7 @@
 
 #include "worker/hosted_sandbox.hpp"
 #include "worker/protocol/settings.hpp"
+#include "worker/unsaved_files.hpp"
 #include "worker/usage_journal.hpp"
 
 namespace sandfleet {
@@ -30,6 +31,7 @@ class Holdings {
   SavedSandboxes saved;
   UsageJournal journal;
   std::optional<Machine> machine;  // From the first daemon's `prepare` on, if this host can have sandboxes.
+  UnsavedFiles unsaved{executor, clock};
   Duration longest_gap = WorkerSettings().longest_gap;
   bool has_daemon = false;
 
@@ -50,12 +52,9 @@ class Holdings {
   // Returns the base and its number.
   [[nodiscard]] std::pair<std::shared_ptr<Base>, std::int64_t> start_base(const Template& spec, BaseEvents events);
 
-  // Files in memory for which the host's disk has no room outlast their sandbox here, and are saved once it has.
-  [[nodiscard]] bool has_unsaved_files() const { return !unsaved_.empty(); }
-  std::function<void()> on_all_saved;
-
   [[nodiscard]] std::set<std::string> names_with_files() const;
-  // These three first remove the sandbox that has the files of that name, if one has them still.
+
+  // The next three first remove the sandbox that has the files of that name, if one has them still.
   [[nodiscard]] Task<bool> has_files(std::string name);
   [[nodiscard]] Task<> prepare_to_restore(std::string name);  // Throws DiskShortage if the files cannot be saved yet.
   [[nodiscard]] Task<> discard_files(std::string name);
@@ -66,14 +65,9 @@ class Holdings {
  private:
   [[nodiscard]] Task<> await_end_and_remove(SandboxId id, std::shared_ptr<HostedSandbox> sandbox);
   [[nodiscard]] Task<> remove_holder_of(std::string name);
-  [[nodiscard]] Task<> save_when_there_is_room(std::string name);
-  [[nodiscard]] Task<> try_to_save(std::string name);
 
   std::map<SandboxId, Entry> sandboxes_;
-  std::map<SandboxId, Condition> removals_;                        // Each is notified when that sandbox is gone.
-  std::map<std::string, std::shared_ptr<HostedSandbox>> unsaved_;  // By name.
-  int save_loops_ = 0;          // How many calls of `save_when_there_is_room` are under way.
-  std::stop_source retry_now_;  // Ends their pauses.
+  std::map<SandboxId, Condition> removals_;  // Each is notified when that sandbox is gone.
   std::int64_t started_bases_ = 0;
   int live_bases_ = 0;
   int discards_ = 0;  // How many are under way.

@@ -179,24 +179,26 @@ Task<> HostedSandbox::remove() {
     spdlog::warn("cannot thaw a sandbox: {}", error.what());
   }
   co_await await_end();
+  if (folder_) folder_bytes_ = folder_->memory_bytes();
   if (disk_ || folder_) co_await put_files_away();
   co_await remove_cgroup();
   if (has_unsaved_files()) base_.reset();  // The base need not wait with the files.
 }
 
 Task<> HostedSandbox::put_files_away() {
-  bool lacks_room = false;
   try {
     co_await save_files();
     save_error_.clear();
+    has_unsaved_files_ = false;
   } catch (const std::exception& error) {
-    lacks_room = dynamic_cast<const DiskShortage*>(&error) != nullptr;
-    const std::string cause = fmt::format("cannot save the files of the sandbox {}: {}{}", name_, error.what(),
-                                          lacks_room ? ". The worker keeps them in memory until there is room" : "");
-    if (std::exchange(save_error_, cause).empty() || !lacks_room) spdlog::error("{}", cause);
+    const bool is_first = save_error_.empty();
+    save_error_ = fmt::format("cannot save the files of the sandbox {}: {}", name_, error.what());
+    if (is_first) spdlog::error("{}", save_error_);
+    // Files that have waited for room are not given up for any other failure, which may pass as well.
+    const bool lacks_room = dynamic_cast<const DiskShortage*>(&error) != nullptr;
+    has_unsaved_files_ = !skips_saving_ && (has_unsaved_files_ || lacks_room);
   }
-  has_unsaved_files_ = lacks_room;
-  if (lacks_room) co_return;
+  if (has_unsaved_files_) co_return;
   std::function<void()> release = [this] {
     folder_.reset();
     disk_.reset();

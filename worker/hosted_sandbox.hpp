@@ -55,7 +55,9 @@ class HostedSandbox {
   [[nodiscard]] Task<> remove();
   // Whether the sandbox is removed but for files in memory, for which the host's disk had no room.
   [[nodiscard]] bool has_unsaved_files() const { return has_unsaved_files_; }
-  // A step of `remove`, to be repeated while `has_unsaved_files`. It never throws.
+  [[nodiscard]] std::int64_t unsaved_bytes() const { return has_unsaved_files_ ? folder_bytes_ : 0; }
+  // Saves the files if they are to be kept, and frees them. `remove` calls it, and it can be repeated while
+  // `has_unsaved_files`. It never throws.
   [[nodiscard]] Task<> put_files_away();
 
   [[nodiscard]] std::string memory_kills_file() const { return cgroup_.oom_kills_file(); }
@@ -77,6 +79,7 @@ class HostedSandbox {
   asio::posix::stream_descriptor init_;  // Takes over `built_.init`.
   std::unique_ptr<Disk> disk_;
   std::optional<SandboxFolder> folder_;  // For a kept sandbox without a disk.
+  std::int64_t folder_bytes_ = 0;        // What `folder_` held when the processes ended.
   std::string save_error_;
   std::string name_;
   bool skips_saving_ = false;

@@ -59,6 +59,8 @@ class Session : public std::enable_shared_from_this<Session> {
     co_await asio::post(holdings_.executor, asio::use_awaitable);
     holdings_.has_daemon = false;
     socket_->close();
+    has_ended_ = true;
+    holdings_.unsaved.changed.notify();
     for (const auto& [id, watch] : watches_) watch->conclude(false);
     for (const auto& [handle, base] : bases_) drop(*base);
     std::function<bool(const HostedSandbox&)> is_not_kept = [](const HostedSandbox& sandbox) {
@@ -94,6 +96,7 @@ class Session : public std::enable_shared_from_this<Session> {
                                                               {"save_files", &Session::save_files},
                                                               {"has_files", &Session::has_files},
                                                               {"discard_files", &Session::discard_files},
+                                                              {"await_unsaved", &Session::await_unsaved},
                                                               {"forget_ends", &Session::forget_ends},
                                                               {"hold_listener", &Session::hold_listener},
                                                               {"get_listener", &Session::get_listener},
@@ -398,6 +401,12 @@ class Session : public std::enable_shared_from_this<Session> {
     co_return Message();
   }
 
+  Task<Message> await_unsaved(Message& request) {
+    const std::int64_t known_bytes = request.fields.at("bytes");
+    while (!has_ended_ && holdings_.unsaved.memory_bytes() == known_bytes) co_await holdings_.unsaved.changed.wait();
+    co_return reply_with("bytes", holdings_.unsaved.memory_bytes());
+  }
+
   Task<Message> forget_ends(Message& request) {
     holdings_.journal.forget_ends_before(WallTime(Duration(request.fields.at("before_us").get<std::int64_t>())));
     co_return Message();
@@ -439,6 +448,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::shared_ptr<MessageSocket> socket_;
   SessionRules rules_;
   int daemon_protocol_ = 0;
+  bool has_ended_ = false;
   std::map<std::int64_t, std::shared_ptr<SessionBase>> bases_;  // By the number that the daemon chose.
   std::map<SandboxId, std::shared_ptr<GrowthWatch>> watches_;
 };

@@ -72,6 +72,7 @@ class Worker {
   void stop_on_signal() {
     signals_.async_wait([this](const boost::system::error_code& error, int /*number*/) {
       if (error) return;
+      has_had_signal_ = true;
       stop();
       stop_on_signal();
     });
@@ -81,7 +82,8 @@ class Worker {
     for (;;) {
       co_await serve_daemons();
       co_await remove_everything();
-      if (!holdings_.has_unsaved_files()) break;
+      const bool is_all_saved = co_await holdings_.unsaved.finish();
+      if (is_all_saved) break;
       put_off_stop();
     }
     spdlog::info("stopped");
@@ -107,7 +109,7 @@ class Worker {
     rules.daemon = peer_of(socket.get());
     rules.daemon_groups = groups_of_peer(socket.get());
     deadline_.reset();
-    holdings_.on_all_saved = {};
+    if (!has_had_signal_) holdings_.unsaved.on_all_saved = {};  // A new daemon takes back only a daemon's stop.
     // A daemon that has asked for a stop learns from the end of this copy that the process is gone.
     last_daemon_.reset(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
     daemon_ = std::make_shared<MessageSocket>(executor_, std::move(socket));
@@ -152,7 +154,7 @@ class Worker {
     spdlog::error("the host's disk is too full for some sandboxes' files, so the worker stays until it has saved them");
     is_stopping_ = false;
     last_daemon_.reset();
-    holdings_.on_all_saved = [this] { stop(); };
+    holdings_.unsaved.on_all_saved = [this] { stop(); };
   }
 
   asio::io_context loop_{/*concurrency_hint=*/1};
@@ -168,6 +170,7 @@ class Worker {
   std::optional<Instant> gap_began_;  // A daemon that fails in its start does not end the gap.
   std::unique_ptr<Alarm> deadline_;
   bool is_stopping_ = false;
+  bool has_had_signal_ = false;
 };
 
 }  // namespace

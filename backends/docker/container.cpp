@@ -22,8 +22,8 @@ using namespace std::chrono_literals;
 
 constexpr std::int64_t kShimBytes = 4 * kMiB;  // The engine's process for each container, which is outside its cgroup.
 constexpr int kMostAttempts = 6;
-constexpr int kHandoverProcesses = 16;       // The runtime needs several threads to run one command.
-constexpr Duration kTimeToCountKills = 10s;  // A result waits for the count, and the engine may have stalled.
+constexpr int kExtraProcessesForHandover = 16;  // The runtime needs several threads to run one command.
+constexpr Duration kTimeToCountKills = 10s;     // A result waits for the count, and the engine may have stalled.
 
 constexpr Duration kTimeToReconnect = 60s;  // How long an adoption may keep failing before the sandbox is lost.
 constexpr Duration kTimeForOneTry = 20s;
@@ -208,30 +208,39 @@ class Container final : public SandboxDriver {
       co_return UniqueFd();
     }
     UniqueFd channel = co_await hand_over_channel(attempt.get_token());
-    if (should_be_frozen_) co_await freeze_again(attempt.get_token());
+    co_await settle_pause(attempt.get_token());
     co_return channel;
   }
 
-  // The handover is a command in the container, whose programs may have used up its processes.
+  // The handover is a command in the container, whose programs may have used up its processes. An engine that refuses
+  // to raise the limit is no reason to give the sandbox up, but a raised limit must come down again.
   Task<UniqueFd> hand_over_channel(std::stop_token stop) {
-    co_await limit_processes(most_processes_ + kHandoverProcesses, stop);
+    try {
+      co_await limit_processes(most_processes_ + kExtraProcessesForHandover, stop);
+      is_limit_raised_ = true;
+    } catch (const std::runtime_error& error) {
+      spdlog::debug("cannot raise the limit on the processes of {}: {}", name_, error.what());
+    }
     UniqueFd channel = co_await attachment_.reopen(engine_, path_, secret_, stop);
-    co_await limit_processes(most_processes_, stop);
+    if (is_limit_raised_) co_await limit_processes(most_processes_, stop);
     co_return channel;
   }
 
-  // A Podman before 4.3 has no such route, and its 404 is no reason to give the sandbox up.
   Task<> limit_processes(int count, std::stop_token stop) {
     const bool is_podman = engine_.is_podman();
     const Json limit = is_podman ? Json{{"pids", {{"limit", count}}}} : Json{{"PidsLimit", count}};
     AsyncCall call{.method = "POST", .url = (is_podman ? "/libpod" : "") + path_ + "/update", .body = limit.dump()};
-    std::ignore = co_await engine_.send(std::move(call), std::move(stop));
+    const HttpReply reply = co_await engine_.send(std::move(call), std::move(stop));  // Podman's reply is not JSON.
+    if (reply.status >= 400) throw std::runtime_error(fmt::format("the engine refused an update: {:.500}", reply.body));
   }
 
-  // If the pause fails, the next try replaces the channel.
-  Task<> freeze_again(std::stop_token stop) {
-    co_await engine_.request("POST", path_ + "/pause", "", std::move(stop));
-    is_frozen_ = true;
+  // The client may resume or pause the sandbox during each call. If one fails, the next try replaces the channel.
+  Task<> settle_pause(std::stop_token stop) {
+    while (is_frozen_ != should_be_frozen_) {
+      const std::string path = path_ + (is_frozen_ ? "/unpause" : "/pause");
+      co_await engine_.request("POST", path, "", stop);
+      is_frozen_ = !is_frozen_;
+    }
   }
 
   // Throws ContainerEnded.
@@ -239,14 +248,17 @@ class Container final : public SandboxDriver {
     AsyncCall call{.url = path_ + "/json"};
     const HttpReply inspected = co_await engine_.send(std::move(call), std::move(stop));
     if (inspected.status == 404) {
-      engine_.unseen_ends()[id_] = kUnknownEnd;
+      engine_.unseen_ends()[id_] = last_seen_;
       throw ContainerEnded("its container has been removed");
     }
     const Json state = Json::parse(inspected.body).at("State");
     const std::string status = state.at("Status");
-    if (status == "running" || status == "paused") co_return status == "paused";
+    if (status == "running" || status == "paused") {
+      last_seen_ = engine_.clock().wall_time();
+      co_return status == "paused";
+    }
     is_frozen_ = false;
-    engine_.unseen_ends()[id_] = parse_engine_time(state.value("FinishedAt", "")).value_or(kUnknownEnd);
+    engine_.unseen_ends()[id_] = parse_engine_time(state.value("FinishedAt", "")).value_or(last_seen_);
     throw ContainerEnded("its container has ended");
   }
 
@@ -303,6 +315,8 @@ class Container final : public SandboxDriver {
   std::string secret_;
   bool is_reconnecting_ = false;
   bool should_be_frozen_ = false;
+  bool is_limit_raised_ = false;
+  WallTime last_seen_ = kUnknownEnd;  // When this daemon last found the container alive.
   Instant give_up_at_ = Instant::max();
   std::stop_source wake_;  // Ends the wait between two tries.
   Condition state_changed_;

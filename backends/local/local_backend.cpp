@@ -94,7 +94,7 @@ class LocalBackend final : public Backend, public BaseMaker, private SavedFiles 
 
   [[nodiscard]] std::int64_t inherited_bytes() const override {
     std::erase_if(inherited_bases_, [](const auto& each) { return each.second.expired(); });
-    std::int64_t bytes = 0;
+    std::int64_t bytes = worker_.connection()->unsaved_bytes();
     for (const auto& [number, base] : inherited_bases_) bytes += *base.lock();
     return bytes;
   }

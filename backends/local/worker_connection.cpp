@@ -1,5 +1,7 @@
 #include "backends/local/worker_connection.hpp"
 
+#include <spdlog/spdlog.h>
+
 namespace sandfleet {
 namespace {
 
@@ -27,6 +29,19 @@ Task<> WorkerConnection::serve(std::shared_ptr<WorkerConnection> self) {
   }
   for (const auto& [id, lost] : std::exchange(self->on_end_, {})) lost();
   self->ended_.notify();
+}
+
+Task<> WorkerConnection::follow_unsaved_files(std::shared_ptr<WorkerConnection> self) {
+  try {
+    for (;;) {
+      Task<Message> change = self->call(worker_request("await_unsaved", {{"bytes", self->unsaved_bytes_}}));
+      const std::int64_t bytes = (co_await std::move(change)).fields.at("bytes");
+      if (bytes > std::exchange(self->unsaved_bytes_, bytes))
+        spdlog::error("the host's disk is too full for some sandboxes' files, so the worker keeps them in memory");
+    }
+  } catch (const WorkerError&) {
+    self->unsaved_bytes_ = 0;
+  }
 }
 
 Task<> WorkerConnection::await_end() {

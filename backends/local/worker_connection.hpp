@@ -48,6 +48,11 @@ class WorkerConnection {
   // Calls `lost` if the connection ends. An empty function takes that back.
   void on_end(SandboxId id, std::function<void()> lost);
 
+  // Keeps `unsaved_bytes` up to date until the connection ends.
+  [[nodiscard]] static Task<> follow_unsaved_files(std::shared_ptr<WorkerConnection> self);
+  // The memory of files that the worker holds until the host's disk has room for them.
+  [[nodiscard]] std::int64_t unsaved_bytes() const { return unsaved_bytes_; }
+
  private:
   struct PendingCall {
     std::optional<Message> reply;
@@ -60,6 +65,7 @@ class WorkerConnection {
   std::int64_t last_call_ = 0;
   std::map<std::int64_t, std::shared_ptr<PendingCall>> pending_;
   std::map<SandboxId, std::function<void()>> on_end_;
+  std::int64_t unsaved_bytes_ = 0;
   bool is_open_ = true;
   Condition ended_;
 };

@@ -122,6 +122,7 @@ Task<> WorkerLink::prepare(Greeted worker) {
     abilities_ = {.failure = error.what()};
   }
   connection_ = std::move(worker.connection);
+  spawn(executor_, WorkerConnection::follow_unsaved_files(connection_));
   changed_.notify();
 }
 

@@ -92,7 +92,8 @@ Task<> Command::conclude(ProcessEvent last, LongLivedSandbox& sandbox) {
     end = {exited->code == 0 ? RunStatus::ok : RunStatus::error, *exited};
     if (exited->code == 128 + SIGKILL) {
       if (kill_cause_ == KillCause::unknown) {
-        if (co_await sandbox.ran_out_of_memory()) note_kill(KillCause::memory);
+        const bool was_for_memory = co_await sandbox.ran_out_of_memory();
+        note_kill(was_for_memory ? KillCause::memory : KillCause::other);
       }
       if (kill_cause_ == KillCause::timeout) end.status = RunStatus::timeout;
       if (kill_cause_ == KillCause::memory) end.status = RunStatus::out_of_memory;

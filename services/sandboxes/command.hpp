@@ -23,8 +23,8 @@ struct CommandRequest {
   std::string tag;
 };
 
-// Why a command got SIGKILL, where the daemon knows. Notes hold these numbers.
-enum class KillCause : std::uint8_t { unknown, timeout, memory };
+// Why a command got SIGKILL. Notes hold these numbers.
+enum class KillCause : std::uint8_t { unknown, timeout, memory, other };
 
 struct CommandEnd {
   RunStatus status = RunStatus::sandbox_lost;

@@ -31,7 +31,7 @@ CommandNote read_command_note(PayloadReader& reader) {
     note.request.terminal = size;
   note.request.timeout = read_time(reader);
   note.deadline = read_time(reader);
-  if (const std::uint32_t cause = reader.number(); cause <= static_cast<std::uint32_t>(KillCause::memory))
+  if (const std::uint32_t cause = reader.number(); cause <= static_cast<std::uint32_t>(KillCause::other))
     note.kill_cause = static_cast<KillCause>(cause);
   return note;
 }

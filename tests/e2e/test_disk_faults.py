@@ -47,7 +47,7 @@ def filled(folder):
 
 
 @contextlib.contextmanager
-def serving_on_small_disk(folder, size_mib):
+def serving_on_small_disk(folder, size_mib, config=""):
     """Only the processes of one mount namespace see the disk."""
     need_root()
     (data := folder / "data").mkdir()
@@ -55,7 +55,7 @@ def serving_on_small_disk(folder, size_mib):
     holding = ["unshare", "--mount", "sh", "-ec", script, data]
     with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline()
-        daemon = Daemon(folder, config_with(), through=["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt"])
+        daemon = Daemon(folder, config_with(config), through=["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt"])
         try:
             daemon.data_dir = Path(f"/proc/{holder.pid}/root{data}")
             daemon.wait_until_listening()
@@ -71,7 +71,12 @@ def test_full_disk(tmp_path):
 
 
 def test_files_in_memory_wait_in_the_worker_until_the_disk_has_room(tmp_path):
-    with serving_on_small_disk(tmp_path, 64) as daemon:  # Half of it is the ledger's reserve.
+    room_for_two = """
+        host = {memory_mib = 1024, overcommit = 1}
+        leases.max_share = 0.5
+        [templates.python]
+        memory_mib = 256"""
+    with serving_on_small_disk(tmp_path, 64, room_for_two) as daemon:  # Half of the disk is the ledger's reserve.
         (filler := daemon.data_dir / "filler").write_bytes(bytes(20 * MIB))
         kept, too_large = Sandbox(daemon, template="python"), Sandbox(daemon, template="python")
         kept.output("head -c 16M /dev/urandom > file; md5sum file > sum")
@@ -80,7 +85,10 @@ def test_files_in_memory_wait_in_the_worker_until_the_disk_has_room(tmp_path):
         worker = daemon.worker
         daemon.restart(signal.SIGINT)
         assert "keeps them in memory" in daemon.log() and daemon.worker.pid == worker.pid
-        kept.request("POST", "/resume").assert_refusal(507, "disk_full")
+        only_one_fits = Sandbox(daemon, template="python")  # The files take memory.
+        daemon.request("POST", "/v1/sandboxes", '{"template": "python"}').assert_refusal(429, "limit_reached")
+        only_one_fits.call("DELETE")
+        wait_for(lambda: kept.request("POST", "/resume").status == 507, "a refusal for the disk")
         too_large.call("DELETE")
         daemon.process.send_signal(signal.SIGINT)
         daemon.assert_clean_exit()

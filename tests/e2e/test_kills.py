@@ -52,6 +52,7 @@ def base_of(daemon):
 @table("zygote, victim", {"zygote": (True, 1), "spawner": (False, 1), "bubblewrap": (True, 0)})
 def test_base_killed_under_load(start_daemon, zygote, victim):
     daemon = start_daemon(f"[templates.python]\nwarm_min = 2\nwarm_max = 2\nzygote = {json.dumps(zygote)}")
+    daemon.wait_for_pool(ready=2, starting=0)
     chance, traffic, descriptors = dice(), Traffic(), host.count_descriptors(daemon.pid)
     for _ in range(ROUNDS):
         with load(daemon, traffic, 3, clients=3):
@@ -66,4 +67,4 @@ def test_base_killed_under_load(start_daemon, zygote, victim):
     daemon.wait_for_pool(ready=2, starting=0, stopping=0, error=None)
     wait_for(lambda: open_sandboxes(daemon) == set(map(int, daemon.sandboxes())) == sandbox_cgroups(daemon),
              "the ledger, the processes and the cgroups to agree")
-    assert host.count_descriptors(daemon.pid) == pytest.approx(descriptors, abs=3)
+    wait_for(lambda: host.count_descriptors(daemon.pid) <= descriptors + 3, "the daemon to close its descriptors")

@@ -256,7 +256,8 @@ def test_program_can_neither_pass_for_a_daemon_nor_end_the_new_channel(container
     daemon.restart()
     pretended = sandbox.run("yes 0 | /sandfleet/guest hand-over")
     assert (pretended["exit_code"], pretended["stdout"]) == (0, "sandfleet handover\n")
-    (pid,) = re.findall(r"\d+", sandbox.output("grep -l 'hand-ove[r]' /proc/[0-9]*/cmdline"))
+    search = "grep -ls 'hand-ove[r]' /proc/[0-9]*/cmdline || true"
+    (pid,) = wait_for(lambda: len(pids := re.findall(r"\d+", sandbox.output(search))) == 1 and pids, "one handover")
     for attempt in (f"kill -KILL {pid}", f"echo > /proc/{pid}/fd/1"):
         assert sandbox.run(attempt)["status"] == "error", attempt
     sandbox.call("DELETE")

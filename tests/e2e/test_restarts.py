@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from harness import BINARY, HeldRun, PendingRun, Reply, table, wait_for, wait_until_gone
 from leases import Sandbox, as_tenant, described
 from test_e2b import Wire
-from test_revocation import signed_url
+from test_revocation import signed_url, start_over_e2b
 
 WORKSPACE = ("workspace",)
 SMALL_POOL = "[templates.workspace]\nwarm_min = 1\nwarm_max = 1\n"
@@ -151,6 +151,14 @@ def test_drain_waits_for_a_command_but_not_for_a_follower_and_kills_neither(star
     assert sandbox.call("GET", server)["status"] == "running"
 
 
+def test_drain_does_not_wait_for_the_stream_of_a_server_from_e2bs_sdk(start_daemon):
+    daemon = start_daemon("[server]\ndrain_s = 300\n" + SMALL_POOL, WORKSPACE)
+    with contextlib.closing(start_over_e2b(Wire(daemon, "workspace"))):
+        server = wait_for(lambda: daemon.find_sleep("1000"), "the command")
+        daemon.restart()
+    assert server.alive()
+
+
 def test_command_that_outlasts_the_drain_goes_on(start_daemon):
     daemon = start_daemon("[server]\ndrain_s = 0.1\n" + SMALL_POOL, WORKSPACE)
     sandbox = Sandbox(daemon)
@@ -205,10 +213,12 @@ def test_token_of_a_revoked_or_replaced_key_stays_dead(start_daemon):
 def test_kill_for_memory_is_reported_once(start_daemon):
     daemon = start_daemon("[templates.workspace]\nwarm_max = 1\nwarm_min = 1\nmemory_mib = 64", WORKSPACE)
     sandbox = Sandbox(daemon)
+    other = sandbox.start("kill -9 $$")
+    assert sandbox.call("GET", f"{other}/output")["status"] == "error"
     killed = sandbox.start("exec python3 -c \"b'x' * 2**28\"")
     assert sandbox.call("GET", f"{killed}/output")["status"] == "out_of_memory"
     daemon.restart()
-    assert sandbox.call("GET", killed)["status"] == "out_of_memory"
+    assert [sandbox.call("GET", each)["status"] for each in (other, killed)] == ["error", "out_of_memory"]
     assert sandbox.run("kill -9 $$")["status"] == "error"
 
 

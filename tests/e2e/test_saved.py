@@ -112,7 +112,8 @@ def test_files_in_memory_outlive_a_killed_worker_as_of_the_last_pause(start_daem
 def test_files_outlive_a_killed_supervisor(start_daemon, storage):
     daemon = start_daemon(pool(storage), WORKSPACE)
     sandbox = filled_sandbox(daemon)
-    (processes,) = [each for each in daemon.sandboxes().values() if any("sleep" in one.argv() for one in each)]
+    sleep = wait_for(lambda: daemon.find_sleep("100"), "the command")
+    (processes,) = [each for each in daemon.sandboxes().values() if sleep in each]
     for process in processes:
         process.send(signal.SIGKILL)
     assert_comes_back(sandbox)

@@ -191,7 +191,7 @@ const BaseIdentity& Base::identity() const { return state_->identity; }
 bool Base::is_ready() const { return state_->is_ready; }
 
 bool Base::takes_requests() const {
-  pollfd hang_up{.fd = state_->control.native_handle()};
+  pollfd hang_up{.fd = state_->control.native_handle()};  // With no events, poll reports only a hang-up.
   return state_->is_ready && ::poll(&hang_up, 1, 0) == 0;
 }
 

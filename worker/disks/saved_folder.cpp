@@ -17,6 +17,7 @@
 #include "os/files.hpp"
 #include "os/pidfd.hpp"
 #include "worker/disks/folder_archive.hpp"
+#include "worker/disks/space.hpp"
 
 namespace sandfleet {
 namespace {
@@ -88,6 +89,11 @@ SandboxFolder::SandboxFolder(int pidfd) {
   folder_ = open_file(fmt::format("/proc/{}/cwd", pid), O_PATH | O_DIRECTORY);
   user_namespace_ = open_file(fmt::format("/proc/{}/ns/user", pid), O_RDONLY);
   std::ignore = pid_of(pidfd);  // The process is still there, so both are its own.
+}
+
+std::int64_t SandboxFolder::memory_bytes() const {
+  struct statfs status{};
+  return ::fstatfs(folder_.get(), &status) == 0 ? space_in(status).used : 0;
 }
 
 void SandboxFolder::save(const std::string& archive) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -17,6 +18,9 @@ class SandboxFolder {
  public:
   // `pidfd` is of the sandbox's PID 1, whose current directory is the work folder.
   explicit SandboxFolder(int pidfd);
+
+  // The memory that this object keeps in use, which includes the sandbox's /tmp. It never throws.
+  [[nodiscard]] std::int64_t memory_bytes() const;
 
   // Replaces `archive` atomically and syncs it. The sandbox must be frozen or dead.
   void save(const std::string& archive) const;

@@ -7,7 +7,8 @@
 //   hello            protocol                version, build, protocol, running [{id, name, base, base_bytes}],
 //                                            saved [name], ends [[id, time_us]]
 //   prepare          settings                cgroup, user, why_no_disks, lacks [text]
-//   stop                                     none: the stream ends when the worker has exited, or waits for room
+//   stop                                     none: the stream ends when the worker has saved its sandboxes and exited,
+//                                            or has put off its exit because the disk is full
 //
 //   start_base       base, template          bytes and lack (text, or empty), when the base is ready
 //   await_base       base                    when the base has ended, or lives on only for kept sandboxes
@@ -31,6 +32,7 @@
 //   save_files       id
 //   has_files        name                    has_files
 //   discard_files    name
+//   await_unsaved    bytes                   bytes, when the memory of files that wait for room on the disk differs
 //   forget_ends      before_us               the ledger has every end before that time
 //
 //   hold_listener    address and the socket

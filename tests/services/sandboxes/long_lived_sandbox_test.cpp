@@ -148,6 +148,19 @@ TEST_F(LongLivedSandboxes, LastExactlyUntilTheirExpiry) {
   EXPECT_EQ(service_->count(), 0);
 }
 
+TEST_F(LongLivedSandboxes, KeepTheirTimeToLiveWhenTheDateIsStepped) {
+  is_wall_time_steady_ = false;
+  start_service();
+  const Shared sandbox = create({.time_to_live = 10s});
+  clock_.step_wall_time(1h);
+  advance(2s);
+  EXPECT_EQ(sandbox->expires(), clock_.wall_time() + 8s);
+  advance(8s - 1ms);
+  EXPECT_EQ(state_of(*sandbox), "running");
+  advance(1ms);
+  EXPECT_EQ(state_of(*sandbox), "expired");
+}
+
 TEST_F(LongLivedSandboxes, CannotBeExtendedPastTheirLongestLife) {
   lease_settings_.longest_idle = 1h;
   start_service();

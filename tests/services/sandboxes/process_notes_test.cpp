@@ -16,7 +16,7 @@ std::optional<Duration> draw_time() {
 CommandNote draw_command_note() {
   CommandNote note{{.argv = {draw_bytes()}, .folder = draw_bytes(), .timeout = draw_time(), .tag = draw_bytes()},
                    draw_time(),
-                   static_cast<KillCause>(draw(0, 2))};
+                   static_cast<KillCause>(draw(0, 3))};
   for (int left = draw(0, 3); left > 0; --left) note.request.env[draw_bytes()] = note.request.argv.emplace_back("x");
   if (draw(0, 1) == 1) note.request.terminal = {draw(1, 65'535), draw(1, 65'535)};
   return note;
