@@ -5,8 +5,6 @@ import signal
 import time
 from collections import Counter
 
-import pytest
-
 import host
 from harness import config_with, serving, table, wait_for, wait_until_gone
 from stress import Traffic, assert_nothing_left, dice, load, open_sandboxes, sandbox_cgroups, size
