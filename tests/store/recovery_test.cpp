@@ -57,7 +57,8 @@ TEST_F(Recovery, CountsTheGapOnceAndGoesOnWithTheSameLease) {
   EXPECT_THAT(sessions(), ElementsAre("0|50", "50|70", "70|70"));
   EXPECT_THAT(ends(), IsEmpty());
 
-  const auto& [row, earlier_usd] = balance.kept.at(1);
+  const auto& [row, earlier_usd, last_heartbeat] = balance.kept.at(1);
+  EXPECT_EQ(last_heartbeat, second(50));
   EXPECT_EQ(row.sequence, 2);
   EXPECT_EQ(row.state, SandboxState::paused);
   EXPECT_EQ(row.start, second(70));
