@@ -5,6 +5,9 @@
 namespace sandfleet {
 namespace {
 
+// No coroutine waits for this call, as it is always pending, and such a coroutine would keep the connection alive.
+constexpr std::int64_t kUnsavedCall = -1;
+
 Message worker_gone() { return {{{"error", "the worker has ended"}}}; }
 
 }  // namespace
@@ -16,12 +19,15 @@ Message worker_request(const char* op, nlohmann::json fields, UniqueFd descripto
 
 Task<> WorkerConnection::serve(std::shared_ptr<WorkerConnection> self) {
   while (std::optional<Message> reply = co_await self->socket_->receive()) {
-    const auto call = self->pending_.extract(reply->fields.value("call", std::int64_t{0}));
+    const std::int64_t number = reply->fields.value("call", std::int64_t{0});
+    if (number == kUnsavedCall && reply->fields.contains("bytes")) self->note_unsaved_bytes(reply->fields["bytes"]);
+    const auto call = self->pending_.extract(number);
     if (!call) continue;
     call.mapped()->reply = std::move(reply);
     call.mapped()->answered.notify();
   }
   self->is_open_ = false;
+  self->unsaved_bytes_ = 0;
   self->close();
   for (const auto& [number, call] : std::exchange(self->pending_, {})) {
     call->reply = worker_gone();
@@ -31,17 +37,14 @@ Task<> WorkerConnection::serve(std::shared_ptr<WorkerConnection> self) {
   self->ended_.notify();
 }
 
-Task<> WorkerConnection::follow_unsaved_files(std::shared_ptr<WorkerConnection> self) {
-  try {
-    for (;;) {
-      Task<Message> change = self->call(worker_request("await_unsaved", {{"bytes", self->unsaved_bytes_}}));
-      const std::int64_t bytes = (co_await std::move(change)).fields.at("bytes");
-      if (bytes > std::exchange(self->unsaved_bytes_, bytes))
-        spdlog::error("the host's disk is too full for some sandboxes' files, so the worker keeps them in memory");
-    }
-  } catch (const WorkerError&) {
-    self->unsaved_bytes_ = 0;
-  }
+void WorkerConnection::follow_unsaved_files() {
+  send(worker_request("await_unsaved", {{"call", kUnsavedCall}, {"bytes", unsaved_bytes_}}));
+}
+
+void WorkerConnection::note_unsaved_bytes(std::int64_t bytes) {
+  if (bytes > std::exchange(unsaved_bytes_, bytes))
+    spdlog::error("the host's disk is too full for some sandboxes' files, so the worker keeps them in memory");
+  follow_unsaved_files();
 }
 
 Task<> WorkerConnection::await_end() {

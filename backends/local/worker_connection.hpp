@@ -49,7 +49,7 @@ class WorkerConnection {
   void on_end(SandboxId id, std::function<void()> lost);
 
   // Keeps `unsaved_bytes` up to date until the connection ends.
-  [[nodiscard]] static Task<> follow_unsaved_files(std::shared_ptr<WorkerConnection> self);
+  void follow_unsaved_files();
   // The memory of files that the worker holds until the host's disk has room for them.
   [[nodiscard]] std::int64_t unsaved_bytes() const { return unsaved_bytes_; }
 
@@ -60,6 +60,7 @@ class WorkerConnection {
   };
 
   static Task<Message> await_reply(std::shared_ptr<PendingCall> call);
+  void note_unsaved_bytes(std::int64_t bytes);
 
   std::shared_ptr<MessageSocket> socket_;
   std::int64_t last_call_ = 0;

@@ -122,7 +122,7 @@ Task<> WorkerLink::prepare(Greeted worker) {
     abilities_ = {.failure = error.what()};
   }
   connection_ = std::move(worker.connection);
-  spawn(executor_, WorkerConnection::follow_unsaved_files(connection_));
+  connection_->follow_unsaved_files();
   changed_.notify();
 }
 

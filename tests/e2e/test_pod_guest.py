@@ -162,7 +162,7 @@ class KeptPod:
         channel = PodChannel.later(self.connect(), KEPT_WITH)
         assert channel.expect(READY, 0) == payload(1)
         channel.send((ADOPT, 1, b""))
-        assert channel.expect(STARTED, 1).endswith(b"a note")
+        assert channel.expect(STARTED, 1).endswith(payload("a note", 0))
         return channel
 
 
