@@ -25,7 +25,8 @@ def against(rig: Rig) -> Findings:
         latency = ratio(warm.latency_ms(ours), warm.latency_ms(theirs))
     findings = warm.latency_findings("Warm `print(1)`, beside another build")
 
-    flat_out = [Load([PRINT_ONE["python"]], ClosedLoop(8, seconds=3))] * rounds
+    # The host's speed drifts within seconds, by more than the target allows. Short rounds spread that over both builds.
+    flat_out = [Load([PRINT_ONE["python"]], ClosedLoop(8, seconds=1))] * (4 * rounds)
     with rig.sandfleet("python", POOL, NAMES[0]) as ours, other_rig.sandfleet("python", POOL, NAMES[1]) as theirs:
         sustained = Comparison().run({ours: flat_out, theirs: flat_out})
         rate = ratio(sustained.runs_per_second(ours), sustained.runs_per_second(theirs))
