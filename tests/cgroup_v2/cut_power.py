@@ -52,7 +52,6 @@ def main():
     service = Client(DATA)
     Path("/proc/sys/vm/dirty_writeback_centisecs").write_text("0")
     sandboxes = [service.new_workspace() for _ in range(WORKSPACES)]
-    UNSYNCED.write_bytes(UNSYNCED_CONTENT)
 
     synced = {sandbox.id: 0 for sandbox in sandboxes}
     with open("/dev/ttyS2", "wb", buffering=0) as notes:
@@ -61,6 +60,7 @@ def main():
         wait_for(lambda: min(synced.values()) >= 10, "the writers to get going", 120)
         sandboxes[0].write("upload", UPLOAD_CONTENT)
         assert max(synced.values()) < 1000, "a writer has finished"
+        UNSYNCED.write_bytes(UNSYNCED_CONTENT)  # Last, as the kernel also writes files back when memory runs short.
         notes.write(f"uploaded {sandboxes[0].id}\ntime {time.time()}\ncut the power\n".encode())
         time.sleep(60)
 
