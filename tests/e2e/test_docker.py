@@ -57,7 +57,7 @@ def test_idle_container_that_is_removed_is_replaced(engine, start_daemon):
     daemon = start_daemon(on_docker(engine, ["python"], warm=1))
     (first,) = containers_of(engine, daemon)
     docker(engine, "kill", first)
-    wait_for(lambda: daemon.pool()["ready"] == 1 and first not in containers_of(engine, daemon), "its successor")
+    wait_for(lambda: first not in containers_of(engine, daemon) and daemon.pool()["ready"] == 1, "its successor")
     assert daemon.run("print(1)").items() >= {"stdout": "1\n", "warm": True}.items()
 
 
