@@ -90,8 +90,9 @@ def test_growth_in_the_background_waits_and_kills_no_context(small_host, write):
     grower = as_tenant(small_host, "grower")
     markers = {Sandbox(grower): unique_sleep() for _ in range(5)}
     gates = {sandbox: unique_sleep() for sandbox in markers}
-    for sandbox in markers:
-        sandbox.start(f"sleep {gates[sandbox]}; {write} && sleep {markers[sandbox]}", timeout_s=30)
+    commands = {
+        sandbox: sandbox.start(f"sleep {gates[sandbox]}; {write} && sleep {markers[sandbox]}", timeout_s=30)
+        for sandbox in markers}
     for process in [wait_for(lambda: small_host.find_sleep(gate), "the command") for gate in gates.values()]:
         process.send(9)
 
@@ -103,9 +104,11 @@ def test_growth_in_the_background_waits_and_kills_no_context(small_host, write):
     assert small_host.output(f"{TAKE_200_MIB}\nprint(1)") == "1\n"
     assert victim.output("head -c 30M /dev/zero > file; wc -c < file; rm file") == f"{30 * MIB}\n"
     assert len(find_grown()) <= 2
-    # Each that ends makes room for one more, and none has lost its command meanwhile, or its marker would be gone.
+    # Each that ends makes room for one more, and none has lost its command meanwhile.
     while markers:
         grown = wait_for(find_grown, "the next to have its memory")[0]
+        # A sandbox can be stalled at the very end of its write, and a call to it would then wait for the others.
+        assert grown.call("GET")["waits_for_memory"] or grown.call("GET", commands[grown])["status"] == "running"
         grown.call("DELETE")
         del markers[grown]
     assert victim.value("len(held)") == str(200 * MIB)

@@ -65,4 +65,4 @@ def test_base_killed_under_load(start_daemon, zygote, victim):
     daemon.wait_for_pool(ready=2, starting=0, stopping=0, error=None)
     wait_for(lambda: open_sandboxes(daemon) == set(map(int, daemon.sandboxes())) == sandbox_cgroups(daemon),
              "the ledger, the processes and the cgroups to agree")
-    wait_for(lambda: host.count_descriptors(daemon.pid) <= descriptors + 3, "the daemon to close its descriptors")
+    wait_for(lambda: abs(host.count_descriptors(daemon.pid) - descriptors) <= 3, "as many descriptors as at first")

@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 import subprocess
-import textwrap
 import time
 from datetime import datetime
 
@@ -215,9 +214,9 @@ def test_container_at_its_limit_of_processes_is_adopted_and_keeps_the_limit(cont
     daemon = start_daemon(containers.config() + "\nmax_processes = 24")
     sandbox = Sandbox(daemon, template="python")
     sandbox.cell("sleepers = []")
-    count = sandbox.value(textwrap.dedent(fill))
+    count = sandbox.value(fill)
     daemon.restart()
-    assert sandbox.value(textwrap.dedent(fill)) == count and 0 < int(count) < 24
+    assert sandbox.value(fill) == count and 0 < int(count) < 24
     sandbox.call("DELETE")
 
 
