@@ -70,6 +70,8 @@ class Lease {
 
   // Records in the ledger that the sandbox is now paused, or busy again. The price stays the same.
   void record_paused(bool is_paused);
+  // Records that the sandbox, which an earlier daemon kept, has answered.
+  void record_adopted();
 
   // What the lease has cost so far.
   [[nodiscard]] double cost_usd() const { return grant_.earlier_usd + fleet_->meter().charge_so_far(id()).usd; }

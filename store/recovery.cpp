@@ -49,9 +49,7 @@ std::vector<LeftRunning> find_cloud_sandboxes(SQLite::Database& database) {
 WallTime end_of(SandboxId id, const Survivors& survivors, WallTime heartbeat, WallTime now) {
   if (const auto end = survivors.ends.find(id); end != survivors.ends.end())
     return std::max(heartbeat, std::min(end->second, now));
-  const auto lease = survivors.leases.find(id);
-  const bool has_outlasted_gap = lease != survivors.leases.end() && now - heartbeat > lease->second.longest_gap;
-  return has_outlasted_gap ? heartbeat + lease->second.longest_gap : heartbeat;
+  return heartbeat;
 }
 
 }  // namespace
@@ -70,7 +68,8 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
   SQLite::Statement open_lease(database, R"sql(
     SELECT sequence + 1, state = 'paused', max(start_us, ?2), usd_per_second, tenant, tool, coalesce(labels, '{}')
     FROM intervals JOIN sandboxes ON id = sandbox_id
-    WHERE sandbox_id = ?1 AND duration_us IS NULL AND tenant IS NOT NULL AND coalesce(expires_us > ?2, TRUE))sql");
+    WHERE sandbox_id = ?1 AND duration_us IS NULL AND tenant IS NOT NULL
+      AND (expires_us IS NULL OR expires_us > ?2 AND NOT ?3))sql");
   SQLite::Statement follow(database, R"sql(
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, usd_per_second, tenant, tool, labels)
     SELECT sandbox_id, ?2, state, ?3, usd_per_second, tenant, tool, labels
@@ -79,8 +78,10 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
   const Duration gap = now - heartbeat;
   std::map<SandboxId, KeptInterval> kept;
   for (const auto& [id, lease] : survivors.leases) {
-    if (!lease.may_be_running || gap > lease.longest_gap) continue;
-    for_each_row(with(open_lease, id, micros(now)), [&kept, sandbox = id](Columns row) {
+    if (!lease.may_be_running) continue;
+    // An overdue cloud sandbox is not kept, as it is billed until it is deleted, whenever its guest gave up.
+    const bool is_overdue = gap > lease.longest_gap;
+    for_each_row(with(open_lease, id, micros(now), int{is_overdue}), [&kept, sandbox = id](Columns row) {
       kept[sandbox].row = {.sandbox = sandbox,
                            .sequence = static_cast<int>(row.integer()),
                            .state = row.integer() != 0 ? SandboxState::paused : SandboxState::busy,
@@ -88,10 +89,11 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
                            .usd_per_second = row.real(),
                            .payer = {row.text(), row.text(), nlohmann::json::parse(row.text())}};
     });
+    if (is_overdue && kept.contains(id)) kept[id].presumed_end = heartbeat + lease.longest_gap;
   }
   for (auto& [id, interval] : kept) {
     interval.last_heartbeat = heartbeat;
-    close_interval(database, id, interval.row.start);
+    close_interval(database, id, interval.presumed_end.value_or(interval.row.start));
     execute(follow, id, interval.row.sequence, micros(interval.row.start));
   }
   return kept;
@@ -117,7 +119,11 @@ std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database, const Sur
   for_each_row(on_own_machines, [&](Columns row) {
     const SandboxId id = row.integer();
     WallTime counted_until = row.time();
-    if (!kept.contains(id)) counted_until = ends[id] = std::max(counted_until, end_of(id, survivors, heartbeat, now));
+    if (const auto lease = kept.find(id); lease != kept.end()) {
+      counted_until = lease->second.presumed_end.value_or(counted_until);
+    } else {
+      counted_until = ends[id] = std::max(counted_until, end_of(id, survivors, heartbeat, now));
+    }
     if (is_billed_as_host_share(row.text())) host_used_until = std::max(host_used_until, counted_until);
   });
   SQLite::Statement end(database, "UPDATE sandboxes SET ended_us = ?2, end_reason = ?3 WHERE id = ?1");

@@ -19,7 +19,7 @@ namespace sandfleet {
 struct Survivors {
   struct Lease {
     bool may_be_running = true;
-    Duration longest_gap = Duration::max();  // A sandbox that has had no daemon for this long has ended by itself.
+    Duration longest_gap = Duration::max();  // A sandbox that has had no daemon for this long should have ended.
   };
 
   std::map<SandboxId, Lease> leases;   // Of long-lived sandboxes.
@@ -30,7 +30,8 @@ struct Survivors {
 [[nodiscard]] std::set<std::string> backends_in_use(const SQLite::Database& database);
 
 // The leases that go on: each one's open interval is closed at `now`, and followed by another like it. So the time
-// without a daemon counts once, and is in what the budgets begin with.
+// without a daemon counts once, and is in what the budgets begin with. A lease with a `presumed_end` is closed at that
+// time instead, and goes on so that its backend is asked for the real end.
 [[nodiscard]] std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, const Survivors& survivors,
                                                                 WallTime now);
 

@@ -63,6 +63,9 @@ struct KeptInterval {
   IntervalRow row;
   double earlier_usd = 0;     // What the lease has cost before that interval.
   WallTime last_heartbeat{};  // Of the last daemon, and so the latest time at which the sandbox is known to have run.
+  // When the sandbox should have ended by itself, if it has been without a daemon for longer than it waits for one. The
+  // gap is then counted only up to this time.
+  std::optional<WallTime> presumed_end;
 };
 
 // The lease of a long-lived sandbox that did not outlive the last daemon.

@@ -84,7 +84,7 @@ class Container final : public SandboxDriver {
     secret_ = handle.value("secret", "");
     created_ = WallTime(Duration(handle.value("created_us", std::int64_t{0})));
     should_be_frozen_ = is_frozen_ = is_frozen;
-    is_reconnecting_ = true;
+    is_reconnecting_ = is_unseen_ = true;
   }
 
   Task<Kept> keep(KeepRequest /*request*/, std::string secret) override {
@@ -179,6 +179,7 @@ class Container final : public SandboxDriver {
   }
 
   Task<> await_end() override {
+    if (is_unseen_) co_await look_for_unseen_end();
     co_await send_with_retries("POST", path_ + "/kill");
     co_await send_with_retries("POST", path_ + "/wait");
   }
@@ -243,10 +244,23 @@ class Container final : public SandboxDriver {
     }
   }
 
+  // For a sandbox that is ended before its adoption, as when it has expired in the gap.
+  Task<> look_for_unseen_end() {
+    std::stop_source stop;
+    const auto deadline = engine_.clock().after(kTimeForOneTry, [&stop] { stop.request_stop(); });
+    try {
+      co_await engine_.negotiate_version(stop.get_token());
+      co_await inspect_whether_paused(stop.get_token());
+    } catch (const std::exception& error) {
+      spdlog::debug("{} was not found running: {}", name_, error.what());
+    }
+  }
+
   // Throws ContainerEnded.
   Task<bool> inspect_whether_paused(std::stop_token stop) {
     AsyncCall call{.url = path_ + "/json"};
     const HttpReply inspected = co_await engine_.send(std::move(call), std::move(stop));
+    is_unseen_ = false;
     if (inspected.status == 404) {
       engine_.unseen_ends()[id_] = last_seen_;
       throw ContainerEnded("its container has been removed");
@@ -314,6 +328,7 @@ class Container final : public SandboxDriver {
   // For the adoption.
   std::string secret_;
   bool is_reconnecting_ = false;
+  bool is_unseen_ = false;  // The engine has yet to tell this daemon of the container.
   bool should_be_frozen_ = false;
   bool is_limit_raised_ = false;
   WallTime last_seen_ = kUnknownEnd;  // When this daemon last found the container alive.

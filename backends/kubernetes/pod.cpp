@@ -60,7 +60,7 @@ class Pod final : public SandboxDriver {
   Pod(ClusterState& cluster, SandboxId id, const Template& spec, const PodHandle& handle)
       : Pod(cluster, id, spec, PodIdentity{.name = handle.name}) {
     adopted_ = handle;
-    may_exist_ = known_.is_created = true;
+    may_exist_ = known_.is_created = is_unseen_ = true;
     cluster.watch.start();
   }
 
@@ -100,11 +100,9 @@ class Pod final : public SandboxDriver {
     const std::stop_token stop = stop_connecting_.get_token();
     for (Duration pause = 50ms;; pause = std::min<Duration>(2 * pause, 1s)) {
       socket_ = co_await reconnect_to_pod(cluster_.clock, adopted_.address, adopted_.secret, stop, killed_.get_token());
-      if (!known_.status.fault.empty()) {
-        cluster_.unseen_ends[id_] = known_.status.ended.value_or(kUnknownEnd);
-        throw std::runtime_error(known_.status.fault);
-      }
+      if (!known_.status.fault.empty()) throw std::runtime_error(known_.status.fault);
       if (stop.stop_requested()) throw std::runtime_error("it was ended while the daemon connected to its pod");
+      is_unseen_ = !socket_;
       if (socket_) co_return copy_of_socket();
       if (cluster_.clock.now() > end)
         throw std::runtime_error(fmt::format("the pod {} does not answer at {}", adopted_.name, adopted_.address));
@@ -147,7 +145,12 @@ class Pod final : public SandboxDriver {
     if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
   }
 
-  Task<> await_end() override { co_return; }
+  // The watch may not have told of an inherited pod yet, if its sandbox expired in the gap and so is ended at once.
+  Task<> await_end() override {
+    if (!is_unseen_) co_return;
+    co_await cluster_.watch.await_first_list(cluster_.shutdown.get_token());
+    if (!known_.status.fault.empty()) cluster_.unseen_ends[id_] = known_.status.ended.value_or(kUnknownEnd);
+  }
 
   // Deletes the pod, and then forces the deletion, since a pod on a lost node would never be reported gone.
   Task<> remove() override {
@@ -249,6 +252,7 @@ class Pod final : public SandboxDriver {
   Condition changed_;
   UniqueFd socket_;
   bool may_exist_ = false;
+  bool is_unseen_ = false;  // The pod is an earlier daemon's, and this one has not reached it.
   std::stop_source killed_;
   std::stop_source stop_connecting_;
 };

@@ -100,12 +100,28 @@ void Meter::close(SandboxId id, std::string reason, Instant ended, double roundi
   queue_.commit_soon();
 }
 
-void Meter::close_backdated(SandboxId id, std::string reason, WallTime ended) {
+void Meter::note_adopted(SandboxId id) {
+  const auto found = inherited_.find(id);
+  if (found == inherited_.end() || !found->second.presumed_end) return;
+  KeptInterval& kept = found->second;
+  const WallTime counted_until = *std::exchange(kept.presumed_end, std::nullopt);
+  if (open_.at(id).row.sequence == kept.row.sequence)
+    correct(id, clock_.to_instant(counted_until), kept.row.usd_per_second);
+}
+
+void Meter::settle(SandboxId id, std::string reason, std::optional<WallTime> unseen_end) {
+  const auto found = inherited_.find(id);
+  if (found == inherited_.end() || !(unseen_end || found->second.presumed_end)) return close(id, std::move(reason));
+  const KeptInterval& kept = found->second;
   const IntervalRow& stopping = open_.at(id).row;
   assert(stopping.state == SandboxState::stopping);
-  const IntervalRow& lease = inherited_.at(id).row;
-  ended = std::min(std::max(ended, inherited_.at(id).last_heartbeat), stopping.start);
-  tenant_spend_.take_back(lease.payer.tenant, {ended, stopping.start}, lease.usd_per_second);
+  const WallTime latest = kept.presumed_end.value_or(stopping.start);
+  const WallTime ended = std::min(std::max(unseen_end.value_or(latest), kept.last_heartbeat), latest);
+  tenant_spend_.take_back(kept.row.payer.tenant, {ended, latest}, kept.row.usd_per_second);
+  if (kept.presumed_end) {
+    tenant_spend_.take_back(kept.row.payer.tenant, {kept.row.start, stopping.start}, kept.row.usd_per_second);
+    reason = "no_daemon";
+  }
   close(id, std::move(reason));
   SandboxEnd& end = queue_.batch().ends.back();
   end.ended = ended;

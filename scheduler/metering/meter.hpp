@@ -60,10 +60,14 @@ class Meter {
   void close(SandboxId id, std::string reason, Instant ended, double rounding_usd);
   void close(SandboxId id, std::string reason) { close(id, std::move(reason), clock_.now(), 0); }
 
-  // Closes a lease that goes on from the last daemon, and turns out to have ended before it was adopted. The time that
-  // was counted after `ended` is taken back, from the ledger and from the tenant's spend, but none from before the
-  // last daemon's last heartbeat.
-  void close_backdated(SandboxId id, std::string reason, WallTime ended);
+  // Tells the meter that the sandbox of a lease that goes on from the last daemon has answered. If the sandbox was
+  // presumed to have ended, the rest of its time without a daemon is counted now.
+  void note_adopted(SandboxId id);
+
+  // Like `close`, for a sandbox that may have ended before it was adopted: at `unseen_end`, or else at its presumed
+  // end. The time that was counted after that is taken back, from the ledger and from the tenant's spend, but none from
+  // before the last daemon's last heartbeat.
+  void settle(SandboxId id, std::string reason, std::optional<WallTime> unseen_end);
 
   // Leases under way count up to the last heartbeat.
   [[nodiscard]] const TenantSpend& tenant_spend() const { return tenant_spend_; }

@@ -36,11 +36,7 @@ std::unique_ptr<Sandbox> ClusterSite::adopt(SandboxId id, const Template& spec, 
 }
 
 Task<> ClusterSite::close(SandboxId id, const char* reason) {
-  if (const auto ended = cluster_->take_unseen_end(id)) {
-    meter_.close_backdated(id, reason, *ended);
-  } else {
-    meter_.close(id, reason);
-  }
+  meter_.settle(id, reason, cluster_->take_unseen_end(id));
   pods_.erase(id);
   co_return;
 }

@@ -43,10 +43,11 @@ std::optional<SandboxId> HostSite::open(const Template& spec, std::int64_t bytes
 }
 
 Task<> HostSite::close(SandboxId id, const char* reason) {
+  std::optional<WallTime> unseen_end;
   for (const auto& [name, backend] : backends_) {
-    if (const auto ended = backend->take_unseen_end(id)) co_return meter_.close_backdated(id, reason, *ended);
+    if (!unseen_end) unseen_end = backend->take_unseen_end(id);
   }
-  meter_.close(id, reason);
+  co_return meter_.settle(id, reason, unseen_end);
 }
 
 void HostSite::close_unadopted(SandboxId id) { meter_.close(id, "lost"); }

@@ -216,6 +216,7 @@ Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self,
   }
   if (self->lease_ == lease) co_await self->commands_.await_adopted_exits();
   if (self->lease_ != lease) co_return;
+  if (!self->is_lost_) lease->record_adopted();
   self->is_adopting_ = false;
   self->adopted_.notify();
 }

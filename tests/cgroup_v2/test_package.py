@@ -93,6 +93,10 @@ def test_killed_worker_comes_back_to_the_same_daemon(service, sandbox):
     assert sandbox.read("file") == b"kept" and main_pid("sandfleet") == daemon
 
 
+def test_worker_is_given_all_the_time_that_it_needs_to_save_files(service):
+    assert shell("systemctl show --property=TimeoutStopUSec --value sandfleet-worker") == "infinity\n"
+
+
 def test_shutdown_stops_the_daemon_first_and_the_apparmor_profile_takes_nothing_away(service, sandbox, tmp_path):
     sandbox.write("file", b"kept")
     shell("systemctl stop system-sandfleet.slice")  # Both units in one transaction, as at a shutdown.

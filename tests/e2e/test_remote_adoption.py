@@ -188,6 +188,43 @@ def test_container_that_ended_in_the_gap_is_lost_and_charged_to_its_end(containe
 
 
 @on_docker_only
+@pytest.mark.parametrize("ttl_s", [300, 3], ids=["wanted", "expired"])
+def test_container_is_charged_up_to_its_end_after_a_gap_that_it_would_not_have_outlasted(
+        containers, start_daemon, ttl_s):
+    daemon = start_daemon("[server]\nrestart_within_s = 3\n" + containers.config())
+    sandbox = Sandbox(daemon, template="python", ttl_s=ttl_s)
+    (container,) = containers.alive(daemon)
+    daemon.kill()
+    docker(containers.host, "kill", container)
+    docker(containers.host, "wait", container)
+    ended_us = datetime.fromisoformat(containers.state(container)["FinishedAt"]).timestamp() * 1e6
+    time.sleep(3.1)
+    daemon.start_again()
+    wait_for_end(daemon, "no_daemon")
+    assert sandbox.is_gone()
+    (row,) = daemon.query("SELECT ended_us, max(start_us + duration_us) AS counted_us FROM sandboxes, intervals")
+    assert row["ended_us"] == row["counted_us"] == pytest.approx(ended_us, abs=10)
+
+
+@on_docker_only
+def test_container_that_outlasts_its_time_without_a_daemon_is_adopted_and_charged_whole(containers, start_daemon):
+    daemon = start_daemon("[server]\nrestart_within_s = 5\n" + containers.config())
+    sandbox = Sandbox(daemon, template="python")
+    sandbox.cell("kept = 42")
+    (container,) = containers.alive(daemon)
+    docker(containers.host, "pause", container)  # Its guest does not notice the gap.
+    daemon.kill()
+    time.sleep(5.5)
+    daemon.start_again()
+    assert sandbox.value("kept") == "42"
+    sandbox.call("DELETE")
+    wait_for_end(daemon, "used")
+    (row,) = daemon.query("SELECT sum(duration_us) AS counted_us, ended_us - created_us AS life_us "
+                          "FROM sandboxes, intervals")
+    assert row["counted_us"] == pytest.approx(row["life_us"], abs=20_000)
+
+
+@on_docker_only
 def test_container_that_was_removed_in_the_gap_is_not_charged_for_the_gap(containers, start_daemon):
     daemon = start_daemon(containers.config())
     sandbox = Sandbox(daemon, template="python")
@@ -227,7 +264,7 @@ def test_guest_exits_without_a_daemon_and_is_swept_though_no_template_uses_docke
     (container,) = containers.alive(daemon)
     daemon.kill()
     wait_for(lambda: not containers.state(container)["Running"], "the guest to exit")
-    daemon.config_file.write_text(config_with(f'[backends.docker]\nhost = "{containers.host}"\n'))
+    daemon.config_file.write_text(config_with(f'[backends.docker]\nhost = "{containers.host}"\nsweep_s = 1\n'))
     daemon.start_again()
     assert_lost(sandbox)
     wait_for(lambda: containers.alive(daemon) == volumes_of(containers.host, daemon) == [], "the sweep")

@@ -184,7 +184,7 @@ def test_long_lived_pod_ends_when_no_daemon_comes(start):
     daemon.kill()
     wait_for(lambda: phases() == {id: "Succeeded"}, "the pod to end")
     daemon = sandbox.daemon = start(**options)
-    assert sandbox.is_gone()
+    wait_for(sandbox.is_gone, "the daemon to learn of the end")
     daemon.output("")
     assert_books_agree(daemon)
 

@@ -57,8 +57,9 @@ TEST_F(Recovery, CountsTheGapOnceAndGoesOnWithTheSameLease) {
   EXPECT_THAT(sessions(), ElementsAre("0|50", "50|70", "70|70"));
   EXPECT_THAT(ends(), IsEmpty());
 
-  const auto& [row, earlier_usd, last_heartbeat] = balance.kept.at(1);
+  const auto& [row, earlier_usd, last_heartbeat, presumed_end] = balance.kept.at(1);
   EXPECT_EQ(last_heartbeat, second(50));
+  EXPECT_FALSE(presumed_end);
   EXPECT_EQ(row.sequence, 2);
   EXPECT_EQ(row.state, SandboxState::paused);
   EXPECT_EQ(row.start, second(70));
@@ -73,13 +74,26 @@ TEST_F(Recovery, EndsEachOtherSandboxWhenItIsKnownToHaveEnded) {
   beat(20);
   const Survivors::Lease gone{.may_be_running = false};
   const OpeningBalance& balance =
-      restart(100, {.leases = {{1, gone}, {2, gone}, {3, {.longest_gap = std::chrono::seconds(30)}}},
+      restart(100, {.leases = {{1, gone}, {2, gone}},
                     .ends = {{1, second(40)}, {4, second(21)}, {5, second(15)}, {6, second(999)}}});
-  EXPECT_THAT(ends(), ElementsAre("1|40|no_daemon", "2|20|no_daemon", "3|50|no_daemon", "4|21|daemon_killed",
+  EXPECT_THAT(ends(), ElementsAre("1|40|no_daemon", "2|20|no_daemon", "3|20|daemon_killed", "4|21|daemon_killed",
                                   "5|20|daemon_killed", "6|100|daemon_killed"));
   EXPECT_THAT(balance.kept, IsEmpty());
   EXPECT_EQ(balance.ended_leases.at(1).at, second(40));
   EXPECT_DOUBLE_EQ(balance.ended_leases.at(1).usd, 30);
+}
+
+TEST_F(Recovery, CountsAnOverdueSandboxOnlyUntilItShouldHaveEnded) {
+  lease(1, 10, SandboxState::busy, "docker");
+  lease(2, 10, SandboxState::busy, "e2b");
+  ledger_->write({.cloud_sandboxes = {{2, "i", 1, 1, Duration(1), second(10), second(200)}}});
+  beat(20);
+  const Survivors::Lease impatient{.longest_gap = std::chrono::seconds(30)};
+  const OpeningBalance& balance = restart(100, {.leases = {{1, impatient}, {2, impatient}}});
+  EXPECT_THAT(intervals(), ElementsAre("1|busy|10|40", "1|busy|100|null", "2|busy|10|10", "2|stopping|20|null"));
+  EXPECT_THAT(sessions(), ElementsAre("0|50", "100|100"));
+  EXPECT_EQ(balance.kept.at(1).presumed_end, second(50));
+  EXPECT_DOUBLE_EQ(balance.tenants_today.at("acme"), 50);
 }
 
 TEST_F(Recovery, TellsOfAnEndedLeaseAgainIfItsRecordWasNotUpdated) {
