@@ -93,7 +93,8 @@ class Sandbox {
   [[nodiscard]] virtual Task<tl::expected<std::string, std::string>> read_file(std::string path,
                                                                                std::size_t most_bytes) = 0;
 
-  [[nodiscard]] virtual std::shared_ptr<Files> files() = 0;
+  // An empty `user` stands for the template's. Any other needs `has_root`.
+  [[nodiscard]] virtual std::shared_ptr<Files> files(const std::string& user) = 0;
 
   // Returns nothing if the folders are where the template and guest/layout.hpp put them.
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
@@ -107,6 +108,8 @@ class Sandbox {
   [[nodiscard]] virtual Task<int> out_of_memory_kills(bool is_suspected) = 0;
 
   [[nodiscard]] virtual bool has_disk() const { return false; }
+  // Whether the sandbox has a writable root, and a root user.
+  [[nodiscard]] virtual bool has_root() const { return false; }
 
   // The memory that the sandbox took when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;

@@ -19,13 +19,12 @@ enum class Billing : std::uint8_t {
 struct BackendKind {
   std::string_view name;
   Billing billing = Billing::host_share;
-  bool uses_images = true;
   std::string_view fallback_image_of;  // The backend whose image serves when a template names none for this one.
   bool has_own_internet = false;       // Its sandboxes can reach the internet without the daemon's proxy.
 };
 
 inline constexpr auto kBackendKinds = std::to_array<BackendKind>({
-    {.name = "local", .uses_images = false},
+    {.name = "local"},
     {.name = "docker"},
     {.name = "kubernetes", .billing = Billing::node_share, .fallback_image_of = "docker"},
     {.name = "e2b", .billing = Billing::provider, .has_own_internet = true},

@@ -14,7 +14,7 @@ struct FileEntry {
   std::uint32_t target_mode = 0;  // For a link, the mode of its target, or 0 if it dangles. Otherwise `mode`.
   std::uint64_t size = 0;
   WallTime modified;
-  bool is_users = false;  // Whether the sandbox's user owns the file.
+  bool is_users = false;  // Whether a user of the sandbox other than root owns the file.
   std::string link_target;
 
   [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }

@@ -27,6 +27,7 @@ struct CommandSetting {
   std::string folder;                    // The working folder.
   std::optional<TerminalSize> terminal;  // With a terminal, all output arrives as standard output.
   std::string note;                      // See Process::set_note. With a note here, the guest also keeps recent output.
+  std::string user;                      // Empty for the template's user.
 };
 
 struct ProcessSpec {

@@ -59,6 +59,7 @@ std::vector<Template> built_in_templates() {
   workspace.images["e2b"] = "code-interpreter-v1";
   workspace.work_folder = "/home/user";
   workspace.storage = Storage::disk_if_possible;
+  workspace.writable_root = WritableRoot::if_possible;
   workspace.limits = {.timeout = std::chrono::hours(24),
                       .memory_bytes = kGiB,
                       .cpu = 1.0,

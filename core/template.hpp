@@ -27,6 +27,10 @@ inline constexpr std::array<std::string_view, 3> kIsolationNames{"container", "g
 // Where a sandbox's work folder is. Only a worker with root has disks.
 enum class Storage : std::uint8_t { memory, disk, disk_if_possible };
 
+// Whether a sandbox can write anywhere, in a layer on its disk, and has a root user. Only a worker with root can give
+// that. Records hold these numbers.
+enum class WritableRoot : std::uint8_t { no, yes, if_possible };
+
 struct Limits {
   Duration timeout = std::chrono::seconds(30);
   std::int64_t memory_bytes = 256 * kMiB;
@@ -71,6 +75,12 @@ struct Template {
   std::map<std::string, std::string> images;  // By backend.
   std::string work_folder = "/work";
   Storage storage = Storage::memory;
+  WritableRoot writable_root = WritableRoot::no;
+  std::string user = "user";   // With a writable root: who programs run as, in the form of a Dockerfile's USER.
+  std::string shell = "bash";  // Runs a command that is given as a script.
+  // With a writable root: root may make mounts in namespaces of its own, and has a plain folder of its disk at
+  // /var/lib/containers. Only for the sandbox in which an image is built.
+  bool is_builder = false;
   std::string root;      // A folder of the host that stands in for its /usr and the made-up /etc.
   std::string packages;  // A folder of the host with `python` and `node_modules` in it.
   std::vector<Mount> mounts;

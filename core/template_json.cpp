@@ -18,6 +18,10 @@ void visit_template(const Fields& field, Spec& spec) {
   field("images", spec.images);
   field("work_folder", spec.work_folder);
   field("storage", spec.storage);
+  field("writable_root", spec.writable_root);
+  field("user", spec.user);
+  field("shell", spec.shell);
+  field("is_builder", spec.is_builder);
   field("root", spec.root);
   field("packages", spec.packages);
   field("network", spec.network);

@@ -1,4 +1,5 @@
 sandfleet_library(frames SOURCES frame.cpp)
+sandfleet_library(accounts SOURCES accounts.cpp)
 sandfleet_library(sealed_message SOURCES sealed_message.cpp sealed_stream.cpp PRIVATE Boost::headers ${STATIC_SODIUM})
 
 # The targets below run inside sandboxes, and are embedded in the daemon's binary. Every sandbox maps one or two of
@@ -8,12 +9,12 @@ function(sandfleet_guest_options target)
   target_link_options(${target} PRIVATE -s LINKER:--gc-sections,--as-needed,-z,now)
 endfunction()
 
-set(spawner spawn_loop.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
+set(spawner spawn_loop.cpp spawn_network.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
 add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_stream.cpp file_streams.cpp
                                         file_system.cpp frame.cpp guest_channel.cpp process_stream.cpp supervise.cpp
                                         supervisor.cpp watch_stream.cpp ../os/files.cpp
-                                        file_names.cpp output_log.cpp upload_draft.cpp)
+                                        accounts.cpp acting_as.cpp file_names.cpp output_log.cpp upload_draft.cpp)
 sandfleet_guest_options(sandfleet_supervisor)
 target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "guest/acting_as.hpp"
 #include "guest/layout.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -69,7 +70,8 @@ void resize_terminal(int master, TerminalSize size) {
 }
 
 Child launch_child(const Launch& launch, Terminal terminal) {
-  const auto& [argv, variables, is_standby, folder] = launch;
+  const auto& [argv, variables, is_standby, folder, account] = launch;
+  std::optional<ActingAs> acting(std::in_place, account);  // From here, so that the child may open its pipes anew.
   Pipe input;
   Pipe output;
   Pipe error;
@@ -112,6 +114,7 @@ Child launch_child(const Launch& launch, Terminal terminal) {
                                      pointers_to(environment).data());
   ::posix_spawn_file_actions_destroy(&actions);
   ::posix_spawnattr_destroy(&attributes);
+  acting.reset();
   if (failure != 0) throw std::system_error(failure, std::generic_category(), argv.front());
   return prepare_child(
       {pid, std::move(input.write), std::move(output.read), std::move(error.read), std::move(control.ours)});

@@ -3,10 +3,12 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/process.hpp"
+#include "guest/accounts.hpp"
 #include "os/unique_fd.hpp"
 
 namespace sandfleet {
@@ -30,7 +32,8 @@ struct Launch {
   std::vector<std::string> argv;
   std::vector<std::string> variables;  // NAME=value entries, which override the supervisor's environment.
   bool is_standby = false;
-  std::string folder;  // Empty for the work folder.
+  std::string folder;              // Empty for the work folder.
+  std::optional<Account> account;  // Nothing if the sandbox has no root user.
 };
 
 // A pseudo-terminal: its master end, and the path of the end that the child opens.

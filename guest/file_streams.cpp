@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "guest/acting_as.hpp"
 #include "guest/connection_stream.hpp"
 #include "guest/file_names.hpp"
 #include "guest/file_records.hpp"
@@ -33,8 +34,10 @@ class ReadStream final : public SendingStream {
   void receive(const Frame& frame) override {
     PayloadReader payload(frame.payload);
     const std::size_t most_bytes = payload.number();
+    const std::string path = name_as_bytes(payload.text());
+    const ActingAs acting(read_account(payload));
     struct stat status{};
-    file_ = open_regular_file(name_as_bytes(payload.text()), O_RDONLY, status);
+    file_ = open_regular_file(path, O_RDONLY, status);
     // A cgroup's files report a size of 0, so such a file is read up to the limit.
     unsent_ = status.st_size == 0 && most_bytes != kAnySize ? most_bytes : status.st_size;
     if (most_bytes == kAnySize || unsent_ <= most_bytes) return;
@@ -64,7 +67,11 @@ class WriteStream final : public FileStream {
  private:
   void receive(const Frame& frame) override {
     if (frame.type == FrameType::write_file) {
-      draft_.emplace(name_as_bytes(PayloadReader(frame.payload).text()));
+      PayloadReader payload(frame.payload);
+      std::string path = name_as_bytes(payload.text());
+      account_ = read_account(payload);
+      const ActingAs acting(account_);
+      draft_.emplace(std::move(path));
     } else if (frame.type == FrameType::data) {
       window_.receive(frame.payload.size());
       draft_->append(frame.payload);
@@ -72,11 +79,13 @@ class WriteStream final : public FileStream {
         channel_.send_number(FrameType::credit, id_, credit);
       }
     } else if (frame.type == FrameType::end) {
+      const ActingAs acting(account_);
       draft_->commit();
       finish();
     }
   }
 
+  std::optional<Account> account_;
   std::optional<UploadDraft> draft_;
   ReceiveWindow window_;
 };
@@ -90,6 +99,7 @@ class RequestStream final : public SendingStream {
     PayloadReader payload(frame.payload);
     const FileRequest request{static_cast<FileOperation>(payload.number()), name_as_bytes(payload.text()),
                               name_as_bytes(payload.text()), static_cast<int>(payload.number())};
+    const ActingAs acting(read_account(payload));
     for (FileEntry& entry : carry_out(request)) {
       entry.path = name_as_text(entry.path);
       entry.link_target = name_as_text(entry.link_target);

@@ -19,6 +19,8 @@
 namespace sandfleet {
 namespace {
 
+constexpr uid_t kOverflowUid = 65'534;  // Stands for any owner that the sandbox does not have.
+
 [[noreturn]] void fail(int error, const std::string& path) {
   throw std::system_error(error, std::generic_category(), path);
 }
@@ -30,7 +32,7 @@ FileEntry entry_at(const std::string& path) {
                   .mode = status.st_mode,
                   .target_mode = status.st_mode,
                   .size = static_cast<std::uint64_t>(status.st_size),
-                  .is_users = status.st_uid == ::getuid()};
+                  .is_users = status.st_uid != 0 && status.st_uid != kOverflowUid};
   const std::chrono::seconds seconds(std::clamp<time_t>(status.st_mtim.tv_sec, 0, 9'000'000'000));
   entry.modified = WallTime(seconds + Duration(status.st_mtim.tv_nsec / 1000));
   if (S_ISLNK(status.st_mode)) {

@@ -24,7 +24,8 @@ inline constexpr std::size_t kDataChunkBytes = std::size_t{64} * 1024;
 // Flow control: the most data that a stream may send in one direction before the receiver returns `credit`.
 inline constexpr std::size_t kWindowBytes = std::size_t{256} * 1024;
 
-// Braces in the comments list a payload's fields.
+// Braces in the comments list a payload's fields. `get_file`, `command`, `write_file`, `file_request` and `watch` may
+// end with one more, the user to act as. The guest answers an unknown user with `failed` and EUSERS.
 enum class FrameType : std::uint8_t {
   // Either way.
   data = 1,  // A file's bytes, a process's input, or its standard output.

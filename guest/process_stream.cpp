@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 
+#include "guest/acting_as.hpp"
 #include "guest/cell_signals.hpp"
 #include "guest/file_names.hpp"
 #include "guest/file_system.hpp"
@@ -136,6 +137,7 @@ void ProcessStream::stage(const Frame& frame) {
     PayloadReader payload(frame.payload);
     const mode_t mode = payload.number();
     file_path_ = name_as_bytes(payload.text());
+    const ActingAs acting(usual_account());
     make_parent_folders(file_path_);
     file_ = open_file(file_path_, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, mode);
   } catch (const std::system_error& error) {
@@ -146,7 +148,7 @@ void ProcessStream::stage(const Frame& frame) {
 void ProcessStream::start_program(PayloadReader payload) {
   file_.reset();
   const bool wants_standby = payload.number() != 0;
-  const Launch launch{.argv = payload.list(), .variables = payload.list()};
+  const Launch launch{.argv = payload.list(), .variables = payload.list(), .account = usual_account()};
   channel_.send(FrameType::started, id_);
   channel_.flush();
   quiet_until_ = SteadyClock::now() + kQuietTime;
@@ -156,11 +158,14 @@ void ProcessStream::start_program(PayloadReader payload) {
 void ProcessStream::start_command(PayloadReader payload) {
   is_command_ = true;
   const bool wants_standby = payload.number() != 0;
-  const Launch launch{.argv = payload.list(), .variables = payload.list(), .folder = name_as_bytes(payload.text())};
+  Launch launch{.argv = payload.list(), .variables = payload.list(), .folder = name_as_bytes(payload.text())};
   const TerminalSize size = read_size(payload);
   has_terminal_ = size.columns > 0;
   Terminal terminal;
   try {
+    launch.account = read_account(payload);
+    add_account_variables(launch.account, launch.variables);
+    const ActingAs acting(launch.account);
     require_folder(launch.folder);
     if (has_terminal_) terminal = open_terminal(size);
   } catch (const std::system_error& error) {

@@ -7,10 +7,8 @@
 #include <linux/capability.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
-#include <net/if.h>
 #include <sched.h>
 #include <sys/fsuid.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -27,6 +25,8 @@
 #include <string_view>
 
 #include "guest/layout.hpp"
+#include "guest/spawn_network.hpp"
+#include "guest/spawn_step.hpp"
 
 namespace sandfleet {
 namespace {
@@ -37,20 +37,6 @@ struct Job {
   int channel;
   std::span<const UniqueFd> cgroups;
 };
-
-void send_report(int channel, int error, std::string_view step, std::span<const int> descriptors) {
-  SpawnReport report{.error = error};
-  step.copy(report.step.data(), report.step.size() - 1);
-  send_with_descriptors(channel, std::as_bytes(std::span(&report, 1)), descriptors, 0);
-}
-
-// Reports a failed step and exits, since a sandbox that lacks any protection must not run.
-template <typename Result>
-Result must(Result result, std::string_view step) {
-  if (result >= 0) return result;
-  send_report(layout::kParentFd, errno, step, {});
-  ::_exit(1);
-}
 
 void write_setting(const char* path, std::string_view value) {
   const UniqueFd file(must(::open(path, O_WRONLY | O_CLOEXEC), path));
@@ -161,14 +147,6 @@ void mount_file_systems(const SpawnRequest& request) {
   must(::chdir(work_folder.data()), "entering the working folder");
 }
 
-void raise_loopback() {
-  const UniqueFd socket(must(::socket(AF_INET, SOCK_DGRAM, 0), "opening a socket"));
-  ifreq interface{};
-  std::string_view("lo").copy(interface.ifr_name, IFNAMSIZ - 1);
-  interface.ifr_flags = IFF_UP;
-  must(::ioctl(socket.get(), SIOCSIFFLAGS, &interface), "raising the loopback interface");
-}
-
 void limit_resources(const SpawnRequest& request) {
   rlimit inherited{};
   must(::getrlimit(RLIMIT_NOFILE, &inherited), "reading the limit on open files");
@@ -236,7 +214,7 @@ bool fork_standby() {
   enter_namespaces();
   raise_oom_score(job.recipe.oom_score_adj);
   mount_file_systems(job.request);
-  raise_loopback();
+  set_up_network(job.request);
   limit_resources(job.request);
   drop_privileges();
   const int listener = load_sandbox_filter(job);

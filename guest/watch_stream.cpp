@@ -25,6 +25,8 @@ void WatchStream::receive(const Frame& frame) {
   PayloadReader payload(frame.payload);
   root_ = name_as_bytes(payload.text());
   is_recursive_ = payload.number() != 0;
+  account_ = read_account(payload);
+  const ActingAs acting(account_);
   inotify_.reset(checked(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify"));
   add_folder("", /*is_new=*/false);
   channel_.send(FrameType::started, id_);
@@ -63,6 +65,7 @@ void WatchStream::watch(PollSet& poll) const {
 
 void WatchStream::proceed(const PollSet& poll) {
   if (poll.is_ready(inotify_.get())) {
+    const ActingAs acting(account_);
     alignas(inotify_event) std::array<char, 4096> events{};
     const ssize_t size = ::read(inotify_.get(), events.data(), events.size());
     for (ssize_t offset = 0; offset < size;) {

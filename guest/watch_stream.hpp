@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "core/files.hpp"
+#include "guest/acting_as.hpp"
 #include "guest/file_streams.hpp"
 #include "os/unique_fd.hpp"
 
@@ -28,6 +29,7 @@ class WatchStream final : public FileStream {
   void note(const inotify_event& event);
   [[nodiscard]] bool can_send() const;
 
+  std::optional<Account> account_;
   std::string root_;
   bool is_recursive_ = false;
   UniqueFd inotify_;

@@ -164,13 +164,6 @@ class Adapter final : public HttpHandler {
 
 }  // namespace
 
-void check_user(std::string_view name) {
-  if (name.empty() || name == "user") return;
-  throw Refused(
-      RefusalCode::unsupported,
-      fmt::format("user: {} is not supported by sandfleet, whose sandboxes have only `user`", name.substr(0, 100)));
-}
-
 bool is_for_adapter(const HttpExchange& exchange) {
   const std::string_view path = exchange.path();
   if (path.starts_with("/v1/")) return false;

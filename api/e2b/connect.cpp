@@ -2,7 +2,6 @@
 
 #include "api/common/query.hpp"
 #include "api/common/transfer.hpp"
-#include "api/e2b/services.hpp"
 #include "async/offload.hpp"
 #include "core/base64.hpp"
 #include "core/bytes.hpp"
@@ -38,11 +37,6 @@ Task<Fields> parse_message(HttpExchange& exchange, std::string body, bool is_fra
 }
 
 void check_rpc_headers(const HttpExchange& exchange) {
-  constexpr std::string_view kBasic = "Basic ";
-  if (const std::string_view given = exchange.header("Authorization"); given.starts_with(kBasic)) {
-    const std::string account = from_base64(std::string(given.substr(kBasic.size()))).value_or("that");
-    check_user(account.substr(0, account.find(':')));
-  }
   if (exchange.header("Content-Type").find("proto") != std::string_view::npos) {
     throw InvalidField("Content-Type", "only the JSON codec is supported", RefusalCode::unsupported);
   }
@@ -72,6 +66,15 @@ std::pair<const char*, int> code_and_status_of(RefusalCode code) {
 }
 
 }  // namespace
+
+std::string user_of_rpc(const HttpExchange& exchange) {
+  constexpr std::string_view kBasic = "Basic ";
+  const std::string_view given = exchange.header("Authorization");
+  if (!given.starts_with(kBasic)) return {};
+  const std::optional<std::string> account = from_base64(std::string(given.substr(kBasic.size())));
+  if (!account) throw InvalidField("Authorization", "is not base64");
+  return account->substr(0, account->find(':'));
+}
 
 Task<Fields> read_message(HttpExchange& exchange) {
   check_rpc_headers(exchange);

@@ -38,4 +38,7 @@ void send_message(HttpExchange& exchange, const nlohmann::ordered_json& message)
 
 [[nodiscard]] HttpResponse rpc_error(const HttpExchange& exchange, const Refusal& refusal);
 
+// The user that the request is to be done as. Empty if it names none.
+[[nodiscard]] std::string user_of_rpc(const HttpExchange& exchange);
+
 }  // namespace sandfleet::e2b

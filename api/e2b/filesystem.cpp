@@ -67,7 +67,7 @@ Task<HttpResponse> carry_out(Call& call) {
   if (kIsMove) request.destination = path_in(call, fields, "destination");
   fields.refuse_the_rest_if_set();
 
-  const std::shared_ptr<Files> files = call.sandbox->files();
+  const std::shared_ptr<Files> files = call.sandbox->files(user_of_rpc(call.exchange));
   const FileEntry entry = co_await files->carry_out(std::move(request), call.exchange.cancellation());
   if (operation == FileOperation::remove) co_return unary_reply();
   co_return unary_reply({{"entry", entry_json(entry)}});
@@ -78,7 +78,7 @@ Task<HttpResponse> list_folder(Call& call) {
   std::string path = path_in(call, fields);
   const int depth = std::clamp(fields.integer("depth", 0, INT32_MAX).value_or(1), 1, 100);
   fields.refuse_the_rest_if_set();
-  const std::shared_ptr<Files> files = call.sandbox->files();
+  const std::shared_ptr<Files> files = call.sandbox->files(user_of_rpc(call.exchange));
   co_return co_await send_listing(call.exchange, *files, std::move(path), depth, entry_json);
 }
 
@@ -91,7 +91,8 @@ std::pair<std::string, bool> watched_in(const Call& call, Fields& fields) {
 Task<HttpResponse> watch(Call& call) {
   Fields fields = co_await read_message(call.exchange);
   const auto [path, is_recursive] = watched_in(call, fields);
-  const std::unique_ptr<Watch> changes = call.sandbox->files()->watch(path, is_recursive, call.exchange.cancellation());
+  const std::unique_ptr<Watch> changes =
+      call.sandbox->files(user_of_rpc(call.exchange))->watch(path, is_recursive, call.exchange.cancellation());
   call.exchange.mark_endless();
   co_await changes->next_events();
   begin_stream(call.exchange, {{"start", Json::object()}}, {{"keepalive", Json::object()}});
@@ -109,7 +110,7 @@ Task<HttpResponse> watch(Call& call) {
 Task<HttpResponse> create_watcher(Call& call) {
   Fields fields = co_await read_message(call.exchange);
   const auto [path, is_recursive] = watched_in(call, fields);
-  const std::string id = co_await call.sandbox->watches().add(path, is_recursive);
+  const std::string id = co_await call.sandbox->watches().add(path, is_recursive, user_of_rpc(call.exchange));
   co_return unary_reply({{"watcherId", id}});
 }
 

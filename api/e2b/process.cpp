@@ -64,7 +64,8 @@ Task<HttpResponse> start(Call& call) {
   CommandRequest request{.argv = process.list("args"),
                          .env = process.environment("envs"),
                          .folder = process.text("cwd").value_or(""),
-                         .tag = fields.text("tag").value_or("")};
+                         .tag = fields.text("tag").value_or(""),
+                         .user = user_of_rpc(call.exchange)};
   require_at_most(request.tag.size(), 1024, "tag", "bytes");
   request.argv.insert(request.argv.begin(), process.required("cmd"));
   if (fields.has("pty")) request.terminal = size_in(fields);

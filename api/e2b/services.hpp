@@ -11,7 +11,4 @@ namespace sandfleet::e2b {
 [[nodiscard]] std::vector<Route> transfer_routes();
 [[nodiscard]] std::vector<Route> interpreter_routes();
 
-// Refuses any user but `user`, the only account that sandboxes have. An empty name means `user`.
-void check_user(std::string_view name);
-
 }  // namespace sandfleet::e2b

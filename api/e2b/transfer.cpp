@@ -20,11 +20,15 @@ constexpr std::size_t kMostFilesAtOnce = 10'000;
 
 std::optional<std::string> path_in(const Call& call) {
   Query query(call.exchange.query());
-  check_user(query.text("username").value_or(""));
   const std::string path = query.text("path").value_or("");
-  for (const char* checked_already : {"signature", "signature_expiration"}) std::ignore = query.text(checked_already);
+  for (const char* read_elsewhere : {"signature", "signature_expiration", "username"})
+    std::ignore = query.text(read_elsewhere);
   query.refuse_the_rest();
   return path.empty() ? std::nullopt : std::optional(call.sandbox->absolute(path));
+}
+
+std::shared_ptr<Files> files_of_user(const Call& call) {
+  return call.sandbox->files(Query(call.exchange.query()).text("username").value_or(""));
 }
 
 std::string required(const std::optional<std::string>& path) {
@@ -36,7 +40,7 @@ std::string required(const std::optional<std::string>& path) {
 class FormUpload {
  public:
   FormUpload(Call& call, std::optional<std::string> path)
-      : call_(call), path_(std::move(path)), files_(call.sandbox->files()) {}
+      : call_(call), path_(std::move(path)), files_(files_of_user(call)) {}
 
   Task<std::vector<std::string>> receive() {
     MultipartParser parser(call_.exchange.header("Content-Type"));
@@ -78,7 +82,7 @@ class FormUpload {
 };
 
 Task<HttpResponse> download(Call& call) {
-  const std::shared_ptr<Files> files = call.sandbox->files();
+  const std::shared_ptr<Files> files = files_of_user(call);
   co_return co_await send_file(call.exchange, *files, required(path_in(call)));
 }
 
@@ -89,7 +93,7 @@ Task<HttpResponse> upload(Call& call) {
     FormUpload form(call, path_in(call));
     written = co_await form.receive();
   } else {
-    const std::shared_ptr<Files> files = call.sandbox->files();
+    const std::shared_ptr<Files> files = files_of_user(call);
     co_await receive_file(call.exchange, *files, written.emplace_back(required(path_in(call))));
   }
   std::size_t weight = 0;

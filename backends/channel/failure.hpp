@@ -6,6 +6,8 @@
 
 namespace sandfleet {
 
+inline constexpr const char* kNoSuchUser = "user: the sandbox has no such user or group";
+
 // The payload of a `failed` frame.
 struct Failure {
   // Throws ProtocolError.

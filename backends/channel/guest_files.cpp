@@ -33,6 +33,8 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
     case E2BIG:
       return {RefusalCode::invalid_field,
               fmt::format("{}: more than {} entries; list less deeply", path, kMostListedEntries)};
+    case EUSERS:
+      return {RefusalCode::invalid_field, kNoSuchUser};
     case EMFILE:
     case EOVERFLOW:
       return {RefusalCode::limit_reached, detail};
@@ -41,13 +43,20 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
   }
 }
 
+// Where file operations go, and who does them there.
+struct FileRoute {
+  std::shared_ptr<Channel> channel;
+  std::string user;
+};
+
 // The stream of one file operation. It turns the guest's failures into refusals that name the path.
 class FileExchange {
  public:
-  FileExchange(std::shared_ptr<Channel> channel, std::string path, std::stop_token stop)
-      : stream_(std::move(channel)), path_(std::move(path)), stop_(std::move(stop)) {}
+  FileExchange(const FileRoute& route, std::string path, std::stop_token stop)
+      : stream_(route.channel), user_(route.user), path_(std::move(path)), stop_(std::move(stop)) {}
 
-  void send(FrameType type, const PayloadWriter& payload = {}) { stream_.send(type, payload.bytes()); }
+  void open(FrameType type, PayloadWriter payload) { stream_.send(type, payload.text(user_).bytes()); }
+  void end_data() { stream_.send(FrameType::end); }
 
   Task<> send_data(std::string bytes) {
     // A window at a time, as queueing copies the bytes.
@@ -90,15 +99,16 @@ class FileExchange {
   }
 
   Channel::Stream stream_;
+  std::string user_;
   std::string path_;
   std::stop_token stop_;
 };
 
 class GuestDownload final : public Download {
  public:
-  GuestDownload(std::shared_ptr<Channel> channel, const std::string& path, std::stop_token stop)
-      : exchange_(std::move(channel), path, std::move(stop)) {
-    exchange_.send(FrameType::get_file, PayloadWriter().number(kAnySize).text(path));
+  GuestDownload(const FileRoute& route, const std::string& path, std::stop_token stop)
+      : exchange_(route, path, std::move(stop)) {
+    exchange_.open(FrameType::get_file, PayloadWriter().number(kAnySize).text(path));
   }
 
   Task<std::string> read() override { return exchange_.receive(); }
@@ -109,15 +119,15 @@ class GuestDownload final : public Download {
 
 class GuestUpload final : public Upload {
  public:
-  GuestUpload(std::shared_ptr<Channel> channel, const std::string& path, std::stop_token stop)
-      : exchange_(std::move(channel), path, std::move(stop)) {
-    exchange_.send(FrameType::write_file, PayloadWriter().text(path));
+  GuestUpload(const FileRoute& route, const std::string& path, std::stop_token stop)
+      : exchange_(route, path, std::move(stop)) {
+    exchange_.open(FrameType::write_file, PayloadWriter().text(path));
   }
 
   Task<> write(std::string bytes) override { return exchange_.send_data(std::move(bytes)); }
 
   Task<> finish() override {
-    exchange_.send(FrameType::end);
+    exchange_.end_data();
     co_await exchange_.receive();
   }
 
@@ -127,9 +137,9 @@ class GuestUpload final : public Upload {
 
 class GuestWatch final : public Watch {
  public:
-  GuestWatch(std::shared_ptr<Channel> channel, const std::string& path, bool is_recursive, std::stop_token stop)
-      : exchange_(std::move(channel), path, std::move(stop)) {
-    exchange_.send(FrameType::watch, PayloadWriter().text(path).number(is_recursive ? 1 : 0));
+  GuestWatch(const FileRoute& route, const std::string& path, bool is_recursive, std::stop_token stop)
+      : exchange_(route, path, std::move(stop)) {
+    exchange_.open(FrameType::watch, PayloadWriter().text(path).number(is_recursive ? 1 : 0));
   }
 
   Task<std::vector<FileEvent>> next_events() override {
@@ -146,11 +156,11 @@ class GuestWatch final : public Watch {
 // The reply to a file request: any number of entries, which may be divided between frames anywhere.
 class GuestListing final : public Listing {
  public:
-  GuestListing(std::shared_ptr<Channel> channel, const FileRequest& request, std::stop_token stop)
-      : exchange_(std::move(channel), request.path, std::move(stop)) {
+  GuestListing(const FileRoute& route, const FileRequest& request, std::stop_token stop)
+      : exchange_(route, request.path, std::move(stop)) {
     PayloadWriter payload;
     payload.number(static_cast<std::uint32_t>(request.operation)).text(request.path).text(request.destination);
-    exchange_.send(FrameType::file_request, payload.number(request.depth));
+    exchange_.open(FrameType::file_request, payload.number(request.depth));
   }
 
   Task<std::vector<FileEntry>> next_entries() override {
@@ -188,27 +198,27 @@ class GuestListing final : public Listing {
 
 class GuestFiles final : public Files {
  public:
-  explicit GuestFiles(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
+  explicit GuestFiles(FileRoute route) : route_(std::move(route)) {}
 
   std::unique_ptr<Download> download(const std::string& path, std::stop_token stop) override {
-    return std::make_unique<GuestDownload>(channel_, path, std::move(stop));
+    return std::make_unique<GuestDownload>(route_, path, std::move(stop));
   }
 
   std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop) override {
-    return std::make_unique<GuestUpload>(channel_, path, std::move(stop));
+    return std::make_unique<GuestUpload>(route_, path, std::move(stop));
   }
 
   std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive, std::stop_token stop) override {
-    return std::make_unique<GuestWatch>(channel_, path, is_recursive, std::move(stop));
+    return std::make_unique<GuestWatch>(route_, path, is_recursive, std::move(stop));
   }
 
   std::unique_ptr<Listing> list(const std::string& path, int depth, std::stop_token stop) override {
     const FileRequest request{.operation = FileOperation::list, .path = path, .depth = depth};
-    return std::make_unique<GuestListing>(channel_, request, std::move(stop));
+    return std::make_unique<GuestListing>(route_, request, std::move(stop));
   }
 
   Task<FileEntry> carry_out(FileRequest request, std::stop_token stop) override {
-    GuestListing reply(channel_, request, std::move(stop));
+    GuestListing reply(route_, request, std::move(stop));
     std::vector<FileEntry> entries = co_await reply.next_entries();
     if (entries.size() != (request.operation == FileOperation::remove ? 0U : 1U)) throw FileExchange::broken();
     if (entries.empty()) co_return FileEntry();
@@ -218,13 +228,13 @@ class GuestFiles final : public Files {
   }
 
  private:
-  std::shared_ptr<Channel> channel_;
+  FileRoute route_;
 };
 
 }  // namespace
 
-std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel) {
-  return std::make_shared<GuestFiles>(std::move(channel));
+std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, std::string user) {
+  return std::make_shared<GuestFiles>(FileRoute{std::move(channel), std::move(user)});
 }
 
 }  // namespace sandfleet

@@ -30,7 +30,7 @@ class GuestProcess : public Process {
     payload.number(spec.is_template_command ? 1 : 0).list(spec.argv).list(variables);
     if (spec.command) {
       const TerminalSize size = spec.command->terminal.value_or(TerminalSize{0, 0});
-      payload.text(spec.command->folder).number(size.columns).number(size.rows);
+      payload.text(spec.command->folder).number(size.columns).number(size.rows).text(spec.command->user);
     }
     stream_.send(spec.command ? FrameType::command : FrameType::start, payload.bytes());
   }
@@ -73,6 +73,7 @@ class GuestProcess : public Process {
     const ProcessEvent end = message ? to_event(std::move(*message)) : SandboxLost();
     const auto* rejected = std::get_if<FilesRejected>(&end);
     if (rejected == nullptr) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+    if (rejected->cause.starts_with("user: ")) throw Refused(RefusalCode::invalid_field, kNoSuchUser);
     if (!rejected->cause.starts_with("/dev/ptmx")) throw Refused(RefusalCode::invalid_field, "cwd: " + rejected->cause);
     throw Refused(RefusalCode::limit_reached, "no terminal is free (the template's max_terminals)");
   }

@@ -123,11 +123,12 @@ class GuestSandbox final : public Sandbox {
     co_return co_await driver_->out_of_memory_kills(is_suspected);
   }
 
-  std::shared_ptr<Files> files() override { return make_guest_files(channel_); }
+  std::shared_ptr<Files> files(const std::string& user) override { return make_guest_files(channel_, user); }
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return driver_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   std::shared_ptr<UsageMonitor> make_monitor() override { return driver_->make_monitor(); }
   [[nodiscard]] bool has_disk() const override { return driver_->has_disk(); }
+  [[nodiscard]] bool has_root() const override { return driver_->has_root(); }
 
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override {

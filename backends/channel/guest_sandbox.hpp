@@ -33,6 +33,7 @@ class SandboxDriver {
   [[nodiscard]] virtual Task<> set_frozen(bool is_frozen) = 0;
 
   [[nodiscard]] virtual bool has_disk() const { return false; }
+  [[nodiscard]] virtual bool has_root() const { return false; }
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
 
   // Whether the guest may have acted on frames without its answer arriving, as can happen over a network.

@@ -7,7 +7,9 @@
 #include <sys/mount.h>
 #include <sys/socket.h>
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <sstream>
 #include <vector>
 
@@ -57,8 +59,16 @@ constexpr const char* kOrdinaryCalls =
 // Unlisted calls get ENOSYS, on which libraries fall back to older calls. These get EPERM, to show that they are
 // refused on purpose.
 constexpr const char* kForbiddenCalls =
-    "setns chroot pivot_root umount2 io_uring_setup io_uring_enter io_uring_register bpf keyctl add_key request_key "
-    "userfaultfd perf_event_open ptrace process_vm_readv process_vm_writev";
+    "io_uring_setup io_uring_enter io_uring_register bpf keyctl add_key request_key userfaultfd perf_event_open";
+
+// Forbidden too, but for the templates that SystemCalls names.
+constexpr const char* kDebuggingCalls = "ptrace process_vm_readv process_vm_writev";
+constexpr const char* kRootSwitchingCalls = "setns chroot pivot_root umount2";
+
+// What Docker allows beyond kOrdinaryCalls, and programs on a whole machine use.
+constexpr const char* kWorkspaceCalls =
+    "personality sched_setattr ioprio_get ioprio_set get_robust_list "
+    "msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr";
 
 class Filter {
  public:
@@ -100,11 +110,14 @@ scmp_arg_cmp int_argument_is(unsigned index, std::uint32_t value) {
   return {index, SCMP_CMP_MASKED_EQ, 0xffff'ffff, value};
 }
 
-Filter allowlist() {
+Filter allowlist(SystemCalls calls) {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
   filter.sort_as_tree();
   filter.add(SCMP_ACT_ALLOW, kOrdinaryCalls);
   filter.add(SCMP_ACT_ERRNO(EPERM), kForbiddenCalls);
+  filter.add(calls >= SystemCalls::workspace ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), kDebuggingCalls);
+  filter.add(calls >= SystemCalls::root ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), kRootSwitchingCalls);
+  if (calls >= SystemCalls::workspace) filter.add(SCMP_ACT_ALLOW, kWorkspaceCalls);
 
   // The rarer families and protocols are where kernel bugs are found, and vsock reaches out of a network namespace.
   filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_argument_is(0, AF_UNIX)});
@@ -112,11 +125,18 @@ Filter allowlist() {
   return filter;
 }
 
-std::string compile_base_filter() {
-  Filter filter = allowlist();
+std::string compile_base_filter(SystemCalls calls) {
+  Filter filter = allowlist(calls);
   filter.add(SCMP_ACT_ALLOW, "clone3 unshare move_mount seccomp");
   // A remount could make writable a read-only mount that the worker has passed in.
-  filter.add(SCMP_ACT_ALLOW, "mount", {{3, SCMP_CMP_MASKED_EQ, MS_REMOUNT, 0}});
+  if (calls != SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount", {{3, SCMP_CMP_MASKED_EQ, MS_REMOUNT, 0}});
+  if (calls == SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount sethostname");  // A builder gets no such mount.
+  if (calls >= SystemCalls::root) {
+    filter.add(SCMP_ACT_ALLOW, "open_tree");
+    // sudo, su and useradd give up on any error but the one that means a kernel without auditing.
+    filter.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
+               {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_AUDIT)});
+  }
   for (const int family : {AF_INET, AF_INET6}) {
     for (const int protocol : {IPPROTO_IP, IPPROTO_TCP, IPPROTO_UDP}) {
       filter.add(SCMP_ACT_ALLOW, "socket", {int_argument_is(0, family), int_argument_is(2, protocol)});
@@ -125,9 +145,15 @@ std::string compile_base_filter() {
   return filter.compile();
 }
 
-Filter sandbox_denylist() {
+Filter sandbox_denylist(SystemCalls calls) {
   Filter filter(SCMP_ACT_ALLOW);
-  filter.add(SCMP_ACT_ERRNO(EPERM), "unshare mount");
+  if (calls == SystemCalls::builder) {
+    filter.add(SCMP_ACT_ERRNO(EPERM), "unshare", {{0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER}});
+  } else {
+    filter.add(SCMP_ACT_ERRNO(EPERM), "unshare mount");
+  }
+  if (calls == SystemCalls::root) filter.add(SCMP_ACT_ERRNO(EPERM), "pivot_root umount2");
+  if (calls >= SystemCalls::root) filter.add(SCMP_ACT_ERRNO(EPERM), "setns open_tree");
   // A filter cannot read clone3's flags, which are in memory. On ENOSYS, libc falls back to clone.
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
   // Without capabilities, every other namespace needs a new user namespace first.
@@ -139,26 +165,30 @@ Filter sandbox_denylist() {
 
 }  // namespace
 
-const std::string& base_filter() {
-  static const std::string program = compile_base_filter();
+const std::string& base_filter(SystemCalls calls) {
+  static std::mutex mutex;
+  static std::map<SystemCalls, std::string> programs;
+  const std::scoped_lock lock(mutex);
+  std::string& program = programs[calls];
+  if (program.empty()) program = compile_base_filter(calls);
   return program;
 }
 
 std::string pod_filter(bool has_loopback) {
   seccomp_api_set(6);  // The filter is for the pod's kernel, so libseccomp must not probe this one.
-  Filter filter = allowlist();
+  Filter filter = allowlist(SystemCalls::run);
   filter.add(has_loopback ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EACCES), "socket", {int_argument_is(0, AF_INET)});
   filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", {int_argument_is(0, AF_INET6)});
   return filter.compile();
 }
 
 const std::string& sandbox_filter() {
-  static const std::string program = sandbox_denylist().compile();
+  static const std::string program = sandbox_denylist(SystemCalls::run).compile();
   return program;
 }
 
-std::string local_sandbox_filter(bool passes_inotify) {
-  Filter filter = sandbox_denylist();
+std::string local_sandbox_filter(SystemCalls calls, bool passes_inotify) {
+  Filter filter = sandbox_denylist(calls);
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "move_mount seccomp");
   if (passes_inotify) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
   return filter.compile();

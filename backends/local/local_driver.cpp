@@ -71,6 +71,7 @@ class LocalDriver final : public SandboxDriver {
   }
 
   [[nodiscard]] bool has_disk() const override { return has_disk_; }
+  [[nodiscard]] bool has_root() const override { return has_root_; }
   std::shared_ptr<UsageMonitor> make_monitor() override { return make_worker_monitor(worker_, id_); }
 
   // On cgroup v1, a frozen sandbox outlasts its worker until the next worker thaws it.
@@ -112,6 +113,7 @@ class LocalDriver final : public SandboxDriver {
     if (!reply.descriptor) throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's channel");
     idle_bytes_ = reply.fields.at("bytes");
     has_disk_ = reply.fields.at("has_disk");
+    has_root_ = reply.fields.value("has_root", false);
     kills_file_ = reply.fields.at("kills_file");
     co_return std::move(reply.descriptor);
   }
@@ -143,6 +145,7 @@ class LocalDriver final : public SandboxDriver {
   std::string kills_file_;
   int memory_kills_ = 0;
   bool has_disk_ = false;
+  bool has_root_ = false;
   bool may_be_frozen_;
   std::optional<Task<Message>> removal_;
 };

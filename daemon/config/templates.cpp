@@ -72,15 +72,40 @@ void read_limits(ConfigTable& table, Limits& limits) {
   table.read_count("max_terminals", limits.terminals, 0, 1024);
 }
 
+// An image's WORKDIR can be anywhere. Without a writable root the work folder is a mount, for which only some places
+// are free.
+void check_work_folder(const ConfigTable& table, const Template& spec) {
+  const std::filesystem::path path(spec.work_folder);
+  if (spec.writable_root == WritableRoot::yes) {
+    if (!path.is_absolute() || path != path.lexically_normal() || (path != "/" && !path.has_filename()))
+      table.fail("work_folder", "must be an absolute path, with no . or .. or final slash");
+    return;
+  }
+  const std::string name = path.filename();
+  if (spec.work_folder != "/work" && (spec.work_folder != "/home/" + name || !is_plain_name(name) || name[0] == '.'))
+    table.fail("work_folder", "must be /work or /home/NAME, unless writable_root is true");
+}
+
+void read_root_user(ConfigTable& table, Template& spec) {
+  if (const auto is_writable = table.flag("writable_root"))
+    spec.writable_root = *is_writable ? WritableRoot::yes : WritableRoot::no;
+  const bool has_no_layer = spec.storage == Storage::memory || spec.needs_host_folders();
+  if (spec.writable_root == WritableRoot::if_possible && has_no_layer) spec.writable_root = WritableRoot::no;
+  if (spec.writable_root == WritableRoot::yes) {
+    if (spec.needs_host_folders()) table.fail("writable_root", "cannot go with root or packages");
+    if (table.has("storage") && spec.storage == Storage::memory)
+      table.fail("storage", "must be \"disk\" with writable_root");
+    spec.storage = Storage::disk;
+  }
+  spec.user = table.text("user").value_or(spec.user);
+  if (spec.user.empty()) table.fail("user", "must name a user");
+  if (spec.user != "user" && spec.writable_root != WritableRoot::yes) table.fail("user", "needs writable_root = true");
+  spec.shell = table.text("shell").value_or(spec.shell);
+  if (spec.shell.empty()) table.fail("shell", "must name a program");
+}
+
 void read_folders(ConfigTable& table, Template& spec) {
   spec.work_folder = table.text("work_folder").value_or(spec.work_folder);
-  constexpr std::string_view kHomes = "/home/";
-  const std::string_view name =
-      std::string_view(spec.work_folder).substr(std::min(kHomes.size(), spec.work_folder.size()));
-  if (spec.work_folder != "/work" &&
-      (!spec.work_folder.starts_with(kHomes) || !is_plain_name(name) || name.starts_with('.'))) {
-    table.fail("work_folder", "must be /work or /home/NAME");
-  }
   if (const auto storage = table.choice("storage", {"memory", "disk"}))
     spec.storage = storage == "disk" ? Storage::disk : Storage::memory;
   for (const auto& [key, folder] : {std::pair{"root", &spec.root}, std::pair{"packages", &spec.packages}}) {
@@ -155,7 +180,7 @@ void read_pool(ConfigTable& table, Template& spec) {
 
 void read_images(ConfigTable images, Template& spec) {
   for (const std::string_view backend : kBackendNames) {
-    const auto image = kind_of(backend).uses_images ? images.text(backend) : std::nullopt;
+    const auto image = images.text(backend);
     if (!image) continue;
     if (image->find_first_of(" \t\r\n") != std::string::npos) images.fail(backend, "must be one word");
     spec.images[std::string(backend)] = *image;
@@ -242,6 +267,8 @@ class TemplateReader {
     read_warm_up(table, spec);
     read_limits(table, spec.limits);
     read_folders(table, spec);
+    read_root_user(table, spec);
+    check_work_folder(table, spec);
     read_network(table, spec);
     read_mounts(table, spec);
     read_pool(table, spec);

@@ -21,6 +21,7 @@ struct CommandRequest {
   std::optional<TerminalSize> terminal;
   std::optional<Duration> timeout;
   std::string tag;
+  std::string user;  // Empty for the template's user.
 };
 
 // Why a command got SIGKILL. Notes hold these numbers.

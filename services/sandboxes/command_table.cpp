@@ -48,7 +48,9 @@ Task<std::shared_ptr<Command>> CommandTable::start(CommandRequest request, std::
   const std::string note = encode_note(CommandNote{request, deadline_from_now()});
   if (note.size() > kMostNoteBytes) throw Refused(RefusalCode::invalid_field, "the command's tag is too long");
   ProcessSpec wanted{
-      .argv = request.argv, .env = request.env, .command = CommandSetting{request.folder, request.terminal, note}};
+      .argv = request.argv,
+      .env = request.env,
+      .command = CommandSetting{request.folder, request.terminal, note, sandbox_.checked_user(request.user)}};
   wanted.env.insert(sandbox_.options().env.begin(), sandbox_.options().env.end());
   wanted.env.insert_or_assign("PWD", request.folder);
   if (request.terminal) wanted.env.emplace("TERM", "xterm-256color");

@@ -60,6 +60,7 @@ Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
   if (kept.ends_unseen) record_.longest_gap = with_.longest_gap;
   record_.spec = lease.lease.spec();
   if (sandbox.has_disk()) record_.spec.limits.disk_bytes = record_.spec.limits.on_disk_bytes;
+  record_.spec.writable_root = sandbox.has_root() ? WritableRoot::yes : WritableRoot::no;
   if (auto moved = sandbox.moved_folders()) {
     record_.spec.work_folder = std::move(moved->work);
     record_.payload_folder = std::move(moved->payload);

@@ -272,6 +272,20 @@ Task<> LongLivedSandbox::set_stalled(std::shared_ptr<LongLivedSandbox> self, boo
   }
 }
 
+std::shared_ptr<Files> LongLivedSandbox::files(const std::string& user) const {
+  return live_lease()->sandbox().files(checked_user(user));
+}
+
+std::string LongLivedSandbox::checked_user(const std::string& user) const {
+  if (user.size() > 100) throw Refused(RefusalCode::invalid_field, "user: has at most 100 bytes");
+  if (spec().writable_root == WritableRoot::yes) return user;
+  if (user.empty() || user == "user") return {};
+  throw Refused(RefusalCode::unsupported,
+                fmt::format("user: {} is not supported in this sandbox, which has only `user`. Other users need a "
+                            "template with writable_root, on a worker with root",
+                            user));
+}
+
 std::string LongLivedSandbox::absolute(std::string_view path) const {
   if (path.size() > kMostPathBytes || path.find('\0') != std::string_view::npos)
     throw Refused(RefusalCode::invalid_field, fmt::format("a path has at most {} bytes, and no NUL", kMostPathBytes));

@@ -121,7 +121,10 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] CommandTable& commands() { return commands_; }
   [[nodiscard]] ContextTable& contexts() { return contexts_; }
   [[nodiscard]] WatchTable& watches() { return watches_; }
-  [[nodiscard]] std::shared_ptr<Files> files() const { return live_lease()->sandbox().files(); }
+  [[nodiscard]] std::shared_ptr<Files> files(const std::string& user = {}) const;
+  // Returns the user that a client has named, as the guest takes it. Throws Refused if the sandbox has only one user,
+  // and that is another.
+  [[nodiscard]] std::string checked_user(const std::string& user) const;
 
   // A client's path as an absolute one. `~` and relative paths begin at the work folder.
   [[nodiscard]] std::string absolute(std::string_view path) const;

@@ -13,9 +13,9 @@ constexpr std::size_t kMostWatches = 32;
 
 }  // namespace
 
-Task<std::string> WatchTable::add(std::string path, bool is_recursive) {
+Task<std::string> WatchTable::add(std::string path, bool is_recursive, std::string user) {
   require_fewer(by_id_.size(), kMostWatches, "watchers");
-  const std::shared_ptr<Files> files = sandbox_.files();
+  const std::shared_ptr<Files> files = sandbox_.files(user);
   std::unique_ptr<PolledWatch> added = co_await PolledWatch::begin(*files, sandbox_.absolute(path), is_recursive);
   co_return by_id_.emplace(random_hex(16), std::move(added)).first->first;
 }

@@ -86,7 +86,7 @@ class SessionCall final : public CellListener {
   }
 
   Task<> execute() {
-    CommandRequest request{.argv = {"bash", "-c", argument("command")}, .timeout = tool_.timeout};
+    CommandRequest request{.argv = {sandbox_.spec().shell, "-c", argument("command")}, .timeout = tool_.timeout};
     const std::shared_ptr<Command> command =
         co_await sandbox_.commands().start(std::move(request), std::string(), /*keeps_input_open=*/false, cancel_);
     Command::Reader reader(command, Command::Reader::From::what_is_kept);

@@ -40,7 +40,7 @@ Task<> read_some(Sandbox& sandbox) {
 }
 
 Task<> list_folder(Sandbox& sandbox) try {
-  const std::shared_ptr<Files> files = sandbox.files();
+  const std::shared_ptr<Files> files = sandbox.files({});
   const std::unique_ptr<Listing> listing = files->list(".", 1, std::stop_token());
   for (bool has_more = true; has_more;) {
     const std::vector<FileEntry> entries = co_await listing->next_entries();

@@ -15,6 +15,7 @@
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/trust_store.hpp"
+#include "worker/bases/network_files.hpp"
 
 namespace sandfleet {
 namespace {
@@ -154,10 +155,11 @@ void add_devices(Options& options) {
 }
 
 std::map<std::string, std::string> identity_files(const Template& spec) {
-  return {{"/etc/passwd", fmt::format("user:x:{0}:{0}::{1}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-                                      layout::kUserId, home_of(spec))},
-          {"/etc/group", fmt::format("user:x:{}:\nnogroup:x:65534:\n", layout::kUserId)},
-          {"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"}};
+  std::map<std::string, std::string> files = network_files(spec);
+  files["/etc/passwd"] = fmt::format("user:x:{0}:{0}::{1}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+                                     layout::kUserId, home_of(spec));
+  files["/etc/group"] = fmt::format("user:x:{}:\nnogroup:x:65534:\n", layout::kUserId);
+  return files;
 }
 
 void cover_identity_files(Options& options, const Template& spec, const std::string& root) {
@@ -172,7 +174,6 @@ void cover_identity_files(Options& options, const Template& spec, const std::str
 void add_etc(Options& options, const Template& spec) {
   options.add({"--dir", "/etc", "--symlink", "../usr/lib/os-release", "/etc/os-release"});
   for (const auto& [path, text] : identity_files(spec)) options.add_file(path, text);
-  options.add_file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
   for (const char* file :
        {"/etc/ld.so.cache", "/etc/matplotlibrc", "/etc/mime.types", "/etc/protocols", "/etc/services"}) {
     if (fs::exists(file)) options.add_file(file, read_file(file));
@@ -188,7 +189,7 @@ void add_etc(Options& options, const Template& spec) {
 
 void add_guest(Options& options, const BaseIdentity& identity) {
   options.add({"--dir", "/sandfleet"});
-  options.add_file(layout::kSandboxFilter, local_sandbox_filter(identity.has_own_inotify));
+  options.add_file(layout::kSandboxFilter, local_sandbox_filter(SystemCalls::run, identity.has_own_inotify));
   for (const auto& [path, bytes, is_executable] : guest_payload())
     options.add_file(path, bytes, is_executable ? "0555" : "0444");
 }

@@ -50,7 +50,7 @@ namespace sandfleet::protocol {
 
 // The version covers the guests' frames too, as a worker brings its own guest. It rises with each addition. A daemon
 // drives any worker from kOldestVersion up to its own, and asks an older worker only what that one knows.
-inline constexpr int kVersion = 1;
+inline constexpr int kVersion = 2;
 inline constexpr int kOldestVersion = 1;
 
 // In the data folder.

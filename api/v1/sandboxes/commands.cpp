@@ -137,7 +137,8 @@ CommandRequest request_in(const Call& call, Fields& fields) {
   require(fields.has("command") != fields.has("argv"), "command", "give either this or argv");
   CommandRequest request{
       .argv = fields.list("argv"), .env = fields.environment("env"), .folder = fields.text("cwd").value_or("")};
-  if (const auto script = fields.text("command")) request.argv = {"bash", "-c", *script};
+  if (const auto script = fields.text("command")) request.argv = {call.sandbox->spec().shell, "-c", *script};
+  request.user = fields.text("user").value_or("");
   if (fields.has("terminal")) request.terminal = size_in(fields.object("terminal"));
   request.timeout = checked_timeout(call, fields.seconds("timeout_s"));
   return request;

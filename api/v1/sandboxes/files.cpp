@@ -33,61 +33,76 @@ Json entry_json(const FileEntry& entry) {
           {"link_target", S_ISLNK(entry.mode) ? Json(entry.link_target) : Json()}};
 }
 
-std::string only_path_in(const Call& call) {
-  Query query(call.exchange.query());
-  const std::string path = query.required("path");
-  query.refuse_the_rest();
-  return call.sandbox->absolute(path);
+// The file that a request's query names, and the way to that file as the query's user.
+struct NamedFile {
+  std::string path;
+  std::shared_ptr<Files> files;
+};
+
+std::shared_ptr<Files> files_for(const Call& call, const std::optional<std::string>& user) {
+  return call.sandbox->files(user.value_or(""));
 }
 
-Task<HttpResponse> carry_out(Call& call, FileRequest request) {
+NamedFile only_file_in(const Call& call) {
+  Query query(call.exchange.query());
+  NamedFile file{call.sandbox->absolute(query.required("path")), files_for(call, query.text("user"))};
+  query.refuse_the_rest();
+  return file;
+}
+
+Task<HttpResponse> carry_out(Call& call, std::shared_ptr<Files> files, FileRequest request) {
   const FileOperation operation = request.operation;
-  const std::shared_ptr<Files> files = call.sandbox->files();
   const FileEntry entry = co_await files->carry_out(std::move(request), call.exchange.cancellation());
   if (operation == FileOperation::remove) co_return no_content();
   co_return json_reply(entry_json(entry));
 }
 
 Task<HttpResponse> get_file(Call& call) {
-  const std::shared_ptr<Files> files = call.sandbox->files();
-  co_return co_await send_file(call.exchange, *files, only_path_in(call));
+  const NamedFile file = only_file_in(call);
+  co_return co_await send_file(call.exchange, *file.files, file.path);
 }
 
-Task<HttpResponse> get_entry(Call& call) { return carry_out(call, {FileOperation::stat, only_path_in(call)}); }
+Task<HttpResponse> get_entry(Call& call) {
+  const NamedFile file = only_file_in(call);
+  return carry_out(call, file.files, {FileOperation::stat, file.path});
+}
 
 Task<HttpResponse> put_file(Call& call) {
-  const std::shared_ptr<Files> files = call.sandbox->files();
+  const NamedFile file = only_file_in(call);
   const CallReservation reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
-  co_await receive_file(call.exchange, *files, only_path_in(call));
+  co_await receive_file(call.exchange, *file.files, file.path);
   co_return co_await get_entry(call);
 }
 
 Task<HttpResponse> remove_path(Call& call) {
-  return carry_out(call, {FileOperation::remove, call.sandbox->removable(only_path_in(call))});
+  const NamedFile file = only_file_in(call);
+  return carry_out(call, file.files, {FileOperation::remove, call.sandbox->removable(file.path)});
 }
 
 Task<HttpResponse> list_files(Call& call) {
   Query query(call.exchange.query());
   std::string path = call.sandbox->absolute(query.text("path").value_or(""));
   const auto depth = static_cast<int>(query.integer("depth", 1, 100).value_or(1));
+  const std::shared_ptr<Files> files = files_for(call, query.text("user"));
   query.refuse_the_rest();
-  const std::shared_ptr<Files> files = call.sandbox->files();
   co_return co_await send_listing(call.exchange, *files, std::move(path), depth, entry_json);
 }
 
 Task<HttpResponse> make_folder(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
   FileRequest request{FileOperation::make_folder, call.sandbox->absolute(fields.required("path"))};
+  const std::shared_ptr<Files> files = files_for(call, fields.text("user"));
   fields.refuse_the_rest();
-  co_return co_await carry_out(call, std::move(request));
+  co_return co_await carry_out(call, files, std::move(request));
 }
 
 Task<HttpResponse> move_path(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
   FileRequest request{FileOperation::move, call.sandbox->absolute(fields.required("from")),
                       call.sandbox->absolute(fields.required("to"))};
+  const std::shared_ptr<Files> files = files_for(call, fields.text("user"));
   fields.refuse_the_rest();
-  co_return co_await carry_out(call, std::move(request));
+  co_return co_await carry_out(call, files, std::move(request));
 }
 
 std::string change_events(const std::vector<FileEvent>& events) {
@@ -103,8 +118,9 @@ Task<HttpResponse> watch(Call& call) {
   Query query(call.exchange.query());
   const std::string path = call.sandbox->absolute(query.text("path").value_or(""));
   const bool is_recursive = query.flag("recursive");
+  const std::shared_ptr<Files> files = files_for(call, query.text("user"));
   query.refuse_the_rest();
-  const std::unique_ptr<Watch> changes = call.sandbox->files()->watch(path, is_recursive, call.exchange.cancellation());
+  const std::unique_ptr<Watch> changes = files->watch(path, is_recursive, call.exchange.cancellation());
   co_await changes->next_events();
   call.exchange.mark_endless();
   begin_events(call);

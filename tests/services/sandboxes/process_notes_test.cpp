@@ -49,7 +49,7 @@ RC_GTEST_PROP(ProcessNotes, OfCommandsComeBackAsTheyWere, ()) {
   const CommandNote note = draw_command_note();
   const auto read = std::get<CommandNote>(decode_note(encode_note(note)));
   const auto fields_of = [](const CommandNote& each) {
-    const auto& [argv, env, folder, terminal, timeout, tag] = each.request;
+    const auto& [argv, env, folder, terminal, timeout, tag, only_for_the_start] = each.request;
     const TerminalSize size = terminal.value_or(TerminalSize{-1, -1});
     return std::tuple(argv, env, folder, size.columns, size.rows, timeout, tag, each.deadline, each.kill_cause);
   };
