@@ -22,6 +22,7 @@ struct SpawnRequest {
   std::int32_t mounts = 0;        // How many SpawnMount messages wait on the sandbox's channel.
   std::int32_t has_disk = 0;      // Whether one of those is the work folder.
   std::int32_t has_listener = 0;  // Whether the sandbox's seccomp filter needs a listener.
+  std::int32_t has_network = 0;   // Whether the template allows any connection.
 };
 
 // One mount for a new sandbox. The message carries the detached mount, and the path of its target follows.

@@ -70,7 +70,8 @@ Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, const Bu
                        .terminals = limits.terminals,
                        .own_uid = sandbox.uid ? sandbox.uid->in_base : 0,
                        .has_disk = disk.empty() ? 0 : 1,
-                       .has_listener = base.identity().has_own_inotify ? 1 : 0};
+                       .has_listener = base.identity().has_own_inotify ? 1 : 0,
+                       .has_network = base.spec().network.empty() ? 0 : 1};
   std::vector<UniqueFd> cgroup_files;
   std::function<void()> job = [&] {
     cgroup_files = create_sandbox_cgroup(base, cgroup);
