@@ -1,5 +1,5 @@
 sandfleet_library(frames SOURCES frame.cpp)
-sandfleet_library(accounts SOURCES accounts.cpp)
+sandfleet_library(root_user SOURCES accounts.cpp switch_root.cpp)
 sandfleet_library(sealed_message SOURCES sealed_message.cpp sealed_stream.cpp PRIVATE Boost::headers ${STATIC_SODIUM})
 
 # The targets below run inside sandboxes, and are embedded in the daemon's binary. Every sandbox maps one or two of
@@ -9,7 +9,7 @@ function(sandfleet_guest_options target)
   target_link_options(${target} PRIVATE -s LINKER:--gc-sections,--as-needed,-z,now)
 endfunction()
 
-set(spawner spawn_loop.cpp spawn_network.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
+set(spawner spawn_loop.cpp spawn_network.cpp spawn_root_user.cpp switch_root.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
 
 add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_stream.cpp file_streams.cpp
                                         file_system.cpp frame.cpp guest_channel.cpp process_stream.cpp supervise.cpp

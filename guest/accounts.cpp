@@ -49,23 +49,23 @@ const Entry* find_entry(const std::vector<Entry>& entries, std::string_view name
   return found == entries.end() ? nullptr : &*found;
 }
 
-std::optional<Account> find_user(std::string_view name_or_id, std::string_view passwd) {
+std::optional<UserAccount> find_user(std::string_view name_or_id, std::string_view passwd) {
   const std::vector<Entry> users = entries_in(passwd, 6);
   if (const Entry* entry = find_entry(users, name_or_id)) {
     const std::optional<gid_t> gid = parse_id((*entry)[3]);
     if (!gid) return std::nullopt;
-    return Account{std::string((*entry)[0]), id_of(*entry), *gid, {}, std::string((*entry)[5])};
+    return UserAccount{std::string((*entry)[0]), id_of(*entry), *gid, {}, std::string((*entry)[5])};
   }
-  if (name_or_id == "root") return Account{.name = "root", .home = "/root"};
+  if (name_or_id == "root") return UserAccount{.name = "root", .home = "/root"};
   const std::optional<uid_t> uid = parse_id(name_or_id);
-  return uid ? std::optional(Account{.uid = *uid}) : std::nullopt;
+  return uid ? std::optional(UserAccount{.uid = *uid}) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Account> find_account(std::string_view user, std::string_view passwd, std::string_view group) {
+std::optional<UserAccount> find_account(std::string_view user, std::string_view passwd, std::string_view group) {
   const std::size_t colon = user.find(':');
-  std::optional<Account> account = find_user(user.substr(0, colon), passwd);
+  std::optional<UserAccount> account = find_user(user.substr(0, colon), passwd);
   if (!account) return std::nullopt;
   const std::vector<Entry> groups = entries_in(group, 4);
   if (colon != std::string_view::npos) {

@@ -12,7 +12,7 @@
 namespace sandfleet {
 namespace {
 
-std::optional<Account> look_up_account(std::string_view user) {
+std::optional<UserAccount> look_up_account(std::string_view user) {
   return find_account(user, read_account_file("/etc/passwd"), read_account_file("/etc/group"));
 }
 
@@ -33,24 +33,24 @@ void take_ids(uid_t uid, gid_t gid, const std::vector<gid_t>& groups) {
 }  // namespace
 
 // A program may have taken the user out of /etc/passwd, after which a sandbox must still answer.
-const std::optional<Account>& usual_account() {
-  static std::optional<Account> account;
+const std::optional<UserAccount>& usual_account() {
+  static std::optional<UserAccount> account;
   if (usual_user().empty()) return account;
   if (auto found = look_up_account(usual_user())) account = std::move(found);
-  if (!account) account = Account{.uid = layout::kUserId, .gid = layout::kUserId};
+  if (!account) account = UserAccount{.uid = layout::kUserId, .gid = layout::kUserId};
   return account;
 }
 
-std::optional<Account> read_account(PayloadReader& payload) {
+std::optional<UserAccount> read_account(PayloadReader& payload) {
   const std::string user = payload.is_done() ? "" : payload.text();
   if (user.empty() || user == usual_user()) return usual_account();
-  std::optional<Account> account = usual_user().empty() ? std::nullopt : look_up_account(user);
+  std::optional<UserAccount> account = usual_user().empty() ? std::nullopt : look_up_account(user);
   if (!account) throw std::system_error(EUSERS, std::generic_category(), "user");
   return account;
 }
 
-void add_account_variables(const std::optional<Account>& account, std::vector<std::string>& variables) {
-  if (!account || account->uid == usual_account().value_or(Account()).uid) return;
+void add_account_variables(const std::optional<UserAccount>& account, std::vector<std::string>& variables) {
+  if (!account || account->uid == usual_account().value_or(UserAccount()).uid) return;
   for (const std::string& entry : {"HOME=" + account->home, "USER=" + account->name, "LOGNAME=" + account->name}) {
     const std::string_view prefix = std::string_view(entry).substr(0, entry.find('=') + 1);
     if (std::ranges::none_of(variables, [prefix](const std::string& given) { return given.starts_with(prefix); }))
@@ -58,7 +58,7 @@ void add_account_variables(const std::optional<Account>& account, std::vector<st
   }
 }
 
-ActingAs::ActingAs(const std::optional<Account>& account) : has_changed_ids_(account.has_value()) {
+ActingAs::ActingAs(const std::optional<UserAccount>& account) : has_changed_ids_(account.has_value()) {
   if (account) take_ids(account->uid, account->gid, account->groups);
 }
 

@@ -12,19 +12,19 @@
 namespace sandfleet {
 
 // The account of the template's user. Nothing if the sandbox has no root user.
-[[nodiscard]] const std::optional<Account>& usual_account();
+[[nodiscard]] const std::optional<UserAccount>& usual_account();
 
 // Reads the optional last field of a request, which names its user. Throws std::system_error with EUSERS if the
 // sandbox has no such user.
-[[nodiscard]] std::optional<Account> read_account(PayloadReader& payload);
+[[nodiscard]] std::optional<UserAccount> read_account(PayloadReader& payload);
 
 // Adds HOME, USER and LOGNAME to NAME=value entries that lack them, unless the account is the usual one.
-void add_account_variables(const std::optional<Account>& account, std::vector<std::string>& variables);
+void add_account_variables(const std::optional<UserAccount>& account, std::vector<std::string>& variables);
 
 // While an object exists, the supervisor has only the account's rights, and a program that it starts has them for good.
 class ActingAs {
  public:
-  explicit ActingAs(const std::optional<Account>& account);
+  explicit ActingAs(const std::optional<UserAccount>& account);
   ActingAs(const ActingAs&) = delete;
   ActingAs& operator=(const ActingAs&) = delete;
   ~ActingAs();

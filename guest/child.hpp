@@ -32,8 +32,8 @@ struct Launch {
   std::vector<std::string> argv;
   std::vector<std::string> variables;  // NAME=value entries, which override the supervisor's environment.
   bool is_standby = false;
-  std::string folder;              // Empty for the work folder.
-  std::optional<Account> account;  // Nothing if the sandbox has no root user.
+  std::string folder;                  // Empty for the work folder.
+  std::optional<UserAccount> account;  // Nothing if the sandbox has no root user.
 };
 
 // A pseudo-terminal: its master end, and the path of the end that the child opens.

@@ -85,7 +85,7 @@ class WriteStream final : public FileStream {
     }
   }
 
-  std::optional<Account> account_;
+  std::optional<UserAccount> account_;
   std::optional<UploadDraft> draft_;
   ReceiveWindow window_;
 };

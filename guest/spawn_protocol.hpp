@@ -19,10 +19,18 @@ struct SpawnRequest {
   std::int32_t is_cgroup_v2 = 0;
   std::int32_t terminals = 0;
   std::uint32_t own_uid = 0;      // The sandbox's uid in the base's user namespace, or 0 if it shares the base's.
-  std::int32_t mounts = 0;        // How many SpawnMount messages wait on the sandbox's channel.
+  std::int32_t mounts = 0;        // How many SpawnMount messages for mounts wait on the sandbox's channel.
   std::int32_t has_disk = 0;      // Whether one of those is the work folder.
   std::int32_t has_listener = 0;  // Whether the sandbox's seccomp filter needs a listener.
   std::int32_t has_network = 0;   // Whether the template allows any connection.
+
+  // For a sandbox with a root user. Its user namespace and its root then come first among the SpawnMount messages.
+  std::int32_t has_root = 0;
+  std::int32_t is_builder = 0;
+  std::uint32_t uid = 0;  // This and the groups are the template's user's.
+  std::uint32_t gid = 0;
+  std::uint32_t group_count = 0;
+  std::array<std::uint32_t, 64> groups{};
 };
 
 // One mount for a new sandbox. The message carries the detached mount, and the path of its target follows.

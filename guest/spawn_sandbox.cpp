@@ -18,7 +18,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <span>
@@ -26,7 +25,9 @@
 
 #include "guest/layout.hpp"
 #include "guest/spawn_network.hpp"
+#include "guest/spawn_root_user.hpp"
 #include "guest/spawn_step.hpp"
+#include "guest/switch_root.hpp"
 
 namespace sandfleet {
 namespace {
@@ -110,40 +111,44 @@ void mount_terminals(int count) {
 }
 
 void attach_next_mount() {
-  SpawnMount header;
-  PassedDescriptors mount;
-  std::array<char, PATH_MAX> target{};
-  must(receive_with_descriptors(layout::kParentFd, std::as_writable_bytes(std::span(&header, 1)), mount, MSG_DONTWAIT),
-       "receiving a mount");
-  must(::recv(layout::kParentFd, target.data(), std::min<std::size_t>(header.target_size, target.size() - 1),
-              MSG_DONTWAIT),
-       "receiving a mount");
-  must(::move_mount(mount[0].get(), "", AT_FDCWD, target.data(), MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS),
-       target.data());
+  Path target{};
+  const UniqueFd mount = receive_mount(target);
+  must(attach_mount(mount.get(), target.data()), target.data());
 }
 
-void mount_file_systems(const SpawnRequest& request) {
-  std::array<char, 128> work_folder{};  // The base's current folder is the work folder.
-  must(::getcwd(work_folder.data(), work_folder.size()) == nullptr ? -1 : 0, "getcwd");
-  std::array<char, 96> options{};
-  std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
-                request.files);
-  // One tmpfs, bound three times: creating and destroying a file system costs far more than a bind mount.
-  must(::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
+// One tmpfs, bound three times: creating and destroying a file system costs far more than a bind mount.
+void mount_scratch_folders(const SpawnRequest& request, const char* work_folder, const char* options) {
+  must(::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options), "mounting a tmpfs");
   const struct {
     const char* source;
     const char* target;
     mode_t mode;
-  } folders[] = {{"/tmp/work", work_folder.data(), 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
+  } folders[] = {{"/tmp/work", work_folder, 0755}, {"/tmp/shm", "/dev/shm", 01777}, {"/tmp/tmp", "/tmp", 01777}};
   ::umask(0);
   for (const auto& [source, target, mode] : std::span(folders).subspan(request.has_disk != 0 ? 1 : 0)) {
     must(::mkdir(source, mode), source);
     must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
   }
   ::umask(022);
-  for (int count = 0; count < request.mounts; ++count) attach_next_mount();
+}
+
+void mount_file_systems(const SpawnRequest& request) {
+  Path work_folder{};  // The base's current folder is the work folder.
+  must(::getcwd(work_folder.data(), work_folder.size()) == nullptr ? -1 : 0, "getcwd");
+  std::array<char, 96> options{};
+  std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
+                request.files);
   if (request.terminals > 0) mount_terminals(request.terminals);
-  must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=2"), "mounting /proc");
+  // Where there are several users, each sees the others' processes, as on any machine.
+  must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, request.has_root != 0 ? "" : "hidepid=2"),
+       "mounting /proc");
+  if (request.has_root != 0) {
+    must(::mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
+    enter_writable_root();
+  } else {
+    mount_scratch_folders(request, work_folder.data(), options.data());
+  }
+  for (int count = 0; count < request.mounts; ++count) attach_next_mount();
   must(::chdir(work_folder.data()), "entering the working folder");
 }
 
@@ -186,7 +191,7 @@ int load_sandbox_filter(const Job& job) {
 }
 
 // Returns true in the forked copy. The descriptors from 4 are free, so the new ones get the numbers in layout.hpp.
-bool fork_standby() {
+bool fork_standby(const SpawnRequest& request) {
   std::array<int, 2> input{};
   std::array<int, 2> output{};
   std::array<int, 2> error{};
@@ -201,7 +206,7 @@ bool fork_standby() {
   const bool is_wired = ::dup2(input[0], STDIN_FILENO) >= 0 && ::dup2(output[1], STDOUT_FILENO) >= 0 &&
                         ::dup2(error[1], STDERR_FILENO) >= 0 && ::dup2(control[1], layout::kParentFd) >= 0 &&
                         ::close_range(layout::kParentFd + 1, ~0U, 0) >= 0 && ::setsid() >= 0;
-  if (!is_wired) ::_exit(1);
+  if (!is_wired || (request.has_root != 0 && !become_usual_user(request))) ::_exit(1);
   return true;
 }
 
@@ -209,16 +214,19 @@ bool fork_standby() {
 [[gnu::noinline]] void become_sandbox(const Job& job) {
   if (::dup2(job.channel, layout::kParentFd) < 0) ::_exit(1);
   join_cgroups(job);
+  const bool has_root = job.request.has_root != 0;
+  if (has_root) become_init_of_given_namespace();
   leave_base_behind();
-  map_user(job.request.own_uid);
+  if (!has_root) map_user(job.request.own_uid);
   enter_namespaces();
   raise_oom_score(job.recipe.oom_score_adj);
   mount_file_systems(job.request);
   set_up_network(job.request);
   limit_resources(job.request);
-  drop_privileges();
+  if (!has_root) drop_privileges();
   const int listener = load_sandbox_filter(job);
-  if (job.recipe.fork_caller && fork_standby()) return;
+  if (has_root) limit_capabilities(job.request);  // Only now: without no_new_privs, a filter takes CAP_SYS_ADMIN.
+  if (job.recipe.fork_caller && fork_standby(job.request)) return;
 
   const int self = static_cast<int>(must(::syscall(SYS_pidfd_open, ::getpid(), 0), "pidfd_open"));
   const std::array passed{self, listener};
@@ -252,7 +260,8 @@ bool fork_standby() {
 
 Side spawn_sandbox(const SandboxRecipe& recipe, const SpawnRequest& request, const PassedDescriptors& descriptors) {
   const Job job{recipe, request, descriptors[0].get(), std::span(descriptors).subspan(1)};
-  clone_args args{.flags = CLONE_VM | CLONE_VFORK | CLONE_NEWUSER | CLONE_NEWPID, .exit_signal = SIGCHLD};
+  clone_args args{.flags = CLONE_VM | CLONE_VFORK, .exit_signal = SIGCHLD};
+  if (request.has_root == 0) args.flags |= CLONE_NEWUSER | CLONE_NEWPID;
   if (request.is_cgroup_v2 != 0) {
     args.flags |= CLONE_INTO_CGROUP;
     args.cgroup = job.cgroups[0].get();

@@ -11,8 +11,10 @@ sandfleet_library(machine
           bases/host_ids.cpp bases/idmapped_mounts.cpp bases/inotify_server.cpp bases/launch.cpp bases/spare_uids.cpp
           bases/network_files.cpp bases/template_folders.cpp bases/user_namespace.cpp cgroups/cgroup.cpp cgroups/cgroup_host.cpp
           cgroups/cgroup_monitor.cpp cgroups/cgroup_tree.cpp host_advice.cpp machine.cpp
-  PUBLIC sandfleet_backends sandfleet_os
-  PRIVATE sandfleet_channel spdlog::spdlog)
+          bases/enclosure.cpp bases/own_files.cpp roots/host_system.cpp roots/overlay.cpp roots/package_files.cpp
+          roots/template_root.cpp
+  PUBLIC sandfleet_backends sandfleet_disks sandfleet_images sandfleet_os
+  PRIVATE OpenSSL::Crypto sandfleet_channel sandfleet_root_user spdlog::spdlog)
 
 sandfleet_library(worker
   SOURCES holdings.cpp hosted_sandbox.cpp saved_sandboxes.cpp session.cpp unsaved_files.cpp usage_journal.cpp worker.cpp

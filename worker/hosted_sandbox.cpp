@@ -49,15 +49,14 @@ Task<UniqueFd> HostedSandbox::start() {
 
 Task<> HostedSandbox::build() {
   const Template& spec = base_->spec();
-  DiskStore* disks = spec.storage == Storage::memory ? nullptr : saved_.disks();
+  DiskStore* disks = spec.storage == Storage::memory && !base_->identity().has_root() ? nullptr : saved_.disks();
   if (disks == nullptr && spec.storage == Storage::disk) throw std::runtime_error(saved_.why_no_disks());
   if (disks != nullptr) {
     if (auto shortage = disks->shortage(DiskUse::placeholder)) throw DiskShortage(*shortage);
     std::function<void()> job = [&] { disk_ = disks->create(spec.limits.on_disk_bytes, spec.limits.files); };
     co_await machine_.slow_threads.run(std::move(job));
   }
-  std::string disk = disk_ ? disk_->path() : std::string();
-  co_await build_sandbox(machine_, *base_, cgroup_, std::move(disk), built_, removal_.get_token());
+  co_await build_sandbox(machine_, *base_, cgroup_, disk_.get(), built_, removal_.get_token());
   init_.assign(built_.init.release());
 }
 
@@ -92,7 +91,7 @@ void HostedSandbox::attach_files(const std::string& name, bool restores) {
   const bool is_on_disk = saved_.disks() != nullptr && saved_.disks()->is_kept(name);
   if (restores && (is_on_disk || !SavedSandboxes::has_archive(name))) {
     std::unique_ptr<Disk> saved = saved_.open_disk(name);
-    replace_work_folder(machine_, built_, init_.native_handle(), base_->spec(), saved->path());
+    replace_disk(machine_, built_, init_.native_handle(), base_->spec(), *saved);
     disk_ = std::move(saved);
     std::filesystem::remove(SavedSandboxes::archive_of(name));
     return;
@@ -105,7 +104,7 @@ void HostedSandbox::attach_files(const std::string& name, bool restores) {
     return;
   }
   // The template has gained a disk since the files were saved. The archive goes only once the disk has them for good.
-  if (restores) checked(::syncfs(open_file(disk_->path(), O_RDONLY).get()), "syncing the restored files");
+  if (restores) checked(::syncfs(open_file(disk_->top(), O_RDONLY).get()), "syncing the restored files");
   disk_->keep_as(name);
   if (restores) std::filesystem::remove(SavedSandboxes::archive_of(name));
 }
@@ -202,6 +201,7 @@ Task<> HostedSandbox::put_files_away() {
   std::function<void()> release = [this] {
     folder_.reset();
     disk_.reset();
+    built_.root.reset();
   };
   co_await run_exclusively(std::move(release));
 }

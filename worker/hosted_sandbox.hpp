@@ -27,6 +27,7 @@ class HostedSandbox {
   HostedSandbox(Machine& machine, SavedSandboxes& saved, std::shared_ptr<Base> base, SandboxId id);
 
   [[nodiscard]] bool has_disk() const { return disk_ != nullptr; }
+  [[nodiscard]] bool has_root() const { return base_->identity().has_root(); }
   [[nodiscard]] std::int64_t idle_bytes() const { return idle_bytes_; }
   // The name of its saved files. Empty unless the sandbox is kept.
   [[nodiscard]] const std::string& name() const { return name_; }

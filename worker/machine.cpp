@@ -2,17 +2,40 @@
 
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+
+#include <cstring>
 
 #include "worker/bases/inotify_server.hpp"
 
 namespace sandfleet {
+namespace {
 
-Machine::Machine(Executor event_loop, Clock& time_source, const WorkerSettings& settings, HostUser sandbox_user)
+std::string find_obstacle_to_root_user(const Machine& machine) {
+  if (::geteuid() != 0) return "the worker is not root";
+  if (machine.disks == nullptr) return "the worker can have no disks";
+  if (!machine.spare_uids.why_none().empty()) return machine.spare_uids.why_none();
+  if (::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 0) return "the worker runs with no_new_privs, under which sudo fails";
+  utsname system{};
+  ::uname(&system);
+  if (::strverscmp(system.release, "5.19") < 0) return "Linux before 5.19 has no overlay of idmapped mounts";
+  if (!UniqueFd(::fsopen("overlay", FSOPEN_CLOEXEC))) return "the kernel has no overlayfs";
+  return {};
+}
+
+}  // namespace
+
+Machine::Machine(Executor event_loop, Clock& time_source, const WorkerSettings& settings, HostUser sandbox_user,
+                 DiskStore* store)
     : executor(std::move(event_loop)),
       clock(time_source),
       user(sandbox_user),
+      disks(store),
       cgroups(settings.memory_bytes, settings.processes, user.uid),
-      why_inotify_is_shared(probe_inotify_server()) {
+      why_inotify_is_shared(probe_inotify_server()),
+      why_no_root_user(find_obstacle_to_root_user(*this)) {
   for (const std::string& lack : lacks()) spdlog::warn("{}", lack);
 }
 

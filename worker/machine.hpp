@@ -10,6 +10,7 @@
 #include "worker/bases/idmapped_mounts.hpp"
 #include "worker/bases/spare_uids.hpp"
 #include "worker/cgroups/cgroup_tree.hpp"
+#include "worker/disks/disk_store.hpp"
 #include "worker/protocol/settings.hpp"
 
 namespace sandfleet {
@@ -17,7 +18,8 @@ namespace sandfleet {
 // The state that a worker's bases, sandboxes and monitors share. The worker makes it for its first daemon, and keeps
 // it to its end.
 struct Machine {
-  Machine(Executor event_loop, Clock& time_source, const WorkerSettings& settings, HostUser sandbox_user);
+  Machine(Executor event_loop, Clock& time_source, const WorkerSettings& settings, HostUser sandbox_user,
+          DiskStore* store);
 
   // What the sandboxes lack on this host, each as a sentence with its remedy.
   [[nodiscard]] std::vector<std::string> lacks() const;
@@ -28,10 +30,12 @@ struct Machine {
   Clock& clock;
   HostUser user;                    // Who new bases run as, and who their sandboxes are in a template's mounts.
   std::optional<DaemonIds> daemon;  // Set while the daemon has fewer rights than the worker.
+  DiskStore* disks;                 // Null if the worker can have none.
   CgroupTree cgroups;
   SpareUids spare_uids;
   IdmappedMounts mounts;
   std::string why_inotify_is_shared;  // Empty if a sandbox with its own uid has its own inotify quota too.
+  std::string why_no_root_user;       // Empty if sandboxes can have a writable root, at least on an image.
   // Cgroup calls queue on one kernel lock, so more threads would not help. A base dies with the thread that launched
   // it, so these threads must last as long as the worker.
   ThreadPool threads{2};

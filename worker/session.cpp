@@ -172,7 +172,7 @@ class Session : public std::enable_shared_from_this<Session> {
     holdings_.longest_gap = settings.longest_gap;
     const HostUser user = sandbox_user(settings);
     std::optional<Machine>& machine = holdings_.machine;
-    if (!machine) machine.emplace(holdings_.executor, holdings_.clock, settings, user);
+    if (!machine) machine.emplace(holdings_.executor, holdings_.clock, settings, user, holdings_.saved.disks());
     machine->user = user;
     machine->daemon = lesser_daemon();
     try {
@@ -183,12 +183,13 @@ class Session : public std::enable_shared_from_this<Session> {
     Message reply = reply_with("cgroup", machine->cgroups.name());
     reply.fields["user"] = user.uid;
     reply.fields["why_no_disks"] = holdings_.saved.why_no_disks();
+    reply.fields["why_no_root_user"] = machine->why_no_root_user;
     Json& lacks = reply.fields["lacks"] = machine->lacks();
     if (holdings_.saved.disks() == nullptr) {
       lacks.push_back(
           fmt::format("workspaces have no disks, as {}. Their files are in memory, count towards memory_mib, and are "
                       "saved only on a pause or a stop. With root, each has a disk of its own that outlasts a crash "
-                      "or a power cut",
+                      "or a power cut, a writable root, and sudo",
                       holdings_.saved.why_no_disks()));
     }
     co_return reply;
@@ -261,6 +262,7 @@ class Session : public std::enable_shared_from_this<Session> {
   [[nodiscard]] static Message reply_with_channel(const HostedSandbox& sandbox, UniqueFd channel) {
     Message reply = reply_with("bytes", sandbox.idle_bytes(), std::move(channel));
     reply.fields["has_disk"] = sandbox.has_disk();
+    reply.fields["has_root"] = sandbox.has_root();
     reply.fields["kills_file"] = sandbox.memory_kills_file();
     return reply;
   }

@@ -42,6 +42,8 @@ class LocalBackend final : public Backend, public BaseMaker, private SavedFiles 
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const override {
     const WorkerAbilities& abilities = worker_.abilities();
     if (abilities.failure) return abilities.failure;
+    if ((spec.writable_root == WritableRoot::yes || !spec.image().empty()) && !abilities.why_no_root_user.empty())
+      return fmt::format("an image or a writable root cannot be had, as {}", abilities.why_no_root_user);
     if (spec.storage == Storage::disk && !abilities.why_no_disks.empty()) {
       return fmt::format(
           R"(storage = "disk" cannot be had, as {}. Run `sandfleet worker` as root on this data folder before the )"

@@ -115,7 +115,10 @@ Task<> WorkerLink::prepare(Greeted worker) {
   Task<Message> preparing = worker.connection->call(worker_request("prepare", {{"settings", settings}}));
   try {
     const nlohmann::json reply = (co_await std::move(preparing)).fields;
-    abilities_ = {.why_no_disks = reply.at("why_no_disks"), .lacks = reply.at("lacks")};
+    abilities_ = {
+        .why_no_disks = reply.at("why_no_disks"),
+        .why_no_root_user = reply.value("why_no_root_user", "the worker is of an older version, and must be restarted"),
+        .lacks = reply.at("lacks")};
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", reply.value("user", uid_t{0}),
                  options_.settings.memory_bytes / kMiB, reply.value("cgroup", ""));
   } catch (const WorkerError& error) {

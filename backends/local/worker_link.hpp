@@ -33,6 +33,7 @@ struct WorkerInventory {
 struct WorkerAbilities {
   std::optional<std::string> failure;  // Why it can make no sandbox at all.
   std::string why_no_disks;            // Empty if it has disks.
+  std::string why_no_root_user;        // Empty if it can give writable roots and images.
   std::vector<std::string> lacks;      // What else its sandboxes lack, each with the remedy.
 };
 

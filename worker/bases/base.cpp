@@ -45,6 +45,9 @@ struct Base::State {
     self->changed.notify();
     self->deadline.reset();
     co_await self->remove_cgroup();
+    std::shared_ptr<const TemplateRoot> root = std::move(self->identity.root);
+    std::function<void()> unmount = [&root] { root.reset(); };
+    if (root) co_await self->machine.slow_threads.run(std::move(unmount));
     self->events.gone();
   }
 
@@ -66,15 +69,16 @@ struct Base::State {
     // its streams.
     Pipe printed_pipe = make_pipe();
     SocketPair sockets = make_socket_pair(SOCK_SEQPACKET);
+    std::function<void()> settle = [&] { settle_identity(identity, machine, spec); };
+    co_await machine.slow_threads.run(std::move(settle));
     std::function<void()> job = [&] {
-      settle_identity(identity, machine, spec);
       cgroup.create();
       LaunchSpec launch_spec{.cgroup_files = cgroup.open_member_files(), .user = identity.user};
       launch_spec.descriptors.push_back(make_pipe().read);
       launch_spec.descriptors.emplace_back(checked(::fcntl(printed_pipe.write.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
       launch_spec.descriptors.push_back(std::move(printed_pipe.write));
       launch_spec.descriptors.push_back(std::move(sockets.theirs));
-      add_base_command(launch_spec, spec, identity);
+      add_base_command(launch_spec, spec, identity, machine.mounts);
       pidfd = launch(std::move(launch_spec));
     };
     co_await machine.threads.run(std::move(job));

@@ -11,7 +11,7 @@
 
 namespace sandfleet {
 
-// A bubblewrap process that builds one template's sandboxes. Its PID 1 is the spawner (guest/spawn_loop.hpp), which may
+// A confined process that builds one template's sandboxes. Its PID 1 is the spawner (guest/spawn_loop.hpp), which may
 // be a Python zygote. No user's code runs in a base. A base's sandboxes end with it, so they share ownership with the
 // daemon's session, and the process ends when the last owner lets go.
 class Base {

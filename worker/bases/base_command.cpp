@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <sstream>
 
-#include "backends/channel/payload.hpp"
 #include "backends/channel/standby.hpp"
 #include "backends/channel/syscall_filters.hpp"
 #include "guest/layout.hpp"
@@ -42,17 +41,28 @@ bool is_visible_in_sandbox(const std::string& path) {
          std::ranges::any_of(kBesideUsr, [&](const char* top) { return path.starts_with(std::string(top) + "/"); });
 }
 
-Environment environment_of(const Template& spec) {
-  Environment environment = guest_environment(spec);
-  std::string path = kPath;
+Environment environment_of(const Template& spec, const TemplateRoot* root = nullptr) {
+  Environment environment = spec.env;
+  std::string path = root != nullptr ? "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" : kPath;
+  if (root != nullptr) environment.insert({{"HOME", root->account().home}, {"USER", root->account().name}});
+  environment.merge(guest_environment(spec));
   if (!spec.packages.empty()) {
     path = fmt::format("{0}/python/bin:{0}/node_modules/.bin:{1}", kPackages, path);
     environment.emplace("PYTHONPATH", fmt::format("{}/python", kPackages));
   }
-  if (home_of(spec) == spec.work_folder) path += fmt::format(":{}/.local/bin:/sandfleet/bin", spec.work_folder);
+  if (spec.image().empty() && (root != nullptr || home_of(spec) == spec.work_folder)) {
+    path = fmt::format("{}/.local/bin:{}:/sandfleet/bin", environment.at("HOME"), path);
+    environment.emplace("PIP_BREAK_SYSTEM_PACKAGES", "1");
+  }
   environment.emplace("PATH", path);
+  // git refuses a repository of another owner, as a mount's may be.
+  if (!spec.mounts.empty())
+    environment.insert(
+        {{"GIT_CONFIG_COUNT", "1"}, {"GIT_CONFIG_KEY_0", "safe.directory"}, {"GIT_CONFIG_VALUE_0", "*"}});
   return environment;
 }
+
+UniqueFd copy_of(const UniqueFd& file) { return UniqueFd(checked(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0), "fcntl")); }
 
 // The command of the base's PID 1.
 std::vector<std::string> spawner_command(const Template& spec) {
@@ -129,10 +139,6 @@ void add_root_folder(Options& options, const std::string& root, const std::strin
 
 void add_template_folders(Options& options, LaunchSpec& launch, const Template& spec, const TemplateFolders& folders) {
   options.add({"--proc", "/proc", "--tmpfs", "/tmp", "--dir", spec.work_folder});
-  // Models type `python`, which Debian does not have.
-  if (const auto python = find_program("python3", kPath); python && spec.root.empty()) {
-    options.add({"--dir", "/sandfleet/bin", "--symlink", python->native(), "/sandfleet/bin/python"});
-  }
   for (std::size_t index = 0; index < spec.mounts.size(); ++index) {
     const Mount& mount = spec.mounts[index];
     options.add_parent_of(mount.target);
@@ -145,13 +151,12 @@ void add_template_folders(Options& options, LaunchSpec& launch, const Template& 
 }
 
 // Binds devices one by one, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
-void add_devices(Options& options) {
-  options.add({"--dir", "/dev/shm", "--dir", "/dev/pts", "--symlink", "pts/ptmx", "/dev/ptmx"});
-  for (const char* device : {"/dev/tty", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}) {
-    options.add({"--dev-bind", device, device});
-  }
-  options.add({"--symlink", "/proc/self/fd", "/dev/fd", "--symlink", "fd/0", "/dev/stdin", "--symlink", "fd/1",
-               "/dev/stdout", "--symlink", "fd/2", "/dev/stderr"});
+void add_own_files(Options& options, const OwnFiles& own) {
+  for (const std::string& folder : own.folders) options.add({"--dir", folder});
+  for (const char* device : kSandboxDevices) options.add({"--dev-bind", device, device});
+  for (const auto& [path, target] : own.links) options.add({"--symlink", target, path});
+  for (const auto& [path, bytes, is_executable] : own.files)
+    options.add_file(path, bytes, is_executable ? "0555" : "0444");
 }
 
 std::map<std::string, std::string> identity_files(const Template& spec) {
@@ -187,11 +192,25 @@ void add_etc(Options& options, const Template& spec) {
   }
 }
 
-void add_guest(Options& options, const BaseIdentity& identity) {
-  options.add({"--dir", "/sandfleet"});
-  options.add_file(layout::kSandboxFilter, local_sandbox_filter(SystemCalls::run, identity.has_own_inotify));
-  for (const auto& [path, bytes, is_executable] : guest_payload())
-    options.add_file(path, bytes, is_executable ? "0555" : "0444");
+// The base sees the root as the template's user does.
+void add_enclosed_base(LaunchSpec& launch, const Template& spec, const BaseIdentity& identity, IdmappedMounts& mounts) {
+  Enclosure& enclosure = launch.enclosure.emplace();
+  enclosure.root =
+      identity.root->mount_read_only(mounts.swapping_uids(identity.root->account().uid, identity.user.uid));
+  for (std::size_t index = 0; index < spec.mounts.size(); ++index) {
+    const auto& [source, target, is_writable] = spec.mounts[index];
+    const int folder = identity.folders.mounts[index].file.get();
+    const uid_t uid = identity.user.uid;
+    enclosure.mounts.push_back({mounts.of_folder(folder, source, is_writable, uid, uid), target});
+  }
+  enclosure.user_namespace = copy_of(identity.user_namespace);
+  enclosure.folder = spec.work_folder;
+  enclosure.filter = base_filter(identity.calls);
+  const Environment environment = environment_of(spec, identity.root.get());
+  for (const auto& [name, value] : environment) launch.environment.push_back(fmt::format("{}={}", name, value));
+  std::istringstream path(environment.at("PATH"));
+  for (std::string folder; std::getline(path, folder, ':');) launch.search_path.push_back(folder);
+  launch.argv = spawner_command(spec);
 }
 
 }  // namespace
@@ -202,8 +221,8 @@ std::optional<std::string> find_missing_program(const Template& spec) {
       return "there is no folder " + folder;
   }
   const std::string& name = spec.command.front();
-  // With its own root or packages, only a start shows whether the template has the program.
-  if (!spec.root.empty() || !spec.packages.empty()) return std::nullopt;
+  // With its own root, image or packages, only a start shows whether the template has the program.
+  if (spec.needs_host_folders() || !spec.image().empty()) return std::nullopt;
   for (const std::string& needed : spec.needs) {
     if (!find_program(needed, kPath)) return fmt::format("{0} is not installed: apt-get install {0}", needed);
   }
@@ -220,32 +239,34 @@ std::optional<std::string> find_missing_program(const Template& spec) {
   return fmt::format("{} is at {}, and sandboxes see only /usr", name, real);
 }
 
-void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdentity& identity) {
+void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdentity& identity, IdmappedMounts& mounts) {
+  if (identity.has_root()) return add_enclosed_base(launch, spec, identity, mounts);
   const auto bubblewrap = find_program("bwrap", kPath);
   if (!bubblewrap) throw std::runtime_error("bubblewrap is not installed: apt-get install bubblewrap");
 
   Options options(launch);
   const std::string user = std::to_string(layout::kUserId);
-  UniqueFd user_namespace(checked(::fcntl(identity.user_namespace.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
-  options.add({"--userns", options.pass(std::move(user_namespace))});
+  options.add({"--userns", options.pass(copy_of(identity.user_namespace))});
   // The capability holds only in the base's user namespace, which maps nothing but its own uid and the spare ones.
   if (identity.has_own_uids) options.add({"--cap-add", "CAP_SETUID"});
   // No cgroup namespace: from within one, the spawner could not create a process in a sandbox's cgroup.
   options.add({"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user, "--gid", user,
-               "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp", options.pass(base_filter())});
-  if (spec.root.empty()) {
+               "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp",
+               options.pass(base_filter(identity.calls))});
+  if (spec.root.empty() && !identity.image) {
     add_system_folders(options);
     add_etc(options, spec);
   } else {
-    const std::string seen_at = launch.expose(identity.folders.root);
-    const std::string root = identity.folders.root.path_by_descriptor();
+    const std::string seen_at =
+        identity.image ? launch.expose(copy_of(identity.image_mount)) : launch.expose(identity.folders.root);
+    const std::string root =
+        fmt::format("/proc/self/fd/{}", (identity.image ? identity.image_mount : identity.folders.root.file).get());
     use_files_as_daemon(identity.daemon, [&] {
       add_root_folder(options, root, seen_at);
       cover_identity_files(options, spec, root);
     });
   }
-  add_devices(options);
-  add_guest(options, identity);
+  add_own_files(options, own_files(spec, local_sandbox_filter(identity.calls, identity.has_own_inotify)));
   add_template_folders(options, launch, spec, identity.folders);
   options.add({"--remount-ro", "/", "--chdir", spec.work_folder});
   for (const auto& [name, value] : environment_of(spec)) options.add({"--setenv", name, value});

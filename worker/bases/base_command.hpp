@@ -1,4 +1,4 @@
-// The bubblewrap command line of a base, which decides what files a local sandbox sees.
+// The command line and the confinement of a base, which decide what files a local sandbox sees.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace sandfleet {
 // Returns why the template's command cannot run in a sandbox on this host, or nothing if it can.
 [[nodiscard]] std::optional<std::string> find_missing_program(const Template& spec);
 
-// Adds the bubblewrap command for a template's base to `launch`, which must already hold descriptors 0 to 3.
-void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdentity& identity);
+// Adds the command for a template's base to `launch`, which must already hold descriptors 0 to 3.
+void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdentity& identity, IdmappedMounts& mounts);
 
 }  // namespace sandfleet

@@ -6,7 +6,9 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "guest/layout.hpp"
 #include "os/error.hpp"
+#include "worker/roots/host_system.hpp"
 
 namespace sandfleet {
 namespace {
@@ -46,10 +48,33 @@ std::optional<std::string> why_uid_is_shared(const BaseIdentity& identity, Machi
   return std::nullopt;
 }
 
+// Why the template's sandboxes can have no root user, or nothing if they can.
+std::string why_no_root_user(const BaseIdentity& identity, Machine& machine, const Template& spec) {
+  if (!machine.why_no_root_user.empty()) return machine.why_no_root_user;
+  if (!identity.has_own_uids) return "they can have no uids of their own";
+  if (!spec.image().empty()) return {};
+  const std::string cause = why_no_host_system(machine.mounts.swapping_uids(layout::kUserId, identity.user.uid));
+  return cause.empty() ? cause : cause + ". A template that is built from an image does not need that";
+}
+
+SystemCalls settle_calls(BaseIdentity& identity, Machine& machine, const Template& spec) {
+  if (spec.writable_root == WritableRoot::no) return SystemCalls::run;
+  const std::string cause = why_no_root_user(identity, machine, spec);
+  if (cause.empty()) return spec.is_builder ? SystemCalls::builder : SystemCalls::root;
+  const std::string lack =
+      fmt::format("the sandboxes of template {} have no writable root and no sudo, as {}", spec.name, cause);
+  if (spec.writable_root == WritableRoot::yes) throw std::runtime_error(lack);
+  if (machine.disks != nullptr) identity.lack += (identity.lack.empty() ? "" : ". And ") + lack;  // Or all lack it.
+  return SystemCalls::workspace;
+}
+
 }  // namespace
 
 void settle_identity(BaseIdentity& identity, Machine& machine, const Template& spec) {
-  check_place_in_sandbox(spec.work_folder);
+  if (spec.work_folder != "/" || spec.writable_root != WritableRoot::yes) check_place_in_sandbox(spec.work_folder);
+  // A builder could make a read-only mount writable, and use an image's device nodes.
+  if (spec.is_builder && (!spec.mounts.empty() || !spec.image().empty()))
+    throw std::invalid_argument("a builder can have neither mounts nor an image");
   for (const Mount& mount : spec.mounts) check_place_in_sandbox(mount.target);
   identity.folders = open_template_folders(spec, identity.daemon);
   if (machine.spare_uids.why_none().empty()) {
@@ -61,6 +86,18 @@ void settle_identity(BaseIdentity& identity, Machine& machine, const Template& s
     }
   }
   identity.has_own_inotify = identity.has_own_uids && machine.why_inotify_is_shared.empty();
+  identity.calls = settle_calls(identity, machine, spec);
+  if (identity.has_root()) {
+    OwnFiles own = own_files(spec, local_sandbox_filter(identity.calls, identity.has_own_inotify));
+    own.files.push_back({layout::kUsualUser, spec.user});
+    identity.root = std::make_shared<const TemplateRoot>(*machine.disks, spec, own);
+    identity.user_namespace = SpareUids::make_root_base_namespace(identity.user);
+    return;
+  }
+  if (!spec.image().empty()) {
+    if (machine.disks == nullptr) throw std::runtime_error("an image needs a worker that can have disks");
+    identity.image_mount = mount_image(*machine.disks, identity.image.emplace(open_image(kImageStore, spec.image())));
+  }
   identity.user_namespace = machine.spare_uids.make_base_namespace(identity.user, identity.has_own_uids);
 }
 

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
+#include "backends/channel/syscall_filters.hpp"
 #include "core/template.hpp"
 #include "worker/bases/template_folders.hpp"
 #include "worker/machine.hpp"
+#include "worker/roots/template_root.hpp"
 
 namespace sandfleet {
 
@@ -18,7 +21,13 @@ struct BaseIdentity {
   UniqueFd user_namespace;
   bool has_own_uids = false;     // Whether each sandbox gets a spare uid. Otherwise all run as `user`.
   bool has_own_inotify = false;  // Whether the worker makes the sandboxes' inotify instances.
-  std::string lack;              // Set if it is this template that keeps its sandboxes from having their own uids.
+  std::string lack;              // What this template's sandboxes lack, beyond what all on the host do.
+  SystemCalls calls = SystemCalls::run;
+  std::shared_ptr<const TemplateRoot> root;  // Set if the sandboxes have a writable root, until the base has ended.
+  std::optional<OpenImage> image;            // Set if they have an image without one.
+  UniqueFd image_mount;
+
+  [[nodiscard]] bool has_root() const { return calls >= SystemCalls::root; }
 };
 
 // Completes `identity`, of which `user` and `daemon` must be set. Blocks, and throws if the template cannot start.

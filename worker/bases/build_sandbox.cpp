@@ -11,7 +11,9 @@
 
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <filesystem>
 
+#include "guest/switch_root.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -30,20 +32,47 @@ void send_mount(int socket, const UniqueFd& mount, const std::string& target) {
           "passing a sandbox its mount " + target);
 }
 
-// Returns how many mounts it has sent.
-int send_mounts(Machine& machine, const Base& base, HostUser user, const std::string& disk, int socket) {
+UniqueFd mount_root(const BuiltSandbox& sandbox, const Disk& disk) {
+  const uid_t first = sandbox.uid->on_host;
+  return sandbox.root->mount_writable(disk, sandbox.user_namespace.get(), {first, first});
+}
+
+void send_root(const Base& base, BuiltSandbox& sandbox, const Disk& disk, SpawnRequest& request) {
+  const IdMap ids{{0, sandbox.uid->in_base, kIdsInSandbox}};
+  sandbox.user_namespace = make_root_namespace(base.identity().user, ids, ids, base.identity().user_namespace.get());
+  send_mount(sandbox.socket.get(), sandbox.user_namespace, "-");
+  send_mount(sandbox.socket.get(), mount_root(sandbox, disk), "/");
+  const UserAccount& account = sandbox.root->account();
+  request.has_root = 1;
+  request.uid = account.uid;
+  request.gid = account.gid;
+  request.group_count = static_cast<std::uint32_t>(std::min(account.groups.size(), request.groups.size()));
+  std::copy_n(account.groups.begin(), request.group_count, request.groups.begin());
+  if (!base.spec().is_builder) return;
+  // An overlay cannot hold the writable layer of another.
+  const std::string plain = disk.top() + "/containers";
+  std::filesystem::create_directory(plain);
+  send_mount(sandbox.socket.get(), clone_idmapped_folder(plain, sandbox.user_namespace.get()), "/var/lib/containers");
+  request.is_builder = 1;
+  ++request.mounts;
+}
+
+void send_mounts(Machine& machine, const Base& base, const BuiltSandbox& sandbox, const Disk* disk,
+                 SpawnRequest& request) {
   const BaseIdentity& identity = base.identity();
   const Template& spec = base.spec();
   // A sandbox with its base's uid uses the base's mounts.
-  const int count = identity.has_own_uids ? static_cast<int>(spec.mounts.size()) : 0;
-  for (int index = 0; index < count; ++index) {
+  for (std::size_t index = 0; identity.has_own_uids && index < spec.mounts.size(); ++index, ++request.mounts) {
     const auto& [source, target, is_writable] = spec.mounts[index];
     const int folder = identity.folders.mounts[index].file.get();
-    send_mount(socket, machine.mounts.of_folder(folder, source, is_writable, identity.user.uid, user.uid), target);
+    const UniqueFd mount =
+        sandbox.root ? machine.mounts.of_folder_for_block(folder, source, is_writable, identity.user, sandbox.user)
+                     : machine.mounts.of_folder(folder, source, is_writable, identity.user.uid, sandbox.user.uid);
+    send_mount(sandbox.socket.get(), mount, target);
   }
-  if (disk.empty()) return count;
-  send_mount(socket, machine.mounts.of_disk(disk, user), spec.work_folder);
-  return count + 1;
+  if (disk == nullptr || sandbox.root) return;
+  send_mount(sandbox.socket.get(), machine.mounts.of_disk(disk->path(), sandbox.user), spec.work_folder);
+  ++request.mounts;
 }
 
 std::vector<UniqueFd> create_sandbox_cgroup(const Base& base, const Cgroup& cgroup) {
@@ -60,24 +89,26 @@ std::vector<UniqueFd> create_sandbox_cgroup(const Base& base, const Cgroup& cgro
   return files;
 }
 
-Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, const BuiltSandbox& sandbox,
-                    const std::string& disk, UniqueFd guest_end, std::stop_token stop) {
+Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, BuiltSandbox& sandbox, const Disk* disk,
+                    UniqueFd guest_end, std::stop_token stop) {
   const Limits& limits = base.spec().limits;
   SpawnRequest request{.disk_bytes = limits.disk_bytes,
                        .files = limits.files,
                        .open_files = limits.open_files,
                        .is_cgroup_v2 = cgroup.path().is_v2 ? 1 : 0,
                        .terminals = limits.terminals,
-                       .own_uid = sandbox.uid ? sandbox.uid->in_base : 0,
-                       .has_disk = disk.empty() ? 0 : 1,
+                       .own_uid = sandbox.uid && !sandbox.root ? sandbox.uid->in_base : 0,
+                       .has_disk = disk == nullptr ? 0 : 1,
                        .has_listener = base.identity().has_own_inotify ? 1 : 0,
                        .has_network = base.spec().network.empty() ? 0 : 1};
   std::vector<UniqueFd> cgroup_files;
   std::function<void()> job = [&] {
     cgroup_files = create_sandbox_cgroup(base, cgroup);
-    request.mounts = send_mounts(machine, base, sandbox.user, disk, sandbox.socket.get());
+    if (sandbox.root) send_root(base, sandbox, *disk, request);
+    send_mounts(machine, base, sandbox, disk, request);
   };
-  co_await machine.threads.run(std::move(job));
+  ThreadPool& threads = sandbox.root ? machine.slow_threads : machine.threads;
+  co_await threads.run(std::move(job));
   std::vector<int> descriptors{guest_end.get()};
   for (const UniqueFd& file : cgroup_files) descriptors.push_back(file.get());
   co_await base.request_sandbox(request, descriptors, stop);
@@ -113,14 +144,49 @@ void check_is_sandbox_of(const Base& base, int pidfd) {
     throw std::runtime_error("the base has reported a process that is no live sandbox of its own");
 }
 
+void give_ids(Machine& machine, const BaseIdentity& identity, BuiltSandbox& sandbox) {
+  if (!identity.has_root()) {
+    if (identity.has_own_uids) sandbox.uid = machine.spare_uids.take();
+    sandbox.user = {sandbox.uid ? sandbox.uid->on_host : identity.user.uid, identity.user.gid};
+    return;
+  }
+  sandbox.root = identity.root;
+  if (!sandbox.root) throw std::runtime_error("the sandbox's base has ended");
+  sandbox.uid = machine.spare_uids.take_block();
+  const UserAccount& account = sandbox.root->account();
+  sandbox.user = {sandbox.uid->on_host + account.uid, sandbox.uid->on_host + account.gid};
+}
+
+// Once in the sandbox's user namespace, the child has no right to any mount but the sandbox's.
+void change_mounts(int init, const std::function<void()>& change) {
+  const ForkedChild child = fork_child([&] {
+    exit_if_failed(::setns(init, CLONE_NEWUSER));
+    exit_if_failed(::setns(init, CLONE_NEWNS));
+    change();
+  });
+  await_child(child, "attaching a disk to a sandbox");
+}
+
+void replace_root(const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk) {
+  const UniqueFd root = mount_root(sandbox, disk);
+  std::vector<CarriedMount> carried;
+  carried.reserve(kOwnMounts.size() + spec.mounts.size());
+  for (const char* path : kOwnMounts) carried.push_back({path});
+  for (const Mount& mount : spec.mounts) carried.push_back({mount.target.c_str()});
+  change_mounts(init, [&] {
+    exit_if_failed(become_user({0, 0}));
+    exit_if_failed(switch_root(root.get(), carried));
+    ::mkdir(spec.work_folder.c_str(), 0755);  // A program may have removed it, and the supervisor must enter it.
+  });
+}
+
 }  // namespace
 
-Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, std::string disk, BuiltSandbox& sandbox,
+Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const Disk* disk, BuiltSandbox& sandbox,
                      std::stop_token stop) {
   const BaseIdentity& identity = base.identity();
   if (!base.is_ready()) throw std::runtime_error("the sandbox's base is not ready");
-  if (identity.has_own_uids) sandbox.uid = machine.spare_uids.take();
-  sandbox.user = {sandbox.uid ? sandbox.uid->on_host : identity.user.uid, identity.user.gid};
+  give_ids(machine, identity, sandbox);
   SocketPair sockets = make_socket_pair(SOCK_STREAM);
   sandbox.socket = std::move(sockets.ours);
   co_await send_request(machine, base, cgroup, sandbox, disk, std::move(sockets.theirs), stop);
@@ -135,18 +201,16 @@ Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, std::st
     spawn(machine.executor, serve_inotify(machine, std::move(passed[1]), cgroup, sandbox.user));
 }
 
-void replace_work_folder(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec,
-                         const std::string& disk) {
-  const UniqueFd mount = machine.mounts.of_disk(disk, sandbox.user);
+void replace_disk(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk) {
+  if (sandbox.root) return replace_root(sandbox, init, spec, disk);
+  if (!std::filesystem::exists(disk.path()))
+    throw std::runtime_error("its files were saved with a writable root, so its template needs one again");
+  const UniqueFd mount = machine.mounts.of_disk(disk.path(), sandbox.user);
   const char* folder = spec.work_folder.c_str();
-  // Once in the sandbox's user namespace, the child has no right to any mount but the sandbox's.
-  const ForkedChild child = fork_child([&] {
-    exit_if_failed(::setns(init, CLONE_NEWUSER));
-    exit_if_failed(::setns(init, CLONE_NEWNS));
+  change_mounts(init, [&] {
     exit_if_failed(::umount2(folder, MNT_DETACH));
     exit_if_failed(::move_mount(mount.get(), "", AT_FDCWD, folder, MOVE_MOUNT_F_EMPTY_PATH));
   });
-  await_child(child, "attaching a disk to a sandbox");
 }
 
 }  // namespace sandfleet

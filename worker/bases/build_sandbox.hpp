@@ -15,16 +15,18 @@ struct BuiltSandbox {
   HostUser user;
   // Null if the sandbox shares its base's uid. Otherwise it must be held until the sandbox's cgroup is gone.
   std::shared_ptr<const SandboxUid> uid;
+  // For a sandbox with a writable root, whose `uid` is the first of its block. Dropping the root may block.
+  std::shared_ptr<const TemplateRoot> root;
+  UniqueFd user_namespace;
 };
 
 // Creates `cgroup` with the template's limits on memory and processes, has `base` build a sandbox in it, and fills in
-// `sandbox`. `disk` is the path of the work folder, or empty for one in memory. Throws on failure, and leaves the
+// `sandbox`. `disk` is null for a work folder in memory. Throws on failure, and leaves the
 // cgroup for the caller to remove.
-[[nodiscard]] Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, std::string disk,
+[[nodiscard]] Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const Disk* disk,
                                    BuiltSandbox& sandbox, std::stop_token stop);
 
-// Puts `disk` in place of the work folder of a sandbox that has run no client's program. `init` is its pidfd. Blocks.
-void replace_work_folder(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec,
-                         const std::string& disk);
+// Puts `disk` in place of the disk of a sandbox that has run no client's program. `init` is its pidfd. Blocks.
+void replace_disk(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk);
 
 }  // namespace sandfleet

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "guest/accounts.hpp"
 #include "guest/layout.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -19,26 +20,30 @@ IdMap identity_map(const char* file) {
   return map;
 }
 
-// Takes `id` out of an identity map.
-IdMap without(const IdMap& map, std::uint32_t id) {
+// Takes `count` ids, from `first`, out of an identity map.
+IdMap without(const IdMap& map, std::uint32_t first, std::uint32_t count = 1) {
   IdMap rest;
   for (const IdRange& range : map) {
-    if (id < range.inside || id - range.inside >= range.count) {
-      rest.push_back(range);
-      continue;
-    }
-    const std::uint32_t below = id - range.inside;
-    rest.push_back({range.inside, range.inside, below});
-    rest.push_back({id + 1, id + 1, range.count - below - 1});
+    const std::uint32_t end = range.inside + range.count;
+    if (range.inside < first) rest.push_back({range.inside, range.inside, std::min(end, first) - range.inside});
+    if (const std::uint32_t after = std::max(range.inside, first + count); after < end)
+      rest.push_back({after, after, end - after});
   }
-  std::erase_if(rest, [](const IdRange& range) { return range.count == 0; });
   return rest;
 }
 
-IdMap swapping(uid_t one, uid_t other) {
-  IdMap map = without(without(identity_map("uid_map"), one), other);
+IdMap swapping(const char* file, std::uint32_t one, std::uint32_t other) {
+  if (one == other) return identity_map(file);
+  IdMap map = without(without(identity_map(file), one), other);
   map.push_back({one, other, 1});
   map.push_back({other, one, 1});
+  return map;
+}
+
+// No other id of the sandbox's block is mapped, so none can own a file of the host.
+IdMap lending(const char* file, std::uint32_t owner, std::uint32_t sandbox) {
+  IdMap map = without(without(identity_map(file), owner), sandbox - (sandbox % kIdsInSandbox), kIdsInSandbox);
+  map.push_back({owner, sandbox, 1});
   return map;
 }
 
@@ -61,19 +66,37 @@ UniqueFd clone_mount(int folder, const std::string& name) {
   return UniqueFd(checked(::open_tree(folder, "", kFlags), "mounting " + name));
 }
 
+UniqueFd clone_idmapped_folder(const std::string& folder, int user_namespace) {
+  return clone_idmapped(open_file(folder, O_PATH | O_DIRECTORY).get(), folder, user_namespace, /*is_writable=*/true);
+}
+
 UniqueFd IdmappedMounts::of_disk(const std::string& folder, HostUser sandbox) {
   std::unique_lock lock(mutex_);
   UniqueFd& mapping = for_disks_[{sandbox.uid, sandbox.gid}];
   if (!mapping)
     mapping = make_user_namespace({}, {{layout::kUserId, sandbox.uid, 1}}, {{layout::kUserId, sandbox.gid, 1}});
   lock.unlock();
-  return clone_idmapped(open_file(folder, O_PATH | O_DIRECTORY).get(), "a disk", mapping.get(), /*is_writable=*/true);
+  return clone_idmapped_folder(folder, mapping.get());
+}
+
+int IdmappedMounts::swapping_uids(uid_t one, uid_t other) {
+  const std::scoped_lock lock(mutex_);
+  UniqueFd& mapping = for_folders_[{one, other}];
+  if (!mapping) mapping = make_user_namespace({}, swapping("uid_map", one, other), identity_map("gid_map"));
+  return mapping.get();
 }
 
 UniqueFd IdmappedMounts::of_folder(int folder, const std::string& name, bool is_writable, uid_t user, uid_t sandbox) {
+  return clone_idmapped(folder, name, swapping_uids(user, sandbox), is_writable);
+}
+
+UniqueFd IdmappedMounts::of_folder_for_block(int folder, const std::string& name, bool is_writable, HostUser user,
+                                             HostUser sandbox) {
   std::unique_lock lock(mutex_);
-  UniqueFd& mapping = for_folders_[{user, sandbox}];
-  if (!mapping) mapping = make_user_namespace({}, swapping(user, sandbox), identity_map("gid_map"));
+  UniqueFd& mapping = for_blocks_[{user.uid, user.gid, sandbox.uid, sandbox.gid}];
+  if (!mapping)
+    mapping =
+        make_user_namespace({}, lending("uid_map", user.uid, sandbox.uid), lending("gid_map", user.gid, sandbox.gid));
   lock.unlock();
   return clone_idmapped(folder, name, mapping.get(), is_writable);
 }

@@ -47,28 +47,40 @@ void stage_folders(const std::vector<UniqueFd>& folders) {
   }
 }
 
-[[noreturn]] void become(const LaunchSpec& spec, char* const* argv) {
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// The first of `programs` that can be executed is.
+[[noreturn]] void become(const LaunchSpec& spec, const std::vector<std::string>& programs, char* const* argv,
+                         char* const* environment) {
   const int count = static_cast<int>(spec.descriptors.size());
   for (int fd = 0; fd < count; ++fd) must(::dup2(spec.descriptors[fd].get(), fd), "dup2");
   for (const UniqueFd& file : spec.cgroup_files) must(::write(file.get(), "0", 1), "joining a cgroup");
   ::umask(022);
   if (!spec.exposed.empty()) stage_folders(spec.exposed);
-  must(::close_range(count, ~0U, 0), "close_range, which needs Linux 5.11");
+  must(::chdir("/"), "chdir");
+  if (spec.enclosure) must(spec.enclosure->enter_root(), "entering the template's root");
 
   sigset_t none;
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   must(::setsid(), "setsid");  // A terminal's Ctrl-C is for the daemon, which drains first.
-  must(::chdir("/"), "chdir");
   // A worker under a debugger or `setarch -R` would pass on a fixed address layout to every tenant's programs.
   constexpr unsigned long kAskOnly = 0xffffffff;
   const int persona = ::personality(kAskOnly);
   if (persona > 0 && (persona & ADDR_NO_RANDOMIZE) != 0)
     must(::personality(static_cast<unsigned long>(persona & ~ADDR_NO_RANDOMIZE)), "turning on address randomization");
   if (spec.user.uid != ::geteuid()) must(become_user(spec.user), "changing to backends.local.sandbox_uid");
-  const std::array<char*, 1> no_environment{};
-  must(::execve(argv[0], argv, no_environment.data()), argv[0]);
+  if (spec.enclosure) must(spec.enclosure->confine(), "confining the base");
+  must(::close_range(count, ~0U, 0), "close_range, which needs Linux 5.11");
+  for (const std::string& program : programs) ::execve(program.c_str(), argv, environment);
+  must(-1, argv[0]);
   ::_exit(126);
 }
 
@@ -76,23 +88,34 @@ void stage_folders(const std::vector<UniqueFd>& folders) {
 
 std::string LaunchSpec::expose(const TemplateFolder& folder) {
   if (user.uid == ::geteuid()) return folder.path;
-  exposed.push_back(clone_mount(folder.file.get(), folder.path));
+  return expose(clone_mount(folder.file.get(), folder.path));
+}
+
+std::string LaunchSpec::expose(UniqueFd detached_mount) {
+  exposed.push_back(std::move(detached_mount));
   return std::string(kStage) + std::to_string(exposed.size() - 1);
 }
 
 UniqueFd launch(LaunchSpec spec) {
   // Move the descriptors above the numbers that the child assigns with dup2, so that none is overwritten.
   const int count = static_cast<int>(spec.descriptors.size());
-  for (auto* list : {&spec.descriptors, &spec.cgroup_files, &spec.exposed}) {
-    for (UniqueFd& fd : *list) fd.reset(checked(::fcntl(fd.get(), F_DUPFD_CLOEXEC, count), "fcntl"));
+  const auto move_up = [count](UniqueFd& fd) { fd.reset(checked(::fcntl(fd.get(), F_DUPFD_CLOEXEC, count), "fcntl")); };
+  for (auto* list : {&spec.descriptors, &spec.cgroup_files, &spec.exposed}) std::ranges::for_each(*list, move_up);
+  if (spec.enclosure) {
+    move_up(spec.enclosure->root);
+    move_up(spec.enclosure->user_namespace);
+    for (Enclosure::Mount& mount : spec.enclosure->mounts) move_up(mount.detached);
   }
-  std::vector<char*> argv;
-  argv.reserve(spec.argv.size() + 1);
-  for (std::string& arg : spec.argv) argv.push_back(arg.data());
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = pointers_to(spec.argv);
+  const std::vector<char*> environment = pointers_to(spec.environment);
+  std::vector<std::string> programs;
+  for (const std::string& folder : spec.search_path) programs.push_back(folder + "/" + spec.argv.front());
+  if (spec.argv.front().find('/') != std::string::npos) programs = {spec.argv.front()};
 
-  const pid_t pid = checked(::fork(), "fork");
-  if (pid == 0) become(spec, argv.data());
+  constexpr long kOwnNamespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
+  const long pid =
+      checked(spec.enclosure ? ::syscall(SYS_clone, kOwnNamespaces | SIGCHLD, 0, 0, 0, 0) : ::fork(), "fork");
+  if (pid == 0) become(spec, programs, argv.data(), environment.data());
   spec.descriptors.clear();  // Closing these first leaves a descriptor free for the pidfd.
   return UniqueFd(static_cast<int>(checked(::syscall(SYS_pidfd_open, pid, 0), "pidfd_open")));
 }

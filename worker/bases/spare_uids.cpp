@@ -11,6 +11,7 @@
 #include <random>
 #include <sstream>
 
+#include "guest/accounts.hpp"
 #include "guest/layout.hpp"
 #include "os/error.hpp"
 
@@ -22,7 +23,7 @@ constexpr std::uint32_t kFirstInBase = 100'000;
 // Above the ranges that useradd and systemd-nspawn give out, and below those that systemd reserves from 0x7FFE0000.
 constexpr std::uint32_t kFirstForRoot = 0x7000'0000;
 constexpr std::uint32_t kEndForRoot = 0x7FFE'0000;
-constexpr std::uint32_t kRootBlockSize = 65'536;
+constexpr std::uint32_t kRootBlockSize = kIdsInSandbox;
 
 // The usual 65,536 subordinate uids are enough for eight workers.
 constexpr std::uint32_t kSubordinateBlockSize = 8192;
@@ -96,12 +97,18 @@ void SpareUids::claim_block() {
   IdMap blocks = ::geteuid() == 0 ? blocks_for_root() : subordinate_blocks();
   // A claim is seen only in its own network namespace. The random order keeps workers in different ones apart too.
   std::ranges::shuffle(blocks, std::mt19937(std::random_device()()));
-  for (const IdRange& block : blocks) {
-    claim_ = try_claim(block);
-    block_ = block;
-    if (claim_) return;
+  untried_blocks_ = std::move(blocks);
+  claim_ = claim_next_block(block_);
+}
+
+UniqueFd SpareUids::claim_next_block(IdRange& block) {
+  while (!untried_blocks_.empty()) {
+    block = untried_blocks_.back();
+    UniqueFd claim = try_claim(block);
+    untried_blocks_.pop_back();
+    if (claim) return claim;
   }
-  throw std::runtime_error("other workers have claimed all the spare uids");
+  throw std::runtime_error("all blocks of spare uids are in use, by this worker's sandboxes or by other workers");
 }
 
 UniqueFd SpareUids::make_base_namespace(HostUser user, bool maps_block) const {
@@ -117,9 +124,30 @@ std::shared_ptr<const SandboxUid> SpareUids::take() {
     released_->push_back({block_.outside + ever_taken_, block_.inside + ever_taken_});
     ++ever_taken_;
   }
-  const SandboxUid uid = released_->front();
-  released_->pop_front();
-  return {new SandboxUid(uid), [released = released_](const SandboxUid* ended) {
+  return take_from(released_);
+}
+
+UniqueFd SpareUids::make_root_base_namespace(HostUser user) {
+  const IdMap blocks = blocks_for_root();
+  const std::uint32_t first = blocks.front().outside;
+  const IdRange all{first, first, blocks.back().outside + kRootBlockSize - first};
+  return make_root_namespace(user, {{layout::kUserId, user.uid, 1}, all}, {{layout::kUserId, user.gid, 1}, all},
+                             /*parent=*/-1);
+}
+
+std::shared_ptr<const SandboxUid> SpareUids::take_block() {
+  if (released_blocks_->empty()) {
+    IdRange block;
+    block_claims_.push_back(claim_next_block(block));
+    released_blocks_->push_back({block.outside, block.outside});
+  }
+  return take_from(released_blocks_);
+}
+
+std::shared_ptr<const SandboxUid> SpareUids::take_from(const Released& released) {
+  const SandboxUid uid = released->front();
+  released->pop_front();
+  return {new SandboxUid(uid), [released](const SandboxUid* ended) {
             released->push_back(*ended);
             delete ended;
           }};

@@ -35,15 +35,27 @@ class SpareUids {
   // and the release must be on the event loop.
   [[nodiscard]] std::shared_ptr<const SandboxUid> take();
 
+  // The same for sandboxes with a root user, each of which has a whole block of uids and of gids. A base's namespace
+  // maps every block to itself, but the base has no capability, so it reaches a block only through a namespace that the
+  // worker has made. `take_block` gives the block's first id.
+  [[nodiscard]] static UniqueFd make_root_base_namespace(HostUser user);
+  [[nodiscard]] std::shared_ptr<const SandboxUid> take_block();
+
  private:
   void claim_block();
+  [[nodiscard]] UniqueFd claim_next_block(IdRange& block);
 
   std::string why_none_;
   UniqueFd claim_;
   IdRange block_;
   std::uint32_t ever_taken_ = 0;
-  // These are taken before any new uid, so that what is cached for each uid stays small.
-  std::shared_ptr<std::deque<SandboxUid>> released_ = std::make_shared<std::deque<SandboxUid>>();
+  // Released ids are taken before any new ones, so that what is cached for each stays small.
+  using Released = std::shared_ptr<std::deque<SandboxUid>>;
+  [[nodiscard]] static std::shared_ptr<const SandboxUid> take_from(const Released& released);
+  Released released_ = std::make_shared<std::deque<SandboxUid>>();
+  Released released_blocks_ = std::make_shared<std::deque<SandboxUid>>();
+  IdMap untried_blocks_;
+  std::vector<UniqueFd> block_claims_;
 };
 
 }  // namespace sandfleet

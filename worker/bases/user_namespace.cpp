@@ -62,24 +62,17 @@ void lift_summed_limits() {
   }
 }
 
-}  // namespace
-
-IdMap own_id_map(const char* file) {
-  std::istringstream lines(read_file(std::string("/proc/self/") + file));
-  IdMap map;
-  for (IdRange range; lines >> range.inside >> range.outside >> range.count;) map.push_back(range);
-  return map;
-}
-
-UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gids) {
+// `write_maps` gets the pid of a process in the new namespace.
+UniqueFd make_namespace(HostUser owner, int parent, const std::function<void(pid_t)>& write_maps) {
   SocketPair sockets = make_socket_pair(SOCK_STREAM);
   const bool changes_user = owner.uid != ::geteuid();
   char byte = 0;
   const ForkedChild child = fork_child([&] {
-    std::array kept{sockets.theirs.get()};
-    close_all_but(kept);
     lift_summed_limits();
     if (changes_user) exit_if_failed(become_user(owner));
+    if (parent >= 0) exit_if_failed(::setns(parent, CLONE_NEWUSER));
+    std::array kept{sockets.theirs.get()};
+    close_all_but(kept);
     exit_if_failed(::unshare(CLONE_NEWUSER));
     exit_if_failed(::write(sockets.theirs.get(), &byte, 1));
     exit_if_failed(::read(sockets.theirs.get(), &byte, 1));  // Returns only if the worker has died.
@@ -94,14 +87,43 @@ UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gid
     kill_through_pidfd(child.pidfd.get());
     TEMP_FAILURE_RETRY(::waitpid(child.pid, nullptr, 0));
   });
-  write_process_file(child.pid, "setgroups", "deny");
-  write_process_file(child.pid, "gid_map", text_of(gids));
-  if (::geteuid() == 0 || uids.size() == 1) {
-    write_process_file(child.pid, "uid_map", text_of(uids));
-  } else {
-    run_newuidmap(child.pid, uids);
-  }
+  write_maps(child.pid);
   return open_file(fmt::format("/proc/{}/ns/user", child.pid), O_RDONLY);
+}
+
+}  // namespace
+
+IdMap own_id_map(const char* file) {
+  std::istringstream lines(read_file(std::string("/proc/self/") + file));
+  IdMap map;
+  for (IdRange range; lines >> range.inside >> range.outside >> range.count;) map.push_back(range);
+  return map;
+}
+
+UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gids) {
+  return make_namespace(owner, /*parent=*/-1, [&](pid_t pid) {
+    write_process_file(pid, "setgroups", "deny");
+    write_process_file(pid, "gid_map", text_of(gids));
+    if (::geteuid() == 0 || uids.size() == 1) {
+      write_process_file(pid, "uid_map", text_of(uids));
+    } else {
+      run_newuidmap(pid, uids);
+    }
+  });
+}
+
+// Only a process in the parent namespace may write the maps.
+UniqueFd make_root_namespace(HostUser owner, const IdMap& uids, const IdMap& gids, int parent) {
+  return make_namespace(owner, parent, [&](pid_t pid) {
+    const std::array maps{std::pair(fmt::format("/proc/{}/uid_map", pid), text_of(uids)),
+                          std::pair(fmt::format("/proc/{}/gid_map", pid), text_of(gids))};
+    const ForkedChild writer = fork_child([&] {
+      if (parent >= 0) exit_if_failed(::setns(parent, CLONE_NEWUSER));
+      for (const auto& [path, text] : maps)
+        exit_if_failed(::write(::open(path.c_str(), O_WRONLY), text.data(), text.size()));
+    });
+    await_child(writer, "writing a user namespace's maps");
+  });
 }
 
 }  // namespace sandfleet

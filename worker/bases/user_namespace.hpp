@@ -24,4 +24,8 @@ using IdMap = std::vector<IdRange>;
 // all uids but the owner's must be that user's subordinate ones.
 [[nodiscard]] UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gids);
 
+// As above, for a namespace in which, and below which, a root user can change its groups. It is made inside `parent`,
+// in whose ids the map is given, unless that is -1. `owner` must own the parent too. Needs root.
+[[nodiscard]] UniqueFd make_root_namespace(HostUser owner, const IdMap& uids, const IdMap& gids, int parent);
+
 }  // namespace sandfleet

@@ -118,7 +118,8 @@ struct Disk::State {
   void mount_image() {
     mount.emplace(store.image_of(id), store.mounts.folder() + '/' + id, "ext4", kDiskMountOptions);
     store.guard->add(*mount, store.image_of(id), std::stoll(read_file(mount->folder() + "/cap")));
-    work_folder = mount->folder() + "/work";
+    top_folder = mount->folder();
+    work_folder = top_folder + "/work";
   }
 
   void give_back_free_space() const try {
@@ -132,6 +133,7 @@ struct Disk::State {
   const std::string id;
   std::string name;  // Empty until the disk is kept.
   std::optional<LoopMount> mount;
+  std::string top_folder;
   std::string work_folder;
 };
 
@@ -140,6 +142,8 @@ Disk::Disk(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Disk::~Disk() = default;
 
 const std::string& Disk::path() const { return state_->work_folder; }
+
+const std::string& Disk::top() const { return state_->top_folder; }
 
 // The image was synced when it was made, so only the marker is written here.
 void Disk::keep_as(const std::string& name) {
@@ -221,6 +225,8 @@ std::unique_ptr<Disk> DiskStore::open(const std::string& name) {
   disk->mount->trim();
   return std::make_unique<Disk>(std::move(disk));
 }
+
+const std::string& DiskStore::scratch_folder() const { return state_->mounts.folder(); }
 
 bool DiskStore::is_kept(const std::string& name) const {
   const std::scoped_lock lock(state_->names_mutex);

@@ -22,6 +22,9 @@ class Disk {
   // The work folder, which belongs to uid and gid 1000. The path is relative if the store's folder is.
   [[nodiscard]] const std::string& path() const;
 
+  // The folder that holds the work folder, or the layer of a writable root. Only root may write there.
+  [[nodiscard]] const std::string& top() const;
+
   // Makes the disk outlive this object, the process and a power cut. `name` is letters and digits.
   void keep_as(const std::string& name);
 
@@ -42,6 +45,9 @@ class DiskStore {
 
   // Makes an empty disk that holds about `bytes` bytes and `files` files.
   [[nodiscard]] std::unique_ptr<Disk> create(std::int64_t bytes, int files);
+
+  // A folder in memory that only this worker sees.
+  [[nodiscard]] const std::string& scratch_folder() const;
 
   [[nodiscard]] bool is_kept(const std::string& name) const;
 

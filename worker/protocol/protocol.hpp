@@ -6,8 +6,9 @@
 //   op               fields                  reply
 //   hello            protocol                version, build, protocol, running [{id, name, base, base_bytes}],
 //                                            saved [name], ends [[id, time_us]]
-//   prepare          settings                cgroup, user, why_no_disks, lacks [text]
-//   stop                                     none: the stream ends when the worker has saved its sandboxes and exited,
+//   prepare          settings                cgroup, user, why_no_disks, why_no_root_user (from version 2), lacks
+//   [text] stop                                     none: the stream ends when the worker has saved its sandboxes and
+//   exited,
 //                                            or has put off its exit because the disk is full
 //
 //   start_base       base, template          bytes and lack (text, or empty), when the base is ready
@@ -15,7 +16,8 @@
 //   check_base       base                    takes_requests
 //   drop_base        base
 //
-//   start            id, base                bytes, has_disk, kills_file and the channel, when the guest has spoken
+//   start            id, base                bytes, has_disk, has_root, kills_file and the channel, when the guest
+//                                            has spoken
 //   kill             id
 //   await_end        id                      when no process is left
 //   remove           id                      when nothing is left but a kept sandbox's files; perhaps save_error
@@ -28,7 +30,7 @@
 //   unwatch_memory   id
 //
 //   keep             id, name, restores      has_disk; the sandbox now outlives the daemon
-//   adopt            id, is_frozen           bytes, has_disk, kills_file and a new channel
+//   adopt            id, is_frozen           bytes, has_disk, has_root, kills_file and a new channel
 //   save_files       id
 //   has_files        name                    has_files
 //   discard_files    name

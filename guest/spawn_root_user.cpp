@@ -1,0 +1,63 @@
+// The changes of ids are raw system calls, since libc's would signal a zygote's other threads.
+#include "guest/spawn_root_user.hpp"
+
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "guest/spawn_step.hpp"
+#include "guest/switch_root.hpp"
+
+namespace sandfleet {
+namespace {
+
+// Docker's default capabilities, without AUDIT_WRITE, MKNOD and NET_RAW.
+constexpr std::uint32_t kRootCapabilities =
+    CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) | CAP_TO_MASK(CAP_FSETID) |
+    CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETPCAP) |
+    CAP_TO_MASK(CAP_NET_BIND_SERVICE) | CAP_TO_MASK(CAP_SYS_CHROOT) | (1U << CAP_SETFCAP);
+
+// A change of ids makes a process undumpable, and the files in its /proc/self then belong to nobody that it knows.
+bool take_ids(uid_t uid, gid_t gid, std::span<const std::uint32_t> groups) {
+  return ::syscall(SYS_setgroups, groups.size(), groups.data()) == 0 && ::syscall(SYS_setresgid, gid, gid, gid) == 0 &&
+         ::syscall(SYS_setresuid, uid, uid, uid) == 0 && ::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0;
+}
+
+}  // namespace
+
+void become_init_of_given_namespace() {
+  Path unused{};
+  must(::setns(receive_mount(unused).get(), CLONE_NEWUSER), "entering the user namespace");
+  must(::unshare(CLONE_NEWPID), "creating a PID namespace");
+  if (must(::fork(), "forking the supervisor") != 0) ::_exit(0);
+  must(take_ids(0, 0, {}) ? 0 : -1, "becoming the sandbox's root");
+}
+
+void enter_writable_root() {
+  Path unused{};
+  std::array<CarriedMount, kOwnMounts.size()> own;
+  std::ranges::transform(kOwnMounts, own.begin(), [](const char* path) { return CarriedMount{path}; });
+  must(switch_root(receive_mount(unused).get(), own), "entering the writable root");
+}
+
+void limit_capabilities(const SpawnRequest& request) {
+  const std::uint32_t kept = kRootCapabilities | (request.is_builder != 0 ? CAP_TO_MASK(CAP_SYS_ADMIN) : 0);
+  for (int capability = 0; ::prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0; ++capability) {
+    if (((std::uint64_t{kept} >> capability) & 1) == 0)
+      must(::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0), "limiting the bounding set");
+  }
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{{{.effective = kept, .permitted = kept}}};
+  must(::syscall(SYS_capset, &header, sets.data()), "limiting capabilities");
+}
+
+bool become_usual_user(const SpawnRequest& request) {
+  // Only a pipe's owner can open it anew, as /dev/stdout.
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    if (::fchown(stream, request.uid, request.gid) < 0) return false;
+  }
+  return take_ids(request.uid, request.gid, std::span(request.groups).first(request.group_count));
+}
+
+}  // namespace sandfleet

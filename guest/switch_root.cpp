@@ -1,0 +1,51 @@
+#include "guest/switch_root.hpp"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <string_view>
+
+namespace sandfleet {
+namespace {
+
+int move_to(int mount, const char* path) {
+  return ::move_mount(mount, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS);
+}
+
+}  // namespace
+
+int switch_root(int root, std::span<CarriedMount> carried) {
+  for (CarriedMount& mount : carried) {
+    mount.copy.reset(::open_tree(AT_FDCWD, mount.path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE));
+    if (!mount.copy) return -1;
+  }
+  // pivot_root needs the new root attached somewhere. With "." twice it leaves the old root on top, to be unmounted.
+  if (move_to(root, "/proc") < 0 || ::fchdir(root) < 0 || ::syscall(SYS_pivot_root, ".", ".") < 0 ||
+      ::umount2(".", MNT_DETACH) < 0)
+    return -1;
+  for (const CarriedMount& mount : carried) {
+    if (attach_mount(mount.copy.get(), mount.path) < 0) return -1;
+  }
+  return 0;
+}
+
+int attach_mount(int mount, const char* path) {
+  if (move_to(mount, path) == 0) return 0;
+  if (errno != ENOENT) return -1;
+  std::array<char, PATH_MAX> folder{};
+  const std::size_t size = std::string_view(path).copy(folder.data(), folder.size() - 1);
+  for (std::size_t end = 1; end <= size; ++end) {
+    if (end < size && path[end] != '/') continue;
+    folder[end] = '\0';
+    ::mkdir(folder.data(), 0755);
+    folder[end] = path[end];
+  }
+  return move_to(mount, path);
+}
+
+}  // namespace sandfleet

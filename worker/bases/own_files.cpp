@@ -1,0 +1,30 @@
+#include "worker/bases/own_files.hpp"
+
+#include <unistd.h>
+
+#include "backends/channel/payload.hpp"
+#include "guest/layout.hpp"
+
+namespace sandfleet {
+
+OwnFiles own_files(const Template& spec, std::string filter) {
+  OwnFiles own{.folders = {"/dev", "/dev/shm", "/dev/pts", "/sandfleet"},
+               .links = {{"/dev/ptmx", "pts/ptmx"},
+                         {"/dev/fd", "/proc/self/fd"},
+                         {"/dev/stdin", "fd/0"},
+                         {"/dev/stdout", "fd/1"},
+                         {"/dev/stderr", "fd/2"}}};
+  own.files.push_back({layout::kSandboxFilter, std::move(filter)});
+  for (const auto& [path, bytes, is_executable] : guest_payload())
+    own.files.push_back({std::string(path), std::string(bytes), is_executable});
+  // Models type `python`, which Debian does not have.
+  for (const char* python : {"/usr/local/bin/python3", "/usr/bin/python3"}) {
+    if (!spec.root.empty() || !spec.image().empty() || ::access(python, X_OK) < 0) continue;
+    own.folders.emplace_back("/sandfleet/bin");
+    own.links["/sandfleet/bin/python"] = python;
+    break;
+  }
+  return own;
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,143 @@
+#include "worker/roots/template_root.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include <filesystem>
+
+#include "guest/layout.hpp"
+#include "guest/switch_root.hpp"
+#include "os/error.hpp"
+#include "os/files.hpp"
+#include "worker/bases/network_files.hpp"
+#include "worker/roots/host_system.hpp"
+
+namespace sandfleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The folders of a disk. docs/storage.md describes a sandbox's.
+constexpr const char* kLayer = "layer";
+constexpr const char* kHostView = "view";
+
+// The folders hide whatever the image has at their paths, so that nothing is mounted through an image's link.
+void write_own_files(const std::string& layer, const OwnFiles& own) {
+  for (const char* path : kOwnMounts) {
+    const std::string folder = layer + path;
+    fs::create_directory(folder);
+    checked(::setxattr(folder.c_str(), "trusted.overlay.opaque", "y", 1, 0), folder);
+  }
+  fs::create_directory(layer + "/tmp");
+  fs::permissions(layer + "/tmp", fs::perms::all | fs::perms::sticky_bit);
+  for (const std::string& folder : own.folders) fs::create_directories(layer + folder);
+  for (const auto& [path, target] : own.links) fs::create_symlink(target, layer + path);
+  for (const auto& [path, bytes, is_executable] : own.files)
+    write_file(layer + path, bytes, is_executable ? 0555 : 0444);
+  for (const char* device : kSandboxDevices) write_file(layer + device, "", 0444);
+}
+
+// The functions from here to `prepare_system` run inside the root, so that an image's links lead nowhere else.
+
+// The old file may be a link, or a FIFO that would block.
+void put_anew(const fs::path& path, std::string_view text, mode_t mode = 0644) {
+  fs::create_directories(path.parent_path());
+  fs::remove(path);
+  write_file(path, text, mode);
+}
+
+void append_line(const char* path, const std::string& line) {
+  const std::string text = read_account_file(path);
+  put_anew(path, text + (text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n");
+}
+
+std::optional<UserAccount> look_up(const std::string& user) {
+  return find_account(user, read_account_file("/etc/passwd"), read_account_file("/etc/group"));
+}
+
+void add_user_with_sudo(const Template& spec) {
+  if (!look_up("user")) {
+    int id = layout::kUserId;
+    while (!look_up(std::to_string(id)).value_or(UserAccount()).name.empty()) ++id;
+    const std::string home = spec.work_folder.starts_with("/home/") ? spec.work_folder : "/home/user";
+    const char* shell = fs::exists("/bin/bash") ? "/bin/bash" : "/bin/sh";
+    append_line("/etc/passwd", fmt::format("user:*:{0}:{0}::{1}:{2}", id, home, shell));
+    if (!look_up("0:user")) append_line("/etc/group", fmt::format("user:*:{}:", id));
+  }
+  put_anew("/etc/sudoers.d/sandfleet",
+           "user ALL=(ALL:ALL) NOPASSWD: ALL\n"
+           "Defaults env_keep += \"http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY OMP_NUM_THREADS\"\n",
+           0440);
+}
+
+void make_folder_for(const UserAccount& account, const std::string& folder) {
+  if (fs::create_directories(folder)) checked(::chown(folder.c_str(), account.uid, account.gid), folder);
+}
+
+UserAccount prepare_system(const Template& spec) {
+  for (const auto& [path, text] : network_files(spec)) put_anew(path, text);
+  put_anew("/etc/hostname", "sandbox\n");
+  if (fs::create_directories("/var/tmp")) fs::permissions("/var/tmp", fs::perms::all | fs::perms::sticky_bit);
+  if (spec.user == "user") add_user_with_sudo(spec);
+  const std::optional<UserAccount> account = look_up(spec.user);
+  if (!account) throw std::runtime_error(fmt::format("its user, {}, is not in its /etc/passwd", spec.user));
+  if (spec.user == "user") make_folder_for(*account, account->home);
+  make_folder_for(*account, spec.work_folder);
+  for (const Mount& mount : spec.mounts) fs::create_directories(mount.target);
+  return *account;
+}
+
+}  // namespace
+
+TemplateRoot::TemplateRoot(DiskStore& disks, const Template& spec, const OwnFiles& own_files)
+    : scratch_(disks.scratch_folder()), work_folder_(spec.work_folder) {
+  if (!spec.image().empty()) image_ = open_image(kImageStore, spec.image());
+  disk_ = disks.create(256 * kMiB, /*files=*/30'000);
+  const std::string layer = disk_->top() + "/" + kLayer;
+  fs::create_directory(layer);
+  if (!image_) write_host_system(layer, disk_->top() + "/" + kHostView, spec);
+  write_own_files(layer, own_files);
+
+  Overlay overlay(scratch_, /*mapping=*/-1, /*root=*/{});
+  add_system(overlay);
+  const UniqueFd root = overlay.mount_writable(disk_->top(), kLayer, /*is_durable=*/false);
+  run_on_own_thread([&] {
+    checked(::fchdir(root.get()), "entering the template's root");
+    checked(::chroot("."), "entering the template's root");
+    account_ = prepare_system(spec);
+  });
+}
+
+void TemplateRoot::add_system(Overlay& overlay) const {
+  if (!image_) return add_host_programs(overlay, disk_->top() + "/" + kHostView);
+  for (const std::string& layer : image_->layers) overlay.add_layer(layer);
+}
+
+UniqueFd TemplateRoot::mount_read_only(int mapping) const {
+  Overlay overlay(scratch_, mapping, /*root=*/{});
+  overlay.add_layer(disk_->top() + "/" + kLayer);
+  add_system(overlay);
+  return overlay.mount_read_only();
+}
+
+UniqueFd TemplateRoot::mount_writable(const Disk& disk, int mapping, HostUser root) const {
+  const std::string layer = disk.top() + "/" + kLayer;
+  fs::create_directory(layer);
+  if (fs::exists(disk.path()) && ::rmdir(disk.path().c_str()) < 0) {
+    fs::create_directories(fs::path(layer + work_folder_).parent_path());
+    fs::rename(disk.path(), layer + work_folder_);
+  }
+  Overlay overlay(scratch_, mapping, root);
+  overlay.add_layer(disk_->top() + "/" + kLayer);
+  add_system(overlay);
+  return overlay.mount_writable(disk.top(), kLayer, /*is_durable=*/true);
+}
+
+UniqueFd mount_image(const DiskStore& disks, const OpenImage& image) {
+  Overlay overlay(disks.scratch_folder(), /*mapping=*/-1, /*root=*/{});
+  for (const std::string& layer : image.layers) overlay.add_layer(layer);
+  return overlay.mount_read_only();
+}
+
+}  // namespace sandfleet
