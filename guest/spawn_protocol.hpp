@@ -10,9 +10,24 @@ namespace sandfleet {
 // The exit code of a runner that cannot find a module to preload.
 inline constexpr int kExitModuleMissing = 78;
 
+// The base's files that each sandbox mounts over those of its /proc, so that programs see the sandbox's size.
+struct ProcFile {
+  const char* source;
+  const char* target;
+};
+inline constexpr ProcFile kMeminfo{"/sandfleet/proc/meminfo", "/proc/meminfo"};
+inline constexpr ProcFile kCpuinfo{"/sandfleet/proc/cpuinfo", "/proc/cpuinfo"};
+inline constexpr ProcFile kCpuStatistics{"/sandfleet/proc/stat", "/proc/stat"};
+
 // Asks for one sandbox. The message carries descriptors: the sandbox's channel, and then either its cgroup v2 folder or
 // the `tasks` file of each v1 hierarchy.
 struct SpawnRequest {
+  struct Hierarchy {
+    std::array<char, 60> controllers{};  // Such as "cpu,cpuacct". Empty in an unused entry.
+    std::int32_t is_joined = 0;          // Whether the sandbox has a cgroup of its own there.
+  };
+  using Hierarchies = std::array<Hierarchy, 4>;
+
   std::int64_t disk_bytes = 0;
   std::int32_t files = 0;
   std::int32_t open_files = 0;
@@ -23,6 +38,7 @@ struct SpawnRequest {
   std::int32_t has_disk = 0;      // Whether one of those is the work folder.
   std::int32_t has_listener = 0;  // Whether the sandbox's seccomp filter needs a listener.
   std::int32_t has_network = 0;   // Whether the template allows any connection.
+  Hierarchies hierarchies{};      // Of cgroup v1, for the sandbox to mount.
 
   // For a sandbox with a root user. Its user namespace and its root then come first among the SpawnMount messages.
   std::int32_t has_root = 0;

@@ -132,6 +132,28 @@ void mount_scratch_folders(const SpawnRequest& request, const char* work_folder,
   ::umask(022);
 }
 
+// A hierarchy that the sandbox has not joined would show the host's cgroups, so it goes where a later mount covers it.
+void mount_cgroups(const SpawnRequest& request) {
+  constexpr unsigned long kFlags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+  if (request.is_cgroup_v2 != 0)
+    must(::mount("cgroup", "/sys/fs/cgroup", "cgroup2", kFlags, ""), "mounting the cgroup");
+  for (const auto& [controllers, is_joined] : request.hierarchies) {
+    if (controllers[0] == '\0' || request.is_cgroup_v2 != 0) break;
+    std::array<char, 96> folder{};
+    std::snprintf(folder.data(), folder.size(), "/sys/fs/cgroup/%s", controllers.data());
+    must(::mount("cgroup", is_joined != 0 ? folder.data() : "/dev/shm", "cgroup", kFlags, controllers.data()),
+         "mounting a cgroup");
+  }
+}
+
+void mount_proc(const SpawnRequest& request) {
+  // Where there are several users, each sees the others' processes, as on any machine.
+  must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, request.has_root != 0 ? "" : "hidepid=2"),
+       "mounting /proc");
+  for (const auto& [source, target] : {kMeminfo, kCpuinfo, kCpuStatistics})
+    must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
+}
+
 void mount_file_systems(const SpawnRequest& request) {
   Path work_folder{};  // The base's current folder is the work folder.
   must(::getcwd(work_folder.data(), work_folder.size()) == nullptr ? -1 : 0, "getcwd");
@@ -139,9 +161,8 @@ void mount_file_systems(const SpawnRequest& request) {
   std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
                 request.files);
   if (request.terminals > 0) mount_terminals(request.terminals);
-  // Where there are several users, each sees the others' processes, as on any machine.
-  must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, request.has_root != 0 ? "" : "hidepid=2"),
-       "mounting /proc");
+  mount_proc(request);
+  mount_cgroups(request);
   if (request.has_root != 0) {
     must(::mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
     enter_writable_root();

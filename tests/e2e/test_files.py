@@ -168,6 +168,7 @@ def test_upload_that_is_abandoned_leaves_nothing(sandbox):
     def bytes_used():
         return int(sandbox.output("df --output=used .").split()[-1])
 
+    sandbox.output("touch .")  # The first change to the folder copies it to the sandbox's layer.
     empty = bytes_used()
     with sandbox.daemon.raw_connection() as connection:
         connection.sendall(f"PUT {sandbox.path}/files?path=half HTTP/1.1\r\nAuthorization: Bearer {sandbox.daemon.key}"

@@ -230,7 +230,7 @@ def mounted_images(daemon):
 
 
 def test_disk_is_its_sandboxs_alone_and_is_released_with_it(start_daemon, tmp_path):
-    config = '[templates.workspace]\nwarm_min = 0\nwarm_max = 0\nstorage = "disk"\n'
+    config = '[templates.workspace]\nwarm_min = 0\nwarm_max = 0\nstorage = "disk"\nwritable_root = false\n'
     daemon = start_daemon(config, ("workspace",))
     first, second = Sandbox(daemon), Sandbox(daemon)
     assert len(mounted_images(daemon)) == 2
@@ -244,14 +244,26 @@ def test_disk_is_its_sandboxs_alone_and_is_released_with_it(start_daemon, tmp_pa
         wait_for(lambda: not mounted_images(daemon), "the disks to be released")
 
 
-def test_restored_disk_belongs_to_the_new_uid_and_replaces_the_fresh_one(start_daemon):
-    daemon = start_daemon('[templates.workspace]\nwarm_min = 0\nwarm_max = 0\nstorage = "disk"', ("workspace",))
+def test_writable_root_is_released_with_its_sandbox(start_daemon):
+    daemon = start_daemon("[templates.workspace]\nwarm_min = 0\nwarm_max = 0", ("workspace",))
+    Sandbox(daemon)
+    before = mounted_images(daemon)
+    sandbox = Sandbox(daemon)
+    assert len(mounted_images(daemon) - before) == 1
+    sandbox.call("DELETE")
+    wait_for(lambda: mounted_images(daemon) == before, "the disk to be released")
+
+
+@table("writable_root, disks", {"read-only root": ("false", 1), "writable root, whose base has a disk": ("true", 2)})
+def test_restored_disk_belongs_to_the_new_uid_and_replaces_the_fresh_one(start_daemon, writable_root, disks):
+    config = f'[templates.workspace]\nwarm_min = 0\nwarm_max = 0\nstorage = "disk"\nwritable_root = {writable_root}'
+    daemon = start_daemon(config, ("workspace",))
     sandbox = Sandbox(daemon)
     sandbox.output("umask 77; echo kept > file")
     daemon.restart(signal.SIGINT)
     sandbox.call("POST", "/resume")
     assert sandbox.output("cat file; stat -c %u:%g . file; touch new") == "kept\n1000:1000\n1000:1000\n"
-    wait_for(lambda: len(mounted_images(daemon)) == 1, "the fresh disk to be released")
+    wait_for(lambda: len(mounted_images(daemon)) == disks, "the fresh disk to be released")
 
 
 # A worker without root.

@@ -66,8 +66,11 @@ def inside(daemon, template):
         "[m[1] for m in map(str.split, open('/proc/mounts')) if os.path.isdir(m[1]) and os.access(m[1], os.W_OK)"
         " and m[1] not in ('/work', '/tmp', '/dev/shm')]", []),
     "does not see the host's private files": (
-        "[path for path in ('/etc/shadow', '/root/*', '/home/*/*', '/sys/fs/cgroup/*', '/dev/kmsg', '/dev/mem')"
+        "[path for path in ('/etc/shadow', '/root/*', '/home/*/*', '/sys/class', '/dev/kmsg', '/dev/mem')"
         " if glob.glob(path)]", []),
+    "sees no cgroup but its own, which it cannot change": (
+        "{path for path in glob.glob('/sys/fs/cgroup/**/cgroup.procs',"
+        " recursive=True) if str(os.getpid()) not in open(path).read().split() or os.access(path, os.W_OK)}", set()),
     "dumps no core": ("resource.getrlimit(resource.RLIMIT_CORE) in ((0, 0), (1, 1))", True),
     "has a hard cap on descriptors": ("resource.getrlimit(resource.RLIMIT_NOFILE)", (1024, 1024)),
     "has no terminal": ("attempt(open, '/dev/tty') != 'allowed', status['NSsid'] != '0'", (True, True)),

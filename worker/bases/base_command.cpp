@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +16,7 @@
 #include "os/files.hpp"
 #include "os/trust_store.hpp"
 #include "worker/bases/network_files.hpp"
+#include "worker/roots/package_files.hpp"
 
 namespace sandfleet {
 namespace {
@@ -182,6 +184,10 @@ void add_etc(Options& options, const Template& spec) {
   for (const char* file :
        {"/etc/ld.so.cache", "/etc/matplotlibrc", "/etc/mime.types", "/etc/protocols", "/etc/services"}) {
     if (fs::exists(file)) options.add_file(file, read_file(file));
+  }
+  for (const auto& [path, content, mode] : package_files(PackageFiles::of_toolchains)) {
+    options.add_parent_of(path);
+    options.add_file(path, content, (mode & S_IXOTH) != 0 ? "0555" : "0444");
   }
   for (const char* folder : {"/etc/alternatives", "/etc/fonts"}) options.add({"--ro-bind-try", folder, folder});
   if (spec.network.empty()) return;

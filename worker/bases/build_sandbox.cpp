@@ -20,6 +20,7 @@
 #include "os/pidfd.hpp"
 #include "worker/bases/forked_child.hpp"
 #include "worker/bases/inotify_server.hpp"
+#include "worker/bases/size_files.hpp"
 
 namespace sandfleet {
 namespace {
@@ -100,7 +101,8 @@ Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, BuiltSan
                        .own_uid = sandbox.uid && !sandbox.root ? sandbox.uid->in_base : 0,
                        .has_disk = disk == nullptr ? 0 : 1,
                        .has_listener = base.identity().has_own_inotify ? 1 : 0,
-                       .has_network = base.spec().network.empty() ? 0 : 1};
+                       .has_network = base.spec().network.empty() ? 0 : 1,
+                       .hierarchies = cgroup_hierarchies()};
   std::vector<UniqueFd> cgroup_files;
   std::function<void()> job = [&] {
     cgroup_files = create_sandbox_cgroup(base, cgroup);

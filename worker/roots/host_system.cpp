@@ -124,7 +124,8 @@ std::string public_apt_sources() {
 
 void write_package_database(const std::string& layer) {
   if (!fs::is_directory(kDpkg)) return;
-  for (const char* part : {"alternatives", "arch", "diversions", "status"}) copy_public(layer, fs::path(kDpkg) / part);
+  for (const char* part : {"alternatives", "arch", "diversions", "status", "triggers"})
+    copy_public(layer, fs::path(kDpkg) / part);
   fs::create_directories(fmt::format("{}{}/updates", layer, kDpkg));
   put_file(layer, "/etc/apt/sources.list", public_apt_sources());
   put_file(layer, "/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0755);  // No init could start a package's services.
@@ -149,8 +150,7 @@ void write_view(const std::string& view) {
       copy_public(view + "/shown", entry.path());
     }
   }
-  if (!fs::is_directory(kDpkg)) return;
-  for (const char* part : {"info", "triggers"}) redirect(view, fmt::format("{}/{}", kDpkg, part), part);
+  if (fs::is_directory(kDpkg)) redirect(view, fmt::format("{}/info", kDpkg), "info");
 }
 
 }  // namespace
@@ -175,7 +175,7 @@ std::string why_no_host_system(int mapping) {
 
 void write_host_system(const std::string& layer, const std::string& view, const Template& spec) {
   make_folders(layer);
-  for (const auto& [path, content, mode] : unchanged_package_files()) put_file(layer, path, content, mode);
+  for (const auto& [path, content, mode] : package_files(PackageFiles::all)) put_file(layer, path, content, mode);
   // Packages generate these, from nothing but what is installed.
   for (const char* path : {"/etc/alternatives", "/etc/fonts", "/etc/ld.so.cache", "/etc/matplotlibrc",
                            "/etc/mime.types", "/etc/protocols", "/etc/services"})

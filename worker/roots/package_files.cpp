@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <string_view>
@@ -20,10 +21,21 @@ std::string md5(std::string_view bytes) {
   return fmt::format("{:02x}", fmt::join(sum, ""));
 }
 
+bool is_of_toolchain(std::string_view path) {
+  constexpr auto kPrefixes = std::to_array<std::string_view>(
+      {"/etc/java-", "/etc/maven/", "/etc/mono/", "/etc/octave", "/etc/R/", "/etc/ImageMagick-"});
+  return std::ranges::any_of(kPrefixes, [path](std::string_view prefix) { return path.starts_with(prefix); });
+}
+
+// Java does not start without this file, which hosts often change, and which holds no credentials.
+bool may_be_changed(std::string_view path) {
+  return path.starts_with("/etc/java-") && path.ends_with("/java.security");
+}
+
 }  // namespace
 
 // dpkg lists each configuration file in a line " PATH MD5", with the sum of the package's own version.
-std::vector<PackageFile> unchanged_package_files() {
+std::vector<PackageFile> package_files(PackageFiles which) {
   constexpr const char* kStatus = "/var/lib/dpkg/status";
   constexpr std::string_view kStart = "\n /etc/";
   constexpr std::size_t kSumDigits = 32;
@@ -35,12 +47,13 @@ std::vector<PackageFile> unchanged_package_files() {
     const std::size_t space = line.rfind(' ');
     if (space == std::string_view::npos || line.size() - space - 1 != kSumDigits) continue;
     PackageFile file{.path = std::string(line.substr(0, space))};
+    if (which == PackageFiles::of_toolchains && !is_of_toolchain(file.path)) continue;
     struct stat found{};
     if (::lstat(file.path.c_str(), &found) < 0 || !S_ISREG(found.st_mode) || ::access(file.path.c_str(), R_OK) < 0)
       continue;
     file.content = read_file(file.path);
     file.mode = found.st_mode & ACCESSPERMS;
-    if (md5(file.content) == line.substr(space + 1)) files.push_back(std::move(file));
+    if (may_be_changed(file.path) || md5(file.content) == line.substr(space + 1)) files.push_back(std::move(file));
   }
   return files;
 }

@@ -47,7 +47,7 @@ sandboxTest("what cannot be done is refused by name", async (sandbox) => {
   await assert.rejects(Sandbox.create({ apiKey: `e2b_${"1".repeat(40)}` }), AuthenticationError);
   await assert.rejects(Sandbox.create("absent"), /absent/);
   await assert.rejects(sandbox.getMetrics(), /metrics is not supported/);
-  await assert.rejects(sandbox.commands.run("id", { user: "root" }), /root is not supported/);
+  await assert.rejects(sandbox.commands.run("id", { user: "absent" }), /no such user|absent is not supported/);
   await assert.rejects(sandbox.runCode("1", { language: "java" }), /java is not supported/);
 });
 

@@ -1,0 +1,43 @@
+"""Programs see their sandbox's memory and CPUs, and not the host's."""
+
+from harness import need_program, source, table
+
+HEAP = """class Heap {
+    public static void main(String[] arguments) {
+        System.out.println((Runtime.getRuntime().maxMemory() >> 20) + " " + Runtime.getRuntime().availableProcessors());
+    }
+}"""
+
+
+@table("template", {"zygote": "python", "fresh": "python-fresh", "command": "python-command"})
+def test_run_sees_its_templates_size(daemon, template):
+    assert daemon.output("""
+        import glob, os, subprocess
+        (limit,) = glob.glob("/sys/fs/cgroup/memory.max") + glob.glob("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+        print(os.cpu_count(), subprocess.getoutput("nproc"), open("/proc/cpuinfo").read().count("processor\\t"),
+              int(open("/proc/meminfo").read().split()[1]) >> 10, int(open(limit).read()) >> 20)
+    """, template).split() == ["1", "1", "1", "256", "256"]
+
+
+def test_tools_and_node_see_a_workspaces_size(sandbox):
+    need_program("free")
+    assert sandbox.output("free -m | awk '/^Mem:/ { print $2 }'; nproc; getconf _NPROCESSORS_ONLN") == "1024\n1\n1\n"
+    sandbox.write("size.js", source("""
+        const os = require("os");
+        console.log(os.cpus().length, os.totalmem() >> 20, require("v8").getHeapStatistics().heap_size_limit < 2 ** 30);
+    """).encode())
+    assert sandbox.output("node size.js") == "1 1024 true\n"
+
+
+def test_java_compiles_and_sizes_itself_by_the_workspace(sandbox):
+    need_program("javac")
+    sandbox.write("Heap.java", HEAP.encode())
+    heap_mib, cpus = map(int, sandbox.output("javac Heap.java && java Heap").split())
+    assert 200 < heap_mib <= 256 and cpus == 1
+
+
+def test_java_sizes_itself_by_a_run(daemon):
+    need_program("javac")
+    code = f"import subprocess\nopen('Heap.java', 'w').write({HEAP!r})\nsubprocess.run(['java', 'Heap.java'], check=True)"
+    heap_mib, cpus = map(int, daemon.output(code).split())
+    assert heap_mib <= 128 and cpus == 1

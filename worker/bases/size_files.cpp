@@ -1,0 +1,104 @@
+#include "worker/bases/size_files.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <cmath>
+#include <sstream>
+
+#include "os/files.hpp"
+
+namespace sandfleet {
+namespace {
+
+std::vector<std::string> controllers_in(std::string_view hierarchy) {
+  std::vector<std::string> controllers;
+  boost::split(controllers, hierarchy, boost::is_any_of(","));
+  return controllers;
+}
+
+// The host's lines, as programs look for many of them, but with none of the host's figures.
+std::string meminfo(std::int64_t bytes) {
+  std::string text;
+  std::istringstream lines(read_file("/proc/meminfo"));
+  for (std::string line; std::getline(lines, line);) {
+    const std::string name = line.substr(0, line.find(' '));
+    if (name == "Hugepagesize:") {
+      text += line + '\n';
+      continue;
+    }
+    const bool is_size = name == "MemTotal:" || name == "MemFree:" || name == "MemAvailable:" || name == "CommitLimit:";
+    text += fmt::format("{:<16}{:>8}{}\n", name, is_size ? bytes / kKiB : 0, line.ends_with("kB") ? " kB" : "");
+  }
+  return text;
+}
+
+// An empty line ends the entry of each CPU.
+std::string cpuinfo(long cpus) {
+  const std::string all = read_file("/proc/cpuinfo");
+  std::size_t end = 0;
+  for (long cpu = 0; cpu < cpus && end < all.size(); ++cpu) end = std::min(all.find("\n\n", end), all.size()) + 2;
+  return all.substr(0, end);
+}
+
+std::string cpu_statistics(long cpus) {
+  constexpr const char* kNoTimes = " 0 0 0 0 0 0 0 0 0 0\n";
+  std::string text = fmt::format("cpu {}", kNoTimes);
+  for (long cpu = 0; cpu < cpus; ++cpu) text += fmt::format("cpu{}{}", cpu, kNoTimes);
+  const std::string all = read_file("/proc/stat");
+  const std::size_t boot = all.find("\nbtime ") + 1;
+  return fmt::format("{}intr 0\nctxt 0\n{}\nprocesses 0\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n", text,
+                     all.substr(boot, all.find('\n', boot) - boot));
+}
+
+// The JVM heeds no limit unless cpuacct and cpuset are mounted too.
+SpawnRequest::Hierarchies find_hierarchies() {
+  SpawnRequest::Hierarchies hierarchies{};
+  std::size_t count = 0;
+  std::istringstream lines(read_file("/proc/self/cgroup"));
+  for (std::string line; std::getline(lines, line) && count < hierarchies.size();) {
+    const std::size_t start = line.find(':') + 1;
+    const std::string name = line.substr(start, line.find(':', start) - start);
+    const auto has = [all = controllers_in(name)](const char* one) { return std::ranges::count(all, one) > 0; };
+    if (!has("memory") && !has("cpu") && !has("cpuacct") && !has("cpuset")) continue;
+    SpawnRequest::Hierarchy& hierarchy = hierarchies.at(count++);
+    name.copy(hierarchy.controllers.data(), hierarchy.controllers.size() - 1);
+    hierarchy.is_joined = has("memory") || has("cpu") ? 1 : 0;
+  }
+  return hierarchies;
+}
+
+}  // namespace
+
+const SpawnRequest::Hierarchies& cgroup_hierarchies() {
+  static const SpawnRequest::Hierarchies hierarchies = find_hierarchies();
+  return hierarchies;
+}
+
+void add_size_files(OwnFiles& own, const Limits& limits) {
+  const long host_cpus = ::sysconf(_SC_NPROCESSORS_ONLN);
+  const long cpus = std::min(host_cpus, std::lround(std::ceil(limits.cpu)));
+  const std::string folder = "/sys/devices/system/cpu";
+  own.folders.insert(own.folders.end(), {"/sandfleet/proc", "/sys", "/sys/devices", "/sys/devices/system", folder,
+                                         "/sys/fs", "/sys/fs/cgroup"});
+  const std::string online = cpus == 1 ? "0\n" : fmt::format("0-{}\n", cpus - 1);
+  own.files.push_back({folder + "/online", online});
+  own.files.push_back({folder + "/present", online});
+  // A thread may run on any of the host's CPUs, and allocators index tables of this size by the CPU's number.
+  own.files.push_back({folder + "/possible", fmt::format("0-{}\n", ::sysconf(_SC_NPROCESSORS_CONF) - 1)});
+  own.files.push_back({kMeminfo.source, meminfo(limits.memory_bytes)});
+  own.files.push_back({kCpuinfo.source, cpuinfo(cpus)});
+  own.files.push_back({kCpuStatistics.source, cpu_statistics(cpus)});
+  for (const SpawnRequest::Hierarchy& hierarchy : cgroup_hierarchies()) {
+    if (hierarchy.is_joined == 0) continue;
+    const std::string name = hierarchy.controllers.data();
+    own.folders.push_back("/sys/fs/cgroup/" + name);
+    for (const std::string& controller : controllers_in(name)) {
+      if (controller != name) own.links["/sys/fs/cgroup/" + controller] = name;
+    }
+  }
+}
+
+}  // namespace sandfleet
