@@ -33,6 +33,7 @@ import section_sizing
 import section_sustained
 import section_tenants
 import section_tools
+import section_workspaces
 from containers import DockerExec, DockerRun, Engine
 from report import Findings
 from rig import Rig
@@ -60,6 +61,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "ceilings": section_backends.ceilings,
     "cloud": section_cloud.cloud,
     "leases": section_leases.leases,
+    "workspaces": section_workspaces.workspaces,
     "restart": section_restart.restart,
     "direct": section_tools.direct,
     "browse": section_tools.browse,
