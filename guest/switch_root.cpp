@@ -6,8 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <string_view>
 
 namespace sandfleet {
@@ -34,17 +35,28 @@ int switch_root(int root, std::span<CarriedMount> carried) {
   return 0;
 }
 
-int attach_mount(int mount, const char* path) {
-  if (move_to(mount, path) == 0) return 0;
-  if (errno != ENOENT) return -1;
+bool make_folders(const char* path) {
   std::array<char, PATH_MAX> folder{};
   const std::size_t size = std::string_view(path).copy(folder.data(), folder.size() - 1);
+  bool is_new = false;
   for (std::size_t end = 1; end <= size; ++end) {
     if (end < size && path[end] != '/') continue;
     folder[end] = '\0';
-    ::mkdir(folder.data(), 0755);
+    if (struct stat status{}; ::stat(folder.data(), &status) < 0 || !S_ISDIR(status.st_mode)) {
+      constexpr std::string_view kEnding = ".moved";
+      std::array<char, PATH_MAX + kEnding.size()> aside{};
+      std::ranges::copy(kEnding, std::copy_n(folder.begin(), end, aside.begin()));
+      ::renameat2(AT_FDCWD, folder.data(), AT_FDCWD, aside.data(), RENAME_NOREPLACE);
+      is_new = ::mkdir(folder.data(), 0755) == 0;
+    }
     folder[end] = path[end];
   }
+  return is_new;
+}
+
+int attach_mount(int mount, const char* path) {
+  if (move_to(mount, path) == 0) return 0;
+  make_folders(path);
   return move_to(mount, path);
 }
 

@@ -21,7 +21,11 @@ struct CarriedMount {
 // Makes the detached mount `root` the root of every process in the namespace, and drops all mounts but `carried`.
 [[nodiscard]] int switch_root(int root, std::span<CarriedMount> carried);
 
-// Attaches a detached mount at `path`, whose folders are made if they are missing.
+// Makes the missing folders of `path`, and returns whether it made any. A saved root may have a file or a broken link
+// in the way, which gets the ending ".moved".
+bool make_folders(const char* path);
+
+// Attaches a detached mount at `path`, after `make_folders` if need be.
 [[nodiscard]] int attach_mount(int mount, const char* path);
 
 }  // namespace sandfleet

@@ -22,19 +22,7 @@ namespace {
 // Returns the parent folder, with a final slash. `path` is absolute, and may end with a slash itself.
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/', path.size() - 2) + 1); }
 
-UniqueFd open_unnamed_file(const std::string& folder) {
-  UniqueFd file(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
-  if (file) return file;
-  // gVisor has no O_TMPFILE, nor has overlayfs before Linux 6.10. If the open failed for another reason, mkostemp fails
-  // too and reports it.
-  std::string name = folder + std::string(kDraftPrefix) + "XXXXXX";
-  file.reset(checked(::mkostemp(name.data(), O_CLOEXEC), folder));
-  checked(::unlink(name.c_str()), name);
-  return file;
-}
-
-// Fails for a file that was not opened with O_TMPFILE.
-bool link_unnamed_file(int file, const std::string& path) {
+bool link_open_file(int file, const std::string& path) {
   const std::string link = "/proc/self/fd/" + std::to_string(file);
   return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
@@ -60,7 +48,26 @@ UploadDraft::UploadDraft(std::string path) : path_(std::move(path)), folder_(fol
     folder_ = folder_of(real.data());
   }
   while (folder_.size() > 1 && ::access(folder_.c_str(), F_OK) < 0 && errno == ENOENT) folder_ = folder_of(folder_);
-  draft_ = open_unnamed_file(folder_);
+  draft_.reset(::open(folder_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
+  if (draft_) return;
+  // gVisor has no O_TMPFILE, nor has overlayfs before Linux 6.10. If the open failed for another reason, mkostemp fails
+  // too and reports it.
+  std::string name = folder_ + std::string(kDraftPrefix) + "XXXXXX";
+  draft_.reset(checked(::mkostemp(name.data(), O_CLOEXEC), folder_));
+  draft_name_ = std::move(name);
+  ::chmod(draft_name_.c_str(), 0644);
+}
+
+UploadDraft::~UploadDraft() { drop_name(); }
+
+// This may run with more rights than the upload had, so it first checks that the name is still the draft's.
+void UploadDraft::drop_name() {
+  struct stat named{};
+  struct stat draft{};
+  if (!draft_name_.empty() && ::lstat(draft_name_.c_str(), &named) == 0 && ::fstat(draft_.get(), &draft) == 0 &&
+      named.st_ino == draft.st_ino)
+    ::unlink(draft_name_.c_str());
+  draft_name_.clear();
 }
 
 void UploadDraft::append(std::string_view bytes) { write_all(draft_.get(), bytes, path_); }
@@ -68,6 +75,7 @@ void UploadDraft::append(std::string_view bytes) { write_all(draft_.get(), bytes
 void UploadDraft::commit() try {
   make_parent_folders(path_);
   if (!take_name()) copy_to_file();
+  drop_name();
 } catch (const std::system_error&) {
   for (std::string made = folder_of(path_); made.size() > folder_.size(); made = folder_of(made)) ::rmdir(made.c_str());
   throw;
@@ -76,7 +84,7 @@ void UploadDraft::commit() try {
 // Returns false, with nothing changed, if the draft cannot become the file.
 bool UploadDraft::take_name() const {
   checked(::fdatasync(draft_.get()), path_);  // Or a power cut could leave the name with no content.
-  if (!link_unnamed_file(draft_.get(), path_) && !rename_over_file()) return false;
+  if (!link_open_file(draft_.get(), path_) && !rename_over_file()) return false;
   // Setting only this time shows as a write to whatever watches the folder. A program may have removed the file by now.
   const std::array<timespec, 2> times{{{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}}};
   const UniqueFd file(::open(path_.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -96,7 +104,7 @@ bool UploadDraft::rename_over_file() const {
     return false;
 
   const std::string name = folder_of(real.data()) + std::string(kDraftPrefix) + std::to_string(draft.st_ino);
-  if (!link_unnamed_file(draft_.get(), name)) return false;
+  if (!link_open_file(draft_.get(), name)) return false;
   // The mode is set by name, because a watch would report fchmod under a name that the kernel makes up.
   if (::chmod(name.c_str(), old.st_mode & ACCESSPERMS) == 0 && ::rename(name.c_str(), real.data()) == 0) return true;
   ::unlink(name.c_str());

@@ -7,17 +7,20 @@
 
 namespace sandfleet {
 
-// Starts the name that a draft has for a moment: on its way to replacing a file, or when it is made on a file system
-// without O_TMPFILE. Watches do not report such names.
+// Starts the name that a draft has on its way to replacing a file, and all along on a file system without
+// O_TMPFILE. Watches do not report such names.
 inline constexpr std::string_view kDraftPrefix = ".sandfleet-upload-";
 
-// The bytes of an upload, kept in an unnamed file until all have arrived. So an upload that fails or is abandoned
+// The bytes of an upload, kept in a file of their own until all have arrived. So an upload that fails or is abandoned
 // changes nothing and leaves nothing, and two uploads to one path do not mix. The upload's stream owns the draft.
 // Failures throw std::system_error.
 class UploadDraft {
  public:
   // Fails at once if `path` exists and cannot be overwritten.
   explicit UploadDraft(std::string path);
+  UploadDraft(const UploadDraft&) = delete;
+  UploadDraft& operator=(const UploadDraft&) = delete;
+  ~UploadDraft();
 
   void append(std::string_view bytes);
 
@@ -30,10 +33,12 @@ class UploadDraft {
   [[nodiscard]] bool take_name() const;
   [[nodiscard]] bool rename_over_file() const;
   void copy_to_file() const;
+  void drop_name();
 
   std::string path_;
   std::string folder_;  // The file's nearest ancestor that existed at the start, with a final slash.
   UniqueFd draft_;
+  std::string draft_name_;  // Empty unless the file system has no unnamed files.
 };
 
 }  // namespace sandfleet

@@ -225,11 +225,12 @@ def test_saved_sandbox_keeps_its_whole_root_and_its_mounts(start_daemon, shared)
     daemon = start_daemon(ONE_AT_A_TIME + f'mounts."/mnt/data" = "{shared}/data"', ("workspace",))
     sandbox = Sandbox(daemon)
     sandbox.output("echo kept | sudo tee /opt/file /tmp/file; sudo chown 33:34 /opt/file; sudo rm /usr/bin/tac; "
-                   "sudo mv /mnt /moved; cd /; sudo rmdir /home/user")
+                   "sudo mv /mnt /moved; sudo touch /mnt; cd /; sudo rm -r /home; sudo ln -s /absent /home")
     daemon.restart(signal.SIGINT)
     sandbox.call("POST", "/resume")
     assert sandbox.output("cat /opt/file /tmp/file; stat -c %u:%g /opt/file; ls /mnt/data; type tac; sudo id -u") == \
         "kept\nkept\n33:34\nprivate\nrepository\n0\n"
+    assert sandbox.output("touch own; pwd; ls -d /*.moved") == "/home/user\n/home.moved\n/mnt.moved\n"
     assert sandbox.value("open('/opt/file').read()") == repr("kept\n")
 
 
@@ -249,6 +250,13 @@ def test_saved_files_follow_a_template_that_gains_a_writable_root_and_wait_for_o
     restart_with("writable_root = false")
     sandbox.request("POST", "/resume").assert_refusal(503, "start_failed", "needs one again")
     assert sandbox.call("GET")["state"] == "paused"
+
+
+def test_work_folder_cannot_lead_to_the_workers_open_folders(start_daemon):
+    daemon = start_daemon(ONE_AT_A_TIME + 'writable_root = true\nwork_folder = "/proc/self/fd/5"', ("workspace",),
+                          ready=False)
+    reply = daemon.request("POST", "/v1/sandboxes", "{}")
+    assert reply.status == 503 and b"is not a folder's place in a sandbox" in reply.body
 
 
 @table("setting, cause", {

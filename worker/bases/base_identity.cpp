@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <stdexcept>
 
 #include "guest/layout.hpp"
+#include "guest/switch_root.hpp"
 #include "os/error.hpp"
 #include "worker/roots/host_system.hpp"
 
@@ -16,7 +18,9 @@ namespace {
 // A root worker mounts on these paths, and cannot rely on the daemon's having checked them.
 void check_place_in_sandbox(const std::string& place) {
   const std::filesystem::path path(place);
-  if (!path.is_absolute() || !path.has_filename() || path != path.lexically_normal())
+  const auto holds_it = [&place](const std::string& own) { return (place + "/").starts_with(own + "/"); };
+  if (!path.is_absolute() || !path.has_filename() || path != path.lexically_normal() ||
+      std::ranges::any_of(kOwnMounts, holds_it))
     throw std::invalid_argument(fmt::format("\"{}\" is not a folder's place in a sandbox", place.c_str()));
 }
 

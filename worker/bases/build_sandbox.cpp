@@ -178,7 +178,9 @@ void replace_root(const BuiltSandbox& sandbox, int init, const Template& spec, c
   change_mounts(init, [&] {
     exit_if_failed(become_user({0, 0}));
     exit_if_failed(switch_root(root.get(), carried));
-    ::mkdir(spec.work_folder.c_str(), 0755);  // A program may have removed it, and the supervisor must enter it.
+    const UserAccount& account = sandbox.root->account();
+    if (make_folders(spec.work_folder.c_str()))
+      exit_if_failed(::chown(spec.work_folder.c_str(), account.uid, account.gid));
   });
 }
 

@@ -22,13 +22,14 @@ int Enclosure::enter_root() const {
   std::array<CarriedMount, kSandboxDevices.size()> devices;
   std::ranges::transform(kSandboxDevices, devices.begin(), [](const char* path) { return CarriedMount{path}; });
   if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) < 0 || switch_root(root.get(), devices) < 0 ||
-      ::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) < 0 ||
       ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, nullptr) < 0)
     return -1;
   for (const auto& [detached, target] : mounts) {
     if (attach_mount(detached.get(), target.c_str()) < 0) return -1;
   }
-  return ::sethostname(kHostName.data(), kHostName.size()) < 0 ? -1 : ::chdir(folder.c_str());
+  if (::sethostname(kHostName.data(), kHostName.size()) < 0 || ::chdir(folder.c_str()) < 0) return -1;
+  // This comes last, as the paths above could otherwise lead through /proc/self/fd to the worker's open folders.
+  return ::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr);
 }
 
 // The namespace gives every capability until the exec, and so a filter can be loaded without no_new_privs.

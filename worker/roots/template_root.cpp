@@ -59,7 +59,9 @@ std::optional<UserAccount> look_up(const std::string& user) {
 void add_user_with_sudo(const Template& spec) {
   if (!look_up("user")) {
     int id = layout::kUserId;
-    while (!look_up(std::to_string(id)).value_or(UserAccount()).name.empty()) ++id;
+    while (!look_up(std::to_string(id)).value_or(UserAccount()).name.empty()) {
+      if (++id == layout::kUserId + 16) throw std::runtime_error("it has no `user`, and the uids from 1000 are taken");
+    }
     const std::string home = spec.work_folder.starts_with("/home/") ? spec.work_folder : "/home/user";
     const char* shell = fs::exists("/bin/bash") ? "/bin/bash" : "/bin/sh";
     append_line("/etc/passwd", fmt::format("user:*:{0}:{0}::{1}:{2}", id, home, shell));
