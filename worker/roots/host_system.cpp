@@ -183,6 +183,8 @@ void write_host_system(const std::string& layer, const std::string& view, const 
   for (const char* path : kTrustStorePaths) {
     if (!spec.network.empty()) copy_public(layer, path);
   }
+  // Without this list, update-ca-certificates would leave only the certificates that a program has added.
+  if (!spec.network.empty()) copy_public(layer, "/etc/ca-certificates.conf");
   fs::remove(layer + "/etc/os-release");
   fs::create_symlink("../usr/lib/os-release", layer + "/etc/os-release");
   fs::create_symlink("../proc/self/mounts", layer + "/etc/mtab");
