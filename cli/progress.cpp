@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "core/bytes.hpp"
 #include "report/text.hpp"
 
 namespace sandfleet {
@@ -29,12 +30,26 @@ Progress::~Progress() {
 }
 
 void Progress::update(std::size_t done, std::size_t total) {
+  if (!is_due()) return;
+  show(total == 0 ? fmt::format("{} s so far", (Clock::now() - start_) / 1s)
+                  : fmt::format("{}%", std::min(done, total) * 100 / total));
+}
+
+void Progress::update_bytes(std::int64_t bytes) {
+  if (bytes < kMiB) return update(0, 0);
+  if (is_due()) show(fmt::format("{} MiB in {} s", bytes / kMiB, (Clock::now() - start_) / 1s));
+}
+
+bool Progress::is_due() {
   const Clock::time_point now = Clock::now();
-  if (now < next_) return;
+  if (now < next_) return false;
   next_ = now + (is_terminal_ ? 100ms : 2s);
   is_shown_ = true;
-  const std::string line = total == 0 ? fmt::format("{}: {} s so far", activity_, (now - start_) / 1s)
-                                      : fmt::format("{}: {}%", activity_, std::min(done, total) * 100 / total);
+  return true;
+}
+
+void Progress::show(const std::string& state) const {
+  const std::string line = activity_ + ": " + state;
   std::fputs((is_terminal_ ? kEraseLine + line : line + '\n').c_str(), stderr);
 }
 

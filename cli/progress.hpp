@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -19,8 +20,14 @@ class Progress {
   // Cheap enough to call often. A `total` of 0 means unknown.
   void update(std::size_t done, std::size_t total);
 
+  // The same, for work whose size is not known ahead, and which has handled that many bytes.
+  void update_bytes(std::int64_t bytes);
+
  private:
   using Clock = std::chrono::steady_clock;
+
+  [[nodiscard]] bool is_due();
+  void show(const std::string& state) const;
 
   std::string activity_;
   bool is_terminal_;

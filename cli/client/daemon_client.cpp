@@ -65,6 +65,20 @@ Json send_json(const DaemonAddress& daemon, const std::string& method, const std
   return reply.body.empty() ? Json() : Json::parse(reply.body);
 }
 
+void put_bytes(const DaemonAddress& daemon, const std::string& path, std::string bytes) {
+  AsyncCall call = call_to(daemon, "PUT", path);
+  call.content_type = "application/octet-stream";
+  call.body = std::move(bytes);
+  if (const HttpReply reply = blocking_call(std::move(call)); reply.status / 100 != 2) throw_refusal(reply);
+}
+
+void get_bytes(const DaemonAddress& daemon, const std::string& path, std::function<void(std::string_view)> on_bytes) {
+  AsyncCall call = call_to(daemon, "GET", path);
+  call.deadline = std::chrono::hours(1);
+  call.on_body = std::move(on_bytes);
+  if (const HttpReply reply = blocking_call(std::move(call)); reply.status != 200) throw_refusal(reply);
+}
+
 std::string sandbox_path(const std::string& id) {
   if (!is_plain_name(id) || id.starts_with('.')) {
     throw std::runtime_error(

@@ -20,6 +20,10 @@ nlohmann::json send_json(const DaemonAddress& daemon, const std::string& method,
 // The path of a long-lived sandbox's routes. Throws if `id` cannot be an id, as it might then lead to another route.
 [[nodiscard]] std::string sandbox_path(const std::string& id);
 
+// Sends a file's bytes to a route of the file API, or gets them from it piece by piece.
+void put_bytes(const DaemonAddress& daemon, const std::string& path, std::string bytes);
+void get_bytes(const DaemonAddress& daemon, const std::string& path, std::function<void(std::string_view)> on_bytes);
+
 struct StreamListener {
   std::function<void(OutputStream, std::string_view)> on_output;
   std::function<bool()> should_abort;     // Asked while the call waits. True ends the call with an exception.

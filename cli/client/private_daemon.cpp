@@ -2,12 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include <cstdlib>
-#include <filesystem>
-
 #include "daemon/config/mount_check.hpp"
 #include "daemon/data_folder.hpp"
-#include "os/error.hpp"
 
 namespace sandfleet {
 namespace {
@@ -32,17 +28,13 @@ Config for_one_command(Config config, PrivateDaemon::Clouds clouds) {
 
 }  // namespace
 
-PrivateDaemon::TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "sandfleet-XXXXXX") {
-  if (::mkdtemp(path_.data()) == nullptr) checked(-1, path_);
-}
-
-PrivateDaemon::TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
 PrivateDaemon::PrivateDaemon(Config config, Clouds clouds)
-    : daemon_(for_one_command(std::move(config), clouds), folder_.path(), std::nullopt),
+    : folder_(std::in_place),
+      daemon_(for_one_command(std::move(config), clouds), folder_->path(), std::nullopt),
+      running_(std::async(std::launch::async, [this] { daemon_.run(); })) {}
+
+PrivateDaemon::PrivateDaemon(Config config, const std::string& data_folder)
+    : daemon_(for_one_command(std::move(config), Clouds::left_out), data_folder, std::nullopt),
       running_(std::async(std::launch::async, [this] { daemon_.run(); })) {}
 
 PrivateDaemon::~PrivateDaemon() {

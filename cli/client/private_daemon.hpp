@@ -1,8 +1,10 @@
 #pragma once
 
 #include <future>
+#include <optional>
 #include <string>
 
+#include "cli/client/temporary_folder.hpp"
 #include "daemon/daemon.hpp"
 
 namespace sandfleet {
@@ -16,6 +18,8 @@ class PrivateDaemon {
   enum class Clouds : bool { left_out, kept };
 
   explicit PrivateDaemon(Config config, Clouds clouds = Clouds::left_out);
+  // Uses a data folder that the caller has prepared, and removes afterwards.
+  PrivateDaemon(Config config, const std::string& data_folder);
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   ~PrivateDaemon();
@@ -24,20 +28,7 @@ class PrivateDaemon {
   [[nodiscard]] std::vector<std::string> lacks() const { return daemon_.lacks(); }
 
  private:
-  class TemporaryFolder {
-   public:
-    TemporaryFolder();
-    TemporaryFolder(const TemporaryFolder&) = delete;
-    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-    ~TemporaryFolder();
-
-    [[nodiscard]] const std::string& path() const { return path_; }
-
-   private:
-    std::string path_;
-  };
-
-  TemporaryFolder folder_;
+  std::optional<TemporaryFolder> folder_;
   Daemon daemon_;
   std::future<void> running_;
 };

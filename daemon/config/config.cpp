@@ -79,6 +79,16 @@ void read_ledger(ConfigTable table, Config& config) {
   table.refuse_unknown_keys();
 }
 
+ImageSettings read_image_table(ConfigTable table) {
+  ImageSettings images;
+  table.read_mib("max_mib", images.most_bytes, 1, 256 * kKiB);
+  table.read_count("max_files", images.most_files, 1, 20'000'000);
+  table.read_mib("keep_unused_mib", images.unused_bytes, 0, 64 * kMiB);
+  table.read_seconds("build_timeout_s", images.build_timeout, 0.001);
+  table.refuse_unknown_keys();
+  return images;
+}
+
 std::map<std::string, std::string> restart_only_settings(const toml::table& document) {
   std::map<std::string, std::string> settings;
   for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.max_connections",
@@ -113,26 +123,32 @@ toml::table read_built_template(const std::filesystem::path& file) {
   return definition;
 }
 
-void add_built_templates(toml::table& document, const std::string& folder) {
+// The definitions by their templates' names.
+toml::table read_built_templates(const std::string& folder) {
+  toml::table definitions;
   std::error_code none_were_built;
   for (const auto& entry : std::filesystem::directory_iterator(folder, none_were_built)) {
     const std::filesystem::path& file = entry.path();
-    if (file.extension() != ".toml") continue;
-    toml::table* templates = document.insert("templates", toml::table()).first->second.as_table();
-    toml::table* own = templates == nullptr
-                           ? nullptr
-                           : templates->insert(file.stem().string(), toml::table()).first->second.as_table();
-    // The config has something other than a table there, which is reported when it is read.
-    if (own == nullptr) continue;
-    for (auto&& [key, value] : read_built_template(file)) own->insert(key, value);
+    if (file.extension() == ".toml") definitions.insert(file.stem().string(), read_built_template(file));
+  }
+  return definitions;
+}
+
+// Adds what `stated` lacks from `defaults`, also inside their tables. So the config can add one variable to the `env`
+// of a built template without losing the others.
+void fill_in(toml::table& stated, const toml::table& defaults) {
+  for (const auto& [key, value] : defaults) {
+    const auto [own, is_new] = stated.insert(key, value);
+    if (!is_new && own->second.is_table() && value.is_table()) fill_in(*own->second.as_table(), *value.as_table());
   }
 }
 
-}  // namespace
+toml::table read_document(const std::string& path) {
+  return path.empty() ? toml::table() : parse_toml(read_file(path), path);
+}
 
-Config parse_config(std::string_view text, const std::string& file_name, const std::string& built_templates) {
-  toml::table document = parse_toml(text, file_name);
-  add_built_templates(document, built_templates);
+Config read_config(toml::table document, const std::string& file_name, toml::table built_templates) {
+  if (!built_templates.empty()) fill_in(document, toml::table{{"templates", std::move(built_templates)}});
   ConfigTable root(&document, file_name);
   Config config;
   read_server(root.table("server"), config);
@@ -141,6 +157,7 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   read_leases(root.table("leases"), config);
   read_host(root.table("host"), config);
   read_ledger(root.table("ledger"), config);
+  config.images = read_image_table(root.table("images"));
   config.costs = read_costs(root.table("costs"));
   config.prices = read_prices(root.table("prices"));
   config.states_catalogue_host =
@@ -159,6 +176,39 @@ Config parse_config(std::string_view text, const std::string& file_name, const s
   config.restart_only_settings = restart_only_settings(document);
   root.refuse_unknown_keys();
   return config;
+}
+
+}  // namespace
+
+Config parse_config(std::string_view text, const std::string& file_name, const std::string& built_templates) {
+  return read_config(parse_toml(text, file_name), file_name, read_built_templates(built_templates));
+}
+
+Config load_config_with(const std::string& path, const std::string& built_templates, const std::string& name,
+                        const std::string& definition) {
+  toml::table definitions = read_built_templates(built_templates);
+  definitions.insert_or_assign(name, parse_toml(definition, name));
+  Config config = read_config(read_document(path), path.empty() ? built_templates : path, std::move(definitions));
+  config.file = path;
+  return config;
+}
+
+ImageSettings read_image_settings(const std::string& path) {
+  const toml::table document = read_document(path);
+  return read_image_table(ConfigTable(&document, path).table("images"));
+}
+
+std::set<std::string> read_local_images(const std::string& path, const std::string& built_templates) {
+  std::set<std::string> images;
+  const auto add_from = [&](const toml::table& templates) {
+    for (const auto& [name, spec] : templates) {
+      if (auto image = spec.at_path("image.local").value<std::string>()) images.insert(std::move(*image));
+    }
+  };
+  add_from(read_built_templates(built_templates));
+  const toml::table document = read_document(path);
+  if (const toml::table* templates = document["templates"].as_table()) add_from(*templates);
+  return images;
 }
 
 bool is_daemon_name(std::string_view name) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "cost_model/budget.hpp"
 #include "cost_model/catalogue.hpp"
 #include "cost_model/cost_settings.hpp"
+#include "images/settings.hpp"
 #include "os/log_format.hpp"
 #include "scheduler/settings.hpp"
 #include "services/sandboxes/settings.hpp"
@@ -66,6 +68,7 @@ struct Config {
   PlacementSettings placement;
   bool states_committed_hosts = false;
   BudgetCaps budget;
+  ImageSettings images;
   ToolSettings tools;
   TenantSettings tenants;
   std::optional<double> idle_usd_per_month;
@@ -78,6 +81,16 @@ struct Config {
 // template. Throws an error that begins `FILE:LINE: KEY:`.
 [[nodiscard]] Config parse_config(std::string_view text, const std::string& file_name,
                                   const std::string& built_templates = {});
+
+// Like load_config, but as if `definition` were the text of the built template `name`.
+[[nodiscard]] Config load_config_with(const std::string& path, const std::string& built_templates,
+                                      const std::string& name, const std::string& definition);
+
+// The table `[images]` of a config file, or the defaults if `path` is empty. The rest of the file is not checked.
+[[nodiscard]] ImageSettings read_image_settings(const std::string& path);
+
+// Every `image.local` in the config file, if there is one, and in the built templates, even those that are disabled.
+[[nodiscard]] std::set<std::string> read_local_images(const std::string& path, const std::string& built_templates);
 
 // A daemon's name has up to 16 lower-case letters and digits, because it is part of sandboxes' ids, which E2B's SDKs
 // put in a host name.

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/flags/require.hpp"
+
+namespace sandfleet {
+
+// The flags of `sandfleet template` as given. docs/templates.md and docs/images.md describe them.
+struct TemplateOptions {
+  std::string action;
+  std::string name;
+  std::string requirements;
+  std::string package_json;
+  std::string rootfs;
+  std::string image;
+  std::string dockerfile;
+  std::string context;
+  std::vector<std::string> build_arguments;
+  std::string target;
+  std::vector<std::string> network;
+  std::string login;
+  std::string authfile;
+  std::vector<std::string> insecure_registries;
+  std::vector<std::string> preload;
+  std::string runtime;
+  std::string parent = "workspace";
+  std::string data_dir;
+  std::string config_file;
+};
+
+// The real path of the file that a flag names, or an empty path if the flag was not given.
+[[nodiscard]] inline std::filesystem::path existing_file(const std::string& path) {
+  if (path.empty()) return {};
+  require(std::filesystem::is_regular_file(path), path + " is missing, or not a regular file");
+  return std::filesystem::canonical(path);
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "images/build_sandbox.hpp"
+#include "images/dockerfile.hpp"
+#include "images/job.hpp"
+
+namespace sandfleet {
+
+struct Recipe {
+  std::string dockerfile;                       // Its text, which is not trusted.
+  std::filesystem::path context;                // The folder that COPY reads.
+  std::vector<std::filesystem::path> left_out;  // Folders that the sandbox must not get, even if the context has them.
+  BuildArguments arguments;
+  std::string target;  // The stage to build. If empty, the last.
+};
+
+// An image that the Dockerfile names, fetched whole.
+struct BaseImage {
+  NamedImage named;
+  FetchedImage fetched;
+};
+
+// Fetches the images that the Dockerfile names, so that the sandbox needs neither a registry nor its credentials.
+[[nodiscard]] std::vector<BaseImage> fetch_bases(const ImageJob& job, const Recipe& recipe);
+
+// Builds the Dockerfile with buildah inside `sandbox`, and brings out the layers that the store lacks. The result is
+// as untrusted as any fetched image.
+[[nodiscard]] FetchedImage build_image(const ImageJob& job, const Recipe& recipe, const std::vector<BaseImage>& bases,
+                                       BuildSandbox& sandbox);
+
+}  // namespace sandfleet
