@@ -105,8 +105,14 @@ void Meter::note_adopted(SandboxId id) {
   if (found == inherited_.end() || !found->second.presumed_end) return;
   KeptInterval& kept = found->second;
   const WallTime counted_until = *std::exchange(kept.presumed_end, std::nullopt);
-  if (open_.at(id).row.sequence == kept.row.sequence)
-    correct(id, clock_.to_instant(counted_until), kept.row.usd_per_second);
+  OpenInterval& interval = open_.at(id);
+  if (interval.row.sequence != kept.row.sequence) return;
+  correct(id, clock_.to_instant(counted_until), kept.row.usd_per_second);
+  // A heartbeat would add the whole gap to today's spend, though it may span days. Taking it back at a negative rate
+  // adds to the day and to the month only the part that lies in each.
+  const Period gap{counted_until, kept.row.start};
+  tenant_spend_.take_back(kept.row.payer.tenant, gap, -kept.row.usd_per_second);
+  interval.usd_in_tenant_spend += to_seconds(gap.length()) * kept.row.usd_per_second;
 }
 
 void Meter::settle(SandboxId id, std::string reason, std::optional<WallTime> unseen_end) {
@@ -114,7 +120,8 @@ void Meter::settle(SandboxId id, std::string reason, std::optional<WallTime> uns
   if (found == inherited_.end() || !(unseen_end || found->second.presumed_end)) return close(id, std::move(reason));
   const KeptInterval& kept = found->second;
   const IntervalRow& stopping = open_.at(id).row;
-  assert(stopping.state == SandboxState::stopping);
+  // A sandbox that no backend could adopt comes here straight from its lease.
+  if (stopping.state != SandboxState::stopping) enter(id, SandboxState::stopping, 0);
   const WallTime latest = kept.presumed_end.value_or(stopping.start);
   const WallTime ended = std::min(std::max(unseen_end.value_or(latest), kept.last_heartbeat), latest);
   tenant_spend_.take_back(kept.row.payer.tenant, {ended, latest}, kept.row.usd_per_second);
