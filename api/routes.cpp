@@ -37,7 +37,7 @@ Task<HttpResponse> openapi(Call& /*call*/) { co_return HttpResponse{.body = std:
 
 std::vector<Route> native_routes() {
   std::vector<Route> routes{{"POST", "/v1/runs", post_run},
-                            {"GET", "/v1/pools", get_pools, Route::nothing_more, Route::fleet},
+                            {"GET", "/v1/pools", get_pools, Route::query, Route::fleet},
                             {"POST", "/v1/pools/*/hints", post_hint},
                             {"GET", "/v1/placement", get_placement, Route::nothing_more, Route::fleet},
                             {"GET", "/v1/costs", get_costs, Route::query, Route::costs},

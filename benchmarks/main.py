@@ -22,6 +22,7 @@ import section_backends
 import section_burst
 import section_cloud
 import section_costs
+import section_idle_templates
 import section_latency
 import section_leases
 import section_memory
@@ -55,6 +56,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "against": section_against.against,
     "many": section_scale.many,
     "tenants": section_tenants.tenants,
+    "templates": section_idle_templates.idle_templates,
     "overload": section_scale.overload,
     "docker": section_latency.docker,
     "kubernetes": section_backends.kubernetes,

@@ -43,6 +43,12 @@ Config with_checked_mounts(Config config, const std::string& data_dir) {
   return config;
 }
 
+// There can be thousands of templates, and the scheduler has its own copy of them.
+Config without_templates(Config config) {
+  config.templates = std::vector<Template>();
+  return config;
+}
+
 }  // namespace
 
 // The members are declared in the order in which they depend on one another.
@@ -51,7 +57,7 @@ class Daemon::Parts {
   Parts(const Config& config, const std::string& data_dir, std::optional<std::string> admin_key)
       : drain_notice_(config.drain_notice),
         drain_time_(config.drain_time),
-        at_start_(config),
+        at_start_(without_templates(config)),
         folder_(claim_folder(data_dir)),
         name_(config.name.empty() ? folder_.read_or_create_installation().substr(0, 6) : config.name),
         host_(host_settings(config)),

@@ -50,6 +50,7 @@ std::vector<Dispatcher::Routed> Dispatcher::route_waiters(Instant now) {
           round ? round->choose(pools, waiter.preference, now - waiter.arrived) : PoolChoice{pools.pools[0]};
     }
     if (waiter.choice.pool != nullptr) {
+      assert(!waiter.choice.pool->is_dormant && "the scheduler wakes the pools of its waiters");
       sub_pool = &waiter.choice.pool->sub_pools.claim(waiter.tenant);
       // A waiter with a choice counts only where it is served, or a moment's overflow would fill a cloud's pool.
       if (waiter.is_new && !pools.has_choice()) count_arrival(waiter, *waiter.choice.pool, sub_pool->ready > 0);
@@ -102,12 +103,13 @@ void Dispatcher::count_arrival(Waiter& waiter, Pool& pool, bool is_hit) const {
 }
 
 void Dispatcher::update_targets(Instant now) {
-  for (const TemplatePools& pools : parts_.registry.templates()) {
-    if (pools.pools.empty()) continue;
-    const std::vector<PoolRole> roles = parts_.placement.roles(pools);
-    for (std::size_t index = 0; index < roles.size(); ++index) pools.pools[index]->target.set_role(roles[index]);
+  for (const TemplatePools* pools : parts_.registry.templates_with_choice()) {
+    const std::vector<PoolRole> roles = parts_.placement.roles(*pools);
+    for (std::size_t index = 0; index < roles.size(); ++index) pools->pools[index]->target.set_role(roles[index]);
   }
-  for (Pool& pool : parts_.registry.pools()) pool.target.decide(sizing_time(now));
+  for (const SiteState& site : parts_.registry.sites()) {
+    for (Pool* pool : site.active_pools()) pool->target.decide(sizing_time(now));
+  }
 }
 
 void Dispatcher::dispatch_at(SiteState& site, std::vector<Routed>& line, DispatchScope scope, Instant now) {
@@ -130,7 +132,7 @@ void Dispatcher::dispatch_at(SiteState& site, std::vector<Routed>& line, Dispatc
     parts_.queue.answer(routed.position, grant(waiter, *routed.pool, *routed.sub_pool));
     routed.deadline = Instant::max();
   }
-  for (Pool* pool : site.pools()) carry_out(*pool, plan, now);
+  for (Pool* pool : site.active_pools()) carry_out(*pool, plan, now);
 
   if (plan.lacks_room && std::ranges::any_of(plan.pools, &Dispatch::PoolOrders::stop_base))
     site.book().bases().note_gave_way(now);
@@ -168,8 +170,8 @@ PoolView Dispatcher::view_of(const Pool& pool, Instant now) const {
 
 std::vector<PoolView> Dispatcher::sub_pool_views_at(SiteState& site, DispatchScope scope, Instant now) const {
   std::vector<PoolView> views;
-  views.reserve(site.pools().size());
-  for (Pool* pool : site.pools()) {
+  views.reserve(site.active_pools().size());
+  for (Pool* pool : site.active_pools()) {
     const PoolView whole = view_of(*pool, now);
     if (scope == DispatchScope::also_refill)
       pool->sub_pools.share_target(whole.target, pool->target.sizer().goal().warm_max, now);
@@ -182,9 +184,10 @@ std::vector<PoolView> Dispatcher::sub_pool_views_at(SiteState& site, DispatchSco
 double Dispatcher::idle_budget_at(const SiteState& site) const {
   if (!parts_.settings.idle_usd_per_second) return std::numeric_limits<double>::infinity();
   double left = *parts_.settings.idle_usd_per_second;
-  for (const Pool& pool : parts_.registry.pools()) {
-    if (&pool.site_state() != &site)
-      left -= static_cast<double>(pool.ready.size()) * pool.footprint().warm_usd_per_second;
+  for (const SiteState& other : parts_.registry.sites()) {
+    if (&other == &site) continue;
+    for (const Pool* pool : other.active_pools())
+      left -= static_cast<double>(pool->ready.size()) * pool->footprint().warm_usd_per_second;
   }
   return std::max(0.0, left);
 }
@@ -244,7 +247,7 @@ void Dispatcher::carry_out_for(Pool& pool, SubPool& sub_pool, const Dispatch::Po
 
 // Only a zygote that is in use is renewed, and only with room that the plan has left over.
 void Dispatcher::renew_zygotes_at(const SiteState& site, const Dispatch& plan) const {
-  for (Pool* pool : site.pools()) {
+  for (Pool* pool : site.active_pools()) {
     for (SubPool& sub_pool : pool->sub_pools) {
       if (plan.pools[sub_pool.view_index].start > 0) parts_.starter.renew_zygote(*pool, sub_pool);
     }

@@ -14,6 +14,11 @@ bool has_finished_filling(const Pool& pool) {
   return pool.health.failure() || pool.shortage() || (pool.starting() == 0 && pool.provisions == 0);
 }
 
+bool has_warmed_up(const SiteState& site) {
+  return std::ranges::all_of(site.active_pools(),
+                             [](const Pool* pool) { return pool->is_on_demand() || has_finished_filling(*pool); });
+}
+
 void keep_to_slots(PlacementPreference& preference, const LongLivedSlots& slots) {
   preference.sites_to_avoid = slots.sites_to_avoid;
   if (slots.must_pause) preference.reason = PlacementReason::pinned;
@@ -140,6 +145,7 @@ Task<OrRefusal<Lease>> Scheduler::wait_for_lease(LeaseRequest request, const Lon
 // The queue's limits are for requests that have to wait, so one that may find a sandbox ready gets a dispatch first.
 // The waiter may have its answer on return, and the position is then void.
 WaitQueue::Position Scheduler::enqueue(Waiter& waiter) {
+  wake_pools_of(*waiter.pools);
   const bool may_hit = std::ranges::any_of(waiter.pools->pools, [](const Pool* pool) { return !pool->ready.empty(); });
   const auto position = queue_.add(waiter);
   if (!may_hit) queue_.push_out_others(*waiter.tenant_slot);
@@ -150,10 +156,25 @@ WaitQueue::Position Scheduler::enqueue(Waiter& waiter) {
   return position;
 }
 
+void Scheduler::wake_pools_of(const TemplatePools& pools) {
+  for (Pool* pool : pools.pools) {
+    if (pool->is_on_demand()) registry_.dormancy().wake(*pool, dispatcher_.sizing_time());
+  }
+}
+
+// Maintenance also follows every run, and one review a second is enough.
+void Scheduler::review_dormancy() {
+  const WallTime now = dispatcher_.sizing_time();
+  const auto second = std::chrono::floor<std::chrono::seconds>(now);
+  if (std::exchange(dormancy_reviewed_in_, second) == second) return;
+  for (const Waiter* waiter : queue_) wake_pools_of(*waiter->pools);
+  registry_.dormancy().review(now);
+}
+
 void Scheduler::dispatch(DispatchScope scope) {
   dispatcher_.dispatch(scope);
-  has_warmed_up_ = has_warmed_up_ || (scope == DispatchScope::also_refill &&
-                                      std::ranges::all_of(registry_.pools(), has_finished_filling));
+  has_warmed_up_ =
+      has_warmed_up_ || (scope == DispatchScope::also_refill && std::ranges::all_of(sites_, has_warmed_up));
   if (dispatcher_.is_draining()) dispatched_.notify();
 }
 
@@ -170,7 +191,10 @@ void Scheduler::maintain() {
   }
   placement_.observe_load();
   if (!dispatcher_.is_draining()) {
-    for (Pool& pool : registry_.pools()) starter_.retry_if_unavailable(pool);
+    review_dormancy();
+    for (const SiteState& site : sites_) {
+      for (Pool* pool : site.active_pools()) starter_.retry_if_unavailable(*pool);
+    }
   }
   dispatch(DispatchScope::also_refill);
 }
@@ -179,6 +203,7 @@ OrRefusal<PoolStatus> Scheduler::hint(std::string_view template_name, int runs, 
                                       const std::string& tenant) {
   if (dispatcher_.is_draining()) return refuse_as_draining();
   return registry_.find(template_name).map([&](const TemplatePools* pools) {
+    wake_pools_of(*pools);
     Pool& pool = *std::ranges::min(pools->pools, {}, [](const Pool* each) { return each->target.role(); });
     pool.target.sizer().hint(runs, within, dispatcher_.sizing_time());
     if (tenant != kOperator) pool.sub_pools.note_hint(tenants_.id_of(tenant), runs, within, clock_.now());
@@ -192,11 +217,17 @@ void Scheduler::reload(const std::vector<Template>& templates, const SchedulerSe
   settings_ = settings;
   placement_.reload(settings.placement);
   registry_.set_templates(templates, /*learned=*/{}, dispatcher_.sizing_time());
+  for (const Waiter* waiter : queue_) wake_pools_of(*waiter->pools);  // Their templates may have new pools.
   dispatch(DispatchScope::also_refill);
 }
 
 OrRefusal<const Template*> Scheduler::find_template(std::string_view name) const {
   return registry_.find(name).map([](const TemplatePools* pools) { return pools->spec.get(); });
+}
+
+bool Scheduler::is_on_demand(std::string_view template_name) const {
+  const OrRefusal<const TemplatePools*> pools = registry_.find(template_name);
+  return pools && std::ranges::any_of((*pools)->pools, &Pool::is_on_demand);
 }
 
 std::vector<PoolStatus> Scheduler::pools() const {

@@ -25,6 +25,7 @@ struct LearnedTraffic {
 //   Dispatcher        serves the wait queue, and refills the pools
 //   PlacementPolicy   prefers the operator's own sites or a cloud
 //   PoolRegistry      the templates, and a Pool for each on each of its backends
+//   Dormancy          takes the pools that nobody uses out of the dispatches
 //   Starter           brings a sandbox from its order to ready
 //   Fleet             owns it from ready to gone
 //   SiteState         what is taken of each site
@@ -59,6 +60,9 @@ class Scheduler {
   // The result is valid until the next reload.
   [[nodiscard]] OrRefusal<const Template*> find_template(std::string_view name) const;
 
+  // Whether there is such a template, and its pool is on demand.
+  [[nodiscard]] bool is_on_demand(std::string_view template_name) const;
+
   // Why the template could run on none of its backends, if so. Throws if one of them was not set up at the start.
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const {
     return registry_.find_obstacle(spec);
@@ -85,6 +89,8 @@ class Scheduler {
   [[nodiscard]] Task<OrRefusal<Lease>> wait_for_lease(LeaseRequest request, const LongLivedSlots* long_lived,
                                                       std::stop_token cancel);
   WaitQueue::Position enqueue(Waiter& waiter);
+  void wake_pools_of(const TemplatePools& pools);
+  void review_dormancy();
   void dispatch(DispatchScope scope);
   void maintain();
 
@@ -100,6 +106,7 @@ class Scheduler {
   PoolRegistry registry_;
   PlacementPolicy placement_;
   Dispatcher dispatcher_;
+  std::chrono::sys_seconds dormancy_reviewed_in_;
   bool has_warmed_up_ = false;
   bool is_drain_announced_ = false;
   Condition dispatched_;  // Notified only during the drain.

@@ -30,7 +30,7 @@ struct ApiState : Services {
   KeyRing keys;
   SandboxTokens tokens{keys};
   std::multimap<std::string, std::stop_source> mcp_calls;  // Calls under way, so that a client can cancel its own.
-  Metrics metrics{clock};
+  Metrics metrics{clock, scheduler};
   Activity activity{clock.now()};
   KeyedRuns keyed_runs{clock, ledger_path};
   FairThreadPool ledger_reader{2, 1};  // Separate threads, so that a long query delays no run.

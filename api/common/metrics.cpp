@@ -7,6 +7,7 @@
 #include <prometheus/text_serializer.h>
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "api/common/services.hpp"
@@ -26,6 +27,11 @@ namespace {
 // rare.
 constexpr Duration kLagProbeEvery = std::chrono::milliseconds(500);
 
+// A template's runs take over 30 series, and there can be thousands of on-demand templates. So only this many of those
+// get series of their own. The rest share a label that no template can have as its name.
+constexpr std::size_t kMostOnDemandLabels = 100;
+constexpr const char* kOtherTemplates = "(other)";
+
 template <typename Metric>
 Family<Metric>& family(prometheus::Registry& registry, prometheus::detail::Builder<Metric> builder,
                        const std::string& name, const std::string& help) {
@@ -38,7 +44,11 @@ std::vector<prometheus::MetricFamily> collect_state(const Services& services) {
   prometheus::Registry registry;
   const auto set = [&](const std::string& name, const std::string& help, const prometheus::Labels& labels,
                        double value) { family(registry, prometheus::BuildGauge(), name, help).Add(labels).Set(value); };
-  for (const PoolStatus& pool : services.scheduler.pools()) {
+  const std::vector<PoolStatus> pools = services.scheduler.pools();
+  set("dormant_pools", "Pools that have no process until their next use", {},
+      static_cast<double>(std::ranges::count_if(pools, &PoolStatus::is_dormant)));
+  for (const PoolStatus& pool : pools) {
+    if (pool.is_dormant && !pool.failure) continue;
     const prometheus::Labels labels{{"template", pool.template_name}, {"backend", pool.backend}};
     const auto with = [&labels](const std::string& name, std::string_view value) {
       prometheus::Labels more = labels;
@@ -92,13 +102,19 @@ struct Metrics::Families {
     prometheus::Histogram& duration;
   };
 
-  RunSeries& series_of(const std::string& template_name, const RunResult& run) {
+  std::string label_of(const std::string& template_name, const Scheduler& scheduler) {
+    if (!scheduler.is_on_demand(template_name)) return template_name;
+    if (on_demand_labels.size() < kMostOnDemandLabels) on_demand_labels.insert(template_name);
+    return on_demand_labels.contains(template_name) ? template_name : kOtherTemplates;
+  }
+
+  RunSeries& series_of(const std::string& template_name, const RunResult& run, const Scheduler& scheduler) {
     const auto key = std::make_tuple(template_name, run.backend, run.status, run.warm, run.placement);
     if (const auto found = run_series.find(key); found != run_series.end()) return found->second;
 
     const prometheus::Histogram::BucketBoundaries seconds{0.0001, 0.0005, 0.001, 0.002, 0.005, 0.01,
                                                           0.025,  0.1,    0.5,   2,     10,    60};
-    const prometheus::Labels pool{{"template", template_name}, {"backend", run.backend}};
+    const prometheus::Labels pool{{"template", label_of(template_name, scheduler)}, {"backend", run.backend}};
     prometheus::Labels outcome = pool;
     outcome.insert({{"status", std::string(name_of(run.status))}, {"warm", run.warm ? "true" : "false"}});
     prometheus::Labels reason = pool;
@@ -126,11 +142,13 @@ struct Metrics::Families {
       family(registry, prometheus::BuildHistogram(), "event_loop_lag_seconds", "How late the event loop ran a timer")
           .Add({}, prometheus::Histogram::BucketBoundaries{0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2, 10});
   std::map<std::tuple<std::string, std::string, RunStatus, bool, PlacementReason>, RunSeries> run_series;
+  std::set<std::string> on_demand_labels;
 };
 
-Metrics::Metrics(Clock& clock)
+Metrics::Metrics(Clock& clock, const Scheduler& scheduler)
     : families_(std::make_unique<Families>()),
       clock_(clock),
+      scheduler_(scheduler),
       lag_probe_due_(clock.now() + kLagProbeEvery),
       lag_probe_(clock.after(kLagProbeEvery, [this] { measure_lag(); })) {}
 
@@ -144,7 +162,7 @@ void Metrics::measure_lag() {
 }
 
 void Metrics::count(const std::string& template_name, const RunResult& run) {
-  const Families::RunSeries& series = families_->series_of(template_name, run);
+  const Families::RunSeries& series = families_->series_of(template_name, run, scheduler_);
   series.runs.Increment();
   series.placements.Increment();
   series.cost.Increment(run.cost_usd);

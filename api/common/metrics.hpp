@@ -9,13 +9,14 @@ namespace sandfleet {
 
 class Alarm;
 class Clock;
+class Scheduler;
 struct Services;
 
 // What GET /metrics reports. It counts runs, refusals and tool calls as they happen, and reads the rest from the
 // services at each scrape. ApiState owns the one instance.
 class Metrics {
  public:
-  explicit Metrics(Clock& clock);
+  Metrics(Clock& clock, const Scheduler& scheduler);
   ~Metrics();
 
   void count(const std::string& template_name, const RunResult& run);
@@ -32,6 +33,7 @@ class Metrics {
 
   std::unique_ptr<Families> families_;
   Clock& clock_;
+  const Scheduler& scheduler_;
   Instant lag_probe_due_;
   std::unique_ptr<Alarm> lag_probe_;
 };

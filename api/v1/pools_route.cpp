@@ -2,6 +2,7 @@
 
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
+#include "api/common/query.hpp"
 #include "core/json_text.hpp"
 #include "report/json_values.hpp"
 #include "scheduler/scheduler.hpp"
@@ -18,6 +19,7 @@ Json pool_json(const PoolStatus& pool) {
           {"starting", pool.starting},
           {"busy", pool.busy},
           {"stopping", pool.stopping},
+          {"dormant", pool.is_dormant},
           {"target", pool.target},
           {"reason", name_of(pool.reason)},
           {"why", describe(pool.reason)},
@@ -36,14 +38,23 @@ Json pool_json(const PoolStatus& pool) {
 }  // namespace
 
 Task<HttpResponse> get_pools(Call& call) {
-  Json list = Json::array();
-  for (const PoolStatus& pool : call.api.scheduler.pools()) list.push_back(pool_json(pool));
-  const Json reply{{"daemon", call.api.name},
-                   {"pools", list},
-                   {"queued", call.api.scheduler.queued()},
-                   {"reloads", call.api.reloads.count},
-                   {"reload_error", or_null(call.api.reloads.error)}};
-  co_return HttpResponse{.body = to_text(reply)};
+  Query query(call.exchange.query());
+  const bool wants_only_active = query.flag("active");
+  query.refuse_the_rest();
+  std::vector<PoolStatus> pools = call.api.scheduler.pools();
+  if (wants_only_active) std::erase_if(pools, [](const PoolStatus& pool) { return pool.is_dormant; });
+  Json reply{{"daemon", call.api.name},
+             {"pools", Json::array()},
+             {"queued", call.api.scheduler.queued()},
+             {"reloads", call.api.reloads.count},
+             {"reload_error", or_null(call.api.reloads.error)}};
+  std::function<std::string()> write = [&] {
+    Json whole = std::move(reply);
+    for (const PoolStatus& pool : pools) whole["pools"].push_back(pool_json(pool));
+    return to_text(whole);
+  };
+  std::string body = co_await render(call.exchange, pools.size() * kListItemWeight, std::move(write));
+  co_return HttpResponse{.body = std::move(body)};
 }
 
 Task<HttpResponse> post_hint(Call& call) {

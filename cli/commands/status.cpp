@@ -23,7 +23,25 @@ std::string why(const Json& pool) {
                      100 * pool.value("hit_rate", 0.0), 100 * pool.value("hit_target", 0.0));
 }
 
-void print_pools(const Json& pools) {
+// There can be thousands of dormant pools, so only a few are shown, and by preference those with an error.
+Json without_most_dormant(const Json& pools) {
+  constexpr std::ptrdiff_t kMostDormantShown = 20;
+  const auto has_error = [](const Json& pool) { return !pool.at("error").is_null(); };
+  const auto is_dormant = [](const Json& pool) { return pool.value("dormant", false); };
+  std::ptrdiff_t places_with_error = std::min(
+      kMostDormantShown,
+      std::count_if(pools.begin(), pools.end(), [&](const Json& pool) { return is_dormant(pool) && has_error(pool); }));
+  std::ptrdiff_t other_places = kMostDormantShown - places_with_error;
+  Json shown = Json::array();
+  for (const Json& pool : pools) {
+    std::ptrdiff_t& places = has_error(pool) ? places_with_error : other_places;
+    if (!is_dormant(pool) || places-- > 0) shown.push_back(pool);
+  }
+  return shown;
+}
+
+void print_pools(const Json& all_pools) {
+  const Json pools = without_most_dormant(all_pools);
   std::size_t width = std::string_view("TEMPLATE").size();
   for (const Json& pool : pools) width = std::max(width, pool.value("template", "").size());
   const auto print_row = [width](const auto&... cells) {
@@ -34,6 +52,8 @@ void print_pools(const Json& pools) {
     print_row(pool.value("template", ""), pool.value("backend", ""), pool.value("ready", 0), pool.value("starting", 0),
               pool.value("busy", 0), pool.value("target", 0), why(pool));
   }
+  if (pools.size() < all_pools.size())
+    fmt::print("and {} more that are dormant, which --json lists\n", all_pools.size() - pools.size());
   for (const Json& pool : pools) {
     if (const Json shortage = pool.value("shortage", Json()); shortage.is_string()) {
       fmt::print("\n{} waits, as {}\n", pool.value("template", ""), shortage.get<std::string>());

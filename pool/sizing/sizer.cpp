@@ -14,6 +14,10 @@ constexpr Duration kLeadUntilMeasured = seconds(2);  // About what a cloud sandb
 constexpr Duration kLeastLead = std::chrono::milliseconds(1);
 constexpr Duration kHintGrace = seconds(2);
 constexpr double kStartsAveraged = 32;
+constexpr double kLeastPatienceS = 30;
+
+// Up to this many runs of an on-demand pool are not taken as a sign that more will come after a pause.
+constexpr double kFewRuns = 10;
 
 // Discarding a sandbox wastes its start. So a spare is kept if it would be worth starting at `kKeepingPrice` times the
 // price of a miss, or if runs will take it within `kLeadsOfSpares` start times.
@@ -72,6 +76,7 @@ void Sizer::arrival(bool is_hit, WallTime now) {
   recent_hits_ = (recent_hits_ * 0.999) + (is_hit ? 1 : 0);
   if (is_hit && kept_ > 0) --kept_;
   has_new_arrival_ = true;
+  is_waiting_for_runs_ = true;
 }
 
 void Sizer::hint(int runs, Duration within, WallTime now) { hints_.add(runs, now + within + kHintGrace); }
@@ -91,10 +96,14 @@ void Sizer::decide(WallTime now) {
   update_size();
 }
 
+bool Sizer::is_barely_used() const { return goal_.is_on_demand && recent_runs_ <= kFewRuns; }
+
 // Whether runs seem to have stopped. The slower a start is, the longer a pause is worth sitting out.
 bool Sizer::has_stopped() const {
-  const double patience_s = std::clamp(150 * to_seconds(lead()), 30.0, 600.0);
-  return !traffic_.has_begun() || traffic_.silence_s() > std::max(patience_s, 3 * traffic_.longest_recent_gap_s());
+  if (!traffic_.has_begun() || !is_waiting_for_runs_) return true;
+  if (is_barely_used()) return traffic_.silence_s() > kLeastPatienceS;
+  const double patience_s = std::clamp(150 * to_seconds(lead()), kLeastPatienceS, 600.0);
+  return traffic_.silence_s() > std::max(patience_s, 3 * traffic_.longest_recent_gap_s());
 }
 
 void Sizer::update_forecast() {
@@ -154,6 +163,8 @@ std::optional<double> Sizer::hit_rate() const {
   return recent_runs_ > 0 ? std::optional(recent_hits_ / recent_runs_) : std::nullopt;
 }
 
+double Sizer::recent_use() const { return recent_runs_ * std::exp2(-traffic_.silence_s() / 86'400); }
+
 double Sizer::worth_of(int nth) const {
   constexpr double kUsualHintS = 10;
   const double if_hinted = nth <= hints_.runs() ? std::min(1.0, to_seconds(lead()) / kUsualHintS) : 0;
@@ -174,7 +185,7 @@ void Sizer::visit(const LearnedVisitor& visitor) {
 
 Learned Sizer::learned() const {
   Learned learned;
-  if (!traffic_.has_begun()) return learned;
+  if (!traffic_.has_begun() || is_barely_used()) return learned;
   Sizer(*this).visit(
       [&](const std::string& name, std::span<double> values) { learned[name].assign(values.begin(), values.end()); });
   return learned;

@@ -18,13 +18,15 @@ struct SizingGoal {
   int warm_min = 0;
   int warm_max = 0;
   double hit_target = kDefaultHitTarget;
+  // The pool may be one of thousands that get a few runs each, so a few runs are no reason to stay warm for long.
+  bool is_on_demand = false;
 };
 
 // Decides one pool's target from that pool's past traffic alone. docs/pools.md gives the method.
 //
-// In the daemon each pool has a Sizer for as long as the pool exists, and `learned` and `resume` carry its state over a
-// restart. A simulation owns one for a replay. The owner reports what happens, and calls `decide` after arrivals and at
-// each whole second. The times that it passes must never go back.
+// In the daemon each pool that is in use has a Sizer, and `learned` and `resume` carry its state over a restart. A
+// simulation owns one for a replay. The owner reports what happens, and calls `decide` after arrivals and at each whole
+// second. The times that it passes must never go back.
 class Sizer {
  public:
   Sizer(SizingGoal goal, WallTime now);
@@ -42,6 +44,9 @@ class Sizer {
   // the learned price of a miss.
   void set_held_down(bool is_held_down) { is_held_down_ = is_held_down; }
 
+  // Takes it that runs have stopped, until the next one arrives.
+  void stop_waiting_for_runs() { is_waiting_for_runs_ = false; }
+
   // Updates `target`. Cheap if no run has arrived since the last call in the same second.
   void decide(WallTime now);
 
@@ -57,6 +62,13 @@ class Sizer {
   // The seconds of waiting that the pool's `nth` sandbox saves in each second. Pools compete for room by this value.
   [[nodiscard]] double worth_of(int nth) const;
 
+  // Whether the pool is on demand, and has had only a few runs.
+  [[nodiscard]] bool is_barely_used() const;
+
+  // A count of the last 1,000 runs or so, which halves with each day since the last run.
+  [[nodiscard]] double recent_use() const;
+
+  // Empty if there is nothing worth saving.
   [[nodiscard]] Learned learned() const;
 
   // Takes over saved learned traffic. A list that is missing or of another size is learned anew.
@@ -85,6 +97,7 @@ class Sizer {
   double recent_runs_ = 0;
   double recent_hits_ = 0;
   bool is_held_down_ = false;
+  bool is_waiting_for_runs_ = true;
 
   Forecast forecast_;
   TargetReason basis_ = TargetReason::forecast;

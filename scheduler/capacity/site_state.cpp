@@ -15,7 +15,7 @@ SiteState::SiteState(const Executor& executor, Clock& clock, Site& site, const S
 
 Load SiteState::unused() const {
   Load load;
-  for (const Pool* pool : pools_) load += {pool->unused(), pool->unused() * pool->footprint().warm_bytes};
+  for (const Pool* pool : active_pools_) load += {pool->unused(), pool->unused() * pool->footprint().warm_bytes};
   return load;
 }
 

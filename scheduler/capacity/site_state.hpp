@@ -31,8 +31,10 @@ class SiteState {
   [[nodiscard]] Site& site() const { return site_; }
   [[nodiscard]] const SiteTraits& traits() const { return site_.traits(); }
 
-  [[nodiscard]] const std::vector<Pool*>& pools() const { return pools_; }
-  void add_pool(Pool& pool) { pools_.push_back(&pool); }
+  // The site's pools that are not dormant. The Dormancy keeps this list.
+  [[nodiscard]] const std::vector<Pool*>& active_pools() const { return active_pools_; }
+  void add_active_pool(Pool& pool) { active_pools_.push_back(&pool); }
+  void remove_active_pool(Pool& pool) { std::erase(active_pools_, &pool); }
 
   [[nodiscard]] CapacityBook& book() { return book_; }
   [[nodiscard]] const CapacityBook& book() const { return book_; }
@@ -54,7 +56,7 @@ class SiteState {
   [[nodiscard]] Load unused() const;
 
   Site& site_;
-  std::vector<Pool*> pools_;
+  std::vector<Pool*> active_pools_;
   CapacityBook book_;
   CpuLoad cpu_load_;
   std::function<void(bool)> on_long_lived_memory_;

@@ -5,7 +5,13 @@ namespace sandfleet {
 std::optional<LoadSample> LoadSampler::sample(const PoolRegistry& registry, Instant now) {
   if (now - sampled_until_ < std::chrono::milliseconds(500)) return std::nullopt;
   LoadSample load{.seconds = to_seconds(now - std::exchange(sampled_until_, now))};
-  for (const TemplatePools& pools : registry.templates()) load += load_of(pools, now);
+  for (const TemplatePools* pools : registry.templates_with_choice()) load += load_of(*pools, now);
+  // The work of the other templates cannot move, and must not count later if a reload gives them a second backend.
+  for (const SiteState& site : registry.sites()) {
+    for (const Pool* pool : site.active_pools()) {
+      if (pool->spec->backends.size() == 1) counted_[pool] = {pool->leases(), pool->busy_time(now)};
+    }
+  }
   return load;
 }
 
@@ -31,7 +37,7 @@ LoadSample LoadSampler::load_of(const TemplatePools& pools, Instant now) {
       cheapest_round_trip = round_trip;
     }
   }
-  if (pools.pools.empty() || !pools.spec->is_movable()) return {};
+  if (!pools.spec->is_movable()) return {};
   load.vcpu_s = load.busy_s * pools.spec->limits.cpu;
   load.gib_s = load.busy_s * static_cast<double>(pools.spec->limits.memory_bytes) / kGiB;
   load.cloud_usd = (load.busy_s + (load.runs * to_seconds(cheapest_round_trip))) * cheapest_usd_per_second;

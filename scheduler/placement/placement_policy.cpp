@@ -42,7 +42,6 @@ bool PlacementPolicy::is_out_of_service(const Pool& pool) const {
 }
 
 std::vector<PoolRole> PlacementPolicy::roles(const TemplatePools& pools) const {
-  if (!pools.has_choice()) return {PoolRole::first_choice};
   std::vector<PoolRole> roles;
   std::vector<Candidate> usable;
   const double host_share = pools.spec->may_use_cloud() ? placer_.local_share() : 1;
@@ -62,7 +61,7 @@ std::vector<PoolRole> PlacementPolicy::roles(const TemplatePools& pools) const {
 }
 
 std::optional<std::string> PlacementPolicy::need_for_host(const TemplatePools& pools) const {
-  if (pools.pools.empty() || !pools.spec->may_use_host()) return std::nullopt;
+  if (!pools.spec->may_use_host()) return std::nullopt;
   if (!pools.spec->may_use_cloud()) return fmt::format("template {} cannot leave it", pools.spec->name);
   const auto can_replace_host = [this](const Pool* pool) {
     const RemoteLink* link = pool->site().remote_link();
@@ -73,14 +72,29 @@ std::optional<std::string> PlacementPolicy::need_for_host(const TemplatePools& p
   return fmt::format("no cloud can take template {} now", pools.spec->name);
 }
 
+std::vector<std::string> PlacementPolicy::needs_of_templates() const {
+  std::vector<std::string> needs;
+  for (const TemplatePools* pools : registry_.templates()) {
+    std::optional<std::string> need = need_for_host(*pools);
+    if (!need) continue;
+    if (needs.size() == kMostTemplatesNamed) {
+      needs.emplace_back("further templates need it");
+      break;
+    }
+    needs.push_back(std::move(*need));
+  }
+  return needs;
+}
+
 PlacementStatus PlacementPolicy::status() const {
   const PlacementSettings& settings = placer_.settings();
   PlacementStatus status{placer_, usual_reason(!settings.clouds.empty())};
-  for (const TemplatePools& pools : registry_.templates()) {
-    if (auto need = need_for_host(pools)) status.host_needed_for.push_back(std::move(*need));
-  }
+  status.host_needed_for = needs_of_templates();
   int leases = 0;
-  for (const Pool& pool : registry_.pools()) leases += pool.site().traits().is_billed_by_provider() ? 0 : pool.busy();
+  for (const SiteState& site : registry_.sites()) {
+    if (site.traits().is_billed_by_provider()) continue;
+    for (const Pool* pool : site.active_pools()) leases += pool->busy();
+  }
   if (leases > 0) status.host_needed_for.push_back(fmt::format("{} lease(s) are on it", leases));
   if (settings.local_share > 0) status.host_needed_for.emplace_back("placement.local_share sends work to it");
   if (placer_.hosts_until_upgrade() > placer_.hosts())

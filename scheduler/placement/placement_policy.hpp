@@ -34,7 +34,7 @@ class PlacementPolicy {
   // Call once for each lease, as it moves the template's turns on.
   [[nodiscard]] PlacementPreference next_preference(const TemplatePools& pools);
 
-  // The role of each of the template's pools, in their order.
+  // For a template with a choice of backends: the role of each of its pools, in their order.
   [[nodiscard]] std::vector<PoolRole> roles(const TemplatePools& pools) const;
 
   [[nodiscard]] const PlacementHistory& history() const { return placer_.history(); }
@@ -44,6 +44,7 @@ class PlacementPolicy {
   [[nodiscard]] PlacementReason usual_reason(bool is_movable) const;
   [[nodiscard]] bool is_out_of_service(const Pool& pool) const;
   [[nodiscard]] std::optional<std::string> need_for_host(const TemplatePools& pools) const;
+  [[nodiscard]] std::vector<std::string> needs_of_templates() const;
 
   Clock& clock_;
   const PoolRegistry& registry_;

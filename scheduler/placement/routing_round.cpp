@@ -6,7 +6,7 @@ RoutingRound::RoutingRound(const PoolRegistry& registry, Instant now, bool is_le
   for (const SiteState& site : registry.sites()) {
     SiteView& room = sites_[&site].view = site.room();
     if (site.traits().stops_at_once) room.free += room.stopping;
-    for (const Pool* pool : site.pools()) {
+    for (const Pool* pool : site.active_pools()) {
       const PoolView& view = pools_[pool] = pool->view(now, is_ledger_writable);
       room.free += {view.unused(), (view.unused() * view.warm_bytes) + pool->sub_pools.idle_base_bytes()};
     }
@@ -59,7 +59,7 @@ Duration RoutingRound::wait_for_room(const Pool& pool) const {
   Duration busy_time{};
   std::int64_t leases = 0;
   int busy = 0;
-  for (const Pool* each : pool.site_state().pools()) {
+  for (const Pool* each : pool.site_state().active_pools()) {
     busy_time += each->busy_time(now_);
     leases += each->leases();
     busy += each->busy();

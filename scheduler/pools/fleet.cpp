@@ -99,7 +99,7 @@ void Fleet::evict(Pool& pool, const SubPool& sub_pool) { discard_ready(*oldest_r
 void Fleet::discard_expiring(SiteState& site) {
   const SandboxExpiry* expiry = site.site().expiry();
   if (expiry == nullptr) return;
-  for (const Pool* pool : site.pools()) {
+  for (const Pool* pool : site.active_pools()) {
     std::vector<SandboxId> expiring;
     std::ranges::remove_copy_if(pool->ready, std::back_inserter(expiring),
                                 [expiry](SandboxId id) { return expiry->will_outlast_run(id); });

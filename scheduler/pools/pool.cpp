@@ -6,15 +6,16 @@
 
 namespace sandfleet {
 
-SizingGoal sizing_goal(const Template& spec, const SiteTraits& site) {
-  return {site.is_billed_by_provider() ? spec.cloud_warm_min : spec.warm_min, spec.warm_max, spec.hit_target};
+// Only a pool with bases can be on demand. Other backends pull an image or check a key ahead of the first run, and a
+// template with several backends must know at all times which of them work.
+SizingGoal sizing_goal(const Template& spec, const Site& site) {
+  const int warm_min = site.traits().is_billed_by_provider() ? spec.cloud_warm_min : spec.warm_min;
+  const bool is_on_demand = warm_min == 0 && spec.backends.size() == 1 && site.base_maker(spec) != nullptr;
+  return {warm_min, spec.warm_max, spec.hit_target, is_on_demand};
 }
 
-Pool::Pool(Template initial_spec, SiteState& site, WallTime now)
-    : spec(std::make_shared<const Template>(std::move(initial_spec))),
-      health(site.traits()),
-      target(sizing_goal(*spec, site.traits()), now),
-      site_(site) {}
+Pool::Pool(std::shared_ptr<const Template> initial_spec, SiteState& site)
+    : spec(std::move(initial_spec)), health(site.traits()), target(sizing_goal(*spec, site.site())), site_(site) {}
 
 void Pool::begin_lease(std::int64_t billed_bytes, Instant now) {
   ++leases_;

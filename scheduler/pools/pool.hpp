@@ -18,14 +18,19 @@ struct PendingStart;
 // a reload removes the template. Its fields are grouped by the class that is in charge of them.
 class Pool {
  public:
-  Pool(Template initial_spec, SiteState& site, WallTime now);
+  Pool(std::shared_ptr<const Template> initial_spec, SiteState& site);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
   // The PoolRegistry's.
-  std::shared_ptr<const Template> spec;  // A copy whose `backend` is this pool's.
+  std::shared_ptr<const Template> spec;  // Its `backend` is this pool's.
   bool is_removed = false;
   int generation = 0;  // Rises each time that a reload outdates the pool's sandboxes.
+
+  // The Dormancy's.
+  bool is_dormant = true;
+  WallTime woken_at;   // When it last had a waiter or a hint, or was woken for another reason.
+  WallTime needed_at;  // When it was last seen to have a use or a target.
 
   // The Starter's.
   std::list<PendingStart*> starts;  // Oldest first, without those that were cancelled.
@@ -45,6 +50,9 @@ class Pool {
   [[nodiscard]] Site& site() const { return site_.site(); }
   [[nodiscard]] SiteState& site_state() const { return site_; }
   [[nodiscard]] Footprint footprint() const { return site().footprint(*spec, measured_bytes); }
+
+  // Whether the pool starts nothing until it is asked for a sandbox, and becomes dormant when it is not used.
+  [[nodiscard]] bool is_on_demand() const { return target.goal().is_on_demand; }
 
   [[nodiscard]] int starting() const { return static_cast<int>(starts.size()); }
   [[nodiscard]] int unused() const { return static_cast<int>(ready.size()) + starting(); }
@@ -88,6 +96,6 @@ class Pool {
 };
 
 // What the template asks of the size of its pool at a site.
-[[nodiscard]] SizingGoal sizing_goal(const Template& spec, const SiteTraits& site);
+[[nodiscard]] SizingGoal sizing_goal(const Template& spec, const Site& site);
 
 }  // namespace sandfleet

@@ -31,14 +31,20 @@ SiteState& PoolRegistry::site_of(std::string_view backend) const {
 }
 
 void PoolRegistry::set_templates(const std::vector<Template>& templates, const LearnedByPools& learned, WallTime now) {
-  for (TemplatePools& each : templates_) each.pools.clear();
+  for (auto& [name, each] : templates_by_name_) each.pools.clear();
+  templates_.clear();
+  with_choice_.clear();
   std::set<const Pool*> wanted;
   for (const Template& spec : templates) {
-    auto entry = std::ranges::find(templates_, spec.name, [](const TemplatePools& each) { return each.spec->name; });
-    TemplatePools& pools = entry == templates_.end() ? templates_.emplace_back() : *entry;
+    TemplatePools& pools = templates_by_name_[spec.name];
     pools.spec = std::make_shared<const Template>(spec);
-    for (const std::string& backend : spec.backends)
-      wanted.insert(pools.pools.emplace_back(&add_or_update_pool(on_backend(spec, backend), learned, now)));
+    for (const std::string& backend : spec.backends) {
+      auto own_spec =
+          backend == spec.backend ? pools.spec : std::make_shared<const Template>(on_backend(spec, backend));
+      wanted.insert(pools.pools.emplace_back(&add_or_update_pool(std::move(own_spec), learned, now)));
+    }
+    templates_.push_back(&pools);
+    if (pools.has_choice()) with_choice_.push_back(&pools);
   }
   for (Pool& pool : pools_) {
     if (!wanted.contains(&pool) && !std::exchange(pool.is_removed, true)) outdate(pool, now);
@@ -46,44 +52,51 @@ void PoolRegistry::set_templates(const std::vector<Template>& templates, const L
 }
 
 Pool* PoolRegistry::find_pool(const Template& spec) {
-  const auto known = std::ranges::find_if(
-      pools_, [&](const Pool& pool) { return pool.spec->name == spec.name && pool.spec->backend == spec.backend; });
-  return known == pools_.end() ? nullptr : &*known;
+  const auto known = pools_by_template_and_backend_.find({spec.name, spec.backend});
+  return known == pools_by_template_and_backend_.end() ? nullptr : known->second;
 }
 
-Pool& PoolRegistry::add_pool(Template spec, WallTime now) {
-  SiteState& site = site_of(spec.backend);
-  Pool& pool = pools_.emplace_back(std::move(spec), site, now);
-  site.add_pool(pool);
+// The new pool is dormant.
+Pool& PoolRegistry::add_pool(std::shared_ptr<const Template> spec) {
+  SiteState& site = site_of(spec->backend);
+  Pool& pool = pools_.emplace_back(std::move(spec), site);
+  pools_by_template_and_backend_[{pool.spec->name, pool.spec->backend}] = &pool;
   return pool;
 }
 
 Pool& PoolRegistry::pool_for_adopted(const Template& spec, WallTime now) {
-  if (Pool* known = find_pool(spec)) return *known;
-  Pool& pool = add_pool(spec, now);
-  pool.is_removed = true;
-  pool.sub_pools.reset(kind_of_sub_pools(pool.site(), spec));
-  return pool;
+  Pool* pool = find_pool(spec);
+  if (pool == nullptr) {
+    pool = &add_pool(std::make_shared<const Template>(spec));
+    pool->is_removed = true;
+    pool->sub_pools.reset(kind_of_sub_pools(pool->site(), spec));
+  }
+  dormancy_.wake(*pool, now);
+  return *pool;
 }
 
-Pool& PoolRegistry::add_or_update_pool(Template spec, const LearnedByPools& learned, WallTime now) {
-  if (Pool* known = find_pool(spec)) {
+Pool& PoolRegistry::add_or_update_pool(std::shared_ptr<const Template> spec, const LearnedByPools& learned,
+                                       WallTime now) {
+  if (Pool* known = find_pool(*spec)) {
     update_pool(*known, std::move(spec), now);
     return *known;
   }
-  Pool& pool = add_pool(std::move(spec), now);
+  Pool& pool = add_pool(std::move(spec));
   const auto of_backend = learned.find(pool.spec->backend);
-  if (of_backend != learned.end() && of_backend->second.contains(pool.spec->name))
-    pool.target.sizer().resume(of_backend->second.at(pool.spec->name));
+  const bool has_learned = of_backend != learned.end() && of_backend->second.contains(pool.spec->name);
+  if (has_learned || !pool.is_on_demand()) dormancy_.wake(pool, now);
+  if (has_learned) pool.target.sizer().resume(of_backend->second.at(pool.spec->name));
   provision_anew(pool);
   return pool;
 }
 
-void PoolRegistry::update_pool(Pool& pool, Template spec, WallTime now) {
-  pool.target.set_goal(sizing_goal(spec, pool.site().traits()));
-  const bool needs_new_sandboxes = std::exchange(pool.is_removed, false) || !make_same_sandboxes(*pool.spec, spec);
+void PoolRegistry::update_pool(Pool& pool, std::shared_ptr<const Template> spec, WallTime now) {
+  pool.target.set_goal(sizing_goal(*spec, pool.site()));
+  if (spec->backends.size() == 1) pool.target.set_role(PoolRole::first_choice);
+  const bool needs_new_sandboxes = std::exchange(pool.is_removed, false) || !make_same_sandboxes(*pool.spec, *spec);
   if (needs_new_sandboxes) outdate(pool, now);
-  pool.spec = std::make_shared<const Template>(std::move(spec));
+  pool.spec = std::move(spec);
+  if (!pool.is_on_demand()) dormancy_.wake(pool, now);
   if (needs_new_sandboxes) provision_anew(pool);
 }
 
@@ -101,18 +114,28 @@ void PoolRegistry::outdate(Pool& pool, WallTime now) {
 
 void PoolRegistry::provision_anew(Pool& pool) {
   pool.sub_pools.reset(kind_of_sub_pools(pool.site(), *pool.spec));
-  starter_.provision(pool);
+  if (pool.is_on_demand()) {
+    starter_.check_for_obstacle(pool);
+  } else {
+    starter_.provision(pool);
+  }
 }
 
 OrRefusal<const TemplatePools*> PoolRegistry::find(std::string_view template_name) const {
-  std::vector<std::string_view> names;
-  for (const TemplatePools& each : templates_) {
-    if (each.pools.empty()) continue;
-    if (each.spec->name == template_name) return &each;
-    names.emplace_back(each.spec->name);
-  }
+  const auto found = templates_by_name_.find(template_name);
+  if (found != templates_by_name_.end() && !found->second.pools.empty()) return &found->second;
   return refuse(RefusalCode::unknown_template, fmt::format("template: there is no \"{}\"; there are: {}",
-                                                           template_name.substr(0, 100), fmt::join(names, ", ")));
+                                                           template_name.substr(0, 100), list_of_names()));
+}
+
+std::string PoolRegistry::list_of_names() const {
+  std::vector<std::string_view> names;
+  for (const TemplatePools* each : templates_) {
+    if (names.size() == kMostTemplatesNamed)
+      return fmt::format("{} and {} more", fmt::join(names, ", "), templates_.size() - names.size());
+    names.emplace_back(each->spec->name);
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 std::optional<std::string> PoolRegistry::find_obstacle(const Template& spec) const {
@@ -128,6 +151,7 @@ std::optional<std::string> PoolRegistry::find_obstacle(const Template& spec) con
 LearnedByPools PoolRegistry::learned() const {
   LearnedByPools all;
   for (const Pool& pool : pools_) {
+    if (!pool.target.has_sizer()) continue;
     Learned learned = pool.target.sizer().learned();
     if (!learned.empty()) all[pool.spec->backend][pool.spec->name] = std::move(learned);
   }
@@ -145,8 +169,9 @@ void PoolRegistry::abandon_starts() {
 }
 
 bool PoolRegistry::is_empty() const {
-  return std::ranges::all_of(pools_, &Pool::is_empty) &&
-         std::ranges::all_of(sites_, [](const SiteState& site) { return site.book().is_empty(); });
+  return std::ranges::all_of(sites_, [](const SiteState& site) {
+    return std::ranges::all_of(site.active_pools(), &Pool::is_empty) && site.book().is_empty();
+  });
 }
 
 }  // namespace sandfleet

@@ -5,9 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "scheduler/pools/starter.hpp"
+#include "scheduler/pools/dormancy.hpp"
 
 namespace sandfleet {
+
+// A message that lists templates names at most this many, as there can be thousands.
+inline constexpr std::size_t kMostTemplatesNamed = 20;
 
 // A template, with its pool on each of its backends.
 struct TemplatePools {
@@ -30,16 +33,22 @@ using LearnedByPools = std::map<std::string, std::map<std::string, Learned>>;
 class PoolRegistry {
  public:
   PoolRegistry(std::deque<SiteState>& sites, Fleet& fleet, Starter& starter)
-      : sites_(sites), fleet_(fleet), starter_(starter) {}
+      : sites_(sites), fleet_(fleet), starter_(starter), dormancy_(sites, starter) {}
 
   // Makes these the templates. Pools that are new begin with what is `learned`. Pools whose template is changed or gone
   // have their sandboxes replaced or stopped, a few at a time.
   void set_templates(const std::vector<Template>& templates, const LearnedByPools& learned, WallTime now);
 
   [[nodiscard]] std::deque<SiteState>& sites() const { return sites_; }
-  [[nodiscard]] std::deque<Pool>& pools() { return pools_; }
+  [[nodiscard]] Dormancy& dormancy() { return dormancy_; }
+
+  // These two can have thousands of entries. What happens for each run or each second uses the sites' `active_pools`.
   [[nodiscard]] const std::deque<Pool>& pools() const { return pools_; }
-  [[nodiscard]] const std::deque<TemplatePools>& templates() const { return templates_; }
+  [[nodiscard]] const std::vector<const TemplatePools*>& templates() const { return templates_; }
+
+  // The templates that have more than one backend. Their pools are always active.
+  [[nodiscard]] const std::vector<const TemplatePools*>& templates_with_choice() const { return with_choice_; }
+  [[nodiscard]] bool has_any_choice() const { return !with_choice_.empty(); }
 
   [[nodiscard]] OrRefusal<const TemplatePools*> find(std::string_view template_name) const;
 
@@ -47,8 +56,6 @@ class PoolRegistry {
   [[nodiscard]] SiteState* find_site(std::string_view backend) const;
   // The pool in which an adopted sandbox counts. If the config no longer has it, it is added as a removed pool.
   [[nodiscard]] Pool& pool_for_adopted(const Template& spec, WallTime now);
-  // Whether some template has more than one backend.
-  [[nodiscard]] bool has_any_choice() const { return std::ranges::any_of(templates_, &TemplatePools::has_choice); }
 
   // Why the template could run on none of its backends, if so. Throws std::out_of_range if no site has one of them.
   [[nodiscard]] std::optional<std::string> find_obstacle(const Template& spec) const;
@@ -64,17 +71,22 @@ class PoolRegistry {
  private:
   [[nodiscard]] SiteState& site_of(std::string_view backend) const;
   [[nodiscard]] Pool* find_pool(const Template& spec);
-  Pool& add_pool(Template spec, WallTime now);
-  Pool& add_or_update_pool(Template spec, const LearnedByPools& learned, WallTime now);
-  void update_pool(Pool& pool, Template spec, WallTime now);
+  [[nodiscard]] std::string list_of_names() const;
+  Pool& add_pool(std::shared_ptr<const Template> spec);
+  Pool& add_or_update_pool(std::shared_ptr<const Template> spec, const LearnedByPools& learned, WallTime now);
+  void update_pool(Pool& pool, std::shared_ptr<const Template> spec, WallTime now);
   void outdate(Pool& pool, WallTime now);
   void provision_anew(Pool& pool);
 
   std::deque<SiteState>& sites_;
   Fleet& fleet_;
   Starter& starter_;
+  Dormancy dormancy_;
   std::deque<Pool> pools_;
-  std::deque<TemplatePools> templates_;
+  std::map<std::pair<std::string, std::string>, Pool*> pools_by_template_and_backend_;
+  std::map<std::string, TemplatePools, std::less<>> templates_by_name_;  // Also those that a reload has removed.
+  std::vector<const TemplatePools*> templates_;                          // In the config's order.
+  std::vector<const TemplatePools*> with_choice_;
 };
 
 }  // namespace sandfleet

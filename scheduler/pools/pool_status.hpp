@@ -19,6 +19,7 @@ struct PoolStatus {
   std::int64_t failed_starts = 0;
   std::optional<StartFailure> failure;
   std::optional<std::string> shortage;
+  bool is_dormant = false;
 
   // What the target comes from.
   TargetReason reason = TargetReason::warm_min;

@@ -5,6 +5,12 @@
 
 namespace sandfleet {
 
+void PoolTarget::ensure_sizer(WallTime now) {
+  if (has_sizer()) return;
+  sizer_ = std::make_unique<Sizer>(goal_, now);
+  pass_on_goal();
+}
+
 void PoolTarget::set_goal(SizingGoal goal) {
   goal_ = goal;
   pass_on_goal();
@@ -15,18 +21,20 @@ void PoolTarget::set_role(PoolRole role) {
 }
 
 void PoolTarget::pass_on_goal() {
-  sizer_.set_goal({role_ == PoolRole::first_choice ? goal_.warm_min : 0, goal_.warm_max, goal_.hit_target});
+  SizingGoal goal = goal_;
+  if (role_ != PoolRole::first_choice) goal.warm_min = 0;
+  if (has_sizer()) sizer().set_goal(goal);
 }
 
 void PoolTarget::begin_replacing(std::size_t outdated, WallTime now) {
-  sizer_.expect_other_start_time();
+  if (has_sizer()) sizer().expect_other_start_time();
   outdated_ = outdated;
   replacing_since_ = now;
   steps_done_ = outdated > 1 ? 1 : kReplacementSteps;
 }
 
 void PoolTarget::decide(WallTime now) {
-  sizer_.decide(now);
+  sizer().decide(now);
   if (!is_replacing()) return;
   steps_done_ =
       static_cast<int>(std::min<std::int64_t>(kReplacementSteps, 1 + ((now - replacing_since_) / kReplacementStep)));
@@ -34,7 +42,7 @@ void PoolTarget::decide(WallTime now) {
 
 void PoolTarget::set_share(std::optional<Target> share) {
   share_ = share;
-  sizer_.set_held_down(share || is_replacing() || role_ == PoolRole::drained || role_ == PoolRole::probing);
+  sizer().set_held_down(share || is_replacing() || role_ == PoolRole::drained || role_ == PoolRole::probing);
 }
 
 std::size_t PoolTarget::outdated_to_leave() const {
@@ -43,7 +51,7 @@ std::size_t PoolTarget::outdated_to_leave() const {
 
 Target PoolTarget::wanted() const {
   if (role_ == PoolRole::probing) return {1, TargetReason::probing};
-  const Target full = sizer_.target();
+  const Target full = sizer().target();
   const bool is_spare = role_ == PoolRole::drained || (role_ == PoolRole::reserve && full.size == 0);
   if (is_spare) return {0, TargetReason::placed_elsewhere};
   const int part = ((full.size * steps_done_) + kReplacementSteps - 1) / kReplacementSteps;

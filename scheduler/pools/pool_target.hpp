@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cassert>
+#include <memory>
 #include <optional>
 
 #include "pool/sizing/sizer.hpp"
@@ -22,11 +24,24 @@ class PoolTarget {
   static constexpr int kReplacementSteps = 8;
   static constexpr Duration kReplacementStep = std::chrono::milliseconds(250);
 
-  PoolTarget(SizingGoal goal, WallTime now) : goal_(goal), sizer_(goal_, now) {}
+  explicit PoolTarget(SizingGoal goal) : goal_(goal) {}
 
-  [[nodiscard]] Sizer& sizer() { return sizer_; }
-  [[nodiscard]] const Sizer& sizer() const { return sizer_; }
+  // An active pool has a sizer, and most dormant ones have none. Without one, only the goal and the role may be used,
+  // and `begin_replacing`.
+  [[nodiscard]] bool has_sizer() const { return sizer_ != nullptr; }
+  void ensure_sizer(WallTime now);
+  void drop_sizer() { sizer_.reset(); }
 
+  [[nodiscard]] Sizer& sizer() {
+    assert(has_sizer());
+    return *sizer_;
+  }
+  [[nodiscard]] const Sizer& sizer() const {
+    assert(has_sizer());
+    return *sizer_;
+  }
+
+  [[nodiscard]] const SizingGoal& goal() const { return goal_; }
   void set_goal(SizingGoal goal);
   void set_role(PoolRole role);
   [[nodiscard]] PoolRole role() const { return role_; }
@@ -57,7 +72,7 @@ class PoolTarget {
 
   SizingGoal goal_;
   PoolRole role_ = PoolRole::first_choice;
-  Sizer sizer_;
+  std::unique_ptr<Sizer> sizer_;
   std::optional<Target> share_;
   WallTime replacing_since_;
   int steps_done_ = kReplacementSteps;

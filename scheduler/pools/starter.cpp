@@ -57,6 +57,13 @@ void Starter::try_base(Pool& pool, SubPool& sub_pool) {
   spawn(executor_, run_provision(pool, pool.spec, pool.generation, base_of(pool, sub_pool)));
 }
 
+void Starter::check_for_obstacle(Pool& pool) {
+  std::optional<std::string> obstacle = pool.site().find_obstacle(*pool.spec);
+  if (!obstacle) return pool.health.forget_failures();
+  pool.health.note_failure(*pool.spec, pool.health.backoff().streak(), {std::move(*obstacle), /*is_unavailable=*/true},
+                           clock_.now());
+}
+
 void Starter::retry_if_unavailable(Pool& pool) {
   if (pool.health.is_unavailable() && pool.provisions == 0 && clock_.now() >= pool.health.backoff().retry_at())
     provision(pool);

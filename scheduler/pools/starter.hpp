@@ -40,6 +40,10 @@ class Starter {
   void provision(Pool& pool);
   void try_base(Pool& pool, SubPool& sub_pool);
 
+  // Takes the place of `provision` for an on-demand pool. It starts no process, and so finds only the obstacles that
+  // can be seen from outside. If there is none, the pool's earlier failures are forgotten.
+  void check_for_obstacle(Pool& pool);
+
   // Provisions an unavailable pool again, if its backoff allows. Unlike a start, that makes no sandbox to pay for.
   void retry_if_unavailable(Pool& pool);
 

@@ -15,7 +15,10 @@ constexpr Duration kHintGrace = std::chrono::seconds(2);  // The pool's sizer al
 void SubPools::reset(Kind kind) {
   stop_bases();
   measured_base_bytes_.reset();
-  if (std::exchange(kind_, kind) == kind) return;
+  if (std::exchange(kind_, kind) != kind) forget_tenants();
+}
+
+void SubPools::forget_tenants() {
   owned_.clear();
   sub_pools_.assign(1, SubPool());
   demand_ = {};

@@ -30,6 +30,9 @@ class SubPools {
   // For a new or changed template, when the pool has no unused sandbox. Stops the bases and forgets their size.
   void reset(Kind kind);
 
+  // For a pool that has no unused sandbox and no base. Leaves one sub-pool, which has no owner.
+  void forget_tenants();
+
   // The only sub-pool whose sandboxes that tenant may get. If the tenant owns no zygote, a spare one becomes its own
   // for good. The sub-pool lasts at least until the second call of `share_target` from now.
   [[nodiscard]] SubPool& claim(TenantId tenant);

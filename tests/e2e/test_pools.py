@@ -7,7 +7,7 @@ import time
 import pytest
 
 import host
-from harness import MIB, HeldRun, in_parallel, need_program, wait_for, wait_until_gone
+from harness import MIB, HeldRun, config_with, in_parallel, need_program, wait_for, wait_until_gone
 
 ONE_SLOT = "[host]\nmax_sandboxes = 1\n[templates.python]\nwarm_min = 1\nwarm_max = 1\n"
 
@@ -168,6 +168,43 @@ def test_missing_runtime_makes_only_its_template_unavailable(start_daemon, defin
     assert not pool["available"] and "no_such_thing" in pool["error"]
     daemon.send("", "broken").reply().assert_refusal(503, "template_unavailable", "no_such_thing")
     assert daemon.output("print(1)") == "1\n"
+
+
+def on_demand_templates(count, more=""):
+    return "".join(f'[templates.t{number}]\nextends = "shell"\nwarm_min = 0\n{more}\n' for number in range(count))
+
+
+def test_thousands_of_templates_with_nothing_warm_start_nothing_and_keep_lists_short(start_daemon):
+    daemon = start_daemon(on_demand_templates(2000))
+    assert daemon.reload(config_with(on_demand_templates(2001, "memory_mib = 64"))) is None
+    assert len(daemon.bases()) == 1
+    assert daemon.query("SELECT DISTINCT template FROM sandboxes") == [{"template": "python"}]
+    assert sum(pool["dormant"] for pool in daemon.get("/v1/pools")["pools"]) == 2001
+
+    assert daemon.output("echo hello", "t2000") == "hello\n"
+    assert [pool["template"] for pool in daemon.get("/v1/pools?active=true")["pools"]] == ["python", "t2000"]
+    metrics = daemon.request("GET", "/metrics").body.decode()
+    assert set(re.findall('template="(.*?)"', metrics)) == {"python", "t2000"}
+    assert "sandfleet_dormant_pools 2000" in metrics
+    status = daemon.cli("status").stdout
+    assert b"t2000 " in status and b"1980 more that are dormant" in status and status.count(b"\n") < 40
+    assert len(daemon.get("/v1/placement")["host_needed_for"]) < 30
+    daemon.send("", "cobol").reply().assert_refusal(400, "unknown_template", "python", "and 1982 more")
+
+
+def test_runs_of_many_templates_with_nothing_warm_share_their_metrics(start_daemon):
+    daemon = start_daemon(on_demand_templates(102, "warm_max = 0"))
+    in_parallel(lambda number: daemon.run("", f"t{number}"), range(102), 4)
+    daemon.run("")
+    counts = dict(re.findall(r'sandfleet_runs_total{.*template="(.*?)".*} (\d+)',
+                             daemon.request("GET", "/metrics").body.decode()))
+    assert (len(counts), counts["(other)"], counts["python"]) == (102, "2", "1")
+
+
+def test_template_with_nothing_warm_is_found_unavailable_by_its_first_run(start_daemon):
+    daemon = start_daemon('[templates.broken]\nextends = "python"\npreload = ["no_such_thing"]\nwarm_min = 0')
+    daemon.send("", "broken").reply().assert_refusal(503, "template_unavailable", "no_such_thing")
+    assert not daemon.pool("broken")["available"]
 
 
 def test_run_on_a_template_that_cannot_start_is_told_why(start_daemon):

@@ -18,8 +18,9 @@ Template template_on(std::string name, std::vector<std::string> backends, int wa
   return spec;
 }
 
-std::vector<Template> templates() {
-  return {template_on("own", {"local"}, 1), template_on("either", {"local", "e2b"}, 1),
+// For every other daemon, "own" is on demand.
+std::vector<Template> templates(int life) {
+  return {template_on("own", {"local"}, life % 2), template_on("either", {"local", "e2b"}, 1),
           template_on("rented", {"e2b"}, 0)};
 }
 
@@ -64,7 +65,7 @@ Life::Life(World& world, int number)
       host_(*meter_, {.capacity = {.total = {kMostOnHost, kGiB}}, .usd_per_hour = 1}, {{"local", &bases_}}),
       cloud_(loop_.get_executor(), *this, *meter_, budget_, make_fake_provider(world, *this, rented_), account(),
              ledger_->opening_balance().left_running),
-      scheduler_(loop_.get_executor(), *this, {&host_, &cloud_}, *meter_, templates(), limits()),
+      scheduler_(loop_.get_executor(), *this, {&host_, &cloud_}, *meter_, templates(number), limits()),
       runs_(*this, scheduler_, *ledger_queue_),
       sandboxes_({loop_.get_executor(), *this, scheduler_, *ledger_queue_, records_, kLongestGap}, "sim",
                  {.longest_idle = 8s, .longest_life = kLongestLife, .longest_pause = 100s}) {

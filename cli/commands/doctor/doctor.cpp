@@ -73,8 +73,20 @@ bool check_template(const DaemonAddress& daemon, const Template& spec) {
   return is_unavailable;
 }
 
+// There can be thousands of templates that keep nothing warm, so only the first few of those are tried.
+std::vector<Template> templates_to_check(const Config& config) {
+  int cold_left = 20;
+  std::vector<Template> chosen;
+  for (const Template& spec : config.templates) {
+    const bool is_cold = spec.warm_min == 0 && spec.backends == std::vector<std::string>{"local"};
+    if (!is_cold || cold_left-- > 0) chosen.push_back(spec);
+  }
+  return chosen;
+}
+
 int examine_host(Config config) {
-  const std::vector<Template> templates = config.templates;
+  const std::vector<Template> templates = templates_to_check(config);
+  const std::size_t untried = config.templates.size() - templates.size();
   config.templates.push_back(probe_template());
 
   std::optional<PrivateDaemon> daemon;
@@ -87,6 +99,7 @@ int examine_host(Config config) {
   report("ok", "cgroups, namespaces and bubblewrap make a sandbox");
   bool is_healthy = true;
   for (const Template& spec : templates) is_healthy &= check_template(daemon->address(), spec);
+  if (untried > 0) report("note", fmt::format("{} more templates with warm_min = 0 were not tried", untried));
   for (const std::string& lack : daemon->lacks()) report("note", lack);  // A template's are known once it has run.
   for (const Probe& probe : kProbes) is_healthy &= check_protection(daemon->address(), probe);
   fmt::print("\n{}\n", is_healthy ? "This host can run sandfleet." : "This host is not fit to run untrusted code.");
