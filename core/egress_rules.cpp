@@ -99,6 +99,10 @@ std::optional<std::string> normal_host(std::string_view host) {
 
 bool EgressRules::Rule::has_port(int port) const { return ports.empty() || std::ranges::count(ports, port) > 0; }
 
+bool EgressRules::Rule::has_name(const std::string& host) const {
+  return name.starts_with('.') ? host.ends_with(name) : host == name;
+}
+
 EgressRules::EgressRules(const std::vector<std::string>& entries) {
   for (const std::string& entry : entries) {
     try {
@@ -149,9 +153,11 @@ bool EgressRules::names(const IpAddress& address, std::optional<int> port) const
 bool EgressRules::allows_host(const std::string& host, int port) const {
   if (allows_public_) return true;
   if (const std::optional<IpAddress> address = parse_address(host)) return names(*address, port);
-  return std::ranges::any_of(rules_, [&](const Rule& rule) {
-    return rule.has_port(port) && (rule.name.starts_with('.') ? host.ends_with(rule.name) : host == rule.name);
-  });
+  return std::ranges::any_of(rules_, [&](const Rule& rule) { return rule.has_port(port) && rule.has_name(host); });
+}
+
+bool EgressRules::allows_name(const std::string& name) const {
+  return allows_public_ || std::ranges::any_of(rules_, [&](const Rule& rule) { return rule.has_name(name); });
 }
 
 bool EgressRules::allows_address(const IpAddress& address, int port, bool is_hosts_own) const {
@@ -164,6 +170,19 @@ std::string EgressRules::own_loopback() const {
     if (!names(block(loopback).first, std::nullopt)) own.append(own.empty() ? "" : ",").append(loopback);
   }
   return own;
+}
+
+std::vector<int> EgressRules::host_ports() const {
+  std::vector<int> ports;
+  for (const Rule& rule : rules_) {
+    const auto lies_in = [&](const Block& loopback) {
+      return rule.prefix_bits >= loopback.bits && loopback.contains(rule.first);
+    };
+    if (!lies_in(block("127.0.0.0/8")) && !lies_in(block("::1"))) continue;
+    if (rule.ports.empty()) return {0};
+    ports.insert(ports.end(), rule.ports.begin(), rule.ports.end());
+  }
+  return ports;
 }
 
 }  // namespace sandfleet

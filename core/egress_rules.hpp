@@ -21,7 +21,7 @@ using IpAddress = std::array<std::uint8_t, 16>;
 // Returns `host` in lower case, without a final dot or brackets, or nothing if it can be neither a name nor an address.
 [[nodiscard]] std::optional<std::string> normal_host(std::string_view host);
 
-// A template's parsed `network` list. The egress proxy checks each connection twice: the host before it is looked up,
+// A template's parsed `network` list. Each connection is checked twice: the host before it is looked up,
 // and then each address that the lookup returns.
 class EgressRules {
  public:
@@ -32,6 +32,9 @@ class EgressRules {
   // `normal_host`.
   [[nodiscard]] bool allows_host(const std::string& host, int port) const;
 
+  // The check of a name that a program looks up, before the port is known.
+  [[nodiscard]] bool allows_name(const std::string& name) const;
+
   // The check of each address of an allowed host. `is_hosts_own` marks an address of the daemon's own machine. Such an
   // address leads behind the firewall, so it is treated as private.
   [[nodiscard]] bool allows_address(const IpAddress& address, int port, bool is_hosts_own = false) const;
@@ -39,6 +42,9 @@ class EgressRules {
   // The value for NO_PROXY: the loopback names that still mean the sandbox itself, because no rule maps them to the
   // daemon's machine.
   [[nodiscard]] std::string own_loopback() const;
+
+  // The ports on which some loopback address means the daemon's machine. 0 stands for every port.
+  [[nodiscard]] std::vector<int> host_ports() const;
 
  private:
   struct Rule {
@@ -48,6 +54,7 @@ class EgressRules {
     std::vector<int> ports;  // Empty allows any port.
 
     [[nodiscard]] bool has_port(int port) const;
+    [[nodiscard]] bool has_name(const std::string& host) const;
   };
 
   void add(std::string_view entry);

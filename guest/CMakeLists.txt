@@ -9,12 +9,15 @@ function(sandfleet_guest_options target)
   target_link_options(${target} PRIVATE -s LINKER:--gc-sections,--as-needed,-z,now)
 endfunction()
 
-set(spawner spawn_loop.cpp spawn_network.cpp spawn_root_user.cpp switch_root.cpp spawn_sandbox.cpp ../os/descriptor_passing.cpp)
+set(spawner spawn_loop.cpp spawn_network.cpp spawn_nftables.cpp spawn_root_user.cpp spawn_sandbox.cpp switch_root.cpp
+            ../os/descriptor_passing.cpp)
 
 add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_stream.cpp file_streams.cpp
                                         file_system.cpp frame.cpp guest_channel.cpp process_stream.cpp supervise.cpp
                                         supervisor.cpp watch_stream.cpp ../os/files.cpp
-                                        accounts.cpp acting_as.cpp file_names.cpp output_log.cpp upload_draft.cpp)
+                                        accounts.cpp acting_as.cpp file_names.cpp output_log.cpp upload_draft.cpp
+                                        connection_gate.cpp direct_network.cpp direct_stream.cpp dns_message.cpp
+                                        name_server.cpp raw_tcp_socket.cpp stand_ins.cpp tcp_segment.cpp)
 sandfleet_guest_options(sandfleet_supervisor)
 target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)

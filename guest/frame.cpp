@@ -32,7 +32,7 @@ std::optional<Frame> FrameDecoder::next() {
 
   if (rest[0] != kFrameVersion) throw ProtocolError("unknown frame version");
   const auto type = static_cast<FrameType>(rest[1]);
-  if (type < FrameType::data || type > FrameType::adopt) throw ProtocolError("unknown frame type");
+  if (type < FrameType::data || type > FrameType::half_close) throw ProtocolError("unknown frame type");
   PayloadReader header(rest.substr(2));
   const std::uint32_t stream = header.number();
   const std::size_t size = header.number();

@@ -15,6 +15,7 @@
 // earlier ones. The guest closes it with `exited`, `end` or `failed`. Frames for a closed stream are ignored.
 //
 // Guests outlive upgrades of the daemon. So a frame type keeps its number, and a payload gains fields only at its end.
+// A guest ends at a frame type that it does not know, so a new type is sent only to a guest whose `ready` offers it.
 namespace sandfleet {
 
 inline constexpr std::uint8_t kFrameVersion = 1;
@@ -45,7 +46,8 @@ enum class FrameType : std::uint8_t {
   accept,        // Answered by `started` when a program connects to the proxy's port. `data` then goes both ways.
   connect,       // {address, port} on the sandbox's loopback. Answered as `accept` is, or by `failed`.
   // To the daemon.
-  ready,       // On stream 0. On each channel but the first: {how many processes there are to adopt}.
+  ready,       // On stream 0: {how many processes there are to adopt, has a direct network, why it has none}. Each
+               // field may be left out with those after it.
   started,     // For a run, sent before the program starts: without it, no code ran. For a command: {pid}.
   error_data,  // A process's standard error.
   exited,      // {code, plus kSignalled if a signal ended it}
@@ -56,7 +58,18 @@ enum class FrameType : std::uint8_t {
   note,   // {keeps output, text}: what the next daemon must know of a process. Only a process with a note is adopted.
   adopt,  // Takes over one process. Answered by `started` with {pid, wide bytes dropped, input ended, note, has
           // exited}, then by the output that was kept, and at once by `exited` if it has.
+
+  // For a guest with a direct network (guest/direct_network.hpp). The daemon opens these streams in advance.
+  lookup,      // Answered by `started` with {name} when a program asks for an address.
+  intercept,   // {count, then the ports of the loopback that may be the host's, or 0 for all}. Answered by `started`
+               // with {host, port} when a program connects. After a `yes`, `data` goes both ways, and an `end` from the
+               // daemon resets the connection.
+  verdict,     // {Verdict}: the daemon's answer to either `started`.
+  half_close,  // Either way: no more `data` follows in this direction, and the stream stays open.
 };
+
+// Whether a name has an address, or a connection was made. `unknown` means that asking again may help.
+enum class Verdict : std::uint8_t { no, yes, unknown };
 
 inline constexpr std::uint32_t kSignalled = 0x100;
 inline constexpr std::uint32_t kAnySize = 0xffff'ffff;  // As the size limit of `get_file`: no limit.

@@ -76,7 +76,7 @@ int main(int argc, char** argv) try {
   if (mode == "supervise" || mode == "adopt") {
     WorkerSocket worker;
     GuestChannel channel(WorkerSocket::take().value());
-    supervise(channel, prepare, &worker);
+    supervise(channel, prepare, &worker, inherit_network());
     return 0;
   }
   const std::string_view program = argv[0];

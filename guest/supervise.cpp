@@ -21,14 +21,14 @@ std::optional<Child> launch_standby(std::span<char*> words) {
 }
 
 void supervise(GuestChannel& channel, const std::function<std::optional<Child>()>& prepare,
-               ChannelSource* later_channels) try {
+               ChannelSource* later_channels, InheritedNetwork network) try {
   // The program may have the supervisor's uid. Being undumpable keeps the program out of the supervisor's memory and
   // descriptors, and hides the supervisor in /proc.
   checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
   checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  Supervisor(channel, later_channels, prepare()).run();
+  Supervisor(channel, later_channels, prepare(), std::move(network)).run();
 } catch (const std::exception& error) {
   channel.send_failure(0, GuestFailure::standby_died, error.what());
   channel.flush();

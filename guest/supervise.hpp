@@ -7,6 +7,7 @@
 
 #include "guest/channel_source.hpp"
 #include "guest/child.hpp"
+#include "guest/direct_network.hpp"
 #include "guest/guest_channel.hpp"
 
 namespace sandfleet {
@@ -18,6 +19,6 @@ namespace sandfleet {
 // any. An exception from `prepare` is reported to the daemon. Without `later_channels` the sandbox ends with its first
 // channel.
 void supervise(GuestChannel& channel, const std::function<std::optional<Child>()>& prepare,
-               ChannelSource* later_channels = nullptr);
+               ChannelSource* later_channels = nullptr, InheritedNetwork network = {});
 
 }  // namespace sandfleet

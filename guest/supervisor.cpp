@@ -30,16 +30,19 @@ void read_available(UniqueFd& pipe, std::string& text) {
 
 }  // namespace
 
-Supervisor::Supervisor(GuestChannel& channel, ChannelSource* later_channels, std::optional<Child> standby)
+Supervisor::Supervisor(GuestChannel& channel, ChannelSource* later_channels, std::optional<Child> standby,
+                       InheritedNetwork network)
     : channel_(channel),
       later_channels_(later_channels),
       shared_{std::move(standby)},
-      child_signals_(watch_child_signals()) {}
+      child_signals_(watch_child_signals()),
+      network_(std::move(network.network)),
+      network_failure_(std::move(network.failure)) {}
 
 void Supervisor::run() {
   if (shared_.standby && !await_standby(*shared_.standby)) return;
   if (!reap_children()) return;  // A child may have died before SIGCHLD was blocked.
-  channel_.send(FrameType::ready, 0);
+  send_ready(0);
   PollSet poll;
   for (;;) {
     channel_.flush();
@@ -49,6 +52,7 @@ void Supervisor::run() {
     poll.watch(channel_.blocked_fd(), POLLOUT);
     poll.watch(child_signals_.get(), POLLIN);
     if (is_kept_) later_channels_->watch(poll);
+    if (network_) network_->watch(poll);
     for (const auto& [id, stream] : streams_) stream->watch(poll);
     for (const auto& stream : detached_) stream->watch(poll);
     poll.wait();
@@ -58,6 +62,7 @@ void Supervisor::run() {
       channel_.receive();
       while (const auto frame = channel_.next_frame()) dispatch(*frame);
     }
+    if (network_) network_->advance(poll);
     std::erase_if(streams_, [&](const auto& entry) { return !entry.second->advance(poll); });
     std::erase_if(detached_, [&](const auto& stream) { return !stream->advance(poll); });
     if (!is_kept_) continue;
@@ -87,8 +92,14 @@ void Supervisor::change_channel(ChannelEnds ends) {
   channel_ = GuestChannel(std::move(ends));
   last_stream_ = 0;
   give_up_at_.reset();
-  const auto adoptable = static_cast<std::uint32_t>(std::ranges::count_if(detached_, &Stream::is_adoptable));
-  channel_.send_number(FrameType::ready, 0, adoptable);
+  send_ready(static_cast<std::uint32_t>(std::ranges::count_if(detached_, &Stream::is_adoptable)));
+}
+
+void Supervisor::send_ready(std::uint32_t adoptable) {
+  PayloadWriter payload;
+  payload.number(adoptable);
+  if (network_ || !network_failure_.empty()) payload.number(network_ ? 1 : 0).text(network_failure_);
+  channel_.send(FrameType::ready, 0, payload.bytes());
 }
 
 // Waits until the standby is ready. Its output until then is used only to explain a failure, and never reaches a run.
@@ -100,7 +111,9 @@ bool Supervisor::await_standby(Child& standby) {
     for (const int fd : {channel_.fd(), standby.control.get(), standby.output.get(), standby.error.get()}) {
       poll.watch(fd, POLLIN);
     }
+    if (network_) network_->watch_while_starting(poll);
     poll.wait();
+    if (network_) network_->advance_while_starting(poll);
     if (poll.is_ready(channel_.fd())) return false;  // The daemon sends nothing this early, so it has hung up.
     for (UniqueFd* pipe : {&standby.output, &standby.error}) {
       if (poll.is_ready(pipe->get())) read_available(*pipe, printed);
@@ -166,6 +179,7 @@ std::unique_ptr<Stream> Supervisor::open_stream(const Frame& first) {
   }
   is_long_lived_ = is_long_lived_ || first.type == FrameType::command || first.type == FrameType::write_file;
   std::unique_ptr<Stream> stream = open_file_stream(first.type, channel_, first.stream);
+  if (!stream && network_) stream = network_->open_stream(first.type, channel_, first.stream);
   return stream ? std::move(stream) : std::make_unique<ProcessStream>(channel_, first.stream, shared_);
 }
 

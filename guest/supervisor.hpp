@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "guest/channel_source.hpp"
+#include "guest/direct_network.hpp"
 #include "guest/process_stream.hpp"
 
 namespace sandfleet {
@@ -19,12 +20,14 @@ namespace sandfleet {
 // gets a new channel from `later_channels` and adopts them.
 class Supervisor {
  public:
-  Supervisor(GuestChannel& channel, ChannelSource* later_channels, std::optional<Child> standby);
+  Supervisor(GuestChannel& channel, ChannelSource* later_channels, std::optional<Child> standby,
+             InheritedNetwork network);
 
   // Serves until no daemon can come any more, or the standby dies unused.
   void run();
 
  private:
+  void send_ready(std::uint32_t adoptable);
   [[nodiscard]] bool await_standby(Child& standby);
   [[nodiscard]] bool reap_children();
   void dispatch(const Frame& frame);
@@ -38,6 +41,8 @@ class Supervisor {
   ChannelSource* later_channels_;
   SharedByProcesses shared_;
   UniqueFd child_signals_;
+  std::unique_ptr<DirectNetwork> network_;  // May be null. Outlives the streams, which refer to it.
+  std::string network_failure_;
   std::map<std::uint32_t, std::unique_ptr<Stream>> streams_;
   std::vector<std::unique_ptr<Stream>> detached_;  // The streams of earlier channels, oldest first.
   std::uint32_t last_stream_ = 0;

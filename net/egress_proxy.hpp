@@ -1,13 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <stop_token>
+#include <string>
 
-#include "async/condition.hpp"
-#include "async/task.hpp"
-#include "core/egress_rules.hpp"
-#include "core/sandbox.hpp"
+#include "net/egress_context.hpp"
 
 namespace sandfleet {
 
@@ -30,15 +26,7 @@ class ProxyClient {
   [[nodiscard]] virtual Task<std::unique_ptr<ProxyClient>> connect_inside(std::string address, int port) = 0;
 };
 
-// One sandbox's name lookups. Only a few may be under way at once, as all sandboxes share the resolver threads.
-struct Lookups {
-  int under_way = 0;
-  Condition ended;
-};
-
-// Serves `client` as an HTTP proxy until the client has gone. The rules are checked against the very address that the
-// proxy connects to, so a name cannot resolve to one address for the check and to another for the connection.
-[[nodiscard]] Task<> serve_proxy_client(ProxyClient& client, const EgressRules& rules, std::shared_ptr<Lookups> lookups,
-                                        std::function<void(Denial)> on_denial, std::stop_token stop);
+// Serves `client` as an HTTP proxy until the client has gone.
+[[nodiscard]] Task<> serve_proxy_client(ProxyClient& client, const EgressContext& context);
 
 }  // namespace sandfleet

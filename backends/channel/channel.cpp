@@ -10,6 +10,10 @@
 namespace sandfleet {
 namespace {
 
+// How far a guest may fall behind in reading, beyond its streams' windows. A guest's frames can make the daemon write,
+// so without a limit one that never read could fill the daemon's memory.
+constexpr std::size_t kMostUnreadBytes = std::size_t{64} * 1024 * 1024;
+
 bool carries_data(FrameType type) { return type == FrameType::data || type == FrameType::error_data; }
 
 }  // namespace
@@ -97,6 +101,10 @@ void Channel::Stream::deliver(const Frame& frame) {
     case FrameType::error_data:
       if (frame.payload.empty()) throw ProtocolError("empty data");
       window_.receive(frame.payload.size());
+      if (joins_data_ && join_to_last(frame)) return;
+      break;
+    case FrameType::half_close:
+      if (!joins_data_ || std::exchange(has_half_closed_, true)) throw ProtocolError("a half-close out of place");
       break;
     case FrameType::started:
       if (std::exchange(has_started_, true)) throw ProtocolError("started twice");
@@ -116,6 +124,15 @@ void Channel::Stream::deliver(const Frame& frame) {
   changed_.notify();
 }
 
+// Returns false if the frame needs a message of its own.
+bool Channel::Stream::join_to_last(const Frame& frame) {
+  if (frame.type != FrameType::data) throw ProtocolError("error output on a connection");
+  if (incoming_.empty() || incoming_.back().type != FrameType::data) return false;
+  if (incoming_.back().payload.size() + frame.payload.size() > kDataChunkBytes) return false;
+  incoming_.back().payload += frame.payload;
+  return true;
+}
+
 Task<> Channel::serve() {
   FrameDecoder decoder;
   std::string chunk(512, '\0');  // Most sandboxes are idle, so the buffer starts small.
@@ -128,6 +145,9 @@ Task<> Channel::serve() {
     while (const auto frame = decoder.next()) {
       if (pacer.is_due_after(frame->payload.size())) co_await next_turn();
       if (const auto found = streams_.find(frame->stream); found != streams_.end()) found->second->deliver(*frame);
+    }
+    if (queued_.size() > kMostUnreadBytes + (streams_.size() * kWindowBytes)) {
+      throw ProtocolError("the guest sends frames but reads none");
     }
     if (size == chunk.size() && size < kDataChunkBytes) chunk.resize(size * 16);
   }

@@ -43,6 +43,10 @@ class Channel : public std::enable_shared_from_this<Channel> {
     // As `send_data` without a copy, so `bytes` must outlive the stream.
     void send_borrowed_data(std::string_view bytes);
 
+    // Declares the guest's `data` to be plain bytes, whose small frames may be joined. A window of one-byte messages
+    // would otherwise take many times its size in memory.
+    void join_data() { joins_data_ = true; }
+
     [[nodiscard]] std::size_t unsent_bytes() const { return unsent_bytes_; }
 
     [[nodiscard]] bool may_have_lost_frames() const { return channel_->may_have_lost_frames_; }
@@ -66,6 +70,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
     };
 
     void deliver(const Frame& frame);
+    [[nodiscard]] bool join_to_last(const Frame& frame);
     void send_what_credit_allows();
 
     std::shared_ptr<Channel> channel_;
@@ -77,7 +82,9 @@ class Channel : public std::enable_shared_from_this<Channel> {
     ReceiveWindow window_;
     Pacer pacer_;  // Counts the messages that were received without a wait between them.
     Condition changed_;
+    bool joins_data_ = false;
     bool has_started_ = false;
+    bool has_half_closed_ = false;
     bool has_finished_ = false;
   };
 

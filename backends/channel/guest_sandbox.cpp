@@ -4,6 +4,7 @@
 
 #include <boost/asio/this_coro.hpp>
 #include <charconv>
+#include <mutex>
 #include <utility>
 
 #include "backends/channel/egress.hpp"
@@ -17,6 +18,33 @@
 
 namespace sandfleet {
 namespace {
+
+// The payload of a guest's `ready`. An older guest leaves out the later fields.
+struct Greeting {
+  std::uint32_t adoptable = 0;
+  bool has_direct_network = false;
+  std::string network_failure;
+
+  static Greeting parse(std::string_view bytes) {
+    PayloadReader payload(bytes);
+    Greeting greeting;
+    if (!payload.is_done()) greeting.adoptable = payload.number();
+    if (!payload.is_done()) greeting.has_direct_network = payload.number() != 0;
+    if (!payload.is_done()) greeting.network_failure = payload.text();
+    return greeting;
+  }
+};
+
+// Warns only once, as every sandbox of the host will have the same cause.
+void warn_of_proxy_only(const std::string& cause) {
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    spdlog::warn(
+        "sandboxes have only the HTTP proxy, with no DNS or plain TCP, which need the kernel's nf_tables, nft_socket "
+        "and nft_tproxy: {:.200}",
+        cause);
+  });
+}
 
 // A sandbox, as a channel to its guest and a driver for everything that is done from outside.
 class GuestSandbox final : public Sandbox {
@@ -36,15 +64,22 @@ class GuestSandbox final : public Sandbox {
   }
 
   // Throws the cause if the guest does not become ready.
-  Task<> await_ready() {
+  Task<Greeting> await_ready() {
     const std::optional<Channel::Message> message = co_await receive_greeting();
     if (message && message->type == FrameType::failed) throw std::runtime_error(Failure::parse(message->payload).cause);
     if (message && message->type == FrameType::ready) idle_bytes_ = co_await driver_->finish_start();
     if (!idle_bytes_ || has_ended_) throw std::runtime_error("the sandbox ended before it was ready");
+    co_return Greeting::parse(message->payload);
   }
 
   void open_egress(const Executor& executor, const std::vector<std::string>& network) {
     egress_ = std::make_unique<Egress>(executor, channel_, network);
+  }
+
+  void open_direct_network(const Greeting& greeting) {
+    if (!egress_) return;
+    if (greeting.has_direct_network) egress_->serve_direct_network();
+    if (!greeting.network_failure.empty()) warn_of_proxy_only(greeting.network_failure);
   }
 
   void on_denial(const std::function<void(Denial)>& denied) override {
@@ -75,8 +110,9 @@ class GuestSandbox final : public Sandbox {
     std::vector<AdoptedProcess> adopted;
     try {
       const std::optional<Channel::Message> message = co_await receive_greeting();
-      const std::uint32_t count = message ? PayloadReader(message->payload).number() : 0;
-      adopted = co_await adopt_guest_processes(route(), std::min(count, kMostProcesses));
+      const Greeting greeting = message ? Greeting::parse(message->payload) : Greeting();
+      open_direct_network(greeting);
+      adopted = co_await adopt_guest_processes(route(), std::min(greeting.adoptable, kMostProcesses));
     } catch (const ProtocolError&) {
       kill();
     }
@@ -240,8 +276,9 @@ Task<OrStartFailure<std::unique_ptr<Sandbox>>> connect_guest(UniqueFd channel, s
   StartFailure failure;
   try {
     const std::stop_callback on_stop(stop, [&sandbox] { sandbox->kill(); });
-    co_await sandbox->await_ready();
+    const Greeting greeting = co_await sandbox->await_ready();
     if (spec.has_proxy()) sandbox->open_egress(executor, spec.network);
+    sandbox->open_direct_network(greeting);
     co_return std::move(sandbox);
   } catch (const std::exception& error) {
     failure.cause = error.what();

@@ -110,6 +110,11 @@ scmp_arg_cmp int_argument_is(unsigned index, std::uint32_t value) {
   return {index, SCMP_CMP_MASKED_EQ, 0xffff'ffff, value};
 }
 
+// The socket through which a new sandbox's nftables rules are loaded, before any program runs in it.
+std::vector<scmp_arg_cmp> netfilter_socket() {
+  return {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_NETFILTER)};
+}
+
 Filter allowlist(SystemCalls calls) {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
   filter.sort_as_tree();
@@ -128,6 +133,7 @@ Filter allowlist(SystemCalls calls) {
 std::string compile_base_filter(SystemCalls calls) {
   Filter filter = allowlist(calls);
   filter.add(SCMP_ACT_ALLOW, "clone3 unshare move_mount seccomp");
+  filter.add(SCMP_ACT_ALLOW, "socket", netfilter_socket());
   // A remount could make writable a read-only mount that the worker has passed in.
   if (calls != SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount", {{3, SCMP_CMP_MASKED_EQ, MS_REMOUNT, 0}});
   if (calls == SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount sethostname");  // A builder gets no such mount.
@@ -190,6 +196,7 @@ const std::string& sandbox_filter() {
 std::string local_sandbox_filter(SystemCalls calls, bool passes_inotify) {
   Filter filter = sandbox_denylist(calls);
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "move_mount seccomp");
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "socket", netfilter_socket());
   if (passes_inotify) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
   return filter.compile();
 }

@@ -168,7 +168,9 @@ def test_next_request_on_a_connection_cannot_reach_another_server(net, box):
 
 
 def test_there_is_no_way_round_the_proxy(net, box):
-    assert box.run(f"curl -sS --noproxy '*' {net.allowed.url}")["exit_code"] == 7
+    assert box.output(f"curl -sS --noproxy '*' {net.allowed.url}/work/README") == "cloned\n"
+    assert box.run(f"curl -sS --noproxy '*' {net.other.url}")["exit_code"] == 7
+    assert net.other.seen == []
     closed = net.daemon.run(f"import os; os.environ['http_proxy'] = '127.0.0.1:3128'; {fetch(net.allowed.url)}",
                             "closed")
     assert "Connection refused" in closed["stderr"]

@@ -60,8 +60,8 @@ class EgressProxy : public testing::Test {
     GTEST_SKIP() << "needs user and network namespaces";
   }
 
-  void serve(OneRequest& client, const EgressRules& rules) {
-    spawn(loop_.get_executor(), serve_proxy_client(client, rules, lookups_, [](const Denial&) {}, {}));
+  void serve(OneRequest& client, const EgressContext& context) {
+    spawn(loop_.get_executor(), serve_proxy_client(client, context));
   }
 
   void settle() {
@@ -76,14 +76,13 @@ class EgressProxy : public testing::Test {
   }
 
   asio::io_context loop_;
-  std::shared_ptr<Lookups> lookups_ = std::make_shared<Lookups>();
 };
 
 TEST_F(EgressProxy, DeniesAPublicAddressOfTheHostsOwnUnlessItIsNamed) {
   const auto reply_for = [&](const std::string& address, const std::string& entry) {
-    const EgressRules rules({entry});
+    const EgressContext context{.rules = EgressRules({entry})};
     OneRequest client(address + ":80");
-    serve(client, rules);
+    serve(client, context);
     return reply_to(client);
   };
   EXPECT_THAT(reply_for(kOwnAddress, "public"), HasSubstr("sandfleet denied"));
@@ -92,17 +91,17 @@ TEST_F(EgressProxy, DeniesAPublicAddressOfTheHostsOwnUnlessItIsNamed) {
 }
 
 TEST_F(EgressProxy, HoldsAThirdLookupUntilOneHasEnded) {
-  const EgressRules rules({"localhost:80"});
+  const EgressContext context{.rules = EgressRules({"localhost:80"})};
   OneRequest client("localhost:80");
-  lookups_->under_way = 2;
-  serve(client, rules);
+  context.lookups->under_way = 2;
+  serve(client, context);
   settle();
   EXPECT_EQ(client.reply, "");
 
-  --lookups_->under_way;
-  lookups_->ended.notify();
+  --context.lookups->under_way;
+  context.lookups->ended.notify();
   EXPECT_THAT(reply_to(client), HasSubstr("502"));
-  EXPECT_EQ(lookups_->under_way, 1);
+  EXPECT_EQ(context.lookups->under_way, 1);
 }
 
 }  // namespace

@@ -1,0 +1,138 @@
+#include "net/direct_egress.hpp"
+
+#include <netinet/tcp.h>
+
+#include <boost/asio/this_coro.hpp>
+#include <boost/asio/write.hpp>
+
+#include "async/into.hpp"
+#include "net/outbound.hpp"
+
+namespace sandfleet {
+namespace {
+
+using boost::system::error_code;
+using Socket = asio::ip::tcp::socket;
+
+constexpr int kDnsPort = 53;
+constexpr std::uint32_t kLastPort = 65'535;
+constexpr std::size_t kReplyChunkBytes = std::size_t{32} * 1024;
+constexpr int kProbeAfterSeconds = 30;
+
+// A port of the loopback that the rules do not give to the host is the sandbox's own, and is merely closed.
+bool is_own_loopback(const EgressRules& rules, const std::string& host, int port) {
+  error_code error;
+  const asio::ip::address address = asio::ip::make_address(host, error);
+  return !error && address.is_loopback() && !rules.allows_address(parse_address(host).value(), port);
+}
+
+// Relays an open connection. Each direction ends on its own, and a failure at one end resets the other.
+class Relay {
+ public:
+  Relay(DirectClient& client, Outbound& server) : client_(client), server_(server) {}
+
+  Task<> run() {
+    spawn(server_.socket().get_executor(), pass_replies());
+    co_await pass_requests();
+    close_server();
+    while (!has_passed_replies_) co_await passed_.wait();
+  }
+
+ private:
+  Task<> pass_requests() {
+    for (error_code error;;) {
+      const std::optional<std::string> bytes = co_await client_.receive();
+      if (!bytes) co_return;
+      // After a failed write the client's bytes are dropped, so that the server's last reply still reaches it.
+      if (error) continue;
+      if (bytes->empty()) {
+        has_client_ended_ = true;
+        server_.socket().shutdown(Socket::shutdown_send, error);
+        continue;
+      }
+      co_await asio::async_write(server_.socket(), asio::buffer(*bytes), into(error));
+      has_write_failed_ = error.failed();
+      if (has_write_failed_ && has_passed_replies_) client_.reset();
+    }
+  }
+
+  Task<> pass_replies() {
+    std::string chunk(kReplyChunkBytes, '\0');
+    error_code error;
+    while (!error) {
+      const std::size_t size = co_await server_.socket().async_read_some(asio::buffer(chunk), into(error));
+      if (error) break;
+      const bool is_client_there = co_await client_.write(std::string_view(chunk).substr(0, size));
+      if (!is_client_there) close_server();
+    }
+    bool has_failed = error != asio::error::eof || has_write_failed_;
+    if (!has_failed) {
+      client_.half_close();
+      has_failed = co_await await_close();
+    }
+    if (has_failed || has_write_failed_) client_.reset();
+    has_passed_replies_ = true;
+    passed_.notify();
+  }
+
+  // Waits on a server that has ended its output, and returns whether the connection then failed. Only a probe shows
+  // that such a server has gone, and a client that kept the dead connection would use up one of the sandbox's.
+  Task<bool> await_close() {
+    const int fd = server_.socket().native_handle();
+    for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL}) {
+      ::setsockopt(fd, IPPROTO_TCP, option, &kProbeAfterSeconds, sizeof kProbeAfterSeconds);
+    }
+    error_code error;
+    server_.socket().set_option(Socket::keep_alive(true), error);
+    co_await server_.socket().async_wait(Socket::wait_error, into(error));
+    int failure = 0;
+    socklen_t size = sizeof failure;
+    ::getsockopt(server_.socket().native_handle(), SOL_SOCKET, SO_ERROR, &failure, &size);
+    co_return failure != 0;
+  }
+
+  // A server must not take a request that was cut short for a whole one, so it then gets a reset.
+  void close_server() {
+    error_code ignored;
+    if (!has_client_ended_) server_.socket().set_option(Socket::linger(true, 0), ignored);
+    server_.close();
+  }
+
+  DirectClient& client_;
+  Outbound& server_;
+  bool has_client_ended_ = false;
+  bool has_write_failed_ = false;
+  bool has_passed_replies_ = false;
+  Condition passed_;
+};
+
+}  // namespace
+
+Task<Verdict> judge_name(std::string name, const EgressContext& context) {
+  const std::optional<std::string> host = normal_host(name);
+  if (!host) co_return Verdict::no;
+  if (!context.rules.allows_name(*host)) {
+    context.on_denial({*host, kDnsPort, kNotInNetwork});
+    co_return Verdict::no;
+  }
+  const LookupResult found = co_await resolve(context, *host);
+  if (!found.addresses.empty()) co_return Verdict::yes;
+  co_return found.may_succeed_later ? Verdict::unknown : Verdict::no;
+}
+
+Task<> serve_direct_client(DirectClient& client, std::string host, std::uint32_t port, const EgressContext& context) {
+  const Executor executor = co_await asio::this_coro::executor;
+  Outbound server(executor, context);
+  const std::optional<std::string> normal = normal_host(host);
+  bool is_open = false;
+  if (normal && port > 0 && port <= kLastPort && !is_own_loopback(context.rules, *normal, static_cast<int>(port))) {
+    const std::optional<Outbound::Failure> failure = co_await server.open(*normal, static_cast<int>(port));
+    is_open = !failure;
+  }
+  client.answer(is_open ? Verdict::yes : Verdict::no);
+  if (!is_open) co_return;
+  Relay relay(client, server);
+  co_await relay.run();
+}
+
+}  // namespace sandfleet

@@ -1,0 +1,149 @@
+#include "net/outbound.hpp"
+
+#include <fmt/core.h>
+#include <ifaddrs.h>
+
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/system_executor.hpp>
+#include <boost/asio/this_coro.hpp>
+
+#include "async/into.hpp"
+#include "async/thread_pool.hpp"
+
+namespace sandfleet {
+namespace {
+
+using boost::system::error_code;
+using Tcp = asio::ip::tcp;
+
+constexpr std::chrono::seconds kConnectTime{5};
+constexpr std::size_t kMostAddressesTried = 4;
+constexpr int kMostLookups = 2;
+
+IpAddress address_of(const Tcp::endpoint& endpoint) {
+  const asio::ip::address address = endpoint.address();
+  return (address.is_v4() ? asio::ip::make_address_v6(asio::ip::v4_mapped, address.to_v4()) : address.to_v6())
+      .to_bytes();
+}
+
+// Whether one of the host's interfaces has this address. If the interfaces cannot be listed, the safe answer is yes.
+bool is_own(const IpAddress& address) {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return true;
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, ::freeifaddrs);
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    const int family = each->ifa_addr == nullptr ? AF_UNSPEC : each->ifa_addr->sa_family;
+    if (family != AF_INET && family != AF_INET6) continue;
+    Tcp::endpoint own;
+    std::memcpy(own.data(), each->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+    if (address_of(own) == address) return true;
+  }
+  return false;
+}
+
+// Asio's own resolver has one thread, on which one slow name would hold up every sandbox.
+ThreadPool& resolvers() {
+  static ThreadPool threads(16);
+  return threads;
+}
+
+// A lookup cannot be cancelled, so it owns what it needs and may outlast its sandbox.
+struct Lookup {
+  std::string host;
+  std::optional<LookupResult> result;
+};
+
+Task<> look_up(std::shared_ptr<Lookup> lookup, std::shared_ptr<Lookups> lookups, std::stop_token stop) {
+  LookupResult result;
+  std::function<void()> ask = [&] {
+    if (stop.stop_requested()) return;
+    error_code error;
+    Tcp::resolver resolver{asio::system_executor()};
+    for (const auto& each : resolver.resolve(lookup->host, "0", Tcp::resolver::numeric_service, error)) {
+      result.addresses.push_back(each.endpoint().address());
+    }
+    result.may_succeed_later = error == asio::error::host_not_found_try_again;
+  };
+  co_await resolvers().run(std::move(ask));
+  lookup->result = std::move(result);
+  --lookups->under_way;
+  lookups->ended.notify();
+}
+
+void close_socket(Tcp::socket& socket) {
+  error_code ignored;
+  socket.close(ignored);
+}
+
+}  // namespace
+
+Task<LookupResult> resolve(const EgressContext& context, std::string host) {
+  LookupResult result;
+  error_code error;
+  const asio::ip::address literal = asio::ip::make_address(host, error);
+  if (!error) {
+    result.addresses.push_back(literal);
+    co_return result;
+  }
+  const Executor executor = co_await asio::this_coro::executor;
+  Lookups& lookups = *context.lookups;
+  const std::stop_callback on_stop(context.stop, [&lookups] { lookups.ended.notify(); });
+  while (lookups.under_way >= kMostLookups && !context.stop.stop_requested()) co_await lookups.ended.wait();
+  ++lookups.under_way;
+  const auto lookup = std::make_shared<Lookup>(Lookup{.host = std::move(host)});
+  spawn(executor, look_up(lookup, context.lookups, context.stop));
+  while (!lookup->result && !context.stop.stop_requested()) co_await lookups.ended.wait();
+  co_return lookup->result.value_or(result);
+}
+
+Outbound::Outbound(const Executor& executor, const EgressContext& context)
+    : context_(context),
+      socket_(std::make_shared<Tcp::socket>(executor)),
+      on_stop_(context.stop, [this] { close(); }) {}
+
+void Outbound::close() { close_socket(*socket_); }
+
+Outbound::Failure Outbound::deny(const std::string& host, int port, const char* why) const {
+  context_.on_denial({host, port, why});
+  return {.is_denial = true, .text = fmt::format("sandfleet denied {}:{}: {}", host, port, why)};
+}
+
+Task<std::optional<Outbound::Failure>> Outbound::open(std::string host, int port) {
+  if (!context_.rules.allows_host(host, port)) co_return deny(host, port, kNotInNetwork);
+  const LookupResult found = co_await resolve(context_, host);
+  if (found.addresses.empty()) co_return Failure{.text = "there is no address for " + host};
+  std::vector<Tcp::endpoint> endpoints;
+  for (const asio::ip::address& each : found.addresses) {
+    const Tcp::endpoint endpoint(each, static_cast<std::uint16_t>(port));
+    const IpAddress address = address_of(endpoint);
+    if (context_.rules.allows_address(address, port, is_public(address) && is_own(address)))
+      endpoints.push_back(endpoint);
+  }
+  if (endpoints.empty()) {
+    co_return deny(
+        host, port,
+        "its address is not public or is the host's own, and the template's network does not name that address");
+  }
+  endpoints.resize(std::min(endpoints.size(), kMostAddressesTried));
+
+  error_code error = asio::error::operation_aborted;
+  for (std::size_t next = 0; error && next < endpoints.size() && !context_.stop.stop_requested(); ++next) {
+    error = co_await connect(endpoints[next]);
+  }
+  if (error) co_return Failure{.text = fmt::format("cannot connect to {}:{}: {}", host, port, error.message())};
+  co_return std::nullopt;
+}
+
+Task<error_code> Outbound::connect(Tcp::endpoint endpoint) {
+  socket_ = std::make_shared<Tcp::socket>(socket_->get_executor());
+  asio::steady_timer deadline(socket_->get_executor(), kConnectTime);
+  deadline.async_wait([socket = socket_](const error_code& cancelled) {
+    if (!cancelled) close_socket(*socket);
+  });
+  error_code error;
+  co_await socket_->async_connect(endpoint, into(error));
+  if (!error) socket_->set_option(Tcp::no_delay(true), error);
+  co_return error == asio::error::operation_aborted ? error_code(asio::error::timed_out) : error;
+}
+
+}  // namespace sandfleet
