@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 #include <stdexcept>
 
 namespace sandfleet {
@@ -173,16 +174,16 @@ std::string EgressRules::own_loopback() const {
 }
 
 std::vector<int> EgressRules::host_ports() const {
-  std::vector<int> ports;
+  std::set<int> ports;
   for (const Rule& rule : rules_) {
     const auto lies_in = [&](const Block& loopback) {
       return rule.prefix_bits >= loopback.bits && loopback.contains(rule.first);
     };
     if (!lies_in(block("127.0.0.0/8")) && !lies_in(block("::1"))) continue;
     if (rule.ports.empty()) return {0};
-    ports.insert(ports.end(), rule.ports.begin(), rule.ports.end());
+    ports.insert(rule.ports.begin(), rule.ports.end());
   }
-  return ports;
+  return {ports.begin(), ports.end()};
 }
 
 }  // namespace sandfleet

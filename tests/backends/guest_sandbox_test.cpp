@@ -62,13 +62,13 @@ std::string failure(GuestFailure kind, std::string_view cause) {
 // The daemon's side of a sandbox. The test plays the guest at the other end of the socket.
 class Connection {
  public:
-  Connection() {
+  explicit Connection(const Template& spec = kSpec) {
     std::signal(SIGPIPE, SIG_IGN);
     SocketPair sockets = make_socket_pair(SOCK_STREAM);
     driver.guest_end = std::move(sockets.theirs);
     connecting_.emplace(
         loop_.get_executor(),
-        connect_guest(std::move(sockets.ours), std::make_unique<FakeDriver>(driver), kSpec, stop.get_token()));
+        connect_guest(std::move(sockets.ours), std::make_unique<FakeDriver>(driver), spec, stop.get_token()));
     settle();
   }
 
@@ -279,6 +279,46 @@ TEST(GuestSandbox, GivesCreditOnlyForOutputThatWasCollected) {
   EXPECT_EQ(connection.guest_receives(FrameType::credit), "");
   connection.await(process->next_event());
   EXPECT_EQ(connection.guest_receives(FrameType::credit), number(kWindowBytes));
+}
+
+// The streams that the daemon opens in advance are 1 for the proxy, 2 for a connection and 3 for a lookup.
+class GuestWithNetwork : public testing::Test {
+ protected:
+  static Template with_network() {
+    Template spec;
+    spec.network = {"localhost:8080"};
+    return spec;
+  }
+
+  void offer_direct_network() { connection_.guest_sends(frame(FrameType::ready, 0, number(0) + number(1))); }
+
+  const Template spec_ = with_network();
+  Connection connection_{spec_};
+};
+
+TEST_F(GuestWithNetwork, IsToldTheHostsPorts) {
+  offer_direct_network();
+  EXPECT_EQ(connection_.guest_receives(FrameType::intercept), number(1) + number(8080));
+}
+
+TEST_F(GuestWithNetwork, GetsNoNewFrameIfItIsAnOlderOne) {
+  connection_.guest_sends(frame(FrameType::ready, 0));
+  EXPECT_EQ(connection_.guest_receives(FrameType::intercept), "");
+}
+
+TEST_F(GuestWithNetwork, IsRefusedWhatItGarbles) {
+  offer_direct_network();
+  connection_.guest_sends(frame(FrameType::started, 3, "x"));
+  connection_.guest_sends(
+      frame(FrameType::started, 2, PayloadWriter().text("localhost").number(65'536 + 8080).bytes()));
+  EXPECT_EQ(connection_.guest_receives(FrameType::verdict), number(static_cast<std::uint32_t>(Verdict::no)));
+  EXPECT_FALSE(connection_.driver.is_killed);
+}
+
+TEST_F(GuestWithNetwork, IsKilledForRepeatingAHalfCloseWhichCostsNoCredit) {
+  offer_direct_network();
+  connection_.guest_sends(frame(FrameType::half_close, 2) + frame(FrameType::half_close, 2));
+  EXPECT_TRUE(connection_.driver.is_killed);
 }
 
 class RealGuest : public testing::Test {

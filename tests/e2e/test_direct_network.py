@@ -97,7 +97,9 @@ def net(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("direct")
     (folder / "resolv.conf").write_text("nameserver 127.0.0.1\nsearch .\n")
-    through = with_mount(folder / "resolv.conf", "/etc/resolv.conf")
+    (folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
+    through = [*with_mount(folder / "resolv.conf", "/etc/resolv.conf"),
+               *with_mount(folder / "nsswitch.conf", "/etc/nsswitch.conf")]
     with own_network(), contextlib.ExitStack() as stack:
         names = stack.enter_context(name_server(dict(ADDRESSES)))
         servers = {port: stack.enter_context(tcp_server(port, serve)) for port, serve in {
@@ -117,7 +119,7 @@ def box(net):
 
 def run(daemon, code, template="python"):
     """Returns what the code printed, and the destinations that it was denied."""
-    result = daemon.run(PRELUDE + source(code), template)
+    result = daemon.run(PRELUDE + source(code), template, timeout_s=60)
     assert result["status"] == "ok", result
     return result["stdout"].strip(), [f"{each['host']}:{each['port']}" for each in result.get("network_denied", [])]
 
