@@ -119,7 +119,7 @@ def box(net):
 
 def run(daemon, code, template="python"):
     """Returns what the code printed, and the destinations that it was denied."""
-    result = daemon.run(PRELUDE + source(code), template, timeout_s=60)
+    result = daemon.run(PRELUDE + source(code), template, timeout_s=30)
     assert result["status"] == "ok", result
     return result["stdout"].strip(), [f"{each['host']}:{each['port']}" for each in result.get("network_denied", [])]
 
