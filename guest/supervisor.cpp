@@ -48,13 +48,7 @@ void Supervisor::run() {
     channel_.flush();
     poll.clear();
     if (!channel_.is_open() && !wait_for_daemon(poll)) return;
-    poll.watch(channel_.fd(), POLLIN);
-    poll.watch(channel_.blocked_fd(), POLLOUT);
-    poll.watch(child_signals_.get(), POLLIN);
-    if (is_kept_) later_channels_->watch(poll);
-    if (network_) network_->watch(poll);
-    for (const auto& [id, stream] : streams_) stream->watch(poll);
-    for (const auto& stream : detached_) stream->watch(poll);
+    watch(poll);
     poll.wait();
 
     if (poll.is_ready(child_signals_.get()) && !reap_children()) return;
@@ -68,6 +62,16 @@ void Supervisor::run() {
     if (!is_kept_) continue;
     if (auto ends = later_channels_->proceed(poll)) change_channel(std::move(*ends));
   }
+}
+
+void Supervisor::watch(PollSet& poll) const {
+  poll.watch(channel_.fd(), POLLIN);
+  poll.watch(channel_.blocked_fd(), POLLOUT);
+  poll.watch(child_signals_.get(), POLLIN);
+  if (is_kept_) later_channels_->watch(poll);
+  if (network_) network_->watch(poll);
+  for (const auto& [id, stream] : streams_) stream->watch(poll);
+  for (const auto& stream : detached_) stream->watch(poll);
 }
 
 // Returns false if the sandbox must end, as no daemon can come any more.

@@ -27,6 +27,7 @@ class Supervisor {
   void run();
 
  private:
+  void watch(PollSet& poll) const;
   void send_ready(std::uint32_t adoptable);
   [[nodiscard]] bool await_standby(Child& standby);
   [[nodiscard]] bool reap_children();

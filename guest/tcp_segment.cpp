@@ -15,7 +15,7 @@ constexpr std::size_t kWordBytes = 4;  // The unit in which IP and TCP give the 
 template <typename Header>
 Header header_in(std::string_view bytes) {
   Header header{};
-  std::memcpy(&header, bytes.data(), sizeof header);
+  bytes.copy(reinterpret_cast<char*>(&header), sizeof header);
   return header;
 }
 
