@@ -154,7 +154,8 @@ void Supervisor::keep(const Frame& frame) try {
   const std::string secret = payload.text();
   is_long_lived_ = true;
   if (const std::string replaced_folder = payload.text(); !replaced_folder.empty()) {
-    checked(::chdir(replaced_folder.c_str()), replaced_folder);
+    // A saved root may lack the folder, and have no room to make it. Its files must stay within reach.
+    if (::chdir(replaced_folder.c_str()) < 0) checked(::chdir("/"), replaced_folder);
     // The waiting interpreter is still in the old folder.
     if (shared_.standby) ::kill(-std::exchange(shared_.standby, std::nullopt)->pid, SIGKILL);
   }

@@ -139,6 +139,8 @@ std::string compile_base_filter(SystemCalls calls) {
   if (calls == SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount sethostname");  // A builder gets no such mount.
   if (calls >= SystemCalls::root) {
     filter.add(SCMP_ACT_ALLOW, "open_tree");
+    filter.add(SCMP_ACT_ALLOW, "socket",
+               {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_SOCK_DIAG)});  // ss
     // sudo, su and useradd give up on any error but the one that means a kernel without auditing.
     filter.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
                {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_AUDIT)});

@@ -38,6 +38,6 @@ def test_java_compiles_and_sizes_itself_by_the_workspace(sandbox):
 
 def test_java_sizes_itself_by_a_run(daemon):
     need_program("javac")
-    code = f"import subprocess\nopen('Heap.java', 'w').write({HEAP!r})\nsubprocess.run(['java', 'Heap.java'], check=True)"
+    code = f"import os\nopen('Heap.java', 'w').write({HEAP!r})\nos.system('java Heap.java')"
     heap_mib, cpus = map(int, daemon.output(code).split())
     assert heap_mib <= 128 and cpus == 1

@@ -50,6 +50,7 @@ void make_folders(const std::string& layer) {
                              "etc/apt/sources.list.d",
                              "etc/apt/trusted.gpg.d",
                              "etc/profile.d",
+                             "etc/ssl/certs",
                              "home",
                              "media",
                              "mnt",
