@@ -119,11 +119,14 @@ Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, BuiltSan
 Task<PassedDescriptors> await_report(Machine& machine, UniqueFd& sandbox_socket, std::stop_token stop) {
   asio::posix::stream_descriptor socket(machine.executor, sandbox_socket.release());
   const std::stop_callback on_stop(stop, [&socket] { ::shutdown(socket.native_handle(), SHUT_RDWR); });
-  co_await socket.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
   SpawnReport report;
   PassedDescriptors passed;
-  const ssize_t size = receive_with_descriptors(socket.native_handle(), std::as_writable_bytes(std::span(&report, 1)),
-                                                passed, MSG_DONTWAIT);
+  ssize_t size = 0;
+  do {  // A wait may end with nothing to read.
+    co_await socket.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+    size = receive_with_descriptors(socket.native_handle(), std::as_writable_bytes(std::span(&report, 1)), passed,
+                                    MSG_DONTWAIT);
+  } while (size < 0 && errno == EAGAIN);
   if (size != sizeof report) throw std::runtime_error("the sandbox or its base ended while it was being built");
   report.step.back() = '\0';
   if (report.error != 0) throw std::system_error(report.error, std::generic_category(), report.step.data());
