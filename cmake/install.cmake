@@ -25,8 +25,9 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "It runs untrusted code, and records what e
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "bubblewrap, ca-certificates, e2fsprogs, python3, tzdata, xfsprogs")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "nodejs, python3-matplotlib, python3-numpy, python3-pandas, python3-venv")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "bubblewrap, ca-certificates, e2fsprogs, python3, sudo, tzdata, xfsprogs")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "buildah, esbuild, nodejs, python3-ipython, python3-matplotlib, python3-numpy, \
+python3-pandas, python3-venv, skopeo")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "chromium, git, npm, p11-kit-modules")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${deploy}/debian/*)

@@ -117,11 +117,11 @@ first_run_packages=(
 # The same, and what the templates python-data, javascript and workspace offer to programs, what makes disks, and what
 # gives sandboxes their own uids without root.
 product_packages=("${first_run_packages[@]}" git python3-venv python3-pip python3-numpy python3-pandas
-  python3-matplotlib python3-ipython sudo skopeo buildah e2fsprogs xfsprogs uidmap)
+  python3-matplotlib python3-ipython esbuild sudo skopeo buildah e2fsprogs xfsprogs uidmap)
 # Sandboxes see only /usr, so a Node elsewhere on PATH does not count.
 [[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)
 
 # shellcheck disable=SC2034  # For the scripts that source this file.
 test_packages=("${product_packages[@]}" ccache mold
   libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
-  python3-jsonschema chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap gdb strace)
+  python3-jsonschema python3-plotly chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap gdb strace)
