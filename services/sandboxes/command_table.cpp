@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "services/sandboxes/count_limit.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 
@@ -11,27 +13,72 @@ namespace {
 constexpr std::size_t kMostRunningCommands = 256;
 constexpr std::size_t kEndedCommandsKept = 16;
 constexpr std::size_t kMostArgumentBytes = 127 * kKiB;  // Linux takes no more in one argument.
-constexpr std::size_t kMostNoteBytes = 500 * kKiB;      // A note must fit in one frame.
+// For a command's arguments, variables, folder and tag together, which must fit in one frame.
+constexpr std::size_t kMostStartBytes = 500 * kKiB;
+constexpr std::size_t kBytesAroundText = 8;
 constexpr std::size_t kMostUnreadInputBytes = 16 * kMiB;
 constexpr Duration kTimeForAdoptedExits = std::chrono::seconds(30);  // A guest may claim an exit, and never send it.
 
+void check_size(const CommandRequest& request, const Environment& of_sandbox) {
+  std::size_t bytes = request.folder.size() + request.tag.size() + request.user.size();
+  for (const std::string& argument : request.argv) bytes += argument.size() + kBytesAroundText;
+  for (const Environment* variables : {&request.env, &of_sandbox}) {
+    for (const auto& [name, value] : *variables) bytes += name.size() + value.size() + kBytesAroundText;
+  }
+  if (bytes > kMostStartBytes) {
+    throw Refused(RefusalCode::invalid_field,
+                  "the command, with its variables, is longer than 500 KiB: write it to a file, and run that");
+  }
+}
+
 void check_arguments(const std::vector<std::string>& argv) {
-  std::size_t bytes = 0;
+  if (argv.empty() || argv.front().empty()) throw Refused(RefusalCode::invalid_field, "the command names no program");
   for (const std::string& argument : argv) {
     if (argument.find('\0') != std::string::npos) throw Refused(RefusalCode::invalid_field, "the command contains NUL");
-    bytes += argument.size() + 8;
+    if (argument.size() > kMostArgumentBytes) {
+      throw Refused(RefusalCode::invalid_field,
+                    "an argument is longer than 127 KiB, which only a shell's script may be: write it to a file");
+    }
   }
-  if (argv.empty() || argv.front().empty()) throw Refused(RefusalCode::invalid_field, "the command names no program");
-  if (bytes > kMostArgumentBytes) {
-    throw Refused(RefusalCode::invalid_field, "the command is longer than 127 KiB: write it to a file, and run that");
+}
+
+// Whether `argument` is a shell's option -c, alone or in a group such as -lc.
+bool asks_for_script(std::string_view argument) {
+  return argument.size() < 16 && argument.starts_with('-') && !argument.starts_with("--") &&
+         argument.find('c') != std::string_view::npos;
+}
+
+// Lets a shell run a script that is too long for one argument. The script's parts become the first positional
+// parameters, which the shell joins and then drops:
+//
+//     bash -c SCRIPT NAME ARGUMENT...    becomes    bash -c 'eval "shift 2; ${1}${2}"' NAME PART PART ARGUMENT...
+std::vector<std::string> with_long_script_split(std::vector<std::string> argv, std::string_view usual_shell) {
+  constexpr auto kShells = std::to_array<std::string_view>({"ash", "bash", "dash", "ksh", "sh", "zsh"});
+  const auto option = std::ranges::find_if(argv, asks_for_script);
+  const auto at = static_cast<std::size_t>(option - argv.begin()) + 1;
+  if (at >= argv.size() || argv[at].size() <= kMostArgumentBytes) return argv;
+  const std::string shell = argv.front();
+  if (shell != usual_shell && std::ranges::count(kShells, shell.substr(shell.rfind('/') + 1)) == 0) return argv;
+
+  std::vector<std::string> parts;
+  std::string joined;
+  for (std::string_view rest = argv[at]; !rest.empty(); rest.remove_prefix(parts.back().size())) {
+    parts.emplace_back(rest.substr(0, kMostArgumentBytes));
+    joined += fmt::format("${{{}}}", parts.size());
   }
+  argv[at] = fmt::format(R"(eval "shift {}; {}")", parts.size(), joined);
+  if (argv.size() == at + 1) argv.push_back(shell);
+  argv.insert(argv.begin() + static_cast<std::ptrdiff_t>(at + 2), parts.begin(), parts.end());
+  return argv;
 }
 
 }  // namespace
 
 Task<std::shared_ptr<Command>> CommandTable::start(CommandRequest request, std::string input, bool keeps_input_open,
                                                    std::stop_token stop) {
-  check_arguments(request.argv);
+  check_size(request, sandbox_.options().env);
+  std::vector<std::string> argv = with_long_script_split(request.argv, sandbox_.spec().shell);
+  check_arguments(argv);
   CallReservation reservation = co_await sandbox_.reserve_for_call(std::move(stop));
   check_room_for_input(input.size());
   forget_old_commands();
@@ -46,9 +93,8 @@ Task<std::shared_ptr<Command>> CommandTable::start(CommandRequest request, std::
     return request.timeout ? std::optional(sandbox_.program_age() + *request.timeout) : std::nullopt;
   };
   const std::string note = encode_note(CommandNote{request, deadline_from_now()});
-  if (note.size() > kMostNoteBytes) throw Refused(RefusalCode::invalid_field, "the command's tag is too long");
   ProcessSpec wanted{
-      .argv = request.argv,
+      .argv = std::move(argv),
       .env = request.env,
       .command = CommandSetting{request.folder, request.terminal, note, sandbox_.checked_user(request.user)}};
   wanted.env.insert(sandbox_.options().env.begin(), sandbox_.options().env.end());
@@ -69,7 +115,7 @@ Task<std::shared_ptr<Command>> CommandTable::start(CommandRequest request, std::
 // The guest offers its processes oldest first, so of two with one pid the later stays.
 // A note that `start` could not have written is forged, and its process is dropped.
 void CommandTable::adopt(CommandNote note, AdoptedProcess process) {
-  if (note.request.argv.size() > kMostArgumentBytes / 8) return;
+  if (note.request.argv.size() > kMostStartBytes / kBytesAroundText) return;
   const int pid = process.pid;
   auto command =
       std::make_shared<Command>(sandbox_.clock(), std::move(note.request), note.deadline, std::move(process));
