@@ -14,8 +14,8 @@ bool matches_any(std::string_view name, std::initializer_list<std::string_view> 
   });
 }
 
-// Whether `preload` goes beyond the modules of the built-in `python` and `workspace` templates, which read no variable
-// on import.
+// Whether `preload` goes beyond the modules of the built-in `python` and `workspace` templates, which include no
+// numeric or plotting library.
 bool preloads_libraries(std::span<const std::string> preload) {
   static const std::vector<std::string> plain = [] {
     const std::vector<Template> built_in = built_in_templates();
@@ -28,6 +28,8 @@ bool python_reads_at_start(std::span<const std::string> preload, std::string_vie
   if (name.starts_with("PYTHON")) return is_read_only_at_start(name);
   if (std::ranges::count(preload, "sandfleet_browser") > 0 && matches_any(name, {"TZ", "LANG", "LANGUAGE", "LC_*"}))
     return true;
+  // IPython imports asyncio, which loads OpenSSL.
+  if (std::ranges::count(preload, "sandfleet_kernel") > 0 && name.starts_with("OPENSSL_")) return true;
   // The locale sets only Python's encoding, which is UTF-8 already.
   if (matches_any(name, {"LANG", "LC_ALL", "LC_CTYPE"})) return !value.ends_with(".UTF-8") && !value.ends_with(".utf8");
   return matches_any(name, {"CUDA_*",    "GOMP_*",   "HF_*",     "JAX_*",     "KMP_*",   "MATPLOTLIBRC", "MKL_*",

@@ -15,6 +15,7 @@ inline constexpr const char* kNodeRunner = "/sandfleet/runner.js";
 inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";
 inline constexpr const char* kPythonKernel = "/sandfleet/sandfleet_kernel.py";
 inline constexpr const char* kNodeKernel = "/sandfleet/kernel.js";
+inline constexpr const char* kBashKernel = "/sandfleet/kernel.sh";
 
 // The extra files and constants of a Kubernetes pod.
 inline constexpr const char* kPodGuest = "/sandfleet/pod-guest";

@@ -1,4 +1,4 @@
-// A JavaScript context: runs cells one after another in one global scope.
+// A JavaScript or TypeScript context, as its argument says: runs cells one after another in one global scope.
 // Requests come through kernel_reader.js, and messages go to descriptor 4. services/sandboxes/context.hpp lists both.
 'use strict';
 
@@ -18,6 +18,7 @@ const MOST_DEPTH = 60;
 const HANDOVER = Symbol.for('sandfleet');
 const LOADER = 'sandfleetImport';
 
+const typescript = process.argv.splice(2)[0] === 'typescript' ? require('./kernel_typescript.js') : null;
 const session = new inspector.Session();
 const phase = new Phase();
 let running = null; // The running cell, with the values that its environment variables had before it.
@@ -68,17 +69,24 @@ function declarations(whole, main, all, named, from) {
   ].filter(Boolean).join(' ') || `void ${loaded};`;
 }
 
-// Rewrites imports as calls of the loader, since a cell is a script, which cannot import. Syntax errors show which
-// occurrences of `import` are code, and which are inside a string.
-function withImports(cell) {
+// A cell is a script, which can neither import nor export. So its imports become calls of the loader, and `export` is
+// dropped from its declarations. Syntax errors show which of those words are code, and which are inside a string.
+function asScript(cell) {
   const statement = /\bimport\b\s*(?:([\w$]+)\s*,?\s*)??(?:\*\s*as\s+([\w$]+)|(\{[^}]*\}))?\s*(?:from\s*)?(['"].+?['"]);?/;
+  const exporting = /^[ \t]*export\s+(?:default\s+|\{[^}]*\}(?!\s*from\b);?|(?=async|class|const|function|let|var))/m;
+  const blanked = (words) => words.replace(/\S/g, ' ');
   let code = cell;
-  for (let line; statement.test(code) && (line = faultyLine(code)) >= 0;) {
+  for (let line; (statement.test(code) || exporting.test(code)) && (line = faultyLine(code)) >= 0;) {
     const before = code.split('\n', line).reduce((length, each) => length + each.length + 1, 0);
     const rest = code.slice(before);
     const at = rest.search(statement);
-    if (at < 0 || rest.slice(0, at).includes('\n')) return code;
-    code = code.slice(0, before) + rest.replace(statement, declarations);
+    if (rest.search(exporting) === 0) {
+      code = code.slice(0, before) + rest.replace(exporting, blanked);
+    } else if (at >= 0 && !rest.slice(0, at).includes('\n')) {
+      code = code.slice(0, before) + rest.replace(statement, declarations);
+    } else {
+      return code;
+    }
   }
   const isCode = (at) => faultyLine(`${code.slice(0, at)}import 0${code.slice(at + 'import'.length)}`) >= 0;
   return code.replace(/(?<![.\w$])import(?=\s*\()/g, (word, at) => (isCode(at) ? LOADER : word));
@@ -101,7 +109,8 @@ function valueOf({ objectId, value, unserializableValue }) {
 // The inspector's REPL mode gives `await` at the top level, and lets a later cell declare a name again.
 function evaluate(code, name) {
   return new Promise((resolve, reject) => {
-    const request = { expression: `${withImports(code)}\n//# sourceURL=${name}`, replMode: true, objectGroup: 'cell' };
+    const script = asScript(typescript ? typescript.compile(code, name) : code);
+    const request = { expression: `${script}\n//# sourceURL=${name}`, replMode: true, objectGroup: 'cell' };
     session.post('Runtime.evaluate', request, (failure, reply) => {
       if (failure) reject(interruption());
       else if (reply.exceptionDetails) reject(valueOf(reply.exceptionDetails.exception));
@@ -166,7 +175,8 @@ function errorOf(thrown) {
   const value = String(isError ? thrown.message : textOf(thrown));
   const lines = isError ? String(thrown.stack).split('\n') : [];
   const ours = lines.findIndex((line) => line.includes('node:inspector') || line.includes(__filename));
-  const traceback = lines.slice(0, ours < 0 ? undefined : ours).join('\n');
+  const stack = lines.slice(0, ours < 0 ? undefined : ours).join('\n');
+  const traceback = typescript ? typescript.withSourcePositions(stack) : stack;
   return {
     type: 'error',
     name: isError ? String(thrown.name) : 'Error',

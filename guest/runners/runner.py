@@ -33,6 +33,7 @@ MODULE = type(sys)
 runner = sys.modules[__name__]
 preloaded: dict[str, list[str]] = {}
 control = -1
+cells = None  # What would run a context's cells, if the template preloads that.
 
 
 class Marker:
@@ -54,6 +55,7 @@ marker = Marker()
 
 
 def preload(names: list[str]) -> None:
+    global cells
     before = set(sys.modules)
     sys.path.append(OWN_FOLDER)  # For sandfleet_kernel.
     for name in names:
@@ -62,6 +64,8 @@ def preload(names: list[str]) -> None:
         except ModuleNotFoundError as error:
             print(f"{error} for {sys.executable}", file=sys.stderr)
             sys.exit(EXIT_MODULE_MISSING)
+    if "sandfleet_kernel" in names:
+        cells = sys.modules["sandfleet_kernel"].prepare()  # Last, or other modules would load as in a notebook.
     sys.path.remove(OWN_FOLDER)
     for name in sys.modules.keys() - before:
         package = name.partition(".")[0]
@@ -122,6 +126,7 @@ def become_kernel() -> None:
     """In a long-lived sandbox, the waiting interpreter serves as the first Python context."""
     sys.path[0] = OWN_FOLDER
     kernel = __import__("sandfleet_kernel")
+    kernel.prepare()
     unload_shadowed_modules(os.listdir(WORK_FOLDER))
     kernel.main()
 
@@ -168,9 +173,13 @@ def receive_program() -> tuple[object, bytes, str, dict[str, object]]:
         refuse_shared_state()
         _sandfleet.fork_into_sandboxes()
         reseed()
+        if cells:
+            cells.rehearse()
         rehearse(namespace)
     control = _sandfleet.take_control_socket()
     read_variables()
+    if cells:
+        cells.withdraw()
     unload_shadowed_modules(os.listdir(WORK_FOLDER))
     return compile, read_source(MAIN_PATH), MAIN_PATH, namespace
 

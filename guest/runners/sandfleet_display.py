@@ -1,41 +1,28 @@
-"""What a Python context shows of a value: its text, and the richer forms that Jupyter's conventions give."""
+"""Turns a value's bundle, which in Jupyter's terms is its forms by their MIME types, into a context's result."""
 from __future__ import annotations
 
 import binascii
-import io
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Dict
 
-FORMATS = {"html": "text/html", "markdown": "text/markdown", "svg": "image/svg+xml", "png": "image/png",
-           "jpeg": "image/jpeg", "pdf": "application/pdf", "latex": "text/latex", "json": "application/json",
-           "javascript": "application/javascript"}
+Bundle = Dict[str, Any]
+
+FORMATS = {"text": "text/plain", "html": "text/html", "markdown": "text/markdown", "svg": "image/svg+xml",
+           "png": "image/png", "jpeg": "image/jpeg", "pdf": "application/pdf", "latex": "text/latex",
+           "json": "application/json", "javascript": "application/javascript",
+           "data": "application/vnd.sandfleet.table"}
 MOST_RESULT_BYTES = 15 << 20  # The daemon takes lines of 16 MiB.
 MOST_TEXT = 1_000_000
 MOST_VALUES = 10_000
 MOST_DEPTH = 20
-PYPLOT = "matplotlib.pyplot"
 
 
 def is_a(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def offered_by(value: Any) -> dict[str, Any]:
-    """Returns the forms that the value's _repr_*_ methods offer. A method that is missing or fails is skipped."""
-    forms: dict[str, Any] = {}
-    with suppress(Exception):
-        bundle = value._repr_mimebundle_(include=None, exclude=None)
-        bundle = bundle[0] if isinstance(bundle, tuple) else bundle
-        forms = {name: bundle[kind] for name, kind in FORMATS.items() if kind in bundle}
-    for name in FORMATS.keys() - forms.keys():
-        with suppress(Exception):
-            form = getattr(value, f"_repr_{name}_")()
-            forms[name] = form[0] if isinstance(form, tuple) else form
-    return forms
 
 
 def shortened(text: str) -> str:
@@ -107,84 +94,40 @@ def scalar_json(value: Any) -> str:
     return json.dumps(value.isoformat() if hasattr(value, "isoformat") else str(value))
 
 
-def forms_of(value: Any) -> dict[str, object]:
-    forms = offered_by(value)
-    offered_json = forms.pop("json", None)
-    if is_a(value, "matplotlib.figure", "Figure"):
-        image = io.BytesIO()
-        value.savefig(image, format="png", bbox_inches="tight")
-        forms["png"] = image.getvalue()
+def add_data(bundle: Bundle, value: Any) -> None:
+    """Adds the forms that are for programs to read, which Jupyter does not have."""
     with suppress(Exception):
         if is_a(value, "pandas", "DataFrame") and value.size <= MOST_VALUES:
-            forms["data"] = table_json(value)
-        if isinstance(offered_json, (dict, list)):
-            forms["json"] = exact_json(offered_json)
-        elif isinstance(value, (dict, list)) and is_small(value):
-            forms["json"] = exact_json(value)
-    return forms
+            bundle[FORMATS["data"]] = table_json(value)
+        if isinstance(value, (dict, list)) and is_small(value):
+            bundle.setdefault(FORMATS["json"], value)
 
 
-def result_of(value: Any) -> dict[str, object]:
-    """The fields of the message that shows a value."""
-    text = repr(value)
+def as_text(name: str, form: object) -> str | None:
+    """Gives None for a form that cannot be sent as it is."""
+    if name == "json":
+        with suppress(Exception):
+            return exact_json(form)
+        return None
+    if isinstance(form, bytes):
+        return binascii.b2a_base64(form, newline=False).decode()
+    if not isinstance(form, str):
+        return None
+    return form.strip() if name in ("png", "jpeg", "pdf") else form  # IPython ends base64 with a line break.
+
+
+def result_of(bundle: Bundle) -> dict[str, object]:
+    """The fields of the message that shows a bundle."""
+    text = str(bundle.get(FORMATS["text"], f"<{', '.join(bundle)}>"))
     is_cut = len(text) > MOST_TEXT
+    bundle = {**bundle, FORMATS["text"]: shortened(text)}
     fitting: dict[str, str] = {}
     room = MOST_RESULT_BYTES
-    forms: dict[str, object] = {"text": shortened(text), **forms_of(value)}
-    for name, form in forms.items():
-        form = binascii.b2a_base64(form, newline=False).decode() if isinstance(form, bytes) else form
-        if not isinstance(form, str):
+    for name, kind in FORMATS.items():
+        if kind not in bundle or (form := as_text(name, bundle[kind])) is None:
             continue
         if (size := len(json.dumps(form))) <= room:
             fitting[name], room = form, room - size
         else:
             is_cut = True
     return {"formats": fitting, "is_cut": is_cut}
-
-
-class Display:
-    def __init__(self, send: Callable[..., None]) -> None:
-        self._send = send
-        if PYPLOT in sys.modules:
-            self._take_over(sys.modules[PYPLOT])
-        else:
-            sys.meta_path.insert(0, self)
-
-    def show(self, *values: object, is_main: bool = False) -> None:
-        for value in values:
-            self._send(type="result", is_main=is_main, **result_of(value))
-            if is_a(value, "matplotlib.figure", "Figure") and PYPLOT in sys.modules:
-                sys.modules[PYPLOT].close(value)
-
-    def conclude(self, value: object) -> None:
-        if value is not None:
-            self.show(value, is_main=True)
-        self._show_figures()
-
-    def discard_figures(self) -> None:
-        """Closes all figures, so that no later cell shows them as its own."""
-        with suppress(Exception):
-            sys.modules[PYPLOT].close("all")
-
-    def find_spec(self, name: str, path: Any, target: object = None) -> Any:
-        """The import hook, through which `pyplot.show` is replaced as soon as pyplot has been loaded."""
-        if name != PYPLOT:
-            return None
-        from importlib.machinery import PathFinder
-        spec: Any = PathFinder.find_spec(name, path)
-        if spec:
-            load = spec.loader.exec_module
-
-            def load_and_take_over(module: object) -> None:
-                load(module)
-                self._take_over(module)
-
-            spec.loader.exec_module = load_and_take_over
-        return spec
-
-    def _take_over(self, pyplot: Any) -> None:
-        pyplot.show = lambda *_, **__: self._show_figures()
-
-    def _show_figures(self) -> None:
-        if pyplot := sys.modules.get(PYPLOT):
-            self.show(*map(pyplot.figure, pyplot.get_fignums()))

@@ -1,204 +1,47 @@
-"""A Python context: runs cells one after another in one namespace.
+"""A Python context: runs cells one after another in one namespace, with IPython if it is installed.
 
 Requests come on standard input and messages go to standard output, each a line of JSON.
 services/sandboxes/context.hpp lists them.
 """
 from __future__ import annotations
 
-import _thread
-import ast
-import builtins
-import codecs
-import io
+import gc
 import json
-import linecache
 import os
-import re
-import select
-import signal
 import site
 import sys
 import time
 import traceback
-import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sandfleet_display
+import sandfleet_figures
+from sandfleet_link import Link, Output
+from sandfleet_loop import CellLoop
+from sandfleet_plain import PlainCells
 
-MOST_TEXT_AT_ONCE = 16_384
-IS_COROUTINE = 0x80
+if TYPE_CHECKING:
+    from sandfleet_ipython import IPythonCells
+
+OWN_FOLDER = os.path.dirname(__file__)
+
+prepared: IPythonCells | PlainCells | None = None
 
 
-class Link:
-    """The context's connection to the daemon. It also forwards what child processes and C code write to descriptors 1
-    and 2."""
-
-    def __init__(self, on_interrupt: Callable[[], None]) -> None:
-        self.pid = os.getpid()
-        self.requests = open(os.dup(0), "rb")
-        self.may_interrupt = False
-        self._on_interrupt = on_interrupt
-        self._messages = open(os.dup(1), "wb")
-        self._lock = _thread.RLock()  # type: ignore[attr-defined]
-        self._main_thread = _thread.get_ident()
-        self._depth = 0
-        self._is_interrupt_due = False
-        self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), 0)
-        for descriptor, name in ((1, "stdout"), (2, "stderr")):
-            read_end, write_end = os.pipe()
-            os.dup2(write_end, descriptor)
-            os.close(write_end)
-            self._pipes[read_end] = (name, codecs.getincrementaldecoder("utf-8")("replace"))
-        self.handle_interrupts()
-        _thread.start_new_thread(self._pump, ())
-
-    def handle_interrupts(self) -> None:
-        """Installs the SIGINT handler. This is repeated after each cell, because a handler that the cell left behind
-        would get the interrupts of later cells."""
-        signal.signal(signal.SIGINT, self._interrupt)
-
-    def send(self, **message: object) -> None:
-        if os.getpid() != self.pid:
-            return
-        with self.undisturbed():
-            self._pass_on_pipes()
-            self._write(message)
-
-    @contextmanager
-    def undisturbed(self) -> Iterator[None]:
-        """Delays interrupts, because half a message would end the context."""
-        step = int(_thread.get_ident() == self._main_thread)
-        self._depth += step
+def prepare() -> IPythonCells | PlainCells:
+    """Starts IPython, once. A zygote calls this before it forks, so that no sandbox has to wait for it."""
+    global prepared
+    if prepared is None:
+        gc.disable()  # Collections would find next to nothing, and make the start slower.
         try:
-            with self._lock:
-                yield
-        finally:
-            self._depth -= step
-        if step and self._is_interrupt_due:
-            self._interrupt()
-
-    def _interrupt(self, *_: object) -> None:
-        self._is_interrupt_due = self.may_interrupt and self._depth > 0
-        if self.may_interrupt and self._depth == 0:
-            self._on_interrupt()
-
-    def _write(self, message: dict[str, object]) -> None:
-        line = json.dumps(message, ensure_ascii=False)
-        try:
-            data = line.encode()
-        except UnicodeEncodeError:
-            # A lone surrogate is not valid text. Write it as an escape, as Python does in a traceback.
-            data = re.sub("[\ud800-\udfff]", lambda half: f"\\\\u{ord(half[0]):04x}", line).encode()
-        self._messages.write(data + b"\n")
-        self._messages.flush()
-
-    def _pass_on_pipes(self) -> None:
-        for pipe in select.select(list(self._pipes), [], [], 0)[0]:
-            name, decoder = self._pipes[pipe]
-            data = os.read(pipe, 65_536)
-            if not data:
-                del self._pipes[pipe]
-            if text := decoder.decode(data):
-                self._write({"type": name, "text": text})
-
-    def _pump(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # Signals must wake the cell, not this thread.
-        while self._pipes:
-            select.select(list(self._pipes), [], [])
-            with self._lock:
-                self._pass_on_pipes()
-
-
-class Output(io.TextIOBase):
-    """Replaces sys.stdout or sys.stderr, and buffers so that one print becomes one message."""
-
-    encoding = "utf-8"
-    errors = "backslashreplace"
-
-    def __init__(self, link: Link, name: str, descriptor: int) -> None:
-        self.name = f"<{name}>"
-        self.buffer = open(descriptor, "wb", buffering=0, closefd=False)
-        self._link, self._type, self._text = link, name, ""
-
-    def fileno(self) -> int:
-        return self.buffer.fileno()
-
-    def writable(self) -> bool:
-        return True
-
-    def reconfigure(self, **_: object) -> None:
-        """Does nothing: scripts call this to ask for UTF-8 or line buffering, and the stream has both."""
-
-    def write(self, text: str) -> int:
-        if not isinstance(text, str):
-            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-        if os.getpid() != self._link.pid:
-            self.buffer.write(text.encode(errors=self.errors))
-            return len(text)
-        with self._link.undisturbed():
-            self._text += text
-            if text.endswith("\n") or len(self._text) > MOST_TEXT_AT_ONCE:
-                self.flush()
-        return len(text)
-
-    def flush(self) -> None:
-        if not self._text or os.getpid() != self._link.pid:
-            return
-        with self._link.undisturbed():
-            text, self._text = self._text, ""
-            for start in range(0, len(text), MOST_TEXT_AT_ONCE):
-                self._link.send(type=self._type, text=text[start:start + MOST_TEXT_AT_ONCE])
-
-
-def shell(command: str) -> str:
-    return f"__import__('subprocess').run(['bash', '-c', {command!r}]) and None"
-
-
-def without_cell_magic(code: str) -> str:
-    first, _, rest = code.lstrip().partition("\n")
-    if first.strip() in ("%%bash", "%%sh"):
-        return shell(rest)
-    if first.startswith("%%writefile "):
-        path = first.partition(" ")[2].strip()
-        return f"__import__('pathlib').Path({path!r}).expanduser().write_text({rest!r}) and None"
-    return code
-
-
-def line_magic_as_python(name: str, rest: str) -> str:
-    if name in ("!", "%pip"):
-        return shell(rest if name == "!" else f"pip {rest}")
-    if name == "%cd":
-        folder = os.path.expanduser(rest.strip("'\"") or "~")
-        return f"__import__('os').chdir({folder!r})"
-    if name == "%matplotlib":
-        return "pass"
-    return f"raise NotImplementedError({name + ' is not supported: this is not IPython'!r})"
-
-
-def parse(code: str, name: str) -> tuple[ast.Module, list[str]]:
-    """Gives the tree and its lines. Models write `!ls` and `%pip install` as they would in Jupyter.
-
-    Only a line that the parser rejects is rewritten, since one inside a string may begin with those signs too.
-    """
-    lines = io.StringIO(without_cell_magic(code), newline=None).readlines()
-    while True:
-        try:
-            return ast.parse("".join(lines), name), lines
-        except SyntaxError as error:
-            at = (error.lineno or 0) - 1
-            magic = 0 <= at < len(lines) and re.match(r"([ \t]*)(!(?!=)|%%?[a-z_]+\b)(.*)", lines[at])
-            if not magic:
-                raise
-        lines[at] = magic[1] + line_magic_as_python(magic[2], magic[3].strip()) + "\n"
-
-
-def ends_in_semicolon(statement: ast.stmt, lines: list[str]) -> bool:
-    after = lines[(statement.end_lineno or 0) - 1].encode()[statement.end_col_offset:]
-    return after.lstrip().startswith(b";")
+            from sandfleet_ipython import IPythonCells
+            prepared = IPythonCells()
+        except Exception as error:  # An image's IPython may also be too old, or broken.
+            prepared = PlainCells(why_no_ipython=f"{type(error).__name__}: {error}")
+        gc.enable()
+    return prepared
 
 
 def reread_variables(changed: dict[str, str]) -> None:
@@ -230,22 +73,31 @@ def find_new_packages() -> None:
         sys.path.insert(1, folder)
 
 
+def traceback_of(error: BaseException) -> traceback.TracebackException:
+    """Python's own traceback, without the frames of the kernel and of IPython."""
+    ipython = getattr(sys.modules.get("IPython"), "__path__", [])
+    hidden = tuple(f"{folder}/" for folder in (OWN_FOLDER, *ipython)) + ("<decorator-gen-",)
+    described = traceback.TracebackException.from_exception(error)
+    part: traceback.TracebackException | None = described
+    while part:
+        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(hidden)]
+        part = part.__cause__ or part.__context__
+    return described
+
+
 class Kernel:
     def __init__(self) -> None:
-        self.link = Link(self.interrupt)
+        self.cells = prepare()
+        self.loop = CellLoop()
+        self.link = Link(self.loop.interrupt)
         self.outputs = (Output(self.link, "stdout", 1), Output(self.link, "stderr", 2))
-        self.display = sandfleet_display.Display(self.send)
-        self.module = types.ModuleType("__main__")
-        self.loop: Any = None
-        self.task: Any = None  # The running cell's task, if the cell awaits at its top level.
-        self.is_cancelling = False
 
     def serve(self) -> None:
         vars(sys).update(stdout=self.outputs[0], stderr=self.outputs[1], argv=[""])
-        vars(builtins)["display"] = self.display.show
-        sys.modules["__main__"] = self.module
         sys.path[0] = ""
-        for line in self.link.requests:
+        self.cells.attach(self.publish, self.loop.run)
+        sandfleet_figures.show_with(self.cells.display)
+        while line := self.link.receive(self.loop.run_until_readable):
             try:
                 request = json.loads(line)
             except ValueError:
@@ -254,8 +106,9 @@ class Kernel:
                 self.send(type="synced", text=request["sync"])
                 continue
             find_new_packages()
+            self.loop.make_current()
             with variables_set(request["env"]):
-                self.run_cell(request["code"], f"<cell {request['count']}>")
+                self.run_cell(request["code"], request["count"])
             if os.getpid() != self.link.pid:
                 return  # The cell forked, and this process is the child.
             self.send(type="done")
@@ -267,66 +120,25 @@ class Kernel:
                 output.flush()
         self.link.send(**message)
 
-    def run_cell(self, code: str, name: str) -> None:
-        linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+    def publish(self, bundle: sandfleet_display.Bundle, is_main: bool) -> None:
+        self.send(type="result", is_main=is_main, **sandfleet_display.result_of(bundle))
+
+    def run_cell(self, code: str, count: int) -> None:
         try:
             try:
                 self.link.may_interrupt = True
                 self.send(type="begun")
-                self.display.conclude(self.evaluate(code, name))
+                self.cells.run(code, count)
+                sandfleet_figures.show_open_figures(self.cells.display)
             finally:
                 self.link.may_interrupt = False
                 self.link.handle_interrupts()
         except BaseException as error:
-            self.report(error)
-            self.display.discard_figures()
-
-    def evaluate(self, code: str, name: str) -> object:
-        tree, lines = parse(code, name)
-        last = tree.body[-1] if tree.body else None
-        if not isinstance(last, ast.Expr) or ends_in_semicolon(last, lines):
-            return self.execute(tree, name, "exec")
-        tree.body.pop()
-        self.execute(tree, name, "exec")
-        value = self.execute(ast.Expression(last.value), name, "eval")
-        if value is not None:
-            vars(self.module)["_"] = value
-        return value
-
-    def execute(self, tree: ast.Module | ast.Expression, name: str, mode: str) -> object:
-        code = compile(tree, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        value = eval(code, vars(self.module))
-        return self.wait_for(value) if code.co_flags & IS_COROUTINE else value
-
-    def wait_for(self, coroutine: Any) -> object:
-        import asyncio
-        self.loop = self.loop or asyncio.new_event_loop()
-        task = self.loop.create_task(coroutine)
-        try:
-            self.task, self.is_cancelling = task, False
-            task.add_done_callback(lambda _: self.loop.stop())
-            while not task.done():  # The task of an earlier cell may end, and stop the loop, only now.
-                self.loop.run_forever()
-        finally:
-            self.task = None
-            if not task.cancel() and not task.cancelled():
-                task.exception()  # Otherwise asyncio would report the exception again, in a later cell.
-        if self.is_cancelling and task.cancelled():
-            raise KeyboardInterrupt
-        return task.result()
-
-    def interrupt(self) -> None:
-        """A waiting cell's task is cancelled first, since an exception would land in the loop or in another task."""
-        if self.task is None or self.is_cancelling or sys.modules["asyncio"].current_task(self.loop) is self.task:
-            raise KeyboardInterrupt
-        self.is_cancelling = True
-        self.loop.call_soon_threadsafe(self.task.cancel)
+            self.report(self.loop.as_interrupt_if_cancelled(error))
+            sandfleet_figures.discard_open_figures()
 
     def report(self, error: BaseException) -> None:
-        described = traceback.TracebackException.from_exception(error)
-        cells = [index for index, frame in enumerate(described.stack) if frame.filename.startswith("<cell ")]
-        frames = described.stack[cells[0]:] if cells else []
-        described.stack[:] = [frame for frame in frames if frame.filename != __file__]
+        described = traceback_of(error)
         value, trace = str(described), "".join(described.format())
         self.send(type="error", name=type(error).__name__, value=sandfleet_display.shortened(value),
                   traceback=sandfleet_display.shortened(trace), is_cut=len(trace) > sandfleet_display.MOST_TEXT)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <boost/algorithm/string/predicate.hpp>
 #include <csignal>
 
@@ -17,6 +18,7 @@
 #include "guest/layout.hpp"
 #include "os/random.hpp"
 #include "services/runs/output_capture.hpp"
+#include "services/sandboxes/context_bash.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 #include "services/sandboxes/process_notes.hpp"
 
@@ -36,9 +38,12 @@ std::string take_text(Json& message, const char* name) {
   return value.is_string() ? std::move(value.get_ref<std::string&>()) : std::string();
 }
 
+bool runs_in_node(Language language) { return language == Language::javascript || language == Language::typescript; }
+
 // A cell's interpreter outlives it, and so cannot be started with its variables.
 void refuse_overlooked_variables(Language language, const Environment& of_cell, const Environment& of_sandbox,
                                  const Environment& of_template) {
+  if (language == Language::bash) return;  // The variables are for the programs that the cell starts.
   const Runtime runtime = language == Language::python ? Runtime::python : Runtime::node;
   for (const auto& [name, value] : of_cell) {
     const Environment& at_start = of_sandbox.contains(name) ? of_sandbox : of_template;
@@ -59,6 +64,16 @@ CellResult take_result(Json& message, std::size_t bytes) {
   }
   result.formats = std::move(formats.get_ref<Json::object_t&>());
   return result;
+}
+
+std::string cell_request(Language language, CodeCell cell, int count) {
+  if (language != Language::bash)
+    return to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", count}}) + "\n";
+  return bash_cell_request(cell.code, cell.env);
+}
+
+std::string sync_request(Language language, std::string_view text) {
+  return language == Language::bash ? bash_sync_request(text) : fmt::format("\n{{\"sync\":\"{}\"}}\n", text);
 }
 
 // One line from a kernel. Which of its fields are set depends on its type.
@@ -103,11 +118,17 @@ class AbsentClient final : public CellListener {
 Language language_named(std::string_view name) {
   if (boost::iequals(name, "python")) return Language::python;
   if (boost::iequals(name, "javascript") || boost::iequals(name, "js")) return Language::javascript;
+  if (boost::iequals(name, "typescript") || boost::iequals(name, "ts")) return Language::typescript;
+  if (boost::iequals(name, "bash")) return Language::bash;
   throw Refused(RefusalCode::unsupported,
-                fmt::format("language: {} is not supported; there are: python, javascript", name.substr(0, 100)));
+                fmt::format("language: {} is not supported; there are: python, javascript, typescript, bash",
+                            name.substr(0, 100)));
 }
 
-std::string_view name_of(Language language) { return language == Language::python ? "python" : "javascript"; }
+std::string_view name_of(Language language) {
+  constexpr auto kNames = std::to_array<std::string_view>({"python", "javascript", "typescript", "bash"});
+  return kNames.at(static_cast<std::size_t>(language));
+}
 
 struct Context::Kernel {
   void kill(std::string why) {
@@ -195,8 +216,8 @@ class Context::Execution {
       spawn(sandbox_.executor(), Kernel::pump(kernel_));
     }
     std::string request;
-    std::function<void()> write = [&cell, &request, count = kernel_->cells + 1] {
-      request = to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", count}}) + "\n";
+    std::function<void()> write = [this, &cell, &request, count = kernel_->cells + 1] {
+      request = cell_request(language_, std::move(cell), count);
     };
     co_await offload(listener_.tenant(), cell.code.size(), std::move(write));
     kernel_->is_in_cell = true;
@@ -214,14 +235,14 @@ class Context::Execution {
   Task<CellEnd> synchronize() {
     awaited_sync_ = random_hex(16);
     has_begun_ = kernel_->is_in_cell = true;
-    kernel_->process->write_input(fmt::format("\n{{\"sync\":\"{}\"}}\n", awaited_sync_));
+    kernel_->process->write_input(sync_request(language_, awaited_sync_));
     spawn(sandbox_.executor(), Kernel::pump(kernel_));
     return await_end();
   }
 
  private:
   Task<CellEnd> await_end() {
-    while (!is_done_) {
+    while (awaited_ends_ > 0) {
       is_awaiting_kernel_ = true;
       ProcessEvent event = co_await kernel_->next_event();
       is_awaiting_kernel_ = false;
@@ -230,14 +251,17 @@ class Context::Execution {
         end_ = co_await describe_loss(std::move(event));
         break;
       }
-      if (output->stream == OutputStream::err) {
-        co_await pass_on_errors(errors_.add(OutputStream::err, output->bytes));
+      if (language_ == Language::bash) {
+        co_await read_bash_stream(std::move(*output));
+      } else if (output->stream == OutputStream::err) {
+        co_await pass_on(OutputStream::err, raw_output_.add(OutputStream::err, output->bytes));
       } else {
         co_await read_messages(std::move(output->bytes));
       }
     }
-    std::string unfinished_character = errors_.finish().back().tail;
-    co_await pass_on_errors(std::move(unfinished_character));
+    auto unfinished_characters = raw_output_.finish();
+    co_await pass_on(OutputStream::out, std::move(unfinished_characters.front().tail));
+    co_await pass_on(OutputStream::err, std::move(unfinished_characters.back().tail));
     // A cell can end well although its processes were interrupted, as it does in Python's os.system.
     if (!end_.error && was_interrupted_at_work_ && interruption_ == RunStatus::timeout)
       end_.error = CellError{"TimeoutError", "the cell passed its time limit, and its processes were interrupted"};
@@ -255,17 +279,30 @@ class Context::Execution {
   void send_interrupt() {
     // While its output waits for a slow client, the cell may have ended already.
     was_interrupted_at_work_ = was_interrupted_at_work_ || is_awaiting_kernel_;
-    if (language_ == Language::python) {
-      kernel_->process->signal(kInterruptMainThread);
-    } else {
+    if (runs_in_node(language_)) {
       kernel_->process->write_input("{\"interrupt\":true}\n");
+    } else {
+      kernel_->process->signal(kInterruptMainThread);
     }
     kernel_->process->signal(kInterruptCellProcesses);
   }
 
-  Task<> pass_on_errors(std::string text) {
-    Output output{OutputStream::err, std::move(text)};
+  Task<> pass_on(OutputStream stream, std::string text) {
+    Output output{stream, std::move(text)};
     if (!output.bytes.empty()) co_await listener_.on_output(std::move(output));
+  }
+
+  Task<> read_bash_stream(Output output) {
+    std::vector<BashStream::Piece> pieces = bash_streams_.at(static_cast<std::size_t>(output.stream)).add(output.bytes);
+    Pacer pacer;
+    for (BashStream::Piece& piece : pieces) {
+      if (pacer.is_due_after(piece.text.size())) co_await next_turn();
+      if (piece.is_message) {
+        co_await read_message(std::move(piece.text));
+      } else if (has_begun_ || output.stream == OutputStream::err) {
+        co_await pass_on(output.stream, raw_output_.add(output.stream, piece.text));
+      }
+    }
   }
 
   Task<> read_messages(std::string bytes) {
@@ -296,6 +333,8 @@ class Context::Execution {
     std::function<void()> decode = [&] { message = decode_message(std::exchange(line, {})); };
     co_await offload(listener_.tenant(), line.size(), std::move(decode));
     const std::string& type = message.type;
+    // Output that comes before `begun` is from what an earlier cell left running.
+    if (!has_begun_ && (type == "stdout" || type == "stderr" || type == "result")) co_return;
     if (type == "stdout" || type == "stderr") {
       Output output{type == "stdout" ? OutputStream::out : OutputStream::err, std::move(message.text)};
       co_await listener_.on_output(std::move(output));
@@ -309,7 +348,7 @@ class Context::Execution {
       if (interruption_) send_interrupt();
     }
     end_.is_truncated = end_.is_truncated || message.is_cut;
-    is_done_ = is_done_ || (awaited_sync_.empty() ? type == "done" : type == "synced" && message.text == awaited_sync_);
+    if (awaited_sync_.empty() ? type == "done" : type == "synced" && message.text == awaited_sync_) --awaited_ends_;
   }
 
   Task<CellEnd> describe_loss(ProcessEvent last) {
@@ -336,15 +375,16 @@ class Context::Execution {
   CellListener& listener_;
   std::unique_ptr<Alarm> repeat_alarm_;
   TimeLimit kill_deadline_;  // From the first interrupt until the kernel is killed.
-  // Has no limit: it only holds back the start of a character that the kernel's standard error has yet to complete.
-  OutputCapture errors_{SIZE_MAX / 4, /*is_text=*/true};
+  // For output that is not inside messages. It has no limit, and only holds back the start of an unfinished character.
+  OutputCapture raw_output_{SIZE_MAX / 4, /*is_text=*/true};
+  std::array<BashStream, 2> bash_streams_;  // Indexed by OutputStream.
   Duration deadline_{};
   std::string awaited_sync_;
   std::optional<RunStatus> interruption_;
   bool is_awaiting_kernel_ = false;
   bool was_interrupted_at_work_ = false;
   bool has_begun_ = false;
-  bool is_done_ = false;
+  int awaited_ends_ = language_ == Language::bash ? 2 : 1;  // Bash ends a cell on each of its streams.
   CellEnd end_;
 };
 
@@ -353,7 +393,11 @@ const std::string& Context::folder() const { return folder_.empty() ? sandbox_.s
 ProcessSpec Context::kernel_spec() const {
   const Template& spec = sandbox_.spec();
   ProcessSpec kernel{.env = sandbox_.options().env, .command = CommandSetting{folder()}};
-  if (language_ == Language::javascript) {
+  if (language_ == Language::bash) {
+    kernel.argv = {"bash", sandbox_.payload_path(layout::kBashKernel)};
+    return kernel;
+  }
+  if (runs_in_node(language_)) {
     // Node cannot move its own descriptors out of the cells' way.
     kernel.argv = {"sh",
                    "-c",
@@ -362,7 +406,8 @@ ProcessSpec Context::kernel_spec() const {
                    spec.runtime == Runtime::node ? spec.command.front() : "node",
                    fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
                    "--no-force-async-hooks-checks",  // An interrupt may end a callback, which Node would abort for.
-                   sandbox_.payload_path(layout::kNodeKernel)};
+                   sandbox_.payload_path(layout::kNodeKernel),
+                   std::string(name_of(language_))};
     return kernel;
   }
   const bool is_python = spec.runtime == Runtime::python;
@@ -375,6 +420,8 @@ ProcessSpec Context::kernel_spec() const {
 
 Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_token stop) {
   refuse_overlooked_variables(language_, cell.env, sandbox_.options().env, sandbox_.spec().env);
+  if (language_ == Language::bash && cell.code.find('\0') != std::string::npos)
+    throw Refused(RefusalCode::invalid_field, "code: bash cannot run code that contains NUL");
   if (queue_.size() > kMostWaitingCells) {
     throw Refused(RefusalCode::limit_reached, fmt::format("{} cells are waiting for this context", kMostWaitingCells));
   }

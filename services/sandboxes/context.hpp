@@ -14,6 +14,8 @@
 // A cell is interrupted only after its `begun`, and in a way that the kernel must notice before it reads its next
 // request, so an interrupt that comes too late finds no cell. Python gets SIGINT on the thread that reads requests
 // (guest/cell_signals.hpp). Node handles signals some time after they come, so it gets a request, {"interrupt": true}.
+//
+// Bash is interrupted as Python is. context_bash.hpp says how its requests and messages differ.
 #pragma once
 
 #include <list>
@@ -32,7 +34,7 @@ class LongLivedSandbox;
 class Process;
 struct KernelNote;
 
-enum class Language : std::uint8_t { python, javascript };
+enum class Language : std::uint8_t { python, javascript, typescript, bash };
 
 // Throws Refused for a language that has no kernel.
 [[nodiscard]] Language language_named(std::string_view name);

@@ -18,18 +18,29 @@ constexpr std::size_t kMostContexts = 64;
 }  // namespace
 
 ContextTable::ContextTable(LongLivedSandbox& sandbox, const std::vector<ContextRecord>& added) : sandbox_(sandbox) {
-  for (const Language language : {Language::python, Language::javascript}) {
-    contexts_.push_back(std::make_shared<Context>(sandbox, std::string(name_of(language)), language, /*folder=*/""));
-  }
+  add_default(Language::python);
+  add_default(Language::javascript);
   for (const auto& [id, language, folder] : added)
     contexts_.push_back(std::make_shared<Context>(sandbox, id, language_named(language), folder));
 }
 
-std::shared_ptr<Context> ContextTable::find(std::string_view id) const {
-  const auto found = std::ranges::find(contexts_, id, &Context::id);
-  if (found == contexts_.end())
-    throw Refused(RefusalCode::not_found, fmt::format("there is no context {}", id.substr(0, 100)));
-  return *found;
+std::shared_ptr<Context> ContextTable::add_default(Language language) {
+  return contexts_.emplace_back(
+      std::make_shared<Context>(sandbox_, std::string(name_of(language)), language, /*folder=*/""));
+}
+
+std::shared_ptr<Context> ContextTable::find_or_null(std::string_view id) {
+  if (const auto found = std::ranges::find(contexts_, id, &Context::id); found != contexts_.end()) return *found;
+  for (const Language language : {Language::typescript, Language::bash}) {
+    if (id == name_of(language)) return add_default(language);
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Context> ContextTable::find(std::string_view id) {
+  std::shared_ptr<Context> found = find_or_null(id);
+  if (!found) throw Refused(RefusalCode::not_found, fmt::format("there is no context {}", id.substr(0, 100)));
+  return found;
 }
 
 Task<std::shared_ptr<Context>> ContextTable::add(Language language, std::string folder) {
@@ -67,9 +78,9 @@ std::vector<ContextRecord> ContextTable::records() const {
 }
 
 void ContextTable::adopt(const KernelNote& note, std::unique_ptr<Process> process) {
-  const auto found = std::ranges::find(contexts_, note.context, &Context::id);
-  if (found == contexts_.end()) return process->signal(SIGKILL);
-  Context::adopt(*found, note, std::move(process));
+  std::shared_ptr<Context> found = find_or_null(note.context);
+  if (!found) return process->signal(SIGKILL);
+  Context::adopt(std::move(found), note, std::move(process));
 }
 
 }  // namespace sandfleet

@@ -17,12 +17,12 @@ class LongLivedSandbox;
 enum class Language : std::uint8_t;
 
 // The contexts of one long-lived sandbox, which owns the table. Each language has a default context, whose id is the
-// language's name. Its calls throw Refused.
+// language's name. Those of TypeScript and bash join the table when they are first named. Its calls throw Refused.
 class ContextTable {
  public:
   ContextTable(LongLivedSandbox& sandbox, const std::vector<ContextRecord>& added);
 
-  [[nodiscard]] std::shared_ptr<Context> find(std::string_view id) const;
+  [[nodiscard]] std::shared_ptr<Context> find(std::string_view id);
   [[nodiscard]] const std::vector<std::shared_ptr<Context>>& all() const { return contexts_; }
 
   // Makes the context's `folder` if it is missing.
@@ -37,6 +37,9 @@ class ContextTable {
   void adopt(const KernelNote& note, std::unique_ptr<Process> process);
 
  private:
+  [[nodiscard]] std::shared_ptr<Context> find_or_null(std::string_view id);
+  std::shared_ptr<Context> add_default(Language language);
+
   LongLivedSandbox& sandbox_;
   std::vector<std::shared_ptr<Context>> contexts_;
 };

@@ -71,7 +71,8 @@ std::vector<Tool> built_in_tools(const std::string& session_template) {
       session_tool(
           "sandbox_run_code",
           "Run code in your own sandbox, as in a notebook: variables last, and you get the last value and any plots.",
-          R"("code": {"type": "string"}, "language": {"type": "string", "enum": ["python", "javascript"]})",
+          R"("code": {"type": "string"},
+             "language": {"type": "string", "enum": ["python", "javascript", "typescript", "bash"]})",
           R"("code")"),
       session_tool("sandbox_write_file", "Write a text file in your own sandbox.",
                    R"("path": {"type": "string"}, "content": {"type": "string"})", R"("path", "content")"),

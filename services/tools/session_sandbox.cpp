@@ -114,7 +114,7 @@ class SessionCall final : public CellListener {
   [[nodiscard]] const std::string& tenant() const override { return tenant_; }
   void on_begin(int /*count*/) override {}
 
-  // A session's sandbox has only two contexts, so the number of sandboxes already bounds the memory of their messages.
+  // A session's sandbox has only four contexts, so the number of sandboxes already bounds the memory of their messages.
   Task<> make_room(std::size_t /*message_bytes*/) override { co_return; }
 
   Task<> on_output(Output output) override {

@@ -72,13 +72,18 @@ def test_interrupt_that_comes_too_late_does_not_end_the_next_cell(sandbox):
     "JavaScript, brief": ("javascript", "0"),
     "JavaScript awaiting": ("javascript", "await new Promise(() => {})"),
     "JavaScript printing": ("javascript", "for (;;) console.log('x')"),
+    "bash, brief": ("bash", ":"),
+    "bash spinning": ("bash", "while :; do :; done"),
 })
 def test_cells_that_are_abandoned_as_they_begin_harm_no_other(sandbox, language, code):
-    sandbox.cell("kept = 1", language)
+    sandbox.cell("kept=1", language)
     for _ in range(30):
         with begin(sandbox, language, code) as abandoned:
             assert abandoned.response.status == 200
-        assert sandbox.value("kept", language) == "1"
+        if language == "bash":
+            assert sandbox.cell("echo $kept", language).items() >= {"status": "ok", "stdout": "1\n"}.items()
+        else:
+            assert sandbox.value("kept", language) == "1"
 
 
 @table("language, start, wait", {

@@ -1,0 +1,35 @@
+// How the daemon talks to a bash context's kernel, guest/runners/kernel.sh. Bash can neither parse JSON nor wrap its
+// children's output in it, so this kernel differs from those that context.hpp describes in two ways:
+//
+//   - A request is a line of shell code that sets variables. It ends with a tab, which shows that it is whole.
+//   - Output goes to the two streams as it is. Each message comes among it, after a mark. `done` and `synced` come on
+//     both streams, so that the daemon knows when it has all of a cell's output.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/template.hpp"
+
+namespace sandfleet {
+
+[[nodiscard]] std::string bash_cell_request(std::string_view code, const Environment& env);
+[[nodiscard]] std::string bash_sync_request(std::string_view text);
+
+// Separates the messages from the output in one stream of a bash kernel.
+class BashStream {
+ public:
+  struct Piece {
+    bool is_message = false;
+    std::string text;
+  };
+
+  // Bytes that may be the beginning of a message are held back for the next call.
+  [[nodiscard]] std::vector<Piece> add(std::string_view bytes);
+
+ private:
+  std::string held_;
+};
+
+}  // namespace sandfleet
