@@ -92,6 +92,10 @@ std::string cause_in(std::string said, const std::string& program) {
     said.erase(0, label + kLabel.size());
     boost::replace_all(said, "\\\"", "\"");
   }
+  // skopeo begins so whatever went wrong, even with a name that is right.
+  if (const std::size_t end = said.find("\": ");
+      said.starts_with("Error parsing image name") && end != std::string::npos)
+    said.erase(0, end + 3);
   return said.empty() ? program + " failed" : said;
 }
 

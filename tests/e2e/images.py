@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import tarfile
+import tempfile
 from pathlib import Path
 
 from harness import need, need_program, need_root, source, wait_for
@@ -113,7 +114,10 @@ def write_image(folder, layers, architecture=ARCHITECTURE, diff_ids=None, **conf
 
 
 def skopeo_copy(*arguments):
-    subprocess.run(["skopeo", "copy", "--quiet", *arguments], check=True)
+    """The variables keep root's skopeo from making a cache in /var/lib/containers."""
+    with tempfile.TemporaryDirectory() as cache:
+        subprocess.run(["skopeo", "copy", "--quiet", *arguments], check=True,
+                       env=os.environ | {"_CONTAINERS_ROOTLESS_UID": "1", "XDG_DATA_HOME": cache})
 
 
 class Registry:

@@ -164,7 +164,7 @@ def test_layer_cannot_pose_as_another_or_write_outside_its_folder(with_old_templ
 def test_image_does_not_fill_the_disk(builder, tmp_path):
     image = write_image(tmp_path / "image", [layer(entry("zeros", bytes(60 * MIB)))])
     builder.data.mkdir()
-    on_small_disk = 'mount -t tmpfs -o size=90m small "$SANDFLEET_DATA_DIR"; "$@" || du -sm "$SANDFLEET_DATA_DIR"'
+    on_small_disk = 'mount -t tmpfs -o size=140m small "$SANDFLEET_DATA_DIR"; "$@" || du -sm "$SANDFLEET_DATA_DIR"'
     done = subprocess.run(["unshare", "--mount", "sh", "-ec", on_small_disk, "sh", BINARY, "template", "build", "mine",
                            "--image", image], env=builder.env, capture_output=True, text=True)
     assert "has no room for the image" in done.stderr and int(done.stdout.split()[0]) <= 1
