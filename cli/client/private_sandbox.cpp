@@ -1,13 +1,16 @@
 #include "cli/client/private_sandbox.hpp"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "cli/client/client_daemon.hpp"
 #include "cli/client/daemon_client.hpp"
 #include "images/open_image.hpp"
 #include "net/async_http.hpp"
+#include "worker/protocol/protocol.hpp"
 
 namespace sandfleet {
 namespace {
@@ -33,6 +36,16 @@ std::string make_data_folder(Draft& draft) {
   return folder;
 }
 
+// A worker closes its daemon's connection first. It has the image open and uses its folder until it gives up its lock.
+void await_workers_end(const std::string& data_folder) {
+  const UniqueFd lock(::open((data_folder + '/' + protocol::kLockName).c_str(), O_RDONLY | O_CLOEXEC));
+  for (int attempt = 0; attempt < 3000; ++attempt) {
+    struct flock holder{.l_type = F_RDLCK};
+    if (::fcntl(lock.get(), F_GETLK, &holder) < 0 || holder.l_type == F_UNLCK) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
 std::string create_sandbox(const DaemonAddress& daemon, const Template& spec) {
   const nlohmann::json request{{"template", spec.name}, {"ttl_s", to_seconds(kPrivateSandboxLife)}};
   return sandbox_path(send_json(daemon, "POST", "/v1/sandboxes", request).at("id"));
@@ -41,7 +54,9 @@ std::string create_sandbox(const DaemonAddress& daemon, const Template& spec) {
 }  // namespace
 
 PrivateSandbox::PrivateSandbox(const Config& host, const Template& spec, Draft& draft)
-    : daemon_(config_for_sandbox(host, spec), make_data_folder(draft)),
+    : data_folder_(make_data_folder(draft)),
+      await_worker_([this] { await_workers_end(data_folder_); }),
+      daemon_(config_for_sandbox(host, spec), data_folder_),
       path_(create_sandbox(daemon_.address(), spec)) {}
 
 // A worker that stops would first save the sandbox's files.

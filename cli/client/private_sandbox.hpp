@@ -3,6 +3,7 @@
 #include <string>
 
 #include "cli/client/private_daemon.hpp"
+#include "core/at_exit.hpp"
 #include "images/build_sandbox.hpp"
 #include "images/draft.hpp"
 
@@ -22,6 +23,8 @@ class PrivateSandbox : public BuildSandbox {
   [[nodiscard]] std::string run(const std::vector<std::string>& words, const Sink& sink) override;
 
  private:
+  std::string data_folder_;
+  AtExit await_worker_;  // Runs after the daemon has stopped.
   PrivateDaemon daemon_;
   std::string path_;  // Of the sandbox's routes.
 };
