@@ -4,7 +4,7 @@ RUN cp "$(/source/scripts/package)" /sandfleet.deb
 
 FROM debian:bookworm-slim
 # Local sandboxes see this image's /usr. A daemon whose sandboxes are all pods needs none of these.
-ARG RUNTIMES="nodejs python3-matplotlib python3-numpy python3-pandas"
+ARG RUNTIMES="esbuild nodejs python3-ipython python3-matplotlib python3-numpy python3-pandas"
 COPY --from=build /sandfleet.deb /
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends /sandfleet.deb $RUNTIMES \

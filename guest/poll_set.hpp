@@ -21,7 +21,10 @@ class PollSet {
   }
 
   void watch(int fd, short events) {
-    if (fd >= 0) entries_.push_back({.fd = fd, .events = events});
+    if (fd < 0) return;
+    // poll takes no more entries than a process may have descriptors, so a stream's reading and writing share one.
+    if (entries_.empty() || entries_.back().fd != fd) entries_.push_back({.fd = fd});
+    entries_.back().events = static_cast<short>(entries_.back().events | events);
   }
 
   void wake_within(std::chrono::nanoseconds time) { timeout_ = std::min(time, timeout_.value_or(time)); }

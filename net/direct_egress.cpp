@@ -32,9 +32,10 @@ class Relay {
   Relay(DirectClient& client, Outbound& server) : client_(client), server_(server) {}
 
   Task<> run() {
+    reset_at_close(true);
     spawn(server_.socket().get_executor(), pass_replies());
     co_await pass_requests();
-    close_server();
+    server_.close();
     while (!has_passed_replies_) co_await passed_.wait();
   }
 
@@ -46,7 +47,7 @@ class Relay {
       // After a failed write the client's bytes are dropped, so that the server's last reply still reaches it.
       if (error) continue;
       if (bytes->empty()) {
-        has_client_ended_ = true;
+        reset_at_close(false);
         server_.socket().shutdown(Socket::shutdown_send, error);
         continue;
       }
@@ -63,7 +64,7 @@ class Relay {
       const std::size_t size = co_await server_.socket().async_read_some(asio::buffer(chunk), into(error));
       if (error) break;
       const bool is_client_there = co_await client_.write(std::string_view(chunk).substr(0, size));
-      if (!is_client_there) close_server();
+      if (!is_client_there) server_.close();
     }
     bool has_failed = error != asio::error::eof || has_write_failed_;
     if (!has_failed) {
@@ -91,16 +92,15 @@ class Relay {
     co_return failure != 0;
   }
 
-  // A server must not take a request that was cut short for a whole one, so it then gets a reset.
-  void close_server() {
+  // A server must not take a request that was cut short for a whole one. So until the client has ended its output, any
+  // close is a reset, also that at the end of the sandbox or of the daemon.
+  void reset_at_close(bool resets) {
     error_code ignored;
-    if (!has_client_ended_) server_.socket().set_option(Socket::linger(true, 0), ignored);
-    server_.close();
+    server_.socket().set_option(Socket::linger(resets, 0), ignored);
   }
 
   DirectClient& client_;
   Outbound& server_;
-  bool has_client_ended_ = false;
   bool has_write_failed_ = false;
   bool has_passed_replies_ = false;
   Condition passed_;
@@ -110,9 +110,8 @@ class Relay {
 
 Task<Verdict> judge_name(std::string name, const EgressContext& context) {
   const std::optional<std::string> host = normal_host(name);
-  if (!host) co_return Verdict::no;
-  if (!context.rules.allows_name(*host)) {
-    context.on_denial({*host, kDnsPort, kNotInNetwork});
+  if (!host || !context.rules.allows_name(*host)) {
+    context.on_denial({host.value_or("(not a host's name)"), kDnsPort, kNotInNetwork});
     co_return Verdict::no;
   }
   const LookupResult found = co_await resolve(context, *host);

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 #include <ifaddrs.h>
+#include <sys/resource.h>
 
+#include <atomic>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/system_executor.hpp>
 #include <boost/asio/this_coro.hpp>
+#include <set>
 
 #include "async/into.hpp"
 #include "async/thread_pool.hpp"
@@ -26,19 +29,30 @@ IpAddress address_of(const Tcp::endpoint& endpoint) {
       .to_bytes();
 }
 
-// Whether one of the host's interfaces has this address. If the interfaces cannot be listed, the safe answer is yes.
-bool is_own(const IpAddress& address) {
+// The addresses of the host's interfaces, or nothing if they cannot be listed.
+std::optional<std::set<IpAddress>> own_addresses() {
   ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) return true;
+  if (::getifaddrs(&first) != 0) return std::nullopt;
   const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, ::freeifaddrs);
+  std::set<IpAddress> addresses;
   for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
     const int family = each->ifa_addr == nullptr ? AF_UNSPEC : each->ifa_addr->sa_family;
     if (family != AF_INET && family != AF_INET6) continue;
     Tcp::endpoint own;
     std::memcpy(own.data(), each->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
-    if (address_of(own) == address) return true;
+    addresses.insert(address_of(own));
   }
-  return false;
+  return addresses;
+}
+
+// Of all sandboxes together. They may take most of the descriptors that daemon/settings.cpp keeps from clients, but
+// must leave some for starts and the ledger.
+std::atomic<std::int64_t> open_connections = 0;
+
+std::int64_t most_open_connections() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<std::int64_t>(limit.rlim_cur / 10);
 }
 
 // Asio's own resolver has one thread, on which one slow name would hold up every sandbox.
@@ -101,6 +115,8 @@ Outbound::Outbound(const Executor& executor, const EgressContext& context)
       socket_(std::make_shared<Tcp::socket>(executor)),
       on_stop_(context.stop, [this] { close(); }) {}
 
+Outbound::~Outbound() { open_connections -= is_counted_ ? 1 : 0; }
+
 void Outbound::close() { close_socket(*socket_); }
 
 Outbound::Failure Outbound::deny(const std::string& host, int port, const char* why) const {
@@ -112,19 +128,23 @@ Task<std::optional<Outbound::Failure>> Outbound::open(std::string host, int port
   if (!context_.rules.allows_host(host, port)) co_return deny(host, port, kNotInNetwork);
   const LookupResult found = co_await resolve(context_, host);
   if (found.addresses.empty()) co_return Failure{.text = "there is no address for " + host};
+  const std::optional<std::set<IpAddress>> own = own_addresses();
+  if (!own) co_return Failure{.text = "the daemon cannot list its host's addresses"};
   std::vector<Tcp::endpoint> endpoints;
   for (const asio::ip::address& each : found.addresses) {
     const Tcp::endpoint endpoint(each, static_cast<std::uint16_t>(port));
     const IpAddress address = address_of(endpoint);
-    if (context_.rules.allows_address(address, port, is_public(address) && is_own(address)))
-      endpoints.push_back(endpoint);
+    if (context_.rules.allows_address(address, port, own->contains(address))) endpoints.push_back(endpoint);
+    if (endpoints.size() == kMostAddressesTried) break;
   }
   if (endpoints.empty()) {
     co_return deny(
         host, port,
         "its address is not public or is the host's own, and the template's network does not name that address");
   }
-  endpoints.resize(std::min(endpoints.size(), kMostAddressesTried));
+  if (open_connections >= most_open_connections())
+    co_return Failure{.text = "the daemon has too many connections for sandboxes: raise its limit on open files"};
+  if (!std::exchange(is_counted_, true)) ++open_connections;
 
   error_code error = asio::error::operation_aborted;
   for (std::size_t next = 0; error && next < endpoints.size() && !context_.stop.stop_requested(); ++next) {

@@ -33,6 +33,9 @@ class Outbound {
   };
 
   Outbound(const Executor& executor, const EgressContext& context);
+  Outbound(const Outbound&) = delete;
+  Outbound& operator=(const Outbound&) = delete;
+  ~Outbound();
 
   // Checks the rules, reports a denial, and connects. The rules are checked against the very address that is connected
   // to, so a name cannot resolve to one address for the check and to another for the connection.
@@ -48,6 +51,7 @@ class Outbound {
   const EgressContext& context_;
   std::shared_ptr<asio::ip::tcp::socket> socket_;
   std::stop_callback<std::function<void()>> on_stop_;
+  bool is_counted_ = false;  // Among the connections of all sandboxes.
 };
 
 }  // namespace sandfleet

@@ -146,7 +146,7 @@ Task<> Channel::serve() {
       if (pacer.is_due_after(frame->payload.size())) co_await next_turn();
       if (const auto found = streams_.find(frame->stream); found != streams_.end()) found->second->deliver(*frame);
     }
-    if (queued_.size() > kMostUnreadBytes + (streams_.size() * kWindowBytes)) {
+    if (queued_.size() + being_written_.size() > kMostUnreadBytes + (streams_.size() * kWindowBytes)) {
       throw ProtocolError("the guest sends frames but reads none");
     }
     if (size == chunk.size() && size < kDataChunkBytes) chunk.resize(size * 16);

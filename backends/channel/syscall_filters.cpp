@@ -130,17 +130,17 @@ Filter allowlist(SystemCalls calls) {
   return filter;
 }
 
-std::string compile_base_filter(SystemCalls calls) {
+std::string compile_base_filter(SystemCalls calls, bool has_network) {
   Filter filter = allowlist(calls);
   filter.add(SCMP_ACT_ALLOW, "clone3 unshare move_mount seccomp");
-  filter.add(SCMP_ACT_ALLOW, "socket", netfilter_socket());
+  if (has_network) filter.add(SCMP_ACT_ALLOW, "socket", netfilter_socket());
   // A remount could make writable a read-only mount that the worker has passed in.
   if (calls != SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount", {{3, SCMP_CMP_MASKED_EQ, MS_REMOUNT, 0}});
   if (calls == SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount sethostname");  // A builder gets no such mount.
   if (calls >= SystemCalls::root) {
     filter.add(SCMP_ACT_ALLOW, "open_tree");
-    filter.add(SCMP_ACT_ALLOW, "socket",
-               {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_SOCK_DIAG)});  // ss
+    // `ss` lists the sandbox's sockets through this.
+    filter.add(SCMP_ACT_ALLOW, "socket", {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_SOCK_DIAG)});
     // sudo, su and useradd give up on any error but the one that means a kernel without auditing.
     filter.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
                {int_argument_is(0, AF_NETLINK), int_argument_is(2, NETLINK_AUDIT)});
@@ -173,12 +173,12 @@ Filter sandbox_denylist(SystemCalls calls) {
 
 }  // namespace
 
-const std::string& base_filter(SystemCalls calls) {
+const std::string& base_filter(SystemCalls calls, bool has_network) {
   static std::mutex mutex;
-  static std::map<SystemCalls, std::string> programs;
+  static std::map<std::pair<SystemCalls, bool>, std::string> programs;
   const std::scoped_lock lock(mutex);
-  std::string& program = programs[calls];
-  if (program.empty()) program = compile_base_filter(calls);
+  std::string& program = programs[{calls, has_network}];
+  if (program.empty()) program = compile_base_filter(calls, has_network);
   return program;
 }
 

@@ -16,7 +16,7 @@ enum class SystemCalls : std::uint8_t {
 };
 
 // The allowlist: what ordinary programs need, and the few calls that build a sandbox.
-[[nodiscard]] const std::string& base_filter(SystemCalls calls = SystemCalls::run);
+[[nodiscard]] const std::string& base_filter(SystemCalls calls, bool has_network);
 
 // Forbids the calls that build a sandbox.
 [[nodiscard]] const std::string& sandbox_filter();

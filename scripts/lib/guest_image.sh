@@ -4,7 +4,7 @@
 build_guest_image() { # FOLDER PACKAGE...
   local release packages=(
     systemd systemd-sysv dbus dbus-user-session libpam-systemd mount sudo uidmap python3-pytest
-    python3-jsonschema linux-image-cloud-amd64 tiny-initramfs apparmor "${@:2}"
+    python3-jsonschema linux-image-cloud-amd64 tiny-initramfs apparmor buildah iproute2 skopeo "${@:2}"
   )
   # The host's release, so that the host's build runs there.
   release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)

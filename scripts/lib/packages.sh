@@ -124,4 +124,4 @@ product_packages=("${first_run_packages[@]}" git python3-venv python3-pip python
 # shellcheck disable=SC2034  # For the scripts that source this file.
 test_packages=("${product_packages[@]}" ccache mold
   libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
-  python3-jsonschema python3-plotly chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap gdb strace)
+  python3-jsonschema python3-plotly chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap gdb strace default-jdk-headless procps)

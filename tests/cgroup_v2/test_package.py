@@ -1,14 +1,18 @@
 """The Debian package, installed and run as its documentation says."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import host
+import images
 from harness import table, wait_for
+from leases import Sandbox
 from machine import Client, file_system_of, host_uid_of, resume_without_processes, sandfleet_cgroups
 from package import DATA, DEB, SETTINGS, install, shell
+from servers import web_server
 from stress import bystander
 
 
@@ -61,6 +65,26 @@ def test_workspaces_have_disks_uids_and_loopbacks_of_their_own(service, sandbox)
             reached = client.getpeername()
         reached""") == "('127.0.0.1', 8000)"
     other.call("DELETE")
+
+
+def test_task_is_solved_in_an_image_from_a_dockerfile_and_names_reach_the_host(service, tmp_path):
+    def build(*arguments, stdin):
+        return subprocess.run(["sandfleet", "template", "build", *arguments, "--data-dir", DATA], input=stdin,
+                              capture_output=True)
+
+    settings = SETTINGS.read_text()
+    (tmp_path / "registry").mkdir()
+    with web_server(tmp_path) as mirror, images.running_registry(tmp_path / "registry") as registry:
+        with open("/etc/hosts", "a") as hosts:
+            hosts.write("127.0.0.1 mirror.test\n")
+        SETTINGS.write_text(f'{settings}\n[templates.task]\n'
+                            f'network = ["localhost:{mirror.port}", "mirror.test:{mirror.port}"]\n')
+        images.solve_a_task(service, build, registry, mirror, tmp_path)
+        sandbox = Sandbox(service, template="task")
+        sandbox.output(f"wget -q -Y off -O /tmp/package http://mirror.test:{mirror.port}/checker.deb")
+        sandbox.call("DELETE")
+    SETTINGS.write_text(settings)
+    shell(f"sandfleet template remove task --data-dir {DATA}")
 
 
 def test_worker_of_another_build_is_replaced_if_it_holds_no_sandbox(service):

@@ -17,7 +17,7 @@ def test_command_gives_its_output_and_code(sandbox):
     "nothing to run": ({}, "argv"),
     "a missing folder": ({"command": "true", "cwd": "absent"}, "/home/user/absent"),
     "NUL": ({"command": "a\0b"}, "NUL"),
-    "a whole program": ({"command": "#" * 200_000}, "127 KiB"),
+    "a whole program": ({"command": "#" * 520_000}, "500 KiB"),
     "too long a time": ({"command": "true", "timeout_s": 1e6}, "timeout_s"),
     "a slip": ({"command": "true", "terminal": {"cols": 1}}, "terminal.cols"),
 })

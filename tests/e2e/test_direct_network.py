@@ -254,7 +254,7 @@ def test_many_lookups_and_connections_at_once(net):
     assert run(net.daemon, f"""
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(16) as threads:
-            print(set(threads.map(lambda _: greeting('db.test', {GREETER}), range(300))))
+            print(set(threads.map(lambda _: greeting('db.test', {GREETER}), range(64))))
     """) == ("{'93.184.216.10'}", [])
 
 

@@ -211,7 +211,7 @@ void add_enclosed_base(LaunchSpec& launch, const Template& spec, const BaseIdent
   }
   enclosure.user_namespace = copy_of(identity.user_namespace);
   enclosure.folder = spec.work_folder;
-  enclosure.filter = base_filter(identity.calls);
+  enclosure.filter = base_filter(identity.calls, !spec.network.empty());
   const Environment environment = environment_of(spec, identity.root.get());
   for (const auto& [name, value] : environment) launch.environment.push_back(fmt::format("{}={}", name, value));
   std::istringstream path(environment.at("PATH"));
@@ -258,7 +258,7 @@ void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdenti
   // No cgroup namespace: from within one, the spawner could not create a process in a sandbox's cgroup.
   options.add({"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user, "--gid", user,
                "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp",
-               options.pass(base_filter(identity.calls))});
+               options.pass(base_filter(identity.calls, !spec.network.empty()))});
   if (spec.root.empty() && !identity.image) {
     add_system_folders(options);
     add_etc(options, spec);
