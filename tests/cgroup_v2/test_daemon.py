@@ -104,7 +104,7 @@ def test_a_worker_from_sudo_gives_disks_to_a_daemon_with_no_cgroup_and_stops_wit
     worker = find_worker(user.data_dir)
     assert worker and host.status(worker.pid)["Uid"][0] == "0", started.stderr
     daemon = user.start_daemon()
-    assert file_system_of(Client(user.data_dir).new_workspace()) == "ext4"
+    assert file_system_of(Client(user.data_dir).new_workspace()) == "overlay"
     assert [path.name for path in (user.data_dir, *user.data_dir.iterdir()) if path.owner() != "user"] == ["worker"]
     daemon.send_signal(signal.SIGINT)
     assert daemon.wait(60) == 0 and not worker.alive()

@@ -57,7 +57,7 @@ def test_daemon_has_no_privilege_and_runs_a_program_and_reloads(service):
 
 def test_workspaces_have_disks_uids_and_loopbacks_of_their_own(service, sandbox):
     other = service.new_workspace()
-    assert file_system_of(sandbox) == file_system_of(other) == "ext4"
+    assert file_system_of(sandbox) == file_system_of(other) == "overlay"
     assert len({0, DATA.stat().st_uid, host_uid_of(sandbox), host_uid_of(other)}) == 4
     assert other.value("""
         import socket
