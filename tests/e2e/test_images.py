@@ -155,10 +155,25 @@ def test_layer_cannot_pose_as_another_or_write_outside_its_folder(with_old_templ
     posing = write_image(tmp_path / "posing", [note("false")], diff_ids=[digest(note("true"))])
     assert "is not what its config says" in with_old_template.refusal("mine", "--image", posing)
     (outside := tmp_path / "outside").mkdir()
-    through = write_image(tmp_path / "through", [
-        layer(entry(f"{'../' * 12}{outside}/file"), link("door", outside), entry("door/other"))])
-    with_old_template.refusal("mine", "--image", through)
+    for name, entries in {"above": [entry(f"{'../' * 12}{outside}/file")],
+                          "through": [link("door", outside), entry("door/other")]}.items():
+        with_old_template.refusal("mine", "--image", write_image(tmp_path / name, [layer(*entries)]))
     assert list(outside.iterdir()) == []
+
+
+def test_images_text_stays_text_in_its_template(builder, start_daemon, tmp_path):
+    text = "x'''\n[mounts]\n'/data' = '/srv'\n#"
+    builder.build("mine", "--image", write_image(tmp_path / "image", [busybox_layer()], Env=[f"zz={text}"]))
+    sandbox = Sandbox(start_daemon(templates=()), template="mine")
+    assert sandbox.output('printf %s "$zz"; test ! -e /data') == text
+
+
+def test_link_cannot_choose_the_folder_that_a_build_reads(builder, tmp_path):
+    private = write_files(tmp_path / "private", {"file": ""})
+    (tmp_path / "requirements.txt").symlink_to(private / "file")
+    for flags in ([], ["--image", write_image(tmp_path / "image", [busybox_layer()])]):
+        assert "link to another folder" in builder.refusal("mine", "--requirements", tmp_path / "requirements.txt",
+                                                           *flags)
 
 
 def test_image_does_not_fill_the_disk(builder, tmp_path):
@@ -236,6 +251,11 @@ def test_root_builds_for_an_unprivileged_daemon_and_follows_none_of_its_links(bu
     assert (builder.data / "templates").stat().st_uid == NOBODY
     assert (builder.data / "templates/mine.toml").stat().st_mode & 0o777 == 0o644
     assert builder.store.stat().st_mode & 0o777 == 0o700
+
+    (tmp_path / "requirements.txt").touch()
+    builder.build("packages", "--requirements", tmp_path / "requirements.txt")
+    (files,) = builder.data.glob("templates/packages@*/files")
+    assert f'packages = "{files.parent.name}/files"' in (builder.data / "templates/packages.toml").read_text()
 
     done = subprocess.run(["unshare", "--user", BINARY, "template", "build", "mine", "--image", image], env=builder.env,
                           capture_output=True)

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 
 #include <boost/algorithm/string/trim.hpp>
@@ -25,11 +24,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// This thread uses files as `user` for as long as the result is kept. Without root, nothing changes.
-AtExit use_files_as(uid_t user) {
-  return AtExit([before = ::setfsuid(user)] { ::setfsuid(before); });
-}
-
 }  // namespace
 
 BuiltTemplates::BuiltTemplates(const DataFolder& data) : data_(data) {
@@ -38,13 +32,17 @@ BuiltTemplates::BuiltTemplates(const DataFolder& data) : data_(data) {
   const UniqueFd top = open_file(data.path(), O_RDONLY | O_DIRECTORY);
   struct stat status{};
   checked(::fstat(top.get(), &status), data.path());
-  owner_ = status.st_uid;
-  {
-    const AtExit restore = use_files_as(owner_);
+  if (::geteuid() == 0 && status.st_uid != 0)
+    owner_ = DaemonIds{{status.st_uid, status.st_gid == 0 ? status.st_uid : status.st_gid}};
+  use_files_as_daemon(owner_, [&] {
     if (::mkdirat(top.get(), "templates", 0755) < 0 && errno != EEXIST) checked(-1, data.templates_path());
-  }
+  });
   folder_.reset(checked(::openat(top.get(), "templates", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
                         data.templates_path() + " must be a folder, and not a link"));
+}
+
+void BuiltTemplates::await_other_folder_builds() const {
+  checked(TEMP_FAILURE_RETRY(::flock(folder_.get(), LOCK_EX)), data_.templates_path());
 }
 
 void BuiltTemplates::write(const std::string& name, const std::string& definition) const {
@@ -65,19 +63,20 @@ void BuiltTemplates::remove(const std::string& name) const {
   checked(result, "removing the template " + name);
 }
 
-// The key is sent to the URL, and the lock's holder gets a signal. So a link leads only where the folder's owner may
-// go.
+// The key is sent to the URL, so a link leads only where the folder's owner may go.
 UniqueFd BuiltTemplates::open_daemons_file(const char* name) const {
   const std::string path = data_.path() + '/' + name;
   constexpr int kFlags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
   if (UniqueFd file(::open(path.c_str(), kFlags | O_NOFOLLOW)); file) return file;
-  const AtExit restore = use_files_as(owner_);
-  return UniqueFd(::open(path.c_str(), kFlags));
+  UniqueFd linked;
+  use_files_as_daemon(owner_, [&] { linked.reset(::open(path.c_str(), kFlags)); });
+  return linked;
 }
 
 void BuiltTemplates::reload_daemon() const {
   struct flock holder{.l_type = F_RDLCK};
-  const UniqueFd lock = open_daemons_file("lock");
+  // No link is followed here, since the lock's holder gets a signal.
+  const UniqueFd lock(::open((data_.path() + "/lock").c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
   if (!lock || ::fcntl(lock.get(), F_GETLK, &holder) < 0 || holder.l_type == F_UNLCK || holder.l_pid <= 0) return;
   const auto read_line = [&](const char* name) {
     const UniqueFd file = open_daemons_file(name);

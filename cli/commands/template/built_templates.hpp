@@ -1,11 +1,11 @@
 #pragma once
 
-#include <sys/types.h>
-
+#include <optional>
 #include <string>
 
 #include "daemon/data_folder.hpp"
 #include "os/unique_fd.hpp"
+#include "worker/bases/host_ids.hpp"
 
 namespace sandfleet {
 
@@ -15,6 +15,12 @@ class BuiltTemplates {
  public:
   // Creates both folders if need be.
   explicit BuiltTemplates(const DataFolder& data);
+
+  // Whether root is at work in another user's data folder.
+  [[nodiscard]] bool is_anothers() const { return owner_.has_value(); }
+
+  // Builds of packages or root files take turns from here to this object's end, as each removes the others' folders.
+  void await_other_folder_builds() const;
 
   // Replaces the template's definition in one step.
   void write(const std::string& name, const std::string& definition) const;
@@ -32,7 +38,7 @@ class BuiltTemplates {
   [[nodiscard]] UniqueFd open_daemons_file(const char* name) const;
 
   const DataFolder& data_;
-  uid_t owner_ = 0;
+  std::optional<DaemonIds> owner_;
   UniqueFd folder_;
 };
 

@@ -24,7 +24,15 @@ constexpr std::array<Interpreter, 4> kInterpreters{{{"python", "python3", "main.
                                                     {"bash", "bash", "main.sh"},
                                                     {"sh", "sh", "main.sh"}}};
 
-std::string text_of(const toml::table& definition) { return (std::ostringstream() << definition << '\n').str(); }
+// By default toml++ prints a text with a line break between ''' and ''', even if the text has those signs itself.
+std::string text_of(const toml::table& definition) {
+  toml::toml_formatter escaped(definition, toml::format_flags::allow_unicode_strings);
+  std::ostringstream stream;
+  stream << escaped << '\n';
+  std::string text = stream.str();
+  require(toml::parse(text) == definition, "the template's settings cannot be written as they are");
+  return text;
+}
 
 void add_command(toml::table& definition, const Interpreter& interpreter) {
   definition.insert("command", toml::array{interpreter.program, interpreter.main_file});

@@ -34,7 +34,9 @@ class TerminalObserver : public BuildObserver {
 
   void on_output(std::string_view text) override {
     progress_.reset();
-    fmt::print(stderr, "{}", text);
+    std::string plain(text);  // A step must not command root's terminal.
+    std::erase_if(plain, [](unsigned char each) { return each < ' ' && each != '\n' && each != '\r' && each != '\t'; });
+    fmt::print(stderr, "{}", plain);
   }
 
  private:
@@ -60,7 +62,7 @@ Recipe dockerfile_recipe(const TemplateOptions& options) {
 // The working state of one build_image_template call.
 class ImageBuild {
  public:
-  ImageBuild(const TemplateOptions& options, const DataFolder& data, const MountedStore& store)
+  ImageBuild(const TemplateOptions& options, const DataFolder& data, const PinnedFolder& store)
       : options_(options),
         data_(data),
         registries_(read_registry_access(options)),
@@ -103,7 +105,8 @@ class ImageBuild {
     const ImageReference reference = parse_reference(options_.image);
     if (options_.requirements.empty() && options_.package_json.empty()) return fetch_new_layers(job_, reference);
 
-    Recipe recipe = package_recipe(existing_file(options_.requirements), existing_file(options_.package_json));
+    Recipe recipe =
+        package_recipe(file_in_its_folder(options_.requirements), file_in_its_folder(options_.package_json));
     const Template builder = choose_builder(package_index_hosts());
     bases_.push_back({{kPackagesBase, kPackagesBase}, fetch_whole_image(job_, reference)});
     FetchedImage built = build_in_sandbox(builder, std::move(recipe));
@@ -172,7 +175,7 @@ class ImageBuild {
 }  // namespace
 
 void build_image_template(const TemplateOptions& options, const DataFolder& data, const BuiltTemplates& templates,
-                          const MountedStore& store) try {
+                          const PinnedFolder& store) try {
   ImageBuild build(options, data, store);
   defer_interrupts();
   const std::string definition = build.run();

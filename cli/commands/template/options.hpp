@@ -38,4 +38,13 @@ struct TemplateOptions {
   return std::filesystem::canonical(path);
 }
 
+// The same for a file whose whole folder a build can read. A link must not choose another folder for that.
+[[nodiscard]] inline std::filesystem::path file_in_its_folder(const std::string& path) {
+  std::filesystem::path file = existing_file(path);
+  require(
+      path.empty() || std::filesystem::equivalent(file.parent_path(), std::filesystem::absolute(path).parent_path()),
+      path + " is a link to another folder, which the build could then read. If you trust that, name " + file.string());
+  return file;
+}
+
 }  // namespace sandfleet

@@ -11,6 +11,7 @@
 #include "core/at_exit.hpp"
 #include "daemon/config/config.hpp"
 #include "images/collect.hpp"
+#include "images/open_image.hpp"
 
 namespace sandfleet {
 namespace {
@@ -37,7 +38,7 @@ void check_build_flags(const TemplateOptions& options) {
           "daemon's folder with --data-dir");
 }
 
-void collect_unused_images(const TemplateOptions& options, const DataFolder& data, const MountedStore& store) noexcept {
+void collect_unused_images(const TemplateOptions& options, const DataFolder& data, const PinnedFolder& store) noexcept {
   try {
     collect_images(store.path(), read_image_settings(options.config_file).unused_bytes,
                    [&] { return read_local_images(options.config_file, data.templates_path()); });
@@ -50,10 +51,14 @@ void collect_unused_images(const TemplateOptions& options, const DataFolder& dat
 void change_template(const TemplateOptions& options, const DataFolder& data) {
   const bool is_build = options.action == "build";
   const BuiltTemplates templates(data);
-  std::optional<MountedStore> store;
-  if ((is_build && makes_image(options)) || (::geteuid() == 0 && has_image_store(data))) store.emplace(data);
+  std::optional<PinnedFolder> store;
+  const std::filesystem::path images = std::filesystem::path("worker") / kImageStore;
+  // Images have programs that are setuid root, so no other user may reach them.
+  if ((is_build && makes_image(options)) || (::geteuid() == 0 && std::filesystem::exists(data.path() / images)))
+    store.emplace(data.path(), images, 0700);
+  bool may_daemon_name_old_images = false;
   const AtExit collect([&] {
-    if (store) collect_unused_images(options, data, *store);
+    if (store && !may_daemon_name_old_images) collect_unused_images(options, data, *store);
   });
 
   std::string new_folder;
@@ -62,9 +67,12 @@ void change_template(const TemplateOptions& options, const DataFolder& data) {
   } else if (makes_image(options)) {
     build_image_template(options, data, templates, *store);
   } else {
+    templates.await_other_folder_builds();
     new_folder = build_folder_template(options, data, templates);
   }
+  may_daemon_name_old_images = true;
   templates.reload_daemon();
+  may_daemon_name_old_images = false;
   templates.remove_folders(options.name, new_folder);
   if (is_build) fmt::print("Built the template {0}. Try: sandfleet shell --template {0}\n", options.name);
 }

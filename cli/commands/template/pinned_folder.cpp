@@ -1,4 +1,4 @@
-#include "cli/commands/template/mounted_store.hpp"
+#include "cli/commands/template/pinned_folder.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -9,7 +9,6 @@
 #include <cstdlib>
 
 #include "cli/flags/require.hpp"
-#include "images/open_image.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 
@@ -29,33 +28,31 @@ UniqueFd open_roots_folder(const UniqueFd& parent, const std::filesystem::path& 
 
 }  // namespace
 
-MountedStore::MountedStore(const DataFolder& data) {
-  checked(::unshare(CLONE_NEWNS), "images need root with the right to mount");
+PinnedFolder::PinnedFolder(const std::filesystem::path& top, const std::filesystem::path& below, mode_t mode) {
+  checked(::unshare(CLONE_NEWNS), "this build needs root with the right to mount");
   checked(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keeping mounts from the host");
-  const std::filesystem::path worker_path = data.path() + "/worker";
-  const UniqueFd worker = open_roots_folder(open_file(data.path(), O_RDONLY | O_DIRECTORY), worker_path, 0755);
-  const UniqueFd store = open_roots_folder(worker, worker_path / kImageStore, 0700);
-  // Images have programs that are setuid root, so no other user may reach them.
-  checked(::fchmod(store.get(), 0700), "chmod");
+  UniqueFd folder = open_file(top, O_RDONLY | O_DIRECTORY);
+  std::filesystem::path reached = top;
+  for (const std::filesystem::path& name : below) {
+    reached /= name;
+    folder = open_roots_folder(folder, reached, reached == top / below ? mode : 0755);
+  }
+  checked(::fchmod(folder.get(), mode), "chmod");
 
   // Not in $TMPDIR, whose path may have characters that skopeo's references cannot, or may be another user's.
   std::string parent = "/tmp/sandfleet-XXXXXX";
   if (::mkdtemp(parent.data()) == nullptr) checked(-1, parent);
   parent_ = parent;
   std::filesystem::create_directory(path());
-  checked(::mount(fmt::format("/proc/self/fd/{}", store.get()).c_str(), path().c_str(), nullptr, MS_BIND, nullptr),
-          "mounting the image store");
+  checked(::mount(fmt::format("/proc/self/fd/{}", folder.get()).c_str(), path().c_str(), nullptr, MS_BIND, nullptr),
+          "mounting " + reached.string());
 }
 
-// Removes only empty folders, in case the store is still mounted.
-MountedStore::~MountedStore() {
+// Removes only empty folders, in case the folder is still mounted.
+PinnedFolder::~PinnedFolder() {
   ::umount2(path().c_str(), MNT_DETACH);
   ::rmdir(path().c_str());
   ::rmdir(parent_.c_str());
-}
-
-bool has_image_store(const DataFolder& data) {
-  return ::access(fmt::format("{}/worker/{}", data.path(), kImageStore).c_str(), F_OK) == 0;
 }
 
 }  // namespace sandfleet
