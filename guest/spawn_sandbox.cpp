@@ -150,7 +150,8 @@ void mount_proc(const SpawnRequest& request) {
   // Where there are several users, each sees the others' processes, as on any machine.
   must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, request.has_root != 0 ? "" : "hidepid=2"),
        "mounting /proc");
-  for (const auto& [source, target] : {kMeminfo, kCpuinfo, kCpuStatistics})
+  const std::array files{kMeminfo, kCpuinfo, kCpuStatistics};
+  for (const auto& [source, target] : std::span(files).first(request.shows_whole_size != 0 ? files.size() : 1))
     must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
 }
 
@@ -162,7 +163,7 @@ void mount_file_systems(const SpawnRequest& request) {
                 request.files);
   if (request.terminals > 0) mount_terminals(request.terminals);
   mount_proc(request);
-  mount_cgroups(request);
+  if (request.shows_whole_size != 0) mount_cgroups(request);
   if (request.has_root != 0) {
     must(::mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
     enter_writable_root();

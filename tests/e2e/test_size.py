@@ -13,10 +13,15 @@ HEAP = """class Heap {
 def test_run_sees_its_templates_size(daemon, template):
     assert daemon.output("""
         import glob, os, subprocess
-        (limit,) = glob.glob("/sys/fs/cgroup/memory.max") + glob.glob("/sys/fs/cgroup/memory/memory.limit_in_bytes")
-        print(os.cpu_count(), subprocess.getoutput("nproc"), open("/proc/cpuinfo").read().count("processor\\t"),
-              int(open("/proc/meminfo").read().split()[1]) >> 10, int(open(limit).read()) >> 20)
-    """, template).split() == ["1", "1", "1", "256", "256"]
+        limit, *_ = glob.glob("/sys/fs/cgroup/memory.max") + glob.glob("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+        print(os.cpu_count(), subprocess.getoutput("nproc"), int(open("/proc/meminfo").read().split()[1]) >> 10,
+              int(open(limit).read()) >> 20)
+    """, template).split() == ["1", "1", "256", "256"]
+
+
+def test_node_run_sees_its_templates_size(daemon):
+    code = "const os = require('os'); console.log(os.cpus().length, os.totalmem() >> 20)"
+    assert daemon.output(code, "javascript") == "1 256\n"
 
 
 def test_tools_and_node_see_a_workspaces_size(sandbox):
@@ -39,5 +44,5 @@ def test_java_compiles_and_sizes_itself_by_the_workspace(sandbox):
 def test_java_sizes_itself_by_a_run(daemon):
     need_program("javac")
     code = f"import os\nopen('Heap.java', 'w').write({HEAP!r})\nos.system('java Heap.java')"
-    heap_mib, cpus = map(int, daemon.output(code).split())
+    heap_mib, cpus = map(int, daemon.output(code, "python-command").split())
     assert heap_mib <= 128 and cpus == 1

@@ -18,7 +18,7 @@ OwnFiles own_files(const Template& spec, std::string filter) {
   own.files.push_back({layout::kSandboxFilter, std::move(filter)});
   for (const auto& [path, bytes, is_executable] : guest_payload())
     own.files.push_back({std::string(path), std::string(bytes), is_executable});
-  add_size_files(own, spec.limits);
+  add_size_files(own, spec);
   // Models type `python`, which Debian does not have.
   for (const char* python : {"/usr/local/bin/python3", "/usr/bin/python3"}) {
     if (!spec.root.empty() || !spec.image().empty() || ::access(python, X_OK) < 0) continue;

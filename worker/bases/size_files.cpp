@@ -53,6 +53,19 @@ std::string cpu_statistics(long cpus) {
                      all.substr(boot, all.find('\n', boot) - boot));
 }
 
+// Programs look for the files of either version of cgroups.
+void add_limit_files(OwnFiles& own, const Limits& limits) {
+  constexpr int kPeriodUs = 100'000;
+  const long quota_us = std::lround(limits.cpu * kPeriodUs);
+  const std::string memory = fmt::format("{}\n", limits.memory_bytes);
+  own.folders.insert(own.folders.end(), {"/sys/fs/cgroup/cpu", "/sys/fs/cgroup/memory"});
+  own.files.insert(own.files.end(), {{"/sys/fs/cgroup/memory.max", memory},
+                                     {"/sys/fs/cgroup/memory/memory.limit_in_bytes", memory},
+                                     {"/sys/fs/cgroup/cpu.max", fmt::format("{} {}\n", quota_us, kPeriodUs)},
+                                     {"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", fmt::format("{}\n", quota_us)},
+                                     {"/sys/fs/cgroup/cpu/cpu.cfs_period_us", fmt::format("{}\n", kPeriodUs)}});
+}
+
 // The JVM heeds no limit unless cpuacct and cpuset are mounted too.
 SpawnRequest::Hierarchies find_hierarchies() {
   SpawnRequest::Hierarchies hierarchies{};
@@ -77,7 +90,13 @@ const SpawnRequest::Hierarchies& cgroup_hierarchies() {
   return hierarchies;
 }
 
-void add_size_files(OwnFiles& own, const Limits& limits) {
+bool shows_whole_size(const Template& spec) {
+  const bool is_quick = (spec.runtime == Runtime::python && spec.zygote) || spec.runtime == Runtime::bash;
+  return !is_quick || spec.writable_root != WritableRoot::no || spec.storage != Storage::memory;
+}
+
+void add_size_files(OwnFiles& own, const Template& spec) {
+  const Limits& limits = spec.limits;
   const long host_cpus = ::sysconf(_SC_NPROCESSORS_ONLN);
   const long cpus = std::min(host_cpus, std::lround(std::ceil(limits.cpu)));
   const std::string folder = "/sys/devices/system/cpu";
@@ -91,6 +110,7 @@ void add_size_files(OwnFiles& own, const Limits& limits) {
   own.files.push_back({kMeminfo.source, meminfo(limits.memory_bytes)});
   own.files.push_back({kCpuinfo.source, cpuinfo(cpus)});
   own.files.push_back({kCpuStatistics.source, cpu_statistics(cpus)});
+  if (!shows_whole_size(spec)) return add_limit_files(own, limits);
   for (const SpawnRequest::Hierarchy& hierarchy : cgroup_hierarchies()) {
     if (hierarchy.is_joined == 0) continue;
     const std::string name = hierarchy.controllers.data();

@@ -8,7 +8,11 @@
 
 namespace sandfleet {
 
-void add_size_files(OwnFiles& own, const Limits& limits);
+// Whether the template's sandboxes mount their cgroups and all those files. That takes 7% of the CPU of a short run in
+// Python, so the sandboxes that are quickest to make mount only /proc/meminfo, and have their limits as plain files.
+[[nodiscard]] bool shows_whole_size(const Template& spec);
+
+void add_size_files(OwnFiles& own, const Template& spec);
 
 // The cgroup v1 hierarchies that a sandbox mounts. On v2 there are none.
 [[nodiscard]] const SpawnRequest::Hierarchies& cgroup_hierarchies();
