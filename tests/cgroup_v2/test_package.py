@@ -67,12 +67,13 @@ def test_workspaces_have_disks_uids_and_loopbacks_of_their_own(service, sandbox)
     other.call("DELETE")
 
 
-def test_task_is_solved_in_an_image_from_a_dockerfile_and_names_reach_the_host(service, tmp_path):
+def test_task_is_solved_in_an_image_from_a_dockerfile_and_names_reach_the_host(service, tmp_path, request):
     def build(*arguments, stdin):
         return subprocess.run(["sandfleet", "template", "build", *arguments, "--data-dir", DATA], input=stdin,
                               capture_output=True)
 
     settings = SETTINGS.read_text()
+    request.addfinalizer(lambda: SETTINGS.write_text(settings))
     (tmp_path / "registry").mkdir()
     with web_server(tmp_path) as mirror, images.running_registry(tmp_path / "registry") as registry:
         with open("/etc/hosts", "a") as hosts:

@@ -8,6 +8,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/template/folder_build.hpp"
 #include "cli/commands/template/image_build.hpp"
+#include "cli/commands/template/own_scope.hpp"
 #include "core/at_exit.hpp"
 #include "daemon/config/config.hpp"
 #include "images/collect.hpp"
@@ -89,6 +90,7 @@ int manage(const TemplateOptions& options) {
           "give a name of up to 64 letters, digits, '.', '_' and '-'");
   if (options.action == "build") {
     check_build_flags(options);
+    restart_in_own_scope();
   } else {
     require(std::filesystem::exists(data.templates_path()), "no template was built as " + options.name);
   }
