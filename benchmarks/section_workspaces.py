@@ -127,8 +127,9 @@ def medians_ms(ours: Callable[[], float], dockers: Callable[[], float], rounds: 
 
 def workspaces(rig: Rig) -> Findings:
     """workspaces from an image beside its containers: starts, memory, unpacking and compiling"""
-    if not (engine := rig.engine):
+    if not rig.engine:
         return Findings(notices=["The section `workspaces` needs Docker."])
+    engine: Engine = rig.engine
     starts, jobs = rig.size(15, 3), rig.size(5, 1)
     # Each cold start has a template of its own, so that none finds a base running.
     settings = rig.settings | {"host.overcommit": "200", "templates.warm.warm_min": "2"}

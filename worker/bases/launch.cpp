@@ -109,6 +109,7 @@ UniqueFd launch(LaunchSpec spec) {
   const std::vector<char*> argv = pointers_to(spec.argv);
   const std::vector<char*> environment = pointers_to(spec.environment);
   std::vector<std::string> programs;
+  programs.reserve(spec.search_path.size());
   for (const std::string& folder : spec.search_path) programs.push_back(folder + "/" + spec.argv.front());
   if (spec.argv.front().find('/') != std::string::npos) programs = {spec.argv.front()};
 
