@@ -71,7 +71,7 @@ def test_full_host_disk_refuses_new_work_and_never_stops_the_ledger(tmp_path):
             daemon.wait_until_listening()
             hog, quiet = Sandbox(daemon), Sandbox(daemon)
             quiet.output("echo safe > note; sync note")
-            hog.start("head -c 3G /dev/zero > big")
+            hog.run("head -c 3G /dev/zero > big")
             refusal = wait_for(lambda: refusal_of_a_sandbox(daemon), "a refusal", 120)
             assert refusal.status in (503, 507) and b"disk" in refusal.body
             assert daemon.output("print(1)") == "1\n" and host.read_or_empty(small / "data/url")

@@ -234,6 +234,16 @@ def test_saved_sandbox_keeps_its_whole_root_and_its_mounts(start_daemon, shared)
     assert sandbox.value("open('/opt/file').read()") == repr("kept\n")
 
 
+def test_sandbox_that_is_saved_at_both_its_caps_can_resume_and_make_room(start_daemon):
+    daemon = start_daemon(ONE_AT_A_TIME + "disk_mib = 8\nmax_files = 64", ("workspace",))
+    sandbox = Sandbox(daemon)
+    filled = sandbox.run("cat /dev/zero > big; for ((n = 0; n < 5000; n++)); do : > $n || break; done")
+    assert filled["stderr"].count("No space left") == 2
+    daemon.restart(signal.SIGINT)
+    sandbox.call("POST", "/resume")
+    assert sandbox.output("rm ./*; sync -f .; echo room > new; cat new") == "room\n"
+
+
 def test_saved_files_follow_a_template_that_gains_a_writable_root_and_wait_for_one_that_loses_it(start_daemon):
     def restart_with(setting):
         daemon.config_file.write_text(config_with(ONE_AT_A_TIME + setting, ("workspace",)))

@@ -145,6 +145,10 @@ const std::string& Disk::path() const { return state_->work_folder; }
 
 const std::string& Disk::top() const { return state_->top_folder; }
 
+void Disk::use_spare_room(const std::function<void()>& work) const {
+  state_->store.guard->lift_limit(*state_->mount, work);
+}
+
 // The image was synced when it was made, so only the marker is written here.
 void Disk::keep_as(const std::string& name) {
   if (name.empty() || !std::ranges::all_of(name, [](unsigned char letter) { return std::isalnum(letter) != 0; }))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,10 @@ class Disk {
 
   // The folder that holds the work folder, or the layer of a writable root. Only root may write there.
   [[nodiscard]] const std::string& top() const;
+
+  // Runs `work` with the little room that a disk has beyond its cap, also on a host that is too full for programs'
+  // writes. No program may be using the disk.
+  void use_spare_room(const std::function<void()>& work) const;
 
   // Makes the disk outlive this object, the process and a power cut. `name` is letters and digits.
   void keep_as(const std::string& name);

@@ -40,6 +40,18 @@ void SpaceGuard::remove(const LoopMount& disk) {
   disks_.erase(&disk);
 }
 
+void SpaceGuard::lift_limit(const LoopMount& disk, const std::function<void()>& work) {
+  const auto set_lifted = [&](bool is_lifted) {
+    const std::scoped_lock lock(mutex_);
+    Guarded& guarded = disks_.at(&disk);
+    guarded.is_lifted = is_lifted;
+    limit(disk, guarded);
+  };
+  set_lifted(true);
+  work();  // If this throws, the disk is released unused.
+  set_lifted(false);
+}
+
 void SpaceGuard::repeat(const std::stop_token& stop, Interval (SpaceGuard::*step)()) {
   std::mutex own_mutex;
   std::unique_lock lock(own_mutex);
@@ -98,7 +110,8 @@ SpaceGuard::Interval SpaceGuard::share_room() {
 
 void SpaceGuard::limit(const LoopMount& mount, Guarded& disk) const {
   const std::int64_t most_bytes = std::min(disk.cap_bytes, disk.used_bytes + share_bytes_);
-  const std::int64_t blocks = std::max<std::int64_t>(0, disk.size_bytes - most_bytes) / kBlockBytes;
+  const std::int64_t blocks =
+      disk.is_lifted ? 0 : std::max<std::int64_t>(0, disk.size_bytes - most_bytes) / kBlockBytes;
   if (blocks == disk.held_back_blocks) return;
   write_file(ext4_setting(mount, "reserved_clusters"), std::to_string(blocks));
   disk.held_back_blocks = blocks;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -28,6 +29,9 @@ class SpaceGuard {
   void add(const LoopMount& disk, std::string image, std::int64_t cap_bytes);
   void remove(const LoopMount& disk);
 
+  // Holds none of the disk's blocks back while `work` runs.
+  void lift_limit(const LoopMount& disk, const std::function<void()>& work);
+
  private:
   struct Guarded {
     std::string image;
@@ -37,6 +41,7 @@ class SpaceGuard {
     std::int64_t delayed_bytes = 0;  // Written by programs, and so far only in memory.
     std::chrono::steady_clock::time_point last_fast_growth{};
     std::int64_t held_back_blocks = -1;
+    bool is_lifted = false;
   };
   using Interval = std::chrono::milliseconds;
 

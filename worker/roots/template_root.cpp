@@ -96,6 +96,10 @@ TemplateRoot::TemplateRoot(DiskStore& disks, const Template& spec, const OwnFile
     : scratch_(disks.scratch_folder()), work_folder_(spec.work_folder) {
   if (!spec.image().empty()) image_ = open_image(kImageStore, spec.image());
   disk_ = disks.create(256 * kMiB, /*files=*/30'000);
+  disk_->use_spare_room([&] { write_top_layer(spec, own_files); });  // Resuming on a full host needs a base too.
+}
+
+void TemplateRoot::write_top_layer(const Template& spec, const OwnFiles& own_files) {
   const std::string layer = disk_->top() + "/" + kLayer;
   fs::create_directory(layer);
   if (!image_) write_host_system(layer, disk_->top() + "/" + kHostView, spec);
@@ -123,7 +127,21 @@ UniqueFd TemplateRoot::mount_read_only(int mapping) const {
   return overlay.mount_read_only();
 }
 
+// Mounting an overlay makes a few files. A full disk must still be mounted, and writable, so that files can be deleted.
+// So some empty files hold inodes for that, from one mount to the next.
 UniqueFd TemplateRoot::mount_writable(const Disk& disk, int mapping, HostUser root) const {
+  constexpr int kSpareInodes = 4;
+  const auto spare = [&disk](int number) { return fmt::format("{}/spare{}", disk.top(), number); };
+  UniqueFd mount;
+  disk.use_spare_room([&] {
+    for (int number = 0; number < kSpareInodes; ++number) fs::remove(spare(number));
+    mount = mount_layer_of(disk, mapping, root);
+    for (int number = 0; number < kSpareInodes; ++number) ::mknod(spare(number).c_str(), S_IFREG | 0600, 0);
+  });
+  return mount;
+}
+
+UniqueFd TemplateRoot::mount_layer_of(const Disk& disk, int mapping, HostUser root) const {
   const std::string layer = disk.top() + "/" + kLayer;
   fs::create_directory(layer);
   if (fs::exists(disk.path()) && ::rmdir(disk.path().c_str()) < 0) {

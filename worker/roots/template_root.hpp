@@ -30,6 +30,8 @@ class TemplateRoot {
   [[nodiscard]] UniqueFd mount_writable(const Disk& disk, int mapping, HostUser root) const;
 
  private:
+  void write_top_layer(const Template& spec, const OwnFiles& own_files);
+  [[nodiscard]] UniqueFd mount_layer_of(const Disk& disk, int mapping, HostUser root) const;
   void add_system(Overlay& overlay) const;
 
   std::string scratch_;
