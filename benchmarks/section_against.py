@@ -12,6 +12,17 @@ from workload import PRINT_ONE, ClosedLoop, Load
 NAMES = ("this build", "the other build")
 
 
+def rates_table(title: str, sustained: Comparison) -> Table:
+    return Table(title, [
+        sustained.row_start(contender) | {
+            "Runs/s": sustained.runs_per_second(contender),
+            "By round": spread([each.runs_per_second for each in entry.rounds]),
+            "CPU ms/run": sustained.total(contender).cpu_ms_per_run,
+        }
+        for contender, entry in sustained.entries.items()
+    ])
+
+
 def against(rig: Rig) -> Findings:
     """warm latency and the sustained rate, beside the build that --against names"""
     if rig.other_binary is None:
@@ -30,15 +41,7 @@ def against(rig: Rig) -> Findings:
     with rig.sandfleet("python", POOL, NAMES[0]) as ours, other_rig.sandfleet("python", POOL, NAMES[1]) as theirs:
         sustained = Comparison().run({ours: flat_out, theirs: flat_out})
         rate = ratio(sustained.runs_per_second(ours), sustained.runs_per_second(theirs))
-    rows = [
-        sustained.row_start(contender) | {
-            "Runs/s": sustained.runs_per_second(contender),
-            "By round": spread([each.runs_per_second for each in entry.rounds]),
-            "CPU ms/run": sustained.total(contender).cpu_ms_per_run,
-        }
-        for contender, entry in sustained.entries.items()
-    ]
-    findings.tables.append(Table("Sustained `print(1)`, beside another build", rows))
+    findings.tables.append(rates_table("Sustained `print(1)`, beside another build", sustained))
     findings.faults += sustained.faults()
     findings.targets = [
         Target("Warm p50 over the other build's", latency, "at most", 1.05),

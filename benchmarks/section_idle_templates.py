@@ -5,10 +5,11 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from comparison import Comparison, spread
+from comparison import Comparison
 from fleet import Fleet
 from report import Cell, Findings, Table, Target, ratio
 from rig import Rig
+from section_against import rates_table
 from section_latency import paced
 from section_sustained import POOL
 from workload import PRINT_ONE, BenchmarkError, ClosedLoop, Load
@@ -47,15 +48,7 @@ def idle_templates(rig: Rig) -> Findings:
         sustained = Comparison().run({crowded: flat_out, plain: flat_out})
 
     findings = warm.latency_findings("Warm `print(1)`, by the number of idle templates")
-    rows = [
-        sustained.row_start(contender) | {
-            "Runs/s": sustained.runs_per_second(contender),
-            "By round": spread([each.runs_per_second for each in entry.rounds]),
-            "CPU ms/run": sustained.total(contender).cpu_ms_per_run,
-        }
-        for contender, entry in sustained.entries.items()
-    ]
-    findings.tables += [Table("Sustained `print(1)`, by the number of idle templates", rows),
+    findings.tables += [rates_table("Sustained `print(1)`, by the number of idle templates", sustained),
                         Table("The daemon and its worker at rest, by the number of idle templates", costs)]
     findings.faults += sustained.faults()
     findings.targets = [

@@ -83,6 +83,10 @@ std::optional<UserAccount> find_account(std::string_view user, std::string_view 
   return account;
 }
 
+std::optional<UserAccount> look_up_account(std::string_view user) {
+  return find_account(user, read_account_file("/etc/passwd"), read_account_file("/etc/group"));
+}
+
 std::string read_account_file(const char* path) {
   constexpr off_t kMostBytes = 4 << 20;
   const UniqueFd file(::open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));

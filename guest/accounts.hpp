@@ -27,6 +27,9 @@ struct UserAccount {
 [[nodiscard]] std::optional<UserAccount> find_account(std::string_view user, std::string_view passwd,
                                                       std::string_view group);
 
+// `find_account` with the two files in the calling thread's root.
+[[nodiscard]] std::optional<UserAccount> look_up_account(std::string_view user);
+
 // The text of /etc/passwd or /etc/group, up to 4 MiB. Empty if the path is not a regular file that can be read.
 [[nodiscard]] std::string read_account_file(const char* path);
 

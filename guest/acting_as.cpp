@@ -12,10 +12,6 @@
 namespace sandfleet {
 namespace {
 
-std::optional<UserAccount> look_up_account(std::string_view user) {
-  return find_account(user, read_account_file("/etc/passwd"), read_account_file("/etc/group"));
-}
-
 // The file is missing where a supervisor is root for another reason, as in some clouds.
 const std::string& usual_user() {
   static const std::string user = ::getuid() == 0 ? read_account_file(layout::kUsualUser) : "";

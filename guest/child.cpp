@@ -12,19 +12,12 @@
 
 #include "guest/acting_as.hpp"
 #include "guest/layout.hpp"
+#include "os/argument_list.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
 namespace {
-
-std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 std::vector<std::string> with_inherited(std::vector<std::string> variables) {
   for (char* const* inherited = environ; *inherited != nullptr; ++inherited) {

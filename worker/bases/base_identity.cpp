@@ -68,7 +68,8 @@ SystemCalls settle_calls(BaseIdentity& identity, Machine& machine, const Templat
   const std::string lack =
       fmt::format("the sandboxes of template {} have no writable root and no sudo, as {}", spec.name, cause);
   if (spec.writable_root == WritableRoot::yes) throw std::runtime_error(lack);
-  if (machine.disks != nullptr) identity.lack += (identity.lack.empty() ? "" : ". And ") + lack;  // Or all lack it.
+  // A worker without disks reports that once, for all templates.
+  if (machine.disks != nullptr) identity.lack += (identity.lack.empty() ? "" : ". And ") + lack;
   return SystemCalls::workspace;
 }
 

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "os/argument_list.hpp"
 #include "os/error.hpp"
 #include "worker/bases/idmapped_mounts.hpp"
 
@@ -47,15 +48,7 @@ void stage_folders(const std::vector<UniqueFd>& folders) {
   }
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// The first of `programs` that can be executed is.
+// Executes the first of `programs` that can be executed.
 [[noreturn]] void become(const LaunchSpec& spec, const std::vector<std::string>& programs, char* const* argv,
                          char* const* environment) {
   const int count = static_cast<int>(spec.descriptors.size());

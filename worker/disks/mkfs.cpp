@@ -12,6 +12,7 @@
 #include <tuple>
 #include <vector>
 
+#include "os/argument_list.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "worker/disks/loop_mount.hpp"
@@ -36,11 +37,8 @@ std::string path_of(const Mkfs& mkfs) {
   throw std::runtime_error(fmt::format("{} is missing: install the package {}", mkfs.program, mkfs.package));
 }
 
-void run_to_end(std::vector<std::string> command) {
-  std::vector<char*> argv;
-  argv.reserve(command.size() + 1);
-  for (std::string& argument : command) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+void run_to_end(const std::vector<std::string>& command) {
+  const std::vector<char*> argv = pointers_to(command);
   const std::array<char*, 1> no_environment{};
 
   Pipe output = make_pipe();
@@ -67,7 +65,7 @@ void make_image(const Mkfs& mkfs, const std::string& image, std::int64_t bytes, 
     checked(::ftruncate(file.get(), bytes / kBlockBytes * kBlockBytes), image);
     arguments.insert(arguments.begin(), path_of(mkfs));
     arguments.push_back(image);
-    run_to_end(std::move(arguments));
+    run_to_end(arguments);
     checked(::fsync(file.get()), image);
   } catch (const std::runtime_error&) {
     ::unlink(image.c_str());

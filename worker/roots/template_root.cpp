@@ -52,20 +52,16 @@ void append_line(const char* path, const std::string& line) {
   put_anew(path, text + (text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n");
 }
 
-std::optional<UserAccount> look_up(const std::string& user) {
-  return find_account(user, read_account_file("/etc/passwd"), read_account_file("/etc/group"));
-}
-
 void add_user_with_sudo(const Template& spec) {
-  if (!look_up("user")) {
+  if (!look_up_account("user")) {
     int id = layout::kUserId;
-    while (!look_up(std::to_string(id)).value_or(UserAccount()).name.empty()) {
+    while (!look_up_account(std::to_string(id)).value_or(UserAccount()).name.empty()) {
       if (++id == layout::kUserId + 16) throw std::runtime_error("it has no `user`, and the uids from 1000 are taken");
     }
     const std::string home = spec.work_folder.starts_with("/home/") ? spec.work_folder : "/home/user";
     const char* shell = fs::exists("/bin/bash") ? "/bin/bash" : "/bin/sh";
     append_line("/etc/passwd", fmt::format("user:*:{0}:{0}::{1}:{2}", id, home, shell));
-    if (!look_up("0:user")) append_line("/etc/group", fmt::format("user:*:{}:", id));
+    if (!look_up_account("0:user")) append_line("/etc/group", fmt::format("user:*:{}:", id));
   }
   put_anew("/etc/sudoers.d/sandfleet",
            "user ALL=(ALL:ALL) NOPASSWD: ALL\n"
@@ -82,7 +78,7 @@ UserAccount prepare_system(const Template& spec) {
   put_anew("/etc/hostname", "sandbox\n");
   if (fs::create_directories("/var/tmp")) fs::permissions("/var/tmp", fs::perms::all | fs::perms::sticky_bit);
   if (spec.user == "user") add_user_with_sudo(spec);
-  const std::optional<UserAccount> account = look_up(spec.user);
+  const std::optional<UserAccount> account = look_up_account(spec.user);
   if (!account) throw std::runtime_error(fmt::format("its user, {}, is not in its /etc/passwd", spec.user));
   if (spec.user == "user") make_folder_for(*account, account->home);
   make_folder_for(*account, spec.work_folder);

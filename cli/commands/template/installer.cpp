@@ -8,6 +8,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <vector>
 
+#include "os/argument_list.hpp"
 #include "os/environment.hpp"
 #include "os/error.hpp"
 #include "os/trust_store.hpp"
@@ -47,13 +48,7 @@ void pass_settings(Words& words, Words& environment) {
   }
 }
 
-void run(std::string_view what, Words words, Words environment) {
-  const auto pointers_to = [](Words& list) {
-    std::vector<char*> pointers;
-    for (std::string& word : list) pointers.push_back(word.data());
-    pointers.push_back(nullptr);
-    return pointers;
-  };
+void run(std::string_view what, const Words& words, const Words& environment) {
   pid_t pid = 0;
   const int error =
       ::posix_spawnp(&pid, "bwrap", nullptr, nullptr, pointers_to(words).data(), pointers_to(environment).data());
@@ -81,7 +76,7 @@ void run_confined(std::string_view what, const std::string& script, const fs::pa
   // Sandboxes have another uid, and must be able to read it all.
   append(words, {"--", "sh", "-ec", script + "; chmod -R u+rwX,go+rX,go-w,a-s /packages", "sh",
                  source == shown ? "/source" : "/source" / source.filename()});
-  run(what, std::move(words), std::move(environment));
+  run(what, words, environment);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "os/argument_list.hpp"
 #include "os/files.hpp"
 #include "worker/cgroups/cgroup_host.hpp"
 
@@ -28,10 +29,7 @@ void restart_in_own_scope() {
   std::string argument;
   std::getline(arguments, argument, '\0');  // The program's name.
   while (std::getline(arguments, argument, '\0')) words.push_back(argument);
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = pointers_to(words);
   ::execv(argv[0], argv.data());  // If this fails, the build goes on to say what it lacks.
 }
 
