@@ -8,6 +8,7 @@
 #include "async/condition.hpp"
 #include "async/into.hpp"
 #include "net/outbound.hpp"
+#include "net/proxy_reply.hpp"
 #include "net/proxy_request.hpp"
 
 namespace sandfleet {
@@ -113,12 +114,9 @@ class ProxySession {
     for (bool is_open = true; is_open;) {
       const std::size_t size = co_await server_.socket().async_read_some(asio::buffer(chunk), into(error));
       is_open = !error;
-      if (is_open) is_open = co_await client_.write(std::string_view(chunk).substr(0, size));
+      if (is_open) is_open = co_await pass_on(std::string_view(chunk).substr(0, size));
     }
-    // A client that kept the dead connection for reuse would use up one of the sandbox's proxy connections.
-    client_.hang_up();
-    has_passed_replies_ = true;
-    passed_.notify();
+    co_await end_replies();
   }
 
   Task<> relay_inside() {
@@ -137,8 +135,23 @@ class ProxySession {
     for (bool is_open = true; is_open;) {
       const std::string bytes = co_await own_server_->read();
       is_open = !bytes.empty();
-      if (is_open) is_open = co_await client_.write(bytes);
+      if (is_open) is_open = co_await pass_on(bytes);
     }
+    co_await end_replies();
+  }
+
+  // Returns false if the client has gone.
+  Task<bool> pass_on(std::string_view from_server) {
+    if (request_.is_tunnel) co_return co_await client_.write(from_server);
+    const std::string bytes = reply_.take(from_server);
+    if (bytes.empty()) co_return true;
+    co_return co_await client_.write(bytes);
+  }
+
+  Task<> end_replies() {
+    const std::string rest = reply_.take_rest();
+    if (!rest.empty()) co_await client_.write(rest);
+    // A client that kept the dead connection for reuse would use up one of the sandbox's proxy connections.
     client_.hang_up();
     has_passed_replies_ = true;
     passed_.notify();
@@ -152,6 +165,7 @@ class ProxySession {
   ProxyClient& client_;
   const EgressRules& rules_;
   ProxyRequest request_;
+  ReplyRewriter reply_;
   Outbound server_;
   std::unique_ptr<ProxyClient> own_server_;  // Set in place of `server_` for a server in the sandbox.
   bool has_passed_replies_ = false;

@@ -47,8 +47,7 @@ std::optional<ProxyRequest> parse_proxy_request(std::string_view bytes) {
   const std::string_view authority = target.substr(0, target.find_first_of("/?"));
   const std::string_view path = target.substr(authority.size());
   ProxyRequest request = to_authority(authority, 80);
-  // Without `Connection: close`, the client would send its next request, which may be for another host, over the same
-  // connection.
+  // A connection serves one request, because the client's next one may be for another host.
   auto out = std::back_inserter(request.for_server);
   fmt::format_to(out, "{} {}{} HTTP/1.{}\r\nHost: {}\r\nConnection: close\r\n", std::string_view(head.method_string()),
                  path.starts_with('/') ? "" : "/", path, head.version() % 10, authority);

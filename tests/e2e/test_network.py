@@ -167,6 +167,17 @@ def test_next_request_on_a_connection_cannot_reach_another_server(net, box):
     assert result["stdout"].startswith("cloned\nsandfleet denied") and destinations(result) == [net.other.address]
 
 
+def test_client_that_keeps_connections_is_told_that_the_proxy_does_not(net):
+    code = f"""
+        import http.client
+        proxy = http.client.HTTPConnection('127.0.0.1', 3128)
+        for _ in range(3):
+            proxy.request('GET', '{net.allowed.url}/work/README')
+            print(proxy.getresponse().read().decode(), end='')
+    """
+    assert net.daemon.output(code, "workspace") == "cloned\n" * 3
+
+
 def test_there_is_no_way_round_the_proxy(net, box):
     assert box.output(f"curl -sS --noproxy '*' {net.allowed.url}/work/README") == "cloned\n"
     assert box.run(f"curl -sS --noproxy '*' {net.other.url}")["exit_code"] == 7

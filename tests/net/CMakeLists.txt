@@ -1,2 +1,2 @@
-sandfleet_test(net SOURCES egress_proxy_test.cpp LIBRARIES sandfleet_egress_proxy)
+sandfleet_test(net SOURCES egress_proxy_test.cpp proxy_reply_test.cpp LIBRARIES sandfleet_egress_proxy)
 sandfleet_test(blocking_call SOURCES blocking_call_test.cpp LIBRARIES sandfleet_async_http)
