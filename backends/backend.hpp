@@ -18,6 +18,7 @@
 #include "core/process.hpp"
 #include "core/sandbox.hpp"
 #include "core/template.hpp"
+#include "core/unseen_end.hpp"
 
 namespace sandfleet {
 
@@ -58,9 +59,6 @@ struct AdoptedProcess {
   bool is_input_closed = false;
   bool has_exited = false;  // If so, its exit follows the kept output without delay.
 };
-
-// Earlier than any real end, so that the sandbox is charged only for as long as it is known to have run.
-inline constexpr WallTime kUnknownEnd{};
 
 struct KeepRequest {
   std::string name;             // Letters and digits, unique for ever. The sandbox's files are saved under this name.
@@ -188,7 +186,7 @@ class Backend {
     return nullptr;
   }
   // For an adopted sandbox, after its `destroy`: when it ended, if that was before the daemon could reach it. The time
-  // is kUnknownEnd if the sandbox has left no trace. Each end is given only once.
+  // may be kNoTrace or kNoAnswer. Each end is given only once.
   [[nodiscard]] virtual std::optional<WallTime> take_unseen_end(SandboxId /*id*/) { return std::nullopt; }
   // The memory that is in use for no sandbox of this daemon's own, such as that of an earlier daemon's bases.
   [[nodiscard]] virtual std::int64_t inherited_bytes() const { return 0; }

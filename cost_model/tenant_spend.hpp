@@ -31,11 +31,16 @@ class TenantSpend {
     }
   }
 
+  // Charges for a `period` that is over: to the day and to the month only the part that lies in each.
+  void add_late(const std::string& tenant, Period period, double usd_per_second) {
+    for (Sums& sums : sums_) sums.usd[tenant] += sums.seconds_of(period) * usd_per_second;
+  }
+
   // Undoes the charge for a `period` that has been added.
   void take_back(const std::string& tenant, Period period, double usd_per_second) {
     for (Sums& sums : sums_) {
       double& usd = sums.usd[tenant];
-      usd = std::max(0.0, usd - (to_seconds(overlap(period, sums.period).length()) * usd_per_second));
+      usd = std::max(0.0, usd - (sums.seconds_of(period) * usd_per_second));
     }
   }
 
@@ -50,6 +55,8 @@ class TenantSpend {
     TimeUnit unit;
     Period period;
     UsdByTenant usd;
+
+    [[nodiscard]] double seconds_of(Period other) const { return to_seconds(overlap(other, period).length()); }
   };
 
   Calendar calendar_;

@@ -25,7 +25,7 @@ void Lease::record_paused(bool is_paused) {
   if (fleet_->meter().state_of(id()) != state) grant_.earlier_usd += fleet_->meter().change_state(id(), state).usd;
 }
 
-void Lease::record_adopted() { fleet_->meter().note_adopted(id()); }
+void Lease::record_adopted() { grant_.earlier_usd += fleet_->meter().note_adopted(id()); }
 
 Instant Lease::latest_end() const {
   const SandboxExpiry* expiry = site_state().site().expiry();

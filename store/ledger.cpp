@@ -102,9 +102,10 @@ struct Ledger::Connection {
               row.duration.value_or(Duration(-1)).count(), row.usd_per_second, row.payer.tenant, row.payer.tool,
               labels_json(row.payer));
     }
+    for (const ConfirmedLease& lease : batch.confirmed_leases) confirm_lease(database, lease);
     for (const SandboxEnd& row : batch.ends) {
       execute(end_sandbox, row.id, micros(row.ended), row.reason);
-      if (row.is_backdated) execute(cut_intervals, row.id, micros(row.ended));
+      if (row.is_backdated) cut_intervals(database, row.id, row.ended);
     }
     for (const RunKeyRow& row : batch.run_keys) {
       execute(free_key, row.key.hash);
@@ -187,9 +188,6 @@ struct Ledger::Connection {
                          created_us = ?6, expires_us = ?7
     WHERE id = ?1)sql"};
   SQLite::Statement end_sandbox{database, "UPDATE sandboxes SET ended_us = ?2, end_reason = ?3 WHERE id = ?1"};
-  SQLite::Statement cut_intervals{database, R"sql(
-    UPDATE intervals SET start_us = min(start_us, ?2), duration_us = max(0, ?2 - start_us)
-    WHERE sandbox_id = ?1 AND start_us + duration_us > ?2)sql"};
   SQLite::Statement add_run{database, R"sql(
     INSERT INTO runs (id, sandbox_id, template, backend, tenant, tool, labels, status, exit_code, warm, finished_us,
                       wait_us, run_us, cost_usd, placement)

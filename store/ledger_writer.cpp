@@ -15,6 +15,7 @@ void merge(LedgerBatch& earlier, LedgerBatch& later) {
   append(earlier.sandboxes, later.sandboxes);
   append(earlier.cloud_sandboxes, later.cloud_sandboxes);
   append(earlier.intervals, later.intervals);
+  append(earlier.confirmed_leases, later.confirmed_leases);
   append(earlier.ends, later.ends);
   append(earlier.run_keys, later.run_keys);
   append(earlier.runs, later.runs);

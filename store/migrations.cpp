@@ -198,7 +198,14 @@ CREATE TABLE IF NOT EXISTS session_machines (
 ) STRICT;
 )sql";
 
-constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3, kSchema4, kSchema5};
+constexpr std::string_view kSchema6 = R"sql(
+CREATE TABLE IF NOT EXISTS unconfirmed_leases (
+  sandbox_id   INTEGER PRIMARY KEY,
+  last_seen_us INTEGER NOT NULL
+) STRICT;
+)sql";
+
+constexpr std::array kMigrations{kSchema1, kSchema2, kSchema3, kSchema4, kSchema5, kSchema6};
 
 }  // namespace
 

@@ -21,6 +21,17 @@ void close_interval(SQLite::Database& database, SandboxId id, WallTime end) {
   execute(close, id, micros(end));
 }
 
+// Empties the table of unconfirmed leases, and returns when each of its sandboxes was last seen.
+std::map<SandboxId, WallTime> take_unconfirmed_leases(SQLite::Database& database) {
+  SQLite::Statement take(database, "DELETE FROM unconfirmed_leases RETURNING sandbox_id, last_seen_us");
+  std::map<SandboxId, WallTime> last_seen;
+  for_each_row(take, [&](Columns row) {
+    const SandboxId id = row.integer();
+    last_seen[id] = row.time();
+  });
+  return last_seen;
+}
+
 std::vector<LeftRunning> find_cloud_sandboxes(SQLite::Database& database) {
   // A later daemon may have taken a cloud sandbox over, so the open interval runs to the newest session's heartbeat. It
   // gets no length if the provider had yet to confirm the sandbox, which may never have begun. The sandbox's start is
@@ -74,13 +85,15 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, usd_per_second, tenant, tool, labels)
     SELECT sandbox_id, ?2, state, ?3, usd_per_second, tenant, tool, labels
     FROM intervals WHERE sandbox_id = ?1 AND sequence = ?2 - 1)sql");
+  SQLite::Statement add_unconfirmed(database, "INSERT INTO unconfirmed_leases VALUES (?, ?)");
   const WallTime heartbeat = last_heartbeat(database);
-  const Duration gap = now - heartbeat;
+  const std::map<SandboxId, WallTime> unconfirmed = take_unconfirmed_leases(database);
   std::map<SandboxId, KeptInterval> kept;
   for (const auto& [id, lease] : survivors.leases) {
     if (!lease.may_be_running) continue;
+    const WallTime last_seen = unconfirmed.contains(id) ? unconfirmed.at(id) : heartbeat;
     // An overdue cloud sandbox is not kept, as it is billed until it is deleted, whenever its guest gave up.
-    const bool is_overdue = gap > lease.longest_gap;
+    const bool is_overdue = now - last_seen > lease.longest_gap;
     for_each_row(with(open_lease, id, micros(now), int{is_overdue}), [&kept, sandbox = id](Columns row) {
       kept[sandbox].row = {.sandbox = sandbox,
                            .sequence = static_cast<int>(row.integer()),
@@ -89,14 +102,44 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
                            .usd_per_second = row.real(),
                            .payer = {row.text(), row.text(), nlohmann::json::parse(row.text())}};
     });
-    if (is_overdue && kept.contains(id)) kept[id].presumed_end = heartbeat + lease.longest_gap;
+    if (!kept.contains(id)) continue;
+    kept[id].last_seen = last_seen;
+    if (is_overdue) kept[id].presumed_end = last_seen + lease.longest_gap;
   }
-  for (auto& [id, interval] : kept) {
-    interval.last_heartbeat = heartbeat;
-    close_interval(database, id, interval.presumed_end.value_or(interval.row.start));
+  for (const auto& [id, interval] : kept) {
+    close_interval(database, id, interval.row.start);
+    if (interval.presumed_end) cut_intervals(database, id, *interval.presumed_end);
     execute(follow, id, interval.row.sequence, micros(interval.row.start));
+    execute(add_unconfirmed, id, micros(interval.last_seen));
   }
   return kept;
+}
+
+void confirm_lease(SQLite::Database& database, const ConfirmedLease& lease) {
+  SQLite::Statement confirm(database, "DELETE FROM unconfirmed_leases WHERE sandbox_id = ?");
+  execute(confirm, lease.sandbox);
+  if (lease.overtime.length() == Duration(0)) return;
+
+  SQLite::Statement lengthen(database, R"sql(
+    UPDATE intervals SET duration_us = duration_us + ?3 WHERE sandbox_id = ?1 AND sequence = ?2 - 1)sql");
+  execute(lengthen, lease.sandbox, lease.sequence, lease.overtime.length().count());
+
+  SQLite::Statement backend(database, "SELECT backend FROM sandboxes WHERE id = ?");
+  bool is_on_host = false;
+  for_each_row(with(backend, lease.sandbox), [&](Columns row) { is_on_host = is_billed_as_host_share(row.text()); });
+  if (!is_on_host) return;
+  SQLite::Statement extend_sessions(database, R"sql(
+    UPDATE sessions SET heartbeat_us = max(heartbeat_us, min(?2, next_started_us))
+    FROM (SELECT id AS session_id, lead(started_us) OVER (ORDER BY id) AS next_started_us FROM sessions)
+    WHERE id = session_id AND next_started_us > ?1)sql");
+  execute(extend_sessions, micros(lease.overtime.start), micros(lease.overtime.end));
+}
+
+void cut_intervals(SQLite::Database& database, SandboxId id, WallTime end) {
+  SQLite::Statement cut(database, R"sql(
+    UPDATE intervals SET start_us = min(start_us, ?2), duration_us = max(0, ?2 - start_us)
+    WHERE sandbox_id = ?1 AND start_us + duration_us > ?2)sql");
+  execute(cut, id, micros(end));
 }
 
 std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database, const Survivors& survivors,

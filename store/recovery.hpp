@@ -31,9 +31,16 @@ struct Survivors {
 
 // The leases that go on: each one's open interval is closed at `now`, and followed by another like it. So the time
 // without a daemon counts once, and is in what the budgets begin with. A lease with a `presumed_end` is closed at that
-// time instead, and goes on so that its backend is asked for the real end.
+// time instead, and goes on so that its backend is asked for the real end. Each lease is unconfirmed until
+// `confirm_lease`, however many daemons start meanwhile.
 [[nodiscard]] std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, const Survivors& survivors,
                                                                 WallTime now);
+
+// Adds the lease's overtime to its intervals, and to the sessions if it ran on the host.
+void confirm_lease(SQLite::Database& database, const ConfirmedLease& lease);
+
+// Takes back the time that the sandbox's closed intervals count after `end`.
+void cut_intervals(SQLite::Database& database, SandboxId id, WallTime end);
 
 // Closes the other intervals that the last daemon left open: at the sandbox's end where that is known, and otherwise at
 // the daemon's last heartbeat. A cloud sandbox may still exist, so it gets an open `stopping` interval and is returned,

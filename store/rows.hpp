@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/calendar.hpp"
 #include "core/run.hpp"
 #include "core/time.hpp"
 
@@ -61,11 +62,18 @@ struct IntervalRow {
 // A sandbox that outlived the last daemon, with the open interval in which its lease goes on.
 struct KeptInterval {
   IntervalRow row;
-  double earlier_usd = 0;     // What the lease has cost before that interval.
-  WallTime last_heartbeat{};  // Of the last daemon, and so the latest time at which the sandbox is known to have run.
+  double earlier_usd = 0;  // What the lease has cost before that interval.
+  WallTime last_seen{};    // The last heartbeat of the last daemon to which the sandbox answered.
   // When the sandbox should have ended by itself, if it has been without a daemon for longer than it waits for one. The
   // gap is then counted only up to this time.
   std::optional<WallTime> presumed_end;
+};
+
+// What a daemon has learned of a sandbox that outlived the last one: that it answers, or when it ended.
+struct ConfirmedLease {
+  SandboxId sandbox = 0;
+  int sequence = 0;  // Of the interval that the lease went on with.
+  Period overtime;   // How long the sandbox ran past its presumed end before that interval. Mostly empty.
 };
 
 // The lease of a long-lived sandbox that did not outlive the last daemon.
@@ -119,6 +127,7 @@ struct LedgerBatch {
   std::vector<SandboxRow> sandboxes;
   std::vector<CloudSandboxRow> cloud_sandboxes;
   std::vector<IntervalRow> intervals;
+  std::vector<ConfirmedLease> confirmed_leases;
   std::vector<SandboxEnd> ends;
   std::vector<RunKeyRow> run_keys;
   std::vector<RunRow> runs;

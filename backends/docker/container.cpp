@@ -180,6 +180,7 @@ class Container final : public SandboxDriver {
 
   Task<> await_end() override {
     if (is_unseen_) co_await look_for_unseen_end();
+    if (is_unseen_) engine_.unseen_ends()[id_] = kNoAnswer;
     co_await send_with_retries("POST", path_ + "/kill");
     co_await send_with_retries("POST", path_ + "/wait");
   }
@@ -331,7 +332,7 @@ class Container final : public SandboxDriver {
   bool is_unseen_ = false;  // The engine has yet to tell this daemon of the container.
   bool should_be_frozen_ = false;
   bool is_limit_raised_ = false;
-  WallTime last_seen_ = kUnknownEnd;  // When this daemon last found the container alive.
+  WallTime last_seen_ = kNoTrace;  // When this daemon last found the container alive.
   Instant give_up_at_ = Instant::max();
   std::stop_source wake_;  // Ends the wait between two tries.
   Condition state_changed_;

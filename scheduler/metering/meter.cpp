@@ -2,6 +2,8 @@
 
 #include <cassert>
 
+#include "core/unseen_end.hpp"
+
 namespace sandfleet {
 
 Meter::Meter(Clock& clock, LedgerQueue& queue, Ledger& ledger, Calendar calendar)
@@ -100,39 +102,46 @@ void Meter::close(SandboxId id, std::string reason, Instant ended, double roundi
   queue_.commit_soon();
 }
 
-void Meter::note_adopted(SandboxId id) {
+double Meter::note_adopted(SandboxId id) {
   const auto found = inherited_.find(id);
-  if (found == inherited_.end() || !found->second.presumed_end) return;
-  KeptInterval& kept = found->second;
-  const WallTime counted_until = *std::exchange(kept.presumed_end, std::nullopt);
-  OpenInterval& interval = open_.at(id);
-  if (interval.row.sequence != kept.row.sequence) return;
-  correct(id, clock_.to_instant(counted_until), kept.row.usd_per_second);
-  // A heartbeat would add the whole gap to today's spend, though it may span days. Taking it back at a negative rate
-  // adds to the day and to the month only the part that lies in each.
-  const Period gap{counted_until, kept.row.start};
-  tenant_spend_.take_back(kept.row.payer.tenant, gap, -kept.row.usd_per_second);
-  interval.usd_in_tenant_spend += to_seconds(gap.length()) * kept.row.usd_per_second;
+  return found == inherited_.end() ? 0 : confirm(found->second, found->second.row.start);
 }
 
 void Meter::settle(SandboxId id, std::string reason, std::optional<WallTime> unseen_end) {
   const auto found = inherited_.find(id);
-  if (found == inherited_.end() || !(unseen_end || found->second.presumed_end)) return close(id, std::move(reason));
-  const KeptInterval& kept = found->second;
+  if (found == inherited_.end()) return close(id, std::move(reason));
+  KeptInterval& kept = found->second;
+  if (unseen_end == kNoAnswer) unseen_end = kept.presumed_end;
+  if (!unseen_end) {
+    confirm(kept, kept.row.start);
+    return close(id, std::move(reason));
+  }
+
   const IntervalRow& stopping = open_.at(id).row;
   // A sandbox that no backend could adopt comes here straight from its lease.
   if (stopping.state != SandboxState::stopping) enter(id, SandboxState::stopping, 0);
-  const WallTime latest = kept.presumed_end.value_or(stopping.start);
-  const WallTime ended = std::min(std::max(unseen_end.value_or(latest), kept.last_heartbeat), latest);
-  tenant_spend_.take_back(kept.row.payer.tenant, {ended, latest}, kept.row.usd_per_second);
-  if (kept.presumed_end) {
-    tenant_spend_.take_back(kept.row.payer.tenant, {kept.row.start, stopping.start}, kept.row.usd_per_second);
-    reason = "no_daemon";
+  const WallTime ended = std::min(std::max(*unseen_end, kept.last_seen), stopping.start);
+  const Period counted_of_gap{ended, kept.presumed_end.value_or(kept.row.start)};
+  const Period counted_since{std::max(ended, kept.row.start), stopping.start};
+  for (const Period& period : {counted_of_gap, counted_since}) {
+    tenant_spend_.take_back(kept.row.payer.tenant, period, kept.row.usd_per_second);
   }
+  if (kept.presumed_end && ended < kept.row.start) reason = "no_daemon";
+  confirm(kept, ended);
   close(id, std::move(reason));
   SandboxEnd& end = queue_.batch().ends.back();
   end.ended = ended;
   end.is_backdated = true;
+}
+
+// Counts what the sandbox ran of the gap past its presumed end, and returns the cost of that.
+double Meter::confirm(KeptInterval& kept, WallTime ran_until) {
+  const WallTime counted_until = std::exchange(kept.presumed_end, std::nullopt).value_or(kept.row.start);
+  const Period overtime = overlap({counted_until, kept.row.start}, {counted_until, ran_until});
+  tenant_spend_.add_late(kept.row.payer.tenant, overtime, kept.row.usd_per_second);
+  queue_.batch().confirmed_leases.push_back({kept.row.sandbox, kept.row.sequence, overtime});
+  queue_.commit_soon();
+  return to_seconds(overtime.length()) * kept.row.usd_per_second;
 }
 
 void Meter::begin(OpenInterval& interval, Instant now) {

@@ -61,12 +61,12 @@ class Meter {
   void close(SandboxId id, std::string reason) { close(id, std::move(reason), clock_.now(), 0); }
 
   // Tells the meter that the sandbox of a lease that goes on from the last daemon has answered. If the sandbox was
-  // presumed to have ended, the rest of its time without a daemon is counted now.
-  void note_adopted(SandboxId id);
+  // presumed to have ended, the rest of its time without a daemon is counted now. Returns the cost of that rest.
+  double note_adopted(SandboxId id);
 
-  // Like `close`, for a sandbox that may have ended before it was adopted: at `unseen_end`, or else at its presumed
-  // end. The time that was counted after that is taken back, from the ledger and from the tenant's spend, but none from
-  // before the last daemon's last heartbeat.
+  // Like `close`, for a sandbox that may have ended before it was adopted. `unseen_end` is as the backend's
+  // `take_unseen_end` gives it. The ledger and the tenant's spend are corrected to that end, but keep the time until
+  // the sandbox was last seen.
   void settle(SandboxId id, std::string reason, std::optional<WallTime> unseen_end);
 
   // Leases under way count up to the last heartbeat.
@@ -84,6 +84,7 @@ class Meter {
     std::optional<CloudSandboxRow> cloud_sandbox;
   };
 
+  double confirm(KeptInterval& kept, WallTime ran_until);
   void begin(OpenInterval& interval, Instant now);
   static Charge charge_until(const OpenInterval& interval, Instant now);
   Charge end(OpenInterval& interval, Instant now);

@@ -28,7 +28,7 @@ class ClusterSite final : public Site, private SandboxExpiry, private StartQueue
   std::unique_ptr<Sandbox> adopt(SandboxId id, const Template& spec, const std::string& handle,
                                  bool is_frozen) override;
   void let_go(SandboxId id) override { pods_.erase(id); }
-  void close_unadopted(SandboxId id) override { meter_.settle(id, "lost", std::nullopt); }
+  void close_unadopted(SandboxId id) override { meter_.settle(id, "lost", kNoAnswer); }
   [[nodiscard]] const SandboxExpiry* expiry() const override { return this; }
   [[nodiscard]] const StartQueue* start_queue() const override { return this; }
 

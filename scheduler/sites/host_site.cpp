@@ -50,7 +50,7 @@ Task<> HostSite::close(SandboxId id, const char* reason) {
   co_return meter_.settle(id, reason, unseen_end);
 }
 
-void HostSite::close_unadopted(SandboxId id) { meter_.settle(id, "lost", std::nullopt); }
+void HostSite::close_unadopted(SandboxId id) { meter_.settle(id, "lost", kNoAnswer); }
 
 BaseMaker* HostSite::base_maker(const Template& spec) const { return dynamic_cast<BaseMaker*>(&backend_of(spec)); }
 

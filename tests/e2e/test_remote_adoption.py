@@ -207,18 +207,23 @@ def test_container_is_charged_up_to_its_end_after_a_gap_that_it_would_not_have_o
 
 
 @on_docker_only
-def test_container_that_outlasts_its_time_without_a_daemon_is_adopted_and_charged_whole(containers, start_daemon):
+@pytest.mark.parametrize("expires_in_the_gap", [False, True])
+def test_container_that_outlasts_its_time_without_a_daemon_is_charged_whole(containers, start_daemon,
+                                                                            expires_in_the_gap):
     daemon = start_daemon("[server]\nrestart_within_s = 5\n" + containers.config())
-    sandbox = Sandbox(daemon, template="python")
+    sandbox = Sandbox(daemon, template="python", ttl_s=5 if expires_in_the_gap else 100)
     sandbox.cell("kept = 42")
     (container,) = containers.alive(daemon)
     docker(containers.host, "pause", container)  # Its guest does not notice the gap.
     daemon.kill()
     time.sleep(5.5)
     daemon.start_again()
-    assert sandbox.value("kept") == "42"
-    sandbox.call("DELETE")
-    wait_for_end(daemon, "used")
+    if not expires_in_the_gap:
+        assert sandbox.value("kept") == "42"
+        sandbox.call("DELETE")
+    wait_for(lambda: daemon.query("SELECT id FROM sandboxes WHERE ended_us > created_us + 5500000"), "its end")
+    first, second = daemon.query("SELECT started_us, heartbeat_us FROM sessions ORDER BY id")
+    assert first["heartbeat_us"] == second["started_us"]
     (row,) = daemon.query("SELECT sum(duration_us) AS counted_us, ended_us - created_us AS life_us "
                           "FROM sandboxes, intervals")
     assert row["counted_us"] == pytest.approx(row["life_us"], abs=20_000)

@@ -3,6 +3,7 @@
 
 #include <boost/asio/io_context.hpp>
 
+#include "core/unseen_end.hpp"
 #include "scheduler/metering/meter.hpp"
 #include "tests/support/ledger_file.hpp"
 #include "tests/support/manual_clock.hpp"
@@ -41,6 +42,10 @@ class OverdueLease : public testing::Test {
     return file_.rows("SELECT sum(duration_us) / 1000000 FROM intervals WHERE tenant = 'acme'");
   }
 
+  [[nodiscard]] std::vector<std::string> session_seconds() const {
+    return file_.rows("SELECT (heartbeat_us - started_us) / 1000000 FROM sessions WHERE id = 1");
+  }
+
   asio::io_context loop_;
   ManualClock clock_{[this] { run_commits(); }};
   WallTime leased_ = clock_.wall_time() - 48h;
@@ -51,7 +56,7 @@ class OverdueLease : public testing::Test {
 };
 
 TEST_F(OverdueLease, ThatTurnsOutToRunCountsTowardEachDaysBudgetOnlyWithThatDaysTime) {
-  meter_.note_adopted(kId);
+  EXPECT_DOUBLE_EQ(meter_.note_adopted(kId), 172'800 - 300);
   clock_.advance(2s);
   meter_.enter(kId, SandboxState::stopping, 0);
   meter_.settle(kId, "deleted", std::nullopt);
@@ -63,9 +68,35 @@ TEST_F(OverdueLease, ThatTurnsOutToRunCountsTowardEachDaysBudgetOnlyWithThatDays
   EXPECT_NEAR(spend(TimeUnit::day).usd, to_seconds(ended - spend(TimeUnit::day).period.start), 1e-6);
 }
 
+TEST_F(OverdueLease, ThatStillRunsButIsEndedBeforeItsAdoptionIsChargedWhole) {
+  clock_.advance(1s);
+  meter_.change_state(kId, SandboxState::paused);
+  clock_.advance(1s);
+  meter_.enter(kId, SandboxState::stopping, 0);
+  meter_.settle(kId, "expired", std::nullopt);
+  clock_.advance(1s);
+
+  EXPECT_THAT(seconds_charged(), testing::ElementsAre("172802"));
+  EXPECT_THAT(session_seconds(), testing::ElementsAre("172800"));
+  EXPECT_NEAR(spend(TimeUnit::month).usd, 172'802, 1e-6);
+}
+
+TEST_F(OverdueLease, ThatEndedLaterThanItShouldHaveIsChargedUntilThen) {
+  clock_.advance(2s);
+  meter_.enter(kId, SandboxState::stopping, 0);
+  meter_.settle(kId, "lost", leased_ + 1000s);
+  clock_.advance(1s);
+
+  EXPECT_THAT(file_.rows("SELECT (ended_us - created_us) / 1000000, end_reason FROM sandboxes"),
+              testing::ElementsAre("1000|no_daemon"));
+  EXPECT_THAT(seconds_charged(), testing::ElementsAre("1000"));
+  EXPECT_THAT(session_seconds(), testing::ElementsAre("1000"));
+  EXPECT_NEAR(spend(TimeUnit::month).usd, 1000, 1e-6);
+}
+
 TEST_F(OverdueLease, ThatNoBackendCanAdoptEndsWhenItShouldHave) {
   clock_.advance(2s);
-  meter_.settle(kId, "lost", std::nullopt);
+  meter_.settle(kId, "lost", kNoAnswer);
   clock_.advance(1s);
 
   EXPECT_THAT(file_.rows("SELECT (ended_us - created_us) / 1000000, end_reason FROM sandboxes"),

@@ -57,8 +57,8 @@ TEST_F(Recovery, CountsTheGapOnceAndGoesOnWithTheSameLease) {
   EXPECT_THAT(sessions(), ElementsAre("0|50", "50|70", "70|70"));
   EXPECT_THAT(ends(), IsEmpty());
 
-  const auto& [row, earlier_usd, last_heartbeat, presumed_end] = balance.kept.at(1);
-  EXPECT_EQ(last_heartbeat, second(50));
+  const auto& [row, earlier_usd, last_seen, presumed_end] = balance.kept.at(1);
+  EXPECT_EQ(last_seen, second(20));
   EXPECT_FALSE(presumed_end);
   EXPECT_EQ(row.sequence, 2);
   EXPECT_EQ(row.state, SandboxState::paused);
@@ -94,6 +94,21 @@ TEST_F(Recovery, CountsAnOverdueSandboxOnlyUntilItShouldHaveEnded) {
   EXPECT_THAT(sessions(), ElementsAre("0|50", "100|100"));
   EXPECT_EQ(balance.kept.at(1).presumed_end, second(50));
   EXPECT_DOUBLE_EQ(balance.tenants_today.at("acme"), 50);
+}
+
+TEST_F(Recovery, CountsTheGapFromTheLastDaemonToWhichTheSandboxAnswered) {
+  lease(1, 10, SandboxState::busy, "docker");
+  beat(20);
+  const Survivors survivors{.leases = {{1, {.longest_gap = std::chrono::seconds(30)}}}};
+  restart(100, survivors);
+  beat(101);
+  EXPECT_EQ(restart(110, survivors).kept.at(1).presumed_end, second(50));
+  EXPECT_THAT(intervals(), ElementsAre("1|busy|10|40", "1|busy|50|0", "1|busy|110|null"));
+
+  ledger_->write({.confirmed_leases = {{1, 2, {second(50), second(110)}}}, .heartbeat = second(111)});
+  EXPECT_THAT(intervals(), ElementsAre("1|busy|10|40", "1|busy|50|60", "1|busy|110|null"));
+  EXPECT_THAT(sessions(), ElementsAre("0|100", "100|110", "110|111"));
+  EXPECT_EQ(restart(120, survivors).kept.at(1).last_seen, second(111));
 }
 
 TEST_F(Recovery, TellsOfAnEndedLeaseAgainIfItsRecordWasNotUpdated) {
