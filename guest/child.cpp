@@ -69,7 +69,7 @@ Child launch_child(const Launch& launch, Terminal terminal) {
   Pipe output;
   Pipe error;
   if (terminal.master) {
-    input.write.reset(checked(::fcntl(terminal.master.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
+    input.write = copy_descriptor(terminal.master.get());
     output.read = std::move(terminal.master);
   } else {
     for (Pipe* pipe : {&input, &output, &error}) *pipe = make_pipe();

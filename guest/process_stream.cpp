@@ -12,6 +12,7 @@
 #include "guest/cell_signals.hpp"
 #include "guest/file_names.hpp"
 #include "guest/file_system.hpp"
+#include "os/error.hpp"
 #include "os/files.hpp"
 
 namespace sandfleet {
@@ -38,6 +39,24 @@ TerminalSize read_size(PayloadReader& payload) {
 std::size_t bytes_waiting(const UniqueFd& pipe) {
   int bytes = 0;
   return pipe && ::ioctl(pipe.get(), FIONREAD, &bytes) == 0 ? bytes : 0;
+}
+
+// An image's user often cannot write in its work folder. Root then makes the file for that user.
+UniqueFd create_programs_file(const std::string& path, mode_t mode) {
+  const auto create = [&] {
+    make_parent_folders(path);
+    return open_file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, mode);
+  };
+  const std::optional<UserAccount>& account = usual_account();
+  try {
+    const ActingAs acting(account);
+    return create();
+  } catch (const std::system_error& error) {
+    if (!account || error.code().value() != EACCES) throw;
+  }
+  UniqueFd file = create();
+  checked(::fchown(file.get(), account.value_or(UserAccount()).uid, account.value_or(UserAccount()).gid), path);
+  return file;
 }
 
 }  // namespace
@@ -137,9 +156,7 @@ void ProcessStream::stage(const Frame& frame) {
     PayloadReader payload(frame.payload);
     const mode_t mode = payload.number();
     file_path_ = name_as_bytes(payload.text());
-    const ActingAs acting(usual_account());
-    make_parent_folders(file_path_);
-    file_ = open_file(file_path_, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, mode);
+    file_ = create_programs_file(file_path_, mode);
   } catch (const std::system_error& error) {
     fail(GuestFailure::file, error.what());
   }

@@ -24,6 +24,16 @@ bool take_ids(uid_t uid, gid_t gid, std::span<const std::uint32_t> groups) {
          ::syscall(SYS_setresuid, uid, uid, uid) == 0 && ::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0;
 }
 
+// Keeps the `capabilities` alone. Of them, a program of any user inherits the right to listen on a port below 1024,
+// which Docker's containers give to all users too.
+bool keep_capabilities(std::uint32_t capabilities) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{
+      {{.effective = capabilities, .permitted = capabilities, .inheritable = CAP_TO_MASK(CAP_NET_BIND_SERVICE)}}};
+  return ::syscall(SYS_capset, &header, sets.data()) == 0 &&
+         ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_NET_BIND_SERVICE, 0, 0) == 0;
+}
+
 }  // namespace
 
 void become_init_of_given_namespace() {
@@ -47,9 +57,7 @@ void limit_capabilities(const SpawnRequest& request) {
     if (((std::uint64_t{kept} >> capability) & 1) == 0)
       must(::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0), "limiting the bounding set");
   }
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{{{.effective = kept, .permitted = kept}}};
-  must(::syscall(SYS_capset, &header, sets.data()), "limiting capabilities");
+  must(keep_capabilities(kept) ? 0 : -1, "limiting capabilities");
 }
 
 bool become_usual_user(const SpawnRequest& request) {
@@ -57,7 +65,10 @@ bool become_usual_user(const SpawnRequest& request) {
   for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
     if (::fchown(stream, request.uid, request.gid) < 0) return false;
   }
-  return take_ids(request.uid, request.gid, std::span(request.groups).first(request.group_count));
+  const auto groups = std::span(request.groups).first(request.group_count);
+  if (request.uid == 0) return take_ids(request.uid, request.gid, groups);
+  return ::prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) == 0 && take_ids(request.uid, request.gid, groups) &&
+         ::prctl(PR_SET_KEEPCAPS, 0, 0, 0, 0) == 0 && keep_capabilities(CAP_TO_MASK(CAP_NET_BIND_SERVICE));
 }
 
 }  // namespace sandfleet

@@ -23,7 +23,7 @@ namespace {
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/', path.size() - 2) + 1); }
 
 bool link_open_file(int file, const std::string& path) {
-  const std::string link = "/proc/self/fd/" + std::to_string(file);
+  const std::string link = path_of_descriptor(file);
   return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 

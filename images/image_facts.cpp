@@ -21,8 +21,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-std::string path_of(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
-
 // An image's files as a sandbox sees them. Links are resolved inside the image.
 class MergedFiles {
  public:
@@ -33,7 +31,8 @@ class MergedFiles {
     // The options must fit in a page, which the layers' own paths would not.
     std::vector<UniqueFd> folders;
     std::string options = "lowerdir=";
-    for (const std::string& layer : layers) options += path_of(folders.emplace_back(open_file(layer, O_PATH))) + ':';
+    for (const std::string& layer : layers)
+      options += path_of_descriptor(folders.emplace_back(open_file(layer, O_PATH)).get()) + ':';
     options.pop_back();
     checked(::mount("overlay", place.c_str(), "overlay", MS_RDONLY | MS_NODEV | MS_NOEXEC | MS_NOSUID, options.c_str()),
             "mounting the image");
@@ -49,7 +48,7 @@ class MergedFiles {
 
   [[nodiscard]] std::string read_accounts(const std::string& path) const {
     const UniqueFd file = find(path);
-    return read_account_file(path_of(file).c_str());
+    return read_account_file(path_of_descriptor(file.get()).c_str());
   }
 
  private:

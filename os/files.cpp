@@ -14,6 +14,10 @@ UniqueFd open_file(const std::string& path, int flags, mode_t mode) {
   return UniqueFd(checked(::open(path.c_str(), flags | O_CLOEXEC, mode), path));
 }
 
+UniqueFd copy_descriptor(int fd) { return UniqueFd(checked(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "copying a descriptor")); }
+
+std::string path_of_descriptor(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
+
 std::string read_all(int fd, std::string_view name) {
   constexpr std::size_t kMostBytes = std::size_t{1} << 30;
   std::string bytes;

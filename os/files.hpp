@@ -13,6 +13,11 @@ namespace sandfleet {
 // The descriptor is close-on-exec, like every descriptor that this file makes.
 [[nodiscard]] UniqueFd open_file(const std::string& path, int flags, mode_t mode = 0);
 
+[[nodiscard]] UniqueFd copy_descriptor(int fd);
+
+// A path to the open file itself, which holds whatever has become of the file's own path.
+[[nodiscard]] std::string path_of_descriptor(int fd);
+
 [[nodiscard]] std::string read_all(int fd, std::string_view name);  // Fails past 1 GiB, as a pipe may never end.
 [[nodiscard]] std::string read_file(const std::string& path);
 

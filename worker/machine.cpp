@@ -8,7 +8,7 @@
 
 #include <cstring>
 
-#include "worker/bases/inotify_server.hpp"
+#include "worker/bases/passed_calls.hpp"
 
 namespace sandfleet {
 namespace {
@@ -34,7 +34,7 @@ Machine::Machine(Executor event_loop, Clock& time_source, const WorkerSettings& 
       user(sandbox_user),
       disks(store),
       cgroups(settings.memory_bytes, settings.processes, user.uid),
-      why_inotify_is_shared(probe_inotify_server()),
+      why_no_listener(probe_listener()),
       why_no_root_user(find_obstacle_to_root_user(*this)) {
   for (const std::string& lack : lacks()) spdlog::warn("{}", lack);
 }
@@ -47,9 +47,9 @@ std::vector<std::string> Machine::lacks() const {
         fmt::format("sandboxes share the host uid {} and its quotas of inotify instances and pipe buffers, "
                     "as {}{}",
                     user.uid, spare_uids.why_none(), with_root));
-  } else if (!why_inotify_is_shared.empty()) {
-    all.push_back(fmt::format("sandboxes share one quota of inotify instances and watches, as {}{}",
-                              why_inotify_is_shared, with_root));
+  } else if (!why_no_listener.empty()) {
+    all.push_back(
+        fmt::format("sandboxes share one quota of inotify instances and watches, as {}{}", why_no_listener, with_root));
   }
   for (const auto& [name, lack] : template_lacks_) all.push_back(lack);
   return all;

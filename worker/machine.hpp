@@ -34,8 +34,8 @@ struct Machine {
   CgroupTree cgroups;
   SpareUids spare_uids;
   IdmappedMounts mounts;
-  std::string why_inotify_is_shared;  // Empty if a sandbox with its own uid has its own inotify quota too.
-  std::string why_no_root_user;       // Empty if sandboxes can have a writable root, at least on an image.
+  std::string why_no_listener;   // Empty if the worker can answer sandboxes' passed calls.
+  std::string why_no_root_user;  // Empty if sandboxes can have a writable root, at least on an image.
   // Cgroup calls queue on one kernel lock, so more threads would not help. A base dies with the thread that launched
   // it, so these threads must last as long as the worker.
   ThreadPool threads{2};

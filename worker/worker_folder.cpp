@@ -75,7 +75,7 @@ UniqueFd WorkerFolder::listen() const {
 WorkerFolder::~WorkerFolder() { ::unlinkat(data_folder_.get(), protocol::kSocketName, 0); }
 
 std::string WorkerFolder::other_subfolder() const {
-  return fmt::format("/proc/self/fd/{}/{}", data_folder_.get(), subfolder_name(::geteuid() != 0));
+  return fmt::format("{}/{}", path_of_descriptor(data_folder_.get()), subfolder_name(::geteuid() != 0));
 }
 
 }  // namespace sandfleet

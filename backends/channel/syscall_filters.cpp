@@ -133,6 +133,7 @@ Filter allowlist(SystemCalls calls) {
 std::string compile_base_filter(SystemCalls calls, bool has_network) {
   Filter filter = allowlist(calls);
   filter.add(SCMP_ACT_ALLOW, "clone3 unshare move_mount seccomp");
+  filter.add(SCMP_ACT_ALLOW, "sync");  // An error here would outrank the sandbox's filter, which passes the call on.
   if (has_network) filter.add(SCMP_ACT_ALLOW, "socket", netfilter_socket());
   // A remount could make writable a read-only mount that the worker has passed in.
   if (calls != SystemCalls::builder) filter.add(SCMP_ACT_ALLOW, "mount", {{3, SCMP_CMP_MASKED_EQ, MS_REMOUNT, 0}});
@@ -195,11 +196,12 @@ const std::string& sandbox_filter() {
   return program;
 }
 
-std::string local_sandbox_filter(SystemCalls calls, bool passes_inotify) {
+std::string local_sandbox_filter(SystemCalls calls, bool has_listener) {
   Filter filter = sandbox_denylist(calls);
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "move_mount seccomp");
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "socket", netfilter_socket());
-  if (passes_inotify) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
+  if (has_listener) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
+  filter.add(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS), "sync");
   return filter.compile();
 }
 

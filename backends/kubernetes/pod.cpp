@@ -15,6 +15,7 @@
 #include "core/outcome.hpp"
 #include "guest/layout.hpp"
 #include "os/error.hpp"
+#include "os/files.hpp"
 #include "os/random.hpp"
 
 namespace sandfleet {
@@ -163,9 +164,7 @@ class Pod final : public SandboxDriver {
   }
 
  private:
-  [[nodiscard]] UniqueFd copy_of_socket() const {
-    return UniqueFd(checked(::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
-  }
+  [[nodiscard]] UniqueFd copy_of_socket() const { return copy_descriptor(socket_.get()); }
 
   void check(const std::stop_token& stop) const {
     if (known_.status.ran_out_of_memory)

@@ -179,7 +179,7 @@ Task<> WorkerLink::close(bool stops_worker) {
 }
 
 void WorkerLink::share_listener(int listener) {
-  listener_.reset(checked(::fcntl(listener, F_DUPFD_CLOEXEC, 0), "fcntl"));
+  listener_ = copy_descriptor(listener);
   send_listener();
 }
 

@@ -89,10 +89,11 @@ void check_work_folder(const ConfigTable& table, const Template& spec) {
 void read_root_user(ConfigTable& table, Template& spec) {
   if (const auto is_writable = table.flag("writable_root"))
     spec.writable_root = *is_writable ? WritableRoot::yes : WritableRoot::no;
-  const bool has_no_layer = spec.storage == Storage::memory || spec.needs_host_folders();
+  const bool has_unlayered_folder = !spec.root.empty() || (!spec.packages.empty() && spec.images.contains("local"));
+  const bool has_no_layer = spec.storage == Storage::memory || has_unlayered_folder;
   if (spec.writable_root == WritableRoot::if_possible && has_no_layer) spec.writable_root = WritableRoot::no;
   if (spec.writable_root == WritableRoot::yes) {
-    if (spec.needs_host_folders()) table.fail("writable_root", "cannot go with root or packages");
+    if (has_unlayered_folder) table.fail("writable_root", "cannot go with root, or with packages on top of an image");
     if (table.has("storage") && spec.storage == Storage::memory)
       table.fail("storage", "must be \"disk\" with writable_root");
     spec.storage = Storage::disk;
@@ -137,9 +138,8 @@ void check_target(const ConfigTable& mounts, const std::string& target, const Te
   if (!path.is_absolute() || !path.has_filename() || path != path.lexically_normal()) {
     mounts.fail(target, "the key must be the folder's place in the sandbox, such as \"/data\"");
   }
-  constexpr auto kTaken =
-      std::to_array<std::string_view>({"bin", "dev", "etc", "home", "lib", "lib64", "node_modules", "packages", "proc",
-                                       "sandfleet", "sbin", "sys", "tmp", "usr", "work"});
+  constexpr auto kTaken = std::to_array<std::string_view>({"bin", "dev", "etc", "home", "lib", "lib64", "node_modules",
+                                                           "proc", "sandfleet", "sbin", "sys", "tmp", "usr", "work"});
   const std::string top = *std::next(path.begin());
   if (std::ranges::count(kTaken, top) > 0)
     mounts.fail(target, fmt::format("/{} is the sandbox's own: choose such as /data or /mnt/data", top));
@@ -266,6 +266,8 @@ class TemplateReader {
     read_program(table, spec);
     read_warm_up(table, spec);
     read_limits(table, spec.limits);
+    if (table.is_text("image")) table.fail("image", R"(name the backend too, as in image.docker = "python:3.12-slim")");
+    read_images(table.table("image"), spec);
     read_folders(table, spec);
     read_root_user(table, spec);
     check_work_folder(table, spec);
@@ -273,8 +275,6 @@ class TemplateReader {
     read_mounts(table, spec);
     read_pool(table, spec);
     read_cloud_minimum(table, spec);
-    if (table.is_text("image")) table.fail("image", R"(name the backend too, as in image.docker = "python:3.12-slim")");
-    read_images(table.table("image"), spec);
     read_backend_names(table, spec);
     table.refuse_unknown_keys();
     if (is_enabled && spec.command.empty()) templates_.fail(name, "a new template needs extends, runtime or command");

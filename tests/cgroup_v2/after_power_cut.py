@@ -40,6 +40,9 @@ def test_every_workspace_is_paused_and_resumes_with_the_files_that_it_had_synced
         assert sandbox.value(f"[name for name in {names} if open(name).read() != name * 20_000]") == "[]"
         assert sandbox.output("echo new >unsynced && sync unsynced && cat unsynced") == "new\n"
     assert service.workspace(re.search(r"^uploaded (\w+)$", NOTES, re.M)[1]).read("upload") == UPLOAD_CONTENT
+    resting = service.workspace(re.search(r"^flushed (\w+)$", NOTES, re.M)[1])
+    resume_without_processes(resting)
+    assert resting.read("/opt/plain") == b"flushed\n"
 
 
 def test_the_ledger_is_sound_and_does_not_count_the_time_without_power(service):

@@ -52,6 +52,7 @@ def main():
     service = Client(DATA)
     Path("/proc/sys/vm/dirty_writeback_centisecs").write_text("0")
     sandboxes = [service.new_workspace() for _ in range(WORKSPACES)]
+    resting = service.new_workspace()  # No writer's fsync flushes this one's files by the way.
 
     synced = {sandbox.id: 0 for sandbox in sandboxes}
     with open("/dev/ttyS2", "wb", buffering=0) as notes:
@@ -59,9 +60,11 @@ def main():
             threading.Thread(target=follow_writer, args=(sandbox, synced, notes), daemon=True).start()
         wait_for(lambda: min(synced.values()) >= 10, "the writers to get going", 120)
         sandboxes[0].write("upload", UPLOAD_CONTENT)
+        resting.output("echo flushed | sudo tee /opt/plain && sync")
         assert max(synced.values()) < 1000, "a writer has finished"
         UNSYNCED.write_bytes(UNSYNCED_CONTENT)  # Last, as the kernel also writes files back when memory runs short.
-        notes.write(f"uploaded {sandboxes[0].id}\ntime {time.time()}\ncut the power\n".encode())
+        notes.write(f"uploaded {sandboxes[0].id}\nflushed {resting.id}\n".encode())
+        notes.write(f"time {time.time()}\ncut the power\n".encode())
         time.sleep(60)
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import host
-from harness import MIB, Daemon, config_with, need_root, wait_for
+from harness import MIB, Daemon, config_with, need_root, table, wait_for
 from leases import Sandbox, described
 
 
@@ -39,6 +39,22 @@ def test_files_may_be_larger_than_memory_and_take_the_hosts_disk_only_as_used(st
     assert empty_mib < 200 and taken_mib(daemon) - empty_mib == pytest.approx(150, abs=40)
     sandbox.call("DELETE")
     wait_for(lambda: taken_mib(daemon) < empty_mib + 40, "the space to come back")
+
+
+@table("template", {"writable root": "workspace", "read-only root": "read-only"})
+def test_sync_flushes_the_sandboxs_own_disk_and_no_other(start_daemon, template):
+    daemon = start_daemon("[templates.workspace]\nwarm_min = 0\nwarm_max = 0\n"
+                          "[templates.read-only]\nextends = 'workspace'\nwritable_root = false", ("workspace",))
+    own, other = Sandbox(daemon, template=template), Sandbox(daemon, template=template)
+    extents = "/usr/sbin/filefrag -v file"  # A block that is only in memory has no place on the disk yet.
+
+    def leaves_the_other_alone():
+        for sandbox in (own, other):
+            sandbox.output("rm -f file; head -c 1M /dev/zero > file")
+        assert "delalloc" not in own.output(f"sync; {extents}")
+        return "delalloc" in other.output(extents)
+
+    wait_for(leaves_the_other_alone, "a moment at which the kernel does not flush the other disk by itself")
 
 
 def test_disk_is_private_and_is_removed_whatever_is_in_it(workspaces, tmp_path):

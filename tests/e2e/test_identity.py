@@ -203,7 +203,7 @@ def test_template_on_a_file_system_without_idmapped_mounts_shares_the_uid_and_sa
 def test_packages_that_only_sandbox_uid_may_read_keep_that_uid(start_daemon, tmp_path):
     packages = folder_of(tmp_path / "packages", SANDBOX_UID, 0, 0o700)
     daemon = start_daemon(f'{OWN_UID}[templates.python]\npackages = "{packages}"')
-    assert daemon.output("import os; print(os.listdir('/packages'))") == "[]\n"
+    assert daemon.output("import os; print(os.listdir('/sandfleet/packages'))") == "[]\n"
     assert f"chmod -R go+rX {packages}" in worker_log(daemon)
 
 
@@ -431,6 +431,6 @@ def test_worker_accepts_only_a_sandbox_from_a_base(public, ask):
     """))
     (packages / "base").chmod(0o755)
     python = 0
-    template = {"runtime": python, "command": ["/packages/base"], "packages": str(packages)}
+    template = {"runtime": python, "command": ["/sandfleet/packages/base"], "packages": str(packages)}
     assert b"bytes" in ask("start_base", base=1, template=template)
     assert b"no live sandbox of its own" in ask("start", id=1, base=1)

@@ -117,6 +117,13 @@ def test_archives_build_at_once_share_layers_and_move_with_the_data_folder(build
             assert Sandbox(daemon, template=name).output("echo $(id -u) $PWD $(cat /note)") == f"0 /root {name}\n"
 
 
+def test_run_works_although_the_images_user_cannot_write_in_its_work_folder(builder, start_daemon, tmp_path):
+    builder.build("mine", "--image", write_image(tmp_path / "image", [busybox_layer()], User="app", WorkingDir="/etc"))
+    result = start_daemon(templates=()).run("id -un; cat data/given; touch new", "mine",
+                                            files=[{"path": "data/given", "content": "kept"}])
+    assert result["stdout"] == "app\nkept" and "Permission denied" in result["stderr"]
+
+
 def test_image_is_read_only_under_a_template_for_short_runs(builder, start_daemon, tmp_path):
     image = write_image(tmp_path / "image", [busybox_layer(), note("kept")], User="app", WorkingDir="/app")
     builder.build("mine", "--image", image, "--extends", "shell")

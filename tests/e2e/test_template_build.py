@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from harness import cli, config_with, environment, need_program, serving
+from harness import cli, config_with, environment, need_program, need_root, serving, table
 from leases import Sandbox
 
 
@@ -29,6 +29,8 @@ def write_wheel(folder, code):
         wheel.writestr("greeter.py", code)
         wheel.writestr("greeter-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1\n")
         wheel.writestr("greeter-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("greeter-1.dist-info/entry_points.txt", "[console_scripts]\ngreet = greeter:main\n")
+        wheel.writestr("greeter.pth", "import sys; sys.greeted = True\n")
         wheel.writestr("greeter-1.dist-info/RECORD", "")
     (folder / "requirements.txt").write_bytes("\ufeff# Saved on Windows\r\n./greeter-1-py3-none-any.whl\r\n".encode())
 
@@ -40,7 +42,6 @@ def test_requirements_are_installed_preloaded_and_served_at_once(start_daemon, t
     assert (done := template(*build)).returncode == 0, done.stderr
     assert daemon.output("import sys; print(sys.modules['greeter'].word)", "mine") == "first\n"
     old = Sandbox(daemon, template="mine")
-    assert old.run("touch /packages/python/new")["status"] == "error"
 
     write_wheel(tmp_path, "word = 'second'")
     assert template(*build).returncode == 0
@@ -54,6 +55,45 @@ def test_requirements_are_installed_preloaded_and_served_at_once(start_daemon, t
     assert b"mine" in template("list").stdout and template("remove", "mine").returncode == 0
     daemon.send("", "mine").reply().assert_refusal(400, "unknown_template")
     assert old.output(show) == "first\n"
+
+
+@table("parent", {"writable root": "workspace", "read-only root": "python"})
+def test_packages_are_where_an_ordinary_machine_has_them(start_daemon, template, tmp_path, parent):
+    write_wheel(tmp_path, "def main(): print('hello')")
+    assert (done := template("build", "mine", "--requirements", "requirements.txt", "--extends", parent)
+            ).returncode == 0, done.stderr
+    sandbox = Sandbox(start_daemon(), template="mine")
+    show = "import greeter, sys; print(greeter.__file__, sys.greeted)"
+    site = subprocess.check_output(["/usr/bin/python3", "-c", "import site; print(site.getsitepackages()[0])"], text=True)
+    assert sandbox.output(f"PYTHONPATH=src python3 -c '{show}'; greet") == f"{site.strip()}/greeter.py True\nhello\n"
+    in_venv = sandbox.run("python3 -m venv --without-pip /tmp/venv && /tmp/venv/bin/python -c 'import greeter'")
+    assert "No module named 'greeter'" in in_venv["stderr"]
+    assert sandbox.run(f"touch {site.strip()}/new")["status"] == "error"
+    beside = sandbox.output(f"python3 -c 'import sys; print(*sys.path)'; ls -A {site.strip()}/system-packages").split()
+    assert {f"{site.strip()}/system-packages", *os.listdir(site.strip())} <= set(beside)
+
+
+def test_root_can_change_the_packages_for_its_own_sandbox(start_daemon, template, tmp_path):
+    need_root()
+    write_wheel(tmp_path, "def main(): print('hello')")
+    assert (done := template("build", "mine", "--requirements", "requirements.txt")).returncode == 0, done.stderr
+    daemon = start_daemon()
+    sandbox = Sandbox(daemon, template="mine")
+    assert sandbox.output("sudo greet && sudo pip uninstall -q -y greeter") == "hello\n"
+    assert "No module named 'greeter'" in sandbox.run("python3 -c 'import greeter'")["stderr"]
+    assert Sandbox(daemon, template="mine").output("greet") == "hello\n"
+
+
+@table("parent", {"writable root": "workspace", "read-only root": "python"})
+def test_link_among_the_packages_shows_nothing_of_the_host(start_daemon, tmp_path, parent):
+    (tmp_path / "host").mkdir()
+    (tmp_path / "host/private-name").touch()
+    (tmp_path / "packages").mkdir()
+    for name in ("python", "node_modules"):
+        (tmp_path / "packages" / name).symlink_to(tmp_path / "host")
+    daemon = start_daemon(f'[templates.mine]\nextends = "{parent}"\npackages = "{tmp_path}/packages"')
+    found = Sandbox(daemon, template="mine").run("find /node_modules/ /usr/local/lib /usr/local/bin -maxdepth 3")
+    assert "/usr/local/lib" in found["stdout"] and "private-name" not in found["stdout"]
 
 
 def test_package_json_is_installed_for_require_and_import(start_daemon, template, tmp_path):
@@ -96,7 +136,8 @@ def test_template_built_under_a_strict_umask_is_readable_to_all(template, tmp_pa
     finally:
         os.umask(usual)
     built = [tmp_path / "data/templates", *(tmp_path / "data/templates").rglob("*")]
-    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in built} == {(True, 0o755), (False, 0o644)}
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in built} == {
+        (True, 0o755), (False, 0o644), (False, 0o755)}
     assert (tmp_path / "data").stat().st_mode & 0o777 == 0o700
 
 

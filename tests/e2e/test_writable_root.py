@@ -234,6 +234,16 @@ def test_saved_sandbox_keeps_its_whole_root_and_its_mounts(start_daemon, shared)
     assert sandbox.value("open('/opt/file').read()") == repr("kept\n")
 
 
+def test_any_user_can_listen_on_a_low_port_and_has_no_other_capability(mounting):
+    sandbox = Sandbox(mounting)
+    listen = "__import__('socket').create_server(('', 80)).close()"
+    sandbox.output(f'python3 -c "{listen}"')
+    sandbox.output(f'python3 -c "{listen}"', user="nobody", cwd="/")
+    own = "__import__('re').findall(r'CapPrm:\\s0*(.*)', open('/proc/self/status').read())"
+    assert sandbox.value(f"{listen}; {own}") == "['400']"
+    assert sandbox.output("grep CapPrm /proc/self/status").split() == ["CapPrm:", "0000000000000400"]
+
+
 def test_sandbox_that_is_saved_at_both_its_caps_can_resume_and_make_room(start_daemon):
     daemon = start_daemon(ONE_AT_A_TIME + "disk_mib = 8\nmax_files = 64", ("workspace",))
     sandbox = Sandbox(daemon)

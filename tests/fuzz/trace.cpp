@@ -10,7 +10,7 @@ namespace sandfleet::test {
 
 void fuzz(std::string_view bytes) {
   const UniqueFd file = memory_file(bytes);
-  const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+  const std::string path = path_of_descriptor(file.get());
   Trace trace;
   try {
     trace = read_trace(path, {.most_lines = 100'000});  // A few bytes can count many runs.

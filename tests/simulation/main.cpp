@@ -87,7 +87,7 @@ std::optional<std::string> play(std::uint64_t seed, bool is_verbose) {
   checked(::waitpid(child, &status, 0), "waitpid");
   if (WIFSIGNALED(status)) fmt::print(stderr, "seed {}: ended by signal {}\n", seed, WTERMSIG(status));
   if (status != 0) return std::nullopt;
-  return read_file(fmt::format("/proc/self/fd/{}", report.get()));
+  return read_file(path_of_descriptor(report.get()));
 }
 
 bool play_all(std::uint64_t first, std::uint64_t last) {

@@ -75,7 +75,7 @@ struct Base::State {
       cgroup.create();
       LaunchSpec launch_spec{.cgroup_files = cgroup.open_member_files(), .user = identity.user};
       launch_spec.descriptors.push_back(make_pipe().read);
-      launch_spec.descriptors.emplace_back(checked(::fcntl(printed_pipe.write.get(), F_DUPFD_CLOEXEC, 0), "fcntl"));
+      launch_spec.descriptors.push_back(copy_descriptor(printed_pipe.write.get()));
       launch_spec.descriptors.push_back(std::move(printed_pipe.write));
       launch_spec.descriptors.push_back(std::move(sockets.theirs));
       add_base_command(launch_spec, spec, identity, machine.mounts);

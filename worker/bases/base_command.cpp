@@ -17,6 +17,7 @@
 #include "os/trust_store.hpp"
 #include "worker/bases/network_files.hpp"
 #include "worker/roots/package_files.hpp"
+#include "worker/roots/template_packages.hpp"
 
 namespace sandfleet {
 namespace {
@@ -24,7 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kPath = "/usr/local/bin:/usr/bin:/bin";
-constexpr const char* kPackages = "/packages";
+constexpr const char* kPackages = "/sandfleet/packages";  // Under a read-only root.
 
 // On most hosts these are links into /usr.
 constexpr std::array kBesideUsr{"/bin", "/sbin", "/lib", "/lib64"};
@@ -48,10 +49,8 @@ Environment environment_of(const Template& spec, const TemplateRoot* root = null
   std::string path = root != nullptr ? "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" : kPath;
   if (root != nullptr) environment.insert({{"HOME", root->account().home}, {"USER", root->account().name}});
   environment.merge(guest_environment(spec));
-  if (!spec.packages.empty()) {
-    path = fmt::format("{0}/python/bin:{0}/node_modules/.bin:{1}", kPackages, path);
-    environment.emplace("PYTHONPATH", fmt::format("{}/python", kPackages));
-  }
+  if (!spec.packages.empty()) path = fmt::format("{}/.bin:{}", kNodePackages, path);
+  if (!spec.packages.empty() && root == nullptr) path = fmt::format("{}/python/bin:{}", kPackages, path);
   if (spec.image().empty() && (root != nullptr || home_of(spec) == spec.work_folder)) {
     path = fmt::format("{}/.local/bin:{}:/sandfleet/bin", environment.at("HOME"), path);
     environment.emplace("PIP_BREAK_SYSTEM_PACKAGES", "1");
@@ -63,8 +62,6 @@ Environment environment_of(const Template& spec, const TemplateRoot* root = null
         {{"GIT_CONFIG_COUNT", "1"}, {"GIT_CONFIG_KEY_0", "safe.directory"}, {"GIT_CONFIG_VALUE_0", "*"}});
   return environment;
 }
-
-UniqueFd copy_of(const UniqueFd& file) { return UniqueFd(checked(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0), "fcntl")); }
 
 // The command of the base's PID 1.
 std::vector<std::string> spawner_command(const Template& spec) {
@@ -126,8 +123,8 @@ void add_system_folders(Options& options) {
 
 // `seen_at` is where bubblewrap finds the folder `root`.
 void add_root_folder(Options& options, const std::string& root, const std::string& seen_at) {
-  constexpr auto kOurs = std::to_array<std::string_view>(
-      {"dev", "home", "node_modules", "packages", "proc", "sandfleet", "sys", "tmp", "work"});
+  constexpr auto kOurs =
+      std::to_array<std::string_view>({"dev", "home", "node_modules", "proc", "sandfleet", "sys", "tmp", "work"});
   for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
     const std::string name = entry.path().filename();
     if (std::ranges::count(kOurs, name) > 0) continue;
@@ -146,10 +143,20 @@ void add_template_folders(Options& options, LaunchSpec& launch, const Template& 
     options.add_parent_of(mount.target);
     options.add({mount.is_writable ? "--bind" : "--ro-bind", launch.expose(folders.mounts[index]), mount.target});
   }
-  if (spec.packages.empty()) return;
-  // Node looks for modules in every folder above the program's, for `import` as for `require`.
+}
+
+// bubblewrap has no overlays, so links stand in for a layer. `system` is where it finds the sandbox's root.
+void add_packages(Options& options, const std::string& source, const TemplatePackages& packages,
+                  const std::string& system) {
   options.add(
-      {"--ro-bind", launch.expose(folders.packages), kPackages, "--symlink", "packages/node_modules", "/node_modules"});
+      {"--ro-bind", source, kPackages, "--symlink", fmt::format("{}{}", kPackages, kNodePackages), kNodePackages});
+  if (packages.python_entries.empty()) return;
+  const PythonSite& site = packages.site;
+  options.add({"--tmpfs", site.folder, "--ro-bind", system + site.folder, site.systems_packages()});
+  options.add_file(site.path_file(), site.path_file_text());
+  for (const std::string& name : packages.python_entries)
+    options.add({"--symlink", fmt::format("{}/python/{}", kPackages, name), fmt::format("{}/{}", site.folder, name)});
+  options.add({"--remount-ro", site.folder});
 }
 
 // Binds devices one by one, as bubblewrap's --dev would be one writable file system for all of a base's sandboxes.
@@ -209,7 +216,7 @@ void add_enclosed_base(LaunchSpec& launch, const Template& spec, const BaseIdent
     const uid_t uid = identity.user.uid;
     enclosure.mounts.push_back({mounts.of_folder(folder, source, is_writable, uid, uid), target});
   }
-  enclosure.user_namespace = copy_of(identity.user_namespace);
+  enclosure.user_namespace = copy_descriptor(identity.user_namespace.get());
   enclosure.folder = spec.work_folder;
   enclosure.filter = base_filter(identity.calls, !spec.network.empty());
   const Environment environment = environment_of(spec, identity.root.get());
@@ -252,28 +259,35 @@ void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdenti
 
   Options options(launch);
   const std::string user = std::to_string(layout::kUserId);
-  options.add({"--userns", options.pass(copy_of(identity.user_namespace))});
+  options.add({"--userns", options.pass(copy_descriptor(identity.user_namespace.get()))});
   // The capability holds only in the base's user namespace, which maps nothing but its own uid and the spare ones.
   if (identity.has_own_uids) options.add({"--cap-add", "CAP_SETUID"});
   // No cgroup namespace: from within one, the spawner could not create a process in a sandbox's cgroup.
   options.add({"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--uid", user, "--gid", user,
                "--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--seccomp",
                options.pass(base_filter(identity.calls, !spec.network.empty()))});
+  std::string root;     // Empty for the host's.
+  std::string seen_at;  // Where bubblewrap finds `root`.
   if (spec.root.empty() && !identity.image) {
     add_system_folders(options);
     add_etc(options, spec);
   } else {
-    const std::string seen_at =
-        identity.image ? launch.expose(copy_of(identity.image_mount)) : launch.expose(identity.folders.root);
-    const std::string root =
-        fmt::format("/proc/self/fd/{}", (identity.image ? identity.image_mount : identity.folders.root.file).get());
+    seen_at = identity.image ? launch.expose(copy_descriptor(identity.image_mount.get()))
+                             : launch.expose(identity.folders.root);
+    root = path_of_descriptor((identity.image ? identity.image_mount : identity.folders.root.file).get());
     use_files_as_daemon(identity.daemon, [&] {
       add_root_folder(options, root, seen_at);
       cover_identity_files(options, spec, root);
     });
   }
-  add_own_files(options, own_files(spec, local_sandbox_filter(identity.calls, identity.has_own_inotify)));
+  add_own_files(options, own_files(spec, local_sandbox_filter(identity.calls, identity.has_listener)));
   add_template_folders(options, launch, spec, identity.folders);
+  if (const TemplateFolder& folder = identity.folders.packages; folder.file) {
+    TemplatePackages packages;
+    use_files_as_daemon(identity.daemon,
+                        [&] { packages = read_template_packages(path_of_descriptor(folder.file.get()), root); });
+    add_packages(options, launch.expose(folder), packages, seen_at);
+  }
   options.add({"--remount-ro", "/", "--chdir", spec.work_folder});
   for (const auto& [name, value] : environment_of(spec)) options.add({"--setenv", name, value});
 

@@ -10,6 +10,7 @@
 #include "guest/layout.hpp"
 #include "guest/switch_root.hpp"
 #include "os/error.hpp"
+#include "os/files.hpp"
 #include "worker/roots/host_system.hpp"
 
 namespace sandfleet {
@@ -57,7 +58,9 @@ std::string why_no_root_user(const BaseIdentity& identity, Machine& machine, con
   if (!machine.why_no_root_user.empty()) return machine.why_no_root_user;
   if (!identity.has_own_uids) return "they can have no uids of their own";
   if (!spec.image().empty()) return {};
-  const std::string cause = why_no_host_system(machine.mounts.swapping_uids(layout::kUserId, identity.user.uid));
+  const UniqueFd& packages = identity.folders.packages.file;
+  const std::string cause = why_no_host_system(machine.mounts.swapping_uids(layout::kUserId, identity.user.uid),
+                                               packages ? path_of_descriptor(packages.get()) : "");
   return cause.empty() ? cause : cause + ". A template that is built from an image does not need that";
 }
 
@@ -90,12 +93,12 @@ void settle_identity(BaseIdentity& identity, Machine& machine, const Template& s
                                   identity.user.uid, *cause);
     }
   }
-  identity.has_own_inotify = identity.has_own_uids && machine.why_inotify_is_shared.empty();
+  identity.has_listener = identity.has_own_uids && machine.why_no_listener.empty();
   identity.calls = settle_calls(identity, machine, spec);
   if (identity.has_root()) {
-    OwnFiles own = own_files(spec, local_sandbox_filter(identity.calls, identity.has_own_inotify));
+    OwnFiles own = own_files(spec, local_sandbox_filter(identity.calls, identity.has_listener));
     own.files.push_back({layout::kUsualUser, spec.user});
-    identity.root = std::make_shared<const TemplateRoot>(*machine.disks, spec, own);
+    identity.root = std::make_shared<const TemplateRoot>(*machine.disks, spec, own, identity.folders.packages.file);
     identity.user_namespace = SpareUids::make_root_base_namespace(identity.user);
     return;
   }

@@ -19,9 +19,9 @@ struct BaseIdentity {
   std::optional<DaemonIds> daemon;  // As in Machine.
   TemplateFolders folders;
   UniqueFd user_namespace;
-  bool has_own_uids = false;     // Whether each sandbox gets a spare uid. Otherwise all run as `user`.
-  bool has_own_inotify = false;  // Whether the worker makes the sandboxes' inotify instances.
-  std::string lack;              // What this template's sandboxes lack, beyond what all on the host do.
+  bool has_own_uids = false;  // Whether each sandbox gets a spare uid. Otherwise all run as `user`.
+  bool has_listener = false;  // Whether the worker answers the sandboxes' passed calls.
+  std::string lack;           // What this template's sandboxes lack, beyond what all on the host do.
   SystemCalls calls = SystemCalls::run;
   std::shared_ptr<const TemplateRoot> root;  // Set if the sandboxes have a writable root, until the base has ended.
   std::optional<OpenImage> image;            // Set if they have an image without one.

@@ -19,7 +19,7 @@
 #include "os/files.hpp"
 #include "os/pidfd.hpp"
 #include "worker/bases/forked_child.hpp"
-#include "worker/bases/inotify_server.hpp"
+#include "worker/bases/passed_calls.hpp"
 #include "worker/bases/size_files.hpp"
 
 namespace sandfleet {
@@ -100,7 +100,7 @@ Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, BuiltSan
                        .terminals = limits.terminals,
                        .own_uid = sandbox.uid && !sandbox.root ? sandbox.uid->in_base : 0,
                        .has_disk = disk == nullptr ? 0 : 1,
-                       .has_listener = base.identity().has_own_inotify ? 1 : 0,
+                       .has_listener = base.identity().has_listener ? 1 : 0,
                        .has_network = base.spec().network.empty() ? 0 : 1,
                        .shows_whole_size = shows_whole_size(base.spec()) ? 1 : 0,
                        .hierarchies = cgroup_hierarchies()};
@@ -163,6 +163,15 @@ void give_ids(Machine& machine, const BaseIdentity& identity, BuiltSandbox& sand
   sandbox.user = {sandbox.uid->on_host + account.uid, sandbox.uid->on_host + account.gid};
 }
 
+std::vector<std::string> durable_folders(const Base& base, bool has_disk) {
+  std::vector<std::string> folders;
+  if (has_disk) folders.push_back(base.identity().has_root() ? "/" : base.spec().work_folder);
+  for (const Mount& mount : base.spec().mounts) {
+    if (mount.is_writable) folders.push_back(mount.target);
+  }
+  return folders;
+}
+
 // Once in the sandbox's user namespace, the child has no right to any mount but the sandbox's.
 void change_mounts(int init, const std::function<void()>& change) {
   const ForkedChild child = fork_child([&] {
@@ -200,13 +209,16 @@ Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const D
   co_await send_request(machine, base, cgroup, sandbox, disk, std::move(sockets.theirs), stop);
   PassedDescriptors passed = co_await await_report(machine, sandbox.socket, stop);
   UniqueFd socket = std::move(sandbox.socket);  // Closing it on a failure makes the supervisor exit.
-  if (!passed[0] || (identity.has_own_inotify && !passed[1]))
+  if (!passed[0] || (identity.has_listener && !passed[1]))
     throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's descriptors");
   if (identity.daemon) check_is_sandbox_of(base, passed[0].get());
   sandbox.socket = std::move(socket);
   sandbox.init = std::move(passed[0]);
-  if (identity.has_own_inotify)
-    spawn(machine.executor, serve_inotify(machine, std::move(passed[1]), cgroup, sandbox.user));
+  if (!identity.has_listener) co_return;
+  CallingSandbox caller{
+      .cgroup = cgroup, .user = sandbox.user, .durable_folders = durable_folders(base, disk != nullptr)};
+  if (!caller.durable_folders.empty()) caller.init = copy_descriptor(sandbox.init.get());
+  spawn(machine.executor, serve_passed_calls(machine, std::move(passed[1]), std::move(caller)));
 }
 
 void replace_disk(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk) {

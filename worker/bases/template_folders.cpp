@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "os/error.hpp"
+#include "os/files.hpp"
 
 namespace sandfleet {
 namespace {
@@ -24,7 +25,7 @@ TemplateFolder open_template_folder(const std::string& path, int flags) {
   const long file = checked(::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how), "opening " + path);
   TemplateFolder folder{path, UniqueFd(static_cast<int>(file))};
 
-  const std::string found = with_final_slash(std::filesystem::read_symlink(folder.path_by_descriptor()));
+  const std::string found = with_final_slash(std::filesystem::read_symlink(path_of_descriptor(folder.file.get())));
   const std::string own = with_final_slash(std::filesystem::current_path());
   if (found.starts_with(own) || own.starts_with(found))
     throw std::invalid_argument(fmt::format("{} would show the worker's folder, which has all sandboxes' files", path));
@@ -39,8 +40,6 @@ TemplateFolder open_and_lock(const std::string& path) {
 }
 
 }  // namespace
-
-std::string TemplateFolder::path_by_descriptor() const { return fmt::format("/proc/self/fd/{}", file.get()); }
 
 TemplateFolders open_template_folders(const Template& spec, const std::optional<DaemonIds>& daemon) {
   TemplateFolders folders;

@@ -15,9 +15,6 @@ namespace sandfleet {
 struct TemplateFolder {
   std::string path;
   UniqueFd file;  // Not open if the template names no such folder.
-
-  // A path to the open folder itself, which holds whatever has become of `path`.
-  [[nodiscard]] std::string path_by_descriptor() const;
 };
 
 // A template's folders, which its base holds. `root` and `packages` are locked meanwhile, so that `sandfleet template`

@@ -14,10 +14,10 @@
 #include <set>
 #include <stdexcept>
 
-#include "core/at_exit.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/random.hpp"
+#include "worker/disks/blank_disks.hpp"
 #include "worker/disks/loop_mount.hpp"
 #include "worker/disks/mkfs.hpp"
 #include "worker/disks/space.hpp"
@@ -27,7 +27,6 @@
 namespace sandfleet {
 namespace {
 
-constexpr uid_t kWorkFolderOwner = 1000;
 // Inode tables are holes and so read as zeros. Prefetched bitmaps would cost an idle disk memory.
 constexpr const char* kDiskMountOptions = "discard,errors=remount-ro,noinit_itable,no_prefetch_block_bitmaps";
 
@@ -82,6 +81,7 @@ struct Store {
   const std::string folder;
   const UniqueFd folder_lock;
   const MountPoint mounts;  // Holds the mount points, so that none is left on the host's disk.
+  BlankDisks blanks{mounts.folder()};
   std::atomic<std::int64_t> promised_bytes = kVolumeLogBytes;  // What the host has yet to give for writes so far.
 
   std::mutex volume_mutex;  // For making the two members below.
@@ -200,17 +200,10 @@ std::unique_ptr<Disk> DiskStore::create(std::int64_t bytes, int files) {
   store.volume->fit_to_host();
 
   auto disk = std::make_unique<Disk::State>(store, random_hex(16), "");
-  const std::string skeleton = fmt::format("{}/{}.skeleton", store.mounts.folder(), disk->id);
-  const AtExit remove_skeleton([&] {
-    std::error_code ignored;
-    std::filesystem::remove_all(skeleton, ignored);
-  });
-  make_folder_with_mode(skeleton, 0755);
-  make_folder_with_mode(skeleton + "/work", 0755);
-  checked(::chown((skeleton + "/work").c_str(), kWorkFolderOwner, kWorkFolderOwner), skeleton);
-  write_file(skeleton + "/cap", std::to_string(bytes), 0600);
-  make_disk_image(store.image_of(disk->id), bytes, files, skeleton);
+  const std::string image = store.image_of(disk->id);
+  const UniqueFd file = store.blanks.write(image, bytes, files);
   disk->mount_image();
+  checked(::fsync(file.get()), image);  // Last, as mounting has flushed nearly all.
   return std::make_unique<Disk>(std::move(disk));
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "os/error.hpp"
+#include "os/files.hpp"
 #include "worker/protocol/protocol.hpp"
 
 namespace sandfleet {
@@ -14,7 +15,7 @@ namespace {
 
 sockaddr_un address_in(int folder) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  fmt::format_to(static_cast<char*>(address.sun_path), "/proc/self/fd/{}/{}", folder, protocol::kSocketName);
+  fmt::format_to(static_cast<char*>(address.sun_path), "{}/{}", path_of_descriptor(folder), protocol::kSocketName);
   return address;
 }
 

@@ -12,6 +12,7 @@
 #include "os/files.hpp"
 #include "os/trust_store.hpp"
 #include "worker/roots/package_files.hpp"
+#include "worker/roots/template_packages.hpp"
 
 namespace sandfleet {
 namespace {
@@ -154,9 +155,36 @@ void write_view(const std::string& view) {
   if (fs::is_directory(kDpkg)) redirect(view, fmt::format("{}/info", kDpkg), "info");
 }
 
+void add_packages_to_view(const std::string& view, const TemplatePackages& packages) {
+  if (packages.has_node_modules) redirect(view, kNodePackages, "node_modules");
+  if (packages.python_entries.empty()) return;
+  const PythonSite& site = packages.site;
+  const std::string shown = view + "/shown";
+  redirect(view, site.folder, "python");
+  redirect(view, site.systems_packages(), fs::path(site.folder).lexically_relative("/usr"));
+  put_file(shown, site.path_file(), site.path_file_text());
+  fs::create_directories(shown + "/usr/local/bin");
+  for (const std::string& name : packages.python_scripts)
+    fs::create_symlink(fmt::format("{}/bin/{}", site.folder, name), fmt::format("{}/usr/local/bin/{}", shown, name));
+}
+
+bool can_be_idmapped(const std::string& folder, int mapping) {
+  const UniqueFd copy(::open_tree(AT_FDCWD, folder.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
+  mount_attr attributes{.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = static_cast<std::uint64_t>(mapping)};
+  return !copy || ::mount_setattr(copy.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes) == 0;
+}
+
+std::string why_packages_are_no_layer(const std::string& packages, int mapping) {
+  if (!can_be_idmapped(packages, mapping)) return "the kernel makes no idmapped mount of its packages";
+  if (fs::canonical(packages).native().starts_with("/usr/")) return "its packages are below /usr";
+  if ((fs::status(packages).permissions() & fs::perms::others_read) == fs::perms::none)
+    return "not everybody may read its packages";
+  return {};
+}
+
 }  // namespace
 
-std::string why_no_host_system(int mapping) {
+std::string why_no_host_system(int mapping, const std::string& packages) {
   if (!fs::is_symlink("/bin")) return "the host's /bin is not a link into /usr";
   std::istringstream mounts(read_file("/proc/self/mounts"));
   for (std::string line; std::getline(mounts, line);) {
@@ -166,15 +194,14 @@ std::string why_no_host_system(int mapping) {
     if (place.starts_with("/usr/")) return fmt::format("the host has a mount at {}", place);
   }
   for (const char* folder : {"/usr", kDpkg}) {
-    const UniqueFd copy(::open_tree(AT_FDCWD, folder, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
-    mount_attr attributes{.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = static_cast<std::uint64_t>(mapping)};
-    if (copy && ::mount_setattr(copy.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
+    if (!can_be_idmapped(folder, mapping))
       return fmt::format("the kernel makes no idmapped mount of the host's {}", folder);
   }
-  return {};
+  return packages.empty() ? "" : why_packages_are_no_layer(packages, mapping);
 }
 
-void write_host_system(const std::string& layer, const std::string& view, const Template& spec) {
+void write_host_system(const std::string& layer, const std::string& view, const Template& spec,
+                       const std::string& packages) {
   make_folders(layer);
   for (const auto& [path, content, mode] : package_files(PackageFiles::all)) put_file(layer, path, content, mode);
   // Packages generate these, from nothing but what is installed.
@@ -193,11 +220,13 @@ void write_host_system(const std::string& layer, const std::string& view, const 
   write_accounts(layer);
   write_package_database(layer);
   write_view(view);
+  if (!packages.empty()) add_packages_to_view(view, read_template_packages(packages, /*system=*/""));
 }
 
-void add_host_programs(Overlay& overlay, const std::string& view) {
+void add_host_programs(Overlay& overlay, const std::string& view, const std::string& packages) {
   std::vector<std::string> folders{view, "/usr"};
   if (fs::exists(view + "/shown" + kDpkg)) folders.emplace_back(kDpkg);
+  if (!packages.empty()) folders.push_back(packages);
   overlay.add_public_layer(folders, "shown");
 }
 

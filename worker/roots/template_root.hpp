@@ -14,12 +14,13 @@
 
 namespace sandfleet {
 
-// The read-only layers of a template with a writable root: its image or the host's programs, and above them a layer
-// with the guest, the template's user and the places to mount on. A base makes it, and shares it with its sandboxes.
-// The calls block, may come from any thread, and throw the cause.
+// The read-only layers of a template with a writable root: its image, or the host's programs and its packages, and
+// above them a layer with the guest, the template's user and the places to mount on. A base makes it, and shares it
+// with its sandboxes. The calls block, may come from any thread, and throw the cause.
 class TemplateRoot {
  public:
-  TemplateRoot(DiskStore& disks, const Template& spec, const OwnFiles& own_files);
+  // `packages` is the template's open folder of that name, if it has one.
+  TemplateRoot(DiskStore& disks, const Template& spec, const OwnFiles& own_files, const UniqueFd& packages);
 
   // The template's user.
   [[nodiscard]] const UserAccount& account() const { return account_; }
@@ -33,10 +34,12 @@ class TemplateRoot {
   void write_top_layer(const Template& spec, const OwnFiles& own_files);
   [[nodiscard]] UniqueFd mount_layer_of(const Disk& disk, int mapping, HostUser root) const;
   void add_system(Overlay& overlay) const;
+  [[nodiscard]] std::string packages_path() const;
 
   std::string scratch_;
   std::string work_folder_;
   std::optional<OpenImage> image_;
+  UniqueFd packages_;
   std::unique_ptr<Disk> disk_;  // Holds the top layer. A tmpfs could not be idmapped before Linux 6.3.
   UserAccount account_;
 };

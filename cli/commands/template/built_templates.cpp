@@ -98,7 +98,7 @@ void BuiltTemplates::reload_daemon() const {
 }
 
 void BuiltTemplates::remove_folders(const std::string& name, const std::string& but) const {
-  for (const fs::path& build : fs::directory_iterator(fmt::format("/proc/self/fd/{}", folder_.get()))) {
+  for (const fs::path& build : fs::directory_iterator(path_of_descriptor(folder_.get()))) {
     if (!build.filename().string().starts_with(name + "@") || build.filename() == but) continue;
     const UniqueFd files(::open((build / "files").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     const auto is_in_use = [&] { return files && ::flock(files.get(), LOCK_EX | LOCK_NB) < 0; };

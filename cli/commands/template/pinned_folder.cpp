@@ -44,7 +44,7 @@ PinnedFolder::PinnedFolder(const std::filesystem::path& top, const std::filesyst
   if (::mkdtemp(parent.data()) == nullptr) checked(-1, parent);
   parent_ = parent;
   std::filesystem::create_directory(path());
-  checked(::mount(fmt::format("/proc/self/fd/{}", folder.get()).c_str(), path().c_str(), nullptr, MS_BIND, nullptr),
+  checked(::mount(path_of_descriptor(folder.get()).c_str(), path().c_str(), nullptr, MS_BIND, nullptr),
           "mounting " + reached.string());
 }
 

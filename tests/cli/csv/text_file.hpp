@@ -13,7 +13,7 @@ namespace sandfleet::test {
 template <typename Read>
 std::string outcome_of(std::string_view text, Read read) {
   const UniqueFd file = memory_file(text);
-  const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+  const std::string path = path_of_descriptor(file.get());
   try {
     return read(path);
   } catch (const std::runtime_error& error) {
