@@ -143,7 +143,10 @@ bool is_real_folder(const std::string& path) {
   return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-void require_folder(const std::string& path) { const UniqueFd folder = open_file(path, O_PATH | O_DIRECTORY); }
+void require_folder(const std::string& path) {
+  const UniqueFd folder = open_file(path, O_PATH | O_DIRECTORY);
+  const UniqueFd inside(checked(::openat(folder.get(), ".", O_PATH | O_CLOEXEC), path));
+}
 
 std::vector<FileEntry> carry_out(const FileRequest& request) {
   std::vector<FileEntry> entries;

@@ -22,7 +22,7 @@ void make_parent_folders(const std::string& path);
 
 [[nodiscard]] std::string path_below(const std::string& folder, const std::string& name);
 [[nodiscard]] bool is_real_folder(const std::string& path);
-void require_folder(const std::string& path);
+void require_folder(const std::string& path);  // Throws unless the caller can enter the folder.
 
 [[nodiscard]] std::vector<FileEntry> carry_out(const FileRequest& request);
 

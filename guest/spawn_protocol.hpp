@@ -33,13 +33,13 @@ struct SpawnRequest {
   std::int32_t open_files = 0;
   std::int32_t is_cgroup_v2 = 0;
   std::int32_t terminals = 0;
-  std::uint32_t own_uid = 0;          // The sandbox's uid in the base's user namespace, or 0 if it shares the base's.
-  std::int32_t mounts = 0;            // How many SpawnMount messages for mounts wait on the sandbox's channel.
-  std::int32_t has_disk = 0;          // Whether one of those is the work folder.
-  std::int32_t has_listener = 0;      // Whether the sandbox's seccomp filter needs a listener.
-  std::int32_t has_network = 0;       // Whether the template allows any connection.
-  std::int32_t shows_whole_size = 0;  // Whether it mounts its cgroups and all of the ProcFiles, or only kMeminfo.
-  Hierarchies hierarchies{};          // Of cgroup v1, for the sandbox to mount.
+  std::uint32_t own_uid = 0;        // The sandbox's uid in the base's user namespace, or 0 if it shares the base's.
+  std::int32_t mounts = 0;          // How many SpawnMount messages for mounts wait on the sandbox's channel.
+  std::int32_t has_disk = 0;        // Whether one of those is the work folder.
+  std::int32_t has_listener = 0;    // Whether the sandbox's seccomp filter needs a listener.
+  std::int32_t has_network = 0;     // Whether the template allows any connection.
+  std::int32_t mounts_cgroups = 0;  // Whether it sees its cgroups in /sys/fs/cgroup.
+  Hierarchies hierarchies{};        // Of cgroup v1, for the sandbox to mount.
 
   // For a sandbox with a root user. Its user namespace and its root then come first among the SpawnMount messages.
   std::int32_t has_root = 0;

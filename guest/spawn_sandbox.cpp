@@ -104,9 +104,11 @@ void enter_namespaces() {
   must(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "creating namespaces");
 }
 
-void mount_terminals(int count) {
+void mount_terminals(const SpawnRequest& request) {
+  const char* tty_group = request.has_root != 0 ? ",gid=5" : "";
   std::array<char, 64> options{};
-  std::snprintf(options.data(), options.size(), "newinstance,ptmxmode=0666,mode=0620,max=%d", count);
+  std::snprintf(options.data(), options.size(), "newinstance,ptmxmode=0666,mode=0620,max=%d%s", request.terminals,
+                tty_group);
   must(::mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, options.data()), "mounting /dev/pts");
 }
 
@@ -150,8 +152,7 @@ void mount_proc(const SpawnRequest& request) {
   // Where there are several users, each sees the others' processes, as on any machine.
   must(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, request.has_root != 0 ? "" : "hidepid=2"),
        "mounting /proc");
-  const std::array files{kMeminfo, kCpuinfo, kCpuStatistics};
-  for (const auto& [source, target] : std::span(files).first(request.shows_whole_size != 0 ? files.size() : 1))
+  for (const auto& [source, target] : {kMeminfo, kCpuinfo, kCpuStatistics})
     must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
 }
 
@@ -161,9 +162,9 @@ void mount_file_systems(const SpawnRequest& request) {
   std::array<char, 96> options{};
   std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
                 request.files);
-  if (request.terminals > 0) mount_terminals(request.terminals);
+  if (request.terminals > 0) mount_terminals(request);
   mount_proc(request);
-  if (request.shows_whole_size != 0) mount_cgroups(request);
+  if (request.mounts_cgroups != 0) mount_cgroups(request);
   if (request.has_root != 0) {
     must(::mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
     enter_writable_root();

@@ -100,8 +100,7 @@ ImageFacts examine_image(Draft& draft, const std::string& id, const ImageConfig&
         fmt::format("the image's USER, {}, is not in its /etc/passwd and /etc/group, or is above {}", facts.user,
                     kIdsInSandbox - 1));
   }
-  const std::string home = S_ISDIR(files.mode_of(account->home)) ? account->home : "/";
-  facts.work_folder = normal_folder(config.work_folder.empty() ? home : config.work_folder);
+  facts.work_folder = normal_folder(config.work_folder.empty() ? "/" : config.work_folder);
   for (const char* program : {"python3", "node", "bash", "sh"}) {
     if (is_on_path(files, facts.env.at("PATH"), program)) facts.programs.insert(program);
   }

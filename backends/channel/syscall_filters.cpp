@@ -1,6 +1,7 @@
 #include "backends/channel/syscall_filters.hpp"
 
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -67,7 +68,8 @@ constexpr const char* kRootSwitchingCalls = "setns chroot pivot_root umount2";
 
 // What Docker allows beyond kOrdinaryCalls, and programs on a whole machine use.
 constexpr const char* kWorkspaceCalls =
-    "personality sched_setattr ioprio_get ioprio_set get_robust_list "
+    "personality sched_setattr ioprio_get ioprio_set get_robust_list adjtimex clock_adjtime "
+    "landlock_create_ruleset landlock_add_rule landlock_restrict_self "
     "msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr";
 
 class Filter {
@@ -198,7 +200,12 @@ const std::string& sandbox_filter() {
 
 std::string local_sandbox_filter(SystemCalls calls, bool has_listener) {
   Filter filter = sandbox_denylist(calls);
-  filter.add(SCMP_ACT_ERRNO(ENOSYS), "move_mount seccomp");
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "move_mount");
+  // Coding agents confine their own commands with filters. A listener of their own could let passed calls through.
+  const scmp_arg_cmp makes_listener{1, SCMP_CMP_MASKED_EQ, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                                    SECCOMP_FILTER_FLAG_NEW_LISTENER};
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "seccomp",
+             calls >= SystemCalls::workspace ? std::vector{makes_listener} : std::vector<scmp_arg_cmp>());
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "socket", netfilter_socket());
   if (has_listener) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
   filter.add(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS), "sync");

@@ -110,7 +110,9 @@ void Sizer::update_forecast() {
   const bool is_between_bursts = traffic_.silence_s() >= Timetable::kLeastSilenceS;
   const std::optional<double> peak = is_between_bursts ? timetable_.peak_around(now_ + lead()) : std::nullopt;
   basis_ = peak ? TargetReason::timetable : TargetReason::forecast;
-  if (peak || has_stopped()) {
+  // A forecast by kLeadUntilMeasured would start a dozen local sandboxes beside the one that a first run waits for.
+  const bool awaits_first_start = goal_.is_on_demand && !start_time();
+  if (peak || has_stopped() || awaits_first_start) {
     model_.pause();
     forecast_ = {.lead_s = to_seconds(lead())};
   } else {

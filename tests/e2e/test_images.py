@@ -114,11 +114,12 @@ def test_archives_build_at_once_share_layers_and_move_with_the_data_folder(build
     builder.data.rename(moved / "data")
     with serving(moved, config_with(templates=())) as daemon:
         for name in names:
-            assert Sandbox(daemon, template=name).output("echo $(id -u) $PWD $(cat /note)") == f"0 /root {name}\n"
+            assert Sandbox(daemon, template=name).output("echo $(id -u) $PWD $(cat /note)") == f"0 / {name}\n"
+            assert Sandbox(daemon, template=name).output("id -un", user="app") == "app\n"
 
 
 def test_run_works_although_the_images_user_cannot_write_in_its_work_folder(builder, start_daemon, tmp_path):
-    builder.build("mine", "--image", write_image(tmp_path / "image", [busybox_layer()], User="app", WorkingDir="/etc"))
+    builder.build("mine", "--image", write_image(tmp_path / "image", [busybox_layer()], User="app"))
     result = start_daemon(templates=()).run("id -un; cat data/given; touch new", "mine",
                                             files=[{"path": "data/given", "content": "kept"}])
     assert result["stdout"] == "app\nkept" and "Permission denied" in result["stderr"]
@@ -322,7 +323,7 @@ def test_requirements_become_a_layer_that_a_warm_interpreter_preloads(builder, s
                   "--network", "none")
     assert len(builder.layers()) == 3
     code = "import os, sys; print(sys.modules['greeter'].word, os.getuid(), os.getcwd())"
-    assert start_daemon(templates=()).output(code, "mine") == "hello 1234 /home/app\n"
+    assert start_daemon(templates=()).output(code, "mine") == "hello 1234 /\n"
 
 
 @table("text, cause", {

@@ -24,6 +24,16 @@ def test_node_run_sees_its_templates_size(daemon):
     assert daemon.output(code, "javascript") == "1 256\n"
 
 
+def test_tools_and_node_see_a_shell_runs_size(daemon):
+    code = "grep -c ^processor /proc/cpuinfo; node -p 'os.cpus().length + \" \" + (os.totalmem() >> 20)'"
+    assert daemon.output(code, "shell") == "1\n1 128\n"
+
+
+def test_workspace_has_a_topology_and_some_memory_in_use(sandbox):
+    assert sandbox.output("lscpu --parse=cpu,core,socket | grep -v '#'") == "0,0,0\n"
+    assert 0 < int(sandbox.output("awk '/^MemFree/ { print $2 }' /proc/meminfo")) < 2 ** 20
+
+
 def test_tools_and_node_see_a_workspaces_size(sandbox):
     need_program("free")
     assert sandbox.output("free -m | awk '/^Mem:/ { print $2 }'; nproc; getconf _NPROCESSORS_ONLN") == "1024\n1\n1\n"
@@ -41,8 +51,9 @@ def test_java_compiles_and_sizes_itself_by_the_workspace(sandbox):
     assert 200 < heap_mib <= 256 and cpus == 1
 
 
-def test_java_sizes_itself_by_a_run(daemon):
+@table("template", {"zygote": "python", "command": "python-command"})
+def test_java_sizes_itself_by_a_run(daemon, template):
     need_program("javac")
     code = f"import os\nopen('Heap.java', 'w').write({HEAP!r})\nos.system('java Heap.java')"
-    heap_mib, cpus = map(int, daemon.output(code, "python-command").split())
+    heap_mib, cpus = map(int, daemon.run(code, template)["stdout"].split())
     assert heap_mib <= 128 and cpus == 1

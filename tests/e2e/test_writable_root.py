@@ -234,6 +234,20 @@ def test_saved_sandbox_keeps_its_whole_root_and_its_mounts(start_daemon, shared)
     assert sandbox.value("open('/opt/file').read()") == repr("kept\n")
 
 
+def test_program_can_confine_itself_but_cannot_take_over_system_calls(sandbox):
+    number = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
+    allow_all = "(ctypes.c_long * 2)(1, ctypes.addressof(step := ctypes.c_uint64(0x7fff0000_00000006)))"
+    load = f"libc.prctl(38, 1, 0, 0, 0) or attempt(libc.syscall, {number}, 1, {{}}, {allow_all})"
+    all_threads, new_listener = 1, 8
+    assert value_as_root(sandbox, f"{load.format(new_listener)}, {load.format(all_threads)}").split() == [
+        "ENOSYS", "allowed"]
+
+
+def test_folder_that_the_user_cannot_enter_is_named(sandbox):
+    reply = sandbox.request("POST", "/commands", {"command": "true", "cwd": "/root"})
+    reply.assert_refusal(400, "invalid_field", "cwd: /root: Permission denied")
+
+
 def test_any_user_can_listen_on_a_low_port_and_has_no_other_capability(mounting):
     sandbox = Sandbox(mounting)
     listen = "__import__('socket').create_server(('', 80)).close()"

@@ -63,6 +63,15 @@ TEST_F(Sizing, FallsToWarmMinWhenTrafficStops) {
   }
 }
 
+TEST_F(Sizing, OnDemandWantsNoSpareUntilItKnowsItsStartTime) {
+  sizer_ = Sizer({.warm_max = 1000, .is_on_demand = true}, now_);
+  serve(2, 10);
+  EXPECT_EQ(size(), 0);
+  sizer_.started_in(20ms);
+  serve(2, 10);
+  EXPECT_GT(size(), 0);
+}
+
 TEST_F(Sizing, SaysWhenWarmMaxHoldsItDown) {
   begin(2s, 0, 5);
   serve(20, 10);

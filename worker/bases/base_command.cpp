@@ -16,6 +16,7 @@
 #include "os/files.hpp"
 #include "os/trust_store.hpp"
 #include "worker/bases/network_files.hpp"
+#include "worker/bases/size_files.hpp"
 #include "worker/roots/package_files.hpp"
 #include "worker/roots/template_packages.hpp"
 
@@ -49,6 +50,7 @@ Environment environment_of(const Template& spec, const TemplateRoot* root = null
   std::string path = root != nullptr ? "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" : kPath;
   if (root != nullptr) environment.insert({{"HOME", root->account().home}, {"USER", root->account().name}});
   environment.merge(guest_environment(spec));
+  environment.merge(size_variables(spec));
   if (!spec.packages.empty()) path = fmt::format("{}/.bin:{}", kNodePackages, path);
   if (!spec.packages.empty() && root == nullptr) path = fmt::format("{}/python/bin:{}", kPackages, path);
   if (spec.image().empty() && (root != nullptr || home_of(spec) == spec.work_folder)) {

@@ -102,7 +102,7 @@ Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, BuiltSan
                        .has_disk = disk == nullptr ? 0 : 1,
                        .has_listener = base.identity().has_listener ? 1 : 0,
                        .has_network = base.spec().network.empty() ? 0 : 1,
-                       .shows_whole_size = shows_whole_size(base.spec()) ? 1 : 0,
+                       .mounts_cgroups = mounts_cgroups(base.spec()) ? 1 : 0,
                        .hierarchies = cgroup_hierarchies()};
   std::vector<UniqueFd> cgroup_files;
   std::function<void()> job = [&] {

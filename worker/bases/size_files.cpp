@@ -1,6 +1,7 @@
 #include "worker/bases/size_files.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <boost/algorithm/string/classification.hpp>
@@ -13,13 +14,18 @@
 namespace sandfleet {
 namespace {
 
+long cpus_of(const Limits& limits) {
+  return std::min(::sysconf(_SC_NPROCESSORS_ONLN), std::lround(std::ceil(limits.cpu)));
+}
+
 std::vector<std::string> controllers_in(std::string_view hierarchy) {
   std::vector<std::string> controllers;
   boost::split(controllers, hierarchy, boost::is_any_of(","));
   return controllers;
 }
 
-// The host's lines, as programs look for many of them, but with none of the host's figures.
+// The host's lines, as programs look for many of them, but with none of the host's figures. Some memory shows as used,
+// because programs take a machine with none for broken.
 std::string meminfo(std::int64_t bytes) {
   std::string text;
   std::istringstream lines(read_file("/proc/meminfo"));
@@ -29,8 +35,10 @@ std::string meminfo(std::int64_t bytes) {
       text += line + '\n';
       continue;
     }
-    const bool is_size = name == "MemTotal:" || name == "MemFree:" || name == "MemAvailable:" || name == "CommitLimit:";
-    text += fmt::format("{:<16}{:>8}{}\n", name, is_size ? bytes / kKiB : 0, line.ends_with("kB") ? " kB" : "");
+    std::int64_t shown = 0;
+    if (name == "MemTotal:" || name == "CommitLimit:") shown = bytes;
+    if (name == "MemFree:" || name == "MemAvailable:") shown = bytes - (bytes / 64);
+    text += fmt::format("{:<16}{:>8}{}\n", name, shown / kKiB, line.ends_with("kB") ? " kB" : "");
   }
   return text;
 }
@@ -66,6 +74,26 @@ void add_limit_files(OwnFiles& own, const Limits& limits) {
                                      {"/sys/fs/cgroup/cpu/cpu.cfs_period_us", fmt::format("{}\n", kPeriodUs)}});
 }
 
+// Each CPU is a core of its own, and all are in one socket.
+void add_topology(OwnFiles& own, const std::string& cpu_folder, long cpus) {
+  const auto as_mask = [](long first, long last) {
+    std::vector<std::uint32_t> words((last / 32) + 1);
+    for (long cpu = first; cpu <= last; ++cpu) words[words.size() - 1 - (cpu / 32)] |= 1U << (cpu % 32);
+    return fmt::format("{:08x}\n", fmt::join(words, ","));
+  };
+  for (long cpu = 0; cpu < cpus; ++cpu) {
+    const std::string folder = fmt::format("{}/cpu{}", cpu_folder, cpu);
+    const std::string topology = folder + "/topology";
+    const std::string number = fmt::format("{}\n", cpu);
+    own.folders.insert(own.folders.end(), {folder, topology});
+    own.files.insert(own.files.end(), {{topology + "/core_id", number},
+                                       {topology + "/physical_package_id", "0\n"},
+                                       {topology + "/thread_siblings_list", number},
+                                       {topology + "/thread_siblings", as_mask(cpu, cpu)},
+                                       {topology + "/core_siblings", as_mask(0, cpus - 1)}});
+  }
+}
+
 // The JVM heeds no limit unless cpuacct and cpuset are mounted too.
 SpawnRequest::Hierarchies find_hierarchies() {
   SpawnRequest::Hierarchies hierarchies{};
@@ -90,15 +118,20 @@ const SpawnRequest::Hierarchies& cgroup_hierarchies() {
   return hierarchies;
 }
 
-bool shows_whole_size(const Template& spec) {
+bool mounts_cgroups(const Template& spec) {
   const bool is_quick = (spec.runtime == Runtime::python && spec.zygote) || spec.runtime == Runtime::bash;
   return !is_quick || spec.writable_root != WritableRoot::no || spec.storage != Storage::memory;
 }
 
+Environment size_variables(const Template& spec) {
+  if (mounts_cgroups(spec)) return {};
+  return {{"JAVA_TOOL_OPTIONS", fmt::format("-XX:MaxRAM={}m -XX:ActiveProcessorCount={}",
+                                            spec.limits.memory_bytes / kMiB, cpus_of(spec.limits))}};
+}
+
 void add_size_files(OwnFiles& own, const Template& spec) {
   const Limits& limits = spec.limits;
-  const long host_cpus = ::sysconf(_SC_NPROCESSORS_ONLN);
-  const long cpus = std::min(host_cpus, std::lround(std::ceil(limits.cpu)));
+  const long cpus = cpus_of(limits);
   const std::string folder = "/sys/devices/system/cpu";
   own.folders.insert(own.folders.end(), {"/sandfleet/proc", "/sys", "/sys/devices", "/sys/devices/system", folder,
                                          "/sys/fs", "/sys/fs/cgroup"});
@@ -110,7 +143,8 @@ void add_size_files(OwnFiles& own, const Template& spec) {
   own.files.push_back({kMeminfo.source, meminfo(limits.memory_bytes)});
   own.files.push_back({kCpuinfo.source, cpuinfo(cpus)});
   own.files.push_back({kCpuStatistics.source, cpu_statistics(cpus)});
-  if (!shows_whole_size(spec)) return add_limit_files(own, limits);
+  if (!mounts_cgroups(spec)) return add_limit_files(own, limits);
+  add_topology(own, folder, cpus);
   for (const SpawnRequest::Hierarchy& hierarchy : cgroup_hierarchies()) {
     if (hierarchy.is_joined == 0) continue;
     const std::string name = hierarchy.controllers.data();

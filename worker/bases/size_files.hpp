@@ -8,9 +8,12 @@
 
 namespace sandfleet {
 
-// Whether the template's sandboxes mount their cgroups and all those files. That takes 7% of the CPU of a short run in
-// Python, so the sandboxes that are quickest to make mount only /proc/meminfo, and have their limits as plain files.
-[[nodiscard]] bool shows_whole_size(const Template& spec);
+// Whether the template's sandboxes mount their cgroups. That would slow the sandboxes that are quickest to make, so
+// those have their limits as plain files.
+[[nodiscard]] bool mounts_cgroups(const Template& spec);
+
+// A JVM heeds only mounted cgroups, and otherwise needs a variable.
+[[nodiscard]] Environment size_variables(const Template& spec);
 
 void add_size_files(OwnFiles& own, const Template& spec);
 
