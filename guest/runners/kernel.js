@@ -1,5 +1,6 @@
 // A JavaScript or TypeScript context, as its argument says: runs cells one after another in one global scope.
-// Requests come through kernel_reader.js, and messages go to descriptor 4. services/sandboxes/context.hpp lists both.
+// Requests come through kernel_reader.js, and messages go to descriptor 4.
+// services/sandboxes/kernel_messages.hpp lists both.
 'use strict';
 
 const fs = require('fs');

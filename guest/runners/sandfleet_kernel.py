@@ -1,7 +1,7 @@
 """A Python context: runs cells one after another in one namespace, with IPython if it is installed.
 
 Requests come on standard input and messages go to standard output, each a line of JSON.
-services/sandboxes/context.hpp lists them.
+services/sandboxes/kernel_messages.hpp lists them.
 """
 from __future__ import annotations
 

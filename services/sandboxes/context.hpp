@@ -1,21 +1,3 @@
-// A context's kernel, in guest/runners/, reads requests and writes messages, each a line of JSON.
-//
-//     request   {"code", "env", "count"}
-//     messages  {"type": "begun"}, then any of the next three, then {"type": "done"}
-//               {"type": "stdout" or "stderr", "text"}
-//               {"type": "result", "is_main", "is_cut", "formats": {"text", "html", "png", ...}}
-//               {"type": "error", "name", "value", "traceback", "is_cut"}
-//
-// Every format is a string. Those of `json` and `data` hold JSON text, which reaches the client as it is.
-//
-// A daemon that adopts a kernel sends {"sync": TEXT} on a new line. The kernel skips any line that is not JSON, and
-// answers {"type": "synced", "text": TEXT} once no cell is running. What comes before that is for an earlier daemon.
-//
-// A cell is interrupted only after its `begun`, and in a way that the kernel must notice before it reads its next
-// request, so an interrupt that comes too late finds no cell. Python gets SIGINT on the thread that reads requests
-// (guest/cell_signals.hpp). Node handles signals some time after they come, so it gets a request, {"interrupt": true}.
-//
-// Bash is interrupted as Python is. context_bash.hpp says how its requests and messages differ.
 #pragma once
 
 #include <list>
@@ -39,6 +21,9 @@ enum class Language : std::uint8_t { python, javascript, typescript, bash };
 // Throws Refused for a language that has no kernel.
 [[nodiscard]] Language language_named(std::string_view name);
 [[nodiscard]] std::string_view name_of(Language language);
+[[nodiscard]] inline bool runs_in_node(Language language) {
+  return language == Language::javascript || language == Language::typescript;
+}
 
 struct CodeCell {
   std::string code;

@@ -1,5 +1,5 @@
 // How the daemon talks to a bash context's kernel, guest/runners/kernel.sh. Bash can neither parse JSON nor wrap its
-// children's output in it, so this kernel differs from those that context.hpp describes in two ways:
+// children's output in it, so this kernel differs from those of kernel_messages.hpp in two ways:
 //
 //   - A request is a line of shell code that sets variables. It ends with a tab, which shows that it is whole.
 //   - Output goes to the two streams as it is. Each message comes among it, after a mark. `done` and `synced` come on
