@@ -128,6 +128,9 @@ class Sandbox {
   // Closes the channel of a kept sandbox, and leaves it running for the next daemon. From now on operations report the
   // sandbox as lost, `kill` does nothing, and `destroy` frees only what the daemon holds.
   virtual void let_go() = 0;
+  // For a sandbox from Backend::adopt: whether the backend has found it alive, even if frozen. A backend that learns
+  // that only from the guest says no.
+  [[nodiscard]] virtual Task<bool> await_found() { co_return false; }
   // For a sandbox from Backend::adopt, once, before any other process starts. A frozen guest answers only after its
   // thaw. Returns none if the sandbox is lost.
   [[nodiscard]] virtual Task<std::vector<AdoptedProcess>> adopt_processes() = 0;

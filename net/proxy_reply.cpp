@@ -43,6 +43,7 @@ std::string ReplyRewriter::take(std::string_view bytes) {
     const std::size_t head_bytes = parser.put(boost::asio::buffer(held_), error);
     if (error == http::error::need_more && held_.find("\n\n") == std::string::npos) return passed;
     if (error) break;  // The client may understand the reply all the same.
+    if (parser.get().result() == http::status::switching_protocols) break;
     // A reply such as `100 Continue` comes before the real one.
     is_past_head_ = parser.get().result_int() >= 200;
     passed += is_past_head_ ? with_connection_close(parser.get()) : held_.substr(0, head_bytes);

@@ -200,8 +200,9 @@ CREATE TABLE IF NOT EXISTS session_machines (
 
 constexpr std::string_view kSchema6 = R"sql(
 CREATE TABLE IF NOT EXISTS unconfirmed_leases (
-  sandbox_id   INTEGER PRIMARY KEY,
-  last_seen_us INTEGER NOT NULL
+  sandbox_id      INTEGER PRIMARY KEY,
+  last_seen_us    INTEGER NOT NULL,
+  presumed_end_us INTEGER
 ) STRICT;
 )sql";
 

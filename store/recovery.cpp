@@ -21,15 +21,27 @@ void close_interval(SQLite::Database& database, SandboxId id, WallTime end) {
   execute(close, id, micros(end));
 }
 
-// Empties the table of unconfirmed leases, and returns when each of its sandboxes was last seen.
-std::map<SandboxId, WallTime> take_unconfirmed_leases(SQLite::Database& database) {
-  SQLite::Statement take(database, "DELETE FROM unconfirmed_leases RETURNING sandbox_id, last_seen_us");
-  std::map<SandboxId, WallTime> last_seen;
+struct UnconfirmedLease {
+  WallTime last_seen;
+  std::optional<WallTime> presumed_end;
+};
+
+// Empties the table of unconfirmed leases, and returns what it held.
+std::map<SandboxId, UnconfirmedLease> take_unconfirmed_leases(SQLite::Database& database) {
+  SQLite::Statement take(database, R"sql(
+    DELETE FROM unconfirmed_leases RETURNING sandbox_id, last_seen_us, coalesce(presumed_end_us, 0))sql");
+  std::map<SandboxId, UnconfirmedLease> leases;
   for_each_row(take, [&](Columns row) {
-    const SandboxId id = row.integer();
-    last_seen[id] = row.time();
+    UnconfirmedLease& lease = leases[row.integer()];
+    lease.last_seen = row.time();
+    if (const WallTime end = row.time(); end != WallTime()) lease.presumed_end = end;
   });
-  return last_seen;
+  return leases;
+}
+
+// The worker vouches for a local sandbox from the start. A container may have gone with its host's power.
+bool needs_confirmation_on_host(const std::string& backend) {
+  return is_billed_as_host_share(backend) && backend != "local";
 }
 
 std::vector<LeftRunning> find_cloud_sandboxes(SQLite::Database& database) {
@@ -85,15 +97,16 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
     INSERT INTO intervals (sandbox_id, sequence, state, start_us, usd_per_second, tenant, tool, labels)
     SELECT sandbox_id, ?2, state, ?3, usd_per_second, tenant, tool, labels
     FROM intervals WHERE sandbox_id = ?1 AND sequence = ?2 - 1)sql");
-  SQLite::Statement add_unconfirmed(database, "INSERT INTO unconfirmed_leases VALUES (?, ?)");
+  SQLite::Statement add_unconfirmed(database, "INSERT INTO unconfirmed_leases VALUES (?, ?, nullif(?, 0))");
   const WallTime heartbeat = last_heartbeat(database);
-  const std::map<SandboxId, WallTime> unconfirmed = take_unconfirmed_leases(database);
+  const std::map<SandboxId, UnconfirmedLease> unconfirmed = take_unconfirmed_leases(database);
   std::map<SandboxId, KeptInterval> kept;
   for (const auto& [id, lease] : survivors.leases) {
     if (!lease.may_be_running) continue;
-    const WallTime last_seen = unconfirmed.contains(id) ? unconfirmed.at(id) : heartbeat;
+    auto [last_seen, presumed_end] = unconfirmed.contains(id) ? unconfirmed.at(id) : UnconfirmedLease{heartbeat};
+    if (!presumed_end && now - last_seen > lease.longest_gap) presumed_end = last_seen + lease.longest_gap;
     // An overdue cloud sandbox is not kept, as it is billed until it is deleted, whenever its guest gave up.
-    const bool is_overdue = now - last_seen > lease.longest_gap;
+    const bool is_overdue = presumed_end.has_value();
     for_each_row(with(open_lease, id, micros(now), int{is_overdue}), [&kept, sandbox = id](Columns row) {
       kept[sandbox].row = {.sandbox = sandbox,
                            .sequence = static_cast<int>(row.integer()),
@@ -104,13 +117,13 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
     });
     if (!kept.contains(id)) continue;
     kept[id].last_seen = last_seen;
-    if (is_overdue) kept[id].presumed_end = last_seen + lease.longest_gap;
+    kept[id].presumed_end = presumed_end;
   }
   for (const auto& [id, interval] : kept) {
     close_interval(database, id, interval.row.start);
     if (interval.presumed_end) cut_intervals(database, id, *interval.presumed_end);
     execute(follow, id, interval.row.sequence, micros(interval.row.start));
-    execute(add_unconfirmed, id, micros(interval.last_seen));
+    execute(add_unconfirmed, id, micros(interval.last_seen), micros(interval.presumed_end.value_or(WallTime())));
   }
   return kept;
 }
@@ -118,21 +131,20 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
 void confirm_lease(SQLite::Database& database, const ConfirmedLease& lease) {
   SQLite::Statement confirm(database, "DELETE FROM unconfirmed_leases WHERE sandbox_id = ?");
   execute(confirm, lease.sandbox);
-  if (lease.overtime.length() == Duration(0)) return;
-
   SQLite::Statement lengthen(database, R"sql(
     UPDATE intervals SET duration_us = duration_us + ?3 WHERE sandbox_id = ?1 AND sequence = ?2 - 1)sql");
-  execute(lengthen, lease.sandbox, lease.sequence, lease.overtime.length().count());
+  execute(lengthen, lease.sandbox, lease.sequence, lease.overtime.count());
 
   SQLite::Statement backend(database, "SELECT backend FROM sandboxes WHERE id = ?");
-  bool is_on_host = false;
-  for_each_row(with(backend, lease.sandbox), [&](Columns row) { is_on_host = is_billed_as_host_share(row.text()); });
-  if (!is_on_host) return;
+  bool needs_sessions = false;
+  for_each_row(with(backend, lease.sandbox),
+               [&](Columns row) { needs_sessions = needs_confirmation_on_host(row.text()); });
+  if (!needs_sessions) return;
   SQLite::Statement extend_sessions(database, R"sql(
     UPDATE sessions SET heartbeat_us = max(heartbeat_us, min(?2, next_started_us))
     FROM (SELECT id AS session_id, lead(started_us) OVER (ORDER BY id) AS next_started_us FROM sessions)
     WHERE id = session_id AND next_started_us > ?1)sql");
-  execute(extend_sessions, micros(lease.overtime.start), micros(lease.overtime.end));
+  execute(extend_sessions, micros(lease.ran.start), micros(lease.ran.end));
 }
 
 void cut_intervals(SQLite::Database& database, SandboxId id, WallTime end) {
@@ -162,12 +174,10 @@ std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database, const Sur
   for_each_row(on_own_machines, [&](Columns row) {
     const SandboxId id = row.integer();
     WallTime counted_until = row.time();
-    if (const auto lease = kept.find(id); lease != kept.end()) {
-      counted_until = lease->second.presumed_end.value_or(counted_until);
-    } else {
-      counted_until = ends[id] = std::max(counted_until, end_of(id, survivors, heartbeat, now));
-    }
-    if (is_billed_as_host_share(row.text())) host_used_until = std::max(host_used_until, counted_until);
+    const std::string backend = row.text();
+    if (kept.contains(id) && needs_confirmation_on_host(backend)) return;
+    if (!kept.contains(id)) counted_until = ends[id] = std::max(counted_until, end_of(id, survivors, heartbeat, now));
+    if (is_billed_as_host_share(backend)) host_used_until = std::max(host_used_until, counted_until);
   });
   SQLite::Statement end(database, "UPDATE sandboxes SET ended_us = ?2, end_reason = ?3 WHERE id = ?1");
   for (const auto& [id, at] : ends) {

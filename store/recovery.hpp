@@ -36,7 +36,7 @@ struct Survivors {
 [[nodiscard]] std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, const Survivors& survivors,
                                                                 WallTime now);
 
-// Adds the lease's overtime to its intervals, and to the sessions if it ran on the host.
+// Adds the lease's overtime to its intervals. For a container on the host, extends the sessions to cover its time.
 void confirm_lease(SQLite::Database& database, const ConfirmedLease& lease);
 
 // Takes back the time that the sandbox's closed intervals count after `end`.
@@ -44,7 +44,8 @@ void cut_intervals(SQLite::Database& database, SandboxId id, WallTime end);
 
 // Closes the other intervals that the last daemon left open: at the sandbox's end where that is known, and otherwise at
 // the daemon's last heartbeat. A cloud sandbox may still exist, so it gets an open `stopping` interval and is returned,
-// as are the cloud sandboxes in `kept`. The last session is extended to cover what ran on the host after it.
+// as are the cloud sandboxes in `kept`. The last session is extended to cover what is known to have run on the
+// host after it.
 [[nodiscard]] std::vector<LeftRunning> recover_sandboxes(SQLite::Database& database, const Survivors& survivors,
                                                          const std::map<SandboxId, KeptInterval>& kept, WallTime now);
 

@@ -72,8 +72,9 @@ struct KeptInterval {
 // What a daemon has learned of a sandbox that outlived the last one: that it answers, or when it ended.
 struct ConfirmedLease {
   SandboxId sandbox = 0;
-  int sequence = 0;  // Of the interval that the lease went on with.
-  Period overtime;   // How long the sandbox ran past its presumed end before that interval. Mostly empty.
+  int sequence = 0;     // Of the interval that the lease went on with.
+  Period ran;           // The part of its time without a daemon in which the sandbox ran.
+  Duration overtime{};  // How much of that came after its presumed end, and so has not been counted.
 };
 
 // The lease of a long-lived sandbox that did not outlive the last daemon.

@@ -103,6 +103,8 @@ class GuestSandbox final : public Sandbox {
 
   Task<> save_files() override { return driver_->save_files(); }
 
+  Task<bool> await_found() override { return driver_->await_found(); }
+
   Task<std::vector<AdoptedProcess>> adopt_processes() override {
     constexpr std::uint32_t kMostProcesses = 512;  // More than a sandbox may have of commands and contexts together.
     while (is_reconnecting_) co_await reconnected_.wait();  // The driver limits that time itself.

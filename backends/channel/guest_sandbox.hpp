@@ -53,6 +53,7 @@ class SandboxDriver {
   // For the driver of an adopted sandbox: returns a new channel to its guest. Throws on failure, and soon after `kill`
   // or `begin_letting_go`.
   [[nodiscard]] virtual Task<UniqueFd> reconnect() { throw std::logic_error("this driver adopts no sandbox"); }
+  [[nodiscard]] virtual Task<bool> await_found() { co_return false; }  // As Sandbox::await_found.
   // These two take the place of `kill`, and of `await_end` and `remove`, for a sandbox that is left to the next daemon.
   // The channel has been told to hang up before the first.
   virtual void begin_letting_go() {}

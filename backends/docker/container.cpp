@@ -119,6 +119,11 @@ class Container final : public SandboxDriver {
     }
   }
 
+  Task<bool> await_found() override {
+    while (is_reconnecting_ && last_seen_ == kNoTrace) co_await state_changed_.wait();
+    co_return last_seen_ != kNoTrace;
+  }
+
   void begin_letting_go() override { stop_.request_stop(); }
 
   // The name stays in use, so that the last sweep spares the container.
@@ -273,7 +278,9 @@ class Container final : public SandboxDriver {
       co_return status == "paused";
     }
     is_frozen_ = false;
-    engine_.unseen_ends()[id_] = parse_engine_time(state.value("FinishedAt", "")).value_or(last_seen_);
+    const bool is_end_known = state.value("ExitCode", 0) != kExitUnseenByEngine;
+    engine_.unseen_ends()[id_] =
+        is_end_known ? parse_engine_time(state.value("FinishedAt", "")).value_or(last_seen_) : last_seen_;
     throw ContainerEnded("its container has ended");
   }
 

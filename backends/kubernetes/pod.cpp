@@ -149,9 +149,9 @@ class Pod final : public SandboxDriver {
   // The watch may not have told of an inherited pod yet, if its sandbox expired in the gap and so is ended at once.
   Task<> await_end() override {
     if (!is_unseen_) co_return;
-    const std::optional<std::string> failure = co_await cluster_.watch.await_first_list(cluster_.shutdown.get_token());
-    if (failure) cluster_.unseen_ends[id_] = kNoAnswer;
-    if (!known_.status.fault.empty()) cluster_.unseen_ends[id_] = known_.status.ended.value_or(kNoTrace);
+    co_await cluster_.watch.await_first_list(cluster_.shutdown.get_token());
+    // A pod shows as running for as long as its node is out of reach, so only an end is believed.
+    cluster_.unseen_ends[id_] = known_.status.fault.empty() ? kNoAnswer : known_.status.ended.value_or(kNoTrace);
   }
 
   // Deletes the pod, and then forces the deletion, since a pod on a lost node would never be reported gone.

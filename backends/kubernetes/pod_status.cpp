@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/calendar.hpp"
+#include "core/unseen_end.hpp"
 
 namespace sandfleet {
 namespace {
@@ -29,7 +30,8 @@ void read_container(const Json& container, bool is_sandbox, PodStatus& status) {
   const bool is_stuck = std::ranges::count(kFatalWaitReasons, waiting.value("reason", "")) > 0;
   const bool has_failed = !ended.empty() && (is_sandbox || ended.value("exitCode", 0) != 0);
   status.ran_out_of_memory = status.ran_out_of_memory || ended.value("reason", "") == "OOMKilled";
-  if (const Json finished = ended.value("finishedAt", Json()); is_sandbox && finished.is_string()) {
+  const bool is_end_known = is_sandbox && ended.value("exitCode", 0) != kExitUnseenByEngine;
+  if (const Json finished = ended.value("finishedAt", Json()); is_end_known && finished.is_string()) {
     if (const auto time = Calendar().parse(finished.get<std::string>())) status.ended = time->start;
   }
   if (status.fault.empty() && (is_stuck || has_failed)) {

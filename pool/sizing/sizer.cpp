@@ -39,6 +39,7 @@ void Sizer::set_goal(SizingGoal goal) {
 }
 
 void Sizer::started_in(Duration time) {
+  if (awaits_first_start()) decided_at_.reset();
   starts_ = std::min(starts_ + 1, kStartsAveraged);
   start_s_ += (to_seconds(time) - start_s_) / starts_;
 }
@@ -98,6 +99,9 @@ void Sizer::decide(WallTime now) {
 
 bool Sizer::is_barely_used() const { return goal_.is_on_demand && recent_runs_ <= kFewRuns; }
 
+// A forecast by kLeadUntilMeasured would start a dozen local sandboxes beside the one that a first run waits for.
+bool Sizer::awaits_first_start() const { return goal_.is_on_demand && starts_ == 0; }
+
 // Whether runs seem to have stopped. The slower a start is, the longer a pause is worth sitting out.
 bool Sizer::has_stopped() const {
   if (!traffic_.has_begun() || !is_waiting_for_runs_) return true;
@@ -110,9 +114,7 @@ void Sizer::update_forecast() {
   const bool is_between_bursts = traffic_.silence_s() >= Timetable::kLeastSilenceS;
   const std::optional<double> peak = is_between_bursts ? timetable_.peak_around(now_ + lead()) : std::nullopt;
   basis_ = peak ? TargetReason::timetable : TargetReason::forecast;
-  // A forecast by kLeadUntilMeasured would start a dozen local sandboxes beside the one that a first run waits for.
-  const bool awaits_first_start = goal_.is_on_demand && !start_time();
-  if (peak || has_stopped() || awaits_first_start) {
+  if (peak || has_stopped() || awaits_first_start()) {
     model_.pause();
     forecast_ = {.lead_s = to_seconds(lead())};
   } else {

@@ -77,6 +77,7 @@ class Sizer {
  private:
   // The lead time: how long a start takes, and so how far ahead the forecast must look.
   [[nodiscard]] Duration lead() const;
+  [[nodiscard]] bool awaits_first_start() const;
   [[nodiscard]] bool has_stopped() const;
   void advance(WallTime now);
   void update_forecast();

@@ -139,7 +139,8 @@ double Meter::confirm(KeptInterval& kept, WallTime ran_until) {
   const WallTime counted_until = std::exchange(kept.presumed_end, std::nullopt).value_or(kept.row.start);
   const Period overtime = overlap({counted_until, kept.row.start}, {counted_until, ran_until});
   tenant_spend_.add_late(kept.row.payer.tenant, overtime, kept.row.usd_per_second);
-  queue_.batch().confirmed_leases.push_back({kept.row.sandbox, kept.row.sequence, overtime});
+  const Period ran{kept.last_seen, std::min(ran_until, kept.row.start)};
+  queue_.batch().confirmed_leases.push_back({kept.row.sandbox, kept.row.sequence, ran, overtime.length()});
   queue_.commit_soon();
   return to_seconds(overtime.length()) * kept.row.usd_per_second;
 }

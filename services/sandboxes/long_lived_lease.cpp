@@ -203,6 +203,9 @@ void LongLivedSandbox::begin_adopted(LongLivedLease lease) {
 }
 
 Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease) {
+  const bool is_found = co_await lease->sandbox().await_found();  // A paused container may not answer for days.
+  if (self->lease_ != lease) co_return;
+  if (is_found) lease->record_adopted();
   std::vector<AdoptedProcess> processes = co_await lease->sandbox().adopt_processes();
   Pacer pacer;
   for (AdoptedProcess& adopted : processes) {
@@ -217,7 +220,7 @@ Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self,
   }
   if (self->lease_ == lease) co_await self->commands_.await_adopted_exits();
   if (self->lease_ != lease) co_return;
-  if (!self->is_lost_) lease->record_adopted();
+  if (!is_found && !self->is_lost_) lease->record_adopted();
   self->is_adopting_ = false;
   self->adopted_.notify();
 }

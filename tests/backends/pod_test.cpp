@@ -45,6 +45,16 @@ TEST(PodStatus, InitContainerThatHasFinishedIsNoFault) {
   EXPECT_TRUE(status.is_placed);
 }
 
+TEST(PodStatus, DoesNotTakeTheDiscoveryOfADeadContainerForItsEnd) {
+  const auto end_with = [](int exit_code) {
+    const Json ended{{"exitCode", exit_code}, {"finishedAt", "2026-01-02T03:04:05Z"}};
+    const Json container{{"state", {{"terminated", ended}}}};
+    return read_pod_status({{"status", {{"containerStatuses", Json::array({container})}}}}).ended;
+  };
+  EXPECT_TRUE(end_with(137));
+  EXPECT_FALSE(end_with(255));
+}
+
 TEST(PodStatus, NamesEachWayToEnd) {
   EXPECT_EQ(status_of(R"({"status": {"phase": "Failed", "reason": "Evicted"}})").fault, "the pod failed: Evicted");
   EXPECT_EQ(status_of(R"({"metadata": {"deletionTimestamp": "now"}})").fault, "the pod was deleted");

@@ -211,10 +211,11 @@ def test_container_is_charged_up_to_its_end_after_a_gap_that_it_would_not_have_o
 def test_container_that_outlasts_its_time_without_a_daemon_is_charged_whole(containers, start_daemon,
                                                                             expires_in_the_gap):
     daemon = start_daemon("[server]\nrestart_within_s = 5\n" + containers.config())
-    sandbox = Sandbox(daemon, template="python", ttl_s=5 if expires_in_the_gap else 100)
+    sandbox = Sandbox(daemon, template="python")
     sandbox.cell("kept = 42")
     (container,) = containers.alive(daemon)
     docker(containers.host, "pause", container)  # Its guest does not notice the gap.
+    sandbox.call("POST", "/extend", {"ttl_s": 5 if expires_in_the_gap else 100})
     daemon.kill()
     time.sleep(5.5)
     daemon.start_again()
@@ -227,6 +228,21 @@ def test_container_that_outlasts_its_time_without_a_daemon_is_charged_whole(cont
     (row,) = daemon.query("SELECT sum(duration_us) AS counted_us, ended_us - created_us AS life_us "
                           "FROM sandboxes, intervals")
     assert row["counted_us"] == pytest.approx(row["life_us"], abs=20_000)
+
+
+@on_docker_only
+def test_paused_container_keeps_the_time_under_a_daemon_that_never_resumed_it(containers, start_daemon):
+    daemon = start_daemon(containers.config())
+    Sandbox(daemon, template="python").call("POST", "/pause")
+    (container,) = containers.alive(daemon)
+    daemon.restart()
+    wait_for(lambda: daemon.query("SELECT * FROM unconfirmed_leases") == [], "the container to be found")
+    found_us = time.time() * 1e6
+    leave(daemon)
+    docker(containers.host, "rm", "--force", container)
+    daemon.start_again()
+    wait_for_end(daemon, "lost")
+    assert daemon.query("SELECT max(start_us + duration_us) AS counted_us FROM intervals")[0]["counted_us"] >= found_us
 
 
 @on_docker_only

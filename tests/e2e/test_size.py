@@ -29,7 +29,8 @@ def test_tools_and_node_see_a_shell_runs_size(daemon):
     assert daemon.output(code, "shell") == "1\n1 128\n"
 
 
-def test_workspace_has_a_topology_and_some_memory_in_use(sandbox):
+def test_workspace_has_a_topology_devices_and_some_memory_in_use(sandbox):
+    assert sandbox.output("lsblk && cat /sys/class/net/*/mtu") == "65536\n"
     assert sandbox.output("lscpu --parse=cpu,core,socket | grep -v '#'") == "0,0,0\n"
     assert 0 < int(sandbox.output("awk '/^MemFree/ { print $2 }' /proc/meminfo")) < 2 ** 20
 

@@ -35,8 +35,9 @@ TEST(ReplyRewriter, SaysThatTheConnectionClosesHoweverTheReplyIsSplit) {
 }
 
 TEST(ReplyRewriter, HoldsNothingThatTheClientWaitsFor) {
-  for (const std::string& reply : {std::string("HTTP/1.1 100 Continue\r\n\r\n"), std::string("HTTP/1.1 200 OK\n\nbody"),
-                                   "HTTP/1.1 200 OK\r\nA: " + std::string(70'000, 'a')}) {
+  for (const std::string& reply :
+       {std::string("HTTP/1.1 100 Continue\r\n\r\n"), std::string("HTTP/1.1 200 OK\n\nbody"),
+        std::string("HTTP/1.1 101 Go\r\n\r\nframe"), "HTTP/1.1 200 OK\r\nA: " + std::string(70'000, 'a')}) {
     EXPECT_EQ(ReplyRewriter().take(reply), reply);
   }
 }

@@ -94,6 +94,15 @@ TEST_F(OverdueLease, ThatEndedLaterThanItShouldHaveIsChargedUntilThen) {
   EXPECT_NEAR(spend(TimeUnit::month).usd, 1000, 1e-6);
 }
 
+TEST_F(OverdueLease, ThatLeftNoTraceIsChargedNothingOfTheGapAndNorIsTheHost) {
+  meter_.settle(kId, "lost", kNoTrace);
+  clock_.advance(1s);
+
+  EXPECT_THAT(seconds_charged(), testing::ElementsAre("0"));
+  EXPECT_THAT(session_seconds(), testing::ElementsAre("0"));
+  EXPECT_NEAR(spend(TimeUnit::month).usd, 0, 1e-6);
+}
+
 TEST_F(OverdueLease, ThatNoBackendCanAdoptEndsWhenItShouldHave) {
   clock_.advance(2s);
   meter_.settle(kId, "lost", kNoAnswer);

@@ -91,7 +91,7 @@ TEST_F(Recovery, CountsAnOverdueSandboxOnlyUntilItShouldHaveEnded) {
   const Survivors::Lease impatient{.longest_gap = std::chrono::seconds(30)};
   const OpeningBalance& balance = restart(100, {.leases = {{1, impatient}, {2, impatient}}});
   EXPECT_THAT(intervals(), ElementsAre("1|busy|10|40", "1|busy|100|null", "2|busy|10|10", "2|stopping|20|null"));
-  EXPECT_THAT(sessions(), ElementsAre("0|50", "100|100"));
+  EXPECT_THAT(sessions(), ElementsAre("0|20", "100|100"));
   EXPECT_EQ(balance.kept.at(1).presumed_end, second(50));
   EXPECT_DOUBLE_EQ(balance.tenants_today.at("acme"), 50);
 }
@@ -102,10 +102,12 @@ TEST_F(Recovery, CountsTheGapFromTheLastDaemonToWhichTheSandboxAnswered) {
   const Survivors survivors{.leases = {{1, {.longest_gap = std::chrono::seconds(30)}}}};
   restart(100, survivors);
   beat(101);
-  EXPECT_EQ(restart(110, survivors).kept.at(1).presumed_end, second(50));
+  const Survivors paused_meanwhile{.leases = {{1, {}}}};
+  EXPECT_EQ(restart(110, paused_meanwhile).kept.at(1).presumed_end, second(50));
   EXPECT_THAT(intervals(), ElementsAre("1|busy|10|40", "1|busy|50|0", "1|busy|110|null"));
 
-  ledger_->write({.confirmed_leases = {{1, 2, {second(50), second(110)}}}, .heartbeat = second(111)});
+  ledger_->write(
+      {.confirmed_leases = {{1, 2, {second(20), second(110)}, std::chrono::seconds(60)}}, .heartbeat = second(111)});
   EXPECT_THAT(intervals(), ElementsAre("1|busy|10|40", "1|busy|50|60", "1|busy|110|null"));
   EXPECT_THAT(sessions(), ElementsAre("0|100", "100|110", "110|111"));
   EXPECT_EQ(restart(120, survivors).kept.at(1).last_seen, second(111));

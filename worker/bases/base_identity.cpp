@@ -98,7 +98,8 @@ void settle_identity(BaseIdentity& identity, Machine& machine, const Template& s
   if (identity.has_root()) {
     OwnFiles own = own_files(spec, local_sandbox_filter(identity.calls, identity.has_listener));
     own.files.push_back({layout::kUsualUser, spec.user});
-    identity.root = std::make_shared<const TemplateRoot>(*machine.disks, spec, own, identity.folders.packages.file);
+    identity.root = std::make_shared<const TemplateRoot>(*machine.disks, spec, own, identity.folders.packages.file,
+                                                         identity.daemon);
     identity.user_namespace = SpareUids::make_root_base_namespace(identity.user);
     return;
   }

@@ -94,6 +94,17 @@ void add_topology(OwnFiles& own, const std::string& cpu_folder, long cpus) {
   }
 }
 
+// Programs that list the machine's devices fail without these folders. A sandbox has one interface and shows no disk.
+void add_devices(OwnFiles& own) {
+  const std::string loopback = "/sys/class/net/lo";
+  own.folders.insert(own.folders.end(),
+                     {"/sys/block", "/sys/dev", "/sys/dev/block", "/sys/class", "/sys/class/net", loopback});
+  own.files.insert(own.files.end(), {{loopback + "/address", "00:00:00:00:00:00\n"},
+                                     {loopback + "/flags", "0x9\n"},
+                                     {loopback + "/mtu", "65536\n"},
+                                     {loopback + "/operstate", "unknown\n"}});
+}
+
 // The JVM heeds no limit unless cpuacct and cpuset are mounted too.
 SpawnRequest::Hierarchies find_hierarchies() {
   SpawnRequest::Hierarchies hierarchies{};
@@ -145,6 +156,7 @@ void add_size_files(OwnFiles& own, const Template& spec) {
   own.files.push_back({kCpuStatistics.source, cpu_statistics(cpus)});
   if (!mounts_cgroups(spec)) return add_limit_files(own, limits);
   add_topology(own, folder, cpus);
+  add_devices(own);
   for (const SpawnRequest::Hierarchy& hierarchy : cgroup_hierarchies()) {
     if (hierarchy.is_joined == 0) continue;
     const std::string name = hierarchy.controllers.data();

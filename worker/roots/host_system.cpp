@@ -12,7 +12,6 @@
 #include "os/files.hpp"
 #include "os/trust_store.hpp"
 #include "worker/roots/package_files.hpp"
-#include "worker/roots/template_packages.hpp"
 
 namespace sandfleet {
 namespace {
@@ -163,9 +162,12 @@ void add_packages_to_view(const std::string& view, const TemplatePackages& packa
   redirect(view, site.folder, "python");
   redirect(view, site.systems_packages(), fs::path(site.folder).lexically_relative("/usr"));
   put_file(shown, site.path_file(), site.path_file_text());
-  fs::create_directories(shown + "/usr/local/bin");
+  // The view has a copy of a link in /usr, which would lead these writes to the host.
+  const std::string bin =
+      shown + (fs::weakly_canonical("/usr/local/bin") == "/usr/local/bin" ? "/usr/local/bin" : "/usr/bin");
+  fs::create_directories(bin);
   for (const std::string& name : packages.python_scripts)
-    fs::create_symlink(fmt::format("{}/bin/{}", site.folder, name), fmt::format("{}/usr/local/bin/{}", shown, name));
+    fs::create_symlink(fmt::format("{}/bin/{}", site.folder, name), fmt::format("{}/{}", bin, name));
 }
 
 bool can_be_idmapped(const std::string& folder, int mapping) {
@@ -201,7 +203,7 @@ std::string why_no_host_system(int mapping, const std::string& packages) {
 }
 
 void write_host_system(const std::string& layer, const std::string& view, const Template& spec,
-                       const std::string& packages) {
+                       const TemplatePackages& packages) {
   make_folders(layer);
   for (const auto& [path, content, mode] : package_files(PackageFiles::all)) put_file(layer, path, content, mode);
   // Packages generate these, from nothing but what is installed.
@@ -220,7 +222,7 @@ void write_host_system(const std::string& layer, const std::string& view, const 
   write_accounts(layer);
   write_package_database(layer);
   write_view(view);
-  if (!packages.empty()) add_packages_to_view(view, read_template_packages(packages, /*system=*/""));
+  add_packages_to_view(view, packages);
 }
 
 void add_host_programs(Overlay& overlay, const std::string& view, const std::string& packages) {

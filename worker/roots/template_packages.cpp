@@ -37,12 +37,12 @@ std::vector<std::string> python_names(const fs::path& system) {
   return names;
 }
 
-// The places are those of Debian, of a Python built from source, and of most other systems.
+// The places are those of Debian, of a Python built from source, of Fedora, and of most other systems.
 PythonSite find_python_site(const fs::path& system) {
   for (const std::string& python : python_names(system)) {
     for (const std::string& folder :
          {"/usr/local/lib/" + python + "/dist-packages", "/usr/local/lib/" + python + "/site-packages",
-          "/usr/lib/" + python + "/site-packages"}) {
+          "/usr/lib64/" + python + "/site-packages", "/usr/lib/" + python + "/site-packages"}) {
       if (is_plain_folder(system, folder)) return {folder};
     }
   }
@@ -53,7 +53,8 @@ PythonSite find_python_site(const fs::path& system) {
 }  // namespace
 
 TemplatePackages read_template_packages(const std::string& packages, const std::string& system) {
-  TemplatePackages found{.python_entries = names_in(packages, "python"),
+  TemplatePackages found{.folder = packages,
+                         .python_entries = names_in(packages, "python"),
                          .python_scripts = names_in(packages, "python/bin"),
                          .has_node_modules = is_plain_folder(packages, kNodePackages)};
   if (!found.python_entries.empty()) found.site = find_python_site(system + "/");

@@ -24,6 +24,7 @@ struct PythonSite {
 
 // What a `packages` folder holds.
 struct TemplatePackages {
+  std::string folder;                       // Empty if the template has none.
   std::vector<std::string> python_entries;  // The names in `python`.
   std::vector<std::string> python_scripts;  // The names in `python/bin`.
   PythonSite site;                          // Only if there are `python_entries`.

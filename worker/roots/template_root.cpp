@@ -88,10 +88,15 @@ UserAccount prepare_system(const Template& spec) {
 
 }  // namespace
 
-TemplateRoot::TemplateRoot(DiskStore& disks, const Template& spec, const OwnFiles& own_files, const UniqueFd& packages)
+TemplateRoot::TemplateRoot(DiskStore& disks, const Template& spec, const OwnFiles& own_files, const UniqueFd& packages,
+                           const std::optional<DaemonIds>& daemon)
     : scratch_(disks.scratch_folder()), work_folder_(spec.work_folder) {
   if (!spec.image().empty()) image_ = open_image(kImageStore, spec.image());
-  if (packages) packages_ = copy_descriptor(packages.get());
+  if (packages) {
+    packages_file_ = copy_descriptor(packages.get());
+    use_files_as_daemon(
+        daemon, [&] { packages_ = read_template_packages(path_of_descriptor(packages_file_.get()), /*system=*/""); });
+  }
   disk_ = disks.create(256 * kMiB, /*files=*/30'000);
   disk_->use_spare_room([&] { write_top_layer(spec, own_files); });  // Resuming on a full host needs a base too.
 }
@@ -99,7 +104,7 @@ TemplateRoot::TemplateRoot(DiskStore& disks, const Template& spec, const OwnFile
 void TemplateRoot::write_top_layer(const Template& spec, const OwnFiles& own_files) {
   const std::string layer = disk_->top() + "/" + kLayer;
   fs::create_directory(layer);
-  if (!image_) write_host_system(layer, disk_->top() + "/" + kHostView, spec, packages_path());
+  if (!image_) write_host_system(layer, disk_->top() + "/" + kHostView, spec, packages_);
   write_own_files(layer, own_files);
 
   Overlay overlay(scratch_, /*mapping=*/-1, /*root=*/{});
@@ -113,11 +118,9 @@ void TemplateRoot::write_top_layer(const Template& spec, const OwnFiles& own_fil
 }
 
 void TemplateRoot::add_system(Overlay& overlay) const {
-  if (!image_) return add_host_programs(overlay, disk_->top() + "/" + kHostView, packages_path());
+  if (!image_) return add_host_programs(overlay, disk_->top() + "/" + kHostView, packages_.folder);
   for (const std::string& layer : image_->layers) overlay.add_layer(layer);
 }
-
-std::string TemplateRoot::packages_path() const { return packages_ ? path_of_descriptor(packages_.get()) : ""; }
 
 UniqueFd TemplateRoot::mount_read_only(int mapping) const {
   Overlay overlay(scratch_, mapping, /*root=*/{});

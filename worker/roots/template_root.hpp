@@ -8,9 +8,11 @@
 #include "core/template.hpp"
 #include "guest/accounts.hpp"
 #include "images/open_image.hpp"
+#include "worker/bases/host_ids.hpp"
 #include "worker/bases/own_files.hpp"
 #include "worker/disks/disk_store.hpp"
 #include "worker/roots/overlay.hpp"
+#include "worker/roots/template_packages.hpp"
 
 namespace sandfleet {
 
@@ -19,8 +21,9 @@ namespace sandfleet {
 // with its sandboxes. The calls block, may come from any thread, and throw the cause.
 class TemplateRoot {
  public:
-  // `packages` is the template's open folder of that name, if it has one.
-  TemplateRoot(DiskStore& disks, const Template& spec, const OwnFiles& own_files, const UniqueFd& packages);
+  // `packages` is the template's open folder of that name, if it has one. It is read with the rights of `daemon`.
+  TemplateRoot(DiskStore& disks, const Template& spec, const OwnFiles& own_files, const UniqueFd& packages,
+               const std::optional<DaemonIds>& daemon);
 
   // The template's user.
   [[nodiscard]] const UserAccount& account() const { return account_; }
@@ -34,12 +37,12 @@ class TemplateRoot {
   void write_top_layer(const Template& spec, const OwnFiles& own_files);
   [[nodiscard]] UniqueFd mount_layer_of(const Disk& disk, int mapping, HostUser root) const;
   void add_system(Overlay& overlay) const;
-  [[nodiscard]] std::string packages_path() const;
 
   std::string scratch_;
   std::string work_folder_;
   std::optional<OpenImage> image_;
-  UniqueFd packages_;
+  UniqueFd packages_file_;  // Keeps the path in `packages_` valid.
+  TemplatePackages packages_;
   std::unique_ptr<Disk> disk_;  // Holds the top layer. A tmpfs could not be idmapped before Linux 6.3.
   UserAccount account_;
 };
