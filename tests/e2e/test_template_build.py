@@ -60,17 +60,17 @@ def test_requirements_are_installed_preloaded_and_served_at_once(start_daemon, t
 @table("parent", {"writable root": "workspace", "read-only root": "python"})
 def test_packages_are_where_an_ordinary_machine_has_them(start_daemon, template, tmp_path, parent):
     write_wheel(tmp_path, "def main(): print('hello')")
-    assert (done := template("build", "mine", "--requirements", "requirements.txt", "--extends", parent)
-            ).returncode == 0, done.stderr
+    done = template("build", "mine", "--requirements", "requirements.txt", "--extends", parent)
+    assert done.returncode == 0, done.stderr
     sandbox = Sandbox(start_daemon(), template="mine")
     show = "import greeter, sys; print(greeter.__file__, sys.greeted)"
-    site = subprocess.check_output(["/usr/bin/python3", "-c", "import site; print(site.getsitepackages()[0])"], text=True)
-    assert sandbox.output(f"PYTHONPATH=src python3 -c '{show}'; greet") == f"{site.strip()}/greeter.py True\nhello\n"
+    site = sandbox.output("python3 -c 'import site; print(site.getsitepackages()[0])'").strip()
+    assert sandbox.output(f"PYTHONPATH=src python3 -c '{show}'; greet") == f"{site}/greeter.py True\nhello\n"
     in_venv = sandbox.run("python3 -m venv --without-pip /tmp/venv && /tmp/venv/bin/python -c 'import greeter'")
     assert "No module named 'greeter'" in in_venv["stderr"]
-    assert sandbox.run(f"touch {site.strip()}/new")["status"] == "error"
-    beside = sandbox.output(f"python3 -c 'import sys; print(*sys.path)'; ls -A {site.strip()}/system-packages").split()
-    assert {f"{site.strip()}/system-packages", *os.listdir(site.strip())} <= set(beside)
+    assert sandbox.run(f"touch {site}/new")["status"] == "error"
+    beside = sandbox.output(f"python3 -c 'import sys; print(*sys.path)'; ls -A {site}/system-packages").split()
+    assert {f"{site}/system-packages", *os.listdir(site)} <= set(beside)
 
 
 def test_root_can_change_the_packages_for_its_own_sandbox(start_daemon, template, tmp_path):

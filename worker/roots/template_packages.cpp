@@ -13,7 +13,8 @@ namespace fs = std::filesystem;
 // Whether `path` below `root` is a folder, with no link on the way.
 bool is_plain_folder(fs::path root, const fs::path& path) {
   for (const fs::path& step : path.relative_path()) {
-    if (!fs::is_directory(fs::symlink_status(root /= step))) return false;
+    root /= step;
+    if (!fs::is_directory(fs::symlink_status(root))) return false;
   }
   return true;
 }
