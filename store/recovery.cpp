@@ -119,6 +119,11 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
     kept[id].last_seen = last_seen;
     kept[id].presumed_end = presumed_end;
   }
+  // The last daemon died while it ended these, so the time that has been counted for them stands.
+  for (const auto& [id, lease] : unconfirmed) {
+    if (!kept.contains(id))
+      confirm_lease(database, {.sandbox = id, .ran = {lease.last_seen, lease.presumed_end.value_or(heartbeat)}});
+  }
   for (const auto& [id, interval] : kept) {
     close_interval(database, id, interval.row.start);
     if (interval.presumed_end) cut_intervals(database, id, *interval.presumed_end);

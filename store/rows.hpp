@@ -63,13 +63,13 @@ struct IntervalRow {
 struct KeptInterval {
   IntervalRow row;
   double earlier_usd = 0;  // What the lease has cost before that interval.
-  WallTime last_seen{};    // The last heartbeat of the last daemon to which the sandbox answered.
+  WallTime last_seen{};    // The last heartbeat of the last daemon that found the sandbox alive.
   // When the sandbox should have ended by itself, if it has been without a daemon for longer than it waits for one. The
   // gap is then counted only up to this time.
   std::optional<WallTime> presumed_end;
 };
 
-// What a daemon has learned of a sandbox that outlived the last one: that it answers, or when it ended.
+// What a daemon has learned of a sandbox that outlived the last one: that it is alive, or when it ended.
 struct ConfirmedLease {
   SandboxId sandbox = 0;
   int sequence = 0;     // Of the interval that the lease went on with.

@@ -60,7 +60,7 @@ class Meter {
   void close(SandboxId id, std::string reason, Instant ended, double rounding_usd);
   void close(SandboxId id, std::string reason) { close(id, std::move(reason), clock_.now(), 0); }
 
-  // Tells the meter that the sandbox of a lease that goes on from the last daemon has answered. If the sandbox was
+  // Tells the meter that the sandbox of a lease that goes on from the last daemon is alive. If the sandbox was
   // presumed to have ended, the rest of its time without a daemon is counted now. Returns the cost of that rest.
   double note_adopted(SandboxId id);
 

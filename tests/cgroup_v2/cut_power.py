@@ -50,7 +50,8 @@ def main():
     # After this sync of the package and its config, only sandfleet and the writers sync anything.
     shell("systemctl enable sandfleet && sync && systemctl start sandfleet")
     service = Client(DATA)
-    Path("/proc/sys/vm/dirty_writeback_centisecs").write_text("0")
+    # With 0, a newly written file would wake the kernel's flusher at once.
+    Path("/proc/sys/vm/dirty_writeback_centisecs").write_text("360000")
     sandboxes = [service.new_workspace() for _ in range(WORKSPACES)]
     resting = service.new_workspace()  # No writer's fsync flushes this one's files by the way.
 
@@ -62,9 +63,9 @@ def main():
         sandboxes[0].write("upload", UPLOAD_CONTENT)
         resting.output("echo flushed | sudo tee /opt/plain && sync")
         assert max(synced.values()) < 1000, "a writer has finished"
+        notes.write(f"uploaded {sandboxes[0].id}\nflushed {resting.id}\ntime {time.time()}\n".encode())
         UNSYNCED.write_bytes(UNSYNCED_CONTENT)  # Last, as the kernel also writes files back when memory runs short.
-        notes.write(f"uploaded {sandboxes[0].id}\nflushed {resting.id}\n".encode())
-        notes.write(f"time {time.time()}\ncut the power\n".encode())
+        notes.write(b"cut the power\n")
         time.sleep(60)
 
 

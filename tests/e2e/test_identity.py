@@ -394,6 +394,11 @@ def ask(public, root_worker):
         yield request
 
 
+def test_worker_refuses_a_daemon_that_is_older_than_itself(ask):
+    ask("hello", protocol=0)
+    assert b"is newer than the daemon" in ask("prepare", settings={"memory_bytes": 2**30})
+
+
 def test_worker_opens_folders_with_the_daemons_rights_and_checks_the_template(public, ask):
     hidden = folder_of(folder_of(public / "roots", 0, 0, 0o770) / "open", 0, 0, 0o755)
     by_group = folder_of(folder_of(public / "groups", 0, DAEMON_GROUP, 0o750) / "open", 0, 0, 0o755)

@@ -1,6 +1,7 @@
 """Templates built from images and Dockerfiles, with the real skopeo and buildah and a registry on loopback."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -335,6 +336,26 @@ def test_requirements_become_a_layer_that_a_warm_interpreter_preloads(builder, s
 def test_bad_dockerfile_is_refused(with_old_template, tmp_path, text, cause):
     (tmp_path / "Dockerfile").write_bytes(text)
     assert cause in with_old_template.refusal("mine", "--dockerfile", tmp_path / "Dockerfile")
+
+
+def test_target_stage_is_built_from_another_context_and_its_steps_have_limits(builder, start_daemon, tmp_path):
+    need_program("buildah")
+    (context := tmp_path / "context").mkdir()
+    shutil.copy(tools() / "busybox", context)
+    write_files(tmp_path, {"Dockerfile": """
+        FROM scratch AS small
+        COPY busybox /bin/busybox
+        RUN ["/bin/busybox", "ln", "-s", "busybox", "/bin/sh"]
+        FROM small AS greedy
+        RUN busybox dd if=/dev/zero of=/dev/null bs=1500M count=1
+        FROM small AS crowded
+        RUN for each in $(busybox seq 400); do busybox sleep 100 & done
+    """})
+    flags = ("--dockerfile", tmp_path / "Dockerfile", "--context", context, "--target")
+    builder.build("mine", *flags, "small")
+    assert re.search("out_of_memory|status 137|killed", builder.refusal("mine", *flags, "greedy"), re.I)
+    assert "can't fork" in builder.refusal("mine", *flags, "crowded")
+    assert start_daemon(templates=()).output("echo small", "mine") == "small\n"
 
 
 def test_steps_that_never_end_are_stopped(builder, tmp_path):

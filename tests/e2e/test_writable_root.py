@@ -248,6 +248,26 @@ def test_folder_that_the_user_cannot_enter_is_named(sandbox):
     reply.assert_refusal(400, "invalid_field", "cwd: /root: Permission denied")
 
 
+def test_sandbox_that_has_all_its_terminals_open_leaves_another_its_own(mounting):
+    take_all = """
+        import os
+        held = []
+        try:
+            while len(held) < 100:
+                held.append(os.openpty())
+        except OSError:
+            pass
+        len(held)"""
+    assert [sandbox.value(take_all) for sandbox in (Sandbox(mounting), Sandbox(mounting))] == ["8", "8"]
+
+
+def test_npm_installs_a_command_for_the_whole_sandbox(sandbox):
+    need_program("npm")
+    sandbox.write("tool/package.json", b'{"name": "tool", "version": "1.0.0", "bin": {"tool": "tool.js"}}')
+    sandbox.write("tool/tool.js", b"#!/usr/bin/env node\nconsole.log('hello')")
+    assert sandbox.output("sudo npm install -g --offline --install-links ./tool >&2 && rm -r tool && tool") == "hello\n"
+
+
 def test_any_user_can_listen_on_a_low_port_and_has_no_other_capability(mounting):
     sandbox = Sandbox(mounting)
     listen = "__import__('socket').create_server(('', 80)).close()"

@@ -113,6 +113,16 @@ TEST_F(Recovery, CountsTheGapFromTheLastDaemonToWhichTheSandboxAnswered) {
   EXPECT_EQ(restart(120, survivors).kept.at(1).last_seen, second(111));
 }
 
+TEST_F(Recovery, HasASessionBehindAContainerThatADaemonDiedEnding) {
+  lease(1, 10, SandboxState::paused, "docker");
+  beat(20);
+  restart(100, {.leases = {{1, {}}}});
+  beat(101);
+  restart(110, {});
+  EXPECT_THAT(intervals(), ElementsAre("1|paused|10|90", "1|paused|100|1"));
+  EXPECT_THAT(sessions(), ElementsAre("0|100", "100|101", "110|110"));
+}
+
 TEST_F(Recovery, TellsOfAnEndedLeaseAgainIfItsRecordWasNotUpdated) {
   lease(1, 10);
   restart(100, {.leases = {{1, {.may_be_running = false}}}, .ends = {{1, second(40)}}});
