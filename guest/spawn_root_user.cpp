@@ -1,11 +1,15 @@
 // The changes of ids are raw system calls, since libc's would signal a zygote's other threads.
 #include "guest/spawn_root_user.hpp"
 
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "guest/dev_folder.hpp"
 #include "guest/spawn_step.hpp"
 #include "guest/switch_root.hpp"
 
@@ -42,6 +46,21 @@ void become_init_of_given_namespace() {
   must(::unshare(CLONE_NEWPID), "creating a PID namespace");
   if (must(::fork(), "forking the supervisor") != 0) ::_exit(0);
   must(take_ids(0, 0, {}) ? 0 : -1, "becoming the sandbox's root");
+}
+
+void mount_writable_dev() {
+  std::array<UniqueFd, kSandboxDevices.size()> devices;
+  std::ranges::transform(kSandboxDevices, devices.begin(), [](const char* path) {
+    return UniqueFd(must(::open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), path));
+  });
+  must(::mount("tmpfs", "/dev", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m,nr_inodes=256"), "mounting /dev");
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    const char* path = kSandboxDevices[index];
+    must(::mknod(path, S_IFREG | 0444, 0), path);
+    must(attach_mount(devices[index].get(), path), path);
+  }
+  for (const char* path : kDevFolders) must(::mkdir(path, 0755), path);
+  for (const auto& [path, target] : kDevLinks) must(::symlink(target, path), path);
 }
 
 void enter_writable_root() {

@@ -9,6 +9,9 @@ namespace sandfleet {
 // namespace.
 void become_init_of_given_namespace();
 
+// Covers the base's read-only /dev with a copy in which root can make files, such as the socket /dev/log.
+void mount_writable_dev();
+
 // Leaves the base's root for the one that the worker has mounted.
 void enter_writable_root();
 

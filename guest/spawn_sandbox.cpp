@@ -162,6 +162,7 @@ void mount_file_systems(const SpawnRequest& request) {
   std::array<char, 96> options{};
   std::snprintf(options.data(), options.size(), "size=%lld,nr_inodes=%d", static_cast<long long>(request.disk_bytes),
                 request.files);
+  if (request.has_root != 0) mount_writable_dev();
   if (request.terminals > 0) mount_terminals(request);
   mount_proc(request);
   if (request.mounts_cgroups != 0) mount_cgroups(request);

@@ -268,6 +268,12 @@ def test_npm_installs_a_command_for_the_whole_sandbox(sandbox):
     assert sandbox.output("sudo npm install -g --offline --install-links ./tool >&2 && rm -r tool && tool") == "hello\n"
 
 
+def test_root_can_make_a_socket_in_dev_for_its_own_sandbox_alone(mounting):
+    own, other = Sandbox(mounting), Sandbox(mounting)
+    own.output("python3 -c \"import socket; socket.socket(socket.AF_UNIX).bind('/dev/log')\"", user="root")
+    assert [sandbox.run("test -S /dev/log")["exit_code"] for sandbox in (own, other)] == [0, 1]
+
+
 def test_any_user_can_listen_on_a_low_port_and_has_no_other_capability(mounting):
     sandbox = Sandbox(mounting)
     listen = "__import__('socket').create_server(('', 80)).close()"

@@ -9,12 +9,8 @@
 namespace sandfleet {
 
 OwnFiles own_files(const Template& spec, std::string filter) {
-  OwnFiles own{.folders = {"/dev", "/dev/shm", "/dev/pts", "/sandfleet"},
-               .links = {{"/dev/ptmx", "pts/ptmx"},
-                         {"/dev/fd", "/proc/self/fd"},
-                         {"/dev/stdin", "fd/0"},
-                         {"/dev/stdout", "fd/1"},
-                         {"/dev/stderr", "fd/2"}}};
+  OwnFiles own{.folders = {"/sandfleet", "/dev"}, .links = {kDevLinks.begin(), kDevLinks.end()}};
+  own.folders.insert(own.folders.end(), kDevFolders.begin(), kDevFolders.end());
   own.files.push_back({layout::kSandboxFilter, std::move(filter)});
   for (const auto& [path, bytes, is_executable] : guest_payload())
     own.files.push_back({std::string(path), std::string(bytes), is_executable});

@@ -1,18 +1,14 @@
 // What every local sandbox has in /dev, /sandfleet and /sys, whatever its root.
 #pragma once
 
-#include <array>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "core/template.hpp"
+#include "guest/dev_folder.hpp"
 
 namespace sandfleet {
-
-// These are mounts of the host's.
-inline constexpr std::array kSandboxDevices{"/dev/tty",  "/dev/null",   "/dev/zero",
-                                            "/dev/full", "/dev/random", "/dev/urandom"};
 
 struct OwnFiles {
   struct File {
