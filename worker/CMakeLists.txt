@@ -9,7 +9,7 @@ add_subdirectory(disks)
 sandfleet_library(machine
   SOURCES bases/base.cpp bases/base_command.cpp bases/base_identity.cpp bases/build_sandbox.cpp bases/enclosure.cpp
           bases/forked_child.cpp bases/host_ids.cpp bases/idmapped_mounts.cpp bases/launch.cpp bases/network_files.cpp
-          bases/own_files.cpp bases/passed_calls.cpp bases/size_calls.cpp bases/size_files.cpp bases/spare_uids.cpp
+          bases/own_files.cpp bases/passed_calls.cpp bases/size_files.cpp bases/spare_uids.cpp
           bases/template_folders.cpp bases/user_namespace.cpp cgroups/cgroup.cpp cgroups/cgroup_host.cpp
           cgroups/cgroup_monitor.cpp cgroups/cgroup_tree.cpp host_advice.cpp machine.cpp roots/host_system.cpp
           roots/overlay.cpp roots/package_files.cpp roots/template_packages.cpp roots/template_root.cpp

@@ -42,7 +42,6 @@ struct Machine {
   ThreadPool slow_threads{4};    // For disks and archives, whose jobs may take seconds.
   ThreadPool freeze_threads{2};  // For waiting until a freeze is complete.
   ThreadPool watch_threads{2};   // For setting memory watches, which a freeze must not wait behind.
-  ThreadPool answer_threads{8};  // For writing to a caller's memory, which waits while its sandbox is throttled.
 
  private:
   std::map<std::string, std::string> template_lacks_;

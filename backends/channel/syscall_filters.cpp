@@ -207,11 +207,7 @@ std::string local_sandbox_filter(SystemCalls calls, bool has_listener) {
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "seccomp",
              calls >= SystemCalls::workspace ? std::vector{makes_listener} : std::vector<scmp_arg_cmp>());
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "socket", netfilter_socket());
-  if (has_listener) {
-    filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1 sysinfo");
-    // libc names a thread when it only looks for that thread's stack, and does not expect to be interrupted there.
-    filter.add(SCMP_ACT_NOTIFY, "sched_getaffinity", {int_argument_is(0, 0)});
-  }
+  if (has_listener) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
   filter.add(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS), "sync");
   return filter.compile();
 }

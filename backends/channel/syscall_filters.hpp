@@ -21,7 +21,7 @@ enum class SystemCalls : std::uint8_t {
 // Forbids the calls that build a sandbox.
 [[nodiscard]] const std::string& sandbox_filter();
 
-// `sandbox_filter` for a sandbox under `base_filter`. With `has_listener`, some calls go to the worker.
+// `sandbox_filter` for a sandbox under `base_filter`. With `has_listener`, inotify_init and sync go to the worker.
 [[nodiscard]] std::string local_sandbox_filter(SystemCalls calls, bool has_listener);
 
 // A pod's allowlist. With `has_loopback`, each call for an IPv4 socket goes to the listener in

@@ -83,7 +83,6 @@ def test_task_is_solved_in_an_image_from_a_dockerfile_and_names_reach_the_host(s
         images.solve_a_task(service, build, registry, mirror, tmp_path)
         sandbox = Sandbox(service, template="task")
         sandbox.output(f"wget -q -Y off -O /tmp/package http://mirror.test:{mirror.port}/checker.deb")
-        assert sandbox.output("busybox nproc; busybox free -m | busybox awk '/^Mem/ { print $2 }'") == "1\n1024\n"
         sandbox.call("DELETE")
     SETTINGS.write_text(settings)
     shell(f"sandfleet template remove task --data-dir {DATA}")

@@ -101,7 +101,6 @@ def test_image_keeps_its_settings_owners_links_and_whiteouts(builder, start_daem
     assert sandbox.output('echo "$(id -un) $PWD $HOME $PATH $WORD $MORE"') == 'app /app /home/app /bin a="b" é stated\n'
     assert sandbox.output("find . | sort").split() == [".", "./emptied", "./emptied/new", "./link", "./tool", "./twin"]
     assert sandbox.output("stat -L -c '%u:%g %a %h' link") == "7:8 4750 2\n"
-    assert sandbox.output("busybox nproc; busybox free -m | busybox awk '/^Mem/ { print $2 }'") == "1\n1024\n"
     assert daemon.output("echo $WORD", "mine") == 'a="b" é\n'
 
 

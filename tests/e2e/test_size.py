@@ -1,8 +1,6 @@
 """Programs see their sandbox's memory and CPUs, and not the host's."""
 
-import os
-
-from harness import need_program, need_root, source, table
+from harness import need_program, source, table
 
 HEAP = """class Heap {
     public static void main(String[] arguments) {
@@ -60,45 +58,3 @@ def test_java_sizes_itself_by_a_run(daemon, template):
     code = f"import os\nopen('Heap.java', 'w').write({HEAP!r})\nos.system('java Heap.java')"
     heap_mib, cpus = map(int, daemon.run(code, template)["stdout"].split())
     assert heap_mib <= 128 and cpus == 1
-
-
-ASK_THE_KERNEL = """
-    import os
-    print(len(os.sched_getaffinity(0)), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") >> 20, flush=True)
-"""
-
-
-@table("template", {"zygote": "python", "fresh": "python-fresh"})
-def test_system_calls_give_a_runs_size_without_pinning_it(daemon, template):
-    need_root()
-    code = source(ASK_THE_KERNEL) + "\nprint(len(os.sched_getaffinity(os.getpid())))"
-    assert daemon.output(code, template).split() == ["1", "256", str(len(os.sched_getaffinity(0)))]
-
-
-def test_system_calls_give_a_workspaces_size_to_any_user_and_between_other_passed_calls(sandbox):
-    need_root()
-    sandbox.write("/tmp/ask.py", source(ASK_THE_KERNEL).encode())
-    script = "sync; sudo -u nobody python3 /tmp/ask.py; sync; env -i nproc; node -p 'os.availableParallelism()'"
-    assert sandbox.output(script).split() == ["1", "1024", "1", "1"]
-
-
-def test_system_calls_for_the_size_fail_as_the_kernels_own(daemon):
-    assert daemon.output("""
-        import ctypes, errno
-        libc = ctypes.CDLL(None, use_errno=True)
-        for call in (lambda: libc.sysinfo(None), lambda: libc.sched_getaffinity(0, 128, None),
-                     lambda: libc.sched_getaffinity(0, 3, ctypes.create_string_buffer(8))):
-            print(call(), errno.errorcode[ctypes.get_errno()])
-    """).split() == ["-1", "EFAULT", "-1", "EFAULT", "-1", "EINVAL"]
-
-
-def test_program_that_asks_without_end_is_answered_at_a_limited_rate(daemon):
-    need_root()
-    calls, seconds = map(float, daemon.output("""
-        import os, time
-        began, calls = time.monotonic(), 0
-        while time.monotonic() < began + 1:
-            calls += len(os.sched_getaffinity(0))
-        print(calls, time.monotonic() - began)
-    """).split())
-    assert 0 < calls <= 2010 + 1000 * seconds

@@ -50,6 +50,7 @@ Environment environment_of(const Template& spec, const TemplateRoot* root = null
   std::string path = root != nullptr ? "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" : kPath;
   if (root != nullptr) environment.insert({{"HOME", root->account().home}, {"USER", root->account().name}});
   environment.merge(guest_environment(spec));
+  environment.merge(size_variables(spec));
   if (!spec.packages.empty()) path = fmt::format("{}/.bin:{}", kNodePackages, path);
   if (!spec.packages.empty() && root == nullptr) path = fmt::format("{}/python/bin:{}", kPackages, path);
   if (spec.image().empty() && (root != nullptr || home_of(spec) == spec.work_folder)) {
@@ -290,9 +291,7 @@ void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdenti
     add_packages(options, launch.expose(folder), packages, seen_at);
   }
   options.add({"--remount-ro", "/", "--chdir", spec.work_folder});
-  Environment environment = environment_of(spec);
-  if (!identity.has_listener) environment.merge(size_variables(spec));
-  for (const auto& [name, value] : environment) options.add({"--setenv", name, value});
+  for (const auto& [name, value] : environment_of(spec)) options.add({"--setenv", name, value});
 
   launch.argv = {*bubblewrap, "--args", options.finish(), "--"};
   std::ranges::copy(spawner_command(spec), std::back_inserter(launch.argv));

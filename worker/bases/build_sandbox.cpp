@@ -163,12 +163,6 @@ void give_ids(Machine& machine, const BaseIdentity& identity, BuiltSandbox& sand
   sandbox.user = {sandbox.uid->on_host + account.uid, sandbox.uid->on_host + account.gid};
 }
 
-ShownSize shown_size(const Limits& limits) {
-  static std::size_t next_cpu = 0;
-  const long cpus = cpus_of(limits);
-  return {.memory_bytes = limits.memory_bytes, .cpus = cpus, .cpu_offset = std::exchange(next_cpu, next_cpu + cpus)};
-}
-
 std::vector<std::string> durable_folders(const Base& base, bool has_disk) {
   std::vector<std::string> folders;
   if (has_disk) folders.push_back(base.identity().has_root() ? "/" : base.spec().work_folder);
@@ -221,10 +215,8 @@ Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const D
   sandbox.socket = std::move(socket);
   sandbox.init = std::move(passed[0]);
   if (!identity.has_listener) co_return;
-  CallingSandbox caller{.cgroup = cgroup,
-                        .user = sandbox.user,
-                        .size = shown_size(base.spec().limits),
-                        .durable_folders = durable_folders(base, disk != nullptr)};
+  CallingSandbox caller{
+      .cgroup = cgroup, .user = sandbox.user, .durable_folders = durable_folders(base, disk != nullptr)};
   if (!caller.durable_folders.empty()) caller.init = copy_descriptor(sandbox.init.get());
   spawn(machine.executor, serve_passed_calls(machine, std::move(passed[1]), std::move(caller)));
 }

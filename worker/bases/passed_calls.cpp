@@ -15,7 +15,6 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <filesystem>
-#include <optional>
 
 #include "async/sleep.hpp"
 #include "os/files.hpp"
@@ -28,11 +27,6 @@ namespace {
 // A child waits this long for a further call. So a program that calls without end pays for that from its own CPU limit,
 // and cannot keep the worker forking.
 constexpr int kLingerMs = 20;
-
-// The worker's own time is outside a sandbox's CPU limit. So past a burst, its answers and forks are spaced out.
-constexpr Duration kTimePerSizeCall = std::chrono::milliseconds(1);
-constexpr Duration kTimePerFork = std::chrono::milliseconds(kLingerMs);
-constexpr Duration kBurst = std::chrono::seconds(2);
 
 int poll_listener(int listener, int timeout_ms) {
   pollfd entry{.fd = listener, .events = POLLIN};
@@ -58,14 +52,12 @@ void answer_inotify_init(int listener, const seccomp_notif& call) {
   ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-// Nothing if a signal has interrupted the caller meanwhile.
-std::optional<seccomp_notif> receive_call(int listener) {
+void answer_next_call(int listener, const std::vector<UniqueFd>& durable_folders) {
   seccomp_notif call{};
-  if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) return std::nullopt;
-  return call;
-}
-
-void answer_in_child(int listener, const seccomp_notif& call, const std::vector<UniqueFd>& durable_folders) {
+  if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
+    if (errno == ENOENT) return;  // A signal has interrupted the caller.
+    exit_if_failed(-1);
+  }
   if (call.data.nr != SYS_sync) return answer_inotify_init(listener, call);
   for (const UniqueFd& folder : durable_folders) ::syncfs(folder.get());  // sync reports no error.
   seccomp_notif_resp answer{.id = call.id};
@@ -85,12 +77,11 @@ std::vector<UniqueFd> open_durable_folders(const CallingSandbox& caller) {
   return folders;
 }
 
-// The child joins the sandbox's cgroup, since an instance's queue is charged to the cgroup of its maker. It has no
-// right to a caller's memory, so at a call for the size it writes that call to `handed_back`, and ends.
-ForkedChild fork_answerer(int listener, const seccomp_notif& first, const CallingSandbox& caller, int handed_back) {
+// The child joins the sandbox's cgroup, since an instance's queue is charged to the cgroup of its maker.
+ForkedChild fork_answerer(int listener, const CallingSandbox& caller) {
   const std::vector<UniqueFd> cgroup_files = caller.cgroup.open_member_files();
   const std::vector<UniqueFd> durable_folders = open_durable_folders(caller);
-  std::vector<int> kept{listener, handed_back};
+  std::vector<int> kept{listener};
   for (const auto* files : {&cgroup_files, &durable_folders}) {
     for (const UniqueFd& file : *files) kept.push_back(file.get());
   }
@@ -100,29 +91,17 @@ ForkedChild fork_answerer(int listener, const seccomp_notif& first, const Callin
     for (const UniqueFd& file : cgroup_files) exit_if_failed(::write(file.get(), "0", 1));
     exit_if_failed(become_user(caller.user));
     exit_if_failed(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
-    answer_in_child(listener, first, durable_folders);
-    while ((poll_listener(listener, kLingerMs) & POLLIN) != 0) {
-      const std::optional<seccomp_notif> call = receive_call(listener);
-      if (!call) continue;
-      if (is_size_call(*call)) return exit_if_failed(::write(handed_back, &*call, sizeof *call));
-      answer_in_child(listener, *call, durable_folders);
-    }
+    while ((poll_listener(listener, kLingerMs) & POLLIN) != 0) answer_next_call(listener, durable_folders);
   });
 }
 
-// Returns the call that the child has handed back, if any.
-Task<std::optional<seccomp_notif>> answer_through_child(Machine& machine, int listener, seccomp_notif call,
-                                                        const CallingSandbox& caller) {
-  const Pipe handed_back = make_pipe();
-  checked(::fcntl(handed_back.read.get(), F_SETFL, O_NONBLOCK), "fcntl");
+Task<> answer_waiting_calls(Machine& machine, int listener, const CallingSandbox& caller) {
   ForkedChild child;
-  std::function<void()> job = [&] { child = fork_answerer(listener, call, caller, handed_back.write.get()); };
+  std::function<void()> job = [&] { child = fork_answerer(listener, caller); };
   co_await machine.threads.run(std::move(job));
   asio::posix::stream_descriptor process(machine.executor, child.pidfd.release());
   co_await process.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
   await_child(child, "answering it");
-  if (::read(handed_back.read.get(), &call, sizeof call) != sizeof call) co_return std::nullopt;
-  co_return call;
 }
 
 }  // namespace
@@ -144,31 +123,20 @@ std::string probe_listener() try {
 
 Task<> serve_passed_calls(Machine& machine, UniqueFd listener, CallingSandbox caller) {
   asio::posix::stream_descriptor calls(machine.executor, listener.release());
-  const int fd = calls.native_handle();
-  std::optional<seccomp_notif> call;
-  for (Instant due;;) {
-    if (!call) co_await calls.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
-    const int events = poll_listener(fd, 0);
+  for (;;) {
+    co_await calls.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+    const int events = poll_listener(calls.native_handle(), 0);
     if ((events & POLLHUP) != 0) co_return;
-    if (!call && (events & POLLIN) != 0) call = receive_call(fd);  // Without POLLIN this would block.
-    if (!call) continue;
-
-    const bool is_for_size = is_size_call(*call);
-    due = std::max(due, machine.clock.now() - kBurst) + (is_for_size ? kTimePerSizeCall : kTimePerFork);
-    if (due > machine.clock.now()) co_await sleep(machine.clock, due - machine.clock.now());
-    if (is_for_size) {
-      std::function<void()> job = [&, size_call = *call] { answer_size_call(fd, size_call, caller.size); };
-      co_await machine.answer_threads.run(std::move(job));
-      call.reset();
-      continue;
-    }
+    if (events == 0) continue;
     try {
-      call = co_await answer_through_child(machine, fd, *call, caller);
+      co_await answer_waiting_calls(machine, calls.native_handle(), caller);
+      continue;
     } catch (const std::system_error& error) {
-      if ((poll_listener(fd, 0) & POLLHUP) != 0 || !std::filesystem::exists(caller.cgroup.path().memory)) co_return;
+      if ((poll_listener(calls.native_handle(), 0) & POLLHUP) != 0) co_return;
+      if (!std::filesystem::exists(caller.cgroup.path().memory)) co_return;
       spdlog::warn("a sandbox waits for the answer to a system call: {}", error.what());
-      due = machine.clock.now() + std::chrono::seconds(1);
     }
+    co_await sleep(machine.clock, std::chrono::seconds(1));
   }
 }
 

@@ -5,14 +5,11 @@
 // namespaces, under the sandbox's own uid.
 //
 // sync: the kernel would flush every sandbox's disk. The worker flushes only what the caller's sandbox can write.
-//
-// sysinfo and sched_getaffinity: the kernel would tell the host's size. See size_calls.hpp.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "worker/bases/size_calls.hpp"
 #include "worker/machine.hpp"
 
 namespace sandfleet {
@@ -24,7 +21,6 @@ namespace sandfleet {
 struct CallingSandbox {
   Cgroup cgroup;
   HostUser user;
-  ShownSize size;
   UniqueFd init;                             // A pidfd of its PID 1. Needed only with `durable_folders`.
   std::vector<std::string> durable_folders;  // In the sandbox: one on each file system that `sync` flushes.
 };

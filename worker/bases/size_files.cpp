@@ -14,13 +14,18 @@
 namespace sandfleet {
 namespace {
 
+long cpus_of(const Limits& limits) {
+  return std::min(::sysconf(_SC_NPROCESSORS_ONLN), std::lround(std::ceil(limits.cpu)));
+}
+
 std::vector<std::string> controllers_in(std::string_view hierarchy) {
   std::vector<std::string> controllers;
   boost::split(controllers, hierarchy, boost::is_any_of(","));
   return controllers;
 }
 
-// The host's lines, as programs look for many of them, but with none of the host's figures.
+// The host's lines, as programs look for many of them, but with none of the host's figures. Some memory shows as used,
+// because programs take a machine with none for broken.
 std::string meminfo(std::int64_t bytes) {
   std::string text;
   std::istringstream lines(read_file("/proc/meminfo"));
@@ -32,7 +37,7 @@ std::string meminfo(std::int64_t bytes) {
     }
     std::int64_t shown = 0;
     if (name == "MemTotal:" || name == "CommitLimit:") shown = bytes;
-    if (name == "MemFree:" || name == "MemAvailable:") shown = shown_as_free(bytes);
+    if (name == "MemFree:" || name == "MemAvailable:") shown = bytes - (bytes / 64);
     text += fmt::format("{:<16}{:>8}{}\n", name, shown / kKiB, line.ends_with("kB") ? " kB" : "");
   }
   return text;
@@ -118,11 +123,6 @@ SpawnRequest::Hierarchies find_hierarchies() {
 }
 
 }  // namespace
-
-long cpus_of(const Limits& limits) {
-  static const long host_cpus = ::sysconf(_SC_NPROCESSORS_ONLN);
-  return std::min(host_cpus, std::lround(std::ceil(limits.cpu)));
-}
 
 const SpawnRequest::Hierarchies& cgroup_hierarchies() {
   static const SpawnRequest::Hierarchies hierarchies = find_hierarchies();

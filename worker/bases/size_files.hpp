@@ -12,14 +12,7 @@ namespace sandfleet {
 // those have their limits as plain files.
 [[nodiscard]] bool mounts_cgroups(const Template& spec);
 
-[[nodiscard]] long cpus_of(const Limits& limits);
-
-// Some memory shows as used, because programs take a machine with none in use for broken.
-[[nodiscard]] constexpr std::int64_t shown_as_free(std::int64_t memory_bytes) {
-  return memory_bytes - (memory_bytes / 64);
-}
-
-// For sandboxes whose calls the worker does not answer. A JVM then heeds only mounted cgroups, or a variable.
+// A JVM heeds only mounted cgroups, and otherwise needs a variable.
 [[nodiscard]] Environment size_variables(const Template& spec);
 
 void add_size_files(OwnFiles& own, const Template& spec);
