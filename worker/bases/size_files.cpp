@@ -156,7 +156,7 @@ void add_size_files(OwnFiles& own, const Template& spec) {
   own.files.push_back({kCpuStatistics.source, cpu_statistics(cpus)});
   if (!mounts_cgroups(spec)) return add_limit_files(own, limits);
   add_topology(own, folder, cpus);
-  add_devices(own);
+  if (spec.writable_root != WritableRoot::no) add_devices(own);
   for (const SpawnRequest::Hierarchy& hierarchy : cgroup_hierarchies()) {
     if (hierarchy.is_joined == 0) continue;
     const std::string name = hierarchy.controllers.data();
