@@ -28,8 +28,8 @@ bool take_ids(uid_t uid, gid_t gid, std::span<const std::uint32_t> groups) {
          ::syscall(SYS_setresuid, uid, uid, uid) == 0 && ::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0;
 }
 
-// Keeps the `capabilities` alone. Of them, a program of any user inherits the right to listen on a port below 1024,
-// which Docker's containers give to all users too.
+// Drops every capability but `capabilities`. It also lets a program of any user inherit the right to listen on a port
+// below 1024, which all users have in Docker.
 bool keep_capabilities(std::uint32_t capabilities) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{

@@ -119,7 +119,7 @@ std::map<SandboxId, KeptInterval> continue_leases(SQLite::Database& database, co
     kept[id].last_seen = last_seen;
     kept[id].presumed_end = presumed_end;
   }
-  // The last daemon died while it ended these, so the time that has been counted for them stands.
+  // An unconfirmed lease that does not go on was being ended when the last daemon died. Its counted time stands.
   for (const auto& [id, lease] : unconfirmed) {
     if (!kept.contains(id))
       confirm_lease(database, {.sandbox = id, .ran = {lease.last_seen, lease.presumed_end.value_or(heartbeat)}});

@@ -162,7 +162,7 @@ void add_packages_to_view(const std::string& view, const TemplatePackages& packa
   redirect(view, site.folder, "python");
   redirect(view, site.systems_packages(), fs::path(site.folder).lexically_relative("/usr"));
   put_file(shown, site.path_file(), site.path_file_text());
-  // The view has a copy of a link in /usr, which would lead these writes to the host.
+  // If /usr/local is a link, the view has a copy of that link, and writing through it would change the host.
   const std::string bin =
       shown + (fs::weakly_canonical("/usr/local/bin") == "/usr/local/bin" ? "/usr/local/bin" : "/usr/bin");
   fs::create_directories(bin);
