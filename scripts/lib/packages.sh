@@ -68,6 +68,15 @@ find_promtool() {
   echo "$folder/promtool"
 }
 
+# Prints the folder of PostgreSQL's server programs. Installing Debian's package would also start a server.
+find_postgres() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet/postgres version
+  version=$(psql --version | awk '{ print int($3) }') || return
+  local programs=$folder/usr/lib/postgresql/$version/bin
+  [[ -x $programs/postgres ]] || unpack_package "postgresql-$version" "$folder" || return
+  echo "$programs"
+}
+
 # valijson is only headers, but Debian's package depends on every JSON library that it can work with, Qt among them.
 unpack_valijson() ( # FOLDER
   if [[ -d $1 ]] || ! has_apt || is_installed libvalijson-dev; then exit 0; fi
@@ -118,10 +127,13 @@ first_run_packages=(
 # gives sandboxes their own uids without root.
 product_packages=("${first_run_packages[@]}" git python3-venv python3-pip python3-numpy python3-pandas
   python3-matplotlib python3-ipython esbuild sudo skopeo buildah e2fsprogs xfsprogs uidmap)
+# matplotlib needs one of these. Left to itself, apt may choose scipy, whose Boost conflicts with ours.
+product_packages+=('python3-munkres|python3-scipy')
 # Sandboxes see only /usr, so a Node elsewhere on PATH does not count.
 [[ -x /usr/bin/node || -x /usr/local/bin/node ]] || product_packages+=(nodejs)
 
 # shellcheck disable=SC2034  # For the scripts that source this file.
 test_packages=("${product_packages[@]}" ccache mold
   libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
-  python3-jsonschema python3-plotly chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap gdb strace default-jdk-headless procps)
+  python3-jsonschema python3-plotly chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap gdb strace
+  default-jdk-headless procps postgresql-client openssh-client dropbear-bin)

@@ -10,7 +10,7 @@ import struct
 import subprocess
 import threading
 
-from harness import need_program, need_root
+from harness import need_program, need_root, with_mount
 
 CLONE_NEWNET = 0x4000_0000
 HOSTS_OWN_ADDRESS = "93.184.216.1"  # A public address that one of the host's interfaces has.
@@ -67,6 +67,14 @@ def name_server(addresses):
     server = socketserver.UDPServer(("127.0.0.1", 53), answer)
     server.asked, server.addresses = [], addresses
     return running(server)
+
+
+def with_own_resolver(folder):
+    """A prefix that runs a command with `name_server` as its only source of names."""
+    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\nsearch .\n")
+    (folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
+    return [*with_mount(folder / "resolv.conf", "/etc/resolv.conf"),
+            *with_mount(folder / "nsswitch.conf", "/etc/nsswitch.conf")]
 
 
 class TcpServer(socketserver.ThreadingTCPServer):

@@ -11,9 +11,9 @@ import types
 
 import pytest
 
-from harness import config_with, need_program, serving, source, table, wait_for, with_mount
+from harness import config_with, need_program, serving, source, table, wait_for
 from leases import Sandbox
-from small_internet import HOSTS_OWN_ADDRESS, name_server, own_network, tcp_server
+from small_internet import HOSTS_OWN_ADDRESS, name_server, own_network, tcp_server, with_own_resolver
 from test_identity import as_nobody, delegated, public  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("direct network")
@@ -96,10 +96,7 @@ def net(tmp_path_factory):
             heard.put("reset")
 
     folder = tmp_path_factory.mktemp("direct")
-    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\nsearch .\n")
-    (folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
-    through = [*with_mount(folder / "resolv.conf", "/etc/resolv.conf"),
-               *with_mount(folder / "nsswitch.conf", "/etc/nsswitch.conf")]
+    through = with_own_resolver(folder)
     with own_network(), contextlib.ExitStack() as stack:
         names = stack.enter_context(name_server(dict(ADDRESSES)))
         servers = {port: stack.enter_context(tcp_server(port, serve)) for port, serve in {
