@@ -18,7 +18,8 @@ ARG PACKAGE_JSON
 RUN --mount=type=bind,target=/mnt,rw cd /mnt && rm -rf node_modules && \
     { [ "$PACKAGE_JSON" = package.json ] || cp "./$PACKAGE_JSON" package.json; } && \
     npm install --omit=dev --install-links --no-audit --no-fund --no-update-notifier --cache /mnt/.npm-cache && \
-    mkdir -p node_modules /node_modules && cp -a node_modules/. /node_modules
+    mkdir -p node_modules /node_modules /usr/local/bin && cp -a node_modules/. /node_modules && \
+    for command in /node_modules/.bin/*; do [ ! -e "$command" ] || ln -sf "$command" /usr/local/bin || exit; done
 )";
 
 }  // namespace
