@@ -111,6 +111,8 @@ struct Template {
     return kind_of(backend).has_own_internet && network == std::vector<std::string>{"public"};
   }
   [[nodiscard]] bool has_proxy() const { return !network.empty() && !has_providers_network(); }
+  // Whether its programs are those of an image or of a `root` folder, and not the host's.
+  [[nodiscard]] bool has_own_system() const { return !root.empty() || !image().empty(); }
   [[nodiscard]] bool needs_host_folders() const { return !root.empty() || !packages.empty(); }
 
   bool operator==(const Template&) const = default;

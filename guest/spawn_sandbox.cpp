@@ -23,6 +23,7 @@
 #include <span>
 #include <string_view>
 
+#include "guest/busybox_free.hpp"
 #include "guest/layout.hpp"
 #include "guest/spawn_network.hpp"
 #include "guest/spawn_root_user.hpp"
@@ -156,6 +157,17 @@ void mount_proc(const SpawnRequest& request) {
     must(::mount(source, target, nullptr, MS_BIND, nullptr), target);
 }
 
+// The mount goes through a descriptor, so that it covers the link and not BusyBox itself.
+void cover_busybox_free() {
+  for (const char* path : kPlacesOfFree) {
+    if (!is_busybox(path)) continue;
+    const UniqueFd link(must(::open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC), path));
+    std::array<char, 32> target{};
+    std::snprintf(target.data(), target.size(), "/proc/self/fd/%d", link.get());
+    must(::mount(kOwnFree, target.data(), nullptr, MS_BIND, nullptr), path);
+  }
+}
+
 void mount_file_systems(const SpawnRequest& request) {
   Path work_folder{};  // The base's current folder is the work folder.
   must(::getcwd(work_folder.data(), work_folder.size()) == nullptr ? -1 : 0, "getcwd");
@@ -171,6 +183,7 @@ void mount_file_systems(const SpawnRequest& request) {
     enter_writable_root();
   } else {
     mount_scratch_folders(request, work_folder.data(), options.data());
+    if (request.has_own_system != 0) cover_busybox_free();
   }
   for (int count = 0; count < request.mounts; ++count) attach_next_mount();
   must(::chdir(work_folder.data()), "entering the working folder");

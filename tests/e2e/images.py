@@ -85,6 +85,20 @@ def python_layer():
     return packed.getvalue()
 
 
+def node_layer():
+    """The host's Node and npm. Debian's packages keep their modules in /usr/share/nodejs."""
+    program, npm = (Path(need_program(name)).resolve() for name in ("node", "npm"))
+    linked = subprocess.check_output(["ldd", program], text=True)
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", dereference=True) as tar:
+        tar.add(program, "usr/bin/node")
+        tar.add(npm.parents[2] if npm.is_relative_to("/usr/share/nodejs") else npm.parents[1])
+        tar.addfile(link("usr/bin/npm", npm)[0])
+        tar.addfile(link("usr/bin/env", "/bin/busybox")[0])
+        for path in set(re.findall(r"(/\S+) \(", linked)):
+            tar.add(path)
+    return packed.getvalue()
+
+
 def digest(content):
     return "sha256:" + hashlib.sha256(content).hexdigest()
 

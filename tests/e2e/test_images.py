@@ -1,5 +1,7 @@
 """Templates built from images and Dockerfiles, with the real skopeo and buildah and a registry on loopback."""
 
+import base64
+import json
 import os
 import re
 import shutil
@@ -11,8 +13,8 @@ import threading
 import pytest
 
 from harness import BINARY, MIB, cli, config_with, environment, in_parallel, need_program, serving, table
-from images import (PASSWORD, busybox_layer, digest, entry, layer, link, python_layer, running_registry, skopeo_copy,
-                    solve_a_task, tools, write_files, write_image)
+from images import (PASSWORD, USER, busybox_layer, digest, entry, layer, link, node_layer, python_layer,
+                    running_registry, skopeo_copy, solve_a_task, tools, write_files, write_image)
 from leases import Sandbox
 from servers import web_server
 from test_template_build import write_wheel
@@ -133,6 +135,18 @@ def test_image_is_read_only_under_a_template_for_short_runs(builder, start_daemo
     assert result["stdout"] == "/work kept\n" and "Read-only" in result["stderr"]
 
 
+@table("extends", {"writable": "workspace", "read-only": "shell"})
+def test_busybox_sees_its_sandboxs_size(builder, start_daemon, tmp_path, extends):
+    builder.build("mine", "--image", write_image(tmp_path / "image", [busybox_layer()]), "--extends", extends)
+    daemon = start_daemon("[templates.mine]\nmemory_mib = 192", templates=())
+    # By their paths, since the shell of this BusyBox, unlike Alpine's, prefers its own applets to those on PATH.
+    code = "unset OMP_NUM_THREADS; /bin/nproc; for unit in '' -b -m -h; do /bin/free $unit | grep Mem; done; /bin/free"
+    cpus, *memory, titles, _, swap = daemon.output(code, "mine").splitlines()
+    assert cpus == "1" and [line.split()[1] for line in memory] == ["196608", "201326592", "192", "192.0M"]
+    real = subprocess.check_output([tools() / "busybox", "free"], text=True).splitlines()
+    assert titles == real[0] and [len(memory[0]), len(swap)] == [len(line) for line in real[1:]]
+
+
 def test_registry_takes_a_password_and_is_not_asked_for_a_layer_twice(builder, registry):
     first, second = (registry.push(name, [busybox_layer(), note(name)]) for name in ("first", "second"))
     assert "authentication required" in builder.refusal("first", "--image", first)
@@ -141,6 +155,22 @@ def test_registry_takes_a_password_and_is_not_asked_for_a_layer_twice(builder, r
         builder.build("second", "--image", second, *registry.login, stdin=PASSWORD.encode())
     assert len(builder.layers()) == 3
     assert subprocess.run(["grep", "-rq", PASSWORD, builder.data]).returncode == 1
+
+
+def test_authfile_has_the_credentials_for_an_image_and_for_a_dockerfiles_base(builder, registry, tmp_path):
+    need_program("buildah")
+
+    def authfile(password):
+        secret = base64.b64encode(f"{USER}:{password}".encode()).decode()
+        (tmp_path / "config.json").write_text(json.dumps({"auths": {registry.address: {"auth": secret}}}))
+        return "--authfile", tmp_path / "config.json"
+
+    image, base = (registry.push(name, [busybox_layer(), note(name)]) for name in ("locked", "locked-base"))
+    context = write_files(tmp_path / "context", {"Dockerfile": f"FROM {base}\nRUN grep locked-base /note\n"})
+    assert "authentication required" in builder.refusal("mine", "--image", image, *authfile("wrong"))
+    builder.build("mine", "--image", image, *authfile(PASSWORD))
+    builder.build("built", "--dockerfile", context / "Dockerfile", *authfile(PASSWORD))
+    assert {digest(note("locked")), digest(note("locked-base"))} <= builder.layers()
 
 
 @table("layers, fields, cause", {
@@ -325,6 +355,19 @@ def test_requirements_become_a_layer_that_a_warm_interpreter_preloads(builder, s
     assert len(builder.layers()) == 3
     code = "import os, sys; print(sys.modules['greeter'].word, os.getuid(), os.getcwd())"
     assert start_daemon(templates=()).output(code, "mine") == "hello 1234 /\n"
+
+
+def test_package_json_becomes_a_layer(builder, start_daemon, tmp_path):
+    need_program("buildah")
+    image = write_image(tmp_path / "image", [busybox_layer(), node_layer()], User="app")
+    project = write_files(tmp_path / "project", {
+        "package.json": '{"dependencies": {"greeter": "file:greeter"}}',
+        "greeter/package.json": '{"name": "greeter", "version": "1.0.0", "bin": {"greet": "index.js"}}',
+        "greeter/index.js": "#!/usr/bin/env node\nconsole.log('hello')"})
+    builder.build("mine", "--image", image, "--package-json", project / "package.json", "--network", "none")
+    assert len(builder.layers()) == 3
+    sandbox = Sandbox(start_daemon(templates=()), template="mine")
+    assert sandbox.output("cd /tmp && node -e 'require(`greeter`)' && greet") == "hello\nhello\n"
 
 
 @table("text, cause", {

@@ -103,6 +103,7 @@ Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, BuiltSan
                        .has_listener = base.identity().has_listener ? 1 : 0,
                        .has_network = base.spec().network.empty() ? 0 : 1,
                        .mounts_cgroups = mounts_cgroups(base.spec()) ? 1 : 0,
+                       .has_own_system = base.spec().has_own_system() ? 1 : 0,
                        .hierarchies = cgroup_hierarchies()};
   std::vector<UniqueFd> cgroup_files;
   std::function<void()> job = [&] {

@@ -17,7 +17,7 @@ OwnFiles own_files(const Template& spec, std::string filter) {
   add_size_files(own, spec);
   // Models type `python`, which Debian does not have.
   for (const char* python : {"/usr/local/bin/python3", "/usr/bin/python3"}) {
-    if (!spec.root.empty() || !spec.image().empty() || ::access(python, X_OK) < 0) continue;
+    if (spec.has_own_system() || ::access(python, X_OK) < 0) continue;
     own.folders.emplace_back("/sandfleet/bin");
     own.links["/sandfleet/bin/python"] = python;
     break;

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
-#include <array>
 #include <chrono>
 #include <cmath>
 #include <filesystem>
@@ -17,6 +16,7 @@
 #include "core/bytes.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "worker/cpus/threads.hpp"
 
 namespace sandfleet {
 namespace {
@@ -52,16 +52,6 @@ bool gather(const std::string& from, const std::string& to) {
 // The number after `key` in a file of "key number" lines. `key` must not be on the first line.
 std::int64_t count_in(const std::string& lines, const std::string& key) {
   return std::stoll(lines.substr(lines.find("\n" + key + " ") + key.size() + 2));
-}
-
-// False if the thread has ended.
-bool is_runnable(const std::string& thread) {
-  const UniqueFd file(::open(("/proc/" + thread + "/task/" + thread + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 128> start{};
-  const ssize_t size = file ? ::read(file.get(), start.data(), start.size()) : 0;
-  // The state follows the thread's name, which is in parentheses and may itself contain parentheses.
-  const std::string_view text(start.data(), std::max<ssize_t>(0, size));
-  return text.substr(text.rfind(')') + 1).starts_with(" R");
 }
 
 // The answer is kept for a second, because sysinfo visits every block device, and each disk is one.
@@ -169,10 +159,16 @@ void Cgroup::clear_memory_alarm() const {
   if (path_.is_v2) set(path_.memory, "memory.high", "max");
 }
 
+std::vector<pid_t> Cgroup::threads() const {
+  std::istringstream list(read_file(path_.cpu + (path_.is_v2 ? "/cgroup.threads" : "/tasks")));
+  return {std::istream_iterator<pid_t>(list), {}};
+}
+
 int Cgroup::runnable_threads(int most) const {
-  std::istringstream threads(read_file(path_.cpu + (path_.is_v2 ? "/cgroup.threads" : "/tasks")));
   int count = 0;
-  for (std::string thread; count < most && threads >> thread;) count += is_runnable(thread) ? 1 : 0;
+  for (const pid_t thread : threads()) {
+    if (cpu_if_runnable(thread) && ++count == most) break;
+  }
   return count;
 }
 

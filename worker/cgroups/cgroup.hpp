@@ -47,6 +47,9 @@ class Cgroup {
   [[nodiscard]] UniqueFd set_memory_alarm(std::int64_t bytes) const;
   void clear_memory_alarm() const;
 
+  // The ids that the cgroup's threads have on the host.
+  [[nodiscard]] std::vector<pid_t> threads() const;
+
   // How many of the cgroup's threads are running or waiting for a core, counted up to `most`.
   [[nodiscard]] int runnable_threads(int most) const;
 

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "guest/busybox_free.hpp"
 #include "guest/layout.hpp"
 #include "guest/switch_root.hpp"
 #include "os/error.hpp"
@@ -73,10 +74,20 @@ void make_folder_for(const UserAccount& account, const std::string& folder) {
   if (fs::create_directories(folder)) checked(::chown(folder.c_str(), account.uid, account.gid), folder);
 }
 
+// A link and not a mount, so that a package can still install a `free` of its own.
+void replace_busybox_free() {
+  for (const char* path : kPlacesOfFree) {
+    if (!is_busybox(path)) continue;
+    fs::remove(path);
+    fs::create_symlink(kOwnFree, path);
+  }
+}
+
 UserAccount prepare_system(const Template& spec) {
   for (const auto& [path, text] : network_files(spec)) put_anew(path, text);
   put_anew("/etc/hostname", "sandbox\n");
   if (fs::create_directories("/var/tmp")) fs::permissions("/var/tmp", fs::perms::all | fs::perms::sticky_bit);
+  if (spec.has_own_system()) replace_busybox_free();
   if (spec.user == "user") add_user_with_sudo(spec);
   const std::optional<UserAccount> account = look_up_account(spec.user);
   if (!account) throw std::runtime_error(fmt::format("its user, {}, is not in its /etc/passwd", spec.user));
