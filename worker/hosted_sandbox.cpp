@@ -25,7 +25,7 @@ HostedSandbox::HostedSandbox(Machine& machine, SavedSandboxes& saved, std::share
       saved_(saved),
       base_(std::move(base)),
       id_(id),
-      cgroup_(machine.cgroups.sandboxes().path().child(std::to_string(id))),
+      cgroup_(machine.cgroups.sandboxes().child(std::to_string(id))),
       init_(machine.executor) {}
 
 UsageMonitor& HostedSandbox::monitor() {

@@ -23,13 +23,6 @@ namespace {
 
 constexpr int kCpuPeriodUs = 100'000;  // The kernel's default.
 
-void set(const std::string& folder, const char* file, std::string_view value) {
-  const std::string path = folder + "/" + file;
-  write_all(open_file(path, O_WRONLY).get(), value, path);
-}
-
-bool has(const std::string& folder, const char* file) { return ::access((folder + "/" + file).c_str(), F_OK) == 0; }
-
 std::set<std::string> members_of(const std::string& folder) {
   std::istringstream list(read_file(folder + "/cgroup.procs"));
   return {std::istream_iterator<std::string>(list), {}};
@@ -67,14 +60,58 @@ bool host_has_swap() {
 
 }  // namespace
 
+void Cgroup::keep_open() {
+  std::vector<OpenFolder> folders;
+  for (const std::string& folder : path_.folders())
+    folders.push_back({folder + "/", open_file(folder, O_PATH | O_DIRECTORY)});
+  open_folders_ = std::make_shared<const std::vector<OpenFolder>>(std::move(folders));
+}
+
+Cgroup Cgroup::child(const std::string& name) const {
+  Cgroup child(path_.child(name));
+  child.open_folders_ = open_folders_;
+  return child;
+}
+
+std::pair<int, const char*> Cgroup::shorten(const std::string& path) const {
+  if (!open_folders_) return {AT_FDCWD, path.c_str()};
+  for (const auto& [start, descriptor] : *open_folders_) {
+    if (path.starts_with(start)) return {descriptor.get(), path.c_str() + start.size()};
+  }
+  return {AT_FDCWD, path.c_str()};
+}
+
+UniqueFd Cgroup::open(const std::string& path, int flags) const {
+  const auto [folder, rest] = shorten(path);
+  return UniqueFd(checked(::openat(folder, rest, flags | O_CLOEXEC), path));
+}
+
+bool Cgroup::has(const std::string& folder, const char* file) const {
+  const std::string path = folder + "/" + file;
+  const auto [start, rest] = shorten(path);
+  return ::faccessat(start, rest, F_OK, 0) == 0;
+}
+
+void Cgroup::set(const std::string& folder, const char* file, std::string_view value) const {
+  const std::string path = folder + "/" + file;
+  write_all(open(path, O_WRONLY).get(), value, path);
+}
+
 void Cgroup::create() const {
-  for (const std::string& folder : path_.folders()) checked(::mkdir(folder.c_str(), 0755), folder);
+  for (const std::string& folder : path_.folders()) {
+    const auto [parent, name] = shorten(folder);
+    checked(::mkdirat(parent, name, 0755), folder);
+  }
 }
 
 bool Cgroup::try_remove() const {
+  const auto remove = [this](const std::string& folder) {
+    const auto [parent, name] = shorten(folder);
+    return ::unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno == ENOENT;
+  };
   bool is_gone = true;
-  for (const std::string& folder : path_.folders()) is_gone &= ::rmdir(folder.c_str()) == 0 || errno == ENOENT;
-  return is_gone && (path_.freezer.empty() || ::rmdir(path_.freezer.c_str()) == 0 || errno == ENOENT);
+  for (const std::string& folder : path_.folders()) is_gone &= remove(folder);
+  return is_gone && (path_.freezer.empty() || remove(path_.freezer));
 }
 
 void Cgroup::enable_controllers_below() const {
@@ -117,7 +154,8 @@ void Cgroup::limit_cpu(double cores) const {
 }
 
 std::int64_t Cgroup::memory_bytes() const {
-  return std::stoll(read_file(path_.memory + (path_.is_v2 ? "/memory.current" : "/memory.usage_in_bytes")));
+  const std::string path = path_.memory + (path_.is_v2 ? "/memory.current" : "/memory.usage_in_bytes");
+  return std::stoll(read_all(open(path, O_RDONLY).get(), path));
 }
 
 std::string Cgroup::oom_kills_file() const {
@@ -234,7 +272,7 @@ void Cgroup::allow_growth(std::int64_t limit_bytes) const {
 std::vector<UniqueFd> Cgroup::open_member_files() const {
   std::vector<UniqueFd> files;
   for (const std::string& folder : path_.folders()) {
-    files.push_back(open_file(folder + (path_.is_v2 ? "/cgroup.procs" : "/tasks"), O_WRONLY));
+    files.push_back(open(folder + (path_.is_v2 ? "/cgroup.procs" : "/tasks"), O_WRONLY));
   }
   if (::geteuid() != 0 && !path_.freezer.empty() && has(path_.freezer, "tasks"))
     files.push_back(open_file(path_.freezer + "/tasks", O_WRONLY));
@@ -244,7 +282,7 @@ std::vector<UniqueFd> Cgroup::open_member_files() const {
 std::vector<UniqueFd> Cgroup::open_for_spawner() const {
   if (!path_.is_v2) return open_member_files();
   std::vector<UniqueFd> folder;
-  folder.push_back(open_file(path_.memory, O_PATH | O_DIRECTORY));
+  folder.push_back(open(path_.memory, O_PATH | O_DIRECTORY));
   return folder;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,11 @@ class Cgroup {
   explicit Cgroup(CgroupPath path) : path_(std::move(path)) {}
 
   [[nodiscard]] const CgroupPath& path() const { return path_; }
+
+  // Keeps the cgroup's folders open in this object, its copies and its children. That spares their calls the walk down
+  // the host's hierarchy, which takes the kernel longer than most of the calls themselves.
+  void keep_open();
+  [[nodiscard]] Cgroup child(const std::string& name) const;
 
   void create() const;
 
@@ -82,7 +88,19 @@ class Cgroup {
   void let_spawn(uid_t user) const;
 
  private:
+  struct OpenFolder {
+    std::string path;  // With a final slash.
+    UniqueFd descriptor;
+  };
+
+  // The folder and the rest of `path`, as openat takes them.
+  [[nodiscard]] std::pair<int, const char*> shorten(const std::string& path) const;
+  [[nodiscard]] UniqueFd open(const std::string& path, int flags) const;
+  [[nodiscard]] bool has(const std::string& folder, const char* file) const;
+  void set(const std::string& folder, const char* file, std::string_view value) const;
+
   CgroupPath path_;
+  std::shared_ptr<const std::vector<OpenFolder>> open_folders_;
 };
 
 }  // namespace sandfleet

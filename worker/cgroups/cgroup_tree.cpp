@@ -100,8 +100,9 @@ void remove_abandoned_cgroups() {
 }
 
 CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
-    : name_(std::string(kPrefix) + random_hex(kNameDigits)) {
-  top_ = claim_own_cgroup().child(name_);
+    : name_(std::string(kPrefix) + random_hex(kNameDigits)),
+      top_(claim_own_cgroup().child(name_)),
+      sandboxes_(top_.child("sandboxes")) {
   try {
     for (const std::string& folder : with_freezer(top_)) locks_.push_back(create_locked(folder));
     const Cgroup top(top_);
@@ -109,9 +110,9 @@ CgroupTree::CgroupTree(std::int64_t memory_bytes, int processes, uid_t spawner)
     top.forbid_swap();
     bases().create();
     bases().enable_controllers_below();
-    const Cgroup all = sandboxes();
-    all.create();
-    all.enable_controllers_below();
+    sandboxes_.create();
+    sandboxes_.keep_open();
+    sandboxes_.enable_controllers_below();
     set_limits(memory_bytes, processes, spawner);
   } catch (...) {
     remove();

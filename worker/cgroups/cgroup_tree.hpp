@@ -27,13 +27,14 @@ class CgroupTree {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] Cgroup bases() const { return Cgroup(top_.child("bases")); }
-  [[nodiscard]] Cgroup sandboxes() const { return Cgroup(top_.child("sandboxes")); }
+  [[nodiscard]] const Cgroup& sandboxes() const { return sandboxes_; }
 
  private:
   void remove() const;
 
   std::string name_;
   CgroupPath top_;
+  Cgroup sandboxes_;
   std::vector<UniqueFd> locks_;
 };
 
