@@ -10,7 +10,6 @@ inline constexpr std::string_view kPayload = "/sandfleet";
 inline constexpr const char* kGuest = "/sandfleet/guest";
 inline constexpr const char* kSandboxFilter = "/sandfleet/filter.bpf";
 inline constexpr const char* kUsualUser = "/sandfleet/user";  // With a root user: the template's `user`.
-inline constexpr const char* kCpuCount = "/sandfleet/cpus";   // Only where programs are pinned to that many CPUs.
 inline constexpr const char* kPythonRunner = "/sandfleet/runner.py";
 inline constexpr const char* kNodeRunner = "/sandfleet/runner.js";
 inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";

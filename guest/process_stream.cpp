@@ -10,7 +10,6 @@
 
 #include "guest/acting_as.hpp"
 #include "guest/cell_signals.hpp"
-#include "guest/cpu_pinning.hpp"
 #include "guest/file_names.hpp"
 #include "guest/file_system.hpp"
 #include "os/error.hpp"
@@ -199,7 +198,6 @@ void ProcessStream::start_command(PayloadReader payload) {
 std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants_standby, Terminal terminal) {
   if (wants_standby && shared_.standby) {
     child_ = *std::exchange(shared_.standby, std::nullopt);
-    pin_standby(child_.pid);
     std::string request;
     for (const std::string& variable : launch.variables) request.append(variable).push_back('\0');
     request.push_back('\0');
@@ -207,7 +205,6 @@ std::optional<std::string> ProcessStream::start(const Launch& launch, bool wants
     return std::nullopt;
   }
   try {
-    const PinnedToCpus pinned;
     child_ = launch_child(launch, std::move(terminal));
     return std::nullopt;
   } catch (const std::system_error& error) {

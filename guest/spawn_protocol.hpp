@@ -39,7 +39,7 @@ struct SpawnRequest {
   std::int32_t has_listener = 0;    // Whether the sandbox's seccomp filter needs a listener.
   std::int32_t has_network = 0;     // Whether the template allows any connection.
   std::int32_t mounts_cgroups = 0;  // Whether it sees its cgroups in /sys/fs/cgroup.
-  std::int32_t has_own_system = 0;  // As in Template.
+  std::int32_t has_own_system = 0;  // Whether its programs are an image's or a `root` folder's.
   Hierarchies hierarchies{};        // Of cgroup v1, for the sandbox to mount.
 
   // For a sandbox with a root user. Its user namespace and its root then come first among the SpawnMount messages.

@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "guest/acting_as.hpp"
-#include "guest/cpu_pinning.hpp"
 #include "guest/layout.hpp"
 #include "guest/supervisor.hpp"
 
@@ -29,7 +28,6 @@ void supervise(GuestChannel& channel, const std::function<std::optional<Child>()
   checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  read_cpu_count();
   Supervisor(channel, later_channels, prepare(), std::move(network)).run();
 } catch (const std::exception& error) {
   channel.send_failure(0, GuestFailure::standby_died, error.what());

@@ -13,13 +13,16 @@ RUN --mount=type=bind,target=/mnt,rw cd /mnt && PIP_BREAK_SYSTEM_PACKAGES=1 PIP_
 )";
 
 // Node looks in /node_modules from every folder. --install-links copies `file:` dependencies in place of linking them.
+// .bin also has the commands of dependencies' dependencies, which must not hide the image's own.
 constexpr const char* kNpmStep = R"(
 ARG PACKAGE_JSON
 RUN --mount=type=bind,target=/mnt,rw cd /mnt && rm -rf node_modules && \
     { [ "$PACKAGE_JSON" = package.json ] || cp "./$PACKAGE_JSON" package.json; } && \
     npm install --omit=dev --install-links --no-audit --no-fund --no-update-notifier --cache /mnt/.npm-cache && \
     mkdir -p node_modules /node_modules /usr/local/bin && cp -a node_modules/. /node_modules && \
-    for command in /node_modules/.bin/*; do [ ! -e "$command" ] || ln -sf "$command" /usr/local/bin || exit; done
+    for command in /node_modules/.bin/*; do \
+      [ ! -e "$command" ] || command -v "${command##*/}" > /dev/null || ln -s "$command" /usr/local/bin || exit; \
+    done
 )";
 
 }  // namespace

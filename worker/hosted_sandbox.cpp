@@ -15,7 +15,6 @@
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/pidfd.hpp"
-#include "worker/bases/size_files.hpp"
 #include "worker/cgroups/cgroup_monitor.hpp"
 
 namespace sandfleet {
@@ -24,7 +23,6 @@ HostedSandbox::HostedSandbox(Machine& machine, SavedSandboxes& saved, std::share
     : machine_(machine),
       saved_(saved),
       base_(std::move(base)),
-      id_(id),
       cgroup_(machine.cgroups.sandboxes().child(std::to_string(id))),
       init_(machine.executor) {}
 
@@ -46,7 +44,6 @@ Task<UniqueFd> HostedSandbox::start() {
   // These two do not wait for the kernel's cgroup lock, and cost less than a trip to another thread.
   cgroup_.limit_cpu(base_->spec().limits.cpu);
   idle_bytes_ = cgroup_.memory_bytes();
-  if (is_pinned(base_->spec())) machine_.cpu_balancer.add(id_, cgroup_);
   co_return UniqueFd(channel.release());
 }
 
@@ -156,12 +153,6 @@ Task<> HostedSandbox::freeze() {
   if (failure) std::rethrow_exception(failure);
 }
 
-Task<double> HostedSandbox::cpu_demand() {
-  const double cores = co_await monitor().cpu_demand();
-  if (cores > 0) machine_.cpu_balancer.note_busy(id_);
-  co_return cores;
-}
-
 Task<int> HostedSandbox::memory_kills() {
   int kills = 0;
   std::function<void()> job = [&] { kills = cgroup_.oom_kills(); };
@@ -180,7 +171,6 @@ Task<> HostedSandbox::await_end() {
 Task<> HostedSandbox::remove() {
   removal_.request_stop();
   while (is_busy_) co_await free_.wait();
-  machine_.cpu_balancer.remove(id_);
   kill();
   try {
     co_await set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.

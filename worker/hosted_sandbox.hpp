@@ -48,7 +48,6 @@ class HostedSandbox {
   [[nodiscard]] Task<> save_files();
 
   [[nodiscard]] Task<> set_frozen(bool is_frozen);
-  [[nodiscard]] Task<double> cpu_demand();
   [[nodiscard]] Task<int> memory_kills();
 
   void kill();
@@ -76,7 +75,6 @@ class HostedSandbox {
   Machine& machine_;
   SavedSandboxes& saved_;
   std::shared_ptr<Base> base_;
-  SandboxId id_;
   Cgroup cgroup_;
   BuiltSandbox built_;
   asio::posix::stream_descriptor init_;  // Takes over `built_.init`.

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "worker/bases/passed_calls.hpp"
+#include "worker/cpus/cpu_counts.hpp"
 
 namespace sandfleet {
 namespace {
@@ -34,7 +35,6 @@ Machine::Machine(Executor event_loop, Clock& time_source, const WorkerSettings& 
       user(sandbox_user),
       disks(store),
       cgroups(settings.memory_bytes, settings.processes, user.uid),
-      cpu_balancer(executor, clock),
       why_no_listener(probe_listener()),
       why_no_root_user(find_obstacle_to_root_user(*this)) {
   for (const std::string& lack : lacks()) spdlog::warn("{}", lack);
@@ -52,9 +52,10 @@ std::vector<std::string> Machine::lacks() const {
     all.push_back(
         fmt::format("sandboxes share one quota of inotify instances and watches, as {}{}", why_no_listener, with_root));
   }
-  if (!can_balance_cpus())
-    all.emplace_back(
-        "programs that ask sched_getaffinity see all of the host's CPUs, as the worker lacks CAP_SYS_NICE");
+  if (!why_no_listener.empty() || !can_pin_threads()) {
+    all.push_back(fmt::format("programs that count CPUs with sched_getaffinity see the host's, as {}",
+                              why_no_listener.empty() ? "the worker lacks CAP_SYS_NICE" : why_no_listener));
+  }
   for (const auto& [name, lack] : template_lacks_) all.push_back(lack);
   return all;
 }

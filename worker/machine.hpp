@@ -10,7 +10,6 @@
 #include "worker/bases/idmapped_mounts.hpp"
 #include "worker/bases/spare_uids.hpp"
 #include "worker/cgroups/cgroup_tree.hpp"
-#include "worker/cpus/cpu_balancer.hpp"
 #include "worker/disks/disk_store.hpp"
 #include "worker/protocol/settings.hpp"
 
@@ -33,7 +32,6 @@ struct Machine {
   std::optional<DaemonIds> daemon;  // Set while the daemon has fewer rights than the worker.
   DiskStore* disks;                 // Null if the worker can have none.
   CgroupTree cgroups;
-  CpuBalancer cpu_balancer;
   SpareUids spare_uids;
   IdmappedMounts mounts;
   std::string why_no_listener;   // Empty if the worker can answer sandboxes' passed calls.

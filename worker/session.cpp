@@ -314,7 +314,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Task<Message> cpu_demand(Message& request) {
     const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
-    const double cores = co_await sandbox->cpu_demand();
+    const double cores = co_await sandbox->monitor().cpu_demand();
     co_return reply_with("cores", cores);
   }
 

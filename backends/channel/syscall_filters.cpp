@@ -198,7 +198,7 @@ const std::string& sandbox_filter() {
   return program;
 }
 
-std::string local_sandbox_filter(SystemCalls calls, bool has_listener) {
+std::string local_sandbox_filter(SystemCalls calls, bool has_listener, bool passes_cpu_counts) {
   Filter filter = sandbox_denylist(calls);
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "move_mount");
   // Coding agents confine their own commands with filters. A listener of their own could let passed calls through.
@@ -208,6 +208,7 @@ std::string local_sandbox_filter(SystemCalls calls, bool has_listener) {
              calls >= SystemCalls::workspace ? std::vector{makes_listener} : std::vector<scmp_arg_cmp>());
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "socket", netfilter_socket());
   if (has_listener) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
+  if (passes_cpu_counts) filter.add(SCMP_ACT_NOTIFY, "sched_getaffinity", {int_argument_is(0, 0)});
   filter.add(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS), "sync");
   return filter.compile();
 }

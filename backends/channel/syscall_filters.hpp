@@ -21,8 +21,9 @@ enum class SystemCalls : std::uint8_t {
 // Forbids the calls that build a sandbox.
 [[nodiscard]] const std::string& sandbox_filter();
 
-// `sandbox_filter` for a sandbox under `base_filter`. With `has_listener`, inotify_init and sync go to the worker.
-[[nodiscard]] std::string local_sandbox_filter(SystemCalls calls, bool has_listener);
+// `sandbox_filter` for a sandbox under `base_filter`. With `has_listener`, inotify_init and sync go to the worker, and
+// with `passes_cpu_counts` so does a thread's question for its own affinity.
+[[nodiscard]] std::string local_sandbox_filter(SystemCalls calls, bool has_listener, bool passes_cpu_counts);
 
 // A pod's allowlist. With `has_loopback`, each call for an IPv4 socket goes to the listener in
 // guest/pod/confinement.cpp. Without it, such calls are refused.

@@ -91,11 +91,12 @@ def node_layer():
     linked = subprocess.check_output(["ldd", program], text=True)
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", dereference=True) as tar:
         tar.add(program, "usr/bin/node")
-        tar.add(npm.parents[2] if npm.is_relative_to("/usr/share/nodejs") else npm.parents[1])
         tar.addfile(link("usr/bin/npm", npm)[0])
         tar.addfile(link("usr/bin/env", "/bin/busybox")[0])
         for path in set(re.findall(r"(/\S+) \(", linked)):
             tar.add(path)
+        tar.dereference = False
+        tar.add(npm.parents[2] if npm.is_relative_to("/usr/share/nodejs") else npm.parents[1])
     return packed.getvalue()
 
 

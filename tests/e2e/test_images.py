@@ -140,8 +140,8 @@ def test_busybox_sees_its_sandboxs_size(builder, start_daemon, tmp_path, extends
     builder.build("mine", "--image", write_image(tmp_path / "image", [busybox_layer()]), "--extends", extends)
     daemon = start_daemon("[templates.mine]\nmemory_mib = 192", templates=())
     # By their paths, since the shell of this BusyBox, unlike Alpine's, prefers its own applets to those on PATH.
-    code = "unset OMP_NUM_THREADS; /bin/nproc; for unit in '' -b -m -h; do /bin/free $unit | grep Mem; done; /bin/free"
-    cpus, *memory, titles, _, swap = daemon.output(code, "mine").splitlines()
+    code = "unset OMP_NUM_THREADS; /bin/nproc; for unit in '' -b -mt -h; do /bin/free $unit | grep Mem; done"
+    cpus, *memory, titles, _, swap = daemon.output(f"{code}; /bin/free", "mine").splitlines()
     assert cpus == "1" and [line.split()[1] for line in memory] == ["196608", "201326592", "192", "192.0M"]
     real = subprocess.check_output([tools() / "busybox", "free"], text=True).splitlines()
     assert titles == real[0] and [len(memory[0]), len(swap)] == [len(line) for line in real[1:]]
@@ -362,8 +362,9 @@ def test_package_json_becomes_a_layer(builder, start_daemon, tmp_path):
     image = write_image(tmp_path / "image", [busybox_layer(), node_layer()], User="app")
     project = write_files(tmp_path / "project", {
         "package.json": '{"dependencies": {"greeter": "file:greeter"}}',
-        "greeter/package.json": '{"name": "greeter", "version": "1.0.0", "bin": {"greet": "index.js"}}',
-        "greeter/index.js": "#!/usr/bin/env node\nconsole.log('hello')"})
+        "greeter/package.json": '{"name": "greeter", "version": "1.0.0", "bin": {"greet": "a.js", "node": "a.js"}}',
+        "greeter/a.js": "#!/usr/bin/env node\nrequire('.')",
+        "greeter/index.js": "console.log('hello')"})
     builder.build("mine", "--image", image, "--package-json", project / "package.json", "--network", "none")
     assert len(builder.layers()) == 3
     sandbox = Sandbox(start_daemon(templates=()), template="mine")

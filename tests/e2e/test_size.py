@@ -2,9 +2,8 @@
 
 import os
 
-from harness import config_with, need, need_program, need_root, serving, source, table, wait_for
-from leases import Sandbox
-from test_identity import as_nobody, delegated, public, worker_log  # noqa: F401
+from harness import need_program, need_root, source, table, wait_for
+from test_identity import worker_log
 
 HEAP = """class Heap {
     public static void main(String[] arguments) {
@@ -49,39 +48,48 @@ def test_tools_and_node_see_a_workspaces_size(sandbox):
     assert sandbox.output("node size.js") == "1 1024 true\n"
 
 
-def test_cells_commands_and_root_are_pinned_to_a_workspaces_cpus(sandbox):
+def test_cells_commands_and_root_count_a_workspaces_cpus(sandbox):
     assert sandbox.value("import os; len(os.sched_getaffinity(0))") == "1"
     assert sandbox.value("require('os').availableParallelism()", "javascript") == "1"
     assert sandbox.output("env -i nproc") == sandbox.output("env -i nproc", user="root") == "1\n"
 
 
-def check_busy_sandboxes_are_moved_apart(daemon):
-    """Each sandbox pins itself to the same CPU, as the supervisors could have done by chance."""
-    need(len(cpus := os.sched_getaffinity(0)) > 1, "two CPUs")
-    boxes = [Sandbox(daemon) for _ in range(2)]
-    spin = f"taskset -c {min(cpus)} sh -c 'echo $$ > pid; while :; do :; done' > /dev/null 2>&1 &"
-    for box in boxes:
-        box.output(f"{spin} until [ -s pid ]; do sleep 0.01; done")
-
-    def are_apart():
-        first, second = (box.output("grep Cpus_allowed_list /proc/$(cat pid)/status").split()[1] for box in boxes)
-        assert first.isdigit() and second.isdigit()
-        return first != second
-
-    wait_for(are_apart, "the sandboxes to be on different CPUs")
+def test_program_that_has_counted_its_cpus_runs_on_any_and_so_do_its_children(sandbox):
+    sandbox.cell("""
+        import os, subprocess
+        counted = len(os.sched_getaffinity(0))
+        child = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+    """)
+    assert sandbox.value("counted") == "1"
+    both = "[len(os.sched_getaffinity(pid)) for pid in (os.getpid(), child.pid)]"  # These calls are not passed on.
+    wait_for(lambda: sandbox.value(both) == str([len(os.sched_getaffinity(0))] * 2), "both to be unpinned")
 
 
-def test_busy_sandboxes_do_not_stay_on_one_cpu(start_daemon):
-    check_busy_sandboxes_are_moved_apart(start_daemon("[templates.workspace]\nwarm_max = 0", ("workspace",)))
+def test_count_holds_for_busy_threads_that_also_watch_files(daemon):
+    assert daemon.output("""
+        import ctypes, os
+        from concurrent.futures import ThreadPoolExecutor
+        def count(number):
+            sum(range(number * 50))
+            if number % 40 == 0:
+                os.close(ctypes.CDLL(None).inotify_init1(0))
+            return frozenset(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(8) as threads:
+            print([len(each) for each in set(threads.map(count, range(600)))])
+    """) == "[1]\n"
 
 
-def test_worker_without_root_moves_busy_sandboxes_too(public, delegated):  # noqa: F811
-    with serving(public, config_with("[templates.workspace]\nwarm_max = 0", ("workspace",)),
-                 through=as_nobody(public, delegated), env={"HOME": "/nonexistent"}) as daemon:
-        check_busy_sandboxes_are_moved_apart(daemon)
+def test_programs_own_affinity_is_kept(daemon):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    assert daemon.output(f"""
+        import os
+        for cpu in {cpus}:
+            os.sched_setaffinity(0, [cpu])
+            print(*os.sched_getaffinity(0))
+    """).split() == list(map(str, cpus))
 
 
-def test_worker_that_could_not_move_sandboxes_does_not_pin_them(start_daemon):
+def test_worker_that_cannot_pin_threads_says_so(start_daemon):
     need_root()
     daemon = start_daemon("[templates.python]\nwarm_max = 0", through=["setpriv", "--bounding-set=-sys_nice"])
     assert daemon.output("import os; print(len(os.sched_getaffinity(0)))") == f"{len(os.sched_getaffinity(0))}\n"

@@ -282,7 +282,7 @@ void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdenti
       cover_identity_files(options, spec, root);
     });
   }
-  add_own_files(options, own_files(spec, local_sandbox_filter(identity.calls, identity.has_listener)));
+  add_own_files(options, own_files(spec, identity.sandbox_filter()));
   add_template_folders(options, launch, spec, identity.folders);
   if (const TemplateFolder& folder = identity.folders.packages; folder.file) {
     TemplatePackages packages;

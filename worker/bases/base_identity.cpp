@@ -11,6 +11,7 @@
 #include "guest/switch_root.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "worker/cpus/cpu_counts.hpp"
 #include "worker/roots/host_system.hpp"
 
 namespace sandfleet {
@@ -94,9 +95,10 @@ void settle_identity(BaseIdentity& identity, Machine& machine, const Template& s
     }
   }
   identity.has_listener = identity.has_own_uids && machine.why_no_listener.empty();
+  identity.passes_cpu_counts = identity.has_listener && can_pin_threads() && has_fewer_cpus_than_host(spec.limits.cpu);
   identity.calls = settle_calls(identity, machine, spec);
   if (identity.has_root()) {
-    OwnFiles own = own_files(spec, local_sandbox_filter(identity.calls, identity.has_listener));
+    OwnFiles own = own_files(spec, identity.sandbox_filter());
     own.files.push_back({layout::kUsualUser, spec.user});
     identity.root = std::make_shared<const TemplateRoot>(*machine.disks, spec, own, identity.folders.packages.file,
                                                          identity.daemon);

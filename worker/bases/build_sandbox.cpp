@@ -216,8 +216,10 @@ Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const D
   sandbox.socket = std::move(socket);
   sandbox.init = std::move(passed[0]);
   if (!identity.has_listener) co_return;
-  CallingSandbox caller{
-      .cgroup = cgroup, .user = sandbox.user, .durable_folders = durable_folders(base, disk != nullptr)};
+  CallingSandbox caller{.cgroup = cgroup,
+                        .user = sandbox.user,
+                        .cores = base.spec().limits.cpu,
+                        .durable_folders = durable_folders(base, disk != nullptr)};
   if (!caller.durable_folders.empty()) caller.init = copy_descriptor(sandbox.init.get());
   spawn(machine.executor, serve_passed_calls(machine, std::move(passed[1]), std::move(caller)));
 }

@@ -17,9 +17,12 @@
 #include <filesystem>
 
 #include "async/sleep.hpp"
+#include "core/at_exit.hpp"
+#include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/pidfd.hpp"
 #include "worker/bases/forked_child.hpp"
+#include "worker/cpus/cpu_counts.hpp"
 
 namespace sandfleet {
 namespace {
@@ -52,12 +55,13 @@ void answer_inotify_init(int listener, const seccomp_notif& call) {
   ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-void answer_next_call(int listener, const std::vector<UniqueFd>& durable_folders) {
+// Call it only when the listener is readable. Returns nothing if a signal has interrupted the caller since.
+std::optional<seccomp_notif> receive_call(int listener) {
   seccomp_notif call{};
-  if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
-    if (errno == ENOENT) return;  // A signal has interrupted the caller.
-    exit_if_failed(-1);
-  }
+  return ::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0 ? std::nullopt : std::optional(call);
+}
+
+void answer_call(int listener, const seccomp_notif& call, const std::vector<UniqueFd>& durable_folders) {
   if (call.data.nr != SYS_sync) return answer_inotify_init(listener, call);
   for (const UniqueFd& folder : durable_folders) ::syncfs(folder.get());  // sync reports no error.
   seccomp_notif_resp answer{.id = call.id};
@@ -77,11 +81,12 @@ std::vector<UniqueFd> open_durable_folders(const CallingSandbox& caller) {
   return folders;
 }
 
-// The child joins the sandbox's cgroup, since an instance's queue is charged to the cgroup of its maker.
-ForkedChild fork_answerer(int listener, const CallingSandbox& caller) {
+// The child joins the sandbox's cgroup, since an instance's queue is charged to the cgroup of its maker. It ends at a
+// call of sched_getaffinity, which only the worker can answer, and writes that call to the pipe `unanswered`.
+ForkedChild fork_answerer(int listener, const seccomp_notif& first, const CallingSandbox& caller, int unanswered) {
   const std::vector<UniqueFd> cgroup_files = caller.cgroup.open_member_files();
   const std::vector<UniqueFd> durable_folders = open_durable_folders(caller);
-  std::vector<int> kept{listener};
+  std::vector<int> kept{listener, unanswered};
   for (const auto* files : {&cgroup_files, &durable_folders}) {
     for (const UniqueFd& file : *files) kept.push_back(file.get());
   }
@@ -91,17 +96,30 @@ ForkedChild fork_answerer(int listener, const CallingSandbox& caller) {
     for (const UniqueFd& file : cgroup_files) exit_if_failed(::write(file.get(), "0", 1));
     exit_if_failed(become_user(caller.user));
     exit_if_failed(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
-    while ((poll_listener(listener, kLingerMs) & POLLIN) != 0) answer_next_call(listener, durable_folders);
+    answer_call(listener, first, durable_folders);
+    while ((poll_listener(listener, kLingerMs) & POLLIN) != 0) {
+      const std::optional<seccomp_notif> call = receive_call(listener);
+      if (!call) continue;
+      if (call->data.nr == SYS_sched_getaffinity) return exit_if_failed(::write(unanswered, &*call, sizeof *call));
+      answer_call(listener, *call, durable_folders);
+    }
   });
 }
 
-Task<> answer_waiting_calls(Machine& machine, int listener, const CallingSandbox& caller) {
+// Returns the call that the child has received and left unanswered, if there is one.
+Task<std::optional<seccomp_notif>> answer_in_child(Machine& machine, int listener, seccomp_notif first,
+                                                   const CallingSandbox& caller) {
+  const Pipe unanswered = make_pipe();
+  checked(::fcntl(unanswered.read.get(), F_SETFL, O_NONBLOCK), "fcntl");
   ForkedChild child;
-  std::function<void()> job = [&] { child = fork_answerer(listener, caller); };
+  std::function<void()> job = [&] { child = fork_answerer(listener, first, caller, unanswered.write.get()); };
   co_await machine.threads.run(std::move(job));
   asio::posix::stream_descriptor process(machine.executor, child.pidfd.release());
   co_await process.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
   await_child(child, "answering it");
+  seccomp_notif call{};
+  if (::read(unanswered.read.get(), &call, sizeof call) != sizeof call) co_return std::nullopt;
+  co_return call;
 }
 
 }  // namespace
@@ -123,13 +141,30 @@ std::string probe_listener() try {
 
 Task<> serve_passed_calls(Machine& machine, UniqueFd listener, CallingSandbox caller) {
   asio::posix::stream_descriptor calls(machine.executor, listener.release());
+  std::shared_ptr<CpuCounts> cpu_counts;  // Most sandboxes never need one.
+  std::optional<seccomp_notif> call;      // Received, and not answered yet.
+  Instant next_fork;
+  const AtExit end_counts([&cpu_counts] {
+    if (cpu_counts) cpu_counts->end();
+  });
   for (;;) {
-    co_await calls.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
-    const int events = poll_listener(calls.native_handle(), 0);
-    if ((events & POLLHUP) != 0) co_return;
-    if (events == 0) continue;
+    while (!call) {
+      co_await calls.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+      const int events = poll_listener(calls.native_handle(), 0);
+      if ((events & POLLHUP) != 0) co_return;
+      if (events != 0) call = receive_call(calls.native_handle());
+    }
+    if (call->data.nr == SYS_sched_getaffinity) {
+      if (!cpu_counts) cpu_counts = std::make_shared<CpuCounts>(machine, caller.cgroup, caller.cores);
+      co_await cpu_counts->answer(calls.native_handle(), *call);
+      call.reset();
+      continue;
+    }
+    // A child that ended early does not let the next one come sooner.
+    if (machine.clock.now() < next_fork) co_await sleep(machine.clock, next_fork - machine.clock.now());
+    next_fork = machine.clock.now() + std::chrono::milliseconds(kLingerMs);
     try {
-      co_await answer_waiting_calls(machine, calls.native_handle(), caller);
+      call = co_await answer_in_child(machine, calls.native_handle(), *call, caller);
       continue;
     } catch (const std::system_error& error) {
       if ((poll_listener(calls.native_handle(), 0) & POLLHUP) != 0) co_return;

@@ -5,6 +5,8 @@
 // namespaces, under the sandbox's own uid.
 //
 // sync: the kernel would flush every sandbox's disk. The worker flushes only what the caller's sandbox can write.
+//
+// sched_getaffinity: see worker/cpus/cpu_counts.hpp.
 #pragma once
 
 #include <string>
@@ -21,6 +23,7 @@ namespace sandfleet {
 struct CallingSandbox {
   Cgroup cgroup;
   HostUser user;
+  double cores = 0;
   UniqueFd init;                             // A pidfd of its PID 1. Needed only with `durable_folders`.
   std::vector<std::string> durable_folders;  // In the sandbox: one on each file system that `sync` flushes.
 };

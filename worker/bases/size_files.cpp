@@ -10,10 +10,7 @@
 #include <sstream>
 
 #include "guest/busybox_free.hpp"
-#include "guest/layout.hpp"
 #include "os/files.hpp"
-#include "worker/cpus/cpu_balancer.hpp"
-#include "worker/cpus/threads.hpp"
 
 namespace sandfleet {
 namespace {
@@ -67,17 +64,19 @@ std::string cpu_statistics(long cpus) {
 
 // Takes the options of BusyBox's `free`, and prints its table.
 constexpr std::string_view kFreeScript = R"(#!/bin/busybox sh
-case ${1:--k} in
-  -[bkmgh]) ;;
-  *) exec /bin/busybox free "$@" ;;
+case $1 in
+  -[bkmgh]*) unit=$1 ;;
+  -*) exec /bin/busybox free --help ;;
+  *) unit=-k ;;
 esac
-exec /bin/busybox awk -v unit="${1:--k}" '
+exec /bin/busybox awk -v unit="$unit" '
   function shown(kib,  power) {
     if (unit != "-h") return sprintf("%.0f", kib * 1024 / scale[unit])
     for (power = 1; kib >= 1024; ++power) kib /= 1024
     return kib ? sprintf("%.1f%s", kib, substr("KMGT", power, 1)) : 0
   }
   BEGIN { scale["-b"] = 1; scale["-k"] = 1024; scale["-m"] = 1048576; scale["-g"] = 1073741824 }
+  BEGIN { unit = substr(unit, 1, 2) }
   { kib[$1] = $2 }
   END {
     row = "%-7s%12s%12s%12s%12s%12s%12s\n"
@@ -162,12 +161,6 @@ bool mounts_cgroups(const Template& spec) {
   return !is_quick || spec.writable_root != WritableRoot::no || spec.storage != Storage::memory;
 }
 
-bool is_pinned(const Template& spec) {
-  static const bool can_balance = can_balance_cpus();
-  static const auto host_cpus = std::ssize(affinity_of(0));
-  return can_balance && spec.limits.cpu <= static_cast<double>(host_cpus - 1);
-}
-
 Environment size_variables(const Template& spec) {
   if (mounts_cgroups(spec)) return {};
   return {{"JAVA_TOOL_OPTIONS", fmt::format("-XX:MaxRAM={}m -XX:ActiveProcessorCount={}",
@@ -188,7 +181,6 @@ void add_size_files(OwnFiles& own, const Template& spec) {
   own.files.push_back({kMeminfo.source, meminfo(limits.memory_bytes)});
   own.files.push_back({kCpuinfo.source, cpuinfo(cpus)});
   own.files.push_back({kCpuStatistics.source, cpu_statistics(cpus)});
-  if (is_pinned(spec)) own.files.push_back({layout::kCpuCount, fmt::format("{}\n", cpus)});
   if (spec.has_own_system()) own.files.push_back({kOwnFree, std::string(kFreeScript), /*is_executable=*/true});
   if (!mounts_cgroups(spec)) return add_limit_files(own, limits);
   add_topology(own, folder, cpus);

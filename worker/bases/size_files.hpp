@@ -12,9 +12,6 @@ namespace sandfleet {
 // those have their limits as plain files.
 [[nodiscard]] bool mounts_cgroups(const Template& spec);
 
-// Whether the template's programs are pinned to as many CPUs as they have. See guest/cpu_pinning.hpp.
-[[nodiscard]] bool is_pinned(const Template& spec);
-
 // A JVM heeds only mounted cgroups, and otherwise needs a variable.
 [[nodiscard]] Environment size_variables(const Template& spec);
 

@@ -205,7 +205,7 @@ std::vector<pid_t> Cgroup::threads() const {
 int Cgroup::runnable_threads(int most) const {
   int count = 0;
   for (const pid_t thread : threads()) {
-    if (cpu_if_runnable(thread) && ++count == most) break;
+    if (is_runnable(thread) && ++count == most) break;
   }
   return count;
 }
