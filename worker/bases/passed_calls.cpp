@@ -17,9 +17,9 @@
 #include <filesystem>
 
 #include "async/sleep.hpp"
-#include "core/at_exit.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "os/interrupt_after.hpp"
 #include "os/pidfd.hpp"
 #include "worker/bases/forked_child.hpp"
 #include "worker/cpus/cpu_counts.hpp"
@@ -122,6 +122,71 @@ Task<std::optional<seccomp_notif>> answer_in_child(Machine& machine, int listene
   co_return call;
 }
 
+// Receives one sandbox's passed calls on the event loop, and has them answered one at a time.
+class CallServer {
+ public:
+  CallServer(Machine& machine, UniqueFd listener, CallingSandbox caller)
+      : machine_(machine), listener_(machine.executor, listener.release()), caller_(std::move(caller)) {}
+
+  Task<> serve() {
+    while (is_open_) {
+      try {
+        Task<> step = call_ ? answer() : receive();
+        co_await std::move(step);
+        continue;
+      } catch (const std::system_error& error) {
+        if ((poll_listener(listener_.native_handle(), 0) & POLLHUP) != 0) co_return;
+        if (!std::filesystem::exists(caller_.cgroup.path().memory)) co_return;
+        spdlog::warn("a sandbox waits for the answer to a system call: {}", error.what());
+      }
+      co_await sleep(machine_.clock, std::chrono::seconds(1));
+    }
+  }
+
+ private:
+  Task<> receive() {
+    co_await listener_.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+    // All sandboxes share the event loop, so each gets one call a millisecond, after a burst.
+    constexpr Duration kBetweenCalls = std::chrono::milliseconds(1);
+    constexpr int kBurst = 200;
+    const Instant now = machine_.clock.now();
+    next_call_ = std::max(next_call_ + kBetweenCalls, now - (kBurst * kBetweenCalls));
+    if (next_call_ > now) co_await sleep(machine_.clock, next_call_ - now);
+
+    const int events = poll_listener(listener_.native_handle(), 0);
+    is_open_ = (events & POLLHUP) == 0;
+    if (!is_open_ || (events & POLLIN) == 0) co_return;
+    // Billions of interrupted calls overflow a counter of the kernel's, after which receiving waits although a call is
+    // there. The listener is then closed, so that this sandbox's passed calls fail.
+    const InterruptAfter limit(std::chrono::milliseconds(20));
+    call_ = receive_call(listener_.native_handle());
+    is_open_ = call_ || errno != EINTR;
+  }
+
+  Task<> answer() {
+    const seccomp_notif call = call_.value_or(seccomp_notif());
+    if (call.data.nr == SYS_sched_getaffinity) {
+      if (!cpu_counts_) cpu_counts_ = std::make_shared<CpuCounts>(machine_, caller_.cgroup, caller_.cores);
+      co_await cpu_counts_->answer(listener_.native_handle(), call);
+      call_.reset();
+      co_return;
+    }
+    // A child that ends early does not let the next one come sooner.
+    if (const Instant now = machine_.clock.now(); next_fork_ > now) co_await sleep(machine_.clock, next_fork_ - now);
+    next_fork_ = machine_.clock.now() + std::chrono::milliseconds(kLingerMs);
+    call_ = co_await answer_in_child(machine_, listener_.native_handle(), call, caller_);
+  }
+
+  Machine& machine_;
+  asio::posix::stream_descriptor listener_;
+  CallingSandbox caller_;
+  bool is_open_ = true;
+  std::optional<seccomp_notif> call_;      // Received, and not answered yet.
+  std::shared_ptr<CpuCounts> cpu_counts_;  // Most sandboxes never need one.
+  Instant next_call_;
+  Instant next_fork_;
+};
+
 }  // namespace
 
 std::string probe_listener() try {
@@ -140,39 +205,8 @@ std::string probe_listener() try {
 }
 
 Task<> serve_passed_calls(Machine& machine, UniqueFd listener, CallingSandbox caller) {
-  asio::posix::stream_descriptor calls(machine.executor, listener.release());
-  std::shared_ptr<CpuCounts> cpu_counts;  // Most sandboxes never need one.
-  std::optional<seccomp_notif> call;      // Received, and not answered yet.
-  Instant next_fork;
-  const AtExit end_counts([&cpu_counts] {
-    if (cpu_counts) cpu_counts->end();
-  });
-  for (;;) {
-    while (!call) {
-      co_await calls.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
-      const int events = poll_listener(calls.native_handle(), 0);
-      if ((events & POLLHUP) != 0) co_return;
-      if (events != 0) call = receive_call(calls.native_handle());
-    }
-    if (call->data.nr == SYS_sched_getaffinity) {
-      if (!cpu_counts) cpu_counts = std::make_shared<CpuCounts>(machine, caller.cgroup, caller.cores);
-      co_await cpu_counts->answer(calls.native_handle(), *call);
-      call.reset();
-      continue;
-    }
-    // A child that ended early does not let the next one come sooner.
-    if (machine.clock.now() < next_fork) co_await sleep(machine.clock, next_fork - machine.clock.now());
-    next_fork = machine.clock.now() + std::chrono::milliseconds(kLingerMs);
-    try {
-      call = co_await answer_in_child(machine, calls.native_handle(), *call, caller);
-      continue;
-    } catch (const std::system_error& error) {
-      if ((poll_listener(calls.native_handle(), 0) & POLLHUP) != 0) co_return;
-      if (!std::filesystem::exists(caller.cgroup.path().memory)) co_return;
-      spdlog::warn("a sandbox waits for the answer to a system call: {}", error.what());
-    }
-    co_await sleep(machine.clock, std::chrono::seconds(1));
-  }
+  CallServer server(machine, std::move(listener), std::move(caller));
+  co_await server.serve();
 }
 
 }  // namespace sandfleet

@@ -7,18 +7,20 @@
 
 #include <cmath>
 
-#include "async/sleep.hpp"
 #include "worker/cpus/threads.hpp"
 
 namespace sandfleet {
 namespace {
+
+constexpr Duration kShortestPassGap = std::chrono::milliseconds(2);
+constexpr Duration kLongestPassGap = std::chrono::milliseconds(256);
 
 const std::set<int>& cpus_of_worker() {
   static const std::set<int> cpus = affinity_of(::getpid());
   return cpus;
 }
 
-// Sandboxes get the CPUs in turn, because some programs pin themselves for good to what they were told.
+// Sandboxes get the CPUs in turn, because some programs pin their threads to what they were told.
 std::set<int> take_next_cpus(double cores) {
   const std::set<int>& all = cpus_of_worker();
   static auto next = all.begin();
@@ -30,7 +32,7 @@ std::set<int> take_next_cpus(double cores) {
   return chosen;
 }
 
-// The call neither sleeps nor takes a millisecond.
+// sched_getaffinity neither sleeps nor takes a millisecond, so a thread that has done either is past that call.
 bool has_made_its_call(pid_t thread, std::chrono::nanoseconds earlier_cpu_time) {
   return !is_runnable(thread) || cpu_time_of(thread) - earlier_cpu_time > std::chrono::milliseconds(1);
 }
@@ -42,58 +44,48 @@ bool can_pin_threads() { return ::prctl(PR_CAPBSET_READ, CAP_SYS_NICE, 0, 0, 0) 
 bool has_fewer_cpus_than_host(double cores) { return std::lround(std::ceil(cores)) < std::ssize(cpus_of_worker()); }
 
 CpuCounts::CpuCounts(Machine& machine, Cgroup cgroup, double cores)
-    : machine_(machine), cgroup_(std::move(cgroup)), cpus_(take_next_cpus(cores)) {}
+    : machine_(machine),
+      cgroup_(std::move(cgroup)),
+      cpus_(take_next_cpus(cores)),
+      next_pass_(machine.clock.make_alarm([this] {
+        is_in_pass_ = true;
+        spawn(machine_.executor, make_pass(shared_from_this()));
+      })) {}
 
 Task<> CpuCounts::answer(int listener, seccomp_notif call) {
-  co_await limit_rate();
-  while (is_unpinning_) co_await unpinned_.wait();
+  while (is_in_pass_) co_await pass_ended_.wait();
   // A caller that has ended meanwhile may have left its id to any thread of the host.
-  if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) < 0) co_return;
+  if (TEMP_FAILURE_RETRY(::ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id)) < 0) co_return;
   const auto thread = static_cast<pid_t>(call.pid);
   const std::set<int> allowed = affinity_of(thread);
   const bool keeps_own_choice = allowed != cpus_ && allowed.size() <= cpus_.size();
   if (!keeps_own_choice) set_affinity(thread, cpus_);
   seccomp_notif_resp go_on{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-  ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &go_on);
+  TEMP_FAILURE_RETRY(::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &go_on));
   if (keeps_own_choice) co_return;
   callers_[thread] = cpu_time_of(thread);
-  if (!std::exchange(has_pinned_threads_, true)) spawn(machine_.executor, unpin_soon(shared_from_this()));
+  if (pause_ != kShortestPassGap) schedule_pass(kShortestPassGap);
 }
 
-// The calls are answered on the worker's event loop, which all sandboxes share.
-Task<> CpuCounts::limit_rate() {
-  constexpr Duration kPeriod = std::chrono::milliseconds(100);
-  constexpr int kMostCallsInPeriod = 200;
-  Clock& clock = machine_.clock;
-  if (calls_in_period_ == kMostCallsInPeriod) co_await sleep(clock, period_end_ - clock.now());
-  if (clock.now() >= period_end_ || calls_in_period_ == kMostCallsInPeriod) {
-    period_end_ = clock.now() + kPeriod;
-    calls_in_period_ = 0;
-  }
-  ++calls_in_period_;
-}
-
-// The pause grows, and is longer for a sandbox with many threads, so that no sandbox can keep the worker's threads
-// busy.
-Task<> CpuCounts::unpin_soon(std::shared_ptr<CpuCounts> self) {
-  constexpr Duration kFirstPause = std::chrono::milliseconds(2);
-  constexpr Duration kLongestPause = std::chrono::milliseconds(500);
+// A sandbox with many threads waits longer, so that it cannot keep the worker's threads busy.
+void CpuCounts::schedule_pass(Duration pause) {
   constexpr Duration kPausePerThread = std::chrono::microseconds(100);
-  bool is_done = false;
-  const std::function<void()> job = [&] { is_done = self->unpin_threads(); };
-  for (Duration pause = kFirstPause; !is_done; pause = std::min(2 * pause, kLongestPause)) {
-    co_await sleep(self->machine_.clock, pause + (self->thread_count_ * kPausePerThread), self->ended_.get_token());
-    if (self->ended_.stop_requested()) co_return;
-    self->is_unpinning_ = true;
-    co_await self->machine_.threads.run(job);
-    self->is_unpinning_ = false;
-    self->has_pinned_threads_ = !is_done;
-    self->unpinned_.notify();
-  }
+  pause_ = pause;
+  next_pass_->set(machine_.clock.now() + pause + (thread_count_ * kPausePerThread));
 }
 
-// Threads and processes that a caller has started are pinned too, and may start more during a pass. So only a pass that
-// finds none is the last.
+// Threads and processes that a caller starts are pinned too, and one that is still being forked does not show yet. So
+// the passes go on for a while after the last call, ever more rarely.
+Task<> CpuCounts::make_pass(std::shared_ptr<CpuCounts> self) {
+  bool has_found_none = false;
+  std::function<void()> job = [&] { has_found_none = self->unpin_threads(); };
+  co_await self->machine_.threads.run(std::move(job));
+  self->is_in_pass_ = false;
+  self->pass_ended_.notify();
+  if (!has_found_none || self->pause_ < kLongestPassGap)
+    self->schedule_pass(std::min(2 * self->pause_, kLongestPassGap));
+}
+
 bool CpuCounts::unpin_threads() try {
   std::erase_if(callers_, [](const auto& caller) { return has_made_its_call(caller.first, caller.second); });
   const std::vector<pid_t> threads = cgroup_.threads();

@@ -8,7 +8,6 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <stop_token>
 
 #include "async/condition.hpp"
 #include "worker/machine.hpp"
@@ -21,21 +20,19 @@ namespace sandfleet {
 // Whether a sandbox with a limit of `cores` has fewer CPUs than the worker.
 [[nodiscard]] bool has_fewer_cpus_than_host(double cores);
 
-// Answers one sandbox's calls of sched_getaffinity. The coroutine that serves the sandbox's listener shares it with the
-// one that unpins.
+// Answers one sandbox's calls of sched_getaffinity. The coroutine that serves the sandbox's listener owns it, and a
+// pass over the sandbox's threads shares it while under way.
 class CpuCounts : public std::enable_shared_from_this<CpuCounts> {
  public:
   CpuCounts(Machine& machine, Cgroup cgroup, double cores);
 
   // Call it for one call at a time.
   [[nodiscard]] Task<> answer(int listener, seccomp_notif call);
-  // The sandbox's processes have ended, so nothing is left to unpin.
-  void end() { ended_.request_stop(); }
 
  private:
-  [[nodiscard]] Task<> limit_rate();
-  [[nodiscard]] static Task<> unpin_soon(std::shared_ptr<CpuCounts> self);
-  // Returns true once no thread is pinned. Blocks.
+  void schedule_pass(Duration pause);
+  [[nodiscard]] static Task<> make_pass(std::shared_ptr<CpuCounts> self);
+  // Returns true if no thread was pinned. Blocks.
   [[nodiscard]] bool unpin_threads();
 
   Machine& machine_;
@@ -43,13 +40,11 @@ class CpuCounts : public std::enable_shared_from_this<CpuCounts> {
   std::set<int> cpus_;  // What every caller is pinned to, so that all get the same answer.
   // The threads that may not have made their call yet, with the CPU time that each had when it was let go on.
   std::map<pid_t, std::chrono::nanoseconds> callers_;
-  int thread_count_ = 0;  // The sandbox's, when its threads were last unpinned.
-  bool has_pinned_threads_ = false;
-  bool is_unpinning_ = false;  // Meanwhile `callers_` belongs to another thread.
-  Condition unpinned_;
-  std::stop_source ended_;
-  Instant period_end_;
-  int calls_in_period_ = 0;
+  int thread_count_ = 0;  // The sandbox's, in the last pass.
+  std::unique_ptr<Alarm> next_pass_;
+  Duration pause_{};         // Before the next pass.
+  bool is_in_pass_ = false;  // Meanwhile `callers_` and `thread_count_` belong to another thread.
+  Condition pass_ended_;
 };
 
 }  // namespace sandfleet
