@@ -11,7 +11,7 @@ namespace sandfleet {
 inline constexpr const char* kOwnFree = "/sandfleet/free";
 inline constexpr std::array kPlacesOfFree{"/bin/free", "/usr/bin/free"};
 
-// Whether `path` is a link to BusyBox, of either kind.
+// Whether `path` is a hard or a symbolic link to BusyBox.
 [[nodiscard]] inline bool is_busybox(const char* path) {
   struct stat busybox{};
   struct stat file{};

@@ -18,7 +18,7 @@ AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-group
 
 @pytest.fixture
 def box(tmp_path):
-    """A workspace that may reach PostgreSQL on db.test and SSH on git.test. Servers started meanwhile are theirs."""
+    """A workspace that may reach PostgreSQL on db.test and SSH on git.test. The test starts those servers."""
     config = config_with('[templates.workspace]\nwarm_max = 0\nnetwork = ["db.test:5432", "git.test:22"]',
                          ("workspace",))
     with own_network(), name_server({"db.test": "93.184.216.10", "git.test": "93.184.216.11"}):

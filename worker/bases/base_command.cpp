@@ -270,7 +270,7 @@ void add_base_command(LaunchSpec& launch, const Template& spec, const BaseIdenti
                options.pass(base_filter(identity.calls, !spec.network.empty()))});
   std::string root;     // Empty for the host's.
   std::string seen_at;  // Where bubblewrap finds `root`.
-  if (spec.root.empty() && !identity.image) {
+  if (!spec.has_own_system()) {
     add_system_folders(options);
     add_etc(options, spec);
   } else {

@@ -55,7 +55,8 @@ void answer_inotify_init(int listener, const seccomp_notif& call) {
   ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-// Call it only when the listener is readable. Returns nothing if a signal has interrupted the caller since.
+// Call it only when the listener is readable. On a failure it sets errno, to ENOENT if a signal has
+// interrupted the caller since.
 std::optional<seccomp_notif> receive_call(int listener) {
   seccomp_notif call{};
   return ::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0 ? std::nullopt : std::optional(call);
@@ -99,7 +100,8 @@ ForkedChild fork_answerer(int listener, const seccomp_notif& first, const Callin
     answer_call(listener, first, durable_folders);
     while ((poll_listener(listener, kLingerMs) & POLLIN) != 0) {
       const std::optional<seccomp_notif> call = receive_call(listener);
-      if (!call) continue;
+      if (!call && errno == ENOENT) continue;
+      if (!call) return exit_if_failed(-1);
       if (call->data.nr == SYS_sched_getaffinity) return exit_if_failed(::write(unanswered, &*call, sizeof *call));
       answer_call(listener, *call, durable_folders);
     }

@@ -75,8 +75,10 @@ exec /bin/busybox awk -v unit="$unit" '
     for (power = 1; kib >= 1024; ++power) kib /= 1024
     return kib ? sprintf("%.1f%s", kib, substr("KMGT", power, 1)) : 0
   }
-  BEGIN { scale["-b"] = 1; scale["-k"] = 1024; scale["-m"] = 1048576; scale["-g"] = 1073741824 }
-  BEGIN { unit = substr(unit, 1, 2) }
+  BEGIN {
+    unit = substr(unit, 1, 2)
+    scale["-b"] = 1; scale["-k"] = 1024; scale["-m"] = 1048576; scale["-g"] = 1073741824
+  }
   { kib[$1] = $2 }
   END {
     row = "%-7s%12s%12s%12s%12s%12s%12s\n"

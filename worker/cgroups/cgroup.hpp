@@ -10,8 +10,8 @@
 
 namespace sandfleet {
 
-// The operations on one cgroup, for both v1 and v2. The object is only a path: it can be copied, and destroying it
-// leaves the cgroup. Calls may block on kernel locks, so keep them off the event loop. They throw std::system_error.
+// The operations on one cgroup, for both v1 and v2. The object only names the cgroup: it can be copied, and destroying
+// it leaves the cgroup. Calls may block on kernel locks, so keep them off the event loop. They throw std::system_error.
 class Cgroup {
  public:
   explicit Cgroup(CgroupPath path) : path_(std::move(path)) {}
@@ -19,7 +19,7 @@ class Cgroup {
   [[nodiscard]] const CgroupPath& path() const { return path_; }
 
   // Keeps the cgroup's folders open in this object, its copies and its children. That spares their calls the walk down
-  // the host's hierarchy, which takes the kernel longer than most of the calls themselves.
+  // the host's hierarchy.
   void keep_open();
   [[nodiscard]] Cgroup child(const std::string& name) const;
 

@@ -12,8 +12,8 @@
 namespace sandfleet {
 namespace {
 
-constexpr Duration kShortestPassGap = std::chrono::milliseconds(2);
-constexpr Duration kLongestPassGap = std::chrono::milliseconds(256);
+constexpr Duration kShortestPauseBeforePass = std::chrono::milliseconds(2);
+constexpr Duration kLongestPauseBeforePass = std::chrono::milliseconds(256);
 
 const std::set<int>& cpus_of_worker() {
   static const std::set<int> cpus = affinity_of(::getpid());
@@ -64,7 +64,7 @@ Task<> CpuCounts::answer(int listener, seccomp_notif call) {
   TEMP_FAILURE_RETRY(::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &go_on));
   if (keeps_own_choice) co_return;
   callers_[thread] = cpu_time_of(thread);
-  if (pause_ != kShortestPassGap) schedule_pass(kShortestPassGap);
+  if (pause_ != kShortestPauseBeforePass) schedule_pass(kShortestPauseBeforePass);
 }
 
 // A sandbox with many threads waits longer, so that it cannot keep the worker's threads busy.
@@ -82,8 +82,8 @@ Task<> CpuCounts::make_pass(std::shared_ptr<CpuCounts> self) {
   co_await self->machine_.threads.run(std::move(job));
   self->is_in_pass_ = false;
   self->pass_ended_.notify();
-  if (!has_found_none || self->pause_ < kLongestPassGap)
-    self->schedule_pass(std::min(2 * self->pause_, kLongestPassGap));
+  if (!has_found_none || self->pause_ < kLongestPauseBeforePass)
+    self->schedule_pass(std::min(2 * self->pause_, kLongestPauseBeforePass));
 }
 
 bool CpuCounts::unpin_threads() try {
