@@ -168,8 +168,13 @@ Task<> Context::Execution::read_message(std::string line) {
     end_.error = std::move(message.error);
   } else if (type == "begun") {
     has_begun_ = true;
-    if (kernel_->cells == 1 && awaited_sync_.empty()) kernel_->write_note(deadline_);
     if (interruption_) send_interrupt();
+    if (kernel_->cells == 1 && awaited_sync_.empty()) {
+      kernel_->write_note(deadline_);
+      // The channel sends the note in the loop's next turn. Were the reply to go first, a crash between the two would
+      // lose a context whose cell had been acknowledged.
+      co_await next_turn();
+    }
   }
   end_.is_truncated = end_.is_truncated || message.is_cut;
   if (awaited_sync_.empty() ? type == "done" : type == "synced" && message.text == awaited_sync_) --awaited_ends_;

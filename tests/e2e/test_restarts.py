@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import os
 import shutil
 import signal
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import BINARY, HeldRun, PendingRun, Reply, table, wait_for, wait_until_gone
+from harness import BINARY, HeldRun, PendingRun, Reply, need_program, table, unique_sleep, wait_for, wait_until_gone
+from host import stat_fields
 from leases import Sandbox, as_tenant, described
 from test_e2b import Wire
 from test_revocation import signed_url, start_over_e2b
@@ -22,6 +25,27 @@ FETCH = "import urllib.request as r\nr.urlopen('http://127.0.0.1:8000/page').rea
 
 def await_file(name):
     return f"until [ -e {name} ]; do sleep 0.01; done"
+
+
+def test_context_outlives_a_kill_right_after_its_first_cell(start_daemon, tmp_path):
+    """strace slows the supervisor, which so reports the cell's beginning and end at once, and holds the daemon at its
+    reply."""
+    daemon = start_daemon(SMALL_POOL, WORKSPACE)
+    sandbox = Sandbox(daemon)
+    sandbox.start(f"exec sleep {(marker := unique_sleep())}")
+    supervisor = stat_fields(wait_for(lambda: daemon.find_sleep(marker), "the command").pid)[1]
+    strace = [need_program("strace"), "-o", tmp_path / "trace", "-p", str(daemon.pid), "-p", supervisor,
+              "-e", "inject=ppoll:delay_exit=500ms", "-e", "inject=sendmsg:delay_exit=1s"]
+    with subprocess.Popen(strace, stderr=subprocess.PIPE) as tracer:
+        try:
+            assert all(b"attached" in tracer.stderr.readline() for _ in range(2))
+            reply = daemon.request("POST", f"{sandbox.path}/contexts/javascript/execute", b'{"code": "let kept = 1"}')
+        finally:
+            os.kill(daemon.pid, signal.SIGKILL)
+            tracer.terminate()
+    assert reply.json()["status"] == "ok"
+    daemon.restart(signal.SIGKILL)
+    assert sandbox.value("kept", "javascript") == "1"
 
 
 def test_counter_and_server_live_through_ten_restarts(start_daemon):
