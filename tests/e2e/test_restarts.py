@@ -10,7 +10,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import BINARY, HeldRun, PendingRun, Reply, need_program, table, unique_sleep, wait_for, wait_until_gone
+from harness import (BINARY, HeldRun, PendingRun, Reply, need_program, need_root, table, unique_sleep, wait_for,
+                     wait_until_gone)
 from host import stat_fields
 from leases import Sandbox, as_tenant, described
 from test_e2b import Wire
@@ -30,6 +31,7 @@ def await_file(name):
 def test_context_outlives_a_kill_right_after_its_first_cell(start_daemon, tmp_path):
     """strace slows the supervisor, which so reports the cell's beginning and end at once, and holds the daemon at its
     reply."""
+    need_root()
     daemon = start_daemon(SMALL_POOL, WORKSPACE)
     sandbox = Sandbox(daemon)
     sandbox.start(f"exec sleep {(marker := unique_sleep())}")
