@@ -10,7 +10,8 @@ sandfleet_library(api
           common/transfer.cpp v1/activity_routes.cpp v1/admin_routes.cpp v1/costs_route.cpp
           v1/openapi.cpp v1/placement_route.cpp v1/pools_route.cpp v1/run_reply.cpp v1/run_request.cpp
           v1/runs_route.cpp v1/tools_routes.cpp v1/sandboxes/commands.cpp v1/sandboxes/contexts.cpp
-          v1/sandboxes/files.cpp v1/sandboxes/lifecycle.cpp v1/sandboxes/routes.cpp e2b/adapter.cpp e2b/connect.cpp
+          v1/sandboxes/files.cpp v1/sandboxes/lifecycle.cpp v1/sandboxes/routes.cpp v1/sandboxes/snapshots.cpp
+          e2b/adapter.cpp e2b/connect.cpp
           e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp e2b/transfer.cpp
           mcp/content.cpp mcp/protocol.cpp mcp/route.cpp dashboard/files.cpp dashboard/routes.cpp
   PUBLIC sandfleet_cost_model sandfleet_http nlohmann_json::nlohmann_json

@@ -46,7 +46,7 @@ std::vector<Route> native_routes() {
                             {"GET", "/readyz", readiness, Route::query, Route::no_key},
                             {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
   for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
-                           mcp::routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
+                           snapshot_routes(), mcp::routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;

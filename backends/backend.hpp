@@ -17,6 +17,7 @@
 #include "backends/usage_monitor.hpp"
 #include "core/process.hpp"
 #include "core/sandbox.hpp"
+#include "core/snapshot.hpp"
 #include "core/template.hpp"
 #include "core/unseen_end.hpp"
 
@@ -61,9 +62,11 @@ struct AdoptedProcess {
 };
 
 struct KeepRequest {
-  std::string name;             // Letters and digits, unique for ever. The sandbox's files are saved under this name.
-  Duration longest_gap{};       // How long the sandbox runs on while there is no daemon.
-  bool restores_files = false;  // Whether the work folder is replaced by the files that are saved under `name`.
+  std::string name;        // Letters and digits, unique for ever. The sandbox's files are saved under this name.
+  Duration longest_gap{};  // How long the sandbox runs on while there is no daemon.
+  // Whether the work folder is replaced by the files that are saved under `name`. A sandbox that started from a
+  // snapshot replaces those files instead.
+  bool restores_files = false;
 };
 
 struct Kept {
@@ -76,6 +79,24 @@ struct Kept {
 struct Folders {
   std::string work;
   std::string payload;  // Holds the guest and its runners.
+};
+
+// Moves a kept sandbox's processes to the disk and back. A *checkpointed* sandbox takes no memory, and answers nothing
+// until it is woken. The sandbox owns this object. Its calls throw Refused.
+class Checkpoints {
+ public:
+  virtual ~Checkpoints() = default;
+
+  // About what the processes will take when they are woken. 0 unless the sandbox is checkpointed.
+  [[nodiscard]] virtual std::int64_t checkpoint_bytes() const = 0;
+  [[nodiscard]] bool is_checkpointed() const { return checkpoint_bytes() > 0; }
+  // What the sandbox may hold beyond its limit, because restored processes share no memory with a zygote.
+  [[nodiscard]] virtual std::int64_t unshared_bytes() const = 0;
+
+  // The sandbox must not be frozen. After a failure it runs on. Ends any watch on its memory.
+  [[nodiscard]] virtual Task<> checkpoint() = 0;
+  // After a failure the sandbox is lost, and its saved files still have the checkpoint.
+  [[nodiscard]] virtual Task<> wake() = 0;
 };
 
 // One running sandbox, on any backend. Everything that comes out of it is untrusted. The scheduler owns it from
@@ -111,6 +132,12 @@ class Sandbox {
 
   // The memory that the sandbox took when it became ready.
   [[nodiscard]] virtual std::int64_t idle_bytes() const = 0;
+
+  // For a sandbox that started from a snapshot: whether it has the snapshot's processes. They stand still until `keep`,
+  // and `adopt_processes` must follow that.
+  [[nodiscard]] virtual KeptMemory restored() const { return {}; }
+  // Null if the sandbox's processes cannot be saved.
+  [[nodiscard]] virtual Checkpoints* checkpoints() { return nullptr; }
 
   // Null if the sandbox cannot be measured from outside.
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
@@ -152,8 +179,8 @@ struct StartFailure {
 template <typename T>
 using OrStartFailure = tl::expected<T, StartFailure>;
 
-// The files of kept sandboxes, at a backend that holds them beyond the end of their processes. The backend owns this
-// object.
+// The files of kept sandboxes and of snapshots, at a backend that holds them beyond the end of their processes. The
+// backend owns this object.
 class SavedFiles {
  public:
   virtual ~SavedFiles() = default;
@@ -162,6 +189,11 @@ class SavedFiles {
   [[nodiscard]] virtual Task<bool> exist(std::string name) = 0;
   // Deletes them in the background, also those of a sandbox that has yet to be destroyed.
   virtual void discard(const std::string& name) = 0;
+
+  // Saves a copy of the files as they are now, whether a sandbox runs on them or not. Throws Refused.
+  [[nodiscard]] virtual Task<KeptMemory> snapshot(std::string name, SnapshotOrder order) = 0;
+  // The bytes of disk that each of those names takes beyond the ones before it. Throws Refused.
+  [[nodiscard]] virtual Task<std::vector<std::int64_t>> measure(std::vector<std::string> names) = 0;
 };
 
 // Makes sandboxes of one kind, such as local ones or Docker containers. A backend is made when the daemon starts, and
@@ -193,6 +225,8 @@ class Backend {
   [[nodiscard]] virtual std::optional<WallTime> take_unseen_end(SandboxId /*id*/) { return std::nullopt; }
   // The memory that is in use for no sandbox of this daemon's own, such as that of an earlier daemon's bases.
   [[nodiscard]] virtual std::int64_t inherited_bytes() const { return 0; }
+  // Whether the backend has a *brake*: when many watched sandboxes grow at one time, it stops all but a few by itself.
+  [[nodiscard]] virtual bool has_brake(const Template& /*spec*/) const { return false; }
   // Null if a sandbox's files end with it.
   [[nodiscard]] virtual SavedFiles* saved_files(const Template& /*spec*/) { return nullptr; }
 

@@ -20,6 +20,7 @@ find_package(ZLIB REQUIRED)
 
 # Version 3, for the HTML reports.
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js /usr/local/share/javascript/chart.js REQUIRED)
+find_file(PROTOZERO protozero/pbf_writer.hpp REQUIRED) # Headers only, for CRIU's protocol and files.
 find_library(STATIC_SODIUM libsodium.a REQUIRED) # For the guests in a cloud and in a pod.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)

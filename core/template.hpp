@@ -87,6 +87,10 @@ struct Template {
   std::vector<std::string> network;  // Entries of EgressRules. Empty for none.
   std::vector<std::string> needs;    // Programs besides `command` without which the template is unavailable.
   std::string fault;                 // If set, something unsafe in a writable mount makes the template unavailable.
+  // Only in a snapshot's pool: the name of the saved files that each sandbox starts from. With `restored_bytes`, their
+  // processes are restored too, and take about that much memory.
+  std::string snapshot;
+  std::int64_t restored_bytes = 0;
   Limits limits;
   Duration start_timeout = std::chrono::seconds(60);
   int warm_min = 1;

@@ -24,6 +24,7 @@
 #include "scheduler/scheduler.hpp"
 #include "services/runs/run_service.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
+#include "services/sandboxes/snapshot_store.hpp"
 #include "services/tools/tool_service.hpp"
 
 namespace sandfleet {
@@ -80,14 +81,16 @@ class Daemon::Parts {
         runs_(clock_, scheduler_, ledger_queue_),
         sandboxes_({executor_, clock_, scheduler_, ledger_queue_, records_, config.worker.longest_gap}, name_,
                    config.leases),
-        tools_(executor_, {clock_, ledger_queue_, scheduler_, runs_, sandboxes_}, config.tools),
+        snapshots_({executor_, clock_, scheduler_, ledger_queue_, records_}, meter_, name_, config.snapshots),
+        tools_(executor_, {clock_, ledger_queue_, scheduler_, runs_, sandboxes_, snapshots_}, config.tools),
         mcp_origins_(config.tools.mcp_origins) {
     remove_unclaimed();
-    sandboxes_.adopt(std::exchange(inherited_, {}), ledger_.opening_balance(), worker_.inventory().saved);
+    snapshots_.adopt(std::exchange(inherited_.snapshots, {}), ledger_.opening_balance());
+    sandboxes_.adopt(std::exchange(inherited_.sandboxes, {}), ledger_.opening_balance(), worker_.inventory().saved);
     if (sandboxes_.count() > 0) spdlog::info("took over {} long-lived sandboxes", sandboxes_.count());
-    routes_ = make_routes({clock_, scheduler_, runs_, sandboxes_, tools_, ledger_queue_, folder_.ledger_path(),
-                           config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(),
-                           name_, terms_for_comparison(config), mcp_origins_},
+    routes_ = make_routes({clock_, scheduler_, runs_, sandboxes_, snapshots_, tools_, ledger_queue_,
+                           folder_.ledger_path(), config.costs.calendar, config.prices, reloads_, sites_.budget(),
+                           giving_up_.get_token(), name_, terms_for_comparison(config), mcp_origins_},
                           address_.key);
     runs_.set_logging(config.logs_runs);
     worker_.share_listener(server_.listener());
@@ -148,7 +151,7 @@ class Daemon::Parts {
     const Unclaimed unclaimed = find_unclaimed(inherited_, worker_.inventory(), ledger_.opening_balance().kept);
     for (const SandboxId id : unclaimed.sandboxes) worker_.remove_sandbox(id);
     for (const std::string& name : unclaimed.files) {
-      spdlog::info("discarding the files of {}, which is no sandbox any more", name);
+      spdlog::info("discarding the files of {}, which is no sandbox or snapshot any more", name);
       worker_.discard_files(name);
     }
   }
@@ -210,6 +213,7 @@ class Daemon::Parts {
     scheduler_.reload(config->templates, scheduler_settings(*config));
     sites_.budget().set_caps(config->budget);
     sandboxes_.reload(config->leases);
+    snapshots_.reload(config->snapshots);
     tools_.reload(config->tools);
     mcp_origins_ = config->tools.mcp_origins;
     reloads_ = {.count = reloads_.count + 1};
@@ -248,6 +252,7 @@ class Daemon::Parts {
     };
     co_await server_.drain(std::move(pass_on));
     sandboxes_.depart(departure_);
+    snapshots_.depart();
     co_await scheduler_.drain();
     co_await tools_.drain();
     co_await learned_files_.write(std::move(learned));
@@ -287,7 +292,7 @@ class Daemon::Parts {
   std::stop_source giving_up_;
   std::unique_ptr<Backend> local_;
   RecordQueue records_;
-  std::vector<SandboxRecord> inherited_;  // Until they are adopted.
+  Records inherited_;  // Until they are adopted.
   Ledger ledger_;
   LedgerQueue ledger_queue_;
   Meter meter_;
@@ -298,6 +303,7 @@ class Daemon::Parts {
   Scheduler scheduler_;
   RunService runs_;
   SandboxService sandboxes_;
+  SnapshotStore snapshots_;
   ToolService tools_;
   std::vector<std::string> mcp_origins_;
   std::unique_ptr<HttpHandler> routes_;

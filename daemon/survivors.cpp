@@ -18,11 +18,11 @@ std::string checked_records_path(const std::string& path, const WorkerInventory&
   return path;
 }
 
-Survivors find_survivors(const std::vector<SandboxRecord>& records, const WorkerInventory& worker) {
+Survivors find_survivors(const Records& records, const WorkerInventory& worker) {
   Survivors survivors{.ends = worker.ends};
   // A sandbox that still runs and is not adopted has run through the gap, and ends now.
   for (const auto& [id, running] : worker.running) survivors.ends[id] = WallTime::max();
-  for (const SandboxRecord& record : records) {
+  for (const SandboxRecord& record : records.sandboxes) {
     if (!record.lease) continue;
     Survivors::Lease& lease = survivors.leases[*record.lease];
     if (record.spec.backend == "local") {
@@ -32,17 +32,19 @@ Survivors find_survivors(const std::vector<SandboxRecord>& records, const Worker
     // A frozen guest does not notice that its daemon is gone.
     if (!record.lifetime.is_paused()) lease.longest_gap = record.longest_gap.value_or(Duration::max());
   }
+  for (const SnapshotRecord& record : records.snapshots) survivors.leases[record.ledger_id] = {};
   return survivors;
 }
 
-Unclaimed find_unclaimed(const std::vector<SandboxRecord>& records, const WorkerInventory& worker,
+Unclaimed find_unclaimed(const Records& records, const WorkerInventory& worker,
                          const std::map<SandboxId, KeptInterval>& kept) {
   Unclaimed unclaimed{.files = worker.saved};
   for (const auto& [id, running] : worker.running) {
     unclaimed.files.insert(running.name);
     if (!kept.contains(id)) unclaimed.sandboxes.push_back(id);
   }
-  for (const SandboxRecord& record : records) unclaimed.files.erase(record.identity.id);
+  for (const SandboxRecord& record : records.sandboxes) unclaimed.files.erase(record.identity.id);
+  for (const SnapshotRecord& record : records.snapshots) unclaimed.files.erase(record.id);
   return unclaimed;
 }
 

@@ -17,7 +17,7 @@ namespace sandfleet {
 [[nodiscard]] std::string checked_records_path(const std::string& path, const WorkerInventory& worker);
 
 // What the ledger needs to know in order to continue or close the last daemon's intervals.
-[[nodiscard]] Survivors find_survivors(const std::vector<SandboxRecord>& records, const WorkerInventory& worker);
+[[nodiscard]] Survivors find_survivors(const Records& records, const WorkerInventory& worker);
 
 // What the worker is to remove. A daemon leaves these if it is killed while it creates, restores or deletes a sandbox.
 struct Unclaimed {
@@ -25,7 +25,7 @@ struct Unclaimed {
   std::set<std::string> files;       // No record names them.
 };
 
-[[nodiscard]] Unclaimed find_unclaimed(const std::vector<SandboxRecord>& records, const WorkerInventory& worker,
+[[nodiscard]] Unclaimed find_unclaimed(const Records& records, const WorkerInventory& worker,
                                        const std::map<SandboxId, KeptInterval>& kept);
 
 }  // namespace sandfleet

@@ -1,5 +1,6 @@
 sandfleet_library(frames SOURCES frame.cpp)
 sandfleet_library(root_user SOURCES accounts.cpp switch_root.cpp)
+sandfleet_library(spawn_network SOURCES spawn_network.cpp spawn_nftables.cpp PUBLIC sandfleet_os)
 sandfleet_library(guest_network SOURCES dns_message.cpp stand_ins.cpp tcp_segment.cpp)  # For the tests.
 sandfleet_library(sealed_message SOURCES sealed_message.cpp sealed_stream.cpp PRIVATE Boost::headers ${STATIC_SODIUM})
 

@@ -74,8 +74,8 @@ int main(int argc, char** argv) try {
   const std::span words = std::span(argv, argc).subspan(2);
   const auto prepare = [&] { return mode == "adopt" ? adopt_standby() : launch_standby(words); };
   if (mode == "supervise" || mode == "adopt") {
-    WorkerSocket worker;
-    GuestChannel channel(WorkerSocket::take().value());
+    GuestChannel channel(WorkerSocket::take_first());
+    WorkerSocket worker(channel);
     supervise(channel, prepare, &worker, inherit_network());
     return 0;
   }

@@ -113,6 +113,16 @@ void do_without(std::string_view failed_step) {
   must(::dup2(file.get(), layout::kNetworkFailureFd), "noting a failure of the network");
 }
 
+// Returns false if the kernel does not take the rules.
+bool catch_connections(bool has_ipv6) {
+  if (load_catching_rules(has_ipv6) < 0) return false;
+  must(add_own_address(), "adding the sandbox's address");
+  must(route_everything_to_loopback(AF_INET), "adding the sandbox's route");
+  // This fails if IPv6 is switched off. Programs then find IPv6 unreachable, as on the host.
+  if (has_ipv6) route_everything_to_loopback(AF_INET6);
+  return true;
+}
+
 }  // namespace
 
 void set_up_network(const SpawnRequest& request) {
@@ -124,11 +134,12 @@ void set_up_network(const SpawnRequest& request) {
   const bool has_ipv6 =
       open_raw_socket(layout::kIpv6RawFd, AF_INET6) && open_listener(layout::kIpv6ListenerFd, AF_INET6);
   if (!has_ipv6) ::close_range(layout::kIpv6RawFd, layout::kIpv6ListenerFd, 0);
-  if (load_catching_rules(has_ipv6) < 0) return do_without("loading nftables rules");
-  must(add_own_address(), "adding the sandbox's address");
-  must(route_everything_to_loopback(AF_INET), "adding the sandbox's route");
-  // This fails if IPv6 is switched off. Programs then find IPv6 unreachable, as on the host.
-  if (has_ipv6) route_everything_to_loopback(AF_INET6);
+  if (!catch_connections(has_ipv6)) do_without("loading nftables rules");
+}
+
+void set_up_restored_network(bool has_network) {
+  raise_loopback();
+  if (has_network) catch_connections(/*has_ipv6=*/open_listener(layout::kIpv6ListenerFd, AF_INET6));
 }
 
 }  // namespace sandfleet

@@ -7,4 +7,8 @@ namespace sandfleet {
 // The step of spawn_sandbox.cpp that prepares the new network namespace, while the sandbox still has its capabilities.
 void set_up_network(const SpawnRequest& request);
 
+// Gives the calling process's network namespace all of that but the supervisor's sockets, which CRIU restores. For a
+// forked child, which exits on a failure.
+void set_up_restored_network(bool has_network);
+
 }  // namespace sandfleet

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mount.h>
+
 #include <array>
 #include <cstdint>
 
@@ -19,15 +21,22 @@ inline constexpr ProcFile kMeminfo{"/sandfleet/proc/meminfo", "/proc/meminfo"};
 inline constexpr ProcFile kCpuinfo{"/sandfleet/proc/cpuinfo", "/proc/cpuinfo"};
 inline constexpr ProcFile kCpuStatistics{"/sandfleet/proc/stat", "/proc/stat"};
 
+// One hierarchy of cgroups, which a sandbox mounts read-only.
+struct CgroupMount {
+  std::array<char, 96> folder{};       // In the sandbox. Empty in an unused entry.
+  std::array<char, 60> controllers{};  // Such as "cpu,cpuacct". Empty on cgroup v2.
+
+  [[nodiscard]] bool is_used() const { return folder[0] != '\0'; }
+  [[nodiscard]] int mount_on(const char* place) const {
+    return ::mount("cgroup", place, controllers[0] == '\0' ? "cgroup2" : "cgroup",
+                   MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, controllers.data());
+  }
+};
+using CgroupMounts = std::array<CgroupMount, 4>;
+
 // Asks for one sandbox. The message carries descriptors: the sandbox's channel, and then either its cgroup v2 folder or
 // the `tasks` file of each v1 hierarchy.
 struct SpawnRequest {
-  struct Hierarchy {
-    std::array<char, 60> controllers{};  // Such as "cpu,cpuacct". Empty in an unused entry.
-    std::int32_t is_joined = 0;          // Whether the sandbox has a cgroup of its own there.
-  };
-  using Hierarchies = std::array<Hierarchy, 4>;
-
   std::int64_t disk_bytes = 0;
   std::int32_t files = 0;
   std::int32_t open_files = 0;
@@ -38,9 +47,8 @@ struct SpawnRequest {
   std::int32_t has_disk = 0;        // Whether one of those is the work folder.
   std::int32_t has_listener = 0;    // Whether the sandbox's seccomp filter needs a listener.
   std::int32_t has_network = 0;     // Whether the template allows any connection.
-  std::int32_t mounts_cgroups = 0;  // Whether it sees its cgroups in /sys/fs/cgroup.
   std::int32_t has_own_system = 0;  // Whether its programs are an image's or a `root` folder's.
-  Hierarchies hierarchies{};        // Of cgroup v1, for the sandbox to mount.
+  CgroupMounts cgroup_mounts{};
 
   // For a sandbox with a root user. Its user namespace and its root then come first among the SpawnMount messages.
   std::int32_t has_root = 0;

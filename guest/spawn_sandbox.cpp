@@ -135,17 +135,9 @@ void mount_scratch_folders(const SpawnRequest& request, const char* work_folder,
   ::umask(022);
 }
 
-// A hierarchy that the sandbox has not joined would show the host's cgroups, so it goes where a later mount covers it.
 void mount_cgroups(const SpawnRequest& request) {
-  constexpr unsigned long kFlags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
-  if (request.is_cgroup_v2 != 0)
-    must(::mount("cgroup", "/sys/fs/cgroup", "cgroup2", kFlags, ""), "mounting the cgroup");
-  for (const auto& [controllers, is_joined] : request.hierarchies) {
-    if (controllers[0] == '\0' || request.is_cgroup_v2 != 0) break;
-    std::array<char, 96> folder{};
-    std::snprintf(folder.data(), folder.size(), "/sys/fs/cgroup/%s", controllers.data());
-    must(::mount("cgroup", is_joined != 0 ? folder.data() : "/dev/shm", "cgroup", kFlags, controllers.data()),
-         "mounting a cgroup");
+  for (const CgroupMount& mount : request.cgroup_mounts) {
+    if (mount.is_used()) must(mount.mount_on(mount.folder.data()), "mounting a cgroup");
   }
 }
 
@@ -177,7 +169,7 @@ void mount_file_systems(const SpawnRequest& request) {
   if (request.has_root != 0) mount_writable_dev();
   if (request.terminals > 0) mount_terminals(request);
   mount_proc(request);
-  if (request.mounts_cgroups != 0) mount_cgroups(request);
+  mount_cgroups(request);
   if (request.has_root != 0) {
     must(::mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options.data()), "mounting a tmpfs");
     enter_writable_root();

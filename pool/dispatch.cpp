@@ -23,8 +23,10 @@ class Planner {
     const bool needs_start = pool.ready == 0 && pool.starting == 0;
     if (needs_start && !may_start(index)) return true;  // A pool in backoff need not hold up the other pools.
 
-    if (pool.lease_bytes + (pool.base == BaseState::in_use ? 0 : pool.base_bytes) > host_.most_lease_bytes) {
+    const std::int64_t whole_bytes = pool.lease_bytes + (pool.base == BaseState::in_use ? 0 : pool.base_bytes);
+    if (whole_bytes > host_.most_lease_bytes) {
       plan_.lacks_room = true;
+      plan_.awaited_bytes = std::max(plan_.awaited_bytes, whole_bytes);
       return true;
     }
 
@@ -51,7 +53,6 @@ class Planner {
 
   // Lowers the pools' targets to what the room and the idle budget allow, and discards the sandboxes above them.
   void trim() {
-    host_.free.bytes -= host_.bytes_only_for_leases;
     // A pool that wants no sandbox still keeps its base for its next run. Only a waiting run can take that memory.
     Load room = room_for_unused();
     for (const PoolView& pool : pools_) {

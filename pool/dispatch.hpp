@@ -62,7 +62,6 @@ struct SiteView {
   int may_start = std::numeric_limits<int>::max();                       // Starts allowed now, in all pools.
   // The most memory that one lease can get while the long-lived sandboxes keep what they hold.
   std::int64_t most_lease_bytes = std::numeric_limits<std::int64_t>::max();
-  std::int64_t bytes_only_for_leases = 0;  // The part of `free` that unused sandboxes may not take.
 };
 
 // What a dispatch has decided.
@@ -79,6 +78,7 @@ struct Dispatch {
   std::vector<std::size_t> grants;  // The positions in the queue, ascending, that get a ready sandbox now.
   std::vector<PoolOrders> pools;    // One entry for each PoolView.
   bool lacks_room = false;          // Some waiting run does not fit on the site now.
+  std::int64_t awaited_bytes = 0;   // What the largest run needs that waits for long-lived sandboxes.
   bool has_refilled = false;        // The dispatch went on to trim and refill the pools.
 };
 

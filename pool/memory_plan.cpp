@@ -33,9 +33,11 @@ class MemoryPlanner {
     extend_margins();
     for (std::size_t index = 0; index < claims_.size(); ++index) {
       MemoryClaim& claim = claims_[index];
-      if (claim.state == State::watched && claim.has_waiting_call && orders_[index] == MemoryOrder::none)
-        orders_[index] = serve(claim);
+      if (!claim.has_waiting_call || orders_[index] != MemoryOrder::none) continue;
+      if (claim.state == State::watched) orders_[index] = serve(claim);
+      if (claim.state == State::checkpointed) orders_[index] = wake(claim);
     }
+    checkpoint_idle();
     shrink();
     return std::move(orders_);
   }
@@ -94,6 +96,64 @@ class MemoryPlanner {
     return MemoryOrder::start_watched;
   }
 
+  [[nodiscard]] static std::int64_t least_bytes_to_wake(const MemoryClaim& claim) {
+    return std::min(claim.limit_bytes, claim.held_bytes + margin_bytes(claim.limit_bytes));
+  }
+
+  MemoryOrder wake(MemoryClaim& claim) {
+    const std::int64_t spare_bytes = is_of_heavy_tenant(claim) ? spare_bytes_for(claim) : 0;
+    const std::int64_t free_bytes = is_line_blocked_ ? 0 : room_for(claim) - reserved_ - spare_bytes;
+    if (free_bytes < least_bytes_to_wake(claim)) {
+      awaited_bytes_ += least_bytes_to_wake(claim) + spare_bytes;
+      return MemoryOrder::none;
+    }
+    const bool has_room_for_whole = free_bytes >= claim.limit_bytes + margin_bytes(claim.limit_bytes);
+    change(claim, has_room_for_whole ? State::whole : State::watched);
+    return has_room_for_whole ? MemoryOrder::reserve_whole : MemoryOrder::extend_margin;
+  }
+
+  // How much must be checkpointed so that any one of the waiting calls and runs can go on, of `freeable_bytes`. A
+  // checkpoint costs far more than a wait for another call's end, so no room is made for several at once.
+  [[nodiscard]] std::int64_t deficit_bytes(std::int64_t freeable_bytes) const {
+    std::int64_t deficit = 0;
+    const auto note_need = [&](std::int64_t need_bytes, std::int64_t room_bytes, bool does_part_help) {
+      const std::int64_t lacking = least_reserved_ + need_bytes - room_bytes;
+      if (does_part_help || lacking <= freeable_bytes) deficit = std::max(deficit, lacking);
+    };
+    note_need(0, std::max(room_.share_bytes, largest_limit_), /*does_part_help=*/true);
+    note_need(room_.run_bytes, room_.host_bytes, /*does_part_help=*/false);
+    for (const MemoryClaim& claim : claims_) {
+      const bool is_stalled = claim.state == State::stalled;
+      if (!is_stalled && !claim.has_waiting_call) continue;
+      const std::int64_t spare_bytes = spare_bytes_for(claim);
+      if (claim.state == State::checkpointed) {
+        note_need(least_bytes_to_wake(claim) + spare_bytes, room_for(claim), /*does_part_help=*/true);
+      } else {
+        note_need(claim.limit_bytes - claim.watched_bytes() + spare_bytes, room_for(claim), is_stalled);
+      }
+    }
+    return deficit;
+  }
+
+  void checkpoint_idle() {
+    constexpr int kMostAtOnce = 4;  // A call must wait for a checkpoint that has been ordered.
+    int under_way = 0;
+    std::int64_t freeable_bytes = 0;
+    std::int64_t soon_free_bytes = 0;
+    for (const MemoryClaim& claim : claims_) {
+      if (claim.may_checkpoint || claim.is_checkpointing) freeable_bytes += claim.watched_bytes();
+      if (claim.is_checkpointing) soon_free_bytes += claim.watched_bytes();
+      if (claim.is_checkpointing) ++under_way;
+    }
+    std::int64_t deficit = freeable_bytes == 0 ? 0 : deficit_bytes(freeable_bytes) - soon_free_bytes;
+    for (std::size_t index = 0; index < claims_.size() && deficit > 0 && under_way < kMostAtOnce; ++index) {
+      if (!claims_[index].may_checkpoint) continue;
+      orders_[index] = MemoryOrder::checkpoint;
+      deficit -= claims_[index].watched_bytes();
+      ++under_way;
+    }
+  }
+
   // Stalled sandboxes that cannot have their whole limits share what is left. Of each tenant's sandboxes only the
   // largest goes on: if all grew together, they could use up the room before any had finished.
   void extend_margins() {
@@ -135,6 +195,7 @@ class MemoryPlanner {
     least_reserved_ -= claim.watched_bytes();
     tenants_.at(claim.tenant).used_bytes -= claim.used_bytes();
     claim.state = state;
+    claim.has_small_margin = false;
     tenants_.at(claim.tenant).used_bytes += claim.used_bytes();
     reserved_ += claim.reserved_bytes();
     least_reserved_ += claim.watched_bytes();

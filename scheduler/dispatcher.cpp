@@ -74,7 +74,8 @@ std::optional<Refusal> Dispatcher::refusal_for(const Waiter& waiter, const SubPo
     const LeaseRequest& request = waiter.request;
     if (const auto pools = parts_.registry.find(request.template_name); !pools) return pools.error();
     return Refusal{RefusalCode::template_unavailable,
-                   fmt::format("template {} no longer has the backend {}", request.template_name, request.backend)};
+                   fmt::format("template {} no longer has the backend {}", request.template_name,
+                               request.snapshot ? request.snapshot->taken_from.backend : request.backend)};
   }
   if (auto refusal = waiter.choice.pool->refusal(now, sub_pool)) return refusal;
   // However short its wait, a waiter gets one chance at a sandbox that is ready.
@@ -137,7 +138,7 @@ void Dispatcher::dispatch_at(SiteState& site, std::vector<Routed>& line, Dispatc
   if (plan.lacks_room && std::ranges::any_of(plan.pools, &Dispatch::PoolOrders::stop_base))
     site.book().bases().note_gave_way(now);
   if (plan.has_refilled) renew_zygotes_at(site, plan);
-  if (plan.lacks_room && site.memory_grants() != nullptr) site.memory_grants()->note_waiting_run();
+  if (plan.lacks_room && site.memory_grants() != nullptr) site.memory_grants()->note_waiting_run(plan.awaited_bytes);
   const StartLimits* limits = site.site().start_limits();
   if (limits != nullptr && limits->next_start_at() > now) parts_.maintenance.ring_by(limits->next_start_at());
 }

@@ -2,6 +2,7 @@
 
 #include "scheduler/metering/denial_log.hpp"
 #include "scheduler/pools/fleet.hpp"
+#include "scheduler/pools/snapshot_source.hpp"
 #include "scheduler/program_clock.hpp"
 #include "scheduler/tenants.hpp"
 
@@ -12,10 +13,12 @@ struct LeaseRequest {
   Attribution payer;
   std::int64_t queued_bytes = 0;  // The memory that the request holds while it waits.
   std::optional<Duration> longest_wait;
-  bool is_template_waived = false;  // The tenant may use the template even if its limits do not list it.
-  std::string run_id;               // For the audit's rows on refused connections.
-  Mask mask;                        // Takes secrets out of those rows.
-  std::string backend;              // If set, the only one of the template's backends that will do.
+  bool is_template_waived = false;                 // The tenant may use the template even if its limits do not list it.
+  std::string run_id;                              // For the audit's rows on refused connections.
+  Mask mask;                                       // Takes secrets out of those rows.
+  std::string backend;                             // If set, the only one of the template's backends that will do.
+  std::shared_ptr<const SnapshotSource> snapshot;  // Null unless the sandbox is to start from one.
+  bool is_replacement = false;  // It takes the place of a lease that the tenant has, so it needs no room in any share.
 };
 
 // A long-lived sandbox of an earlier daemon, whose lease is still open in the ledger.
@@ -62,11 +65,16 @@ class Lease {
   // The same clock, for a holder that only reads it.
   [[nodiscard]] std::shared_ptr<Clock> shared_program_clock() const { return grant_.program_clock; }
 
-  // The memory that the lease pays for.
+  // The memory that the lease pays for, unless `charge_for` has changed that.
   [[nodiscard]] std::int64_t billed_bytes() const { return grant_.sandbox.billed_bytes; }
 
   // Changes what the lease counts for against its site's memory, and not its price.
   void count_as(std::int64_t bytes) { fleet_->recount(id(), bytes); }
+
+  // Changes the memory that the lease pays for: from now on, or with `is_from_start` for its whole present interval.
+  void charge_for(std::int64_t bytes, bool is_from_start = false) {
+    grant_.earlier_usd += fleet_->charge_for(id(), bytes, is_from_start).usd;
+  }
 
   // Records in the ledger that the sandbox is now paused, or busy again. The price stays the same.
   void record_paused(bool is_paused);

@@ -68,9 +68,10 @@ Task<OrRefusal<Lease>> Scheduler::acquire(LeaseRequest request, std::stop_token 
 
 Task<OrRefusal<LongLivedLease>> Scheduler::acquire_long_lived(LeaseRequest request, bool must_pause,
                                                               std::stop_token cancel) {
-  const OrRefusal<const TemplatePools*> pools = registry_.find(request.template_name);
+  const OrRefusal<const TemplatePools*> pools = find_pools(request);
   if (!pools) co_return tl::make_unexpected(pools.error());
-  OrRefusal<LongLivedSlots> slots = take_long_lived_slots(**pools, sites_, settings_.long_lived_share, must_pause);
+  OrRefusal<LongLivedSlots> slots =
+      take_long_lived_slots(**pools, sites_, settings_.long_lived_share, must_pause, request.is_replacement);
   if (!slots) co_return tl::make_unexpected(std::move(slots.error()));
   OrRefusal<Lease> lease = co_await wait_for_lease(std::move(request), &*slots, std::move(cancel));
   if (!lease) co_return tl::make_unexpected(std::move(lease.error()));
@@ -94,7 +95,7 @@ std::optional<LongLivedLease> Scheduler::adopt(AdoptionRequest request) {
                      .earlier_usd = request.earlier_usd};
   CapacityBook::LongLivedSlot slot;
   if (!site->traits().is_billed_by_provider())
-    slot = site->book().take_long_lived_slot({1, grant.sandbox.billed_bytes});
+    slot = site->book().take_long_lived_slot({1, site->site().footprint(*grant.sandbox.spec, std::nullopt).slot_bytes});
   Lease lease = dispatcher_.make_lease(std::move(grant), {.payer = std::move(request.payer)}, /*is_long_lived=*/true);
   lease.record_paused(request.is_paused);
   return LongLivedLease{std::move(lease), std::move(slot)};
@@ -105,17 +106,25 @@ SavedFiles* Scheduler::saved_files(const Template& spec) const {
   return site == nullptr ? nullptr : site->site().saved_files(spec);
 }
 
+void Scheduler::forget_snapshot(const std::string& name) { registry_.forget_snapshot(name, dispatcher_.sizing_time()); }
+
+OrRefusal<const TemplatePools*> Scheduler::find_pools(const LeaseRequest& request) {
+  return request.snapshot ? registry_.find(request.snapshot, dispatcher_.sizing_time())
+                          : registry_.find(request.template_name);
+}
+
 OrRefusal<Tenants::Slot> Scheduler::admit(const LeaseRequest& request) {
   const OrRefusal<void> allowed = tenants_.check_template(request.payer.tenant, request.template_name);
   if (!allowed && !request.is_template_waived) return tl::make_unexpected(allowed.error());
-  return tenants_.admit(request.payer.tenant);
+  if (!request.is_replacement) return tenants_.admit(request.payer.tenant);
+  return tenants_.check_budget(request.payer.tenant).map([&] { return tenants_.take_slot(request.payer.tenant); });
 }
 
 // `long_lived` is null for a run.
 Task<OrRefusal<Lease>> Scheduler::wait_for_lease(LeaseRequest request, const LongLivedSlots* long_lived,
                                                  std::stop_token cancel) {
   if (dispatcher_.is_draining()) co_return refuse_as_draining();
-  const OrRefusal<const TemplatePools*> pools = registry_.find(request.template_name);
+  const OrRefusal<const TemplatePools*> pools = find_pools(request);
   if (!pools) co_return tl::make_unexpected(pools.error());
   OrRefusal<Tenants::Slot> slot = admit(request);
   if (!slot) co_return tl::make_unexpected(std::move(slot.error()));
@@ -159,6 +168,7 @@ WaitQueue::Position Scheduler::enqueue(Waiter& waiter) {
 void Scheduler::wake_pools_of(const TemplatePools& pools) {
   for (Pool* pool : pools.pools) {
     if (pool->is_on_demand()) registry_.dormancy().wake(*pool, dispatcher_.sizing_time());
+    if (pool->home != nullptr) registry_.dormancy().wake(*pool->home, dispatcher_.sizing_time());
   }
 }
 
@@ -184,6 +194,7 @@ void Scheduler::maintain() {
   const Duration into_period = dispatcher_.sizing_time().time_since_epoch() % kMaintenancePeriod;
   maintenance_.ring_by(clock_.now() + kMaintenancePeriod - into_period);
   fleet_.tear_down_released();
+  registry_.delete_forgotten_pools();
   if (registry_.has_any_choice()) {
     for (const Waiter* waiter : queue_) {
       if (waiter->choice.pool != nullptr && waiter->pools->has_choice()) starter_.note_if_hung(*waiter->choice.pool);

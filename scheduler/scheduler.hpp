@@ -49,6 +49,10 @@ class Scheduler {
   // Null unless the template's backend holds a kept sandbox's files beyond the end of its processes.
   [[nodiscard]] SavedFiles* saved_files(const Template& spec) const;
 
+  // As in PoolRegistry.
+  [[nodiscard]] int ready_from_snapshot(const std::string& name) const { return registry_.ready_from_snapshot(name); }
+  void forget_snapshot(const std::string& name);
+
   // Announces runs, and returns the status of the pool that will serve them. The operator's hints may be for any
   // tenant's runs.
   [[nodiscard]] OrRefusal<PoolStatus> hint(std::string_view template_name, int runs, Duration within,
@@ -85,6 +89,7 @@ class Scheduler {
 
  private:
   void add_site(const Executor& executor, Site& site);
+  [[nodiscard]] OrRefusal<const TemplatePools*> find_pools(const LeaseRequest& request);
   [[nodiscard]] OrRefusal<Tenants::Slot> admit(const LeaseRequest& request);
   [[nodiscard]] Task<OrRefusal<Lease>> wait_for_lease(LeaseRequest request, const LongLivedSlots* long_lived,
                                                       std::stop_token cancel);

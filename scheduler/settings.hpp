@@ -37,6 +37,8 @@ struct TenantLimits {
   BudgetCaps budget;
   std::optional<std::vector<std::string>> templates;
   std::optional<std::vector<std::string>> tools;
+  int snapshots = 10'000;
+  std::int64_t snapshot_bytes = 100 * kGiB;
 };
 
 struct TenantSettings {

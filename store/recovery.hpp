@@ -22,7 +22,7 @@ struct Survivors {
     Duration longest_gap = Duration::max();  // A sandbox that has had no daemon for this long should have ended.
   };
 
-  std::map<SandboxId, Lease> leases;   // Of long-lived sandboxes.
+  std::map<SandboxId, Lease> leases;   // Of long-lived sandboxes and of snapshots.
   std::map<SandboxId, WallTime> ends;  // As the worker counted them.
 };
 

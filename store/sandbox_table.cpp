@@ -10,7 +10,11 @@
 namespace sandfleet {
 namespace {
 
-constexpr int kRecordsSchema = 1;
+constexpr int kRecordsSchema = 2;
+
+const char* table_of(SandboxTable::Kind kind) {
+  return kind == SandboxTable::Kind::sandbox ? "sandboxes" : "snapshots";
+}
 
 SQLite::Database open_records(const std::string& path) {
   std::ignore = open_file(path, O_RDONLY | O_CREAT, 0600);  // SQLite gives its log this file's mode.
@@ -19,11 +23,14 @@ SQLite::Database open_records(const std::string& path) {
   if (schema > kRecordsSchema) throw std::runtime_error("it is from a later sandfleet: upgrade this one");
   // The log is kept small, so that its space is reused and a full disk does not stop a commit.
   database.exec("PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 100");
-  if (schema == 0) {
-    database.exec(fmt::format(
-        "BEGIN; CREATE TABLE sandboxes (id TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT; PRAGMA user_version = {}; "
-        "COMMIT",
-        kRecordsSchema));
+  if (schema < kRecordsSchema) {
+    database.exec(fmt::format(R"sql(
+      BEGIN;
+      CREATE TABLE IF NOT EXISTS sandboxes (id TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
+      CREATE TABLE snapshots (id TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
+      PRAGMA user_version = {};
+      COMMIT)sql",
+                              kRecordsSchema));
   }
   database.exec("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
   return database;
@@ -35,8 +42,6 @@ struct SandboxTable::Connection {
   explicit Connection(const std::string& path) : database(open_records(path)) {}
 
   SQLite::Database database;
-  SQLite::Statement put{database, "REPLACE INTO sandboxes VALUES (?, ?)"};
-  SQLite::Statement remove{database, "DELETE FROM sandboxes WHERE id = ?"};
 };
 
 SandboxTable::SandboxTable(const std::string& path) try : connection_(std::make_unique<Connection>(path)) {
@@ -46,8 +51,8 @@ SandboxTable::SandboxTable(const std::string& path) try : connection_(std::make_
 
 SandboxTable::~SandboxTable() = default;
 
-std::map<std::string, std::string> SandboxTable::read_all() const {
-  SQLite::Statement all(connection_->database, "SELECT id, record FROM sandboxes");
+std::map<std::string, std::string> SandboxTable::read_all(Kind kind) const {
+  SQLite::Statement all(connection_->database, fmt::format("SELECT id, record FROM {}", table_of(kind)));
   std::map<std::string, std::string> records;
   for_each_row(all, [&](Columns row) {
     std::string& record = records[row.text()];
@@ -58,8 +63,12 @@ std::map<std::string, std::string> SandboxTable::read_all() const {
 
 void SandboxTable::write(const Changes& changes) {
   SQLite::Transaction transaction(connection_->database);
-  for (const auto& [id, record] : changes) {
-    SQLite::Statement& change = with(record ? connection_->put : connection_->remove, id);
+  for (const auto& [key, record] : changes) {
+    const auto& [kind, id] = key;
+    SQLite::Statement change(connection_->database, record
+                                                        ? fmt::format("REPLACE INTO {} VALUES (?, ?)", table_of(kind))
+                                                        : fmt::format("DELETE FROM {} WHERE id = ?", table_of(kind)));
+    change.bind(1, id);
     if (record) change.bind(2, record->data(), static_cast<int>(record->size()));
     change.exec();
   }

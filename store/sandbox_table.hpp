@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -7,18 +8,19 @@
 
 namespace sandfleet {
 
-// The records of long-lived sandboxes by their id, in a SQLite file of their own. They hold secrets and variables,
-// which the ledger must not, so only the file's owner may read it. The daemon keeps the table open for its whole life.
-// Its calls block, and throw on failure.
+// The records of long-lived sandboxes and of snapshots, by their id, in a SQLite file of their own. They hold secrets
+// and variables, which the ledger must not, so only the file's owner may read it. The daemon keeps the table open for
+// its whole life. Its calls block, and throw on failure.
 class SandboxTable {
  public:
+  enum class Kind : std::uint8_t { sandbox, snapshot };
   // Each record as bytes, or nothing to delete it.
-  using Changes = std::map<std::string, std::optional<std::string>>;
+  using Changes = std::map<std::pair<Kind, std::string>, std::optional<std::string>>;
 
   explicit SandboxTable(const std::string& path);
   ~SandboxTable();
 
-  [[nodiscard]] std::map<std::string, std::string> read_all() const;
+  [[nodiscard]] std::map<std::string, std::string> read_all(Kind kind) const;
   // Makes all of the changes or none, and returns once they are on the disk.
   void write(const Changes& changes);
 

@@ -11,14 +11,15 @@ sandfleet_library(machine
           bases/forked_child.cpp bases/host_ids.cpp bases/idmapped_mounts.cpp bases/launch.cpp bases/network_files.cpp
           bases/own_files.cpp bases/passed_calls.cpp bases/size_files.cpp bases/spare_uids.cpp
           bases/template_folders.cpp bases/user_namespace.cpp cgroups/cgroup.cpp cgroups/cgroup_host.cpp
-          cgroups/cgroup_monitor.cpp cgroups/cgroup_tree.cpp cpus/cpu_counts.cpp cpus/threads.cpp host_advice.cpp
+          cgroups/cgroup_monitor.cpp cgroups/cgroup_tree.cpp checkpoints/base_files.cpp checkpoints/checkpoint.cpp checkpoints/criu.cpp
+          checkpoints/criu_images.cpp checkpoints/parking.cpp cpus/cpu_counts.cpp cpus/threads.cpp host_advice.cpp
           machine.cpp roots/host_system.cpp roots/overlay.cpp roots/package_files.cpp
           roots/template_packages.cpp roots/template_root.cpp
   PUBLIC sandfleet_backends sandfleet_disks sandfleet_images sandfleet_os
-  PRIVATE OpenSSL::Crypto sandfleet_channel sandfleet_root_user spdlog::spdlog)
+  PRIVATE OpenSSL::Crypto sandfleet_channel sandfleet_root_user sandfleet_spawn_network spdlog::spdlog)
 
 sandfleet_library(worker
-  SOURCES holdings.cpp hosted_sandbox.cpp saved_sandboxes.cpp session.cpp unsaved_files.cpp usage_journal.cpp worker.cpp
-          worker_folder.cpp
+  SOURCES checkpoint_trial.cpp holdings.cpp hosted_sandbox.cpp hosted_snapshots.cpp saved_sandboxes.cpp session.cpp
+          unsaved_files.cpp usage_journal.cpp worker.cpp worker_folder.cpp
   PUBLIC sandfleet_worker_protocol
-  PRIVATE sandfleet_disks sandfleet_machine spdlog::spdlog)
+  PRIVATE sandfleet_disks sandfleet_frames sandfleet_machine spdlog::spdlog)

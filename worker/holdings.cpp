@@ -1,7 +1,5 @@
 #include "worker/holdings.hpp"
 
-#include "core/at_exit.hpp"
-
 namespace sandfleet {
 
 Holdings::Holdings(Executor event_loop, Clock& time_source, std::string other_folder)
@@ -20,6 +18,7 @@ Task<> Holdings::remove(SandboxId id) {
   co_await found->second.sandbox->remove();
   if (found->second.sandbox->has_unsaved_files()) unsaved.hold(found->second.sandbox);
   journal.note_end(id);
+  grown.erase(id);
   sandboxes_.erase(found);
   removals_.extract(id).mapped().notify();
 }
@@ -74,25 +73,71 @@ Task<bool> Holdings::has_files(std::string name) {
   co_return unsaved.by_name().contains(name) || saved.has(name);
 }
 
+AtExit Holdings::begin_file_job() {
+  ++file_jobs_;
+  return AtExit([this] {
+    --file_jobs_;
+    changed_.notify();
+  });
+}
+
 Task<> Holdings::discard_files(std::string name) {
   for (const auto& [id, entry] : sandboxes_) {
     if (entry.sandbox->name() == name) entry.sandbox->skip_saving();
   }
-  ++discards_;
-  const AtExit done([this] {
-    --discards_;
-    changed_.notify();
-  });
+  const AtExit done = begin_file_job();
   co_await remove_holder_of(name);
   co_await unsaved.discard(name);
   std::function<void()> job = [&] { saved.discard(name); };
-  co_await discard_thread_.run(std::move(job));
+  co_await files_thread_.run(std::move(job));
+}
+
+void Holdings::try_checkpoints(const HostedSandbox& sandbox) {
+  if (machine && sandbox.has_root() && !sandbox.is_being_removed()) trial_.begin(*machine, saved, sandbox.base());
+}
+
+Task<std::string> Holdings::why_no_checkpoints(std::shared_ptr<HostedSandbox> sandbox) {
+  if (!sandbox->has_root()) co_return "the sandbox has no writable root";
+  try_checkpoints(*sandbox);
+  co_return co_await trial_.await_obstacle();
+}
+
+Task<KeptMemory> Holdings::snapshot(std::string name, SnapshotOrder order) {
+  if (saved.has_own(order.name)) throw std::runtime_error("the snapshot's name is in use");
+  const AtExit done = begin_file_job();
+  const auto holder = std::ranges::find_if(sandboxes_, [&](const auto& each) {
+    return each.second.sandbox->name() == name && !each.second.sandbox->is_being_removed();
+  });
+  if (holder != sandboxes_.end() && !name.empty()) {
+    const std::shared_ptr<HostedSandbox> sandbox = holder->second.sandbox;
+    std::string obstacle;
+    if (order.memory != MemoryWish::no) obstacle = co_await why_no_checkpoints(sandbox);
+    co_return co_await sandbox->snapshot(std::move(order), std::move(obstacle));
+  }
+  co_await prepare_to_restore(name);
+  KeptMemory memory;
+  std::function<void()> job = [&] { memory = saved.snapshot(name, order); };
+  co_await files_thread_.run(std::move(job));
+  co_return memory;
+}
+
+Task<std::vector<std::int64_t>> Holdings::measure_files(std::vector<std::string> names) {
+  const AtExit done = begin_file_job();
+  std::vector<std::int64_t> sizes;
+  std::function<void()> job = [&] { sizes = saved.measure(names); };
+  co_await files_thread_.run(std::move(job));
+  co_return sizes;
+}
+
+Task<> Holdings::await_jobs() {
+  while (file_jobs_ > 0) co_await changed_.wait();
+  for (const auto& [id, entry] : std::map(sandboxes_)) co_await entry.sandbox->await_free();
 }
 
 Task<> Holdings::remove_everything() {
   std::function<bool(const HostedSandbox&)> every = [](const HostedSandbox& /*sandbox*/) { return true; };
   co_await remove_all(std::move(every));
-  while (live_bases_ + discards_ > 0) co_await changed_.wait();
+  while (live_bases_ + file_jobs_ > 0) co_await changed_.wait();
 }
 
 }  // namespace sandfleet

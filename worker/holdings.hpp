@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/at_exit.hpp"
+#include "worker/checkpoint_trial.hpp"
 #include "worker/hosted_sandbox.hpp"
 #include "worker/protocol/settings.hpp"
 #include "worker/unsaved_files.hpp"
@@ -34,6 +36,7 @@ class Holdings {
   UnsavedFiles unsaved{executor, clock};
   Duration longest_gap = WorkerSettings().longest_gap;
   bool has_daemon = false;
+  std::set<SandboxId> grown;  // The watched sandboxes that have grown, and on which the daemon has yet to act.
 
   // The daemon's sockets, in which clients wait for the next daemon.
   std::string listener_address;
@@ -59,20 +62,37 @@ class Holdings {
   [[nodiscard]] Task<> prepare_to_restore(std::string name);  // Throws DiskShortage if the files cannot be saved yet.
   [[nodiscard]] Task<> discard_files(std::string name);
 
+  // Why the sandbox's processes cannot be saved, as far as its host and its template are the cause. Empty if they can.
+  [[nodiscard]] Task<std::string> why_no_checkpoints(std::shared_ptr<HostedSandbox> sandbox);
+  // Finds that out ahead, while the host is not yet short of memory.
+  void try_checkpoints(const HostedSandbox& sandbox);
+
+  // Takes a snapshot of the files of that name, whether or not a sandbox has them.
+  [[nodiscard]] Task<KeptMemory> snapshot(std::string name, SnapshotOrder order);
+  // As SavedSandboxes::measure.
+  [[nodiscard]] Task<std::vector<std::int64_t>> measure_files(std::vector<std::string> names);
+
+  // Completes when the jobs on files and checkpoints that are under way are over, so that `hello` can tell their
+  // outcome.
+  [[nodiscard]] Task<> await_jobs();
+
   // Completes when no sandbox or base is left, and the kept sandboxes' files are saved as far as there is room.
   [[nodiscard]] Task<> remove_everything();
 
  private:
   [[nodiscard]] Task<> await_end_and_remove(SandboxId id, std::shared_ptr<HostedSandbox> sandbox);
   [[nodiscard]] Task<> remove_holder_of(std::string name);
+  // The worker does not exit before the result is dropped.
+  [[nodiscard]] AtExit begin_file_job();
 
   std::map<SandboxId, Entry> sandboxes_;
   std::map<SandboxId, Condition> removals_;  // Each is notified when that sandbox is gone.
   std::int64_t started_bases_ = 0;
   int live_bases_ = 0;
-  int discards_ = 0;  // How many are under way.
+  int file_jobs_ = 0;  // How many jobs on saved files are under way.
+  CheckpointTrial trial_;
   Condition changed_;
-  ThreadPool discard_thread_{1};
+  ThreadPool files_thread_{1};  // One, so that no job on saved files sees another half done.
 };
 
 }  // namespace sandfleet

@@ -10,7 +10,6 @@
 
 #include "async/into.hpp"
 #include "async/sleep.hpp"
-#include "core/at_exit.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -19,45 +18,68 @@
 
 namespace sandfleet {
 
-HostedSandbox::HostedSandbox(Machine& machine, SavedSandboxes& saved, std::shared_ptr<Base> base, SandboxId id)
+HostedSandbox::HostedSandbox(Machine& machine, SavedSandboxes& saved, std::shared_ptr<Base> base,
+                             const std::string& cgroup_name)
     : machine_(machine),
       saved_(saved),
       base_(std::move(base)),
-      cgroup_(machine.cgroups.sandboxes().child(std::to_string(id))),
+      cgroup_(machine.cgroups.sandboxes().child(cgroup_name)),
       init_(machine.executor) {}
 
 UsageMonitor& HostedSandbox::monitor() {
-  if (!monitor_) monitor_ = make_cgroup_monitor(machine_, cgroup_, base_->spec().limits.cpu, is_watched_);
+  if (!monitor_) monitor_ = make_cgroup_monitor(machine_, cgroup_, base_->spec().limits, is_watched_);
   return *monitor_;
 }
 
-Task<UniqueFd> HostedSandbox::start() {
-  is_busy_ = true;
-  const AtExit done([this] {
-    is_busy_ = false;
-    free_.notify();
-  });
-  co_await build();
+Task<UniqueFd> HostedSandbox::start(SandboxSource source) {
+  const std::shared_ptr<void> turn = co_await await_turn();
+  snapshot_ = std::move(source.snapshot);
+  if (source.restores_processes) co_await start_restored();
+  if (!restore_) co_await build();
   const std::stop_callback on_removal(removal_.get_token(), [this] { kill(); });
   asio::posix::stream_descriptor channel(machine_.executor, open_channel().release());
-  co_await channel.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
+  if (!restore_) co_await channel.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
   // These two do not wait for the kernel's cgroup lock, and cost less than a trip to another thread.
   cgroup_.limit_cpu(base_->spec().limits.cpu);
-  idle_bytes_ = cgroup_.memory_bytes();
+  idle_bytes_ = snapshot_.empty() ? cgroup_.memory_bytes() : cgroup_.held_bytes();
   co_return UniqueFd(channel.release());
 }
 
 Task<> HostedSandbox::build() {
   const Template& spec = base_->spec();
-  DiskStore* disks = spec.storage == Storage::memory && !base_->identity().has_root() ? nullptr : saved_.disks();
-  if (disks == nullptr && spec.storage == Storage::disk) throw std::runtime_error(saved_.why_no_disks());
-  if (disks != nullptr) {
-    if (auto shortage = disks->shortage(DiskUse::placeholder)) throw DiskShortage(*shortage);
-    std::function<void()> job = [&] { disk_ = disks->create(spec.limits.on_disk_bytes, spec.limits.files); };
+  if (spec.storage != Storage::memory || has_root() || !snapshot_.empty()) {
+    std::function<void()> job = [this] { make_disk(); };
     co_await machine_.slow_threads.run(std::move(job));
   }
   co_await build_sandbox(machine_, *base_, cgroup_, disk_.get(), built_, removal_.get_token());
   init_.assign(built_.init.release());
+  if (snapshot_.empty()) co_return;
+  std::function<void()> job = [this] { restore_archives(); };
+  co_await machine_.slow_threads.run(std::move(job));
+}
+
+void HostedSandbox::make_disk() {
+  const Template& spec = base_->spec();
+  DiskStore* disks = saved_.disks();
+  if (auto shortage = disks != nullptr ? disks->shortage(DiskUse::placeholder) : std::nullopt)
+    throw DiskShortage(*shortage);
+  if (!snapshot_.empty() && !saved_.is_in_archive(snapshot_)) {
+    disk_ = saved_.copy_disk(snapshot_);
+    disk_->mount();
+  } else if (disks != nullptr && (spec.storage != Storage::memory || has_root())) {
+    disk_ = disks->create(spec.limits.on_disk_bytes, spec.limits.files);
+  } else if (spec.storage == Storage::disk) {
+    throw std::runtime_error(saved_.why_no_disks());
+  }
+}
+
+void HostedSandbox::restore_archives() {
+  const auto restore = [this](const char* place, const std::string& archive) {
+    SandboxFolder(init_.native_handle(), place).restore(archive, cgroup_.open_member_files());
+  };
+  if (saved_.is_in_archive(snapshot_)) restore("cwd", SavedSandboxes::archive_of(snapshot_));
+  if (const std::string tmp = SavedSandboxes::tmp_archive_of(snapshot_); std::filesystem::exists(tmp))
+    restore("root/tmp", tmp);
 }
 
 UniqueFd HostedSandbox::open_channel() const {
@@ -69,44 +91,56 @@ UniqueFd HostedSandbox::open_channel() const {
   return std::move(ends.ours);
 }
 
-Task<> HostedSandbox::run_exclusively(std::function<void()> job) {
+Task<> HostedSandbox::await_free() {
+  while (is_busy_) co_await free_.wait();
+}
+
+Task<std::shared_ptr<void>> HostedSandbox::await_turn() {
   while (is_busy_) co_await free_.wait();
   is_busy_ = true;
-  const AtExit done([this] {
-    is_busy_ = false;
-    free_.notify();
+  co_return std::shared_ptr<void>(this, [self = shared_from_this()](void* /*same*/) {
+    self->is_busy_ = false;
+    self->free_.notify();
   });
+}
+
+Task<> HostedSandbox::run_exclusively(std::function<void()> job) {
+  const std::shared_ptr<void> turn = co_await await_turn();
   co_await machine_.slow_threads.run(std::move(job));
 }
 
 Task<> HostedSandbox::keep(std::string name, bool restores) {
   if (is_being_removed()) throw std::runtime_error("the sandbox has ended");
-  std::function<void()> job = [&] { attach_files(name, restores); };
+  std::function<void()> job = [&] {
+    attach_files(name, restores);
+    if (restore_) release_processes();
+  };
   co_await run_exclusively(std::move(job));
   name_ = std::move(name);
 }
 
 void HostedSandbox::attach_files(const std::string& name, bool restores) {
-  // An archive beside a disk is older: a crash came between the move to the disk and the archive's removal.
-  const bool is_on_disk = saved_.disks() != nullptr && saved_.disks()->is_kept(name);
-  if (restores && (is_on_disk || !SavedSandboxes::has_archive(name))) {
+  const std::string archive = SavedSandboxes::archive_of(name);
+  const bool replaces = restores && !snapshot_.empty();
+  if (restores && !replaces && !saved_.is_in_archive(name)) {
     std::unique_ptr<Disk> saved = saved_.open_disk(name);
     replace_disk(machine_, built_, init_.native_handle(), base_->spec(), *saved);
     disk_ = std::move(saved);
-    std::filesystem::remove(SavedSandboxes::archive_of(name));
+    std::filesystem::remove(archive);
     return;
   }
-  if (auto shortage = disk_ ? saved_.disks()->shortage() : std::nullopt) throw DiskShortage(*shortage);
-  if (restores)
-    SandboxFolder(init_.native_handle()).restore(SavedSandboxes::archive_of(name), cgroup_.open_member_files());
+  if (auto shortage = disk_ && !replaces ? saved_.disks()->shortage() : std::nullopt) throw DiskShortage(*shortage);
+  if (restores && !replaces) SandboxFolder(init_.native_handle()).restore(archive, cgroup_.open_member_files());
   if (!disk_) {
     folder_.emplace(init_.native_handle());
+    if (replaces) folder_->save(archive);
+    if (replaces && saved_.disks() != nullptr) saved_.disks()->remove(name);
     return;
   }
-  // The template has gained a disk since the files were saved. The archive goes only once the disk has them for good.
-  if (restores) checked(::syncfs(open_file(disk_->top(), O_RDONLY).get()), "syncing the restored files");
-  disk_->keep_as(name);
-  if (restores) std::filesystem::remove(SavedSandboxes::archive_of(name));
+  // The files came from an archive, which goes only once the disk has them for good.
+  if (saved_.is_in_archive(snapshot_.empty() ? name : snapshot_)) disk_->sync();
+  disk_->keep_as(name, replaces);
+  if (restores) std::filesystem::remove(archive);
 }
 
 Task<> HostedSandbox::save_files() {
@@ -123,22 +157,36 @@ Task<> HostedSandbox::save_files() {
 }
 
 Task<> HostedSandbox::set_frozen(bool is_frozen) {
-  if (is_frozen ? is_being_removed() : !may_be_frozen_) co_return;
+  while (is_held_) co_await changed_.wait();
+  if (is_frozen ? is_being_removed() : !may_be_frozen_ && !is_braked_) co_return;
   may_be_frozen_ = is_frozen;
+  is_braked_ = false;
   Task<> change = is_frozen ? freeze() : machine_.threads.run([this] { cgroup_.thaw(); });
   co_await std::move(change);
   // A removal that began meanwhile may have thawed too early.
   if (is_frozen && is_being_removed()) cgroup_.thaw();
 }
 
+// CRIU must be able to thaw a sandbox that it is saving, which is then stopped in any case.
+void HostedSandbox::brake() try {
+  if (is_busy_ || is_being_removed() || is_killed_) return;
+  is_braked_ = true;
+  cgroup_.begin_prepared_freeze();
+} catch (const std::system_error& error) {
+  spdlog::warn("a sandbox that grows has not stopped: {}", error.what());
+}
+
+void HostedSandbox::release_brake() {
+  if (std::exchange(is_braked_, false) && !may_be_frozen_ && !is_held_) cgroup_.thaw();
+}
+
 // The freeze begins on `threads`, so that it does not queue behind slow work: a watched sandbox may be growing into
 // memory that belongs to others.
 Task<> HostedSandbox::freeze() {
   const bool is_watched = *is_watched_;
-  const std::int64_t limit_bytes = base_->spec().limits.memory_bytes;
   std::function<void()> begin = [&] {
     cgroup_.begin_freeze();
-    if (is_watched) cgroup_.stop_growth(limit_bytes);
+    if (is_watched) cgroup_.stop_growth(limit_bytes());
   };
   std::function<void()> wait = [this] { cgroup_.await_frozen(); };
   std::exception_ptr failure;
@@ -148,7 +196,7 @@ Task<> HostedSandbox::freeze() {
   } catch (const std::system_error&) {
     failure = std::current_exception();
   }
-  std::function<void()> restore = [&] { cgroup_.allow_growth(limit_bytes); };
+  std::function<void()> restore = [&] { cgroup_.allow_growth(limit_bytes()); };
   if (is_watched) co_await machine_.threads.run(std::move(restore));
   if (failure) std::rethrow_exception(failure);
 }
@@ -160,18 +208,28 @@ Task<int> HostedSandbox::memory_kills() {
   co_return kills;
 }
 
-void HostedSandbox::kill() { kill_through_pidfd(init_.native_handle()); }
+void HostedSandbox::kill() {
+  is_killed_ = true;
+  kill_through_pidfd(init_.native_handle());
+  if (!is_busy_) parked_.reset();  // The daemon learns of the end from the channel.
+  changed_.notify();
+}
 
 // The kernel lets a PID 1 finish only after every other process of its namespace.
 Task<> HostedSandbox::await_end() {
-  boost::system::error_code never_started;
-  co_await init_.async_wait(asio::posix::stream_descriptor::wait_read, into(never_started));
+  do {
+    while (is_checkpointed_ && !is_killed_) co_await changed_.wait();
+    boost::system::error_code has_no_process;
+    co_await init_.async_wait(asio::posix::stream_descriptor::wait_read, into(has_no_process));
+  } while (is_checkpointed_ && !is_killed_);
 }
 
 Task<> HostedSandbox::remove() {
   removal_.request_stop();
   while (is_busy_) co_await free_.wait();
   kill();
+  std::function<void()> end_criu = [this] { restore_.reset(); };
+  if (restore_) co_await run_exclusively(std::move(end_criu));
   try {
     co_await set_frozen(false);  // On cgroup v1, a frozen process dies only once thawed.
   } catch (const std::system_error& error) {

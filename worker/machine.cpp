@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "worker/bases/passed_calls.hpp"
+#include "worker/checkpoints/criu.hpp"
 #include "worker/cpus/cpu_counts.hpp"
 
 namespace sandfleet {
@@ -36,7 +37,8 @@ Machine::Machine(Executor event_loop, Clock& time_source, const WorkerSettings& 
       disks(store),
       cgroups(settings.memory_bytes, settings.processes, user.uid),
       why_no_listener(probe_listener()),
-      why_no_root_user(find_obstacle_to_root_user(*this)) {
+      why_no_root_user(find_obstacle_to_root_user(*this)),
+      criu(find_criu()) {
   for (const std::string& lack : lacks()) spdlog::warn("{}", lack);
 }
 

@@ -36,12 +36,14 @@ struct Machine {
   IdmappedMounts mounts;
   std::string why_no_listener;   // Empty if the worker can answer sandboxes' passed calls.
   std::string why_no_root_user;  // Empty if sandboxes can have a writable root, at least on an image.
+  std::string criu;              // The path of CRIU. Empty if the host has none.
   // Cgroup calls queue on one kernel lock, so more threads would not help. A base dies with the thread that launched
   // it, so these threads must last as long as the worker.
   ThreadPool threads{2};
-  ThreadPool slow_threads{4};    // For disks and archives, whose jobs may take seconds.
+  ThreadPool slow_threads{8};    // For disks and archives, whose jobs may take seconds.
+  ThreadPool criu_threads{4};    // For saving and restoring processes.
   ThreadPool freeze_threads{2};  // For waiting until a freeze is complete.
-  ThreadPool watch_threads{2};   // For setting memory watches, which a freeze must not wait behind.
+  ThreadPool watch_threads{8};   // For setting memory watches, which mostly wait, and must not hold up a freeze.
 
  private:
   std::map<std::string, std::string> template_lacks_;

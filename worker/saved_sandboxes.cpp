@@ -8,12 +8,17 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "os/files.hpp"
+#include "worker/checkpoints/checkpoint.hpp"
+#include "worker/disks/extents.hpp"
+
 namespace sandfleet {
 namespace {
 
 constexpr const char* kDisks = "disks";
 constexpr const char* kArchives = "archives";
 constexpr const char* kArchiveEnding = ".archive";
+constexpr const char* kTmpArchiveEnding = ".tmp-archive";
 
 // Only a worker with root has disks.
 std::set<std::string> names_in(const std::string& folder, bool is_of_root) {
@@ -30,8 +35,12 @@ std::set<std::string> names_in(const std::string& folder, bool is_of_root) {
 
 SavedSandboxes::SavedSandboxes(std::string other_folder) : other_folder_(std::move(other_folder)) {
   std::filesystem::create_directory(kArchives);
+  const std::set<std::string> kept = names_in(".", ::geteuid() == 0);
   for (const auto& entry : std::filesystem::directory_iterator(kArchives)) {
-    if (entry.path().extension() != kArchiveEnding) std::filesystem::remove(entry);  // A killed worker's draft.
+    const std::filesystem::path& path = entry.path();
+    const bool is_kept =
+        path.extension() == kArchiveEnding || (path.extension() == kTmpArchiveEnding && kept.contains(path.stem()));
+    if (!is_kept) std::filesystem::remove(entry);  // A killed worker's draft.
   }
   try {
     if (::geteuid() != 0) throw std::runtime_error("the worker is not root");
@@ -51,19 +60,68 @@ std::string SavedSandboxes::archive_of(const std::string& name) {
 
 bool SavedSandboxes::has_archive(const std::string& name) { return std::filesystem::exists(archive_of(name)); }
 
+std::string SavedSandboxes::tmp_archive_of(const std::string& name) {
+  return std::filesystem::path(archive_of(name)).replace_extension(kTmpArchiveEnding);
+}
+
+bool SavedSandboxes::is_in_archive(const std::string& name) const {
+  return !(disks_ && disks_->is_kept(name)) && has_archive(name);
+}
+
 bool SavedSandboxes::has_own(const std::string& name) const {
   return has_archive(name) || (disks_ && disks_->is_kept(name));
 }
 
 bool SavedSandboxes::has(const std::string& name) const { return has_own(name) || names().contains(name); }
 
-std::unique_ptr<Disk> SavedSandboxes::open_disk(const std::string& name) {
+DiskStore& SavedSandboxes::disks_for(const std::string& name) {
   if (!has_own(name) && names_in(other_folder_, ::geteuid() != 0).contains(name)) {
     throw std::runtime_error(::geteuid() == 0 ? "its files were saved by a worker without root, so it needs one again"
                                               : "its files were saved by a worker with root, so it needs one again");
   }
   if (!disks_) throw std::runtime_error("its files are on a disk, and " + why_no_disks_);
-  return disks_->open(name);
+  return *disks_;
+}
+
+// Archives and checkpoints are never changed in place, so a snapshot can have links to their files.
+KeptMemory SavedSandboxes::snapshot(const std::string& name, const SnapshotOrder& order) {
+  namespace fs = std::filesystem;
+  const std::string checkpoint = disks_ && order.memory != MemoryWish::no ? disks_->checkpoint_of(name) : "";
+  KeptMemory memory;
+  if (checkpoint.empty() && order.memory != MemoryWish::no) memory.why_not = "the sandbox has lost its processes";
+  if (checkpoint.empty() && order.memory == MemoryWish::required) throw CheckpointFailure(memory.why_not);
+  if (is_in_archive(name)) {
+    fs::create_hard_link(archive_of(name), archive_of(order.name));
+    sync_folder(kArchives);
+    return memory;
+  }
+  const std::unique_ptr<Disk> copy = copy_disk(name);
+  if (!checkpoint.empty()) {
+    memory.bytes = read_checkpoint_facts(checkpoint).memory_bytes;
+    copy->add_checkpoint([&](const std::string& folder) { link_checkpoint(checkpoint, folder); });
+  }
+  keep_snapshot(*copy, order);
+  return memory;
+}
+
+void SavedSandboxes::keep_snapshot(Disk& copy, const SnapshotOrder& order) {
+  if (order.is_durable) {
+    copy.keep_as(order.name);
+  } else {
+    copy.keep_briefly_as(order.name);
+  }
+}
+
+std::vector<std::int64_t> SavedSandboxes::measure(const std::vector<std::string>& names) const {
+  KnownBlocks known;
+  std::vector<std::int64_t> sizes;
+  for (const std::string& name : names) {
+    std::int64_t& bytes = sizes.emplace_back(disks_ ? disks_->measure(name, known) : 0);
+    for (const std::string& archive : {archive_of(name), tmp_archive_of(name)}) {
+      if (std::filesystem::exists(archive)) bytes += static_cast<std::int64_t>(std::filesystem::file_size(archive));
+    }
+  }
+  return sizes;
 }
 
 std::set<std::string> SavedSandboxes::names() const {
@@ -75,6 +133,7 @@ std::set<std::string> SavedSandboxes::names() const {
 void SavedSandboxes::discard(const std::string& name) {
   std::filesystem::remove(archive_of(name));
   if (disks_) disks_->remove(name);
+  std::filesystem::remove(tmp_archive_of(name));
 }
 
 }  // namespace sandfleet

@@ -24,6 +24,11 @@ Message reply_with(const char* name, Json value, UniqueFd descriptor = {}) {
   return reply;
 }
 
+void add_memory(Message& reply, const KeptMemory& memory) {
+  reply.fields["memory_bytes"] = memory.bytes;
+  reply.fields["why_no_memory"] = memory.why_not;
+}
+
 // A base that the daemon has started, until the daemon has both dropped it and heard of its end.
 struct SessionBase {
   std::shared_ptr<Base> base;  // Null once dropped.
@@ -67,6 +72,7 @@ class Session : public std::enable_shared_from_this<Session> {
       return sandbox.name().empty() || sandbox.is_being_removed();
     };
     co_await holdings_.remove_all(std::move(is_not_kept));
+    co_await holdings_.await_jobs();
   }
 
  private:
@@ -94,6 +100,10 @@ class Session : public std::enable_shared_from_this<Session> {
                                                               {"keep", &Session::keep},
                                                               {"adopt", &Session::adopt},
                                                               {"save_files", &Session::save_files},
+                                                              {"checkpoint", &Session::checkpoint},
+                                                              {"wake", &Session::wake},
+                                                              {"snapshot", &Session::snapshot},
+                                                              {"measure_files", &Session::measure_files},
                                                               {"has_files", &Session::has_files},
                                                               {"discard_files", &Session::discard_files},
                                                               {"await_unsaved", &Session::await_unsaved},
@@ -115,6 +125,7 @@ class Session : public std::enable_shared_from_this<Session> {
     } catch (const std::exception& error) {
       reply = reply_with("error", error.what());
       reply.fields["is_disk_full"] = dynamic_cast<const DiskShortage*>(&error) != nullptr;
+      reply.fields["is_checkpoint_failure"] = dynamic_cast<const CheckpointFailure*>(&error) != nullptr;
     }
     if (!request.fields.contains("call")) co_return;
     reply.fields["call"] = request.fields["call"];
@@ -139,8 +150,12 @@ class Session : public std::enable_shared_from_this<Session> {
     Json& running = reply.fields["running"] = Json::array();
     for (const auto& [id, entry] : holdings_.sandboxes()) {
       if (entry.sandbox->is_being_removed()) continue;
-      running.push_back(
-          {{"id", id}, {"name", entry.sandbox->name()}, {"base", entry.base_number}, {"base_bytes", entry.base_bytes}});
+      running.push_back({{"id", id},
+                         {"name", entry.sandbox->name()},
+                         {"base", entry.base_number},
+                         {"base_bytes", entry.base_bytes},
+                         {"checkpoint_bytes", entry.sandbox->checkpoint_bytes()},
+                         {"unshared_bytes", entry.sandbox->unshared_bytes()}});
     }
     reply.fields["saved"] = holdings_.names_with_files();
     Json& ends = reply.fields["ends"] = Json::array();
@@ -184,6 +199,7 @@ class Session : public std::enable_shared_from_this<Session> {
     reply.fields["user"] = user.uid;
     reply.fields["why_no_disks"] = holdings_.saved.why_no_disks();
     reply.fields["why_no_root_user"] = machine->why_no_root_user;
+    reply.fields["has_criu"] = !machine->criu.empty();
     Json& lacks = reply.fields["lacks"] = machine->lacks();
     if (holdings_.saved.disks() == nullptr) {
       lacks.push_back(
@@ -271,10 +287,16 @@ class Session : public std::enable_shared_from_this<Session> {
     const auto base = bases_.find(request.fields.at("base"));
     if (base == bases_.end() || !base->second->base) throw std::runtime_error("the sandbox's base has ended");
     const SandboxId id = id_in(request);
-    const auto sandbox = std::make_shared<HostedSandbox>(*holdings_.machine, holdings_.saved, base->second->base, id);
+    const auto sandbox =
+        std::make_shared<HostedSandbox>(*holdings_.machine, holdings_.saved, base->second->base, std::to_string(id));
     holdings_.add(id, {sandbox, base->second->number, base->second->bytes});
-    UniqueFd channel = co_await sandbox->start();
-    co_return reply_with_channel(*sandbox, std::move(channel));
+    SandboxSource source{request.fields.value("snapshot", ""), request.fields.value("restores_processes", false)};
+    UniqueFd channel = co_await sandbox->start(std::move(source));
+    Message reply = reply_with_channel(*sandbox, std::move(channel));
+    if (!request.fields.contains("snapshot")) co_return reply;
+    add_memory(reply, sandbox->restored());
+    reply.fields["unshared_bytes"] = sandbox->unshared_bytes();
+    co_return reply;
   }
 
   Task<Message> kill(Message& request) {
@@ -303,6 +325,7 @@ class Session : public std::enable_shared_from_this<Session> {
     const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
     const bool is_frozen = request.fields.at("is_frozen");
     co_await sandbox->set_frozen(is_frozen);
+    holdings_.grown.erase(id_in(request));
     co_return Message();
   }
 
@@ -328,10 +351,16 @@ class Session : public std::enable_shared_from_this<Session> {
     if (const auto ended = watches_.extract(id)) ended.mapped()->conclude(false);
   }
 
+  void release_brake(SandboxId id, HostedSandbox& sandbox) {
+    holdings_.grown.erase(id);
+    if (!sandbox.is_being_removed()) sandbox.release_brake();
+  }
+
   // A watched sandbox that grows would take memory that belongs to others, so it waits for the next daemon.
   static Task<> freeze_for_next_daemon(std::shared_ptr<HostedSandbox> sandbox) {
     try {
-      if (sandbox) co_await sandbox->set_frozen(true);
+      co_await sandbox->await_free();
+      co_await sandbox->set_frozen(true);
     } catch (const std::exception& error) {
       spdlog::warn("a sandbox that waits for memory has not stopped: {}", error.what());
     }
@@ -341,12 +370,18 @@ class Session : public std::enable_shared_from_this<Session> {
     const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
     end_watch(id_in(request));
     const auto watch = watches_[id_in(request)] = std::make_shared<GrowthWatch>();
-    std::function<void()> on_growth = [watch, &holdings = holdings_, weak = std::weak_ptr(sandbox)] {
+    std::function<void()> on_growth = [watch, &holdings = holdings_, id = id_in(request),
+                                       weak = std::weak_ptr(sandbox)] {
       watch->conclude(true);
-      if (!holdings.has_daemon) spawn(holdings.executor, freeze_for_next_daemon(weak.lock()));
+      const std::shared_ptr<HostedSandbox> grown = weak.lock();
+      if (!grown) return;
+      holdings.grown.insert(id);
+      if (holdings.grown.size() > protocol::kMostUnbrakedSandboxes) grown->brake();
+      if (!holdings.has_daemon) spawn(holdings.executor, freeze_for_next_daemon(grown));
     };
     const std::int64_t growth_bytes = request.fields.at("growth_bytes");
     const auto bytes = co_await sandbox->monitor().watch_memory(growth_bytes, std::move(on_growth));
+    release_brake(id_in(request), *sandbox);
     if (!bytes) co_return Message();
     co_return reply_with("bytes", *bytes);
   }
@@ -361,6 +396,7 @@ class Session : public std::enable_shared_from_this<Session> {
     const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
     end_watch(id_in(request));
     co_await sandbox->monitor().unwatch_memory();
+    release_brake(id_in(request), *sandbox);
     co_return Message();
   }
 
@@ -373,6 +409,7 @@ class Session : public std::enable_shared_from_this<Session> {
     if (restores) co_await holdings_.prepare_to_restore(name);
     co_await sandbox->keep(name, restores);
     if (!sandbox->is_being_removed()) holdings_.remove_at_end(id_in(request));
+    holdings_.try_checkpoints(*sandbox);
     co_return reply_with("has_disk", sandbox->has_disk());
   }
 
@@ -382,6 +419,7 @@ class Session : public std::enable_shared_from_this<Session> {
     const bool is_frozen = request.fields.at("is_frozen");
     co_await sandbox->monitor().unwatch_memory();
     co_await sandbox->set_frozen(is_frozen);
+    holdings_.grown.erase(id_in(request));
     co_return reply_with_channel(*sandbox, sandbox->open_channel());
   }
 
@@ -389,6 +427,38 @@ class Session : public std::enable_shared_from_this<Session> {
     const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
     co_await sandbox->save_files();
     co_return Message();
+  }
+
+  Task<Message> checkpoint(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const std::string obstacle = co_await holdings_.why_no_checkpoints(sandbox);
+    if (!obstacle.empty()) throw CheckpointFailure(obstacle);
+    if (has_ended_) throw std::runtime_error("the daemon has gone");
+    co_await sandbox->checkpoint();
+    co_await unwatch_memory(request);
+    co_return reply_with("checkpoint_bytes", sandbox->checkpoint_bytes());
+  }
+
+  Task<Message> wake(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    co_await sandbox->wake();
+    co_return reply_with("unshared_bytes", sandbox->unshared_bytes());
+  }
+
+  Task<Message> snapshot(Message& request) {
+    const Json& fields = request.fields;
+    SnapshotOrder order{fields.at("snapshot"), fields.at("memory"), fields.at("is_durable")};
+    const std::string name = fields.at("name");
+    const KeptMemory memory = co_await holdings_.snapshot(name, std::move(order));
+    Message reply;
+    add_memory(reply, memory);
+    co_return reply;
+  }
+
+  Task<Message> measure_files(Message& request) {
+    std::vector<std::string> names = request.fields.at("names");
+    const std::vector<std::int64_t> sizes = co_await holdings_.measure_files(std::move(names));
+    co_return reply_with("bytes", sizes);
   }
 
   Task<Message> has_files(Message& request) {

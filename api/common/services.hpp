@@ -16,6 +16,7 @@ class SandboxService;
 class LedgerQueue;
 class RunService;
 class Scheduler;
+class SnapshotStore;
 class ToolService;
 
 struct ReloadStatus {
@@ -29,6 +30,7 @@ struct Services {
   Scheduler& scheduler;
   RunService& runs;
   SandboxService& sandboxes;
+  SnapshotStore& snapshots;
   ToolService& tools;
   LedgerQueue& ledger;
   std::string ledger_path;

@@ -89,7 +89,9 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.forbids_network = forbids_network(fields);
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
-  const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation());
+  const SnapshotStart no_snapshot;
+  const auto sandbox =
+      co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), no_snapshot);
   co_return detail_reply(call, sandbox, 201);
 }
 

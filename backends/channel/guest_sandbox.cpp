@@ -54,7 +54,7 @@ class GuestSandbox final : public Sandbox {
       : channel_(std::make_shared<Channel>(asio::posix::stream_descriptor(executor))),
         greeting_(std::in_place, channel_),
         driver_(std::move(driver)),
-        work_folder_(spec.work_folder) {
+        replaceable_folder_(spec.snapshot.empty() ? spec.work_folder : "") {
     if (Clock* clock = driver_->clock_if_remote())
       stall_watch_ = std::make_shared<StallWatch>(executor, *clock, channel_);
     driver_->on_silent_loss([this] { channel_->hang_up(); });
@@ -65,6 +65,10 @@ class GuestSandbox final : public Sandbox {
 
   // Throws the cause if the guest does not become ready.
   Task<Greeting> await_ready() {
+    if (restored().is_kept()) {  // Its greeting comes after `keep`.
+      idle_bytes_ = co_await driver_->finish_start();
+      co_return Greeting();
+    }
     const std::optional<Channel::Message> message = co_await receive_greeting();
     if (message && message->type == FrameType::failed) throw std::runtime_error(Failure::parse(message->payload).cause);
     if (message && message->type == FrameType::ready) idle_bytes_ = co_await driver_->finish_start();
@@ -91,10 +95,11 @@ class GuestSandbox final : public Sandbox {
   Task<Kept> keep(KeepRequest request) override {
     const std::string secret = random_hex(64);
     Kept kept = co_await driver_->keep(request, secret);
+    if (restored().is_kept()) co_return kept;  // Its guest was kept before the snapshot.
     PayloadWriter payload;
     payload.number(kept.ends_unseen ? std::max(1, whole_seconds(request.longest_gap)) : 0).text(secret);
     Channel::Stream stream(channel_);
-    stream.send(FrameType::keep, payload.text(request.restores_files ? work_folder_ : "").bytes());
+    stream.send(FrameType::keep, payload.text(request.restores_files ? replaceable_folder_ : "").bytes());
     const TimeLimit checks = check_answers();
     const std::optional<Channel::Message> answer = co_await stream.receive();
     if (!answer || answer->type != FrameType::end) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
@@ -167,6 +172,8 @@ class GuestSandbox final : public Sandbox {
   std::shared_ptr<UsageMonitor> make_monitor() override { return driver_->make_monitor(); }
   [[nodiscard]] bool has_disk() const override { return driver_->has_disk(); }
   [[nodiscard]] bool has_root() const override { return driver_->has_root(); }
+  [[nodiscard]] KeptMemory restored() const override { return driver_->restored(); }
+  Checkpoints* checkpoints() override { return driver_->checkpoints(); }
 
   void on_lost(std::function<void()> lost) override { lost_ = std::move(lost); }
   void kill() override {
@@ -234,7 +241,7 @@ class GuestSandbox final : public Sandbox {
   std::shared_ptr<Channel> channel_;
   std::optional<Channel::Stream> greeting_;  // Stream 0, until the guest's first frame has been taken from it.
   std::unique_ptr<SandboxDriver> driver_;
-  std::string work_folder_;
+  std::string replaceable_folder_;  // The one that `keep` replaces when it restores files.
   std::unique_ptr<Egress> egress_;
   std::shared_ptr<StallWatch> stall_watch_;  // Only for a remote sandbox.
   std::optional<std::int64_t> idle_bytes_;

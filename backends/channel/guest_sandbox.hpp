@@ -34,6 +34,8 @@ class SandboxDriver {
 
   [[nodiscard]] virtual bool has_disk() const { return false; }
   [[nodiscard]] virtual bool has_root() const { return false; }
+  [[nodiscard]] virtual KeptMemory restored() const { return {}; }
+  [[nodiscard]] virtual Checkpoints* checkpoints() { return nullptr; }
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }
 
   // Whether the guest may have acted on frames without its answer arriving, as can happen over a network.

@@ -174,6 +174,11 @@ Filter sandbox_denylist(SystemCalls calls) {
   return filter;
 }
 
+void pass_calls(Filter& filter, bool passes_cpu_counts) {
+  filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1 sync");
+  if (passes_cpu_counts) filter.add(SCMP_ACT_NOTIFY, "sched_getaffinity", {int_argument_is(0, 0)});
+}
+
 }  // namespace
 
 const std::string& base_filter(SystemCalls calls, bool has_network) {
@@ -207,9 +212,17 @@ std::string local_sandbox_filter(SystemCalls calls, bool has_listener, bool pass
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "seccomp",
              calls >= SystemCalls::workspace ? std::vector{makes_listener} : std::vector<scmp_arg_cmp>());
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "socket", netfilter_socket());
-  if (has_listener) filter.add(SCMP_ACT_NOTIFY, "inotify_init inotify_init1");
-  if (passes_cpu_counts) filter.add(SCMP_ACT_NOTIFY, "sched_getaffinity", {int_argument_is(0, 0)});
-  filter.add(has_listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS), "sync");
+  if (has_listener) {
+    pass_calls(filter, passes_cpu_counts);
+  } else {
+    filter.add(SCMP_ACT_ERRNO(ENOSYS), "sync");
+  }
+  return filter.compile();
+}
+
+std::string passed_calls_filter(bool passes_cpu_counts) {
+  Filter filter(SCMP_ACT_ALLOW);
+  pass_calls(filter, passes_cpu_counts);
   return filter.compile();
 }
 

@@ -25,6 +25,9 @@ enum class SystemCalls : std::uint8_t {
 // with `passes_cpu_counts` so does a thread's question for its own affinity.
 [[nodiscard]] std::string local_sandbox_filter(SystemCalls calls, bool has_listener, bool passes_cpu_counts);
 
+// Only the rules of that filter which pass calls to the worker. Restored processes need them anew.
+[[nodiscard]] std::string passed_calls_filter(bool passes_cpu_counts);
+
 // A pod's allowlist. With `has_loopback`, each call for an IPv4 socket goes to the listener in
 // guest/pod/confinement.cpp. Without it, such calls are refused.
 [[nodiscard]] std::string pod_filter(bool has_loopback);

@@ -3,11 +3,15 @@
 #include <fmt/format.h>
 
 #include "backends/local/local_driver.hpp"
+#include "backends/local/snapshot_bases.hpp"
+#include "core/outcome.hpp"
 #include "worker/bases/base_command.hpp"
 #include "worker/host_advice.hpp"
 
 namespace sandfleet {
 namespace {
+
+constexpr const char* kWorkerTooOld = "snapshots need a newer worker than the one that runs: restart the worker";
 
 class LocalBaseHandle final : public BaseHandle {
  public:
@@ -50,6 +54,7 @@ class LocalBackend final : public Backend, public BaseMaker, private SavedFiles 
           R"(daemon starts, or set storage = "memory")",
           abilities.why_no_disks);
     }
+    if (!spec.snapshot.empty() && !worker_.connection()->features().has_snapshots) return kWorkerTooOld;
     const std::int64_t most_bytes = worker_.settings().memory_bytes;
     if (spec.limits.memory_bytes <= most_bytes) return find_missing_program(spec);
     return fmt::format("its memory_mib of {} is more than the host.memory_mib of {}", spec.limits.memory_bytes / kMiB,
@@ -73,13 +78,11 @@ class LocalBackend final : public Backend, public BaseMaker, private SavedFiles 
     co_return OrStartFailure<void>();
   }
 
-  // Makes a sandbox with a base of its own, for `check_local_backend`. The scheduler uses BaseHandle::start instead.
+  // For a sandbox from a snapshot, and for `check_local_backend`. Others come from BaseHandle::start.
   Task<OrStartFailure<std::unique_ptr<Sandbox>>> start(SandboxId id, const Template& spec,
                                                        std::stop_token stop) override {
-    OrStartFailure<void> ready = co_await provision(spec, stop);
-    if (!ready) co_return tl::make_unexpected(ready.error());
-    const std::shared_ptr<BaseHandle> base = start_base(spec, {[](std::int64_t /*bytes*/) {}, [] {}});
-    ready = co_await base->await_ready(stop);
+    const std::shared_ptr<BaseHandle> base = snapshot_bases_.base_for(spec);
+    const OrStartFailure<void> ready = co_await base->await_ready(stop);
     if (!ready) co_return tl::make_unexpected(ready.error());
     co_return co_await base->start(id, spec, stop);
   }
@@ -91,21 +94,25 @@ class LocalBackend final : public Backend, public BaseMaker, private SavedFiles 
     std::weak_ptr<const std::int64_t>& known = inherited_bases_[found->second.base];
     const auto base = known.expired() ? std::make_shared<const std::int64_t>(found->second.base_bytes) : known.lock();
     known = base;
-    return adopt_local_sandbox(executor_, worker_.connection(), base, id, spec, is_frozen);
+    return adopt_local_sandbox(executor_, worker_.connection(), base, id, found->second, spec, is_frozen);
   }
 
   [[nodiscard]] std::int64_t inherited_bytes() const override {
     std::erase_if(inherited_bases_, [](const auto& each) { return each.second.expired(); });
-    std::int64_t bytes = worker_.connection()->unsaved_bytes();
+    std::int64_t bytes = worker_.connection()->unsaved_bytes() + snapshot_bases_.bytes();
     for (const auto& [number, base] : inherited_bases_) bytes += *base.lock();
     return bytes;
   }
 
+  [[nodiscard]] bool has_brake(const Template& /*spec*/) const override {
+    return worker_.connection()->features().has_snapshots;
+  }
   SavedFiles* saved_files(const Template& /*spec*/) override { return this; }
 
   void retire(const Template& /*spec*/) override {}
 
   Task<> unprovision() override {
+    snapshot_bases_.let_go_of_all();
     while (live_bases_ > 0) co_await base_gone_.wait();
   }
 
@@ -123,12 +130,33 @@ class LocalBackend final : public Backend, public BaseMaker, private SavedFiles 
 
   void discard(const std::string& name) override { worker_.discard_files(name); }
 
+  Task<Message> ask_about_snapshots(Message request, const char* what) {
+    const std::shared_ptr<WorkerConnection> worker = worker_.connection();
+    if (!worker->features().has_snapshots) throw Refused(RefusalCode::unsupported, kWorkerTooOld);
+    co_return co_await worker->call_or_refuse(std::move(request), what);
+  }
+
+  Task<KeptMemory> snapshot(std::string name, SnapshotOrder order) override {
+    Message request = worker_request(
+        "snapshot",
+        {{"name", name}, {"snapshot", order.name}, {"memory", order.memory}, {"is_durable", order.is_durable}});
+    const Message reply = co_await ask_about_snapshots(std::move(request), "cannot take the snapshot");
+    co_return kept_memory_in(reply);
+  }
+
+  Task<std::vector<std::int64_t>> measure(std::vector<std::string> names) override {
+    Message request = worker_request("measure_files", {{"names", names}});
+    const Message reply = co_await ask_about_snapshots(std::move(request), "cannot measure the snapshots");
+    co_return reply.fields.at("bytes").get<std::vector<std::int64_t>>();
+  }
+
   Executor executor_;
   Clock& clock_;
   WorkerLink& worker_;
   std::int64_t started_bases_ = 0;
   int live_bases_ = 0;
   Condition base_gone_;
+  SnapshotBases snapshot_bases_{clock_, *this};
   // The memory of each base of an earlier daemon, by the worker's number for it. Its adopted sandboxes own the value.
   mutable std::map<std::int64_t, std::weak_ptr<const std::int64_t>> inherited_bases_;
 };
@@ -141,6 +169,8 @@ std::unique_ptr<Backend> make_local_backend(const Executor& executor, Clock& clo
 
 Task<> check_local_backend(Backend& backend) {
   const Template bare{.name = "host check", .command = {"true"}, .limits = {.memory_bytes = 16 * kMiB, .cpu = 0.1}};
+  if (const auto obstacle = backend.find_obstacle(bare))
+    throw std::runtime_error(fmt::format("cannot make a sandbox: {}\n{}", *obstacle, host_advice()));
   auto sandbox = co_await backend.start(/*id=*/0, bare, std::stop_token());
   if (sandbox) {
     co_await (*sandbox)->destroy();

@@ -11,19 +11,29 @@
 namespace sandfleet {
 namespace {
 
+nlohmann::json start_fields(std::int64_t base, const Template& spec) {
+  if (spec.snapshot.empty()) return {{"base", base}};
+  return {{"base", base}, {"snapshot", spec.snapshot}, {"restores_processes", spec.restored_bytes > 0}};
+}
+
 // The driver of a local sandbox, which it controls through the worker. The channel goes straight to the guest.
-class LocalDriver final : public SandboxDriver {
+class LocalDriver final : public SandboxDriver, private Checkpoints {
  public:
   LocalDriver(std::shared_ptr<WorkerConnection> worker, std::shared_ptr<const void> base, SandboxId id,
-              bool is_frozen = false)
-      : worker_(std::move(worker)), base_(std::move(base)), id_(id), may_be_frozen_(is_frozen) {}
+              const WorkerInventory::Running& found = {}, bool is_frozen = false)
+      : worker_(std::move(worker)),
+        base_(std::move(base)),
+        id_(id),
+        unshared_bytes_(found.unshared_bytes),
+        checkpoint_bytes_(found.checkpoint_bytes),
+        may_be_frozen_(is_frozen && checkpoint_bytes_ == 0) {}
   LocalDriver(const LocalDriver&) = delete;
   LocalDriver& operator=(const LocalDriver&) = delete;
   ~LocalDriver() override { worker_->on_end(id_, {}); }
 
   // Returns the guest's channel. Throws on failure, after which `remove` must still be called.
-  Task<UniqueFd> build(std::int64_t base, std::stop_token stop) {
-    Task<Message> starting = ask("start", {{"base", base}});
+  Task<UniqueFd> build(std::int64_t base, const Template& spec, std::stop_token stop) {
+    Task<Message> starting = ask("start", start_fields(base, spec));
     const std::stop_callback on_stop(stop, [this] { kill_for_good(); });
     co_return co_await take_channel(std::move(starting));
   }
@@ -57,8 +67,9 @@ class LocalDriver final : public SandboxDriver {
   }
 
   Task<Kept> keep(KeepRequest request, std::string /*secret*/) override {
-    Task<Message> keeping = ask("keep", {{"name", request.name}, {"restores", request.restores_files}});
-    const Message reply = co_await refusing(std::move(keeping), "cannot give the sandbox its files");
+    Task<Message> keeping = ask_or_refuse("cannot give the sandbox its files", "keep",
+                                          {{"name", request.name}, {"restores", request.restores_files}});
+    const Message reply = co_await std::move(keeping);
     has_disk_ = reply.fields.at("has_disk");
     const Kept kept{.ends_unseen = false};
     co_return kept;
@@ -66,12 +77,16 @@ class LocalDriver final : public SandboxDriver {
 
   Task<> save_files() override {
     if (has_disk_) co_return;
-    Task<Message> saving = ask("save_files");
-    co_await refusing(std::move(saving), "cannot save the sandbox's files");
+    Task<Message> saving = ask_or_refuse("cannot save the sandbox's files", "save_files");
+    co_await std::move(saving);
   }
 
   [[nodiscard]] bool has_disk() const override { return has_disk_; }
   [[nodiscard]] bool has_root() const override { return has_root_; }
+  [[nodiscard]] KeptMemory restored() const override { return restored_; }
+  Checkpoints* checkpoints() override {
+    return (worker_->features().has_criu && has_root_) || is_checkpointed() ? this : nullptr;
+  }
   std::shared_ptr<UsageMonitor> make_monitor() override { return make_worker_monitor(worker_, id_); }
 
   // On cgroup v1, a frozen sandbox outlasts its worker until the next worker thaws it.
@@ -94,6 +109,27 @@ class LocalDriver final : public SandboxDriver {
   }
 
  private:
+  [[nodiscard]] std::int64_t checkpoint_bytes() const override { return checkpoint_bytes_; }
+  [[nodiscard]] std::int64_t unshared_bytes() const override { return unshared_bytes_; }
+
+  Task<> checkpoint() override {
+    Task<Message> saving = ask_or_refuse("cannot save the sandbox's processes", "checkpoint");
+    const Message reply = co_await std::move(saving);
+    checkpoint_bytes_ = reply.fields.at("checkpoint_bytes");
+  }
+
+  Task<> wake() override {
+    Task<Message> waking = ask_or_refuse("cannot restore the sandbox's processes", "wake");
+    const Message reply = co_await std::move(waking);
+    unshared_bytes_ = reply.fields.at("unshared_bytes");
+    checkpoint_bytes_ = 0;
+  }
+
+  Task<Message> ask_or_refuse(const char* what, const char* op, nlohmann::json fields = nlohmann::json::object()) {
+    fields["id"] = id_;
+    return worker_->call_or_refuse(worker_request(op, std::move(fields)), what);
+  }
+
   Task<Message> ask(const char* op, nlohmann::json fields = nlohmann::json::object()) {
     fields["id"] = id_;
     return worker_->call(worker_request(op, std::move(fields)));
@@ -115,6 +151,8 @@ class LocalDriver final : public SandboxDriver {
     has_disk_ = reply.fields.at("has_disk");
     has_root_ = reply.fields.value("has_root", false);
     kills_file_ = reply.fields.at("kills_file");
+    restored_ = kept_memory_in(reply);
+    unshared_bytes_ = reply.fields.value("unshared_bytes", unshared_bytes_);
     co_return std::move(reply.descriptor);
   }
 
@@ -129,15 +167,6 @@ class LocalDriver final : public SandboxDriver {
     }
   }
 
-  Task<Message> refusing(Task<Message> call, const char* what) const {
-    try {
-      co_return co_await std::move(call);
-    } catch (const WorkerError& error) {
-      const RefusalCode code = worker_->is_open() ? RefusalCode::start_failed : RefusalCode::sandbox_lost;
-      throw Refused(error.is_disk_full ? RefusalCode::disk_full : code, fmt::format("{}: {}", what, error.what()));
-    }
-  }
-
   std::shared_ptr<WorkerConnection> worker_;
   std::shared_ptr<const void> base_;
   SandboxId id_;
@@ -146,6 +175,9 @@ class LocalDriver final : public SandboxDriver {
   int memory_kills_ = 0;
   bool has_disk_ = false;
   bool has_root_ = false;
+  KeptMemory restored_;
+  std::int64_t unshared_bytes_;
+  std::int64_t checkpoint_bytes_;
   bool may_be_frozen_;
   std::optional<Task<Message>> removal_;
 };
@@ -155,14 +187,15 @@ class LocalDriver final : public SandboxDriver {
 Task<OrStartFailure<std::unique_ptr<Sandbox>>> start_local_sandbox(std::shared_ptr<WorkerBase> base, SandboxId id,
                                                                    const Template& spec, std::stop_token stop) {
   auto driver = std::make_unique<LocalDriver>(base->worker(), base, id);
-  Task<UniqueFd> build = driver->build(base->number(), stop);
+  Task<UniqueFd> build = driver->build(base->number(), spec, stop);
   return build_and_connect(std::move(build), std::move(driver), spec, std::move(stop));
 }
 
 std::unique_ptr<Sandbox> adopt_local_sandbox(const Executor& executor, std::shared_ptr<WorkerConnection> worker,
-                                             std::shared_ptr<const void> base, SandboxId id, const Template& spec,
+                                             std::shared_ptr<const void> base, SandboxId id,
+                                             const WorkerInventory::Running& found, const Template& spec,
                                              bool is_frozen) {
-  auto driver = std::make_unique<LocalDriver>(std::move(worker), std::move(base), id, is_frozen);
+  auto driver = std::make_unique<LocalDriver>(std::move(worker), std::move(base), id, found, is_frozen);
   return adopt_guest(executor, std::move(driver), spec, is_frozen);
 }
 

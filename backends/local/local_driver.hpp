@@ -16,6 +16,7 @@ namespace sandfleet {
 [[nodiscard]] std::unique_ptr<Sandbox> adopt_local_sandbox(const Executor& executor,
                                                            std::shared_ptr<WorkerConnection> worker,
                                                            std::shared_ptr<const void> base, SandboxId id,
-                                                           const Template& spec, bool is_frozen);
+                                                           const WorkerInventory::Running& found, const Template& spec,
+                                                           bool is_frozen);
 
 }  // namespace sandfleet

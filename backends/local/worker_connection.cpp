@@ -1,6 +1,9 @@
 #include "backends/local/worker_connection.hpp"
 
+#include <fmt/core.h>
 #include <spdlog/spdlog.h>
+
+#include "core/outcome.hpp"
 
 namespace sandfleet {
 namespace {
@@ -15,6 +18,10 @@ Message worker_gone() { return {{{"error", "the worker has ended"}}}; }
 Message worker_request(const char* op, nlohmann::json fields, UniqueFd descriptor) {
   fields["op"] = op;
   return {std::move(fields), std::move(descriptor)};
+}
+
+KeptMemory kept_memory_in(const Message& reply) {
+  return {reply.fields.value("memory_bytes", std::int64_t{0}), reply.fields.value("why_no_memory", "")};
 }
 
 Task<> WorkerConnection::serve(std::shared_ptr<WorkerConnection> self) {
@@ -61,6 +68,18 @@ Task<Message> WorkerConnection::call(Message request) {
     call->reply = worker_gone();
   }
   return await_reply(std::move(call));
+}
+
+Task<Message> WorkerConnection::call_or_refuse(Message request, const char* what) {
+  Task<Message> reply = call(std::move(request));
+  try {
+    co_return co_await std::move(reply);
+  } catch (const WorkerError& error) {
+    RefusalCode code = is_open_ ? RefusalCode::start_failed : RefusalCode::sandbox_lost;
+    if (error.is_disk_full) code = RefusalCode::disk_full;
+    if (error.is_checkpoint_failure) code = RefusalCode::unsupported;
+    throw Refused(code, fmt::format("{}: {}", what, error.what()));
+  }
 }
 
 Task<Message> WorkerConnection::await_reply(std::shared_ptr<PendingCall> call) {

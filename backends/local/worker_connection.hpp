@@ -7,6 +7,7 @@
 
 #include "async/condition.hpp"
 #include "core/sandbox.hpp"
+#include "core/snapshot.hpp"
 #include "worker/protocol/message_socket.hpp"
 
 namespace sandfleet {
@@ -17,11 +18,22 @@ class WorkerError : public std::runtime_error {
   explicit WorkerError(const nlohmann::json& reply)
       : std::runtime_error(reply.value("error", "")),
         is_unavailable(reply.value("is_unavailable", false)),
-        is_disk_full(reply.value("is_disk_full", false)) {}
+        is_disk_full(reply.value("is_disk_full", false)),
+        is_checkpoint_failure(reply.value("is_checkpoint_failure", false)) {}
 
   bool is_unavailable;
   bool is_disk_full;
+  bool is_checkpoint_failure;
 };
+
+// What a worker can do beyond the oldest protocol.
+struct WorkerFeatures {
+  bool has_snapshots = false;  // And the brake on watched sandboxes.
+  bool has_criu = false;
+};
+
+// The `memory_bytes` and `why_no_memory` of a reply.
+[[nodiscard]] KeptMemory kept_memory_in(const Message& reply);
 
 // A request of worker/protocol/protocol.hpp.
 [[nodiscard]] Message worker_request(const char* op, nlohmann::json fields = nlohmann::json::object(),
@@ -43,7 +55,12 @@ class WorkerConnection {
   // Sends the request at once. The task gives the reply, or throws WorkerError. It may be dropped without being
   // awaited.
   [[nodiscard]] Task<Message> call(Message request);
+  // As `call`, but a failure is thrown as Refused, with `what` before its cause.
+  [[nodiscard]] Task<Message> call_or_refuse(Message request, const char* what);
   void send(Message request) { socket_->send(std::move(request)); }
+
+  [[nodiscard]] const WorkerFeatures& features() const { return features_; }
+  void set_features(WorkerFeatures features) { features_ = features; }
 
   // Calls `lost` if the connection ends. An empty function takes that back.
   void on_end(SandboxId id, std::function<void()> lost);
@@ -63,6 +80,7 @@ class WorkerConnection {
   void note_unsaved_bytes(std::int64_t bytes);
 
   std::shared_ptr<MessageSocket> socket_;
+  WorkerFeatures features_;
   std::int64_t last_call_ = 0;
   std::map<std::int64_t, std::shared_ptr<PendingCall>> pending_;
   std::map<SandboxId, std::function<void()>> on_end_;

@@ -21,8 +21,11 @@ using namespace std::chrono_literals;
 
 WorkerInventory inventory_in(const nlohmann::json& hello) {
   WorkerInventory inventory{.saved = hello.at("saved")};
-  for (const nlohmann::json& each : hello.at("running"))
-    inventory.running[each.at("id")] = {each.at("name"), each.at("base"), each.at("base_bytes")};
+  for (const nlohmann::json& each : hello.at("running")) {
+    inventory.running[each.at("id")] = {each.at("name"), each.at("base"), each.at("base_bytes"),
+                                        each.value("checkpoint_bytes", std::int64_t{0}),
+                                        each.value("unshared_bytes", std::int64_t{0})};
+  }
   for (const nlohmann::json& each : hello.at("ends"))
     inventory.ends[each.at(0)] = WallTime(Duration(each.at(1).get<std::int64_t>()));
   return inventory;
@@ -119,6 +122,8 @@ Task<> WorkerLink::prepare(Greeted worker) {
         .why_no_disks = reply.at("why_no_disks"),
         .why_no_root_user = reply.value("why_no_root_user", "the worker is of an older version, and must be restarted"),
         .lacks = reply.at("lacks")};
+    worker.connection->set_features({.has_snapshots = worker.hello.at("protocol") >= protocol::kFirstWithSnapshots,
+                                     .has_criu = reply.value("has_criu", false)});
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", reply.value("user", uid_t{0}),
                  options_.settings.memory_bytes / kMiB, reply.value("cgroup", ""));
   } catch (const WorkerError& error) {

@@ -22,6 +22,8 @@ struct WorkerInventory {
     std::string name;
     std::int64_t base = 0;
     std::int64_t base_bytes = 0;
+    std::int64_t checkpoint_bytes = 0;
+    std::int64_t unshared_bytes = 0;
   };
 
   std::map<SandboxId, Running> running;

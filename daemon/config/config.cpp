@@ -61,6 +61,13 @@ void read_leases(ConfigTable table, Config& config) {
   table.refuse_unknown_keys();
 }
 
+void read_snapshots(ConfigTable table, SnapshotSettings& snapshots) {
+  if (const auto seconds = table.number("max_ttl_s", 0.001, to_seconds(std::chrono::years(10))))
+    snapshots.longest_life = from_seconds(*seconds);
+  snapshots.usd_per_gib_month = table.number("usd_per_gib_month", 0, 1e6).value_or(snapshots.usd_per_gib_month);
+  table.refuse_unknown_keys();
+}
+
 void read_host(ConfigTable table, Config& config) {
   table.read_count("max_sandboxes", config.capacity.total.sandboxes, 1, 1'000'000);
   table.read_mib("memory_mib", config.capacity.total.bytes, 32, 64 * kMiB);
@@ -155,6 +162,7 @@ Config read_config(toml::table document, const std::string& file_name, toml::tab
   read_log(root.table("log"), config);
   read_queue(root.table("queue"), config.queue);
   read_leases(root.table("leases"), config);
+  read_snapshots(root.table("snapshots"), config.snapshots);
   read_host(root.table("host"), config);
   read_ledger(root.table("ledger"), config);
   config.images = read_image_table(root.table("images"));

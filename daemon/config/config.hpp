@@ -46,6 +46,7 @@ struct Config {
   bool logs_runs = false;
   QueueLimits queue;
   LeaseSettings leases;
+  SnapshotSettings snapshots;
   double long_lived_share = SchedulerSettings().long_lived_share;
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
   std::optional<double> host_usd_per_hour;

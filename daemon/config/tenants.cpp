@@ -23,6 +23,8 @@ TenantLimits read_limits(ConfigTable table, TenantLimits limits, const Config& c
   limits.burst = table.number("burst", 1, 1e6).value_or(limits.burst);
   if (const auto usd = table.number("budget_usd_per_day", 0, 1e9)) limits.budget.usd_per_day = usd;
   if (const auto usd = table.number("budget_usd_per_month", 0, 1e9)) limits.budget.usd_per_month = usd;
+  table.read_count("max_snapshots", limits.snapshots, 0, 1'000'000);
+  table.read_mib("max_snapshot_mib", limits.snapshot_bytes, 0, kGiB);
   read_names(table, "templates", config.templates, limits.templates);
   read_names(table, "tools", config.tools.tools, limits.tools);
   table.refuse_unknown_keys();

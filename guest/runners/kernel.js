@@ -10,6 +10,7 @@ const util = require('util');
 const vm = require('vm');
 const { Worker } = require('worker_threads');
 
+const random = require('./kernel_random.js');
 const { Phase, readFirstRequest } = require('./kernel_reader.js');
 
 const MESSAGES_FD = 4;
@@ -219,6 +220,7 @@ function runCell({ code, env, count }) {
 
 function handle(request) {
   if (request.sync) {
+    if (request.reseeds) random.reseed();
     const answer = () => send({ type: 'synced', text: request.sync });
     if (running) running.after = answer;
     else answer();
@@ -233,6 +235,7 @@ function serve() {
   // A cell may start Node again with these options, as child_process.fork does.
   process.execArgv = process.execArgv.filter((option) => !option.includes('async-hooks'));
   session.connect();
+  random.prepare();
   ['stdout', 'stderr'].forEach(capture);
   globalThis.require = Module.createRequire(`${process.cwd()}/`);
   Object.defineProperty(globalThis, LOADER, { value: makeLoader() });

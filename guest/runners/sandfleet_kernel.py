@@ -73,6 +73,19 @@ def find_new_packages() -> None:
         sys.path.insert(1, folder)
 
 
+def reseed() -> None:
+    """Gives a fork of the sandbox its own random numbers. A cell may have replaced any of these modules."""
+    loaded: dict[str, Any] = sys.modules
+    with suppress(Exception):
+        loaded["random"].seed()
+    with suppress(Exception):
+        loaded["numpy.random"].seed(memoryview(os.urandom(32)).cast("I").tolist())
+    with suppress(Exception):
+        loaded["torch"].seed()
+    with suppress(Exception):
+        loaded["_ssl"].RAND_add(os.urandom(48), 48)  # OpenSSL notices a copy only by its pid, which a fork keeps.
+
+
 def traceback_of(error: BaseException) -> traceback.TracebackException:
     """Python's own traceback, without the frames of the kernel and of IPython."""
     ipython = getattr(sys.modules.get("IPython"), "__path__", [])
@@ -103,6 +116,8 @@ class Kernel:
             except ValueError:
                 continue  # A daemon died while it was sending this request.
             if "sync" in request:
+                if request.get("reseeds"):
+                    reseed()
                 self.send(type="synced", text=request["sync"])
                 continue
             find_new_packages()

@@ -30,6 +30,7 @@ std::vector<Measure> measures_of(const Spend& spend) {
     measures.push_back({fmt::format("{}_usd", kStateNames.at(state)), Unit::usd, usd});
   }
   measures.insert(measures.end(), {{"cost_usd", Unit::usd, usage.usd()},
+                                   {"snapshots_usd", Unit::usd, spend.snapshots_usd},
                                    {"unused_host_usd", Unit::usd, spend.unused_host_usd},
                                    {"fees_usd", Unit::usd, spend.fees_usd},
                                    {"operations_usd", Unit::usd, spend.operations_usd},

@@ -34,7 +34,8 @@ std::vector<CostKind> kinds_of(const Spend& spend) {
     const auto [time, usd] = spend.usage.in(state);
     kinds.push_back({capitalised(name_of(state)), usd, to_seconds(time)});
   }
-  kinds.insert(kinds.end(), {{"Unused host", spend.unused_host_usd},
+  kinds.insert(kinds.end(), {{"Snapshots", spend.snapshots_usd},
+                             {"Unused host", spend.unused_host_usd},
                              {"Fees", spend.fees_usd},
                              {"Operations", spend.operations_usd},
                              {"Adjustments", spend.adjustments_usd}});

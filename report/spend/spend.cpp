@@ -67,6 +67,10 @@ class SpendReportBuilder {
   void add_usage(const UsageKey& key, const Usage& usage) {
     const Account& account = key.account;
     Spend& spend = group(key);
+    if (kind_of(account.backend).billing == Billing::storage) {  // Its time is no sandbox's.
+      spend.snapshots_usd += usage.usd();
+      return;
+    }
     spend.usage.add(usage);
     const Duration busy = usage.in(SandboxState::busy).time;
     const Duration waiting = usage.in(SandboxState::starting).time + usage.in(SandboxState::idle).time;
@@ -147,10 +151,13 @@ class SpendReportBuilder {
 
 }  // namespace
 
-double Spend::total_usd() const { return usage.usd() + unused_host_usd + fees_usd + operations_usd + adjustments_usd; }
+double Spend::total_usd() const {
+  return usage.usd() + snapshots_usd + unused_host_usd + fees_usd + operations_usd + adjustments_usd;
+}
 
 void Spend::add(const Spend& other) {
   usage.add(other.usage);
+  snapshots_usd += other.snapshots_usd;
   unused_host_usd += other.unused_host_usd;
   fees_usd += other.fees_usd;
   operations_usd += other.operations_usd;

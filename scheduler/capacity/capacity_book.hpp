@@ -2,19 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "pool/dispatch.hpp"
 #include "scheduler/capacity/base_book.hpp"
 
 namespace sandfleet {
-
-// The memory that a site's long-lived sandboxes have reserved together, and the memory that they pay for.
-struct LongLivedMemory {
-  std::int64_t reserved_bytes = 0;
-  std::int64_t billed_bytes = 0;
-
-  bool operator==(const LongLivedMemory&) const = default;
-};
 
 struct SiteMemory {
   std::int64_t total_bytes = 0;
@@ -26,10 +19,8 @@ struct SiteMemory {
 // long-lived sandboxes may have. Each SiteState owns one. Unused sandboxes are not entered, as their size changes with
 // each measurement: callers pass their sum.
 //
-// What a lease counts for can differ from what it pays for. Take a memory limit of 256 MiB on a host with the default
-// settings. The lease is *billed* for half, 128 MiB. A run counts for the whole 256 MiB, so 128 MiB are *unbilled*. A
-// long-lived sandbox is entered with its billed 128 MiB, and `set_long_lived_memory` corrects that to what is
-// *reserved* for it: 256 MiB normally, and little more than it holds when the host is short.
+// Where a site has MemoryGrants, a long-lived lease is entered without memory, and `set_long_lived_bytes` enters what
+// is reserved for all of them.
 class CapacityBook {
  public:
   // Keeps a part of the long-lived sandboxes' share taken, until its last copy is dropped.
@@ -40,28 +31,22 @@ class CapacityBook {
   [[nodiscard]] BaseBook& bases() { return bases_; }
   [[nodiscard]] const BaseBook& bases() const { return bases_; }
 
-  // A lease begins by counting for the memory that it pays for.
-  void add_lease(std::int64_t billed_bytes) { leased_ += {1, billed_bytes}; }
+  void add_lease(std::int64_t bytes) { leased_ += {1, bytes}; }
   void remove_lease(std::int64_t bytes);
-
-  // Changes what a lease counts for, and not its price. The difference stays entered until the sandbox is gone.
-  void recount_lease(std::int64_t change_bytes);
+  void recount_lease(std::int64_t change_bytes) { leased_.bytes += change_bytes; }
 
   void begin_stop(Load load, Instant now);
-
-  // `unbilled_bytes` is the sum of the sandbox's changes through `recount_lease`.
-  void finish_stop(Load load, std::int64_t unbilled_bytes);
+  void finish_stop(Load load);
 
   // Whether a sandbox is stopping, and the last stop began after `time`.
   [[nodiscard]] bool has_stop_since(Instant time) const { return stopping_.sandboxes > 0 && last_stop_ > time; }
 
-  // What long-lived sandboxes pay for, with those that still wait for a sandbox here.
+  // What long-lived sandboxes take of their share, with those that still wait for a sandbox here.
   [[nodiscard]] Load long_lived_load() const { return *long_lived_load_; }
   [[nodiscard]] LongLivedSlot take_long_lived_slot(Load load);
 
-  // Each long-lived lease counts for what it pays for. This corrects their sum to what MemoryGrants has reserved.
   // Returns whether that is a change.
-  bool set_long_lived_memory(LongLivedMemory memory);
+  bool set_long_lived_bytes(std::int64_t bytes) { return std::exchange(long_lived_bytes_, bytes) != bytes; }
 
   [[nodiscard]] SiteMemory memory(Load capacity, Load unused) const;
 
@@ -78,9 +63,8 @@ class CapacityBook {
   Load leased_;
   Load stopping_;
   Instant last_stop_;
-  std::int64_t unbilled_bytes_ = 0;  // The part of `leased_` and `stopping_` that is not paid for.
   std::shared_ptr<Load> long_lived_load_ = std::make_shared<Load>();  // Shared with the slots, which may end later.
-  LongLivedMemory long_lived_memory_;
+  std::int64_t long_lived_bytes_ = 0;
 };
 
 }  // namespace sandfleet

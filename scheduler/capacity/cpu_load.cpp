@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <vector>
 
 #include "pool/cpu_share.hpp"
@@ -15,6 +16,8 @@ constexpr double kMostOversubscription = 3;
 constexpr double kGuessedShareOfCore = 0.5;
 constexpr Duration kShortestSampleGap = std::chrono::milliseconds(25);
 constexpr Duration kLongestSampleGap = std::chrono::milliseconds(500);
+// Sandboxes that are between calls and asleep take turns, so that thousands cost no more than a few.
+constexpr Duration kGapPerIdleSandbox = std::chrono::milliseconds(20);
 
 }  // namespace
 
@@ -31,19 +34,17 @@ CpuLoad::CpuLoad(Executor executor, Clock& clock, double cores, std::function<vo
 // A tenant is held back only by its own runs, so that nobody can shut others out by keeping the cores busy.
 bool CpuLoad::admits_run(const std::string& tenant) const {
   const double most = kMostOversubscription * cores_;
-  if (cores_ == 0 || all_limits_ < most) return true;
-  double all = 0;
+  if (cores_ == 0 || all_demand_ < most) return true;
   double own = 0;
   for (const auto& [id, entry] : entries_) {
-    all += entry.demand;
     if (entry.is_run && entry.tenant == tenant) own += entry.demand;
   }
-  return all < most || own < cores_;
+  return own < cores_;
 }
 
 std::map<std::string, int> CpuLoad::most_admissions() const {
   std::map<std::string, int> most;
-  if (all_limits_ <= cores_) return most;
+  if (all_limits_ <= cores_ || all_demand_ < cores_) return most;
   std::map<std::string_view, double> measured;
   for (const auto& [id, entry] : entries_) {
     if (!entry.is_run || !entry.monitor || entry.demand == 0) continue;
@@ -69,6 +70,7 @@ void CpuLoad::add(SandboxId id, Sandbox& sandbox, std::string tenant, double cpu
                   .next_sample = now + kShortestSampleGap,
                   .counted_until = now};
   all_limits_ += cpu_limit;
+  all_demand_ += guess;
   begin_sampling();
 }
 
@@ -76,8 +78,9 @@ void CpuLoad::remove(SandboxId id) {
   const auto found = entries_.find(id);
   if (found == entries_.end()) return;
   all_limits_ -= found->second.cpu_limit;
+  all_demand_ -= found->second.demand;
   entries_.erase(found);
-  if (entries_.empty()) all_limits_ = 0;  // Rounding errors would add up.
+  if (entries_.empty()) all_limits_ = all_demand_ = 0;  // Rounding errors would add up.
 }
 
 void CpuLoad::begin_sampling() {
@@ -98,9 +101,18 @@ Task<> CpuLoad::sample_all() {
   is_round_due_ = has_reason_to_sample();
   if (is_round_due_) {
     std::vector<SandboxId> due;
+    std::vector<std::pair<Instant, SandboxId>> idle;
     for (const auto& [id, entry] : entries_) {
-      if (entry.next_sample <= began) due.push_back(id);
+      if (entry.next_sample > began) continue;
+      const bool is_idle = !entry.is_run && entry.demand == 0 && !entry.time->has_alarms();
+      if (is_idle) idle.emplace_back(entry.next_sample, id);
+      if (!is_idle) due.push_back(id);
     }
+    const auto turns =
+        std::clamp<std::ptrdiff_t>((began - std::exchange(last_round_, began)) / kGapPerIdleSandbox, 0,
+                                   std::min<std::ptrdiff_t>(std::ssize(idle), kLongestSampleGap / kGapPerIdleSandbox));
+    std::ranges::partial_sort(idle, idle.begin() + turns);
+    for (const auto& [due_since, id] : std::span(idle).first(turns)) due.push_back(id);
     for (const SandboxId id : due) co_await sample(id);
     correct_clocks();
     // A sandbox with many threads is dear to sample, so the pause grows with the work.
@@ -124,7 +136,8 @@ Task<> CpuLoad::sample(SandboxId id) {
   Entry& entry = found->second;
   const Instant now = clock_.now();
   // A program that asks for more cores than the host has would wait for them on an empty host too.
-  entry.demand = std::min(demand, cores_);
+  demand = std::min(demand, cores_);
+  all_demand_ += demand - std::exchange(entry.demand, demand);
   if (demand > 0) entry.last_busy = now;
   entry.next_sample = now + std::min((now - entry.last_busy) / 8, kLongestSampleGap);
 }
@@ -133,7 +146,7 @@ void CpuLoad::correct_clocks() {
   std::vector<double> demands;
   demands.reserve(entries_.size());
   for (const auto& [id, entry] : entries_) {
-    if (entry.monitor) demands.push_back(entry.demand);
+    if (entry.monitor && entry.demand > 0) demands.push_back(entry.demand);
   }
   const double share = fair_cpu_share(std::move(demands), cores_);
   const Instant now = clock_.now();

@@ -61,7 +61,9 @@ class CpuLoad {
   std::function<void()> on_sample_;
   std::map<SandboxId, Entry> entries_;
   double all_limits_ = 0;  // The sum of the leases' CPU limits.
+  double all_demand_ = 0;
   std::unique_ptr<Alarm> next_round_;
+  Instant last_round_;
   bool is_round_due_ = false;
   bool is_sampling_ = false;
 };

@@ -6,7 +6,7 @@
 namespace sandfleet {
 namespace {
 
-Load load_of_lease(const Pool& pool) { return {1, pool.footprint().billed_bytes}; }
+Load load_of_lease(const Pool& pool) { return {1, pool.footprint().slot_bytes}; }
 
 Load room_for_long_lived(const SiteState& site, double share_of_site) {
   const Load capacity = site.site().capacity();
@@ -17,6 +17,13 @@ Load room_for_long_lived(const SiteState& site, double share_of_site) {
 }
 
 Refusal describe_full_share(const Pool& pool) {
+  if (load_of_lease(pool).bytes == 0) {
+    return {
+        RefusalCode::limit_reached,
+        fmt::format(
+            "this host has its maximum number of concurrent sandboxes, {}: see leases.max_share and host.max_sandboxes",
+            pool.site_state().book().long_lived_load().sandboxes)};
+  }
   return {RefusalCode::limit_reached,
           fmt::format("this host has its maximum number of concurrent sandboxes, {}. Each counts for {} MiB: see "
                       "leases.max_share and {}",
@@ -38,7 +45,7 @@ Refusal describe_no_pausing(const Template& spec, const std::deque<SiteState>& s
 }  // namespace
 
 OrRefusal<LongLivedSlots> take_long_lived_slots(const TemplatePools& pools, const std::deque<SiteState>& sites,
-                                                double share_of_site, bool must_pause) {
+                                                double share_of_site, bool must_pause, bool is_replacement) {
   LongLivedSlots slots{.must_pause = must_pause};
   // All sites are considered, and not only the template's, as a reload may add a backend while the lease waits.
   for (const SiteState& site : sites) {
@@ -55,9 +62,11 @@ OrRefusal<LongLivedSlots> take_long_lived_slots(const TemplatePools& pools, cons
       may_use_cloud = true;
     } else {
       const bool has_slot = room_for_long_lived(site, share_of_site).covers(load_of_lease(*pool));
-      const MemoryGrants* grants = site.memory_grants();
-      if (has_slot && (grants == nullptr || grants->has_room_for(pools.spec->limits.memory_bytes))) {
+      MemoryGrants* grants = site.memory_grants();
+      if (is_replacement ||
+          (has_slot && (grants == nullptr || grants->has_room_for(pools.spec->limits.memory_bytes)))) {
         slots.by_site[&site] = site.book().take_long_lived_slot(load_of_lease(*pool));
+        if (grants != nullptr) slots.expected.push_back(grants->expect(pool->footprint().warm_bytes));
         continue;
       }
       slots.sites_to_avoid.push_back(&site);

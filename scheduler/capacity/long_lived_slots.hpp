@@ -11,14 +11,16 @@ namespace sandfleet {
 struct LongLivedSlots {
   // One at each site that has room, as it is not yet known where the lease will be served.
   std::map<const SiteState*, CapacityBook::LongLivedSlot> by_site;
+  std::vector<std::shared_ptr<const void>> expected;  // From MemoryGrants::expect.
   std::vector<const SiteState*> sites_to_avoid;
   bool must_pause = false;
   bool is_any_site_full = false;
 };
 
 // Refuses if no site can take the sandbox. With `must_pause`, only sites that can pause one are considered.
+// `is_replacement` is as in LeaseRequest.
 [[nodiscard]] OrRefusal<LongLivedSlots> take_long_lived_slots(const TemplatePools& pools,
                                                               const std::deque<SiteState>& sites, double share_of_site,
-                                                              bool must_pause);
+                                                              bool must_pause, bool is_replacement);
 
 }  // namespace sandfleet

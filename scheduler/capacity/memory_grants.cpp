@@ -16,6 +16,10 @@ constexpr Duration kSteadyAfter = std::chrono::seconds(1);  // With no growth fo
 constexpr Duration kReviewGap = milliseconds(20);           // Between reviews, while anything waits for memory.
 constexpr Duration kMeasurementGap = milliseconds(250);     // Between measurements of what the sandboxes hold.
 
+// The usual margins that the sandboxes with small ones share: for those that grow before the backend's brake applies,
+// and as much again for those that it has yet to stop.
+constexpr std::size_t kCommonMargins = 8;
+
 }  // namespace
 
 MemoryGrants::MemoryGrants(Executor executor, Clock& clock, SiteState& site, const SchedulerSettings& settings)
@@ -23,10 +27,23 @@ MemoryGrants::MemoryGrants(Executor executor, Clock& clock, SiteState& site, con
         review();
       }) {}
 
-void MemoryGrants::note_waiting_run() {
+void MemoryGrants::note_waiting_run(std::int64_t bytes) {
   if (members_.empty()) return;
+  run_bytes_ = bytes;
   runs_waited_at_ = clock_.now();
   next_review_.ring_by(clock_.now() + (is_short_ ? kReviewGap : Duration(0)));
+}
+
+std::int64_t MemoryGrants::common_margin_bytes() const {
+  std::int64_t all = 0;
+  std::int64_t largest = 0;
+  for (const auto& [id, member] : members_) {
+    if (member->state != State::watched || !member->has_small_margin) continue;
+    const std::int64_t withheld = std::max<std::int64_t>(0, margin_bytes(member->limit_bytes) - kSmallMarginBytes);
+    all += withheld;
+    largest = std::max(largest, withheld);
+  }
+  return std::min(all, largest * std::int64_t{kCommonMargins});
 }
 
 MemoryRoom MemoryGrants::room() const {
@@ -34,37 +51,69 @@ MemoryRoom MemoryGrants::room() const {
   // Bases come out of this share, so that runs have all of theirs.
   const auto share_bytes =
       static_cast<std::int64_t>(static_cast<double>(host.total_bytes) * settings_.long_lived_share);
-  return {.share_bytes = share_bytes - host.base_bytes,
-          .host_bytes = host.total_bytes - host.base_bytes,
-          .do_runs_wait = clock_.now() - kSteadyAfter < runs_waited_at_};
+  const std::int64_t taken_bytes = host.base_bytes + common_margin_bytes();
+  const bool do_runs_wait = clock_.now() - kSteadyAfter < runs_waited_at_;
+  return {.share_bytes = share_bytes - taken_bytes,
+          .host_bytes = host.total_bytes - taken_bytes,
+          .do_runs_wait = do_runs_wait,
+          .run_bytes = do_runs_wait ? run_bytes_ : 0};
+}
+
+bool MemoryGrants::gets_small_margin(const Member& member) const {
+  return member.has_brake && member.calls + member.waiting_calls == 0 && members_.size() > kCommonMargins;
+}
+
+// Whether the sandbox got its margin for a call that is over, or when the host had few sandboxes.
+bool MemoryGrants::has_needless_margin(const Member& member) const {
+  return member.state == State::watched && !member.has_small_margin && !member.booked && gets_small_margin(member) &&
+         clock_.now() - kSteadyAfter >= member.last_growth;
 }
 
 MemoryClaim MemoryGrants::claim_of(const Member& member) const {
   const Instant now = clock_.now();
-  const bool may_shrink = member.monitor && !member.booked && !member.is_changing && member.waiting_calls == 0;
-  MemoryClaim claim{.tenant = member.tenant,
-                    .limit_bytes = member.limit_bytes,
-                    .held_bytes = member.monitor ? member.held_bytes : member.limit_bytes,
-                    .state = member.state,
-                    .has_waiting_call = member.waiting_calls > 0 && !member.is_changing,
-                    .is_idle = may_shrink && member.calls == 0 && now - kSteadyAfter >= member.last_stall,
-                    .is_steady = may_shrink && now - kSteadyAfter >= member.last_growth,
-                    .is_measure_outdated = member.last_call_end > member.last_measurement};
+  const bool is_checkpointed = member.state == State::checkpointed;
+  const int waiting = is_checkpointed ? member.waiting_wakes : member.waiting_calls;
+  const bool may_shrink = member.monitor && !member.booked && !member.is_changing && waiting == 0;
+  const bool is_running = member.state == State::whole || member.state == State::watched;
+  MemoryClaim claim{
+      .tenant = member.tenant,
+      .limit_bytes = member.limit_bytes,
+      .held_bytes = member.monitor ? member.held_bytes : member.limit_bytes,
+      .state = member.state,
+      .has_waiting_call = waiting > 0 && !member.is_changing,
+      .is_idle = may_shrink && member.calls == 0 && now - kSteadyAfter >= member.last_stall,
+      .is_steady = may_shrink && now - kSteadyAfter >= member.last_growth,
+      .is_measure_outdated = member.last_call_end > member.last_measurement,
+      .has_small_margin = member.state == State::watched ? member.has_small_margin : gets_small_margin(member),
+      .may_checkpoint =
+          member.can_checkpoint && may_shrink && is_running && member.next_checkpoint <= now && member.holder.is_idle(),
+      .is_checkpointing = member.is_checkpointing};
   if (member.booked) claim.state = member.booked == MemoryOrder::reserve_whole ? State::whole : State::watched;
+  if (member.booked || is_checkpointed) claim.has_small_margin = false;
   return claim;
 }
 
 std::int64_t MemoryGrants::reserved_bytes() const {
   const std::int64_t most_bytes = room().host_bytes;
-  std::int64_t bytes = 0;
+  std::int64_t bytes = common_margin_bytes();
   for (const auto& [id, member] : members_) bytes += std::min(most_bytes, claim_of(*member).reserved_bytes());
   return bytes;
 }
 
 bool MemoryGrants::has_room_for(std::int64_t limit_bytes) const {
-  std::int64_t bytes = margin_bytes(limit_bytes);
-  for (const auto& [id, member] : members_) bytes += claim_of(*member).watched_bytes();
-  return members_.empty() || bytes <= room().share_bytes;
+  std::int64_t bytes = margin_bytes(limit_bytes) + *expected_bytes_;
+  for (const auto& [id, member] : members_) {
+    const MemoryClaim claim = claim_of(*member);
+    const bool can_leave = claim.is_checkpointing || (member->can_checkpoint && !member->next_checkpoint &&
+                                                      member->state != State::stalled && member->holder.is_idle());
+    if (!can_leave) bytes += claim.watched_bytes();
+  }
+  return (members_.empty() && *expected_bytes_ == 0) || bytes <= room().share_bytes;
+}
+
+std::shared_ptr<const void> MemoryGrants::expect(std::int64_t bytes) {
+  *expected_bytes_ += bytes;
+  return {this, [all = expected_bytes_, bytes](const void* /*same*/) { *all -= bytes; }};
 }
 
 // Whether the whole limit of `member` fits beside what the others use, even if not beside what they have reserved.
@@ -78,17 +127,35 @@ bool MemoryGrants::is_memory_unused_for(const Member& member) const {
   return bytes <= room().share_bytes;
 }
 
-void MemoryGrants::add(const std::shared_ptr<Lease>& lease, std::string tenant, SetStalled set_stalled) {
+void MemoryGrants::learn_of_checkpoints(Member& member, Sandbox& sandbox) {
+  const Checkpoints* checkpoints = sandbox.checkpoints();
+  member.can_checkpoint = checkpoints != nullptr;
+  if (checkpoints == nullptr) return;
+  member.limit_bytes = member.lease.lock()->spec().limits.memory_bytes + checkpoints->unshared_bytes();
+  if (!checkpoints->is_checkpointed()) return;
+  member.state = State::checkpointed;
+  member.held_bytes = checkpoints->checkpoint_bytes();
+  if (member.price) member.price->charge_nothing();
+}
+
+void MemoryGrants::add(const std::shared_ptr<Lease>& lease, std::string tenant, LeaseHolder holder, bool is_adopted) {
   const auto member = std::make_shared<Member>(Member{.lease = lease,
-                                                      .set_stalled = std::move(set_stalled),
+                                                      .holder = std::move(holder),
                                                       .monitor = lease->sandbox().make_monitor(),
                                                       .tenant = std::move(tenant),
                                                       .limit_bytes = lease->spec().limits.memory_bytes,
-                                                      .billed_bytes = lease->billed_bytes(),
                                                       .held_bytes = lease->sandbox().idle_bytes(),
+                                                      .has_brake = site_.site().has_brake(lease->spec()),
                                                       .last_turn = clock_.now()});
   members_[lease->id()] = member;
-  lease->count_as(member->billed_bytes);
+  lease->count_as(0);
+  if (member->monitor) {
+    member->price = std::make_shared<LeasePrice>(executor_, clock_, lease, member->monitor);
+    member->price->charge_as_held(is_adopted ? 0 : member->held_bytes, /*is_from_start=*/true);
+  }
+  learn_of_checkpoints(*member, lease->sandbox());
+  // A daemon adopts all its sandboxes in one turn, and one review then serves for them all.
+  if (is_adopted) return next_review_.ring_by(clock_.now());
   if (member->monitor && reserved_bytes() > room().share_bytes) give_order(member, MemoryOrder::shrink);
   review();
 }
@@ -96,8 +163,10 @@ void MemoryGrants::add(const std::shared_ptr<Lease>& lease, std::string tenant, 
 void MemoryGrants::remove(SandboxId id) {
   const std::shared_ptr<Member> member = members_.extract(id).mapped();
   // Its memory is in use until the teardown is over.
-  member->lease.lock()->count_as(std::max(member->billed_bytes, claim_of(*member).reserved_bytes()));
+  const std::int64_t bytes = std::min(site_.memory().total_bytes, claim_of(*member).reserved_bytes());
+  member->lease.lock()->count_as(bytes);
   member->lease.reset();
+  member->price.reset();
   member->changed.notify();
   update_book();
   next_review_.ring_by(clock_.now());
@@ -107,7 +176,9 @@ Task<CallReservation> MemoryGrants::reserve_for_call(SandboxId id, std::stop_tok
   const std::shared_ptr<Member> member = members_.at(id);
   const int watched_starts = member->watched_starts;
   std::function<bool()> may_start = [&] {
-    return member->state == State::whole || member->watched_starts != watched_starts;
+    // A checkpointed sandbox has been paused under the call, which goes on when it is resumed.
+    return member->state == State::whole || member->state == State::checkpointed ||
+           member->watched_starts != watched_starts;
   };
   if (!may_start()) {
     if (member->waiting_calls++ == 0) member->last_turn = clock_.now();
@@ -116,11 +187,13 @@ Task<CallReservation> MemoryGrants::reserve_for_call(SandboxId id, std::stop_tok
     co_await wait_until(member, std::move(may_start), std::move(stop));
   }
   ++member->calls;
+  if (member->price && member->state == State::whole) member->price->charge_as_run();
   member->last_turn = clock_.now();
   // A new call is expected to grow. But in a shortage, one call after another must not keep the limit from others.
   if (!is_short_) member->last_growth = clock_.now();
   co_return CallReservation(member.get(), [member, &clock = clock_](const void* /*same*/) {
-    --member->calls;
+    if (--member->calls == 0 && member->price && member->state != State::checkpointed)
+      member->price->charge_as_held_soon();
     member->last_call_end = clock.now();
   });
 }
@@ -129,6 +202,29 @@ Task<> MemoryGrants::await_unstalled(SandboxId id) {
   const std::shared_ptr<Member> member = members_.at(id);
   std::function<bool()> is_running = [&member] { return member->state != State::stalled; };
   if (!is_running()) co_await wait_until(member, std::move(is_running), std::stop_token());
+}
+
+Task<> MemoryGrants::checkpoint(SandboxId id) {
+  const std::shared_ptr<Member> member = members_.at(id);
+  while (member->is_changing && !member->lease.expired()) co_await member->changed.wait();
+  const bool is_running = member->state == State::whole || member->state == State::watched;
+  if (member->lease.expired() || !is_running) co_return;
+  member->booked.reset();
+  member->is_checkpointing = true;
+  change(member, save(member, /*only_if_idle=*/false));
+  while (member->is_checkpointing) co_await member->changed.wait();
+}
+
+Task<> MemoryGrants::wake(SandboxId id, std::stop_token stop) {
+  const std::shared_ptr<Member> member = members_.at(id);
+  std::function<bool()> is_awake = [&member] {
+    return member->state != State::checkpointed && !member->is_checkpointing;
+  };
+  if (is_awake()) co_return;
+  if (member->waiting_wakes++ == 0) member->last_turn = clock_.now();
+  const AtExit stop_waiting([&member] { --member->waiting_wakes; });
+  review();
+  co_await wait_until(member, std::move(is_awake), std::move(stop));
 }
 
 Task<> MemoryGrants::wait_until(std::shared_ptr<Member> member, std::function<bool()> is_done, std::stop_token stop) {
@@ -175,7 +271,9 @@ void MemoryGrants::review() {
   for (const auto& member : line) {
     if (!member->is_changing && member->booked && is_booked_free) change(member, resume(member, *member->booked));
     if (!member->is_changing && member->state == State::stalled && !member->is_frozen) change(member, stall(member));
-    const bool is_waiting = member->booked || member->waiting_calls > 0 || member->state == State::stalled;
+    if (!member->is_changing && has_needless_margin(*member)) change(member, watch(member, /*has_small_margin=*/true));
+    const bool is_waiting =
+        member->booked || member->waiting_calls + member->waiting_wakes > 0 || member->state == State::stalled;
     is_short_ = is_short_ || (is_waiting && !member->is_changing);
   }
 
@@ -189,14 +287,17 @@ void MemoryGrants::review() {
   if (clock_.now() < next_measurement_) return;
   next_measurement_ = clock_.now() + kMeasurementGap;
   for (const auto& member : line) {
-    if (member->monitor && !member->is_measuring) spawn(executor_, measure(member));
+    // A watched sandbox reports its growth, and one that holds little has little to free.
+    const bool is_small = member->state == State::watched && member->held_bytes < margin_bytes(member->limit_bytes) / 2;
+    if (member->monitor && !member->is_measuring && !is_small && member->state != State::checkpointed)
+      spawn(executor_, measure(member));
   }
 }
 
 void MemoryGrants::note_growth(Member& member) const {
   if (member.state != State::watched) return;
+  member.held_bytes += claim_of(member).own_margin_bytes() / 2;
   member.state = State::stalled;
-  member.held_bytes += margin_bytes(member.limit_bytes) / 2;
   member.last_turn = clock_.now();
 }
 
@@ -207,7 +308,7 @@ void MemoryGrants::give_order(const std::shared_ptr<Member>& member, MemoryOrder
       break;
     case MemoryOrder::shrink:
       member->state = State::shrinking;
-      change(member, watch(member));
+      change(member, watch(member, gets_small_margin(*member)));
       break;
     case MemoryOrder::start_watched:
       ++member->watched_starts;
@@ -215,97 +316,18 @@ void MemoryGrants::give_order(const std::shared_ptr<Member>& member, MemoryOrder
       break;
     case MemoryOrder::extend_margin:
       // Until the sandbox is frozen, what it holds is only a guess.
-      if (member->is_frozen) member->booked = order;
+      if (member->is_frozen || member->state == State::checkpointed) member->booked = order;
       break;
     case MemoryOrder::reserve_whole:
       member->booked = order;
       break;
+    case MemoryOrder::checkpoint:
+      member->is_checkpointing = true;
+      change(member, save(member, /*only_if_idle=*/true));
+      break;
   }
 }
 
-void MemoryGrants::update_book() {
-  std::int64_t billed_bytes = 0;
-  for (const auto& [id, member] : members_) billed_bytes += member->billed_bytes;
-  site_.set_long_lived_memory({.reserved_bytes = reserved_bytes(), .billed_bytes = billed_bytes});
-}
-
-void MemoryGrants::change(const std::shared_ptr<Member>& member, Task<> steps) {
-  member->is_changing = true;
-  // The copy of the lease keeps the sandbox from being torn down under the steps.
-  spawn(executor_, run_change(member, member->lease.lock(), std::move(steps)));
-}
-
-Task<> MemoryGrants::run_change(std::shared_ptr<Member> member, std::shared_ptr<Lease> /*kept*/, Task<> steps) {
-  co_await std::move(steps);
-  member->is_changing = false;
-  member->changed.notify();
-  next_review_.ring_by(clock_.now());
-}
-
-Task<> MemoryGrants::watch(std::shared_ptr<Member> member) {
-  std::function<void()> on_growth = [this, weak = std::weak_ptr(member)] {
-    const std::shared_ptr<Member> grown = weak.lock();
-    if (!grown || grown->lease.expired()) return;
-    grown->has_grown = true;
-    review();
-  };
-  const std::int64_t growth_bytes = margin_bytes(member->limit_bytes) / 2;
-  const std::optional<std::int64_t> held = co_await member->monitor->watch_memory(growth_bytes, std::move(on_growth));
-  if (held) {
-    member->held_bytes = *held;
-    member->state = State::watched;
-  } else if (member->state == State::shrinking) {
-    member->state = State::whole;
-    member->monitor.reset();
-  } else {
-    member->state = State::stalled;  // Its whole limit is not reserved, so it must not run without a watch.
-  }
-}
-
-Task<> MemoryGrants::stall(std::shared_ptr<Member> member) {
-  // The freeze of a watched sandbox cuts a long write short, so the watch goes first where the write can do no harm.
-  member->may_finish_write = is_memory_unused_for(*member);
-  if (member->may_finish_write) co_await member->monitor->unwatch_memory();
-  co_await member->set_stalled(true);
-  member->is_frozen = true;
-  member->held_bytes = co_await member->monitor->held_bytes();
-  member->may_finish_write = false;
-}
-
-Task<> MemoryGrants::resume(std::shared_ptr<Member> member, MemoryOrder order) {
-  if (member->state == State::stalled) member->last_stall = clock_.now();
-  if (order == MemoryOrder::reserve_whole) {
-    co_await member->monitor->unwatch_memory();
-    member->state = State::whole;
-  } else {
-    co_await watch(member);
-  }
-  member->booked.reset();
-  member->last_growth = clock_.now();
-  if (member->state == State::stalled || !member->is_frozen) co_return;
-  co_await member->set_stalled(false);
-  member->is_frozen = false;
-}
-
-// No event tells when a sandbox has stopped growing or has freed memory.
-Task<> MemoryGrants::measure(std::shared_ptr<Member> member) {
-  const std::shared_ptr<UsageMonitor> monitor = member->monitor;
-  const std::shared_ptr<Lease> kept = member->lease.lock();
-  if (!monitor || !kept) co_return;
-  member->is_measuring = true;
-  const Instant began = clock_.now();
-  const std::int64_t bytes = co_await monitor->held_bytes();
-  member->is_measuring = false;
-  if (member->lease.expired() || member->is_changing || member->booked) co_return;
-
-  const std::int64_t noise_bytes = margin_bytes(member->limit_bytes) / 4;
-  if (member->state == State::whole) {
-    if (bytes > member->held_bytes + noise_bytes) member->last_growth = clock_.now();
-    member->held_bytes = bytes;
-    member->last_measurement = began;
-  } else if (member->state == State::watched && bytes < member->held_bytes - (2 * noise_bytes)) {
-    change(member, watch(member));
-  }
-}
+void MemoryGrants::update_book() { site_.set_long_lived_bytes(reserved_bytes()); }
 
 }  // namespace sandfleet

@@ -25,8 +25,8 @@ SiteView SiteState::room() const {
   return view;
 }
 
-void SiteState::set_long_lived_memory(LongLivedMemory memory) {
-  if (book_.set_long_lived_memory(memory)) on_long_lived_memory_(this->memory().free_bytes < 0);
+void SiteState::set_long_lived_bytes(std::int64_t bytes) {
+  if (book_.set_long_lived_bytes(bytes)) on_long_lived_memory_(memory().free_bytes < 0);
 }
 
 }  // namespace sandfleet

@@ -49,7 +49,7 @@ class SiteState {
   [[nodiscard]] SiteMemory memory() const { return book_.memory(site_.capacity(), unused()); }
 
   // For MemoryGrants.
-  void set_long_lived_memory(LongLivedMemory memory);
+  void set_long_lived_bytes(std::int64_t bytes);
 
  private:
   // What the pools' ready and starting sandboxes take.

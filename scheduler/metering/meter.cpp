@@ -20,10 +20,10 @@ Meter::Meter(Clock& clock, LedgerQueue& queue, Ledger& ledger, Calendar calendar
   queue.before_each_commit([this] { queue_open_intervals(); });
 }
 
-SandboxId Meter::open(const Template& spec, double usd_per_second, SandboxState state) {
+SandboxId Meter::open(const Template& spec, double usd_per_second, SandboxState state, Attribution payer) {
   const SandboxId id = next_id_++;
   OpenInterval& interval = open_[id];
-  interval.row = {.sandbox = id, .state = state, .usd_per_second = usd_per_second};
+  interval.row = {.sandbox = id, .state = state, .usd_per_second = usd_per_second, .payer = std::move(payer)};
   begin(interval, clock_.now());
   queue_.batch().sandboxes.push_back({.id = id,
                                       .template_name = spec.name,
@@ -80,6 +80,11 @@ Meter::Charge Meter::enter(SandboxId id, SandboxState state, double usd_per_seco
 Meter::Charge Meter::change_state(SandboxId id, SandboxState state) {
   const IntervalRow& row = open_.at(id).row;
   return enter(id, state, row.usd_per_second, row.payer);
+}
+
+Meter::Charge Meter::change_rate(SandboxId id, double usd_per_second) {
+  const IntervalRow& row = open_.at(id).row;
+  return enter(id, row.state, usd_per_second, row.payer);
 }
 
 Meter::Charge Meter::charge_so_far(SandboxId id) const { return charge_until(open_.at(id), clock_.now()); }

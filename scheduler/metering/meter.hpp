@@ -32,8 +32,8 @@ class Meter {
   [[nodiscard]] LedgerQueue& queue() const { return queue_; }
 
   // Begins a new sandbox's first interval.
-  [[nodiscard]] SandboxId open(const Template& spec, double usd_per_second,
-                               SandboxState state = SandboxState::starting);
+  [[nodiscard]] SandboxId open(const Template& spec, double usd_per_second, SandboxState state = SandboxState::starting,
+                               Attribution payer = {});
 
   // Takes over a cloud sandbox that an earlier daemon left, in the interval that the ledger's recovery opened for it.
   void resume(const LeftRunning& left);
@@ -44,11 +44,15 @@ class Meter {
   // Corrects the start and the rate of the sandbox's present interval.
   void correct(SandboxId id, Instant began, double usd_per_second);
 
+  void correct_rate(SandboxId id, double usd_per_second) { correct(id, open_.at(id).began, usd_per_second); }
+
   // Begins the sandbox's next interval, and returns the charge of the interval that ends.
   Charge enter(SandboxId id, SandboxState state, double usd_per_second, Attribution payer = {});
 
   // Like `enter`, but keeps the rate and the payer.
   Charge change_state(SandboxId id, SandboxState state);
+  // Like `enter`, but keeps the state and the payer.
+  Charge change_rate(SandboxId id, double usd_per_second);
 
   [[nodiscard]] SandboxState state_of(SandboxId id) const { return open_.at(id).row.state; }
   [[nodiscard]] double usd_per_second(SandboxId id) const { return open_.at(id).row.usd_per_second; }

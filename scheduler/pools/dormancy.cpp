@@ -72,6 +72,12 @@ void Dormancy::limit_lingering(WallTime now) {
   }
 }
 
+void Dormancy::forget(Pool& pool) {
+  assert(pool.is_empty());
+  std::erase(with_sizer_, &pool);
+  pool.site_state().remove_active_pool(pool);
+}
+
 void Dormancy::make_dormant(Pool& pool) {
   assert(!pool.is_dormant && pool.is_empty());
   pool.is_dormant = true;

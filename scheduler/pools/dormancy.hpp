@@ -32,6 +32,9 @@ class Dormancy {
   // Makes unused pools dormant, and wakes those that expect runs. Call it once a second, and never during a dispatch.
   void review(WallTime now);
 
+  // For an empty pool that is about to be deleted. Never call it during a dispatch.
+  void forget(Pool& pool);
+
  private:
   void wake_for_foreseen_runs(WallTime now);
   void limit_lingering(WallTime now);

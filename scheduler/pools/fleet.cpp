@@ -45,9 +45,10 @@ LeasedSandbox Fleet::take(Pool& pool, SubPool& sub_pool, Attribution payer) {
   const Instant now = clock_.now();
   const Footprint footprint = pool.footprint();
   pool.sub_pools.note_lease(sub_pool, now);
-  entry.bytes = footprint.billed_bytes;
-  pool.begin_lease(entry.bytes, now);
-  recount(id, footprint.lease_bytes);
+  entry.bytes = footprint.lease_bytes;
+  entry.billed_bytes = footprint.billed_bytes;
+  if (pool.home != nullptr) entry.pool = pool.home;
+  entry.pool->begin_lease(entry.bytes, now);
   meter_.enter(id, SandboxState::busy, pool.site().usd_per_second(id, footprint.billed_bytes), std::move(payer));
   return {id, entry.sandbox.get(), entry.ready_at, pool.spec, &pool.site_state(), footprint.billed_bytes};
 }
@@ -56,9 +57,12 @@ LeasedSandbox Fleet::adopt(Pool& pool, SandboxId id, std::unique_ptr<Sandbox> sa
   assert(!entries_.contains(id));
   const Footprint footprint = pool.site().footprint(spec, std::nullopt);
   Entry& entry = entries_[id];
-  entry = {.pool = &pool, .state = SandboxState::busy, .sandbox = std::move(sandbox), .bytes = footprint.billed_bytes};
+  entry = {.pool = &pool,
+           .state = SandboxState::busy,
+           .sandbox = std::move(sandbox),
+           .bytes = footprint.lease_bytes,
+           .billed_bytes = footprint.billed_bytes};
   pool.begin_lease(entry.bytes, clock_.now());
-  recount(id, footprint.lease_bytes);
   auto own_spec = std::make_shared<const Template>(std::move(spec));
   return {id, entry.sandbox.get(), clock_.now(), std::move(own_spec), &pool.site_state(), footprint.billed_bytes};
 }
@@ -74,9 +78,17 @@ void Fleet::let_go(SandboxId id) {
 void Fleet::recount(SandboxId id, std::int64_t bytes) {
   Entry& entry = entries_.at(id);
   assert(entry.state == SandboxState::busy);
-  const std::int64_t change = bytes - std::exchange(entry.bytes, bytes);
-  entry.unbilled_bytes += change;
-  entry.pool->site_state().book().recount_lease(change);
+  entry.pool->site_state().book().recount_lease(bytes - std::exchange(entry.bytes, bytes));
+}
+
+Meter::Charge Fleet::charge_for(SandboxId id, std::int64_t bytes, bool is_from_start) {
+  Entry& entry = entries_.at(id);
+  entry.billed_bytes = bytes;
+  const double usd_per_second = entry.pool->site().usd_per_second(id, bytes);
+  if (entry.is_let_go || usd_per_second == meter_.usd_per_second(id)) return {};
+  if (!is_from_start) return meter_.change_rate(id, usd_per_second);
+  meter_.correct_rate(id, usd_per_second);
+  return {};
 }
 
 Meter::Charge Fleet::release(SandboxId id, const char* end_reason) {
@@ -137,7 +149,7 @@ Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
   entry.bytes = bytes;
   entry.pool->begin_stop(bytes, clock_.now());
   if (entry.is_let_go) return {};
-  const double usd_per_second = entry.pool->site().usd_per_second(id, bytes - entry.unbilled_bytes);
+  const double usd_per_second = entry.pool->site().usd_per_second(id, entry.billed_bytes.value_or(bytes));
   return meter_.enter(id, SandboxState::stopping, usd_per_second);
 }
 
@@ -146,7 +158,7 @@ Task<> Fleet::tear_down(SandboxId id, const char* reason) {
   assert(entry.state == SandboxState::stopping);
   co_await entry.sandbox->destroy();
   if (!entry.is_let_go) co_await entry.pool->site().close(id, reason);
-  entry.pool->finish_stop(entry.bytes, entry.unbilled_bytes);
+  entry.pool->finish_stop(entry.bytes);
   entries_.erase(id);
   meter_.queue().commit_soon();
   listeners_.changed();

@@ -17,7 +17,7 @@ struct LeasedSandbox {
   Instant ready_at;
   std::shared_ptr<const Template> spec;
   SiteState* site = nullptr;
-  std::int64_t billed_bytes = 0;
+  std::int64_t billed_bytes = 0;  // As in Footprint.
 };
 
 // Owns every sandbox from the moment that it is ready until it is gone: ready, then leased, then stopping. At each step
@@ -48,6 +48,10 @@ class Fleet {
   // Changes the memory that a lease counts for, and not its price.
   void recount(SandboxId id, std::int64_t bytes);
 
+  // Changes the memory that a lease pays for, and returns the charge of the interval that this ends. With
+  // `is_from_start`, the present interval gets the new price instead.
+  Meter::Charge charge_for(SandboxId id, std::int64_t bytes, bool is_from_start);
+
   // Ends a lease, and returns the charge of its last interval. The sandbox lives on until `tear_down_released`, as a
   // teardown would compete for the CPU with the run's reply.
   Meter::Charge release(SandboxId id, const char* end_reason);
@@ -70,8 +74,8 @@ class Fleet {
     std::unique_ptr<Sandbox> sandbox;
     SandboxOrigin origin;
     Instant ready_at;
-    std::int64_t bytes = 0;           // What it counts for in the book, once it is leased or stopping.
-    std::int64_t unbilled_bytes = 0;  // The part of `bytes` that is not paid for.
+    std::int64_t bytes = 0;                    // What it counts for in the book, once it is leased or stopping.
+    std::optional<std::int64_t> billed_bytes;  // What its lease pays for.
     bool is_let_go = false;
   };
 

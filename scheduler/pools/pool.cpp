@@ -6,21 +6,22 @@
 
 namespace sandfleet {
 
-// Only a pool with bases can be on demand. Other backends pull an image or check a key ahead of the first run, and a
-// template with several backends must know at all times which of them work.
+// Only a snapshot's pool, or one with bases, can be on demand. Other backends pull an image or check a key ahead of the
+// first run, and a template with several backends must know at all times which of them work.
 SizingGoal sizing_goal(const Template& spec, const Site& site) {
   const int warm_min = site.traits().is_billed_by_provider() ? spec.cloud_warm_min : spec.warm_min;
-  const bool is_on_demand = warm_min == 0 && spec.backends.size() == 1 && site.base_maker(spec) != nullptr;
+  const bool is_cheap_to_wake = !spec.snapshot.empty() || site.base_maker(spec) != nullptr;
+  const bool is_on_demand = warm_min == 0 && spec.backends.size() == 1 && is_cheap_to_wake;
   return {warm_min, spec.warm_max, spec.hit_target, is_on_demand};
 }
 
 Pool::Pool(std::shared_ptr<const Template> initial_spec, SiteState& site)
     : spec(std::move(initial_spec)), health(site.traits()), target(sizing_goal(*spec, site.site())), site_(site) {}
 
-void Pool::begin_lease(std::int64_t billed_bytes, Instant now) {
+void Pool::begin_lease(std::int64_t bytes, Instant now) {
   ++leases_;
   count_busy(1, now);
-  site_.book().add_lease(billed_bytes);
+  site_.book().add_lease(bytes);
 }
 
 void Pool::finish_lease(std::int64_t bytes, Instant now) {
@@ -40,10 +41,10 @@ void Pool::begin_stop(std::int64_t bytes, Instant now) {
   site_.book().begin_stop({1, bytes}, now);
 }
 
-void Pool::finish_stop(std::int64_t bytes, std::int64_t unbilled_bytes) {
+void Pool::finish_stop(std::int64_t bytes) {
   --stopping_;
   assert(stopping_ >= std::ssize(outdated) && "outdated sandboxes count as stopping until they are gone");
-  site_.book().finish_stop({1, bytes}, unbilled_bytes);
+  site_.book().finish_stop({1, bytes});
 }
 
 // Ready sandboxes normally still serve after a failed start. But where losses show late, what failed the start has

@@ -15,7 +15,8 @@ namespace sandfleet {
 struct PendingStart;
 
 // The sandboxes of one template on one backend. The PoolRegistry owns it, and keeps it for the daemon's life, even when
-// a reload removes the template. Its fields are grouped by the class that is in charge of them.
+// a reload removes the template. A snapshot has pools too, which go with it. Its fields are grouped by the class that
+// is in charge of them.
 class Pool {
  public:
   Pool(std::shared_ptr<const Template> initial_spec, SiteState& site);
@@ -25,7 +26,8 @@ class Pool {
   // The PoolRegistry's.
   std::shared_ptr<const Template> spec;  // Its `backend` is this pool's.
   bool is_removed = false;
-  int generation = 0;  // Rises each time that a reload outdates the pool's sandboxes.
+  Pool* home = nullptr;  // For a snapshot's pool: that of its template, in which its leases count.
+  int generation = 0;    // Rises each time that a reload outdates the pool's sandboxes.
 
   // The Dormancy's.
   bool is_dormant = true;
@@ -65,10 +67,10 @@ class Pool {
   [[nodiscard]] Duration busy_time(Instant now) const { return busy_time_ + (busy_ * (now - counted_until_)); }
 
   // Each of these keeps the pool's counts and the site's book in step.
-  void begin_lease(std::int64_t billed_bytes, Instant now);
+  void begin_lease(std::int64_t bytes, Instant now);
   void finish_lease(std::int64_t bytes, Instant now);
   void begin_stop(std::int64_t bytes, Instant now);
-  void finish_stop(std::int64_t bytes, std::int64_t unbilled_bytes = 0);
+  void finish_stop(std::int64_t bytes);
 
   // Whether a lease that has another backend should go there.
   [[nodiscard]] bool is_failing() const;

@@ -49,6 +49,7 @@ void PoolRegistry::set_templates(const std::vector<Template>& templates, const L
   for (Pool& pool : pools_) {
     if (!wanted.contains(&pool) && !std::exchange(pool.is_removed, true)) outdate(pool, now);
   }
+  for (auto& [key, entry] : snapshots_) follow_template(entry, now);
 }
 
 Pool* PoolRegistry::find_pool(const Template& spec) {
@@ -163,6 +164,7 @@ void PoolRegistry::abandon_starts() {
     pool.health.ignore_failures();
     pool.wants_trial = false;
   }
+  for (const auto& [key, entry] : snapshots_) entry.pool->health.ignore_failures();
   starter_.abandon();
   for (Pool& pool : pools_) pool.sub_pools.stop_bases();
   for (const SiteState& site : sites_) site.site().begin_shutdown();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "scheduler/pools/dormancy.hpp"
+#include "scheduler/pools/snapshot_source.hpp"
 
 namespace sandfleet {
 
@@ -28,8 +29,9 @@ struct TemplatePools {
 // What the pools' sizers have learned of the traffic: by backend, then by template.
 using LearnedByPools = std::map<std::string, std::map<std::string, Learned>>;
 
-// The templates and their pools, kept in step with the config. The scheduler owns it. No Pool or TemplatePools is
-// ever deleted or moved, so pointers to them stay valid across reloads.
+// The templates and their pools, kept in step with the config. The scheduler owns it. No Pool or TemplatePools of a
+// template is ever deleted or moved, so pointers to them stay valid across reloads. Those of a snapshot stay valid
+// until `forget_snapshot`.
 class PoolRegistry {
  public:
   PoolRegistry(std::deque<SiteState>& sites, Fleet& fleet, Starter& starter)
@@ -52,6 +54,16 @@ class PoolRegistry {
 
   [[nodiscard]] OrRefusal<const TemplatePools*> find(std::string_view template_name) const;
 
+  // Makes the snapshot's pool at its first use. A snapshot has one pool for sandboxes with its processes, and another
+  // for those without.
+  [[nodiscard]] OrRefusal<const TemplatePools*> find(const std::shared_ptr<const SnapshotSource>& snapshot,
+                                                     WallTime now);
+  [[nodiscard]] int ready_from_snapshot(const std::string& name) const;
+  // Stops the snapshot's ready sandboxes. No request may be waiting for one.
+  void forget_snapshot(const std::string& name, WallTime now);
+  // Deletes the pools of forgotten snapshots, once they are empty. Never call it during a dispatch.
+  void delete_forgotten_pools();
+
   // Null if no site has that backend.
   [[nodiscard]] SiteState* find_site(std::string_view backend) const;
   // The pool in which an adopted sandbox counts. If the config no longer has it, it is added as a removed pool.
@@ -69,6 +81,16 @@ class PoolRegistry {
   [[nodiscard]] bool is_empty() const;
 
  private:
+  struct SnapshotPool {
+    std::shared_ptr<const SnapshotSource> source;
+    std::unique_ptr<Pool> pool;
+    TemplatePools pools;
+  };
+
+  // The pools of snapshots: snapshot_pools.cpp.
+  [[nodiscard]] OrRefusal<Pool*> home_of(const SnapshotSource& source) const;
+  void follow_template(SnapshotPool& entry, WallTime now);
+
   [[nodiscard]] SiteState& site_of(std::string_view backend) const;
   [[nodiscard]] Pool* find_pool(const Template& spec);
   [[nodiscard]] std::string list_of_names() const;
@@ -87,6 +109,8 @@ class PoolRegistry {
   std::map<std::string, TemplatePools, std::less<>> templates_by_name_;  // Also those that a reload has removed.
   std::vector<const TemplatePools*> templates_;                          // In the config's order.
   std::vector<const TemplatePools*> with_choice_;
+  std::map<std::pair<std::string, bool>, SnapshotPool> snapshots_;  // By name, and whether processes are restored.
+  std::vector<std::unique_ptr<Pool>> forgotten_;
 };
 
 }  // namespace sandfleet

@@ -34,8 +34,11 @@ Footprint HostSite::footprint(const Template& spec, std::optional<std::int64_t> 
   const std::int64_t billed_bytes =
       std::min(capacity_.total.bytes, capacity_.billed_bytes(spec.limits.memory_bytes, measured_bytes.value_or(0)));
   const std::int64_t lease_bytes = std::max(billed_bytes, capacity_.reserves_whole_limits ? limit_bytes : 0);
-  const std::int64_t warm_bytes = measured_bytes.value_or(std::min(kUntilMeasured, billed_bytes));
-  return {warm_bytes, lease_bytes, price_.usd_per_second(warm_bytes), billed_bytes};
+  const std::int64_t warm_bytes = measured_bytes.value_or(
+      std::max(std::min(spec.restored_bytes, limit_bytes), std::min(kUntilMeasured, billed_bytes)));
+  const bool is_only_counted = capacity_.reserves_whole_limits && has_brake(spec);
+  return {warm_bytes, std::max(lease_bytes, warm_bytes), price_.usd_per_second(warm_bytes), billed_bytes,
+          is_only_counted ? 0 : billed_bytes};
 }
 
 std::optional<SandboxId> HostSite::open(const Template& spec, std::int64_t bytes) {
@@ -52,7 +55,9 @@ Task<> HostSite::close(SandboxId id, const char* reason) {
 
 void HostSite::close_unadopted(SandboxId id) { meter_.settle(id, "lost", kNoAnswer); }
 
-BaseMaker* HostSite::base_maker(const Template& spec) const { return dynamic_cast<BaseMaker*>(&backend_of(spec)); }
+BaseMaker* HostSite::base_maker(const Template& spec) const {
+  return spec.snapshot.empty() ? dynamic_cast<BaseMaker*>(&backend_of(spec)) : nullptr;
+}
 
 std::optional<std::string> HostSite::find_obstacle(const Template& spec) const {
   return spec.fault.empty() ? backend_of(spec).find_obstacle(spec) : spec.fault;

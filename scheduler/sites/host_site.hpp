@@ -35,6 +35,7 @@ class HostSite final : public Site {
     return backend_of(spec).adopt(id, spec, handle, is_frozen);
   }
   void close_unadopted(SandboxId id) override;
+  [[nodiscard]] bool has_brake(const Template& spec) const override { return backend_of(spec).has_brake(spec); }
   SavedFiles* saved_files(const Template& spec) override { return backend_of(spec).saved_files(spec); }
   void retire(const Template& spec) override { backend_of(spec).retire(spec); }
   Task<> unprovision() override;

@@ -15,6 +15,8 @@ struct Footprint {
   std::int64_t lease_bytes = 0;  // While it is leased.
   double warm_usd_per_second = 0;
   std::int64_t billed_bytes = lease_bytes;  // The memory that a lease pays for.
+  // What a long-lived lease takes of their share of the site. 0 where it is admitted by what it holds.
+  std::int64_t slot_bytes = billed_bytes;
 };
 
 // The facts about a site that hold for as long as the daemon runs. The scheduler goes by these, never by a name.

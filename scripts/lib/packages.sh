@@ -119,7 +119,7 @@ first_run_packages=(
   libcurl4-openssl-dev libssl-dev libsqlite3-dev libsqlitecpp-dev nlohmann-json3-dev prometheus-cpp-dev libcli11-dev
   libtomlplusplus-dev libspdlog-dev libfmt-dev libseccomp-dev libexpected-dev libpython3-dev
   libarchive-dev libhowardhinnant-date-dev libcsv-dev libkainjow-mustache-dev libjs-chart.js libutf8proc-dev
-  zlib1g-dev libsodium-dev
+  zlib1g-dev libsodium-dev libprotozero-dev
   bubblewrap ca-certificates python3 tzdata
 )
 

@@ -9,7 +9,9 @@
 #include "core/at_exit.hpp"
 #include "core/start_variables.hpp"
 #include "guest/layout.hpp"
+#include "os/random.hpp"
 #include "services/sandboxes/context_execution.hpp"
+#include "services/sandboxes/kernel_messages.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 #include "services/sandboxes/process_notes.hpp"
 
@@ -114,6 +116,7 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
   if (unreported_loss_) co_return *std::exchange(unreported_loss_, std::nullopt);
 
   const CallReservation reservation = co_await sandbox_.reserve_for_call(stop);
+  if (is_abandoned_) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
   if (!kernel_) kernel_ = std::make_shared<Kernel>(sandbox_.start_process(kernel_spec()), id_);
   const Duration most = sandbox_.spec().limits.timeout;
   const Duration time = std::min(most, cell.timeout.value_or(most));
@@ -141,17 +144,20 @@ Task<CellEnd> Context::supervise(Execution& execution, Task<CellEnd> work, std::
   co_return end;
 }
 
-void Context::adopt(std::shared_ptr<Context> self, const KernelNote& note, std::unique_ptr<Process> process) {
+void Context::adopt(std::shared_ptr<Context> self, const KernelNote& note, std::unique_ptr<Process> process,
+                    bool reseeds) {
   if (self->kernel_ || note.cells == 0) return process->signal(SIGKILL);
   self->kernel_ = std::make_shared<Kernel>(std::move(process), self->id_);
   self->kernel_->cells = note.cells;
   self->queue_.push_front(nullptr);
+  std::string sync = random_hex(16);
+  self->kernel_->process->write_input(sync_request(self->language_, sync, reseeds));
   LongLivedSandbox& sandbox = self->sandbox_;
-  spawn(sandbox.executor(), await_adopted_cell(std::move(self), sandbox.mark_in_use(), note.deadline));
+  spawn(sandbox.executor(), await_adopted_cell(std::move(self), sandbox.mark_in_use(), note.deadline, std::move(sync)));
 }
 
 Task<> Context::await_adopted_cell(std::shared_ptr<Context> self, std::shared_ptr<LongLivedSandbox> sandbox,
-                                   std::optional<Duration> deadline) {
+                                   std::optional<Duration> deadline, std::string sync) {
   const AtExit leave([&self] {
     self->queue_.pop_front();
     self->moved_.notify();
@@ -162,7 +168,7 @@ Task<> Context::await_adopted_cell(std::shared_ptr<Context> self, std::shared_pt
   std::optional<Duration> time;
   if (deadline) time = std::max(Duration(0), *deadline - sandbox->program_age());
   try {
-    CellEnd end = co_await self->supervise(execution, execution.synchronize(), time);
+    CellEnd end = co_await self->supervise(execution, execution.await_sync(std::move(sync)), time);
     if (end.has_lost_context) self->unreported_loss_ = std::move(end);
   } catch (const Refused&) {
     co_return;  // The sandbox is lost, which the next call learns for itself.
@@ -171,6 +177,11 @@ Task<> Context::await_adopted_cell(std::shared_ptr<Context> self, std::shared_pt
 
 void Context::interrupt() {
   if (running_ != nullptr) running_->interrupt(RunStatus::cancelled);
+}
+
+void Context::abandon() {
+  is_abandoned_ = true;
+  restart();
 }
 
 void Context::restart() {

@@ -83,9 +83,13 @@ class Context {
   // Ends the interpreter, and with it any cell that is running.
   void restart();
 
+  // As `restart`, for a context that the sandbox no longer has. The cells that wait for it fail.
+  void abandon();
+
   // Takes over the kernel that an earlier daemon started. A cell that is running goes on, within its time limit, and
-  // later cells wait for it. Its output is dropped.
-  static void adopt(std::shared_ptr<Context> self, const KernelNote& note, std::unique_ptr<Process> process);
+  // later cells wait for it. Its output is dropped. With `reseeds`, the kernel's random generators then get new seeds.
+  static void adopt(std::shared_ptr<Context> self, const KernelNote& note, std::unique_ptr<Process> process,
+                    bool reseeds);
 
  private:
   struct Kernel;
@@ -95,7 +99,7 @@ class Context {
   // Lets `work` use the kernel through `execution`, and interrupts it after `time`.
   [[nodiscard]] Task<CellEnd> supervise(Execution& execution, Task<CellEnd> work, std::optional<Duration> time);
   static Task<> await_adopted_cell(std::shared_ptr<Context> self, std::shared_ptr<LongLivedSandbox> sandbox,
-                                   std::optional<Duration> deadline);
+                                   std::optional<Duration> deadline, std::string sync);
 
   LongLivedSandbox& sandbox_;
   std::string id_;
@@ -105,6 +109,7 @@ class Context {
   std::list<const CodeCell*> queue_;  // Null stands for the cell of an earlier daemon.
   Condition moved_;
   Execution* running_ = nullptr;
+  bool is_abandoned_ = false;
   std::optional<CellEnd> unreported_loss_;  // How an adopted kernel ended, which the next cell is told.
 };
 

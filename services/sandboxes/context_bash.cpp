@@ -4,6 +4,8 @@
 
 #include <iterator>
 
+#include "os/random.hpp"
+
 namespace sandfleet {
 namespace {
 
@@ -38,8 +40,9 @@ std::string bash_cell_request(std::string_view code, const Environment& env) {
   return fmt::format("__sandfleet_variables={} __sandfleet_code={}\t\n", bash_word(assignments), bash_word(code));
 }
 
-std::string bash_sync_request(std::string_view text) {
-  return fmt::format("\n__sandfleet_sync={}\t\n", bash_word(text));
+std::string bash_sync_request(std::string_view text, bool reseeds) {
+  const std::string seed = reseeds ? fmt::format(" RANDOM=$((16#{}))", random_hex(8)) : "";
+  return fmt::format("\n__sandfleet_sync={}{}\t\n", bash_word(text), seed);
 }
 
 std::vector<BashStream::Piece> BashStream::add(std::string_view bytes) {

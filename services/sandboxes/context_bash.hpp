@@ -15,7 +15,7 @@
 namespace sandfleet {
 
 [[nodiscard]] std::string bash_cell_request(std::string_view code, const Environment& env);
-[[nodiscard]] std::string bash_sync_request(std::string_view text);
+[[nodiscard]] std::string bash_sync_request(std::string_view text, bool reseeds);
 
 // Separates the messages from the output in one stream of a bash kernel.
 class BashStream {

@@ -6,7 +6,6 @@
 #include "async/pacing.hpp"
 #include "backends/paced_input.hpp"
 #include "guest/cell_signals.hpp"
-#include "os/random.hpp"
 #include "services/sandboxes/kernel_messages.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 
@@ -58,10 +57,9 @@ Task<CellEnd> Context::Execution::run(CodeCell cell, Duration deadline) {
   co_return co_await await_end();
 }
 
-Task<CellEnd> Context::Execution::synchronize() {
-  awaited_sync_ = random_hex(16);
+Task<CellEnd> Context::Execution::await_sync(std::string text) {
+  awaited_sync_ = std::move(text);
   has_begun_ = kernel_->is_in_cell = true;
-  kernel_->process->write_input(sync_request(language_, awaited_sync_));
   spawn(sandbox_.executor(), Kernel::pump(kernel_));
   return await_end();
 }

@@ -16,8 +16,9 @@ class Context::Execution {
 
   void interrupt(RunStatus why);
   [[nodiscard]] Task<CellEnd> run(CodeCell cell, Duration deadline);
-  // Waits until an adopted kernel has no cell running, and has sent everything for the earlier daemon.
-  [[nodiscard]] Task<CellEnd> synchronize();
+  // Waits until an adopted kernel has answered the `sync_request` with this text. It then has no cell running, and has
+  // sent everything for the earlier daemon.
+  [[nodiscard]] Task<CellEnd> await_sync(std::string text);
 
  private:
   [[nodiscard]] Task<CellEnd> await_end();

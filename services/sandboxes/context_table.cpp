@@ -18,10 +18,15 @@ constexpr std::size_t kMostContexts = 64;
 }  // namespace
 
 ContextTable::ContextTable(LongLivedSandbox& sandbox, const std::vector<ContextRecord>& added) : sandbox_(sandbox) {
+  replace(added);
+}
+
+void ContextTable::replace(const std::vector<ContextRecord>& added) {
+  for (const std::shared_ptr<Context>& context : std::exchange(contexts_, {})) context->abandon();
   add_default(Language::python);
   add_default(Language::javascript);
   for (const auto& [id, language, folder] : added)
-    contexts_.push_back(std::make_shared<Context>(sandbox, id, language_named(language), folder));
+    contexts_.push_back(std::make_shared<Context>(sandbox_, id, language_named(language), folder));
 }
 
 std::shared_ptr<Context> ContextTable::add_default(Language language) {
@@ -77,10 +82,10 @@ std::vector<ContextRecord> ContextTable::records() const {
   return added;
 }
 
-void ContextTable::adopt(const KernelNote& note, std::unique_ptr<Process> process) {
+void ContextTable::adopt(const KernelNote& note, std::unique_ptr<Process> process, bool reseeds) {
   std::shared_ptr<Context> found = find_or_null(note.context);
   if (!found) return process->signal(SIGKILL);
-  Context::adopt(std::move(found), note, std::move(process));
+  Context::adopt(std::move(found), note, std::move(process), reseeds);
 }
 
 }  // namespace sandfleet

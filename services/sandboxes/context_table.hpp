@@ -34,7 +34,9 @@ class ContextTable {
   // The contexts that have been added.
   [[nodiscard]] std::vector<ContextRecord> records() const;
   // Takes over a kernel that an earlier daemon started.
-  void adopt(const KernelNote& note, std::unique_ptr<Process> process);
+  void adopt(const KernelNote& note, std::unique_ptr<Process> process, bool reseeds);
+  // Abandons all contexts, and makes the default ones and these anew.
+  void replace(const std::vector<ContextRecord>& added);
 
  private:
   [[nodiscard]] std::shared_ptr<Context> find_or_null(std::string_view id);

@@ -36,8 +36,9 @@ std::string cell_request(Language language, CodeCell cell, int count) {
   return bash_cell_request(cell.code, cell.env);
 }
 
-std::string sync_request(Language language, std::string_view text) {
-  return language == Language::bash ? bash_sync_request(text) : fmt::format("\n{{\"sync\":\"{}\"}}\n", text);
+std::string sync_request(Language language, std::string_view text, bool reseeds) {
+  if (language == Language::bash) return bash_sync_request(text, reseeds);
+  return "\n" + to_text({{"sync", text}, {"reseeds", reseeds}}) + "\n";
 }
 
 KernelMessage decode_kernel_message(const std::string& line) {

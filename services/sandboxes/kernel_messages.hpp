@@ -10,6 +10,7 @@
 //
 // A daemon that adopts a kernel sends {"sync": TEXT} on a new line. The kernel skips any line that is not JSON, and
 // answers {"type": "synced", "text": TEXT} once no cell is running. What comes before that is for an earlier daemon.
+// In a fork of the sandbox the request also has "reseeds": true, and the kernel first reseeds its random generators.
 //
 // A cell is interrupted only after its `begun`, and in a way that the kernel must notice before it reads its next
 // request, so an interrupt that comes too late finds no cell. Python gets SIGINT on the thread that reads requests
@@ -24,7 +25,7 @@ namespace sandfleet {
 
 // `count` is the cell's number in its context.
 [[nodiscard]] std::string cell_request(Language language, CodeCell cell, int count);
-[[nodiscard]] std::string sync_request(Language language, std::string_view text);
+[[nodiscard]] std::string sync_request(Language language, std::string_view text, bool reseeds);
 
 // One line from a kernel. Which of its fields are set depends on its type.
 struct KernelMessage {

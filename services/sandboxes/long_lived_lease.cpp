@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "async/pacing.hpp"
+#include "core/at_exit.hpp"
 #include "os/log.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/context.hpp"
@@ -35,11 +36,13 @@ void check_network(const SandboxOptions& options, const Template& spec) {
       fmt::format("template {} has a network, which one sandbox cannot give up: use a template with none", spec.name));
 }
 
-Task<> LongLivedSandbox::begin_new(LongLivedLease lease) {
+Task<> LongLivedSandbox::begin_new(LongLivedLease lease, const SnapshotStart& from) {
+  if (from.snapshot) restored_ = from.snapshot->checked(lease.lease.sandbox().restored(), from.memory);
   Lifetime& lifetime = record_.lifetime;
   lifetime.last_moment = std::min(began_ + lifetime.last_moment, lease.lease.latest_end()) - began_;
   if (!lease.lease.site_state().traits().can_pause && !lifetime.ends_when_idle) lifetime.longest_idle = Duration::max();
   co_await keep(std::move(lease), /*restores_files=*/false);
+  if (restored_.is_kept()) begin_adoption(/*reseeds=*/true);
   set_time_to_live(options().time_to_live);
 }
 
@@ -58,6 +61,7 @@ Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
   record_.handle = std::move(kept.handle);
   record_.reported_memory_kills = 0;
   if (kept.ends_unseen) record_.longest_gap = with_.longest_gap;
+  record_.checkpoint_bytes = 0;
   record_.spec = lease.lease.spec();
   if (sandbox.has_disk()) record_.spec.limits.disk_bytes = record_.spec.limits.on_disk_bytes;
   record_.spec.writable_root = sandbox.has_root() ? WritableRoot::yes : WritableRoot::no;
@@ -65,10 +69,22 @@ Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
     record_.spec.work_folder = std::move(moved->work);
     record_.payload_folder = std::move(moved->payload);
   }
-  take_lease(std::move(lease));
+  take_lease(std::move(lease), /*is_adopted=*/false);
 }
 
-void LongLivedSandbox::take_lease(LongLivedLease lease) {
+LeaseHolder LongLivedSandbox::holder_of_lease() {
+  // Null once the lease is over.
+  const auto self = [weak = weak_from_this(), id = lease_->id()] {
+    const std::shared_ptr<LongLivedSandbox> sandbox = weak.lock();
+    return sandbox && sandbox->lease_ && sandbox->lease_->id() == id ? sandbox : nullptr;
+  };
+  return {.set_stalled = [self](bool is_stalled) { return set_stalled(self(), is_stalled); },
+          .is_idle = [this] { return is_idle(); },  // Asked only until `drop_lease`, and too often for a lock.
+          .checkpoint = [self](bool only_if_idle) { return save_processes(self(), only_if_idle); },
+          .wake = [self] { return load_processes(self()); }};
+}
+
+void LongLivedSandbox::take_lease(LongLivedLease lease, bool is_adopted) {
   assert(!lease_);
   lease_ = std::make_shared<Lease>(std::move(lease.lease));
   slot_ = std::move(lease.slot);
@@ -77,12 +93,7 @@ void LongLivedSandbox::take_lease(LongLivedLease lease) {
   program_clock_ = lease_->shared_program_clock();
   program_began_ = program_clock_->now() - record_.program_age;
   memory_grants_ = lease_->site_state().memory_grants();
-  if (memory_grants_ != nullptr) {
-    memory_grants_->add(lease_, options().payer.tenant, [weak = weak_from_this(), id = lease_->id()](bool is_stalled) {
-      const std::shared_ptr<LongLivedSandbox> self = weak.lock();
-      return set_stalled(self && self->record_.lease == id ? self : nullptr, is_stalled);
-    });
-  }
+  if (memory_grants_ != nullptr) memory_grants_->add(lease_, options().payer.tenant, holder_of_lease(), is_adopted);
   lease_->sandbox().on_lost([this] {
     is_lost_ = true;
     set_alarm();
@@ -117,7 +128,7 @@ void LongLivedSandbox::end(EndReason reason) {
               name_of(reason));
   if (saved_files_ != nullptr) saved_files_->discard(identity().id);
   if (lease_) kill_lease(name_of(reason));
-  with_.records.erase(identity().id);
+  with_.records.erase(record_);
   std::exchange(on_end_, {})();
 }
 
@@ -136,7 +147,9 @@ Task<> LongLivedSandbox::delete_for_client() {
 void LongLivedSandbox::note_loss() {
   if (lease_->is_out_of_budget()) return end(EndReason::budget);
   if (saved_files_ == nullptr) return end(EndReason::lost);
-  log_about(record_, spdlog::level::warn, "sandbox lost its processes", name_of(EndReason::lost));
+  const char* event =
+      is_checkpointed() ? "sandbox lost its lease, and has its checkpoint" : "sandbox lost its processes";
+  log_about(record_, spdlog::level::warn, event, name_of(EndReason::lost));
   kill_lease(name_of(EndReason::lost));
   become_saved(with_.clock.wall_time());
   spawn(with_.executor, end_unless_files_exist(shared_from_this()));
@@ -165,10 +178,13 @@ void LongLivedSandbox::become_saved(WallTime lost) {
   }
   record_.lease.reset();
   record_.handle.clear();
-  record_.processes_lost = std::chrono::floor<std::chrono::milliseconds>(lost);
-  record_.lifetime.begin_pause(lost_at, Lifetime::Pause::held);
+  if (!is_checkpointed()) record_.processes_lost = std::chrono::floor<std::chrono::milliseconds>(lost);
+  // Nothing is lost of a checkpointed sandbox, so its client need not know.
+  const bool is_held = !is_checkpointed() || record_.lifetime.pause == Lifetime::Pause::held;
+  record_.lifetime.begin_pause(lost_at, is_held ? Lifetime::Pause::held : Lifetime::Pause::idle);
+  was_rolled_back_ = false;
   commands_.clear();
-  for (const std::shared_ptr<Context>& context : contexts_.all()) context->restart();
+  contexts_.replace(contexts_.records());
   write_record();
   set_alarm();
 }
@@ -180,29 +196,58 @@ Task<> LongLivedSandbox::end_unless_files_exist(std::shared_ptr<LongLivedSandbox
   if (!do_exist) self->end(EndReason::lost);
 }
 
-Task<> LongLivedSandbox::restore(std::stop_token stop) {
-  LeaseRequest request{.template_name = spec().name, .payer = options().payer, .backend = spec().backend};
+Task<LongLivedLease> LongLivedSandbox::acquire_again(std::shared_ptr<const SnapshotSource> from, std::stop_token stop) {
+  LeaseRequest request{.template_name = spec().name,
+                       .payer = options().payer,
+                       .backend = spec().backend,
+                       .snapshot = std::move(from),
+                       .is_replacement = has_processes()};
   OrRefusal<LongLivedLease> lease =
       co_await with_.scheduler.acquire_long_lived(std::move(request), /*must_pause=*/true, std::move(stop));
   if (!lease) throw Refused(lease.error());
   const auto committed = co_await with_.ledger.commit();  // The next daemon adopts only a lease that the ledger has.
   if (!committed) throw Refused(ledger_refusal(committed.error()));
-  co_await keep(std::move(*lease), /*restores_files=*/true);
+  co_return std::move(*lease);
+}
+
+Task<> LongLivedSandbox::restore(std::stop_token stop) {
+  std::shared_ptr<const SnapshotSource> checkpoint;
+  if (is_checkpointed())
+    checkpoint =
+        std::make_shared<const SnapshotSource>(SnapshotSource{identity().id, spec(), record_.checkpoint_bytes});
+  const AtExit forget_pool([this] { with_.scheduler.forget_snapshot(identity().id); });
+  LongLivedLease lease = co_await acquire_again(checkpoint, std::move(stop));
+  const KeptMemory memory = lease.lease.sandbox().restored();
+  co_await keep(std::move(lease), /*restores_files=*/true);
+  if (memory.is_kept()) begin_adoption(/*reseeds=*/false);
+  if (memory.is_kept() || !checkpoint) co_return;
+  spdlog::warn("sandbox {} has lost its processes: {}", identity().id, memory.why_not);
+  record_.processes_lost = std::chrono::floor<std::chrono::milliseconds>(with_.clock.wall_time());
 }
 
 // From one daemon to the next.
 
 void LongLivedSandbox::begin_adopted(LongLivedLease lease) {
-  if (!is_paused()) record_.program_age += std::max(Duration(0), age() - record_.age);
+  if (!is_paused() && !is_checkpointed()) record_.program_age += std::max(Duration(0), age() - record_.age);
   record_.lifetime.excuse_late_pause(age());
-  take_lease(std::move(lease));
-  if (is_paused()) timeouts_stopped_ = stop_timeouts();
-  is_adopting_ = true;
-  spawn(with_.executor, adopt_processes(shared_from_this(), lease_));
+  take_lease(std::move(lease), /*is_adopted=*/true);
+  follow_checkpoint();
+  begin_adoption(/*reseeds=*/false);
   set_alarm();
 }
 
-Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease) {
+void LongLivedSandbox::begin_adoption(bool reseeds) {
+  is_adopting_ = true;
+  spawn(with_.executor, adopt_processes(shared_from_this(), lease_, reseeds));
+}
+
+Task<> LongLivedSandbox::await_adoption(std::stop_token stop) {
+  const std::stop_callback on_stop(stop, [this] { adopted_.notify(); });
+  while (is_adopting_ && !stop.stop_requested()) co_await adopted_.wait();
+}
+
+Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease,
+                                         bool reseeds) {
   const bool is_found = co_await lease->sandbox().await_found();  // A paused container may not answer for days.
   if (self->lease_ != lease) co_return;
   if (is_found) lease->record_adopted();
@@ -215,7 +260,7 @@ Task<> LongLivedSandbox::adopt_processes(std::shared_ptr<LongLivedSandbox> self,
     if (auto* command = std::get_if<CommandNote>(&note)) {
       self->commands_.adopt(std::move(*command), std::move(adopted));
     } else if (const auto* kernel = std::get_if<KernelNote>(&note)) {
-      self->contexts_.adopt(*kernel, std::move(adopted.process));
+      self->contexts_.adopt(*kernel, std::move(adopted.process), reseeds);
     }
   }
   if (self->lease_ == lease) co_await self->commands_.await_adopted_exits();

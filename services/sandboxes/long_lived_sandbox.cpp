@@ -55,9 +55,13 @@ Refusal LongLivedSandbox::with_cause(Refusal refusal) const {
   if (refusal.code != RefusalCode::sandbox_lost) return refusal;
   if (ending_) return {refusal.code, "the sandbox has ended: " + explain(*ending_)};
   if (has_departed_) return refusal_of_departure();
-  if (is_saved() || (is_lost_ && saved_files_ != nullptr)) {
+  if (is_saved() && is_checkpointed()) {
+    refusal.detail = "the sandbox's worker has ended. Its files and processes were saved, and the next call has them";
+  } else if (is_saved() || (is_lost_ && saved_files_ != nullptr)) {
     const WallTime lost = is_saved() ? processes_lost().value_or(WallTime()) : with_.clock.wall_time();
     refusal.detail = "the sandbox is paused: " + describe_saved(lost);
+  } else if (was_rolled_back_) {
+    refusal.detail = "the sandbox was rolled back during this call";
   }
   return refusal;
 }
@@ -103,15 +107,22 @@ Task<LongLivedSandbox::InUse> LongLivedSandbox::begin_use(std::stop_token stop) 
   if (is_lost_) note_loss();
   if (is_changing_) co_await await_change();
   if (ending_ || has_departed_) std::ignore = live_lease();
+  const std::optional<WallTime> lost_before = processes_lost();
   if (is_only_idle() || (is_paused() && options().resumes_on_use)) {
     co_await resume_on_use(stop);
   } else if (is_paused()) {
-    const std::string more = is_saved() ? ": " + describe_saved(processes_lost().value_or(WallTime())) : "";
+    const std::string more =
+        is_saved() && !is_checkpointed() ? ": " + describe_saved(processes_lost().value_or(WallTime())) : "";
     throw Refused(RefusalCode::sandbox_paused, fmt::format("the sandbox {} is paused{}", identity().id, more));
   }
+  if (memory_grants_ != nullptr || is_checkpointed()) co_await wake(stop);
+  if (processes_lost() != lost_before && !options().resumes_on_use) {
+    throw Refused(RefusalCode::sandbox_lost,
+                  "the sandbox's processes could not be restored, so this call did not start. Its files were kept, and "
+                  "it takes the next call");
+  }
   if (memory_grants_ != nullptr) co_await memory_grants_->await_unstalled(lease_->id());
-  const std::stop_callback on_stop(stop, [this] { adopted_.notify(); });
-  while (is_adopting_ && !stop.stop_requested()) co_await adopted_.wait();
+  if (is_adopting_) co_await await_adoption(stop);
   throw_if_cancelled(stop);  // The caller's key may have been revoked meanwhile.
   co_return use;
 }
@@ -153,12 +164,13 @@ void LongLivedSandbox::check_time() {
 // The client wants its work kept, so after a failed pause the sandbox runs on until the next try.
 Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, Pause pause) {
   try {
-    const bool has_paused = co_await self->set_paused(pause);
+    const bool has_paused = co_await self->checkpoint_and_pause(pause);
     // An extension was acknowledged during the freeze. Until the thaw the pause counts as idle, which refuses no call.
     if (has_paused && pause == Pause::held && self->record_.lifetime.expires > self->age()) {
       self->record_.lifetime.pause = Pause::idle;
       self->write_record();
       co_await self->set_paused(Pause::none);
+      co_await self->wake(std::stop_token());
     }
   } catch (const Refused& refused) {
     if (self->lease_) spdlog::warn("sandbox {} is due to pause, and runs on: {}", self->identity().id, refused.what());
@@ -167,16 +179,25 @@ Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, P
   if (pause == Pause::idle) self->set_alarm();
 }
 
+// The checkpoint comes first, because a frozen sandbox can have none.
+Task<bool> LongLivedSandbox::checkpoint_and_pause(Pause pause) {
+  if (pause == Pause::held || uses_ == 0) co_await try_checkpoint();
+  const bool has_changed = co_await set_paused(pause);
+  if (!is_paused()) co_await wake(std::stop_token());  // A call has begun meanwhile.
+  co_return has_changed;
+}
+
 Task<bool> LongLivedSandbox::pause() {
-  const bool has_changed = co_await set_paused(Pause::held);
+  const bool has_changed = co_await checkpoint_and_pause(Pause::held);
   co_await commit();
   co_return has_changed;
 }
 
 Task<bool> LongLivedSandbox::resume(Duration time_to_live, std::stop_token stop) {
   if (is_lost_) note_loss();
-  const bool has_changed = co_await set_paused(Pause::none, std::move(stop));
+  const bool has_changed = co_await set_paused(Pause::none, stop);
   set_time_to_live(std::max(time_to_live, record_.lifetime.expires - age()));
+  co_await wake(std::move(stop));
   co_await commit();
   co_return has_changed;
 }
@@ -236,15 +257,20 @@ Task<bool> LongLivedSandbox::set_paused(Pause pause, std::stop_token stop) {
   } else {
     lifetime.end_pause(age());
   }
-  timeouts_stopped_ = is_stalled_ || is_pausing ? stop_timeouts() : nullptr;
+  hold_timeouts_if_still();
   write_record();
   set_alarm();
   co_return true;
 }
 
+void LongLivedSandbox::hold_timeouts_if_still() {
+  timeouts_stopped_ = is_stalled_ || is_paused() || is_checkpointed() ? stop_timeouts() : nullptr;
+}
+
 // The sandbox is frozen while it is paused or stalled, so a change of one touches the freezer only if the other is off.
 Task<> LongLivedSandbox::set_frozen(bool is_frozen) {
   const std::shared_ptr<Lease> lease = live_lease();
+  if (is_checkpointed()) co_return;
   std::optional<Refusal> failure;
   try {
     if (!is_stalled_) co_await lease->sandbox().set_frozen(is_frozen);
@@ -264,7 +290,7 @@ Task<> LongLivedSandbox::set_stalled(std::shared_ptr<LongLivedSandbox> self, boo
   const std::shared_ptr<void> turn = co_await self->await_turn_to_change();
   if (!lease || lease != self->lease_) co_return;
   self->is_stalled_ = is_stalled;
-  self->timeouts_stopped_ = is_stalled || self->is_paused() ? self->stop_timeouts() : nullptr;
+  self->hold_timeouts_if_still();
   try {
     if (!self->is_paused()) co_await lease->sandbox().set_frozen(is_stalled);
   } catch (const Refused& refused) {

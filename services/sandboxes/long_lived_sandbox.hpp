@@ -8,6 +8,7 @@
 #include "services/sandboxes/context_table.hpp"
 #include "services/sandboxes/ending.hpp"
 #include "services/sandboxes/record_queue.hpp"
+#include "services/sandboxes/snapshot.hpp"
 #include "services/sandboxes/watch_table.hpp"
 
 namespace sandfleet {
@@ -38,6 +39,9 @@ enum class Departure : std::uint8_t {
 // If its processes are lost while its files are not, the sandbox is *saved*: paused, and without a lease. Resuming it
 // then takes a new lease, whose sandbox is given the files.
 //
+// Where the backend can, a sandbox is *checkpointed* for a pause, and when it is idle while the host is short of
+// memory. The next call wakes it. A sandbox that is saved while it is checkpointed keeps its processes.
+//
 // The SandboxService keeps it until it ends: by a client's call, at its expiry, or when it is lost. Requests and
 // running commands share it, and so may outlast that. Its calls throw Refused, and after its end the code is
 // `sandbox_lost`.
@@ -53,7 +57,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   ~LongLivedSandbox();
 
   // For a new sandbox. Throws Refused, and the sandbox has then not begun.
-  [[nodiscard]] Task<> begin_new(LongLivedLease lease);
+  [[nodiscard]] Task<> begin_new(LongLivedLease lease, const SnapshotStart& from);
   // For a sandbox of an earlier daemon: one that still runs, one whose lease ended at `lost`, and one that was saved.
   void begin_adopted(LongLivedLease lease);
   void begin_without_processes(WallTime lost, double lease_usd);
@@ -74,6 +78,9 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] bool is_paused() const { return record_.lifetime.is_paused(); }
   [[nodiscard]] bool is_only_idle() const { return record_.lifetime.is_only_idle(age()); }
   [[nodiscard]] bool is_stalled() const { return is_stalled_; }
+  [[nodiscard]] bool is_checkpointed() const { return record_.checkpoint_bytes > 0; }
+  // Whether its start from a snapshot, or its last rollback, gave it the snapshot's processes.
+  [[nodiscard]] const KeptMemory& restored() const { return restored_; }
   [[nodiscard]] bool has_processes() const { return lease_ != nullptr; }
   [[nodiscard]] bool is_saved() const { return !record_.lease && !ending_; }
   [[nodiscard]] const std::optional<WallTime>& processes_lost() const { return record_.processes_lost; }
@@ -83,8 +90,8 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // Gives the real cause for a refusal that says only that the sandbox has ended.
   [[nodiscard]] Refusal with_cause(Refusal refusal) const;
 
-  // The first step of each request that works in the sandbox. It waits while the sandbox is stalled. A paused sandbox
-  // is resumed if it is only idle or its options say so, and refused otherwise.
+  // The first step of each request that works in the sandbox. It wakes the sandbox, and waits while that is stalled. A
+  // paused sandbox is resumed if it is only idle or its options say so, and refused otherwise.
   [[nodiscard]] Task<InUse> begin_use(std::stop_token stop);
 
   // When the sandbox will end, or pause if its options say so. It does not end sooner, unless it is asked to, its
@@ -104,6 +111,14 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] Task<bool> resume(Duration time_to_live, std::stop_token stop = {});
   // Freezes and thaws a new sandbox, as only that shows whether the host can. If not, ends the sandbox and refuses.
   [[nodiscard]] Task<> check_that_it_can_pause();
+
+  // Leaves the sandbox as it is, also if it is paused. The result is not stored.
+  [[nodiscard]] Task<std::shared_ptr<Snapshot>> snapshot(SnapshotOrder order);
+  // Replaces the sandbox's files and processes, and leaves it running. Calls under way fail. If no sandbox can be
+  // started from the snapshot, this one stays as it was.
+  [[nodiscard]] Task<> roll_back(SnapshotStart to, std::stop_token stop);
+  // Waits until the commands and contexts of restored or adopted processes are known, or for `stop`.
+  [[nodiscard]] Task<> await_adoption(std::stop_token stop);
 
   // Waits for a freeze, a thaw or a restore that is under way, or for the worker to say whether saved files exist.
   [[nodiscard]] Task<> await_change();
@@ -161,10 +176,13 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
 
   // The lease: long_lived_lease.cpp.
   [[nodiscard]] Task<> keep(LongLivedLease lease, bool restores_files);
-  void take_lease(LongLivedLease lease);
+  void take_lease(LongLivedLease lease, bool is_adopted);
+  [[nodiscard]] LeaseHolder holder_of_lease();
   void drop_lease();
   void kill_lease(const char* end_reason);
-  static Task<> adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease);
+  void begin_adoption(bool reseeds);
+  static Task<> adopt_processes(std::shared_ptr<LongLivedSandbox> self, std::shared_ptr<Lease> lease, bool reseeds);
+  [[nodiscard]] Task<LongLivedLease> acquire_again(std::shared_ptr<const SnapshotSource> from, std::stop_token stop);
   [[nodiscard]] Task<> restore(std::stop_token stop);
   void note_loss();
   void become_saved(WallTime lost);
@@ -172,7 +190,17 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   void let_go();
   static Task<> pause_and_let_go(std::shared_ptr<LongLivedSandbox> self);
 
+  // Snapshots and checkpoints: long_lived_snapshots.cpp.
+  [[nodiscard]] Task<> try_checkpoint();
+  [[nodiscard]] Task<> wake(std::stop_token stop);
+  [[nodiscard]] bool is_idle() const { return uses_ == 0 && !is_paused() && !is_adopting_; }
+  static Task<> save_processes(std::shared_ptr<LongLivedSandbox> self, bool only_if_idle);
+  static Task<> load_processes(std::shared_ptr<LongLivedSandbox> self);
+  void follow_checkpoint();
+
   // Pauses and deadlines.
+  [[nodiscard]] Task<bool> checkpoint_and_pause(Lifetime::Pause pause);
+  void hold_timeouts_if_still();
   [[nodiscard]] Task<std::shared_ptr<void>> await_turn_to_change();
   Task<bool> set_paused(Lifetime::Pause pause, std::stop_token stop = {});
   [[nodiscard]] Task<> resume_on_use(std::stop_token stop);
@@ -195,10 +223,12 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   Instant program_began_;
   bool is_adopting_ = false;  // The guest has yet to report the processes that an earlier daemon started.
   Condition adopted_;
+  KeptMemory restored_;
+  bool was_rolled_back_ = false;  // That is how its last lease ended.
 
   bool is_stalled_ = false;
-  ProgramClock::Stop timeouts_stopped_;  // Set while the sandbox is frozen.
-  bool is_changing_ = false;             // A freeze, a thaw or a restore is under way, and the next must wait for it.
+  ProgramClock::Stop timeouts_stopped_;  // Set while the sandbox is frozen or checkpointed.
+  bool is_changing_ = false;  // A freeze, a checkpoint, a restore or the like is under way, and the next must wait.
   Condition changed_;
 
   int uses_ = 0;

@@ -8,16 +8,18 @@ namespace sandfleet {
 RecordQueue::RecordQueue(Executor executor, Clock& clock, const std::string& path)
     : executor_(std::move(executor)), path_(path), table_(path), clock_(clock) {}
 
-std::vector<SandboxRecord> RecordQueue::read_all() const try {
-  std::vector<SandboxRecord> records;
-  for (const auto& [id, bytes] : table_.read_all()) records.push_back(decode_record(bytes));
+Records RecordQueue::read_all() const try {
+  Records records;
+  for (const auto& [id, bytes] : table_.read_all(Kind::sandbox)) records.sandboxes.push_back(decode_record(bytes));
+  for (const auto& [id, bytes] : table_.read_all(Kind::snapshot))
+    records.snapshots.push_back(decode_snapshot_record(bytes));
   return records;
 } catch (const std::exception& error) {
   throw std::runtime_error(fmt::format("cannot read the long-lived sandboxes in {}: {}", path_, error.what()));
 }
 
-void RecordQueue::change(const std::string& id, std::optional<std::string> bytes) {
-  unwritten_[id] = std::move(bytes);
+void RecordQueue::change(Kind kind, const std::string& id, std::optional<std::string> bytes) {
+  unwritten_[{kind, id}] = std::move(bytes);
   begin_writing();
 }
 

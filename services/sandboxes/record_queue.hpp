@@ -12,18 +12,20 @@
 
 namespace sandfleet {
 
-// Writes the records of long-lived sandboxes on a thread of its own. A change is written as soon as the last write is
-// over, so changes that come together share one commit. One that fails is tried again. The daemon owns the queue, and
-// awaits `finish` before it drops it.
+// Writes the records of long-lived sandboxes and snapshots on a thread of its own. A change is written as soon as the
+// last write is over, so changes that come together share one commit. One that fails is tried again. The daemon owns
+// the queue, and awaits `finish` before it drops it.
 class RecordQueue {
  public:
   RecordQueue(Executor executor, Clock& clock, const std::string& path);
 
   // What earlier daemons have left. Call it before any change. Throws if a record cannot be read.
-  [[nodiscard]] std::vector<SandboxRecord> read_all() const;
+  [[nodiscard]] Records read_all() const;
 
-  void put(const SandboxRecord& record) { change(record.identity.id, encode_record(record)); }
-  void erase(const std::string& id) { change(id, std::nullopt); }
+  void put(const SandboxRecord& record) { change(Kind::sandbox, record.identity.id, encode_record(record)); }
+  void put(const SnapshotRecord& record) { change(Kind::snapshot, record.id, encode_record(record)); }
+  void erase(const SandboxRecord& record) { change(Kind::sandbox, record.identity.id, std::nullopt); }
+  void erase(const SnapshotRecord& record) { change(Kind::snapshot, record.id, std::nullopt); }
 
   // Completes when the changes so far are on the disk. Throws Refused if they could not be written.
   [[nodiscard]] Task<> commit();
@@ -31,7 +33,9 @@ class RecordQueue {
   [[nodiscard]] Task<> finish();
 
  private:
-  void change(const std::string& id, std::optional<std::string> bytes);
+  using Kind = SandboxTable::Kind;
+
+  void change(Kind kind, const std::string& id, std::optional<std::string> bytes);
   void begin_writing();
   [[nodiscard]] Task<> write_changes();
 

@@ -6,6 +6,15 @@
 namespace sandfleet {
 namespace {
 
+template <typename Fields, typename Contexts>
+void visit_contexts(const Fields& field, Contexts& contexts) {
+  field.each("contexts", contexts, [](const Fields& of_context, auto& context) {
+    of_context("id", context.id);
+    of_context("language", context.language);
+    of_context("folder", context.folder);
+  });
+}
+
 template <typename Fields, typename Record>
 void visit_record(const Fields& field, Record& record) {
   field("id", record.identity.id);
@@ -47,11 +56,32 @@ void visit_record(const Fields& field, Record& record) {
   field("clock_steps_us", record.clock_steps);
   field("age_us", record.age);
   field("program_age_us", record.program_age);
-  field.each("contexts", record.contexts, [](const Fields& of_context, auto& context) {
-    of_context("id", context.id);
-    of_context("language", context.language);
-    of_context("folder", context.folder);
-  });
+  field("checkpoint_bytes", record.checkpoint_bytes);
+  visit_contexts(field, record.contexts);
+}
+
+template <typename Fields, typename Record>
+void visit_snapshot_record(const Fields& field, Record& record) {
+  field("id", record.id);
+  field("number", record.number);
+  field("taken_us", record.taken);
+  field("expires_us", record.expires);
+  field("ledger_id", record.ledger_id);
+  field("disk_bytes", record.disk_bytes);
+  field("memory_bytes", record.memory_bytes);
+  field("sandbox", record.sandbox);
+  field("tenant", record.payer.tenant);
+  field("tool", record.payer.tool);
+  field("labels", record.payer.labels);
+  field("env", record.env);
+  field("program_age_us", record.program_age);
+  visit_contexts(field, record.contexts);
+}
+
+std::string cbor_of(const nlohmann::json& json) {
+  std::string bytes;
+  nlohmann::json::to_cbor(json, bytes);
+  return bytes;
 }
 
 }  // namespace
@@ -59,15 +89,26 @@ void visit_record(const Fields& field, Record& record) {
 std::string encode_record(const SandboxRecord& record) {
   nlohmann::json json{{"template", template_to_json(record.spec)}};
   visit_record(FieldWriter(json), record);
-  std::string bytes;
-  nlohmann::json::to_cbor(json, bytes);
-  return bytes;
+  return cbor_of(json);
+}
+
+std::string encode_record(const SnapshotRecord& record) {
+  nlohmann::json json{{"template", template_to_json(record.spec)}};
+  visit_snapshot_record(FieldWriter(json), record);
+  return cbor_of(json);
 }
 
 SandboxRecord decode_record(const std::string& bytes) {
   const nlohmann::json json = nlohmann::json::from_cbor(bytes);
   SandboxRecord record{.spec = template_from_json(json.at("template"))};
   visit_record(FieldReader(json), record);
+  return record;
+}
+
+SnapshotRecord decode_snapshot_record(const std::string& bytes) {
+  const nlohmann::json json = nlohmann::json::from_cbor(bytes);
+  SnapshotRecord record{.spec = template_from_json(json.at("template"))};
+  visit_snapshot_record(FieldReader(json), record);
   return record;
 }
 

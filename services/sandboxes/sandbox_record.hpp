@@ -1,5 +1,5 @@
-// What a daemon stores of each long-lived sandbox, so that the next daemon can take it over. What changes with each
-// command is not here: the guest keeps that, in each process's note (process_notes.hpp).
+// What a daemon stores of each long-lived sandbox and snapshot, so that the next daemon can take it over. What changes
+// with each command is not here: the guest keeps that, in each process's note (process_notes.hpp).
 #pragma once
 
 #include <optional>
@@ -57,6 +57,7 @@ struct SandboxRecord {
   int reported_memory_kills = 0;           // Of those that its backend has counted in this lease.
   double earlier_usd = 0;                  // What its earlier leases have cost.
   std::optional<WallTime> processes_lost;  // The last time that only its files were left.
+  std::int64_t checkpoint_bytes = 0;  // As in Checkpoints. The checkpoint outlasts the lease, beside the saved files.
 
   Duration clock_steps{};  // How far the system's date has been moved since the start. Steps are not part of its age.
 
@@ -65,8 +66,34 @@ struct SandboxRecord {
   Duration program_age{};
 };
 
-// A stored format: CBOR, with fields that keep their names. `decode_record` throws std::exception.
+struct SnapshotRecord {
+  std::string id;           // Also the name of its saved files.
+  std::int64_t number = 0;  // Rises with each snapshot that is taken.
+  WallTime taken;
+  WallTime expires;
+  SandboxId ledger_id = 0;
+  std::int64_t disk_bytes = 0;    // As last measured: what it takes beyond its tenant's earlier snapshots.
+  std::int64_t memory_bytes = 0;  // As in KeptMemory.
+
+  // The sandbox as it was.
+  std::string sandbox;
+  Attribution payer;
+  Template spec;
+  Environment env;
+  std::vector<ContextRecord> contexts;
+  Duration program_age{};
+};
+
+// All that earlier daemons have left.
+struct Records {
+  std::vector<SandboxRecord> sandboxes;
+  std::vector<SnapshotRecord> snapshots;
+};
+
+// A stored format: CBOR, with fields that keep their names. Decoding throws std::exception.
 [[nodiscard]] std::string encode_record(const SandboxRecord& record);
+[[nodiscard]] std::string encode_record(const SnapshotRecord& record);
 [[nodiscard]] SandboxRecord decode_record(const std::string& bytes);
+[[nodiscard]] SnapshotRecord decode_snapshot_record(const std::string& bytes);
 
 }  // namespace sandfleet

@@ -72,38 +72,47 @@ void SandboxService::refuse_as_absent(const std::string& id, const EndedSandbox*
 }
 
 // A request with the same idempotency key as one under way waits for that one, which in a cloud can take seconds.
-Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create(SandboxOptions options, std::stop_token cancel) {
-  if (options.idempotency_key.empty()) co_return co_await create_anew(std::move(options), std::move(cancel));
+Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create(SandboxOptions options, std::stop_token cancel,
+                                                               SnapshotStart from) {
+  if (options.idempotency_key.empty())
+    co_return co_await create_anew(std::move(options), std::move(cancel), std::move(from));
   const std::pair key(options.payer.tenant, options.idempotency_key);
   while (!being_created_.insert(key).second) co_await created_.wait();
   const AtExit give_way([this, &key] {
     being_created_.erase(key);
     created_.notify();
   });
-  co_return co_await create_anew(std::move(options), std::move(cancel));
+  co_return co_await create_anew(std::move(options), std::move(cancel), std::move(from));
 }
 
-Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptions options, std::stop_token cancel) {
+Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptions options, std::stop_token cancel,
+                                                                    SnapshotStart from) {
   check_time_to_live(options.time_to_live);
   if (auto earlier = find_by_key(options.payer.tenant, options.idempotency_key)) {
     co_await earlier->await_change();  // The last daemon may have been killed while it deleted this sandbox.
     if (!earlier->ending()) co_return earlier;
   }
   check_saved_count(options.payer.tenant);
-  const LeaseRequest request{.template_name = resolve_alias(options.template_name), .payer = options.payer};
+  LeaseRequest request{.template_name = resolve_alias(options.template_name), .payer = options.payer};
+  if (from.snapshot) {
+    request.snapshot = from.snapshot->source(from.memory);
+    request.template_name = from.snapshot->record.spec.name;
+  }
   check_network(options, *or_throw(with_.scheduler.find_template(request.template_name)));
   OrRefusal<LongLivedLease> lease =
       co_await with_.scheduler.acquire_long_lived(request, options.pauses_on_expiry, cancel);
   if (!lease) throw Refused(lease.error());
-  std::shared_ptr<LongLivedSandbox> sandbox = make_sandbox(new_record(lease->lease, std::move(options)));
+  std::shared_ptr<LongLivedSandbox> sandbox =
+      make_sandbox(new_record(lease->lease, std::move(options), from.snapshot.get()));
   with_.ledger.commit_now();  // So that the ledger's commit is over by the time that the record's is.
-  co_await sandbox->begin_new(std::move(*lease));
+  co_await sandbox->begin_new(std::move(*lease), from);
   add(sandbox);
   try {
     if (sandbox->options().pauses_on_expiry) co_await sandbox->check_that_it_can_pause();
     const auto committed = co_await with_.ledger.commit();
     if (!committed) throw Refused(ledger_refusal(committed.error()));
     co_await sandbox->commit();
+    if (from.snapshot) co_await sandbox->await_adoption(cancel);  // Its contexts have then been told to reseed.
   } catch (const Refused&) {
     sandbox->end(EndReason::deleted);
     throw;
@@ -113,7 +122,7 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
   throw Refused({RefusalCode::cancelled, "the request was cancelled, or the daemon is shutting down", 1});
 }
 
-SandboxRecord SandboxService::new_record(const Lease& lease, SandboxOptions options) {
+SandboxRecord SandboxService::new_record(const Lease& lease, SandboxOptions options, const Snapshot* from) {
   // The id has only letters and digits, as E2B's SDKs put it in a host name, after a hyphen.
   SandboxIdentity identity{.id = "s" + daemon_name_ + random_hex(kRandomDigits),
                            .secret = random_hex(48),
@@ -121,13 +130,22 @@ SandboxRecord SandboxService::new_record(const Lease& lease, SandboxOptions opti
                            .placement = lease.placement(),
                            .was_warm = lease.was_warm(),
                            .started = std::chrono::floor<std::chrono::milliseconds>(with_.clock.wall_time())};
+  if (from != nullptr) {
+    options.env.insert(from->record.env.begin(), from->record.env.end());
+    if (options.env.contains("E2B_SANDBOX")) options.env.erase("E2B_SANDBOX_ID");
+  }
   if (options.env.contains("E2B_SANDBOX")) options.env.emplace("E2B_SANDBOX_ID", identity.id);
   const Lifetime lifetime{.pauses_on_expiry = options.pauses_on_expiry,
                           .ends_when_idle = settings_.ends_when_idle,
                           .longest_idle = settings_.longest_idle,
                           .longest_pause = settings_.longest_pause,
                           .last_moment = settings_.longest_life};
-  return {.identity = std::move(identity), .options = std::move(options), .spec = lease.spec(), .lifetime = lifetime};
+  SandboxRecord record{
+      .identity = std::move(identity), .options = std::move(options), .spec = lease.spec(), .lifetime = lifetime};
+  if (from == nullptr) return record;
+  record.contexts = from->record.contexts;
+  record.program_age = from->record.program_age;  // The deadlines of restored commands count from this.
+  return record;
 }
 
 std::shared_ptr<LongLivedSandbox> SandboxService::make_sandbox(SandboxRecord record) {
@@ -211,6 +229,16 @@ std::shared_ptr<LongLivedSandbox> SandboxService::find_by_key(const std::string&
     return options.idempotency_key == idempotency_key && options.payer.tenant == tenant;
   });
   return found == by_number_.end() ? nullptr : found->second;
+}
+
+std::vector<std::shared_ptr<LongLivedSandbox>> SandboxService::find_by_key_prefix(const std::string& tenant,
+                                                                                  std::string_view prefix) const {
+  std::vector<std::shared_ptr<LongLivedSandbox>> found;
+  for (const auto& [number, sandbox] : by_number_) {
+    const SandboxOptions& options = sandbox->options();
+    if (options.idempotency_key.starts_with(prefix) && options.payer.tenant == tenant) found.push_back(sandbox);
+  }
+  return found;
 }
 
 SandboxPage SandboxService::list(const SandboxQuery& query, const Caller& caller) const {

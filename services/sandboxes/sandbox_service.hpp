@@ -21,6 +21,19 @@ struct SandboxQuery {
   std::size_t limit = 100;
 };
 
+struct ForkRequest {
+  static constexpr int kMost = 100;
+
+  int count = 1;
+  MemoryWish memory = MemoryWish::if_possible;
+  std::optional<Duration> time_to_live;       // Otherwise the one that the source was created with.
+  std::map<std::string, std::string> labels;  // If not empty, in place of the source's.
+  std::string key_prefix;                     // If set, each fork has an idempotency key that begins with this.
+};
+
+// What a fork as a whole says of its processes: they are kept only if every sandbox has them.
+[[nodiscard]] KeptMemory least_restored(const std::vector<std::shared_ptr<LongLivedSandbox>>& forks);
+
 struct SandboxPage {
   std::vector<std::shared_ptr<LongLivedSandbox>> sandboxes;
   std::optional<std::int64_t> next;
@@ -47,8 +60,14 @@ class SandboxService {
   void reload(LeaseSettings settings) { settings_ = std::move(settings); }
 
   // Completes only once the sandbox is in the ledger and has its record. If the tenant has a live sandbox with the same
-  // idempotency key, that one is returned.
-  [[nodiscard]] Task<std::shared_ptr<LongLivedSandbox>> create(SandboxOptions options, std::stop_token cancel);
+  // idempotency key, that one is returned. A sandbox from a snapshot has the snapshot's template, and those of its
+  // variables that `options` does not set.
+  [[nodiscard]] Task<std::shared_ptr<LongLivedSandbox>> create(SandboxOptions options, std::stop_token cancel,
+                                                               SnapshotStart from);
+
+  // Makes `count` sandboxes from the present state of `source`, or none. They have its tenant and options.
+  [[nodiscard]] Task<std::vector<std::shared_ptr<LongLivedSandbox>>> fork(std::shared_ptr<LongLivedSandbox> source,
+                                                                          ForkRequest request, std::stop_token cancel);
 
   // Another tenant's sandbox is refused as if it did not exist.
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> find(const std::string& id, const Caller& caller) const;
@@ -61,6 +80,9 @@ class SandboxService {
   // Null if the tenant has no live sandbox with that idempotency key.
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> find_by_key(const std::string& tenant,
                                                               const std::string& idempotency_key) const;
+
+  [[nodiscard]] std::vector<std::shared_ptr<LongLivedSandbox>> find_by_key_prefix(const std::string& tenant,
+                                                                                  std::string_view prefix) const;
 
   // How the tenant's last sandbox with that idempotency key ended, if that is remembered.
   [[nodiscard]] std::optional<Ending> ending_by_key(const std::string& tenant,
@@ -78,9 +100,10 @@ class SandboxService {
   void depart(Departure how);
 
  private:
-  Task<std::shared_ptr<LongLivedSandbox>> create_anew(SandboxOptions options, std::stop_token cancel);
+  Task<std::shared_ptr<LongLivedSandbox>> create_anew(SandboxOptions options, std::stop_token cancel,
+                                                      SnapshotStart from);
   [[nodiscard]] std::string resolve_alias(const std::string& template_name) const;
-  [[nodiscard]] SandboxRecord new_record(const Lease& lease, SandboxOptions options);
+  [[nodiscard]] SandboxRecord new_record(const Lease& lease, SandboxOptions options, const Snapshot* from);
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> make_sandbox(SandboxRecord record);
   void add(std::shared_ptr<LongLivedSandbox> sandbox);
   void note_end(std::int64_t number);

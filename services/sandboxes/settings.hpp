@@ -16,4 +16,10 @@ struct LeaseSettings {
   std::map<std::string, std::string> aliases{{"base", "workspace"}, {"code-interpreter-v1", "workspace"}};
 };
 
+// The config's `[snapshots]`.
+struct SnapshotSettings {
+  Duration longest_life = std::chrono::days(90);
+  double usd_per_gib_month = 0.08;  // About what a cloud's block storage costs.
+};
+
 }  // namespace sandfleet

@@ -49,12 +49,14 @@ Tool browse() {
 }  // namespace
 
 std::vector<Tool> built_in_tools(const std::string& session_template) {
-  const auto session_tool = [&](const char* name, const char* description, const char* properties,
+  const auto session_tool = [&](const char* name, const char* description, std::string_view properties,
                                 const char* required) {
+    constexpr const char* kFork =
+        R"("fork": {"type": "string", "description": "An id from sandbox_fork, to work there instead"})";
     return Tool{.name = name,
                 .description = description,
                 .effects = {std::string(kExecutesCode), "writes_files"},
-                .schema = object_of(properties, required),
+                .schema = object_of(fmt::format("{}{}{}", properties, properties.empty() ? "" : ", ", kFork), required),
                 .timeout = std::chrono::minutes(5),
                 .template_name = session_template,
                 .uses_session_sandbox = true};
@@ -78,7 +80,16 @@ std::vector<Tool> built_in_tools(const std::string& session_template) {
                    R"("path": {"type": "string"}, "content": {"type": "string"})", R"("path", "content")"),
       session_tool("sandbox_read_file", "Read a text file or an image from your own sandbox.",
                    R"("path": {"type": "string"})", R"("path")"),
-      session_tool("sandbox_reset", "Discard your own sandbox. The next call gets a new one.", "", "")};
+      session_tool("sandbox_snapshot",
+                   "Save the state of your own sandbox, and get an id to return to it with sandbox_rollback.", "", ""),
+      session_tool("sandbox_rollback", "Return your own sandbox to a snapshot. All that it has done since is lost.",
+                   R"("snapshot": {"type": "string"})", R"("snapshot")"),
+      session_tool("sandbox_fork",
+                   "Make copies of your own sandbox, to try several things from its present state. Pass a copy's id as "
+                   "`fork` to the other sandbox tools.",
+                   R"("count": {"type": "integer", "minimum": 1, "maximum": 100})", ""),
+      session_tool("sandbox_reset",
+                   "Discard your own sandbox and its forks, or one fork. The next call gets a new sandbox.", "", "")};
 }
 
 }  // namespace sandfleet

@@ -26,10 +26,27 @@ constexpr std::size_t kMostImages = 16;
 // client can send in a header.
 std::string key_of(const std::string& session) { return "workbench\n" + session; }
 
+// What the keys of the session's forks begin with.
+std::string fork_prefix_of(const std::string& session) { return key_of(session) + "\n"; }
+
+// Null if the call names no fork.
+std::shared_ptr<LongLivedSandbox> named_fork(const SandboxService& sandboxes, const ToolCall& call) {
+  if (!call.arguments->contains("fork")) return nullptr;
+  const std::string id = call.arguments->at("fork");
+  for (const auto& fork : sandboxes.find_by_key_prefix(call.caller.tenant, fork_prefix_of(call.session))) {
+    if (fork->identity().id == id) return fork;
+  }
+  throw Refused(RefusalCode::not_found,
+                fmt::format("fork: you have none with the id {:.100}. It may have expired", id));
+}
+
+bool has_lost_processes(const LongLivedSandbox& sandbox) { return sandbox.is_saved() && !sandbox.is_checkpointed(); }
+
 // The notice that tells the agent what its sandbox has lost since the last call. Empty if it has lost nothing.
 std::string notice_of_loss(const SandboxService& sandboxes, const ToolCall& call) {
   const std::string key = key_of(call.session);
-  if (const auto sandbox = sandboxes.find_by_key(call.caller.tenant, key)) return sandbox->is_saved() ? kRestored : "";
+  if (const auto sandbox = sandboxes.find_by_key(call.caller.tenant, key))
+    return has_lost_processes(*sandbox) ? kRestored : "";
   const std::optional<Ending> earlier = sandboxes.ending_by_key(call.caller.tenant, key);
   return earlier ? fmt::format("{} The last one is gone: {}.", kNewSandbox, explain(*earlier)) : kNewSandbox;
 }
@@ -176,6 +193,33 @@ class SessionCall final : public CellListener {
   ToolResult result_;
 };
 
+std::string describe(const KeptMemory& memory) {
+  return memory.is_kept() ? "files, processes and variables" : "files, but no processes or variables";
+}
+
+// Carries out the tools that work on the sandbox as a whole, and returns their text.
+Task<std::string> branch(SessionServices services, std::shared_ptr<LongLivedSandbox> sandbox, const Tool& tool,
+                         const ToolCall& call, Duration time_to_live) {
+  if (tool.name == "sandbox_snapshot") {
+    const auto snapshot = co_await services.snapshots.take(sandbox, MemoryWish::if_possible, std::nullopt);
+    co_return fmt::format("The snapshot {} has the sandbox's {}.", snapshot->record.id,
+                          describe({snapshot->record.memory_bytes}));
+  }
+  if (tool.name == "sandbox_rollback") {
+    SnapshotStart to{services.snapshots.find(call.arguments->at("snapshot"), call.caller)};
+    co_await sandbox->roll_back(std::move(to), call.cancel);
+    co_return fmt::format("The sandbox has the snapshot's {}.", describe(sandbox->restored()));
+  }
+  ForkRequest request{.count = call.arguments->value("count", 1), .key_prefix = fork_prefix_of(call.session)};
+  const auto forks = co_await services.sandboxes.fork(sandbox, std::move(request), call.cancel);
+  std::string text = fmt::format("These forks have the sandbox's {}:", describe(least_restored(forks)));
+  for (const auto& fork : forks) {
+    fork->set_time_to_live(time_to_live);
+    text += "\n" + fork->identity().id;
+  }
+  co_return text;
+}
+
 }  // namespace
 
 bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller, const std::string& session) {
@@ -183,25 +227,42 @@ bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller, 
 }
 
 Task<> discard_session_sandbox(SandboxService& sandboxes, Caller caller, std::string session) {
+  const auto forks = sandboxes.find_by_key_prefix(caller.tenant, fork_prefix_of(session));
+  for (const auto& fork : forks) co_await fork->delete_for_client();
   const auto sandbox = sandboxes.find_by_key(caller.tenant, key_of(session));
   if (sandbox) co_await sandbox->delete_for_client();
 }
 
-Task<ToolResult> call_in_session_sandbox(SandboxService& sandboxes, const Tool& tool, const ToolCall& call,
+Task<ToolResult> call_in_session_sandbox(SessionServices services, const Tool& tool, const ToolCall& call,
                                          Duration longest_idle) {
+  SandboxService& sandboxes = services.sandboxes;
+  std::shared_ptr<LongLivedSandbox> sandbox = named_fork(sandboxes, call);
   if (tool.name == "sandbox_reset") {
-    co_await discard_session_sandbox(sandboxes, call.caller, call.session);
+    Task<> discarding =
+        sandbox ? sandbox->delete_for_client() : discard_session_sandbox(sandboxes, call.caller, call.session);
+    co_await std::move(discarding);
     co_return ToolResult{.output = {"The sandbox was discarded."}};
   }
-  const std::string notice = notice_of_loss(sandboxes, call);
-  SandboxOptions options{.template_name = tool.template_name,
-                         .payer = {call.caller.tenant, "workbench"},
-                         .time_to_live = sandboxes.usual_time_to_live(),
-                         .resumes_on_use = true,
-                         .idempotency_key = key_of(call.session)};
-  const std::shared_ptr<LongLivedSandbox> sandbox = co_await sandboxes.create(std::move(options), call.cancel);
+  std::string notice = sandbox && has_lost_processes(*sandbox) ? kRestored : "";
+  if (!sandbox) {
+    notice = notice_of_loss(sandboxes, call);
+    SandboxOptions options{.template_name = tool.template_name,
+                           .payer = {call.caller.tenant, "workbench"},
+                           .time_to_live = sandboxes.usual_time_to_live(),
+                           .resumes_on_use = true,
+                           .idempotency_key = key_of(call.session)};
+    const SnapshotStart no_snapshot;
+    sandbox = co_await sandboxes.create(std::move(options), call.cancel, no_snapshot);
+  }
+  const std::optional<WallTime> lost_before = sandbox->processes_lost();
   const LongLivedSandbox::InUse in_use = co_await sandbox->begin_use(call.cancel);
-  sandbox->set_time_to_live(tool.timeout.value_or(Duration(0)) + longest_idle);
+  if (sandbox->processes_lost() != lost_before) notice = kRestored;
+  const Duration time_to_live = tool.timeout.value_or(Duration(0)) + longest_idle;
+  sandbox->set_time_to_live(time_to_live);
+  if (tool.name == "sandbox_snapshot" || tool.name == "sandbox_rollback" || tool.name == "sandbox_fork") {
+    std::string text = co_await branch(services, sandbox, tool, call, time_to_live);
+    co_return ToolResult{.output = {std::move(text)}, .notice = tool.name == "sandbox_rollback" ? "" : notice};
+  }
 
   const DenialMark before = sandbox->denial_mark();
   SessionCall session_call(*sandbox, tool, call);

@@ -92,7 +92,8 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
 }
 
 Task<ToolResult> ToolService::carry_out(const Tool& tool, const ToolCall& call) {
-  if (tool.uses_session_sandbox) co_return co_await call_in_session_sandbox(with_.sandboxes, tool, call, session_idle_);
+  const SessionServices services{with_.sandboxes, with_.snapshots};
+  if (tool.uses_session_sandbox) co_return co_await call_in_session_sandbox(services, tool, call, session_idle_);
   if (!tool.is_direct()) co_return co_await call_in_sandbox(with_.runs, tool, call, is_named_for(call.caller, tool));
   const Tenants::Slot slot = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
   co_return co_await call_directly(http_, tool, call);

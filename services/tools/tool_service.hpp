@@ -7,6 +7,7 @@
 namespace sandfleet {
 
 class SandboxService;
+class SnapshotStore;
 class LedgerQueue;
 class RunService;
 class Scheduler;
@@ -22,6 +23,7 @@ class ToolService {
     Scheduler& scheduler;
     RunService& runs;
     SandboxService& sandboxes;
+    SnapshotStore& snapshots;
   };
 
   ToolService(const Executor& executor, Wiring wiring, const ToolSettings& settings);

@@ -85,7 +85,15 @@ def unique_sleep():
 def environment(**variables):
     """This process's environment, without the variables that could lead to a real daemon or cloud account."""
     theirs = ("SANDFLEET_", "E2B_", "DAYTONA_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | variables
+    own = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+    return own | {"SANDFLEET_CRIU": ""} | variables  # So that no test depends on what the host has installed.
+
+
+def with_criu():
+    """The variables that give a daemon's worker CRIU."""
+    need_root()
+    need(os.access(criu := os.environ.get("SANDFLEET_CRIU", ""), os.X_OK), "CRIU, which scripts/test installs")
+    return {"SANDFLEET_CRIU": criu}
 
 
 def config_with(config="", templates=("python",)):

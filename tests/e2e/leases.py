@@ -53,11 +53,14 @@ def described(daemon, method, path, body=None, /, **query):
 
 
 class Sandbox:
-    def __init__(self, daemon, **fields):
+    def __init__(self, daemon, made=None, /, **fields):
+        """Creates a sandbox, unless `made` is the description of one."""
         self.daemon = daemon
-        reply = described(daemon, "POST", "/v1/sandboxes", fields)
-        assert reply.status == 201, reply.body
-        self.made = reply.json()
+        if made is None:
+            reply = described(daemon, "POST", "/v1/sandboxes", fields)
+            assert reply.status == 201, reply.body
+            made = reply.json()
+        self.made = made
         self.id = self.made["id"]
         self.path = f"/v1/sandboxes/{self.id}"
 
@@ -94,6 +97,15 @@ class Sandbox:
         result = self.cell(code, context, **fields)
         assert result["status"] == "ok", result
         return result["results"][-1]["formats"]["text"]
+
+    def snapshot(self, **fields):
+        return self.call("POST", "/snapshots", fields)["id"]
+
+    def fork(self, count=1, **fields):
+        return [Sandbox(self.daemon, made) for made in self.call("POST", "/fork", {"count": count, **fields})["sandboxes"]]
+
+    def roll_back(self, snapshot, **fields):
+        return self.call("POST", "/rollback", {"snapshot": snapshot, **fields})
 
     def write(self, path, content):
         return self.call("PUT", "/files", content, path=path)

@@ -24,6 +24,12 @@ def test_python(output_of):
     assert output_of(sys.executable, ROOT / "examples/run.py") == "ok 42\nok 42\n"
 
 
+def test_best_of_n(output_of):
+    said = output_of(sys.executable, ROOT / "examples/best_of_n.py")
+    assert said.startswith("step 1: [3, 1, 2, 0]\nstep 2: [3, 3, 5, 0]\ndef median"), said
+    assert "sorted(values)" in said and "~middle" in said
+
+
 def test_typescript(output_of, tmp_path):
     need((compiler := ROOT / "node_modules/typescript/bin/tsc").exists(), "TypeScript, which scripts/test installs")
     output_of(need_program("node"), compiler, "--project", ROOT, "--outDir", tmp_path)

@@ -97,6 +97,7 @@ struct Base::State {
     const std::optional<std::int64_t> bytes = co_await self->measure();
     if (!bytes || self->is_dropped || self->has_ended) co_return;
     self->is_ready = true;
+    self->memory_bytes = *bytes;
     self->deadline.reset();
     self->events.ready(*bytes);
     self->changed.notify();
@@ -168,6 +169,7 @@ struct Base::State {
   std::unique_ptr<Alarm> deadline;
   Condition changed;
   StartFailure failure;
+  std::int64_t memory_bytes = 0;
   bool is_ready = false;
   bool is_dropped = false;
   bool was_killed = false;
@@ -193,6 +195,10 @@ const Template& Base::spec() const { return state_->spec; }
 const BaseIdentity& Base::identity() const { return state_->identity; }
 
 bool Base::is_ready() const { return state_->is_ready; }
+
+int Base::pidfd() const { return state_->process.native_handle(); }
+
+std::int64_t Base::memory_bytes() const { return state_->memory_bytes; }
 
 bool Base::takes_requests() const {
   pollfd hang_up{.fd = state_->control.native_handle()};  // With no events, poll reports only a hang-up.

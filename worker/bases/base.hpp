@@ -25,6 +25,9 @@ class Base {
   [[nodiscard]] const Template& spec() const;
   [[nodiscard]] const BaseIdentity& identity() const;  // Complete once the base is ready.
   [[nodiscard]] bool is_ready() const;
+  // These two are for a base that is ready. With a writable root, the process is the PID 1 of the base's namespace.
+  [[nodiscard]] int pidfd() const;
+  [[nodiscard]] std::int64_t memory_bytes() const;
   // False as soon as the spawner dies, which can be long before all of the base's processes are gone.
   [[nodiscard]] bool takes_requests() const;
   [[nodiscard]] Task<OrStartFailure<void>> await_ready(std::stop_token stop);

@@ -40,7 +40,8 @@ UniqueFd mount_root(const BuiltSandbox& sandbox, const Disk& disk) {
 
 void send_root(const Base& base, BuiltSandbox& sandbox, const Disk& disk, SpawnRequest& request) {
   const IdMap ids{{0, sandbox.uid->in_base, kIdsInSandbox}};
-  sandbox.user_namespace = make_root_namespace(base.identity().user, ids, ids, base.identity().user_namespace.get());
+  sandbox.user_namespace =
+      make_root_namespace({layout::kUserId, layout::kUserId}, ids, ids, base.identity().user_namespace.get());
   send_mount(sandbox.socket.get(), sandbox.user_namespace, "-");
   send_mount(sandbox.socket.get(), mount_root(sandbox, disk), "/");
   const UserAccount& account = sandbox.root->account();
@@ -60,17 +61,10 @@ void send_root(const Base& base, BuiltSandbox& sandbox, const Disk& disk, SpawnR
 
 void send_mounts(Machine& machine, const Base& base, const BuiltSandbox& sandbox, const Disk* disk,
                  SpawnRequest& request) {
-  const BaseIdentity& identity = base.identity();
   const Template& spec = base.spec();
   // A sandbox with its base's uid uses the base's mounts.
-  for (std::size_t index = 0; identity.has_own_uids && index < spec.mounts.size(); ++index, ++request.mounts) {
-    const auto& [source, target, is_writable] = spec.mounts[index];
-    const int folder = identity.folders.mounts[index].file.get();
-    const UniqueFd mount =
-        sandbox.root ? machine.mounts.of_folder_for_block(folder, source, is_writable, identity.user, sandbox.user)
-                     : machine.mounts.of_folder(folder, source, is_writable, identity.user.uid, sandbox.user.uid);
-    send_mount(sandbox.socket.get(), mount, target);
-  }
+  for (std::size_t index = 0; base.identity().has_own_uids && index < spec.mounts.size(); ++index, ++request.mounts)
+    send_mount(sandbox.socket.get(), mount_template_folder(machine, base, sandbox, index), spec.mounts[index].target);
   if (disk == nullptr || sandbox.root) return;
   send_mount(sandbox.socket.get(), machine.mounts.of_disk(disk->path(), sandbox.user), spec.work_folder);
   ++request.mounts;
@@ -102,9 +96,8 @@ Task<> send_request(Machine& machine, Base& base, const Cgroup& cgroup, BuiltSan
                        .has_disk = disk == nullptr ? 0 : 1,
                        .has_listener = base.identity().has_listener ? 1 : 0,
                        .has_network = base.spec().network.empty() ? 0 : 1,
-                       .mounts_cgroups = mounts_cgroups(base.spec()) ? 1 : 0,
                        .has_own_system = base.spec().has_own_system() ? 1 : 0,
-                       .hierarchies = cgroup_hierarchies()};
+                       .cgroup_mounts = cgroup_mounts_of(base.spec())};
   std::vector<UniqueFd> cgroup_files;
   std::function<void()> job = [&] {
     cgroup_files = create_sandbox_cgroup(base, cgroup);
@@ -151,19 +144,6 @@ void check_is_sandbox_of(const Base& base, int pidfd) {
     throw std::runtime_error("the base has reported a process that is no live sandbox of its own");
 }
 
-void give_ids(Machine& machine, const BaseIdentity& identity, BuiltSandbox& sandbox) {
-  if (!identity.has_root()) {
-    if (identity.has_own_uids) sandbox.uid = machine.spare_uids.take();
-    sandbox.user = {sandbox.uid ? sandbox.uid->on_host : identity.user.uid, identity.user.gid};
-    return;
-  }
-  sandbox.root = identity.root;
-  if (!sandbox.root) throw std::runtime_error("the sandbox's base has ended");
-  sandbox.uid = machine.spare_uids.take_block();
-  const UserAccount& account = sandbox.root->account();
-  sandbox.user = {sandbox.uid->on_host + account.uid, sandbox.uid->on_host + account.gid};
-}
-
 std::vector<std::string> durable_folders(const Base& base, bool has_disk) {
   std::vector<std::string> folders;
   if (has_disk) folders.push_back(base.identity().has_root() ? "/" : base.spec().work_folder);
@@ -200,6 +180,37 @@ void replace_root(const BuiltSandbox& sandbox, int init, const Template& spec, c
 
 }  // namespace
 
+void give_ids(Machine& machine, const BaseIdentity& identity, BuiltSandbox& sandbox) {
+  if (!identity.has_root()) {
+    if (identity.has_own_uids) sandbox.uid = machine.spare_uids.take();
+    sandbox.user = {sandbox.uid ? sandbox.uid->on_host : identity.user.uid, identity.user.gid};
+    return;
+  }
+  sandbox.root = identity.root;
+  if (!sandbox.root) throw std::runtime_error("the sandbox's base has ended");
+  sandbox.uid = machine.spare_uids.take_block();
+  const UserAccount& account = sandbox.root->account();
+  sandbox.user = {sandbox.uid->on_host + account.uid, sandbox.uid->on_host + account.gid};
+}
+
+UniqueFd mount_template_folder(Machine& machine, const Base& base, const BuiltSandbox& sandbox, std::size_t index) {
+  const BaseIdentity& identity = base.identity();
+  const auto& [source, target, is_writable] = base.spec().mounts[index];
+  const int folder = identity.folders.mounts[index].file.get();
+  return sandbox.root ? machine.mounts.of_folder_for_block(folder, source, is_writable, identity.user, sandbox.user)
+                      : machine.mounts.of_folder(folder, source, is_writable, identity.user.uid, sandbox.user.uid);
+}
+
+void begin_serving_calls(Machine& machine, const Base& base, const Cgroup& cgroup, const BuiltSandbox& sandbox,
+                         bool has_disk, UniqueFd listener) {
+  CallingSandbox caller{.cgroup = cgroup,
+                        .user = sandbox.user,
+                        .cores = base.spec().limits.cpu,
+                        .durable_folders = durable_folders(base, has_disk)};
+  if (!caller.durable_folders.empty()) caller.init = copy_descriptor(sandbox.init.get());
+  spawn(machine.executor, serve_passed_calls(machine, std::move(listener), std::move(caller)));
+}
+
 Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const Disk* disk, BuiltSandbox& sandbox,
                      std::stop_token stop) {
   const BaseIdentity& identity = base.identity();
@@ -215,13 +226,7 @@ Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const D
   if (identity.daemon) check_is_sandbox_of(base, passed[0].get());
   sandbox.socket = std::move(socket);
   sandbox.init = std::move(passed[0]);
-  if (!identity.has_listener) co_return;
-  CallingSandbox caller{.cgroup = cgroup,
-                        .user = sandbox.user,
-                        .cores = base.spec().limits.cpu,
-                        .durable_folders = durable_folders(base, disk != nullptr)};
-  if (!caller.durable_folders.empty()) caller.init = copy_descriptor(sandbox.init.get());
-  spawn(machine.executor, serve_passed_calls(machine, std::move(passed[1]), std::move(caller)));
+  if (identity.has_listener) begin_serving_calls(machine, base, cgroup, sandbox, disk != nullptr, std::move(passed[1]));
 }
 
 void replace_disk(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk) {

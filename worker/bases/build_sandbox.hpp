@@ -26,6 +26,13 @@ struct BuiltSandbox {
 [[nodiscard]] Task<> build_sandbox(Machine& machine, Base& base, const Cgroup& cgroup, const Disk* disk,
                                    BuiltSandbox& sandbox, std::stop_token stop);
 
+// Three steps of `build_sandbox` that a restored sandbox needs too. The second blocks, and returns a detached mount.
+void give_ids(Machine& machine, const BaseIdentity& identity, BuiltSandbox& sandbox);
+[[nodiscard]] UniqueFd mount_template_folder(Machine& machine, const Base& base, const BuiltSandbox& sandbox,
+                                             std::size_t index);
+void begin_serving_calls(Machine& machine, const Base& base, const Cgroup& cgroup, const BuiltSandbox& sandbox,
+                         bool has_disk, UniqueFd listener);
+
 // Puts `disk` in place of the disk of a sandbox that has run no client's program. `init` is its pidfd. Blocks.
 void replace_disk(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk);
 

@@ -12,7 +12,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "guest/layout.hpp"
 #include "guest/switch_root.hpp"
+#include "worker/bases/host_ids.hpp"
 #include "worker/bases/own_files.hpp"
 
 namespace sandfleet {
@@ -36,7 +38,9 @@ int Enclosure::enter_root() const {
 int Enclosure::confine() const {
   const sock_fprog program{static_cast<unsigned short>(filter.size() / sizeof(sock_filter)),
                            reinterpret_cast<sock_filter*>(const_cast<char*>(filter.data()))};
-  if (::setns(user_namespace.get(), CLONE_NEWUSER) < 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0) return -1;
+  if (::setns(user_namespace.get(), CLONE_NEWUSER) < 0 || become_user({layout::kUserId, layout::kUserId}) < 0 ||
+      ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
+    return -1;
   return static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
 }
 

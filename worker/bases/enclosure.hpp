@@ -21,8 +21,8 @@ struct Enclosure {
   std::string folder;  // Becomes the current folder.
   std::string filter;
 
-  // These two run in a forked child of the worker, which has new namespaces of each kind but user and cgroup. The
-  // first needs root, and the second the namespace's owner. They return -1 and set errno on failure.
+  // These two run in a forked child of the worker, which has new namespaces of each kind but user and cgroup. Both
+  // need root, and the second leaves the child as the base's user. They return -1 and set errno on failure.
   [[nodiscard]] int enter_root() const;
   [[nodiscard]] int confine() const;
 };

@@ -69,8 +69,11 @@ void stage_folders(const std::vector<UniqueFd>& folders) {
   const int persona = ::personality(kAskOnly);
   if (persona > 0 && (persona & ADDR_NO_RANDOMIZE) != 0)
     must(::personality(static_cast<unsigned long>(persona & ~ADDR_NO_RANDOMIZE)), "turning on address randomization");
-  if (spec.user.uid != ::geteuid()) must(become_user(spec.user), "changing to backends.local.sandbox_uid");
-  if (spec.enclosure) must(spec.enclosure->confine(), "confining the base");
+  if (spec.enclosure) {
+    must(spec.enclosure->confine(), "confining the base");
+  } else if (spec.user.uid != ::geteuid()) {
+    must(become_user(spec.user), "changing to backends.local.sandbox_uid");
+  }
   must(::close_range(count, ~0U, 0), "close_range, which needs Linux 5.11");
   for (const std::string& program : programs) ::execve(program.c_str(), argv, environment);
   must(-1, argv[0]);

@@ -7,6 +7,7 @@
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <cmath>
+#include <ranges>
 #include <sstream>
 
 #include "guest/busybox_free.hpp"
@@ -134,33 +135,48 @@ void add_devices(OwnFiles& own) {
                                      {loopback + "/operstate", "unknown\n"}});
 }
 
-// The JVM heeds no limit unless cpuacct and cpuset are mounted too.
-SpawnRequest::Hierarchies find_hierarchies() {
-  SpawnRequest::Hierarchies hierarchies{};
-  std::size_t count = 0;
+// The JVM heeds no limit unless cpuacct and cpuset are mounted too. A sandbox has no cgroup of its own in those
+// hierarchies, which would show the host's. So they are mounted first, in a folder that the last mount covers.
+CgroupMounts find_cgroup_mounts() {
+  std::vector<std::string> joined;
+  std::vector<std::string> hidden;
   std::istringstream lines(read_file("/proc/self/cgroup"));
-  for (std::string line; std::getline(lines, line) && count < hierarchies.size();) {
+  for (std::string line; std::getline(lines, line);) {
     const std::size_t start = line.find(':') + 1;
     const std::string name = line.substr(start, line.find(':', start) - start);
     const auto has = [all = controllers_in(name)](const char* one) { return std::ranges::count(all, one) > 0; };
-    if (!has("memory") && !has("cpu") && !has("cpuacct") && !has("cpuset")) continue;
-    SpawnRequest::Hierarchy& hierarchy = hierarchies.at(count++);
-    name.copy(hierarchy.controllers.data(), hierarchy.controllers.size() - 1);
-    hierarchy.is_joined = has("memory") || has("cpu") ? 1 : 0;
+    if (has("memory") || has("cpu")) {
+      joined.push_back(name);
+    } else if (has("cpuacct") || has("cpuset")) {
+      hidden.push_back(name);
+    }
   }
-  return hierarchies;
-}
-
-}  // namespace
-
-const SpawnRequest::Hierarchies& cgroup_hierarchies() {
-  static const SpawnRequest::Hierarchies hierarchies = find_hierarchies();
-  return hierarchies;
+  CgroupMounts mounts{};
+  std::size_t count = 0;
+  const auto add = [&](const std::string& folder, const std::string& controllers) {
+    CgroupMount& mount = mounts.at(count++);
+    folder.copy(mount.folder.data(), mount.folder.size() - 1);
+    controllers.copy(mount.controllers.data(), mount.controllers.size() - 1);
+  };
+  if (joined.empty()) {
+    add("/sys/fs/cgroup", "");
+    return mounts;
+  }
+  for (const std::string& name : hidden) add(fmt::format("/sys/fs/cgroup/{}/{}", joined.back(), name), name);
+  for (const std::string& name : joined) add("/sys/fs/cgroup/" + name, name);
+  return mounts;
 }
 
 bool mounts_cgroups(const Template& spec) {
   const bool is_quick = (spec.runtime == Runtime::python && spec.zygote) || spec.runtime == Runtime::bash;
   return !is_quick || spec.writable_root != WritableRoot::no || spec.storage != Storage::memory;
+}
+
+}  // namespace
+
+CgroupMounts cgroup_mounts_of(const Template& spec) {
+  static const CgroupMounts all = find_cgroup_mounts();
+  return mounts_cgroups(spec) ? all : CgroupMounts();
 }
 
 Environment size_variables(const Template& spec) {
@@ -187,10 +203,12 @@ void add_size_files(OwnFiles& own, const Template& spec) {
   if (!mounts_cgroups(spec)) return add_limit_files(own, limits);
   add_topology(own, folder, cpus);
   if (spec.writable_root != WritableRoot::no) add_devices(own);
-  for (const SpawnRequest::Hierarchy& hierarchy : cgroup_hierarchies()) {
-    if (hierarchy.is_joined == 0) continue;
-    const std::string name = hierarchy.controllers.data();
-    own.folders.push_back("/sys/fs/cgroup/" + name);
+  const CgroupMounts mounts = cgroup_mounts_of(spec);
+  for (const CgroupMount& mount : mounts | std::views::reverse) {  // Each folder comes after the one that holds it.
+    const std::string name = mount.controllers.data();
+    if (name.empty()) continue;
+    own.folders.emplace_back(mount.folder.data());
+    if (own.folders.back() != "/sys/fs/cgroup/" + name) continue;
     for (const std::string& controller : controllers_in(name)) {
       if (controller != name) own.links["/sys/fs/cgroup/" + controller] = name;
     }

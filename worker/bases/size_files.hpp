@@ -8,16 +8,13 @@
 
 namespace sandfleet {
 
-// Whether the template's sandboxes mount their cgroups. That would slow the sandboxes that are quickest to make, so
-// those have their limits as plain files.
-[[nodiscard]] bool mounts_cgroups(const Template& spec);
+// What the template's sandboxes mount, in order. Mounting would slow the sandboxes that are quickest to make, so those
+// have their limits as plain files instead.
+[[nodiscard]] CgroupMounts cgroup_mounts_of(const Template& spec);
 
 // A JVM heeds only mounted cgroups, and otherwise needs a variable.
 [[nodiscard]] Environment size_variables(const Template& spec);
 
 void add_size_files(OwnFiles& own, const Template& spec);
-
-// The cgroup v1 hierarchies that a sandbox mounts. On v2 there are none.
-[[nodiscard]] const SpawnRequest::Hierarchies& cgroup_hierarchies();
 
 }  // namespace sandfleet

@@ -131,7 +131,8 @@ UniqueFd SpareUids::make_root_base_namespace(HostUser user) {
   const IdMap blocks = blocks_for_root();
   const std::uint32_t first = blocks.front().outside;
   const IdRange all{first, first, blocks.back().outside + kRootBlockSize - first};
-  return make_root_namespace(user, {{layout::kUserId, user.uid, 1}, all}, {{layout::kUserId, user.gid, 1}, all},
+  // Root owns it, and so has every right over the sandboxes that CRIU needs, even where it lacks CAP_SYS_RESOURCE.
+  return make_root_namespace({}, {{layout::kUserId, user.uid, 1}, all}, {{layout::kUserId, user.gid, 1}, all},
                              /*parent=*/-1);
 }
 

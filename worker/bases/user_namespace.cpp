@@ -53,8 +53,10 @@ void run_newuidmap(pid_t pid, const IdMap& uids) {
 
 // The limits of a namespace's maker cap the sum over all uids in it. Each sandbox has limits of its own, so the sums
 // need none. Going above the hard limit takes CAP_SYS_RESOURCE.
-void lift_summed_limits() {
+void lift_summed_limits(bool is_roots) {
+  if (is_roots) leave_quotas_to_root();
   for (const auto resource : {RLIMIT_NPROC, RLIMIT_SIGPENDING, RLIMIT_MEMLOCK}) {
+    if (is_roots && resource == RLIMIT_SIGPENDING) continue;
     rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
     if (::setrlimit(resource, &limit) == 0 || ::getrlimit(resource, &limit) < 0) continue;
     limit.rlim_cur = limit.rlim_max;
@@ -68,9 +70,9 @@ UniqueFd make_namespace(HostUser owner, int parent, const std::function<void(pid
   const bool changes_user = owner.uid != ::geteuid();
   char byte = 0;
   const ForkedChild child = fork_child([&] {
-    lift_summed_limits();
-    if (changes_user) exit_if_failed(become_user(owner));
+    lift_summed_limits(/*is_roots=*/owner.uid == 0);
     if (parent >= 0) exit_if_failed(::setns(parent, CLONE_NEWUSER));
+    if (changes_user) exit_if_failed(become_user(owner));
     std::array kept{sockets.theirs.get()};
     close_all_but(kept);
     exit_if_failed(::unshare(CLONE_NEWUSER));
@@ -92,6 +94,15 @@ UniqueFd make_namespace(HostUser owner, int parent, const std::function<void(pid
 }
 
 }  // namespace
+
+void leave_quotas_to_root() {
+  for (const auto resource : {RLIMIT_SIGPENDING, RLIMIT_MSGQUEUE}) {
+    rlimit limit{};
+    exit_if_failed(::getrlimit(resource, &limit));
+    limit.rlim_cur /= 2;
+    exit_if_failed(::setrlimit(resource, &limit));
+  }
+}
 
 IdMap own_id_map(const char* file) {
   std::istringstream lines(read_file(std::string("/proc/self/") + file));

@@ -17,6 +17,10 @@ struct IdRange {
 };
 using IdMap = std::vector<IdRange>;
 
+// For a forked child of root that is about to make a user namespace. Queued signals and messages in that namespace
+// count against root's quotas, and this lets them take only half.
+void leave_quotas_to_root();
+
 // The map of the worker's own user namespace. `file` is "uid_map" or "gid_map".
 [[nodiscard]] IdMap own_id_map(const char* file);
 
@@ -25,7 +29,7 @@ using IdMap = std::vector<IdRange>;
 [[nodiscard]] UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gids);
 
 // As above, for a namespace in which, and below which, a root user can change its groups. It is made inside `parent`,
-// in whose ids the map is given, unless that is -1. `owner` must own the parent too. Needs root.
+// in whose ids the map and `owner` are given, unless that is -1. Needs root.
 [[nodiscard]] UniqueFd make_root_namespace(HostUser owner, const IdMap& uids, const IdMap& gids, int parent);
 
 }  // namespace sandfleet

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <filesystem>
 #include <iterator>
+#include <map>
 #include <set>
 #include <sstream>
 #include <thread>
@@ -16,6 +17,7 @@
 #include "core/bytes.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "os/pidfd.hpp"
 #include "worker/cpus/threads.hpp"
 
 namespace sandfleet {
@@ -223,12 +225,30 @@ void Cgroup::prepare_to_freeze() const {
 }
 
 void Cgroup::begin_freeze() const {
+  prepare_to_freeze();
+  begin_prepared_freeze();
+}
+
+void Cgroup::begin_prepared_freeze() const {
   if (path_.is_v2) {
     set(path_.memory, "cgroup.freeze", "1");
   } else {
-    prepare_to_freeze();
     set(path_.freezer, "freezer.state", "FROZEN");
   }
+}
+
+std::vector<pid_t> Cgroup::processes() const {
+  std::vector<pid_t> pids;
+  for (const std::string& pid : members_of(path_.pids)) pids.push_back(std::stoi(pid));
+  return pids;
+}
+
+// A pid that is still listed after it has been opened is the cgroup's process, and not a later one.
+void Cgroup::kill_all() const {
+  std::map<std::string, UniqueFd> opened;
+  for (const std::string& pid : members_of(path_.pids))
+    opened[pid].reset(static_cast<int>(::syscall(SYS_pidfd_open, std::stoi(pid), 0)));
+  for (const std::string& pid : members_of(path_.pids)) kill_through_pidfd(opened[pid].get());
 }
 
 void Cgroup::await_frozen() const {

@@ -55,6 +55,7 @@ class Cgroup {
 
   // The ids that the cgroup's threads have on the host.
   [[nodiscard]] std::vector<pid_t> threads() const;
+  [[nodiscard]] std::vector<pid_t> processes() const;
 
   // How many of the cgroup's threads are running or waiting for a core, counted up to `most`.
   [[nodiscard]] int runnable_threads(int most) const;
@@ -70,6 +71,11 @@ class Cgroup {
   void begin_freeze() const;
   void await_frozen() const;
   void thaw() const;
+  // `begin_freeze` after `prepare_to_freeze`. It is quick enough for the event loop.
+  void begin_prepared_freeze() const;
+
+  // Sends SIGKILL to every process, so that none that is frozen runs again.
+  void kill_all() const;
 
   // A freeze does not end a system call that is under way, and a single write can fill the whole memory limit. On v1,
   // `stop_growth` lowers the limit to about what is in use, with kills turned off, so that such a write returns a short

@@ -12,8 +12,12 @@ namespace {
 
 class CgroupMonitor final : public UsageMonitor {
  public:
-  CgroupMonitor(Machine& machine, Cgroup cgroup, double cpu_limit, std::shared_ptr<bool> is_watched)
-      : machine_(machine), cgroup_(std::move(cgroup)), cpu_limit_(cpu_limit), is_watched_(std::move(is_watched)) {}
+  CgroupMonitor(Machine& machine, Cgroup cgroup, const Limits& limits, std::shared_ptr<bool> is_watched)
+      : machine_(machine),
+        cgroup_(std::move(cgroup)),
+        cpu_limit_(limits.cpu),
+        most_cache_bytes_(limits.memory_bytes / 64),
+        is_watched_(std::move(is_watched)) {}
 
   Task<double> cpu_demand() override {
     int threads = 0;
@@ -35,7 +39,7 @@ class CgroupMonitor final : public UsageMonitor {
     std::function<void()> job = [&] {
       cgroup_.prepare_to_freeze();
       // The kernel's alarm counts the page cache too, so a program could grow unnoticed as the cache shrinks.
-      if (cgroup_.cache_bytes() > growth_bytes / 2) cgroup_.drop_cache();
+      if (cgroup_.cache_bytes() > most_cache_bytes_) cgroup_.drop_cache();
       held = cgroup_.memory_bytes();
       alarm = cgroup_.set_memory_alarm(held + growth_bytes);
     };
@@ -73,15 +77,16 @@ class CgroupMonitor final : public UsageMonitor {
   Machine& machine_;
   Cgroup cgroup_;
   double cpu_limit_;
+  std::int64_t most_cache_bytes_;  // What a watched sandbox may keep of page cache, which then counts as held.
   std::shared_ptr<bool> is_watched_;
   std::shared_ptr<asio::posix::stream_descriptor> alarm_;
 };
 
 }  // namespace
 
-std::shared_ptr<UsageMonitor> make_cgroup_monitor(Machine& machine, Cgroup cgroup, double cpu_limit,
+std::shared_ptr<UsageMonitor> make_cgroup_monitor(Machine& machine, Cgroup cgroup, const Limits& limits,
                                                   std::shared_ptr<bool> is_watched) {
-  return std::make_shared<CgroupMonitor>(machine, std::move(cgroup), cpu_limit, std::move(is_watched));
+  return std::make_shared<CgroupMonitor>(machine, std::move(cgroup), limits, std::move(is_watched));
 }
 
 }  // namespace sandfleet

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/fs.h>
 #include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -14,10 +16,12 @@
 #include <set>
 #include <stdexcept>
 
+#include "core/at_exit.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/random.hpp"
 #include "worker/disks/blank_disks.hpp"
+#include "worker/disks/extents.hpp"
 #include "worker/disks/loop_mount.hpp"
 #include "worker/disks/mkfs.hpp"
 #include "worker/disks/space.hpp"
@@ -66,8 +70,24 @@ struct Store {
 
   [[nodiscard]] std::string volume_image() const { return folder + "/volume.xfs"; }
   [[nodiscard]] std::string image_of(const std::string& id) const { return mounts.folder() + "/volume/" + id; }
+  [[nodiscard]] std::string checkpoint_of(const std::string& id) const { return image_of(id) + ".checkpoint"; }
+  // Where a checkpoint is while it is being written or deleted.
+  [[nodiscard]] std::string draft_of(const std::string& id) const { return image_of(id) + ".draft"; }
   [[nodiscard]] std::string marker_of(const std::string& name, const std::string& id) const {
     return fmt::format("{}/kept/{}.{}", folder, name, id);
+  }
+
+  // Empty if no disk is kept under that name.
+  [[nodiscard]] std::string id_of(const std::string& name) {
+    const std::scoped_lock lock(names_mutex);
+    const auto found = kept.find(name);
+    return found == kept.end() ? "" : found->second;
+  }
+
+  void delete_image(const std::string& id) const {
+    std::error_code left_to_the_next_worker;
+    for (const std::string& path : {checkpoint_of(id), image_of(id)})
+      std::filesystem::remove_all(path, left_to_the_next_worker);
   }
 
   void mount_volume() {
@@ -105,12 +125,8 @@ struct Disk::State {
   State(const State&) = delete;
 
   ~State() {
-    if (mount) {
-      store.guard->remove(*mount);
-      if (!name.empty()) give_back_free_space();
-      mount.reset();
-    }
-    if (name.empty()) ::unlink(store.image_of(id).c_str());
+    unmount_image();
+    if (name.empty()) store.delete_image(id);
     const std::scoped_lock lock(store.names_mutex);
     store.open_names.erase(name);
   }
@@ -122,6 +138,43 @@ struct Disk::State {
     work_folder = top_folder + "/work";
   }
 
+  void unmount_image() {
+    if (!mount) return;
+    store.guard->remove(*mount);
+    if (!name.empty()) give_back_free_space();
+    mount.reset();
+  }
+
+  // The kernel holds off writes to the source meanwhile, so the copy is of one instant.
+  [[nodiscard]] static std::unique_ptr<Disk> copy_of(Store& store, const std::string& id) {
+    auto copy = std::make_unique<State>(store, random_hex(16), "");
+    copy->is_synced = false;
+    const UniqueFd from = open_file(store.image_of(id), O_RDONLY);
+    const UniqueFd to = open_file(store.image_of(copy->id), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    checked(::ioctl(to.get(), FICLONE, from.get()), "copying a disk");
+    return std::make_unique<Disk>(std::move(copy));
+  }
+
+  // Writes the marker. Returns the id of the disk that has lost the name, if one has.
+  std::string take_name(const std::string& new_name, bool replaces) {
+    if (new_name.empty() || !std::ranges::all_of(new_name, [](unsigned char c) { return std::isalnum(c) != 0; }))
+      throw std::runtime_error(fmt::format("a disk's name must be letters and digits, not \"{}\"", new_name));
+    const std::scoped_lock lock(store.names_mutex);
+    if (name == new_name) return {};
+    if (!name.empty()) throw std::runtime_error("the disk is already kept as " + name);
+    const auto other = store.kept.find(new_name);
+    if (other == store.kept.end()) {
+      write_file(store.marker_of(new_name, id), "", 0644);
+    } else if (replaces && !store.open_names.contains(new_name)) {
+      std::filesystem::rename(store.marker_of(new_name, other->second), store.marker_of(new_name, id));
+    } else {
+      throw std::runtime_error("another disk is kept as " + new_name);
+    }
+    name = new_name;
+    store.open_names.insert(name);
+    return std::exchange(store.kept[name], id);
+  }
+
   void give_back_free_space() const try {
     mount->sync();
     mount->trim();
@@ -131,7 +184,8 @@ struct Disk::State {
 
   Store& store;
   const std::string id;
-  std::string name;  // Empty until the disk is kept.
+  std::string name;       // Empty until the disk is kept.
+  bool is_synced = true;  // Whether the image's own file would survive a power cut.
   std::optional<LoopMount> mount;
   std::string top_folder;
   std::string work_folder;
@@ -149,24 +203,65 @@ void Disk::use_spare_room(const std::function<void()>& work) const {
   state_->store.guard->lift_limit(*state_->mount, work);
 }
 
-// The image was synced when it was made, so only the marker is written here.
-void Disk::keep_as(const std::string& name) {
-  if (name.empty() || !std::ranges::all_of(name, [](unsigned char letter) { return std::isalnum(letter) != 0; }))
-    throw std::runtime_error(fmt::format("a disk's name must be letters and digits, not \"{}\"", name));
-  Store& store = state_->store;
-  {
-    const std::scoped_lock lock(store.names_mutex);
-    if (state_->name != name) {
-      if (!state_->name.empty()) throw std::runtime_error("the disk is already kept as " + state_->name);
-      if (store.kept.contains(name)) throw std::runtime_error("another disk is kept as " + name);
-      write_file(store.marker_of(name, state_->id), "", 0644);
-      store.kept[name] = state_->id;
-      store.open_names.insert(name);
-      state_->name = name;
-    }
-  }
-  sync_folder(store.folder + "/kept");
+void Disk::mount() {
+  state_->store.volume->make_room_to_mount();
+  state_->mount_image();
 }
+
+void Disk::unmount() { state_->unmount_image(); }
+
+void Disk::sync() const {
+  if (state_->mount) state_->mount->settle();
+}
+
+void Disk::write_out() const {
+  constexpr std::int64_t kMuchBytes = 1 << 20;
+  if (state_->mount && delayed_bytes_of(*state_->mount) > kMuchBytes) state_->mount->sync();
+}
+
+std::unique_ptr<Disk> Disk::copy() const {
+  sync();
+  return State::copy_of(state_->store, state_->id);
+}
+
+void Disk::keep_as(const std::string& name, bool replaces) {
+  Store& store = state_->store;
+  if (!state_->is_synced) {
+    checked(::fsync(open_file(store.image_of(state_->id), O_RDONLY).get()), "syncing a disk");
+    if (std::filesystem::exists(checkpoint_folder())) store.volume->sync();
+  }
+  state_->is_synced = true;
+  const std::string replaced = state_->take_name(name, replaces);
+  sync_folder(store.folder + "/kept");
+  if (!replaced.empty()) store.delete_image(replaced);
+}
+
+void Disk::keep_briefly_as(const std::string& name) { state_->take_name(name, /*replaces=*/false); }
+
+void Disk::add_checkpoint(const std::function<void(const std::string&)>& write) {
+  const Store& store = state_->store;
+  const bool is_durable = state_->is_synced;
+  const std::string draft = store.draft_of(state_->id);
+  const AtExit remove_draft([&] {
+    std::error_code left_to_the_next_worker;
+    std::filesystem::remove_all(draft, left_to_the_next_worker);
+  });
+  make_folder_with_mode(draft, 0755);
+  write(draft);
+  if (is_durable) store.volume->sync();
+  std::filesystem::rename(draft, checkpoint_folder());
+  if (is_durable) sync_folder(store.volume->folder());
+}
+
+void Disk::drop_checkpoint() {
+  const Store& store = state_->store;
+  if (!std::filesystem::exists(checkpoint_folder())) return;
+  std::filesystem::rename(checkpoint_folder(), store.draft_of(state_->id));
+  sync_folder(store.volume->folder());
+  std::filesystem::remove_all(store.draft_of(state_->id));
+}
+
+std::string Disk::checkpoint_folder() const { return state_->store.checkpoint_of(state_->id); }
 
 DiskStore::DiskStore(std::string folder) : state_(std::make_unique<State>(std::move(folder))) {
   Store& store = *state_;
@@ -178,10 +273,10 @@ DiskStore::DiskStore(std::string folder) : state_(std::make_unique<State>(std::m
     throw std::runtime_error(
         fmt::format("{} is missing, which holds the disks that {}/kept lists", store.volume_image(), store.folder));
   store.mount_volume();
-  std::set<std::string> kept_ids;
-  for (const auto& [name, id] : store.kept) kept_ids.insert(id);
+  std::set<std::string> kept_paths;
+  for (const auto& [name, id] : store.kept) kept_paths.insert({store.image_of(id), store.checkpoint_of(id)});
   for (const auto& entry : std::filesystem::directory_iterator(store.volume->folder())) {
-    if (!kept_ids.contains(entry.path().filename())) std::filesystem::remove(entry.path());
+    if (!kept_paths.contains(entry.path())) std::filesystem::remove_all(entry.path());
   }
 }
 
@@ -217,18 +312,33 @@ std::unique_ptr<Disk> DiskStore::open(const std::string& name) {
     if (!store.open_names.insert(name).second) throw std::runtime_error("the disk " + name + " is already open");
     disk = std::make_unique<Disk::State>(store, kept->second, name);
   }
-  store.volume->make_room_to_mount();
-  disk->mount_image();
-  disk->mount->trim();
-  return std::make_unique<Disk>(std::move(disk));
+  const Disk::State& state = *disk;
+  auto opened = std::make_unique<Disk>(std::move(disk));
+  opened->drop_checkpoint();
+  opened->mount();
+  if (state.mount) state.mount->trim();
+  return opened;
+}
+
+std::unique_ptr<Disk> DiskStore::copy(const std::string& name) {
+  const std::string id = state_->id_of(name);
+  if (id.empty()) throw std::runtime_error("no disk is kept as " + name);
+  return Disk::State::copy_of(*state_, id);
+}
+
+std::string DiskStore::checkpoint_of(const std::string& name) const {
+  const std::string id = state_->id_of(name);
+  return !id.empty() && std::filesystem::exists(state_->checkpoint_of(id)) ? state_->checkpoint_of(id) : "";
+}
+
+std::int64_t DiskStore::measure(const std::string& name, KnownBlocks& known) const {
+  const std::string id = state_->id_of(name);
+  return id.empty() ? 0 : known.add_path(state_->image_of(id)) + known.add_path(state_->checkpoint_of(id));
 }
 
 const std::string& DiskStore::scratch_folder() const { return state_->mounts.folder(); }
 
-bool DiskStore::is_kept(const std::string& name) const {
-  const std::scoped_lock lock(state_->names_mutex);
-  return state_->kept.contains(name);
-}
+bool DiskStore::is_kept(const std::string& name) const { return !state_->id_of(name).empty(); }
 
 void DiskStore::remove(const std::string& name) {
   Store& store = *state_;
@@ -243,13 +353,13 @@ void DiskStore::remove(const std::string& name) {
     store.kept.erase(kept);
   }
   sync_folder(store.folder + "/kept");  // After a power cut, no marker may name an image that has gone.
-  std::filesystem::remove(store.image_of(id));
+  store.delete_image(id);
 }
 
-std::optional<std::string> DiskStore::shortage(DiskUse use) const {
+std::optional<std::string> DiskStore::shortage(DiskUse use, std::int64_t more_bytes) const {
   const Space host = space_at(state_->folder);
   // Programs get ENOSPC at two reserves, so new work starts with room for one.
-  const std::int64_t needed = 3 * reserve_of(host);
+  const std::int64_t needed = (3 * reserve_of(host)) + more_bytes;
   const std::int64_t left = std::max<std::int64_t>(0, host.available - state_->promised_bytes);
   if (left >= (use == DiskUse::new_work ? needed : reserve_of(host) * 5 / 4)) return std::nullopt;
   return fmt::format("the host's disk is nearly full: {} MiB is left for the data folder, and new work needs {} MiB",

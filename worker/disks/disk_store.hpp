@@ -11,7 +11,9 @@
 // Every call blocks, may come from any thread, and throws std::runtime_error or std::system_error with the cause.
 namespace sandfleet {
 
-// One mounted disk. Its sandbox owns it, and it must end before its DiskStore does.
+class KnownBlocks;
+
+// One disk, with its checkpoint if it has one. Its sandbox owns it, and it must end before its DiskStore does.
 class Disk {
  public:
   struct State;
@@ -30,8 +32,31 @@ class Disk {
   // writes. No program may be using the disk.
   void use_spare_room(const std::function<void()>& work) const;
 
-  // Makes the disk outlive this object, the process and a power cut. `name` is letters and digits.
-  void keep_as(const std::string& name);
+  // A disk is mounted, unless it is a new `copy` or has been told to unmount. Clones of the mount may be released
+  // later.
+  void mount();
+  void unmount();
+  void sync() const;
+  // Syncs if much is waiting to be written, so that the next `sync` is quick.
+  void write_out() const;
+
+  // Makes a disk with the same files, which shares their blocks until one of the two writes them. Nothing may write to
+  // this disk meanwhile. The copy has no checkpoint.
+  [[nodiscard]] std::unique_ptr<Disk> copy() const;
+
+  // Makes the disk outlive this object, the process and a power cut. `name` is letters and digits. Another disk of that
+  // name, which must not be open, is replaced in one step if `replaces` allows that.
+  void keep_as(const std::string& name, bool replaces = false);
+  // The same for a disk that need not survive a power cut.
+  void keep_briefly_as(const std::string& name);
+
+  // A *checkpoint* is a folder with the processes that were running on the disk. It is good only until the disk
+  // changes. `write` fills the folder that it is given, which becomes the checkpoint unless that throws. A new copy's
+  // is synced by `keep_as`, and any other at once.
+  void add_checkpoint(const std::function<void(const std::string& folder)>& write);
+  // Completes when no power cut could bring the checkpoint back.
+  void drop_checkpoint();
+  [[nodiscard]] std::string checkpoint_folder() const;  // It need not exist.
 
  private:
   std::unique_ptr<State> state_;
@@ -56,14 +81,23 @@ class DiskStore {
 
   [[nodiscard]] bool is_kept(const std::string& name) const;
 
-  // Mounts a kept disk, once its earlier mounts are gone.
+  // Mounts a kept disk, once its earlier mounts are gone, and drops its checkpoint.
   [[nodiscard]] std::unique_ptr<Disk> open(const std::string& name);
+
+  // As Disk::copy, for a kept disk. If that is mounted, it must have been synced, and not be written meanwhile.
+  [[nodiscard]] std::unique_ptr<Disk> copy(const std::string& name);
+  // Empty if the kept disk has no checkpoint.
+  [[nodiscard]] std::string checkpoint_of(const std::string& name) const;
+
+  // The bytes of a kept disk and its checkpoint that are not in `known` yet, to which they are added. 0 if it is
+  // missing.
+  [[nodiscard]] std::int64_t measure(const std::string& name, KnownBlocks& known) const;
 
   // Deletes a kept disk that is not open. A missing one is no error.
   void remove(const std::string& name);
 
-  // Why the host's disk has no room for a new disk, if it has none. This call is cheap.
-  [[nodiscard]] std::optional<std::string> shortage(DiskUse use = DiskUse::new_work) const;
+  // Why the host's disk has no room for a new disk and `more_bytes`, if it has none. This call is cheap.
+  [[nodiscard]] std::optional<std::string> shortage(DiskUse use = DiskUse::new_work, std::int64_t more_bytes = 0) const;
 
  private:
   struct State;

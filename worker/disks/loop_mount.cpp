@@ -94,6 +94,13 @@ LoopMount::LoopMount(const Device& device, std::string folder, const char* type,
 
 void LoopMount::sync() const { checked(::syncfs(open_file(folder(), O_RDONLY).get()), "syncing " + folder()); }
 
+void LoopMount::settle() const {
+  constexpr unsigned long kExt4Checkpoint = _IOW('f', 43, __u32);  // From Linux 5.13. Before, the copy replays.
+  sync();
+  __u32 flags = 0;
+  ::ioctl(open_file(folder(), O_RDONLY).get(), kExt4Checkpoint, &flags);
+}
+
 void LoopMount::trim() const {
   fstrim_range everything{.len = std::numeric_limits<__u64>::max()};
   const UniqueFd root = open_file(folder(), O_RDONLY);

@@ -36,6 +36,8 @@ class LoopMount {
   [[nodiscard]] const std::string& device_name() const { return device_name_; }  // Such as "loop7".
 
   void sync() const;
+  // For ext4: syncs, and empties the journal, so that a copy of the image has nothing to replay.
+  void settle() const;
 
   // Makes holes in the image where the file system has free blocks. The mount option `discard` does the same for
   // blocks as they are freed, but misses those freed just before an unmount or a crash.

@@ -84,9 +84,9 @@ void run_as_sandbox_user(const ArchiveJob& job) {
 
 }  // namespace
 
-SandboxFolder::SandboxFolder(int pidfd) {
+SandboxFolder::SandboxFolder(int pidfd, const char* place) {
   const int pid = pid_of(pidfd);
-  folder_ = open_file(fmt::format("/proc/{}/cwd", pid), O_PATH | O_DIRECTORY);
+  folder_ = open_file(fmt::format("/proc/{}/{}", pid, place), O_PATH | O_DIRECTORY);
   user_namespace_ = open_file(fmt::format("/proc/{}/ns/user", pid), O_RDONLY);
   std::ignore = pid_of(pidfd);  // The process is still there, so both are its own.
 }

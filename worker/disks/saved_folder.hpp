@@ -16,8 +16,9 @@ namespace sandfleet {
 // blocks, may come from any thread, and throws std::runtime_error or std::system_error with the cause.
 class SandboxFolder {
  public:
-  // `pidfd` is of the sandbox's PID 1, whose current directory is the work folder.
-  explicit SandboxFolder(int pidfd);
+  // `pidfd` is of the sandbox's PID 1, whose current directory is the work folder. `place` is a path below that
+  // process's folder in /proc, for another folder.
+  explicit SandboxFolder(int pidfd, const char* place = "cwd");
 
   // The memory that this object keeps in use, which includes the sandbox's /tmp. It never throws.
   [[nodiscard]] std::int64_t memory_bytes() const;

@@ -18,6 +18,10 @@ std::string ext4_setting(const LoopMount& disk, const char* name) {
 
 }  // namespace
 
+std::int64_t delayed_bytes_of(const LoopMount& disk) {
+  return std::stoll(read_file(ext4_setting(disk, "delayed_allocation_blocks"))) * kBlockBytes;
+}
+
 SpaceGuard::SpaceGuard(Volume& volume, std::string host_folder, std::atomic<std::int64_t>& promised_bytes)
     : volume_(volume), host_folder_(std::move(host_folder)), promised_bytes_(promised_bytes) {
   check_room();
@@ -82,8 +86,7 @@ SpaceGuard::Interval SpaceGuard::share_room() {
   std::int64_t growing = 0;
   for (auto& [mount, disk] : disks_) {
     const std::int64_t used = space_at(mount->folder()).used;
-    if (used != disk.used_bytes || disk.delayed_bytes > 0)
-      disk.delayed_bytes = std::stoll(read_file(ext4_setting(*mount, "delayed_allocation_blocks"))) * kBlockBytes;
+    if (used != disk.used_bytes || disk.delayed_bytes > 0) disk.delayed_bytes = delayed_bytes_of(*mount);
     if (used - std::exchange(disk.used_bytes, used) > room_bytes_ / 256) disk.last_fast_growth = now;
     if (now - disk.last_fast_growth < 2 * kLongest) ++growing;
     // The first figure misses fallocate(). The second misses as much as the image still holds of files just deleted.

@@ -14,6 +14,9 @@
 
 namespace sandfleet {
 
+// What programs have added to a disk's files, and is so far only in memory.
+[[nodiscard]] std::int64_t delayed_bytes_of(const LoopMount& disk);
+
 // Holds each mounted disk to its cap, and to the room that the host has left, so that a program gets a plain ENOSPC
 // from write(). The DiskStore owns the guard, which ends before the volume.
 //
@@ -38,7 +41,7 @@ class SpaceGuard {
     std::int64_t cap_bytes = 0;
     std::int64_t size_bytes = 0;  // Of its file system, which is somewhat more than the cap.
     std::int64_t used_bytes = 0;
-    std::int64_t delayed_bytes = 0;  // Written by programs, and so far only in memory.
+    std::int64_t delayed_bytes = 0;
     std::chrono::steady_clock::time_point last_fast_growth{};
     std::int64_t held_back_blocks = -1;
     bool is_lifted = false;

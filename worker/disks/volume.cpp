@@ -10,6 +10,7 @@
 
 #include "os/error.hpp"
 #include "os/files.hpp"
+#include "worker/disks/extents.hpp"
 #include "worker/disks/mkfs.hpp"
 #include "worker/disks/space.hpp"
 
@@ -53,9 +54,7 @@ Volume::Volume(std::string image, std::string folder)
     : image_(std::move(image)), mount_(made_if_missing(image_), std::move(folder), "xfs", "discard,nouuid") {
   grow_to_host_size();
   mount_.trim();
-  overhead_bytes_ = space_at(mount_.folder()).used;
-  for (const auto& entry : std::filesystem::directory_iterator(mount_.folder()))
-    overhead_bytes_ -= allocated_bytes(entry.path());
+  overhead_bytes_ = space_at(mount_.folder()).used - KnownBlocks().add_path(mount_.folder());
   ballast_ = open_file(mount_.folder(), O_TMPFILE | O_RDWR, 0600);
   fit_to_host();
 }

@@ -1,15 +1,16 @@
 // The protocol between a daemon and a worker. It runs over any byte stream (message_socket.hpp). The daemon sends
 // requests, each a map with an `op`. A request with a `call` number gets one reply with that number, whenever it is
 // ready, so the worker never speaks unasked: an event is the reply to a request that waits for it. A failure's reply
-// has `error`, and perhaps `is_unavailable` or `is_disk_full`. Requests are begun in the order in which they come.
+// has `error`, and perhaps `is_unavailable`, `is_disk_full` or `is_checkpoint_failure`. Requests are begun in the order
+// in which they come. A * marks what came with version 3.
 //
 //   op               fields                  reply
-//   hello            protocol                version, build, protocol, running [{id, name, base, base_bytes}],
-//                                            saved [name], ends [[id, time_us]]
-//   prepare          settings                cgroup, user, why_no_disks, why_no_root_user (from version 2), lacks
-//   [text] stop                                     none: the stream ends when the worker has saved its sandboxes and
-//   exited,
-//                                            or has put off its exit because the disk is full
+//   hello            protocol                version, build, protocol, saved [name], ends [[id, time_us]], running
+//                                            [{id, name, base, base_bytes, checkpoint_bytes*, unshared_bytes*}]
+//   prepare          settings                cgroup, user, why_no_disks, why_no_root_user (from version 2), lacks,
+//                                            has_criu*
+//   stop                                     none: the stream ends when the worker has saved its sandboxes and
+//                                            exited, or has put off its exit because the disk is full
 //
 //   start_base       base, template          bytes and lack (text, or empty), when the base is ready
 //   await_base       base                    when the base has ended, or lives on only for kept sandboxes
@@ -18,6 +19,8 @@
 //
 //   start            id, base                bytes, has_disk, has_root, kills_file and the channel, when the guest
 //                                            has spoken
+//                    and snapshot*,          also memory_bytes, why_no_memory, unshared_bytes. Restored processes are
+//                    restores_processes*     held still until `keep`
 //   kill             id
 //   await_end        id                      when no process is left
 //   remove           id                      when nothing is left but a kept sandbox's files; perhaps save_error
@@ -32,6 +35,11 @@
 //   keep             id, name, restores      has_disk; the sandbox now outlives the daemon
 //   adopt            id, is_frozen           bytes, has_disk, has_root, kills_file and a new channel
 //   save_files       id
+//   checkpoint*      id                      checkpoint_bytes, when no process is left. Ends its watch too
+//   wake*            id                      unshared_bytes
+//   snapshot*        name, snapshot, memory, memory_bytes, why_no_memory
+//                    is_durable
+//   measure_files*   names                   bytes [number]: what each takes beyond those before it
 //   has_files        name                    has_files
 //   discard_files    name
 //   await_unsaved    bytes                   bytes, when the memory of files that wait for room on the disk differs
@@ -52,8 +60,13 @@ namespace sandfleet::protocol {
 
 // The version covers the guests' frames too, as a worker brings its own guest. It rises with each addition. A daemon
 // drives any worker from kOldestVersion up to its own, and asks an older worker only what that one knows.
-inline constexpr int kVersion = 2;
+inline constexpr int kVersion = 3;
 inline constexpr int kOldestVersion = 1;
+inline constexpr int kFirstWithSnapshots = 3;
+
+// From that version, when more watched sandboxes than this have grown and wait for the daemon to act, the worker
+// freezes the others itself, until their next `watch_memory`, `unwatch_memory` or `freeze`.
+inline constexpr std::size_t kMostUnbrakedSandboxes = 4;
 
 // In the data folder.
 inline constexpr const char* kSocketName = "worker.sock";

@@ -112,8 +112,10 @@ TemplateRoot::TemplateRoot(DiskStore& disks, const Template& spec, const OwnFile
   disk_->use_spare_room([&] { write_top_layer(spec, own_files); });  // Resuming on a full host needs a base too.
 }
 
+std::string TemplateRoot::top_layer() const { return disk_->top() + "/" + kLayer; }
+
 void TemplateRoot::write_top_layer(const Template& spec, const OwnFiles& own_files) {
-  const std::string layer = disk_->top() + "/" + kLayer;
+  const std::string layer = top_layer();
   fs::create_directory(layer);
   if (!image_) write_host_system(layer, disk_->top() + "/" + kHostView, spec, packages_);
   write_own_files(layer, own_files);
@@ -135,7 +137,7 @@ void TemplateRoot::add_system(Overlay& overlay) const {
 
 UniqueFd TemplateRoot::mount_read_only(int mapping) const {
   Overlay overlay(scratch_, mapping, /*root=*/{});
-  overlay.add_layer(disk_->top() + "/" + kLayer);
+  overlay.add_layer(top_layer());
   add_system(overlay);
   return overlay.mount_read_only();
 }
@@ -162,7 +164,7 @@ UniqueFd TemplateRoot::mount_layer_of(const Disk& disk, int mapping, HostUser ro
     fs::rename(disk.path(), layer + work_folder_);
   }
   Overlay overlay(scratch_, mapping, root);
-  overlay.add_layer(disk_->top() + "/" + kLayer);
+  overlay.add_layer(top_layer());
   add_system(overlay);
   return overlay.mount_writable(disk.top(), kLayer, /*is_durable=*/true);
 }

@@ -28,6 +28,9 @@ class TemplateRoot {
   // The template's user.
   [[nodiscard]] const UserAccount& account() const { return account_; }
 
+  // The folder of the layer with the guest.
+  [[nodiscard]] std::string top_layer() const;
+
   // These return a detached mount. `mapping` and `root` are as for Overlay. A sandbox's changes go to its `disk`. If
   // that holds only a work folder, as a sandbox without a writable root leaves it, the folder is moved into its place.
   [[nodiscard]] UniqueFd mount_read_only(int mapping) const;

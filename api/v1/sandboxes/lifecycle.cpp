@@ -8,41 +8,31 @@
 #include "async/pacing.hpp"
 #include "core/timestamp.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
+#include "services/sandboxes/snapshot_store.hpp"
 
 namespace sandfleet {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json sandbox_json(const LongLivedSandbox& sandbox) {
-  const Template& spec = sandbox.spec();
-  return {{"id", sandbox.identity().id},
-          {"tenant", sandbox.options().payer.tenant},
-          {"template", spec.name},
-          {"backend", spec.backend},
-          {"placement", name_of(sandbox.identity().placement)},
-          {"state", sandbox.is_paused() ? "paused" : "running"},
-          {"waits_for_memory", sandbox.is_stalled()},
-          {"processes_lost_at", sandbox.processes_lost() ? Json(timestamp(*sandbox.processes_lost())) : Json()},
-          {"labels", sandbox.options().payer.labels},
-          {"started_at", timestamp(sandbox.identity().started)},
-          {"expires_at", timestamp(sandbox.expires())},
-          {"work_folder", spec.work_folder},
-          {"cpu", spec.limits.cpu},
-          {"memory_mib", spec.limits.memory_bytes / kMiB},
-          {"disk_mib", spec.limits.disk_bytes / kMiB},
-          {"network", spec.network.empty() ? "none" : fmt::format("{}", fmt::join(spec.network, ", "))},
-          {"network_denied", denials_json(sandbox.denials())},
-          {"warm", sandbox.identity().was_warm},
-          {"cost_usd", sandbox.cost_usd()}};
+SnapshotStart snapshot_start_in(const Call& call, Fields& fields) {
+  const std::optional<std::string> id = fields.text("snapshot");
+  require(id || !fields.has("memory"), "memory", "goes with snapshot");
+  if (!id) return {};
+  SnapshotStart from{call.api.snapshots.find(*id, call.caller), memory_wish_in(fields)};
+  const std::string& own = from.snapshot->record.spec.name;
+  require(fields.text("template").value_or(own) == own, "template", "the snapshot is of " + own);
+  return from;
 }
 
 Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
   Fields fields = co_await read_fields(call.exchange);
-  SandboxOptions options{.template_name = fields.text("template").value_or("workspace"),
-                         .payer = {.tenant = call.caller.tenant, .labels = fields.labels("labels")},
-                         .env = fields.environment("env")};
+  const SnapshotStart from = snapshot_start_in(call, fields);
+  SandboxOptions options{
+      .template_name = from.snapshot ? from.snapshot->record.spec.name : fields.text("template").value_or("workspace"),
+      .payer = {.tenant = call.caller.tenant, .labels = fields.labels("labels")},
+      .env = fields.environment("env")};
   options.time_to_live = fields.seconds("ttl_s").value_or(call.api.sandboxes.usual_time_to_live());
   const std::string on_expiry = fields.text("on_expiry").value_or("delete");
   require(on_expiry == "delete" || on_expiry == "pause", "on_expiry", R"(must be "delete" or "pause")");
@@ -50,16 +40,10 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.pauses_on_expiry = on_expiry == "pause";
   options.resumes_on_use = fields.flag("auto_resume").value_or(false);
   fields.refuse_the_rest();
-  const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation());
-  co_return json_reply(sandbox_json(*sandbox), 201);
-}
-
-// If `tenant` is given, returns a caller who sees only that tenant's sandboxes. Otherwise returns `caller`.
-Caller narrowed_to(const Caller& caller, const std::optional<std::string>& tenant) {
-  if (!tenant) return caller;
-  if (!caller.sees_all() && *tenant != caller.tenant)
-    throw Refused(RefusalCode::forbidden, "tenant: only an admin key may list another tenant's sandboxes");
-  return {.key_id = caller.key_id, .tenant = *tenant, .role = Role::run};
+  const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), from);
+  Json reply = sandbox_json(*sandbox);
+  if (from.snapshot) add_kept_memory(sandbox->restored(), reply);
+  co_return json_reply(reply, 201);
 }
 
 Task<HttpResponse> list_sandboxes(Call& call) {
@@ -131,6 +115,30 @@ Task<HttpResponse> resume(Call& call) {
 }
 
 }  // namespace
+
+Json sandbox_json(const LongLivedSandbox& sandbox) {
+  const Template& spec = sandbox.spec();
+  return {{"id", sandbox.identity().id},
+          {"tenant", sandbox.options().payer.tenant},
+          {"template", spec.name},
+          {"backend", spec.backend},
+          {"placement", name_of(sandbox.identity().placement)},
+          {"state", sandbox.is_paused() ? "paused" : "running"},
+          {"waits_for_memory", sandbox.is_stalled()},
+          {"checkpointed", sandbox.is_checkpointed()},
+          {"processes_lost_at", sandbox.processes_lost() ? Json(timestamp(*sandbox.processes_lost())) : Json()},
+          {"labels", sandbox.options().payer.labels},
+          {"started_at", timestamp(sandbox.identity().started)},
+          {"expires_at", timestamp(sandbox.expires())},
+          {"work_folder", spec.work_folder},
+          {"cpu", spec.limits.cpu},
+          {"memory_mib", spec.limits.memory_bytes / kMiB},
+          {"disk_mib", spec.limits.disk_bytes / kMiB},
+          {"network", spec.network.empty() ? "none" : fmt::format("{}", fmt::join(spec.network, ", "))},
+          {"network_denied", denials_json(sandbox.denials())},
+          {"warm", sandbox.identity().was_warm},
+          {"cost_usd", sandbox.cost_usd()}};
+}
 
 std::vector<Route> lifecycle_routes() {
   return {{"POST", "/v1/sandboxes", create_sandbox},  {"GET", "/v1/sandboxes", list_sandboxes, Route::query},

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/common/event_stream.hpp"
+#include "api/common/fields.hpp"
 #include "api/v1/run_reply.hpp"
 #include "core/json_text.hpp"
 #include "services/runs/run_service.hpp"
@@ -18,6 +19,24 @@ Task<HttpResponse> serve_in_sandbox(Call& call, Serve serve) {
 
 HttpResponse json_reply(const nlohmann::ordered_json& body, int status) {
   return {.status = status, .body = to_text(body)};
+}
+
+Caller narrowed_to(const Caller& caller, const std::optional<std::string>& tenant) {
+  if (!tenant) return caller;
+  if (!caller.sees_all() && *tenant != caller.tenant)
+    throw Refused(RefusalCode::forbidden, "tenant: only an admin key may list what another tenant has");
+  return {.key_id = caller.key_id, .tenant = *tenant, .role = Role::run};
+}
+
+MemoryWish memory_wish_in(Fields& fields) {
+  const std::optional<bool> is_wanted = fields.flag("memory");
+  if (!is_wanted) return MemoryWish::if_possible;
+  return *is_wanted ? MemoryWish::required : MemoryWish::no;
+}
+
+void add_kept_memory(const KeptMemory& memory, nlohmann::ordered_json& reply) {
+  reply["memory"] = memory.is_kept();
+  reply["why_no_memory"] = memory.why_not.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(memory.why_not);
 }
 
 void begin_events(Call& call) {

@@ -1,16 +1,30 @@
-// The native routes under /v1/sandboxes. docs/sandboxes.md describes them.
+// The native routes under /v1/sandboxes and /v1/snapshots. docs/sandboxes.md and docs/snapshots.md describe them.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
 
 #include "api/common/call.hpp"
+#include "core/snapshot.hpp"
 
 namespace sandfleet {
+
+class Fields;
 
 [[nodiscard]] std::vector<Route> lifecycle_routes();
 [[nodiscard]] std::vector<Route> command_routes();
 [[nodiscard]] std::vector<Route> file_routes();
 [[nodiscard]] std::vector<Route> context_routes();
+[[nodiscard]] std::vector<Route> snapshot_routes();
+
+[[nodiscard]] nlohmann::ordered_json sandbox_json(const LongLivedSandbox& sandbox);
+
+// Takes a request's `memory`.
+[[nodiscard]] MemoryWish memory_wish_in(Fields& fields);
+// Adds `memory` and `why_no_memory` to a reply.
+void add_kept_memory(const KeptMemory& memory, nlohmann::ordered_json& reply);
+
+// If `tenant` is given, returns a caller who sees only what that tenant has. Otherwise returns `caller`.
+[[nodiscard]] Caller narrowed_to(const Caller& caller, const std::optional<std::string>& tenant);
 
 // Sets `call.sandbox` from the path, and serves the route.
 [[nodiscard]] Task<HttpResponse> serve_in_sandbox(Call& call, Serve serve);
