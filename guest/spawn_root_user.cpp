@@ -11,6 +11,7 @@
 
 #include "guest/dev_folder.hpp"
 #include "guest/spawn_step.hpp"
+#include "guest/supervisor_mark.hpp"
 #include "guest/switch_root.hpp"
 
 namespace sandfleet {
@@ -22,6 +23,10 @@ constexpr std::uint32_t kRootCapabilities =
     CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETPCAP) |
     CAP_TO_MASK(CAP_NET_BIND_SERVICE) | CAP_TO_MASK(CAP_SYS_CHROOT) | (1U << CAP_SETFCAP);
 
+std::uint32_t root_capabilities(const SpawnRequest& request) {
+  return kRootCapabilities | (request.is_builder != 0 ? CAP_TO_MASK(CAP_SYS_ADMIN) : 0);
+}
+
 // A change of ids makes a process undumpable, and the files in its /proc/self then belong to nobody that it knows.
 bool take_ids(uid_t uid, gid_t gid, std::span<const std::uint32_t> groups) {
   return ::syscall(SYS_setgroups, groups.size(), groups.data()) == 0 && ::syscall(SYS_setresgid, gid, gid, gid) == 0 &&
@@ -31,11 +36,10 @@ bool take_ids(uid_t uid, gid_t gid, std::span<const std::uint32_t> groups) {
 // Drops every capability but `capabilities`. It also lets a program of any user inherit the right to listen on a port
 // below 1024, which all users have in Docker.
 bool keep_capabilities(std::uint32_t capabilities) {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{
-      {{.effective = capabilities, .permitted = capabilities, .inheritable = CAP_TO_MASK(CAP_NET_BIND_SERVICE)}}};
-  return ::syscall(SYS_capset, &header, sets.data()) == 0 &&
-         ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_NET_BIND_SERVICE, 0, 0) == 0;
+  OwnCapabilities own;
+  const std::uint32_t inheritable = CAP_TO_MASK(CAP_NET_BIND_SERVICE) | (capabilities & kSupervisorMark);
+  own.sets = {{{.effective = capabilities, .permitted = capabilities, .inheritable = inheritable}}};
+  return own.apply() && ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_NET_BIND_SERVICE, 0, 0) == 0;
 }
 
 }  // namespace
@@ -71,12 +75,13 @@ void enter_writable_root() {
 }
 
 void limit_capabilities(const SpawnRequest& request) {
-  const std::uint32_t kept = kRootCapabilities | (request.is_builder != 0 ? CAP_TO_MASK(CAP_SYS_ADMIN) : 0);
+  const std::uint32_t kept = root_capabilities(request);
+  must(set_mark_inheritable(true) ? 0 : -1, "marking the supervisor");
   for (int capability = 0; ::prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0; ++capability) {
     if (((std::uint64_t{kept} >> capability) & 1) == 0)
       must(::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0), "limiting the bounding set");
   }
-  must(keep_capabilities(kept) ? 0 : -1, "limiting capabilities");
+  must(keep_capabilities(kept | kSupervisorMark) ? 0 : -1, "limiting capabilities");
 }
 
 bool become_usual_user(const SpawnRequest& request) {
@@ -85,7 +90,8 @@ bool become_usual_user(const SpawnRequest& request) {
     if (::fchown(stream, request.uid, request.gid) < 0) return false;
   }
   const auto groups = std::span(request.groups).first(request.group_count);
-  if (request.uid == 0) return take_ids(request.uid, request.gid, groups);
+  if (request.uid == 0)
+    return take_ids(request.uid, request.gid, groups) && keep_capabilities(root_capabilities(request));
   return ::prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) == 0 && take_ids(request.uid, request.gid, groups) &&
          ::prctl(PR_SET_KEEPCAPS, 0, 0, 0, 0) == 0 && keep_capabilities(CAP_TO_MASK(CAP_NET_BIND_SERVICE));
 }

@@ -1,12 +1,14 @@
 #include "guest/worker_socket.hpp"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include <span>
 #include <stdexcept>
 
 #include "guest/layout.hpp"
+#include "guest/supervisor_mark.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -61,11 +63,13 @@ void WorkerSocket::park() const {
   }
   send_to_worker(kPark, channel);
   if (channel >= 0) put_in_place(nothing, channel);
+  if (has_supervisor_mark()) checked(::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0), "prctl");
   put_in_place(own.theirs, layout::kParentFd);
   nothing.reset();  // These two make room for the descriptors that will come.
   own.theirs.reset();
 
   const WorkerMessage message = receive_from_worker(own.ours.get());
+  checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
   put_in_place(message.passed[0], layout::kParentFd);
   if (channel >= 0 && message.passed[1]) put_in_place(message.passed[1], channel);
 }

@@ -11,8 +11,9 @@ sandfleet_library(machine
           bases/forked_child.cpp bases/host_ids.cpp bases/idmapped_mounts.cpp bases/launch.cpp bases/network_files.cpp
           bases/own_files.cpp bases/passed_calls.cpp bases/size_files.cpp bases/spare_uids.cpp
           bases/template_folders.cpp bases/user_namespace.cpp cgroups/cgroup.cpp cgroups/cgroup_host.cpp
-          cgroups/cgroup_monitor.cpp cgroups/cgroup_tree.cpp checkpoints/base_files.cpp checkpoints/checkpoint.cpp checkpoints/criu.cpp
-          checkpoints/criu_images.cpp checkpoints/parking.cpp cpus/cpu_counts.cpp cpus/threads.cpp host_advice.cpp
+          cgroups/cgroup_monitor.cpp cgroups/cgroup_tree.cpp checkpoints/base_files.cpp checkpoints/checkpoint.cpp
+          checkpoints/criu.cpp checkpoints/criu_images.cpp checkpoints/parking.cpp cpus/cpu_counts.cpp
+          cpus/threads.cpp host_advice.cpp
           machine.cpp roots/host_system.cpp roots/overlay.cpp roots/package_files.cpp
           roots/template_packages.cpp roots/template_root.cpp
   PUBLIC sandfleet_backends sandfleet_disks sandfleet_images sandfleet_os

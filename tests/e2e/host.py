@@ -103,6 +103,10 @@ def cgroup_memory_limit(folder):
     return float(text.replace("max", "inf"))
 
 
+def cgroup_memory(folder):
+    return int(read_or_empty(folder / "memory.current") or (folder / "memory.usage_in_bytes").read_text())
+
+
 def some_core():
     return max(os.sched_getaffinity(0))
 

@@ -116,6 +116,11 @@ class Sandbox:
         return reply.body
 
 
+def taken_mib(daemon):
+    """What the worker's files take of the host's disk."""
+    return sum(file.stat().st_blocks for file in (daemon.data_dir / "worker").rglob("*") if file.is_file()) / 2048
+
+
 def call_tool(daemon, name, arguments, **fields):
     return described(daemon, "POST", f"/v1/tools/{name}/calls", {"arguments": arguments, **fields})
 

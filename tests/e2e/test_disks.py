@@ -7,16 +7,12 @@ import pytest
 
 import host
 from harness import MIB, Daemon, config_with, need_root, table, wait_for
-from leases import Sandbox, described
+from leases import Sandbox, described, taken_mib
 
 
 @pytest.fixture(autouse=True)
 def root():
     need_root()
-
-
-def taken_mib(daemon):
-    return sum(file.stat().st_blocks for file in (daemon.data_dir / "worker").rglob("*") if file.is_file()) / 2048
 
 
 def test_cap_is_hard_and_the_sandbox_lives_on(workspaces):

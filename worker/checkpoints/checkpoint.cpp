@@ -181,8 +181,8 @@ void stage_guest_files() {
   mount_tmpfs(kStagedGuestFiles, "mode=755");
   fs::copy(std::string(kStagedCheckpoint) + kGuestFiles, kStagedGuestFiles,
            fs::copy_options::recursive | fs::copy_options::copy_symlinks);
-  checked(::mount(nullptr, kStagedGuestFiles, nullptr, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, nullptr),
-          kStagedGuestFiles);
+  // A remount would be refused while a fork of another thread still has one of the new files open.
+  attach(mount_of(kStagedGuestFiles, /*is_read_only=*/true), kStagedGuestFiles);
 }
 
 // What CRIU's process does before it executes CRIU. The restored processes inherit all of it.
