@@ -22,6 +22,7 @@ import section_backends
 import section_burst
 import section_cloud
 import section_costs
+import section_density
 import section_idle_templates
 import section_latency
 import section_leases
@@ -31,6 +32,7 @@ import section_programs
 import section_restart
 import section_scale
 import section_sizing
+import section_snapshots
 import section_sustained
 import section_tenants
 import section_tools
@@ -64,6 +66,8 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "cloud": section_cloud.cloud,
     "leases": section_leases.leases,
     "workspaces": section_workspaces.workspaces,
+    "snapshots": section_snapshots.snapshots,
+    "density": section_density.density,
     "restart": section_restart.restart,
     "direct": section_tools.direct,
     "browse": section_tools.browse,

@@ -9,7 +9,7 @@ sandfleet_library(output
 add_executable(sandfleet
   main.cpp ledgers.cpp flags/command_line.cpp client/client_daemon.cpp client/daemon_client.cpp
   client/private_daemon.cpp client/private_sandbox.cpp client/temporary_folder.cpp
-  commands/adjust.cpp commands/backup.cpp commands/bench.cpp commands/keys.cpp
+  commands/adjust.cpp commands/backup.cpp commands/bench.cpp commands/full_backup.cpp commands/keys.cpp
   commands/mcp.cpp commands/new_ledger.cpp commands/pod_init.cpp commands/report.cpp commands/run.cpp
   commands/sandbox.cpp commands/serve.cpp commands/shell.cpp commands/simulate.cpp commands/status.cpp
   commands/doctor/backend.cpp commands/doctor/checks.cpp commands/doctor/doctor.cpp commands/plan/plan.cpp

@@ -3,6 +3,7 @@ include(GNUInstallDirs)
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 
 install(TARGETS sandfleet)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/install-criu TYPE BIN RENAME sandfleet-install-criu)
 install(FILES ${deploy}/linux/sandfleet.service ${deploy}/linux/sandfleet-worker.service
         DESTINATION lib/systemd/system)
 install(FILES ${deploy}/linux/sandfleet.sysusers DESTINATION lib/sysusers.d RENAME sandfleet.conf)

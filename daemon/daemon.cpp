@@ -8,6 +8,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/use_future.hpp>
+#include <filesystem>
 
 #include "api/http/server.hpp"
 #include "api/routes.hpp"
@@ -44,6 +45,17 @@ Config with_checked_mounts(Config config, const std::string& data_dir) {
   return config;
 }
 
+// The data folder may have been moved, or restored from a backup, since the records were written.
+Records in_this_folder(Records records, const DataFolder& folder) {
+  for (Template* spec : records.specs()) {
+    for (std::string* path : {&spec->root, &spec->packages}) {
+      const std::string moved = folder.templates_path() + "/" + built_folder_in(*path).value_or("");
+      if (built_folder_in(*path) && std::filesystem::exists(moved)) *path = moved;
+    }
+  }
+  return records;
+}
+
 // There can be thousands of templates, and the scheduler has its own copy of them.
 Config without_templates(Config config) {
   config.templates = std::vector<Template>();
@@ -68,7 +80,7 @@ class Daemon::Parts {
         address_{server_.url(), admin_key ? std::move(*admin_key) : folder_.read_or_create_key()},
         local_(make_checked_backend(config)),
         records_(executor_, clock_, checked_records_path(folder_.sandboxes_path(), worker_.inventory())),
-        inherited_(records_.read_all()),
+        inherited_(in_this_folder(records_.read_all(), folder_)),
         ledger_(ledger_settings(config, folder_.ledger_path(), host_), clock_.wall_time(),
                 find_survivors(inherited_, worker_.inventory())),
         ledger_queue_(executor_, clock_, ledger_),

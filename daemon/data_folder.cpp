@@ -140,8 +140,8 @@ void DataFolder::publish_url(const std::string& url) const { replace_line(path_ 
 
 void DataFolder::withdraw_url() const { ::unlink((path_ + "/url").c_str()); }
 
-std::optional<pid_t> DataFolder::holder() const {
-  const UniqueFd lock(::open(lock_path().c_str(), O_RDONLY | O_CLOEXEC));
+std::optional<pid_t> lock_holder(const std::string& path) {
+  const UniqueFd lock(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct flock holder{.l_type = F_RDLCK};
   if (!lock || ::fcntl(lock.get(), F_GETLK, &holder) < 0 || holder.l_type == F_UNLCK) return std::nullopt;
   return holder.l_pid;

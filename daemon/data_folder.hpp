@@ -7,6 +7,9 @@
 
 namespace sandfleet {
 
+// The pid of the process that has locked the file, which is 0 if its PID namespace is out of sight.
+[[nodiscard]] std::optional<pid_t> lock_holder(const std::string& path);
+
 // The folder in which a daemon keeps its ledger, and in which clients find the daemon's address and key.
 //
 // Any command may make a DataFolder, which touches nothing until it is asked to. The daemon's own claims the folder,
@@ -56,7 +59,7 @@ class DataFolder {
 
   // The pid of the daemon that holds the folder, which is 0 if its PID namespace is out of sight. The daemon itself
   // must not ask this either.
-  [[nodiscard]] std::optional<pid_t> holder() const;
+  [[nodiscard]] std::optional<pid_t> holder() const { return lock_holder(lock_path()); }
 
   // The daemon's URL. Nothing unless a daemon holds the folder.
   [[nodiscard]] std::optional<std::string> live_url() const;

@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "guest/netlink_request.hpp"
 #include "guest/network_layout.hpp"
@@ -135,6 +136,15 @@ void set_up_network(const SpawnRequest& request) {
       open_raw_socket(layout::kIpv6RawFd, AF_INET6) && open_listener(layout::kIpv6ListenerFd, AF_INET6);
   if (!has_ipv6) ::close_range(layout::kIpv6RawFd, layout::kIpv6ListenerFd, 0);
   if (!catch_connections(has_ipv6)) do_without("loading nftables rules");
+}
+
+void make_restored_sockets_transparent(int supervisor) {
+  for (int number = layout::kIpv4RawFd; number <= layout::kIpv6ListenerFd; ++number) {
+    const UniqueFd socket(static_cast<int>(::syscall(SYS_pidfd_getfd, supervisor, number, 0)));
+    int family = 0;
+    socklen_t size = sizeof family;
+    if (::getsockopt(socket.get(), SOL_SOCKET, SO_DOMAIN, &family, &size) == 0) make_transparent(socket.get(), family);
+  }
 }
 
 void set_up_restored_network(bool has_network) {

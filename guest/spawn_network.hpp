@@ -11,4 +11,7 @@ void set_up_network(const SpawnRequest& request);
 // forked child, which exits on a failure.
 void set_up_restored_network(bool has_network);
 
+// For the worker, once CRIU has restored the sockets, since it leaves out that option. `supervisor` is a pidfd.
+void make_restored_sockets_transparent(int supervisor);
+
 }  // namespace sandfleet

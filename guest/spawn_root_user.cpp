@@ -11,7 +11,7 @@
 
 #include "guest/dev_folder.hpp"
 #include "guest/spawn_step.hpp"
-#include "guest/supervisor_mark.hpp"
+#include "guest/supervisor_badge.hpp"
 #include "guest/switch_root.hpp"
 
 namespace sandfleet {
@@ -37,7 +37,7 @@ bool take_ids(uid_t uid, gid_t gid, std::span<const std::uint32_t> groups) {
 // below 1024, which all users have in Docker.
 bool keep_capabilities(std::uint32_t capabilities) {
   OwnCapabilities own;
-  const std::uint32_t inheritable = CAP_TO_MASK(CAP_NET_BIND_SERVICE) | (capabilities & kSupervisorMark);
+  const std::uint32_t inheritable = CAP_TO_MASK(CAP_NET_BIND_SERVICE) | (capabilities & kSupervisorBadge);
   own.sets = {{{.effective = capabilities, .permitted = capabilities, .inheritable = inheritable}}};
   return own.apply() && ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_NET_BIND_SERVICE, 0, 0) == 0;
 }
@@ -76,12 +76,12 @@ void enter_writable_root() {
 
 void limit_capabilities(const SpawnRequest& request) {
   const std::uint32_t kept = root_capabilities(request);
-  must(set_mark_inheritable(true) ? 0 : -1, "marking the supervisor");
+  must(set_badge_inheritable(true) ? 0 : -1, "giving the supervisor its badge");
   for (int capability = 0; ::prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0; ++capability) {
     if (((std::uint64_t{kept} >> capability) & 1) == 0)
       must(::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0), "limiting the bounding set");
   }
-  must(keep_capabilities(kept | kSupervisorMark) ? 0 : -1, "limiting capabilities");
+  must(keep_capabilities(kept | kSupervisorBadge) ? 0 : -1, "limiting capabilities");
 }
 
 bool become_usual_user(const SpawnRequest& request) {

@@ -8,7 +8,7 @@
 #include "guest/acting_as.hpp"
 #include "guest/layout.hpp"
 #include "guest/supervisor.hpp"
-#include "guest/supervisor_mark.hpp"
+#include "guest/supervisor_badge.hpp"
 
 namespace sandfleet {
 
@@ -26,7 +26,7 @@ void supervise(GuestChannel& channel, const std::function<std::optional<Child>()
   // The program may have the supervisor's uid. Being undumpable keeps the program out of the supervisor's memory and
   // descriptors, and hides the supervisor in /proc.
   checked(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "prctl");
-  checked(set_mark_inheritable(false) ? 0 : -1, "capset");
+  checked(set_badge_inheritable(false) ? 0 : -1, "capset");
   checked(::close_range(layout::kParentFd, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "guest/layout.hpp"
-#include "guest/supervisor_mark.hpp"
+#include "guest/supervisor_badge.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -63,7 +63,7 @@ void WorkerSocket::park() const {
   }
   send_to_worker(kPark, channel);
   if (channel >= 0) put_in_place(nothing, channel);
-  if (has_supervisor_mark()) checked(::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0), "prctl");
+  if (has_supervisor_badge()) checked(::prctl(PR_SET_DUMPABLE, 1, 0, 0, 0), "prctl");
   put_in_place(own.theirs, layout::kParentFd);
   nothing.reset();  // These two make room for the descriptors that will come.
   own.theirs.reset();

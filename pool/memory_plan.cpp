@@ -22,6 +22,7 @@ class MemoryPlanner {
       const std::int64_t call_bytes = claim.limit_bytes - claim.watched_bytes() + margin_bytes(claim.limit_bytes);
       tenant.largest_call_bytes = std::max(tenant.largest_call_bytes, call_bytes);
       largest_limit_ = std::max(largest_limit_, claim.limit_bytes);
+      if (claim.may_checkpoint || claim.is_checkpointing) freeable_bytes_ += claim.watched_bytes();
     }
   }
 
@@ -100,7 +101,19 @@ class MemoryPlanner {
     return std::min(claim.limit_bytes, claim.held_bytes + margin_bytes(claim.limit_bytes));
   }
 
+  // A sandbox is woken for a call, and cannot be checkpointed while that call waits. If many were woken without room
+  // for one's whole limit, all would wait for each other. So that is done only when waiting would bring no such room.
+  [[nodiscard]] bool is_worth_waiting_to_wake(const MemoryClaim& claim) const {
+    const std::int64_t spare_bytes = spare_bytes_for(claim);
+    if (could_have_whole(claim, spare_bytes)) return false;
+    const auto is_at_work = [](const MemoryClaim& other) {
+      return other.state != State::checkpointed && !other.is_steady;
+    };
+    return could_have_whole(claim, spare_bytes - freeable_bytes_) || std::ranges::any_of(claims_, is_at_work);
+  }
+
   MemoryOrder wake(MemoryClaim& claim) {
+    if (is_worth_waiting_to_wake(claim)) return MemoryOrder::none;
     const std::int64_t spare_bytes = is_of_heavy_tenant(claim) ? spare_bytes_for(claim) : 0;
     const std::int64_t free_bytes = is_line_blocked_ ? 0 : room_for(claim) - reserved_ - spare_bytes;
     if (free_bytes < least_bytes_to_wake(claim)) {
@@ -108,29 +121,31 @@ class MemoryPlanner {
       return MemoryOrder::none;
     }
     const bool has_room_for_whole = free_bytes >= claim.limit_bytes + margin_bytes(claim.limit_bytes);
+    claim.is_steady = false;
     change(claim, has_room_for_whole ? State::whole : State::watched);
     return has_room_for_whole ? MemoryOrder::reserve_whole : MemoryOrder::extend_margin;
   }
 
-  // How much must be checkpointed so that any one of the waiting calls and runs can go on, of `freeable_bytes`. A
+  // How much must be checkpointed so that any one of the waiting calls and runs can go on. A
   // checkpoint costs far more than a wait for another call's end, so no room is made for several at once.
-  [[nodiscard]] std::int64_t deficit_bytes(std::int64_t freeable_bytes) const {
+  [[nodiscard]] std::int64_t deficit_bytes() const {
     std::int64_t deficit = 0;
     const auto note_need = [&](std::int64_t need_bytes, std::int64_t room_bytes, bool does_part_help) {
       const std::int64_t lacking = least_reserved_ + need_bytes - room_bytes;
-      if (does_part_help || lacking <= freeable_bytes) deficit = std::max(deficit, lacking);
+      if (does_part_help || lacking <= freeable_bytes_) deficit = std::max(deficit, lacking);
     };
     note_need(0, std::max(room_.share_bytes, largest_limit_), /*does_part_help=*/true);
+    // Room for one call is made ahead, because calls may come to all sandboxes at once, and leave none of them idle.
+    const std::int64_t call_bytes = largest_limit_ + margin_bytes(largest_limit_);
+    note_need(std::min(call_bytes, room_.share_bytes / 2), room_.share_bytes, /*does_part_help=*/false);
     note_need(room_.run_bytes, room_.host_bytes, /*does_part_help=*/false);
     for (const MemoryClaim& claim : claims_) {
       const bool is_stalled = claim.state == State::stalled;
       if (!is_stalled && !claim.has_waiting_call) continue;
       const std::int64_t spare_bytes = spare_bytes_for(claim);
-      if (claim.state == State::checkpointed) {
+      note_need(claim.limit_bytes - claim.watched_bytes() + spare_bytes, room_for(claim), is_stalled);
+      if (claim.state == State::checkpointed)
         note_need(least_bytes_to_wake(claim) + spare_bytes, room_for(claim), /*does_part_help=*/true);
-      } else {
-        note_need(claim.limit_bytes - claim.watched_bytes() + spare_bytes, room_for(claim), is_stalled);
-      }
     }
     return deficit;
   }
@@ -138,14 +153,12 @@ class MemoryPlanner {
   void checkpoint_idle() {
     constexpr int kMostAtOnce = 4;  // A call must wait for a checkpoint that has been ordered.
     int under_way = 0;
-    std::int64_t freeable_bytes = 0;
     std::int64_t soon_free_bytes = 0;
     for (const MemoryClaim& claim : claims_) {
-      if (claim.may_checkpoint || claim.is_checkpointing) freeable_bytes += claim.watched_bytes();
       if (claim.is_checkpointing) soon_free_bytes += claim.watched_bytes();
       if (claim.is_checkpointing) ++under_way;
     }
-    std::int64_t deficit = freeable_bytes == 0 ? 0 : deficit_bytes(freeable_bytes) - soon_free_bytes;
+    std::int64_t deficit = freeable_bytes_ == 0 ? 0 : deficit_bytes() - soon_free_bytes;
     for (std::size_t index = 0; index < claims_.size() && deficit > 0 && under_way < kMostAtOnce; ++index) {
       if (!claims_[index].may_checkpoint) continue;
       orders_[index] = MemoryOrder::checkpoint;
@@ -230,6 +243,7 @@ class MemoryPlanner {
   std::int64_t reserved_ = 0;
   std::int64_t least_reserved_ = 0;  // What `reserved_` would be if every sandbox were watched.
   std::int64_t awaited_bytes_ = 0;   // What the claims that were left waiting need.
+  std::int64_t freeable_bytes_ = 0;  // The part of `least_reserved_` that checkpoints can free.
   std::int64_t largest_limit_ = 0;
   bool is_line_blocked_ = false;  // A claim waits for room that is about to come, and later ones must not take it.
 };

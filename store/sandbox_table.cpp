@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "os/files.hpp"
 #include "store/sql.hpp"
 
@@ -51,9 +53,12 @@ SandboxTable::SandboxTable(const std::string& path) try : connection_(std::make_
 
 SandboxTable::~SandboxTable() = default;
 
-std::map<std::string, std::string> SandboxTable::read_all(Kind kind) const {
-  SQLite::Statement all(connection_->database, fmt::format("SELECT id, record FROM {}", table_of(kind)));
+std::map<std::string, std::string> SandboxTable::read_all(const std::string& path, Kind kind) {
+  if (!std::filesystem::exists(path)) return {};
+  const SQLite::Database database(path, SQLite::OPEN_READONLY, kBusyTimeoutMs);
   std::map<std::string, std::string> records;
+  if (!database.tableExists(table_of(kind))) return records;
+  SQLite::Statement all(database, fmt::format("SELECT id, record FROM {}", table_of(kind)));
   for_each_row(all, [&](Columns row) {
     std::string& record = records[row.text()];
     record = row.text();

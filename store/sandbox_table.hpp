@@ -20,7 +20,8 @@ class SandboxTable {
   explicit SandboxTable(const std::string& path);
   ~SandboxTable();
 
-  [[nodiscard]] std::map<std::string, std::string> read_all(Kind kind) const;
+  // A daemon may have the file meanwhile. A missing file has no records.
+  [[nodiscard]] static std::map<std::string, std::string> read_all(const std::string& path, Kind kind);
   // Makes all of the changes or none, and returns once they are on the disk.
   void write(const Changes& changes);
 

@@ -207,6 +207,10 @@ class Session : public std::enable_shared_from_this<Session> {
                       "saved only on a pause or a stop. With root, each has a disk of its own that outlasts a crash "
                       "or a power cut, a writable root, and sudo",
                       holdings_.saved.why_no_disks()));
+    } else if (machine->criu.empty()) {
+      lacks.push_back(
+          fmt::format("snapshots and forks have only files, and a pause frees no memory, as this host has no CRIU: {}",
+                      kHowToGetCriu));
     }
     co_return reply;
   }

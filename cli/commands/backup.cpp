@@ -1,4 +1,4 @@
-// `sandfleet backup`: copies a ledger, or only its API keys.
+// `sandfleet backup`: copies a ledger, only its API keys, or all that a data folder can restore.
 #include "store/backup.hpp"
 
 #include <fmt/core.h>
@@ -7,6 +7,8 @@
 #include <memory>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/full_backup.hpp"
+#include "cli/flags/require.hpp"
 #include "daemon/data_folder.hpp"
 #include "os/files.hpp"
 #include "store/ledger_file.hpp"
@@ -18,6 +20,7 @@ struct BackupOptions {
   std::string destination;
   std::string data_dir;
   bool has_only_keys = false;
+  bool has_all = false;
 };
 
 int back_up(const BackupOptions& options) {
@@ -26,6 +29,11 @@ int back_up(const BackupOptions& options) {
   const DataFolder source(options.data_dir);
   if (!std::filesystem::exists(source.ledger_path()))
     throw std::runtime_error("there is no ledger in " + source.path());
+  if (options.has_all) {
+    require(!options.has_only_keys, "give --all or --keys-only, but not both");
+    fmt::print("{}\n", back_up_everything(source, options.destination));
+    return 0;
+  }
   DataFolder folder(options.destination);
   const bool is_folder =
       options.has_only_keys || options.destination.ends_with('/') || std::filesystem::is_directory(folder.path());
@@ -55,6 +63,8 @@ Action declare_backup(Flags& flags) {
   flags.add("DESTINATION", &options->destination, "A new file, or a folder to put ledger.db in");
   flags.add("--keys-only", &options->has_only_keys,
             "Copy only keys and revocations, to a new data folder or a stopped daemon's");
+  flags.add("--all", &options->has_all,
+            "Make a new data folder, with snapshots, paused sandboxes and built templates too");
   flags.add_data_dir(options->data_dir);
   return [options] { return back_up(*options); };
 }

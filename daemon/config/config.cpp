@@ -120,12 +120,9 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
 toml::table read_built_template(const std::filesystem::path& file) {
   toml::table definition = parse_toml(read_file(file), file);
   for (const char* key : {"root", "packages"}) {
-    std::filesystem::path files = definition[key].value_or(std::string());
-    if (files.empty()) continue;
-    const std::filesystem::path build = files.parent_path();
-    if (build.parent_path().filename() == "templates" && build.filename().string().find('@') != std::string::npos)
-      files = build.filename() / files.filename();
-    definition.insert_or_assign(key, (file.parent_path() / files).string());
+    const std::string files = definition[key].value_or(std::string());
+    if (!files.empty())
+      definition.insert_or_assign(key, (file.parent_path() / built_folder_in(files).value_or(files)).string());
   }
   return definition;
 }
@@ -204,6 +201,14 @@ Config load_config_with(const std::string& path, const std::string& built_templa
 ImageSettings read_image_settings(const std::string& path) {
   const toml::table document = read_document(path);
   return read_image_table(ConfigTable(&document, path).table("images"));
+}
+
+std::optional<std::string> built_folder_in(const std::string& path) {
+  const std::filesystem::path files(path);
+  const std::filesystem::path build = files.parent_path();
+  if (build.parent_path().filename() != "templates" || build.filename().string().find('@') == std::string::npos)
+    return std::nullopt;
+  return build.filename() / files.filename();
 }
 
 std::set<std::string> read_local_images(const std::string& path, const std::string& built_templates) {

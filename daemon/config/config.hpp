@@ -103,4 +103,7 @@ struct Config {
 // Reads and parses the file. Returns the defaults if `path` is empty.
 [[nodiscard]] Config load_config(const std::string& path, const std::string& built_templates = {});
 
+// If `path` is a built template's folder in some data folder, returns its part below `templates/`: NAME@BUILD/files.
+[[nodiscard]] std::optional<std::string> built_folder_in(const std::string& path);
+
 }  // namespace sandfleet

@@ -77,6 +77,14 @@ find_postgres() {
   echo "$programs"
 }
 
+# Only a worker with root can use CRIU.
+find_criu() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet/criu
+  ((EUID == 0)) || return
+  [[ -x $folder/criu ]] || (wait_for_other_installs && "$root/scripts/install-criu" "$folder") || return
+  echo "$folder/criu"
+}
+
 # valijson is only headers, but Debian's package depends on every JSON library that it can work with, Qt among them.
 unpack_valijson() ( # FOLDER
   if [[ -d $1 ]] || ! has_apt || is_installed libvalijson-dev; then exit 0; fi

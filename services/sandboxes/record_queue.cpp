@@ -5,18 +5,20 @@
 
 namespace sandfleet {
 
-RecordQueue::RecordQueue(Executor executor, Clock& clock, const std::string& path)
-    : executor_(std::move(executor)), path_(path), table_(path), clock_(clock) {}
-
-Records RecordQueue::read_all() const try {
+Records read_records(const std::string& path) try {
+  using Kind = SandboxTable::Kind;
   Records records;
-  for (const auto& [id, bytes] : table_.read_all(Kind::sandbox)) records.sandboxes.push_back(decode_record(bytes));
-  for (const auto& [id, bytes] : table_.read_all(Kind::snapshot))
+  for (const auto& [id, bytes] : SandboxTable::read_all(path, Kind::sandbox))
+    records.sandboxes.push_back(decode_record(bytes));
+  for (const auto& [id, bytes] : SandboxTable::read_all(path, Kind::snapshot))
     records.snapshots.push_back(decode_snapshot_record(bytes));
   return records;
 } catch (const std::exception& error) {
-  throw std::runtime_error(fmt::format("cannot read the long-lived sandboxes in {}: {}", path_, error.what()));
+  throw std::runtime_error(fmt::format("cannot read the long-lived sandboxes in {}: {}", path, error.what()));
 }
+
+RecordQueue::RecordQueue(Executor executor, Clock& clock, const std::string& path)
+    : executor_(std::move(executor)), path_(path), table_(path), clock_(clock) {}
 
 void RecordQueue::change(Kind kind, const std::string& id, std::optional<std::string> bytes) {
   unwritten_[{kind, id}] = std::move(bytes);

@@ -12,6 +12,9 @@
 
 namespace sandfleet {
 
+// Reads a data folder's records, also while a daemon has them. Throws if one cannot be read.
+[[nodiscard]] Records read_records(const std::string& path);
+
 // Writes the records of long-lived sandboxes and snapshots on a thread of its own. A change is written as soon as the
 // last write is over, so changes that come together share one commit. One that fails is tried again. The daemon owns
 // the queue, and awaits `finish` before it drops it.
@@ -20,7 +23,7 @@ class RecordQueue {
   RecordQueue(Executor executor, Clock& clock, const std::string& path);
 
   // What earlier daemons have left. Call it before any change. Throws if a record cannot be read.
-  [[nodiscard]] Records read_all() const;
+  [[nodiscard]] Records read_all() const { return read_records(path_); }
 
   void put(const SandboxRecord& record) { change(Kind::sandbox, record.identity.id, encode_record(record)); }
   void put(const SnapshotRecord& record) { change(Kind::snapshot, record.id, encode_record(record)); }

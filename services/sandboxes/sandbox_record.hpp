@@ -88,6 +88,15 @@ struct SnapshotRecord {
 struct Records {
   std::vector<SandboxRecord> sandboxes;
   std::vector<SnapshotRecord> snapshots;
+
+  // The template of each, as it was when the sandbox was made.
+  [[nodiscard]] std::vector<Template*> specs() {
+    std::vector<Template*> all;
+    all.reserve(sandboxes.size() + snapshots.size());
+    for (SandboxRecord& record : sandboxes) all.push_back(&record.spec);
+    for (SnapshotRecord& record : snapshots) all.push_back(&record.spec);
+    return all;
+  }
 };
 
 // A stored format: CBOR, with fields that keep their names. Decoding throws std::exception.

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import host
-from harness import MIB, config_with, serving, source, table, wait_for, with_criu
+from harness import MIB, config_with, serving, source, table, unique_sleep, wait_for, with_criu
 from leases import Sandbox
 from servers import web_server
 
@@ -25,8 +25,8 @@ def shared(tmp_path_factory):
         config = f"""
             [templates.connected]
             extends = "workspace"
-            network = ["{allowed.address}"]
-            mounts = [{{source = "{mounted}", target = "/mnt/shared", writable = true}}]
+            network = ["localhost:{allowed.port}"]
+            mounts."/mnt/shared" = {{source = "{mounted}", writable = true}}
             warm_min = 0
             [templates.fresh]
             extends = "workspace"
@@ -122,7 +122,7 @@ def test_commands_terminals_and_a_running_cell_go_on(fleet):
             assert each.call("GET", terminal + "/output")["stdout"] == f"{word}\r\n30 100\r\ngot {word}\r\n"
             each.output("touch go")
             assert each.value("ended") == "True"
-        assert cell.collect()[-1]["status"] == "ok"
+        assert cell.collect()["status"] == "ok"
 
 
 def test_restored_command_keeps_what_is_left_of_its_time_limit(fleet):
@@ -193,12 +193,14 @@ CONFINEMENT = source(r"""
 def test_restored_sandbox_is_confined_as_its_parent_is(fleet):
     sandbox = Sandbox(fleet)
     sandbox.cell(CONFINEMENT)
-    before = sandbox.value("repr(confinement())")
+    before = sandbox.cell("print(*confinement(), sep='\\n')")["stdout"]
     assert "(-1, " in before and "Permission denied" in before
     last = through_every_way(sandbox)
-    assert last.value("repr(confinement())") == before
-    limits = [host.cgroup_limits(processes[0].pid) for processes in fleet.sandboxes().values()]
-    assert len({(each["processes"], each["cpu"]) for each in limits}) == 1
+    assert last.cell("print(*confinement(), sep='\\n')")["stdout"] == before
+    marker = unique_sleep()
+    last.start(f"sleep {marker}")
+    limits = host.cgroup_limits(wait_for(lambda: fleet.find_sleep(marker), "the sleep").pid)
+    assert (limits["max_processes"], limits["cpu"]) == (256, 1) and 1024 <= limits["memory_mib"] < 1200
 
 
 def test_root_cannot_enter_the_supervisor_during_a_snapshot(fleet):
@@ -218,13 +220,20 @@ def test_restored_sandbox_has_its_network_and_mounts(fleet):
     sandbox = Sandbox(fleet, template="connected")
     sandbox.cell("file = open('/mnt/shared/file', 'ab', 0)")
     fetch = "python3 -c 'import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read())' "
-    assert sandbox.output(fetch + fleet.allowed.url) == "b'served'\n"
     last = through_every_way(sandbox)
     for prefix in ("", "no_proxy='*' "):
-        assert last.output(prefix + fetch + fleet.allowed.url) == "b'served'\n"
-        assert last.run(prefix + fetch + fleet.other.url)["status"] == "error"
+        assert last.output(prefix + fetch + f"http://localhost:{fleet.allowed.port}") == "b'served'\n"
+        assert last.run(prefix + fetch + f"http://localhost:{fleet.other.port}")["status"] == "error"
     last.cell("file.write(b'written')")
     assert (fleet.mounted / "file").read_text() == "written" and not fleet.other.seen
+
+
+def test_open_connection_outlives_a_pause_and_is_reset_in_a_fork(fleet):
+    sandbox = Sandbox(fleet, template="connected")
+    sandbox.cell(f"import http.client; link = http.client.HTTPConnection('localhost', {fleet.allowed.port}); link.connect()")
+    fetch = "link.request('GET', '/') or link.getresponse().read()"
+    assert "Connection" in fork_of(sandbox).cell(fetch)["error"]["name"]
+    assert paused_and_resumed(sandbox).value(fetch) == "b'served'"
 
 
 def test_memory_limit_holds_after_a_restore_and_a_full_sandbox_can_be_forked(fleet):

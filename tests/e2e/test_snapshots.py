@@ -136,7 +136,7 @@ def test_rollback_ends_calls_under_way_and_resumes_a_paused_sandbox(fleet):
     with sandbox.stream("/commands", {"command": "touch begun; sleep 100"}) as pending:
         wait_for(lambda: sandbox.output("ls") == "begun\n", "the command")
         sandbox.roll_back(snapshot)
-        assert pending.collect()[-1]["status"] == "sandbox_lost"
+        assert pending.collect()["status"] == "sandbox_lost"
     assert sandbox.output("ls") == "" and sandbox.request("POST", f"/contexts/{context}/execute", {"code": ":"}).status == 404
     sandbox.output("touch again")
     sandbox.call("POST", "/pause")
@@ -286,7 +286,7 @@ def test_snapshots_share_blocks_and_each_is_priced_for_its_own(start_daemon):
         "ORDER BY id, sequence")) >= 5 and found, "the ledger")
     assert [row["usd_per_second"] / usd_per_byte_second for row in rows] == pytest.approx([sizes[0]] * 2 + [sizes[1]] * 2 + [last_size])
     assert {(row["tenant"], row["labels"], row["end_reason"]) for row in rows} == {("payer", '{"job":"search"}', "deleted")}
-    total = daemon.get("/v1/costs?tenant=payer")["total"]
+    total = daemon.get("/v1/costs")["total"]
     assert total["snapshots_usd"] == pytest.approx(sum(row["duration_us"] * row["usd_per_second"] for row in rows) / 1e6)
     assert total["paused_s"] == 0
 

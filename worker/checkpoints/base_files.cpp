@@ -75,8 +75,11 @@ std::vector<BaseFile> find_base_files(const Cgroup& cgroup, pid_t init) {
     const std::int64_t modified_s = S_ISREG(status.stx_mode) ? status.stx_mtime.tv_sec : 0;
     files.push_back({std::move(key), std::move(path), static_cast<std::int64_t>(status.stx_size), modified_s});
   };
+  const fs::path pid_namespace = fmt::format("/proc/{}/ns/pid", init);
   for (const pid_t process : cgroup.processes()) {
     const fs::path own = fmt::format("/proc/{}", process);
+    // The worker's child that answers passed calls is in the cgroup too.
+    if (std::error_code has_ended; !fs::equivalent(own / "ns/pid", pid_namespace, has_ended)) continue;
     consider(own / "exe");
     for (const char* links : {"map_files", "fd"}) {
       std::error_code has_ended;

@@ -4,13 +4,17 @@
 #include <fmt/format.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <thread>
 
+#include "core/at_exit.hpp"
 #include "core/json_fields.hpp"
 #include "guest/dev_folder.hpp"
 #include "guest/layout.hpp"
@@ -132,13 +136,14 @@ void refuse_other_mounts(pid_t init, std::size_t expected) {
 bool has_name_like(const fs::path& file, std::string_view start) { return file.filename().native().starts_with(start); }
 
 // CRIU's restorer reads the files with the sandbox's ids. Only the worker can reach their folder.
-std::int64_t finish_images(const std::string& folder) {
+std::int64_t finish_images(const std::string& folder, const BaseIdentity& identity) {
   std::int64_t memory_bytes = 0;
   for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
     fs::permissions(file, fs::perms::group_read | fs::perms::others_read, fs::perm_options::add);
     if (has_name_like(file, "pages-")) memory_bytes += static_cast<std::int64_t>(file.file_size());
   }
-  write_file(folder + "/seccomp.img", without_passed_calls(read_file(folder + "/seccomp.img")));
+  write_file(folder + "/seccomp.img",
+             without_passed_calls(read_file(folder + "/seccomp.img"), passed_calls_filter(identity.passes_cpu_counts)));
   return memory_bytes;
 }
 
@@ -212,6 +217,33 @@ struct RestorerSetup {
   }
 };
 
+UniqueFd receive_listener(int socket) {
+  std::byte message{};
+  PassedDescriptors passed;
+  receive_with_descriptors(socket, std::span(&message, 1), passed, 0);
+  if (!passed[0]) throw CheckpointFailure("CRIU could not be started with the sandbox's filter");
+  return std::move(passed[0]);
+}
+
+// Lets the kernel carry out the passed calls with which CRIU probes it, until `done` is readable. No code of the
+// sandbox's has run by then.
+void let_calls_through(int listener, int done) {
+  std::array<pollfd, 2> waits{{{.fd = listener, .events = POLLIN}, {.fd = done, .events = POLLIN}}};
+  while (TEMP_FAILURE_RETRY(::poll(waits.data(), waits.size(), -1)) > 0 && waits[1].revents == 0 &&
+         (waits[0].revents & POLLIN) != 0) {
+    seccomp_notif call{};
+    if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) continue;
+    seccomp_notif_resp answer{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+  }
+}
+
+int count_filters(pid_t pid) {
+  constexpr std::string_view kField = "\nSeccomp_filters:";
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid));
+  return std::stoi(status.substr(status.find(kField) + kField.size()));
+}
+
 // `pid` is as CRIU knows its child.
 UniqueFd open_child_of(const Criu& criu, pid_t pid) {
   std::istringstream children(read_file(fmt::format("/proc/{0}/task/{0}/children", criu.pid())));
@@ -249,6 +281,7 @@ void save_processes(Machine& machine, const Base& base, const Cgroup& cgroup, in
   CriuRequest request{.images = kStagedImages, .pid = pid_of(init), .freezer = path.is_v2 ? path.memory : path.freezer};
   for (const OutsideMount& mount : outside_mounts(base.spec()))
     request.externals.push_back(fmt::format("mnt[{0}]:{0}", mount.target));
+  request.watched_trees = {"/workspace", "/app", "/srv", "/opt", "/root", "/home", "/tmp", base.spec().work_folder};
   refuse_confined_processes(cgroup);
   refuse_other_mounts(request.pid, request.externals.size() + kInsideMounts);
   const std::vector<BaseFile> base_files = find_base_files(cgroup, request.pid);
@@ -263,7 +296,8 @@ void save_processes(Machine& machine, const Base& base, const Cgroup& cgroup, in
     criu.run_until("");
   });
 
-  const CheckpointFacts facts{surroundings_of(base.spec()), finish_images(folder), unshared_bytes, base_files};
+  const CheckpointFacts facts{surroundings_of(base.spec()), finish_images(folder, base.identity()), unshared_bytes,
+                              base_files};
   if (facts.memory_bytes > base.spec().limits.memory_bytes + unshared_bytes)
     throw CheckpointFailure("its processes share so much memory that restored copies might pass its limit");
   fs::copy(fmt::format("/proc/{}/root{}", request.pid, layout::kPayload), folder + kGuestFiles,
@@ -275,7 +309,8 @@ void save_processes(Machine& machine, const Base& base, const Cgroup& cgroup, in
 
 // CRIU runs in the base's PID namespace, so that the sandbox ends with the worker as any other does.
 Restore::Restore(Machine& machine, const Base& base, const Cgroup& cgroup, const Disk& disk, BuiltSandbox& sandbox,
-                 const std::string& folder) {
+                 const std::string& folder)
+    : has_network_(!base.spec().network.empty()) {
   const Template& spec = base.spec();
   const BaseIdentity& identity = base.identity();
   const CheckpointFacts facts = read_checkpoint_facts(folder);
@@ -306,21 +341,22 @@ Restore::Restore(Machine& machine, const Base& base, const Cgroup& cgroup, const
     checked(::setns(base.pidfd(), CLONE_NEWPID), "entering the base's PID namespace");
     criu_ = std::make_unique<Criu>(machine.criu, std::move(base_files), [&setup] { setup.carry_out(); });
   });
+  setup.for_listener.theirs.reset();
+  if (identity.has_listener) listener_ = receive_listener(setup.for_listener.ours.get());
   criu_->send(request);
-  criu_->run_until("setup-namespaces");
+  const Pipe done = make_pipe();
+  {
+    const std::jthread answerer(let_calls_through, listener_.get(), done.read.get());
+    const AtExit stop([&done] { std::ignore = ::write(done.write.get(), "", 1); });
+    criu_->run_until("setup-namespaces");
+  }
 
-  std::byte message{};
-  PassedDescriptors passed;
-  receive_with_descriptors(setup.for_listener.ours.get(), std::span(&message, 1), passed, MSG_DONTWAIT);
-  if (identity.has_listener && !passed[0])
-    throw std::system_error(EMFILE, std::generic_category(), "receiving the sandbox's listener");
-  listener_ = std::move(passed[0]);
   sandbox.init = open_child_of(*criu_, criu_->restored_pid());
   init_ = copy_descriptor(sandbox.init.get());
   const ForkedChild child = fork_child([&] {
     exit_if_failed(::setns(init_.get(), CLONE_NEWNET));
     exit_if_failed(::close_range(0, ~0U, 0));
-    set_up_restored_network(!spec.network.empty());
+    set_up_restored_network(has_network_);
   });
   await_child(child, "setting up the sandbox's network");
 }
@@ -330,7 +366,13 @@ Restore::~Restore() {
   if (init_) kill_through_pidfd(init_.get());
 }
 
-void Restore::load() { criu_->run_until("pre-resume"); }
+// No fault in CRIU or in the saved files may leave a sandbox without the base's filter or its own.
+void Restore::load() {
+  criu_->run_until("pre-resume");
+  if (count_filters(pid_of(init_.get())) < count_filters(criu_->pid()) + 2)
+    throw CheckpointFailure("its system call filters were not restored");
+  if (has_network_) make_restored_sockets_transparent(init_.get());
+}
 
 void Restore::release() {
   criu_->run_until("");

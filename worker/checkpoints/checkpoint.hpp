@@ -49,6 +49,7 @@ class Restore {
   void release();
 
  private:
+  bool has_network_;
   std::unique_ptr<Criu> criu_;
   UniqueFd listener_;
   UniqueFd init_;  // Until the release.

@@ -87,6 +87,7 @@ std::string encode(const CriuRequest& request) {
   } else {
     options.add_int32(rpc::pid, request.pid);
     options.add_string(rpc::freeze_cgroup, request.freezer);
+    for (const std::string& folder : request.watched_trees) options.add_string(rpc::irmap_scan_paths, folder);
     options.add_bool(rpc::leave_running, true);
     options.add_uint32(rpc::ghost_limit, kMostDeletedFileBytes);
   }

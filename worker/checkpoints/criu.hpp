@@ -32,7 +32,9 @@ struct CriuRequest {
   bool locks_network = false;
   pid_t pid = 0;        // For a dump: the first process.
   std::string freezer;  // For a dump: the cgroup that holds all processes frozen. They are left so.
-  std::string root;     // For a restore.
+  // For a dump: where to search for the files that inotify watches, as an overlay cannot name a file by its handle.
+  std::vector<std::string> watched_trees;
+  std::string root;  // For a restore.
 };
 
 // One run of CRIU, for one request. It is killed with this object. The calls block, and throw CheckpointFailure if CRIU

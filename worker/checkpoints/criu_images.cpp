@@ -36,16 +36,17 @@ std::string with_message(std::string_view image, const std::string& message) {
 
 struct SavedFilter {
   std::vector<sock_filter> program;
-  std::optional<std::uint32_t> previous;  // The index of the filter that was loaded before this one.
+  std::optional<std::uint32_t> previous;  // The index of the next filter in its processes' chain.
   std::uint32_t flags = 0;
-  bool had_passed_calls = false;
+  bool is_inherited = false;
 };
 
-SavedFilter read_without_passed_calls(protozero::pbf_reader fields) {
+SavedFilter read_without_passed_calls(protozero::pbf_reader fields, std::string_view inherited) {
   SavedFilter filter;
   while (fields.next()) {
     if (fields.tag() == image_field::program) {
       const protozero::data_view bytes = fields.get_view();
+      filter.is_inherited = std::string_view(bytes.data(), bytes.size()) == inherited;
       filter.program.resize(bytes.size() / sizeof(sock_filter));
       std::memcpy(filter.program.data(), bytes.data(), filter.program.size() * sizeof(sock_filter));
     } else if (fields.tag() == image_field::previous) {
@@ -57,31 +58,31 @@ SavedFilter read_without_passed_calls(protozero::pbf_reader fields) {
     }
   }
   for (sock_filter& step : filter.program) {
-    if (step.code != (BPF_RET | BPF_K) || step.k != SECCOMP_RET_USER_NOTIF) continue;
-    step.k = SECCOMP_RET_ALLOW;
-    filter.had_passed_calls = true;
+    if (step.code == (BPF_RET | BPF_K) && step.k == SECCOMP_RET_USER_NOTIF) step.k = SECCOMP_RET_ALLOW;
   }
   return filter;
 }
 
 }  // namespace
 
-std::string without_passed_calls(std::string_view image) {
+std::string without_passed_calls(std::string_view image, std::string_view inherited) {
   const std::string saved(image.substr(kMagicBytes + kSizeBytes));
   std::vector<SavedFilter> filters;
   for (protozero::pbf_reader fields(saved); fields.next(image_field::filter);)
-    filters.push_back(read_without_passed_calls(fields.get_message()));
+    filters.push_back(read_without_passed_calls(fields.get_message(), inherited));
 
-  const auto is_inherited = [&](std::uint32_t index) {
-    return filters.at(index).had_passed_calls && !filters.at(index).previous;
-  };
+  // Each filter keeps its index, by which processes name it. So one is left out by making it a copy of the next.
+  for (SavedFilter& filter : filters) {
+    if (filter.is_inherited && filter.previous) filter = SavedFilter(filters.at(*filter.previous));
+  }
   std::string message;
   protozero::pbf_writer all(message);
-  for (const SavedFilter& filter : filters) {  // Each keeps its index, by which processes name it.
+  for (const SavedFilter& filter : filters) {
     protozero::pbf_writer fields(all, image_field::filter);
     fields.add_bytes(image_field::program, reinterpret_cast<const char*>(filter.program.data()),
                      filter.program.size() * sizeof(sock_filter));
-    if (filter.previous && !is_inherited(*filter.previous)) fields.add_uint32(image_field::previous, *filter.previous);
+    if (filter.previous && !filters.at(*filter.previous).is_inherited)
+      fields.add_uint32(image_field::previous, *filter.previous);
     fields.add_uint32(image_field::flags, filter.flags);
   }
   return with_message(image, message);

@@ -302,6 +302,14 @@ std::unique_ptr<Disk> DiskStore::create(std::int64_t bytes, int files) {
   return std::make_unique<Disk>(std::move(disk));
 }
 
+std::unique_ptr<Disk> DiskStore::import(const std::function<void(const std::string&)>& write) {
+  state_->mount_volume();
+  auto disk = std::make_unique<Disk::State>(*state_, random_hex(16), "");
+  disk->is_synced = false;
+  write(state_->image_of(disk->id));
+  return std::make_unique<Disk>(std::move(disk));
+}
+
 std::unique_ptr<Disk> DiskStore::open(const std::string& name) {
   Store& store = *state_;
   std::unique_ptr<Disk::State> disk;
@@ -364,6 +372,15 @@ std::optional<std::string> DiskStore::shortage(DiskUse use, std::int64_t more_by
   if (left >= (use == DiskUse::new_work ? needed : reserve_of(host) * 5 / 4)) return std::nullopt;
   return fmt::format("the host's disk is nearly full: {} MiB is left for the data folder, and new work needs {} MiB",
                      left >> 20, needed >> 20);
+}
+
+std::map<std::string, KeptDiskPaths> paths_of_kept_disks(const std::string& folder) {
+  std::map<std::string, KeptDiskPaths> paths;
+  for (const auto& [name, id] : read_kept(folder)) {
+    const std::string image = fmt::format("{}/mounts/volume/{}", folder, id);
+    paths[name] = {image, image + ".checkpoint", fmt::format("{}/mounts/{}", folder, id)};
+  }
+  return paths;
 }
 
 std::vector<std::string> kept_disks(const std::string& folder) {

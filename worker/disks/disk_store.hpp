@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -76,6 +77,9 @@ class DiskStore {
   // Makes an empty disk that holds about `bytes` bytes and `files` files.
   [[nodiscard]] std::unique_ptr<Disk> create(std::int64_t bytes, int files);
 
+  // Makes a disk, which is not mounted, of the image file that `write` creates at the path that it is given.
+  [[nodiscard]] std::unique_ptr<Disk> import(const std::function<void(const std::string& image)>& write);
+
   // A folder in memory that only this worker sees.
   [[nodiscard]] const std::string& scratch_folder() const;
 
@@ -106,5 +110,13 @@ class DiskStore {
 
 // The names of the kept disks in a store's folder. This needs neither root nor a DiskStore.
 [[nodiscard]] std::vector<std::string> kept_disks(const std::string& folder);
+
+// Where a kept disk is while a DiskStore, perhaps of another process, has the store open.
+struct KeptDiskPaths {
+  std::string image;
+  std::string checkpoint;  // These two need not exist.
+  std::string mount;
+};
+[[nodiscard]] std::map<std::string, KeptDiskPaths> paths_of_kept_disks(const std::string& folder);
 
 }  // namespace sandfleet

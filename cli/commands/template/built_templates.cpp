@@ -97,7 +97,8 @@ void BuiltTemplates::reload_daemon() const {
   require(error.is_null(), "that is done, but the daemon did not reload: " + error.dump());
 }
 
-void BuiltTemplates::remove_folders(const std::string& name, const std::string& but) const {
+void BuiltTemplates::remove_folders(const std::string& name, const std::string& but,
+                                    const std::set<std::string>& recorded) const {
   for (const fs::path& build : fs::directory_iterator(path_of_descriptor(folder_.get()))) {
     if (!build.filename().string().starts_with(name + "@") || build.filename() == but) continue;
     const UniqueFd files(::open((build / "files").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -105,7 +106,7 @@ void BuiltTemplates::remove_folders(const std::string& name, const std::string& 
     // The wait gives the daemon time to replace the warm sandboxes that hold the lock.
     for (int attempt = 0; attempt < 30 && is_in_use(); ++attempt)
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    if (is_in_use()) {
+    if (is_in_use() || recorded.contains(build.filename())) {
       fmt::print(stderr, "sandfleet: {}/{} stays, as sandboxes still use it\n", data_.templates_path(),
                  build.filename().string());
     } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "daemon/data_folder.hpp"
@@ -30,9 +31,9 @@ class BuiltTemplates {
   // Has the data folder's daemon, if one is up, read the definitions again. Throws if it refuses them.
   void reload_daemon() const;
 
-  // Removes the template's folders of packages or root files, except the one named `but`. One that sandboxes still use
-  // is left for a later call.
-  void remove_folders(const std::string& name, const std::string& but) const;
+  // Removes the template's folders of packages or root files, except the one named `but`. One that sandboxes still use,
+  // or that is `recorded` for a sandbox or a snapshot, is left for a later call.
+  void remove_folders(const std::string& name, const std::string& but, const std::set<std::string>& recorded) const;
 
  private:
   [[nodiscard]] UniqueFd open_daemons_file(const char* name) const;

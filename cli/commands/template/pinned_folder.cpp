@@ -29,7 +29,7 @@ UniqueFd open_roots_folder(const UniqueFd& parent, const std::filesystem::path& 
 }  // namespace
 
 PinnedFolder::PinnedFolder(const std::filesystem::path& top, const std::filesystem::path& below, mode_t mode) {
-  checked(::unshare(CLONE_NEWNS), "this build needs root with the right to mount");
+  checked(::unshare(CLONE_NEWNS), "this command needs root with the right to mount");
   checked(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keeping mounts from the host");
   UniqueFd folder = open_file(top, O_RDONLY | O_DIRECTORY);
   std::filesystem::path reached = top;

@@ -13,6 +13,7 @@
 #include "daemon/config/config.hpp"
 #include "images/collect.hpp"
 #include "images/open_image.hpp"
+#include "services/sandboxes/record_queue.hpp"
 
 namespace sandfleet {
 namespace {
@@ -39,10 +40,28 @@ void check_build_flags(const TemplateOptions& options) {
           "daemon's folder with --data-dir");
 }
 
+// A snapshot or a checkpoint fits only the image or the folders on which it was made.
+std::set<std::string> images_in_use(const TemplateOptions& options, const DataFolder& data) {
+  std::set<std::string> images = read_local_images(options.config_file, data.templates_path());
+  Records records = read_records(data.sandboxes_path());
+  for (const Template* spec : records.specs()) images.insert(spec->image());
+  return images;
+}
+
+std::set<std::string> folders_in_use(const DataFolder& data) {
+  std::set<std::string> builds;
+  Records records = read_records(data.sandboxes_path());
+  for (const Template* spec : records.specs()) {
+    for (const std::string& path : {spec->root, spec->packages})
+      builds.insert(std::filesystem::path(built_folder_in(path).value_or("")).parent_path());
+  }
+  return builds;
+}
+
 void collect_unused_images(const TemplateOptions& options, const DataFolder& data, const PinnedFolder& store) noexcept {
   try {
     collect_images(store.path(), read_image_settings(options.config_file).unused_bytes,
-                   [&] { return read_local_images(options.config_file, data.templates_path()); });
+                   [&] { return images_in_use(options, data); });
   } catch (const std::exception& error) {
     std::fprintf(stderr, "sandfleet: unused images were not collected: %s\n", error.what());
   }
@@ -74,7 +93,7 @@ void change_template(const TemplateOptions& options, const DataFolder& data) {
   may_daemon_name_old_images = true;
   templates.reload_daemon();
   may_daemon_name_old_images = false;
-  templates.remove_folders(options.name, new_folder);
+  templates.remove_folders(options.name, new_folder, folders_in_use(data));
   if (is_build) fmt::print("Built the template {0}. Try: sandfleet shell --template {0}\n", options.name);
 }
 
