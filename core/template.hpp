@@ -117,6 +117,7 @@ struct Template {
   [[nodiscard]] bool has_proxy() const { return !network.empty() && !has_providers_network(); }
   // Whether its programs are those of an image or of a `root` folder, and not the host's.
   [[nodiscard]] bool has_own_system() const { return !root.empty() || !image().empty(); }
+  [[nodiscard]] bool has_only_saved_files() const { return !snapshot.empty() && restored_bytes == 0; }
   [[nodiscard]] bool needs_host_folders() const { return !root.empty() || !packages.empty(); }
 
   bool operator==(const Template&) const = default;

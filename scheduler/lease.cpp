@@ -16,7 +16,7 @@ Meter::Charge Lease::end() {
 
 // Whoever asks for the clock is about to time a program, and only then is the wait for a core worth measuring.
 ProgramClock& Lease::program_clock() const {
-  site_state().cpu_load().begin_sampling();
+  site_state().cpu_load().begin_timing(id());
   return *grant_.program_clock;
 }
 

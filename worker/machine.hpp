@@ -43,7 +43,7 @@ struct Machine {
   ThreadPool slow_threads{8};    // For disks and archives, whose jobs may take seconds.
   ThreadPool criu_threads{4};    // For saving and restoring processes.
   ThreadPool freeze_threads{2};  // For waiting until a freeze is complete.
-  ThreadPool watch_threads{8};   // For setting memory watches, which mostly wait, and must not hold up a freeze.
+  ThreadPool watch_threads{32};  // For setting memory watches, which mostly wait, and must not hold up a freeze.
 
  private:
   std::map<std::string, std::string> template_lacks_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 #include <vector>
 
 #include "pool/cpu_share.hpp"
@@ -16,7 +15,6 @@ constexpr double kMostOversubscription = 3;
 constexpr double kGuessedShareOfCore = 0.5;
 constexpr Duration kShortestSampleGap = std::chrono::milliseconds(25);
 constexpr Duration kLongestSampleGap = std::chrono::milliseconds(500);
-// Sandboxes that are between calls and asleep take turns, so that thousands cost no more than a few.
 constexpr Duration kGapPerIdleSandbox = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -36,8 +34,8 @@ bool CpuLoad::admits_run(const std::string& tenant) const {
   const double most = kMostOversubscription * cores_;
   if (cores_ == 0 || all_demand_ < most) return true;
   double own = 0;
-  for (const auto& [id, entry] : entries_) {
-    if (entry.is_run && entry.tenant == tenant) own += entry.demand;
+  for (const auto& [id, entry] : active_) {
+    if (entry->is_run && entry->tenant == tenant) own += entry->demand;
   }
   return own < cores_;
 }
@@ -46,11 +44,11 @@ std::map<std::string, int> CpuLoad::most_admissions() const {
   std::map<std::string, int> most;
   if (all_limits_ <= cores_ || all_demand_ < cores_) return most;
   std::map<std::string_view, double> measured;
-  for (const auto& [id, entry] : entries_) {
-    if (!entry.is_run || !entry.monitor || entry.demand == 0) continue;
-    measured[entry.tenant] += entry.demand;
-    if (measured[entry.tenant] >= cores_)
-      most[entry.tenant] = static_cast<int>(std::ceil(kMostOversubscription * cores_ / kGuessedShareOfCore));
+  for (const auto& [id, entry] : active_) {
+    if (!entry->is_run || !entry->monitor || entry->demand == 0) continue;
+    measured[entry->tenant] += entry->demand;
+    if (measured[entry->tenant] >= cores_)
+      most[entry->tenant] = static_cast<int>(std::ceil(kMostOversubscription * cores_ / kGuessedShareOfCore));
   }
   return most;
 }
@@ -71,7 +69,7 @@ void CpuLoad::add(SandboxId id, Sandbox& sandbox, std::string tenant, double cpu
                   .counted_until = now};
   all_limits_ += cpu_limit;
   all_demand_ += guess;
-  begin_sampling();
+  begin_timing(id);
 }
 
 void CpuLoad::remove(SandboxId id) {
@@ -79,40 +77,50 @@ void CpuLoad::remove(SandboxId id) {
   if (found == entries_.end()) return;
   all_limits_ -= found->second.cpu_limit;
   all_demand_ -= found->second.demand;
+  active_.erase(id);
   entries_.erase(found);
   if (entries_.empty()) all_limits_ = all_demand_ = 0;  // Rounding errors would add up.
 }
 
-void CpuLoad::begin_sampling() {
+void CpuLoad::begin_timing(SandboxId id) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return;
+  if (active_.emplace(id, &found->second).second) found->second.counted_until = clock_.now();
   if (is_round_due_ || all_limits_ <= cores_) return;
   is_round_due_ = true;
-  for (auto& [id, entry] : entries_) entry.counted_until = clock_.now();
+  for (const auto& [each, entry] : active_) entry->counted_until = clock_.now();
   next_round_->set(clock_.now() + kShortestSampleGap);
 }
 
 bool CpuLoad::has_reason_to_sample() const {
-  return all_limits_ > cores_ && std::ranges::any_of(entries_, [](const auto& each) {
-           return each.second.is_run || each.second.time->has_alarms();
+  return all_limits_ > cores_ && std::ranges::any_of(active_, [](const auto& each) {
+           return each.second->is_run || each.second->time->has_alarms();
          });
+}
+
+std::vector<SandboxId> CpuLoad::take_due_samples(Instant now) {
+  std::vector<SandboxId> due;
+  for (const auto& [id, entry] : active_) {
+    if (entry->next_sample <= now) due.push_back(id);
+  }
+  const Duration passed = std::min(kLongestSampleGap, now - std::exchange(last_round_, now));
+  for (auto turns = std::min<std::int64_t>(passed / kGapPerIdleSandbox, std::ssize(entries_)); turns > 0; --turns) {
+    auto next = entries_.upper_bound(last_turn_);
+    if (next == entries_.end()) next = entries_.begin();
+    last_turn_ = next->first;
+    if (!active_.contains(last_turn_) && next->second.next_sample <= now) due.push_back(last_turn_);
+  }
+  return due;
 }
 
 Task<> CpuLoad::sample_all() {
   const Instant began = clock_.now();
+  std::erase_if(active_, [](const auto& each) {
+    return !each.second->is_run && each.second->demand == 0 && !each.second->time->has_alarms();
+  });
   is_round_due_ = has_reason_to_sample();
   if (is_round_due_) {
-    std::vector<SandboxId> due;
-    std::vector<std::pair<Instant, SandboxId>> idle;
-    for (const auto& [id, entry] : entries_) {
-      if (entry.next_sample > began) continue;
-      const bool is_idle = !entry.is_run && entry.demand == 0 && !entry.time->has_alarms();
-      if (is_idle) idle.emplace_back(entry.next_sample, id);
-      if (!is_idle) due.push_back(id);
-    }
-    const auto turns =
-        std::clamp<std::ptrdiff_t>((began - std::exchange(last_round_, began)) / kGapPerIdleSandbox, 0,
-                                   std::min<std::ptrdiff_t>(std::ssize(idle), kLongestSampleGap / kGapPerIdleSandbox));
-    std::ranges::partial_sort(idle, idle.begin() + turns);
-    for (const auto& [due_since, id] : std::span(idle).first(turns)) due.push_back(id);
+    const std::vector<SandboxId> due = take_due_samples(began);
     for (const SandboxId id : due) co_await sample(id);
     correct_clocks();
     // A sandbox with many threads is dear to sample, so the pause grows with the work.
@@ -139,22 +147,23 @@ Task<> CpuLoad::sample(SandboxId id) {
   demand = std::min(demand, cores_);
   all_demand_ += demand - std::exchange(entry.demand, demand);
   if (demand > 0) entry.last_busy = now;
+  if (demand > 0 && active_.emplace(id, &entry).second) entry.counted_until = now;
   entry.next_sample = now + std::min((now - entry.last_busy) / 8, kLongestSampleGap);
 }
 
 void CpuLoad::correct_clocks() {
   std::vector<double> demands;
-  demands.reserve(entries_.size());
-  for (const auto& [id, entry] : entries_) {
-    if (entry.monitor && entry.demand > 0) demands.push_back(entry.demand);
+  demands.reserve(active_.size());
+  for (const auto& [id, entry] : active_) {
+    if (entry->monitor) demands.push_back(entry->demand);
   }
   const double share = fair_cpu_share(std::move(demands), cores_);
   const Instant now = clock_.now();
-  for (auto& [id, entry] : entries_) {
-    if (!entry.monitor) continue;
-    const Duration passed = now - std::exchange(entry.counted_until, now);
-    if (entry.demand > share)
-      entry.time->leave_out(std::chrono::duration_cast<Duration>(passed * (1 - (share / entry.demand))));
+  for (const auto& [id, entry] : active_) {
+    if (!entry->monitor) continue;
+    const Duration passed = now - std::exchange(entry->counted_until, now);
+    if (entry->demand > share)
+      entry->time->leave_out(std::chrono::duration_cast<Duration>(passed * (1 - (share / entry->demand))));
   }
 }
 

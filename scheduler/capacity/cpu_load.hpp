@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "backends/backend.hpp"
 #include "scheduler/program_clock.hpp"
@@ -14,7 +15,8 @@ namespace sandfleet {
 // and takes the time that a program waited for a core off that program's clock. Each SiteState owns one.
 //
 // Short runs are never measured: sampling goes on only while the leases' limits add up to more than the host has, and
-// some run or call is being timed.
+// some run or call is being timed. Long-lived sandboxes that are asleep between calls are sampled in turns, and looked
+// at for nothing else, so that thousands cost no more than a few.
 class CpuLoad {
  public:
   // With no `cores` it admits everything. `on_sample` is called after each round of measurements.
@@ -31,8 +33,8 @@ class CpuLoad {
            std::shared_ptr<ProgramClock> time);
   void remove(SandboxId id);
 
-  // Call when a run or a call begins to be timed.
-  void begin_sampling();
+  // Call when a run or a call in that sandbox begins to be timed.
+  void begin_timing(SandboxId id);
 
   [[nodiscard]] bool is_sampling() const { return is_sampling_; }
 
@@ -51,6 +53,7 @@ class CpuLoad {
   };
 
   [[nodiscard]] bool has_reason_to_sample() const;
+  [[nodiscard]] std::vector<SandboxId> take_due_samples(Instant now);
   Task<> sample_all();
   Task<> sample(SandboxId id);
   void correct_clocks();
@@ -60,6 +63,8 @@ class CpuLoad {
   double cores_;
   std::function<void()> on_sample_;
   std::map<SandboxId, Entry> entries_;
+  std::map<SandboxId, Entry*> active_;  // The runs, and the sandboxes that are being timed or have a demand.
+  SandboxId last_turn_ = 0;
   double all_limits_ = 0;  // The sum of the leases' CPU limits.
   double all_demand_ = 0;
   std::unique_ptr<Alarm> next_round_;

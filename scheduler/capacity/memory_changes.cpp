@@ -31,13 +31,21 @@ Task<> MemoryGrants::watch(std::shared_ptr<Member> member, bool has_small_margin
     member->held_bytes = *held;
     member->state = State::watched;
     member->has_small_margin = has_small_margin;
+    member->has_had_watch = true;
     if (member->price) member->price->charge_as_held(*held);
-  } else if (member->state == State::shrinking) {
+  } else if (member->state == State::shrinking || !member->has_had_watch) {
     member->state = State::whole;
     member->monitor.reset();
   } else {
     member->state = State::stalled;  // Its whole limit is not reserved, so it must not run without a watch.
   }
+}
+
+// For a sandbox that runs nothing yet, and so can count as watched before its watch is in place.
+Task<> MemoryGrants::begin_watched(const std::shared_ptr<Member>& member) {
+  member->state = State::watched;
+  member->has_small_margin = gets_small_margin(*member);
+  return watch(member, member->has_small_margin);
 }
 
 Task<> MemoryGrants::stall(std::shared_ptr<Member> member) {

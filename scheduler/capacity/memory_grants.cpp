@@ -156,7 +156,13 @@ void MemoryGrants::add(const std::shared_ptr<Lease>& lease, std::string tenant, 
   learn_of_checkpoints(*member, lease->sandbox());
   // A daemon adopts all its sandboxes in one turn, and one review then serves for them all.
   if (is_adopted) return next_review_.ring_by(clock_.now());
-  if (member->monitor && reserved_bytes() > room().share_bytes) give_order(member, MemoryOrder::shrink);
+  const bool is_over_share = member->monitor && reserved_bytes() > room().share_bytes;
+  if (member->has_brake &&
+      lease->spec().has_only_saved_files()) {  // No room for its whole limit was made for the lease.
+    if (is_over_share || site_.memory().free_bytes < member->limit_bytes) change(member, begin_watched(member));
+  } else if (is_over_share) {
+    give_order(member, MemoryOrder::shrink);
+  }
   review();
 }
 

@@ -79,6 +79,7 @@ class MemoryGrants {
     std::int64_t held_bytes = 0;
     State state = State::whole;
     bool has_brake = false;
+    bool has_had_watch = false;     // Until then, a watch that fails shows that this host can set none.
     bool has_small_margin = false;  // While it is watched.
     bool is_frozen = false;         // The state `stalled` has been carried out.
     // An order for more memory that has been granted and entered in the book, so that no new run gets that memory. It
@@ -123,6 +124,7 @@ class MemoryGrants {
   void change(const std::shared_ptr<Member>& member, Task<> steps);
   Task<> run_change(std::shared_ptr<Member> member, std::shared_ptr<Lease> kept, Task<> steps);
   Task<> watch(std::shared_ptr<Member> member, bool has_small_margin);
+  Task<> begin_watched(const std::shared_ptr<Member>& member);
   Task<> stall(std::shared_ptr<Member> member);
   Task<> resume(std::shared_ptr<Member> member, MemoryOrder order);
   Task<> save(std::shared_ptr<Member> member, bool only_if_idle);

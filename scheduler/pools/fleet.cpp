@@ -149,7 +149,8 @@ Meter::Charge Fleet::mark_stopping(SandboxId id, std::int64_t bytes) {
   entry.bytes = bytes;
   entry.pool->begin_stop(bytes, clock_.now());
   if (entry.is_let_go) return {};
-  const double usd_per_second = entry.pool->site().usd_per_second(id, entry.billed_bytes.value_or(bytes));
+  const double usd_per_second =
+      entry.pool->site().usd_per_second(id, std::min(bytes, entry.billed_bytes.value_or(bytes)));
   return meter_.enter(id, SandboxState::stopping, usd_per_second);
 }
 

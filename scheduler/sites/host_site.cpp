@@ -37,8 +37,13 @@ Footprint HostSite::footprint(const Template& spec, std::optional<std::int64_t> 
   const std::int64_t warm_bytes = measured_bytes.value_or(
       std::max(std::min(spec.restored_bytes, limit_bytes), std::min(kUntilMeasured, billed_bytes)));
   const bool is_only_counted = capacity_.reserves_whole_limits && has_brake(spec);
-  return {warm_bytes, std::max(lease_bytes, warm_bytes), price_.usd_per_second(warm_bytes), billed_bytes,
-          is_only_counted ? 0 : billed_bytes};
+  // Such a sandbox is long-lived, and runs nothing before its first call, for which MemoryGrants makes room.
+  const bool begins_small = is_only_counted && spec.has_only_saved_files();
+  return {.warm_bytes = warm_bytes,
+          .lease_bytes = begins_small ? warm_bytes : std::max(lease_bytes, warm_bytes),
+          .warm_usd_per_second = price_.usd_per_second(warm_bytes),
+          .billed_bytes = billed_bytes,
+          .slot_bytes = is_only_counted ? 0 : billed_bytes};
 }
 
 std::optional<SandboxId> HostSite::open(const Template& spec, std::int64_t bytes) {

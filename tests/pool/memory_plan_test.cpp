@@ -83,6 +83,52 @@ TEST(MemoryPlan, GivesRoomToThoseThatWaitAndTakesItFromThoseThatDoNotNeedIt) {
   }
 }
 
+MemoryClaim unused_holding(std::int64_t held) {
+  MemoryClaim claim = steady_holding(held);
+  claim.may_checkpoint = true;
+  return claim;
+}
+
+MemoryClaim waking(std::int64_t held) {
+  MemoryClaim claim = claim_holding(held, MemoryState::checkpointed);
+  claim.has_waiting_call = true;
+  return claim;
+}
+
+TEST(MemoryPlan, CheckpointsIdleSandboxesOnlyAsFarAsThatMakesRoom) {
+  using enum MemoryOrder;
+  const MemoryClaim unused = unused_holding(90);
+  const MemoryClaim server = steady_holding(90);
+  MemoryClaim leaving = server;
+  leaving.is_checkpointing = true;
+  const struct {
+    const char* behaviour;
+    std::vector<MemoryClaim> claims;
+    std::vector<MemoryOrder> expected;
+    std::int64_t run_bytes = 0;
+  } cases[] = {
+      {"none while a call would fit", {unused, unused}, {none, none}},
+      {"the longest unused, to keep room for one call", {unused, unused, unused}, {checkpoint, none, none}},
+      {"a checkpoint under way counts", {leaving, unused, unused}, {none, none, none}},
+      {"none if that could not make the room", {server, server, server, unused_holding(10)}, {none, none, none, none}},
+      {"but a stalled sandbox gets all that there is",
+       {server, server, server, unused_holding(10), claim_holding(75, MemoryState::stalled)},
+       {none, none, none, checkpoint, none}},
+      {"for a run that is too large for the rest", {unused, unused}, {checkpoint, none}, 450},
+      {"a wake gets the whole limit if that fits", {unused, waking(90)}, {none, reserve_whole}},
+      {"and waits for the room of a call", {unused, unused, unused, waking(50)}, {checkpoint, none, none, none}},
+      {"wakes leave room for one of their calls",
+       {server, server, waking(50), waking(50)},
+       {none, none, reserve_whole, none}},
+      {"where no room can come, one is woken watched",
+       {server, steady_holding(60), steady_holding(60), waking(10), waking(10)},
+       {none, none, none, extend_margin, none}},
+  };
+  for (const auto& [behaviour, claims, expected, run_bytes] : cases)
+    EXPECT_EQ(plan_memory(claims, {.share_bytes = 400, .host_bytes = 600, .run_bytes = run_bytes}), expected)
+        << behaviour;
+}
+
 // Each sandbox grows to a size within its limit, and ends. It stalls again after every step, and so gives up its limit
 // as early as it may.
 RC_GTEST_PROP(MemoryPlan, NeverReservesMoreThanTheShareAndLetsEverySandboxFinish, ()) {

@@ -149,7 +149,7 @@ void audit(World& world) {
   world.check(world.ledger.rows("SELECT 1 FROM intervals WHERE coalesce(duration_us, -1) < 0").empty(),
               "an interval has no length");
   world.check(world.worker.saved.empty(), "saved files have leaked");
-  world.check(SandboxTable(world.records_path).read_all().empty(), "a record has leaked");
+  world.check(SandboxTable::read_all(world.records_path, SandboxTable::Kind::sandbox).empty(), "a record has leaked");
   const std::vector<Row> rows = sandbox_rows(world.ledger);
   audit_requests(world);
   audit_host(world, rows);

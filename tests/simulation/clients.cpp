@@ -70,7 +70,8 @@ Task<> Clients::make_call(Life& daemon, Client& client, Verb verb, Shared sandbo
     if (verb == Verb::create) {
       SandboxOptions options = client.options;
       options.payer.labels["call"] = fmt::format("{}.{}", options.idempotency_key, number);
-      sandbox = co_await daemon.sandboxes().create(std::move(options), daemon.cancellation());
+      const SnapshotStart no_snapshot;
+      sandbox = co_await daemon.sandboxes().create(std::move(options), daemon.cancellation(), no_snapshot);
       check(client, client.id.empty() || client.id == sandbox->identity().id || !find_sandbox(daemon, client.id),
             "was created twice for one key");
       client.id = sandbox->identity().id;

@@ -53,7 +53,7 @@ Life::Life(World& world, int number)
       local_(loop_.get_executor(), *this),
       worker_(world, *this, local_),
       records_(record_commits_.get_executor(), *this, world.records_path),
-      inherited_(oldest_first(records_.read_all())),
+      inherited_{oldest_first(records_.read_all().sandboxes)},
       ledger_(std::make_unique<Ledger>(LedgerSettings{.path = world.ledger.path()}, world.clock.wall_time(),
                                        find_survivors(inherited_, worker_.inventory()))),
       ledger_queue_(std::make_unique<LedgerQueue>(commits_.get_executor(), *this, *ledger_)),
@@ -89,7 +89,7 @@ void Life::adopt() {
     end_on_host(world_, id);
   }
   for (const std::string& name : unclaimed.files) worker_.discard(name);
-  sandboxes_.adopt(std::exchange(inherited_, {}), ledger_->opening_balance(), worker_.inventory().saved);
+  sandboxes_.adopt(std::exchange(inherited_.sandboxes, {}), ledger_->opening_balance(), worker_.inventory().saved);
   const std::string spent =
       fmt::format("SELECT total(duration_us * usd_per_second) / 1e6 FROM intervals WHERE tenant = '{}'", kFrugalTenant);
   was_budget_spent_ = std::stod(world_.ledger.rows(spent).at(0)) > kFrugalUsdPerMonth;

@@ -88,7 +88,7 @@ class Life final : public Clock {
   FakeBackend local_;
   FakeWorkerLink worker_;
   RecordQueue records_;
-  std::vector<SandboxRecord> inherited_;
+  Records inherited_;
   std::unique_ptr<Ledger> ledger_;
   std::unique_ptr<LedgerQueue> ledger_queue_;
   std::unique_ptr<Meter> meter_;

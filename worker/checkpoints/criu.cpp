@@ -67,7 +67,7 @@ std::string encode(const CriuRequest& request) {
   protozero::pbf_writer options(message, rpc::options);
   options.add_int32(rpc::images_dir_fd, -1);
   options.add_string(rpc::images_dir, request.images);
-  options.add_int32(rpc::log_level, std::getenv("CRIU_DEBUG") ? 4 : rpc::kErrorsOnly);
+  options.add_int32(rpc::log_level, rpc::kErrorsOnly);
   options.add_bool(rpc::log_to_stderr, true);
   options.add_bool(rpc::tcp_established, true);
   options.add_bool(rpc::file_locks, true);
@@ -179,11 +179,6 @@ Criu::Criu(const std::string& program, std::vector<UniqueFd> passed_files, const
 }
 
 Criu::~Criu() {
-  if (std::getenv("CRIU_DEBUG")) {
-    ::lseek(log_.get(), 0, SEEK_SET);
-    write_file(fmt::format("/tmp/criulog-{}-{}", restored_pid_ ? "restore" : "dump", child_.pid),
-               read_all(log_.get(), "x"));
-  }
   kill_through_pidfd(child_.pidfd.get());
   TEMP_FAILURE_RETRY(::waitpid(child_.pid, nullptr, 0));
 }

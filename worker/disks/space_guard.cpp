@@ -122,7 +122,7 @@ void SpaceGuard::limit(const LoopMount& mount, Guarded& disk) const {
 
 SpaceGuard::Interval SpaceGuard::tend_volume() {
   volume_.fit_to_host();
-  volume_.sync();  // Left alone, XFS would commit its log twice a minute. Syncing an idle volume writes nothing.
+  volume_.commit_log();  // Left alone, XFS would do that twice a minute.
   return Interval(250);
 }
 

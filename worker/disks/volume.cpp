@@ -79,6 +79,14 @@ std::int64_t Volume::unwritten_bytes() const {
   return std::max<std::int64_t>(0, given - allocated_bytes(image_));
 }
 
+// Syncing a changed file commits all that the log has before that change.
+void Volume::commit_log() {
+  const std::int64_t used = space_at(folder()).used;
+  if (std::exchange(committed_used_bytes_, used) == used) return;
+  checked(::futimens(ballast_.get(), nullptr), "touching the ballast");
+  checked(::fsync(ballast_.get()), "committing the volume's log");
+}
+
 void Volume::fit(bool borrows) {
   const std::scoped_lock lock(ballast_mutex_);
   // A write moves through these figures in this order. So one that lands meanwhile is counted twice, and never missed.

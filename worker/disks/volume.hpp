@@ -32,8 +32,11 @@ class Volume {
   // The bytes that the volume has given to images and has yet to take from the host.
   [[nodiscard]] std::int64_t unwritten_bytes() const;
 
-  // Commits the volume's log. Only then does the host get the blocks that the volume has freed.
   void sync() const { mount_.sync(); }
+
+  // Commits the volume's log, if blocks have been taken or freed since the last call. Only then does the host get the
+  // freed ones. Unlike `sync` this writes no file out, so a checkpoint that is deleted soon never reaches the disk.
+  void commit_log();
 
  private:
   void fit(bool borrows);
@@ -44,6 +47,7 @@ class Volume {
   LoopMount mount_;
   std::mutex ballast_mutex_;
   UniqueFd ballast_;
+  std::int64_t committed_used_bytes_ = 0;
   std::int64_t overhead_bytes_ = 0;  // What XFS counts as used for itself. It is mostly set aside, and never written.
 };
 

@@ -59,6 +59,12 @@ class KeptFiles final : public SavedFiles {
     co_return names.contains(name);
   }
   void discard(const std::string& name) override { names.erase(name); }
+  Task<KeptMemory> snapshot(std::string /*name*/, SnapshotOrder /*order*/) override {
+    throw std::logic_error("unused");
+  }
+  Task<std::vector<std::int64_t>> measure(std::vector<std::string> /*names*/) override {
+    throw std::logic_error("unused");
+  }
 
   std::set<std::string> names;
   bool is_worker_away = false;
@@ -113,7 +119,7 @@ class LongLivedSandboxes : public Rig {
   OrRefusal<Shared> try_create(SandboxOptions options = {}) {
     options.template_name = "python";
     if (options.payer.tenant.empty()) options.payer.tenant = "acme";
-    return call(service_->create(std::move(options), {}));
+    return call(service_->create(std::move(options), {}, {}));
   }
 
   Shared create(SandboxOptions options = {}) { return try_create(std::move(options)).value(); }
@@ -300,7 +306,7 @@ TEST_F(LongLivedSandboxes, RunOnAfterARestartAndAcknowledgeNoMoreChanges) {
   sandbox->set_time_to_live(5s);
   EXPECT_THROW(std::ignore = sandbox->commit(), Refused);
   EXPECT_EQ(call(sandbox->pause()).error().code, RefusalCode::draining);
-  EXPECT_EQ(records_.read_all().at(0).lifetime.expires, 50s);
+  EXPECT_EQ(records_.read_all().sandboxes.at(0).lifetime.expires, 50s);
   close_as_next_daemon();
 }
 
@@ -310,7 +316,7 @@ TEST_F(LongLivedSandboxes, ArePausedByAStopIfTheirFilesCannotBeSaved) {
   service_->depart(Departure::stop);
   settle();
   EXPECT_TRUE(first_guest().is_frozen && first_guest().is_let_go);
-  EXPECT_TRUE(records_.read_all().at(0).lifetime.is_paused());
+  EXPECT_TRUE(records_.read_all().sandboxes.at(0).lifetime.is_paused());
   close_as_next_daemon();
 }
 

@@ -32,7 +32,7 @@ class RecordQueues : public testing::Test {
   // Each id and handle, as the next daemon would read them.
   std::vector<std::string> stored() {
     std::vector<std::string> all;
-    for (const SandboxRecord& record : RecordQueue(loop_.get_executor(), clock_, file_.path()).read_all())
+    for (const SandboxRecord& record : RecordQueue(loop_.get_executor(), clock_, file_.path()).read_all().sandboxes)
       all.push_back(record.identity.id + " " + record.handle);
     return all;
   }
@@ -52,7 +52,7 @@ TEST_F(RecordQueues, StoreTheLastChangeOfEachSandboxForTheOwnerAlone) {
   ASSERT_TRUE(commit());
   put("a", "newer");
   put("a", "newest");
-  queue_.erase("b");
+  queue_.erase(SandboxRecord{.identity = {.id = "b"}});
   ASSERT_TRUE(commit());
   EXPECT_THAT(stored(), ElementsAre("a newest"));
   using std::filesystem::perms;
@@ -70,6 +70,18 @@ TEST_F(RecordQueues, RefuseACommitThatFailsAndTryItAgainByThemselves) {
   file_.execute("DROP TRIGGER no_room");
   clock_.advance(std::chrono::seconds(1));
   EXPECT_THAT(stored(), ElementsAre("a new", "b old"));
+}
+
+TEST_F(RecordQueues, AddSnapshotsToAFileFromBeforeThem) {
+  put("a", "old");
+  ASSERT_TRUE(commit());
+  file_.execute("DROP TABLE snapshots; PRAGMA user_version = 1");
+  EXPECT_TRUE(read_records(file_.path()).snapshots.empty());
+  EXPECT_THAT(stored(), ElementsAre("a old"));
+  queue_.put(SnapshotRecord{.id = "a", .env = {{"KEPT", "1"}}});
+  ASSERT_TRUE(commit());
+  EXPECT_EQ(read_records(file_.path()).snapshots.at(0).env.at("KEPT"), "1");
+  EXPECT_THAT(stored(), ElementsAre("a old"));
 }
 
 TEST_F(RecordQueues, NameTheFileIfItCannotBeRead) {

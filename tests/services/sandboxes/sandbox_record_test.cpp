@@ -68,7 +68,7 @@ TEST(SandboxRecords, MayHaveFieldsOfALaterDaemon) {
 }
 
 TEST(SandboxRecords, KeepWhatIsAbsentAbsent) {
-  const SandboxRecord read = decode_record(encode_record({}));
+  const SandboxRecord read = decode_record(encode_record(SandboxRecord()));
   EXPECT_FALSE(read.lease || read.longest_gap || read.processes_lost);
   EXPECT_TRUE(read.contexts.empty());
 }
