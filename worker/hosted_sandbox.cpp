@@ -210,8 +210,8 @@ Task<int> HostedSandbox::memory_kills() {
 
 void HostedSandbox::kill() {
   is_killed_ = true;
-  kill_through_pidfd(init_.native_handle());
-  if (!is_busy_) parked_.reset();  // The daemon learns of the end from the channel.
+  if (!is_held_) kill_through_pidfd(init_.native_handle());  // CRIU would wait long for a process that dies under it.
+  if (!is_busy_) parked_.reset();                            // The daemon learns of the end from the channel.
   changed_.notify();
 }
 

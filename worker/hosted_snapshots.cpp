@@ -179,6 +179,7 @@ Task<> HostedSandbox::go_on() {
 
 void HostedSandbox::end_hold() {
   is_held_ = false;
+  if (is_killed_) kill();
   changed_.notify();
 }
 

@@ -110,6 +110,7 @@ class Kernel:
         sys.path[0] = ""
         self.cells.attach(self.publish, self.loop.run)
         sandfleet_figures.show_with(self.cells.display)
+        reseed()  # This interpreter may have been waiting when the sandbox was forked.
         while line := self.link.receive(self.loop.run_until_readable):
             try:
                 request = json.loads(line)

@@ -68,7 +68,7 @@ Task<> MemoryGrants::resume(std::shared_ptr<Member> member, MemoryOrder order) {
     learn_of_checkpoints(*member, lease->sandbox());
     if (member->price) member->price->charge_as_held(member->held_bytes);
   }
-  if (order == MemoryOrder::reserve_whole) {
+  if (order == MemoryOrder::reserve_whole || !member->monitor) {  // The plan counts the whole limit for the latter.
     if (!wakes) co_await member->monitor->unwatch_memory();
     member->state = State::whole;
     if (member->price && member->calls > 0) member->price->charge_as_run();

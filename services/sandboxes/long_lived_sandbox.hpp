@@ -224,6 +224,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   bool is_adopting_ = false;  // The guest has yet to report the processes that an earlier daemon started.
   Condition adopted_;
   KeptMemory restored_;
+  bool is_rolling_back_ = false;
   bool was_rolled_back_ = false;  // That is how its last lease ended.
 
   bool is_stalled_ = false;

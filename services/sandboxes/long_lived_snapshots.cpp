@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include "core/at_exit.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 
@@ -48,6 +49,14 @@ Task<> LongLivedSandbox::roll_back(SnapshotStart to, std::stop_token stop) {
                               then.spec.backend, spec().name, spec().backend));
   }
   const InUse use = mark_in_use();
+  // One at a time, since the new lease is admitted in place of the old one.
+  while (is_rolling_back_) co_await changed_.wait();
+  is_rolling_back_ = true;
+  const AtExit let_next_begin([this] {
+    is_rolling_back_ = false;
+    changed_.notify();
+  });
+  if (ending_ || has_departed_) std::ignore = live_lease();
   LongLivedLease lease = co_await acquire_again(to.snapshot->source(to.memory), stop);
   KeptMemory memory = to.snapshot->checked(lease.lease.sandbox().restored(), to.memory);
   check_network(options(), lease.lease.spec());
@@ -69,7 +78,7 @@ Task<> LongLivedSandbox::roll_back(SnapshotStart to, std::stop_token stop) {
   }
   contexts_.replace(then.contexts);
   restored_ = std::move(memory);
-  if (restored_.is_kept()) begin_adoption(/*reseeds=*/false);
+  if (restored_.is_kept()) begin_adoption(/*reseeds=*/then.sandbox != identity().id);
   Lifetime& lifetime = record_.lifetime;
   const Duration least_life = is_paused() && !is_only_idle() ? options().time_to_live : Duration(0);
   if (is_paused()) lifetime.end_pause(age());

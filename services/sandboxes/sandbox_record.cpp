@@ -68,6 +68,7 @@ void visit_snapshot_record(const Fields& field, Record& record) {
   field("expires_us", record.expires);
   field("ledger_id", record.ledger_id);
   field("disk_bytes", record.disk_bytes);
+  field("is_measured", record.is_measured);
   field("memory_bytes", record.memory_bytes);
   field("sandbox", record.sandbox);
   field("tenant", record.payer.tenant);

@@ -72,7 +72,8 @@ struct SnapshotRecord {
   WallTime taken;
   WallTime expires;
   SandboxId ledger_id = 0;
-  std::int64_t disk_bytes = 0;    // As last measured: what it takes beyond its tenant's earlier snapshots.
+  std::int64_t disk_bytes = 0;  // As last measured: what it takes beyond its tenant's earlier snapshots.
+  bool is_measured = false;
   std::int64_t memory_bytes = 0;  // As in KeptMemory.
 
   // The sandbox as it was.

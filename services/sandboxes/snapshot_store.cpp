@@ -231,10 +231,11 @@ Task<> SnapshotStore::measure(std::string tenant) {
 void SnapshotStore::set_size(SnapshotRecord& record, std::int64_t bytes) {
   const std::int64_t before = std::exchange(record.disk_bytes, bytes);
   tenants_.at(record.payer.tenant).disk_bytes += bytes - before;
-  if (bytes != before) with_.records.put(record);
+  const bool is_first = !std::exchange(record.is_measured, true);
+  if (bytes != before || is_first) with_.records.put(record);
   const double rate = usd_per_second(record);
   if (rate == meter_.usd_per_second(record.ledger_id)) return;
-  if (before == 0) {
+  if (is_first) {
     meter_.correct_rate(record.ledger_id, rate);
   } else {
     meter_.change_rate(record.ledger_id, rate);

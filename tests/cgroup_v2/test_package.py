@@ -8,9 +8,9 @@ import pytest
 
 import host
 import images
-from harness import table, wait_for
+from harness import need, table, wait_for
 from leases import Sandbox
-from machine import Client, file_system_of, host_uid_of, resume_without_processes, sandfleet_cgroups
+from machine import CHECKOUT, Client, file_system_of, host_uid_of, resume_without_processes, sandfleet_cgroups
 from package import DATA, DEB, SETTINGS, install, shell
 from servers import web_server
 from stress import bystander
@@ -116,6 +116,27 @@ def test_killed_worker_comes_back_to_the_same_daemon(service, sandbox):
     wait_for(lambda: sandbox.call("GET")["processes_lost_at"], "the loss to be noticed")
     resume_without_processes(sandbox)
     assert sandbox.read("file") == b"kept" and main_pid("sandfleet") == daemon
+
+
+def test_processes_are_forked_and_outlive_their_worker_with_criu(service, request):
+    def restart_worker():
+        shell("systemctl restart sandfleet-worker")
+        wait_for(lambda: service.send("1").reply().status == 200, "the next worker", 120)
+
+    need((CHECKOUT / "criu").exists(), "CRIU, which takes root to install")
+    shell(f"mkdir /opt/sandfleet && cp -r {CHECKOUT}/criu /opt/sandfleet")
+    request.addfinalizer(restart_worker)
+    request.addfinalizer(lambda: shell("rm -r /opt/sandfleet"))
+    restart_worker()
+    sandbox = service.new_workspace()
+    sandbox.cell("import socket; kept = socket.create_server(('', 80)); link = socket.create_connection(('localhost', 80))")
+    (fork,) = sandbox.fork(memory=True)
+    assert fork.call("POST", "/pause")["checkpointed"]
+    restart_worker()
+    assert fork.call("POST", "/resume")["processes_lost_at"] is None
+    assert fork.value("link.send(b'x') and kept.accept()[0].recv(1)") == "b'x'"
+    for each in (sandbox, fork):
+        each.call("DELETE")
 
 
 def test_worker_is_given_all_the_time_that_it_needs_to_save_files(service):

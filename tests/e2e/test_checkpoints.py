@@ -6,7 +6,7 @@ import time
 import pytest
 
 import host
-from harness import MIB, config_with, serving, source, table, unique_sleep, wait_for, with_criu
+from harness import MIB, PendingRun, config_with, serving, source, table, unique_sleep, wait_for, with_criu
 from leases import Sandbox
 from servers import web_server
 
@@ -83,7 +83,7 @@ def test_contexts_keep_their_state(fleet, template):
     assert sandbox.value("x") == "1"
 
 
-def test_forks_are_reseeded_and_a_rollback_is_not(fleet):
+def test_forks_are_reseeded_and_a_rollback_to_its_own_snapshot_is_not(fleet):
     sandbox = Sandbox(fleet)
     sandbox.cell("import random, ssl, numpy.random; random.seed(1); numpy.random.seed(1); ssl.RAND_bytes(1)")
     sandbox.cell("const {randomBytes, randomInt, randomUUID, randomFillSync, webcrypto} = require('crypto');"
@@ -105,6 +105,34 @@ def test_forks_are_reseeded_and_a_rollback_is_not(fleet):
     assert [len(set(column)) for column in zip(*drawn)] == [len(family)] * len(drawn[0]), drawn
     sandbox.roll_back(snapshot)
     assert draws(sandbox)[:2] == drawn[0][:2]
+    for fork in forks:
+        fork.roll_back(snapshot)
+    assert not any(one == other for one, other in zip(*map(draws, forks)))
+
+
+def test_forks_from_before_the_first_cell_draw_their_own_numbers(fleet):
+    sandbox = Sandbox(fleet)
+    assert len({each.value("import random; random.random()") for each in (*sandbox.fork(2), sandbox)}) == 3
+
+
+def test_deletion_during_a_snapshot_does_not_fail_criu(fleet):
+    for delay_s in (0.005, 0.01, 0.015, 0.02, 0.03):
+        sandbox = Sandbox(fleet)
+        sandbox.cell("x = 1")
+        with PendingRun(fleet, {}, path=sandbox.path + "/snapshots") as pending:
+            time.sleep(delay_s)
+            sandbox.call("DELETE")
+            assert b"CRIU failed" not in pending.reply().body
+
+
+def test_files_in_memory_are_restored_and_count_towards_the_size(fleet):
+    sandbox = Sandbox(fleet, template="small")
+    sandbox.output("head -c 60M /dev/zero > /dev/shm/file")
+    fork = fork_of(sandbox)
+    assert fork.output("wc -c < /dev/shm/file") == f"{60 * MIB}\n"
+    starting, ready, *_ = fleet.query("SELECT usd_per_second FROM intervals WHERE sandbox_id = "
+                                      "(SELECT max(sandbox_id) FROM intervals WHERE tenant NOT NULL) ORDER BY sequence")
+    assert starting["usd_per_second"] > 0.8 * ready["usd_per_second"], "room was made for the files before the restore"
 
 
 def test_commands_terminals_and_a_running_cell_go_on(fleet):

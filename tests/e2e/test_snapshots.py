@@ -291,6 +291,21 @@ def test_snapshots_share_blocks_and_each_is_priced_for_its_own(start_daemon):
     assert total["paused_s"] == 0
 
 
+def test_snapshot_that_takes_blocks_over_pays_for_them_only_from_then(start_daemon):
+    need_root()
+    daemon = start_daemon(NO_POOL, ("workspace",))
+    sandbox = Sandbox(daemon)
+    sandbox.call("POST", "/pause")
+    first, second = sandbox.snapshot(), sandbox.snapshot()
+    measured(daemon, Sandbox(daemon).snapshot())
+    assert daemon.get(f"/v1/snapshots/{second}")["disk_bytes"] == 0
+    daemon.request("DELETE", f"/v1/snapshots/{first}")
+    measured(daemon, second)
+    of_second = ("SELECT usd_per_second > 0 AS is_paid FROM intervals WHERE sandbox_id = "
+                 "(SELECT id FROM sandboxes WHERE backend = 'snapshot' ORDER BY id LIMIT 1 OFFSET 1) ORDER BY sequence")
+    wait_for(lambda: [row["is_paid"] for row in daemon.query(of_second)] == [0, 1], "a new interval")
+
+
 def test_snapshot_outlives_its_sandbox_and_a_crash_and_follows_a_tighter_template(start_daemon):
     need_root()
     daemon = start_daemon(NO_POOL + "env = {WORD = 'old'}", ("workspace",))

@@ -147,6 +147,15 @@ std::int64_t finish_images(const std::string& folder, const BaseIdentity& identi
   return memory_bytes;
 }
 
+std::int64_t bytes_of_files_in_memory(pid_t init) {
+  std::int64_t bytes = 0;
+  for (const char* mount : {"dev", "dev/shm"}) {
+    const fs::space_info space = fs::space(fmt::format("/proc/{}/root/{}", init, mount));
+    bytes += static_cast<std::int64_t>(space.capacity - space.free);
+  }
+  return bytes;
+}
+
 // CRIU also works in this folder, partly with the sandbox's ids. Returns whether there are TCP connections.
 bool stage_images(uid_t first_id) {
   fs::create_directory(kStagedImages);
@@ -296,8 +305,9 @@ void save_processes(Machine& machine, const Base& base, const Cgroup& cgroup, in
     criu.run_until("");
   });
 
-  const CheckpointFacts facts{surroundings_of(base.spec()), finish_images(folder, base.identity()), unshared_bytes,
-                              base_files};
+  const CheckpointFacts facts{surroundings_of(base.spec()),
+                              finish_images(folder, base.identity()) + bytes_of_files_in_memory(request.pid),
+                              unshared_bytes, base_files};
   if (facts.memory_bytes > base.spec().limits.memory_bytes + unshared_bytes)
     throw CheckpointFailure("its processes share so much memory that restored copies might pass its limit");
   fs::copy(fmt::format("/proc/{}/root{}", request.pid, layout::kPayload), folder + kGuestFiles,
