@@ -33,7 +33,8 @@ class RuncContainer:
 
     def runc(self, *words: str, check: bool = True) -> None:
         log = self._folder / "log"
-        done = subprocess.run(["runc", "--root", self._folder / "state", "--log", log, *words], cwd=self._folder, env=self._environment,
+        done = subprocess.run(["runc", "--root", self._folder / "state", "--log", log, *words],
+                              cwd=self._folder, env=self._environment,
                               stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if check and done.returncode != 0:
             raise BenchmarkError(f"runc {words[0]} failed: {log.read_text()[-500:]}")
@@ -71,7 +72,8 @@ def python_holding(mib: int, root_tar: Path, folder: Path, criu: Path) -> Iterat
     spec = json.loads((folder / "config.json").read_text())
     spec["process"] |= {"terminal": False, "rlimits": [], "args": ["python3", "-c", PROGRAM.format(mib=mib)]}
     spec["mounts"] = [mount for mount in spec["mounts"] if mount["type"] != "cgroup"]
-    spec["mounts"].append({"destination": "/answers", "type": "bind", "source": str(folder / "answers"), "options": ["bind"]})
+    spec["mounts"].append(
+        {"destination": "/answers", "type": "bind", "source": str(folder / "answers"), "options": ["bind"]})
     (folder / "config.json").write_text(json.dumps(spec))
     try:
         container.runc("run", "--detach", "original")

@@ -45,7 +45,8 @@ def density(rig: Rig) -> Findings:
         answering = sum(clients.map(answers, range(count)))
         for path in paths:
             sandfleet.request("DELETE", "/v1/sandboxes/" + path.split("/")[1])
-        sandfleet.wait_for("finish its teardown", lambda: b'"stopping":0' in sandfleet.get("/v1/pools")[1].rpartition(b'"workspace"')[2])
+        sandfleet.wait_for("finish its teardown",
+                           lambda: b'"stopping":0' in sandfleet.get("/v1/pools")[1].rpartition(b'"workspace"')[2])
         host.wait_until_quiet()
         after = Comparison().run({sandfleet: loads})
     p50_ms = [each.latency_ms(sandfleet) for each in (before, beside, after)]

@@ -1,5 +1,6 @@
 """Snapshots and forks of a workspace that has been worked in, beside Docker's and runc's ways to the same."""
 
+import functools
 import os
 import time
 from collections.abc import Callable
@@ -83,18 +84,19 @@ class Branches:
         return seconds
 
     def fork_with_context(self) -> float:
-        return self._until_answered(lambda: self._post(f"{self._path}/fork", memory=True)["sandboxes"],
-                                    "contexts/python/execute", code="len(held)")
+        return self._until_answered(lambda: self._fork(memory=True), "contexts/python/execute", code="len(held)")
 
     def fork_files(self, count: int) -> float:
-        return self._until_answered(lambda: self._post(f"{self._path}/fork", count=count, memory=False)["sandboxes"],
-                                    "commands", argv=ANSWER)
+        return self._until_answered(lambda: self._fork(count=count, memory=False), "commands", argv=ANSWER)
+
+    def _fork(self, **fields: object) -> list[dict[str, str]]:
+        return list(self._post(f"{self._path}/fork", **fields)["sandboxes"])
 
     def _until_answered(self, make: Callable[[], list[dict[str, str]]], route: str, **fields: object) -> float:
         started = time.perf_counter()
         made = make()
         with ThreadPoolExecutor(CLIENTS) as clients:
-            list(clients.map(lambda each: self._post(f"/{each['id']}/{route}", **fields), made))
+            list(clients.map(functools.partial(self._post, **fields), [f"/{each['id']}/{route}" for each in made]))
         seconds = time.perf_counter() - started
         for each in made:
             self._sandfleet.request("DELETE", f"/v1/sandboxes/{each['id']}")
@@ -119,8 +121,10 @@ def snapshots(rig: Rig) -> Findings:
             docker, ours = Docker(engine, written), Branches(sandfleet)
             try:
                 rows = [
-                    ("A snapshot of the files", "`docker commit`", 50, medians_ms(ours.snapshot, docker.commit, slow_rounds)),
-                    ("From a snapshot of files to a command's answer", "`docker run`", 5, medians_ms(ours.start, docker.run, rounds)),
+                    ("A snapshot of the files", "`docker commit`", 50,
+                     medians_ms(ours.snapshot, docker.commit, slow_rounds)),
+                    ("From a snapshot of files to a command's answer", "`docker run`", 5,
+                     medians_ms(ours.start, docker.run, rounds)),
                     ("A fork with a context of 50 MiB, to a cell's answer", "`runc checkpoint` and `restore`", 2,
                      medians_ms(ours.fork_with_context, holding.time_a_copy, rounds)),
                     ("100 forks of files, to each one's answer", "100 of `docker run`", 10,
@@ -130,7 +134,8 @@ def snapshots(rig: Rig) -> Findings:
                 for image in docker.images:
                     engine.call("DELETE", f"/images/{image}?force=1")
     findings = Findings([Table("Snapshots and forks", [
-        {"Work": work, "sandfleet, ms": own, "Baseline": baseline, "Its ms": theirs} for work, baseline, _, (own, theirs) in rows])])
+        {"Work": work, "sandfleet, ms": own, "Baseline": baseline, "Its ms": theirs}
+        for work, baseline, _, (own, theirs) in rows])])
     findings.targets = [Target(f"{work}: the baseline's time over ours", ratio(theirs, own), "at least", least)
                         for work, _, least, (own, theirs) in rows]
     return findings

@@ -23,7 +23,9 @@ struct OwnCapabilities {
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
 };
 
-[[nodiscard]] inline bool has_supervisor_badge() { return (OwnCapabilities().sets[0].permitted & kSupervisorBadge) != 0; }
+[[nodiscard]] inline bool has_supervisor_badge() {
+  return (OwnCapabilities().sets[0].permitted & kSupervisorBadge) != 0;
+}
 
 // The badge is outside the bounding set, and passes an exec only while it is inheritable. Returns false on failure.
 [[nodiscard]] inline bool set_badge_inheritable(bool is_inheritable) {

@@ -81,7 +81,7 @@ find_postgres() {
 find_criu() {
   local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sandfleet/criu
   ((EUID == 0)) || return
-  [[ -x $folder/criu ]] || (wait_for_other_installs && "$root/scripts/install-criu" "$folder") || return
+  [[ -x $folder/criu ]] || (wait_for_other_installs && "${BASH_SOURCE[0]%/*}/../install-criu" "$folder") || return
   echo "$folder/criu"
 }
 

@@ -129,7 +129,8 @@ def test_processes_are_forked_and_outlive_their_worker_with_criu(service, reques
     request.addfinalizer(lambda: shell("rm -r /opt/sandfleet"))
     restart_worker()
     sandbox = service.new_workspace()
-    sandbox.cell("import socket; kept = socket.create_server(('', 80)); link = socket.create_connection(('localhost', 80))")
+    sandbox.cell("import socket; kept = socket.create_server(('', 80))")
+    sandbox.cell("link = socket.create_connection(('localhost', 80))")
     (fork,) = sandbox.fork(memory=True)
     assert fork.call("POST", "/pause")["checkpointed"]
     restart_worker()

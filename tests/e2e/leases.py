@@ -102,7 +102,8 @@ class Sandbox:
         return self.call("POST", "/snapshots", fields)["id"]
 
     def fork(self, count=1, **fields):
-        return [Sandbox(self.daemon, made) for made in self.call("POST", "/fork", {"count": count, **fields})["sandboxes"]]
+        forks = self.call("POST", "/fork", {"count": count, **fields})["sandboxes"]
+        return [Sandbox(self.daemon, made) for made in forks]
 
     def roll_back(self, snapshot, **fields):
         return self.call("POST", "/rollback", {"snapshot": snapshot, **fields})

@@ -10,12 +10,12 @@ import pytest
 import host
 from engines import IMAGE
 from harness import MIB, PATIENCE_S, HeldRun, config_with, in_parallel, need, serving, table, unique_sleep, wait_for
-from leases import Sandbox, as_tenant, described
+from leases import Sandbox, as_tenant
 from test_e2b import control
 
 pytestmark = pytest.mark.xdist_group("admission")
 
-# Long-lived sandboxes may have 768 MiB together. Six fit by their price, and two by their whole limits.
+# Long-lived sandboxes may have 768 MiB together. Two fit by their whole limits.
 SMALL_HOST = """
     [host]
     memory_mib = 1024
@@ -63,9 +63,8 @@ def test_runs_within_their_limits_wait_for_memory_and_are_not_killed(small_host)
     assert results[0]["cost_usd"] == pytest.approx(results[0]["run_ms"] / 1000 / 8, rel=0.01)
 
 
-def test_host_holds_as_many_workspaces_as_their_price_pays_for_and_all_work_at_once(small_host):
-    sandboxes = [Sandbox(small_host) for _ in range(6)]
-    described(small_host, "POST", "/v1/sandboxes", {}).assert_refusal(429, "limit_reached", "max_share")
+def test_workspaces_whose_limits_exceed_the_host_all_work_at_once(small_host):
+    sandboxes = [Sandbox(small_host) for _ in range(8)]
     for sandbox in sandboxes:
         sandbox.start("while :; do echo >> ticks; sleep 0.05; done")
     for sandbox in sandboxes:

@@ -41,7 +41,8 @@ def test_snapshots_and_paused_sandboxes_are_restored_elsewhere(places, has_criu,
     here, there = places
     env = with_criu() if has_criu else {}
     with serving(here, CONFIG, env=env) as daemon:
-        paused, in_memory, running = Sandbox(tenant := as_tenant(daemon, "team")), Sandbox(daemon, template="in-memory"), Sandbox(daemon)
+        paused = Sandbox(tenant := as_tenant(daemon, "team"))
+        in_memory, running = Sandbox(daemon, template="in-memory"), Sandbox(daemon)
         digest = paused.output("head -c 60M /dev/urandom > large; sha256sum large")
         paused.cell("kept = 42")
         snapshots = []

@@ -180,16 +180,20 @@ def test_restored_command_keeps_what_is_left_of_its_time_limit(fleet):
     "a file with no name": (
         "file = tempfile.TemporaryFile(buffering=0); file.write(b'kept')", "os.pread(file.fileno(), 9, 0) == b'kept'"),
     "a mapped file and SQLite": (
-        "database = sqlite3.connect('db', isolation_level=None); database.executescript('PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 7')",
-        "database.execute('INSERT INTO t VALUES (8)') and sqlite3.connect('db').execute('SELECT count(*) FROM t').fetchone() == (2,)"),
+        "database = sqlite3.connect('db', isolation_level=None)\n"
+        "database.executescript('PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 7')",
+        "database.execute('INSERT INTO t VALUES (8)') and "
+        "sqlite3.connect('db').execute('SELECT count(*) FROM t').fetchone() == (2,)"),
     "threads and worker processes": (
         "pool = multiprocessing.Pool(2); open('/dev/shm/file', 'w').write('kept')",
         "pool.map(abs, [-1, -2]) == [1, 2] and open('/dev/shm/file').read() == 'kept'"),
     "a watch on a folder": (
-        "libc = ctypes.CDLL(None); os.mkdir('watched'); watch = libc.inotify_init(); libc.inotify_add_watch(watch, b'watched', 0x100)",
+        "libc = ctypes.CDLL(None); os.mkdir('watched')\n"
+        "watch = libc.inotify_init(); libc.inotify_add_watch(watch, b'watched', 0x100)",
         "os.mkdir('watched/new') or b'new' in os.read(watch, 99)"),
     "a process of root": (
-        "child = subprocess.Popen(['sudo', 'sh', '-c', 'echo; read x; id -u'], stdin=-1, stdout=-1); child.stdout.readline()",
+        "child = subprocess.Popen(['sudo', 'sh', '-c', 'echo; read x; id -u'], stdin=-1, stdout=-1)\n"
+        "child.stdout.readline()",
         "child.communicate(b'\\n')[0] == b'0\\n'"),
     "the monotonic clock": ("before = time.monotonic()", "0 < time.monotonic() - before < 60"),
 })
@@ -258,7 +262,8 @@ def test_restored_sandbox_has_its_network_and_mounts(fleet):
 
 def test_open_connection_outlives_a_pause_and_is_reset_in_a_fork(fleet):
     sandbox = Sandbox(fleet, template="connected")
-    sandbox.cell(f"import http.client; link = http.client.HTTPConnection('localhost', {fleet.allowed.port}); link.connect()")
+    sandbox.cell(f"import http.client; link = http.client.HTTPConnection('localhost', {fleet.allowed.port})")
+    sandbox.cell("link.connect()")
     fetch = "link.request('GET', '/') or link.getresponse().read()"
     assert "Connection" in fork_of(sandbox).cell(fetch)["error"]["name"]
     assert paused_and_resumed(sandbox).value(fetch) == "b'served'"
@@ -333,4 +338,5 @@ def test_files_are_kept_when_processes_cannot_be_restored(start_daemon):
     copy = Sandbox(daemon, snapshot=snapshot)
     assert not copy.made["memory"] and "CRIU failed" in copy.made["why_no_memory"]
     assert copy.read("file") == sandbox.read("file") == b"kept"
-    sandbox.request("POST", "/rollback", {"snapshot": snapshot, "memory": True}).assert_refusal(400, "unsupported", "CRIU")
+    sandbox.request("POST", "/rollback", {"snapshot": snapshot, "memory": True}).assert_refusal(
+        400, "unsupported", "CRIU")

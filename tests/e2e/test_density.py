@@ -16,7 +16,8 @@ def start_host(start_daemon, host_mib, limit_mib, more="", **options):
 
 def charged_mib(daemon):
     """The prices of the only lease's intervals. The host's price makes $0.001 a second stand for a MiB."""
-    return [1000 * row["usd_per_second"] for row in daemon.query("SELECT * FROM intervals WHERE tenant NOT NULL ORDER BY sequence")]
+    rows = daemon.query("SELECT * FROM intervals WHERE tenant NOT NULL ORDER BY sequence")
+    return [1000 * row["usd_per_second"] for row in rows]
 
 
 def checkpointed(daemon):
@@ -26,13 +27,15 @@ def checkpointed(daemon):
 def test_sandbox_pays_for_half_its_limit_in_a_call_and_for_what_it_holds_between_calls(start_daemon):
     daemon = start_host(start_daemon, 4096, 1024)
     sandbox = Sandbox(daemon)
-    sandbox.cell("import os, threading; held = os.urandom(100 << 20); threading.Timer(3, globals().pop, ['held']).start()")
+    sandbox.cell("import os, threading; held = os.urandom(100 << 20)\n"
+                 "threading.Timer(3, globals().pop, ['held']).start()")
     wait_for(lambda: len(charged := charged_mib(daemon)) >= 4 and charged[-1] < 30, "the price to follow the memory")
     new, in_call, holding, *_ = charged_mib(daemon)
     assert new < 20 and in_call == pytest.approx(512) and 100 < holding < 130
     sandbox.call("POST", "/pause")
     rows = daemon.query("SELECT start_us, duration_us FROM intervals WHERE tenant NOT NULL ORDER BY sequence")
-    assert all(abs(one["start_us"] + one["duration_us"] - other["start_us"]) < 1000 for one, other in zip(rows, rows[1:]))
+    assert all(abs(one["start_us"] + one["duration_us"] - other["start_us"]) < 1000
+               for one, other in zip(rows, rows[1:]))
 
 
 @table("has_criu", {"without CRIU": False, "with CRIU": True})
@@ -72,7 +75,8 @@ def test_idle_sandboxes_are_checkpointed_to_make_room_and_wake_with_nothing_lost
 def test_without_criu_new_calls_wait_and_are_refused_with_the_cause(start_daemon):
     daemon = start_host(start_daemon, 512, 128, "[queue]\nmax_wait_s = 1")
     sandboxes = [Sandbox(daemon) for _ in range(8)]
-    replies = [each.request("POST", "/contexts/python/execute", {"code": "held = b'x' * (60 << 20)"}) for each in sandboxes]
+    replies = [each.request("POST", "/contexts/python/execute", {"code": "held = b'x' * (60 << 20)"})
+               for each in sandboxes]
     served = [each for each, reply in zip(sandboxes, replies) if reply.status == 200]
     assert 3 <= len(served) < 8
     replies[-1].assert_refusal(429, "queue_timeout", "no room")
@@ -89,4 +93,5 @@ def test_idle_sandboxes_that_all_grow_at_once_are_not_killed(start_daemon):
         each.output(f'(python3 -SI -c "{grow}" || touch killed) >/dev/null 2>&1 &')
     time.sleep(max(0, at - time.time()))
     for each in sandboxes:
-        assert wait_for(lambda: each.call("GET", "/files/list", path=".")["entries"], "the growth")[0]["name"] == "grown"
+        entries = wait_for(lambda: each.call("GET", "/files/list", path=".")["entries"], "the growth")
+        assert entries[0]["name"] == "grown"

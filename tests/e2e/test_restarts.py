@@ -258,7 +258,7 @@ def test_ended_commands_never_show_as_running_after_a_restart(start_daemon):
 
 
 def test_budget_counts_the_time_without_a_daemon(start_daemon):
-    daemon = start_daemon(SMALL_POOL + "[host]\nusd_per_hour = 3600\nmemory_mib = 2048", WORKSPACE)
+    daemon = start_daemon(SMALL_POOL + "[host]\nusd_per_hour = 3600\nmemory_mib = 2048\novercommit = 2", WORKSPACE)
     acme = as_tenant(daemon, "acme")
     sandbox = Sandbox(acme)
     daemon.kill()

@@ -115,7 +115,8 @@ class Walk:
 @table("seed, has_criu", {"without CRIU": (1, False), "with CRIU": (2, True)})
 def test_files_agree_with_a_model_and_no_disk_is_leaked(start_daemon, seed, has_criu):
     need_root()
-    daemon = start_daemon("[templates.workspace]\nwarm_min = 0\nwarm_max = 0", ("workspace",), env=with_criu() if has_criu else {})
+    daemon = start_daemon("[templates.workspace]\nwarm_min = 0\nwarm_max = 0", ("workspace",),
+                          env=with_criu() if has_criu else {})
 
     def volume_files():
         """What the worker has for sandboxes and snapshots."""

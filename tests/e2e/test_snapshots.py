@@ -6,6 +6,7 @@ import pytest
 
 from harness import MIB, config_with, need_root, serving, table, wait_for, with_criu
 from leases import Sandbox, as_tenant, described, taken_mib
+from stress import is_sanitized
 
 pytestmark = pytest.mark.xdist_group("snapshots")
 
@@ -76,12 +77,14 @@ def test_snapshot_has_what_root_changed(fleet):
     sandbox = Sandbox(fleet)
     sandbox.output("sudo sh -c 'echo added > /etc/added; rm /usr/bin/yes; chown 77:78 /etc/added'")
     (fork,) = sandbox.fork()
-    assert fork.output("cat /etc/added; stat -c %u:%g /etc/added; test ! -e /usr/bin/yes; sudo id -u") == "added\n77:78\n0\n"
+    assert fork.output("cat /etc/added; stat -c %u:%g /etc/added") == "added\n77:78\n"
+    assert fork.output("test ! -e /usr/bin/yes && sudo id -u") == "0\n"
 
 
 def test_snapshot_is_of_one_instant(fleet):
     sandbox = Sandbox(fleet)
-    sandbox.write("count.py", b"import itertools, os\nfiles = [os.open(name, os.O_WRONLY | os.O_CREAT) for name in 'ab']\n"
+    sandbox.write("count.py", b"import itertools, os\n"
+                              b"files = [os.open(name, os.O_WRONLY | os.O_CREAT) for name in 'ab']\n"
                               b"for n in itertools.count():\n for f in files: os.pwrite(f, b'%12d' % n, 0)")
     sandbox.start("python3 count.py")
     wait_for(lambda: sandbox.run("test -s b")["status"] == "ok", "the counting")
@@ -105,13 +108,14 @@ def test_forks_share_nothing_that_they_write_and_have_their_own_uids(fleet):
 
 def test_fork_has_a_token_of_its_own(fleet):
     def token(sandbox):
-        return fleet.request("GET", f"/sandboxes/{sandbox.id}", headers={"X-API-Key": fleet.key}).json()["envdAccessToken"]
+        info = fleet.request("GET", f"/sandboxes/{sandbox.id}", headers={"X-API-Key": fleet.key}).json()
+        return info["envdAccessToken"]
 
     sandbox = Sandbox(fleet)
     sandbox.write("file", b"here")
     (fork,) = sandbox.fork()
-    statuses = [fleet.request("GET", "/files?path=file", headers={"E2b-Sandbox-Id": fork.id, "E2b-Sandbox-Port": "49983",
-                                                                 "X-Access-Token": token(owner)}).status
+    address = {"E2b-Sandbox-Id": fork.id, "E2b-Sandbox-Port": "49983"}
+    statuses = [fleet.request("GET", "/files?path=file", headers={**address, "X-Access-Token": token(owner)}).status
                 for owner in (fork, sandbox)]
     assert statuses == [200, 401]
 
@@ -137,7 +141,8 @@ def test_rollback_ends_calls_under_way_and_resumes_a_paused_sandbox(fleet):
         wait_for(lambda: sandbox.output("ls") == "begun\n", "the command")
         sandbox.roll_back(snapshot)
         assert pending.collect()["status"] == "sandbox_lost"
-    assert sandbox.output("ls") == "" and sandbox.request("POST", f"/contexts/{context}/execute", {"code": ":"}).status == 404
+    assert sandbox.output("ls") == ""
+    assert sandbox.request("POST", f"/contexts/{context}/execute", {"code": ":"}).status == 404
     sandbox.output("touch again")
     sandbox.call("POST", "/pause")
     (fork,) = sandbox.fork()
@@ -158,21 +163,26 @@ def test_bad_request_names_its_field(fleet, below, body, mention):
 
 def test_snapshot_serves_only_its_own_template(fleet):
     snapshot = Sandbox(fleet).snapshot(memory=False)
-    Sandbox(fleet, template="read-only").request("POST", "/rollback", {"snapshot": snapshot}).assert_refusal(400, "invalid_field", "template")
-    described(fleet, "POST", "/v1/sandboxes", {"snapshot": snapshot, "template": "read-only"}).assert_refusal(400, "invalid_field", "workspace")
+    Sandbox(fleet, template="read-only").request("POST", "/rollback", {"snapshot": snapshot}).assert_refusal(
+        400, "invalid_field", "template")
+    described(fleet, "POST", "/v1/sandboxes", {"snapshot": snapshot, "template": "read-only"}).assert_refusal(
+        400, "invalid_field", "workspace")
 
 
 def test_other_tenants_cannot_see_or_use_a_snapshot(fleet):
     owner, other = as_tenant(fleet, "owner"), as_tenant(fleet, "other")
     own, theirs = Sandbox(owner), Sandbox(other)
     snapshot = own.snapshot(memory=False)
-    for method, path, body in [("GET", f"/v1/snapshots/{snapshot}", None), ("DELETE", f"/v1/snapshots/{snapshot}", None),
+    for method, path, body in [("GET", f"/v1/snapshots/{snapshot}", None),
+                               ("DELETE", f"/v1/snapshots/{snapshot}", None),
                                ("POST", "/v1/sandboxes", {"snapshot": snapshot}), ("POST", f"{own.path}/fork", {}),
-                               ("POST", f"{own.path}/snapshots", {}), ("POST", f"{theirs.path}/rollback", {"snapshot": snapshot})]:
+                               ("POST", f"{own.path}/snapshots", {}),
+                               ("POST", f"{theirs.path}/rollback", {"snapshot": snapshot})]:
         assert described(other, method, path, body).status == 404, path
     assert not snapshots_of(other) and [each["id"] for each in snapshots_of(owner)] == [snapshot]
     assert snapshots_of(fleet, tenant="owner", sandbox=own.id) and not snapshots_of(fleet, sandbox=theirs.id)
-    described(fleet, "POST", f"{theirs.path}/rollback", {"snapshot": snapshot}).assert_refusal(400, "invalid_field", "tenant")
+    described(fleet, "POST", f"{theirs.path}/rollback", {"snapshot": snapshot}).assert_refusal(
+        400, "invalid_field", "tenant")
 
 
 def test_tenant_is_held_to_its_quotas(fleet):
@@ -244,7 +254,8 @@ def test_command_line(fleet):
 
 def test_agents_tools(fleet):
     def use(tool, session="one", **arguments):
-        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": f"sandbox_{tool}", "arguments": arguments}}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+                "params": {"name": f"sandbox_{tool}", "arguments": arguments}}
         reply = fleet.request("POST", "/mcp", json.dumps(call), fleet.authorization | {"Mcp-Session-Id": session})
         return reply.json()["result"]["content"][-1]["text"]
 
@@ -284,10 +295,13 @@ def test_snapshots_share_blocks_and_each_is_priced_for_its_own(start_daemon):
     rows = wait_for(lambda: len(found := daemon.query(
         "SELECT * FROM intervals JOIN sandboxes ON id = sandbox_id WHERE backend = 'snapshot' AND ended_us NOT NULL "
         "ORDER BY id, sequence")) >= 5 and found, "the ledger")
-    assert [row["usd_per_second"] / usd_per_byte_second for row in rows] == pytest.approx([sizes[0]] * 2 + [sizes[1]] * 2 + [last_size])
-    assert {(row["tenant"], row["labels"], row["end_reason"]) for row in rows} == {("payer", '{"job":"search"}', "deleted")}
+    assert [row["usd_per_second"] / usd_per_byte_second for row in rows] == pytest.approx(
+        [sizes[0]] * 2 + [sizes[1]] * 2 + [last_size])
+    assert {(row["tenant"], row["labels"], row["end_reason"]) for row in rows} == {
+        ("payer", '{"job":"search"}', "deleted")}
     total = daemon.get("/v1/costs")["total"]
-    assert total["snapshots_usd"] == pytest.approx(sum(row["duration_us"] * row["usd_per_second"] for row in rows) / 1e6)
+    assert total["snapshots_usd"] == pytest.approx(
+        sum(row["duration_us"] * row["usd_per_second"] for row in rows) / 1e6)
     assert total["paused_s"] == 0
 
 
@@ -323,13 +337,16 @@ def test_snapshot_outlives_its_sandbox_and_a_crash_and_follows_a_tighter_templat
     copy = Sandbox(daemon, snapshot=snapshot)
     assert copy.made["memory_mib"] == 128 and copy.output("cat file; echo $WORD") == "kept\nold\n"
     assert daemon.reload(config_with()) is None
-    described(daemon, "POST", "/v1/sandboxes", {"snapshot": snapshot}).assert_refusal(400, "unknown_template", "workspace")
+    described(daemon, "POST", "/v1/sandboxes", {"snapshot": snapshot}).assert_refusal(
+        400, "unknown_template", "workspace")
 
 
 @pytest.mark.release_build
 def test_chain_of_a_thousand(start_daemon):
     need_root()
     daemon = start_daemon(NO_POOL, ("workspace",))
+    if is_sanitized(daemon):
+        pytest.skip("it takes many minutes with sanitizers, so CI runs it on the release build")
     chain = []
     for link in range(1000):
         made = daemon.request("POST", "/v1/sandboxes", json.dumps({"snapshot": chain[-1]} if chain else {})).json()

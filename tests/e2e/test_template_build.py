@@ -106,7 +106,9 @@ def test_package_json_is_installed_for_require_and_import(start_daemon, template
     assert done.returncode == 0, done.stderr
     daemon = start_daemon("[templates.mine]\nwarm_max = 2")
     assert daemon.output("import('greeter').then((loaded) => console.log(loaded.word))", "mine") == "hello\n"
-    assert Sandbox(daemon, template="mine").value("require('greeter').word", "javascript") == "hello"
+    sandbox = Sandbox(daemon, template="mine")
+    assert sandbox.value("require('greeter').word", "javascript") == "hello"
+    sandbox.call("DELETE")
     daemon.stop()
     assert template("remove", "mine").returncode == 0 and list((daemon.data_dir / "templates").iterdir()) == []
 

@@ -172,8 +172,8 @@ def test_rate(start_daemon):
 
 
 def test_budget_ends_long_leases_and_holds_across_a_restart(start_daemon):
-    # A lease has an eighth of the host, so it costs a dollar a second.
-    config = "[host]\nmemory_mib = 1024\nusd_per_hour = 28800\n[tenants.acme]\nbudget_usd_per_day = 1.5"
+    # With `overcommit` stated, an idle lease pays for an eighth of the host, which is a dollar a second.
+    config = "[host]\nmemory_mib = 1024\novercommit = 2\nusd_per_hour = 28800\n[tenants.acme]\nbudget_usd_per_day = 1.5"
     daemon = start_daemon(config)
     acme = as_tenant(daemon, "acme")
     wait_for(Sandbox(acme, template="python").is_gone, "the budget to end it")

@@ -38,7 +38,8 @@ for (const [name, makeTransport] of Object.entries(transports)) {
     it("lists the permitted tools", async () => {
       const { tools } = await client.listTools();
       assert.deepEqual(tools.map((tool) => tool.name), [
-        "run_python", "sandbox_exec", "sandbox_run_code", "sandbox_write_file", "sandbox_read_file", "sandbox_reset"]);
+        "run_python", "sandbox_exec", "sandbox_run_code", "sandbox_write_file", "sandbox_read_file",
+        "sandbox_snapshot", "sandbox_rollback", "sandbox_fork", "sandbox_reset"]);
       assert.deepEqual(tools[0].inputSchema.required, ["code"]);
       await client.ping();
     });

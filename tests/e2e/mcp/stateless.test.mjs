@@ -35,7 +35,8 @@ for (const [name, makeTransport] of Object.entries(transports)) {
     it("lists and calls tools", async () => {
       const { tools } = await client.listTools();
       assert.deepEqual(tools.filter((tool) => tool.inputSchema.properties.sandbox).map((tool) => tool.name),
-        ["sandbox_exec", "sandbox_run_code", "sandbox_write_file", "sandbox_read_file", "sandbox_reset"]);
+        ["sandbox_exec", "sandbox_run_code", "sandbox_write_file", "sandbox_read_file", "sandbox_snapshot",
+          "sandbox_rollback", "sandbox_fork", "sandbox_reset"]);
       assert.equal(await text("run_python", { code: "print('é')" }), "é\n");
       assert.match(await text("no such tööl", {}), /unknown_tool.*tööl/);
     });
