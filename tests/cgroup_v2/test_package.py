@@ -130,12 +130,12 @@ def test_processes_are_forked_and_outlive_their_worker_with_criu(service, reques
     restart_worker()
     sandbox = service.new_workspace()
     sandbox.cell("import socket; kept = socket.create_server(('', 80))")
-    sandbox.cell("link = socket.create_connection(('localhost', 80))")
+    sandbox.cell("link = socket.create_connection(('localhost', 80)); accepted, _ = kept.accept()")
     (fork,) = sandbox.fork(memory=True)
     assert fork.call("POST", "/pause")["checkpointed"]
     restart_worker()
     assert fork.call("POST", "/resume")["processes_lost_at"] is None
-    assert fork.value("link.send(b'x') and kept.accept()[0].recv(1)") == "b'x'"
+    assert fork.value("link.send(b'x') and accepted.recv(1)") == "b'x'"
     for each in (sandbox, fork):
         each.call("DELETE")
 
