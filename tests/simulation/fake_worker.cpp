@@ -1,5 +1,7 @@
 #include "tests/simulation/fake_worker.hpp"
 
+#include <stdexcept>
+
 #include "async/sleep.hpp"
 
 namespace sandfleet::test {
@@ -76,6 +78,14 @@ Task<bool> FakeWorkerLink::exist(std::string name) {
 }
 
 void FakeWorkerLink::discard(const std::string& name) { world_.worker.saved.erase(name); }
+
+Task<KeptMemory> FakeWorkerLink::snapshot(std::string /*name*/, SnapshotOrder /*order*/) {
+  throw std::logic_error("the simulated worker was asked for a snapshot");
+}
+
+Task<std::vector<std::int64_t>> FakeWorkerLink::measure(std::vector<std::string> /*names*/) {
+  throw std::logic_error("the simulated worker was asked to measure snapshots");
+}
 
 void FakeWorkerLink::close(bool stops_worker) {
   for (auto& [id, sandbox] : world_.on_host) {

@@ -16,6 +16,9 @@ class FakeWorkerLink final : public SavedFiles {
 
   Task<bool> exist(std::string name) override;
   void discard(const std::string& name) override;
+  // The simulation takes no snapshots, so these two throw.
+  Task<KeptMemory> snapshot(std::string name, SnapshotOrder order) override;
+  Task<std::vector<std::int64_t>> measure(std::vector<std::string> names) override;
 
   // The daemon is gone. The worker ends what is not kept, and the rest after the longest gap or with `stops_worker`.
   void close(bool stops_worker);
