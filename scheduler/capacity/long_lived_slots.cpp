@@ -60,19 +60,18 @@ OrRefusal<LongLivedSlots> take_long_lived_slots(const TemplatePools& pools, cons
     if (slots.by_site.contains(&site) || std::ranges::count(slots.sites_to_avoid, &site) > 0) continue;
     if (site.traits().is_billed_by_provider()) {
       may_use_cloud = true;
-    } else {
-      const bool has_slot = room_for_long_lived(site, share_of_site).covers(load_of_lease(*pool));
-      MemoryGrants* grants = site.memory_grants();
-      if (is_replacement ||
-          (has_slot && (grants == nullptr || grants->has_room_for(pools.spec->limits.memory_bytes)))) {
-        slots.by_site[&site] = site.book().take_long_lived_slot(load_of_lease(*pool));
-        if (grants != nullptr) slots.expected.push_back(grants->expect(pool->footprint().warm_bytes));
-        continue;
-      }
-      slots.sites_to_avoid.push_back(&site);
-      is_memory_filled = is_memory_filled || has_slot;
-      if (first_full == nullptr) first_full = pool;
+      continue;
     }
+    const bool has_slot = room_for_long_lived(site, share_of_site).covers(load_of_lease(*pool));
+    MemoryGrants* grants = site.memory_grants();
+    if (is_replacement || (has_slot && (grants == nullptr || grants->has_room_for(pools.spec->limits.memory_bytes)))) {
+      slots.by_site[&site] = site.book().take_long_lived_slot(load_of_lease(*pool));
+      if (grants != nullptr) slots.expected.push_back(grants->expect(pool->footprint().warm_bytes));
+      continue;
+    }
+    slots.sites_to_avoid.push_back(&site);
+    is_memory_filled = is_memory_filled || has_slot;
+    if (first_full == nullptr) first_full = pool;
   }
 
   slots.is_any_site_full = first_full != nullptr;

@@ -290,6 +290,10 @@ void MemoryGrants::review() {
   });
   if (!is_short_ && !may_refuse_sandboxes) return;
   next_review_.ring_by(clock_.now() + (is_short_ ? kReviewGap : kMeasurementGap));
+  measure_if_due(line);
+}
+
+void MemoryGrants::measure_if_due(const std::vector<std::shared_ptr<Member>>& line) {
   if (clock_.now() < next_measurement_) return;
   next_measurement_ = clock_.now() + kMeasurementGap;
   for (const auto& member : line) {

@@ -18,6 +18,7 @@
 namespace sandfleet {
 
 class Lease;
+class Sandbox;
 class SiteState;
 
 // Marks a call that may need its sandbox's whole memory limit, for as long as it is kept.
@@ -115,6 +116,7 @@ class MemoryGrants {
   [[nodiscard]] bool is_memory_unused_for(const Member& member) const;
   [[nodiscard]] Task<> wait_until(std::shared_ptr<Member> member, std::function<bool()> is_done, std::stop_token stop);
   void review();
+  void measure_if_due(const std::vector<std::shared_ptr<Member>>& line);
   void note_growth(Member& member) const;
   void give_order(const std::shared_ptr<Member>& member, MemoryOrder order);
   void update_book();

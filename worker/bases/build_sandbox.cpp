@@ -13,6 +13,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <filesystem>
 
+#include "guest/layout.hpp"
 #include "guest/switch_root.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
