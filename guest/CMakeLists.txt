@@ -40,3 +40,8 @@ sandfleet_guest_options(sandfleet_python_module)
 target_compile_options(sandfleet_python_module PRIVATE -fno-exceptions)
 target_link_options(sandfleet_python_module PRIVATE -static-libstdc++ -static-libgcc)
 target_include_directories(sandfleet_python_module SYSTEM PRIVATE ${python_INCLUDE_DIRS})
+
+add_library(sandfleet_node_reseed MODULE node_reseed.cpp)
+sandfleet_guest_options(sandfleet_node_reseed)
+target_compile_options(sandfleet_node_reseed PRIVATE -fno-exceptions -fno-stack-protector)
+target_link_options(sandfleet_node_reseed PRIVATE -nostdlib)

@@ -8,7 +8,9 @@ sandfleet_library(channel
 set(guest_dir ${PROJECT_BINARY_DIR}/guest)
 set(runners_dir ${PROJECT_SOURCE_DIR}/guest/runners)
 file(GLOB runners ${runners_dir}/*.js ${runners_dir}/*.py ${runners_dir}/*.sh)
-add_dependencies(sandfleet_channel sandfleet_guest sandfleet_python_module)
+add_dependencies(sandfleet_channel sandfleet_guest sandfleet_node_reseed sandfleet_python_module)
+set(programs sandfleet_guest libsandfleet_node_reseed.so libsandfleet_python_module.so)
+list(TRANSFORM programs PREPEND ${guest_dir}/)
 set_source_files_properties(payload.cpp PROPERTIES
   COMPILE_OPTIONS "-Wa,-I${guest_dir},-I${runners_dir}"
-  OBJECT_DEPENDS "${guest_dir}/sandfleet_guest;${guest_dir}/libsandfleet_python_module.so;${runners}")
+  OBJECT_DEPENDS "${programs};${runners}")

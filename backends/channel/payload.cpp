@@ -22,6 +22,7 @@ std::string_view python_display();
 std::string_view python_browser();
 std::string_view node_kernel();
 std::string_view node_random();
+std::string_view node_reseed();
 std::string_view node_reader();
 std::string_view node_typescript();
 std::string_view bash_kernel();
@@ -42,6 +43,7 @@ SANDFLEET_EMBED(sandfleet::embedded, python_display, "sandfleet_display.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_browser, "sandfleet_browser.py")
 SANDFLEET_EMBED(sandfleet::embedded, node_kernel, "kernel.js")
 SANDFLEET_EMBED(sandfleet::embedded, node_random, "kernel_random.js")
+SANDFLEET_EMBED(sandfleet::embedded, node_reseed, "libsandfleet_node_reseed.so")
 SANDFLEET_EMBED(sandfleet::embedded, node_reader, "kernel_reader.js")
 SANDFLEET_EMBED(sandfleet::embedded, node_typescript, "kernel_typescript.js")
 SANDFLEET_EMBED(sandfleet::embedded, bash_kernel, "kernel.sh")
@@ -65,6 +67,7 @@ std::span<const PayloadFile> guest_payload() {
                                   {"/sandfleet/sandfleet_browser.py", embedded::python_browser()},
                                   {layout::kNodeKernel, embedded::node_kernel()},
                                   {"/sandfleet/kernel_random.js", embedded::node_random()},
+                                  {"/sandfleet/reseed.node", embedded::node_reseed()},
                                   {"/sandfleet/kernel_reader.js", embedded::node_reader()},
                                   {"/sandfleet/kernel_typescript.js", embedded::node_typescript()},
                                   {layout::kBashKernel, embedded::bash_kernel()}});

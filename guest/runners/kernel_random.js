@@ -1,20 +1,15 @@
-// Gives a fork of the sandbox its own random numbers. Node can reseed neither V8's generator nor OpenSSL's, so after
-// `reseed` the functions that hand out their numbers take them from the kernel instead.
+// Gives a fork of the sandbox its own random numbers. An addon reseeds OpenSSL. V8's generator cannot be reseeded, nor
+// can the bytes that Node has drawn ahead be dropped, so after `reseed` the functions that use those go round them.
 'use strict';
 
 const crypto = require('crypto');
-const fs = require('fs');
+const path = require('path');
 
-let source = null; // A descriptor of /dev/urandom, once the sandbox has been forked.
+let isFork = false;
 let unused = Buffer.alloc(0);
 
-function fill(bytes) {
-  for (let done = 0; done < bytes.length;) done += fs.readSync(source, bytes, done, bytes.length - done, null);
-  return bytes;
-}
-
 function take(count) {
-  if (unused.length < count) unused = fill(Buffer.alloc(4096));
+  if (unused.length < count) unused = crypto.randomBytes(4096);
   const taken = unused.subarray(0, count);
   unused = unused.subarray(count);
   return taken;
@@ -22,22 +17,7 @@ function take(count) {
 
 const fraction = () => Number(take(8).readBigUInt64LE() >> 11n) / 2 ** 53;
 
-// `offset` and `count` are in elements, as randomFill takes them.
-function refill(target, offset = 0, count = undefined) {
-  const width = target.BYTES_PER_ELEMENT ?? 1;
-  const bytes = Buffer.from(target.buffer ?? target, target.byteOffset, target.byteLength).subarray(offset * width);
-  fill(count === undefined ? bytes : bytes.subarray(0, count * width));
-  return target;
-}
-
-function newUuid() {
-  const bytes = Buffer.from(take(16));
-  bytes[6] = (bytes[6] & 0x0f) | 0x40;
-  bytes[8] = (bytes[8] & 0x3f) | 0x80;
-  return bytes.toString('hex').replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
-}
-
-// Adding a number from the kernel leaves the result as evenly spread as Node's own.
+// Adding a new number leaves the result as evenly spread as Node's own.
 function shifted(value, ...range) {
   const [least, end] = range[1] === undefined ? [0, range[0]] : range;
   return least + ((value - least + take(6).readUIntLE(0, 6)) % (end - least));
@@ -48,7 +28,7 @@ function wrap(owner, name, redo) {
   const original = owner?.[name];
   if (!original) return;
   owner[name] = function (...words) {
-    if (source === null) return original.apply(this, words);
+    if (!isFork) return original.apply(this, words);
     const done = typeof words.at(-1) === 'function' ? words.pop() : null;
     if (!done) return redo(original.apply(this, words), ...words);
     return original.call(this, ...words, (error, result) => done(error, error ? result : redo(result, ...words)));
@@ -57,18 +37,20 @@ function wrap(owner, name, redo) {
 
 // Call it before any cell, which may keep a reference to one of the functions.
 function prepare() {
-  wrap(crypto, 'randomBytes', fill);
-  wrap(crypto, 'randomFill', (target, same, ...range) => refill(target, ...range));
-  wrap(crypto, 'randomFillSync', (target, same, ...range) => refill(target, ...range));
+  const { randomUUID } = crypto;
+  const newUuid = () => randomUUID({ disableEntropyCache: true });
   wrap(crypto, 'randomInt', shifted);
   wrap(crypto, 'randomUUID', newUuid);
-  const web = crypto.webcrypto && Object.getPrototypeOf(crypto.webcrypto);
-  wrap(web, 'getRandomValues', (target) => refill(target));
-  wrap(web, 'randomUUID', newUuid);
+  wrap(crypto.webcrypto && Object.getPrototypeOf(crypto.webcrypto), 'randomUUID', newUuid);
 }
 
 function reseed() {
-  source ??= fs.openSync('/dev/urandom');
+  try {
+    process.dlopen({ exports: {} }, path.join(__dirname, 'reseed.node'));
+  } catch {
+    process.exit(1); // This Node loads no addons. The next cell gets a new interpreter, which repeats no other's keys.
+  }
+  isFork = true;
   unused = Buffer.alloc(0);
   Math.random = fraction;
 }

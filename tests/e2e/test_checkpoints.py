@@ -87,12 +87,15 @@ def test_forks_are_reseeded_and_a_rollback_to_its_own_snapshot_is_not(fleet):
     sandbox = Sandbox(fleet)
     sandbox.cell("import random, ssl, numpy.random; random.seed(1); numpy.random.seed(1); ssl.RAND_bytes(1)")
     sandbox.cell("const {randomBytes, randomInt, randomUUID, randomFillSync, webcrypto} = require('crypto');"
-                 "Math.random(); randomUUID(); randomInt(9)", "javascript")
+                 "Math.random(); randomUUID(); randomInt(9); "
+                 "await require('util').promisify(randomBytes)(8)", "javascript")
     sandbox.cell("RANDOM=1", "bash")
     in_python = ("random.random()", "numpy.random.random()", "ssl.RAND_bytes(8)")
     in_node = ("Math.random()", "randomBytes(8)", "randomInt(2 ** 40)", "randomUUID()", "webcrypto.randomUUID()",
                "randomFillSync(new Uint32Array(3), 1, 1)", "webcrypto.getRandomValues(new Uint8Array(8))",
-               "await require('util').promisify(randomBytes)(8)")
+               "await require('util').promisify(randomBytes)(8)",
+               "require('crypto').createECDH('prime256v1').generateKeys()",
+               "(await require('util').promisify(require('crypto').generateKey)('aes', {length: 128})).export()")
 
     def draws(each):
         return [*map(each.value, in_python), *(each.value(code, "javascript") for code in in_node),
