@@ -119,7 +119,7 @@ Task<> HostedSandbox::wake() {
 
 // Saving.
 
-// Throws CheckpointFailure unless the supervisor has parked.
+// Throws DiskShortage or CheckpointFailure unless the supervisor has parked.
 Task<> HostedSandbox::park() {
   if (may_be_frozen_) throw CheckpointFailure("the sandbox is frozen");
   require_room(*saved_.disks(), cgroup_.held_bytes());
@@ -258,6 +258,9 @@ Task<KeptMemory> HostedSandbox::snapshot(SnapshotOrder order, std::string why_no
     if (order.memory != MemoryWish::no && memory.why_not.empty()) co_await park();
   } catch (const CheckpointFailure& failure) {
     memory.why_not = failure.what();
+  } catch (const DiskShortage& shortage) {
+    if (order.memory == MemoryWish::required) throw;
+    memory.why_not = shortage.what();
   }
   std::unique_ptr<Disk> copy;
   std::function<void()> take = [&] {

@@ -1,12 +1,13 @@
 """A workspace's files are on a disk of its own, under a hard cap."""
 
+import contextlib
 import os
 import subprocess
 
 import pytest
 
 import host
-from harness import MIB, Daemon, config_with, need_root, table, wait_for
+from harness import MIB, Daemon, config_with, need_root, table, wait_for, with_criu
 from leases import Sandbox, described, taken_mib
 
 
@@ -66,7 +67,8 @@ def test_disk_is_private_and_is_removed_whatever_is_in_it(workspaces, tmp_path):
     assert kept.exists()
 
 
-def test_full_host_disk_refuses_new_work_and_never_stops_the_ledger(tmp_path):
+@contextlib.contextmanager
+def on_a_small_disk(tmp_path, config, **options):
     """The data folder is on a file system of 1.5 GiB, which only the processes of one mount namespace see."""
     (image := tmp_path / "host.img").touch()
     os.truncate(image, 1536 * MIB)
@@ -76,28 +78,44 @@ def test_full_host_disk_refuses_new_work_and_never_stops_the_ledger(tmp_path):
     with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline()
         small = tmp_path.joinpath(f"/proc/{holder.pid}/root", *tmp_path.parts[1:], "small")
-        daemon = Daemon(small, config_with("[templates.workspace]\nwarm_max = 1", ("python", "workspace")),
+        daemon = Daemon(small, config_with(config, ("python", "workspace")), **options,
                         through=["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt", "sh", "-c",
                                  f'exec "$0" "$1" "$2" "$3" --data-dir {tmp_path}/small/data "$6" "$7"'])
         try:
             daemon.wait_until_listening()
-            hog, quiet = Sandbox(daemon), Sandbox(daemon)
-            quiet.output("echo safe > note; sync note")
-            hog.run("head -c 3G /dev/zero > big")
-            refusal = wait_for(lambda: refusal_of_a_sandbox(daemon), "a refusal", 120)
-            assert refusal.status in (503, 507) and b"disk" in refusal.body
-            assert daemon.output("print(1)") == "1\n" and host.read_or_empty(small / "data/url")
-            daemon.kill_worker()
-            wait_for(lambda: quiet.call("GET")["processes_lost_at"], "the loss to be noticed")
-            wait_for(lambda: quiet.request("POST", "/resume").status == 200, "a resume on the full host")
-            assert quiet.read("note") == b"safe\n"
-            hog.call("DELETE")
-            wait_for(lambda: not refusal_of_a_sandbox(daemon), "room again", 120)
-            assert quiet.output("cat note; echo more > more; sync more") == "safe\n"
-            assert "cannot write" not in daemon.log()
+            yield daemon
         finally:
             daemon.stop()
     image.unlink()
+
+
+def test_full_host_disk_refuses_new_work_and_never_stops_the_ledger(tmp_path):
+    with on_a_small_disk(tmp_path, "[templates.workspace]\nwarm_max = 1") as daemon:
+        hog, quiet = Sandbox(daemon), Sandbox(daemon)
+        quiet.output("echo safe > note; sync note")
+        hog.run("head -c 3G /dev/zero > big")
+        refusal = wait_for(lambda: refusal_of_a_sandbox(daemon), "a refusal", 120)
+        assert refusal.status in (503, 507) and b"disk" in refusal.body
+        assert daemon.output("print(1)") == "1\n" and host.read_or_empty(daemon.data_dir / "url")
+        daemon.kill_worker()
+        wait_for(lambda: quiet.call("GET")["processes_lost_at"], "the loss to be noticed")
+        wait_for(lambda: quiet.request("POST", "/resume").status == 200, "a resume on the full host")
+        assert quiet.read("note") == b"safe\n"
+        hog.call("DELETE")
+        wait_for(lambda: not refusal_of_a_sandbox(daemon), "room again", 120)
+        assert quiet.output("cat note; echo more > more; sync more") == "safe\n"
+        assert "cannot write" not in daemon.log()
+
+
+def test_snapshot_keeps_the_files_when_the_disk_has_no_room_for_the_processes(tmp_path):
+    with on_a_small_disk(tmp_path, "[templates.workspace]\nwarm_max = 1\nmemory_mib = 2048", env=with_criu()) as daemon:
+        sandbox = Sandbox(daemon)
+        sandbox.cell("held = b'x' * (1450 << 20); open('note', 'w').write('kept')")
+        sandbox.request("POST", "/snapshots", {"memory": True}).assert_refusal(507, "disk_full")
+        snapshot = sandbox.call("POST", "/snapshots", {})
+        assert not snapshot["memory"] and "nearly full" in snapshot["why_no_memory"]
+        assert Sandbox(daemon, snapshot=snapshot["id"]).read("note") == b"kept"
+        assert sandbox.value("len(held) >> 20") == "1450"
 
 
 def refusal_of_a_sandbox(daemon):
