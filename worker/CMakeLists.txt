@@ -20,7 +20,7 @@ sandfleet_library(machine
   PRIVATE OpenSSL::Crypto sandfleet_channel sandfleet_root_user sandfleet_spawn_network spdlog::spdlog)
 
 sandfleet_library(worker
-  SOURCES checkpoint_trial.cpp holdings.cpp hosted_sandbox.cpp hosted_snapshots.cpp saved_sandboxes.cpp session.cpp
-          unsaved_files.cpp usage_journal.cpp worker.cpp worker_folder.cpp
+  SOURCES checkpoint_trial.cpp growth_watches.cpp holdings.cpp hosted_sandbox.cpp hosted_snapshots.cpp
+          saved_sandboxes.cpp session.cpp unsaved_files.cpp usage_journal.cpp worker.cpp worker_folder.cpp
   PUBLIC sandfleet_worker_protocol
   PRIVATE sandfleet_disks sandfleet_frames sandfleet_machine spdlog::spdlog)

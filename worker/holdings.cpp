@@ -18,7 +18,7 @@ Task<> Holdings::remove(SandboxId id) {
   co_await found->second.sandbox->remove();
   if (found->second.sandbox->has_unsaved_files()) unsaved.hold(found->second.sandbox);
   journal.note_end(id);
-  grown.erase(id);
+  watches.note_handled(id);
   sandboxes_.erase(found);
   removals_.extract(id).mapped().notify();
 }

@@ -9,6 +9,7 @@
 
 #include "core/at_exit.hpp"
 #include "worker/checkpoint_trial.hpp"
+#include "worker/growth_watches.hpp"
 #include "worker/hosted_sandbox.hpp"
 #include "worker/protocol/settings.hpp"
 #include "worker/unsaved_files.hpp"
@@ -35,8 +36,7 @@ class Holdings {
   std::optional<Machine> machine;  // From the first daemon's `prepare` on, if this host can have sandboxes.
   UnsavedFiles unsaved{executor, clock};
   Duration longest_gap = WorkerSettings().longest_gap;
-  bool has_daemon = false;
-  std::set<SandboxId> grown;  // The watched sandboxes that have grown, and on which the daemon has yet to act.
+  GrowthWatches watches{executor};
 
   // The daemon's sockets, in which clients wait for the next daemon.
   std::string listener_address;

@@ -39,17 +39,6 @@ struct SessionBase {
   Condition changed;
 };
 
-// The latest watch on one sandbox's memory.
-struct GrowthWatch {
-  std::optional<bool> has_grown;
-  Condition changed;
-
-  void conclude(bool is_grown) {
-    has_grown = has_grown.value_or(is_grown);
-    changed.notify();
-  }
-};
-
 // One daemon's connection. Each request is a coroutine, and those under way share ownership with `serve`.
 class Session : public std::enable_shared_from_this<Session> {
  public:
@@ -57,16 +46,15 @@ class Session : public std::enable_shared_from_this<Session> {
       : holdings_(holdings), socket_(std::move(socket)), rules_(std::move(rules)) {}
 
   Task<> serve() {
-    holdings_.has_daemon = true;
+    holdings_.watches.note_daemon_came();
     while (std::optional<Message> request = co_await socket_->receive())
       spawn(holdings_.executor, answer(shared_from_this(), std::move(*request)));
     // A request to discard files, which the daemon sent as it ended, must begin before those files are saved.
     co_await asio::post(holdings_.executor, asio::use_awaitable);
-    holdings_.has_daemon = false;
+    holdings_.watches.note_daemon_left();
     socket_->close();
     has_ended_ = true;
     holdings_.unsaved.changed.notify();
-    for (const auto& [id, watch] : watches_) watch->conclude(false);
     for (const auto& [handle, base] : bases_) drop(*base);
     std::function<bool(const HostedSandbox&)> is_not_kept = [](const HostedSandbox& sandbox) {
       return sandbox.name().empty() || sandbox.is_being_removed();
@@ -317,7 +305,7 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   Task<Message> remove(Message& request) {
-    end_watch(id_in(request));
+    holdings_.watches.end_watch(id_in(request));
     const auto found = holdings_.sandboxes().find(id_in(request));
     if (found == holdings_.sandboxes().end()) co_return Message();
     const std::shared_ptr<HostedSandbox> sandbox = found->second.sandbox;
@@ -329,7 +317,7 @@ class Session : public std::enable_shared_from_this<Session> {
     const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
     const bool is_frozen = request.fields.at("is_frozen");
     co_await sandbox->set_frozen(is_frozen);
-    holdings_.grown.erase(id_in(request));
+    holdings_.watches.note_handled(id_in(request));
     co_return Message();
   }
 
@@ -351,56 +339,20 @@ class Session : public std::enable_shared_from_this<Session> {
     co_return reply_with("bytes", bytes);
   }
 
-  void end_watch(SandboxId id) {
-    if (const auto ended = watches_.extract(id)) ended.mapped()->conclude(false);
-  }
-
-  void release_brake(SandboxId id, HostedSandbox& sandbox) {
-    holdings_.grown.erase(id);
-    if (!sandbox.is_being_removed()) sandbox.release_brake();
-  }
-
-  // A watched sandbox that grows would take memory that belongs to others, so it waits for the next daemon.
-  static Task<> freeze_for_next_daemon(std::shared_ptr<HostedSandbox> sandbox) {
-    try {
-      co_await sandbox->await_free();
-      co_await sandbox->set_frozen(true);
-    } catch (const std::exception& error) {
-      spdlog::warn("a sandbox that waits for memory has not stopped: {}", error.what());
-    }
-  }
-
   Task<Message> watch_memory(Message& request) {
-    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
-    end_watch(id_in(request));
-    const auto watch = watches_[id_in(request)] = std::make_shared<GrowthWatch>();
-    std::function<void()> on_growth = [watch, &holdings = holdings_, id = id_in(request),
-                                       weak = std::weak_ptr(sandbox)] {
-      watch->conclude(true);
-      const std::shared_ptr<HostedSandbox> grown = weak.lock();
-      if (!grown) return;
-      holdings.grown.insert(id);
-      if (holdings.grown.size() > protocol::kMostUnbrakedSandboxes) grown->brake();
-      if (!holdings.has_daemon) spawn(holdings.executor, freeze_for_next_daemon(grown));
-    };
     const std::int64_t growth_bytes = request.fields.at("growth_bytes");
-    const auto bytes = co_await sandbox->monitor().watch_memory(growth_bytes, std::move(on_growth));
-    release_brake(id_in(request), *sandbox);
+    const auto bytes = co_await holdings_.watches.watch(id_in(request), sandbox_in(request), growth_bytes);
     if (!bytes) co_return Message();
     co_return reply_with("bytes", *bytes);
   }
 
   Task<Message> await_growth(Message& request) {
-    const std::shared_ptr<GrowthWatch> watch = watches_.at(id_in(request));
-    while (!watch->has_grown) co_await watch->changed.wait();
-    co_return reply_with("has_grown", *watch->has_grown);
+    const bool has_grown = co_await holdings_.watches.await_growth(id_in(request));
+    co_return reply_with("has_grown", has_grown);
   }
 
   Task<Message> unwatch_memory(Message& request) {
-    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
-    end_watch(id_in(request));
-    co_await sandbox->monitor().unwatch_memory();
-    release_brake(id_in(request), *sandbox);
+    co_await holdings_.watches.unwatch(id_in(request), sandbox_in(request));
     co_return Message();
   }
 
@@ -423,7 +375,7 @@ class Session : public std::enable_shared_from_this<Session> {
     const bool is_frozen = request.fields.at("is_frozen");
     co_await sandbox->monitor().unwatch_memory();
     co_await sandbox->set_frozen(is_frozen);
-    holdings_.grown.erase(id_in(request));
+    holdings_.watches.note_handled(id_in(request));
     co_return reply_with_channel(*sandbox, sandbox->open_channel());
   }
 
@@ -526,7 +478,6 @@ class Session : public std::enable_shared_from_this<Session> {
   int daemon_protocol_ = 0;
   bool has_ended_ = false;
   std::map<std::int64_t, std::shared_ptr<SessionBase>> bases_;  // By the number that the daemon chose.
-  std::map<SandboxId, std::shared_ptr<GrowthWatch>> watches_;
 };
 
 }  // namespace

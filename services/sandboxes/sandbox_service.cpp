@@ -156,6 +156,8 @@ std::shared_ptr<LongLivedSandbox> SandboxService::make_sandbox(SandboxRecord rec
 void SandboxService::add(std::shared_ptr<LongLivedSandbox> sandbox) {
   if (by_id_.empty()) check_->set(with_.clock.now() + Meter::kHeartbeat);
   const std::int64_t number = by_id_[sandbox->identity().id] = sandbox->identity().number;
+  if (const SandboxOptions& options = sandbox->options(); !options.idempotency_key.empty())
+    by_key_[{options.payer.tenant, options.idempotency_key}] = number;
   by_number_[number] = std::move(sandbox);
 }
 
@@ -197,6 +199,8 @@ void SandboxService::note_end(std::int64_t number) {
               .key_hash = key.empty() ? "" : sha256(key),
               .ending = sandbox->ending().value_or(Ending())});
   by_id_.erase(sandbox->identity().id);
+  const auto keyed = by_key_.find({sandbox->options().payer.tenant, key});
+  if (keyed != by_key_.end() && keyed->second == number) by_key_.erase(keyed);
   // This is called from within the sandbox's `end`, so the sandbox must last until that has returned.
   asio::post(with_.executor, [kept = std::move(sandbox)] {});
 }
@@ -223,21 +227,16 @@ std::optional<Ending> SandboxService::ending_by_key(const std::string& tenant,
 
 std::shared_ptr<LongLivedSandbox> SandboxService::find_by_key(const std::string& tenant,
                                                               const std::string& idempotency_key) const {
-  if (idempotency_key.empty()) return nullptr;
-  const auto found = std::ranges::find_if(by_number_, [&](const auto& entry) {
-    const SandboxOptions& options = entry.second->options();
-    return options.idempotency_key == idempotency_key && options.payer.tenant == tenant;
-  });
-  return found == by_number_.end() ? nullptr : found->second;
+  const auto found = by_key_.find({tenant, idempotency_key});
+  return found == by_key_.end() ? nullptr : by_number_.at(found->second);
 }
 
 std::vector<std::shared_ptr<LongLivedSandbox>> SandboxService::find_by_key_prefix(const std::string& tenant,
                                                                                   std::string_view prefix) const {
   std::vector<std::shared_ptr<LongLivedSandbox>> found;
-  for (const auto& [number, sandbox] : by_number_) {
-    const SandboxOptions& options = sandbox->options();
-    if (options.idempotency_key.starts_with(prefix) && options.payer.tenant == tenant) found.push_back(sandbox);
-  }
+  for (auto each = by_key_.lower_bound({tenant, std::string(prefix)});
+       each != by_key_.end() && each->first.first == tenant && each->first.second.starts_with(prefix); ++each)
+    found.push_back(by_number_.at(each->second));
   return found;
 }
 

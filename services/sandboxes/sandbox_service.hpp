@@ -118,7 +118,9 @@ class SandboxService {
   std::int64_t last_number_ = 0;
   std::map<std::int64_t, std::shared_ptr<LongLivedSandbox>> by_number_;
   std::unordered_map<std::string, std::int64_t> by_id_;
-  std::set<std::pair<std::string, std::string>> being_created_;  // Each is a tenant and an idempotency key.
+  using TenantAndKey = std::pair<std::string, std::string>;  // The key is an idempotency key.
+  std::map<TenantAndKey, std::int64_t> by_key_;
+  std::set<TenantAndKey> being_created_;
   Condition created_;
   EndedSandboxes ended_;
   WallTime serving_since_ = with_.clock.wall_time();
