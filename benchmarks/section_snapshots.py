@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fleet
+import host
 import runc
 from containers import Engine
 from report import Findings, Table, Target, ratio
@@ -32,6 +33,12 @@ def seconds_of(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def settle() -> None:
+    """Each contender's removals leave work for the disk and the kernel, which must not count against the other."""
+    os.sync()
+    host.wait_until_quiet()
 
 
 class Docker:
@@ -60,6 +67,7 @@ class Docker:
             seconds = seconds_of(lambda: list(clients.map(run_one, range(count))))
         for path in paths:
             self._engine.call("DELETE", f"{path}?force=1")
+        settle()
         return seconds
 
 
@@ -101,6 +109,7 @@ class Branches:
         for each in made:
             self._sandfleet.request("DELETE", f"/v1/sandboxes/{each['id']}")
         self._sandfleet.wait_for("finish its teardown", lambda: self._sandfleet.pool().stopping == 0)
+        settle()
         return seconds
 
 

@@ -14,7 +14,6 @@
 #include "core/at_exit.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
-#include "os/pidfd.hpp"
 #include "worker/bases/forked_child.hpp"
 #include "worker/bases/launch.hpp"
 
@@ -64,33 +63,53 @@ void lift_summed_limits(bool is_roots) {
   }
 }
 
-// `write_maps` gets the pid of a process in the new namespace.
-UniqueFd make_namespace(HostUser owner, int parent, const std::function<void(pid_t)>& write_maps) {
+// In the fork: takes the owner's ids, and enters a new user namespace.
+void enter_new_namespace(HostUser owner, bool changes_user) {
+  if (changes_user) exit_if_failed(become_user(owner));
+  exit_if_failed(::unshare(CLONE_NEWUSER));
+}
+
+// `make` runs in a fork, and returns the pid of a process in the new namespace. `finish` gets that pid in the worker.
+UniqueFd make_namespace(HostUser owner, const std::function<pid_t()>& make, const std::function<void(pid_t)>& finish) {
   SocketPair sockets = make_socket_pair(SOCK_STREAM);
-  const bool changes_user = owner.uid != ::geteuid();
-  char byte = 0;
+  pid_t member = 0;
   const ForkedChild child = fork_child([&] {
     lift_summed_limits(/*is_roots=*/owner.uid == 0);
-    if (parent >= 0) exit_if_failed(::setns(parent, CLONE_NEWUSER));
-    if (changes_user) exit_if_failed(become_user(owner));
+    member = make();
     std::array kept{sockets.theirs.get()};
     close_all_but(kept);
-    exit_if_failed(::unshare(CLONE_NEWUSER));
-    exit_if_failed(::write(sockets.theirs.get(), &byte, 1));
-    exit_if_failed(::read(sockets.theirs.get(), &byte, 1));  // Returns only if the worker has died.
+    exit_if_failed(::write(sockets.theirs.get(), &member, sizeof member));
+    exit_if_failed(::read(sockets.theirs.get(), &member, 1));  // Returns when the worker has closed its end.
+    ::waitpid(member, nullptr, 0);
   });
   sockets.theirs.reset();
-  if (TEMP_FAILURE_RETRY(::read(sockets.ours.get(), &byte, 1)) != 1) {
+  if (TEMP_FAILURE_RETRY(::read(sockets.ours.get(), &member, sizeof member)) != sizeof member) {
     sockets.ours.reset();
     await_child(child, "creating a user namespace");
     throw std::runtime_error("cannot create a user namespace");
   }
   const AtExit end_child([&] {
-    kill_through_pidfd(child.pidfd.get());
+    ::shutdown(sockets.ours.get(), SHUT_RDWR);
     TEMP_FAILURE_RETRY(::waitpid(child.pid, nullptr, 0));
   });
-  write_maps(child.pid);
-  return open_file(fmt::format("/proc/{}/ns/user", child.pid), O_RDONLY);
+  finish(member);
+  return open_file(fmt::format("/proc/{}/ns/user", member), O_RDONLY);
+}
+
+// In the fork: returns a child that has entered a new namespace and exited. Until it is reaped, the namespace can be
+// reached through it. It shares the fork's memory, since a second copy of the worker's would take milliseconds.
+pid_t leave_zombie_in_new_namespace(HostUser owner, bool changes_user) {
+  const pid_t pid = ::vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork): the fork has one thread.
+  if (pid == 0) {
+    enter_new_namespace(owner, changes_user);  // NOLINT(clang-analyzer-unix.Vfork): it makes only system calls.
+    ::_exit(0);
+  }
+  exit_if_failed(pid);
+  siginfo_t exit{};
+  exit_if_failed(::waitid(P_PID, pid, &exit, WEXITED | WNOWAIT));
+  if (exit.si_status == 0) return pid;
+  ::waitpid(pid, nullptr, 0);
+  ::_exit(exit.si_status);
 }
 
 }  // namespace
@@ -112,7 +131,12 @@ IdMap own_id_map(const char* file) {
 }
 
 UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gids) {
-  return make_namespace(owner, /*parent=*/-1, [&](pid_t pid) {
+  const bool changes_user = owner.uid != ::geteuid();
+  const auto make = [&] {
+    enter_new_namespace(owner, changes_user);
+    return ::getpid();
+  };
+  return make_namespace(owner, make, [&](pid_t pid) {
     write_process_file(pid, "setgroups", "deny");
     write_process_file(pid, "gid_map", text_of(gids));
     if (::geteuid() == 0 || uids.size() == 1) {
@@ -123,18 +147,21 @@ UniqueFd make_user_namespace(HostUser owner, const IdMap& uids, const IdMap& gid
   });
 }
 
-// Only a process in the parent namespace may write the maps.
+// Only a process in the parent namespace may write the maps, so the fork stays there.
 UniqueFd make_root_namespace(HostUser owner, const IdMap& uids, const IdMap& gids, int parent) {
-  return make_namespace(owner, parent, [&](pid_t pid) {
-    const std::array maps{std::pair(fmt::format("/proc/{}/uid_map", pid), text_of(uids)),
-                          std::pair(fmt::format("/proc/{}/gid_map", pid), text_of(gids))};
-    const ForkedChild writer = fork_child([&] {
-      if (parent >= 0) exit_if_failed(::setns(parent, CLONE_NEWUSER));
-      for (const auto& [path, text] : maps)
-        exit_if_failed(::write(::open(path.c_str(), O_WRONLY), text.data(), text.size()));
-    });
-    await_child(writer, "writing a user namespace's maps");
-  });
+  const bool changes_user = owner.uid != ::geteuid();
+  const std::array maps{std::pair("uid_map", text_of(uids)), std::pair("gid_map", text_of(gids))};
+  const auto make = [&] {
+    if (parent >= 0) exit_if_failed(::setns(parent, CLONE_NEWUSER));
+    const pid_t member = leave_zombie_in_new_namespace(owner, changes_user);
+    for (const auto& [file, text] : maps) {
+      std::array<char, 64> path{};
+      fmt::format_to(path.data(), "/proc/{}/{}", member, file);
+      exit_if_failed(::write(::open(path.data(), O_WRONLY), text.data(), text.size()));
+    }
+    return member;
+  };
+  return make_namespace(owner, make, [](pid_t /*member*/) {});
 }
 
 }  // namespace sandfleet

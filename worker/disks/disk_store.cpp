@@ -133,6 +133,8 @@ struct Disk::State {
 
   void mount_image() {
     mount.emplace(store.image_of(id), store.mounts.folder() + '/' + id, "ext4", kDiskMountOptions);
+    // ext4's preallocation for small files leaves a hole in the image every 2 MiB, and a copy pays for each extent.
+    write_all(open_file(mount->ext4_setting("mb_group_prealloc"), O_WRONLY).get(), "0", "mb_group_prealloc");
     store.guard->add(*mount, store.image_of(id), std::stoll(read_file(mount->folder() + "/cap")));
     top_folder = mount->folder();
     work_folder = top_folder + "/work";

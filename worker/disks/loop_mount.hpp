@@ -33,7 +33,9 @@ class LoopMount {
   LoopMount(const std::string& image, std::string folder, const char* type, const char* options);
 
   [[nodiscard]] const std::string& folder() const { return mount_.folder(); }
-  [[nodiscard]] const std::string& device_name() const { return device_name_; }  // Such as "loop7".
+
+  // The path of the file that holds one of this ext4 mount's own settings or figures.
+  [[nodiscard]] std::string ext4_setting(const char* name) const { return "/sys/fs/ext4/" + device_name_ + '/' + name; }
 
   void sync() const;
   // For ext4: syncs, and empties the journal, so that a copy of the image has nothing to replay.
@@ -50,7 +52,7 @@ class LoopMount {
   struct Device;
   LoopMount(const Device& device, std::string folder, const char* type, const char* options);
 
-  std::string device_name_;
+  std::string device_name_;  // Such as "loop7".
   MountPoint mount_;
 };
 

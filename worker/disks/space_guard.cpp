@@ -10,16 +10,9 @@
 #include "worker/disks/space.hpp"
 
 namespace sandfleet {
-namespace {
-
-std::string ext4_setting(const LoopMount& disk, const char* name) {
-  return "/sys/fs/ext4/" + disk.device_name() + '/' + name;
-}
-
-}  // namespace
 
 std::int64_t delayed_bytes_of(const LoopMount& disk) {
-  return std::stoll(read_file(ext4_setting(disk, "delayed_allocation_blocks"))) * kBlockBytes;
+  return std::stoll(read_file(disk.ext4_setting("delayed_allocation_blocks"))) * kBlockBytes;
 }
 
 SpaceGuard::SpaceGuard(Volume& volume, std::string host_folder, std::atomic<std::int64_t>& promised_bytes)
@@ -116,7 +109,7 @@ void SpaceGuard::limit(const LoopMount& mount, Guarded& disk) const {
   const std::int64_t blocks =
       disk.is_lifted ? 0 : std::max<std::int64_t>(0, disk.size_bytes - most_bytes) / kBlockBytes;
   if (blocks == disk.held_back_blocks) return;
-  write_file(ext4_setting(mount, "reserved_clusters"), std::to_string(blocks));
+  write_file(mount.ext4_setting("reserved_clusters"), std::to_string(blocks));
   disk.held_back_blocks = blocks;
 }
 
