@@ -1,8 +1,9 @@
 sandfleet_library(http
   SOURCES http/body_decoder.cpp http/connection.cpp http/connection_set.cpp http/multipart.cpp http/problem.cpp
-          http/reply_writer.cpp http/request_reader.cpp http/server.cpp http/shares.cpp http/tls_front.cpp
+          http/relay.cpp http/reply_writer.cpp http/request_reader.cpp http/server.cpp http/shares.cpp
+          http/tls_front.cpp
   PUBLIC sandfleet_async
-  PRIVATE sandfleet_async_tls sandfleet_json_text sandfleet_os spdlog::spdlog ZLIB::ZLIB)
+  PRIVATE sandfleet_async_tls sandfleet_http_parts sandfleet_json_text sandfleet_os spdlog::spdlog ZLIB::ZLIB)
 
 sandfleet_library(api
   SOURCES routes.cpp common/activity.cpp common/call.cpp common/event_stream.cpp common/fields.cpp common/key_ring.cpp
@@ -13,6 +14,7 @@ sandfleet_library(api
           v1/sandboxes/files.cpp v1/sandboxes/lifecycle.cpp v1/sandboxes/routes.cpp v1/sandboxes/snapshots.cpp
           e2b/adapter.cpp e2b/connect.cpp
           e2b/control.cpp e2b/filesystem.cpp e2b/interpreter.cpp e2b/process.cpp e2b/transfer.cpp
+          ports/address.cpp ports/credentials.cpp ports/gateway.cpp ports/headers.cpp ports/links.cpp
           mcp/content.cpp mcp/protocol.cpp mcp/route.cpp dashboard/files.cpp dashboard/routes.cpp
   PUBLIC sandfleet_cost_model sandfleet_http nlohmann_json::nlohmann_json
   PRIVATE sandfleet_base64 sandfleet_digest sandfleet_json_text sandfleet_os sandfleet_spend_report sandfleet_tools

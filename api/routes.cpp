@@ -7,6 +7,8 @@
 #include "api/e2b/adapter.hpp"
 #include "api/http/problem.hpp"
 #include "api/mcp/route.hpp"
+#include "api/ports/gateway.hpp"
+#include "api/ports/links.hpp"
 #include "api/v1/activity_routes.hpp"
 #include "api/v1/admin_routes.hpp"
 #include "api/v1/costs_route.hpp"
@@ -45,8 +47,9 @@ std::vector<Route> native_routes() {
                             {"GET", "/healthz", health, Route::query, Route::no_key},
                             {"GET", "/readyz", readiness, Route::query, Route::no_key},
                             {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
-  for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
-                           snapshot_routes(), mcp::routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
+  for (const auto& part :
+       {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(), snapshot_routes(),
+        ports::link_routes(), mcp::routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;
@@ -65,6 +68,8 @@ class Routes final : public HttpHandler {
       : api_(std::move(services), std::move(admin_key)), e2b_(e2b::make_adapter(api_)) {}
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override {
+    if (auto address = ports::address_of(exchange, api_.sandbox_domain))
+      return ports::screen(api_, exchange, std::move(*address));
     const std::string_view path = exchange.path();
     // A GET's body is refused. It would take from the memory for bodies, and some GET routes need no key.
     const bool is_bodiless = exchange.method() == "GET" || exchange.method() == "HEAD";
@@ -101,6 +106,8 @@ class Routes final : public HttpHandler {
   }
 
   Task<HttpResponse> handle(HttpExchange& exchange) override {
+    if (auto address = ports::address_of(exchange, api_.sandbox_domain))
+      return ports::handle(api_, exchange, std::move(*address));
     return e2b::is_for_adapter(exchange) ? e2b_->handle(exchange) : handle_native(exchange);
   }
 

@@ -12,6 +12,7 @@
 #include <tl/expected.hpp>
 #include <vector>
 
+#include "async/byte_stream.hpp"
 #include "async/task.hpp"
 #include "backends/files.hpp"
 #include "backends/usage_monitor.hpp"
@@ -114,6 +115,12 @@ class Sandbox {
 
   // An empty `user` stands for the template's. Any other needs `has_root`.
   [[nodiscard]] virtual std::shared_ptr<Files> files(const std::string& user) = 0;
+
+  // Connects to a server on the sandbox's loopback. Returns null if none listens on that port, or on `stop`. The
+  // connection may outlive the sandbox.
+  [[nodiscard]] virtual Task<std::unique_ptr<ByteStream>> connect(int /*port*/, std::stop_token /*stop*/) {
+    co_return nullptr;
+  }
 
   // Returns nothing if the folders are where the template and guest/layout.hpp put them.
   [[nodiscard]] virtual std::optional<Folders> moved_folders() const { return std::nullopt; }

@@ -28,6 +28,7 @@ import section_latency
 import section_leases
 import section_memory
 import section_neighbours
+import section_ports
 import section_programs
 import section_restart
 import section_scale
@@ -65,6 +66,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "ceilings": section_backends.ceilings,
     "cloud": section_cloud.cloud,
     "leases": section_leases.leases,
+    "ports": section_ports.ports,
     "workspaces": section_workspaces.workspaces,
     "snapshots": section_snapshots.snapshots,
     "density": section_density.density,

@@ -22,14 +22,15 @@ struct BackendKind {
   Billing billing = Billing::host_share;
   std::string_view fallback_image_of;  // The backend whose image serves when a template names none for this one.
   bool has_own_internet = false;       // Its sandboxes can reach the internet without the daemon's proxy.
+  bool has_providers_servers = false;  // The provider's own programs listen on its sandboxes' loopback.
 };
 
 inline constexpr auto kBackendKinds = std::to_array<BackendKind>({
     {.name = "local"},
     {.name = "docker"},
     {.name = "kubernetes", .billing = Billing::node_share, .fallback_image_of = "docker"},
-    {.name = "e2b", .billing = Billing::provider, .has_own_internet = true},
-    {.name = "daytona", .billing = Billing::provider, .has_own_internet = true},
+    {.name = "e2b", .billing = Billing::provider, .has_own_internet = true, .has_providers_servers = true},
+    {.name = "daytona", .billing = Billing::provider, .has_own_internet = true, .has_providers_servers = true},
 });
 
 inline constexpr auto kBackendNames = [] {

@@ -66,6 +66,7 @@ enum class RefusalCode : std::uint8_t {
   tool_unavailable,
   upstream_failed,
   invalid_result,
+  port_closed,
 };
 
 // Why a request was not served.

@@ -56,6 +56,11 @@ Records in_this_folder(Records records, const DataFolder& folder) {
   return records;
 }
 
+// Browsers and curl take every name below `localhost` for this machine.
+SandboxDomain local_domain(const std::string& url) {
+  return {.port = url.substr(url.rfind(':')), .is_https = url.starts_with("https:")};
+}
+
 // There can be thousands of templates, and the scheduler has its own copy of them.
 Config without_templates(Config config) {
   config.templates = std::vector<Template>();
@@ -100,10 +105,11 @@ class Daemon::Parts {
     snapshots_.adopt(std::exchange(inherited_.snapshots, {}), ledger_.opening_balance());
     sandboxes_.adopt(std::exchange(inherited_.sandboxes, {}), ledger_.opening_balance(), worker_.inventory().saved);
     if (sandboxes_.count() > 0) spdlog::info("took over {} long-lived sandboxes", sandboxes_.count());
-    routes_ = make_routes({clock_, scheduler_, runs_, sandboxes_, snapshots_, tools_, ledger_queue_,
-                           folder_.ledger_path(), config.costs.calendar, config.prices, reloads_, sites_.budget(),
-                           giving_up_.get_token(), name_, terms_for_comparison(config), mcp_origins_},
-                          address_.key);
+    routes_ = make_routes(
+        {clock_, scheduler_, runs_, sandboxes_, snapshots_, tools_, ledger_queue_, folder_.ledger_path(),
+         config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(), name_,
+         terms_for_comparison(config), mcp_origins_, config.sandbox_domain.value_or(local_domain(address_.url))},
+        address_.key);
     runs_.set_logging(config.logs_runs);
     worker_.share_listener(server_.listener());
     server_.serve(*routes_, std::move(held_.connections));

@@ -89,14 +89,17 @@ void ConnectionStream::proceed(const PollSet& poll) {
   if (credit_ == 0 || !poll.is_ready(peer_.get())) return;
   const ssize_t size = channel_.send_from(peer_.get(), credit_, FrameType::data, id_);
   if (size > 0) credit_ -= size;
-  if (size == 0 || (size < 0 && errno != EAGAIN)) finish();
+  if (size == 0) finish();
+  if (size < 0 && errno != EAGAIN) checked(-1, "read");
 }
 
 void ConnectionStream::deliver() {
   if (!undelivered_.empty()) {
-    const ssize_t size = ::write(peer_.get(), undelivered_.data(), undelivered_.size());
+    ssize_t size = ::write(peer_.get(), undelivered_.data(), undelivered_.size());
     if (size < 0 && errno == EAGAIN) return;
-    undelivered_.erase(0, checked(size, "write"));
+    // A server may answer and close before it has read all. The rest is dropped, so that its answer still gets out.
+    if (size < 0) size = std::ssize(undelivered_);
+    undelivered_.erase(0, size);
     if (const std::uint32_t credit = window_.consume(size)) channel_.send_number(FrameType::credit, id_, credit);
   }
   if (undelivered_.empty() && std::exchange(is_end_due_, false)) ::shutdown(peer_.get(), SHUT_WR);

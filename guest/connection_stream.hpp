@@ -8,7 +8,7 @@
 
 namespace sandfleet {
 
-// Relays one TCP connection over the channel: from a program to the daemon's egress proxy, or from that proxy to a
+// Relays one TCP connection over the channel: from a program to the daemon's egress proxy, or from the daemon to a
 // server in the sandbox. The daemon applies the network rules, and the guest only passes bytes on.
 class ConnectionStream final : public FileStream {
  public:

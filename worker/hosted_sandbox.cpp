@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sched.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
@@ -10,6 +11,7 @@
 
 #include "async/into.hpp"
 #include "async/sleep.hpp"
+#include "core/at_exit.hpp"
 #include "os/descriptor_passing.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -89,6 +91,17 @@ UniqueFd HostedSandbox::open_channel() const {
   // If the guest is gone, the daemon finds the channel closed.
   send_with_descriptors(built_.socket.get(), std::span(&message, 1), std::span(&theirs, 1), MSG_DONTWAIT);
   return std::move(ends.ours);
+}
+
+// A socket stays in the network namespace that its thread was in when it was made.
+UniqueFd HostedSandbox::make_socket(bool is_ipv6) {
+  static const UniqueFd own_network = open_file("/proc/self/ns/net", O_RDONLY);
+  checked(::setns(own_network.get(), CLONE_NEWNET), "finding the way back to the worker's network");
+  checked(::setns(init_.native_handle(), CLONE_NEWNET), "entering the sandbox's network");
+  const AtExit leave([] {
+    if (::setns(own_network.get(), CLONE_NEWNET) < 0) std::abort();
+  });
+  return UniqueFd(checked(::socket(is_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
 }
 
 Task<> HostedSandbox::await_free() {

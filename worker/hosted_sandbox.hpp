@@ -56,6 +56,8 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   [[nodiscard]] Task<UniqueFd> start(SandboxSource source);
   // Gives the guest a new channel, and returns the other end.
   [[nodiscard]] UniqueFd open_channel() const;
+  // A TCP socket in the sandbox's network, not yet connected. It takes a worker with root.
+  [[nodiscard]] UniqueFd make_socket(bool is_ipv6);
 
   // From now on the sandbox's files outlive it, under `name`. With `restores`, the files that are saved under that name
   // first replace its work folder. A sandbox that started from a snapshot replaces those files instead.

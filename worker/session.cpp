@@ -85,6 +85,7 @@ class Session : public std::enable_shared_from_this<Session> {
                                                               {"watch_memory", &Session::watch_memory},
                                                               {"await_growth", &Session::await_growth},
                                                               {"unwatch_memory", &Session::unwatch_memory},
+                                                              {"make_socket", &Session::make_socket},
                                                               {"keep", &Session::keep},
                                                               {"adopt", &Session::adopt},
                                                               {"save_files", &Session::save_files},
@@ -188,6 +189,7 @@ class Session : public std::enable_shared_from_this<Session> {
     reply.fields["why_no_disks"] = holdings_.saved.why_no_disks();
     reply.fields["why_no_root_user"] = machine->why_no_root_user;
     reply.fields["has_criu"] = !machine->criu.empty();
+    reply.fields["makes_sockets"] = ::geteuid() == 0;
     Json& lacks = reply.fields["lacks"] = machine->lacks();
     if (holdings_.saved.disks() == nullptr) {
       lacks.push_back(
@@ -354,6 +356,12 @@ class Session : public std::enable_shared_from_this<Session> {
   Task<Message> unwatch_memory(Message& request) {
     co_await holdings_.watches.unwatch(id_in(request), sandbox_in(request));
     co_return Message();
+  }
+
+  Task<Message> make_socket(Message& request) {
+    Message reply;
+    reply.descriptor = sandbox_in(request)->make_socket(request.fields.at("is_ipv6"));
+    co_return reply;
   }
 
   // Kept sandboxes and their files.

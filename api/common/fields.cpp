@@ -134,6 +134,14 @@ std::string Fields::required(const std::string& name) {
   return text(name).value_or("");
 }
 
+std::string Fields::host(const std::string& name) {
+  std::string value = text(name).value_or("");
+  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
+  require(value.size() <= 255 && std::ranges::all_of(value, is_visible), prefix_ + name,
+          "must be a host, such as localhost:${PORT}");
+  return value;
+}
+
 std::optional<std::string> Fields::base64(const std::string& name) {
   auto value = take(name);
   return value ? std::optional(take_base64(*value, prefix_ + name)) : std::nullopt;

@@ -40,6 +40,7 @@ class Fields {
   [[nodiscard]] Fields object(const std::string& name);
   [[nodiscard]] std::optional<std::string> text(const std::string& name);
   [[nodiscard]] std::string required(const std::string& name);
+  [[nodiscard]] std::string host(const std::string& name);  // A text that is safe as a Host header.
   [[nodiscard]] std::optional<std::string> base64(const std::string& name);
   [[nodiscard]] std::optional<bool> flag(const std::string& name);
   [[nodiscard]] std::optional<int> integer(const std::string& name, int least, int most);

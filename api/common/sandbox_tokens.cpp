@@ -65,6 +65,18 @@ std::optional<std::string> SandboxTokens::verify(std::string_view token, const s
   return key_id;
 }
 
+bool SandboxTokens::may_be_token(std::string_view text) const {
+  const std::string key_id = key_id_in(text);
+  return text.size() == key_id.size() + 1 + kTokenDigits && keys_.secret_hash(key_id);
+}
+
+// Cutting the hash short keeps it from being extended.
+std::string SandboxTokens::sign(const std::string& sandbox_secret, const std::string& key_id,
+                                std::string_view claim) const {
+  constexpr std::size_t kSignatureDigits = 32;
+  return sha256(token_for(sandbox_secret, key_id).append(" signs ").append(claim)).substr(0, kSignatureDigits);
+}
+
 std::optional<SandboxAccess> SandboxTokens::find_signer(const UrlSignature& signature) const {
   if (signature.value.empty()) return std::nullopt;
   UrlSigner signer(signature);

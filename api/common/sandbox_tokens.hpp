@@ -39,6 +39,13 @@ class SandboxTokens {
   // if the key is not in force.
   [[nodiscard]] std::optional<std::string> verify(std::string_view token, const std::string& sandbox_secret) const;
 
+  // Whether `text` has the form of a token, from a key that is in force.
+  [[nodiscard]] bool may_be_token(std::string_view text) const;
+
+  // A signature of `claim` that ends with the key's token for the sandbox, and does not give that token away.
+  [[nodiscard]] std::string sign(const std::string& sandbox_secret, const std::string& key_id,
+                                 std::string_view claim) const;
+
   // A signed URL does not name its sandbox, so this tries each token that is in force.
   [[nodiscard]] std::optional<SandboxAccess> find_signer(const UrlSignature& signature) const;
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "api/ports/sandbox_domain.hpp"
 #include "core/calendar.hpp"
 #include "cost_model/plan_terms.hpp"
 
@@ -42,6 +43,7 @@ struct Services {
   std::string name;
   PlanTerms comparison;                         // For break-even, when no template may use a cloud.
   const std::vector<std::string>& mcp_origins;  // The web pages, besides those on loopback, that may use /mcp.
+  SandboxDomain sandbox_domain;
 };
 
 }  // namespace sandfleet

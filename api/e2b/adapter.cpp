@@ -13,15 +13,11 @@
 namespace sandfleet::e2b {
 namespace {
 
-constexpr std::string_view kIdHeader = "E2b-Sandbox-Id";
-constexpr std::string_view kEnvdPort = "49983";
-constexpr std::string_view kInterpreterPort = "49999";
-
 // E2B's services. Each has its own format for errors.
 enum class Service : std::uint8_t { control, files, rpc, interpreter };
 
 Service service_of(const HttpExchange& exchange) {
-  if (exchange.header("E2b-Sandbox-Port") == kInterpreterPort) return Service::interpreter;
+  if (exchange.header(kPortHeader) == std::to_string(kInterpreterPort)) return Service::interpreter;
   if (exchange.path() == "/files") return Service::files;
   if (exchange.header(kIdHeader).empty()) return Service::control;
   return exchange.path() == "/health" ? Service::files : Service::rpc;
@@ -117,11 +113,11 @@ class Adapter final : public HttpHandler {
   // The sandbox that the request's token or signature opens. Empty for a request to the control API.
   [[nodiscard]] SandboxAccess sandbox_of(const HttpExchange& exchange) const {
     if (service_of(exchange) == Service::control) return {};
-    const std::string_view token = exchange.header("X-Access-Token");
+    const std::string_view token = exchange.header(kTokenHeader);
     if (exchange.path() == "/files" && token.empty()) return signer_of(exchange);
 
     const auto verify = [&](const std::string& secret) {
-      return api_.tokens.verify(token.empty() ? exchange.header("E2B-Traffic-Access-Token") : token, secret);
+      return api_.tokens.verify(token.empty() ? exchange.header(kTrafficTokenHeader) : token, secret);
     };
     std::shared_ptr<LongLivedSandbox> sandbox = api_.sandboxes.find_any(
         std::string(exchange.header(kIdHeader)), [&](const std::string& secret) { return verify(secret).has_value(); });
@@ -130,10 +126,7 @@ class Adapter final : public HttpHandler {
     if (!is_open_to_all && !key_id)
       throw Refused(RefusalCode::unauthorized,
                     "send the sandbox's token as X-Access-Token, from a key that is not revoked");
-    const std::string_view port = exchange.header("E2b-Sandbox-Port");
-    if (port.empty() || port == kEnvdPort || port == kInterpreterPort) return {std::move(sandbox), key_id.value_or("")};
-    throw Refused(RefusalCode::unsupported,
-                  fmt::format("port {}: reaching a sandbox's own ports is not supported by sandfleet", port));
+    return {std::move(sandbox), key_id.value_or("")};
   }
 
   [[nodiscard]] SandboxAccess signer_of(const HttpExchange& exchange) const {

@@ -19,8 +19,6 @@ using std::chrono::seconds;
 
 // The SDKs choose their features by this version. Later versions have metadata on files.
 constexpr const char* kEnvdVersion = "0.5.7";
-// A client that lacks E2B_SANDBOX_URL must fail, and not send its code and token to the public cloud.
-constexpr const char* kDomain = "set-e2b-sandbox-url.invalid";
 
 Json listed_json(const LongLivedSandbox& sandbox) {
   const Limits& limits = sandbox.spec().limits;
@@ -41,7 +39,8 @@ Json listed_json(const LongLivedSandbox& sandbox) {
 HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox, int status) {
   const std::string token = call.api.tokens.issue(sandbox, call.caller.key_id);
   Json detail = listed_json(*sandbox);
-  detail["domain"] = kDomain;
+  // Without a domain, a client that lacks E2B_SANDBOX_URL would send its code and token to the public cloud.
+  detail["domain"] = call.api.sandbox_domain.name + call.api.sandbox_domain.port;
   detail["envdAccessToken"] = token;
   detail["trafficAccessToken"] = token;
   detail["allowInternetAccess"] = !sandbox->spec().network.empty();

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "api/http/problem.hpp"
+#include "api/http/relay.hpp"
 #include "api/http/reply_writer.hpp"
 #include "api/http/request_reader.hpp"
 #include "async/pacing.hpp"
@@ -59,6 +60,7 @@ class Connection final : public HttpConnection, public HttpExchange {
     return reader_.target().substr(std::min(path().size() + 1, reader_.target().size()));
   }
   std::string_view header(std::string_view name) const override { return reader_.header(name); }
+  HttpHeaders headers() const override { return end_to_end_headers(reader_.fields()); }
   std::string take_body() override { return std::move(reader_.body()); }
   void set_tenant(std::string tenant) override { tenant_ = std::move(tenant); }
   const std::string& tenant() const override { return tenant_; }
@@ -104,6 +106,23 @@ class Connection final : public HttpConnection, public HttpExchange {
     co_return is_granted;
   }
 
+  Task<> relay(ByteStream& server, RelayOrder order) override {
+    const RelayClient client{.socket = socket_,
+                             .reader = reader_,
+                             .cancellation = cancellation(),
+                             .may_keep_alive = writer_.keeps_alive(),
+                             .on_traffic = [this] { set_deadline(kStallTime); },
+                             .on_request_read = [this] { watch_for_hangup(); },
+                             .on_endless_reply = [this] { mark_endless(); },
+                             .on_websocket = [this] { is_websocket_ = true; }};
+    client.on_traffic();
+    while (writer_.is_writing()) co_await changed_.wait();  // For `100 Continue`.
+    const RelayEnd end = co_await relay_request(client, server, std::move(order));
+    is_relayed_ = true;
+    if (end != RelayEnd::reusable) writer_.end_keep_alive();
+    if (end == RelayEnd::cut_short) close();
+  }
+
   // HttpConnection, for the server.
 
   void check_timers(Instant now) override {
@@ -143,7 +162,7 @@ class Connection final : public HttpConnection, public HttpExchange {
   Task<bool> serve_request() {
     reader_.begin_request();
     writer_.begin_request();
-    is_body_left_unread_ = is_endless_ = has_replied_ = false;
+    is_body_left_unread_ = is_endless_ = is_relayed_ = has_replied_ = false;
     wait_for_client(kIdleTime);
 
     std::optional<HttpResponse> response = co_await read_request();
@@ -162,7 +181,7 @@ class Connection final : public HttpConnection, public HttpExchange {
     if (has_unread_input) writer_.end_keep_alive();
     reply_claim_.set(tenant_, counted_bytes(response->body.size()));
     wait_for_client(kTransferTime);
-    writer_.finish(std::move(*response));
+    if (!is_relayed_) writer_.finish(std::move(*response));
     while (writer_.is_writing()) co_await changed_.wait();
     release_claims();
 
@@ -260,7 +279,7 @@ class Connection final : public HttpConnection, public HttpExchange {
                             if (error == asio::error::operation_aborted) return;
                             if (error) return on_hangup();
                             // A hang-up shows only after the bytes that the client sent before it have been read.
-                            if (is_handling_ && reader_.is_complete() && reader_.buffer_early_input())
+                            if (is_handling_ && !is_websocket_ && reader_.is_complete() && reader_.buffer_early_input())
                               watch_for_hangup();
                           });
   }
@@ -304,6 +323,8 @@ class Connection final : public HttpConnection, public HttpExchange {
   bool is_body_left_unread_ = false;
   bool is_handling_ = false;
   bool is_endless_ = false;
+  bool is_relayed_ = false;    // Another server's reply has gone out in place of the handler's.
+  bool is_websocket_ = false;  // A relay reads the socket, to the connection's end.
   bool has_replied_ = false;
 };
 

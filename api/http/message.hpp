@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -22,6 +23,18 @@ struct HttpResponse {
   std::string reason;  // Replaces the status's usual phrase. Only printable ASCII is sent.
 };
 
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
+class ByteStream;
+
+// How a request is passed on to another server. The relay sets the headers that concern only one connection, such as
+// Connection and Content-Length, itself.
+struct RelayOrder {
+  std::string target;
+  HttpHeaders headers;
+  std::function<void(HttpHeaders&)> edit_reply;
+};
+
 // One request, and the means to answer it in parts. The server owns the exchange, which a handler may use until its
 // `handle` returns.
 class HttpExchange {
@@ -32,6 +45,8 @@ class HttpExchange {
   [[nodiscard]] virtual std::string_view path() const = 0;
   [[nodiscard]] virtual std::string_view query() const = 0;
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
+  // All headers but those that concern only this connection.
+  [[nodiscard]] virtual HttpHeaders headers() const = 0;
   [[nodiscard]] virtual std::string take_body() = 0;
 
   // Call this from `screen`. The connection, memory and threads that the request takes then count against `tenant`.
@@ -64,6 +79,10 @@ class HttpExchange {
   // Declares that the reply may never end by itself, and that its client can ask again with nothing lost. A server that
   // is draining does not wait for such a request.
   virtual void mark_endless() = 0;
+
+  // Passes the request, whose body was left unread, on to `server`, and its reply back. That includes a WebSocket, to
+  // its end. The handler's response is then ignored. Throws Refused if the server gives no valid reply.
+  [[nodiscard]] virtual Task<> relay(ByteStream& server, RelayOrder order) = 0;
 
   // Drops the connection, which is the only way to say that a plain body is not whole.
   virtual void abort() = 0;

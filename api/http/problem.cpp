@@ -51,6 +51,7 @@ std::pair<int, const char*> http_status(RefusalCode code) {
       return {431, "Request Header Fields Too Large"};
     case RefusalCode::upstream_failed:
     case RefusalCode::invalid_result:
+    case RefusalCode::port_closed:
       return {502, "Bad Gateway"};
     case RefusalCode::cancelled:
     case RefusalCode::tool_unavailable:

@@ -20,6 +20,7 @@ void RequestReader::begin_request() {
   parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // The limit depends on the route.
   parse_error_ = {};
   pacer_ = {};
+  is_body_taken_ = false;
 }
 
 Task<bool> RequestReader::parse_more() {
@@ -57,6 +58,17 @@ std::optional<Refusal> RequestReader::fault() const {
 
 bool RequestReader::expects_continue() const {
   return boost::beast::iequals(parser_->get()[http::field::expect], "100-continue");
+}
+
+bool RequestReader::asks_for_websocket() const {
+  return parser_->upgrade() && is_complete() &&
+         boost::beast::iequals(parser_->get()[http::field::upgrade], "websocket");
+}
+
+std::string RequestReader::take_unparsed_input() {
+  std::string input(static_cast<const char*>(buffer_.data().data()), buffer_.size());
+  buffer_.clear();
+  return input;
 }
 
 std::optional<std::uint64_t> RequestReader::content_length() const {

@@ -9,11 +9,11 @@
 // Keeps the order above.
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
 
 #include "async/pacing.hpp"
 #include "async/task.hpp"
 #include "core/outcome.hpp"
+#include "net/http_parts.hpp"
 
 namespace sandfleet {
 
@@ -36,15 +36,17 @@ class RequestReader {
 
   [[nodiscard]] bool has_received_nothing() const { return (!parser_ || !parser_->got_some()) && buffer_.size() == 0; }
   [[nodiscard]] bool has_headers() const { return parser_->is_header_done(); }
-  [[nodiscard]] bool is_complete() const { return parser_->is_done(); }
+  [[nodiscard]] bool is_complete() const { return parser_->is_done() || is_body_taken_; }
 
   [[nodiscard]] std::string_view method() const { return parser_->get().method_string(); }
   [[nodiscard]] std::string_view target() const { return parser_->get().target(); }
   [[nodiscard]] std::string_view header(std::string_view name) const { return parser_->get()[name]; }
+  [[nodiscard]] const boost::beast::http::fields& fields() const { return parser_->get(); }
   [[nodiscard]] bool is_head() const { return parser_->get().method() == boost::beast::http::verb::head; }
   [[nodiscard]] bool is_http_1_0() const { return parser_->get().version() < 11; }
   [[nodiscard]] bool wants_keep_alive() const { return has_headers() && parser_->keep_alive(); }
   [[nodiscard]] bool expects_continue() const;
+  [[nodiscard]] bool asks_for_websocket() const;
 
   // The body's length as the headers give it. Nothing for a chunked body.
   [[nodiscard]] std::optional<std::uint64_t> content_length() const;
@@ -56,6 +58,12 @@ class RequestReader {
   // false, and moves nothing, if the buffer would then be larger than a request's headers may be.
   [[nodiscard]] bool buffer_early_input();
 
+  // For a caller who goes on to read the socket itself: what has been received and not parsed. If what it reads is the
+  // rest of the body, it then calls `note_body_taken`.
+  [[nodiscard]] bool has_unparsed_input() const { return buffer_.size() > 0; }
+  [[nodiscard]] std::string take_unparsed_input();
+  void note_body_taken() { is_body_taken_ = true; }
+
   // Asio reports the end of input to one read only, and a later read would wait for ever. So when another read on the
   // socket meets the end, its caller must tell the reader.
   void note_end_of_input() { has_input_ended_ = true; }
@@ -65,18 +73,6 @@ class RequestReader {
   [[nodiscard]] Task<> discard_input();
 
  private:
-  // Beast's string_body, except that it does not reserve the announced length, which for an upload has no limit.
-  struct GrowingBody {
-    using value_type = std::string;  // NOLINT(readability-identifier-naming)
-
-    struct reader : boost::beast::http::string_body::reader {  // NOLINT(readability-identifier-naming)
-      using boost::beast::http::string_body::reader::reader;
-      static void init(const boost::optional<std::uint64_t>& /*length*/, boost::beast::error_code& error) {
-        error = {};
-      }
-    };
-  };
-
   Task<bool> read_more();
 
   ClientSocket& socket_;
@@ -85,6 +81,7 @@ class RequestReader {
   boost::system::error_code parse_error_;  // From the last step.
   Pacer pacer_;
   bool has_input_ended_ = false;
+  bool is_body_taken_ = false;
 };
 
 }  // namespace sandfleet

@@ -1,6 +1,6 @@
 sandfleet_library(channel
-  SOURCES archive.cpp channel.cpp egress.cpp guest_files.cpp guest_process.cpp guest_sandbox.cpp payload.cpp
-          stall_watch.cpp standby.cpp syscall_filters.cpp
+  SOURCES archive.cpp channel.cpp egress.cpp guest_files.cpp guest_ports.cpp guest_process.cpp guest_sandbox.cpp
+          payload.cpp stall_watch.cpp standby.cpp syscall_filters.cpp
   PUBLIC sandfleet_backends sandfleet_frames sandfleet_os
   PRIVATE sandfleet_egress_proxy LibArchive::LibArchive PkgConfig::seccomp spdlog::spdlog)
 

@@ -10,6 +10,7 @@
 #include "backends/channel/egress.hpp"
 #include "backends/channel/failure.hpp"
 #include "backends/channel/guest_files.hpp"
+#include "backends/channel/guest_ports.hpp"
 #include "backends/channel/guest_process.hpp"
 #include "backends/channel/stall_watch.hpp"
 #include "core/bytes.hpp"
@@ -164,6 +165,10 @@ class GuestSandbox final : public Sandbox {
       }
     }
     co_return co_await driver_->out_of_memory_kills(is_suspected);
+  }
+
+  Task<std::unique_ptr<ByteStream>> connect(int port, std::stop_token stop) override {
+    return connect_to_port(channel_, *driver_, port, std::move(stop));
   }
 
   std::shared_ptr<Files> files(const std::string& user) override { return make_guest_files(channel_, user); }

@@ -49,6 +49,9 @@ class SandboxDriver {
 
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
 
+  // A TCP socket in the sandbox's network, not yet connected. None if the backend cannot make one.
+  [[nodiscard]] virtual Task<UniqueFd> make_socket(bool /*is_ipv6*/) { co_return UniqueFd(); }
+
   // As in Sandbox. The guest is told afterwards, and is given `secret` for its ChannelSource.
   [[nodiscard]] virtual Task<Kept> keep(KeepRequest /*request*/, std::string /*secret*/) { co_return Kept(); }
   [[nodiscard]] virtual Task<> save_files() { co_return; }

@@ -81,6 +81,18 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
     co_await std::move(saving);
   }
 
+  Task<UniqueFd> make_socket(bool is_ipv6) override {
+    if (!worker_->features().makes_sockets) co_return UniqueFd();
+    Task<Message> making = ask("make_socket", {{"is_ipv6", is_ipv6}});
+    try {
+      Message reply = co_await std::move(making);
+      co_return std::move(reply.descriptor);
+    } catch (const WorkerError& error) {
+      spdlog::debug("cannot make a socket in a sandbox: {}", error.what());
+    }
+    co_return UniqueFd();
+  }
+
   [[nodiscard]] bool has_disk() const override { return has_disk_; }
   [[nodiscard]] bool has_root() const override { return has_root_; }
   [[nodiscard]] KeptMemory restored() const override { return restored_; }

@@ -30,6 +30,7 @@ class WorkerError : public std::runtime_error {
 struct WorkerFeatures {
   bool has_snapshots = false;  // And the brake on watched sandboxes.
   bool has_criu = false;
+  bool makes_sockets = false;
 };
 
 // The `memory_bytes` and `why_no_memory` of a reply.

@@ -123,7 +123,8 @@ Task<> WorkerLink::prepare(Greeted worker) {
         .why_no_root_user = reply.value("why_no_root_user", "the worker is of an older version, and must be restarted"),
         .lacks = reply.at("lacks")};
     worker.connection->set_features({.has_snapshots = worker.hello.at("protocol") >= protocol::kFirstWithSnapshots,
-                                     .has_criu = reply.value("has_criu", false)});
+                                     .has_criu = reply.value("has_criu", false),
+                                     .makes_sockets = reply.value("makes_sockets", false)});
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", reply.value("user", uid_t{0}),
                  options_.settings.memory_bytes / kMiB, reply.value("cgroup", ""));
   } catch (const WorkerError& error) {

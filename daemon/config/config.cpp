@@ -4,8 +4,10 @@
 #include <toml++/toml.h>
 
 #include <filesystem>
+#include <regex>
 #include <sstream>
 
+#include "core/egress_rules.hpp"
 #include "daemon/config/backends.hpp"
 #include "daemon/config/placement.hpp"
 #include "daemon/config/prices.hpp"
@@ -17,12 +19,22 @@
 namespace sandfleet {
 namespace {
 
+SandboxDomain read_sandbox_domain(const ConfigTable& table, const std::string& text) {
+  static const std::regex form(R"((?:(https?)://)?(?:\*\.)?([\w.-]{1,200})(:\d{1,5})?/?)", std::regex::icase);
+  std::smatch parts;
+  const auto name = text.size() < 256 && std::regex_match(text, parts, form) ? normal_host(parts.str(2)) : std::nullopt;
+  if (!name || parse_address(*name))
+    table.fail("sandbox_domain", "must be a domain name, such as sandboxes.example.com or http://sandboxes.test:7411");
+  return {.name = *name, .port = parts[3], .is_https = parts.length(1) != std::ssize(std::string_view("http"))};
+}
+
 void read_server(ConfigTable table, Config& config) {
   config.listen = table.text("listen").value_or(config.listen);
   if (config.listen.find(':') == std::string::npos) table.fail("listen", "must be HOST:PORT");
   config.tls = {table.text("tls_cert").value_or(""), table.text("tls_key").value_or("")};
   if (config.tls.certificate.empty() != config.tls.key.empty())
     table.fail(table.has("tls_key") ? "tls_key" : "tls_cert", "tls_cert and tls_key go together");
+  if (const auto domain = table.text("sandbox_domain")) config.sandbox_domain = read_sandbox_domain(table, *domain);
   table.read_mib("max_body_mib", config.max_body_bytes, 1, 1024);
   table.read_count("max_connections", config.max_connections, 1, 1'000'000);
   config.name = table.text("name").value_or("");
@@ -99,8 +111,8 @@ ImageSettings read_image_table(ConfigTable table) {
 std::map<std::string, std::string> restart_only_settings(const toml::table& document) {
   std::map<std::string, std::string> settings;
   for (const char* key : {"server.listen", "server.name", "log.format", "server.max_body_mib", "server.max_connections",
-                          "server.restart_within_s", "server.tls_cert", "server.tls_key", "host", "ledger", "backends",
-                          "costs", "prices"}) {
+                          "server.restart_within_s", "server.sandbox_domain", "server.tls_cert", "server.tls_key",
+                          "host", "ledger", "backends", "costs", "prices"}) {
     settings[key] = (std::ostringstream() << document.at_path(key)).str();
   }
   return settings;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/http/tls_settings.hpp"
+#include "api/ports/sandbox_domain.hpp"
 #include "backends/cloud/settings.hpp"
 #include "backends/docker/settings.hpp"
 #include "backends/kubernetes/settings.hpp"
@@ -37,6 +38,7 @@ struct Config {
   std::string file;
   std::string listen = kDefaultListen;
   TlsSettings tls;
+  std::optional<SandboxDomain> sandbox_domain;  // Otherwise `localhost`, at the daemon's own port.
   std::int64_t max_body_bytes = 32 * kMiB;
   int max_connections = 16'384;
   std::string name;  // The daemon's name. If empty, it is derived from the data folder.

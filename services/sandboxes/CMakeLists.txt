@@ -1,7 +1,7 @@
 sandfleet_library(sandboxes
   SOURCES command.cpp command_table.cpp context.cpp context_bash.cpp context_execution.cpp context_kernel.cpp
-          context_table.cpp ended_sandboxes.cpp ending.cpp kernel_messages.cpp
-          long_lived_lease.cpp long_lived_sandbox.cpp long_lived_snapshots.cpp polled_watch.cpp process_notes.cpp
+          context_table.cpp ended_sandboxes.cpp ending.cpp kernel_messages.cpp long_lived_lease.cpp
+          long_lived_sandbox.cpp long_lived_snapshots.cpp polled_watch.cpp port_table.cpp process_notes.cpp
           record_queue.cpp sandbox_forks.cpp sandbox_record.cpp sandbox_service.cpp snapshot.cpp snapshot_store.cpp
           watch_table.cpp
   PUBLIC sandfleet_json_text sandfleet_runs sandfleet_scheduler

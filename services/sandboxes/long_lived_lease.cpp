@@ -111,6 +111,7 @@ void LongLivedSandbox::drop_lease() {
   is_lost_ = is_stalled_ = is_adopting_ = false;
   adopted_.notify();
   watches_.clear();
+  ports_.close_all();
 }
 
 void LongLivedSandbox::kill_lease(const char* end_reason) {

@@ -181,6 +181,7 @@ Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, P
 
 // The checkpoint comes first, because a frozen sandbox can have none.
 Task<bool> LongLivedSandbox::checkpoint_and_pause(Pause pause) {
+  if (pause == Pause::held) ports_.close_all();
   if (pause == Pause::held || uses_ == 0) co_await try_checkpoint();
   const bool has_changed = co_await set_paused(pause);
   if (!is_paused()) co_await wake(std::stop_token());  // A call has begun meanwhile.
@@ -254,6 +255,7 @@ Task<bool> LongLivedSandbox::set_paused(Pause pause, std::stop_token stop) {
   }
   if (is_pausing) {
     lifetime.begin_pause(age(), pause);
+    ports_.close_all();
   } else {
     lifetime.end_pause(age());
   }
@@ -336,6 +338,11 @@ Task<CallReservation> LongLivedSandbox::reserve_for_call(std::stop_token stop) c
 
 std::unique_ptr<Process> LongLivedSandbox::start_process(const ProcessSpec& process) const {
   return live_lease()->sandbox().start(process);
+}
+
+Task<std::unique_ptr<ByteStream>> LongLivedSandbox::connect(int port, std::stop_token stop) const {
+  const std::shared_ptr<Lease> lease = live_lease();
+  co_return co_await lease->sandbox().connect(port, std::move(stop));
 }
 
 std::string LongLivedSandbox::payload_path(std::string_view usual) const {

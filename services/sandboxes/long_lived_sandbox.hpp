@@ -7,6 +7,7 @@
 #include "services/sandboxes/command_table.hpp"
 #include "services/sandboxes/context_table.hpp"
 #include "services/sandboxes/ending.hpp"
+#include "services/sandboxes/port_table.hpp"
 #include "services/sandboxes/record_queue.hpp"
 #include "services/sandboxes/snapshot.hpp"
 #include "services/sandboxes/watch_table.hpp"
@@ -136,6 +137,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] CommandTable& commands() { return commands_; }
   [[nodiscard]] ContextTable& contexts() { return contexts_; }
   [[nodiscard]] WatchTable& watches() { return watches_; }
+  [[nodiscard]] PortTable& ports() { return ports_; }
   [[nodiscard]] std::shared_ptr<Files> files(const std::string& user = {}) const;
   // Returns the user that a client has named, as the guest takes it. Throws Refused if the sandbox has only one user,
   // and that is another.
@@ -152,7 +154,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // The timeouts of commands and cells stand still for as long as the result is kept.
   [[nodiscard]] ProgramClock::Stop stop_timeouts() const { return lease_ ? lease_->program_clock().stop() : nullptr; }
 
-  // The rest is for commands and contexts.
+  // The rest is for commands, contexts and ports.
   [[nodiscard]] const Executor& executor() const { return with_.executor; }
   [[nodiscard]] Clock& clock() const { return with_.clock; }
   [[nodiscard]] Clock& program_clock() const { return live_lease()->program_clock(); }
@@ -161,6 +163,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // Counts as a use of the sandbox for as long as the result is kept.
   [[nodiscard]] InUse mark_in_use();
   [[nodiscard]] std::unique_ptr<Process> start_process(const ProcessSpec& process) const;
+  [[nodiscard]] Task<std::unique_ptr<ByteStream>> connect(int port, std::stop_token stop) const;
   // Where one of the guest's files is in this sandbox, given its usual path.
   [[nodiscard]] std::string payload_path(std::string_view usual) const;
   // Whether a process was killed for want of memory, and no earlier call has reported that kill.
@@ -242,6 +245,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   CommandTable commands_;
   ContextTable contexts_;
   WatchTable watches_;
+  PortTable ports_{*this};
 };
 
 // What a call is told when its sandbox has been left to the next daemon.

@@ -34,6 +34,8 @@ void visit_record(const Fields& field, Record& record) {
   field("resumes_on_use", record.options.resumes_on_use);
   field("idempotency_key", record.options.idempotency_key);
   field("forbids_network", record.options.forbids_network);
+  field("has_public_ports", record.options.has_public_ports);
+  field("host_header", record.options.host_header);
 
   field("pauses_on_expiry", record.lifetime.pauses_on_expiry);
   field("ends_when_idle", record.lifetime.ends_when_idle);

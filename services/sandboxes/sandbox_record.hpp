@@ -25,6 +25,8 @@ struct SandboxOptions {
   bool resumes_on_use = false;
   std::string idempotency_key;  // Keys of different tenants do not collide.
   bool forbids_network = false;
+  bool has_public_ports = false;  // Whether its servers can be reached with no credential.
+  std::string host_header;        // If set, the Host that its servers are sent, with the port in place of ${PORT}.
 };
 
 struct SandboxIdentity {

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "leases", "fleets", "stress")
+pytest.register_assert_rewrite("harness", "leases", "fleets", "ports", "clients", "stress")
 
 import cloud as clouds  # noqa: E402
 from cloud_daytona import Daytona  # noqa: E402

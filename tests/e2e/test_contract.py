@@ -10,6 +10,7 @@ from cloud_e2b import E2b
 from engines import IMAGE, behind_tls, make_certificates
 from harness import b64, config_with, in_parallel, serving, table, wait_for
 from leases import Sandbox
+from ports import InnerServer, check_traffic
 
 TEMPLATES = ("python", "javascript", "shell", "workspace")
 OWN_TEMPLATES = """
@@ -160,3 +161,10 @@ def test_lease_expires(fleet):
 def test_doctor_passes(fleet):
     said = fleet.doctor(fleet.backend)
     assert "FAIL" not in said and "ok    no network" in said, said
+
+
+def test_server_inside_can_be_reached(fleet):
+    server = InnerServer(Sandbox(fleet, public_ports=True))
+    check_traffic(server, 600_000)
+    assert server.by_name().status == (403 if fleet.backend in ("e2b", "daytona") else 200)
+    server.sandbox.call("DELETE")

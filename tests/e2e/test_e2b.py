@@ -2,14 +2,13 @@
 
 import json
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import environment, need, table, wait_for
+from clients import ROOT, run_with_sdk
+from harness import need, table, wait_for
 
-ROOT = Path(__file__).parents[2]
 SDK_TESTS = Path(__file__).parent / "e2b"
 FRAMED = {"Content-Type": "application/connect+json"}
 
@@ -17,14 +16,7 @@ FRAMED = {"Content-Type": "application/connect+json"}
 @pytest.mark.parametrize("name", sorted(path.name for path in SDK_TESTS.glob("*.test.mjs")))
 def test_through_the_sdk(workspaces, name):
     need((ROOT / "node_modules/e2b").is_dir(), "the SDKs, which scripts/test installs")
-    urls = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"), workspaces.url)
-    env = {name: value for name, value in environment().items() if not name.startswith("E2B_")}
-    env |= urls | {"E2B_DOMAIN": "localhost", "E2B_API_KEY": workspaces.key}
-    node = subprocess.run([ROOT / "scripts/sdk-node"], stdout=subprocess.PIPE, text=True).stdout.strip()
-    need(node, "Node 22, which scripts/sdk-node installs")
-    command = [node, "--test-force-exit", SDK_TESTS / name]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_with_sdk(workspaces, SDK_TESTS / name)
 
 
 def control(daemon, method, path, body=None):
@@ -80,7 +72,6 @@ def test_watcher_is_polled_as_the_python_sdk_does(workspaces):
     "an upload": ("POST", "/files?path=a", 49983),
     "a cell": ("POST", "/execute", 49999),
     "contexts": ("GET", "/contexts", 49999),
-    "another port": ("GET", "/", 3000),
 })
 def test_token_opens_only_its_own_sandbox(workspaces, method, path, port):
     wire, other = Wire(workspaces), Wire(workspaces)

@@ -2,13 +2,13 @@
 // requests, each a map with an `op`. A request with a `call` number gets one reply with that number, whenever it is
 // ready, so the worker never speaks unasked: an event is the reply to a request that waits for it. A failure's reply
 // has `error`, and perhaps `is_unavailable`, `is_disk_full` or `is_checkpoint_failure`. Requests are begun in the order
-// in which they come. A * marks what came with version 3.
+// in which they come. A * marks what came with version 3, and a + what came with 4.
 //
 //   op               fields                  reply
 //   hello            protocol                version, build, protocol, saved [name], ends [[id, time_us]], running
 //                                            [{id, name, base, base_bytes, checkpoint_bytes*, unshared_bytes*}]
 //   prepare          settings                cgroup, user, why_no_disks, why_no_root_user (from version 2), lacks,
-//                                            has_criu*
+//                                            has_criu*, makes_sockets+
 //   stop                                     none: the stream ends when the worker has saved its sandboxes and
 //                                            exited, or has put off its exit because the disk is full
 //
@@ -31,6 +31,7 @@
 //   watch_memory     id, growth_bytes        bytes, or nothing if the host cannot
 //   await_growth     id                      has_grown, when the watch goes off or is replaced
 //   unwatch_memory   id
+//   make_socket+     id, is_ipv6             an unconnected TCP socket of the sandbox's network
 //
 //   keep             id, name, restores      has_disk; the sandbox now outlives the daemon
 //   adopt            id, is_frozen           bytes, has_disk, has_root, kills_file and a new channel
@@ -60,7 +61,7 @@ namespace sandfleet::protocol {
 
 // The version covers the guests' frames too, as a worker brings its own guest. It rises with each addition. A daemon
 // drives any worker from kOldestVersion up to its own, and asks an older worker only what that one knows.
-inline constexpr int kVersion = 3;
+inline constexpr int kVersion = 4;
 inline constexpr int kOldestVersion = 1;
 inline constexpr int kFirstWithSnapshots = 3;
 

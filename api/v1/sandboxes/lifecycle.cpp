@@ -39,6 +39,8 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.idempotency_key = call.exchange.header("Idempotency-Key");
   options.pauses_on_expiry = on_expiry == "pause";
   options.resumes_on_use = fields.flag("auto_resume").value_or(false);
+  options.has_public_ports = fields.flag("public_ports").value_or(false);
+  options.host_header = fields.host("host_header");
   fields.refuse_the_rest();
   const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), from);
   Json reply = sandbox_json(*sandbox);
@@ -136,6 +138,7 @@ Json sandbox_json(const LongLivedSandbox& sandbox) {
           {"disk_mib", spec.limits.disk_bytes / kMiB},
           {"network", spec.network.empty() ? "none" : fmt::format("{}", fmt::join(spec.network, ", "))},
           {"network_denied", denials_json(sandbox.denials())},
+          {"public_ports", sandbox.options().has_public_ports},
           {"warm", sandbox.identity().was_warm},
           {"cost_usd", sandbox.cost_usd()}};
 }

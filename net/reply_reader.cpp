@@ -1,0 +1,77 @@
+#include "net/reply_reader.hpp"
+
+namespace sandfleet {
+namespace {
+
+constexpr int kMostInterimReplies = 16;
+constexpr unsigned kSwitchingProtocols = 101;
+
+}  // namespace
+
+Task<std::string> ReplyReader::read_head() {
+  for (int replies = 0; replies <= kMostInterimReplies; ++replies) {
+    parser_.emplace();
+    parser_->header_limit(kMostHeadBytes);
+    parser_->body_limit(std::numeric_limits<std::uint64_t>::max());
+    parser_->skip(skips_body_);
+    while (!parser_->is_header_done()) {
+      std::string fault = co_await parse_more();
+      if (!fault.empty()) co_return fault;
+    }
+    const unsigned status = head().result_int();
+    if (status < 200 && status != kSwitchingProtocols) continue;
+    is_complete_ = parser_->is_done() && status != kSwitchingProtocols;
+    bytes_left_ = is_complete_ ? 0 : content_length().value_or(0);
+    parser_->eager(true);
+    co_return std::string();
+  }
+  co_return "it sends only interim replies";
+}
+
+std::optional<std::uint64_t> ReplyReader::content_length() const {
+  const boost::optional<std::uint64_t> length = parser_->content_length();
+  return length && head().result_int() != kSwitchingProtocols ? std::optional(*length) : std::nullopt;
+}
+
+Task<std::string> ReplyReader::parse_more() {
+  if (!has_buffered_bytes()) {
+    // Beast sets no limit on a chunk's own header.
+    if (buffer_.size() > kMostHeadBytes) co_return "its headers are larger than 64 KiB";
+    const std::optional<std::string_view> bytes = co_await server_.read();
+    if (!bytes || bytes->empty()) co_return "it closed the connection";
+    buffer_.commit(asio::buffer_copy(buffer_.prepare(bytes->size()), asio::buffer(*bytes)));
+  }
+  boost::system::error_code error;
+  buffer_.consume(parser_->put(buffer_.data(), error));
+  needs_more_ = error == boost::beast::http::error::need_more;
+  if (error && !needs_more_) co_return "it is not valid HTTP: " + error.message();
+  co_return std::string();
+}
+
+Task<std::optional<std::string_view>> ReplyReader::read_body() {
+  if (!parser_->chunked() || parser_->is_done()) co_return co_await read_unparsed();
+  std::string& body = parser_->get().body();
+  body.clear();
+  const std::string fault = co_await parse_more();
+  if (!fault.empty()) co_return std::nullopt;
+  is_complete_ = parser_->is_done();
+  co_return body;
+}
+
+// Only a chunked body needs the parser, and its two copies.
+Task<std::optional<std::string_view>> ReplyReader::read_unparsed() {
+  std::optional<std::string_view> bytes(std::in_place, static_cast<const char*>(buffer_.data().data()), buffer_.size());
+  buffer_.clear();  // Its memory stays as it is.
+  if (bytes->empty()) bytes = co_await server_.read();
+  if (!bytes || !content_length()) {
+    is_complete_ = bytes && bytes->empty();
+    co_return bytes;
+  }
+  if (bytes->empty()) co_return std::nullopt;
+  bytes = bytes->substr(0, bytes_left_);
+  bytes_left_ -= bytes->size();
+  is_complete_ = bytes_left_ == 0;
+  co_return bytes;
+}
+
+}  // namespace sandfleet

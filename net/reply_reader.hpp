@@ -1,0 +1,49 @@
+// This header includes Beast, which is slow to compile.
+#pragma once
+
+#include "async/byte_stream.hpp"
+#include "net/http_parts.hpp"
+// Keeps the order above.
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+
+namespace sandfleet {
+
+// Reads one reply from a server that is not trusted: its head, and then its body a piece at a time.
+class ReplyReader {
+ public:
+  static constexpr std::uint32_t kMostHeadBytes = 64 * 1024;
+
+  ReplyReader(ByteStream& server, bool is_for_head_request) : server_(server), skips_body_(is_for_head_request) {}
+
+  // Skips replies such as `100 Continue`. Returns why there is no valid reply, or an empty string.
+  [[nodiscard]] Task<std::string> read_head();
+
+  [[nodiscard]] const boost::beast::http::response_header<>& head() const { return parser_->get(); }
+  // As the head gives it, even if no body follows.
+  [[nodiscard]] std::optional<std::uint64_t> content_length() const;
+  [[nodiscard]] bool is_complete() const { return is_complete_; }
+  // Whether `read_body` has something to work on without waiting for the server.
+  [[nodiscard]] bool has_buffered_bytes() const { return buffer_.size() > 0 && !needs_more_; }
+  // What is left of a body with a `content_length`.
+  [[nodiscard]] std::uint64_t bytes_left() const { return bytes_left_; }
+
+  // The next piece, which may be empty, and is valid until the next call. Nothing if the body is cut short or garbled.
+  // After `101 Switching Protocols` the body is all that the server sends.
+  [[nodiscard]] Task<std::optional<std::string_view>> read_body();
+
+ private:
+  // Returns why nothing more can be parsed, or an empty string.
+  [[nodiscard]] Task<std::string> parse_more();
+  [[nodiscard]] Task<std::optional<std::string_view>> read_unparsed();
+
+  ByteStream& server_;
+  bool skips_body_;
+  boost::beast::flat_buffer buffer_;
+  std::optional<boost::beast::http::response_parser<GrowingBody>> parser_;
+  std::uint64_t bytes_left_ = 0;
+  bool needs_more_ = false;
+  bool is_complete_ = false;
+};
+
+}  // namespace sandfleet
