@@ -47,9 +47,9 @@ std::vector<Route> native_routes() {
                             {"GET", "/healthz", health, Route::query, Route::no_key},
                             {"GET", "/readyz", readiness, Route::query, Route::no_key},
                             {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
-  for (const auto& part :
-       {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(), snapshot_routes(),
-        ports::link_routes(), mcp::routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
+  for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
+                           snapshot_routes(), settings_routes(), history_routes(), ports::link_routes(), mcp::routes(),
+                           admin_routes(), activity_routes(), dashboard_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;

@@ -16,8 +16,10 @@
 #include "async/task.hpp"
 #include "backends/files.hpp"
 #include "backends/usage_monitor.hpp"
+#include "core/outcome.hpp"
 #include "core/process.hpp"
 #include "core/sandbox.hpp"
+#include "core/sandbox_network.hpp"
 #include "core/snapshot.hpp"
 #include "core/template.hpp"
 #include "core/unseen_end.hpp"
@@ -100,6 +102,8 @@ class Checkpoints {
   [[nodiscard]] virtual Task<> wake() = 0;
 };
 
+[[nodiscard]] inline Refused no_usage() { return {RefusalCode::unsupported, "metrics need the backend local"}; }
+
 // One running sandbox, on any backend. Everything that comes out of it is untrusted. The scheduler owns it from
 // Backend::start on, and must await `destroy` before dropping it.
 class Sandbox {
@@ -149,11 +153,17 @@ class Sandbox {
   // Null if the sandbox cannot be measured from outside.
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
 
+  // Measured from outside. Throws Refused if the backend cannot.
+  [[nodiscard]] virtual Task<SandboxUsage> usage() { throw no_usage(); }
+
   // `lost` is called once, when the sandbox has ended for any reason, and never from within this call.
   virtual void on_lost(std::function<void()> lost) = 0;
 
   // `denied` is called for each connection that the sandbox's network rules refuse.
   virtual void on_denial(const std::function<void(Denial)>& /*denied*/) {}
+  // These two have an effect only if the template `has_proxy`, and take it at once.
+  virtual void use_credentials(const CredentialSource& /*source*/) {}
+  virtual void set_network(const NetworkFilter& /*filter*/, const Credentials& /*own*/) {}
 
   // Makes the sandbox outlive the daemon. Call it before the first process of a client. Throws Refused.
   [[nodiscard]] virtual Task<Kept> keep(KeepRequest request) = 0;

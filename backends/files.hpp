@@ -52,7 +52,8 @@ class Files {
   virtual ~Files() = default;
 
   [[nodiscard]] virtual std::unique_ptr<Download> download(const std::string& path, std::stop_token stop) = 0;
-  [[nodiscard]] virtual std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop,
+                                                       const FileMetadata& metadata = {}) = 0;
   [[nodiscard]] virtual std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive,
                                                      std::stop_token stop) = 0;
   [[nodiscard]] virtual std::unique_ptr<Listing> list(const std::string& path, int depth, std::stop_token stop) = 0;

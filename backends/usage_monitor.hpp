@@ -5,8 +5,16 @@
 #include <optional>
 
 #include "async/task.hpp"
+#include "core/time.hpp"
 
 namespace sandfleet {
+
+struct SandboxUsage {
+  Duration cpu{};                 // Of its processes so far, and of those that they have reaped.
+  std::int64_t memory_bytes = 0;  // As `held_bytes`.
+  std::int64_t cache_bytes = 0;
+  std::int64_t disk_bytes = 0;
+};
 
 // Measures one sandbox from outside, so that its programs cannot fake the figures. The caller of Sandbox::make_monitor
 // owns the monitor, which may outlive the sandbox and then measures nothing.

@@ -1,4 +1,5 @@
-sandfleet_library(core SOURCES egress_rules.cpp outcome.cpp start_variables.cpp template.cpp verbatim_json.cpp
+sandfleet_library(core
+  SOURCES credentials.cpp egress_rules.cpp outcome.cpp start_variables.cpp template.cpp verbatim_json.cpp
   PUBLIC tl::expected)
 sandfleet_library(base64 SOURCES base64.cpp PRIVATE OpenSSL::Crypto)
 sandfleet_library(digest SOURCES digest.cpp PRIVATE fmt::fmt OpenSSL::Crypto)

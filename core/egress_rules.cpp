@@ -104,17 +104,17 @@ bool EgressRules::Rule::has_name(const std::string& host) const {
   return name.starts_with('.') ? host.ends_with(name) : host == name;
 }
 
-EgressRules::EgressRules(const std::vector<std::string>& entries) {
+EgressRules::EgressRules(const std::vector<std::string>& entries, UsualPorts usual) {
   for (const std::string& entry : entries) {
     try {
-      add(entry);
+      add(entry, usual);
     } catch (const std::invalid_argument& error) {
       throw std::invalid_argument('"' + entry + "\": " + error.what());
     }
   }
 }
 
-void EgressRules::add(std::string_view entry) {
+void EgressRules::add(std::string_view entry, UsualPorts usual) {
   if (entry == kPublicInternet) {
     allows_public_ = true;
     return;
@@ -127,7 +127,7 @@ void EgressRules::add(std::string_view entry) {
     port = entry.substr(colon + 1);
     entry = entry.substr(0, colon);
   }
-  const std::vector<int> ports = parse_ports(port);
+  const std::vector<int> ports = parse_ports(usual == UsualPorts::all ? port.value_or("*") : port);
   if (entry.starts_with('[') && entry.ends_with(']')) entry = entry.substr(1, entry.size() - 2);
   if (const std::optional<Block> addresses = parse_block(entry)) {
     rules_.push_back({{}, addresses->first, addresses->bits, ports});
@@ -148,6 +148,33 @@ bool EgressRules::names(const IpAddress& address, std::optional<int> port) const
   return std::ranges::any_of(rules_, [&](const Rule& rule) {
     return rule.name.empty() && rule.prefix_bits >= least_bits && (!port || rule.has_port(*port)) &&
            Block{rule.first, rule.prefix_bits}.contains(address);
+  });
+}
+
+bool EgressRules::lists(const std::string& host, const IpAddress& address, int port) const {
+  return (allows_public_ && is_public(address)) || std::ranges::any_of(rules_, [&](const Rule& rule) {
+           return rule.has_port(port) &&
+                  (rule.name.empty() ? Block{rule.first, rule.prefix_bits}.contains(address) : rule.has_name(host));
+         });
+}
+
+bool EgressRules::lists_on_every_port(const std::string& name) const {
+  return std::ranges::any_of(rules_, [&](const Rule& rule) { return rule.ports.empty() && rule.has_name(name); });
+}
+
+bool EgressRules::covers(const std::string& entry) const {
+  const EgressRules asked({entry}, UsualPorts::all);
+  if (asked.allows_public_) return allows_public_;
+  const Rule& wanted = asked.rules_.front();
+  const std::optional<Block> special = wanted.name.empty() ? special_block_of(wanted.first) : std::nullopt;
+  const bool is_special = wanted.name == "localhost" || (special && wanted.prefix_bits >= special->bits);
+  if (allows_public_ && !is_special) return true;
+  return std::ranges::any_of(rules_, [&](const Rule& rule) {
+    if (!wanted.ports.empty() && !rule.has_port(wanted.ports.front())) return false;
+    if (!wanted.name.empty()) return rule.has_name(wanted.name);
+    return rule.name.empty() && rule.prefix_bits <= wanted.prefix_bits &&
+           rule.prefix_bits >= (is_special ? special.value_or(Block()).bits : 0) &&
+           Block{rule.first, rule.prefix_bits}.contains(wanted.first);
   });
 }
 

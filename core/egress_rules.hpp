@@ -25,8 +25,17 @@ using IpAddress = std::array<std::uint8_t, 16>;
 // and then each address that the lookup returns.
 class EgressRules {
  public:
+  enum class UsualPorts : std::uint8_t { web, all };  // Those of an entry that names none.
+
   // Throws std::invalid_argument, which names the bad entry.
-  explicit EgressRules(const std::vector<std::string>& entries);
+  explicit EgressRules(const std::vector<std::string>& entries, UsualPorts usual = UsualPorts::web);
+
+  // Whether an entry has the host's name or its address, with no regard to which addresses are special.
+  [[nodiscard]] bool lists(const std::string& host, const IpAddress& address, int port) const;
+  [[nodiscard]] bool lists_on_every_port(const std::string& name) const;
+
+  // Whether these rules allow every host of `entry`, on its port if it names one. Throws as the constructor does.
+  [[nodiscard]] bool covers(const std::string& entry) const;
 
   // The check before the DNS lookup, since even a lookup leaks data to the name's owner. `host` must come from
   // `normal_host`.
@@ -57,7 +66,7 @@ class EgressRules {
     [[nodiscard]] bool has_name(const std::string& host) const;
   };
 
-  void add(std::string_view entry);
+  void add(std::string_view entry, UsualPorts usual);
   [[nodiscard]] bool names(const IpAddress& address, std::optional<int> port) const;
 
   bool allows_public_ = false;

@@ -2,11 +2,18 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 
 #include "core/time.hpp"
 
 namespace sandfleet {
+
+// What a client has noted on a file. Each entry is an extended attribute, whose name has kMetadataPrefix in front.
+using FileMetadata = std::map<std::string, std::string>;
+inline constexpr std::string_view kMetadataPrefix = "user.e2b.";
+inline constexpr std::size_t kMostMetadataBytes = 4096;  // Of the attributes' names and values together.
 
 struct FileEntry {
   std::string path;
@@ -16,6 +23,7 @@ struct FileEntry {
   WallTime modified;
   bool is_users = false;  // Whether a user of the sandbox other than root owns the file.
   std::string link_target;
+  FileMetadata metadata;
 
   [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }
 };
@@ -36,7 +44,8 @@ enum class FileChange : std::uint8_t { create, write, remove, rename, chmod };
 
 struct FileEvent {
   FileChange change = FileChange::create;
-  std::string name;  // Relative to the folder that is watched.
+  std::string name;                        // Relative to the folder that is watched.
+  std::shared_ptr<const FileEntry> entry;  // Only if it was asked for, and the file still exists.
 };
 
 }  // namespace sandfleet

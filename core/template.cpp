@@ -92,6 +92,8 @@ bool make_same_sandboxes(Template one, const Template& other) {
   one.backends = other.backends;
   one.isolation = other.isolation;
   if (one.image() == other.image()) one.images = other.images;
+  one.credentials = other.credentials;
+  one.signer = other.signer;
   one.hit_target = other.hit_target;
   one.start_timeout = other.start_timeout;
   if (!is_billed_by_provider(one.backend)) one.limits.timeout = other.limits.timeout;  // In a cloud it sets the expiry.

@@ -4,12 +4,15 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/backend_kinds.hpp"
 #include "core/bytes.hpp"
+#include "core/credentials.hpp"
 #include "core/time.hpp"
 
 namespace sandfleet {
@@ -59,6 +62,8 @@ struct Mount {
   bool operator==(const Mount&) const = default;
 };
 
+class CertificateAuthority;
+
 // What a sandbox contains and may do.
 struct Template {
   std::string name;
@@ -85,8 +90,13 @@ struct Template {
   std::string packages;  // A folder of the host with `python` and `node_modules` in it.
   std::vector<Mount> mounts;
   std::vector<std::string> network;  // Entries of EgressRules. Empty for none.
-  std::vector<std::string> needs;    // Programs besides `command` without which the template is unavailable.
-  std::string fault;                 // If set, something unsafe in a writable mount makes the template unavailable.
+  // Set if its sandboxes trust the daemon's authority, which has the certificate `authority` and signs as `signer`.
+  // Only the certificate is ever stored, or sent to a worker.
+  std::optional<Credentials> credentials;
+  std::string authority;
+  std::shared_ptr<CertificateAuthority> signer;
+  std::vector<std::string> needs;  // Programs besides `command` without which the template is unavailable.
+  std::string fault;               // If set, why it is unavailable: an unsafe mount, or a missing secret.
   // Only in a snapshot's pool: the name of the saved files that each sandbox starts from. With `restored_bytes`, their
   // processes are restored too, and take about that much memory.
   std::string snapshot;

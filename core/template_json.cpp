@@ -25,6 +25,7 @@ void visit_template(const Fields& field, Spec& spec) {
   field("root", spec.root);
   field("packages", spec.packages);
   field("network", spec.network);
+  field("authority", spec.authority);
   field("start_timeout_us", spec.start_timeout);
   field("timeout_us", spec.limits.timeout);
   field("memory_bytes", spec.limits.memory_bytes);

@@ -22,6 +22,7 @@
 #include "daemon/settings.hpp"
 #include "daemon/site_set.hpp"
 #include "daemon/survivors.hpp"
+#include "daemon/template_secrets.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/runs/run_service.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
@@ -93,8 +94,8 @@ class Daemon::Parts {
         sites_(config, {executor_, clock_, meter_, *local_, host_, folder_.read_or_create_installation()},
                ledger_.opening_balance()),
         learned_files_(folder_.path()),
-        scheduler_(executor_, clock_, sites_.all(), meter_, config.templates, scheduler_settings(config),
-                   learned_files_.read()),
+        scheduler_(executor_, clock_, sites_.all(), meter_, templates_with_secrets(config, folder_),
+                   scheduler_settings(config), learned_files_.read()),
         runs_(clock_, scheduler_, ledger_queue_),
         sandboxes_({executor_, clock_, scheduler_, ledger_queue_, records_, config.worker.longest_gap}, name_,
                    config.leases),
@@ -208,6 +209,7 @@ class Daemon::Parts {
       Config config = read_config_();
       weigh_clouds(config, at_start_);
       check_mounts(config, folder_.path());
+      config.templates = templates_with_secrets(config, folder_);
       for (const Template& spec : config.templates) refuse_to_break(spec);
       server_.read_certificate_again();
       return config;

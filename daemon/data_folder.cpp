@@ -10,6 +10,7 @@
 #include <array>
 #include <filesystem>
 
+#include "net/certificate_authority.hpp"
 #include "os/environment.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -126,6 +127,12 @@ std::string DataFolder::read_or_create_key() const {
   std::string key = "e2b_" + random_hex(40);  // The form that E2B's SDKs insist on.
   replace_line(key_path(), key);
   return key;
+}
+
+std::string DataFolder::read_or_create_authority() const {
+  const std::string path = path_ + "/authority.key";
+  if (!std::filesystem::exists(path)) replace_file(path, CertificateAuthority::generate());
+  return read_file(path);
 }
 
 std::string DataFolder::read_or_create_installation() const {

@@ -47,6 +47,9 @@ class DataFolder {
   [[nodiscard]] std::optional<std::string> read_key() const;
   [[nodiscard]] std::string read_or_create_key() const;
 
+  // The key and the certificate of the authority that sandboxes with credentials trust.
+  [[nodiscard]] std::string read_or_create_authority() const;
+
   // The installation's id, which tells the sandboxes of this folder's daemons from those of other daemons.
   [[nodiscard]] std::string read_or_create_installation() const;
 

@@ -6,6 +6,7 @@
 
 #include "guest/acting_as.hpp"
 #include "guest/connection_stream.hpp"
+#include "guest/file_metadata.hpp"
 #include "guest/file_names.hpp"
 #include "guest/file_records.hpp"
 #include "guest/file_system.hpp"
@@ -68,10 +69,11 @@ class WriteStream final : public FileStream {
   void receive(const Frame& frame) override {
     if (frame.type == FrameType::write_file) {
       PayloadReader payload(frame.payload);
-      std::string path = name_as_bytes(payload.text());
+      path_ = name_as_bytes(payload.text());
       account_ = read_account(payload);
+      if (!payload.is_done()) metadata_ = read_metadata(payload);
       const ActingAs acting(account_);
-      draft_.emplace(std::move(path));
+      draft_.emplace(path_);
     } else if (frame.type == FrameType::data) {
       window_.receive(frame.payload.size());
       draft_->append(frame.payload);
@@ -81,11 +83,14 @@ class WriteStream final : public FileStream {
     } else if (frame.type == FrameType::end) {
       const ActingAs acting(account_);
       draft_->commit();
+      replace_metadata(path_, metadata_);
       finish();
     }
   }
 
   std::optional<UserAccount> account_;
+  std::string path_;
+  FileMetadata metadata_;
   std::optional<UploadDraft> draft_;
   ReceiveWindow window_;
 };

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "guest/file_metadata.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
 
@@ -40,6 +41,7 @@ FileEntry entry_at(const std::string& path) {
     entry.link_target.assign(target.data(), checked(::readlink(path.c_str(), target.data(), target.size()), path));
     entry.target_mode = ::stat(path.c_str(), &status) == 0 ? status.st_mode : 0;
   }
+  entry.metadata = metadata_of(path);
   return entry;
 }
 
@@ -83,6 +85,7 @@ void copy_tree(const std::string& from, const std::string& to) {
     const UniqueFd source = open_regular_file(from, O_RDONLY, status);
     const UniqueFd copy = open_file(to, O_WRONLY | O_CREAT | O_EXCL, entry.mode & 0777);
     while (checked(::sendfile(copy.get(), source.get(), nullptr, INT_MAX), to) > 0) continue;
+    replace_metadata(to, entry.metadata);
   }
 }
 

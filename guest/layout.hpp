@@ -10,6 +10,9 @@ inline constexpr std::string_view kPayload = "/sandfleet";
 inline constexpr const char* kGuest = "/sandfleet/guest";
 inline constexpr const char* kSandboxFilter = "/sandfleet/filter.bpf";
 inline constexpr const char* kUsualUser = "/sandfleet/user";  // With a root user: the template's `user`.
+// With credentials: the daemon's authority, and the host's authorities together with it.
+inline constexpr const char* kAuthority = "/sandfleet/authority.pem";
+inline constexpr const char* kAllAuthorities = "/sandfleet/ca-certificates.pem";
 inline constexpr const char* kPythonRunner = "/sandfleet/runner.py";
 inline constexpr const char* kNodeRunner = "/sandfleet/runner.js";
 inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";

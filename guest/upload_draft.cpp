@@ -12,6 +12,7 @@
 #include <system_error>
 #include <tuple>
 
+#include "core/files.hpp"
 #include "guest/file_system.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -27,13 +28,15 @@ bool link_open_file(int file, const std::string& path) {
   return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
-// Whether the file has extended attributes that a new file would lack. A security module labels a new file by itself.
+// Whether the file has extended attributes that a new file would lack. A security module labels a new file by itself,
+// and an upload replaces the metadata.
 bool has_attributes(int file) {
   std::array<char, 256> names{};
   const ssize_t size = ::flistxattr(file, names.data(), names.size());
   if (size < 0) return errno == ERANGE;
   for (const char* name = names.data(); name < names.data() + size; name += std::string_view(name).size() + 1) {
-    if (!std::string_view(name).starts_with("security.")) return true;
+    if (!std::string_view(name).starts_with("security.") && !std::string_view(name).starts_with(kMetadataPrefix))
+      return true;
   }
   return false;
 }

@@ -6,7 +6,7 @@
 #include <boost/asio/write.hpp>
 
 #include "async/into.hpp"
-#include "net/outbound.hpp"
+#include "net/credential_proxy.hpp"
 
 namespace sandfleet {
 namespace {
@@ -106,12 +106,45 @@ class Relay {
   Condition passed_;
 };
 
+class DirectStream final : public ByteStream {
+ public:
+  explicit DirectStream(DirectClient& client) : client_(client) {}
+
+  Task<std::optional<std::string_view>> read() override {
+    last_read_ = co_await client_.receive();
+    co_return last_read_;
+  }
+  Task<bool> write(std::string_view bytes) override { return client_.write(bytes); }
+  void close() override { client_.reset(); }
+
+ private:
+  DirectClient& client_;
+  std::optional<std::string> last_read_;
+};
+
+Task<> relay_with_credential(DirectClient& client, Outbound& server, const EgressContext& context) {
+  DirectStream program(client);
+  const bool has_ended_well = co_await serve_with_credential(program, server, context);
+  server.close();
+  if (has_ended_well) {
+    client.half_close();
+  } else {
+    client.reset();
+  }
+  // Dropping the stream now would lose what the guest has yet to hand to the program.
+  for (std::optional<std::string> rest(""); rest;) rest = co_await client.receive();
+}
+
 }  // namespace
 
 Task<Verdict> judge_name(std::string name, const EgressContext& context) {
   const std::optional<std::string> host = normal_host(name);
   if (!host || !context.rules.allows_name(*host)) {
     context.on_denial({host.value_or("(not a host's name)"), kDnsPort, kNotInNetwork});
+    co_return Verdict::no;
+  }
+  if (!context.filter.allows_name(*host)) {
+    context.on_denial({*host, kDnsPort, kNotInOwnNetwork});
     co_return Verdict::no;
   }
   const LookupResult found = co_await resolve(context, *host);
@@ -130,6 +163,8 @@ Task<> serve_direct_client(DirectClient& client, std::string host, std::uint32_t
   }
   client.answer(is_open ? Verdict::yes : Verdict::no);
   if (!is_open) co_return;
+  if (context.find_credential(server.host(), server.port()))
+    co_return co_await relay_with_credential(client, server, context);
   Relay relay(client, server);
   co_await relay.run();
 }

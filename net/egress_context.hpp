@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <stop_token>
 
 #include "async/condition.hpp"
 #include "async/task.hpp"
-#include "core/egress_rules.hpp"
 #include "core/sandbox.hpp"
+#include "core/sandbox_network.hpp"
+#include "core/template.hpp"
 
 namespace sandfleet {
 
@@ -17,12 +19,23 @@ struct Lookups {
   Condition ended;
 };
 
+class Outbound;
+
 // What all the lookups and connections of one sandbox share. It must outlive them.
 struct EgressContext {
   EgressRules rules;
   std::function<void(Denial)> on_denial = [](const Denial&) {};
   std::stop_token stop{};  // Ends them all.
   std::shared_ptr<Lookups> lookups = std::make_shared<Lookups>();
+  NetworkFilter filter{};
+  CredentialSource credentials{};
+  Credentials own_credentials{};              // The sandbox's, besides its template's.
+  mutable std::set<Outbound*> connections{};  // Each enters and removes itself.
+
+  // Also closes the connections that the new filter does not allow.
+  void set_filter(NetworkFilter next);
+  // Where the template and the sandbox name the same header, the template's counts.
+  [[nodiscard]] std::optional<Credential> find_credential(const std::string& host, int port) const;
 };
 
 }  // namespace sandfleet

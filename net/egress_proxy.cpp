@@ -1,13 +1,12 @@
 #include "net/egress_proxy.hpp"
 
-#include <fmt/core.h>
-
 #include <boost/asio/this_coro.hpp>
 #include <boost/asio/write.hpp>
 
 #include "async/condition.hpp"
 #include "async/into.hpp"
-#include "net/outbound.hpp"
+#include "net/credential_proxy.hpp"
+#include "net/http_parts.hpp"
 #include "net/proxy_reply.hpp"
 #include "net/proxy_request.hpp"
 
@@ -27,15 +26,36 @@ std::vector<std::string> loopback_addresses_of(const std::string& host) {
   return {address.to_string()};
 }
 
+class TunnelStream final : public ByteStream {
+ public:
+  // `early` came together with the CONNECT.
+  TunnelStream(ProxyClient& client, std::string early) : client_(client), early_(std::move(early)) {}
+
+  Task<std::optional<std::string_view>> read() override {
+    last_read_ = std::exchange(early_, {});
+    if (last_read_.empty()) last_read_ = co_await client_.read();
+    co_return last_read_;
+  }
+  Task<bool> write(std::string_view bytes) override { return client_.write(bytes); }
+  void close() override { client_.hang_up(); }
+
+ private:
+  ProxyClient& client_;
+  std::string early_;
+  std::string last_read_;
+};
+
 // Serves one proxy client: reads its request, checks the rules, connects, and relays bytes both ways.
 class ProxySession {
  public:
   ProxySession(const Executor& executor, ProxyClient& client, const EgressContext& context)
-      : executor_(executor), client_(client), rules_(context.rules), server_(executor, context) {}
+      : executor_(executor), client_(client), context_(context), rules_(context.rules), server_(executor, context) {}
 
   Task<> run() {
     const std::string refusal = co_await open();
     if (own_server_) co_return co_await relay_inside();
+    if (refusal.empty() && request_.is_tunnel && context_.find_credential(request_.host, request_.port))
+      co_return co_await relay_with_credential();
     if (refusal.empty()) co_return co_await relay();
     co_await client_.write(refusal);
     client_.end_output();
@@ -43,25 +63,19 @@ class ProxySession {
   }
 
  private:
-  static std::string reply(std::string_view status, std::string_view text, std::string_view more_head = {}) {
-    return fmt::format(
-        "HTTP/1.1 {}\r\n{}Content-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}\n", status,
-        more_head, text.size() + 1, text);
-  }
-
   // Connects to the server that the client asks for. Returns an error reply for the client, or an empty string.
   Task<std::string> open() {
     try {
       co_await read_request();
     } catch (const std::invalid_argument& error) {
-      co_return reply("400 Bad Request", error.what());
+      co_return plain_reply("400 Bad Request", error.what());
     }
     co_await connect_inside();
     if (own_server_) co_return std::string();
     const std::optional<Outbound::Failure> failure = co_await server_.open(request_.host, request_.port);
     if (!failure) co_return std::string();
-    if (!failure->is_denial) co_return reply("502 Bad Gateway", failure->text);
-    co_return reply("403 Denied by the sandbox's network rules", failure->text, "X-Sandfleet-Denied: 1\r\n");
+    if (!failure->is_denial) co_return plain_reply("502 Bad Gateway", failure->text);
+    co_return plain_reply("403 Denied by the sandbox's network rules", failure->text, "X-Sandfleet-Denied: 1\r\n");
   }
 
   // Programs choose the proxy by the host's name alone. So once a rule claims one port of the host's loopback, requests
@@ -106,6 +120,15 @@ class ProxySession {
     } while (!bytes.empty());
     server_.close();
     while (!has_passed_replies_) co_await passed_.wait();
+  }
+
+  Task<> relay_with_credential() {
+    co_await client_.write("HTTP/1.1 200 OK\r\n\r\n");
+    TunnelStream program(client_, std::move(request_.for_server));
+    co_await serve_with_credential(program, server_, context_);
+    server_.close();
+    client_.hang_up();
+    co_await discard_input();
   }
 
   Task<> pass_replies() {
@@ -163,6 +186,7 @@ class ProxySession {
 
   Executor executor_;
   ProxyClient& client_;
+  const EgressContext& context_;
   const EgressRules& rules_;
   ProxyRequest request_;
   ReplyRewriter reply_;

@@ -27,6 +27,11 @@ void append_headers(std::string& head, const std::vector<std::pair<std::string, 
   for (const auto& [name, value] : headers) fmt::format_to(std::back_inserter(head), "{}: {}\r\n", name, value);
 }
 
+std::string plain_reply(std::string_view status, std::string_view text, std::string_view more_head) {
+  return fmt::format("HTTP/1.1 {}\r\n{}Content-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}\n",
+                     status, more_head, text.size() + 1, text);
+}
+
 void append_chunk(std::string& out, std::string_view bytes) {
   if (!bytes.empty()) out.append(fmt::format("{:x}\r\n", bytes.size())).append(bytes).append("\r\n");
 }

@@ -27,6 +27,9 @@ struct GrowingBody {
 // Appends a line for each header.
 void append_headers(std::string& head, const std::vector<std::pair<std::string, std::string>>& headers);
 
+// A reply in plain text that closes its connection. `more_head` has whole lines.
+[[nodiscard]] std::string plain_reply(std::string_view status, std::string_view text, std::string_view more_head = {});
+
 // Appends `bytes` as one chunk of a chunked body. Empty bytes add nothing, as an empty chunk would end the body.
 void append_chunk(std::string& out, std::string_view bytes);
 inline constexpr std::string_view kLastChunk = "0\r\n\r\n";

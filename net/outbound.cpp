@@ -111,11 +111,18 @@ Task<LookupResult> resolve(const EgressContext& context, std::string host) {
 }
 
 Outbound::Outbound(const Executor& executor, const EgressContext& context)
-    : context_(context),
-      socket_(std::make_shared<Tcp::socket>(executor)),
-      on_stop_(context.stop, [this] { close(); }) {}
+    : context_(context), socket_(std::make_shared<Tcp::socket>(executor)), on_stop_(context.stop, [this] { close(); }) {
+  context_.connections.insert(this);
+}
 
-Outbound::~Outbound() { open_connections -= is_counted_ ? 1 : 0; }
+Outbound::~Outbound() {
+  context_.connections.erase(this);
+  open_connections -= is_counted_ ? 1 : 0;
+}
+
+void Outbound::close_if_filtered() {
+  if (!context_.filter.allows(host_, address_of(endpoint_), port())) close();
+}
 
 void Outbound::close() { close_socket(*socket_); }
 
@@ -126,6 +133,8 @@ Outbound::Failure Outbound::deny(const std::string& host, int port, const char* 
 
 Task<std::optional<Outbound::Failure>> Outbound::open(std::string host, int port) {
   if (!context_.rules.allows_host(host, port)) co_return deny(host, port, kNotInNetwork);
+  if (!parse_address(host) && !context_.filter.allows_name(host)) co_return deny(host, port, kNotInOwnNetwork);
+  host_ = host;
   const LookupResult found = co_await resolve(context_, host);
   if (found.addresses.empty()) co_return Failure{.text = "there is no address for " + host};
   const std::optional<std::set<IpAddress>> own = own_addresses();
@@ -135,26 +144,32 @@ Task<std::optional<Outbound::Failure>> Outbound::open(std::string host, int port
     const Tcp::endpoint endpoint(each, static_cast<std::uint16_t>(port));
     const IpAddress address = address_of(endpoint);
     if (context_.rules.allows_address(address, port, own->contains(address))) endpoints.push_back(endpoint);
-    if (endpoints.size() == kMostAddressesTried) break;
   }
   if (endpoints.empty()) {
     co_return deny(
         host, port,
         "its address is not public or is the host's own, and the template's network does not name that address");
   }
+  const auto is_filtered = [&](const Tcp::endpoint& each) {
+    return !context_.filter.allows(host, address_of(each), port);
+  };
+  std::erase_if(endpoints, is_filtered);
+  if (endpoints.empty()) co_return deny(host, port, kNotInOwnNetwork);
+  endpoints.resize(std::min(endpoints.size(), kMostAddressesTried));
   if (open_connections >= most_open_connections())
     co_return Failure{.text = "the daemon has too many connections for sandboxes: raise its limit on open files"};
   if (!std::exchange(is_counted_, true)) ++open_connections;
 
   error_code error = asio::error::operation_aborted;
   for (std::size_t next = 0; error && next < endpoints.size() && !context_.stop.stop_requested(); ++next) {
-    error = co_await connect(endpoints[next]);
+    if (!is_filtered(endpoints[next])) error = co_await connect(endpoints[next]);  // The filter may have changed.
   }
   if (error) co_return Failure{.text = fmt::format("cannot connect to {}:{}: {}", host, port, error.message())};
   co_return std::nullopt;
 }
 
 Task<error_code> Outbound::connect(Tcp::endpoint endpoint) {
+  endpoint_ = endpoint;
   socket_ = std::make_shared<Tcp::socket>(socket_->get_executor());
   asio::steady_timer deadline(socket_->get_executor(), kConnectTime);
   deadline.async_wait([socket = socket_](const error_code& cancelled) {

@@ -15,6 +15,7 @@ namespace sandfleet {
 
 // The `why` of a Denial whose host no entry names.
 inline constexpr const char* kNotInNetwork = "it is not in the template's network";
+inline constexpr const char* kNotInOwnNetwork = "the sandbox's own network settings deny it";
 
 struct LookupResult {
   std::vector<asio::ip::address> addresses;
@@ -42,7 +43,11 @@ class Outbound {
   [[nodiscard]] Task<std::optional<Failure>> open(std::string host, int port);
 
   [[nodiscard]] asio::ip::tcp::socket& socket() { return *socket_; }
+  // As given to `open`.
+  [[nodiscard]] const std::string& host() const { return host_; }
+  [[nodiscard]] int port() const { return endpoint_.port(); }
   void close();
+  void close_if_filtered();
 
  private:
   [[nodiscard]] Failure deny(const std::string& host, int port, const char* why) const;
@@ -50,6 +55,8 @@ class Outbound {
 
   const EgressContext& context_;
   std::shared_ptr<asio::ip::tcp::socket> socket_;
+  std::string host_;
+  asio::ip::tcp::endpoint endpoint_;  // The last that was tried.
   std::stop_callback<std::function<void()>> on_stop_;
   bool is_counted_ = false;  // Among the connections of all sandboxes.
 };

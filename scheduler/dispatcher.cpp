@@ -206,6 +206,7 @@ Lease Dispatcher::grant(Waiter& waiter, Pool& pool, SubPool& sub_pool) {
 Lease Dispatcher::make_lease(Lease::Grant grant, const LeaseRequest& request, bool is_long_lived) {
   const LeasedSandbox& leased = grant.sandbox;
   if (leased.spec->has_proxy()) grant.denials = log_denials(*leased.sandbox, request);
+  if (!leased.spec->authority.empty()) leased.sandbox->use_credentials(credentials_of(leased.spec->name, request));
   grant.program_clock = std::make_shared<ProgramClock>(parts_.clock);
   leased.site->cpu_load().add(leased.id, *leased.sandbox, request.payer.tenant, leased.spec->limits.cpu,
                               /*is_run=*/!is_long_lived, grant.program_clock);
@@ -218,6 +219,27 @@ std::shared_ptr<const DenialLog> Dispatcher::log_denials(Sandbox& sandbox, const
   auto log = std::make_shared<DenialLog>(parts_.clock, parts_.ledger, std::move(common), request.mask);
   sandbox.on_denial([log](Denial denial) { log->add(std::move(denial)); });
   return log;
+}
+
+CredentialSource Dispatcher::credentials_of(const std::string& template_name, const LeaseRequest& request) const {
+  const AuditRow common{.tenant = request.payer.tenant,
+                        .tool = request.payer.tool,
+                        .route = "credential",
+                        .outcome = "used",
+                        .run_id = request.run_id};
+  return {.current_template =
+              [this, template_name] {
+                const OrRefusal<const TemplatePools*> pools = parts_.registry.find(template_name);
+                return pools ? (*pools)->spec.get() : nullptr;
+              },
+          .on_use =
+              [this, common](const std::string& key) {
+                AuditRow row = common;
+                row.at = parts_.clock.wall_time();
+                row.destination = key;
+                parts_.ledger.add(std::move(row));
+                parts_.ledger.commit_soon();
+              }};
 }
 
 void Dispatcher::carry_out(Pool& pool, const Dispatch& plan, Instant now) {

@@ -70,6 +70,7 @@ class Dispatcher {
 
   [[nodiscard]] Lease grant(Waiter& waiter, Pool& pool, SubPool& sub_pool);
   [[nodiscard]] std::shared_ptr<const DenialLog> log_denials(Sandbox& sandbox, const LeaseRequest& request) const;
+  [[nodiscard]] CredentialSource credentials_of(const std::string& template_name, const LeaseRequest& request) const;
   void carry_out(Pool& pool, const Dispatch& plan, Instant now);
   void carry_out_for(Pool& pool, SubPool& sub_pool, const Dispatch::PoolOrders& orders) const;
   void renew_zygotes_at(const SiteState& site, const Dispatch& plan) const;

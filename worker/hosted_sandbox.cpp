@@ -17,6 +17,7 @@
 #include "os/files.hpp"
 #include "os/pidfd.hpp"
 #include "worker/cgroups/cgroup_monitor.hpp"
+#include "worker/disks/space.hpp"
 
 namespace sandfleet {
 
@@ -102,6 +103,16 @@ UniqueFd HostedSandbox::make_socket(bool is_ipv6) {
     if (::setns(own_network.get(), CLONE_NEWNET) < 0) std::abort();
   });
   return UniqueFd(checked(::socket(is_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+}
+
+Task<SandboxUsage> HostedSandbox::usage() {
+  const std::string work_folder = fmt::format("/proc/{}/cwd", pid_of(init_.native_handle()));
+  SandboxUsage usage;
+  std::function<void()> job = [&] {
+    usage = {cgroup_.cpu_time(), cgroup_.held_bytes(), cgroup_.cache_bytes(), space_at(work_folder).used};
+  };
+  co_await machine_.slow_threads.run(std::move(job));
+  co_return usage;
 }
 
 Task<> HostedSandbox::await_free() {

@@ -82,6 +82,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   void brake();
   void release_brake();
   [[nodiscard]] Task<int> memory_kills();
+  [[nodiscard]] Task<SandboxUsage> usage();
 
   void kill();
   [[nodiscard]] Task<> await_end();

@@ -86,6 +86,7 @@ class Session : public std::enable_shared_from_this<Session> {
                                                               {"await_growth", &Session::await_growth},
                                                               {"unwatch_memory", &Session::unwatch_memory},
                                                               {"make_socket", &Session::make_socket},
+                                                              {"usage", &Session::usage},
                                                               {"keep", &Session::keep},
                                                               {"adopt", &Session::adopt},
                                                               {"save_files", &Session::save_files},
@@ -356,6 +357,16 @@ class Session : public std::enable_shared_from_this<Session> {
   Task<Message> unwatch_memory(Message& request) {
     co_await holdings_.watches.unwatch(id_in(request), sandbox_in(request));
     co_return Message();
+  }
+
+  Task<Message> usage(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const SandboxUsage usage = co_await sandbox->usage();
+    Message reply = reply_with("cpu_us", usage.cpu.count());
+    reply.fields["memory_bytes"] = usage.memory_bytes;
+    reply.fields["cache_bytes"] = usage.cache_bytes;
+    reply.fields["disk_bytes"] = usage.disk_bytes;
+    co_return reply;
   }
 
   Task<Message> make_socket(Message& request) {

@@ -106,6 +106,14 @@ Fields Fields::parse(std::string_view body) {
   return fields;
 }
 
+std::vector<std::string> Fields::names() const {
+  std::vector<std::string> all;
+  for (const auto& [name, value] : fields_) all.push_back(name);
+  return all;
+}
+
+bool Fields::has_list(const std::string& name) const { return has(name) && fields_.at(name).is_array(); }
+
 std::size_t Fields::text_size(const std::string& name) const {
   const auto found = fields_.find(name);
   return found != fields_.end() && found->second.is_string() ? found->second.get_ref<const std::string&>().size() : 0;
@@ -122,6 +130,18 @@ Fields Fields::object(const std::string& name) {
   inner.prefix_ = prefix_ + name + ".";
   if (auto value = take(name)) inner.fields_ = std::move(fields_of(*value, prefix_ + name));
   return inner;
+}
+
+std::vector<Fields> Fields::objects(const std::string& name) {
+  require(!has(name) || has_list(name), prefix_ + name, "must be a list");
+  std::vector<Fields> all;
+  for (PlainJson& item : take(name).value_or(PlainJson::array())) {
+    const std::string place = fmt::format("{}{}[{}]", prefix_, name, all.size());
+    Fields& inner = all.emplace_back();
+    inner.prefix_ = place + ".";
+    inner.fields_ = std::move(fields_of(item, place));
+  }
+  return all;
 }
 
 std::optional<std::string> Fields::text(const std::string& name) {

@@ -35,9 +35,12 @@ class Fields {
   [[nodiscard]] static Fields parse(std::string_view body);
 
   [[nodiscard]] bool has(const std::string& name) const { return fields_.contains(name); }
+  [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] bool has_list(const std::string& name) const;
   [[nodiscard]] std::size_t text_size(const std::string& name) const;  // 0 unless the field is a string.
   [[nodiscard]] std::optional<nlohmann::json> take(const std::string& name);
   [[nodiscard]] Fields object(const std::string& name);
+  [[nodiscard]] std::vector<Fields> objects(const std::string& name);
   [[nodiscard]] std::optional<std::string> text(const std::string& name);
   [[nodiscard]] std::string required(const std::string& name);
   [[nodiscard]] std::string host(const std::string& name);  // A text that is safe as a Host header.

@@ -1,5 +1,10 @@
 #include "api/common/transfer.hpp"
 
+#include <linux/limits.h>
+
+#include <boost/algorithm/string.hpp>
+
+#include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/http/body_decoder.hpp"
 #include "async/offload.hpp"
@@ -15,15 +20,55 @@ constexpr std::size_t kTransferBufferBytes = kMiB;
 
 }  // namespace
 
+FileMetadata metadata_in(const HttpExchange& exchange) {
+  constexpr std::string_view kStart = "x-metadata-";
+  FileMetadata metadata;
+  std::size_t bytes = 0;
+  for (const auto& [name, value] : exchange.headers()) {
+    if (!boost::istarts_with(name, kStart)) continue;
+    const std::string key = boost::to_lower_copy(name.substr(kStart.size()));
+    require(!key.empty() && kMetadataPrefix.size() + key.size() <= XATTR_NAME_MAX, name,
+            "needs a name of 1 to 246 bytes");
+    require(std::ranges::all_of(value, [](char letter) { return letter >= ' ' && letter <= '~'; }), name,
+            "must be printable ASCII");
+    if (metadata.emplace(key, value).second) bytes += kMetadataPrefix.size() + key.size() + value.size();
+  }
+  require_at_most(bytes, kMostMetadataBytes, "the metadata", "bytes");
+  return metadata;
+}
+
+Task<> check_metadata_is_kept(HttpExchange& exchange, Files& files, std::string path) {
+  if (metadata_in(exchange).empty()) co_return;
+  FileRequest request{FileOperation::stat, std::move(path)};
+  const FileEntry entry = co_await files.carry_out(std::move(request), exchange.cancellation());
+  if (entry.metadata.empty())
+    throw Refused(RefusalCode::unsupported, entry.path + ": was written, but this sandbox is too old to keep metadata");
+}
+
+Task<> add_entries(std::vector<FileEvent>& events, Files& files, std::string folder, std::stop_token stop) {
+  if (!folder.ends_with('/')) folder += '/';
+  for (FileEvent& event : events) {
+    if (event.change == FileChange::remove || event.change == FileChange::rename) continue;
+    FileRequest request{FileOperation::stat, folder + event.name};
+    try {
+      FileEntry entry = co_await files.carry_out(std::move(request), stop);
+      event.entry = std::make_shared<const FileEntry>(std::move(entry));
+    } catch (const Refused& refused) {
+      if (refused.code() == RefusalCode::cancelled || refused.code() == RefusalCode::sandbox_lost) throw;
+    }
+  }
+}
+
 Task<> receive_file(HttpExchange& exchange, Files& files, std::string path) {
   BodyDecoder body(exchange);
-  const std::unique_ptr<Upload> upload = files.upload(path, exchange.cancellation());
+  const std::unique_ptr<Upload> upload = files.upload(path, exchange.cancellation(), metadata_in(exchange));
   for (;;) {
     std::string piece = co_await body.read();
     if (piece.empty()) break;
     co_await upload->write(std::move(piece));
   }
   co_await upload->finish();
+  co_await check_metadata_is_kept(exchange, files, std::move(path));
 }
 
 Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path) {
@@ -95,7 +140,7 @@ Task<> await_reply_memory(Call& call, std::size_t bytes) {
 
 std::size_t events_weight(const std::vector<FileEvent>& events) {
   std::size_t weight = 0;
-  for (const FileEvent& event : events) weight += kListItemWeight + event.name.size();
+  for (const FileEvent& event : events) weight += (kListItemWeight + event.name.size()) * (event.entry ? 4 : 1);
   return weight;
 }
 

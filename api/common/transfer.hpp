@@ -9,6 +9,15 @@
 
 namespace sandfleet {
 
+// A request's `X-Metadata-NAME` headers.
+[[nodiscard]] FileMetadata metadata_in(const HttpExchange& exchange);
+// Call it after an upload with metadata, which a guest from before an upgrade drops without a word.
+[[nodiscard]] Task<> check_metadata_is_kept(HttpExchange& exchange, Files& files, std::string path);
+
+// Gives each event its entry, if its file still exists. `folder` is the one that is watched.
+[[nodiscard]] Task<> add_entries(std::vector<FileEvent>& events, Files& files, std::string folder,
+                                 std::stop_token stop);
+
 [[nodiscard]] Task<> receive_file(HttpExchange& exchange, Files& files, std::string path);
 [[nodiscard]] Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path);
 

@@ -1,3 +1,5 @@
+#include "api/e2b/control.hpp"
+
 #include <fmt/core.h>
 
 #include <cmath>
@@ -9,16 +11,15 @@
 #include "async/pacing.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
+#include "scheduler/scheduler.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
+#include "services/sandboxes/snapshot_store.hpp"
 
 namespace sandfleet::e2b {
 namespace {
 
 using Json = nlohmann::ordered_json;
 using std::chrono::seconds;
-
-// The SDKs choose their features by this version. Later versions have metadata on files.
-constexpr const char* kEnvdVersion = "0.5.7";
 
 Json listed_json(const LongLivedSandbox& sandbox) {
   const Limits& limits = sandbox.spec().limits;
@@ -29,7 +30,7 @@ Json listed_json(const LongLivedSandbox& sandbox) {
           {"envdVersion", kEnvdVersion},
           {"startedAt", timestamp(sandbox.identity().started)},
           {"endAt", timestamp(sandbox.expires())},
-          {"cpuCount", std::lround(std::ceil(limits.cpu))},
+          {"cpuCount", cpu_count_of(sandbox.spec())},
           {"memoryMB", limits.memory_bytes / kMiB},
           {"diskSizeMB", limits.disk_bytes / kMiB},
           {"state", sandbox.is_paused() ? "paused" : "running"},
@@ -37,21 +38,7 @@ Json listed_json(const LongLivedSandbox& sandbox) {
 }
 
 HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox, int status) {
-  const std::string token = call.api.tokens.issue(sandbox, call.caller.key_id);
-  Json detail = listed_json(*sandbox);
-  // Without a domain, a client that lacks E2B_SANDBOX_URL would send its code and token to the public cloud.
-  detail["domain"] = call.api.sandbox_domain.name + call.api.sandbox_domain.port;
-  detail["envdAccessToken"] = token;
-  detail["trafficAccessToken"] = token;
-  detail["allowInternetAccess"] = !sandbox->spec().network.empty();
-  detail["lifecycle"] = {{"onTimeout", sandbox->options().pauses_on_expiry ? "pause" : "kill"},
-                         {"autoResume", sandbox->options().resumes_on_use}};
-  return {.status = status, .body = to_text(detail)};
-}
-
-void refuse_if(bool is_asked, std::string_view option, std::string_view why) {
-  if (is_asked)
-    throw InvalidField(option, fmt::format("is not supported by sandfleet: {}", why), RefusalCode::unsupported);
+  return {.status = status, .body = to_text(detail_json(call, sandbox))};
 }
 
 Duration timeout_in(Call& call, Fields& fields, Duration usual) {
@@ -61,12 +48,10 @@ Duration timeout_in(Call& call, Fields& fields, Duration usual) {
   return timeout;
 }
 
-// Asking for the internet gets the template's network, and no more.
-bool forbids_network(Fields& fields) {
-  Fields network = fields.object("network");
-  const bool denies_some = !network.list("denyOut").empty();
-  network.refuse_the_rest_if_set();
-  return fields.flag("allow_internet_access") == false || denies_some;
+// To E2B a snapshot is one more template.
+SnapshotStart snapshot_named(const Call& call, const std::string& name) {
+  if (call.api.scheduler.find_template(call.api.sandboxes.resolve_alias(name))) return {};
+  return {call.api.snapshots.look_up(name, call.caller)};
 }
 
 Task<HttpResponse> create_sandbox(Call& call) {
@@ -74,23 +59,26 @@ Task<HttpResponse> create_sandbox(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
   Fields auto_resume = fields.object("autoResume");
   SandboxOptions options{
-      .template_name = fields.required("templateID"),
+      .template_name = without_usual_tag(fields.required("templateID")),
       .payer = {.tenant = call.caller.tenant, .labels = fields.labels("metadata")},
       .env = fields.environment("envVars"),
       .time_to_live = timeout_in(call, fields, seconds(call.exchange.path().starts_with("/v2") ? 300 : 15)),
       .pauses_on_expiry = fields.flag("autoPause").value_or(false),
+      .pauses_without_memory = fields.flag("autoPauseMemory") == false,
       .resumes_on_use = auto_resume.flag("enabled").value_or(false),
       .idempotency_key = std::string(call.exchange.header("Idempotency-Key"))};
   options.env.insert({{"E2B_SANDBOX", "true"}, {"E2B_TEMPLATE_ID", options.template_name}});
-  refuse_if(fields.flag("secure") == false, "secure: false", "a sandbox always needs its token");
-  refuse_if(fields.flag("autoPauseMemory") == false, "autoPauseMemory: false", "a paused sandbox keeps its memory");
-  refuse_if(fields.has("mcp"), "mcp", "sandboxes have no MCP gateway");
-  options.forbids_network = forbids_network(fields);
+  std::ignore = fields.flag("secure");  // The reply has a token in any case, and the SDKs send the one that they get.
+  if (fields.has("mcp"))
+    throw InvalidField("mcp", "is not supported by sandfleet: sandboxes have no MCP gateway", RefusalCode::unsupported);
+  Fields network = fields.object("network");
+  options.has_public_ports = network.flag("allowPublicTraffic").value_or(false);
+  options.host_header = network.host("maskRequestHost");
+  options.network = network_in(network, fields.flag("allow_internet_access"));
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
-  const SnapshotStart no_snapshot;
-  const auto sandbox =
-      co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), no_snapshot);
+  const SnapshotStart from = snapshot_named(call, options.template_name);
+  const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), from);
   co_return detail_reply(call, sandbox, 201);
 }
 
@@ -98,8 +86,9 @@ Task<HttpResponse> connect_sandbox(Call& call) {
   const auto sandbox = call.named_sandbox();
   Fields fields = co_await read_fields(call.exchange);
   const Duration timeout = timeout_in(call, fields, seconds(300));
-  refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
+  const bool reboots = fields.flag("memory") == false;
   fields.refuse_the_rest_if_set();
+  if (reboots && sandbox->is_paused() && !sandbox->is_only_idle()) co_await sandbox->pause_without_memory();
   const bool has_resumed = co_await sandbox->resume(timeout, call.exchange.cancellation());
   co_return detail_reply(call, sandbox, has_resumed ? 201 : 200);
 }
@@ -122,6 +111,17 @@ Task<HttpResponse> set_timeout(Call& call) {
   co_return no_content();
 }
 
+// Unlike a new timeout, it never brings the end forward.
+Task<HttpResponse> refresh(Call& call) {
+  const auto sandbox = call.named_sandbox();
+  Fields fields = co_await read_fields(call.exchange);
+  const Duration duration = seconds(std::max(15, fields.integer("duration", 0, 3600).value_or(0)));
+  fields.refuse_the_rest_if_set();
+  if (call.api.clock.wall_time() + duration > sandbox->expires()) sandbox->set_time_to_live(duration);
+  co_await sandbox->commit();
+  co_return no_content();
+}
+
 Task<HttpResponse> delete_sandbox(Call& call) {
   const auto sandbox = call.named_sandbox();
   co_await sandbox->delete_for_client();
@@ -131,9 +131,12 @@ Task<HttpResponse> delete_sandbox(Call& call) {
 Task<HttpResponse> pause_sandbox(Call& call) {
   const auto sandbox = call.named_sandbox();
   Fields fields = co_await read_fields(call.exchange);
-  refuse_if(fields.flag("memory") == false, "memory: false", "a paused sandbox keeps its memory");
+  // A sandbox that is paused already keeps what it has.
+  const bool keeps_memory = fields.flag("memory") != false || (sandbox->is_paused() && !sandbox->is_only_idle());
   fields.refuse_the_rest_if_set();
-  if (!co_await sandbox->pause()) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused already");
+  Task<bool> pausing = keeps_memory ? sandbox->pause() : sandbox->pause_without_memory();
+  const bool has_paused = co_await std::move(pausing);
+  if (!has_paused) throw Refused(RefusalCode::sandbox_paused, "the sandbox is paused already");
   co_return no_content();
 }
 
@@ -182,17 +185,39 @@ Task<HttpResponse> list_sandboxes(Call& call) {
 
 }  // namespace
 
+int cpu_count_of(const Template& spec) { return static_cast<int>(std::ceil(spec.limits.cpu)); }
+
+Json detail_json(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox) {
+  const std::string token = call.api.tokens.issue(sandbox, call.caller.key_id);
+  Json detail = listed_json(*sandbox);
+  // Without a domain, a client that lacks E2B_SANDBOX_URL would send its code and token to the public cloud.
+  detail["domain"] = call.api.sandbox_domain.name + call.api.sandbox_domain.port;
+  detail["envdAccessToken"] = token;
+  detail["trafficAccessToken"] = token;
+  detail["allowInternetAccess"] = !sandbox->spec().network.empty() && !sandbox->options().network.is_off();
+  detail["network"] = network_json(sandbox->options());
+  detail["lifecycle"] = {{"onTimeout", sandbox->options().pauses_on_expiry ? "pause" : "kill"},
+                         {"autoResume", sandbox->options().resumes_on_use}};
+  return detail;
+}
+
 std::vector<Route> control_routes() {
-  return {{"POST", "/v2/sandboxes", create_sandbox},
-          {"POST", "/sandboxes", create_sandbox},
-          {"GET", "/v2/sandboxes", list_sandboxes},
-          {"GET", "/sandboxes", list_sandboxes},
-          {"GET", "/sandboxes/*", get_info},
-          {"DELETE", "/sandboxes/*", delete_sandbox},
-          {"POST", "/v2/sandboxes/*/connect", connect_sandbox},
-          {"POST", "/sandboxes/*/connect", connect_sandbox},
-          {"POST", "/sandboxes/*/timeout", set_timeout},
-          {"POST", "/sandboxes/*/pause", pause_sandbox}};
+  std::vector<Route> routes{{"POST", "/v2/sandboxes", create_sandbox},
+                            {"POST", "/sandboxes", create_sandbox},
+                            {"GET", "/v2/sandboxes", list_sandboxes},
+                            {"GET", "/sandboxes", list_sandboxes},
+                            {"GET", "/sandboxes/*", get_info},
+                            {"DELETE", "/sandboxes/*", delete_sandbox},
+                            {"POST", "/v2/sandboxes/*/connect", connect_sandbox},
+                            {"POST", "/sandboxes/*/connect", connect_sandbox},
+                            {"POST", "/sandboxes/*/timeout", set_timeout},
+                            {"POST", "/sandboxes/*/pause", pause_sandbox},
+                            {"POST", "/sandboxes/*/resume", connect_sandbox},
+                            {"POST", "/sandboxes/*/refreshes", refresh}};
+  // These come first, as /sandboxes/metrics would pass for a sandbox.
+  for (const auto& part : {history_routes(), network_routes(), snapshot_routes(), template_routes()})
+    routes.insert(routes.begin(), part.begin(), part.end());
+  return routes;
 }
 
 }  // namespace sandfleet::e2b

@@ -42,6 +42,7 @@ Json entry_json(const FileEntry& entry) {
             {"owner", owner},
             {"group", owner},
             {"modifiedTime", timestamp(entry.modified)}};
+  if (!entry.metadata.empty()) json["metadata"] = entry.metadata;
   if (S_ISLNK(entry.mode)) {
     json["isSymlink"] = true;
     json["symlinkTarget"] =
@@ -51,7 +52,9 @@ Json entry_json(const FileEntry& entry) {
 }
 
 Json event_json(const FileEvent& event) {
-  return {{"name", event.name}, {"type", kEventTypes.at(static_cast<std::size_t>(event.change))}};
+  Json json{{"name", event.name}, {"type", kEventTypes.at(static_cast<std::size_t>(event.change))}};
+  if (event.entry) json["entry"] = entry_json(*event.entry);
+  return json;
 }
 
 std::string path_in(const Call& call, Fields& fields, const std::string& name = "path") {
@@ -82,22 +85,27 @@ Task<HttpResponse> list_folder(Call& call) {
   co_return co_await send_listing(call.exchange, *files, std::move(path), depth, entry_json);
 }
 
-std::pair<std::string, bool> watched_in(const Call& call, Fields& fields) {
-  std::pair watched{path_in(call, fields), fields.flag("recursive").value_or(false)};
+WatchRequest watch_request_in(const Call& call, Fields& fields) {
+  WatchRequest request{.path = path_in(call, fields),
+                       .is_recursive = fields.flag("recursive").value_or(false),
+                       .wants_entries = fields.flag("includeEntry").value_or(false),
+                       .user = user_of_rpc(call.exchange)};
+  std::ignore = fields.flag("allowNetworkMounts");  // No mount is refused.
   fields.refuse_the_rest_if_set();
-  return watched;
+  return request;
 }
 
 Task<HttpResponse> watch(Call& call) {
   Fields fields = co_await read_message(call.exchange);
-  const auto [path, is_recursive] = watched_in(call, fields);
-  const std::unique_ptr<Watch> changes =
-      call.sandbox->files(user_of_rpc(call.exchange))->watch(path, is_recursive, call.exchange.cancellation());
+  const WatchRequest request = watch_request_in(call, fields);
+  const std::shared_ptr<Files> files = call.sandbox->files(request.user);
+  const std::unique_ptr<Watch> changes = files->watch(request.path, request.is_recursive, call.exchange.cancellation());
   call.exchange.mark_endless();
   co_await changes->next_events();
   begin_stream(call.exchange, {{"start", Json::object()}}, {{"keepalive", Json::object()}});
   for (;;) {
-    const std::vector<FileEvent> events = co_await changes->next_events();
+    std::vector<FileEvent> events = co_await changes->next_events();
+    if (request.wants_entries) co_await add_entries(events, *files, request.path, call.exchange.cancellation());
     std::function<std::string()> write = [&events] {
       std::string frames;
       for (const FileEvent& event : events) frames += framed({{"filesystem", event_json(event)}});
@@ -109,14 +117,17 @@ Task<HttpResponse> watch(Call& call) {
 
 Task<HttpResponse> create_watcher(Call& call) {
   Fields fields = co_await read_message(call.exchange);
-  const auto [path, is_recursive] = watched_in(call, fields);
-  const std::string id = co_await call.sandbox->watches().add(path, is_recursive, user_of_rpc(call.exchange));
+  const std::string id = co_await call.sandbox->watches().add(watch_request_in(call, fields));
   co_return unary_reply({{"watcherId", id}});
 }
 
 Task<HttpResponse> get_watcher_events(Call& call) {
   Fields fields = co_await read_message(call.exchange);
-  const std::vector<FileEvent> events = call.sandbox->watches().find(fields.required("watcherId")).take_events();
+  PolledWatch& watcher = call.sandbox->watches().find(fields.required("watcherId"));
+  const WatchRequest request = watcher.request();
+  std::vector<FileEvent> events = watcher.take_events();
+  const std::shared_ptr<Files> files = call.sandbox->files(request.user);
+  if (request.wants_entries) co_await add_entries(events, *files, request.path, call.exchange.cancellation());
   std::function<std::string()> write = [&events] {
     Json reply = Json::object();
     for (const FileEvent& event : events) reply["events"].push_back(event_json(event));

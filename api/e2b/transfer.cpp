@@ -53,6 +53,7 @@ class FormUpload {
     }
     parser.finish();
     require(!written_.empty(), "the body", "has no part named file");
+    co_await check_metadata_is_kept(call_.exchange, *files_, written_.back());
     co_return std::move(written_);
   }
 
@@ -70,7 +71,7 @@ class FormUpload {
     const std::string& path = written_.emplace_back(path_ ? *path_ : call_.sandbox->absolute(part.filename));
     require(seen_.insert(path).second, path, "is given twice in one upload");
     require_at_most(written_.size(), kMostFilesAtOnce, "the body", "files");
-    upload_ = files_->upload(path, call_.exchange.cancellation());
+    upload_ = files_->upload(path, call_.exchange.cancellation(), metadata_in(call_.exchange));
   }
 
   Call& call_;
@@ -97,11 +98,13 @@ Task<HttpResponse> upload(Call& call) {
     co_await receive_file(call.exchange, *files, written.emplace_back(required(path_in(call))));
   }
   std::size_t weight = 0;
-  for (const std::string& path : written) weight += kListItemWeight + path.size();
-  std::function<std::string()> write = [&written] {
+  const FileMetadata metadata = metadata_in(call.exchange);
+  for (const std::string& path : written)
+    weight += kListItemWeight + path.size() + (metadata.empty() ? 0 : kMostMetadataBytes);
+  std::function<std::string()> write = [&written, &metadata] {
     Json reply = Json::array();
     for (const std::string& path : written)
-      reply.push_back({{"name", FileEntry{path}.name()}, {"type", "file"}, {"path", path}});
+      reply.push_back({{"name", FileEntry{path}.name()}, {"type", "file"}, {"path", path}, {"metadata", metadata}});
     return to_text(reply);
   };
   HttpResponse response;

@@ -7,7 +7,7 @@
 #include "async/condition.hpp"
 #include "async/into.hpp"
 #include "async/splice.hpp"
-#include "net/reply_reader.hpp"
+#include "net/message_reader.hpp"
 
 namespace sandfleet {
 namespace {
@@ -22,12 +22,12 @@ constexpr std::string_view kWebSocketHeaders = "Connection: Upgrade\r\nUpgrade: 
 class Relay {
  public:
   Relay(const RelayClient& client, ByteStream& server, RelayOrder order)
-      : client_(client), server_(server), order_(std::move(order)), reply_(server, client.reader.is_head()) {}
+      : client_(client), server_(server), order_(std::move(order)), reply_(server) {}
 
   Task<RelayEnd> run() {
     const std::stop_callback on_cancel(client_.cancellation, [this] { server_.close(); });
     begin_sending(send_request());
-    std::string fault = co_await reply_.read_head();
+    std::string fault = co_await reply_.read_head(client_.reader.is_head());
     if (fault.empty() && is_switching() && !client_.reader.asks_for_websocket())
       fault = "it switched protocols unasked";
     RelayEnd end = RelayEnd::cut_short;
@@ -184,7 +184,7 @@ class Relay {
   const RelayClient& client_;
   ByteStream& server_;
   RelayOrder order_;
-  ReplyReader reply_;
+  MessageReader</*is_request=*/false> reply_;
   Pacer request_pacer_;
   Pacer reply_pacer_;
   bool is_sending_ = false;

@@ -17,6 +17,7 @@ class Egress {
   void serve_direct_network();
 
   void on_denial(std::function<void(Denial)> denied) { denied_ = std::move(denied); }
+  [[nodiscard]] EgressContext& context() { return context_; }
 
   // Ends all connections. Must complete before the object is destroyed.
   [[nodiscard]] Task<> close();

@@ -10,8 +10,8 @@
 namespace sandfleet {
 namespace {
 
-// An entry has a path and a link's target, each of at most PATH_MAX.
-constexpr std::size_t kMostEntryBytes = 16 * kKiB;
+// An entry has a path and a link's target, each of at most PATH_MAX, and its metadata.
+constexpr std::size_t kMostEntryBytes = 24 * kKiB;
 
 Refused refusal_for(const Failure& failure, const std::string& path) {
   const std::string detail = fmt::format("{}: {}", path, failure.cause);
@@ -33,6 +33,8 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
     case E2BIG:
       return {RefusalCode::invalid_field,
               fmt::format("{}: more than {} entries; list less deeply", path, kMostListedEntries)};
+    case ENOTSUP:
+      return {RefusalCode::unsupported, path + ": its file system keeps no metadata"};
     case EUSERS:
       return {RefusalCode::invalid_field, kNoSuchUser};
     case EMFILE:
@@ -55,7 +57,11 @@ class FileExchange {
   FileExchange(const FileRoute& route, std::string path, std::stop_token stop)
       : stream_(route.channel), user_(route.user), path_(std::move(path)), stop_(std::move(stop)) {}
 
-  void open(FrameType type, PayloadWriter payload) { stream_.send(type, payload.text(user_).bytes()); }
+  void open(FrameType type, PayloadWriter payload, const FileMetadata& metadata = {}) {
+    payload.text(user_);
+    if (!metadata.empty()) write_metadata(payload, metadata);
+    stream_.send(type, payload.bytes());
+  }
   void end_data() { stream_.send(FrameType::end); }
 
   Task<> send_data(std::string bytes) {
@@ -119,9 +125,9 @@ class GuestDownload final : public Download {
 
 class GuestUpload final : public Upload {
  public:
-  GuestUpload(const FileRoute& route, const std::string& path, std::stop_token stop)
+  GuestUpload(const FileRoute& route, const std::string& path, std::stop_token stop, const FileMetadata& metadata)
       : exchange_(route, path, std::move(stop)) {
-    exchange_.open(FrameType::write_file, PayloadWriter().text(path));
+    exchange_.open(FrameType::write_file, PayloadWriter().text(path), metadata);
   }
 
   Task<> write(std::string bytes) override { return exchange_.send_data(std::move(bytes)); }
@@ -204,8 +210,8 @@ class GuestFiles final : public Files {
     return std::make_unique<GuestDownload>(route_, path, std::move(stop));
   }
 
-  std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop) override {
-    return std::make_unique<GuestUpload>(route_, path, std::move(stop));
+  std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop, const FileMetadata& metadata) override {
+    return std::make_unique<GuestUpload>(route_, path, std::move(stop), metadata);
   }
 
   std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive, std::stop_token stop) override {

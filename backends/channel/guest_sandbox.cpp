@@ -91,6 +91,16 @@ class GuestSandbox final : public Sandbox {
     if (egress_) egress_->on_denial(denied);
   }
 
+  void use_credentials(const CredentialSource& source) override {
+    if (egress_) egress_->context().credentials = source;
+  }
+
+  void set_network(const NetworkFilter& filter, const Credentials& own) override {
+    if (!egress_) return;
+    egress_->context().own_credentials = own;
+    egress_->context().set_filter(filter);
+  }
+
   std::unique_ptr<Process> start(const ProcessSpec& spec) override { return start_guest_process(route(), spec); }
 
   Task<Kept> keep(KeepRequest request) override {
@@ -175,6 +185,7 @@ class GuestSandbox final : public Sandbox {
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return driver_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   std::shared_ptr<UsageMonitor> make_monitor() override { return driver_->make_monitor(); }
+  Task<SandboxUsage> usage() override { return driver_->usage(); }
   [[nodiscard]] bool has_disk() const override { return driver_->has_disk(); }
   [[nodiscard]] bool has_root() const override { return driver_->has_root(); }
   [[nodiscard]] KeptMemory restored() const override { return driver_->restored(); }

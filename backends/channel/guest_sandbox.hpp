@@ -48,6 +48,7 @@ class SandboxDriver {
   [[nodiscard]] virtual bool is_channel_private() const { return true; }
 
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
+  [[nodiscard]] virtual Task<SandboxUsage> usage() { throw no_usage(); }
 
   // A TCP socket in the sandbox's network, not yet connected. None if the backend cannot make one.
   [[nodiscard]] virtual Task<UniqueFd> make_socket(bool /*is_ipv6*/) { co_return UniqueFd(); }

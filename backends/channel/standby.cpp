@@ -40,6 +40,11 @@ Environment guest_environment(const Template& spec) {
                         {"PIP_DISABLE_PIP_VERSION_CHECK", "1"},
                         {"NPM_CONFIG_UPDATE_NOTIFIER", "false"}});
   if (spec.has_proxy()) environment.merge(proxy_variables(spec));
+  if (spec.authority.empty()) return environment;
+  environment.emplace("NODE_EXTRA_CA_CERTS", layout::kAuthority);
+  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
+                           "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE"})
+    environment.emplace(name, layout::kAllAuthorities);
   return environment;
 }
 

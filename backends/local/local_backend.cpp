@@ -11,7 +11,8 @@
 namespace sandfleet {
 namespace {
 
-constexpr const char* kWorkerTooOld = "snapshots need a newer worker than the one that runs: restart the worker";
+constexpr const char* kWorkerTooOld =
+    "snapshots and credentials need a newer worker than the one that runs: restart the worker";
 
 class LocalBaseHandle final : public BaseHandle {
  public:
@@ -55,6 +56,7 @@ class LocalBackend final : public Backend, public BaseMaker, private SavedFiles 
           abilities.why_no_disks);
     }
     if (!spec.snapshot.empty() && !worker_.connection()->features().has_snapshots) return kWorkerTooOld;
+    if (!spec.authority.empty() && !worker_.connection()->features().gives_authority) return kWorkerTooOld;
     const std::int64_t most_bytes = worker_.settings().memory_bytes;
     if (spec.limits.memory_bytes <= most_bytes) return find_missing_program(spec);
     return fmt::format("its memory_mib of {} is more than the host.memory_mib of {}", spec.limits.memory_bytes / kMiB,

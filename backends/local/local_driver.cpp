@@ -81,6 +81,14 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
     co_await std::move(saving);
   }
 
+  Task<SandboxUsage> usage() override {
+    Task<Message> measuring = ask_or_refuse("cannot measure the sandbox", "usage");
+    const nlohmann::json reply = (co_await std::move(measuring)).fields;
+    const SandboxUsage usage{Duration(reply.at("cpu_us").get<std::int64_t>()), reply.at("memory_bytes"),
+                             reply.at("cache_bytes"), reply.at("disk_bytes")};
+    co_return usage;
+  }
+
   Task<UniqueFd> make_socket(bool is_ipv6) override {
     if (!worker_->features().makes_sockets) co_return UniqueFd();
     Task<Message> making = ask("make_socket", {{"is_ipv6", is_ipv6}});

@@ -124,7 +124,8 @@ Task<> WorkerLink::prepare(Greeted worker) {
         .lacks = reply.at("lacks")};
     worker.connection->set_features({.has_snapshots = worker.hello.at("protocol") >= protocol::kFirstWithSnapshots,
                                      .has_criu = reply.value("has_criu", false),
-                                     .makes_sockets = reply.value("makes_sockets", false)});
+                                     .makes_sockets = reply.value("makes_sockets", false),
+                                     .gives_authority = worker.hello.at("protocol") >= protocol::kFirstWithAuthority});
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", reply.value("user", uid_t{0}),
                  options_.settings.memory_bytes / kMiB, reply.value("cgroup", ""));
   } catch (const WorkerError& error) {

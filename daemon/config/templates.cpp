@@ -131,6 +131,49 @@ void read_network(ConfigTable& table, Template& spec) {
   if (spec.name == "browser" && !spec.network.empty()) spec.warm_min = 1;
 }
 
+Credential read_credential(ConfigTable table) {
+  Credential credential;
+  for (const std::string& name : table.keys()) {
+    std::string* value = nullptr;
+    if (table.is_text(name)) {
+      value = &(credential.headers[name] = table.text(name).value_or(""));
+    } else {
+      ConfigTable detail = table.table(name);
+      value = &(credential.basic_headers[name] = detail.text("basic").value_or(""));
+      if (value->find(':') == std::string::npos) detail.fail("basic", "must be USER:PASSWORD");
+      detail.refuse_unknown_keys();
+    }
+    try {
+      check_credential_header(name, *value);
+    } catch (const std::invalid_argument& error) {
+      table.fail(name, error.what());
+    }
+  }
+  return credential;
+}
+
+// Call it after the network and the backends have been read. An inherited credential for a host that is not in this
+// template's network is never used.
+void read_credentials(ConfigTable& table, Template& spec) {
+  if (spec.network.empty()) spec.credentials.reset();
+  if (table.has("credentials") && spec.network.empty()) table.fail("credentials", "needs a network");
+  if (table.has("credentials")) spec.credentials.emplace();
+  if (!spec.credentials) return;
+  if (spec.backends != Template().backends)
+    table.fail("backends", "must be only local, as the template has credentials");
+  ConfigTable hosts = table.table("credentials");
+  for (const std::string& key : hosts.keys()) {
+    try {
+      const auto [host, port] = parse_credential_host(key);
+      if (!EgressRules(spec.network).allows_host(host, port)) hosts.fail(key, "is not in the template's network");
+      if (!spec.credentials->emplace(credential_key(host, port), read_credential(hosts.table(key))).second)
+        hosts.fail(key, "names the same host as another entry");
+    } catch (const std::invalid_argument& error) {
+      hosts.fail(key, error.what());
+    }
+  }
+}
+
 // Checks where a mount appears in the sandbox. Mounts are made in the base, and each sandbox then covers some top-level
 // folders with its own, so those cannot hold a mount.
 void check_target(const ConfigTable& mounts, const std::string& target, const Template& spec) {
@@ -276,6 +319,7 @@ class TemplateReader {
     read_pool(table, spec);
     read_cloud_minimum(table, spec);
     read_backend_names(table, spec);
+    read_credentials(table, spec);
     table.refuse_unknown_keys();
     if (is_enabled && spec.command.empty()) templates_.fail(name, "a new template needs extends, runtime or command");
     if (is_enabled && spec.main_file.empty()) table.fail("main_file", "is required with command");

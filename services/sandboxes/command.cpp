@@ -67,6 +67,11 @@ void Command::begin(std::shared_ptr<LongLivedSandbox> sandbox, CallReservation r
       process_->signal(SIGKILL);
     });
   }
+  std::string words;
+  for (const std::string& word : request_.argv) {
+    if (words.size() < History::kMostEventBytes) words.append(" ").append(word, 0, History::kMostEventBytes);
+  }
+  sandbox->log(fmt::format("process {} runs:{}", pid_, words));
   const Executor executor = sandbox->executor();
   spawn(executor, pump(shared_from_this(), std::move(sandbox)));
 }
@@ -99,6 +104,9 @@ Task<> Command::conclude(ProcessEvent last, LongLivedSandbox& sandbox) {
       if (kill_cause_ == KillCause::memory) end.status = RunStatus::out_of_memory;
     }
   }
+  const auto* exit = std::get_if<Exited>(&last);
+  sandbox.log(fmt::format("process {} ended: {}{}", pid_, name_of(end.status),
+                          exit == nullptr ? "" : fmt::format(", with code {}", exit->code)));
   end_ = end;
   ended_at_ = clock_.now();
   written_.notify();

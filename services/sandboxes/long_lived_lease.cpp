@@ -12,6 +12,7 @@
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/context.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/own_network.hpp"
 #include "services/sandboxes/process_notes.hpp"
 
 namespace sandfleet {
@@ -29,13 +30,6 @@ void log_about(const SandboxRecord& record, spdlog::level::level_enum level, con
 
 }  // namespace
 
-void check_network(const SandboxOptions& options, const Template& spec) {
-  if (!options.forbids_network || spec.network.empty()) return;
-  throw Refused(
-      RefusalCode::unsupported,
-      fmt::format("template {} has a network, which one sandbox cannot give up: use a template with none", spec.name));
-}
-
 Task<> LongLivedSandbox::begin_new(LongLivedLease lease, const SnapshotStart& from) {
   if (from.snapshot) restored_ = from.snapshot->checked(lease.lease.sandbox().restored(), from.memory);
   Lifetime& lifetime = record_.lifetime;
@@ -43,12 +37,14 @@ Task<> LongLivedSandbox::begin_new(LongLivedLease lease, const SnapshotStart& fr
   if (!lease.lease.site_state().traits().can_pause && !lifetime.ends_when_idle) lifetime.longest_idle = Duration::max();
   co_await keep(std::move(lease), /*restores_files=*/false);
   if (restored_.is_kept()) begin_adoption(/*reseeds=*/true);
+  log("started from template " + spec().name);
   set_time_to_live(options().time_to_live);
 }
 
 Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
-  check_network(options(), lease.lease.spec());  // The template may have been reloaded during the wait for the lease.
+  check_is_enforceable(options().network, lease.lease.spec());
   Sandbox& sandbox = lease.lease.sandbox();
+  apply_network(options().network, sandbox);  // Restored processes run from `keep` on.
   KeepRequest request{identity().id, with_.longest_gap, restores_files};
   Kept kept;
   try {
@@ -88,6 +84,7 @@ void LongLivedSandbox::take_lease(LongLivedLease lease, bool is_adopted) {
   assert(!lease_);
   lease_ = std::make_shared<Lease>(std::move(lease.lease));
   slot_ = std::move(lease.slot);
+  apply_network(options().network, lease_->sandbox());
   record_.lease = lease_->id();
   lease_->site_state().site().note_kept(lease_->id(), with_.longest_gap);
   program_clock_ = lease_->shared_program_clock();
@@ -145,6 +142,29 @@ Task<> LongLivedSandbox::delete_for_client() {
 
 // Lost processes, and saved files.
 
+void LongLivedSandbox::check_can_be_saved() const {
+  if (saved_files_ != nullptr) return;
+  throw Refused(
+      RefusalCode::unsupported,
+      fmt::format("memory: a pause without it needs the backend local, and this sandbox is on {}", spec().backend));
+}
+
+// The plain pause comes first, because it fails, with nothing lost, if the files cannot be saved.
+Task<bool> LongLivedSandbox::pause_without_memory() {
+  check_can_be_saved();
+  const bool has_changed = co_await set_paused(Lifetime::Pause::held);
+  std::shared_ptr<void> turn = co_await await_turn_to_change();
+  if (ending_ || has_departed_) std::ignore = live_lease();
+  if (is_paused() && (lease_ || is_checkpointed())) {
+    record_.checkpoint_bytes = 0;
+    if (lease_) kill_lease("saved");
+    become_saved(with_.clock.wall_time());
+  }
+  turn.reset();
+  co_await commit();
+  co_return has_changed;
+}
+
 void LongLivedSandbox::note_loss() {
   if (lease_->is_out_of_budget()) return end(EndReason::budget);
   if (saved_files_ == nullptr) return end(EndReason::lost);
@@ -183,6 +203,7 @@ void LongLivedSandbox::become_saved(WallTime lost) {
   // Nothing is lost of a checkpointed sandbox, so its client need not know.
   const bool is_held = !is_checkpointed() || record_.lifetime.pause == Lifetime::Pause::held;
   record_.lifetime.begin_pause(lost_at, is_held ? Lifetime::Pause::held : Lifetime::Pause::idle);
+  log(is_checkpointed() ? "saved with its processes" : "saved without its processes");
   was_rolled_back_ = false;
   commands_.clear();
   contexts_.replace(contexts_.records());

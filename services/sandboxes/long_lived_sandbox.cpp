@@ -7,6 +7,7 @@
 
 #include "core/timestamp.hpp"
 #include "scheduler/scheduler.hpp"
+#include "services/sandboxes/own_network.hpp"
 
 namespace sandfleet {
 namespace {
@@ -102,6 +103,31 @@ void LongLivedSandbox::add_token_key(const std::string& key_id) {
   if (record_.token_keys.insert(key_id).second) write_record();
 }
 
+Task<> LongLivedSandbox::measure() {
+  const std::shared_ptr<Lease> lease = lease_;
+  const auto is_due = [this] {
+    return history_.samples().empty() ||
+           with_.clock.wall_time() - history_.samples().back().at >= std::chrono::seconds(1);
+  };
+  if (!lease || is_checkpointed() || is_changing_ || !is_due()) co_return;
+  const SandboxUsage usage = co_await lease->sandbox().usage();
+  if (is_due()) history_.add(with_.clock.wall_time(), usage);
+}
+
+void LongLivedSandbox::set_network(SandboxNetwork network) {
+  if (ending_ || has_departed_) std::ignore = live_lease();
+  check_network(network, spec());
+  record_.options.network = std::move(network);
+  if (lease_) apply_network(options().network, lease_->sandbox());
+  write_record();
+}
+
+void LongLivedSandbox::set_public_ports(bool are_public) {
+  if (ending_ || has_departed_) std::ignore = live_lease();
+  if (std::exchange(record_.options.has_public_ports, are_public) && !are_public) ports_.close_all();
+  write_record();
+}
+
 Task<LongLivedSandbox::InUse> LongLivedSandbox::begin_use(std::stop_token stop) {
   const InUse use = mark_in_use();
   if (is_lost_) note_loss();
@@ -164,6 +190,10 @@ void LongLivedSandbox::check_time() {
 // The client wants its work kept, so after a failed pause the sandbox runs on until the next try.
 Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, Pause pause) {
   try {
+    if (pause == Pause::held && self->options().pauses_without_memory) {
+      co_await self->pause_without_memory();
+      co_return;
+    }
     const bool has_paused = co_await self->checkpoint_and_pause(pause);
     // An extension was acknowledged during the freeze. Until the thaw the pause counts as idle, which refuses no call.
     if (has_paused && pause == Pause::held && self->record_.lifetime.expires > self->age()) {
@@ -217,6 +247,7 @@ Task<> LongLivedSandbox::resume_on_use(std::stop_token stop) {
 
 Task<> LongLivedSandbox::check_that_it_can_pause() {
   try {
+    if (options().pauses_without_memory) check_can_be_saved();
     const std::shared_ptr<void> turn = co_await await_turn_to_change();
     co_await set_frozen(true);
     co_await set_frozen(false);
@@ -259,6 +290,7 @@ Task<bool> LongLivedSandbox::set_paused(Pause pause, std::stop_token stop) {
   } else {
     lifetime.end_pause(age());
   }
+  log(is_pausing ? "paused" : "resumed");
   hold_timeouts_if_still();
   write_record();
   set_alarm();

@@ -7,6 +7,7 @@
 #include "services/sandboxes/command_table.hpp"
 #include "services/sandboxes/context_table.hpp"
 #include "services/sandboxes/ending.hpp"
+#include "services/sandboxes/history.hpp"
 #include "services/sandboxes/port_table.hpp"
 #include "services/sandboxes/record_queue.hpp"
 #include "services/sandboxes/snapshot.hpp"
@@ -75,6 +76,15 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] const std::set<std::string>& token_keys() const { return record_.token_keys; }
   void add_token_key(const std::string& key_id);
 
+  [[nodiscard]] const History& history() const { return history_; }
+  void log(std::string_view event) { history_.add(with_.clock.wall_time(), event); }
+  // Adds a sample to the history, unless the last is under a second old or the sandbox has no processes. It is no use.
+  [[nodiscard]] Task<> measure();
+
+  // These take effect at once, also on connections that are open. Await `commit` afterwards.
+  void set_network(SandboxNetwork network);
+  void set_public_ports(bool are_public);
+
   // A paused sandbox is frozen or saved. A stalled one is frozen until the host has memory for it to grow.
   [[nodiscard]] bool is_paused() const { return record_.lifetime.is_paused(); }
   [[nodiscard]] bool is_only_idle() const { return record_.lifetime.is_only_idle(age()); }
@@ -110,6 +120,8 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // Each gives false if the sandbox was in that state already. Resuming never brings the expiry forward.
   [[nodiscard]] Task<bool> pause();
   [[nodiscard]] Task<bool> resume(Duration time_to_live, std::stop_token stop = {});
+  // Pauses the sandbox if it runs, and ends its processes, so that it is saved. Gives false if it was paused already.
+  [[nodiscard]] Task<bool> pause_without_memory();
   // Freezes and thaws a new sandbox, as only that shows whether the host can. If not, ends the sandbox and refuses.
   [[nodiscard]] Task<> check_that_it_can_pause();
 
@@ -188,6 +200,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] Task<LongLivedLease> acquire_again(std::shared_ptr<const SnapshotSource> from, std::stop_token stop);
   [[nodiscard]] Task<> restore(std::stop_token stop);
   void note_loss();
+  void check_can_be_saved() const;
   void become_saved(WallTime lost);
   static Task<> end_unless_files_exist(std::shared_ptr<LongLivedSandbox> self);
   void let_go();
@@ -246,14 +259,12 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   ContextTable contexts_;
   WatchTable watches_;
   PortTable ports_{*this};
+  History history_{identity().started};
 };
 
 // What a call is told when its sandbox has been left to the next daemon.
 [[nodiscard]] inline Refusal refusal_of_departure() {
   return {RefusalCode::draining, "the daemon is stopping, and the next will have this sandbox", 1};
 }
-
-// Throws Refused if the client has forbidden a network that the template has.
-void check_network(const SandboxOptions& options, const Template& spec);
 
 }  // namespace sandfleet

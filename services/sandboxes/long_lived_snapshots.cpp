@@ -59,13 +59,13 @@ Task<> LongLivedSandbox::roll_back(SnapshotStart to, std::stop_token stop) {
   if (ending_ || has_departed_) std::ignore = live_lease();
   LongLivedLease lease = co_await acquire_again(to.snapshot->source(to.memory), stop);
   KeptMemory memory = to.snapshot->checked(lease.lease.sandbox().restored(), to.memory);
-  check_network(options(), lease.lease.spec());
 
   std::shared_ptr<void> turn = co_await await_turn_to_change();
   if (ending_ || has_departed_) std::ignore = live_lease();
   throw_if_cancelled(stop);
   const bool had_lease = has_processes();
   if (had_lease) kill_lease("rolled_back");
+  log("rolled back to " + then.id);
   was_rolled_back_ = true;
   commands_.clear();
   contexts_.replace(contexts_.records());

@@ -6,9 +6,9 @@
 
 namespace sandfleet {
 
-Task<std::unique_ptr<PolledWatch>> PolledWatch::begin(Files& files, std::string path, bool is_recursive) {
-  auto polled = std::make_unique<PolledWatch>();
-  std::unique_ptr<Watch> watch = files.watch(path, is_recursive, polled->stop_.get_token());
+Task<std::unique_ptr<PolledWatch>> PolledWatch::begin(Files& files, WatchRequest request) {
+  auto polled = std::make_unique<PolledWatch>(request);
+  std::unique_ptr<Watch> watch = files.watch(request.path, request.is_recursive, polled->stop_.get_token());
   co_await watch->next_events();
   const Executor executor = co_await asio::this_coro::executor;
   spawn(executor, gather(std::move(watch), polled->gathered_));

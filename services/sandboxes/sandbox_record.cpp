@@ -31,9 +31,13 @@ void visit_record(const Fields& field, Record& record) {
   field("env", record.options.env);
   field("time_to_live_us", record.options.time_to_live);
   field("pauses_on_expiry", record.options.pauses_on_expiry);
+  field("pauses_without_memory", record.options.pauses_without_memory);
   field("resumes_on_use", record.options.resumes_on_use);
   field("idempotency_key", record.options.idempotency_key);
-  field("forbids_network", record.options.forbids_network);
+  field("forbids_network", record.options.network.denies_the_rest);
+  field("network_allow", record.options.network.allow);
+  field("network_deny", record.options.network.deny);
+  field("network_headers", record.options.network.headers);
   field("has_public_ports", record.options.has_public_ports);
   field("host_header", record.options.host_header);
 
@@ -66,6 +70,7 @@ template <typename Fields, typename Record>
 void visit_snapshot_record(const Fields& field, Record& record) {
   field("id", record.id);
   field("number", record.number);
+  field("name", record.name);
   field("taken_us", record.taken);
   field("expires_us", record.expires);
   field("ledger_id", record.ledger_id);

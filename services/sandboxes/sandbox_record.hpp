@@ -9,6 +9,7 @@
 
 #include "core/outcome.hpp"
 #include "core/sandbox.hpp"
+#include "core/sandbox_network.hpp"
 #include "core/template.hpp"
 #include "guest/layout.hpp"
 #include "services/sandboxes/lifetime.hpp"
@@ -22,9 +23,10 @@ struct SandboxOptions {
   Environment env;
   Duration time_to_live = std::chrono::minutes(5);
   bool pauses_on_expiry = false;
+  bool pauses_without_memory = false;  // On expiry.
   bool resumes_on_use = false;
   std::string idempotency_key;  // Keys of different tenants do not collide.
-  bool forbids_network = false;
+  SandboxNetwork network;
   bool has_public_ports = false;  // Whether its servers can be reached with no credential.
   std::string host_header;        // If set, the Host that its servers are sent, with the port in place of ${PORT}.
 };
@@ -71,6 +73,7 @@ struct SandboxRecord {
 struct SnapshotRecord {
   std::string id;           // Also the name of its saved files.
   std::int64_t number = 0;  // Rises with each snapshot that is taken.
+  std::string name;         // The client's, if it gave one. It stands for the tenant's newest snapshot that has it.
   WallTime taken;
   WallTime expires;
   SandboxId ledger_id = 0;

@@ -9,6 +9,7 @@
 #include "core/timestamp.hpp"
 #include "os/random.hpp"
 #include "scheduler/scheduler.hpp"
+#include "services/sandboxes/own_network.hpp"
 
 namespace sandfleet {
 namespace {
@@ -98,7 +99,7 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
     request.snapshot = from.snapshot->source(from.memory);
     request.template_name = from.snapshot->record.spec.name;
   }
-  check_network(options, *or_throw(with_.scheduler.find_template(request.template_name)));
+  check_network(options.network, *or_throw(with_.scheduler.find_template(request.template_name)));
   OrRefusal<LongLivedLease> lease =
       co_await with_.scheduler.acquire_long_lived(request, options.pauses_on_expiry, cancel);
   if (!lease) throw Refused(lease.error());

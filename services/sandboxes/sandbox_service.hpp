@@ -91,6 +91,9 @@ class SandboxService {
   [[nodiscard]] SandboxPage list(const SandboxQuery& query, const Caller& caller) const;
   [[nodiscard]] std::size_t count() const { return by_id_.size(); }
 
+  [[nodiscard]] const std::map<std::string, std::string>& aliases() const { return settings_.aliases; }
+  [[nodiscard]] std::string resolve_alias(const std::string& template_name) const;
+
   [[nodiscard]] Duration usual_time_to_live() const {
     return std::min(SandboxOptions().time_to_live, settings_.longest_life);
   }
@@ -102,7 +105,6 @@ class SandboxService {
  private:
   Task<std::shared_ptr<LongLivedSandbox>> create_anew(SandboxOptions options, std::stop_token cancel,
                                                       SnapshotStart from);
-  [[nodiscard]] std::string resolve_alias(const std::string& template_name) const;
   [[nodiscard]] SandboxRecord new_record(const Lease& lease, SandboxOptions options, const Snapshot* from);
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> make_sandbox(SandboxRecord record);
   void add(std::shared_ptr<LongLivedSandbox> sandbox);

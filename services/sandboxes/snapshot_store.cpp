@@ -15,6 +15,7 @@ namespace {
 constexpr Duration kUsualSnapshotLife = std::chrono::days(7);
 constexpr Duration kMeasurementDelay = std::chrono::milliseconds(250);  // Starts from a new snapshot go first.
 constexpr Duration kMeasurementRetry = std::chrono::seconds(10);
+constexpr std::size_t kMostNameBytes = 128;
 constexpr int kRestPerMeasurement = 20;  // In multiples of the time that it took.
 
 bool is_visible(const SnapshotRecord& record, const Caller& caller) {
@@ -80,7 +81,10 @@ void SnapshotStore::check_quota(const std::string& tenant) {
 }
 
 Task<std::shared_ptr<const Snapshot>> SnapshotStore::take(std::shared_ptr<LongLivedSandbox> sandbox, MemoryWish memory,
-                                                          std::optional<Duration> time_to_live) {
+                                                          std::optional<Duration> time_to_live, std::string_view name) {
+  if (name.size() > kMostNameBytes ||
+      std::ranges::any_of(name, [](char letter) { return letter <= ' ' || letter > '~'; }))
+    throw Refused(RefusalCode::invalid_field, "name: has at most 128 printable ASCII characters, and no space");
   if (time_to_live > settings_.longest_life) {
     throw Refused(RefusalCode::invalid_field,
                   fmt::format("ttl_s: a snapshot is kept for at most {} s (snapshots.max_ttl_s)",
@@ -99,6 +103,7 @@ Task<std::shared_ptr<const Snapshot>> SnapshotStore::take(std::shared_ptr<LongLi
   check_not_departed();
   SnapshotRecord& record = snapshot->record;
   record.number = ++last_number_;
+  record.name = name;
   record.expires = record.taken + time_to_live.value_or(std::min(kUsualSnapshotLife, settings_.longest_life));
   open_in_ledger(record);
   with_.ledger.commit_now();
@@ -131,6 +136,7 @@ void SnapshotStore::add(std::shared_ptr<Snapshot> snapshot) {
   by_id_[record.id] = record.number;
   Tenant& tenant = tenants_[record.payer.tenant];
   tenant.numbers.insert(record.number);
+  if (!record.name.empty()) tenant.by_name[record.name].insert(record.number);
   tenant.disk_bytes += record.disk_bytes;
   measure_soon(record.payer.tenant);
   Entry& entry = by_number_[record.number];
@@ -149,6 +155,8 @@ void SnapshotStore::end(std::int64_t number, const char* reason) {
   by_id_.erase(record.id);
   Tenant& tenant = tenants_.at(record.payer.tenant);
   tenant.numbers.erase(number);
+  tenant.by_name[record.name].erase(number);
+  if (tenant.by_name[record.name].empty()) tenant.by_name.erase(record.name);
   tenant.disk_bytes -= record.disk_bytes;
   measure_soon(record.payer.tenant);
   meter_.close(record.ledger_id, reason);
@@ -156,11 +164,18 @@ void SnapshotStore::end(std::int64_t number, const char* reason) {
   spawn(with_.executor, keep_until_erased(with_.records, snapshot));
 }
 
-std::shared_ptr<const Snapshot> SnapshotStore::find(const std::string& id, const Caller& caller) const {
+std::shared_ptr<const Snapshot> SnapshotStore::look_up(const std::string& id, const Caller& caller) const {
   if (const auto found = by_id_.find(id); found != by_id_.end()) {
     const std::shared_ptr<Snapshot>& snapshot = by_number_.at(found->second).snapshot;
     if (is_visible(snapshot->record, caller)) return snapshot;
   }
+  const auto tenant = tenants_.find(caller.tenant);
+  if (tenant == tenants_.end() || !tenant->second.by_name.contains(id)) return nullptr;
+  return by_number_.at(*tenant->second.by_name.at(id).rbegin()).snapshot;
+}
+
+std::shared_ptr<const Snapshot> SnapshotStore::find(const std::string& id, const Caller& caller) const {
+  if (auto snapshot = look_up(id, caller)) return snapshot;
   throw Refused(RefusalCode::not_found,
                 fmt::format("the snapshot {:.100} was not found: it may have been deleted, or have expired", id));
 }
@@ -171,6 +186,7 @@ SnapshotPage SnapshotStore::list(const SnapshotQuery& query, const Caller& calle
   for (auto each = newest; each != by_number_.rend() && !page.next; ++each) {
     const SnapshotRecord& record = each->second.snapshot->record;
     if (!is_visible(record, caller) || (query.sandbox && query.sandbox != record.sandbox)) continue;
+    if (query.name && query.name != record.name) continue;
     if (page.snapshots.size() == query.limit) {
       page.next = page.snapshots.back()->record.number;
     } else {

@@ -13,6 +13,7 @@ namespace sandfleet {
 
 struct SnapshotQuery {
   std::optional<std::string> sandbox;
+  std::optional<std::string> name;
   std::optional<std::int64_t> after;  // The last page's `next`.
   std::size_t limit = 100;
 };
@@ -41,9 +42,13 @@ class SnapshotStore {
 
   // Completes when the snapshot would survive a power cut.
   [[nodiscard]] Task<std::shared_ptr<const Snapshot>> take(std::shared_ptr<LongLivedSandbox> sandbox, MemoryWish memory,
-                                                           std::optional<Duration> time_to_live);
+                                                           std::optional<Duration> time_to_live,
+                                                           std::string_view name = {});
+  [[nodiscard]] Duration longest_life() const { return settings_.longest_life; }
 
-  // Another tenant's snapshot is refused as if it did not exist.
+  // `id` may be the name of one of the caller's own tenant's. Another tenant's snapshot is as if it did not exist: null
+  // for the first, and refused by the second.
+  [[nodiscard]] std::shared_ptr<const Snapshot> look_up(const std::string& id, const Caller& caller) const;
   [[nodiscard]] std::shared_ptr<const Snapshot> find(const std::string& id, const Caller& caller) const;
   [[nodiscard]] SnapshotPage list(const SnapshotQuery& query, const Caller& caller) const;
   // Completes when no later daemon would bring the snapshot back.
@@ -56,6 +61,7 @@ class SnapshotStore {
   };
   struct Tenant {
     std::set<std::int64_t> numbers;
+    std::map<std::string, std::set<std::int64_t>> by_name;
     std::int64_t disk_bytes = 0;
     int being_taken = 0;
   };

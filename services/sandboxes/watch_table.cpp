@@ -13,10 +13,10 @@ constexpr std::size_t kMostWatches = 32;
 
 }  // namespace
 
-Task<std::string> WatchTable::add(std::string path, bool is_recursive, std::string user) {
+Task<std::string> WatchTable::add(WatchRequest request) {
   require_fewer(by_id_.size(), kMostWatches, "watchers");
-  const std::shared_ptr<Files> files = sandbox_.files(user);
-  std::unique_ptr<PolledWatch> added = co_await PolledWatch::begin(*files, sandbox_.absolute(path), is_recursive);
+  const std::shared_ptr<Files> files = sandbox_.files(request.user);
+  std::unique_ptr<PolledWatch> added = co_await PolledWatch::begin(*files, std::move(request));
   co_return by_id_.emplace(random_hex(16), std::move(added)).first->first;
 }
 

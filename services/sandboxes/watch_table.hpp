@@ -14,7 +14,7 @@ class WatchTable {
   explicit WatchTable(LongLivedSandbox& sandbox) : sandbox_(sandbox) {}
 
   // Gives the new watch's id.
-  [[nodiscard]] Task<std::string> add(std::string path, bool is_recursive, std::string user);
+  [[nodiscard]] Task<std::string> add(WatchRequest request);
   [[nodiscard]] PolledWatch& find(const std::string& id) const;
   void remove(const std::string& id);
   void clear() { by_id_.clear(); }

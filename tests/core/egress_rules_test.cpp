@@ -51,6 +51,19 @@ TEST(EgressRules, NamesMatchWholeAndOnTheirPorts) {
   EXPECT_FALSE(normal_host("pypi.org.."));
 }
 
+TEST(EgressRules, CoverOnlyEntriesThatAskForNoMore) {
+  const EgressRules listed({"pypi.org", "*.github.com:22", "10.1.0.0/16:*", "0.0.0.0/0:53"});
+  for (const char* entry :
+       {"pypi.org", "pypi.org:443", "a.github.com", "*.b.github.com:22", "10.1.2.0/24", "8.8.8.8:53"})
+    EXPECT_TRUE(listed.covers(entry)) << entry;
+  for (const char* entry : {"pypi.org:22", "*.pypi.org", "github.com", "*.com", "10.0.0.0/8", "10.2.0.1:53", "public"})
+    EXPECT_FALSE(listed.covers(entry)) << entry;
+  const EgressRules open({"public"});
+  for (const char* entry : {"a.test", "*.test:1", "0.0.0.0/0", "8.8.8.0/24", "public"})
+    EXPECT_TRUE(open.covers(entry)) << entry;
+  for (const char* entry : {"localhost", "127.0.0.1", "10.0.0.0/8"}) EXPECT_FALSE(open.covers(entry)) << entry;
+}
+
 TEST(EgressRules, PrivateAddressMustItselfBeNamed) {
   EXPECT_FALSE(allows({"git.internal"}, "git.internal", 443, "10.0.0.5"));
   EXPECT_TRUE(allows({"git.internal", "10.0.0.0/24"}, "git.internal", 443, "10.0.0.5"));

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import queue
 import signal
 import socket
@@ -344,3 +345,57 @@ def test_host_without_nftables_keeps_the_proxy_and_says_so(net, start_daemon):
               urllib.request.urlopen('http://any.test').status, sep=', ')
     """)[0] == f"Network is unreachable, {REFUSED}, Temporary failure in name resolution, 200"
     assert "only the HTTP proxy" in daemon.log() and "loading nftables rules: Protocol not supported" in daemon.log()
+
+
+def greetings(sandbox, *places):
+    return sandbox.output("python3 -", stdin=PRELUDE + f"for place in {places}: print(greeting(*place))").splitlines()
+
+
+DB, ANY, INTERNAL = ("db.test", GREETER), ("any.test", OTHER_GREETER), ("10.1.0.7", GREETER)
+
+
+@table("network, expected", {
+    "none": ("none", [UNKNOWN, UNKNOWN, REFUSED]),
+    "a name, on the template's ports": (["any.test"], [UNKNOWN, ADDRESSES["any.test"], REFUSED]),
+    "another port": ([f"any.test:{GREETER}", "10.1.0.0/24"], [UNKNOWN, REFUSED, "10.1.0.7"]),
+    "all but a name": ({"deny": ["db.test"]}, [UNKNOWN, ADDRESSES["any.test"], "10.1.0.7"]),
+    "all but addresses": ({"deny": ["93.184.216.0/24", "10.0.0.0/8"], "allow": ["db.test"]},
+                          [ADDRESSES["db.test"], REFUSED, REFUSED]),
+})
+def test_sandbox_narrows_its_templates_network_and_is_still_warm(net, network, expected):
+    wait_for(lambda: net.daemon.pool("workspace")["ready"], "a warm sandbox")
+    sandbox = Sandbox(net.daemon, network=network)
+    net.names.asked.clear()
+    assert sandbox.made["warm"] and greetings(sandbox, DB, ANY, INTERNAL) == expected
+    assert ("db.test" in net.names.asked) == (expected[0] != UNKNOWN)
+    assert all("own network" in each["why"] for each in sandbox.call("GET")["network_denied"])
+    (fork,) = sandbox.fork()
+    assert greetings(fork, DB, ANY, INTERNAL) == expected
+    for each in (sandbox, fork):
+        each.call("DELETE")
+
+
+def test_network_changes_while_the_sandbox_runs_and_outlasts_a_restart(net, box):
+    box.cell(PRELUDE + f"db, other = map(socket.create_connection, [{DB}, {ANY}]); db.recv(99), other.recv(99)")
+    assert box.call("PATCH", "", {"network": ["any.test"]})["network"] == "any.test"
+    assert box.cell("db.recv(1)")["error"]["name"] == "ConnectionResetError"
+    assert box.value("other.send(b'a'); other.recv(1)") == "b'a'"
+    assert box.output("curl -so /dev/null -w '%{http_code}' http://a.wild.test:22") == "403"
+    net.daemon.restart()
+    assert greetings(box, DB, ANY) == [UNKNOWN, ADDRESSES["any.test"]]
+    box.call("POST", "/pause", {"memory": False})
+    box.call("POST", "/resume")
+    assert greetings(box, DB) == [UNKNOWN]
+    update = json.dumps({"denyOut": ["0.0.0.0/0"], "allowOut": ["db.test"]})
+    assert net.daemon.request("PUT", f"/sandboxes/{box.id}/network", update).status == 204
+    assert greetings(box, DB, ANY) == [ADDRESSES["db.test"], UNKNOWN]
+    box.call("PATCH", "", {"network": "template"})
+    assert greetings(box, ANY) == [ADDRESSES["any.test"]]
+
+
+def test_more_than_the_template_has_is_refused_by_name(net, box):
+    for entry in ("secret.test", "db.test:80", "*.test", "10.0.0.0/8", "public"):
+        box.request("PATCH", "", {"network": ["any.test", entry]}).assert_refusal(403, "forbidden", entry)
+    for network in (["https://a.test"], {"permit": []}, "all", 7, ["a.test"] * 257):
+        box.request("PATCH", "", {"network": network}).assert_refusal(400, "invalid_field", "network")
+    assert greetings(box, DB) == [ADDRESSES["db.test"]]

@@ -8,6 +8,7 @@ import pytest
 
 from clients import ROOT, run_with_sdk
 from harness import need, table, wait_for
+from leases import Sandbox, as_tenant, described
 
 SDK_TESTS = Path(__file__).parent / "e2b"
 FRAMED = {"Content-Type": "application/connect+json"}
@@ -82,11 +83,39 @@ def test_token_opens_only_its_own_sandbox(workspaces, method, path, port):
 
 @table("option", {
     name: {name: value} for name, value in {
-        "mcp": {}, "volumeMounts": [{"name": "a"}], "network": {"allowOut": ["192.0.2.0/24"]}, "secure": False}.items()
+        "mcp": {}, "volumeMounts": [{"name": "a"}], "network": {"egressProxy": {"address": "a:1"}}}.items()
 })
 def test_option_that_is_not_supported_is_refused_by_name(workspaces, option):
     reply = control(workspaces, "POST", "/v2/sandboxes", {"templateID": "base"} | option)
     assert reply.json()["code"] == 400 and reply.json()["message"].startswith(*option)
+
+
+def test_insecure_sandbox_still_needs_its_token(workspaces):
+    made = control(workspaces, "POST", "/sandboxes", {"templateID": "small", "secure": False}).json()
+    for port, status in ((49983, 401), (8000, 403)):
+        routing = {"E2b-Sandbox-Id": made["sandboxID"], "E2b-Sandbox-Port": str(port)}
+        assert workspaces.request("GET", "/files?path=/etc/passwd", headers=routing).status == status
+
+
+def test_tenant_reaches_nothing_of_anothers(start_daemon):
+    daemon = start_daemon('[tenants.other]\ntemplates = ["python"]', ("python", "workspace"))
+    own, other = as_tenant(daemon, "own"), as_tenant(daemon, "other")
+    sandbox = Sandbox(own)
+    snapshot = sandbox.snapshot(name="private")
+    for method, below in [("GET", "metrics"), ("GET", "logs"), ("PUT", "network"), ("POST", "snapshots"),
+                          ("POST", "fork"), ("POST", "refreshes"), ("POST", "resume")]:
+        assert control(other, method, f"/sandboxes/{sandbox.id}/{below}").status == 404
+        assert control(own, method, f"/sandboxes/{sandbox.id}/{below}").status < 300
+    for method, below in [("GET", "/metrics"), ("GET", "/log"), ("PATCH", "")]:
+        described(other, method, sandbox.path + below).assert_refusal(404, "sandbox_not_found")
+        sandbox.call(method, below)
+    for name in (snapshot, "private"):
+        assert control(other, "POST", "/sandboxes", {"templateID": name}).status == 404
+        assert {control(other, method, f"/templates/{name}").status for method in ("GET", "DELETE")} == {404}
+    assert control(other, "GET", "/snapshots").result() == []
+    for tenant, count in ((own, 1), (other, 0)):
+        assert len(control(tenant, "GET", f"/sandboxes/metrics?sandbox_ids={sandbox.id}").result()["sandboxes"]) == count
+    assert [each["templateID"] for each in control(other, "GET", "/templates").result()] == ["python"]
 
 
 @table("body", {

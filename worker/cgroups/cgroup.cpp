@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cmath>
 #include <filesystem>
+#include <fstream>
 #include <iterator>
 #include <map>
 #include <set>
@@ -202,6 +203,20 @@ void Cgroup::clear_memory_alarm() const {
 std::vector<pid_t> Cgroup::threads() const {
   std::istringstream list(read_file(path_.cpu + (path_.is_v2 ? "/cgroup.threads" : "/tasks")));
   return {std::istream_iterator<pid_t>(list), {}};
+}
+
+Duration Cgroup::cpu_time() const {
+  constexpr int kFieldsBeforeTimes = 11;  // After the name, which may have spaces.
+  std::int64_t ticks = 0;
+  for (const pid_t pid : processes()) {
+    std::ifstream file("/proc/" + std::to_string(pid) + "/stat");  // Empty if the process has ended meanwhile.
+    const std::string line = (std::ostringstream() << file.rdbuf()).str();
+    std::istringstream fields(line.substr(line.rfind(')') + 1));
+    std::string field;
+    for (int index = 0; index < kFieldsBeforeTimes + 4 && fields >> field; ++index)
+      ticks += index < kFieldsBeforeTimes ? 0 : std::stoll(field);
+  }
+  return Duration(std::chrono::seconds(ticks)) / ::sysconf(_SC_CLK_TCK);
 }
 
 int Cgroup::runnable_threads(int most) const {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/time.hpp"
 #include "os/unique_fd.hpp"
 #include "worker/cgroups/cgroup_host.hpp"
 
@@ -56,6 +57,9 @@ class Cgroup {
   // The ids that the cgroup's threads have on the host.
   [[nodiscard]] std::vector<pid_t> threads() const;
   [[nodiscard]] std::vector<pid_t> processes() const;
+
+  // Added up from the processes, as on v1 the cgroup may have no count of its own.
+  [[nodiscard]] Duration cpu_time() const;
 
   // How many of the cgroup's threads are running or waiting for a core, counted up to `most`.
   [[nodiscard]] int runnable_threads(int most) const;

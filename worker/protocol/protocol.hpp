@@ -31,6 +31,7 @@
 //   watch_memory     id, growth_bytes        bytes, or nothing if the host cannot
 //   await_growth     id                      has_grown, when the watch goes off or is replaced
 //   unwatch_memory   id
+//   usage+           id                      cpu_us, memory_bytes, cache_bytes, disk_bytes
 //   make_socket+     id, is_ipv6             an unconnected TCP socket of the sandbox's network
 //
 //   keep             id, name, restores      has_disk; the sandbox now outlives the daemon
@@ -64,6 +65,7 @@ namespace sandfleet::protocol {
 inline constexpr int kVersion = 4;
 inline constexpr int kOldestVersion = 1;
 inline constexpr int kFirstWithSnapshots = 3;
+inline constexpr int kFirstWithAuthority = 4;  // As in Template.
 
 // From that version, when more watched sandboxes than this have grown and wait for the daemon to act, the worker
 // freezes the others itself, until their next `watch_memory`, `unwatch_memory` or `freeze`.

@@ -66,7 +66,8 @@ void add_user_with_sudo(const Template& spec) {
   }
   put_anew("/etc/sudoers.d/sandfleet",
            "user ALL=(ALL:ALL) NOPASSWD: ALL\n"
-           "Defaults env_keep += \"http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY OMP_NUM_THREADS\"\n",
+           "Defaults env_keep += \"http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY OMP_NUM_THREADS\"\n"
+           "Defaults env_keep += \"SSL_CERT_FILE *_CA_BUNDLE *_CAINFO PIP_CERT NODE_EXTRA_CA_CERTS\"\n",
            0440);
 }
 

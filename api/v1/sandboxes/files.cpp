@@ -30,7 +30,8 @@ Json entry_json(const FileEntry& entry) {
           {"size", entry.size},
           {"mode", entry.mode & 07777},
           {"modified_at", timestamp(entry.modified)},
-          {"link_target", S_ISLNK(entry.mode) ? Json(entry.link_target) : Json()}};
+          {"link_target", S_ISLNK(entry.mode) ? Json(entry.link_target) : Json()},
+          {"metadata", entry.metadata}};
 }
 
 // The file that a request's query names, and the way to that file as the query's user.

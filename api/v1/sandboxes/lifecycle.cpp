@@ -1,5 +1,3 @@
-#include <fmt/ranges.h>
-
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
@@ -35,10 +33,13 @@ Task<HttpResponse> create_sandbox(Call& call) {
       .env = fields.environment("env")};
   options.time_to_live = fields.seconds("ttl_s").value_or(call.api.sandboxes.usual_time_to_live());
   const std::string on_expiry = fields.text("on_expiry").value_or("delete");
-  require(on_expiry == "delete" || on_expiry == "pause", "on_expiry", R"(must be "delete" or "pause")");
+  require(on_expiry == "delete" || on_expiry == "pause" || on_expiry == "save", "on_expiry",
+          R"(must be "delete", "pause" or "save")");
   options.idempotency_key = call.exchange.header("Idempotency-Key");
-  options.pauses_on_expiry = on_expiry == "pause";
+  options.pauses_on_expiry = on_expiry != "delete";
+  options.pauses_without_memory = on_expiry == "save";
   options.resumes_on_use = fields.flag("auto_resume").value_or(false);
+  options.network = network_in(fields, {});
   options.has_public_ports = fields.flag("public_ports").value_or(false);
   options.host_header = fields.host("host_header");
   fields.refuse_the_rest();
@@ -103,9 +104,11 @@ Task<HttpResponse> extend(Call& call) {
 
 Task<HttpResponse> pause_sandbox(Call& call) {
   const auto sandbox = call.named_sandbox();
-  const Fields fields = co_await read_fields(call.exchange);
+  Fields fields = co_await read_fields(call.exchange);
+  const bool keeps_memory = fields.flag("memory").value_or(true);
   fields.refuse_the_rest();
-  co_await sandbox->pause();
+  Task<bool> pausing = keeps_memory ? sandbox->pause() : sandbox->pause_without_memory();
+  co_await std::move(pausing);
   co_return json_reply(sandbox_json(*sandbox));
 }
 
@@ -136,7 +139,7 @@ Json sandbox_json(const LongLivedSandbox& sandbox) {
           {"cpu", spec.limits.cpu},
           {"memory_mib", spec.limits.memory_bytes / kMiB},
           {"disk_mib", spec.limits.disk_bytes / kMiB},
-          {"network", spec.network.empty() ? "none" : fmt::format("{}", fmt::join(spec.network, ", "))},
+          {"network", describe_network(sandbox)},
           {"network_denied", denials_json(sandbox.denials())},
           {"public_ports", sandbox.options().has_public_ports},
           {"warm", sandbox.identity().was_warm},

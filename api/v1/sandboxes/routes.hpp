@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "api/common/call.hpp"
+#include "core/sandbox_network.hpp"
 #include "core/snapshot.hpp"
 
 namespace sandfleet {
@@ -15,8 +16,14 @@ class Fields;
 [[nodiscard]] std::vector<Route> file_routes();
 [[nodiscard]] std::vector<Route> context_routes();
 [[nodiscard]] std::vector<Route> snapshot_routes();
+[[nodiscard]] std::vector<Route> settings_routes();
+[[nodiscard]] std::vector<Route> history_routes();
 
 [[nodiscard]] nlohmann::ordered_json sandbox_json(const LongLivedSandbox& sandbox);
+
+// Takes a request's `network` and `credentials`. What it leaves out stays as in `network`.
+[[nodiscard]] SandboxNetwork network_in(Fields& fields, SandboxNetwork network);
+[[nodiscard]] std::string describe_network(const LongLivedSandbox& sandbox);
 
 // Takes a request's `memory`.
 [[nodiscard]] MemoryWish memory_wish_in(Fields& fields);

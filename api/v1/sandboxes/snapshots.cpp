@@ -15,6 +15,7 @@ using Json = nlohmann::ordered_json;
 
 Json snapshot_json(const Call& call, const SnapshotRecord& record) {
   return {{"id", record.id},
+          {"name", record.name.empty() ? Json() : Json(record.name)},
           {"memory", record.memory_bytes > 0},
           {"tenant", record.payer.tenant},
           {"sandbox", record.sandbox},
@@ -31,8 +32,9 @@ Task<HttpResponse> take_snapshot(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
   const MemoryWish memory = memory_wish_in(fields);
   const std::optional<Duration> time_to_live = fields.seconds("ttl_s");
+  const std::string name = fields.text("name").value_or("");
   fields.refuse_the_rest();
-  const auto snapshot = co_await call.api.snapshots.take(call.named_sandbox(), memory, time_to_live);
+  const auto snapshot = co_await call.api.snapshots.take(call.named_sandbox(), memory, time_to_live, name);
   Json reply = snapshot_json(call, snapshot->record);
   add_kept_memory({snapshot->record.memory_bytes, snapshot->why_no_memory}, reply);
   co_return json_reply(reply, 201);
@@ -70,6 +72,7 @@ Task<HttpResponse> roll_back(Call& call) {
 Task<HttpResponse> list_snapshots(Call& call) {
   Query parameters(call.exchange.query());
   const SnapshotQuery query{.sandbox = parameters.text("sandbox"),
+                            .name = parameters.text("name"),
                             .after = parameters.integer("after", 0, INT64_MAX),
                             .limit = static_cast<std::size_t>(parameters.integer("limit", 1, 1000).value_or(100))};
   const Caller viewer = narrowed_to(call.caller, parameters.text("tenant"));
