@@ -81,6 +81,11 @@ Task<OrRefusal<LongLivedLease>> Scheduler::acquire_long_lived(LeaseRequest reque
   co_return granted;
 }
 
+bool Scheduler::is_short_of_long_lived_room(std::string_view template_name) const {
+  const OrRefusal<const TemplatePools*> pools = registry_.find(template_name);
+  return pools && is_share_nearly_taken(**pools, settings_.long_lived_share);
+}
+
 std::optional<LongLivedLease> Scheduler::adopt(AdoptionRequest request) {
   SiteState* site = registry_.find_site(request.spec.backend);
   if (site == nullptr) return std::nullopt;  // A cloud that has left the config, whose sandboxes the daemon has closed.

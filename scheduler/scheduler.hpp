@@ -43,6 +43,9 @@ class Scheduler {
   [[nodiscard]] Task<OrRefusal<LongLivedLease>> acquire_long_lived(LeaseRequest request, bool must_pause,
                                                                    std::stop_token cancel);
 
+  // Whether there is room for only a few more long-lived sandboxes of the template, or for none.
+  [[nodiscard]] bool is_short_of_long_lived_room(std::string_view template_name) const;
+
   // Takes over a lease of an earlier daemon, whatever the limits are now. If its sandbox is gone, gives nothing and
   // closes its interval. Call it before the event loop has run anything for the scheduler.
   [[nodiscard]] std::optional<LongLivedLease> adopt(AdoptionRequest request);

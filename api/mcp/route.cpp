@@ -10,9 +10,9 @@
 #include "api/mcp/protocol.hpp"
 #include "async/offload.hpp"
 #include "core/at_exit.hpp"
+#include "core/digest.hpp"
 #include "core/json_text.hpp"
 #include "os/random.hpp"
-#include "services/tools/session_sandbox.hpp"
 #include "services/tools/tool_service.hpp"
 
 namespace sandfleet::mcp {
@@ -20,6 +20,8 @@ namespace {
 
 constexpr const char* kSessionHeader = "Mcp-Session-Id";
 constexpr std::size_t kMostSessionBytes = 128;
+constexpr std::size_t kTagDigits = 8;
+constexpr std::size_t kSessionDigits = 32;
 
 // A stateless client has no session, so it names its sandbox in this argument, with a handle that it was given.
 constexpr const char* kHandleArgument = "sandbox";
@@ -30,6 +32,22 @@ constexpr std::size_t kHandleDigits = 16;
 std::string session_of(const Call& call) {
   const std::string_view given = call.exchange.header(kSessionHeader);
   return given.empty() ? call.caller.key_id : std::string(given.substr(0, kMostSessionBytes));
+}
+
+// Stands for the name that a client gives itself.
+std::string client_tag(const nlohmann::json& fields, const char* info_field) {
+  const auto info = fields.find(info_field);
+  const bool has_name = info != fields.end() && info->contains("name") && info->at("name").is_string();
+  return sha256(has_name ? info->at("name").get_ref<const std::string&>().substr(0, 100) : "").substr(0, kTagDigits);
+}
+
+// A client with sessions gives its name only in `initialize`, so each session id begins with its tag and a hyphen.
+std::string client_of(const Call& call, const Message& request) {
+  const std::string_view session = call.exchange.header(kSessionHeader);
+  if (session.find('-') == kTagDigits && session.size() == kTagDigits + 1 + kSessionDigits)
+    return call.caller.key_id + std::string(session.substr(0, kTagDigits));
+  if (!request.is_stateless) return call.caller.key_id;
+  return call.caller.key_id + client_tag(request.params.at("_meta"), "io.modelcontextprotocol/clientInfo");
 }
 
 // The key in `mcp_calls` by which a cancellation finds its call.
@@ -120,13 +138,14 @@ Task<HttpResponse> call_tool(Call& call, Message& request, std::string_view body
                  .tool_name = params["name"],
                  .size_bytes = std::ssize(body),
                  .session = session_of(call),
+                 .client = client_of(call, request),
                  .cancel = cancel.get_token(),
                  .request_text = body,
                  .arguments_pointer = "/params/arguments"};
   asked.arguments = params["arguments"].is_null() ? nlohmann::json::object() : std::move(params["arguments"]);
   std::optional<std::string> new_handle = request.is_stateless ? choose_session_sandbox(call, asked) : std::nullopt;
   OrRefusal<ToolResult> result = co_await call_and_count(call.api, std::move(asked));
-  if (new_handle && !has_session_sandbox(call.api.sandboxes, call.caller, *new_handle)) new_handle.reset();
+  if (new_handle && !call.api.tools.has_sandbox(call.caller, *new_handle)) new_handle.reset();
 
   // A stateless call that its client cancelled must get no answer.
   HttpResponse response{.status = 202};
@@ -160,7 +179,8 @@ HttpResponse answer(Call& call, Message& request) {
   if (!request.is_stateless && request.method == "ping") return reply(request, nlohmann::json::object());
   if (!request.is_stateless && request.method == "initialize") {
     HttpResponse response = reply(request, handshake_result(request));
-    response.headers.emplace_back(kSessionHeader, random_hex(32));
+    response.headers.emplace_back(kSessionHeader,
+                                  client_tag(request.params, "clientInfo") + "-" + random_hex(kSessionDigits));
     return response;
   }
   return error_reply(request, RpcError::unknown_method, fmt::format("there is no method {:.100}", request.method));

@@ -209,6 +209,7 @@ ToolSettings read_tools(ConfigTable tools, ConfigTable mcp, const Config& config
     mcp.fail("template", "there is no template of that name");
   ToolSettings settings{built_in_tools(session_template)};
   mcp.read_seconds("idle_s", settings.session_idle, 1);
+  mcp.read_count("one_call_sandboxes", settings.one_call_sandboxes, 1, 1'000'000);
   settings.mcp_origins = read_origins(mcp);
   mcp.refuse_unknown_keys();
 

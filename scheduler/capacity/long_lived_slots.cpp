@@ -84,4 +84,15 @@ OrRefusal<LongLivedSlots> take_long_lived_slots(const TemplatePools& pools, cons
   return tl::make_unexpected(describe_no_pausing(*pools.spec, sites));
 }
 
+bool is_share_nearly_taken(const TemplatePools& pools, double share_of_site) {
+  constexpr int kSpareSandboxes = 8;
+  return std::ranges::any_of(pools.pools, [&](const Pool* pool) {
+    SiteState& site = pool->site_state();
+    if (site.traits().is_billed_by_provider()) return false;
+    const MemoryGrants* grants = site.memory_grants();
+    return !room_for_long_lived(site, share_of_site * 3 / 4).covers(load_of_lease(*pool)) ||
+           (grants != nullptr && !grants->has_room_for(kSpareSandboxes * pools.spec->limits.memory_bytes));
+  });
+}
+
 }  // namespace sandfleet

@@ -23,4 +23,7 @@ struct LongLivedSlots {
                                                               const std::deque<SiteState>& sites, double share_of_site,
                                                               bool must_pause, bool is_replacement);
 
+// Whether long-lived sandboxes have taken most of their share at one of the template's own sites.
+[[nodiscard]] bool is_share_nearly_taken(const TemplatePools& pools, double share_of_site);
+
 }  // namespace sandfleet

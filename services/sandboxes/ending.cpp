@@ -26,6 +26,8 @@ EndWording wording_of(EndReason reason) {
       return {"budget", "the budget that paid for it was spent"};
     case EndReason::shutdown:
       return {"shutdown", "the daemon was stopped"};
+    case EndReason::set_aside:
+      return {"set_aside", "its MCP session had made only one call, and newer sessions needed the room"};
     case EndReason::lost:
       break;
   }

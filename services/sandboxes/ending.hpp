@@ -7,7 +7,7 @@
 
 namespace sandfleet {
 
-enum class EndReason : std::uint8_t { deleted, expired, idle, max_life, budget, lost, shutdown };
+enum class EndReason : std::uint8_t { deleted, expired, idle, max_life, budget, lost, shutdown, set_aside };
 
 // When and why a long-lived sandbox ended.
 struct Ending {

@@ -5,6 +5,6 @@ sandfleet_library(tool_rules
   PRIVATE Boost::url fmt::fmt sandfleet_base64 valijson)
 
 sandfleet_library(tools
-  SOURCES direct.cpp sandboxed.cpp session_sandbox.cpp tool_call.cpp tool_service.cpp
+  SOURCES direct.cpp one_call_sessions.cpp sandboxed.cpp session_sandbox.cpp tool_call.cpp tool_service.cpp
   PUBLIC sandfleet_async_http sandfleet_runs sandfleet_sandboxes sandfleet_tool_rules
   PRIVATE fmt::fmt sandfleet_base64)

@@ -9,6 +9,7 @@
 #include "core/base64.hpp"
 #include "services/runs/output_capture.hpp"
 #include "services/sandboxes/context.hpp"
+#include "services/tools/session_keys.hpp"
 #include "services/tools/truncation.hpp"
 
 namespace sandfleet {
@@ -21,13 +22,6 @@ using Json = nlohmann::json;
 
 constexpr std::size_t kMostImageBytes = 5 * kMiB;  // For all of one call's images together.
 constexpr std::size_t kMostImages = 16;
-
-// The idempotency key under which the session's sandbox is found. The line break keeps it distinct from any key that a
-// client can send in a header.
-std::string key_of(const std::string& session) { return "workbench\n" + session; }
-
-// What the keys of the session's forks begin with.
-std::string fork_prefix_of(const std::string& session) { return key_of(session) + "\n"; }
 
 // Null if the call names no fork.
 std::shared_ptr<LongLivedSandbox> named_fork(const SandboxService& sandboxes, const ToolCall& call) {
@@ -44,7 +38,7 @@ bool has_lost_processes(const LongLivedSandbox& sandbox) { return sandbox.is_sav
 
 // The notice that tells the agent what its sandbox has lost since the last call. Empty if it has lost nothing.
 std::string notice_of_loss(const SandboxService& sandboxes, const ToolCall& call) {
-  const std::string key = key_of(call.session);
+  const std::string key = key_of_session(call.session);
   if (const auto sandbox = sandboxes.find_by_key(call.caller.tenant, key))
     return has_lost_processes(*sandbox) ? kRestored : "";
   const std::optional<Ending> earlier = sandboxes.ending_by_key(call.caller.tenant, key);
@@ -202,6 +196,7 @@ Task<std::string> branch(SessionServices services, std::shared_ptr<LongLivedSand
                          const ToolCall& call, Duration time_to_live) {
   if (tool.name == "sandbox_snapshot") {
     const auto snapshot = co_await services.snapshots.take(sandbox, MemoryWish::if_possible, std::nullopt);
+    services.one_call_sessions.note_snapshot(call, snapshot->record.id);
     co_return fmt::format("The snapshot {} has the sandbox's {}.", snapshot->record.id,
                           describe({snapshot->record.memory_bytes}));
   }
@@ -220,40 +215,53 @@ Task<std::string> branch(SessionServices services, std::shared_ptr<LongLivedSand
   co_return text;
 }
 
-}  // namespace
-
-bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller, const std::string& session) {
-  return sandboxes.find_by_key(caller.tenant, key_of(session)) != nullptr;
+// Sets `notice` to what the agent must be told of the sandbox's state.
+Task<std::shared_ptr<LongLivedSandbox>> find_or_make_sandbox(SessionServices services, const Tool& tool,
+                                                             const ToolCall& call, std::string& notice) {
+  SandboxService& sandboxes = services.sandboxes;
+  SandboxOptions options{.template_name = tool.template_name,
+                         .payer = {call.caller.tenant, "workbench"},
+                         .time_to_live = sandboxes.usual_time_to_live(),
+                         .resumes_on_use = true,
+                         .idempotency_key = key_of_session(call.session)};
+  const SnapshotStart set_aside{services.one_call_sessions.find_set_aside(call.caller, call.session)};
+  notice = notice_of_loss(sandboxes, call);
+  if (!sandboxes.find_by_key(call.caller.tenant, options.idempotency_key))
+    co_await services.one_call_sessions.make_room(call, tool.template_name);
+  std::shared_ptr<LongLivedSandbox> sandbox = co_await sandboxes.create(std::move(options), call.cancel, set_aside);
+  if (set_aside.snapshot) notice = sandbox->restored().is_kept() ? "" : kRestored;
+  co_await services.one_call_sessions.discard_set_aside(call.caller, call.session);
+  co_return sandbox;
 }
 
-Task<> discard_session_sandbox(SandboxService& sandboxes, Caller caller, std::string session) {
+}  // namespace
+
+bool has_session_sandbox(SessionServices services, const Caller& caller, const std::string& session) {
+  return services.sandboxes.find_by_key(caller.tenant, key_of_session(session)) ||
+         services.one_call_sessions.find_set_aside(caller, session);
+}
+
+Task<> discard_session_sandbox(SessionServices services, Caller caller, std::string session) {
+  const SandboxService& sandboxes = services.sandboxes;
   const auto forks = sandboxes.find_by_key_prefix(caller.tenant, fork_prefix_of(session));
   for (const auto& fork : forks) co_await fork->delete_for_client();
-  const auto sandbox = sandboxes.find_by_key(caller.tenant, key_of(session));
+  const auto sandbox = sandboxes.find_by_key(caller.tenant, key_of_session(session));
   if (sandbox) co_await sandbox->delete_for_client();
+  co_await services.one_call_sessions.discard_set_aside(caller, session);
 }
 
 Task<ToolResult> call_in_session_sandbox(SessionServices services, const Tool& tool, const ToolCall& call,
                                          Duration longest_idle) {
-  SandboxService& sandboxes = services.sandboxes;
-  std::shared_ptr<LongLivedSandbox> sandbox = named_fork(sandboxes, call);
+  const std::shared_ptr<void> under_way = services.one_call_sessions.begin_call(call);
+  std::shared_ptr<LongLivedSandbox> sandbox = named_fork(services.sandboxes, call);
   if (tool.name == "sandbox_reset") {
     Task<> discarding =
-        sandbox ? sandbox->delete_for_client() : discard_session_sandbox(sandboxes, call.caller, call.session);
+        sandbox ? sandbox->delete_for_client() : discard_session_sandbox(services, call.caller, call.session);
     co_await std::move(discarding);
     co_return ToolResult{.output = {"The sandbox was discarded."}};
   }
   std::string notice = sandbox && has_lost_processes(*sandbox) ? kRestored : "";
-  if (!sandbox) {
-    notice = notice_of_loss(sandboxes, call);
-    SandboxOptions options{.template_name = tool.template_name,
-                           .payer = {call.caller.tenant, "workbench"},
-                           .time_to_live = sandboxes.usual_time_to_live(),
-                           .resumes_on_use = true,
-                           .idempotency_key = key_of(call.session)};
-    const SnapshotStart no_snapshot;
-    sandbox = co_await sandboxes.create(std::move(options), call.cancel, no_snapshot);
-  }
+  if (!sandbox) sandbox = co_await find_or_make_sandbox(services, tool, call, notice);
   const std::optional<WallTime> lost_before = sandbox->processes_lost();
   const LongLivedSandbox::InUse in_use = co_await sandbox->begin_use(call.cancel);
   if (sandbox->processes_lost() != lost_before) notice = kRestored;

@@ -4,6 +4,7 @@
 
 #include "services/sandboxes/sandbox_service.hpp"
 #include "services/sandboxes/snapshot_store.hpp"
+#include "services/tools/one_call_sessions.hpp"
 #include "services/tools/tool_call.hpp"
 
 namespace sandfleet {
@@ -11,6 +12,7 @@ namespace sandfleet {
 struct SessionServices {
   SandboxService& sandboxes;
   SnapshotStore& snapshots;
+  OneCallSessions& one_call_sessions;
 };
 
 // Carries out a tool in the session's sandbox, which is created at its first use and ends after `longest_idle` without
@@ -18,8 +20,8 @@ struct SessionServices {
 [[nodiscard]] Task<ToolResult> call_in_session_sandbox(SessionServices services, const Tool& tool, const ToolCall& call,
                                                        Duration longest_idle);
 
-[[nodiscard]] bool has_session_sandbox(const SandboxService& sandboxes, const Caller& caller,
-                                       const std::string& session);
-[[nodiscard]] Task<> discard_session_sandbox(SandboxService& sandboxes, Caller caller, std::string session);
+// One that is set aside counts too.
+[[nodiscard]] bool has_session_sandbox(SessionServices services, const Caller& caller, const std::string& session);
+[[nodiscard]] Task<> discard_session_sandbox(SessionServices services, Caller caller, std::string session);
 
 }  // namespace sandfleet

@@ -54,6 +54,7 @@ struct Tool {
 struct ToolSettings {
   std::vector<Tool> tools;
   Duration session_idle = std::chrono::minutes(30);  // How long a session's sandbox is kept without a call.
+  int one_call_sandboxes = 16;                       // How many of a client's may run, as in OneCallSessions.
   std::vector<std::string> mcp_origins;              // In lower case.
 };
 

@@ -18,6 +18,7 @@ struct ToolCall {
   std::int64_t size_bytes = 0;
   std::map<std::string, std::string> labels;
   std::string session;  // Selects the caller's session sandbox. If empty, the tools that need one are hidden.
+  std::string client;   // The same for all sessions that one program opens with one key.
   std::stop_token cancel;
   std::string_view request_text;  // The JSON that the arguments came in, which must outlive the call.
   std::string arguments_pointer;  // Where the arguments are in `request_text`, as a JSON Pointer.

@@ -35,14 +35,24 @@ void check_result(const Tool& tool, ToolResult& result) {
 }  // namespace
 
 ToolService::ToolService(const Executor& executor, Wiring wiring, const ToolSettings& settings)
-    : with_(wiring), http_(executor, wiring.clock) {
+    : with_(wiring),
+      one_call_sessions_(
+          std::make_unique<OneCallSessions>(wiring.clock, wiring.scheduler, wiring.sandboxes, wiring.snapshots)),
+      http_(executor, wiring.clock) {
   reload(settings);
+}
+
+ToolService::~ToolService() = default;
+
+SessionServices ToolService::session_services() const {
+  return {with_.sandboxes, with_.snapshots, *one_call_sessions_};
 }
 
 void ToolService::reload(const ToolSettings& settings) {
   tools_.clear();
   for (const Tool& tool : settings.tools) tools_.push_back(std::make_shared<const Tool>(tool));
   session_idle_ = settings.session_idle;
+  one_call_sessions_->set_most_running(settings.one_call_sandboxes);
 }
 
 // A tenant whose `tools` list names a tool may use that tool's template through it, as long as the tool runs none of
@@ -92,7 +102,7 @@ std::shared_ptr<const Tool> ToolService::admit(const ToolCall& call) const {
 }
 
 Task<ToolResult> ToolService::carry_out(const Tool& tool, const ToolCall& call) {
-  const SessionServices services{with_.sandboxes, with_.snapshots};
+  const SessionServices services = session_services();
   if (tool.uses_session_sandbox) co_return co_await call_in_session_sandbox(services, tool, call, session_idle_);
   if (!tool.is_direct()) co_return co_await call_in_sandbox(with_.runs, tool, call, is_named_for(call.caller, tool));
   const Tenants::Slot slot = or_throw(with_.scheduler.tenants().admit(call.caller.tenant));
@@ -158,8 +168,12 @@ Task<OrRefusal<ToolResult>> ToolService::call(ToolCall call) {
                    "the call was made, but the ledger cannot be written: " + committed.error(), 1);
 }
 
+bool ToolService::has_sandbox(const Caller& caller, const std::string& session) const {
+  return has_session_sandbox(session_services(), caller, session);
+}
+
 Task<> ToolService::end_session(const Caller& caller, const std::string& session) const {
-  return discard_session_sandbox(with_.sandboxes, caller, session);
+  return discard_session_sandbox(session_services(), caller, session);
 }
 
 Task<> ToolService::drain() {

@@ -6,11 +6,13 @@
 
 namespace sandfleet {
 
+class OneCallSessions;
 class SandboxService;
 class SnapshotStore;
 class LedgerQueue;
 class RunService;
 class Scheduler;
+struct SessionServices;
 
 // The entry point of every tool call. It checks the caller's rights and the arguments, carries the call out by the
 // tool's route, checks the result, and writes the audit row. The routes are in direct.hpp, sandboxed.hpp and
@@ -27,6 +29,7 @@ class ToolService {
   };
 
   ToolService(const Executor& executor, Wiring wiring, const ToolSettings& settings);
+  ~ToolService();
 
   // Calls under way keep the definition that they began with.
   void reload(const ToolSettings& settings);
@@ -37,6 +40,8 @@ class ToolService {
   // The call's audit row is committed before a result is returned.
   [[nodiscard]] Task<OrRefusal<ToolResult>> call(ToolCall call);
 
+  [[nodiscard]] bool has_sandbox(const Caller& caller, const std::string& session) const;
+
   // Deletes the session's sandbox, if it has one.
   [[nodiscard]] Task<> end_session(const Caller& caller, const std::string& session) const;
 
@@ -44,6 +49,7 @@ class ToolService {
   [[nodiscard]] Task<> drain();
 
  private:
+  [[nodiscard]] SessionServices session_services() const;
   [[nodiscard]] bool is_named_for(const Caller& caller, const Tool& tool) const;
   [[nodiscard]] bool is_permitted(const Caller& caller, const Tool& tool) const;
   [[nodiscard]] std::shared_ptr<const Tool> admit(const ToolCall& call) const;
@@ -53,6 +59,7 @@ class ToolService {
   Wiring with_;
   std::vector<std::shared_ptr<const Tool>> tools_;
   Duration session_idle_{};
+  std::unique_ptr<OneCallSessions> one_call_sessions_;
   AsyncHttp http_;
   int calls_ = 0;
   bool is_draining_ = false;
