@@ -19,6 +19,8 @@ inline constexpr const char* kBashRunner = "/sandfleet/runner.sh";
 inline constexpr const char* kPythonKernel = "/sandfleet/sandfleet_kernel.py";
 inline constexpr const char* kNodeKernel = "/sandfleet/kernel.js";
 inline constexpr const char* kBashKernel = "/sandfleet/kernel.sh";
+inline constexpr const char* kRKernel = "/sandfleet/kernel.R";
+inline constexpr const char* kJavaKernel = "/sandfleet/Kernel.java";
 
 // The extra files and constants of a Kubernetes pod.
 inline constexpr const char* kPodGuest = "/sandfleet/pod-guest";

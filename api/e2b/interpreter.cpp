@@ -57,7 +57,8 @@ class CellLines final : public CellListener {
     PlainJson line(std::move(result.formats));
     line["type"] = "result";
     line["is_main_result"] = result.is_main;
-    if (auto* text = line["text"].get_ptr<std::string*>(); text != nullptr && language_ == Language::python) {
+    const bool shows_quotes = language_ == Language::python || language_ == Language::java;
+    if (auto* text = line["text"].get_ptr<std::string*>(); text != nullptr && shows_quotes) {
       const bool is_quoted =
           text->size() >= 2 && text->front() == text->back() && (text->front() == '\'' || text->front() == '"');
       if (is_quoted) *text = text->substr(1, text->size() - 2);

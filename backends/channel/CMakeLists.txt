@@ -7,7 +7,7 @@ sandfleet_library(channel
 # The assembler copies these files in, which neither the compiler's dependency list nor ccache can see.
 set(guest_dir ${PROJECT_BINARY_DIR}/guest)
 set(runners_dir ${PROJECT_SOURCE_DIR}/guest/runners)
-file(GLOB runners ${runners_dir}/*.js ${runners_dir}/*.py ${runners_dir}/*.sh)
+file(GLOB runners ${runners_dir}/*.js ${runners_dir}/*.py ${runners_dir}/*.sh ${runners_dir}/*.R ${runners_dir}/*.java)
 add_dependencies(sandfleet_channel sandfleet_guest sandfleet_node_reseed sandfleet_python_module)
 set(programs sandfleet_guest libsandfleet_node_reseed.so libsandfleet_python_module.so)
 list(TRANSFORM programs PREPEND ${guest_dir}/)

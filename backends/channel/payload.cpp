@@ -18,6 +18,7 @@ std::string_view python_loop();
 std::string_view python_ipython();
 std::string_view python_plain();
 std::string_view python_figures();
+std::string_view python_charts();
 std::string_view python_display();
 std::string_view python_browser();
 std::string_view node_kernel();
@@ -26,6 +27,8 @@ std::string_view node_reseed();
 std::string_view node_reader();
 std::string_view node_typescript();
 std::string_view bash_kernel();
+std::string_view r_kernel();
+std::string_view java_kernel();
 }  // namespace sandfleet::embedded
 
 SANDFLEET_EMBED(sandfleet::embedded, supervisor, "sandfleet_guest")
@@ -39,6 +42,7 @@ SANDFLEET_EMBED(sandfleet::embedded, python_loop, "sandfleet_loop.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_ipython, "sandfleet_ipython.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_plain, "sandfleet_plain.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_figures, "sandfleet_figures.py")
+SANDFLEET_EMBED(sandfleet::embedded, python_charts, "sandfleet_charts.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_display, "sandfleet_display.py")
 SANDFLEET_EMBED(sandfleet::embedded, python_browser, "sandfleet_browser.py")
 SANDFLEET_EMBED(sandfleet::embedded, node_kernel, "kernel.js")
@@ -47,6 +51,8 @@ SANDFLEET_EMBED(sandfleet::embedded, node_reseed, "libsandfleet_node_reseed.so")
 SANDFLEET_EMBED(sandfleet::embedded, node_reader, "kernel_reader.js")
 SANDFLEET_EMBED(sandfleet::embedded, node_typescript, "kernel_typescript.js")
 SANDFLEET_EMBED(sandfleet::embedded, bash_kernel, "kernel.sh")
+SANDFLEET_EMBED(sandfleet::embedded, r_kernel, "kernel.R")
+SANDFLEET_EMBED(sandfleet::embedded, java_kernel, "Kernel.java")
 
 namespace sandfleet {
 
@@ -63,6 +69,7 @@ std::span<const PayloadFile> guest_payload() {
                                   {"/sandfleet/sandfleet_ipython.py", embedded::python_ipython()},
                                   {"/sandfleet/sandfleet_plain.py", embedded::python_plain()},
                                   {"/sandfleet/sandfleet_figures.py", embedded::python_figures()},
+                                  {"/sandfleet/sandfleet_charts.py", embedded::python_charts()},
                                   {"/sandfleet/sandfleet_display.py", embedded::python_display()},
                                   {"/sandfleet/sandfleet_browser.py", embedded::python_browser()},
                                   {layout::kNodeKernel, embedded::node_kernel()},
@@ -70,7 +77,9 @@ std::span<const PayloadFile> guest_payload() {
                                   {"/sandfleet/reseed.node", embedded::node_reseed()},
                                   {"/sandfleet/kernel_reader.js", embedded::node_reader()},
                                   {"/sandfleet/kernel_typescript.js", embedded::node_typescript()},
-                                  {layout::kBashKernel, embedded::bash_kernel()}});
+                                  {layout::kBashKernel, embedded::bash_kernel()},
+                                  {layout::kRKernel, embedded::r_kernel()},
+                                  {layout::kJavaKernel, embedded::java_kernel()}});
   return files;
 }
 

@@ -14,7 +14,7 @@ Bundle = Dict[str, Any]
 FORMATS = {"text": "text/plain", "html": "text/html", "markdown": "text/markdown", "svg": "image/svg+xml",
            "png": "image/png", "jpeg": "image/jpeg", "pdf": "application/pdf", "latex": "text/latex",
            "json": "application/json", "javascript": "application/javascript",
-           "data": "application/vnd.sandfleet.table"}
+           "data": "application/vnd.sandfleet.table", "chart": "application/vnd.sandfleet.chart"}
 MOST_RESULT_BYTES = 15 << 20  # The daemon takes lines of 16 MiB.
 MOST_TEXT = 1_000_000
 MOST_VALUES = 10_000

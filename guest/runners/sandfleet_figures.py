@@ -1,12 +1,15 @@
 """Makes results of the figures that matplotlib, plotly and Pillow would show in a window or a browser."""
 from __future__ import annotations
 
+import functools
 import io
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from typing import Any
 
 from sandfleet_display import FORMATS, Bundle, is_a
@@ -14,14 +17,26 @@ from sandfleet_display import FORMATS, Bundle, is_a
 PYPLOT = "matplotlib.pyplot"
 
 
+@functools.cache
+def charts_module() -> Any:
+    """Loads sandfleet_charts, whose folder is no longer on sys.path once cells run."""
+    spec: Any = PathFinder.find_spec("sandfleet_charts", [os.path.dirname(__file__)])
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def add_picture(bundle: Bundle, value: Any) -> None:
-    """Adds a matplotlib figure's picture. It also closes the figure, which the cell's end would show once more."""
+    """Adds a matplotlib figure's picture and chart. It also closes the figure, or the cell's end would show it too."""
     if not is_a(value, "matplotlib.figure", "Figure"):
         return
     if FORMATS["png"] not in bundle:
         image = io.BytesIO()
         value.savefig(image, format="png", bbox_inches="tight")
         bundle[FORMATS["png"]] = image.getvalue()
+    with suppress(Exception):  # A figure that cannot be read still has its picture.
+        if chart := charts_module().chart_json(value):
+            bundle[FORMATS["chart"]] = chart
     if pyplot := sys.modules.get(PYPLOT):
         pyplot.close(value)
 

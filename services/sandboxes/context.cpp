@@ -20,10 +20,16 @@ namespace {
 
 constexpr std::size_t kMostWaitingCells = 256;
 
+// R cannot load its default packages without its Renviron. Debian generates that in /etc, from where a sandbox on the
+// host's files does not get it, so the package's original stands in.
+constexpr const char* kStartR = R"(file=/usr/lib/R/etc/Renviron
+[ -e $file ] || [ ! -e $file.ucf ] || export R_ENVIRON="${R_ENVIRON:-$file.ucf}"
+exec Rscript "$0" 3<&0 </dev/null)";
+
 // A cell's interpreter outlives it, and so cannot be started with its variables.
 void refuse_overlooked_variables(Language language, const Environment& of_cell, const Environment& of_sandbox,
                                  const Environment& of_template) {
-  if (language == Language::bash) return;  // The variables are for the programs that the cell starts.
+  if (language != Language::python && !runs_in_node(language)) return;
   const Runtime runtime = language == Language::python ? Runtime::python : Runtime::node;
   for (const auto& [name, value] : of_cell) {
     const Environment& at_start = of_sandbox.contains(name) ? of_sandbox : of_template;
@@ -56,13 +62,15 @@ Language language_named(std::string_view name) {
   if (boost::iequals(name, "javascript") || boost::iequals(name, "js")) return Language::javascript;
   if (boost::iequals(name, "typescript") || boost::iequals(name, "ts")) return Language::typescript;
   if (boost::iequals(name, "bash")) return Language::bash;
+  if (boost::iequals(name, "r")) return Language::r;
+  if (boost::iequals(name, "java")) return Language::java;
   throw Refused(RefusalCode::unsupported,
-                fmt::format("language: {} is not supported; there are: python, javascript, typescript, bash",
+                fmt::format("language: {} is not supported; there are: python, javascript, typescript, bash, r, java",
                             name.substr(0, 100)));
 }
 
 std::string_view name_of(Language language) {
-  constexpr auto kNames = std::to_array<std::string_view>({"python", "javascript", "typescript", "bash"});
+  constexpr auto kNames = std::to_array<std::string_view>({"python", "javascript", "typescript", "bash", "r", "java"});
   return kNames.at(static_cast<std::size_t>(language));
 }
 
@@ -73,6 +81,23 @@ ProcessSpec Context::kernel_spec() const {
   ProcessSpec kernel{.env = sandbox_.options().env, .command = CommandSetting{folder()}};
   if (language_ == Language::bash) {
     kernel.argv = {"bash", sandbox_.payload_path(layout::kBashKernel)};
+    return kernel;
+  }
+  if (language_ == Language::r) {
+    kernel.argv = {"sh", "-c", kStartR, sandbox_.payload_path(layout::kRKernel)};
+    return kernel;
+  }
+  if (language_ == Language::java) {
+    // A Java without jshell is only a runtime, which cannot compile.
+    kernel.argv = {"sh",
+                   "-c",
+                   R"(command -v jshell >/dev/null || exit 127; exec java "$@")",
+                   "sh",
+                   "-XX:+UseSerialGC",
+                   "-Dfile.encoding=UTF-8",
+                   "--add-opens=java.base/java.lang=ALL-UNNAMED",
+                   "--add-opens=java.base/java.util=ALL-UNNAMED",
+                   sandbox_.payload_path(layout::kJavaKernel)};
     return kernel;
   }
   if (runs_in_node(language_)) {
@@ -98,8 +123,9 @@ ProcessSpec Context::kernel_spec() const {
 
 Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_token stop) {
   refuse_overlooked_variables(language_, cell.env, sandbox_.options().env, sandbox_.spec().env);
-  if (language_ == Language::bash && cell.code.find('\0') != std::string::npos)
-    throw Refused(RefusalCode::invalid_field, "code: bash cannot run code that contains NUL");
+  if ((language_ == Language::bash || language_ == Language::r) && cell.code.find('\0') != std::string::npos)
+    throw Refused(RefusalCode::invalid_field,
+                  fmt::format("code: {} cannot run code that contains NUL", name_of(language_)));
   if (queue_.size() > kMostWaitingCells) {
     throw Refused(RefusalCode::limit_reached, fmt::format("{} cells are waiting for this context", kMostWaitingCells));
   }
@@ -117,7 +143,7 @@ Task<CellEnd> Context::execute(CodeCell cell, CellListener& listener, std::stop_
 
   const CallReservation reservation = co_await sandbox_.reserve_for_call(stop);
   if (is_abandoned_) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
-  if (!kernel_) kernel_ = std::make_shared<Kernel>(sandbox_.start_process(kernel_spec()), id_);
+  if (!kernel_) kernel_ = std::make_shared<Kernel>(sandbox_.start_process(kernel_spec()), id_, language_);
   const Duration most = sandbox_.spec().limits.timeout;
   const Duration time = std::min(most, cell.timeout.value_or(most));
   Execution execution(sandbox_, language_, kernel_, listener);
@@ -147,7 +173,7 @@ Task<CellEnd> Context::supervise(Execution& execution, Task<CellEnd> work, std::
 void Context::adopt(std::shared_ptr<Context> self, const KernelNote& note, std::unique_ptr<Process> process,
                     bool reseeds) {
   if (self->kernel_ || note.cells == 0) return process->signal(SIGKILL);
-  self->kernel_ = std::make_shared<Kernel>(std::move(process), self->id_);
+  self->kernel_ = std::make_shared<Kernel>(std::move(process), self->id_, self->language_);
   self->kernel_->cells = note.cells;
   self->queue_.push_front(nullptr);
   std::string sync = random_hex(16);

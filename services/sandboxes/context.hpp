@@ -16,13 +16,18 @@ class LongLivedSandbox;
 class Process;
 struct KernelNote;
 
-enum class Language : std::uint8_t { python, javascript, typescript, bash };
+enum class Language : std::uint8_t { python, javascript, typescript, bash, r, java };
 
 // Throws Refused for a language that has no kernel.
 [[nodiscard]] Language language_named(std::string_view name);
 [[nodiscard]] std::string_view name_of(Language language);
 [[nodiscard]] inline bool runs_in_node(Language language) {
   return language == Language::javascript || language == Language::typescript;
+}
+
+// Whether the kernel's messages come among its cells' output, as context_bash.hpp describes.
+[[nodiscard]] inline bool marks_its_messages(Language language) {
+  return language == Language::bash || language == Language::r || language == Language::java;
 }
 
 struct CodeCell {
@@ -34,7 +39,8 @@ struct CodeCell {
 struct CellResult {
   bool is_main = false;              // The value of the last expression, and not something displayed on the way.
   nlohmann::json::object_t formats;  // Those that are text, or base64.
-  std::map<std::string, std::string> verbatim_formats;  // `json` and `data`, each as one line of JSON in ASCII.
+  std::map<std::string, std::string>
+      verbatim_formats;  // `json`, `data` and `chart`, each as one line of JSON in ASCII.
   std::size_t bytes = 0;
 };
 

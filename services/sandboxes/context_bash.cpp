@@ -9,7 +9,6 @@
 namespace sandfleet {
 namespace {
 
-constexpr std::string_view kMessageMark{"\0sandfleet:", 11};
 constexpr std::size_t kLongestMarkedLineBytes = 256;
 
 // One word for bash, in printable ASCII, so that it means the same in every locale.
@@ -26,8 +25,8 @@ std::string bash_word(std::string_view text) {
 }
 
 // Whether `bytes` begin with a message, or may turn out to once more of them have come.
-bool may_begin_with_message(std::string_view bytes) {
-  if (!kMessageMark.starts_with(bytes.substr(0, kMessageMark.size()))) return false;
+bool may_begin_with_message(std::string_view bytes, std::string_view mark) {
+  if (!mark.starts_with(bytes.substr(0, mark.size()))) return false;
   return bytes.size() < kLongestMarkedLineBytes ||
          bytes.substr(0, kLongestMarkedLineBytes).find('\n') != std::string_view::npos;
 }
@@ -50,16 +49,16 @@ std::vector<BashStream::Piece> BashStream::add(std::string_view bytes) {
   std::string_view rest = all;
   std::vector<Piece> pieces;
   while (!rest.empty()) {
-    std::size_t mark = rest.find(kMessageMark.front());
-    while (mark != std::string_view::npos && !may_begin_with_message(rest.substr(mark)))
-      mark = rest.find(kMessageMark.front(), mark + 1);
+    std::size_t mark = rest.find(mark_.front());
+    while (mark != std::string_view::npos && !may_begin_with_message(rest.substr(mark), mark_))
+      mark = rest.find(mark_.front(), mark + 1);
     const std::string_view output = rest.substr(0, mark);
     if (!output.empty()) pieces.push_back({.text = std::string(output)});
     rest.remove_prefix(output.size());
 
     const std::size_t end = rest.find('\n');
     if (end == std::string_view::npos) break;
-    pieces.push_back({.is_message = true, .text = std::string(rest.substr(0, end).substr(kMessageMark.size()))});
+    pieces.push_back({.is_message = true, .text = std::string(rest.substr(0, end).substr(mark_.size()))});
     rest.remove_prefix(end + 1);
   }
   held_ = rest;

@@ -13,8 +13,21 @@ namespace sandfleet {
 namespace {
 
 constexpr std::size_t kLongestMessageBytes = 16 * kMiB;
+constexpr char kRecordSeparator = '\x1e';
+constexpr int kCommandNotFound = 127;  // The shell's exit code.
 constexpr Duration kInterruptEvery = std::chrono::seconds(1);
 constexpr Duration kInterruptPatience = std::chrono::seconds(5);
+
+// For a sandbox in which the language's interpreter was not found.
+void refuse_if_optional(Language language) {
+  if (language != Language::r && language != Language::java) return;
+  const char* needed = language == Language::r ? "Rscript (Debian's r-base-core)"
+                                               : "a JDK, with java and jshell (Debian's default-jdk-headless)";
+  throw Refused(RefusalCode::unsupported,
+                fmt::format("language: {} needs {}, which this sandbox lacks. Install that on the host, or in the "
+                            "template's image",
+                            name_of(language), needed));
+}
 
 }  // namespace
 
@@ -24,7 +37,9 @@ Context::Execution::Execution(LongLivedSandbox& sandbox, Language language, std:
       language_(language),
       kernel_(std::move(kernel)),
       listener_(listener),
-      repeat_alarm_(sandbox.clock().make_alarm([this] { repeat_interrupt(); })) {}
+      repeat_alarm_(sandbox.clock().make_alarm([this] { repeat_interrupt(); })) {
+  if (language != Language::bash) bash_streams_.fill(BashStream(kRecordSeparator));
+}
 
 void Context::Execution::interrupt(RunStatus why) {
   if (interruption_) return;
@@ -74,7 +89,7 @@ Task<CellEnd> Context::Execution::await_end() {
       end_ = co_await describe_loss(std::move(event));
       break;
     }
-    if (language_ == Language::bash) {
+    if (marks_its_messages(language_)) {
       co_await read_bash_stream(std::move(*output));
     } else if (output->stream == OutputStream::err) {
       co_await pass_on(OutputStream::err, raw_output_.add(OutputStream::err, output->bytes));
@@ -103,6 +118,8 @@ void Context::Execution::send_interrupt() {
   was_interrupted_at_work_ = was_interrupted_at_work_ || is_awaiting_kernel_;
   if (runs_in_node(language_)) {
     kernel_->process->write_input("{\"interrupt\":true}\n");
+  } else if (language_ == Language::java) {
+    kernel_->process->write_input("interrupt end\n");
   } else {
     kernel_->process->signal(kInterruptMainThread);
   }
@@ -120,11 +137,17 @@ Task<> Context::Execution::read_bash_stream(Output output) {
   for (BashStream::Piece& piece : pieces) {
     if (pacer.is_due_after(piece.text.size())) co_await next_turn();
     if (piece.is_message) {
-      co_await read_message(std::move(piece.text));
-    } else if (has_begun_ || output.stream == OutputStream::err) {
+      co_await read_marked_line(std::move(piece.text));
+    } else if (output.stream == OutputStream::out ? has_begun_ : has_stderr_begun_) {
       co_await pass_on(output.stream, raw_output_.add(output.stream, piece.text));
     }
   }
+}
+
+Task<> Context::Execution::read_marked_line(std::string line) {
+  if (line.starts_with('+')) return read_messages(line.substr(1));
+  if (line.starts_with('=')) return read_messages(line.substr(1) + "\n");
+  return read_message(std::move(line));
 }
 
 Task<> Context::Execution::read_messages(std::string bytes) {
@@ -164,6 +187,8 @@ Task<> Context::Execution::read_message(std::string line) {
     co_await listener_.on_result(std::move(*message.result));
   } else if (type == "error") {
     end_.error = std::move(message.error);
+  } else if (type == "stderr_begun") {
+    has_stderr_begun_ = true;
   } else if (type == "begun") {
     has_begun_ = true;
     if (interruption_) send_interrupt();
@@ -181,6 +206,7 @@ Task<> Context::Execution::read_message(std::string line) {
 Task<CellEnd> Context::Execution::describe_loss(ProcessEvent last) {
   const auto* exited = std::get_if<Exited>(&last);
   if (exited == nullptr) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
+  if (!has_begun_ && kernel_->cells == 1 && exited->code == kCommandNotFound) refuse_if_optional(language_);
   RunStatus status = interruption_.value_or(RunStatus::error);
   std::string why = kernel_->why_killed;
   if (why.empty() && exited->was_signalled) {

@@ -27,6 +27,7 @@ class Context::Execution {
   void send_interrupt();
   [[nodiscard]] Task<> pass_on(OutputStream stream, std::string text);
   [[nodiscard]] Task<> read_bash_stream(Output output);
+  [[nodiscard]] Task<> read_marked_line(std::string line);
   [[nodiscard]] Task<> read_messages(std::string bytes);
   [[nodiscard]] Task<> read_message(std::string line);
   [[nodiscard]] Task<CellEnd> describe_loss(ProcessEvent last);
@@ -46,7 +47,8 @@ class Context::Execution {
   bool is_awaiting_kernel_ = false;
   bool was_interrupted_at_work_ = false;
   bool has_begun_ = false;
-  int awaited_ends_ = language_ == Language::bash ? 2 : 1;  // Bash ends a cell on each of its streams.
+  bool has_stderr_begun_ = language_ == Language::bash;       // Bash does not announce it.
+  int awaited_ends_ = marks_its_messages(language_) ? 2 : 1;  // Such a kernel ends a cell on each of its streams.
   CellEnd end_;
 };
 

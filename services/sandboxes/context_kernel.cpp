@@ -36,7 +36,7 @@ Task<ProcessEvent> Context::Kernel::next_event() {
 }
 
 void Context::Kernel::skip(const Output& output) {
-  if (output.stream == OutputStream::err) return;
+  if (output.stream == OutputStream::err || marks_its_messages(language)) return;
   const std::size_t end = output.bytes.rfind('\n');
   if (end != std::string::npos) {
     unread.clear();

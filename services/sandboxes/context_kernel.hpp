@@ -21,6 +21,7 @@ struct Context::Kernel {
 
   std::unique_ptr<Process> process;
   std::string context;
+  Language language = Language::python;
   std::optional<ProcessEvent> event;
   Condition changed;
   bool is_in_cell = false;

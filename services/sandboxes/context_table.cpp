@@ -36,7 +36,7 @@ std::shared_ptr<Context> ContextTable::add_default(Language language) {
 
 std::shared_ptr<Context> ContextTable::find_or_null(std::string_view id) {
   if (const auto found = std::ranges::find(contexts_, id, &Context::id); found != contexts_.end()) return *found;
-  for (const Language language : {Language::typescript, Language::bash}) {
+  for (const Language language : {Language::typescript, Language::bash, Language::r, Language::java}) {
     if (id == name_of(language)) return add_default(language);
   }
   return nullptr;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <boost/algorithm/hex.hpp>
+
 #include "core/json_text.hpp"
 #include "core/verbatim_json.hpp"
 #include "services/sandboxes/context_bash.hpp"
@@ -19,7 +21,7 @@ std::string take_text(Json& message, const char* name) {
 CellResult take_result(Json& message, std::size_t bytes) {
   CellResult result{.is_main = message["is_main"] == true, .bytes = bytes};
   Json& formats = message["formats"];
-  for (const char* name : {"json", "data"}) {
+  for (const char* name : {"json", "data", "chart"}) {
     if (std::string text = take_text(formats, name); is_one_line_ascii_json(text))
       result.verbatim_formats[name] = std::move(text);
     formats.erase(name);
@@ -28,15 +30,28 @@ CellResult take_result(Json& message, std::size_t bytes) {
   return result;
 }
 
+// The `x` keeps an empty text from being no word at all.
+std::string hex_word(std::string_view text) { return " x" + boost::algorithm::hex(std::string(text)); }
+
+std::string cell_request_in_words(const CodeCell& cell) {
+  std::string request = "cell" + hex_word(cell.code);
+  for (const auto& [name, value] : cell.env) request += hex_word(name) + hex_word(value);
+  return request + " end\n";
+}
+
+bool reads_words(Language language) { return language == Language::r || language == Language::java; }
+
 }  // namespace
 
 std::string cell_request(Language language, CodeCell cell, int count) {
+  if (reads_words(language)) return cell_request_in_words(cell);
   if (language != Language::bash)
     return to_text({{"code", std::move(cell.code)}, {"env", cell.env}, {"count", count}}) + "\n";
   return bash_cell_request(cell.code, cell.env);
 }
 
 std::string sync_request(Language language, std::string_view text, bool reseeds) {
+  if (reads_words(language)) return fmt::format("\nsync {} {} end\n", text, reseeds);
   if (language == Language::bash) return bash_sync_request(text, reseeds);
   return "\n" + to_text({{"sync", text}, {"reseeds", reseeds}}) + "\n";
 }

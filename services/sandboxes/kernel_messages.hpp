@@ -6,7 +6,7 @@
 //               {"type": "result", "is_main", "is_cut", "formats": {"text", "html", "png", ...}}
 //               {"type": "error", "name", "value", "traceback", "is_cut"}
 //
-// Every format is a string. Those of `json` and `data` hold JSON text, which reaches the client as it is.
+// Every format is a string. Those of `json`, `data` and `chart` hold JSON, which reaches the client as it is.
 //
 // A daemon that adopts a kernel sends {"sync": TEXT} on a new line. The kernel skips any line that is not JSON, and
 // answers {"type": "synced", "text": TEXT} once no cell is running. What comes before that is for an earlier daemon.
@@ -17,6 +17,10 @@
 // (guest/cell_signals.hpp). Node handles signals some time after they come, so it gets a request, {"interrupt": true}.
 //
 // Bash is interrupted as Python is. context_bash.hpp says how its requests and messages differ.
+//
+// R and Java have no JSON parser of their own, so a request to them is a line of words: `cell CODE [NAME VALUE]... end`
+// with each text as `x` and its bytes in hex, or `sync TEXT RESEEDS end`. They send messages as bash does. R is
+// interrupted as Python is, and Java gets the request `interrupt end`.
 #pragma once
 
 #include "services/sandboxes/context.hpp"

@@ -74,7 +74,7 @@ std::vector<Tool> built_in_tools(const std::string& session_template) {
           "sandbox_run_code",
           "Run code in your own sandbox, as in a notebook: variables last, and you get the last value and any plots.",
           R"("code": {"type": "string"},
-             "language": {"type": "string", "enum": ["python", "javascript", "typescript", "bash"]})",
+             "language": {"type": "string", "enum": ["python", "javascript", "typescript", "bash", "r", "java"]})",
           R"("code")"),
       session_tool("sandbox_write_file", "Write a text file in your own sandbox.",
                    R"("path": {"type": "string"}, "content": {"type": "string"})", R"("path", "content")"),

@@ -29,3 +29,25 @@ sandboxTest("a context outlives a timeout, but not a restart", async (sandbox) =
   await sandbox.removeCodeContext(context);
   assert.deepEqual((await sandbox.listCodeContexts()).map((each) => each.language), ["python", "javascript"]);
 });
+
+sandboxTest("a plot has its chart", async (sandbox) => {
+  const { results } = await sandbox.runCode("import matplotlib.pyplot as plt\nplt.bar(['a'], [2])\nplt.show()");
+  const { type, elements } = results[0].chart;
+  assert.deepEqual([type, elements], ["bar", [{ label: "a", group: "Group 0", value: 2 }]]);
+});
+
+for (const [language, setup, print, printed, failing, error] of [
+  ["bash", "kept=6", "echo $((kept * 7))", "42\n", "false", "ExitStatus"],
+  ["ts", "const kept: number = 6", "console.log(kept * 7)", "42\n", "throw new RangeError()", "RangeError"],
+  ["r", "kept <- 6", "print(kept * 7)", "[1] 42\n", "stop('no')", "simpleError"],
+  ["java", "int kept = 6;", "System.out.println(kept * 7)", "42\n", "1 / 0", "java.lang.ArithmeticException"],
+]) {
+  sandboxTest(`${language} cells keep their state`, async (sandbox) => {
+    const first = await sandbox.runCode(setup, { language });
+    // Only CI is sure to have R and Java.
+    if (first.error?.name === "unsupported" && process.env.CI !== "true") return;
+    assert.equal(first.error, undefined);
+    assert.equal((await sandbox.runCode(print, { language })).logs.stdout.join(""), printed);
+    assert.equal((await sandbox.runCode(failing, { language })).error.name, error);
+  });
+}

@@ -48,7 +48,7 @@ sandboxTest("what cannot be done is refused by name", async (sandbox) => {
   await assert.rejects(Sandbox.create("absent"), /absent/);
   await assert.rejects(sandbox.getMetrics(), /metrics is not supported/);
   await assert.rejects(sandbox.commands.run("id", { user: "absent" }), /no such user|absent is not supported/);
-  await assert.rejects(sandbox.runCode("1", { language: "java" }), /java is not supported/);
+  await assert.rejects(sandbox.runCode("1", { language: "cobol" }), /cobol is not supported/);
 });
 
 test("after a key is revoked, another key of its tenant connects and carries on", async () => {
