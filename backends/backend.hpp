@@ -104,6 +104,10 @@ class Checkpoints {
 
 [[nodiscard]] inline Refused no_usage() { return {RefusalCode::unsupported, "metrics need the backend local"}; }
 
+[[nodiscard]] inline Refused no_resizing() {
+  return {RefusalCode::unsupported, "cpu, memory_mib and disk_mib: a size of its own needs the backend local"};
+}
+
 // One running sandbox, on any backend. Everything that comes out of it is untrusted. The scheduler owns it from
 // Backend::start on, and must await `destroy` before dropping it.
 class Sandbox {
@@ -117,8 +121,8 @@ class Sandbox {
   [[nodiscard]] virtual Task<tl::expected<std::string, std::string>> read_file(std::string path,
                                                                                std::size_t most_bytes) = 0;
 
-  // An empty `user` stands for the template's. Any other needs `has_root`.
-  [[nodiscard]] virtual std::shared_ptr<Files> files(const std::string& user) = 0;
+  // Any user but the template's needs `has_root`.
+  [[nodiscard]] virtual std::shared_ptr<Files> files(const FileUser& user) = 0;
 
   // Connects to a server on the sandbox's loopback. Returns null if none listens on that port, or on `stop`. The
   // connection may outlive the sandbox.
@@ -152,6 +156,10 @@ class Sandbox {
 
   // Null if the sandbox cannot be measured from outside.
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
+
+  // Sets its cpu, memory and disk, to at most those that it started with. Throws Refused, with nothing changed, if the
+  // backend cannot, or if the sandbox holds more memory than that.
+  [[nodiscard]] virtual Task<> resize(const Limits& /*limits*/) { throw no_resizing(); }
 
   // Measured from outside. Throws Refused if the backend cannot.
   [[nodiscard]] virtual Task<SandboxUsage> usage() { throw no_usage(); }

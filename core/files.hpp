@@ -31,6 +31,12 @@ struct FileEntry {
 // `make_folder` and `move` create missing parents. `remove` is recursive, and succeeds if the path does not exist.
 enum class FileOperation : std::uint8_t { stat, list, make_folder, move, remove };
 
+// Who does a file operation.
+struct FileUser {
+  std::string name;               // Empty for the template's user.
+  bool has_roots_access = false;  // No file's permissions stop it. What it makes is still its own.
+};
+
 struct FileRequest {
   FileOperation operation = FileOperation::stat;
   std::string path;

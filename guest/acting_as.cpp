@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "guest/layout.hpp"
+#include "guest/supervisor_badge.hpp"
 #include "os/error.hpp"
 
 namespace sandfleet {
@@ -45,6 +46,10 @@ std::optional<UserAccount> read_account(PayloadReader& payload) {
   return account;
 }
 
+FileAccount read_file_account(PayloadReader& payload) {
+  return {.account = read_account(payload), .has_roots_access = !payload.is_done() && payload.number() != 0};
+}
+
 void add_account_variables(const std::optional<UserAccount>& account, std::vector<std::string>& variables) {
   if (!account || account->uid == usual_account().value_or(UserAccount()).uid) return;
   for (const std::string& entry : {"HOME=" + account->home, "USER=" + account->name, "LOGNAME=" + account->name}) {
@@ -56,6 +61,13 @@ void add_account_variables(const std::optional<UserAccount>& account, std::vecto
 
 ActingAs::ActingAs(const std::optional<UserAccount>& account) : has_changed_ids_(account.has_value()) {
   if (account) take_ids(account->uid, account->gid, account->groups);
+}
+
+ActingAs::ActingAs(const FileAccount& user) : ActingAs(user.account) {
+  if (!user.account || !user.has_roots_access) return;
+  OwnCapabilities own;
+  own.sets[0].effective |= CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER);
+  checked(own.apply() ? 0 : -1, "taking root's access");
 }
 
 ActingAs::~ActingAs() {

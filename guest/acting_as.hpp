@@ -18,6 +18,14 @@ namespace sandfleet {
 // sandbox has no such user.
 [[nodiscard]] std::optional<UserAccount> read_account(PayloadReader& payload);
 
+struct FileAccount {
+  std::optional<UserAccount> account;
+  bool has_roots_access = false;  // As in FileUser.
+};
+
+// Reads the user of a request on files, and the optional field after it.
+[[nodiscard]] FileAccount read_file_account(PayloadReader& payload);
+
 // Adds HOME, USER and LOGNAME to NAME=value entries that lack them, unless the account is the usual one.
 void add_account_variables(const std::optional<UserAccount>& account, std::vector<std::string>& variables);
 
@@ -25,6 +33,7 @@ void add_account_variables(const std::optional<UserAccount>& account, std::vecto
 class ActingAs {
  public:
   explicit ActingAs(const std::optional<UserAccount>& account);
+  explicit ActingAs(const FileAccount& user);
   ActingAs(const ActingAs&) = delete;
   ActingAs& operator=(const ActingAs&) = delete;
   ~ActingAs();

@@ -36,7 +36,7 @@ class ReadStream final : public SendingStream {
     PayloadReader payload(frame.payload);
     const std::size_t most_bytes = payload.number();
     const std::string path = name_as_bytes(payload.text());
-    const ActingAs acting(read_account(payload));
+    const ActingAs acting(read_file_account(payload));
     struct stat status{};
     file_ = open_regular_file(path, O_RDONLY, status);
     // A cgroup's files report a size of 0, so such a file is read up to the limit.
@@ -70,7 +70,7 @@ class WriteStream final : public FileStream {
     if (frame.type == FrameType::write_file) {
       PayloadReader payload(frame.payload);
       path_ = name_as_bytes(payload.text());
-      account_ = read_account(payload);
+      account_ = read_file_account(payload);
       if (!payload.is_done()) metadata_ = read_metadata(payload);
       const ActingAs acting(account_);
       draft_.emplace(path_);
@@ -88,7 +88,7 @@ class WriteStream final : public FileStream {
     }
   }
 
-  std::optional<UserAccount> account_;
+  FileAccount account_;
   std::string path_;
   FileMetadata metadata_;
   std::optional<UploadDraft> draft_;
@@ -104,7 +104,7 @@ class RequestStream final : public SendingStream {
     PayloadReader payload(frame.payload);
     const FileRequest request{static_cast<FileOperation>(payload.number()), name_as_bytes(payload.text()),
                               name_as_bytes(payload.text()), static_cast<int>(payload.number())};
-    const ActingAs acting(read_account(payload));
+    const ActingAs acting(read_file_account(payload));
     for (FileEntry& entry : carry_out(request)) {
       entry.path = name_as_text(entry.path);
       entry.link_target = name_as_text(entry.link_target);

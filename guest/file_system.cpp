@@ -95,7 +95,7 @@ void move_tree(const std::string& from, const std::string& to) {
   make_parent_folders(to);
   if (::rename(from.c_str(), to.c_str()) == 0) return;
   if (errno != EXDEV) fail(errno, from);
-  checked(::access(from.substr(0, from.rfind('/') + 1).c_str(), W_OK), from);
+  checked(::faccessat(AT_FDCWD, from.substr(0, from.rfind('/') + 1).c_str(), W_OK, AT_EACCESS), from);
   const std::string draft = to + ".sandfleet-moving";
   try {
     copy_tree(from, draft);

@@ -26,7 +26,8 @@ inline constexpr std::size_t kDataChunkBytes = std::size_t{64} * 1024;
 inline constexpr std::size_t kWindowBytes = std::size_t{256} * 1024;
 
 // Braces in the comments list a payload's fields. `get_file`, `command`, `write_file`, `file_request` and `watch` may
-// end with one more, the user to act as. The guest answers an unknown user with `failed` and EUSERS.
+// end with one more, the user to act as. The guest answers an unknown user with `failed` and EUSERS. For files, the
+// user may be followed by {has root's access}.
 enum class FrameType : std::uint8_t {
   // Either way.
   data = 1,  // A file's bytes, a process's input, or its standard output.
@@ -40,7 +41,7 @@ enum class FrameType : std::uint8_t {
   close,         // The daemon abandons the stream.
   command,       // As `start`, then {folder, terminal's columns, rows}. 0 columns means no terminal.
   resize,        // {columns, rows}
-  write_file,    // {path}: `data` up to `end` replaces this file. Its metadata may follow the user.
+  write_file,    // {path}: `data` up to `end` replaces this file. Its metadata may come last.
   file_request,  // {FileOperation, path, destination, depth}, answered by entries as `data`.
   watch,         // {path, recursive}, answered by `started` and then events as `data`.
   accept,        // Answered by `started` when a program connects to the proxy's port. `data` then goes both ways.

@@ -25,7 +25,7 @@ void WatchStream::receive(const Frame& frame) {
   PayloadReader payload(frame.payload);
   root_ = name_as_bytes(payload.text());
   is_recursive_ = payload.number() != 0;
-  account_ = read_account(payload);
+  account_ = read_file_account(payload);
   const ActingAs acting(account_);
   inotify_.reset(checked(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify"));
   add_folder("", /*is_new=*/false);

@@ -29,7 +29,7 @@ class WatchStream final : public FileStream {
   void note(const inotify_event& event);
   [[nodiscard]] bool can_send() const;
 
-  std::optional<UserAccount> account_;
+  FileAccount account_;
   std::string root_;
   bool is_recursive_ = false;
   UniqueFd inotify_;

@@ -20,6 +20,13 @@ ProgramClock& Lease::program_clock() const {
   return *grant_.program_clock;
 }
 
+void Lease::set_memory_limit(std::int64_t bytes) {
+  if (bytes == memory_limit()) return;
+  Template resized = spec();
+  resized.limits.memory_bytes = grant_.memory_limit.emplace(bytes);
+  grant_.sandbox.billed_bytes = site_state().site().footprint(resized, sandbox().idle_bytes()).billed_bytes;
+}
+
 void Lease::record_paused(bool is_paused) {
   const SandboxState state = is_paused ? SandboxState::paused : SandboxState::busy;
   if (fleet_->meter().state_of(id()) != state) grant_.earlier_usd += fleet_->meter().change_state(id(), state).usd;

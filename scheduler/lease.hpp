@@ -44,6 +44,7 @@ class Lease {
     std::shared_ptr<const DenialLog> denials;  // Null if the sandbox has no proxy.
     std::shared_ptr<ProgramClock> program_clock;
     double earlier_usd = 0;  // The cost of its intervals that have ended.
+    std::optional<std::int64_t> memory_limit;
   };
 
   Lease(Fleet& fleet, Grant grant) : fleet_(&fleet), grant_(std::move(grant)) {}
@@ -67,6 +68,10 @@ class Lease {
 
   // The memory that the lease pays for, unless `charge_for` has changed that.
   [[nodiscard]] std::int64_t billed_bytes() const { return grant_.sandbox.billed_bytes; }
+
+  // The template's, unless the sandbox has been given less. That also changes `billed_bytes`.
+  [[nodiscard]] std::int64_t memory_limit() const { return grant_.memory_limit.value_or(spec().limits.memory_bytes); }
+  void set_memory_limit(std::int64_t bytes);
 
   // Changes what the lease counts for against its site's memory, and not its price.
   void count_as(std::int64_t bytes) { fleet_->recount(id(), bytes); }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/bytes.hpp"
+#include "core/own_size.hpp"
 #include "core/time.hpp"
 #include "cost_model/budget.hpp"
 #include "cost_model/host_price.hpp"
@@ -37,6 +38,7 @@ struct TenantLimits {
   BudgetCaps budget;
   std::optional<std::vector<std::string>> templates;
   std::optional<std::vector<std::string>> tools;
+  OwnSize size;  // The most for each of its long-lived sandboxes.
   int snapshots = 10'000;
   std::int64_t snapshot_bytes = 100 * kGiB;
 };

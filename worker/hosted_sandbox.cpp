@@ -105,6 +105,34 @@ UniqueFd HostedSandbox::make_socket(bool is_ipv6) {
   return UniqueFd(checked(::socket(is_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
 }
 
+std::string HostedSandbox::why_too_small(const OwnSize& size) const {
+  const Limits& usual = base_->spec().limits;
+  const Limits next = size.applied_to(usual);
+  if (!disk_ && next.disk_bytes != usual.disk_bytes)
+    return "disk_mib: its files are in memory, where it has the template's";
+  // On cgroup v2, a limit below what is held would kill. A restore under way still has CRIU in the cgroup.
+  const std::int64_t held_bytes = restore_ ? restored_.bytes : cgroup_.held_bytes();
+  const std::int64_t next_bytes = next.memory_bytes + unshared_bytes_;
+  if (next_bytes >= limit_bytes() || next_bytes >= held_bytes + kMiB) return {};
+  return fmt::format("memory_mib: the sandbox already holds {} MiB", held_bytes / kMiB);
+}
+
+Task<std::string> HostedSandbox::resize(OwnSize size) {
+  const std::shared_ptr<void> turn = co_await await_turn();
+  std::string refusal;
+  std::function<void()> job = [&] {
+    refusal = why_too_small(size);
+    if (!refusal.empty()) return;
+    const Limits next = size.applied_to(base_->spec().limits);
+    if (!restore_) cgroup_.limit_memory(next.memory_bytes + unshared_bytes_);
+    cgroup_.limit_cpu(next.cpu);
+    if (disk_) disk_->set_cap(size.disk_bytes);
+  };
+  co_await machine_.slow_threads.run(std::move(job));
+  if (refusal.empty()) size_ = size;
+  co_return refusal;
+}
+
 Task<SandboxUsage> HostedSandbox::usage() {
   const std::string work_folder = fmt::format("/proc/{}/cwd", pid_of(init_.native_handle()));
   SandboxUsage usage;
@@ -150,6 +178,7 @@ void HostedSandbox::attach_files(const std::string& name, bool restores) {
     std::unique_ptr<Disk> saved = saved_.open_disk(name);
     replace_disk(machine_, built_, init_.native_handle(), base_->spec(), *saved);
     disk_ = std::move(saved);
+    disk_->set_cap(size_.disk_bytes);
     std::filesystem::remove(archive);
     return;
   }

@@ -8,6 +8,7 @@
 
 #include "async/condition.hpp"
 #include "backends/usage_monitor.hpp"
+#include "core/own_size.hpp"
 #include "worker/bases/build_sandbox.hpp"
 #include "worker/checkpoints/checkpoint.hpp"
 #include "worker/checkpoints/parking.hpp"
@@ -83,6 +84,8 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   void release_brake();
   [[nodiscard]] Task<int> memory_kills();
   [[nodiscard]] Task<SandboxUsage> usage();
+  // Returns why the sandbox cannot have that size, or an empty string.
+  [[nodiscard]] Task<std::string> resize(OwnSize size);
 
   void kill();
   [[nodiscard]] Task<> await_end();
@@ -103,7 +106,10 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   // Other jobs wait until the result is dropped.
   [[nodiscard]] Task<std::shared_ptr<void>> await_turn();
   [[nodiscard]] Task<> run_exclusively(std::function<void()> job);
-  [[nodiscard]] std::int64_t limit_bytes() const { return base_->spec().limits.memory_bytes + unshared_bytes_; }
+  [[nodiscard]] std::int64_t limit_bytes() const {
+    return size_.applied_to(base_->spec().limits).memory_bytes + unshared_bytes_;
+  }
+  [[nodiscard]] std::string why_too_small(const OwnSize& size) const;
   [[nodiscard]] Task<> build();
   void make_disk();
   void restore_archives();
@@ -126,6 +132,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   Machine& machine_;
   SavedSandboxes& saved_;
   std::shared_ptr<Base> base_;
+  OwnSize size_;
   Cgroup cgroup_;
   BuiltSandbox built_;
   asio::posix::stream_descriptor init_;  // Takes over `built_.init`.

@@ -86,6 +86,7 @@ class Session : public std::enable_shared_from_this<Session> {
                                                               {"await_growth", &Session::await_growth},
                                                               {"unwatch_memory", &Session::unwatch_memory},
                                                               {"make_socket", &Session::make_socket},
+                                                              {"resize", &Session::resize},
                                                               {"usage", &Session::usage},
                                                               {"keep", &Session::keep},
                                                               {"adopt", &Session::adopt},
@@ -357,6 +358,16 @@ class Session : public std::enable_shared_from_this<Session> {
   Task<Message> unwatch_memory(Message& request) {
     co_await holdings_.watches.unwatch(id_in(request), sandbox_in(request));
     co_return Message();
+  }
+
+  Task<Message> resize(Message& request) {
+    const std::shared_ptr<HostedSandbox> sandbox = sandbox_in(request);
+    const Json& fields = request.fields;
+    const OwnSize size{fields.at("cpu").get<double>(), fields.at("memory_bytes").get<std::int64_t>(),
+                       fields.at("disk_bytes").get<std::int64_t>()};
+    const std::string refusal = co_await sandbox->resize(size);
+    if (refusal.empty()) co_return Message();
+    co_return reply_with("refusal", refusal);
   }
 
   Task<Message> usage(Message& request) {

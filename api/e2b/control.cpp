@@ -22,7 +22,7 @@ using Json = nlohmann::ordered_json;
 using std::chrono::seconds;
 
 Json listed_json(const LongLivedSandbox& sandbox) {
-  const Limits& limits = sandbox.spec().limits;
+  const Limits limits = sandbox.limits();
   return {{"templateID", sandbox.options().template_name},
           {"alias", sandbox.options().template_name},
           {"sandboxID", sandbox.identity().id},
@@ -30,7 +30,7 @@ Json listed_json(const LongLivedSandbox& sandbox) {
           {"envdVersion", kEnvdVersion},
           {"startedAt", timestamp(sandbox.identity().started)},
           {"endAt", timestamp(sandbox.expires())},
-          {"cpuCount", cpu_count_of(sandbox.spec())},
+          {"cpuCount", cpu_count_of(limits)},
           {"memoryMB", limits.memory_bytes / kMiB},
           {"diskSizeMB", limits.disk_bytes / kMiB},
           {"state", sandbox.is_paused() ? "paused" : "running"},
@@ -185,7 +185,7 @@ Task<HttpResponse> list_sandboxes(Call& call) {
 
 }  // namespace
 
-int cpu_count_of(const Template& spec) { return static_cast<int>(std::ceil(spec.limits.cpu)); }
+int cpu_count_of(const Limits& limits) { return static_cast<int>(std::ceil(limits.cpu)); }
 
 Json detail_json(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox) {
   const std::string token = call.api.tokens.issue(sandbox, call.caller.key_id);

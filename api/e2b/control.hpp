@@ -13,7 +13,7 @@ inline constexpr const char* kEnvdVersion = "0.6.4";
 // With the caller's token for the sandbox.
 [[nodiscard]] nlohmann::ordered_json detail_json(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox);
 
-[[nodiscard]] int cpu_count_of(const Template& spec);
+[[nodiscard]] int cpu_count_of(const Limits& limits);
 
 // Takes the fields that a creation and an update share. `internet` is the request's `allow_internet_access`.
 [[nodiscard]] SandboxNetwork network_in(Fields& fields, std::optional<bool> internet);

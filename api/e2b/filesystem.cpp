@@ -70,7 +70,7 @@ Task<HttpResponse> carry_out(Call& call) {
   if (kIsMove) request.destination = path_in(call, fields, "destination");
   fields.refuse_the_rest_if_set();
 
-  const std::shared_ptr<Files> files = call.sandbox->files(user_of_rpc(call.exchange));
+  const std::shared_ptr<Files> files = files_as(call, user_of_rpc(call.exchange));
   const FileEntry entry = co_await files->carry_out(std::move(request), call.exchange.cancellation());
   if (operation == FileOperation::remove) co_return unary_reply();
   co_return unary_reply({{"entry", entry_json(entry)}});
@@ -81,7 +81,7 @@ Task<HttpResponse> list_folder(Call& call) {
   std::string path = path_in(call, fields);
   const int depth = std::clamp(fields.integer("depth", 0, INT32_MAX).value_or(1), 1, 100);
   fields.refuse_the_rest_if_set();
-  const std::shared_ptr<Files> files = call.sandbox->files(user_of_rpc(call.exchange));
+  const std::shared_ptr<Files> files = files_as(call, user_of_rpc(call.exchange));
   co_return co_await send_listing(call.exchange, *files, std::move(path), depth, entry_json);
 }
 
@@ -98,7 +98,7 @@ WatchRequest watch_request_in(const Call& call, Fields& fields) {
 Task<HttpResponse> watch(Call& call) {
   Fields fields = co_await read_message(call.exchange);
   const WatchRequest request = watch_request_in(call, fields);
-  const std::shared_ptr<Files> files = call.sandbox->files(request.user);
+  const std::shared_ptr<Files> files = files_as(call, request.user);
   const std::unique_ptr<Watch> changes = files->watch(request.path, request.is_recursive, call.exchange.cancellation());
   call.exchange.mark_endless();
   co_await changes->next_events();
@@ -117,7 +117,8 @@ Task<HttpResponse> watch(Call& call) {
 
 Task<HttpResponse> create_watcher(Call& call) {
   Fields fields = co_await read_message(call.exchange);
-  const std::string id = co_await call.sandbox->watches().add(watch_request_in(call, fields));
+  const WatchRequest request = watch_request_in(call, fields);
+  const std::string id = co_await call.sandbox->watches().add(files_as(call, request.user), request);
   co_return unary_reply({{"watcherId", id}});
 }
 
@@ -126,7 +127,7 @@ Task<HttpResponse> get_watcher_events(Call& call) {
   PolledWatch& watcher = call.sandbox->watches().find(fields.required("watcherId"));
   const WatchRequest request = watcher.request();
   std::vector<FileEvent> events = watcher.take_events();
-  const std::shared_ptr<Files> files = call.sandbox->files(request.user);
+  const std::shared_ptr<Files> files = files_as(call, request.user);
   if (request.wants_entries) co_await add_entries(events, *files, request.path, call.exchange.cancellation());
   std::function<std::string()> write = [&events] {
     Json reply = Json::object();
@@ -145,6 +146,13 @@ Task<HttpResponse> remove_watcher(Call& call) {
 }
 
 }  // namespace
+
+// E2B does all file calls as root, and its clients count on that to make folders such as /workspace. A user without
+// sudo is not given that, since its programs could lead a call to root's files with a link.
+std::shared_ptr<Files> files_as(const Call& call, const std::string& user) {
+  const bool has_sudo = call.sandbox->spec().user == "user" && (user.empty() || user == "user");
+  return call.sandbox->files(user, /*has_roots_access=*/has_sudo);
+}
 
 std::vector<Route> filesystem_routes() {
   return {{"POST", "/filesystem.Filesystem/Stat", carry_out<FileOperation::stat>},

@@ -17,13 +17,16 @@ std::int64_t since_epoch(WallTime time) {
   return std::chrono::floor<Unit>(time.time_since_epoch()).count();
 }
 
-Json metric_json(const Template& spec, const History::Sample& sample) {
-  return {
-      {"timestamp", timestamp(sample.at)},    {"timestampUnix", since_epoch<std::chrono::seconds>(sample.at)},
-      {"cpuCount", cpu_count_of(spec)},       {"cpuUsedPct", std::min(100.0, 100 * sample.cores / cpu_count_of(spec))},
-      {"memUsed", sample.usage.memory_bytes}, {"memTotal", spec.limits.memory_bytes},
-      {"memCache", sample.usage.cache_bytes}, {"diskUsed", sample.usage.disk_bytes},
-      {"diskTotal", spec.limits.disk_bytes}};
+Json metric_json(const Limits& limits, const History::Sample& sample) {
+  return {{"timestamp", timestamp(sample.at)},
+          {"timestampUnix", since_epoch<std::chrono::seconds>(sample.at)},
+          {"cpuCount", cpu_count_of(limits)},
+          {"cpuUsedPct", std::min(100.0, 100 * sample.cores / cpu_count_of(limits))},
+          {"memUsed", sample.usage.memory_bytes},
+          {"memTotal", limits.memory_bytes},
+          {"memCache", sample.usage.cache_bytes},
+          {"diskUsed", sample.usage.disk_bytes},
+          {"diskTotal", limits.disk_bytes}};
 }
 
 Task<HttpResponse> get_metrics(Call& call) {
@@ -36,7 +39,7 @@ Task<HttpResponse> get_metrics(Call& call) {
   Json metrics = Json::array();
   for (const History::Sample& sample : sandbox->history().samples()) {
     const std::int64_t at = since_epoch<std::chrono::seconds>(sample.at);
-    if (at >= start && at <= end) metrics.push_back(metric_json(sandbox->spec(), sample));
+    if (at >= start && at <= end) metrics.push_back(metric_json(sandbox->limits(), sample));
   }
   HttpResponse response{.body = to_text(metrics)};
   co_return response;
@@ -57,7 +60,7 @@ Task<HttpResponse> get_latest_metrics(Call& call) {
       const auto sandbox = call.api.sandboxes.find(id, call.caller);
       co_await sandbox->measure();
       if (!sandbox->history().samples().empty())
-        latest[id] = metric_json(sandbox->spec(), sandbox->history().samples().back());
+        latest[id] = metric_json(sandbox->limits(), sandbox->history().samples().back());
     } catch (const Refused&) {
       continue;
     }

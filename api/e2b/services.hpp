@@ -2,8 +2,12 @@
 #pragma once
 
 #include "api/common/call.hpp"
+#include "backends/files.hpp"
 
 namespace sandfleet::e2b {
+
+// The files of `Call::sandbox`, for the user that a request names.
+[[nodiscard]] std::shared_ptr<Files> files_as(const Call& call, const std::string& user);
 
 [[nodiscard]] std::vector<Route> control_routes();
 [[nodiscard]] std::vector<Route> process_routes();

@@ -37,7 +37,7 @@ Json template_json(const Call& call, const Template& spec) {
           {"aliases", names},
           {"names", names},
           {"public", false},
-          {"cpuCount", cpu_count_of(spec)},
+          {"cpuCount", cpu_count_of(limits)},
           {"memoryMB", limits.memory_bytes / kMiB},
           {"diskSizeMB", (spec.storage == Storage::memory ? limits.disk_bytes : limits.on_disk_bytes) / kMiB},
           {"envdVersion", kEnvdVersion},

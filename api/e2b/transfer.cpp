@@ -28,7 +28,7 @@ std::optional<std::string> path_in(const Call& call) {
 }
 
 std::shared_ptr<Files> files_of_user(const Call& call) {
-  return call.sandbox->files(Query(call.exchange.query()).text("username").value_or(""));
+  return files_as(call, Query(call.exchange.query()).text("username").value_or(""));
 }
 
 std::string required(const std::optional<std::string>& path) {

@@ -48,7 +48,7 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
 // Where file operations go, and who does them there.
 struct FileRoute {
   std::shared_ptr<Channel> channel;
-  std::string user;
+  FileUser user;
 };
 
 // The stream of one file operation. It turns the guest's failures into refusals that name the path.
@@ -58,7 +58,7 @@ class FileExchange {
       : stream_(route.channel), user_(route.user), path_(std::move(path)), stop_(std::move(stop)) {}
 
   void open(FrameType type, PayloadWriter payload, const FileMetadata& metadata = {}) {
-    payload.text(user_);
+    payload.text(user_.name).number(user_.has_roots_access ? 1 : 0);
     if (!metadata.empty()) write_metadata(payload, metadata);
     stream_.send(type, payload.bytes());
   }
@@ -105,7 +105,7 @@ class FileExchange {
   }
 
   Channel::Stream stream_;
-  std::string user_;
+  FileUser user_;
   std::string path_;
   std::stop_token stop_;
 };
@@ -239,7 +239,7 @@ class GuestFiles final : public Files {
 
 }  // namespace
 
-std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, std::string user) {
+std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, FileUser user) {
   return std::make_shared<GuestFiles>(FileRoute{std::move(channel), std::move(user)});
 }
 

@@ -6,6 +6,6 @@
 namespace sandfleet {
 
 // Implements Files over a guest's channel.
-[[nodiscard]] std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, std::string user);
+[[nodiscard]] std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, FileUser user);
 
 }  // namespace sandfleet

@@ -181,10 +181,11 @@ class GuestSandbox final : public Sandbox {
     return connect_to_port(channel_, *driver_, port, std::move(stop));
   }
 
-  std::shared_ptr<Files> files(const std::string& user) override { return make_guest_files(channel_, user); }
+  std::shared_ptr<Files> files(const FileUser& user) override { return make_guest_files(channel_, user); }
   [[nodiscard]] std::optional<Folders> moved_folders() const override { return driver_->moved_folders(); }
   [[nodiscard]] std::int64_t idle_bytes() const override { return idle_bytes_.value_or(0); }
   std::shared_ptr<UsageMonitor> make_monitor() override { return driver_->make_monitor(); }
+  Task<> resize(const Limits& limits) override { return driver_->resize(limits); }
   Task<SandboxUsage> usage() override { return driver_->usage(); }
   [[nodiscard]] bool has_disk() const override { return driver_->has_disk(); }
   [[nodiscard]] bool has_root() const override { return driver_->has_root(); }

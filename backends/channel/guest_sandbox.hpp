@@ -49,6 +49,7 @@ class SandboxDriver {
 
   [[nodiscard]] virtual std::shared_ptr<UsageMonitor> make_monitor() { return nullptr; }
   [[nodiscard]] virtual Task<SandboxUsage> usage() { throw no_usage(); }
+  [[nodiscard]] virtual Task<> resize(const Limits& /*limits*/) { throw no_resizing(); }
 
   // A TCP socket in the sandbox's network, not yet connected. None if the backend cannot make one.
   [[nodiscard]] virtual Task<UniqueFd> make_socket(bool /*is_ipv6*/) { co_return UniqueFd(); }

@@ -81,6 +81,14 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
     co_await std::move(saving);
   }
 
+  Task<> resize(const Limits& limits) override {
+    Task<Message> resizing =
+        ask_or_refuse("cannot resize the sandbox", "resize",
+                      {{"cpu", limits.cpu}, {"memory_bytes", limits.memory_bytes}, {"disk_bytes", limits.disk_bytes}});
+    const Message reply = co_await std::move(resizing);
+    if (reply.fields.contains("refusal")) throw Refused(RefusalCode::invalid_field, reply.fields.at("refusal"));
+  }
+
   Task<SandboxUsage> usage() override {
     Task<Message> measuring = ask_or_refuse("cannot measure the sandbox", "usage");
     const nlohmann::json reply = (co_await std::move(measuring)).fields;

@@ -23,6 +23,9 @@ TenantLimits read_limits(ConfigTable table, TenantLimits limits, const Config& c
   limits.burst = table.number("burst", 1, 1e6).value_or(limits.burst);
   if (const auto usd = table.number("budget_usd_per_day", 0, 1e9)) limits.budget.usd_per_day = usd;
   if (const auto usd = table.number("budget_usd_per_month", 0, 1e9)) limits.budget.usd_per_month = usd;
+  if (const auto cpu = table.number("max_cpu", 0.01, 1024)) limits.size.cpu = cpu;
+  if (const auto mib = table.integer("max_memory_mib", 8, kMiB)) limits.size.memory_bytes = *mib * kMiB;
+  if (const auto mib = table.integer("max_disk_mib", 1, kMiB)) limits.size.disk_bytes = *mib * kMiB;
   table.read_count("max_snapshots", limits.snapshots, 0, 1'000'000);
   table.read_mib("max_snapshot_mib", limits.snapshot_bytes, 0, kGiB);
   read_names(table, "templates", config.templates, limits.templates);

@@ -131,7 +131,7 @@ void MemoryGrants::learn_of_checkpoints(Member& member, Sandbox& sandbox) {
   const Checkpoints* checkpoints = sandbox.checkpoints();
   member.can_checkpoint = checkpoints != nullptr;
   if (checkpoints == nullptr) return;
-  member.limit_bytes = member.lease.lock()->spec().limits.memory_bytes + checkpoints->unshared_bytes();
+  member.limit_bytes = member.lease.lock()->memory_limit() + checkpoints->unshared_bytes();
   if (!checkpoints->is_checkpointed()) return;
   member.state = State::checkpointed;
   member.held_bytes = checkpoints->checkpoint_bytes();
@@ -143,7 +143,7 @@ void MemoryGrants::add(const std::shared_ptr<Lease>& lease, std::string tenant, 
                                                       .holder = std::move(holder),
                                                       .monitor = lease->sandbox().make_monitor(),
                                                       .tenant = std::move(tenant),
-                                                      .limit_bytes = lease->spec().limits.memory_bytes,
+                                                      .limit_bytes = lease->memory_limit(),
                                                       .held_bytes = lease->sandbox().idle_bytes(),
                                                       .has_brake = site_.site().has_brake(lease->spec()),
                                                       .last_turn = clock_.now()});
@@ -174,6 +174,23 @@ void MemoryGrants::remove(SandboxId id) {
   member->lease.reset();
   member->price.reset();
   member->changed.notify();
+  update_book();
+  next_review_.ring_by(clock_.now());
+}
+
+void MemoryGrants::set_limit(SandboxId id, std::int64_t bytes) {
+  Member& member = *members_.at(id);
+  const std::shared_ptr<Lease> lease = member.lease.lock();
+  const std::int64_t growth = bytes - lease->memory_limit();
+  const std::int64_t reserved_before = reserved_bytes();
+  member.limit_bytes += growth;
+  const std::int64_t more = reserved_bytes() - reserved_before;
+  if (more > 0 && (more > site_.memory().free_bytes || reserved_before + more > room().share_bytes)) {
+    member.limit_bytes -= growth;
+    throw Refused({RefusalCode::limit_reached, "memory_mib: the host has no room for that much now", 1});
+  }
+  lease->set_memory_limit(bytes);
+  if (member.price && member.calls > 0 && member.state == State::whole) member.price->charge_as_run();
   update_book();
   next_review_.ring_by(clock_.now());
 }

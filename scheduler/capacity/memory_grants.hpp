@@ -50,6 +50,9 @@ class MemoryGrants {
   // Decides what the lease counts for and pays for, from now until `remove`.
   void add(const std::shared_ptr<Lease>& lease, std::string tenant, LeaseHolder holder, bool is_adopted);
   void remove(SandboxId id);
+  // Changes the lease's `memory_limit`. Call it before a sandbox's limit is raised, and after one is lowered. Throws
+  // Refused if the sandbox would then have more reserved than there is.
+  void set_limit(SandboxId id, std::int64_t bytes);
 
   // Waits until a call may start in the sandbox. Throws Refused after `queue.max_wait_s`, or on `stop`.
   [[nodiscard]] Task<CallReservation> reserve_for_call(SandboxId id, std::stop_token stop);

@@ -20,12 +20,6 @@ namespace {
 
 constexpr std::size_t kMostWaitingCells = 256;
 
-// R cannot load its default packages without its Renviron. Debian generates that in /etc, from where a sandbox on the
-// host's files does not get it, so the package's original stands in.
-constexpr const char* kStartR = R"(file=/usr/lib/R/etc/Renviron
-[ -e $file ] || [ ! -e $file.ucf ] || export R_ENVIRON="${R_ENVIRON:-$file.ucf}"
-exec Rscript "$0" 3<&0 </dev/null)";
-
 // A cell's interpreter outlives it, and so cannot be started with its variables.
 void refuse_overlooked_variables(Language language, const Environment& of_cell, const Environment& of_sandbox,
                                  const Environment& of_template) {
@@ -84,7 +78,7 @@ ProcessSpec Context::kernel_spec() const {
     return kernel;
   }
   if (language_ == Language::r) {
-    kernel.argv = {"sh", "-c", kStartR, sandbox_.payload_path(layout::kRKernel)};
+    kernel.argv = {"sh", "-c", R"(exec Rscript "$0" 3<&0 </dev/null)", sandbox_.payload_path(layout::kRKernel)};
     return kernel;
   }
   if (language_ == Language::java) {
@@ -107,7 +101,7 @@ ProcessSpec Context::kernel_spec() const {
                    R"(exec "$@" 3<&0 4>&1 </dev/null >&2)",
                    "sh",
                    spec.runtime == Runtime::node ? spec.command.front() : "node",
-                   fmt::format("--max-old-space-size={}", spec.limits.memory_bytes / kMiB),
+                   fmt::format("--max-old-space-size={}", sandbox_.limits().memory_bytes / kMiB),
                    "--no-force-async-hooks-checks",  // An interrupt may end a callback, which Node would abort for.
                    sandbox_.payload_path(layout::kNodeKernel),
                    std::string(name_of(language_))};

@@ -212,7 +212,7 @@ Task<CellEnd> Context::Execution::describe_loss(ProcessEvent last) {
   if (why.empty() && exited->was_signalled) {
     if (co_await sandbox_.ran_out_of_memory()) {
       status = RunStatus::out_of_memory;
-      why = fmt::format("the sandbox ran out of its {} MiB of memory", sandbox_.spec().limits.memory_bytes / kMiB);
+      why = fmt::format("the sandbox ran out of its {} MiB of memory", sandbox_.limits().memory_bytes / kMiB);
     }
   }
   if (why.empty()) why = fmt::format("its interpreter ended with code {}", exited->code);

@@ -32,6 +32,8 @@ void log_about(const SandboxRecord& record, spdlog::level::level_enum level, con
 
 Task<> LongLivedSandbox::begin_new(LongLivedLease lease, const SnapshotStart& from) {
   if (from.snapshot) restored_ = from.snapshot->checked(lease.lease.sandbox().restored(), from.memory);
+  record_.options.size = within_bounds(options().size, limits_in(lease.lease));
+  co_await give_size_to(lease.lease);
   Lifetime& lifetime = record_.lifetime;
   lifetime.last_moment = std::min(began_ + lifetime.last_moment, lease.lease.latest_end()) - began_;
   if (!lease.lease.site_state().traits().can_pause && !lifetime.ends_when_idle) lifetime.longest_idle = Duration::max();
@@ -59,7 +61,7 @@ Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
   if (kept.ends_unseen) record_.longest_gap = with_.longest_gap;
   record_.checkpoint_bytes = 0;
   record_.spec = lease.lease.spec();
-  if (sandbox.has_disk()) record_.spec.limits.disk_bytes = record_.spec.limits.on_disk_bytes;
+  record_.spec.limits = limits_in(lease.lease);
   record_.spec.writable_root = sandbox.has_root() ? WritableRoot::yes : WritableRoot::no;
   if (auto moved = sandbox.moved_folders()) {
     record_.spec.work_folder = std::move(moved->work);
@@ -89,6 +91,7 @@ void LongLivedSandbox::take_lease(LongLivedLease lease, bool is_adopted) {
   lease_->site_state().site().note_kept(lease_->id(), with_.longest_gap);
   program_clock_ = lease_->shared_program_clock();
   program_began_ = program_clock_->now() - record_.program_age;
+  count_memory_limit(limits().memory_bytes);
   memory_grants_ = lease_->site_state().memory_grants();
   if (memory_grants_ != nullptr) memory_grants_->add(lease_, options().payer.tenant, holder_of_lease(), is_adopted);
   lease_->sandbox().on_lost([this] {
@@ -229,6 +232,7 @@ Task<LongLivedLease> LongLivedSandbox::acquire_again(std::shared_ptr<const Snaps
   if (!lease) throw Refused(lease.error());
   const auto committed = co_await with_.ledger.commit();  // The next daemon adopts only a lease that the ledger has.
   if (!committed) throw Refused(ledger_refusal(committed.error()));
+  co_await give_size_to(lease->lease);
   co_return std::move(*lease);
 }
 

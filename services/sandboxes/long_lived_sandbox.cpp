@@ -7,7 +7,6 @@
 
 #include "core/timestamp.hpp"
 #include "scheduler/scheduler.hpp"
-#include "services/sandboxes/own_network.hpp"
 
 namespace sandfleet {
 namespace {
@@ -31,8 +30,7 @@ LongLivedSandbox::LongLivedSandbox(SandboxSurroundings with, SandboxRecord recor
       saved_files_(with_.scheduler.saved_files(record_.spec)),
       alarm_(with_.clock.make_alarm([this] { check_time(); })),
       commands_(*this),
-      contexts_(*this, record_.contexts),
-      watches_(*this) {
+      contexts_(*this, record_.contexts) {
   record_.lifetime.last_used = age();
 }
 
@@ -101,31 +99,6 @@ void LongLivedSandbox::excuse_late_resume() {
 
 void LongLivedSandbox::add_token_key(const std::string& key_id) {
   if (record_.token_keys.insert(key_id).second) write_record();
-}
-
-Task<> LongLivedSandbox::measure() {
-  const std::shared_ptr<Lease> lease = lease_;
-  const auto is_due = [this] {
-    return history_.samples().empty() ||
-           with_.clock.wall_time() - history_.samples().back().at >= std::chrono::seconds(1);
-  };
-  if (!lease || is_checkpointed() || is_changing_ || !is_due()) co_return;
-  const SandboxUsage usage = co_await lease->sandbox().usage();
-  if (is_due()) history_.add(with_.clock.wall_time(), usage);
-}
-
-void LongLivedSandbox::set_network(SandboxNetwork network) {
-  if (ending_ || has_departed_) std::ignore = live_lease();
-  check_network(network, spec());
-  record_.options.network = std::move(network);
-  if (lease_) apply_network(options().network, lease_->sandbox());
-  write_record();
-}
-
-void LongLivedSandbox::set_public_ports(bool are_public) {
-  if (ending_ || has_departed_) std::ignore = live_lease();
-  if (std::exchange(record_.options.has_public_ports, are_public) && !are_public) ports_.close_all();
-  write_record();
 }
 
 Task<LongLivedSandbox::InUse> LongLivedSandbox::begin_use(std::stop_token stop) {
@@ -332,8 +305,8 @@ Task<> LongLivedSandbox::set_stalled(std::shared_ptr<LongLivedSandbox> self, boo
   }
 }
 
-std::shared_ptr<Files> LongLivedSandbox::files(const std::string& user) const {
-  return live_lease()->sandbox().files(checked_user(user));
+std::shared_ptr<Files> LongLivedSandbox::files(const std::string& user, bool has_roots_access) const {
+  return live_lease()->sandbox().files({checked_user(user), has_roots_access});
 }
 
 std::string LongLivedSandbox::checked_user(const std::string& user) const {

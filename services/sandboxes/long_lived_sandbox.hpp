@@ -69,6 +69,8 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] const SandboxOptions& options() const { return record_.options; }
   // The template, with the work folder and the `disk_bytes` that this sandbox really has.
   [[nodiscard]] const Template& spec() const { return record_.spec; }
+  // The template's, or less if the sandbox has a size of its own.
+  [[nodiscard]] Limits limits() const { return options().size.applied_to(spec().limits); }
   [[nodiscard]] double cost_usd() const { return record_.earlier_usd + (lease_ ? lease_->cost_usd() : 0); }
   // As in Lease. Without a lease there are none.
   [[nodiscard]] DenialMark denial_mark() const { return lease_ ? lease_->denial_mark() : 0; }
@@ -84,6 +86,8 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   // These take effect at once, also on connections that are open. Await `commit` afterwards.
   void set_network(SandboxNetwork network);
   void set_public_ports(bool are_public);
+  // Changes the limits that `change` sets. Call it after `begin_use`, and await `commit` afterwards.
+  [[nodiscard]] Task<> resize(OwnSize change);
 
   // A paused sandbox is frozen or saved. A stalled one is frozen until the host has memory for it to grow.
   [[nodiscard]] bool is_paused() const { return record_.lifetime.is_paused(); }
@@ -150,7 +154,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   [[nodiscard]] ContextTable& contexts() { return contexts_; }
   [[nodiscard]] WatchTable& watches() { return watches_; }
   [[nodiscard]] PortTable& ports() { return ports_; }
-  [[nodiscard]] std::shared_ptr<Files> files(const std::string& user = {}) const;
+  [[nodiscard]] std::shared_ptr<Files> files(const std::string& user = {}, bool has_roots_access = false) const;
   // Returns the user that a client has named, as the guest takes it. Throws Refused if the sandbox has only one user,
   // and that is another.
   [[nodiscard]] std::string checked_user(const std::string& user) const;
@@ -214,6 +218,11 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   static Task<> load_processes(std::shared_ptr<LongLivedSandbox> self);
   void follow_checkpoint();
 
+  // Its own size: long_lived_settings.cpp.
+  [[nodiscard]] OwnSize within_bounds(const OwnSize& asked, const Limits& of_template) const;
+  [[nodiscard]] Task<> give_size_to(Lease& lease) const;
+  void count_memory_limit(std::int64_t bytes);
+
   // Pauses and deadlines.
   [[nodiscard]] Task<bool> checkpoint_and_pause(Lifetime::Pause pause);
   void hold_timeouts_if_still();
@@ -261,6 +270,9 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   PortTable ports_{*this};
   History history_{identity().started};
 };
+
+// The template's, with the `disk_bytes` that the lease's sandbox really has.
+[[nodiscard]] Limits limits_in(const Lease& lease);
 
 // What a call is told when its sandbox has been left to the next daemon.
 [[nodiscard]] inline Refusal refusal_of_departure() {

@@ -34,6 +34,9 @@ void visit_record(const Fields& field, Record& record) {
   field("pauses_without_memory", record.options.pauses_without_memory);
   field("resumes_on_use", record.options.resumes_on_use);
   field("idempotency_key", record.options.idempotency_key);
+  field("own_cpu", record.options.size.cpu);
+  field("own_memory_bytes", record.options.size.memory_bytes);
+  field("own_disk_bytes", record.options.size.disk_bytes);
   field("forbids_network", record.options.network.denies_the_rest);
   field("network_allow", record.options.network.allow);
   field("network_deny", record.options.network.deny);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/outcome.hpp"
+#include "core/own_size.hpp"
 #include "core/sandbox.hpp"
 #include "core/sandbox_network.hpp"
 #include "core/template.hpp"
@@ -26,6 +27,7 @@ struct SandboxOptions {
   bool pauses_without_memory = false;  // On expiry.
   bool resumes_on_use = false;
   std::string idempotency_key;  // Keys of different tenants do not collide.
+  OwnSize size;
   SandboxNetwork network;
   bool has_public_ports = false;  // Whether its servers can be reached with no credential.
   std::string host_header;        // If set, the Host that its servers are sent, with the port in place of ${PORT}.

@@ -10,6 +10,7 @@
 #include "os/random.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/own_network.hpp"
+#include "services/sandboxes/own_size.hpp"
 
 namespace sandfleet {
 namespace {
@@ -99,7 +100,13 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
     request.snapshot = from.snapshot->source(from.memory);
     request.template_name = from.snapshot->record.spec.name;
   }
-  check_network(options.network, *or_throw(with_.scheduler.find_template(request.template_name)));
+  const Template& spec = *or_throw(with_.scheduler.find_template(request.template_name));
+  check_network(options.network, spec);
+  // This spares a sandbox. Whether it has a disk, and so its bound for that, is known only later.
+  Limits most = spec.limits;
+  most.disk_bytes = INT64_MAX;
+  std::ignore =
+      checked_size(options.size, spec.name, most, with_.scheduler.tenants().limits_of(options.payer.tenant).size);
   OrRefusal<LongLivedLease> lease =
       co_await with_.scheduler.acquire_long_lived(request, options.pauses_on_expiry, cancel);
   if (!lease) throw Refused(lease.error());

@@ -4,7 +4,6 @@
 
 #include "os/random.hpp"
 #include "services/sandboxes/count_limit.hpp"
-#include "services/sandboxes/long_lived_sandbox.hpp"
 
 namespace sandfleet {
 namespace {
@@ -13,9 +12,8 @@ constexpr std::size_t kMostWatches = 32;
 
 }  // namespace
 
-Task<std::string> WatchTable::add(WatchRequest request) {
+Task<std::string> WatchTable::add(std::shared_ptr<Files> files, WatchRequest request) {
   require_fewer(by_id_.size(), kMostWatches, "watchers");
-  const std::shared_ptr<Files> files = sandbox_.files(request.user);
   std::unique_ptr<PolledWatch> added = co_await PolledWatch::begin(*files, std::move(request));
   co_return by_id_.emplace(random_hex(16), std::move(added)).first->first;
 }

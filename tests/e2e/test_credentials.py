@@ -117,7 +117,7 @@ def test_git_pip_python_and_node_need_no_settings(net):
 
     net.server.replies["/api"] = only_with(f"Bearer {SECRET}", b"let in")
     assert net.sandbox.value(f"import urllib.request; urllib.request.urlopen('{net.api}/api').read()") == "b'let in'"
-    assert net.sandbox.value(f"await (await fetch('{net.api}/api')).text()", "javascript") == "'let in'"
+    assert net.sandbox.value(f"await (await fetch('{net.api}/api')).text()", "javascript") == "let in"
     assert net.sandbox.output(f"sudo curl -sS {net.api}/api") == "let in"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from clients import ROOT, run_with_sdk
-from harness import need, table, wait_for
+from harness import need, need_root, table, wait_for
 from leases import Sandbox, as_tenant, described
 
 SDK_TESTS = Path(__file__).parent / "e2b"
@@ -88,6 +88,20 @@ def test_token_opens_only_its_own_sandbox(workspaces, method, path, port):
 def test_option_that_is_not_supported_is_refused_by_name(workspaces, option):
     reply = control(workspaces, "POST", "/v2/sandboxes", {"templateID": "base"} | option)
     assert reply.json()["code"] == 400 and reply.json()["message"].startswith(*option)
+
+
+def test_file_calls_reach_what_sudo_does_and_no_more(workspaces):
+    need_root()
+    wire = Wire(workspaces, "base")
+    sandbox = Sandbox(workspaces, {"id": wire.id})
+    for path in ("/app/below/file", "/etc/note"):
+        assert wire.request("POST", f"/files?path={path}", b"text").status == 200
+    assert sandbox.output("stat -c %U /app /app/below/file /etc/note") == "user\n" * 3
+    assert wire.request("GET", "/files?path=/etc/sudoers").status == 200
+    assert wire.request("GET", "/files?path=/etc/sudoers&username=nobody").status == 403
+    assert wire.request("GET", "/files?path=/proc/1/mem").status >= 400
+    sandbox.request("PUT", "/files", b"text", path="/etc/other").assert_refusal(403, "permission_denied")
+    assert "denied" in sandbox.run("touch /etc/other")["stderr"]
 
 
 def test_insecure_sandbox_still_needs_its_token(workspaces):

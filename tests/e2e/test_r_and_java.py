@@ -18,6 +18,7 @@ def outcome(sandbox, language, code, **fields):
 
 def test_r_cells(sandbox):
     need_program("Rscript")
+    assert sandbox.output("Rscript -e 'cat(median(1:3))'") == "2"
     for code, expected in [
         ("kept <- 6; cat('é😀'); message('to err')", ("é😀", "to err\n", [], None)),
         ("1\r\nkept * 7", ("[1] 1\n", "", ["[1] 42"], None)),

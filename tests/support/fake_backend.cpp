@@ -100,7 +100,7 @@ class FakeBackend::FakeSandbox final : public Sandbox {
     co_return found->second;
   }
 
-  std::shared_ptr<Files> files(const std::string& /*user*/) override { return nullptr; }
+  std::shared_ptr<Files> files(const FileUser& /*user*/) override { return nullptr; }
 
   Task<> set_frozen(bool is_frozen) override {
     if (backend_.on_freeze) co_await backend_.on_freeze(guest_, is_frozen);

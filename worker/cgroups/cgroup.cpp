@@ -137,6 +137,8 @@ void Cgroup::forbid_swap() const {
 }
 
 void Cgroup::limit_memory(std::int64_t bytes) const {
+  // On v1, the limit may never be above that with swap.
+  if (!path_.is_v2 && host_has_swap()) set(path_.memory, "memory.memsw.limit_in_bytes", "-1");
   set(path_.memory, path_.is_v2 ? "memory.max" : "memory.limit_in_bytes", std::to_string(bytes));
   // A swappiness of 0 still lets a program page itself out.
   if (!path_.is_v2 && host_has_swap()) set(path_.memory, "memory.memsw.limit_in_bytes", std::to_string(bytes));

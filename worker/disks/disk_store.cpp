@@ -135,9 +135,14 @@ struct Disk::State {
     mount.emplace(store.image_of(id), store.mounts.folder() + '/' + id, "ext4", kDiskMountOptions);
     // ext4's preallocation for small files leaves a hole in the image every 2 MiB, and a copy pays for each extent.
     write_all(open_file(mount->ext4_setting("mb_group_prealloc"), O_WRONLY).get(), "0", "mb_group_prealloc");
-    store.guard->add(*mount, store.image_of(id), std::stoll(read_file(mount->folder() + "/cap")));
+    store.guard->add(*mount, store.image_of(id), cap_bytes());
     top_folder = mount->folder();
     work_folder = top_folder + "/work";
+  }
+
+  [[nodiscard]] std::int64_t cap_bytes() const {
+    return std::min<std::int64_t>(std::stoll(read_file(store.mounts.folder() + '/' + id + "/cap")),
+                                  lower_cap.value_or(INT64_MAX));
   }
 
   void unmount_image() {
@@ -188,6 +193,7 @@ struct Disk::State {
   const std::string id;
   std::string name;       // Empty until the disk is kept.
   bool is_synced = true;  // Whether the image's own file would survive a power cut.
+  std::optional<std::int64_t> lower_cap;
   std::optional<LoopMount> mount;
   std::string top_folder;
   std::string work_folder;
@@ -211,6 +217,11 @@ void Disk::mount() {
 }
 
 void Disk::unmount() { state_->unmount_image(); }
+
+void Disk::set_cap(std::optional<std::int64_t> bytes) {
+  if (std::exchange(state_->lower_cap, bytes) != bytes && state_->mount)
+    state_->store.guard->set_cap(*state_->mount, state_->cap_bytes());
+}
 
 void Disk::sync() const {
   if (state_->mount) state_->mount->settle();

@@ -37,6 +37,8 @@ class Disk {
   // later.
   void mount();
   void unmount();
+  // Holds the disk to less than it was made for, or again to that. Its copies are not held.
+  void set_cap(std::optional<std::int64_t> bytes);
   void sync() const;
   // Syncs if much is waiting to be written, so that the next `sync` is quick.
   void write_out() const;

@@ -32,6 +32,13 @@ void SpaceGuard::add(const LoopMount& disk, std::string image, std::int64_t cap_
   disks_.emplace(&disk, std::move(guarded));
 }
 
+void SpaceGuard::set_cap(const LoopMount& disk, std::int64_t cap_bytes) {
+  const std::scoped_lock lock(mutex_);
+  Guarded& guarded = disks_.at(&disk);
+  guarded.cap_bytes = cap_bytes;
+  limit(disk, guarded);
+}
+
 void SpaceGuard::remove(const LoopMount& disk) {
   const std::scoped_lock lock(mutex_);
   disks_.erase(&disk);

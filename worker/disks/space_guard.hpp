@@ -30,6 +30,7 @@ class SpaceGuard {
 
   // The disk must be removed before it is unmounted.
   void add(const LoopMount& disk, std::string image, std::int64_t cap_bytes);
+  void set_cap(const LoopMount& disk, std::int64_t cap_bytes);
   void remove(const LoopMount& disk);
 
   // Holds none of the disk's blocks back while `work` runs.

@@ -31,6 +31,8 @@
 //   watch_memory     id, growth_bytes        bytes, or nothing if the host cannot
 //   await_growth     id                      has_grown, when the watch goes off or is replaced
 //   unwatch_memory   id
+//   resize+          id, cpu, memory_bytes,  refusal, if the sandbox does not fit
+//                    disk_bytes
 //   usage+           id                      cpu_us, memory_bytes, cache_bytes, disk_bytes
 //   make_socket+     id, is_ipv6             an unconnected TCP socket of the sandbox's network
 //

@@ -55,6 +55,10 @@ std::vector<PackageFile> package_files(PackageFiles which) {
     file.mode = found.st_mode & ACCESSPERMS;
     if (may_be_changed(file.path) || md5(file.content) == line.substr(space + 1)) files.push_back(std::move(file));
   }
+  // R loads none of its default packages without this file, which dpkg does not list. Hosts put tokens in their own.
+  constexpr const char* kPackagesRenviron = "/usr/lib/R/etc/Renviron.ucf";
+  if (std::filesystem::exists(kPackagesRenviron))
+    files.push_back({"/etc/R/Renviron", read_file(kPackagesRenviron), 0644});
   return files;
 }
 

@@ -39,6 +39,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.pauses_on_expiry = on_expiry != "delete";
   options.pauses_without_memory = on_expiry == "save";
   options.resumes_on_use = fields.flag("auto_resume").value_or(false);
+  options.size = own_size_in(fields);
   options.network = network_in(fields, {});
   options.has_public_ports = fields.flag("public_ports").value_or(false);
   options.host_header = fields.host("host_header");
@@ -123,6 +124,7 @@ Task<HttpResponse> resume(Call& call) {
 
 Json sandbox_json(const LongLivedSandbox& sandbox) {
   const Template& spec = sandbox.spec();
+  const Limits limits = sandbox.limits();
   return {{"id", sandbox.identity().id},
           {"tenant", sandbox.options().payer.tenant},
           {"template", spec.name},
@@ -136,9 +138,9 @@ Json sandbox_json(const LongLivedSandbox& sandbox) {
           {"started_at", timestamp(sandbox.identity().started)},
           {"expires_at", timestamp(sandbox.expires())},
           {"work_folder", spec.work_folder},
-          {"cpu", spec.limits.cpu},
-          {"memory_mib", spec.limits.memory_bytes / kMiB},
-          {"disk_mib", spec.limits.disk_bytes / kMiB},
+          {"cpu", limits.cpu},
+          {"memory_mib", limits.memory_bytes / kMiB},
+          {"disk_mib", limits.disk_bytes / kMiB},
           {"network", describe_network(sandbox)},
           {"network_denied", denials_json(sandbox.denials())},
           {"public_ports", sandbox.options().has_public_ports},

@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "api/common/call.hpp"
+#include "core/own_size.hpp"
 #include "core/sandbox_network.hpp"
 #include "core/snapshot.hpp"
 
@@ -21,6 +22,8 @@ class Fields;
 
 [[nodiscard]] nlohmann::ordered_json sandbox_json(const LongLivedSandbox& sandbox);
 
+// Takes a request's `cpu`, `memory_mib` and `disk_mib`.
+[[nodiscard]] OwnSize own_size_in(Fields& fields);
 // Takes a request's `network` and `credentials`. What it leaves out stays as in `network`.
 [[nodiscard]] SandboxNetwork network_in(Fields& fields, SandboxNetwork network);
 [[nodiscard]] std::string describe_network(const LongLivedSandbox& sandbox);

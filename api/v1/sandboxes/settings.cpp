@@ -5,6 +5,7 @@
 #include "api/common/network_fields.hpp"
 #include "api/v1/sandboxes/routes.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/own_network.hpp"
 
 namespace sandfleet {
 namespace {
@@ -33,7 +34,13 @@ Task<HttpResponse> change_settings(Call& call) {
   const bool changes_network = fields.has("network") || fields.has("credentials");
   SandboxNetwork network = network_in(fields, sandbox->options().network);
   const std::optional<bool> are_ports_public = fields.flag("public_ports");
+  const OwnSize size = own_size_in(fields);
   fields.refuse_the_rest();
+  if (changes_network) check_network(network, sandbox->spec());  // So that a refused request changes nothing.
+  if (size.is_set()) {
+    call.sandbox = co_await sandbox->begin_use(call.exchange.cancellation());
+    co_await sandbox->resize(size);
+  }
   if (changes_network) sandbox->set_network(std::move(network));
   if (are_ports_public) sandbox->set_public_ports(*are_ports_public);
   co_await sandbox->commit();
@@ -41,6 +48,17 @@ Task<HttpResponse> change_settings(Call& call) {
 }
 
 }  // namespace
+
+OwnSize own_size_in(Fields& fields) {
+  OwnSize size;
+  if (const auto cpu = fields.take("cpu")) {
+    require(cpu->is_number() && cpu->get<double>() >= 0.01, "cpu", "must be a number of cores, from 0.01");
+    size.cpu = cpu->get<double>();
+  }
+  if (const auto mib = fields.integer("memory_mib", 8, INT32_MAX)) size.memory_bytes = *mib * kMiB;
+  if (const auto mib = fields.integer("disk_mib", 1, INT32_MAX)) size.disk_bytes = *mib * kMiB;
+  return size;
+}
 
 SandboxNetwork network_in(Fields& fields, SandboxNetwork network) {
   if (fields.has("network")) read_lists(fields, network);

@@ -46,7 +46,7 @@ sandboxTest("it ends when its time is up, and so does its command", async (sandb
 sandboxTest("what cannot be done is refused by name", async (sandbox) => {
   await assert.rejects(Sandbox.create({ apiKey: `e2b_${"1".repeat(40)}` }), AuthenticationError);
   await assert.rejects(Sandbox.create("absent"), /absent/);
-  await assert.rejects(sandbox.getMetrics(), /metrics is not supported/);
+  await assert.rejects(Sandbox.create({ network: { allowOut: ["a.test"] } }), /a.test is not in the network/);
   await assert.rejects(sandbox.commands.run("id", { user: "absent" }), /no such user|absent is not supported/);
   await assert.rejects(sandbox.runCode("1", { language: "cobol" }), /cobol is not supported/);
 });
