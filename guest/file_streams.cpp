@@ -39,8 +39,8 @@ class ReadStream final : public SendingStream {
     const ActingAs acting(read_file_account(payload));
     struct stat status{};
     file_ = open_regular_file(path, O_RDONLY, status);
-    // A cgroup's files report a size of 0, so such a file is read up to the limit.
-    unsent_ = status.st_size == 0 && most_bytes != kAnySize ? most_bytes : status.st_size;
+    // The files of /proc and of a cgroup report a size of 0, so such a file is read to its end or the limit.
+    unsent_ = status.st_size == 0 ? most_bytes : status.st_size;
     if (most_bytes == kAnySize || unsent_ <= most_bytes) return;
     fail("too large: " + std::to_string(unsent_) + " bytes, with room for " + std::to_string(most_bytes), EFBIG);
   }

@@ -45,6 +45,15 @@ FileEntry entry_at(const std::string& path) {
   return entry;
 }
 
+// Whether a file of /proc is outside the folders of processes, whatever links led to it.
+bool is_of_whole_system(const UniqueFd& file) {
+  constexpr std::string_view kProc = "/proc/";
+  std::array<char, PATH_MAX> real{};
+  const ssize_t size = ::readlink(("/proc/self/fd/" + std::to_string(file.get())).c_str(), real.data(), real.size());
+  const std::string_view path(real.data(), std::max<ssize_t>(size, 0));
+  return path.starts_with(kProc) && path.find_first_of("0123456789") != kProc.size();
+}
+
 void list(const std::string& folder, int depth, std::vector<FileEntry>& entries) {
   for (const std::string& name : names_in(folder)) {
     if (entries.size() == kMostListedEntries) fail(E2BIG, folder);
@@ -121,7 +130,8 @@ UniqueFd open_regular_file(const std::string& path, int flags, struct stat& stat
   checked(::fstat(file.get(), &status), path);
   checked(::fstatfs(file.get(), &file_system), path);
   if (S_ISDIR(status.st_mode)) fail(EISDIR, path);
-  if (!S_ISREG(status.st_mode) || file_system.f_type == PROC_SUPER_MAGIC) fail(ENXIO, path);
+  const bool is_in_proc = file_system.f_type == PROC_SUPER_MAGIC;
+  if (!S_ISREG(status.st_mode) || (is_in_proc && (flags != O_RDONLY || !is_of_whole_system(file)))) fail(ENXIO, path);
   return file;
 }
 

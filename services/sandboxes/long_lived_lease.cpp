@@ -91,8 +91,10 @@ void LongLivedSandbox::take_lease(LongLivedLease lease, bool is_adopted) {
   lease_->site_state().site().note_kept(lease_->id(), with_.longest_gap);
   program_clock_ = lease_->shared_program_clock();
   program_began_ = program_clock_->now() - record_.program_age;
-  count_memory_limit(limits().memory_bytes);
+  lease_->set_memory_limit(limits().memory_bytes);
   memory_grants_ = lease_->site_state().memory_grants();
+  if (memory_grants_ == nullptr && options().size.memory_bytes)
+    lease_->charge_for(lease_->billed_bytes(), /*is_from_start=*/true);
   if (memory_grants_ != nullptr) memory_grants_->add(lease_, options().payer.tenant, holder_of_lease(), is_adopted);
   lease_->sandbox().on_lost([this] {
     is_lost_ = true;

@@ -202,3 +202,11 @@ def test_watch_reports_changes(sandbox):
         sandbox.output("echo > a/b/c; rm a/b/c")
         changes += itertools.islice(events, 3)
     assert changes == [("create", "a"), ("create", "a/b"), ("create", "a/b/c"), ("write", "a/b/c"), ("remove", "a/b/c")]
+
+
+def test_file_that_reports_no_size_is_read_whole(sandbox):
+    path = sandbox.output("cd /sys/fs/cgroup; realpath -e memory.max || realpath memory/memory.limit_in_bytes").strip()
+    for each in (path, "/proc/sys/kernel/ostype"):
+        assert sandbox.read(each).decode() == sandbox.output(f"cat {each}") != ""
+    for each in ("/proc/self/environ", "/proc/thread-self/maps", "/proc/1/cmdline"):
+        assert sandbox.request("GET", "/files", path=each).status in (400, 403, 404)

@@ -1,4 +1,5 @@
 import { test } from "node:test";
+import { callLifecycle } from "@mastra/core/workspace";
 import { E2BSandbox } from "@mastra/e2b";
 
 import { PORT, doTask, tokenOf } from "./task.mjs";
@@ -13,7 +14,7 @@ test("Mastra", async () => {
     host: () => sandbox.e2b.getHost(PORT),
     headers: tokenOf(sandbox.e2b),
     async pauseAndResume() {
-      await sandbox.stop();
+      await callLifecycle(sandbox, "stop"); // As a Workspace does, so that the sandbox knows that it has stopped.
       await sandbox.start();
     },
   });
