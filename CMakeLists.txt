@@ -10,7 +10,8 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-set(folders core os async net guest pool cost_model store report backends images worker scheduler services api daemon cli)
+set(folders core os async net guest pool cost_model store report backends images worker scheduler
+            services api daemon cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()

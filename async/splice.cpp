@@ -1,6 +1,7 @@
 #include "async/splice.hpp"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -23,6 +24,7 @@ Task<std::size_t> splice_some(StreamSocket& socket, StreamSocket::wait_type wait
     const bool is_read = wait == StreamSocket::wait_read;
     const ssize_t size = ::splice(is_read ? fd : pipe, nullptr, is_read ? pipe : fd, nullptr, most, SPLICE_F_NONBLOCK);
     if (size >= 0 || errno != EAGAIN) co_return std::max<ssize_t>(size, 0);
+    if (is_read && ::sockatmark(fd) == 1) co_return 0;  // No splice passes TCP's urgent data, yet no wait would block.
     co_await socket.async_wait(wait, into(error));
   }
   co_return 0;

@@ -23,7 +23,8 @@ std::pair<std::string, int> parse_credential_host(std::string_view text) {
 void check_credential_header(std::string_view name, std::string_view value) {
   constexpr std::size_t kMostValueBytes = 8192;
   constexpr auto kOwn = std::to_array<std::string_view>({"accept-encoding", "connection", "content-length", "expect",
-                                                         "host", "range", "te", "transfer-encoding", "upgrade"});
+                                                         "forwarded", "host", "if-range", "range", "te",
+                                                         "transfer-encoding", "upgrade", "x-forwarded-host", "x-host"});
   if (!is_plain_name(name)) throw std::invalid_argument("is not a header's name");
   if (std::ranges::count(kOwn, normal_host(name).value_or("")) > 0)
     throw std::invalid_argument("is a header that the daemon sets itself");

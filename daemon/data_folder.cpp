@@ -130,7 +130,7 @@ std::string DataFolder::read_or_create_key() const {
 }
 
 std::string DataFolder::read_or_create_authority() const {
-  const std::string path = path_ + "/authority.key";
+  const std::string path = authority_path();
   if (!std::filesystem::exists(path)) replace_file(path, CertificateAuthority::generate());
   return read_file(path);
 }

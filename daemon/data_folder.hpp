@@ -24,6 +24,7 @@ class DataFolder {
   [[nodiscard]] std::string sandboxes_path() const { return path_ + "/sandboxes.db"; }
   [[nodiscard]] std::string templates_path() const { return path_ + "/templates"; }
   [[nodiscard]] std::string key_path() const { return path_ + "/admin.key"; }
+  [[nodiscard]] std::string authority_path() const { return path_ + "/authority.key"; }
 
   void create() const;
 

@@ -19,7 +19,8 @@ add_library(sandfleet_supervisor OBJECT cell_processes.cpp child.cpp connection_
                                         supervisor.cpp watch_stream.cpp ../os/files.cpp
                                         accounts.cpp acting_as.cpp file_names.cpp output_log.cpp upload_draft.cpp
                                         connection_gate.cpp direct_network.cpp direct_stream.cpp dns_message.cpp
-                                        file_metadata.cpp name_server.cpp raw_tcp_socket.cpp stand_ins.cpp tcp_segment.cpp)
+                                        file_metadata.cpp name_server.cpp raw_tcp_socket.cpp stand_ins.cpp
+                                        tcp_segment.cpp)
 sandfleet_guest_options(sandfleet_supervisor)
 target_link_libraries(sandfleet_supervisor PUBLIC Boost::headers)
 target_link_options(sandfleet_supervisor INTERFACE -static-pie)

@@ -50,7 +50,8 @@ UploadDraft::UploadDraft(std::string path) : path_(std::move(path)), folder_(fol
     std::ignore = open_regular_file(path_, O_WRONLY, status);
     folder_ = folder_of(real.data());
   }
-  while (folder_.size() > 1 && ::access(folder_.c_str(), F_OK) < 0 && errno == ENOENT) folder_ = folder_of(folder_);
+  while (folder_.size() > 1 && ::faccessat(AT_FDCWD, folder_.c_str(), F_OK, AT_EACCESS) < 0 && errno == ENOENT)
+    folder_ = folder_of(folder_);
   draft_.reset(::open(folder_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
   if (draft_) return;
   // gVisor has no O_TMPFILE, nor has overlayfs before Linux 6.10. If the open failed for another reason, mkostemp fails

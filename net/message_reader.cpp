@@ -17,9 +17,7 @@ unsigned MessageReader<is_request>::status() const {
 template <bool is_request>
 Task<std::string> MessageReader<is_request>::read_head(bool is_reply_to_head) {
   for (int replies = 0; replies <= kMostInterimReplies; ++replies) {
-    parser_.emplace();
-    parser_->header_limit(kMostHeadBytes);
-    parser_->body_limit(std::numeric_limits<std::uint64_t>::max());
+    parser_.emplace(kMostHeadBytes);
     if constexpr (!is_request) parser_->skip(is_reply_to_head);
     while (!parser_->is_header_done()) {
       std::string fault = co_await parse_more();
@@ -55,7 +53,7 @@ Task<std::string> MessageReader<is_request>::parse_more() {
     keep_for_later(*bytes);
   }
   boost::system::error_code error;
-  buffer_.consume(parser_->put(buffer_.data(), error));
+  buffer_.consume(parser_->parse(buffer_.data(), error));
   needs_more_ = error == boost::beast::http::error::need_more;
   if (error && !needs_more_) co_return "it is not valid HTTP: " + error.message();
   co_return std::string();

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "async/byte_stream.hpp"
-#include "net/http_parts.hpp"
+#include "net/bounded_parser.hpp"
 // Keeps the order above.
 #include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
 
 namespace sandfleet {
 
@@ -43,7 +42,7 @@ class MessageReader {
 
   ByteStream& peer_;
   boost::beast::flat_buffer buffer_;
-  std::optional<boost::beast::http::parser<is_request, GrowingBody>> parser_;
+  std::optional<BoundedParser<is_request>> parser_;
   std::uint64_t bytes_left_ = 0;
   bool needs_more_ = false;
   bool is_complete_ = false;

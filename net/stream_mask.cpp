@@ -6,13 +6,10 @@
 namespace sandfleet {
 namespace {
 
-// How much of the end of `text` is the start of `secret`, short of all of it.
-std::size_t begun_bytes(std::string_view text, std::string_view secret) {
-  text.remove_prefix(text.size() - std::min(text.size(), secret.size() - 1));
-  for (auto at = text.find(secret.front()); at != std::string_view::npos; at = text.find(secret.front(), at + 1)) {
-    if (secret.starts_with(text.substr(at))) return text.size() - at;
-  }
-  return 0;
+// How much of the end of `text` could begin any secret of `secret_bytes`.
+std::size_t doubtful_bytes(std::string_view text, std::size_t secret_bytes) {
+  text.remove_prefix(text.size() - std::min(text.size(), secret_bytes - 1));
+  return std::find(text.rbegin(), text.rend(), '\n') - text.rbegin();
 }
 
 }  // namespace
@@ -28,7 +25,7 @@ std::string StreamMask::take(std::string_view piece, bool is_last) {
       at = found - text.data();
       masked.replace(at, secret.size(), secret.size(), '*');
     }
-    if (!is_last) kept = std::max(kept, begun_bytes(text, secret));
+    if (!is_last) kept = std::max(kept, doubtful_bytes(text, secret.size()));
   }
   const std::size_t passed = text.size() - kept;
   held_.erase(0, passed);

@@ -27,13 +27,20 @@ class Relay {
   Task<RelayEnd> run() {
     const std::stop_callback on_cancel(client_.cancellation, [this] { server_.close(); });
     begin_sending(send_request());
-    std::string fault = co_await reply_.read_head(client_.reader.is_head());
-    if (fault.empty() && is_switching() && !client_.reader.asks_for_websocket())
-      fault = "it switched protocols unasked";
+    std::string fault;
     RelayEnd end = RelayEnd::cut_short;
-    if (fault.empty()) end = co_await pass_reply();
+    std::exception_ptr failure;  // Waits for the sender, which uses this object.
+    try {
+      fault = co_await reply_.read_head(client_.reader.is_head());
+      if (fault.empty() && is_switching() && !client_.reader.asks_for_websocket())
+        fault = "it switched protocols unasked";
+      if (fault.empty()) end = co_await pass_reply();
+    } catch (...) {
+      failure = std::current_exception();
+    }
     server_.close();
     co_await stop_sending();
+    if (failure) std::rethrow_exception(failure);
     if (fault.empty()) co_return end;
     if (const auto refusal = client_.reader.fault()) throw Refused(*refusal);
     throw Refused(RefusalCode::upstream_failed, "the sandbox's server gave no reply: " + fault);

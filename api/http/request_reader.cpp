@@ -15,9 +15,7 @@ constexpr std::size_t kBodyReadBytes = 64 * kKiB;
 }  // namespace
 
 void RequestReader::begin_request() {
-  parser_.emplace();
-  parser_->header_limit(kMaxHeaderBytes);
-  parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // The limit depends on the route.
+  parser_.emplace(kMaxHeaderBytes);
   parse_error_ = {};
   pacer_ = {};
   is_body_taken_ = false;
@@ -28,7 +26,7 @@ Task<bool> RequestReader::parse_more() {
     const bool has_read = co_await read_more();
     if (!has_read) co_return false;
   }
-  const std::size_t parsed = parser_->put(buffer_.data(), parse_error_);
+  const std::size_t parsed = parser_->parse(buffer_.data(), parse_error_);
   buffer_.consume(parsed);
   if (pacer_.is_due_after(parsed)) co_await next_turn();
   co_return true;

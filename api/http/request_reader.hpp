@@ -8,12 +8,11 @@
 #include "api/http/socket.hpp"
 // Keeps the order above.
 #include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
 
 #include "async/pacing.hpp"
 #include "async/task.hpp"
 #include "core/outcome.hpp"
-#include "net/http_parts.hpp"
+#include "net/bounded_parser.hpp"
 
 namespace sandfleet {
 
@@ -77,7 +76,7 @@ class RequestReader {
 
   ClientSocket& socket_;
   boost::beast::flat_buffer buffer_;  // Received, and not yet parsed.
-  std::optional<boost::beast::http::request_parser<GrowingBody>> parser_;
+  std::optional<BoundedParser</*is_request=*/true>> parser_;
   boost::system::error_code parse_error_;  // From the last step.
   Pacer pacer_;
   bool has_input_ended_ = false;

@@ -144,6 +144,8 @@ std::string back_up_everything(const DataFolder& source, const std::string& dest
   copy_tree(source.templates_path(), draft.templates_path());
   copy_ledger(ledger, draft.ledger_path());  // Last, so that it has a row for every record.
   if (const auto key = source.read_key()) replace_file(draft.key_path(), *key + "\n");
+  // Restored processes have read the authority's certificate already.
+  if (fs::exists(source.authority_path())) replace_file(draft.authority_path(), read_file(source.authority_path()));
   checked(::syncfs(open_file(draft.path(), O_RDONLY).get()), draft.path());
   fs::rename(draft.path(), folder);
   sync_folder(folder.parent_path());

@@ -158,6 +158,11 @@ void LongLivedSandbox::check_can_be_saved() const {
 Task<bool> LongLivedSandbox::pause_without_memory() {
   check_can_be_saved();
   const bool has_changed = co_await set_paused(Lifetime::Pause::held);
+  co_await end_processes_if_paused();
+  co_return has_changed;
+}
+
+Task<> LongLivedSandbox::end_processes_if_paused() {
   std::shared_ptr<void> turn = co_await await_turn_to_change();
   if (ending_ || has_departed_) std::ignore = live_lease();
   if (is_paused() && (lease_ || is_checkpointed())) {
@@ -167,7 +172,6 @@ Task<bool> LongLivedSandbox::pause_without_memory() {
   }
   turn.reset();
   co_await commit();
-  co_return has_changed;
 }
 
 void LongLivedSandbox::note_loss() {
@@ -234,7 +238,6 @@ Task<LongLivedLease> LongLivedSandbox::acquire_again(std::shared_ptr<const Snaps
   if (!lease) throw Refused(lease.error());
   const auto committed = co_await with_.ledger.commit();  // The next daemon adopts only a lease that the ledger has.
   if (!committed) throw Refused(ledger_refusal(committed.error()));
-  co_await give_size_to(lease->lease);
   co_return std::move(*lease);
 }
 
@@ -245,6 +248,7 @@ Task<> LongLivedSandbox::restore(std::stop_token stop) {
         std::make_shared<const SnapshotSource>(SnapshotSource{identity().id, spec(), record_.checkpoint_bytes});
   const AtExit forget_pool([this] { with_.scheduler.forget_snapshot(identity().id); });
   LongLivedLease lease = co_await acquire_again(checkpoint, std::move(stop));
+  co_await give_size_to(lease.lease);
   const KeptMemory memory = lease.lease.sandbox().restored();
   co_await keep(std::move(lease), /*restores_files=*/true);
   if (memory.is_kept()) begin_adoption(/*reseeds=*/false);

@@ -163,17 +163,17 @@ void LongLivedSandbox::check_time() {
 // The client wants its work kept, so after a failed pause the sandbox runs on until the next try.
 Task<> LongLivedSandbox::pause_unasked(std::shared_ptr<LongLivedSandbox> self, Pause pause) {
   try {
-    if (pause == Pause::held && self->options().pauses_without_memory) {
-      co_await self->pause_without_memory();
-      co_return;
-    }
-    const bool has_paused = co_await self->checkpoint_and_pause(pause);
+    const bool drops_memory = pause == Pause::held && self->options().pauses_without_memory;
+    Task<bool> pausing = drops_memory ? self->set_paused(pause) : self->checkpoint_and_pause(pause);
+    const bool has_paused = co_await std::move(pausing);
     // An extension was acknowledged during the freeze. Until the thaw the pause counts as idle, which refuses no call.
     if (has_paused && pause == Pause::held && self->record_.lifetime.expires > self->age()) {
       self->record_.lifetime.pause = Pause::idle;
       self->write_record();
       co_await self->set_paused(Pause::none);
       co_await self->wake(std::stop_token());
+    } else if (drops_memory) {
+      co_await self->end_processes_if_paused();
     }
   } catch (const Refused& refused) {
     if (self->lease_) spdlog::warn("sandbox {} is due to pause, and runs on: {}", self->identity().id, refused.what());

@@ -225,6 +225,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
 
   // Pauses and deadlines.
   [[nodiscard]] Task<bool> checkpoint_and_pause(Lifetime::Pause pause);
+  [[nodiscard]] Task<> end_processes_if_paused();
   void hold_timeouts_if_still();
   [[nodiscard]] Task<std::shared_ptr<void>> await_turn_to_change();
   Task<bool> set_paused(Lifetime::Pause pause, std::stop_token stop = {});

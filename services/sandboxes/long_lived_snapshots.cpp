@@ -18,6 +18,12 @@ Task<std::shared_ptr<Snapshot>> LongLivedSandbox::snapshot(SnapshotOrder order) 
   if (is_lost_) note_loss();
   std::shared_ptr<void> turn = co_await await_turn_to_change();
   if (ending_ || has_departed_) std::ignore = live_lease();
+  // After a pause without memory, an earlier checkpoint stays on the disk until the sandbox resumes.
+  const bool lacks_processes = is_saved() && !is_checkpointed() && order.memory != MemoryWish::no;
+  constexpr const char* kNoProcesses = "the sandbox has lost its processes";
+  if (lacks_processes && order.memory == MemoryWish::required)
+    throw Refused(RefusalCode::unsupported, fmt::format("cannot take the snapshot: {}", kNoProcesses));
+  if (lacks_processes) order.memory = MemoryWish::no;
   if (lease_) turn.reset();
   const auto snapshot = std::make_shared<Snapshot>(
       with_.scheduler,
@@ -35,7 +41,7 @@ Task<std::shared_ptr<Snapshot>> LongLivedSandbox::snapshot(SnapshotOrder order) 
   record.memory_bytes = memory.bytes;
   record.contexts = contexts_.records();
   record.program_age = program_age();
-  snapshot->why_no_memory = std::move(memory.why_not);
+  snapshot->why_no_memory = lacks_processes ? kNoProcesses : std::move(memory.why_not);
   co_return snapshot;
 }
 
@@ -61,6 +67,7 @@ Task<> LongLivedSandbox::roll_back(SnapshotStart to, std::stop_token stop) {
   KeptMemory memory = to.snapshot->checked(lease.lease.sandbox().restored(), to.memory);
 
   std::shared_ptr<void> turn = co_await await_turn_to_change();
+  co_await give_size_to(lease.lease);  // Only with the turn, as the size may change until then.
   if (ending_ || has_departed_) std::ignore = live_lease();
   throw_if_cancelled(stop);
   const bool had_lease = has_processes();

@@ -12,6 +12,11 @@ constexpr std::int64_t kMostSetAsideBytes = 2 * kGiB;
 constexpr int kMostSetAsidePerCall = 2;  // More than a call adds, so that an excess shrinks and no call waits long.
 constexpr Duration kLifeWithoutSnapshot = std::chrono::minutes(2);
 
+// A new snapshot's `disk_bytes` has yet to be measured.
+std::int64_t bytes_of(const Snapshot& snapshot) {
+  return std::max(snapshot.record.disk_bytes, snapshot.record.memory_bytes);
+}
+
 }  // namespace
 
 std::shared_ptr<OneCallSessions::Session> OneCallSessions::find(const std::string& tenant,
@@ -38,7 +43,10 @@ std::shared_ptr<void> OneCallSessions::begin_call(const ToolCall& call) {
   const std::string& tenant = call.caller.tenant;
   if (const std::shared_ptr<Session> known = find(tenant, call.session)) {
     known->own_snapshot.clear();
-    if (known->state == State::set_aside) return nullptr;  // It stays listed until it has its sandbox back.
+    if (known->state == State::set_aside) {  // It stays listed until it has its sandbox back.
+      ++known->returning_calls;
+      return {this, [known](void* /*same*/) { --known->returning_calls; }};
+    }
     known->state = State::continued;
     by_tenant_[tenant].remove(known);
     return nullptr;
@@ -107,8 +115,10 @@ std::shared_ptr<OneCallSessions::Session> OneCallSessions::next_to_drop(const Ca
   std::map<std::string, Sessions> by_client;
   int count = 0;
   for (const std::shared_ptr<Session>& session : by_tenant_[caller.tenant]) {
-    if (session->state == State::in_call || session->state == State::being_saved) continue;
-    if (find_snapshot(caller, session->saved_as)) {
+    if (session->state == State::in_call || session->state == State::being_saved || session->returning_calls > 0)
+      continue;
+    if (const std::shared_ptr<const Snapshot> snapshot = find_snapshot(caller, session->saved_as)) {
+      if (bytes_of(*snapshot) > most_bytes(caller.tenant)) return session;  // It would push out all, and then itself.
       by_client[session->client].push_back(session);
       count += session->own_snapshot.empty() ? 1 : 2;
     } else if (!sandboxes_.find_by_key(caller.tenant, key_of_session(session->id))) {
@@ -116,7 +126,7 @@ std::shared_ptr<OneCallSessions::Session> OneCallSessions::next_to_drop(const Ca
     }
   }
   const int most = std::min(kMostSetAside, scheduler_.tenants().limits_of(caller.tenant).snapshots / 2);
-  if (count <= most && bytes_set_aside(caller) <= most_bytes(caller.tenant)) return nullptr;
+  if (count == 0 || (count <= most && bytes_set_aside(caller) <= most_bytes(caller.tenant))) return nullptr;
   return std::ranges::max_element(by_client, {}, [](const auto& each) { return each.second.size(); })->second.front();
 }
 
@@ -127,9 +137,8 @@ std::int64_t OneCallSessions::most_bytes(const std::string& tenant) const {
 std::int64_t OneCallSessions::bytes_set_aside(const Caller& caller) {
   std::int64_t bytes = 0;
   for (const std::shared_ptr<Session>& session : by_tenant_[caller.tenant]) {
-    // A new snapshot's `disk_bytes` has yet to be measured.
     if (const std::shared_ptr<const Snapshot> snapshot = find_snapshot(caller, session->saved_as))
-      bytes += std::max(snapshot->record.disk_bytes, snapshot->record.memory_bytes);
+      bytes += bytes_of(*snapshot);
   }
   return bytes;
 }

@@ -52,6 +52,7 @@ class OneCallSessions {
     State state = State::in_call;
     std::string saved_as;      // The id of the snapshot that stands for its sandbox.
     std::string own_snapshot;  // The id of the snapshot that its call took.
+    int returning_calls = 0;   // Under way since it was set aside. They need its snapshot.
   };
   using Sessions = std::list<std::shared_ptr<Session>>;  // The oldest first.
 

@@ -36,6 +36,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(urllib.parse.unquote_to_bytes(query))
         elif path == "/bytes":
             self.send(hashlib.shake_128().digest(int(query)))
+        elif path == "/urgent":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9000000\r\n\r\n" + bytes(4 << 20))
+            self.connection.send(b"!", socket.MSG_OOB)
+            self.wfile.write(bytes(4 << 20))
+        elif path == "/trailer":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: %b\r\n\r\n" % (b"x" * 66_000))
         elif path == "/duplex":
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             for part in self.body_parts():

@@ -343,3 +343,13 @@ def test_files_are_kept_when_processes_cannot_be_restored(start_daemon):
     assert copy.read("file") == sandbox.read("file") == b"kept"
     sandbox.request("POST", "/rollback", {"snapshot": snapshot, "memory": True}).assert_refusal(
         400, "unsupported", "CRIU")
+
+
+def test_snapshot_after_a_pause_without_memory_has_no_earlier_processes(fleet):
+    sandbox = Sandbox(fleet)
+    sandbox.cell("kept = 1")
+    assert sandbox.call("POST", "/pause")["checkpointed"]
+    sandbox.call("POST", "/pause", {"memory": False})
+    sandbox.request("POST", "/fork", {"memory": True}).assert_refusal(400, "unsupported", "lost its processes")
+    (fork,) = sandbox.fork()
+    assert fork.cell("kept")["error"]["name"] == "NameError"

@@ -195,5 +195,12 @@ def test_what_cannot_be_had_is_refused_by_name(net):
     create(template="lacking").assert_refusal(503, "template_unavailable", "NOT_SET")
     create(credentials={"elsewhere.test": {"A": "b"}}).assert_refusal(403, "forbidden", "elsewhere.test")
     create(template="plain", credentials={"api.test": {"A": "b"}}).assert_refusal(400, "unsupported", "credentials")
-    for host, headers in [("*.test", {"A": "b"}), ("api.test", {"Host": "b"}), ("api.test", {"A": "b\r\nC: d"})]:
+    for host, headers in [("*.test", {"A": "b"}), ("api.test", {"Host": "b"}), ("api.test", {"A": "b\r\nC: d"}),
+                          ("api.test", {"X-Forwarded-Host": "b"})]:
         create(credentials={host: headers}).assert_refusal(400, "invalid_field", host)
+
+
+def test_full_backup_has_the_authority(net, tmp_path):
+    assert net.daemon.cli("backup", tmp_path / "data", "--all").returncode == 0
+    copy = tmp_path / "data/authority.key"
+    assert copy.read_text() == (net.daemon.data_dir / "authority.key").read_text() and copy.stat().st_mode & 0o077 == 0

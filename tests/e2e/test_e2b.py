@@ -94,7 +94,8 @@ def test_file_calls_reach_what_sudo_does_and_no_more(workspaces):
     need_root()
     wire = Wire(workspaces, "base")
     sandbox = Sandbox(workspaces, {"id": wire.id})
-    for path in ("/app/below/file", "/etc/note"):
+    sandbox.output("sudo mkdir -m 700 /closed")
+    for path in ("/app/below/file", "/etc/note", "/closed/new/file"):
         assert wire.request("POST", f"/files?path={path}", b"text").status == 200
     assert sandbox.output("stat -c %U /app /app/below/file /etc/note") == "user\n" * 3
     assert wire.request("GET", "/files?path=/etc/sudoers").status == 200

@@ -70,6 +70,9 @@ def test_bad_reply_is_refused_or_cut_off(server):
                     "Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n"):
         with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
             server.replying(f"HTTP/1.1 200 OK\r\n{framing}")
+    for path in ("/urgent", "/trailer"):
+        with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
+            server.request("GET", path)
     assert "upgrade" not in server.request("GET", "/", headers=WEBSOCKET | {"Upgrade": "h2c"}).result()["headers"]
     for port in ("0", "65536", "http"):
         InnerServer(server.sandbox, port, start=False).request("GET", "/").assert_refusal(400, "invalid_field")

@@ -7,12 +7,13 @@
 namespace sandfleet::test {
 namespace {
 
-TEST(StreamMask, HoldsBackOnlyWhatMayBeginASecret) {
+TEST(StreamMask, HoldsBackAsMuchAfterAGoodGuessAsAfterABadOne) {
   StreamMask mask({"secret"});
   EXPECT_EQ(mask.take("data: a secret\n\n", /*is_last=*/false), "data: a ******\n\n");
-  EXPECT_EQ(mask.take("a sec", /*is_last=*/false), "a ");
-  EXPECT_EQ(mask.take("ond, sec", /*is_last=*/false), "second, ");
-  EXPECT_EQ(mask.take("", /*is_last=*/true), "sec");
+  for (const std::string guess : {"sec", "xyz"}) {
+    EXPECT_EQ(mask.take("is it " + guess, /*is_last=*/false), "is i");
+    EXPECT_EQ(mask.take("", /*is_last=*/true), "t " + guess);
+  }
 }
 
 // With two letters, secrets overlap themselves and each other often.
