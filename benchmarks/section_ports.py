@@ -78,7 +78,8 @@ def ports(rig: Rig) -> Findings:
     findings = Findings([Table("Ports", [
         {"Request": name, "Through the daemon, ms": own, "Direct, ms": theirs}
         for name, (own, theirs) in ({"100 bytes": small} | large).items()])])
-    findings.targets = [Target("What a proxied request adds, over a warm run's p50", ratio(small[0] - small[1], warm_ms),
+    added_ms = small[0] - small[1]
+    findings.targets = [Target("What a proxied request adds, over a warm run's p50", ratio(added_ms, warm_ms),
                                "at most", 1)]
     findings.targets += [Target(f"{name}: its speed over direct loopback's", ratio(theirs, own), "at least", 0.5)
                          for name, (own, theirs) in large.items()]

@@ -41,7 +41,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.connection.send(b"!", socket.MSG_OOB)
             self.wfile.write(bytes(4 << 20))
         elif path == "/trailer":
-            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: %b\r\n\r\n" % (b"x" * 66_000))
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+            self.wfile.write(b"0\r\nX: %b\r\n\r\n" % (b"x" * 66_000))
         elif path == "/duplex":
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             for part in self.body_parts():

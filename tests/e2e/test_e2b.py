@@ -129,7 +129,8 @@ def test_tenant_reaches_nothing_of_anothers(start_daemon):
         assert {control(other, method, f"/templates/{name}").status for method in ("GET", "DELETE")} == {404}
     assert control(other, "GET", "/snapshots").result() == []
     for tenant, count in ((own, 1), (other, 0)):
-        assert len(control(tenant, "GET", f"/sandboxes/metrics?sandbox_ids={sandbox.id}").result()["sandboxes"]) == count
+        metrics = control(tenant, "GET", f"/sandboxes/metrics?sandbox_ids={sandbox.id}").result()
+        assert len(metrics["sandboxes"]) == count
     assert [each["templateID"] for each in control(other, "GET", "/templates").result()] == ["python"]
 
 

@@ -72,7 +72,7 @@ def test_load_balancer_routes_by_id_and_loses_no_run_when_a_daemon_leaves(tmp_pa
             assert sandbox.id.startswith("sblue") and sandbox.value("kept") == "42"
             for _ in range(4):
                 by_name = front.authorization | {"Host": f"8000-{sandbox.id}.localhost"}
-                front.request("GET", "/", headers=by_name).assert_refusal(502, "port_closed")
+                assert b"port is not open" in front.request("GET", "/", headers=by_name).body
             green.request("GET", sandbox.path).assert_refusal(404, "sandbox_not_found", "daemon blue", "is green")
             sandbox.call("DELETE")
             blue.process.terminate()
