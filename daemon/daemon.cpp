@@ -104,6 +104,7 @@ class Daemon::Parts {
         mcp_origins_(config.tools.mcp_origins) {
     remove_unclaimed();
     snapshots_.adopt(std::exchange(inherited_.snapshots, {}), ledger_.opening_balance());
+    tools_.adopt_sessions();
     sandboxes_.adopt(std::exchange(inherited_.sandboxes, {}), ledger_.opening_balance(), worker_.inventory().saved);
     if (sandboxes_.count() > 0) spdlog::info("took over {} long-lived sandboxes", sandboxes_.count());
     routes_ = make_routes(

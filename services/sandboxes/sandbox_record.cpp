@@ -80,6 +80,8 @@ void visit_snapshot_record(const Fields& field, Record& record) {
   field("disk_bytes", record.disk_bytes);
   field("is_measured", record.is_measured);
   field("memory_bytes", record.memory_bytes);
+  field("session", record.session);
+  field("client", record.client);
   field("sandbox", record.sandbox);
   field("tenant", record.payer.tenant);
   field("tool", record.payer.tool);

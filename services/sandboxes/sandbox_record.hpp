@@ -83,6 +83,10 @@ struct SnapshotRecord {
   bool is_measured = false;
   std::int64_t memory_bytes = 0;  // As in KeptMemory.
 
+  // As in ToolCall, if the snapshot stands for a sandbox that OneCallSessions has set aside.
+  std::string session;
+  std::string client;
+
   // The sandbox as it was.
   std::string sandbox;
   Attribution payer;

@@ -120,6 +120,24 @@ Task<std::shared_ptr<const Snapshot>> SnapshotStore::take(std::shared_ptr<LongLi
   co_return snapshot;
 }
 
+Task<> SnapshotStore::assign_to_session(std::string id, std::string session, std::string client) {
+  check_not_departed();
+  if (!by_id_.contains(id)) throw Refused(RefusalCode::not_found, "the snapshot has been deleted");
+  SnapshotRecord& record = by_number_.at(by_id_.at(id)).snapshot->record;
+  record.session = std::move(session);
+  record.client = std::move(client);
+  with_.records.put(record);
+  co_await with_.records.commit();
+}
+
+std::vector<std::shared_ptr<const Snapshot>> SnapshotStore::assigned_to_sessions() const {
+  std::vector<std::shared_ptr<const Snapshot>> assigned;
+  for (const auto& [number, entry] : by_number_) {
+    if (!entry.snapshot->record.session.empty()) assigned.push_back(entry.snapshot);
+  }
+  return assigned;
+}
+
 double SnapshotStore::usd_per_second(const SnapshotRecord& record) const {
   return static_cast<double>(record.disk_bytes) / kGiB * settings_.usd_per_gib_month / to_seconds(kPriceMonth);
 }

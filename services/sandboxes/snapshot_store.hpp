@@ -44,6 +44,9 @@ class SnapshotStore {
   [[nodiscard]] Task<std::shared_ptr<const Snapshot>> take(std::shared_ptr<LongLivedSandbox> sandbox, MemoryWish memory,
                                                            std::optional<Duration> time_to_live,
                                                            std::string_view name = {});
+  // Completes when the next daemon would know which session the snapshot stands for.
+  [[nodiscard]] Task<> assign_to_session(std::string id, std::string session, std::string client);
+  [[nodiscard]] std::vector<std::shared_ptr<const Snapshot>> assigned_to_sessions() const;  // The oldest first.
   [[nodiscard]] Duration longest_life() const { return settings_.longest_life; }
 
   // `id` may be the name of one of the caller's own tenant's. Another tenant's snapshot is as if it did not exist: null

@@ -19,6 +19,14 @@ std::int64_t bytes_of(const Snapshot& snapshot) {
 
 }  // namespace
 
+void OneCallSessions::adopt() {
+  for (const std::shared_ptr<const Snapshot>& snapshot : snapshots_.assigned_to_sessions()) {
+    const SnapshotRecord& record = snapshot->record;
+    by_tenant_[record.payer.tenant].push_back(
+        std::make_shared<Session>(Session{record.session, record.client, State::set_aside, record.id}));
+  }
+}
+
 std::shared_ptr<OneCallSessions::Session> OneCallSessions::find(const std::string& tenant,
                                                                 const std::string& id) const {
   const auto sessions = by_tenant_.find(tenant);
@@ -67,7 +75,9 @@ void OneCallSessions::note_snapshot(const ToolCall& call, const std::string& id)
 std::shared_ptr<const Snapshot> OneCallSessions::find_set_aside(const Caller& caller,
                                                                 const std::string& session) const {
   const std::shared_ptr<Session> known = find(caller.tenant, session);
-  return known ? find_snapshot(caller, known->saved_as) : nullptr;
+  // A crash may have left both the sandbox and its snapshot.
+  if (!known || sandboxes_.find_by_key(caller.tenant, key_of_session(session))) return nullptr;
+  return find_snapshot(caller, known->saved_as);
 }
 
 Task<> OneCallSessions::discard_set_aside(Caller caller, std::string session) {
@@ -153,6 +163,7 @@ Task<> OneCallSessions::set_aside(Caller caller, std::shared_ptr<Session> sessio
   std::string saved_as;
   try {
     const auto snapshot = co_await snapshots_.take(sandbox, memory, life);
+    co_await snapshots_.assign_to_session(snapshot->record.id, session->id, session->client);
     saved_as = snapshot->record.id;
   } catch (const Refused&) {
     saved_as.clear();  // Its backend has no snapshots, or there is no room for one.

@@ -14,12 +14,13 @@ namespace sandfleet {
 // keep a few of their sandboxes running, and its older ones are *set aside*: replaced by a snapshot, from which a
 // second call gets the sandbox back. A session that makes a second call is forgotten here, and is never set aside.
 //
-// The ToolService owns this. It is kept only in memory, so the next daemon leaves the snapshots to expire.
+// The ToolService owns this. The next daemon learns only of the sessions that are set aside, from their snapshots.
 class OneCallSessions {
  public:
   OneCallSessions(Clock& clock, Scheduler& scheduler, SandboxService& sandboxes, SnapshotStore& snapshots)
       : clock_(clock), scheduler_(scheduler), sandboxes_(sandboxes), snapshots_(snapshots) {}
 
+  void adopt();  // After the SnapshotStore's.
   void set_most_running(int most) { most_running_ = most; }
 
   // The first step of each call that names a session. The call counts as under way until the result is dropped.

@@ -44,6 +44,8 @@ ToolService::ToolService(const Executor& executor, Wiring wiring, const ToolSett
 
 ToolService::~ToolService() = default;
 
+void ToolService::adopt_sessions() { one_call_sessions_->adopt(); }
+
 SessionServices ToolService::session_services() const {
   return {with_.sandboxes, with_.snapshots, *one_call_sessions_};
 }

@@ -32,6 +32,7 @@ class ToolService {
   ~ToolService();
 
   // Calls under way keep the definition that they began with.
+  void adopt_sessions();  // Of earlier daemons. Call it once the SnapshotStore has adopted their snapshots.
   void reload(const ToolSettings& settings);
 
   // The tools that the caller may see, including blocked ones.

@@ -100,3 +100,15 @@ def test_closing_a_session_deletes_what_was_set_aside(start_daemon):
     assert count_of(daemon, "snapshots") == 1
     assert daemon.request("DELETE", "/mcp", None, closing.headers).status == 204
     assert count_of(daemon, "snapshots") == 0
+
+
+def test_sandbox_that_was_set_aside_outlasts_a_crash(start_daemon):
+    daemon = start_daemon(FEW, ("workspace",))
+    thinking = Session(daemon)
+    thinking.call("write_file", path="notes", content="my plan")
+    leak(daemon, 2)
+    assert count_of(daemon, "snapshots") == 1
+    daemon.kill()
+    daemon.start_again()
+    assert "my plan" in thinking.call("read_file", path="notes")
+    assert count_of(daemon, "snapshots") == 0

@@ -14,7 +14,14 @@ using namespace std::chrono_literals;
 SandboxRecord stored_record() {
   const WallTime started(1'700'000'000s);
   return {.identity = {"sd1abc", "secret", 7, PlacementReason::overflow, true, started},
-          .options = {"base", {"acme", "search", {{"job", "42"}}}, {{"A", "1"}}, 9s, true, true, "key", true},
+          .options = {.template_name = "base",
+                      .payer = {"acme", "search", {{"job", "42"}}},
+                      .env = {{"A", "1"}},
+                      .time_to_live = 9s,
+                      .pauses_on_expiry = true,
+                      .resumes_on_use = true,
+                      .idempotency_key = "key",
+                      .network = {.denies_the_rest = true}},
           .spec = {.name = "workspace",
                    .runtime = Runtime::node,
                    .command = {"node", "main.js"},
