@@ -80,6 +80,13 @@ class Relay {
     return head + (request.is_complete() ? "\r\n" : "Transfer-Encoding: chunked\r\n\r\n");
   }
 
+  void move_body_to(std::string& out, bool is_chunked) {
+    RequestReader& request = client_.reader;
+    if (is_chunked) append_chunk(out, std::exchange(request.body(), {}));
+    out += std::exchange(request.body(), {});
+    if (is_chunked && request.is_complete()) out += kLastChunk;
+  }
+
   Task<> send_request() {
     RequestReader& request = client_.reader;
     const bool is_chunked = !request.is_complete() && !request.content_length();
@@ -90,9 +97,7 @@ class Relay {
         const bool has_parsed = co_await request.parse_more();
         if (!has_parsed || request.fault()) co_return server_.close();
         bytes_left -= is_chunked ? 0 : request.body().size();
-        if (is_chunked) append_chunk(out, std::exchange(request.body(), {}));
-        out += std::exchange(request.body(), {});
-        if (is_chunked && request.is_complete()) out += kLastChunk;
+        move_body_to(out, is_chunked);
       }
       const bool is_written = co_await write_to_server(out);
       if (!is_written) co_return;

@@ -99,7 +99,8 @@ UniqueFd make_namespace(HostUser owner, const std::function<pid_t()>& make, cons
 // In the fork: returns a child that has entered a new namespace and exited. Until it is reaped, the namespace can be
 // reached through it. It shares the fork's memory, since a second copy of the worker's would take milliseconds.
 pid_t leave_zombie_in_new_namespace(HostUser owner, bool changes_user) {
-  const pid_t pid = ::vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork): the fork has one thread.
+  // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork,bugprone-unsafe-functions): the fork has one thread.
+  const pid_t pid = ::vfork();
   if (pid == 0) {
     enter_new_namespace(owner, changes_user);  // NOLINT(clang-analyzer-unix.Vfork): it makes only system calls.
     ::_exit(0);
