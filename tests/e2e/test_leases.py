@@ -163,7 +163,8 @@ def test_stopping_lets_a_command_finish_and_saves_the_rest(start_daemon):
 def test_description_has_every_route_and_fits_the_other_replies(daemon):
     sources = "".join(path.read_text() for path in (Path(__file__).parents[2] / "api").glob("**/*.cpp")
                       if path.parent.name not in ("e2b", "dashboard"))
-    routes = set(re.findall(r'{"(GET|POST|PUT|DELETE)", "(/[^"]*)"', sources))
+    routes = set(re.findall(r'{"(GET|POST|PUT|PATCH|DELETE)", "(/[^"]*)"', sources))
+    routes.add(("GET", "/v1/sandboxes/*/ports/*/*"))  # The ports' gateway takes it before any route.
     assert routes == {(method.upper(), re.sub(r"{\w+}", "*", path))
                       for path, methods in description(daemon)["paths"].items() for method in methods}
     run = {"template": "python-terse", "code": "print('x' * 5000)", "output_files": ["main.py", "none"]}

@@ -228,11 +228,12 @@ def test_run_ends_although_its_connections_are_stalled(net):
 
 
 def test_e2b_client_that_asks_for_no_internet_does_not_get_one(net):
-    def create(template):
-        return net.daemon.request("POST", "/sandboxes",
-                                  json.dumps({"templateID": template, "allow_internet_access": False}))
+    def fetched(has_internet):
+        asked = json.dumps({"templateID": "workspace", "allow_internet_access": has_internet})
+        sandbox = Sandbox(net.daemon, {"id": net.daemon.request("POST", "/sandboxes", asked).json()["sandboxID"]})
+        return sandbox.run(f"curl -fsS -o /dev/null {net.allowed.url} && echo reached")["stdout"]
 
-    assert (create("workspace").status, create("closed").status) == (400, 201)
+    assert (fetched(True), fetched(False)) == ("reached\n", "")
 
 
 def check_rules_hold(daemon, net):
