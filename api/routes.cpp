@@ -11,6 +11,7 @@
 #include "api/ports/links.hpp"
 #include "api/v1/activity_routes.hpp"
 #include "api/v1/admin_routes.hpp"
+#include "api/v1/build_routes.hpp"
 #include "api/v1/costs_route.hpp"
 #include "api/v1/openapi.hpp"
 #include "api/v1/placement_route.hpp"
@@ -49,7 +50,7 @@ std::vector<Route> native_routes() {
                             {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
   for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
                            snapshot_routes(), settings_routes(), history_routes(), ports::link_routes(), mcp::routes(),
-                           admin_routes(), activity_routes(), dashboard_routes()}) {
+                           build_routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;

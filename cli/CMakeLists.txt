@@ -17,7 +17,7 @@ add_executable(sandfleet
   commands/template/built_templates.cpp commands/template/definition.cpp commands/template/folder_build.cpp
   commands/template/image_build.cpp commands/template/installer.cpp commands/template/own_scope.cpp
   commands/template/pinned_folder.cpp
-  commands/template/registry_access.cpp commands/template/template.cpp commands/worker.cpp)
+  commands/template/registry_access.cpp commands/template/template.cpp commands/image_job.cpp commands/worker.cpp)
 target_link_libraries(sandfleet PRIVATE
   sandfleet_async_http sandfleet_base64 sandfleet_bench sandfleet_daemon sandfleet_image_making
   sandfleet_kubernetes_backend sandfleet_log sandfleet_machine

@@ -30,6 +30,7 @@ int main(int argc, char** argv) try {
       {"backup", "Copy a ledger, also while its daemon runs", declare_backup},
       {"new-ledger", "Start afresh in a data folder whose ledger is lost", declare_new_ledger},
       {"pod-init", "Bring the guest into a pod, as its init container", declare_pod_init},
+      {"image-job", "Make an image for a tenant. The worker runs this", declare_image_job},
   });
 
   std::signal(SIGPIPE, SIG_IGN);

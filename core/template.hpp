@@ -101,6 +101,11 @@ struct Template {
   // processes are restored too, and take about that much memory.
   std::string snapshot;
   std::int64_t restored_bytes = 0;
+  bool is_for_build = false;  // A tenant's build has made up this template, for one sandbox of its own.
+  // Whether the system is that of a template which a tenant has built, and so not that of the config's `name`. If it
+  // has an image, `layer_bytes` has the size of each layer by its digest, for the tenant's quota.
+  bool is_built_by_tenant = false;
+  std::map<std::string, std::int64_t> layer_bytes;
   Limits limits;
   Duration start_timeout = std::chrono::seconds(60);
   int warm_min = 1;
@@ -127,6 +132,8 @@ struct Template {
   [[nodiscard]] bool has_proxy() const { return !network.empty() && !has_providers_network(); }
   // Whether its programs are those of an image or of a `root` folder, and not the host's.
   [[nodiscard]] bool has_own_system() const { return !root.empty() || !image().empty(); }
+  // Whether its pool comes and goes. Such a pool has no base of its own.
+  [[nodiscard]] bool has_passing_pool() const { return !snapshot.empty() || is_for_build; }
   [[nodiscard]] bool has_only_saved_files() const { return !snapshot.empty() && restored_bytes == 0; }
   [[nodiscard]] bool needs_host_folders() const { return !root.empty() || !packages.empty(); }
 

@@ -22,6 +22,8 @@ void visit_template(const Fields& field, Spec& spec) {
   field("user", spec.user);
   field("shell", spec.shell);
   field("is_builder", spec.is_builder);
+  field("is_built_by_tenant", spec.is_built_by_tenant);
+  field("layer_bytes", spec.layer_bytes);
   field("root", spec.root);
   field("packages", spec.packages);
   field("network", spec.network);

@@ -11,9 +11,9 @@ sandfleet_library(survivors
   PRIVATE fmt::fmt)
 
 sandfleet_library(daemon
-  SOURCES address.cpp daemon.cpp data_folder.cpp learned_traffic_files.cpp settings.cpp site_set.cpp
-          template_secrets.cpp
+  SOURCES address.cpp daemon.cpp data_folder.cpp images_in_use.cpp learned_traffic_files.cpp settings.cpp
+          site_set.cpp template_secrets.cpp
   PUBLIC sandfleet_async sandfleet_config sandfleet_os sandfleet_store
   PRIVATE sandfleet_api sandfleet_cloud_backends sandfleet_docker_backend sandfleet_kubernetes_backend
           sandfleet_local_backend sandfleet_async_http sandfleet_scheduler sandfleet_survivors sandfleet_tools
-          sandfleet_base64 sandfleet_egress_proxy nlohmann_json::nlohmann_json spdlog::spdlog)
+          sandfleet_base64 sandfleet_builds sandfleet_egress_proxy nlohmann_json::nlohmann_json spdlog::spdlog)

@@ -15,15 +15,18 @@
 #include "async/sleep.hpp"
 #include "async/system_clock.hpp"
 #include "backends/local/local_backend.hpp"
+#include "backends/local/worker_images.hpp"
 #include "daemon/config/mount_check.hpp"
 #include "daemon/config/placement.hpp"
 #include "daemon/data_folder.hpp"
+#include "daemon/images_in_use.hpp"
 #include "daemon/learned_traffic_files.hpp"
 #include "daemon/settings.hpp"
 #include "daemon/site_set.hpp"
 #include "daemon/survivors.hpp"
 #include "daemon/template_secrets.hpp"
 #include "scheduler/scheduler.hpp"
+#include "services/builds/build_service.hpp"
 #include "services/runs/run_service.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
 #include "services/sandboxes/snapshot_store.hpp"
@@ -100,18 +103,21 @@ class Daemon::Parts {
         sandboxes_({executor_, clock_, scheduler_, ledger_queue_, records_, config.worker.longest_gap}, name_,
                    config.leases),
         snapshots_({executor_, clock_, scheduler_, ledger_queue_, records_}, meter_, name_, config.snapshots),
+        images_(make_worker_images(executor_, worker_, [this] { return images_in_use(at_start_.file, folder_); })),
+        builds_({executor_, clock_, scheduler_, sandboxes_, snapshots_, *images_}, folder_.path(), config.images),
         tools_(executor_, {clock_, ledger_queue_, scheduler_, runs_, sandboxes_, snapshots_}, config.tools),
         mcp_origins_(config.tools.mcp_origins) {
     remove_unclaimed();
     snapshots_.adopt(std::exchange(inherited_.snapshots, {}), ledger_.opening_balance());
     tools_.adopt_sessions();
     sandboxes_.adopt(std::exchange(inherited_.sandboxes, {}), ledger_.opening_balance(), worker_.inventory().saved);
+    builds_.end_leftover_sandboxes();
     if (sandboxes_.count() > 0) spdlog::info("took over {} long-lived sandboxes", sandboxes_.count());
-    routes_ = make_routes(
-        {clock_, scheduler_, runs_, sandboxes_, snapshots_, tools_, ledger_queue_, folder_.ledger_path(),
-         config.costs.calendar, config.prices, reloads_, sites_.budget(), giving_up_.get_token(), name_,
-         terms_for_comparison(config), mcp_origins_, config.sandbox_domain.value_or(local_domain(address_.url))},
-        address_.key);
+    routes_ = make_routes({clock_, scheduler_, runs_, sandboxes_, snapshots_, builds_, tools_, ledger_queue_,
+                           folder_.ledger_path(), config.costs.calendar, config.prices, reloads_, sites_.budget(),
+                           giving_up_.get_token(), name_, terms_for_comparison(config), mcp_origins_,
+                           config.sandbox_domain.value_or(local_domain(address_.url)), !config.tls.key.empty()},
+                          address_.key);
     runs_.set_logging(config.logs_runs);
     worker_.share_listener(server_.listener());
     server_.serve(*routes_, std::move(held_.connections));
@@ -235,6 +241,7 @@ class Daemon::Parts {
     sites_.budget().set_caps(config->budget);
     sandboxes_.reload(config->leases);
     snapshots_.reload(config->snapshots);
+    builds_.reload(config->images);
     tools_.reload(config->tools);
     mcp_origins_ = config->tools.mcp_origins;
     reloads_ = {.count = reloads_.count + 1};
@@ -259,6 +266,7 @@ class Daemon::Parts {
 
   // The sandboxes go first, so that the cancelled requests do not kill their commands.
   void cut_drain_short() {
+    builds_.depart();
     sandboxes_.depart(departure_);
     giving_up_.request_stop();
     server_.cancel_requests();
@@ -268,10 +276,12 @@ class Daemon::Parts {
     saving_.reset();
     LearnedTraffic learned = scheduler_.learned_traffic();  // Taken before the drain, which would look like a lull.
     if (drain_notice_ > Duration(0)) co_await sleep(clock_, drain_notice_, giving_up_.get_token());
+    builds_.depart();
     std::function<void(UniqueFd)> pass_on = [this](UniqueFd connection) {
       if (departure_ == Departure::restart) worker_.leave_connection(std::move(connection));
     };
     co_await server_.drain(std::move(pass_on));
+    co_await builds_.await_end();
     sandboxes_.depart(departure_);
     snapshots_.depart();
     co_await scheduler_.drain();
@@ -325,6 +335,8 @@ class Daemon::Parts {
   RunService runs_;
   SandboxService sandboxes_;
   SnapshotStore snapshots_;
+  std::unique_ptr<ImageMaker> images_;
+  BuildService builds_;
   ToolService tools_;
   std::vector<std::string> mcp_origins_;
   std::unique_ptr<HttpHandler> routes_;

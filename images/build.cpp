@@ -47,7 +47,7 @@ runroot = "/var/lib/containers/run"
   }
 
   void run_steps(const Recipe& recipe, const Words& flags) {
-    send_folder("Sending the context", recipe.context, in_place("context"), recipe.left_out);
+    if (!recipe.context.empty()) send_folder("Sending the context", recipe.context, kContextInSandbox, recipe.left_out);
     sandbox_.upload(in_place("Dockerfile"), recipe.dockerfile);
     // Without CAP_SYS_CHROOT a step cannot leave its container for the rest of the sandbox. Only Docker's format has
     // the instruction SHELL.
@@ -64,7 +64,7 @@ runroot = "/var/lib/containers/run"
     words.insert(words.end(), flags.begin(), flags.end());
     for (const auto& [name, value] : recipe.arguments) words.push_back(fmt::format("--build-arg={}={}", name, value));
     if (!recipe.target.empty()) words.push_back("--target=" + recipe.target);
-    words.push_back(in_place("context"));
+    words.emplace_back(kContextInSandbox);
     const std::string status = run(words, [&](std::string_view text) {
       if (!text.empty()) job_.observer.on_output(text);
     });

@@ -10,9 +10,12 @@
 
 namespace sandfleet {
 
+// The folder in the sandbox that COPY reads.
+inline constexpr const char* kContextInSandbox = "/var/lib/containers/build/context";
+
 struct Recipe {
   std::string dockerfile;                       // Its text, which is not trusted.
-  std::filesystem::path context;                // The folder that COPY reads.
+  std::filesystem::path context;                // Copied to kContextInSandbox. Empty if the caller has filled that.
   std::vector<std::filesystem::path> left_out;  // Folders that the sandbox must not get, even if the context has them.
   BuildArguments arguments;
   std::string target;  // The stage to build. If empty, the last.

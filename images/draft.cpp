@@ -18,7 +18,8 @@ namespace sandfleet {
 
 namespace fs = std::filesystem;
 
-Draft::Draft(fs::path store) : store_(std::move(store)), folder_(store_ / "drafts" / random_hex(16)) {
+Draft::Draft(fs::path store, Reuse reuse)
+    : store_(std::move(store)), folder_(store_ / "drafts" / random_hex(16)), reuse_(reuse) {
   raise_descriptor_limit();  // Removing a tree takes a descriptor for each level of it.
   const UniqueFd store_lock = lock_store(store_, LOCK_SH);
   fs::create_directories(store_ / "layers");
@@ -37,7 +38,7 @@ fs::path Draft::new_folder() {
 
 bool Draft::claim_layer(const std::string& diff_id) {
   pin(diff_id);
-  return fs::exists(layer_folder(diff_id));
+  return reuse_ == Reuse::all && fs::exists(layer_folder(diff_id));
 }
 
 fs::path Draft::layer_folder(const std::string& diff_id) const { return store_ / "layers" / diff_id; }

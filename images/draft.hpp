@@ -14,8 +14,12 @@ namespace sandfleet {
 // Any number of processes may have drafts in one store. If one is killed, the collector removes its folder.
 class Draft {
  public:
+  // Which of the store's layers a build may use by naming their digests. A tenant's build may use none, since a layer
+  // may be another tenant's. It must bring each layer, though the store still keeps only one copy.
+  enum class Reuse : bool { none, all };
+
   // Only root may be able to change what `store`, an absolute path, leads to.
-  explicit Draft(std::filesystem::path store);
+  explicit Draft(std::filesystem::path store, Reuse reuse = Reuse::all);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
@@ -25,7 +29,7 @@ class Draft {
   // Makes an empty folder that goes with the draft.
   [[nodiscard]] std::filesystem::path new_folder();
 
-  // Whether the store has the layer. Either way, the layer is not collected from now on.
+  // Whether the store has the layer for this build. Either way, the layer is not collected from now on.
   [[nodiscard]] bool claim_layer(const std::string& diff_id);
   [[nodiscard]] std::filesystem::path layer_folder(const std::string& diff_id) const;
 
@@ -40,6 +44,7 @@ class Draft {
 
   std::filesystem::path store_;
   std::filesystem::path folder_;
+  Reuse reuse_;
   UniqueFd lock_;
   int folders_made_ = 0;
 };

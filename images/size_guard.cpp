@@ -13,7 +13,8 @@ namespace {
 // The tools' own records are in the watched folder too. They must not stop an image that is just within the limits.
 constexpr TreeSize kToolsOwn{.bytes = 16 * kMiB, .files = 16 * kMostLayers};
 
-// Leaves the host the three reserves below which the worker refuses new workspaces: see docs/storage.md.
+}  // namespace
+
 void check_host_room(const std::filesystem::path& folder) {
   struct statvfs disk{};
   checked(::statvfs(folder.c_str(), &disk), folder.string());
@@ -27,11 +28,10 @@ void check_host_room(const std::filesystem::path& folder) {
     throw std::runtime_error("the data folder's disk has too few free inodes for the image");
 }
 
-}  // namespace
-
 void check_size(const TreeSize& size, const ImageSettings& settings, const std::string& what) {
   if (size.bytes > settings.most_bytes)
-    throw std::runtime_error(fmt::format("{} is larger than images.max_mib, {} MiB", what, settings.most_bytes / kMiB));
+    throw std::runtime_error(
+        fmt::format("{} is larger than {}, {} MiB", what, settings.name_of_most_bytes, settings.most_bytes / kMiB));
   if (size.files > settings.most_files)
     throw std::runtime_error(fmt::format("{} has more files than images.max_files, {}", what, settings.most_files));
 }

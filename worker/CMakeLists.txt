@@ -21,6 +21,7 @@ sandfleet_library(machine
 
 sandfleet_library(worker
   SOURCES checkpoint_trial.cpp growth_watches.cpp holdings.cpp hosted_sandbox.cpp hosted_snapshots.cpp
-          saved_sandboxes.cpp session.cpp unsaved_files.cpp usage_journal.cpp worker.cpp worker_folder.cpp
+          image_jobs.cpp saved_sandboxes.cpp session.cpp unsaved_files.cpp usage_journal.cpp worker.cpp
+          worker_folder.cpp
   PUBLIC sandfleet_worker_protocol
   PRIVATE sandfleet_disks sandfleet_frames sandfleet_machine spdlog::spdlog)

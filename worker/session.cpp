@@ -11,6 +11,7 @@
 
 #include "core/json_fields.hpp"
 #include "core/template_json.hpp"
+#include "worker/image_jobs.hpp"
 #include "worker/protocol/protocol.hpp"
 
 namespace sandfleet {
@@ -70,6 +71,7 @@ class Session : public std::enable_shared_from_this<Session> {
     static const std::map<std::string_view, Handler> handlers{{"hello", &Session::hello},
                                                               {"prepare", &Session::prepare},
                                                               {"stop", &Session::stop},
+                                                              {"start_image_job", &Session::image_job},
                                                               {"start_base", &Session::start_base},
                                                               {"await_base", &Session::await_base},
                                                               {"check_base", &Session::check_base},
@@ -210,6 +212,12 @@ class Session : public std::enable_shared_from_this<Session> {
   Task<Message> stop(Message& /*request*/) {
     rules_.stop();
     co_return Message();
+  }
+
+  Task<Message> image_job(Message& /*request*/) {
+    Message reply;
+    reply.descriptor = start_image_job(holdings_.executor);
+    co_return reply;
   }
 
   // Bases.

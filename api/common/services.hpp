@@ -12,6 +12,7 @@
 namespace sandfleet {
 
 class Budget;
+class BuildService;
 class Clock;
 class SandboxService;
 class LedgerQueue;
@@ -32,6 +33,7 @@ struct Services {
   RunService& runs;
   SandboxService& sandboxes;
   SnapshotStore& snapshots;
+  BuildService& builds;
   ToolService& tools;
   LedgerQueue& ledger;
   std::string ledger_path;
@@ -44,6 +46,7 @@ struct Services {
   PlanTerms comparison;                         // For break-even, when no template may use a cloud.
   const std::vector<std::string>& mcp_origins;  // The web pages, besides those on loopback, that may use /mcp.
   SandboxDomain sandbox_domain;
+  bool has_tls = false;
 };
 
 }  // namespace sandfleet

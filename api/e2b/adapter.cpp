@@ -107,7 +107,9 @@ class Adapter final : public HttpHandler {
   [[nodiscard]] Caller caller_of(const HttpExchange& exchange) const {
     if (service_of(exchange) != Service::control) return {};
     const std::string_view key = exchange.header("X-API-Key");
-    return authorise(api_.keys, api_.keys.identify(key) ? key : bearer_token(exchange), Route::run);
+    const Route* route = find_route(control_, exchange).route;
+    return authorise(api_.keys, api_.keys.identify(key) ? key : bearer_token(exchange),
+                     route != nullptr ? route->access : Route::run);
   }
 
   // The sandbox that the request's token or signature opens. Empty for a request to the control API.

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "api/common/builds.hpp"
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
@@ -11,9 +12,7 @@
 #include "async/pacing.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
-#include "scheduler/scheduler.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
-#include "services/sandboxes/snapshot_store.hpp"
 
 namespace sandfleet::e2b {
 namespace {
@@ -48,12 +47,6 @@ Duration timeout_in(Call& call, Fields& fields, Duration usual) {
   return timeout;
 }
 
-// To E2B a snapshot is one more template.
-SnapshotStart snapshot_named(const Call& call, const std::string& name) {
-  if (call.api.scheduler.find_template(call.api.sandboxes.resolve_alias(name))) return {};
-  return {call.api.snapshots.look_up(name, call.caller)};
-}
-
 Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
   Fields fields = co_await read_fields(call.exchange);
@@ -77,7 +70,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.network = network_in(network, fields.flag("allow_internet_access"));
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
-  const SnapshotStart from = snapshot_named(call, options.template_name);
+  const SnapshotStart from{look_up_own(call, options.template_name)};  // To E2B a snapshot is one more template.
   const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), from);
   co_return detail_reply(call, sandbox, 201);
 }
@@ -215,7 +208,7 @@ std::vector<Route> control_routes() {
                             {"POST", "/sandboxes/*/resume", connect_sandbox},
                             {"POST", "/sandboxes/*/refreshes", refresh}};
   // These come first, as /sandboxes/metrics would pass for a sandbox.
-  for (const auto& part : {history_routes(), network_routes(), snapshot_routes(), template_routes()})
+  for (const auto& part : {build_routes(), history_routes(), network_routes(), snapshot_routes(), template_routes()})
     routes.insert(routes.begin(), part.begin(), part.end());
   return routes;
 }

@@ -22,6 +22,7 @@ inline constexpr const char* kEnvdVersion = "0.6.4";
 // E2B's names may end with a tag, and one that has none stands for the tag `default`.
 [[nodiscard]] std::string without_usual_tag(std::string_view name);
 
+[[nodiscard]] std::vector<Route> build_routes();
 [[nodiscard]] std::vector<Route> history_routes();
 [[nodiscard]] std::vector<Route> network_routes();
 [[nodiscard]] std::vector<Route> snapshot_routes();

@@ -26,5 +26,6 @@ Action declare_adjust(Flags& flags);
 Action declare_backup(Flags& flags);
 Action declare_new_ledger(Flags& flags);
 Action declare_pod_init(Flags& flags);
+Action declare_image_job(Flags& flags);
 
 }  // namespace sandfleet

@@ -104,6 +104,8 @@ ImageSettings read_image_table(ConfigTable table) {
   table.read_count("max_files", images.most_files, 1, 20'000'000);
   table.read_mib("keep_unused_mib", images.unused_bytes, 0, 64 * kMiB);
   table.read_seconds("build_timeout_s", images.build_timeout, 0.001);
+  images.registries = table.list("registries").value_or(images.registries);
+  table.read_count("max_builds", images.most_builds, 0, 1000);
   table.refuse_unknown_keys();
   return images;
 }

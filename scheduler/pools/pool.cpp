@@ -10,7 +10,7 @@ namespace sandfleet {
 // first run, and a template with several backends must know at all times which of them work.
 SizingGoal sizing_goal(const Template& spec, const Site& site) {
   const int warm_min = site.traits().is_billed_by_provider() ? spec.cloud_warm_min : spec.warm_min;
-  const bool is_cheap_to_wake = !spec.snapshot.empty() || site.base_maker(spec) != nullptr;
+  const bool is_cheap_to_wake = spec.has_passing_pool() || site.base_maker(spec) != nullptr;
   const bool is_on_demand = warm_min == 0 && spec.backends.size() == 1 && is_cheap_to_wake;
   return {warm_min, spec.warm_max, spec.hit_target, is_on_demand};
 }

@@ -61,7 +61,7 @@ Task<> HostSite::close(SandboxId id, const char* reason) {
 void HostSite::close_unadopted(SandboxId id) { meter_.settle(id, "lost", kNoAnswer); }
 
 BaseMaker* HostSite::base_maker(const Template& spec) const {
-  return spec.snapshot.empty() ? dynamic_cast<BaseMaker*>(&backend_of(spec)) : nullptr;
+  return spec.has_passing_pool() ? nullptr : dynamic_cast<BaseMaker*>(&backend_of(spec));
 }
 
 std::optional<std::string> HostSite::find_obstacle(const Template& spec) const {

@@ -61,6 +61,7 @@ Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
   if (kept.ends_unseen) record_.longest_gap = with_.longest_gap;
   record_.checkpoint_bytes = 0;
   record_.spec = lease.lease.spec();
+  record_.spec.is_for_build = false;  // From now on it has files of its own.
   record_.spec.limits = limits_in(lease.lease);
   record_.spec.writable_root = sandbox.has_root() ? WritableRoot::yes : WritableRoot::no;
   if (auto moved = sandbox.moved_folders()) {
@@ -242,17 +243,17 @@ Task<LongLivedLease> LongLivedSandbox::acquire_again(std::shared_ptr<const Snaps
 }
 
 Task<> LongLivedSandbox::restore(std::stop_token stop) {
-  std::shared_ptr<const SnapshotSource> checkpoint;
-  if (is_checkpointed())
-    checkpoint =
-        std::make_shared<const SnapshotSource>(SnapshotSource{identity().id, spec(), record_.checkpoint_bytes});
+  const bool had_checkpoint = is_checkpointed();
+  std::shared_ptr<const SnapshotSource> own_files;  // Otherwise a warm sandbox of the template is given the files.
+  if (had_checkpoint || spec().is_built_by_tenant)
+    own_files = std::make_shared<const SnapshotSource>(SnapshotSource{identity().id, spec(), record_.checkpoint_bytes});
   const AtExit forget_pool([this] { with_.scheduler.forget_snapshot(identity().id); });
-  LongLivedLease lease = co_await acquire_again(checkpoint, std::move(stop));
+  LongLivedLease lease = co_await acquire_again(own_files, std::move(stop));
   co_await give_size_to(lease.lease);
   const KeptMemory memory = lease.lease.sandbox().restored();
   co_await keep(std::move(lease), /*restores_files=*/true);
   if (memory.is_kept()) begin_adoption(/*reseeds=*/false);
-  if (memory.is_kept() || !checkpoint) co_return;
+  if (memory.is_kept() || !had_checkpoint) co_return;
   spdlog::warn("sandbox {} has lost its processes: {}", identity().id, memory.why_not);
   record_.processes_lost = std::chrono::floor<std::chrono::milliseconds>(with_.clock.wall_time());
 }

@@ -82,6 +82,12 @@ void visit_snapshot_record(const Fields& field, Record& record) {
   field("memory_bytes", record.memory_bytes);
   field("session", record.session);
   field("client", record.client);
+  field("build", record.as_template.build);
+  field("tags", record.as_template.tags);
+  field("own_cpu", record.as_template.size.cpu);
+  field("own_memory_bytes", record.as_template.size.memory_bytes);
+  field("start_command", record.as_template.command.start);
+  field("ready_command", record.as_template.command.ready);
   field("sandbox", record.sandbox);
   field("tenant", record.payer.tenant);
   field("tool", record.payer.tool);

@@ -72,12 +72,28 @@ struct SandboxRecord {
   Duration program_age{};
 };
 
+// What runs in each sandbox of a template from its start. Both are scripts, and may be empty.
+struct StartCommand {
+  std::string start;
+  std::string ready;  // Succeeds once `start` has done enough.
+};
+
+inline constexpr const char* kUsualTag = "default";
+
+// What makes a snapshot one build of a template that a tenant has built. The snapshot's name is the template's.
+struct TemplateRecord {
+  std::string build;           // The build's id. Empty for an ordinary snapshot.
+  std::set<std::string> tags;  // Each stands for one build of the name.
+  OwnSize size;                // Of a sandbox that asks for none.
+  StartCommand command;
+};
+
 struct SnapshotRecord {
   std::string id;           // Also the name of its saved files.
   std::int64_t number = 0;  // Rises with each snapshot that is taken.
   std::string name;         // The client's, if it gave one. It stands for the tenant's newest snapshot that has it.
   WallTime taken;
-  WallTime expires;
+  WallTime expires;  // A template never does.
   SandboxId ledger_id = 0;
   std::int64_t disk_bytes = 0;  // As last measured: what it takes beyond its tenant's earlier snapshots.
   bool is_measured = false;
@@ -86,6 +102,9 @@ struct SnapshotRecord {
   // As in ToolCall, if the snapshot stands for a sandbox that OneCallSessions has set aside.
   std::string session;
   std::string client;
+
+  TemplateRecord as_template;
+  [[nodiscard]] bool is_template() const { return !as_template.build.empty(); }
 
   // The sandbox as it was.
   std::string sandbox;

@@ -11,6 +11,7 @@
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/own_network.hpp"
 #include "services/sandboxes/own_size.hpp"
+#include "services/sandboxes/scripts.hpp"
 
 namespace sandfleet {
 namespace {
@@ -29,6 +30,22 @@ bool matches(const LongLivedSandbox& sandbox, const SandboxQuery& query) {
   return is_after && is_of_template && query.is_paused.value_or(sandbox.is_paused()) == sandbox.is_paused() &&
          sandbox.identity().started >= query.started_from &&
          std::ranges::includes(sandbox.options().payer.labels, query.labels);
+}
+
+// A built template's size is a default, and gives way if the bounds have shrunk since the build.
+OwnSize with_usual_size(OwnSize asked, const OwnSize& usual, const Limits& bounds) {
+  if (!asked.cpu && usual.cpu && *usual.cpu < bounds.cpu) asked.cpu = usual.cpu;
+  if (!asked.memory_bytes && usual.memory_bytes && *usual.memory_bytes < bounds.memory_bytes)
+    asked.memory_bytes = usual.memory_bytes;
+  return asked;
+}
+
+Task<> finish_start(std::shared_ptr<LongLivedSandbox> sandbox, SnapshotStart from, std::stop_token cancel) {
+  co_await sandbox->await_adoption(cancel);  // Its contexts have then been told to reseed.
+  StartCommand command = from.snapshot->record.as_template.command;
+  if (!from.runs_start_command || command.start.empty() || sandbox->restored().is_kept()) co_return;
+  OutputSink ignore = [](std::string_view /*output*/) {};
+  co_await run_start_command(std::move(sandbox), std::move(command), Environment(), std::move(ignore), cancel);
 }
 
 }  // namespace
@@ -105,8 +122,10 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
   // This spares a sandbox. Whether it has a disk, and so its bound for that, is known only later.
   Limits most = spec.limits;
   most.disk_bytes = INT64_MAX;
-  std::ignore =
-      checked_size(options.size, spec.name, most, with_.scheduler.tenants().limits_of(options.payer.tenant).size);
+  const OwnSize& of_tenant = with_.scheduler.tenants().limits_of(options.payer.tenant).size;
+  std::ignore = checked_size(options.size, spec.name, most, of_tenant);
+  if (from.snapshot)
+    options.size = with_usual_size(options.size, from.snapshot->record.as_template.size, of_tenant.applied_to(most));
   OrRefusal<LongLivedLease> lease =
       co_await with_.scheduler.acquire_long_lived(request, options.pauses_on_expiry, cancel);
   if (!lease) throw Refused(lease.error());
@@ -120,7 +139,7 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
     const auto committed = co_await with_.ledger.commit();
     if (!committed) throw Refused(ledger_refusal(committed.error()));
     co_await sandbox->commit();
-    if (from.snapshot) co_await sandbox->await_adoption(cancel);  // Its contexts have then been told to reseed.
+    if (from.snapshot) co_await finish_start(sandbox, from, cancel);
   } catch (const Refused&) {
     sandbox->end(EndReason::deleted);
     throw;

@@ -43,6 +43,7 @@ class Snapshot {
 struct SnapshotStart {
   std::shared_ptr<const Snapshot> snapshot;  // Null to start from the template.
   MemoryWish memory = MemoryWish::if_possible;
+  bool runs_start_command = true;  // That of a tenant's template, if its processes are not restored.
 };
 
 }  // namespace sandfleet

@@ -22,6 +22,13 @@ bool is_visible(const SnapshotRecord& record, const Caller& caller) {
   return caller.sees_all() || record.payer.tenant == caller.tenant;
 }
 
+// Adds the image's layers to `counted`, and returns the bytes of those that were not in it.
+std::int64_t count_layers(const Template& spec, std::set<std::string>& counted) {
+  std::int64_t bytes = 0;
+  for (const auto& [digest, size] : spec.layer_bytes) bytes += counted.insert(digest).second ? size : 0;
+  return bytes;
+}
+
 // A snapshot's files must outlast its record, or a crash would leave a snapshot that is listed and cannot be used.
 Task<> keep_until_erased(RecordQueue& records, std::shared_ptr<Snapshot> /*kept*/) {
   try {
@@ -45,7 +52,7 @@ void SnapshotStore::adopt(std::vector<SnapshotRecord> records, const OpeningBala
   for (SnapshotRecord& record : records) {
     last_number_ = std::max(last_number_, record.number);
     const bool has_row = balance.kept.contains(record.ledger_id);
-    const bool is_overdue = record.expires <= now;
+    const bool is_overdue = !record.is_template() && record.expires <= now;
     if (has_row) meter_.note_adopted(record.ledger_id);
     if (!has_row) open_in_ledger(record);
     // The machine was off, or this is a backup. Its client had no way to use it, and gets a little more time.
@@ -64,7 +71,7 @@ void SnapshotStore::check_not_departed() const {
   if (has_departed_) throw Refused({RefusalCode::draining, "the daemon is shutting down", 1});
 }
 
-void SnapshotStore::check_quota(const std::string& tenant) {
+std::int64_t SnapshotStore::check_quota(const std::string& tenant) {
   const TenantLimits& limits = with_.scheduler.tenants().limits_of(tenant);
   const Tenant& own = tenants_[tenant];
   if (std::ssize(own.numbers) + own.being_taken >= limits.snapshots) {
@@ -78,6 +85,7 @@ void SnapshotStore::check_quota(const std::string& tenant) {
         fmt::format("the snapshots of tenant {} take {} MiB, and may take {} (max_snapshot_mib): delete some first",
                     tenant, own.disk_bytes / kMiB, limits.snapshot_bytes / kMiB));
   }
+  return limits.snapshot_bytes - own.disk_bytes;
 }
 
 Task<std::shared_ptr<const Snapshot>> SnapshotStore::take(std::shared_ptr<LongLivedSandbox> sandbox, MemoryWish memory,
@@ -100,11 +108,17 @@ Task<std::shared_ptr<const Snapshot>> SnapshotStore::take(std::shared_ptr<LongLi
     SnapshotOrder order{new_snapshot_id(daemon_name_), memory};
     snapshot = co_await sandbox->snapshot(std::move(order));
   }
+  SnapshotRecord& record = snapshot->record;
+  record.name = name;
+  record.expires = record.taken + time_to_live.value_or(std::min(kUsualSnapshotLife, settings_.longest_life));
+  co_await store(snapshot);
+  co_return snapshot;
+}
+
+Task<> SnapshotStore::store(std::shared_ptr<Snapshot> snapshot) {
   check_not_departed();
   SnapshotRecord& record = snapshot->record;
   record.number = ++last_number_;
-  record.name = name;
-  record.expires = record.taken + time_to_live.value_or(std::min(kUsualSnapshotLife, settings_.longest_life));
   open_in_ledger(record);
   with_.ledger.commit_now();
   with_.records.put(record);
@@ -117,7 +131,28 @@ Task<std::shared_ptr<const Snapshot>> SnapshotStore::take(std::shared_ptr<LongLi
     end(record.number, "deleted");
     throw;
   }
-  co_return snapshot;
+}
+
+std::vector<std::shared_ptr<const Snapshot>> SnapshotStore::templates_of(const std::string& tenant,
+                                                                         const std::optional<std::string>& name) const {
+  std::vector<std::shared_ptr<const Snapshot>> builds;
+  const auto own = tenants_.find(tenant);
+  if (own == tenants_.end() || (name && !own->second.by_name.contains(*name))) return builds;
+  const std::set<std::int64_t>& numbers = name ? own->second.by_name.at(*name) : own->second.numbers;
+  for (auto number = numbers.rbegin(); number != numbers.rend(); ++number) {
+    const std::shared_ptr<Snapshot>& snapshot = by_number_.at(*number).snapshot;
+    if (snapshot->record.is_template()) builds.push_back(snapshot);
+  }
+  return builds;
+}
+
+void SnapshotStore::set_tags(const std::string& id, std::set<std::string> tags) {
+  check_not_departed();
+  if (!by_id_.contains(id)) throw Refused(RefusalCode::not_found, "the template has been deleted");
+  SnapshotRecord& record = by_number_.at(by_id_.at(id)).snapshot->record;
+  if (tags.empty()) return end(record.number, "deleted");
+  record.as_template.tags = std::move(tags);
+  with_.records.put(record);
 }
 
 Task<> SnapshotStore::assign_to_session(std::string id, std::string session, std::string client) {
@@ -159,9 +194,10 @@ void SnapshotStore::add(std::shared_ptr<Snapshot> snapshot) {
   measure_soon(record.payer.tenant);
   Entry& entry = by_number_[record.number];
   // The alarm cannot be destroyed from within its own callback.
-  entry.expiry = with_.clock.after(record.expires - with_.clock.wall_time(), [this, number = record.number] {
+  const auto expire = [this, number = record.number] {
     asio::post(with_.executor, [this, number] { end(number, "expired"); });
-  });
+  };
+  if (!record.is_template()) entry.expiry = with_.clock.after(record.expires - with_.clock.wall_time(), expire);
   entry.snapshot = std::move(snapshot);
 }
 
@@ -188,12 +224,21 @@ std::shared_ptr<const Snapshot> SnapshotStore::look_up(const std::string& id, co
     if (is_visible(snapshot->record, caller)) return snapshot;
   }
   const auto tenant = tenants_.find(caller.tenant);
-  if (tenant == tenants_.end() || !tenant->second.by_name.contains(id)) return nullptr;
-  return by_number_.at(*tenant->second.by_name.at(id).rbegin()).snapshot;
+  if (tenant == tenants_.end()) return nullptr;
+  std::shared_ptr<const Snapshot> newest;
+  if (const auto named = tenant->second.by_name.find(id); named != tenant->second.by_name.end())
+    newest = by_number_.at(*named->second.rbegin()).snapshot;
+  if (newest && !newest->record.is_template()) return newest;
+  const std::size_t colon = id.find(':');
+  const std::string tag = colon == std::string::npos ? kUsualTag : id.substr(colon + 1);
+  for (const auto& build : templates_of(caller.tenant, id.substr(0, colon))) {
+    if (build->record.as_template.tags.contains(tag) || build->record.as_template.build == tag) return build;
+  }
+  return nullptr;
 }
 
 std::shared_ptr<const Snapshot> SnapshotStore::find(const std::string& id, const Caller& caller) const {
-  if (auto snapshot = look_up(id, caller)) return snapshot;
+  if (auto snapshot = look_up(id, caller); snapshot && !snapshot->record.is_template()) return snapshot;
   throw Refused(RefusalCode::not_found,
                 fmt::format("the snapshot {:.100} was not found: it may have been deleted, or have expired", id));
 }
@@ -204,7 +249,7 @@ SnapshotPage SnapshotStore::list(const SnapshotQuery& query, const Caller& calle
   for (auto each = newest; each != by_number_.rend() && !page.next; ++each) {
     const SnapshotRecord& record = each->second.snapshot->record;
     if (!is_visible(record, caller) || (query.sandbox && query.sandbox != record.sandbox)) continue;
-    if (query.name && query.name != record.name) continue;
+    if (record.is_template() || (query.name && query.name != record.name)) continue;
     if (page.snapshots.size() == query.limit) {
       page.next = page.snapshots.back()->record.number;
     } else {
@@ -254,10 +299,13 @@ Task<> SnapshotStore::measure(std::string tenant) {
   SavedFiles* files = with_.scheduler.saved_files(by_number_.at(*numbers.begin()).snapshot->record.spec);
   const std::vector<std::int64_t> sizes = co_await files->measure(std::move(names));
   std::size_t index = 0;
+  std::set<std::string> layers;
   for (const std::int64_t number : numbers) {
     const std::int64_t bytes = sizes.at(index++);
     const auto found = by_number_.find(number);
-    if (found != by_number_.end() && !has_departed_) set_size(found->second.snapshot->record, bytes);
+    if (found == by_number_.end() || has_departed_) continue;
+    SnapshotRecord& record = found->second.snapshot->record;
+    set_size(record, bytes + count_layers(record.spec, layers));
   }
 }
 

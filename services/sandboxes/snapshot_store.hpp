@@ -27,8 +27,10 @@ struct SnapshotPage {
 // charges for each snapshot's disk in the ledger. The daemon owns the store for its whole life. Its calls throw
 // Refused.
 //
-// Snapshots share blocks, so each is charged for those that its tenant's earlier snapshots do not have. Measuring that
-// reads the lists of blocks of them all, so it is done in the background, after any change.
+// A template that a tenant has built is stored here too, as a snapshot that does not expire. It is left out of `list`.
+//
+// Snapshots share blocks and images' layers, so each is charged for those that its tenant's earlier snapshots do not
+// have. Measuring that reads the lists of blocks of them all, so it is done in the background, after any change.
 class SnapshotStore {
  public:
   // `daemon_name` is as in SandboxService.
@@ -47,9 +49,23 @@ class SnapshotStore {
   // Completes when the next daemon would know which session the snapshot stands for.
   [[nodiscard]] Task<> assign_to_session(std::string id, std::string session, std::string client);
   [[nodiscard]] std::vector<std::shared_ptr<const Snapshot>> assigned_to_sessions() const;  // The oldest first.
+  // Throws if the tenant may have no more. Otherwise returns how many bytes it has left.
+  std::int64_t check_quota(const std::string& tenant);
+  // Stores a snapshot that has just been taken, with its name, and its expiry unless it is a template. Completes as
+  // `take` does.
+  [[nodiscard]] Task<> store(std::shared_ptr<Snapshot> snapshot);
+  [[nodiscard]] std::string new_id() const { return new_snapshot_id(daemon_name_); }
   [[nodiscard]] Duration longest_life() const { return settings_.longest_life; }
 
-  // `id` may be the name of one of the caller's own tenant's. Another tenant's snapshot is as if it did not exist: null
+  // The builds of the tenant's templates, or of the one with that name. The newest is first.
+  [[nodiscard]] std::vector<std::shared_ptr<const Snapshot>> templates_of(const std::string& tenant,
+                                                                          const std::optional<std::string>& name) const;
+  // Gives a template's build these tags in place of its own, or deletes it if there are none. Await `commit` next.
+  void set_tags(const std::string& id, std::set<std::string> tags);
+  [[nodiscard]] Task<> commit() const { return with_.records.commit(); }
+
+  // `id` may be the name of one of the caller's own tenant's. Only the first finds templates, also by NAME:TAG or
+  // NAME:BUILD. Another tenant's snapshot is as if it did not exist: null
   // for the first, and refused by the second.
   [[nodiscard]] std::shared_ptr<const Snapshot> look_up(const std::string& id, const Caller& caller) const;
   [[nodiscard]] std::shared_ptr<const Snapshot> find(const std::string& id, const Caller& caller) const;
@@ -69,7 +85,6 @@ class SnapshotStore {
     int being_taken = 0;
   };
 
-  void check_quota(const std::string& tenant);
   void check_not_departed() const;
   [[nodiscard]] double usd_per_second(const SnapshotRecord& record) const;
   void open_in_ledger(SnapshotRecord& record);

@@ -1,8 +1,10 @@
 """Web servers of the tests' own, on loopback."""
 
 import contextlib
+import hashlib
 import http.server
 import ssl
+import subprocess
 import threading
 from dataclasses import dataclass
 from http.client import HTTPMessage
@@ -62,3 +64,20 @@ def web_server(folder, certificates=None):
             yield server
         finally:
             server.shutdown()
+
+
+def debian_mirror(folder, packages):
+    """A web_server() that is an unsigned Debian repository. `packages` has each one's shell scripts, by their paths."""
+    index = []
+    for name, scripts in packages.items():
+        control = f"Package: {name}\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: {name}\n"
+        files = {"DEBIAN/control": control} | {path: f"#!/bin/sh\n{script}\n" for path, script in scripts.items()}
+        for path, text in files.items():
+            (file := folder / name / path).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+            file.chmod(0o755)
+        subprocess.run(["dpkg-deb", "--root-owner-group", "--build", name, f"{name}.deb"], cwd=folder, check=True)
+        built = (folder / f"{name}.deb").read_bytes()
+        index.append(f"{control}Filename: {name}.deb\nSize: {len(built)}\nSHA256: {hashlib.sha256(built).hexdigest()}\n")
+    (folder / "Packages").write_text("\n".join(index))
+    return web_server(folder)

@@ -1,6 +1,5 @@
 """A workspace as a whole machine: it can write anywhere and has a root user, who is nobody outside."""
 
-import hashlib
 import os
 import signal
 import subprocess
@@ -12,7 +11,7 @@ import pytest
 import host
 from harness import config_with, need_program, need_root, serving, source, table, unique_sleep, wait_for
 from leases import Sandbox
-from servers import web_server
+from servers import debian_mirror
 
 SANDBOX_UID = 65533
 ONE_AT_A_TIME = "[templates.workspace]\nwarm_min = 0\nwarm_max = 0\n"
@@ -51,19 +50,8 @@ def shared(tmp_path_factory):
 @pytest.fixture(scope="module")
 def mirror(tmp_path_factory):
     """A Debian repository on loopback with the package `greeter`."""
-    folder = tmp_path_factory.mktemp("mirror")
-    control = "Package: greeter\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: greets\n"
-    for path, text in {"DEBIAN/control": control, "DEBIAN/postinst": "#!/bin/sh\nuseradd --system greeter\n",
-                       "usr/bin/greet": "#!/bin/sh\necho hello\n"}.items():
-        file = folder / "package" / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
-        file.chmod(0o755)
-    subprocess.run(["dpkg-deb", "--root-owner-group", "--build", "package", "greeter.deb"], cwd=folder, check=True)
-    package = (folder / "greeter.deb").read_bytes()
-    (folder / "Packages").write_text(
-        f"{control}Filename: greeter.deb\nSize: {len(package)}\nSHA256: {hashlib.sha256(package).hexdigest()}\n")
-    with web_server(folder) as server:
+    greeter = {"DEBIAN/postinst": "useradd --system greeter", "usr/bin/greet": "echo hello"}
+    with debian_mirror(tmp_path_factory.mktemp("mirror"), {"greeter": greeter}) as server:
         yield server
 
 

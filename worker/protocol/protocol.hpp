@@ -11,6 +11,7 @@
 //                                            has_criu*, makes_sockets+
 //   stop                                     none: the stream ends when the worker has saved its sandboxes and
 //                                            exited, or has put off its exit because the disk is full
+//   start_image_job+                         a socket to the job: see image_job.hpp
 //
 //   start_base       base, template          bytes and lack (text, or empty), when the base is ready
 //   await_base       base                    when the base has ended, or lives on only for kept sandboxes

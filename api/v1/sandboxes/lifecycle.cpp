@@ -1,3 +1,4 @@
+#include "api/common/builds.hpp"
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
@@ -13,22 +14,27 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-SnapshotStart snapshot_start_in(const Call& call, Fields& fields) {
+// A template that the tenant has built is a snapshot too.
+SnapshotStart snapshot_start_in(const Call& call, Fields& fields, const std::optional<std::string>& template_name) {
   const std::optional<std::string> id = fields.text("snapshot");
   require(id || !fields.has("memory"), "memory", "goes with snapshot");
-  if (!id) return {};
+  if (!id) {
+    auto own = template_name ? look_up_own(call, *template_name) : nullptr;
+    return {own && own->record.is_template() ? std::move(own) : nullptr};
+  }
   SnapshotStart from{call.api.snapshots.find(*id, call.caller), memory_wish_in(fields)};
   const std::string& own = from.snapshot->record.spec.name;
-  require(fields.text("template").value_or(own) == own, "template", "the snapshot is of " + own);
+  require(template_name.value_or(own) == own, "template", "the snapshot is of " + own);
   return from;
 }
 
 Task<HttpResponse> create_sandbox(Call& call) {
   call.count_request();
   Fields fields = co_await read_fields(call.exchange);
-  const SnapshotStart from = snapshot_start_in(call, fields);
+  const std::optional<std::string> template_name = fields.text("template");
+  const SnapshotStart from = snapshot_start_in(call, fields, template_name);
   SandboxOptions options{
-      .template_name = from.snapshot ? from.snapshot->record.spec.name : fields.text("template").value_or("workspace"),
+      .template_name = template_name.value_or(from.snapshot ? from.snapshot->record.spec.name : "workspace"),
       .payer = {.tenant = call.caller.tenant, .labels = fields.labels("labels")},
       .env = fields.environment("env")};
   options.time_to_live = fields.seconds("ttl_s").value_or(call.api.sandboxes.usual_time_to_live());

@@ -11,6 +11,7 @@
 #include "cli/commands/template/own_scope.hpp"
 #include "core/at_exit.hpp"
 #include "daemon/config/config.hpp"
+#include "daemon/images_in_use.hpp"
 #include "images/collect.hpp"
 #include "images/open_image.hpp"
 #include "services/sandboxes/record_queue.hpp"
@@ -40,14 +41,7 @@ void check_build_flags(const TemplateOptions& options) {
           "daemon's folder with --data-dir");
 }
 
-// A snapshot or a checkpoint fits only the image or the folders on which it was made.
-std::set<std::string> images_in_use(const TemplateOptions& options, const DataFolder& data) {
-  std::set<std::string> images = read_local_images(options.config_file, data.templates_path());
-  Records records = read_records(data.sandboxes_path());
-  for (const Template* spec : records.specs()) images.insert(spec->image());
-  return images;
-}
-
+// A snapshot or a checkpoint fits only the folders on which it was made.
 std::set<std::string> folders_in_use(const DataFolder& data) {
   std::set<std::string> builds;
   Records records = read_records(data.sandboxes_path());
@@ -61,7 +55,7 @@ std::set<std::string> folders_in_use(const DataFolder& data) {
 void collect_unused_images(const TemplateOptions& options, const DataFolder& data, const PinnedFolder& store) noexcept {
   try {
     collect_images(store.path(), read_image_settings(options.config_file).unused_bytes,
-                   [&] { return images_in_use(options, data); });
+                   [&] { return images_in_use(options.config_file, data); });
   } catch (const std::exception& error) {
     std::fprintf(stderr, "sandfleet: unused images were not collected: %s\n", error.what());
   }

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { callLifecycle } from "@mastra/core/workspace";
 import { E2BSandbox } from "@mastra/e2b";
@@ -5,9 +6,9 @@ import { E2BSandbox } from "@mastra/e2b";
 import { PORT, doTask, tokenOf } from "./task.mjs";
 
 test("Mastra", async () => {
-  // With no template, Mastra builds one through E2B's API, which sandfleet refuses.
-  const sandbox = new E2BSandbox({ template: "base" });
+  const sandbox = new E2BSandbox(); // It first builds a template, in which apt installs s3fs and fuse.
   await sandbox.start();
+  assert.equal((await sandbox.executeCommand("s3fs")).stdout, "s3fs is installed\n");
   await doTask({
     write: (path, text) => sandbox.e2b.files.write(path, text),
     run: async (script) => (await sandbox.executeCommand("bash", ["-c", script])).stdout,

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "backends/backend.hpp"
+#include "images/image_facts.hpp"
+#include "images/settings.hpp"
+
+namespace sandfleet {
+
+struct ImageOrder {
+  std::string dockerfile;
+  std::string credentials;  // In the format of Docker's config.json. The host's own are never used.
+  ImageSettings settings;
+};
+
+struct MadeImage {
+  ImageFacts facts;
+  std::map<std::string, std::int64_t> layer_bytes;  // As in Template.
+  std::shared_ptr<void> claim;                      // The image is not collected while this is kept.
+};
+
+// Makes images for tenants, and clears them away, in the store of a worker with root. The daemon owns it for its whole
+// life. Its calls throw Refused, promptly after a request on `stop`.
+class ImageMaker {
+ public:
+  using Sink = std::function<void(std::string_view)>;
+
+  virtual ~ImageMaker() = default;
+
+  // Builds the Dockerfile in `builder`, a sandbox of `builder_template` that has the context already. `sink` gets what
+  // the steps print.
+  [[nodiscard]] virtual Task<MadeImage> make(ImageOrder order, Sandbox& builder, Sink sink, std::stop_token stop) = 0;
+
+  // As `collect_images`.
+  [[nodiscard]] virtual Task<> collect(std::int64_t unused_bytes, std::stop_token stop) = 0;
+};
+
+}  // namespace sandfleet
