@@ -171,7 +171,7 @@ class Sandbox {
   virtual void on_denial(const std::function<void(Denial)>& /*denied*/) {}
   // These two have an effect only if the template `has_proxy`, and take it at once.
   virtual void use_credentials(const CredentialSource& /*source*/) {}
-  virtual void set_network(const NetworkFilter& /*filter*/, const Credentials& /*own*/) {}
+  virtual void set_network(const NetworkFilter& /*filter*/, const Credentials& /*own*/, const SocksProxy& /*proxy*/) {}
 
   // Makes the sandbox outlive the daemon. Call it before the first process of a client. Throws Refused.
   [[nodiscard]] virtual Task<Kept> keep(KeepRequest request) = 0;

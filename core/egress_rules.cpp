@@ -162,6 +162,14 @@ bool EgressRules::lists_on_every_port(const std::string& name) const {
   return std::ranges::any_of(rules_, [&](const Rule& rule) { return rule.ports.empty() && rule.has_name(name); });
 }
 
+bool EgressRules::lists_name(const std::string& name, int port) const {
+  return std::ranges::any_of(rules_, [&](const Rule& rule) { return rule.has_port(port) && rule.has_name(name); });
+}
+
+bool EgressRules::has_names() const {
+  return std::ranges::any_of(rules_, [](const Rule& rule) { return !rule.name.empty(); });
+}
+
 bool EgressRules::covers(const std::string& entry) const {
   const EgressRules asked({entry}, UsualPorts::all);
   if (asked.allows_public_) return allows_public_;
@@ -181,7 +189,7 @@ bool EgressRules::covers(const std::string& entry) const {
 bool EgressRules::allows_host(const std::string& host, int port) const {
   if (allows_public_) return true;
   if (const std::optional<IpAddress> address = parse_address(host)) return names(*address, port);
-  return std::ranges::any_of(rules_, [&](const Rule& rule) { return rule.has_port(port) && rule.has_name(host); });
+  return lists_name(host, port);
 }
 
 bool EgressRules::allows_name(const std::string& name) const {

@@ -33,6 +33,8 @@ class EgressRules {
   // Whether an entry has the host's name or its address, with no regard to which addresses are special.
   [[nodiscard]] bool lists(const std::string& host, const IpAddress& address, int port) const;
   [[nodiscard]] bool lists_on_every_port(const std::string& name) const;
+  [[nodiscard]] bool lists_name(const std::string& name, int port) const;
+  [[nodiscard]] bool has_names() const;
 
   // Whether these rules allow every host of `entry`, on its port if it names one. Throws as the constructor does.
   [[nodiscard]] bool covers(const std::string& entry) const;

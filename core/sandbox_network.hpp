@@ -2,6 +2,7 @@
 
 #include "core/credentials.hpp"
 #include "core/egress_rules.hpp"
+#include "core/socks_proxy.hpp"
 
 namespace sandfleet {
 
@@ -15,9 +16,17 @@ struct SandboxNetwork {
   std::vector<std::string> deny;
   bool denies_the_rest = false;
   std::map<std::string, std::map<std::string, std::string>> headers;  // Its own credentials', by `credential_key`.
+  std::optional<std::vector<std::string>> dns_servers;  // IPv4 addresses that count as allowed while a name is.
+  SocksProxy proxy;
 
   [[nodiscard]] bool narrows() const { return denies_the_rest || !deny.empty(); }
   [[nodiscard]] bool is_off() const { return denies_the_rest && allow.empty(); }
+
+  [[nodiscard]] std::vector<std::string> allow_with_dns_servers() const {
+    std::vector<std::string> all = allow;
+    if (dns_servers && EgressRules(allow).has_names()) all.insert(all.end(), dns_servers->begin(), dns_servers->end());
+    return all;
+  }
 };
 
 // The parsed lists of a SandboxNetwork. A connection must pass these as well as the template's rules.
@@ -25,7 +34,7 @@ class NetworkFilter {
  public:
   // Throws std::invalid_argument, which names the bad entry.
   explicit NetworkFilter(const SandboxNetwork& network = {})
-      : allowed_(network.allow, EgressRules::UsualPorts::all),
+      : allowed_(network.allow_with_dns_servers(), EgressRules::UsualPorts::all),
         denied_(network.deny, EgressRules::UsualPorts::all),
         denies_the_rest_(network.denies_the_rest) {}
 
@@ -37,6 +46,9 @@ class NetworkFilter {
   [[nodiscard]] bool allows(const std::string& host, const IpAddress& address, int port) const {
     return allowed_.lists(host, address, port) || (!denies_the_rest_ && !denied_.lists(host, address, port));
   }
+
+  // Whether `allow` has the host's name, so that the sandbox may reach it whatever its address.
+  [[nodiscard]] bool allows_by_name(const std::string& host, int port) const { return allowed_.lists_name(host, port); }
 
  private:
   EgressRules allowed_;

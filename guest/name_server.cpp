@@ -3,18 +3,41 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <cstring>
 
 namespace sandfleet {
+namespace {
+
+// The control message of a packet that has IP_PKTINFO and no other.
+struct AddressNote {
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(in_pktinfo))> bytes{};
+};
+
+msghdr packet_of(sockaddr_in& peer, iovec& content, AddressNote& note) {
+  return {.msg_name = &peer,
+          .msg_namelen = sizeof peer,
+          .msg_iov = &content,
+          .msg_iovlen = 1,
+          .msg_control = note.bytes.data(),
+          .msg_controllen = note.bytes.size()};
+}
+
+}  // namespace
 
 std::optional<NameServer::Question> NameServer::receive() {
-  std::array<char, 512> message{};  // Any question fits.
+  const int on = 1;
+  ::setsockopt(fd(), SOL_IP, IP_PKTINFO, &on, sizeof on);  // Each time, as a restore by CRIU may lose the option.
+  std::array<char, 512> message{};                         // Any question fits.
   sockaddr_in asker{};
-  socklen_t asker_size = sizeof asker;
-  const ssize_t size =
-      ::recvfrom(fd(), message.data(), message.size(), 0, reinterpret_cast<sockaddr*>(&asker), &asker_size);
+  iovec content{message.data(), message.size()};
+  AddressNote note;
+  msghdr packet = packet_of(asker, content, note);
+  const ssize_t size = ::recvmsg(fd(), &packet, 0);
   std::optional<DnsQuery> query = parse_dns_query(std::string_view(message.data(), std::max<ssize_t>(size, 0)));
   if (!query) return std::nullopt;
-  Question question{std::move(*query), asker};
+  in_pktinfo addresses{};
+  if (const cmsghdr* header = CMSG_FIRSTHDR(&packet)) std::memcpy(&addresses, CMSG_DATA(header), sizeof addresses);
+  Question question{std::move(*query), asker, addresses.ipi_addr};
   if (question.query.asks_for_ipv4) return question;
   send(question, dns_reply(question.query, DnsCode::no_error));
   return std::nullopt;
@@ -28,9 +51,16 @@ void NameServer::answer(const Question& question, Verdict verdict) {
 }
 
 // A reply that cannot be sent is dropped, and the program asks again.
-void NameServer::send(const Question& question, const std::string& reply) {
-  ::sendto(fd(), reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&question.asker),
-           sizeof question.asker);
+void NameServer::send(const Question& question, std::string reply) {
+  sockaddr_in asker = question.asker;
+  iovec content{reply.data(), reply.size()};
+  AddressNote note;
+  const msghdr packet = packet_of(asker, content, note);
+  const cmsghdr header{.cmsg_len = CMSG_LEN(sizeof(in_pktinfo)), .cmsg_level = SOL_IP, .cmsg_type = IP_PKTINFO};
+  const in_pktinfo addresses{.ipi_spec_dst = question.asked};
+  std::memcpy(note.bytes.data(), &header, sizeof header);
+  std::memcpy(&note.bytes.at(CMSG_LEN(0)), &addresses, sizeof addresses);
+  ::sendmsg(fd(), &packet, 0);
 }
 
 void LookupStream::watch(PollSet& poll) const {

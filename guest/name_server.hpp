@@ -12,12 +12,14 @@
 namespace sandfleet {
 
 // A sandbox's DNS server. It gives each name that the daemon approves an IPv4 stand-in, whichever kinds of address the
-// name really has. Queries wait in the socket until the daemon has a LookupStream open for them.
+// name really has. Queries wait in the socket until the daemon has a LookupStream open for them. It also gets
+// the queries that programs send to servers outside (spawn_nftables.cpp).
 class NameServer {
  public:
   struct Question {
     DnsQuery query;
     sockaddr_in asker{};
+    in_addr asked{};  // The server that the program addressed. It takes an answer only from there.
   };
 
   NameServer(UniqueFd socket, StandIns& stand_ins) : socket_(std::move(socket)), stand_ins_(stand_ins) {}
@@ -29,7 +31,7 @@ class NameServer {
   void answer(const Question& question, Verdict verdict);
 
  private:
-  void send(const Question& question, const std::string& reply);
+  void send(const Question& question, std::string reply);
 
   UniqueFd socket_;
   StandIns& stand_ins_;

@@ -59,7 +59,7 @@ bool bind_to_name_servers_port(int fd, int family) {
 
 bool open_name_server() {
   return open_socket_at(layout::kNameServerFd, AF_INET, SOCK_DGRAM, 0) &&
-         bind_to_name_servers_port(layout::kNameServerFd, AF_INET);
+         make_transparent(layout::kNameServerFd, AF_INET) && bind_to_name_servers_port(layout::kNameServerFd, AF_INET);
 }
 
 bool open_listener(int fd, int family) {
@@ -139,7 +139,7 @@ void set_up_network(const SpawnRequest& request) {
 }
 
 void make_restored_sockets_transparent(int supervisor) {
-  for (int number = layout::kIpv4RawFd; number <= layout::kIpv6ListenerFd; ++number) {
+  for (int number = layout::kNameServerFd; number <= layout::kIpv6ListenerFd; ++number) {
     const UniqueFd socket(static_cast<int>(::syscall(SYS_pidfd_getfd, supervisor, number, 0)));
     int family = 0;
     socklen_t size = sizeof family;

@@ -1,6 +1,8 @@
-// In nft's own language, the rules for IPv4 are these. Those for IPv6 differ only in their addresses.
+// In nft's own language, the rules for IPv4 are these. Those for IPv6 lack the first, and differ otherwise only in
+// their addresses.
 //
 //     type filter hook prerouting priority 0
+//     udp dport 53 @th,96,16 1 ip daddr != 127.0.0.0/8 ip daddr != 198.18.0.1 tproxy to 127.0.0.1:53 accept
 //     meta l4proto != tcp accept
 //     tcp flags & (syn | ack) != syn accept
 //     ip daddr 198.18.0.1 accept
@@ -16,6 +18,7 @@
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
+#include <netinet/udp.h>
 // The kernel's headers must follow libc's.
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
@@ -31,6 +34,7 @@ namespace {
 
 constexpr const char* kName = "sandfleet";  // Of the table and of its one chain.
 constexpr std::uint32_t kTcpFlagsAt = 13;
+constexpr std::uint32_t kQuestionCountAt = sizeof(udphdr) + 4;  // Of a DNS message.
 
 // Writes one address family's table into a request. A rule is a list of expressions, which pass values in registers.
 // A comparison that fails ends its rule.
@@ -97,10 +101,10 @@ class Table {
   }
 
   template <typename Prefix>
-  void require_destination(const Prefix& prefix) {
+  void require_destination(const Prefix& prefix, nft_cmp_ops relation = NFT_CMP_EQ) {
     const std::size_t offset = family_ == NFPROTO_IPV4 ? offsetof(iphdr, daddr) : offsetof(ip6_hdr, ip6_dst);
     load_header(NFT_PAYLOAD_NETWORK_HEADER, offset, sizeof prefix);
-    compare(NFT_CMP_EQ, prefix);
+    compare(relation, prefix);
   }
 
   // Only the supervisor's sockets are transparent.
@@ -171,9 +175,25 @@ class Table {
   std::uint8_t family_;
 };
 
+// A program may be set to use a DNS server outside, which UDP cannot reach. The supervisor answers in its place.
+void catch_dns_queries(Table& table) {
+  table.accept_after([&] {
+    table.load_meta(NFT_META_L4PROTO);
+    table.compare(NFT_CMP_EQ, std::uint8_t{IPPROTO_UDP});
+    table.load_header(NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(udphdr, dest), 2);
+    table.compare(NFT_CMP_EQ, htons(layout::kNameServerPort));
+    table.load_header(NFT_PAYLOAD_TRANSPORT_HEADER, kQuestionCountAt, 2);
+    table.compare(NFT_CMP_EQ, htons(1));
+    table.require_destination(std::uint8_t{IN_LOOPBACKNET}, NFT_CMP_NEQ);
+    table.require_destination(htonl(layout::kOwnAddress), NFT_CMP_NEQ);
+    table.give_to_listener(::inet_addr(layout::kNameServer));
+  });
+}
+
 template <typename Prefix, typename Address>
 void add_rules(NetlinkRequest& request, std::uint8_t family, const Prefix& loopback, const Address& listener) {
   Table table(request, family);
+  if (family == NFPROTO_IPV4) catch_dns_queries(table);
   table.accept_after([&] {
     table.load_meta(NFT_META_L4PROTO);
     table.compare(NFT_CMP_NEQ, std::uint8_t{IPPROTO_TCP});

@@ -5,9 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <boost/asio/write.hpp>
 
-#include "async/into.hpp"
 #include "async/pacing.hpp"
 #include "net/message_reader.hpp"
 #include "net/stream_mask.hpp"
@@ -17,33 +15,25 @@ namespace sandfleet {
 namespace {
 
 namespace http = boost::beast::http;
-using boost::system::error_code;
 using Request = MessageReader</*is_request=*/true>;
 using Reply = MessageReader</*is_request=*/false>;
 
-class OutboundStream final : public ByteStream {
+// A connection to a server that takes turns with other large jobs.
+class PacedStream final : public ByteStream {
  public:
-  explicit OutboundStream(Outbound& server) : server_(server) {}
+  explicit PacedStream(Outbound& server) : server_(server) {}
 
   Task<std::optional<std::string_view>> read() override {
-    error_code error;
-    const std::size_t size = co_await server_.socket().async_read_some(asio::buffer(buffer_), into(error));
-    if (error && error != asio::error::eof) co_return std::nullopt;
-    if (pacer_.is_due_after(size)) co_await next_turn();
-    co_return std::string_view(buffer_).substr(0, size);
+    const std::optional<std::string_view> bytes = co_await server_.stream().read();
+    if (bytes && pacer_.is_due_after(bytes->size())) co_await next_turn();
+    co_return bytes;
   }
 
-  Task<bool> write(std::string_view bytes) override {
-    error_code error;
-    co_await asio::async_write(server_.socket(), asio::buffer(bytes), into(error));
-    co_return !error;
-  }
-
+  Task<bool> write(std::string_view bytes) override { return server_.stream().write(bytes); }
   void close() override { server_.close(); }
 
  private:
   Outbound& server_;
-  std::string buffer_ = std::string(std::size_t{32} * 1024, '\0');
   Pacer pacer_;
 };
 
@@ -128,7 +118,7 @@ class CredentialSession {
       const std::optional<Outbound::Failure> failure = co_await outbound_.open(host_, port_);
       if (failure) co_return failure->text;
     }
-    const std::string failure = co_await server_.emplace(socket_).connect(host_);
+    const std::string failure = co_await server_.emplace(socket_).connect(host_, trusting_the_hosts_authorities());
     co_return failure.empty() ? "" : "its TLS cannot be verified: " + failure;
   }
 
@@ -208,7 +198,7 @@ class CredentialSession {
   int port_;
   TlsStream program_;
   Request request_{program_};
-  OutboundStream socket_{outbound_};
+  PacedStream socket_{outbound_};
   std::optional<TlsStream> server_;
 };
 

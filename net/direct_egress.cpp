@@ -3,7 +3,6 @@
 #include <netinet/tcp.h>
 
 #include <boost/asio/this_coro.hpp>
-#include <boost/asio/write.hpp>
 
 #include "async/into.hpp"
 #include "net/credential_proxy.hpp"
@@ -16,7 +15,6 @@ using Socket = asio::ip::tcp::socket;
 
 constexpr int kDnsPort = 53;
 constexpr std::uint32_t kLastPort = 65'535;
-constexpr std::size_t kReplyChunkBytes = std::size_t{32} * 1024;
 constexpr int kProbeAfterSeconds = 30;
 
 // A port of the loopback that the rules do not give to the host is the sandbox's own, and is merely closed.
@@ -41,32 +39,30 @@ class Relay {
 
  private:
   Task<> pass_requests() {
-    for (error_code error;;) {
+    for (;;) {
       const std::optional<std::string> bytes = co_await client_.receive();
       if (!bytes) co_return;
       // After a failed write the client's bytes are dropped, so that the server's last reply still reaches it.
-      if (error) continue;
+      if (has_write_failed_) continue;
       if (bytes->empty()) {
         reset_at_close(false);
-        server_.socket().shutdown(Socket::shutdown_send, error);
+        co_await server_.end_output();
         continue;
       }
-      co_await asio::async_write(server_.socket(), asio::buffer(*bytes), into(error));
-      has_write_failed_ = error.failed();
+      const bool is_written = co_await server_.stream().write(*bytes);
+      has_write_failed_ = !is_written;
       if (has_write_failed_ && has_passed_replies_) client_.reset();
     }
   }
 
   Task<> pass_replies() {
-    std::string chunk(kReplyChunkBytes, '\0');
-    error_code error;
-    while (!error) {
-      const std::size_t size = co_await server_.socket().async_read_some(asio::buffer(chunk), into(error));
-      if (error) break;
-      const bool is_client_there = co_await client_.write(std::string_view(chunk).substr(0, size));
+    std::optional<std::string_view> bytes = co_await server_.stream().read();
+    while (bytes && !bytes->empty()) {
+      const bool is_client_there = co_await client_.write(*bytes);
       if (!is_client_there) server_.close();
+      bytes = co_await server_.stream().read();
     }
-    bool has_failed = error != asio::error::eof || has_write_failed_;
+    bool has_failed = !bytes || has_write_failed_;
     if (!has_failed) {
       client_.half_close();
       has_failed = co_await await_close();

@@ -1,10 +1,8 @@
 #include "net/egress_proxy.hpp"
 
 #include <boost/asio/this_coro.hpp>
-#include <boost/asio/write.hpp>
 
 #include "async/condition.hpp"
-#include "async/into.hpp"
 #include "net/credential_proxy.hpp"
 #include "net/http_parts.hpp"
 #include "net/proxy_reply.hpp"
@@ -14,8 +12,6 @@ namespace sandfleet {
 namespace {
 
 using boost::system::error_code;
-
-constexpr std::size_t kChunkBytes = std::size_t{32} * 1024;
 
 // The loopback addresses that `host` stands for inside a sandbox. Empty if `host` is not a loopback name or address.
 std::vector<std::string> loopback_addresses_of(const std::string& host) {
@@ -111,11 +107,11 @@ class ProxySession {
   Task<> relay() {
     if (request_.is_tunnel) co_await client_.write("HTTP/1.1 200 OK\r\n\r\n");
     spawn(executor_, pass_replies());
-    error_code error;
+    bool is_open = true;
     std::string bytes = std::move(request_.for_server);
     do {
       // After a failed write the proxy goes on reading from the client, so that the server's reply still reaches it.
-      if (!error) co_await asio::async_write(server_.socket(), asio::buffer(bytes), into(error));
+      if (is_open) is_open = co_await server_.stream().write(bytes);
       bytes = co_await client_.read();
     } while (!bytes.empty());
     server_.close();
@@ -132,12 +128,10 @@ class ProxySession {
   }
 
   Task<> pass_replies() {
-    std::string chunk(kChunkBytes, '\0');
-    error_code error;
     for (bool is_open = true; is_open;) {
-      const std::size_t size = co_await server_.socket().async_read_some(asio::buffer(chunk), into(error));
-      is_open = !error;
-      if (is_open) is_open = co_await pass_on(std::string_view(chunk).substr(0, size));
+      const std::optional<std::string_view> bytes = co_await server_.stream().read();
+      is_open = bytes && !bytes->empty();
+      if (is_open) is_open = co_await pass_on(*bytes);
     }
     co_await end_replies();
   }

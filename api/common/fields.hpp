@@ -36,6 +36,7 @@ class Fields {
 
   [[nodiscard]] bool has(const std::string& name) const { return fields_.contains(name); }
   [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] std::string path_of(const std::string& name) const { return prefix_ + name; }  // As refusals name it.
   [[nodiscard]] bool has_list(const std::string& name) const;
   [[nodiscard]] std::size_t text_size(const std::string& name) const;  // 0 unless the field is a string.
   [[nodiscard]] std::optional<nlohmann::json> take(const std::string& name);

@@ -67,6 +67,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   Fields network = fields.object("network");
   options.has_public_ports = network.flag("allowPublicTraffic").value_or(false);
   options.host_header = network.host("maskRequestHost");
+  options.https_ports = https_ports_in(network);
   options.network = network_in(network, fields.flag("allow_internet_access"));
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();

@@ -17,6 +17,7 @@ inline constexpr const char* kEnvdVersion = "0.6.4";
 
 // Takes the fields that a creation and an update share. `internet` is the request's `allow_internet_access`.
 [[nodiscard]] SandboxNetwork network_in(Fields& fields, std::optional<bool> internet);
+[[nodiscard]] std::set<int> https_ports_in(Fields& fields);
 [[nodiscard]] nlohmann::ordered_json network_json(const SandboxOptions& options);
 
 // E2B's names may end with a tag, and one that has none stands for the tag `default`.

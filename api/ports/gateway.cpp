@@ -5,6 +5,7 @@
 #include "api/http/problem.hpp"
 #include "api/ports/credentials.hpp"
 #include "api/ports/headers.hpp"
+#include "api/ports/tls_to_server.hpp"
 #include "core/json_text.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 
@@ -39,12 +40,16 @@ Task<> pass_on(ApiState& api, HttpExchange& exchange, const Address& address, co
   const auto expiry = access.pass ? api.clock.after(access.pass->expires - api.clock.wall_time(), abort) : nullptr;
   const LongLivedSandbox::InUse sandbox = co_await access.sandbox->begin_use(exchange.cancellation());
   const std::shared_ptr<ByteStream> server = co_await sandbox->ports().connect(address.port, exchange.cancellation());
+  std::optional<TlsStream> tls;
+  if (sandbox->options().https_ports.contains(address.port))
+    co_await begin_tls(tls.emplace(*server), api.clock, exchange.cancellation());
+  ByteStream& stream = tls ? *tls : *server;
 
   RelayOrder order{address.target, exchange.headers(),
-                   [&address](HttpHeaders& headers) { edit_reply_headers(address, headers); }};
+                   [&](HttpHeaders& headers) { edit_reply_headers(address, tls.has_value(), headers); }};
   remove_credentials(api, order.headers);
   edit_request_headers(address, api.sandbox_domain, sandbox->options().host_header, order.headers);
-  co_await exchange.relay(*server, std::move(order));
+  co_await exchange.relay(stream, std::move(order));
 }
 
 }  // namespace

@@ -17,15 +17,16 @@ void remove_all(HttpHeaders& headers, std::initializer_list<std::string_view> na
 
 // The path and query that a redirect leads to, if that is on the same server. No client may read the result as another
 // host, or as a way out of the path's prefix.
-std::optional<std::string> own_target_of(const Address& address, const std::string& location) {
-  const std::string own = "http://localhost:" + std::to_string(address.port);
+std::optional<std::string> own_target_of(const Address& address, const std::string& scheme,
+                                         const std::string& location) {
+  const std::string own = scheme + "://localhost:" + std::to_string(address.port);
   const std::string asked = own + address.target.substr(0, address.target.find('?'));
   const auto base = boost::urls::parse_uri(asked);
   const auto reference = boost::urls::parse_uri_reference(location);
   boost::urls::url url;
   if (!reference || !boost::urls::resolve(base ? *base : boost::urls::url_view(own), *reference, url))
     return std::nullopt;
-  const bool is_own = url.scheme() == "http" && url.port_number() == address.port &&
+  const bool is_own = url.scheme() == scheme && url.port_number() == address.port &&
                       (url.host() == "localhost" || url.host() == "127.0.0.1");
   const std::string path = url.path();
   if (!is_own || path.starts_with("//") || (path + '/').find("/../") != std::string::npos) return std::nullopt;
@@ -33,10 +34,10 @@ std::optional<std::string> own_target_of(const Address& address, const std::stri
 }
 
 // A client follows a redirect within the API's origin with its key. So a sandbox could make it call the API.
-void confine_redirects(const Address& address, HttpHeaders& headers) {
+void confine_redirects(const Address& address, const std::string& scheme, HttpHeaders& headers) {
   for (auto& [name, value] : headers) {
     if (!boost::iequals(name, "Location")) continue;
-    if (const std::optional<std::string> target = own_target_of(address, value)) {
+    if (const std::optional<std::string> target = own_target_of(address, scheme, value)) {
       value = address.prefix + *target;
     } else {
       name = "Sandbox-Location";
@@ -63,14 +64,14 @@ void edit_request_headers(const Address& address, const SandboxDomain& domain, c
   remove_all(headers, {"Cookie"});  // These are the API's, such as those of a sign-in in front of it.
 }
 
-void edit_reply_headers(const Address& address, HttpHeaders& headers) {
+void edit_reply_headers(const Address& address, bool server_has_tls, HttpHeaders& headers) {
   // The first is an order to an nginx in front of the daemon. The others reach beyond the server's own origin.
   remove_all(headers, {"X-Accel-Redirect", "Alt-Svc", "Clear-Site-Data"});
   if (address.way == Address::host_name) return;
   remove_all(headers,
              {"Set-Cookie", "Strict-Transport-Security", "Service-Worker-Allowed", "Refresh", "NEL", "Report-To",
               "Cache-Control", "CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires", "X-Content-Type-Options"});
-  confine_redirects(address, headers);
+  confine_redirects(address, server_has_tls ? "https" : "http", headers);
   // A page gets an origin that equals no other, and runs no script. No cache may take the reply for the API's.
   headers.insert(
       headers.end(),

@@ -9,6 +9,6 @@ namespace sandfleet::ports {
 void edit_request_headers(const Address& address, const SandboxDomain& domain, const std::string& host_header,
                           HttpHeaders& headers);
 
-void edit_reply_headers(const Address& address, HttpHeaders& headers);
+void edit_reply_headers(const Address& address, bool server_has_tls, HttpHeaders& headers);
 
 }  // namespace sandfleet::ports

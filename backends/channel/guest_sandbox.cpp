@@ -95,10 +95,10 @@ class GuestSandbox final : public Sandbox {
     if (egress_) egress_->context().credentials = source;
   }
 
-  void set_network(const NetworkFilter& filter, const Credentials& own) override {
+  void set_network(const NetworkFilter& filter, const Credentials& own, const SocksProxy& proxy) override {
     if (!egress_) return;
     egress_->context().own_credentials = own;
-    egress_->context().set_filter(filter);
+    egress_->context().set_route(filter, proxy);
   }
 
   std::unique_ptr<Process> start(const ProcessSpec& spec) override { return start_guest_process(route(), spec); }

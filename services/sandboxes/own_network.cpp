@@ -14,10 +14,11 @@ constexpr std::size_t kLeastSecretBytes = 16;
 }  // namespace
 
 void check_is_enforceable(const SandboxNetwork& network, const Template& spec) {
-  if (!network.narrows() || !spec.has_providers_network()) return;
+  if (!spec.has_providers_network() || (!network.narrows() && !network.proxy.is_set())) return;
   throw Refused(
       RefusalCode::unsupported,
-      fmt::format("network: on {}, template {} has the provider's own internet, which one sandbox cannot narrow",
+      fmt::format("network: on {}, template {} has the provider's own internet, which one sandbox cannot narrow "
+                  "or send through a proxy",
                   spec.backend, spec.name));
 }
 
@@ -30,6 +31,10 @@ void check_network(const SandboxNetwork& network, const Template& spec) {
                   fmt::format("network: {} is not in the network of template {}", entry, spec.name));
   };
   for (const std::string& entry : network.allow) check_is_covered(entry);
+  for (const std::string& server : network.dns_servers.value_or(std::vector<std::string>()))
+    check_is_covered(server + ":53");
+  // The daemon connects to the proxy from the host, so the proxy must be a server that the sandbox could reach itself.
+  if (network.proxy.is_set()) check_is_covered(network.proxy.address());
   if (!network.headers.empty() && spec.authority.empty()) {
     throw Refused(RefusalCode::unsupported,
                   fmt::format("credentials: template {0} takes none. Give it a network, and the table "
@@ -49,7 +54,7 @@ void apply_network(const SandboxNetwork& network, Sandbox& sandbox) {
     }
     own[host] = {.headers = headers, .masked = std::move(forms.exact)};
   }
-  sandbox.set_network(NetworkFilter(network), own);
+  sandbox.set_network(NetworkFilter(network), own, network.proxy);
 }
 
 }  // namespace sandfleet

@@ -15,6 +15,17 @@ void visit_contexts(const Fields& field, Contexts& contexts) {
   });
 }
 
+template <typename Fields, typename Proxy>
+void visit_proxy(const Fields& field, Proxy& proxy) {
+  field("proxy_host", proxy.host);
+  field("proxy_port", proxy.port);
+  field("proxy_username", proxy.username);
+  field("proxy_password", proxy.password);
+  field("proxy_has_tls", proxy.has_tls);
+  field("proxy_tls_name", proxy.tls_name);
+  field("proxy_tls_authorities", proxy.tls_authorities);
+}
+
 template <typename Fields, typename Record>
 void visit_record(const Fields& field, Record& record) {
   field("id", record.identity.id);
@@ -41,8 +52,11 @@ void visit_record(const Fields& field, Record& record) {
   field("network_allow", record.options.network.allow);
   field("network_deny", record.options.network.deny);
   field("network_headers", record.options.network.headers);
+  field("dns_servers", record.options.network.dns_servers);
+  visit_proxy(field, record.options.network.proxy);
   field("has_public_ports", record.options.has_public_ports);
   field("host_header", record.options.host_header);
+  field("https_ports", record.options.https_ports);
 
   field("pauses_on_expiry", record.lifetime.pauses_on_expiry);
   field("ends_when_idle", record.lifetime.ends_when_idle);

@@ -31,6 +31,7 @@ struct SandboxOptions {
   SandboxNetwork network;
   bool has_public_ports = false;  // Whether its servers can be reached with no credential.
   std::string host_header;        // If set, the Host that its servers are sent, with the port in place of ${PORT}.
+  std::set<int> https_ports;      // Those of its servers that speak TLS.
 };
 
 struct SandboxIdentity {

@@ -1,4 +1,4 @@
-"""A web server for inside a sandbox. Its arguments are the address and the port."""
+"""A web server for inside a sandbox. Its arguments are the address, the port and, for TLS, a PEM file."""
 
 import hashlib
 import http.server
@@ -70,4 +70,10 @@ class Server(http.server.ThreadingHTTPServer):
         pass  # Clients hang up.
 
 
-Server((sys.argv[1], int(sys.argv[2])), Handler).serve_forever()
+server = Server((sys.argv[1], int(sys.argv[2])), Handler)
+if len(sys.argv) > 3:
+    import ssl
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(sys.argv[3])
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+server.serve_forever()

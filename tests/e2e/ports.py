@@ -12,13 +12,13 @@ WEBSOCKET = {"Connection": "keep-alive, Upgrade", "Upgrade": "websocket"}
 
 
 class InnerServer:
-    def __init__(self, sandbox, port=8000, address="127.0.0.1", start=True):
+    def __init__(self, sandbox, port=8000, address="127.0.0.1", start=True, certificate=""):
         self.sandbox, self.daemon, self.port = sandbox, sandbox.daemon, port
         self.prefix = f"{sandbox.path}/ports/{port}"
         self.host = f"{port}-{sandbox.id}.localhost:{self.daemon.port}"
         if start:
             sandbox.write("server.py", Path(__file__).with_name("inner_server.py").read_bytes())
-            sandbox.output(f"setsid python3 server.py {address} {port} > /dev/null 2>&1 &")
+            sandbox.output(f"setsid python3 server.py {address} {port} {certificate} > /dev/null 2>&1 &")
             wait_for(lambda: self.request("GET", "/").status == 200, "the server to listen")
 
     def request(self, method, path, body=None, headers=None):

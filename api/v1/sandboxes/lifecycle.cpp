@@ -1,6 +1,7 @@
 #include "api/common/builds.hpp"
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
+#include "api/common/network_fields.hpp"
 #include "api/common/query.hpp"
 #include "api/v1/run_reply.hpp"
 #include "api/v1/sandboxes/routes.hpp"
@@ -49,6 +50,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.network = network_in(fields, {});
   options.has_public_ports = fields.flag("public_ports").value_or(false);
   options.host_header = fields.host("host_header");
+  options.https_ports = ports_in(fields, "https_ports");
   fields.refuse_the_rest();
   const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), from);
   Json reply = sandbox_json(*sandbox);
@@ -131,6 +133,7 @@ Task<HttpResponse> resume(Call& call) {
 Json sandbox_json(const LongLivedSandbox& sandbox) {
   const Template& spec = sandbox.spec();
   const Limits limits = sandbox.limits();
+  const SocksProxy& proxy = sandbox.options().network.proxy;
   return {{"id", sandbox.identity().id},
           {"tenant", sandbox.options().payer.tenant},
           {"template", spec.name},
@@ -149,6 +152,8 @@ Json sandbox_json(const LongLivedSandbox& sandbox) {
           {"disk_mib", limits.disk_bytes / kMiB},
           {"network", describe_network(sandbox)},
           {"network_denied", denials_json(sandbox.denials())},
+          {"proxy", proxy.is_set() ? Json(proxy.address()) : Json()},
+          {"https_ports", sandbox.options().https_ports},
           {"public_ports", sandbox.options().has_public_ports},
           {"warm", sandbox.identity().was_warm},
           {"cost_usd", sandbox.cost_usd()}};
