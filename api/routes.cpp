@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "api/common/event_stream.hpp"
+#include "api/common/query.hpp"
 #include "api/dashboard/routes.hpp"
 #include "api/e2b/adapter.hpp"
 #include "api/http/problem.hpp"
@@ -18,6 +19,7 @@
 #include "api/v1/pools_route.hpp"
 #include "api/v1/runs_route.hpp"
 #include "api/v1/sandboxes/routes.hpp"
+#include "api/v1/simple_openapi.hpp"
 #include "api/v1/tools_routes.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
@@ -36,7 +38,11 @@ Task<HttpResponse> readiness(Call& call) {
   co_return HttpResponse{reason ? 503 : 200, "text/plain", reason.value_or("ready") + "\n"};
 }
 
-Task<HttpResponse> openapi(Call& /*call*/) { co_return HttpResponse{.body = std::string(openapi_json())}; }
+Task<HttpResponse> openapi(Call& call) {
+  if (!Query(call.exchange.query()).flag("simple")) co_return HttpResponse{.body = std::string(openapi_json())};
+  static const std::string simple = simple_openapi(openapi_json());
+  co_return HttpResponse{.body = simple};
+}
 
 std::vector<Route> native_routes() {
   std::vector<Route> routes{{"POST", "/v1/runs", post_run},

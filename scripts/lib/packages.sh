@@ -145,4 +145,4 @@ test_packages=("${product_packages[@]}" ccache mold
   libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist
   python3-jsonschema python3-plotly chromium p11-kit-modules curl jq openssl haproxy iproute2 uidmap gdb strace
   default-jdk-headless r-base-core procps 'postgresql-client|postgresql-client-15' openssh-client dropbear-bin
-  microsocks)
+  microsocks mypy python3-httpx)
