@@ -16,11 +16,10 @@ sandfleet_library(api
           e2b/interpreter.cpp e2b/network.cpp e2b/process.cpp e2b/snapshots.cpp e2b/templates.cpp e2b/transfer.cpp
           ports/address.cpp ports/credentials.cpp ports/gateway.cpp ports/headers.cpp ports/links.cpp mcp/content.cpp
           mcp/protocol.cpp mcp/route.cpp dashboard/files.cpp dashboard/routes.cpp ports/tls_to_server.cpp
-          v1/simple_openapi.cpp
+          v1/simple_openapi.cpp common/builds.cpp e2b/builds.cpp v1/build_routes.cpp
   PUBLIC sandfleet_cost_model sandfleet_http nlohmann_json::nlohmann_json
   PRIVATE sandfleet_base64 sandfleet_digest sandfleet_json_text sandfleet_os sandfleet_spend_report sandfleet_tools
-          Boost::url fmt::fmt OpenSSL::Crypto prometheus-cpp::core sandfleet_tls_stream)
-          common/builds.cpp e2b/builds.cpp v1/build_routes.cpp
+          Boost::url fmt::fmt OpenSSL::Crypto prometheus-cpp::core sandfleet_builds sandfleet_tls_stream)
 target_compile_definitions(sandfleet_api PRIVATE SANDFLEET_VERSION="${PROJECT_VERSION}")
 
 # The assembler copies these files in, which the compiler's dependency list cannot see.

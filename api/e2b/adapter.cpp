@@ -20,7 +20,8 @@ Service service_of(const HttpExchange& exchange) {
   if (exchange.header(kPortHeader) == std::to_string(kInterpreterPort)) return Service::interpreter;
   if (exchange.path() == "/files") return Service::files;
   if (exchange.header(kIdHeader).empty()) return Service::control;
-  return exchange.path() == "/health" ? Service::files : Service::rpc;
+  constexpr auto kPlainPaths = std::to_array<std::string_view>({"/health", "/envs", "/metrics", "/files/compose"});
+  return std::ranges::count(kPlainPaths, exchange.path()) > 0 ? Service::files : Service::rpc;
 }
 
 HttpResponse coded_error(int status, const Refusal& refusal) {
@@ -53,11 +54,16 @@ HttpResponse error_reply(HttpExchange& exchange, const Refusal& refusal) {
 
 Task<HttpResponse> health(Call& /*call*/) { co_return no_content(); }
 
+Task<HttpResponse> variables(Call& call) {
+  HttpResponse response{.body = to_text(call.sandbox->options().env)};
+  co_return response;
+}
+
 // Serves E2B's control API, and the services that E2B runs inside each sandbox. The main handler owns the adapter.
 class Adapter final : public HttpHandler {
  public:
   explicit Adapter(ApiState& api) : api_(api) {
-    for (const auto& part : {process_routes(), filesystem_routes(), transfer_routes()})
+    for (const auto& part : {process_routes(), filesystem_routes(), transfer_routes(), metrics_routes()})
       envd_.insert(envd_.end(), part.begin(), part.end());
   }
 
@@ -153,7 +159,7 @@ class Adapter final : public HttpHandler {
 
   ApiState& api_;
   std::vector<Route> control_ = control_routes();
-  std::vector<Route> envd_{{"GET", "/health", health}};
+  std::vector<Route> envd_{{"GET", "/health", health}, {"GET", "/envs", variables}};
   std::vector<Route> interpreter_ = interpreter_routes();
 };
 
@@ -162,8 +168,8 @@ class Adapter final : public HttpHandler {
 bool is_for_adapter(const HttpExchange& exchange) {
   const std::string_view path = exchange.path();
   if (path.starts_with("/v1/")) return false;
-  constexpr auto kRoots = std::to_array<std::string_view>(
-      {"/sandboxes", "/v2/", "/v3/", "/files", "/templates", "/snapshots", "/volumes", "/secrets"});
+  constexpr auto kRoots = std::to_array<std::string_view>({"/sandboxes", "/v2/", "/v3/", "/files", "/templates",
+                                                           "/default-templates", "/snapshots", "/volumes", "/secrets"});
   return !exchange.header(kIdHeader).empty() ||
          std::ranges::any_of(kRoots, [path](std::string_view root) { return path.starts_with(root); });
 }

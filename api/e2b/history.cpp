@@ -3,6 +3,7 @@
 
 #include "api/common/query.hpp"
 #include "api/e2b/control.hpp"
+#include "api/e2b/services.hpp"
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
@@ -69,6 +70,26 @@ Task<HttpResponse> get_latest_metrics(Call& call) {
   co_return response;
 }
 
+Task<HttpResponse> get_envd_metrics(Call& call) {
+  co_await call.sandbox->measure();
+  const auto& samples = call.sandbox->history().samples();
+  if (samples.empty()) throw no_usage();
+  const Json latest = metric_json(call.sandbox->limits(), samples.back());
+  Json reply{{"mem_total_mib", call.sandbox->limits().memory_bytes / kMiB},
+             {"mem_used_mib", samples.back().usage.memory_bytes / kMiB}};
+  constexpr auto kNames = std::to_array<std::pair<const char*, const char*>>({{"ts", "timestampUnix"},
+                                                                              {"cpu_count", "cpuCount"},
+                                                                              {"cpu_used_pct", "cpuUsedPct"},
+                                                                              {"mem_total", "memTotal"},
+                                                                              {"mem_used", "memUsed"},
+                                                                              {"mem_cache", "memCache"},
+                                                                              {"disk_used", "diskUsed"},
+                                                                              {"disk_total", "diskTotal"}});
+  for (const auto& [envds, controls] : kNames) reply[envds] = latest[controls];
+  HttpResponse response{.body = to_text(reply)};
+  co_return response;
+}
+
 // Every event has the level `info`.
 Json log_entries(const Call& call, const char* cursor_name) {
   const auto sandbox = call.named_sandbox();
@@ -109,6 +130,8 @@ Task<HttpResponse> get_log_lines(Call& call) {
 }
 
 }  // namespace
+
+std::vector<Route> metrics_routes() { return {{"GET", "/metrics", get_envd_metrics}}; }
 
 std::vector<Route> history_routes() {
   return {{"GET", "/sandboxes/metrics", get_latest_metrics},

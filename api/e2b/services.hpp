@@ -13,6 +13,7 @@ namespace sandfleet::e2b {
 [[nodiscard]] std::vector<Route> process_routes();
 [[nodiscard]] std::vector<Route> filesystem_routes();
 [[nodiscard]] std::vector<Route> transfer_routes();
+[[nodiscard]] std::vector<Route> metrics_routes();
 [[nodiscard]] std::vector<Route> interpreter_routes();
 
 }  // namespace sandfleet::e2b

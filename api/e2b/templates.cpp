@@ -85,13 +85,22 @@ Json tenants_json(const std::vector<std::shared_ptr<const Snapshot>>& builds) {
   return json;
 }
 
-Task<HttpResponse> list_templates(Call& call) {
+Json list_operators(const Call& call) {
   std::set<std::string> names;
   for (const PoolStatus& pool : call.api.scheduler.pools()) names.insert(pool.template_name);
   Json listed = Json::array();
   for (const std::string& name : names) {
     if (const Template* spec = find_usable(call, name)) listed.push_back(operators_json(call, *spec));
   }
+  return listed;
+}
+
+Task<HttpResponse> list_default_templates(Call& call) {
+  co_return co_await large_json_reply(call.exchange, list_operators(call));
+}
+
+Task<HttpResponse> list_templates(Call& call) {
+  Json listed = list_operators(call);
   std::map<std::string, std::vector<std::shared_ptr<const Snapshot>>> own;
   for (const auto& build : call.api.snapshots.templates_of(call.caller.tenant, std::nullopt))
     own[build->record.name].push_back(build);
@@ -181,10 +190,15 @@ std::string without_usual_tag(std::string_view name) {
 }
 
 std::vector<Route> template_routes() {
-  return {{"GET", "/templates", list_templates},      {"GET", "/v2/templates", list_templates},
-          {"GET", "/templates/*", get_template},      {"GET", "/templates/aliases/*", get_template},
-          {"GET", "/templates/*/tags", list_tags},    {"POST", "/templates/tags", assign_tags},
-          {"DELETE", "/templates/tags", delete_tags}, {"DELETE", "/templates/*", delete_template}};
+  return {{"GET", "/templates", list_templates},
+          {"GET", "/v2/templates", list_templates},
+          {"GET", "/default-templates", list_default_templates},
+          {"GET", "/templates/*", get_template},
+          {"GET", "/templates/aliases/*", get_template},
+          {"GET", "/templates/*/tags", list_tags},
+          {"POST", "/templates/tags", assign_tags},
+          {"DELETE", "/templates/tags", delete_tags},
+          {"DELETE", "/templates/*", delete_template}};
 }
 
 }  // namespace sandfleet::e2b

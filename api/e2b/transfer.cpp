@@ -1,6 +1,7 @@
 #include "api/common/transfer.hpp"
 
 #include <boost/algorithm/string/predicate.hpp>
+#include <filesystem>
 
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
@@ -112,10 +113,43 @@ Task<HttpResponse> upload(Call& call) {
   co_return response;
 }
 
+// Joins the parts of a file that a client has uploaded side by side, and then deletes them.
+Task<HttpResponse> compose(Call& call) {
+  Fields fields = co_await read_fields(call.exchange);
+  const std::string path = call.sandbox->absolute(fields.required("destination"));
+  const std::shared_ptr<Files> files = files_as(call, fields.text("username").value_or(""));
+  std::vector<std::string> parts = fields.list("source_paths");
+  fields.refuse_the_rest_if_set();
+  require(!parts.empty(), "source_paths", "must name a file");
+  require_at_most(parts.size(), kMostFilesAtOnce, "source_paths", "files");
+  for (std::string& part : parts) part = call.sandbox->absolute(part);
+  for (const std::string& part : parts)
+    require(std::filesystem::path(part).lexically_normal() != std::filesystem::path(path).lexically_normal(),
+            "destination", "is one of the sources");
+
+  const std::stop_token stop = call.exchange.cancellation();
+  const CallReservation reservation = co_await call.sandbox->reserve_for_call(stop);
+  const std::unique_ptr<Upload> whole = files->upload(path, stop);
+  for (const std::string& part : parts) {
+    const std::unique_ptr<Download> reading = files->download(part, stop);
+    for (std::string piece = co_await reading->read(); !piece.empty();) {
+      co_await whole->write(std::move(piece));
+      piece = co_await reading->read();
+    }
+  }
+  co_await whole->finish();
+  for (const std::string& part : std::set(parts.begin(), parts.end())) {
+    FileRequest removal{FileOperation::remove, part};
+    co_await files->carry_out(std::move(removal), stop);
+  }
+  HttpResponse response{.body = to_text({{"name", FileEntry{path}.name()}, {"type", "file"}, {"path", path}})};
+  co_return response;
+}
+
 }  // namespace
 
 std::vector<Route> transfer_routes() {
-  return {{"GET", "/files", download}, {"POST", "/files", upload, Route::upload}};
+  return {{"GET", "/files", download}, {"POST", "/files", upload, Route::upload}, {"POST", "/files/compose", compose}};
 }
 
 }  // namespace sandfleet::e2b

@@ -90,6 +90,25 @@ def test_option_that_is_not_supported_is_refused_by_name(workspaces, option):
     assert reply.json()["code"] == 400 and reply.json()["message"].startswith(*option)
 
 
+def test_routes_of_envd_that_the_sdks_do_not_call(workspaces):
+    wire = Wire(workspaces, "base")
+    sandbox = Sandbox(workspaces, {"id": wire.id})
+    assert wire.request("GET", "/envs").json()["E2B_SANDBOX_ID"] == wire.id
+    metrics = wire.request("GET", "/metrics").json()
+    assert 0 < metrics["mem_used"] < metrics["mem_total"] == metrics["mem_total_mib"] * 2**20
+
+    def compose(destination, *sources):
+        return wire.request("POST", "/files/compose", json.dumps({"destination": destination, "source_paths": sources}))
+
+    sandbox.output("seq 200000 > first; echo end > second")
+    assert [compose("whole", "first", "absent").status, compose("./first", "first").status] == [404, 400]
+    assert sandbox.output("ls") == "first\nsecond\n"
+    assert compose("whole", "first", "second").json()["path"] == "/home/user/whole"
+    assert sandbox.output("ls; (seq 200000; echo end) | cmp - whole") == "whole\n"
+    for path in ("/envs", "/metrics"):
+        assert workspaces.request("GET", path, headers={"E2b-Sandbox-Id": wire.id}).status == 401
+
+
 def test_file_calls_reach_what_sudo_does_and_no_more(workspaces):
     need_root()
     wire = Wire(workspaces, "base")

@@ -1,0 +1,1 @@
+sandfleet_test(builds SOURCES step_scripts_test.cpp LIBRARIES sandfleet_builds sandfleet_os)
