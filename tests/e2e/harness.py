@@ -211,7 +211,7 @@ class HeldRun(PendingRun):
 
 
 def copy_data_folder(folder, copy):
-    """shutil would fill in the holes of the disks' volume, which looks as large as the host's disk."""
+    """shutil would fill in the holes of the disks' backing store, which looks as large as the host's disk."""
     copy.parent.mkdir(exist_ok=True)
     subprocess.run(["cp", "-a", folder, copy], check=True)
     return copy

@@ -223,7 +223,7 @@ def loop_devices(sandbox):
 
 
 def mounted_images(daemon):
-    """The images of this daemon's disks that a loop device still holds, as their paths in the volume end."""
+    """The images of this daemon's disks that a loop device still holds, as their paths in the backing store end."""
     images = (host.read_or_empty(file).split() for file in Path("/sys/block").glob("loop*/loop/backing_file"))
     return {image[0] for image in images if image and image[0].startswith(str(daemon.data_dir))
             and not image[0].endswith("volume.xfs")}

@@ -118,7 +118,7 @@ def test_files_agree_with_a_model_and_no_disk_is_leaked(start_daemon, seed, has_
     daemon = start_daemon("[templates.workspace]\nwarm_min = 0\nwarm_max = 0", ("workspace",),
                           env=with_criu() if has_criu else {})
 
-    def volume_files():
+    def disk_files():
         """What the worker has for sandboxes and snapshots."""
         disks = Path(f"/proc/{daemon.worker.pid}/cwd/disks")
         return [*(disks / "kept").iterdir(), *(disks / "mounts/volume").iterdir()]
@@ -134,9 +134,9 @@ def test_files_agree_with_a_model_and_no_disk_is_leaked(start_daemon, seed, has_
     for sandbox in walk.sandboxes:
         walk.check(sandbox)
 
-    assert volume_files()
+    assert disk_files()
     for kind in ("sandboxes", "snapshots"):
         for left in daemon.get(f"/v1/{kind}")[kind]:
             assert daemon.request("DELETE", f"/v1/{kind}/{left['id']}").status == 204
-    wait_for(lambda: not volume_files(), "the files to go")
+    wait_for(lambda: not disk_files(), "the files to go")
     wait_for(lambda: taken_mib(daemon) < empty_mib + 2, "the space to come back")

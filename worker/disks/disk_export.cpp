@@ -69,9 +69,9 @@ UniqueFd DiskExport::hold_clone_of(const KeptDiskPaths& paths, int image) {
   constexpr std::int64_t kAlignment = 1 << 20;
   if (const UniqueFd mount(::open(paths.mount.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)); mount)
     checked(::syncfs(mount.get()), "syncing a paused sandbox's disk");
-  const std::string volume = fs::path(paths.image).parent_path();
-  if (!held_blocks_) held_blocks_ = open_file(volume, O_TMPFILE | O_RDWR, 0600);
-  UniqueFd clone = open_file(volume, O_TMPFILE | O_RDWR, 0600);
+  const std::string backing = fs::path(paths.image).parent_path();
+  if (!held_blocks_) held_blocks_ = open_file(backing, O_TMPFILE | O_RDWR, 0600);
+  UniqueFd clone = open_file(backing, O_TMPFILE | O_RDWR, 0600);
   share_blocks(image, 0, clone.get(), 0, 0);
   share_blocks(clone.get(), 0, held_blocks_.get(), held_bytes_, 0);
   held_bytes_ += ((::lseek(clone.get(), 0, SEEK_END) / kAlignment) + 1) * kAlignment;

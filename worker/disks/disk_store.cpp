@@ -20,13 +20,13 @@
 #include "os/error.hpp"
 #include "os/files.hpp"
 #include "os/random.hpp"
+#include "worker/disks/backing_store.hpp"
 #include "worker/disks/blank_disks.hpp"
 #include "worker/disks/extents.hpp"
 #include "worker/disks/loop_mount.hpp"
 #include "worker/disks/mkfs.hpp"
 #include "worker/disks/space.hpp"
 #include "worker/disks/space_guard.hpp"
-#include "worker/disks/volume.hpp"
 
 namespace sandfleet {
 namespace {
@@ -68,7 +68,8 @@ struct Store {
         mounts(folder + "/mounts", "tmpfs", "tmpfs", "mode=700"),
         kept(read_kept(folder)) {}
 
-  [[nodiscard]] std::string volume_image() const { return folder + "/volume.xfs"; }
+  // The backing store's file and its mount point have these names in every data folder.
+  [[nodiscard]] std::string backing_image() const { return folder + "/volume.xfs"; }
   [[nodiscard]] std::string image_of(const std::string& id) const { return mounts.folder() + "/volume/" + id; }
   [[nodiscard]] std::string checkpoint_of(const std::string& id) const { return image_of(id) + ".checkpoint"; }
   // Where a checkpoint is while it is being written or deleted.
@@ -90,22 +91,22 @@ struct Store {
       std::filesystem::remove_all(path, left_to_the_next_worker);
   }
 
-  void mount_volume() {
-    const std::scoped_lock lock(volume_mutex);
+  void mount_backing() {
+    const std::scoped_lock lock(backing_mutex);
     if (guard) return;
-    if (!volume) volume.emplace(volume_image(), mounts.folder() + "/volume");
+    if (!backing) backing.emplace(backing_image(), mounts.folder() + "/volume");
     for (const std::string& each : {folder, folder + "/.."}) sync_folder(each);
-    guard.emplace(*volume, folder, promised_bytes);
+    guard.emplace(*backing, folder, promised_bytes);
   }
 
   const std::string folder;
   const UniqueFd folder_lock;
   const MountPoint mounts;  // Holds the mount points, so that none is left on the host's disk.
   BlankDisks blanks{mounts.folder()};
-  std::atomic<std::int64_t> promised_bytes = kVolumeLogBytes;  // What the host has yet to give for writes so far.
+  std::atomic<std::int64_t> promised_bytes = kBackingLogBytes;  // What the host has yet to give for writes so far.
 
-  std::mutex volume_mutex;  // For making the two members below.
-  std::optional<Volume> volume;
+  std::mutex backing_mutex;  // For making the two members below.
+  std::optional<BackingStore> backing;
   std::optional<SpaceGuard> guard;
 
   std::mutex names_mutex;  // For the two members below.
@@ -212,7 +213,7 @@ void Disk::use_spare_room(const std::function<void()>& work) const {
 }
 
 void Disk::mount() {
-  state_->store.volume->make_room_to_mount();
+  state_->store.backing->make_room_to_mount();
   state_->mount_image();
 }
 
@@ -241,7 +242,7 @@ void Disk::keep_as(const std::string& name, bool replaces) {
   Store& store = state_->store;
   if (!state_->is_synced) {
     checked(::fsync(open_file(store.image_of(state_->id), O_RDONLY).get()), "syncing a disk");
-    if (std::filesystem::exists(checkpoint_folder())) store.volume->sync();
+    if (std::filesystem::exists(checkpoint_folder())) store.backing->sync();
   }
   state_->is_synced = true;
   const std::string replaced = state_->take_name(name, replaces);
@@ -261,16 +262,16 @@ void Disk::add_checkpoint(const std::function<void(const std::string&)>& write) 
   });
   make_folder_with_mode(draft, 0755);
   write(draft);
-  if (is_durable) store.volume->sync();
+  if (is_durable) store.backing->sync();
   std::filesystem::rename(draft, checkpoint_folder());
-  if (is_durable) sync_folder(store.volume->folder());
+  if (is_durable) sync_folder(store.backing->folder());
 }
 
 void Disk::drop_checkpoint() {
   const Store& store = state_->store;
   if (!std::filesystem::exists(checkpoint_folder())) return;
   std::filesystem::rename(checkpoint_folder(), store.draft_of(state_->id));
-  sync_folder(store.volume->folder());
+  sync_folder(store.backing->folder());
   std::filesystem::remove_all(store.draft_of(state_->id));
 }
 
@@ -279,22 +280,22 @@ std::string Disk::checkpoint_folder() const { return state_->store.checkpoint_of
 DiskStore::DiskStore(std::string folder) : state_(std::make_unique<State>(std::move(folder))) {
   Store& store = *state_;
   if (store.kept.empty()) {
-    std::filesystem::remove(store.volume_image());  // The first disk gets a new volume.
+    std::filesystem::remove(store.backing_image());  // The first disk gets a new backing store.
     return;
   }
-  if (!std::filesystem::exists(store.volume_image()))
+  if (!std::filesystem::exists(store.backing_image()))
     throw std::runtime_error(
-        fmt::format("{} is missing, which holds the disks that {}/kept lists", store.volume_image(), store.folder));
-  store.mount_volume();
+        fmt::format("{} is missing, which holds the disks that {}/kept lists", store.backing_image(), store.folder));
+  store.mount_backing();
   std::set<std::string> kept_paths;
   for (const auto& [name, id] : store.kept) kept_paths.insert({store.image_of(id), store.checkpoint_of(id)});
-  for (const auto& entry : std::filesystem::directory_iterator(store.volume->folder())) {
+  for (const auto& entry : std::filesystem::directory_iterator(store.backing->folder())) {
     if (!kept_paths.contains(entry.path())) std::filesystem::remove_all(entry.path());
   }
 }
 
 DiskStore::~DiskStore() {
-  if (state_->kept.empty()) ::unlink(state_->volume_image().c_str());
+  if (state_->kept.empty()) ::unlink(state_->backing_image().c_str());
 }
 
 std::unique_ptr<Disk> DiskStore::create(std::int64_t bytes, int files) {
@@ -304,8 +305,8 @@ std::unique_ptr<Disk> DiskStore::create(std::int64_t bytes, int files) {
   if (const auto cause = shortage(DiskUse::placeholder))
     throw std::system_error(ENOSPC, std::generic_category(), *cause);
   Store& store = *state_;
-  store.mount_volume();
-  store.volume->fit_to_host();
+  store.mount_backing();
+  store.backing->fit_to_host();
 
   auto disk = std::make_unique<Disk::State>(store, random_hex(16), "");
   const std::string image = store.image_of(disk->id);
@@ -316,7 +317,7 @@ std::unique_ptr<Disk> DiskStore::create(std::int64_t bytes, int files) {
 }
 
 std::unique_ptr<Disk> DiskStore::import(const std::function<void(const std::string&)>& write) {
-  state_->mount_volume();
+  state_->mount_backing();
   auto disk = std::make_unique<Disk::State>(*state_, random_hex(16), "");
   disk->is_synced = false;
   write(state_->image_of(disk->id));

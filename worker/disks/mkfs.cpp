@@ -83,10 +83,10 @@ void require_file_systems() {
   }
 }
 
-void make_volume_image(const std::string& image, std::int64_t bytes) {
+void make_backing_image(const std::string& image, std::int64_t bytes) {
   make_image(kMkfsXfs, image, bytes,
              {"-q", "-m", "reflink=1", "-s", fmt::format("size={}", kBlockBytes), "-l",
-              fmt::format("size={}", kVolumeLogBytes)});
+              fmt::format("size={}", kBackingLogBytes)});
 }
 
 void make_disk_image(const std::string& image, std::int64_t bytes, int files, const std::string& skeleton) {

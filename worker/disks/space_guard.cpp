@@ -15,11 +15,11 @@ std::int64_t delayed_bytes_of(const LoopMount& disk) {
   return std::stoll(read_file(disk.ext4_setting("delayed_allocation_blocks"))) * kBlockBytes;
 }
 
-SpaceGuard::SpaceGuard(Volume& volume, std::string host_folder, std::atomic<std::int64_t>& promised_bytes)
-    : volume_(volume), host_folder_(std::move(host_folder)), promised_bytes_(promised_bytes) {
+SpaceGuard::SpaceGuard(BackingStore& backing, std::string host_folder, std::atomic<std::int64_t>& promised_bytes)
+    : backing_(backing), host_folder_(std::move(host_folder)), promised_bytes_(promised_bytes) {
   check_room();
   checker_ = std::jthread([this](const std::stop_token& stop) { repeat(stop, &SpaceGuard::check_room); });
-  tender_ = std::jthread([this](const std::stop_token& stop) { repeat(stop, &SpaceGuard::tend_volume); });
+  tender_ = std::jthread([this](const std::stop_token& stop) { repeat(stop, &SpaceGuard::tend_backing); });
 }
 
 void SpaceGuard::add(const LoopMount& disk, std::string image, std::int64_t cap_bytes) {
@@ -93,13 +93,13 @@ SpaceGuard::Interval SpaceGuard::share_room() {
     not_in_images += std::max(disk.delayed_bytes, used - allocated_bytes(disk.image));
     unused_caps += disk.cap_bytes - used;
   }
-  const std::int64_t in_volume = space_at(volume_.folder()).available - not_in_images;
-  promised_bytes_ = not_in_images + volume_.unwritten_bytes();
+  const std::int64_t in_backing = space_at(backing_.folder()).available - not_in_images;
+  promised_bytes_ = not_in_images + backing_.unwritten_bytes();
   const Space host = space_at(host_folder_);
-  // Programs stop one reserve before the volume is full. That margin is for metadata, and for writes between checks.
-  // The volume's own figure is the lower one only until the ballast has followed a change on the host.
+  // Programs stop one reserve before the backing store is full. That margin is for metadata, and for writes between
+  // checks. The backing store's own figure is the lower one only until the ballast has followed a change on the host.
   const std::int64_t reserve = reserve_of(host);
-  const std::int64_t room = std::min(host.available - promised_bytes_ - 2 * reserve, in_volume - reserve / 2);
+  const std::int64_t room = std::min(host.available - promised_bytes_ - 2 * reserve, in_backing - reserve / 2);
   room_bytes_ = std::max<std::int64_t>(0, room);
   share_bytes_ = room < unused_caps && growing > 1 ? room_bytes_ / growing : room_bytes_;
   for (auto& [mount, disk] : disks_) limit(*mount, disk);
@@ -120,9 +120,9 @@ void SpaceGuard::limit(const LoopMount& mount, Guarded& disk) const {
   disk.held_back_blocks = blocks;
 }
 
-SpaceGuard::Interval SpaceGuard::tend_volume() {
-  volume_.fit_to_host();
-  volume_.commit_log();  // Left alone, XFS would do that twice a minute.
+SpaceGuard::Interval SpaceGuard::tend_backing() {
+  backing_.fit_to_host();
+  backing_.commit_log();  // Left alone, XFS would do that twice a minute.
   return Interval(250);
 }
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <thread>
 
+#include "worker/disks/backing_store.hpp"
 #include "worker/disks/loop_mount.hpp"
-#include "worker/disks/volume.hpp"
 
 namespace sandfleet {
 
@@ -18,15 +18,15 @@ namespace sandfleet {
 [[nodiscard]] std::int64_t delayed_bytes_of(const LoopMount& disk);
 
 // Holds each mounted disk to its cap, and to the room that the host has left, so that a program gets a plain ENOSPC
-// from write(). The DiskStore owns the guard, which ends before the volume.
+// from write(). The DiskStore owns the guard, which ends before the backing store.
 //
 // The guard sets how many blocks each disk's ext4 holds back. Disks that are growing fast share the host's room. Each
 // other disk is offered a share too, since any may need it. So several disks that start at once can take too much
-// before the next check. The volume then stops them, less gently.
+// before the next check. The backing store then stops them, less gently.
 class SpaceGuard {
  public:
   // `promised_bytes` is kept at what programs have written and the host has yet to give.
-  SpaceGuard(Volume& volume, std::string host_folder, std::atomic<std::int64_t>& promised_bytes);
+  SpaceGuard(BackingStore& backing, std::string host_folder, std::atomic<std::int64_t>& promised_bytes);
 
   // The disk must be removed before it is unmounted.
   void add(const LoopMount& disk, std::string image, std::int64_t cap_bytes);
@@ -53,10 +53,10 @@ class SpaceGuard {
   void repeat(const std::stop_token& stop, Interval (SpaceGuard::*step)());
   Interval check_room();
   Interval share_room();  // Needs the mutex.
-  Interval tend_volume();
+  Interval tend_backing();
   void limit(const LoopMount& mount, Guarded& disk) const;
 
-  Volume& volume_;
+  BackingStore& backing_;
   std::string host_folder_;
   std::atomic<std::int64_t>& promised_bytes_;
 
@@ -65,7 +65,7 @@ class SpaceGuard {
   std::int64_t room_bytes_ = 0;   // What programs may still write, all together.
   std::int64_t share_bytes_ = 0;  // What one disk may grow by until the next check.
 
-  // Tending the volume waits for the host's disk, so it has a thread of its own.
+  // Tending the backing store waits for the host's disk, so it has a thread of its own.
   std::jthread checker_;
   std::jthread tender_;
 };

@@ -99,7 +99,7 @@ class DiskStoreTest : public OwnMountsTest {
 
 TEST_F(DiskStoreTest, GivesAnEmptyFolderOfTheSandboxsUser) {
   DiskStore store(kFolder);
-  EXPECT_FALSE(std::filesystem::exists("host/disks/volume.xfs")) << "only the first disk pays for the volume";
+  EXPECT_FALSE(std::filesystem::exists("host/disks/volume.xfs")) << "only the first disk pays for the backing store";
   const auto disk = store.create(10 * kGiB, 200'000);
   EXPECT_TRUE(std::filesystem::is_empty(disk->path()));
   struct stat status{};
@@ -231,10 +231,10 @@ TEST_F(DiskStoreTest, AfterAKillHasTheKeptDisksAndNoOthers) {
   {
     DiskStore store(kFolder);
     EXPECT_EQ(read_file(store.open("kept")->path() + "/unsynced"), "written");
-    EXPECT_TRUE(eventually([&] { return host_available() > empty_bytes - kVolumeLogBytes - 8 * kMiB; }));
+    EXPECT_TRUE(eventually([&] { return host_available() > empty_bytes - kBackingLogBytes - 8 * kMiB; }));
     store.remove("kept");
   }
-  // The host counts the deleted volume until its loop device has let go of it.
+  // The host counts the deleted backing store until its loop device has let go of it.
   EXPECT_TRUE(eventually([&] { return host_available() > empty_bytes - kMiB; }));
 }
 
@@ -309,8 +309,8 @@ TEST_F(DiskStoreTest, OnAFullHostAProgramGetsEnospcAndCanGoOn) {
   sync_disk(*disk);
 }
 
-// Writing straight into the volume stands for disks that have all passed the guard between two of its checks.
-TEST_F(DiskStoreTest, FullVolumeLeavesTheHostItsReserveAndLosesNoSyncedFile) {
+// Writing straight into the backing store stands for disks that have all passed the guard between two of its checks.
+TEST_F(DiskStoreTest, FullBackingStoreLeavesTheHostItsReserveAndLosesNoSyncedFile) {
   DiskStore store(kFolder);
   {
     const auto disk = keep_note(store, "kept");

@@ -12,30 +12,31 @@ namespace sandfleet {
 // The XFS file system that holds every disk's image. It lives in one sparse file, as large as the host's file system.
 // The DiskStore owns it, from the first disk until the store ends.
 //
-// The volume's free space is all that sandboxes can ever take from the host. An unnamed file in the volume, the
-// ballast, is allocated but never written. So it costs the host nothing, and holds the volume's free space down to what
-// the host can spare.
-class Volume {
+// The backing store's free space is all that sandboxes can ever take from the host. An unnamed file in the backing
+// store, the ballast, is allocated but never written. So it costs the host nothing, and holds the backing store's free
+// space down to what the host can spare.
+class BackingStore {
  public:
   // Mounts `image` on `folder`. A missing image is made first.
-  Volume(std::string image, std::string folder);
+  BackingStore(std::string image, std::string folder);
 
   [[nodiscard]] const std::string& folder() const { return mount_.folder(); }
 
-  // Resizes the ballast, so that filling the volume would leave the host its reserve.
+  // Resizes the ballast, so that filling the backing store would leave the host its reserve.
   void fit_to_host() { fit(/*borrows=*/false); }
 
-  // The same, but a full volume gets a little of the reserve, as long as half of that is left. A disk that ran out of
-  // space in the volume needs it to replay its journal.
+  // The same, but a full backing store gets a little of the reserve, as long as half of that is left. A disk that ran
+  // out of space in the backing store needs it to replay its journal.
   void make_room_to_mount() { fit(/*borrows=*/true); }
 
-  // The bytes that the volume has given to images and has yet to take from the host.
+  // The bytes that the backing store has given to images and has yet to take from the host.
   [[nodiscard]] std::int64_t unwritten_bytes() const;
 
   void sync() const { mount_.sync(); }
 
-  // Commits the volume's log, if blocks have been taken or freed since the last call. Only then does the host get the
-  // freed ones. Unlike `sync` this writes no file out, so a checkpoint that is deleted soon never reaches the disk.
+  // Commits the backing store's log, if blocks have been taken or freed since the last call. Only then does the host
+  // get the freed ones. Unlike `sync` this writes no file out, so a checkpoint that is deleted soon never reaches the
+  // disk.
   void commit_log();
 
  private:
