@@ -17,6 +17,7 @@ sandfleet_library(api
           ports/address.cpp ports/credentials.cpp ports/gateway.cpp ports/headers.cpp ports/links.cpp mcp/content.cpp
           mcp/protocol.cpp mcp/route.cpp dashboard/files.cpp dashboard/routes.cpp ports/tls_to_server.cpp
           v1/simple_openapi.cpp common/builds.cpp e2b/builds.cpp v1/build_routes.cpp
+          common/volume_fields.cpp e2b/volume_content.cpp e2b/volumes.cpp v1/volumes_routes.cpp
   PUBLIC sandfleet_cost_model sandfleet_http nlohmann_json::nlohmann_json
   PRIVATE sandfleet_base64 sandfleet_digest sandfleet_json_text sandfleet_os sandfleet_spend_report sandfleet_tools
           Boost::url fmt::fmt OpenSSL::Crypto prometheus-cpp::core sandfleet_builds sandfleet_tls_stream)

@@ -21,6 +21,7 @@
 #include "api/v1/sandboxes/routes.hpp"
 #include "api/v1/simple_openapi.hpp"
 #include "api/v1/tools_routes.hpp"
+#include "api/v1/volumes_routes.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
 
@@ -56,7 +57,7 @@ std::vector<Route> native_routes() {
                             {"GET", "/openapi.json", openapi, Route::query, Route::no_key}};
   for (const auto& part : {tools_routes(), lifecycle_routes(), command_routes(), file_routes(), context_routes(),
                            snapshot_routes(), settings_routes(), history_routes(), ports::link_routes(), mcp::routes(),
-                           build_routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
+                           build_routes(), volume_routes(), admin_routes(), activity_routes(), dashboard_routes()}) {
     routes.insert(routes.end(), part.begin(), part.end());
   }
   return routes;

@@ -23,6 +23,7 @@
 #include "core/snapshot.hpp"
 #include "core/template.hpp"
 #include "core/unseen_end.hpp"
+#include "core/volume.hpp"
 
 namespace sandfleet {
 
@@ -70,6 +71,7 @@ struct KeepRequest {
   // Whether the work folder is replaced by the files that are saved under `name`. A sandbox that started from a
   // snapshot replaces those files instead.
   bool restores_files = false;
+  std::vector<VolumeMount> volumes;  // Only for the backend that has the VolumeDisks.
 };
 
 struct Kept {

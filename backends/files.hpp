@@ -1,5 +1,5 @@
-// Access to a long-lived sandbox's files. Paths are absolute, and resolve inside the sandbox. Failures throw Refused.
-// The caller owns each object, which may outlive its sandbox. A request on `stop` makes the object's waits fail.
+// Access to the files of a long-lived sandbox or a volume. Paths are absolute, and resolve inside that. Failures throw
+// Refused. The caller owns each object, which may outlive its sandbox. A request on `stop` makes its waits fail.
 #pragma once
 
 #include <memory>
@@ -53,7 +53,7 @@ class Files {
 
   [[nodiscard]] virtual std::unique_ptr<Download> download(const std::string& path, std::stop_token stop) = 0;
   [[nodiscard]] virtual std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop,
-                                                       const FileMetadata& metadata = {}) = 0;
+                                                       const UploadOptions& options = {}) = 0;
   [[nodiscard]] virtual std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive,
                                                      std::stop_token stop) = 0;
   [[nodiscard]] virtual std::unique_ptr<Listing> list(const std::string& path, int depth, std::stop_token stop) = 0;

@@ -14,7 +14,7 @@ enum class Billing : std::uint8_t {
   host_share,  // As a share of the daemon's own machine, which costs the same whether it is used or not.
   node_share,  // As a share of a node in the operator's cluster.
   provider,    // By the second, on a cloud provider's bill. These sandboxes count against the cloud budget.
-  storage,     // For the disk that it takes. Only a snapshot is, under the name kSnapshotBackend.
+  storage,     // For the disk that it takes. Only snapshots and volumes are.
 };
 
 struct BackendKind {
@@ -39,12 +39,13 @@ inline constexpr auto kBackendNames = [] {
   return names;
 }();
 
-// The ledger has each snapshot as a paused sandbox of this backend, which no template can name.
+// The ledger has each snapshot and each volume as a paused sandbox of these backends, which no template can name.
 inline constexpr std::string_view kSnapshotBackend = "snapshot";
+inline constexpr std::string_view kVolumeBackend = "volume";
 
 // A name that is not in the table, as a ledger's correction may have, gets the defaults.
 [[nodiscard]] constexpr BackendKind kind_of(std::string_view backend) {
-  if (backend == kSnapshotBackend) return {.name = backend, .billing = Billing::storage};
+  if (backend == kSnapshotBackend || backend == kVolumeBackend) return {.name = backend, .billing = Billing::storage};
   const auto* const found = std::ranges::find(kBackendKinds, backend, &BackendKind::name);
   return found == kBackendKinds.end() ? BackendKind{.name = backend} : *found;
 }

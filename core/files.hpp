@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/time.hpp"
@@ -24,12 +25,32 @@ struct FileEntry {
   bool is_users = false;  // Whether a user of the sandbox other than root owns the file.
   std::string link_target;
   FileMetadata metadata;
+  // A guest from before an upgrade leaves these four at 0.
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  WallTime accessed;
+  WallTime changed;
 
   [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }
 };
 
+// The owner and the permissions to give a file. What is not set stays as it is.
+struct FileRights {
+  std::optional<std::uint32_t> uid;
+  std::optional<std::uint32_t> gid;
+  std::optional<std::uint32_t> mode;
+};
+
+// A sandbox's guest may be too old for `rights` and `replaces`, so they are only for the files of a volume.
+struct UploadOptions {
+  FileMetadata metadata;
+  FileRights rights;
+  bool replaces = true;  // Otherwise the upload fails if the file exists.
+};
+
 // `make_folder` and `move` create missing parents. `remove` is recursive, and succeeds if the path does not exist.
-enum class FileOperation : std::uint8_t { stat, list, make_folder, move, remove };
+// `set_rights` follows links.
+enum class FileOperation : std::uint8_t { stat, list, make_folder, move, remove, set_rights };
 
 // Who does a file operation.
 struct FileUser {
@@ -42,6 +63,7 @@ struct FileRequest {
   std::string path;
   std::string destination;  // Only for `move`.
   int depth = 1;            // Only for `list`: how many levels to descend.
+  FileRights rights;        // Only for `make_folder` and `set_rights`, in a volume.
 };
 
 inline constexpr std::size_t kMostListedEntries = 50'000;

@@ -44,8 +44,8 @@ std::string_view name_of(RefusalCode code) {
        "sandbox_lost",      "already_exists",     "permission_denied",  "disk_full",         "limit_reached",
        "unsupported",       "budget_exhausted",   "already_run",        "key_reused",        "forbidden",
        "rate_limited",      "tool_blocked",       "unknown_tool",       "invalid_arguments", "tool_unavailable",
-       "upstream_failed",   "invalid_result",     "port_closed"});
-  static_assert(kNames.size() == static_cast<std::size_t>(RefusalCode::port_closed) + 1);
+       "upstream_failed",   "invalid_result",     "port_closed",        "volume_in_use"});
+  static_assert(kNames.size() == static_cast<std::size_t>(RefusalCode::volume_in_use) + 1);
   return kNames.at(static_cast<std::size_t>(code));
 }
 

@@ -67,6 +67,7 @@ enum class RefusalCode : std::uint8_t {
   upstream_failed,
   invalid_result,
   port_closed,
+  volume_in_use,
 };
 
 // Why a request was not served.

@@ -15,6 +15,7 @@
 #include "async/sleep.hpp"
 #include "async/system_clock.hpp"
 #include "backends/local/local_backend.hpp"
+#include "backends/local/local_volumes.hpp"
 #include "backends/local/worker_images.hpp"
 #include "daemon/config/mount_check.hpp"
 #include "daemon/config/placement.hpp"
@@ -30,6 +31,7 @@
 #include "services/runs/run_service.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
 #include "services/sandboxes/snapshot_store.hpp"
+#include "services/sandboxes/volume_store.hpp"
 #include "services/tools/tool_service.hpp"
 
 namespace sandfleet {
@@ -100,23 +102,42 @@ class Daemon::Parts {
         scheduler_(executor_, clock_, sites_.all(), meter_, templates_with_secrets(config, folder_),
                    scheduler_settings(config), learned_files_.read()),
         runs_(clock_, scheduler_, ledger_queue_),
-        sandboxes_({executor_, clock_, scheduler_, ledger_queue_, records_, config.worker.longest_gap}, name_,
-                   config.leases),
+        volumes_({executor_, clock_, scheduler_, ledger_queue_, records_}, meter_, *volume_disks_, name_,
+                 config.volumes),
+        sandboxes_({executor_, clock_, scheduler_, ledger_queue_, records_, config.worker.longest_gap, &volumes_},
+                   name_, config.leases),
         snapshots_({executor_, clock_, scheduler_, ledger_queue_, records_}, meter_, name_, config.snapshots),
         images_(make_worker_images(executor_, worker_, [this] { return images_in_use(at_start_.file, folder_); })),
         builds_({executor_, clock_, scheduler_, sandboxes_, snapshots_, *images_}, folder_.path(), config.images),
         tools_(executor_, {clock_, ledger_queue_, scheduler_, runs_, sandboxes_, snapshots_}, config.tools),
         mcp_origins_(config.tools.mcp_origins) {
     remove_unclaimed();
+    volumes_.adopt(std::exchange(inherited_.volumes, {}), ledger_.opening_balance());
     snapshots_.adopt(std::exchange(inherited_.snapshots, {}), ledger_.opening_balance());
     tools_.adopt_sessions();
     sandboxes_.adopt(std::exchange(inherited_.sandboxes, {}), ledger_.opening_balance(), worker_.inventory().saved);
     builds_.end_leftover_sandboxes();
     if (sandboxes_.count() > 0) spdlog::info("took over {} long-lived sandboxes", sandboxes_.count());
-    routes_ = make_routes({clock_, scheduler_, runs_, sandboxes_, snapshots_, builds_, tools_, ledger_queue_,
-                           folder_.ledger_path(), config.costs.calendar, config.prices, reloads_, sites_.budget(),
-                           giving_up_.get_token(), name_, terms_for_comparison(config), mcp_origins_,
-                           config.sandbox_domain.value_or(local_domain(address_.url)), !config.tls.key.empty()},
+    routes_ = make_routes({clock_,
+                           scheduler_,
+                           runs_,
+                           sandboxes_,
+                           snapshots_,
+                           builds_,
+                           volumes_,
+                           tools_,
+                           ledger_queue_,
+                           folder_.ledger_path(),
+                           config.costs.calendar,
+                           config.prices,
+                           reloads_,
+                           sites_.budget(),
+                           giving_up_.get_token(),
+                           name_,
+                           terms_for_comparison(config),
+                           mcp_origins_,
+                           config.sandbox_domain.value_or(local_domain(address_.url)),
+                           !config.tls.key.empty()},
                           address_.key);
     runs_.set_logging(config.logs_runs);
     worker_.share_listener(server_.listener());
@@ -177,7 +198,7 @@ class Daemon::Parts {
     const Unclaimed unclaimed = find_unclaimed(inherited_, worker_.inventory(), ledger_.opening_balance().kept);
     for (const SandboxId id : unclaimed.sandboxes) worker_.remove_sandbox(id);
     for (const std::string& name : unclaimed.files) {
-      spdlog::info("discarding the files of {}, which is no sandbox or snapshot any more", name);
+      spdlog::info("discarding the files of {}, which is no sandbox, snapshot or volume any more", name);
       worker_.discard_files(name);
     }
   }
@@ -242,6 +263,7 @@ class Daemon::Parts {
     sandboxes_.reload(config->leases);
     snapshots_.reload(config->snapshots);
     builds_.reload(config->images);
+    volumes_.reload(config->volumes);
     tools_.reload(config->tools);
     mcp_origins_ = config->tools.mcp_origins;
     reloads_ = {.count = reloads_.count + 1};
@@ -284,6 +306,7 @@ class Daemon::Parts {
     co_await builds_.await_end();
     sandboxes_.depart(departure_);
     snapshots_.depart();
+    volumes_.depart();
     co_await scheduler_.drain();
     co_await tools_.drain();
     co_await learned_files_.write(std::move(learned));
@@ -322,6 +345,7 @@ class Daemon::Parts {
   DaemonAddress address_;
   std::stop_source giving_up_;
   std::unique_ptr<Backend> local_;
+  std::unique_ptr<VolumeDisks> volume_disks_ = make_local_volumes(executor_, clock_, worker_);
   RecordQueue records_;
   Records inherited_;  // Until they are adopted.
   Ledger ledger_;
@@ -333,6 +357,7 @@ class Daemon::Parts {
   std::unique_ptr<Alarm> acknowledging_;
   Scheduler scheduler_;
   RunService runs_;
+  VolumeStore volumes_;
   SandboxService sandboxes_;
   SnapshotStore snapshots_;
   std::unique_ptr<ImageMaker> images_;

@@ -33,6 +33,7 @@ Survivors find_survivors(const Records& records, const WorkerInventory& worker) 
     if (!record.lifetime.is_paused()) lease.longest_gap = record.longest_gap.value_or(Duration::max());
   }
   for (const SnapshotRecord& record : records.snapshots) survivors.leases[record.ledger_id] = {};
+  for (const VolumeRecord& record : records.volumes) survivors.leases[record.ledger_id] = {};
   return survivors;
 }
 
@@ -45,6 +46,7 @@ Unclaimed find_unclaimed(const Records& records, const WorkerInventory& worker,
   }
   for (const SandboxRecord& record : records.sandboxes) unclaimed.files.erase(record.identity.id);
   for (const SnapshotRecord& record : records.snapshots) unclaimed.files.erase(record.id);
+  for (const VolumeRecord& record : records.volumes) unclaimed.files.erase(record.id);
   return unclaimed;
 }
 

@@ -71,9 +71,9 @@ class WriteStream final : public FileStream {
       PayloadReader payload(frame.payload);
       path_ = name_as_bytes(payload.text());
       account_ = read_file_account(payload);
-      if (!payload.is_done()) metadata_ = read_metadata(payload);
+      options_ = read_upload_options(payload);
       const ActingAs acting(account_);
-      draft_.emplace(path_);
+      draft_.emplace(path_, options_.rights, options_.replaces);
     } else if (frame.type == FrameType::data) {
       window_.receive(frame.payload.size());
       draft_->append(frame.payload);
@@ -83,14 +83,14 @@ class WriteStream final : public FileStream {
     } else if (frame.type == FrameType::end) {
       const ActingAs acting(account_);
       draft_->commit();
-      replace_metadata(path_, metadata_);
+      replace_metadata(path_, options_.metadata);
       finish();
     }
   }
 
   FileAccount account_;
   std::string path_;
-  FileMetadata metadata_;
+  UploadOptions options_;
   std::optional<UploadDraft> draft_;
   ReceiveWindow window_;
 };
@@ -102,9 +102,10 @@ class RequestStream final : public SendingStream {
  private:
   void receive(const Frame& frame) override {
     PayloadReader payload(frame.payload);
-    const FileRequest request{static_cast<FileOperation>(payload.number()), name_as_bytes(payload.text()),
-                              name_as_bytes(payload.text()), static_cast<int>(payload.number())};
+    FileRequest request{static_cast<FileOperation>(payload.number()), name_as_bytes(payload.text()),
+                        name_as_bytes(payload.text()), static_cast<int>(payload.number())};
     const ActingAs acting(read_file_account(payload));
+    if (!payload.is_done()) request.rights = read_rights(payload);
     for (FileEntry& entry : carry_out(request)) {
       entry.path = name_as_text(entry.path);
       entry.link_target = name_as_text(entry.link_target);

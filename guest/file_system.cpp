@@ -26,6 +26,11 @@ constexpr uid_t kOverflowUid = 65'534;  // Stands for any owner that the sandbox
   throw std::system_error(error, std::generic_category(), path);
 }
 
+WallTime time_of(const timespec& time) {
+  const std::chrono::seconds seconds(std::clamp<time_t>(time.tv_sec, 0, 9'000'000'000));
+  return WallTime(seconds + Duration(time.tv_nsec / 1000));
+}
+
 FileEntry entry_at(const std::string& path) {
   struct stat status{};
   if (::lstat(path.c_str(), &status) < 0) fail(errno == ENOTDIR ? ENOENT : errno, path);
@@ -33,9 +38,12 @@ FileEntry entry_at(const std::string& path) {
                   .mode = status.st_mode,
                   .target_mode = status.st_mode,
                   .size = static_cast<std::uint64_t>(status.st_size),
-                  .is_users = status.st_uid != 0 && status.st_uid != kOverflowUid};
-  const std::chrono::seconds seconds(std::clamp<time_t>(status.st_mtim.tv_sec, 0, 9'000'000'000));
-  entry.modified = WallTime(seconds + Duration(status.st_mtim.tv_nsec / 1000));
+                  .modified = time_of(status.st_mtim),
+                  .is_users = status.st_uid != 0 && status.st_uid != kOverflowUid,
+                  .uid = status.st_uid,
+                  .gid = status.st_gid,
+                  .accessed = time_of(status.st_atim),
+                  .changed = time_of(status.st_ctim)};
   if (S_ISLNK(status.st_mode)) {
     std::array<char, PATH_MAX> target{};
     entry.link_target.assign(target.data(), checked(::readlink(path.c_str(), target.data(), target.size()), path));
@@ -124,6 +132,12 @@ void make_parent_folders(const std::string& path) {
   }
 }
 
+// The mode comes second, because a change of owner clears the set-id bits.
+void set_rights(const std::string& path, const FileRights& rights) {
+  if (rights.uid || rights.gid) checked(::chown(path.c_str(), rights.uid.value_or(-1), rights.gid.value_or(-1)), path);
+  if (rights.mode) checked(::chmod(path.c_str(), *rights.mode), path);
+}
+
 UniqueFd open_regular_file(const std::string& path, int flags, struct stat& status) {
   UniqueFd file = open_file(path, flags | O_NONBLOCK | O_NOCTTY, 0644);
   struct statfs file_system{};
@@ -171,6 +185,9 @@ std::vector<FileEntry> carry_out(const FileRequest& request) {
       break;
     case FileOperation::make_folder:
       make_folder(request.path);
+      [[fallthrough]];
+    case FileOperation::set_rights:
+      set_rights(request.path, request.rights);
       return {entry_at(request.path)};
     case FileOperation::move:
       move_tree(request.path, request.destination);

@@ -12,6 +12,7 @@
 namespace sandfleet {
 
 void make_parent_folders(const std::string& path);
+void set_rights(const std::string& path, const FileRights& rights);
 
 // Opens `path` only if it is a regular file. An untrusted program chose what is there: a FIFO must not block the
 // supervisor, and a link must not lead into the supervisor's /proc entries.

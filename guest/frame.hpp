@@ -41,8 +41,8 @@ enum class FrameType : std::uint8_t {
   close,         // The daemon abandons the stream.
   command,       // As `start`, then {folder, terminal's columns, rows}. 0 columns means no terminal.
   resize,        // {columns, rows}
-  write_file,    // {path}: `data` up to `end` replaces this file. Its metadata may come last.
-  file_request,  // {FileOperation, path, destination, depth}, answered by entries as `data`.
+  write_file,    // {path}: `data` up to `end` replaces this file. UploadOptions may come last.
+  file_request,  // {FileOperation, path, destination, depth}, answered by entries as `data`. FileRights may come last.
   watch,         // {path, recursive}, answered by `started` and then events as `data`.
   accept,        // Answered by `started` when a program connects to the proxy's port. `data` then goes both ways.
   connect,       // {address, port} on the sandbox's loopback. Answered as `accept` is, or by `failed`.

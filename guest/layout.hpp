@@ -41,6 +41,9 @@ inline constexpr int kProxyPort = 3128;  // On the sandbox's loopback.
 // worker, and a runner to its supervisor.
 inline constexpr int kParentFd = 3;
 
+// The descriptor at which a volume's file server, whose root has no /proc, finds its /proc/self/fd.
+inline constexpr int kOwnDescriptorsFd = 4;
+
 // The Python runner keeps its control socket open during the run, so it moves the socket out of the program's way. 63
 // is the last slot of the kernel's smallest descriptor table.
 inline constexpr int kPythonControlFd = 63;

@@ -5,6 +5,7 @@
 //     guest attach ...                              as `supervise`, with the channel on standard input and output
 //     guest attach-mailbox ...                      as `attach`, where those streams lead to a mailbox
 //     guest adopt                                   as `supervise`, with the standby that the zygote forked
+//     guest serve-files                             a volume's file server, with the channel on descriptor 3
 //     guest hand-over                               makes its standard streams the channel of `guest attach`
 //     guest open                                    starts a supervisor behind a mailbox in the guest's own folder
 //     guest put CHANNEL NUMBER BASE64               sends one message to that supervisor
@@ -27,6 +28,7 @@
 #include "guest/mailbox_source.hpp"
 #include "guest/spawn_loop.hpp"
 #include "guest/supervise.hpp"
+#include "guest/upload_draft.hpp"
 #include "guest/worker_socket.hpp"
 #include "os/error.hpp"
 #include "os/files.hpp"
@@ -77,6 +79,12 @@ int main(int argc, char** argv) try {
     GuestChannel channel(WorkerSocket::take_first());
     WorkerSocket worker(channel);
     supervise(channel, prepare, &worker, inherit_network());
+    return 0;
+  }
+  if (mode == "serve-files") {
+    link_drafts_through(layout::kOwnDescriptorsFd);
+    GuestChannel channel({.input = UniqueFd(layout::kParentFd)});
+    supervise(channel, prepare);
     return 0;
   }
   const std::string_view program = argv[0];

@@ -23,9 +23,11 @@ namespace {
 // Returns the parent folder, with a final slash. `path` is absolute, and may end with a slash itself.
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/', path.size() - 2) + 1); }
 
+int descriptors_folder = AT_FDCWD;
+
 bool link_open_file(int file, const std::string& path) {
-  const std::string link = path_of_descriptor(file);
-  return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  const std::string link = descriptors_folder == AT_FDCWD ? path_of_descriptor(file) : std::to_string(file);
+  return ::linkat(descriptors_folder, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
 // Whether the file has extended attributes that a new file would lack. A security module labels a new file by itself,
@@ -43,7 +45,12 @@ bool has_attributes(int file) {
 
 }  // namespace
 
-UploadDraft::UploadDraft(std::string path) : path_(std::move(path)), folder_(folder_of(path_)) {
+void link_drafts_through(int own_descriptors) { descriptors_folder = own_descriptors; }
+
+UploadDraft::UploadDraft(std::string path, FileRights rights, bool replaces)
+    : path_(std::move(path)), rights_(rights), replaces_(replaces), folder_(folder_of(path_)) {
+  if (struct stat status{}; !replaces_ && ::lstat(path_.c_str(), &status) == 0)
+    throw std::system_error(EEXIST, std::generic_category(), path_);
   // Follow links, so that the draft takes its space on the file system that will hold the file.
   if (std::array<char, PATH_MAX> real{}; ::realpath(path_.c_str(), real.data()) != nullptr) {
     struct stat status{};
@@ -78,7 +85,10 @@ void UploadDraft::append(std::string_view bytes) { write_all(draft_.get(), bytes
 
 void UploadDraft::commit() try {
   make_parent_folders(path_);
+  // A new file must not be readable for a moment by those whom its mode shuts out.
+  if (rights_.mode) checked(::fchmod(draft_.get(), *rights_.mode & ACCESSPERMS), path_);
   if (!take_name()) copy_to_file();
+  set_rights(path_, rights_);
   drop_name();
 } catch (const std::system_error&) {
   for (std::string made = folder_of(path_); made.size() > folder_.size(); made = folder_of(made)) ::rmdir(made.c_str());
@@ -88,7 +98,7 @@ void UploadDraft::commit() try {
 // Returns false, with nothing changed, if the draft cannot become the file.
 bool UploadDraft::take_name() const {
   checked(::fdatasync(draft_.get()), path_);  // Or a power cut could leave the name with no content.
-  if (!link_open_file(draft_.get(), path_) && !rename_over_file()) return false;
+  if (!link_open_file(draft_.get(), path_) && !(replaces_ && rename_over_file())) return false;
   // Setting only this time shows as a write to whatever watches the folder. A program may have removed the file by now.
   const std::array<timespec, 2> times{{{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}}};
   const UniqueFd file(::open(path_.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -110,7 +120,9 @@ bool UploadDraft::rename_over_file() const {
   const std::string name = folder_of(real.data()) + std::string(kDraftPrefix) + std::to_string(draft.st_ino);
   if (!link_open_file(draft_.get(), name)) return false;
   // The mode is set by name, because a watch would report fchmod under a name that the kernel makes up.
-  if (::chmod(name.c_str(), old.st_mode & ACCESSPERMS) == 0 && ::rename(name.c_str(), real.data()) == 0) return true;
+  if (::chmod(name.c_str(), rights_.mode.value_or(old.st_mode) & ACCESSPERMS) == 0 &&
+      ::rename(name.c_str(), real.data()) == 0)
+    return true;
   ::unlink(name.c_str());
   return false;
 }
@@ -119,7 +131,7 @@ bool UploadDraft::rename_over_file() const {
 void UploadDraft::copy_to_file() const {
   constexpr off_t kStepBytes = 1 << 16;
   struct stat status{};
-  const UniqueFd file = open_regular_file(path_, O_WRONLY | O_CREAT, status);
+  const UniqueFd file = open_regular_file(path_, O_WRONLY | O_CREAT | (replaces_ ? 0 : O_EXCL), status);
   checked(::ftruncate(file.get(), 0), path_);
   std::string step(kStepBytes, '\0');
   for (off_t end = checked(::lseek(draft_.get(), 0, SEEK_END), path_); end > 0;) {

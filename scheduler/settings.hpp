@@ -41,6 +41,8 @@ struct TenantLimits {
   OwnSize size;  // The most for each of its long-lived sandboxes.
   int snapshots = 10'000;
   std::int64_t snapshot_bytes = 100 * kGiB;
+  int volumes = 100;
+  std::int64_t volume_bytes = 500 * kGiB;  // The sum of their sizes, used or not.
 };
 
 struct TenantSettings {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <filesystem>
 
 #include "os/files.hpp"
@@ -12,10 +13,11 @@
 namespace sandfleet {
 namespace {
 
-constexpr int kRecordsSchema = 2;
+constexpr int kRecordsSchema = 3;
 
 const char* table_of(SandboxTable::Kind kind) {
-  return kind == SandboxTable::Kind::sandbox ? "sandboxes" : "snapshots";
+  constexpr std::array kTables{"sandboxes", "snapshots", "volumes"};
+  return kTables.at(static_cast<std::size_t>(kind));
 }
 
 SQLite::Database open_records(const std::string& path) {
@@ -29,7 +31,8 @@ SQLite::Database open_records(const std::string& path) {
     database.exec(fmt::format(R"sql(
       BEGIN;
       CREATE TABLE IF NOT EXISTS sandboxes (id TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
-      CREATE TABLE snapshots (id TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
+      CREATE TABLE IF NOT EXISTS snapshots (id TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
+      CREATE TABLE IF NOT EXISTS volumes (id TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
       PRAGMA user_version = {};
       COMMIT)sql",
                               kRecordsSchema));

@@ -8,12 +8,12 @@
 
 namespace sandfleet {
 
-// The records of long-lived sandboxes and of snapshots, by their id, in a SQLite file of their own. They hold secrets
-// and variables, which the ledger must not, so only the file's owner may read it. The daemon keeps the table open for
-// its whole life. Its calls block, and throw on failure.
+// The records of long-lived sandboxes, snapshots and volumes, by their id, in a SQLite file of their own. They hold
+// secrets and variables, which the ledger must not, so only the file's owner may read it. The daemon keeps the table
+// open for its whole life. Its calls block, and throw on failure.
 class SandboxTable {
  public:
-  enum class Kind : std::uint8_t { sandbox, snapshot };
+  enum class Kind : std::uint8_t { sandbox, snapshot, volume };
   // Each record as bytes, or nothing to delete it.
   using Changes = std::map<std::pair<Kind, std::string>, std::optional<std::string>>;
 

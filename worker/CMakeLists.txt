@@ -22,6 +22,6 @@ sandfleet_library(machine
 sandfleet_library(worker
   SOURCES checkpoint_trial.cpp growth_watches.cpp holdings.cpp hosted_sandbox.cpp hosted_snapshots.cpp
           image_jobs.cpp saved_sandboxes.cpp session.cpp unsaved_files.cpp usage_journal.cpp worker.cpp
-          worker_folder.cpp
+          worker_folder.cpp volumes/file_server.cpp volumes/hosted_volumes.cpp
   PUBLIC sandfleet_worker_protocol
-  PRIVATE sandfleet_disks sandfleet_frames sandfleet_machine spdlog::spdlog)
+  PRIVATE sandfleet_channel sandfleet_disks sandfleet_frames sandfleet_machine spdlog::spdlog)

@@ -1,5 +1,7 @@
 #include "worker/holdings.hpp"
 
+#include "worker/disks/space.hpp"
+
 namespace sandfleet {
 
 Holdings::Holdings(Executor event_loop, Clock& time_source, std::string other_folder)
@@ -88,7 +90,8 @@ Task<> Holdings::discard_files(std::string name) {
   const AtExit done = begin_file_job();
   co_await remove_holder_of(name);
   co_await unsaved.discard(name);
-  std::function<void()> job = [&] { saved.discard(name); };
+  if (!name.empty()) co_await volumes.end_file_servers(name);
+  std::function<void()> job = [&] { volumes.discard(name); };
   co_await files_thread_.run(std::move(job));
 }
 
@@ -98,6 +101,7 @@ void Holdings::try_checkpoints(const HostedSandbox& sandbox) {
 
 Task<std::string> Holdings::why_no_checkpoints(std::shared_ptr<HostedSandbox> sandbox) {
   if (!sandbox->has_root()) co_return "the sandbox has no writable root";
+  if (sandbox->has_volumes()) co_return "the sandbox has volumes, whose files may change while its processes are saved";
   try_checkpoints(*sandbox);
   co_return co_await trial_.await_obstacle();
 }
@@ -127,6 +131,20 @@ Task<std::vector<std::int64_t>> Holdings::measure_files(std::vector<std::string>
   std::function<void()> job = [&] { sizes = saved.measure(names); };
   co_await files_thread_.run(std::move(job));
   co_return sizes;
+}
+
+Task<> Holdings::create_volume(std::string name, std::int64_t bytes, int files) {
+  const AtExit done = begin_file_job();
+  std::function<void()> job = [&] { volumes.create(name, bytes, files); };
+  co_await files_thread_.run(std::move(job));
+}
+
+Task<std::int64_t> Holdings::measure_volume(std::string name) {
+  const AtExit done = begin_file_job();
+  std::int64_t bytes = 0;
+  std::function<void()> job = [&] { bytes = space_at(volumes.folder_of(name)).used; };
+  co_await files_thread_.run(std::move(job));
+  co_return bytes;
 }
 
 Task<> Holdings::await_jobs() {

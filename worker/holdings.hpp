@@ -14,6 +14,7 @@
 #include "worker/protocol/settings.hpp"
 #include "worker/unsaved_files.hpp"
 #include "worker/usage_journal.hpp"
+#include "worker/volumes/hosted_volumes.hpp"
 
 namespace sandfleet {
 
@@ -32,6 +33,7 @@ class Holdings {
   Executor executor;
   Clock& clock;
   SavedSandboxes saved;
+  HostedVolumes volumes{saved};
   UsageJournal journal;
   std::optional<Machine> machine;  // From the first daemon's `prepare` on, if this host can have sandboxes.
   UnsavedFiles unsaved{executor, clock};
@@ -71,6 +73,10 @@ class Holdings {
   [[nodiscard]] Task<KeptMemory> snapshot(std::string name, SnapshotOrder order);
   // As SavedSandboxes::measure.
   [[nodiscard]] Task<std::vector<std::int64_t>> measure_files(std::vector<std::string> names);
+
+  [[nodiscard]] Task<> create_volume(std::string name, std::int64_t bytes, int files);
+  // The bytes that the volume's files and folders take.
+  [[nodiscard]] Task<std::int64_t> measure_volume(std::string name);
 
   // Completes when the jobs on files and checkpoints that are under way are over, so that `hello` can tell their
   // outcome.

@@ -161,14 +161,28 @@ Task<> HostedSandbox::run_exclusively(std::function<void()> job) {
   co_await machine_.slow_threads.run(std::move(job));
 }
 
-Task<> HostedSandbox::keep(std::string name, bool restores) {
+Task<> HostedSandbox::keep(std::string name, bool restores, HostedVolumes& volumes, std::vector<VolumeMount> mounts) {
   if (is_being_removed()) throw std::runtime_error("the sandbox has ended");
+  if (!mounts.empty() && !has_root()) throw std::runtime_error("volumes need a sandbox with a writable root");
+  const std::shared_ptr<void> turn = co_await await_turn();
+  std::function<void()> attach = [&] { attach_files(name, restores); };
+  co_await machine_.slow_threads.run(std::move(attach));
+  name_ = std::move(name);  // The sandbox holds those files now, also if a later step fails.
+  if (!mounts.empty()) co_await attach_volumes(volumes, std::move(mounts));
+  std::function<void()> release = [this] { release_processes(); };
+  if (restore_) co_await machine_.slow_threads.run(std::move(release));
+}
+
+Task<> HostedSandbox::attach_volumes(HostedVolumes& volumes, std::vector<VolumeMount> mounts) {
+  std::vector<std::string> folders;
   std::function<void()> job = [&] {
-    attach_files(name, restores);
-    if (restore_) release_processes();
+    for (const VolumeMount& mount : mounts) {
+      add_mount(init_.native_handle(), volumes.mount(mount.id, built_.user_namespace.get()), mount.path);
+      folders.push_back(volumes.folder_of(mount.id));
+    }
   };
-  co_await run_exclusively(std::move(job));
-  name_ = std::move(name);
+  co_await machine_.slow_threads.run(std::move(job));
+  *built_.volume_folders = std::move(folders);
 }
 
 void HostedSandbox::attach_files(const std::string& name, bool restores) {

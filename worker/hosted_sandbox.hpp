@@ -9,11 +9,13 @@
 #include "async/condition.hpp"
 #include "backends/usage_monitor.hpp"
 #include "core/own_size.hpp"
+#include "core/volume.hpp"
 #include "worker/bases/build_sandbox.hpp"
 #include "worker/checkpoints/checkpoint.hpp"
 #include "worker/checkpoints/parking.hpp"
 #include "worker/disks/saved_folder.hpp"
 #include "worker/saved_sandboxes.hpp"
+#include "worker/volumes/hosted_volumes.hpp"
 
 namespace sandfleet {
 
@@ -46,6 +48,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   [[nodiscard]] std::int64_t checkpoint_bytes() const { return is_checkpointed_ ? checkpoint_bytes_ : 0; }
   [[nodiscard]] bool has_disk() const { return disk_ != nullptr; }
   [[nodiscard]] bool has_root() const { return base_->identity().has_root(); }
+  [[nodiscard]] bool has_volumes() const { return !built_.volume_folders->empty(); }
   [[nodiscard]] std::int64_t idle_bytes() const { return idle_bytes_; }
   // The name of its saved files. Empty unless the sandbox is kept.
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -61,8 +64,9 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   [[nodiscard]] UniqueFd make_socket(bool is_ipv6);
 
   // From now on the sandbox's files outlive it, under `name`. With `restores`, the files that are saved under that name
-  // first replace its work folder. A sandbox that started from a snapshot replaces those files instead.
-  [[nodiscard]] Task<> keep(std::string name, bool restores);
+  // first replace its work folder. A sandbox that started from a snapshot replaces those files instead. Then it gets
+  // its `mounts`, which need a writable root.
+  [[nodiscard]] Task<> keep(std::string name, bool restores, HostedVolumes& volumes, std::vector<VolumeMount> mounts);
   // The files are about to be discarded, so they need not be saved.
   void skip_saving() { skips_saving_ = true; }
   // Saves a work folder that is in memory. The sandbox must be frozen.
@@ -114,6 +118,7 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   void make_disk();
   void restore_archives();
   void attach_files(const std::string& name, bool restores);
+  [[nodiscard]] Task<> attach_volumes(HostedVolumes& volumes, std::vector<VolumeMount> mounts);
   [[nodiscard]] Task<> freeze();
   [[nodiscard]] Task<> remove_cgroup();
 

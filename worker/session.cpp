@@ -61,6 +61,7 @@ class Session : public std::enable_shared_from_this<Session> {
       return sandbox.name().empty() || sandbox.is_being_removed();
     };
     co_await holdings_.remove_all(std::move(is_not_kept));
+    co_await holdings_.volumes.end_file_servers(std::string());
     co_await holdings_.await_jobs();
   }
 
@@ -101,6 +102,9 @@ class Session : public std::enable_shared_from_this<Session> {
                                                               {"discard_files", &Session::discard_files},
                                                               {"await_unsaved", &Session::await_unsaved},
                                                               {"forget_ends", &Session::forget_ends},
+                                                              {"create_volume", &Session::create_volume},
+                                                              {"serve_volume", &Session::serve_volume},
+                                                              {"measure_volume", &Session::measure_volume},
                                                               {"hold_listener", &Session::hold_listener},
                                                               {"get_listener", &Session::get_listener},
                                                               {"hold_connection", &Session::hold_connection},
@@ -148,7 +152,8 @@ class Session : public std::enable_shared_from_this<Session> {
                          {"base", entry.base_number},
                          {"base_bytes", entry.base_bytes},
                          {"checkpoint_bytes", entry.sandbox->checkpoint_bytes()},
-                         {"unshared_bytes", entry.sandbox->unshared_bytes()}});
+                         {"unshared_bytes", entry.sandbox->unshared_bytes()},
+                         {"has_volumes", entry.sandbox->has_volumes()}});
     }
     reply.fields["saved"] = holdings_.names_with_files();
     Json& ends = reply.fields["ends"] = Json::array();
@@ -194,6 +199,7 @@ class Session : public std::enable_shared_from_this<Session> {
     reply.fields["why_no_root_user"] = machine->why_no_root_user;
     reply.fields["has_criu"] = !machine->criu.empty();
     reply.fields["makes_sockets"] = ::geteuid() == 0;
+    reply.fields["knows_volumes"] = true;
     Json& lacks = reply.fields["lacks"] = machine->lacks();
     if (holdings_.saved.disks() == nullptr) {
       lacks.push_back(
@@ -401,7 +407,9 @@ class Session : public std::enable_shared_from_this<Session> {
     const std::string name = request.fields.at("name");
     const bool restores = request.fields.at("restores");
     if (restores) co_await holdings_.prepare_to_restore(name);
-    co_await sandbox->keep(name, restores);
+    std::vector<VolumeMount> mounts;
+    visit_volume_mounts(FieldReader(request.fields), mounts);
+    co_await sandbox->keep(name, restores, holdings_.volumes, std::move(mounts));
     if (!sandbox->is_being_removed()) holdings_.remove_at_end(id_in(request));
     holdings_.try_checkpoints(*sandbox);
     co_return reply_with("has_disk", sandbox->has_disk());
@@ -476,6 +484,28 @@ class Session : public std::enable_shared_from_this<Session> {
   Task<Message> forget_ends(Message& request) {
     holdings_.journal.forget_ends_before(WallTime(Duration(request.fields.at("before_us").get<std::int64_t>())));
     co_return Message();
+  }
+
+  // Volumes.
+
+  Task<Message> create_volume(Message& request) {
+    const std::string name = request.fields.at("name");
+    co_await holdings_.create_volume(name, request.fields.at("bytes"), request.fields.at("files"));
+    co_return Message();
+  }
+
+  Task<Message> serve_volume(Message& request) {
+    if (!holdings_.machine) throw std::runtime_error("the worker has not been prepared");
+    const std::string name = request.fields.at("name");
+    Message reply;
+    reply.descriptor = co_await holdings_.volumes.serve(*holdings_.machine, name);
+    co_return reply;
+  }
+
+  Task<Message> measure_volume(Message& request) {
+    const std::string name = request.fields.at("name");
+    const std::int64_t bytes = co_await holdings_.measure_volume(name);
+    co_return reply_with("bytes", bytes);
   }
 
   // The daemon's sockets.

@@ -7,6 +7,7 @@
 
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
+#include "services/sandboxes/volume_store.hpp"
 
 namespace sandfleet {
 namespace {
@@ -54,6 +55,11 @@ void Call::count_request() const {
   const OrRefusal<void> counted = api.scheduler.tenants().count_request(caller.tenant);
   if (!counted) api.metrics.count(counted.error());
   or_throw(counted);
+}
+
+Task<HttpResponse> serve_in_volume(Call& call, Serve serve) {
+  call.volume_files = co_await call.api.volumes.open_files(call.segments.at(0), call.caller);
+  co_return co_await serve(call);
 }
 
 Caller authorise(const KeyRing& keys, std::string_view secret, Route::Access access) {

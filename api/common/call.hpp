@@ -16,6 +16,7 @@
 
 namespace sandfleet {
 
+class Files;
 class LongLivedSandbox;
 
 // What all routes share: the daemon's services, and the API's own state. The handler from `make_routes` owns it.
@@ -43,6 +44,7 @@ struct Call {
   Caller caller;                              // Empty on a route that takes no key.
   std::vector<std::string> segments;          // What stands for each * of the route's path.
   std::shared_ptr<LongLivedSandbox> sandbox;  // Set for a route that works in a sandbox, and keeps it in use.
+  std::shared_ptr<Files> volume_files;        // Set for a route that works in a volume.
 
   // The sandbox that the path names. Throws Refused unless the caller may see that sandbox.
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> named_sandbox() const;
@@ -83,6 +85,15 @@ struct FoundRoute {
 
 // The key in an `Authorization: Bearer` header, or an empty string.
 [[nodiscard]] std::string_view bearer_token(const HttpExchange& exchange);
+
+// Sets `call.volume_files` from the path, and serves the route.
+[[nodiscard]] Task<HttpResponse> serve_in_volume(Call& call, Serve serve);
+
+// Wraps the function of a route that works in a volume, for a route table.
+template <Serve serve>
+Task<HttpResponse> in_volume(Call& call) {
+  return serve_in_volume(call, serve);
+}
 
 [[nodiscard]] inline HttpResponse no_content() { return {.status = 204}; }
 

@@ -35,6 +35,9 @@ class SandboxTokens {
   // The same key always gets the same token for a sandbox.
   [[nodiscard]] std::string issue(const std::shared_ptr<LongLivedSandbox>& sandbox, const std::string& key_id);
 
+  // The key's token for whatever has that secret. A volume's token is one of these too, and signs no URLs.
+  [[nodiscard]] std::string token_for(const std::string& sandbox_secret, const std::string& key_id) const;
+
   // The id of the key that the token was issued to. Nothing if the token is not for the sandbox with that secret, or
   // if the key is not in force.
   [[nodiscard]] std::optional<std::string> verify(std::string_view token, const std::string& sandbox_secret) const;
@@ -50,7 +53,6 @@ class SandboxTokens {
   [[nodiscard]] std::optional<SandboxAccess> find_signer(const UrlSignature& signature) const;
 
  private:
-  [[nodiscard]] std::string token_for(const std::string& sandbox_secret, const std::string& key_id) const;
   [[nodiscard]] std::shared_ptr<LongLivedSandbox> sandbox_if_in_force(
       const std::string& token, const std::weak_ptr<LongLivedSandbox>& issued_for) const;
 

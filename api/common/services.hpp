@@ -20,6 +20,7 @@ class RunService;
 class Scheduler;
 class SnapshotStore;
 class ToolService;
+class VolumeStore;
 
 struct ReloadStatus {
   int count = 0;                     // How many reloads of the config took effect.
@@ -34,6 +35,7 @@ struct Services {
   SandboxService& sandboxes;
   SnapshotStore& snapshots;
   BuildService& builds;
+  VolumeStore& volumes;
   ToolService& tools;
   LedgerQueue& ledger;
   std::string ledger_path;

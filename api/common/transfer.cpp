@@ -60,15 +60,20 @@ Task<> add_entries(std::vector<FileEvent>& events, Files& files, std::string fol
 }
 
 Task<> receive_file(HttpExchange& exchange, Files& files, std::string path) {
+  UploadOptions options{metadata_in(exchange)};
+  co_await receive_file(exchange, files, path, std::move(options));
+  co_await check_metadata_is_kept(exchange, files, std::move(path));
+}
+
+Task<> receive_file(HttpExchange& exchange, Files& files, std::string path, UploadOptions options) {
   BodyDecoder body(exchange);
-  const std::unique_ptr<Upload> upload = files.upload(path, exchange.cancellation(), metadata_in(exchange));
+  const std::unique_ptr<Upload> upload = files.upload(path, exchange.cancellation(), options);
   for (;;) {
     std::string piece = co_await body.read();
     if (piece.empty()) break;
     co_await upload->write(std::move(piece));
   }
   co_await upload->finish();
-  co_await check_metadata_is_kept(exchange, files, std::move(path));
 }
 
 Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path) {
@@ -91,8 +96,8 @@ Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string p
 }
 
 Task<HttpResponse> send_listing(HttpExchange& exchange, Files& files, std::string path, int depth,
-                                nlohmann::ordered_json (*to_json)(const FileEntry&)) {
-  HttpResponse response{.body = R"({"entries":[)"};
+                                nlohmann::ordered_json (*to_json)(const FileEntry&), bool is_bare) {
+  HttpResponse response{.body = is_bare ? "[" : R"({"entries":[)"};
   co_await require_reply_memory(exchange, kTransferBufferBytes);
   const std::unique_ptr<Listing> listing = files.list(path, depth, exchange.cancellation());
   try {
@@ -115,7 +120,7 @@ Task<HttpResponse> send_listing(HttpExchange& exchange, Files& files, std::strin
     if (exchange.is_streaming()) exchange.abort();
     throw;
   }
-  response.body += "]}";
+  response.body += is_bare ? "]" : "]}";
   co_return response;
 }
 

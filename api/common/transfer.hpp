@@ -1,4 +1,4 @@
-// Moving files and listings between HTTP and a sandbox, a piece at a time. Failures throw Refused.
+// Moving files and listings between HTTP and a sandbox or a volume, a piece at a time. Failures throw Refused.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -19,11 +19,15 @@ namespace sandfleet {
                                  std::stop_token stop);
 
 [[nodiscard]] Task<> receive_file(HttpExchange& exchange, Files& files, std::string path);
+// The same, with options that do not come from the headers.
+[[nodiscard]] Task<> receive_file(HttpExchange& exchange, Files& files, std::string path, UploadOptions options);
 [[nodiscard]] Task<HttpResponse> send_file(HttpExchange& exchange, Files& files, std::string path);
 
-// Replies with {"entries": [...]}, in parts if there are many. `to_json` may be called on another thread.
+// Replies with {"entries": [...]}, or only the list if `is_bare`, in parts if there are many. `to_json` may be called
+// on another thread.
 [[nodiscard]] Task<HttpResponse> send_listing(HttpExchange& exchange, Files& files, std::string path, int depth,
-                                              nlohmann::ordered_json (*to_json)(const FileEntry&));
+                                              nlohmann::ordered_json (*to_json)(const FileEntry&),
+                                              bool is_bare = false);
 
 // Like `HttpExchange::reserve_reply_memory`, but throws Refused if no memory comes free.
 [[nodiscard]] Task<> require_reply_memory(HttpExchange& exchange, std::size_t bytes);

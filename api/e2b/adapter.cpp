@@ -5,6 +5,7 @@
 #include "api/common/query.hpp"
 #include "api/e2b/connect.hpp"
 #include "api/e2b/services.hpp"
+#include "api/e2b/volumes.hpp"
 #include "api/http/problem.hpp"
 #include "async/clock.hpp"
 #include "core/json_text.hpp"
@@ -65,6 +66,8 @@ class Adapter final : public HttpHandler {
   explicit Adapter(ApiState& api) : api_(api) {
     for (const auto& part : {process_routes(), filesystem_routes(), transfer_routes(), metrics_routes()})
       envd_.insert(envd_.end(), part.begin(), part.end());
+    for (const auto& part : {volume_routes(), volume_content_routes()})
+      control_.insert(control_.end(), part.begin(), part.end());
   }
 
   std::optional<HttpResponse> screen(HttpExchange& exchange) override try {
@@ -109,9 +112,10 @@ class Adapter final : public HttpHandler {
                   fmt::format("{} {} is not supported by sandfleet", exchange.method(), exchange.path()));
   }
 
-  // Only the control API takes a key. A sandbox's own services take its token.
+  // Only the control API takes a key. A sandbox's own services take its token, as does a volume's content.
   [[nodiscard]] Caller caller_of(const HttpExchange& exchange) const {
     if (service_of(exchange) != Service::control) return {};
+    if (exchange.path().starts_with(kVolumeContentRoot)) return holder_of_volume_token(api_, exchange);
     const std::string_view key = exchange.header("X-API-Key");
     const Route* route = find_route(control_, exchange).route;
     return authorise(api_.keys, api_.keys.identify(key) ? key : bearer_token(exchange),
@@ -168,8 +172,9 @@ class Adapter final : public HttpHandler {
 bool is_for_adapter(const HttpExchange& exchange) {
   const std::string_view path = exchange.path();
   if (path.starts_with("/v1/")) return false;
-  constexpr auto kRoots = std::to_array<std::string_view>({"/sandboxes", "/v2/", "/v3/", "/files", "/templates",
-                                                           "/default-templates", "/snapshots", "/volumes", "/secrets"});
+  constexpr auto kRoots =
+      std::to_array<std::string_view>({"/sandboxes", "/v2/", "/v3/", "/files", "/templates", "/default-templates",
+                                       "/snapshots", "/volumes", kVolumeContentRoot, "/secrets"});
   return !exchange.header(kIdHeader).empty() ||
          std::ranges::any_of(kRoots, [path](std::string_view root) { return path.starts_with(root); });
 }

@@ -8,6 +8,7 @@
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
 #include "api/common/query.hpp"
+#include "api/common/volume_fields.hpp"
 #include "api/e2b/services.hpp"
 #include "async/pacing.hpp"
 #include "core/json_text.hpp"
@@ -33,7 +34,8 @@ Json listed_json(const LongLivedSandbox& sandbox) {
           {"memoryMB", limits.memory_bytes / kMiB},
           {"diskSizeMB", limits.disk_bytes / kMiB},
           {"state", sandbox.is_paused() ? "paused" : "running"},
-          {"metadata", sandbox.options().payer.labels}};
+          {"metadata", sandbox.options().payer.labels},
+          {"volumeMounts", volume_mounts_json(sandbox.options().volumes)}};
 }
 
 HttpResponse detail_reply(const Call& call, const std::shared_ptr<LongLivedSandbox>& sandbox, int status) {
@@ -69,6 +71,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.host_header = network.host("maskRequestHost");
   options.https_ports = https_ports_in(network);
   options.network = network_in(network, fields.flag("allow_internet_access"));
+  options.volumes = volume_mounts_in(fields, "volumeMounts");
   auto_resume.refuse_the_rest_if_set();
   fields.refuse_the_rest_if_set();
   const SnapshotStart from{look_up_own(call, options.template_name)};  // To E2B a snapshot is one more template.

@@ -72,7 +72,7 @@ class FormUpload {
     const std::string& path = written_.emplace_back(path_ ? *path_ : call_.sandbox->absolute(part.filename));
     require(seen_.insert(path).second, path, "is given twice in one upload");
     require_at_most(written_.size(), kMostFilesAtOnce, "the body", "files");
-    upload_ = files_->upload(path, call_.exchange.cancellation(), metadata_in(call_.exchange));
+    upload_ = files_->upload(path, call_.exchange.cancellation(), {metadata_in(call_.exchange)});
   }
 
   Call& call_;

@@ -32,6 +32,7 @@ std::pair<int, const char*> http_status(RefusalCode code) {
     case RefusalCode::already_exists:
     case RefusalCode::already_run:
     case RefusalCode::sandbox_paused:
+    case RefusalCode::volume_in_use:
       return {409, "Conflict"};
     case RefusalCode::key_reused:
       return {422, "Unprocessable Content"};

@@ -13,7 +13,18 @@ namespace {
 // An entry has a path and a link's target, each of at most PATH_MAX, and its metadata.
 constexpr std::size_t kMostEntryBytes = 24 * kKiB;
 
-Refused refusal_for(const Failure& failure, const std::string& path) {
+// The parts of refusals that depend on whose files they are.
+struct Wording {
+  const char* caps;
+  RefusalCode end_code;
+  const char* end;
+};
+constexpr Wording kOfSandbox{" (the template's disk_mib, max_files or memory_mib)", RefusalCode::sandbox_lost,
+                             "the sandbox has ended"};
+constexpr Wording kOfVolume{" (the volume's size_mib, or its cap in files)", RefusalCode::start_failed,
+                            "the volume's file server has ended: the volume was deleted, or the worker stopped"};
+
+Refused refusal_for(const Failure& failure, const std::string& path, const Wording& wording) {
   const std::string detail = fmt::format("{}: {}", path, failure.cause);
   switch (failure.error) {
     case ENOENT:
@@ -29,7 +40,7 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
     case EDQUOT:
     case EFBIG:
     case ENOMEM:
-      return {RefusalCode::disk_full, detail + " (the template's disk_mib, max_files or memory_mib)"};
+      return {RefusalCode::disk_full, detail + wording.caps};
     case E2BIG:
       return {RefusalCode::invalid_field,
               fmt::format("{}: more than {} entries; list less deeply", path, kMostListedEntries)};
@@ -49,18 +60,22 @@ Refused refusal_for(const Failure& failure, const std::string& path) {
 struct FileRoute {
   std::shared_ptr<Channel> channel;
   FileUser user;
+  Wording wording;
 };
 
 // The stream of one file operation. It turns the guest's failures into refusals that name the path.
 class FileExchange {
  public:
   FileExchange(const FileRoute& route, std::string path, std::stop_token stop)
-      : stream_(route.channel), user_(route.user), path_(std::move(path)), stop_(std::move(stop)) {}
+      : stream_(route.channel),
+        user_(route.user),
+        wording_(route.wording),
+        path_(std::move(path)),
+        stop_(std::move(stop)) {}
 
-  void open(FrameType type, PayloadWriter payload, const FileMetadata& metadata = {}) {
+  void open(FrameType type, PayloadWriter payload, const PayloadWriter& after_user = {}) {
     payload.text(user_.name).number(user_.has_roots_access ? 1 : 0);
-    if (!metadata.empty()) write_metadata(payload, metadata);
-    stream_.send(type, payload.bytes());
+    stream_.send(type, payload.bytes() + after_user.bytes());
   }
   void end_data() { stream_.send(FrameType::end); }
 
@@ -80,8 +95,9 @@ class FileExchange {
   Task<std::string> receive() {
     std::optional<Channel::Message> message = co_await stream_.receive(stop_);
     throw_if_cancelled(stop_);
-    if (!message) throw Refused(RefusalCode::sandbox_lost, "the sandbox has ended");
-    if (message->type == FrameType::failed) throw refusal_for(decode(Failure::parse, message->payload), path_);
+    if (!message) throw Refused(wording_.end_code, wording_.end);
+    if (message->type == FrameType::failed)
+      throw refusal_for(decode(Failure::parse, message->payload), path_, wording_);
     if (message->type != FrameType::data) message->payload.clear();
     co_return std::move(message->payload);
   }
@@ -106,6 +122,7 @@ class FileExchange {
 
   Channel::Stream stream_;
   FileUser user_;
+  Wording wording_;
   std::string path_;
   std::stop_token stop_;
 };
@@ -125,9 +142,11 @@ class GuestDownload final : public Download {
 
 class GuestUpload final : public Upload {
  public:
-  GuestUpload(const FileRoute& route, const std::string& path, std::stop_token stop, const FileMetadata& metadata)
+  GuestUpload(const FileRoute& route, const std::string& path, std::stop_token stop, const UploadOptions& options)
       : exchange_(route, path, std::move(stop)) {
-    exchange_.open(FrameType::write_file, PayloadWriter().text(path), metadata);
+    PayloadWriter after_user;
+    write_upload_options(after_user, options);
+    exchange_.open(FrameType::write_file, PayloadWriter().text(path), after_user);
   }
 
   Task<> write(std::string bytes) override { return exchange_.send_data(std::move(bytes)); }
@@ -166,7 +185,9 @@ class GuestListing final : public Listing {
       : exchange_(route, request.path, std::move(stop)) {
     PayloadWriter payload;
     payload.number(static_cast<std::uint32_t>(request.operation)).text(request.path).text(request.destination);
-    exchange_.open(FrameType::file_request, payload.number(request.depth));
+    PayloadWriter after_user;
+    write_rights(after_user, request.rights);
+    exchange_.open(FrameType::file_request, payload.number(request.depth), after_user);
   }
 
   Task<std::vector<FileEntry>> next_entries() override {
@@ -210,8 +231,8 @@ class GuestFiles final : public Files {
     return std::make_unique<GuestDownload>(route_, path, std::move(stop));
   }
 
-  std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop, const FileMetadata& metadata) override {
-    return std::make_unique<GuestUpload>(route_, path, std::move(stop), metadata);
+  std::unique_ptr<Upload> upload(const std::string& path, std::stop_token stop, const UploadOptions& options) override {
+    return std::make_unique<GuestUpload>(route_, path, std::move(stop), options);
   }
 
   std::unique_ptr<Watch> watch(const std::string& path, bool is_recursive, std::stop_token stop) override {
@@ -240,7 +261,11 @@ class GuestFiles final : public Files {
 }  // namespace
 
 std::shared_ptr<Files> make_guest_files(std::shared_ptr<Channel> channel, FileUser user) {
-  return std::make_shared<GuestFiles>(FileRoute{std::move(channel), std::move(user)});
+  return std::make_shared<GuestFiles>(FileRoute{std::move(channel), std::move(user), kOfSandbox});
+}
+
+std::shared_ptr<Files> make_volume_files(std::shared_ptr<Channel> channel) {
+  return std::make_shared<GuestFiles>(FileRoute{std::move(channel), {}, kOfVolume});
 }
 
 }  // namespace sandfleet

@@ -4,7 +4,9 @@
 #include <spdlog/spdlog.h>
 
 #include "backends/channel/guest_sandbox.hpp"
+#include "backends/local/local_volumes.hpp"
 #include "backends/local/worker_monitor.hpp"
+#include "core/json_fields.hpp"
 #include "core/outcome.hpp"
 #include "os/files.hpp"
 
@@ -24,6 +26,7 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
       : worker_(std::move(worker)),
         base_(std::move(base)),
         id_(id),
+        has_volumes_(found.has_volumes),
         unshared_bytes_(found.unshared_bytes),
         checkpoint_bytes_(found.checkpoint_bytes),
         may_be_frozen_(is_frozen && checkpoint_bytes_ == 0) {}
@@ -67,8 +70,11 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
   }
 
   Task<Kept> keep(KeepRequest request, std::string /*secret*/) override {
-    Task<Message> keeping = ask_or_refuse("cannot give the sandbox its files", "keep",
-                                          {{"name", request.name}, {"restores", request.restores_files}});
+    has_volumes_ = !request.volumes.empty();
+    if (has_volumes_) check_knows_volumes(*worker_);
+    nlohmann::json fields{{"name", request.name}, {"restores", request.restores_files}};
+    visit_volume_mounts(FieldWriter(fields), request.volumes);
+    Task<Message> keeping = ask_or_refuse("cannot give the sandbox its files", "keep", std::move(fields));
     const Message reply = co_await std::move(keeping);
     has_disk_ = reply.fields.at("has_disk");
     const Kept kept{.ends_unseen = false};
@@ -113,7 +119,7 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
   [[nodiscard]] bool has_root() const override { return has_root_; }
   [[nodiscard]] KeptMemory restored() const override { return restored_; }
   Checkpoints* checkpoints() override {
-    return (worker_->features().has_criu && has_root_) || is_checkpointed() ? this : nullptr;
+    return (worker_->features().has_criu && has_root_ && !has_volumes_) || is_checkpointed() ? this : nullptr;
   }
   std::shared_ptr<UsageMonitor> make_monitor() override { return make_worker_monitor(worker_, id_); }
 
@@ -203,6 +209,7 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
   int memory_kills_ = 0;
   bool has_disk_ = false;
   bool has_root_ = false;
+  bool has_volumes_;
   KeptMemory restored_;
   std::int64_t unshared_bytes_;
   std::int64_t checkpoint_bytes_;

@@ -31,6 +31,7 @@ struct WorkerFeatures {
   bool has_snapshots = false;  // And the brake on watched sandboxes.
   bool has_criu = false;
   bool makes_sockets = false;
+  bool knows_volumes = false;
   bool gives_authority = false;
 };
 

@@ -22,9 +22,12 @@ using namespace std::chrono_literals;
 WorkerInventory inventory_in(const nlohmann::json& hello) {
   WorkerInventory inventory{.saved = hello.at("saved")};
   for (const nlohmann::json& each : hello.at("running")) {
-    inventory.running[each.at("id")] = {each.at("name"), each.at("base"), each.at("base_bytes"),
+    inventory.running[each.at("id")] = {each.at("name"),
+                                        each.at("base"),
+                                        each.at("base_bytes"),
                                         each.value("checkpoint_bytes", std::int64_t{0}),
-                                        each.value("unshared_bytes", std::int64_t{0})};
+                                        each.value("unshared_bytes", std::int64_t{0}),
+                                        each.value("has_volumes", false)};
   }
   for (const nlohmann::json& each : hello.at("ends"))
     inventory.ends[each.at(0)] = WallTime(Duration(each.at(1).get<std::int64_t>()));
@@ -125,6 +128,7 @@ Task<> WorkerLink::prepare(Greeted worker) {
     worker.connection->set_features({.has_snapshots = worker.hello.at("protocol") >= protocol::kFirstWithSnapshots,
                                      .has_criu = reply.value("has_criu", false),
                                      .makes_sockets = reply.value("makes_sockets", false),
+                                     .knows_volumes = reply.value("knows_volumes", false),
                                      .gives_authority = worker.hello.at("protocol") >= protocol::kFirstWithAuthority});
     spdlog::info("local sandboxes: uid {}, {} MiB in all, cgroup {}", reply.value("user", uid_t{0}),
                  options_.settings.memory_bytes / kMiB, reply.value("cgroup", ""));

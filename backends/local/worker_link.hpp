@@ -24,6 +24,7 @@ struct WorkerInventory {
     std::int64_t base_bytes = 0;
     std::int64_t checkpoint_bytes = 0;
     std::int64_t unshared_bytes = 0;
+    bool has_volumes = false;
   };
 
   std::map<SandboxId, Running> running;

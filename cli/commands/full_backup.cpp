@@ -98,7 +98,7 @@ class RootWorkersFiles {
   std::optional<DiskExport> export_;
 };
 
-// A sandbox or a snapshot that is deleted meanwhile is left out. Returns the sentence's counts.
+// A sandbox, a snapshot or a volume that is deleted meanwhile is left out. Returns the sentence's counts.
 std::string copy_sandboxes(const DataFolder& source, const fs::path& draft) {
   const Records records = read_records(source.sandboxes_path());
   std::optional<RootWorkersFiles> of_root;
@@ -120,11 +120,16 @@ std::string copy_sandboxes(const DataFolder& source, const fs::path& draft) {
     if (is_still && copy_files(record.identity.id))
       copied[{SandboxTable::Kind::sandbox, record.identity.id}] = encode_record(record);
   }
+  const std::size_t sandboxes = copied.size() - snapshots;
+  for (VolumeRecord record : records.volumes) {
+    record.may_have_changed = true;
+    if (copy_files(record.id)) copied[{SandboxTable::Kind::volume, record.id}] = encode_record(record);
+  }
   SandboxTable(draft / "sandboxes.db").write(copied);
   if (of_root) of_root->copy_all_images();
-  const std::size_t sandboxes = copied.size() - snapshots;
-  return fmt::format("Snapshots: {}. Paused sandboxes: {}. Sandboxes left out, as they run or are not local: {}",
-                     snapshots, sandboxes, records.sandboxes.size() - sandboxes);
+  return fmt::format(
+      "Volumes: {}. Snapshots: {}. Paused sandboxes: {}. Sandboxes left out, as they run or are not local: {}",
+      copied.size() - snapshots - sandboxes, snapshots, sandboxes, records.sandboxes.size() - sandboxes);
 }
 
 }  // namespace

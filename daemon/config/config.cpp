@@ -80,6 +80,12 @@ void read_snapshots(ConfigTable table, SnapshotSettings& snapshots) {
   table.refuse_unknown_keys();
 }
 
+void read_volumes(ConfigTable table, VolumeSettings& volumes) {
+  table.read_mib("size_mib", volumes.usual_bytes, 1, kMostVolumeMib);
+  volumes.usd_per_gib_month = table.number("usd_per_gib_month", 0, 1e6).value_or(volumes.usd_per_gib_month);
+  table.refuse_unknown_keys();
+}
+
 void read_host(ConfigTable table, Config& config) {
   table.read_count("max_sandboxes", config.capacity.total.sandboxes, 1, 1'000'000);
   table.read_mib("memory_mib", config.capacity.total.bytes, 32, 64 * kMiB);
@@ -174,6 +180,7 @@ Config read_config(toml::table document, const std::string& file_name, toml::tab
   read_queue(root.table("queue"), config.queue);
   read_leases(root.table("leases"), config);
   read_snapshots(root.table("snapshots"), config.snapshots);
+  read_volumes(root.table("volumes"), config.volumes);
   read_host(root.table("host"), config);
   read_ledger(root.table("ledger"), config);
   config.images = read_image_table(root.table("images"));

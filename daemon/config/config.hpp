@@ -49,6 +49,7 @@ struct Config {
   QueueLimits queue;
   LeaseSettings leases;
   SnapshotSettings snapshots;
+  VolumeSettings volumes;
   double long_lived_share = SchedulerSettings().long_lived_share;
   HostCapacity capacity;  // With no bytes, the daemon sizes it from the machine.
   std::optional<double> host_usd_per_hour;

@@ -28,6 +28,8 @@ TenantLimits read_limits(ConfigTable table, TenantLimits limits, const Config& c
   if (const auto mib = table.integer("max_disk_mib", 1, kMiB)) limits.size.disk_bytes = *mib * kMiB;
   table.read_count("max_snapshots", limits.snapshots, 0, 1'000'000);
   table.read_mib("max_snapshot_mib", limits.snapshot_bytes, 0, kGiB);
+  table.read_count("max_volumes", limits.volumes, 0, 10'000);
+  table.read_mib("max_volume_mib", limits.volume_bytes, 0, kGiB);
   read_names(table, "templates", config.templates, limits.templates);
   read_names(table, "tools", config.tools.tools, limits.tools);
   table.refuse_unknown_keys();

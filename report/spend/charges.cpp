@@ -43,6 +43,7 @@ std::vector<FocusCharge> charges_of(const SpendReport& report) {
       add(Category::usage, fmt::format("Sandboxes, {}", kStateNames.at(state)), usd, to_seconds(time));
     }
     add(Category::usage, "Snapshots", spend.snapshots_usd);
+    add(Category::usage, "Volumes", spend.volumes_usd);
     add(Category::purchase, "Unused host capacity", spend.unused_host_usd);
     add(Category::purchase, "Plan fees", spend.fees_usd);
     add(Category::purchase, "Operations", spend.operations_usd);

@@ -31,6 +31,7 @@ std::vector<Measure> measures_of(const Spend& spend) {
   }
   measures.insert(measures.end(), {{"cost_usd", Unit::usd, usage.usd()},
                                    {"snapshots_usd", Unit::usd, spend.snapshots_usd},
+                                   {"volumes_usd", Unit::usd, spend.volumes_usd},
                                    {"unused_host_usd", Unit::usd, spend.unused_host_usd},
                                    {"fees_usd", Unit::usd, spend.fees_usd},
                                    {"operations_usd", Unit::usd, spend.operations_usd},

@@ -35,6 +35,7 @@ std::vector<CostKind> kinds_of(const Spend& spend) {
     kinds.push_back({capitalised(name_of(state)), usd, to_seconds(time)});
   }
   kinds.insert(kinds.end(), {{"Snapshots", spend.snapshots_usd},
+                             {"Volumes", spend.volumes_usd},
                              {"Unused host", spend.unused_host_usd},
                              {"Fees", spend.fees_usd},
                              {"Operations", spend.operations_usd},

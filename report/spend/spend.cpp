@@ -68,7 +68,7 @@ class SpendReportBuilder {
     const Account& account = key.account;
     Spend& spend = group(key);
     if (kind_of(account.backend).billing == Billing::storage) {  // Its time is no sandbox's.
-      spend.snapshots_usd += usage.usd();
+      (account.backend == kVolumeBackend ? spend.volumes_usd : spend.snapshots_usd) += usage.usd();
       return;
     }
     spend.usage.add(usage);
@@ -152,12 +152,13 @@ class SpendReportBuilder {
 }  // namespace
 
 double Spend::total_usd() const {
-  return usage.usd() + snapshots_usd + unused_host_usd + fees_usd + operations_usd + adjustments_usd;
+  return usage.usd() + snapshots_usd + volumes_usd + unused_host_usd + fees_usd + operations_usd + adjustments_usd;
 }
 
 void Spend::add(const Spend& other) {
   usage.add(other.usage);
   snapshots_usd += other.snapshots_usd;
+  volumes_usd += other.volumes_usd;
   unused_host_usd += other.unused_host_usd;
   fees_usd += other.fees_usd;
   operations_usd += other.operations_usd;

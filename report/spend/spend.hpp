@@ -26,6 +26,7 @@ struct Spend {
 
   Usage usage;
   double snapshots_usd = 0;
+  double volumes_usd = 0;
   double unused_host_usd = 0;  // The host's price, less what its sandboxes were charged.
   double fees_usd = 0;
   double operations_usd = 0;

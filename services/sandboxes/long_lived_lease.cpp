@@ -14,6 +14,7 @@
 #include "services/sandboxes/long_lived_sandbox.hpp"
 #include "services/sandboxes/own_network.hpp"
 #include "services/sandboxes/process_notes.hpp"
+#include "services/sandboxes/volume_paths.hpp"
 
 namespace sandfleet {
 namespace {
@@ -46,8 +47,9 @@ Task<> LongLivedSandbox::begin_new(LongLivedLease lease, const SnapshotStart& fr
 Task<> LongLivedSandbox::keep(LongLivedLease lease, bool restores_files) {
   check_is_enforceable(options().network, lease.lease.spec());
   Sandbox& sandbox = lease.lease.sandbox();
+  if (!options().volumes.empty() && !sandbox.has_root()) refuse_volumes_without_root(lease.lease.spec());
   apply_network(options().network, sandbox);  // Restored processes run from `keep` on.
-  KeepRequest request{identity().id, with_.longest_gap, restores_files};
+  KeepRequest request{identity().id, with_.longest_gap, restores_files, options().volumes};
   Kept kept;
   try {
     kept = co_await sandbox.keep(std::move(request));
@@ -133,6 +135,7 @@ void LongLivedSandbox::end(EndReason reason) {
   if (saved_files_ != nullptr) saved_files_->discard(identity().id);
   if (lease_) kill_lease(name_of(reason));
   with_.records.erase(record_);
+  mounted_volumes_.reset();
   std::exchange(on_end_, {})();
 }
 

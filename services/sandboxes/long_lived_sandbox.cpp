@@ -7,6 +7,7 @@
 
 #include "core/timestamp.hpp"
 #include "scheduler/scheduler.hpp"
+#include "services/sandboxes/volume_store.hpp"
 
 namespace sandfleet {
 namespace {
@@ -32,6 +33,7 @@ LongLivedSandbox::LongLivedSandbox(SandboxSurroundings with, SandboxRecord recor
       commands_(*this),
       contexts_(*this, record_.contexts) {
   record_.lifetime.last_used = age();
+  if (!options().volumes.empty()) mounted_volumes_ = with_.volumes->note_mounted(options().volumes);
 }
 
 // A sandbox is destroyed with a lease only when the daemon unwinds from a fault. The next daemon can still have it.

@@ -16,6 +16,7 @@
 namespace sandfleet {
 
 class Scheduler;
+class VolumeStore;
 
 // The parts of the daemon that long-lived sandboxes work with. Each outlives them.
 struct SandboxSurroundings {
@@ -24,7 +25,8 @@ struct SandboxSurroundings {
   Scheduler& scheduler;
   LedgerQueue& ledger;
   RecordQueue& records;
-  Duration longest_gap{};  // As in KeepRequest.
+  Duration longest_gap{};          // As in KeepRequest.
+  VolumeStore* volumes = nullptr;  // Needed only for sandboxes that have volumes.
 };
 
 // What becomes of long-lived sandboxes when the daemon stops.
@@ -264,6 +266,7 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
   std::unique_ptr<Alarm> alarm_;
 
   std::optional<Ending> ending_;
+  std::shared_ptr<void> mounted_volumes_;  // As in VolumeStore, until the sandbox ends.
 
   CommandTable commands_;
   ContextTable contexts_;

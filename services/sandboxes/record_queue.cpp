@@ -12,6 +12,8 @@ Records read_records(const std::string& path) try {
     records.sandboxes.push_back(decode_record(bytes));
   for (const auto& [id, bytes] : SandboxTable::read_all(path, Kind::snapshot))
     records.snapshots.push_back(decode_snapshot_record(bytes));
+  for (const auto& [id, bytes] : SandboxTable::read_all(path, Kind::volume))
+    records.volumes.push_back(decode_volume_record(bytes));
   return records;
 } catch (const std::exception& error) {
   throw std::runtime_error(fmt::format("cannot read the long-lived sandboxes in {}: {}", path, error.what()));

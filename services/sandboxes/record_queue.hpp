@@ -15,9 +15,9 @@ namespace sandfleet {
 // Reads a data folder's records, also while a daemon has them. Throws if one cannot be read.
 [[nodiscard]] Records read_records(const std::string& path);
 
-// Writes the records of long-lived sandboxes and snapshots on a thread of its own. A change is written as soon as the
-// last write is over, so changes that come together share one commit. One that fails is tried again. The daemon owns
-// the queue, and awaits `finish` before it drops it.
+// Writes the records of long-lived sandboxes, snapshots and volumes on a thread of its own. A change is written as soon
+// as the last write is over, so changes that come together share one commit. One that fails is tried again. The daemon
+// owns the queue, and awaits `finish` before it drops it.
 class RecordQueue {
  public:
   RecordQueue(Executor executor, Clock& clock, const std::string& path);
@@ -27,8 +27,10 @@ class RecordQueue {
 
   void put(const SandboxRecord& record) { change(Kind::sandbox, record.identity.id, encode_record(record)); }
   void put(const SnapshotRecord& record) { change(Kind::snapshot, record.id, encode_record(record)); }
+  void put(const VolumeRecord& record) { change(Kind::volume, record.id, encode_record(record)); }
   void erase(const SandboxRecord& record) { change(Kind::sandbox, record.identity.id, std::nullopt); }
   void erase(const SnapshotRecord& record) { change(Kind::snapshot, record.id, std::nullopt); }
+  void erase(const VolumeRecord& record) { change(Kind::volume, record.id, std::nullopt); }
 
   // Completes when the changes so far are on the disk. Throws Refused if they could not be written.
   [[nodiscard]] Task<> commit();

@@ -57,6 +57,7 @@ void visit_record(const Fields& field, Record& record) {
   field("has_public_ports", record.options.has_public_ports);
   field("host_header", record.options.host_header);
   field("https_ports", record.options.https_ports);
+  visit_volume_mounts(field, record.options.volumes);
 
   field("pauses_on_expiry", record.lifetime.pauses_on_expiry);
   field("ends_when_idle", record.lifetime.ends_when_idle);
@@ -111,6 +112,20 @@ void visit_snapshot_record(const Fields& field, Record& record) {
   visit_contexts(field, record.contexts);
 }
 
+template <typename Fields, typename Record>
+void visit_volume_record(const Fields& field, Record& record) {
+  field("id", record.id);
+  field("secret", record.secret);
+  field("number", record.number);
+  field("name", record.name);
+  field("tenant", record.tenant);
+  field("created_us", record.created);
+  field("ledger_id", record.ledger_id);
+  field("size_bytes", record.size_bytes);
+  field("used_bytes", record.used_bytes);
+  field("may_have_changed", record.may_have_changed);
+}
+
 std::string cbor_of(const nlohmann::json& json) {
   std::string bytes;
   nlohmann::json::to_cbor(json, bytes);
@@ -131,6 +146,12 @@ std::string encode_record(const SnapshotRecord& record) {
   return cbor_of(json);
 }
 
+std::string encode_record(const VolumeRecord& record) {
+  nlohmann::json json;
+  visit_volume_record(FieldWriter(json), record);
+  return cbor_of(json);
+}
+
 SandboxRecord decode_record(const std::string& bytes) {
   const nlohmann::json json = nlohmann::json::from_cbor(bytes);
   SandboxRecord record{.spec = template_from_json(json.at("template"))};
@@ -142,6 +163,13 @@ SnapshotRecord decode_snapshot_record(const std::string& bytes) {
   const nlohmann::json json = nlohmann::json::from_cbor(bytes);
   SnapshotRecord record{.spec = template_from_json(json.at("template"))};
   visit_snapshot_record(FieldReader(json), record);
+  return record;
+}
+
+VolumeRecord decode_volume_record(const std::string& bytes) {
+  const nlohmann::json json = nlohmann::json::from_cbor(bytes);
+  VolumeRecord record;
+  visit_volume_record(FieldReader(json), record);
   return record;
 }
 

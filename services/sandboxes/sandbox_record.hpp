@@ -1,5 +1,5 @@
-// What a daemon stores of each long-lived sandbox and snapshot, so that the next daemon can take it over. What changes
-// with each command is not here: the guest keeps that, in each process's note (process_notes.hpp).
+// What a daemon stores of each long-lived sandbox, snapshot and volume, so that the next daemon can take it over. What
+// changes with each command is not here: the guest keeps that, in each process's note (process_notes.hpp).
 #pragma once
 
 #include <optional>
@@ -12,6 +12,7 @@
 #include "core/sandbox.hpp"
 #include "core/sandbox_network.hpp"
 #include "core/template.hpp"
+#include "core/volume.hpp"
 #include "guest/layout.hpp"
 #include "services/sandboxes/lifetime.hpp"
 
@@ -32,6 +33,7 @@ struct SandboxOptions {
   bool has_public_ports = false;  // Whether its servers can be reached with no credential.
   std::string host_header;        // If set, the Host that its servers are sent, with the port in place of ${PORT}.
   std::set<int> https_ports;      // Those of its servers that speak TLS.
+  std::vector<VolumeMount> volumes;
 };
 
 struct SandboxIdentity {
@@ -116,10 +118,24 @@ struct SnapshotRecord {
   Duration program_age{};
 };
 
+struct VolumeRecord {
+  std::string id;           // Also the name of its disk.
+  std::string secret;       // What the volume's tokens are derived from. No client sees it.
+  std::int64_t number = 0;  // Rises with each volume that is created.
+  std::string name;         // Unique within its tenant.
+  std::string tenant;
+  WallTime created;
+  SandboxId ledger_id = 0;
+  std::int64_t size_bytes = 0;   // Its cap.
+  std::int64_t used_bytes = 0;   // As last measured.
+  bool may_have_changed = true;  // Since it was last measured.
+};
+
 // All that earlier daemons have left.
 struct Records {
   std::vector<SandboxRecord> sandboxes;
   std::vector<SnapshotRecord> snapshots;
+  std::vector<VolumeRecord> volumes;
 
   // The template of each, as it was when the sandbox was made.
   [[nodiscard]] std::vector<Template*> specs() {
@@ -134,7 +150,9 @@ struct Records {
 // A stored format: CBOR, with fields that keep their names. Decoding throws std::exception.
 [[nodiscard]] std::string encode_record(const SandboxRecord& record);
 [[nodiscard]] std::string encode_record(const SnapshotRecord& record);
+[[nodiscard]] std::string encode_record(const VolumeRecord& record);
 [[nodiscard]] SandboxRecord decode_record(const std::string& bytes);
 [[nodiscard]] SnapshotRecord decode_snapshot_record(const std::string& bytes);
+[[nodiscard]] VolumeRecord decode_volume_record(const std::string& bytes);
 
 }  // namespace sandfleet

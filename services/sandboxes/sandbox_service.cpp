@@ -12,6 +12,7 @@
 #include "services/sandboxes/own_network.hpp"
 #include "services/sandboxes/own_size.hpp"
 #include "services/sandboxes/scripts.hpp"
+#include "services/sandboxes/volume_store.hpp"
 
 namespace sandfleet {
 namespace {
@@ -119,6 +120,12 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
   }
   const Template& spec = *or_throw(with_.scheduler.find_template(request.template_name));
   check_network(options.network, spec);
+  VolumeStore::Mounted while_waiting;
+  if (!options.volumes.empty()) {
+    with_.volumes->resolve(options.volumes, options.payer.tenant, spec);
+    while_waiting = with_.volumes->note_mounted(options.volumes);
+    request.backend = with_.volumes->backend();
+  }
   // This spares a sandbox. Whether it has a disk, and so its bound for that, is known only later.
   Limits most = spec.limits;
   most.disk_bytes = INT64_MAX;

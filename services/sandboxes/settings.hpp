@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "core/bytes.hpp"
 #include "core/time.hpp"
 
 namespace sandfleet {
@@ -20,6 +21,14 @@ struct LeaseSettings {
 struct SnapshotSettings {
   Duration longest_life = std::chrono::days(90);
   double usd_per_gib_month = 0.08;  // About what a cloud's block storage costs.
+};
+
+inline constexpr int kMostVolumeMib = 1 << 20;  // The largest disk.
+
+// The config's `[volumes]`.
+struct VolumeSettings {
+  std::int64_t usual_bytes = 5 * kGiB;  // The size of a volume whose client gives none.
+  double usd_per_gib_month = 0.08;
 };
 
 }  // namespace sandfleet

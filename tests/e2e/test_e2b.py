@@ -83,7 +83,7 @@ def test_token_opens_only_its_own_sandbox(workspaces, method, path, port):
 
 @table("option", {
     name: {name: value} for name, value in {
-        "mcp": {}, "volumeMounts": [{"name": "a"}], "network": {"notYetInvented": True}}.items()
+        "mcp": {}, "iam": {"tokens": {"a": {"audience": "b"}}}, "network": {"notYetInvented": True}}.items()
 })
 def test_option_that_is_not_supported_is_refused_by_name(workspaces, option):
     reply = control(workspaces, "POST", "/v2/sandboxes", {"templateID": "base"} | option)

@@ -340,6 +340,7 @@ def test_worker_without_root(public, delegated, has_subordinate_uids):
         daemon.restart(signal.SIGINT)
         sandbox.call("POST", "/resume")
         assert sandbox.output("stat -c '%a %u' a; chmod 700 a; cat a/file") == "0 1000\nkept\n"
+        daemon.request("POST", "/v1/volumes", '{"name": "a"}').assert_refusal(400, "unsupported", "worker is not root")
 
 
 # A daemon without root, whose worker has it.
@@ -360,6 +361,10 @@ def test_unprivileged_daemons_mounts_act_as_its_user(public, root_worker):
         assert ((out / "new").stat().st_uid, (out / "new").stat().st_gid) == (NOBODY, DAEMON_GID)
         assert uid_of_a_run(daemon) >= 0x7000_0000
         assert Sandbox(daemon).output("touch new; stat -c %u:%g new") == "1000:1000\n"
+        assert daemon.request("POST", "/v1/volumes", '{"name": "a"}').status == 201
+        assert daemon.request("PUT", "/v1/volumes/a/files?path=new", b"x").status == 200
+        with_volume = Sandbox(daemon, volumes=[{"name": "a", "path": "/data"}])
+        assert with_volume.output("stat -c %u:%g /data/new") == "1000:1000\n"
 
 
 def cbor(value):

@@ -155,13 +155,14 @@ std::vector<std::string> durable_folders(const Base& base, bool has_disk) {
 }
 
 // Once in the sandbox's user namespace, the child has no right to any mount but the sandbox's.
-void change_mounts(int init, const std::function<void()>& change) {
+void change_mounts(int init, const std::function<void()>& change,
+                   std::string_view doing = "attaching a disk to a sandbox") {
   const ForkedChild child = fork_child([&] {
     exit_if_failed(::setns(init, CLONE_NEWUSER));
     exit_if_failed(::setns(init, CLONE_NEWNS));
     change();
   });
-  await_child(child, "attaching a disk to a sandbox");
+  await_child(child, doing);
 }
 
 void replace_root(const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk) {
@@ -207,7 +208,8 @@ void begin_serving_calls(Machine& machine, const Base& base, const Cgroup& cgrou
   CallingSandbox caller{.cgroup = cgroup,
                         .user = sandbox.user,
                         .cores = base.spec().limits.cpu,
-                        .durable_folders = durable_folders(base, has_disk)};
+                        .durable_folders = durable_folders(base, has_disk),
+                        .volume_folders = sandbox.volume_folders};
   if (!caller.durable_folders.empty()) caller.init = copy_descriptor(sandbox.init.get());
   spawn(machine.executor, serve_passed_calls(machine, std::move(listener), std::move(caller)));
 }
@@ -240,6 +242,14 @@ void replace_disk(Machine& machine, const BuiltSandbox& sandbox, int init, const
     exit_if_failed(::umount2(folder, MNT_DETACH));
     exit_if_failed(::move_mount(mount.get(), "", AT_FDCWD, folder, MOVE_MOUNT_F_EMPTY_PATH));
   });
+}
+
+void add_mount(int init, const UniqueFd& mount, const std::string& path) {
+  const auto attach = [&] {
+    exit_if_failed(become_user({0, 0}));
+    exit_if_failed(attach_mount(mount.get(), path.c_str()));
+  };
+  change_mounts(init, attach, "mounting a volume at " + path);
 }
 
 }  // namespace sandfleet

@@ -3,6 +3,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "worker/bases/base.hpp"
 
@@ -18,6 +19,8 @@ struct BuiltSandbox {
   // For a sandbox with a writable root, whose `uid` is the first of its block. Dropping the root may block.
   std::shared_ptr<const TemplateRoot> root;
   UniqueFd user_namespace;
+  // As in CallingSandbox, which shares the list.
+  std::shared_ptr<std::vector<std::string>> volume_folders = std::make_shared<std::vector<std::string>>();
 };
 
 // Creates `cgroup` with the template's limits on memory and processes, has `base` build a sandbox in it, and fills in
@@ -35,5 +38,9 @@ void begin_serving_calls(Machine& machine, const Base& base, const Cgroup& cgrou
 
 // Puts `disk` in place of the disk of a sandbox that has run no client's program. `init` is its pidfd. Blocks.
 void replace_disk(Machine& machine, const BuiltSandbox& sandbox, int init, const Template& spec, const Disk& disk);
+
+// Attaches a detached mount in a sandbox with a writable root, and makes the folder for it. `path` is resolved as by
+// the sandbox's own root user, so no link can lead it outside. Blocks.
+void add_mount(int init, const UniqueFd& mount, const std::string& path);
 
 }  // namespace sandfleet

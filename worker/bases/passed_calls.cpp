@@ -70,8 +70,12 @@ void answer_call(int listener, const seccomp_notif& call, const std::vector<Uniq
 }
 
 // The folders are looked up anew each time, because a saved sandbox's disk may have replaced the first one.
-std::vector<UniqueFd> open_durable_folders(const CallingSandbox& caller) {
+std::vector<UniqueFd> open_durable_folders(const CallingSandbox& caller, const std::vector<std::string>& volumes) {
   std::vector<UniqueFd> folders;
+  for (const std::string& path : volumes) {
+    UniqueFd folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (folder) folders.push_back(std::move(folder));
+  }
   if (caller.durable_folders.empty()) return folders;
   const UniqueFd root = open_file(fmt::format("/proc/{}/root", pid_of(caller.init.get())), O_PATH);
   open_how how{.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
@@ -84,9 +88,10 @@ std::vector<UniqueFd> open_durable_folders(const CallingSandbox& caller) {
 
 // The child joins the sandbox's cgroup, since an instance's queue is charged to the cgroup of its maker. It ends at a
 // call of sched_getaffinity, which only the worker can answer, and writes that call to the pipe `unanswered`.
-ForkedChild fork_answerer(int listener, const seccomp_notif& first, const CallingSandbox& caller, int unanswered) {
+ForkedChild fork_answerer(int listener, const seccomp_notif& first, const CallingSandbox& caller,
+                          const std::vector<std::string>& volumes, int unanswered) {
   const std::vector<UniqueFd> cgroup_files = caller.cgroup.open_member_files();
-  const std::vector<UniqueFd> durable_folders = open_durable_folders(caller);
+  const std::vector<UniqueFd> durable_folders = open_durable_folders(caller, volumes);
   std::vector<int> kept{listener, unanswered};
   for (const auto* files : {&cgroup_files, &durable_folders}) {
     for (const UniqueFd& file : *files) kept.push_back(file.get());
@@ -114,7 +119,8 @@ Task<std::optional<seccomp_notif>> answer_in_child(Machine& machine, int listene
   const Pipe unanswered = make_pipe();
   checked(::fcntl(unanswered.read.get(), F_SETFL, O_NONBLOCK), "fcntl");
   ForkedChild child;
-  std::function<void()> job = [&] { child = fork_answerer(listener, first, caller, unanswered.write.get()); };
+  const std::vector<std::string> volumes = *caller.volume_folders;
+  std::function<void()> job = [&] { child = fork_answerer(listener, first, caller, volumes, unanswered.write.get()); };
   co_await machine.threads.run(std::move(job));
   asio::posix::stream_descriptor process(machine.executor, child.pidfd.release());
   co_await process.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);

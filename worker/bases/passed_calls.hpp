@@ -9,6 +9,7 @@
 // sched_getaffinity: see worker/cpus/cpu_counts.hpp.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct CallingSandbox {
   double cores = 0;
   UniqueFd init;                             // A pidfd of its PID 1. Needed only with `durable_folders`.
   std::vector<std::string> durable_folders;  // In the sandbox: one on each file system that `sync` flushes.
+  // Its volumes, which `sync` flushes too, as the worker sees them. They come later, so only the event loop reads this.
+  std::shared_ptr<const std::vector<std::string>> volume_folders;
 };
 
 // Answers the calls that arrive on a sandbox's seccomp `listener`, until its last process is gone.

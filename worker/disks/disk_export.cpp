@@ -68,7 +68,7 @@ bool DiskExport::try_copy(const std::string& name, const KeptDiskPaths& paths) {
 UniqueFd DiskExport::hold_clone_of(const KeptDiskPaths& paths, int image) {
   constexpr std::int64_t kAlignment = 1 << 20;
   if (const UniqueFd mount(::open(paths.mount.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)); mount)
-    checked(::syncfs(mount.get()), "syncing a paused sandbox's disk");
+    checked(::syncfs(mount.get()), "syncing a mounted disk");
   const std::string backing = fs::path(paths.image).parent_path();
   if (!held_blocks_) held_blocks_ = open_file(backing, O_TMPFILE | O_RDWR, 0600);
   UniqueFd clone = open_file(backing, O_TMPFILE | O_RDWR, 0600);

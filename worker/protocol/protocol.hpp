@@ -6,9 +6,10 @@
 //
 //   op               fields                  reply
 //   hello            protocol                version, build, protocol, saved [name], ends [[id, time_us]], running
-//                                            [{id, name, base, base_bytes, checkpoint_bytes*, unshared_bytes*}]
+//                                            [{id, name, base, base_bytes, checkpoint_bytes*, unshared_bytes*,
+//                                            has_volumes+}]
 //   prepare          settings                cgroup, user, why_no_disks, why_no_root_user (from version 2), lacks,
-//                                            has_criu*, makes_sockets+
+//                                            has_criu*, makes_sockets+, knows_volumes+
 //   stop                                     none: the stream ends when the worker has saved its sandboxes and
 //                                            exited, or has put off its exit because the disk is full
 //   start_image_job+                         a socket to the job: see image_job.hpp
@@ -38,6 +39,7 @@
 //   make_socket+     id, is_ipv6             an unconnected TCP socket of the sandbox's network
 //
 //   keep             id, name, restores      has_disk; the sandbox now outlives the daemon
+//                    and volumes+ [{id, path}]
 //   adopt            id, is_frozen           bytes, has_disk, has_root, kills_file and a new channel
 //   save_files       id
 //   checkpoint*      id                      checkpoint_bytes, when no process is left. Ends its watch too
@@ -49,6 +51,10 @@
 //   discard_files    name
 //   await_unsaved    bytes                   bytes, when the memory of files that wait for room on the disk differs
 //   forget_ends      before_us               the ledger has every end before that time
+//
+//   create_volume+   name, bytes, files      when the disk is durable. `discard_files` deletes it
+//   serve_volume+    name                    the channel of a new file server, which ends with that channel
+//   measure_volume+  name                    bytes
 //
 //   hold_listener    address and the socket
 //   get_listener     address                 the socket, if one is held for that address

@@ -1,3 +1,4 @@
+// The routes for the files of a sandbox. A volume has the same, but for watches.
 #include <sys/stat.h>
 
 #include "api/common/event_stream.hpp"
@@ -9,6 +10,7 @@
 #include "core/json_text.hpp"
 #include "core/timestamp.hpp"
 #include "services/sandboxes/long_lived_sandbox.hpp"
+#include "services/sandboxes/volume_paths.hpp"
 
 namespace sandfleet {
 namespace {
@@ -41,12 +43,18 @@ struct NamedFile {
 };
 
 std::shared_ptr<Files> files_for(const Call& call, const std::optional<std::string>& user) {
-  return call.sandbox->files(user.value_or(""));
+  if (call.sandbox) return call.sandbox->files(user.value_or(""));
+  require(!user, "user", "a volume has no users");
+  return call.volume_files;
+}
+
+std::string absolute(const Call& call, std::string_view path) {
+  return call.sandbox ? call.sandbox->absolute(path) : path_in_volume(path);
 }
 
 NamedFile only_file_in(const Call& call) {
   Query query(call.exchange.query());
-  NamedFile file{call.sandbox->absolute(query.required("path")), files_for(call, query.text("user"))};
+  NamedFile file{absolute(call, query.required("path")), files_for(call, query.text("user"))};
   query.refuse_the_rest();
   return file;
 }
@@ -70,19 +78,21 @@ Task<HttpResponse> get_entry(Call& call) {
 
 Task<HttpResponse> put_file(Call& call) {
   const NamedFile file = only_file_in(call);
-  const CallReservation reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
+  CallReservation reservation;
+  if (call.sandbox) reservation = co_await call.sandbox->reserve_for_call(call.exchange.cancellation());
   co_await receive_file(call.exchange, *file.files, file.path);
   co_return co_await get_entry(call);
 }
 
 Task<HttpResponse> remove_path(Call& call) {
   const NamedFile file = only_file_in(call);
-  return carry_out(call, file.files, {FileOperation::remove, call.sandbox->removable(file.path)});
+  const std::string path = call.sandbox ? call.sandbox->removable(file.path) : removable_in_volume(file.path);
+  return carry_out(call, file.files, {FileOperation::remove, path});
 }
 
 Task<HttpResponse> list_files(Call& call) {
   Query query(call.exchange.query());
-  std::string path = call.sandbox->absolute(query.text("path").value_or(""));
+  std::string path = absolute(call, query.text("path").value_or(""));
   const auto depth = static_cast<int>(query.integer("depth", 1, 100).value_or(1));
   const std::shared_ptr<Files> files = files_for(call, query.text("user"));
   query.refuse_the_rest();
@@ -91,7 +101,7 @@ Task<HttpResponse> list_files(Call& call) {
 
 Task<HttpResponse> make_folder(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
-  FileRequest request{FileOperation::make_folder, call.sandbox->absolute(fields.required("path"))};
+  FileRequest request{FileOperation::make_folder, absolute(call, fields.required("path"))};
   const std::shared_ptr<Files> files = files_for(call, fields.text("user"));
   fields.refuse_the_rest();
   co_return co_await carry_out(call, files, std::move(request));
@@ -99,8 +109,8 @@ Task<HttpResponse> make_folder(Call& call) {
 
 Task<HttpResponse> move_path(Call& call) {
   Fields fields = co_await read_fields(call.exchange);
-  FileRequest request{FileOperation::move, call.sandbox->absolute(fields.required("from")),
-                      call.sandbox->absolute(fields.required("to"))};
+  FileRequest request{FileOperation::move, absolute(call, fields.required("from")),
+                      absolute(call, fields.required("to"))};
   const std::shared_ptr<Files> files = files_for(call, fields.text("user"));
   fields.refuse_the_rest();
   co_return co_await carry_out(call, files, std::move(request));
@@ -117,7 +127,7 @@ std::string change_events(const std::vector<FileEvent>& events) {
 
 Task<HttpResponse> watch(Call& call) {
   Query query(call.exchange.query());
-  const std::string path = call.sandbox->absolute(query.text("path").value_or(""));
+  const std::string path = absolute(call, query.text("path").value_or(""));
   const bool is_recursive = query.flag("recursive");
   const std::shared_ptr<Files> files = files_for(call, query.text("user"));
   query.refuse_the_rest();
@@ -142,7 +152,14 @@ std::vector<Route> file_routes() {
           {"GET", "/v1/sandboxes/*/files/list", in_sandbox<list_files>, Route::query},
           {"GET", "/v1/sandboxes/*/files/watch", in_sandbox<watch>, Route::query},
           {"POST", "/v1/sandboxes/*/files/mkdir", in_sandbox<make_folder>},
-          {"POST", "/v1/sandboxes/*/files/move", in_sandbox<move_path>}};
+          {"POST", "/v1/sandboxes/*/files/move", in_sandbox<move_path>},
+          {"GET", "/v1/volumes/*/files", in_volume<get_file>, Route::query},
+          {"PUT", "/v1/volumes/*/files", in_volume<put_file>, Route::upload},
+          {"DELETE", "/v1/volumes/*/files", in_volume<remove_path>, Route::query},
+          {"GET", "/v1/volumes/*/files/stat", in_volume<get_entry>, Route::query},
+          {"GET", "/v1/volumes/*/files/list", in_volume<list_files>, Route::query},
+          {"POST", "/v1/volumes/*/files/mkdir", in_volume<make_folder>},
+          {"POST", "/v1/volumes/*/files/move", in_volume<move_path>}};
 }
 
 }  // namespace sandfleet

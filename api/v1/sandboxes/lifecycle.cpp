@@ -3,6 +3,7 @@
 #include "api/common/large_json.hpp"
 #include "api/common/network_fields.hpp"
 #include "api/common/query.hpp"
+#include "api/common/volume_fields.hpp"
 #include "api/v1/run_reply.hpp"
 #include "api/v1/sandboxes/routes.hpp"
 #include "async/pacing.hpp"
@@ -51,6 +52,7 @@ Task<HttpResponse> create_sandbox(Call& call) {
   options.has_public_ports = fields.flag("public_ports").value_or(false);
   options.host_header = fields.host("host_header");
   options.https_ports = ports_in(fields, "https_ports");
+  options.volumes = volume_mounts_in(fields, "volumes");
   fields.refuse_the_rest();
   const auto sandbox = co_await call.api.sandboxes.create(std::move(options), call.exchange.cancellation(), from);
   Json reply = sandbox_json(*sandbox);
@@ -155,6 +157,7 @@ Json sandbox_json(const LongLivedSandbox& sandbox) {
           {"proxy", proxy.is_set() ? Json(proxy.address()) : Json()},
           {"https_ports", sandbox.options().https_ports},
           {"public_ports", sandbox.options().has_public_ports},
+          {"volumes", volume_mounts_json(sandbox.options().volumes)},
           {"warm", sandbox.identity().was_warm},
           {"cost_usd", sandbox.cost_usd()}};
 }

@@ -75,7 +75,7 @@ TEST_F(RecordQueues, RefuseACommitThatFailsAndTryItAgainByThemselves) {
 TEST_F(RecordQueues, AddSnapshotsToAFileFromBeforeThem) {
   put("a", "old");
   ASSERT_TRUE(commit());
-  file_.execute("DROP TABLE snapshots; PRAGMA user_version = 1");
+  file_.execute("DROP TABLE snapshots; DROP TABLE volumes; PRAGMA user_version = 1");
   EXPECT_TRUE(read_records(file_.path()).snapshots.empty());
   EXPECT_THAT(stored(), ElementsAre("a old"));
   queue_.put(SnapshotRecord{.id = "a", .env = {{"KEPT", "1"}}});

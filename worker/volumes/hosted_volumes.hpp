@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "async/condition.hpp"
+#include "worker/machine.hpp"
+#include "worker/saved_sandboxes.hpp"
+
+namespace sandfleet {
+
+// The volumes of one worker. Each is a kept disk, whose work folder has the volume's files, with owners from 0 to
+// 65535. The disk is mounted once, from its first use until its deletion or the worker's end. Sandboxes and file
+// servers get idmapped copies of that mount, so they see one another's writes at once, whatever their host ids.
+//
+// Holdings owns this object. Its calls throw std::exception.
+class HostedVolumes {
+ public:
+  explicit HostedVolumes(SavedSandboxes& saved) : saved_(saved) {}
+
+  // These four block, and may come from any thread.
+  void create(const std::string& name, std::int64_t bytes, int files);
+  // Returns a detached mount, whose owners are as the user namespace maps them.
+  [[nodiscard]] UniqueFd mount(const std::string& name, int user_namespace);
+  // The volume's files, as the worker sees them. A sandbox controls all that is below, so open only the folder itself.
+  [[nodiscard]] std::string folder_of(const std::string& name);
+  // Deletes the saved files of that name, which need not be a volume's. Its mounts stay usable until they are dropped.
+  void discard(const std::string& name);
+
+  // Starts a file server for the volume, and returns the daemon's end of its channel.
+  [[nodiscard]] Task<UniqueFd> serve(Machine& machine, std::string name);
+  // Kills the file servers of that volume, or all of them without a name, and completes when they are gone.
+  [[nodiscard]] Task<> end_file_servers(std::string name);
+
+ private:
+  struct FileServer {
+    std::string volume;
+    UniqueFd process;  // A pidfd. Not set while the server is being started.
+    bool is_killed = false;
+  };
+
+  [[nodiscard]] Disk& disk_of(const std::string& name);
+  [[nodiscard]] Task<> run_file_server(Machine& machine, std::list<FileServer>::iterator server, UniqueFd channel);
+
+  SavedSandboxes& saved_;
+  std::mutex mutex_;  // For `disks_`.
+  std::map<std::string, std::unique_ptr<Disk>> disks_;
+  std::list<FileServer> servers_;
+  std::int64_t started_servers_ = 0;
+  Condition servers_changed_;
+};
+
+}  // namespace sandfleet
