@@ -12,8 +12,10 @@
 namespace sandfleet {
 
 struct ImageOrder {
+  std::string base;         // The image that the builder fetches first. The Dockerfile knows it as kPulledImage.
+  std::string credentials;  // For its registry, in the format of Docker's config.json.
   std::string dockerfile;
-  std::string credentials;  // In the format of Docker's config.json. The host's own are never used.
+  NetworkFilter network_of_steps;  // Narrows the builder's network once it has the base.
   ImageSettings settings;
 };
 

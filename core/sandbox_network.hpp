@@ -38,6 +38,13 @@ class NetworkFilter {
         denied_(network.deny, EgressRules::UsualPorts::all),
         denies_the_rest_(network.denies_the_rest) {}
 
+  // Lets through only what a template with that `network` may reach.
+  [[nodiscard]] static NetworkFilter as_template(const std::vector<std::string>& network) {
+    NetworkFilter filter(SandboxNetwork{.denies_the_rest = true});
+    filter.allowed_ = EgressRules(network);
+    return filter;
+  }
+
   // The check before a lookup, which leaks data to the name's owner.
   [[nodiscard]] bool allows_name(const std::string& name) const {
     return allowed_.allows_name(name) || (!denies_the_rest_ && !denied_.lists_on_every_port(name));

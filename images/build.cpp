@@ -46,6 +46,14 @@ runroot = "/var/lib/containers/run"
             fmt::format("--build-context={}=docker-image://{}", base.named.name, name)};
   }
 
+  void pull(const ImageReference& reference) {
+    sandbox_.upload(in_place("logins"), job_.registries.credentials);
+    run_script("Fetching " + reference.given,
+               R"(id=$(buildah pull --quiet --authfile "$1" --tls-verify="$2" "$3"); buildah tag "$id" "$4"; rm "$1")",
+               {in_place("logins"), is_on_loopback(reference.registry) ? "false" : "true", reference.for_skopeo,
+                kPulledImage});
+  }
+
   void run_steps(const Recipe& recipe, const Words& flags) {
     if (!recipe.context.empty()) send_folder("Sending the context", recipe.context, kContextInSandbox, recipe.left_out);
     sandbox_.upload(in_place("Dockerfile"), recipe.dockerfile);
@@ -160,6 +168,10 @@ std::vector<BaseImage> fetch_bases(const ImageJob& job, const Recipe& recipe) {
   for (const NamedImage& named : find_named_images(recipe.dockerfile, recipe.arguments))
     bases.push_back({named, fetch_whole_image(job, parse_registry_reference(named.name))});
   return bases;
+}
+
+void pull_in_sandbox(const ImageJob& job, const ImageReference& reference, BuildSandbox& sandbox) {
+  Build(job, sandbox).pull(reference);
 }
 
 FetchedImage build_image(const ImageJob& job, const Recipe& recipe, const std::vector<BaseImage>& bases,

@@ -7,6 +7,7 @@
 #include "images/build_sandbox.hpp"
 #include "images/dockerfile.hpp"
 #include "images/job.hpp"
+#include "images/reference.hpp"
 
 namespace sandfleet {
 
@@ -34,5 +35,12 @@ struct BaseImage {
 // as untrusted as any fetched image.
 [[nodiscard]] FetchedImage build_image(const ImageJob& job, const Recipe& recipe, const std::vector<BaseImage>& bases,
                                        BuildSandbox& sandbox);
+
+// The name by which a Dockerfile starts from the image that `pull_in_sandbox` has fetched.
+inline constexpr const char* kPulledImage = "localhost/pulled";
+
+// Has the sandbox fetch an image itself, for a tenant. On the host, an image could lead the fetch to any address, and
+// the host's logins would be used. In the sandbox only its network rules and the job's credentials count.
+void pull_in_sandbox(const ImageJob& job, const ImageReference& reference, BuildSandbox& sandbox);
 
 }  // namespace sandfleet

@@ -51,11 +51,6 @@ ImageReference parse_reference(const std::string& text) {
   return parse_registry_reference(text.starts_with(kRegistryTransport) ? text.substr(kRegistryTransport.size()) : text);
 }
 
-void check_registry(const ImageReference& reference, const std::vector<std::string>& registries) {
-  if (std::ranges::count(registries, reference.registry) > 0) return;
-  throw std::runtime_error("the operator has not allowed the registry " + reference.registry + " (images.registries)");
-}
-
 bool is_on_loopback(std::string_view registry) {
   const std::string host(registry.substr(0, registry.find(':')));
   in_addr address{};

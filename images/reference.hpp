@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace sandfleet {
 
@@ -19,9 +18,6 @@ struct ImageReference {
 
 // Also takes skopeo's other transports, as in `oci:DIR:TAG` and `docker-archive:FILE`.
 [[nodiscard]] ImageReference parse_reference(const std::string& text);
-
-// Throws unless the image's registry is one of `registries`, which are the config's `images.registries`.
-void check_registry(const ImageReference& reference, const std::vector<std::string>& registries);
 
 [[nodiscard]] bool is_on_loopback(std::string_view registry);
 

@@ -9,14 +9,14 @@
 
 namespace sandfleet {
 
-Task<> receive_archive(Call& call, std::shared_ptr<TemplateBuild> build, std::string name) {
-  const std::shared_ptr<Archive> archive = call.api.builds.new_archive(*build, name);
+Task<> receive_archive(Call& call, std::vector<std::shared_ptr<TemplateBuild>> builds, std::string name) {
+  const std::shared_ptr<Archive> archive = call.api.builds.new_archive(builds, name);
   for (;;) {
     std::string piece = co_await call.exchange.read_body_part();
     if (piece.empty()) break;
     co_await archive->append(std::move(piece));
   }
-  call.api.builds.add_archive(*build, name, archive);
+  call.api.builds.add_archive(builds, name, archive);
 }
 
 std::shared_ptr<const Snapshot> look_up_own(const Call& call, const std::string& name) {

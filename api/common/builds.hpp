@@ -7,8 +7,8 @@
 
 namespace sandfleet {
 
-// Takes the request's body as one of the build's archives.
-[[nodiscard]] Task<> receive_archive(Call& call, std::shared_ptr<TemplateBuild> build, std::string name);
+// Takes the request's body as an archive of those builds.
+[[nodiscard]] Task<> receive_archive(Call& call, std::vector<std::shared_ptr<TemplateBuild>> builds, std::string name);
 
 // The tenant's own template or snapshot that `name` stands for. Null if there is none, or if the operator has a
 // template of that name.

@@ -45,15 +45,12 @@ Task<HttpResponse> open_build(Call& call) {
 // The SDKs send no key with an upload, so the link has a secret of the build's.
 Task<HttpResponse> give_upload_link(Call& call) {
   require(is_plain_name(call.segments.at(1)), "hash", "has up to 64 letters and digits");
-  const auto& builds = call.api.builds.builds_of(call.caller.tenant);
-  const auto build = std::ranges::find_if(builds, [&call](const auto& each) {
-    return each->state == BuildState::waiting && each->request.target.name == call.segments.at(0);
-  });
-  if (build == builds.end()) throw Refused(RefusalCode::not_found, "no build of that template waits for files");
+  const BuildService::Builds builds = call.api.builds.waiting_builds(call.caller.tenant, call.segments.at(0));
+  if (builds.empty()) throw Refused(RefusalCode::not_found, "no build of that template waits for files");
   const bool has_tls = call.api.has_tls || call.exchange.header("X-Forwarded-Proto") == "https";
   const std::string url =
       fmt::format("{}://{}/templates/uploads/{}/{}/{}", has_tls ? "https" : "http", call.exchange.header("Host"),
-                  (*build)->id, (*build)->upload_secret, call.segments.at(1));
+                  builds.front()->id, builds.front()->upload_secret, call.segments.at(1));
   HttpResponse response{.status = 201, .body = to_text({{"present", false}, {"url", url}})};
   co_return response;
 }
@@ -61,7 +58,9 @@ Task<HttpResponse> give_upload_link(Call& call) {
 Task<HttpResponse> upload_archive(Call& call) {
   const auto build = call.api.builds.find_by_secret(
       call.segments.at(0), [&call](const std::string& secret) { return is_secret(call.segments.at(1), secret); });
-  co_await receive_archive(call, build, call.segments.at(2));
+  // The SDKs do not say which build an archive is for. They name it by a hash of its files, so it suits any.
+  const BuildService::Builds builds = call.api.builds.waiting_builds(build->request.tenant, build->request.target.name);
+  co_await receive_archive(call, builds, call.segments.at(2));
   co_return HttpResponse();
 }
 

@@ -144,7 +144,7 @@ Task<HttpResponse> delete_template(Call& call) {
 std::set<std::string> tags_in(Fields& fields) {
   std::vector<std::string> tags = fields.list("tags");
   require(!tags.empty(), "tags", "must have a tag");
-  for (std::string& tag : tags) tag.erase(0, tag.find(':') + 1);
+  for (std::string& tag : tags) tag.erase(0, tag.find(':', 1) + 1);
   return parse_tagged_name("any", tags).tags;
 }
 

@@ -46,7 +46,7 @@ class BodyDecoder::Gunzip {
       throw Refused(RefusalCode::malformed_request, std::string("the body is not valid gzip: ") +
                                                         (stream_.msg != nullptr ? stream_.msg : "unknown fault"));
     }
-    piece.resize(piece.size() - stream_.avail_out);
+    piece.erase(piece.size() - stream_.avail_out);
     return piece;
   }
 

@@ -71,7 +71,8 @@ Task<HttpResponse> post_build(Call& call) {
 
 Task<HttpResponse> put_archive(Call& call) {
   Query(call.exchange.query()).refuse_the_rest();
-  co_await receive_archive(call, call.api.builds.find(call.segments.at(0), call.caller), call.segments.at(1));
+  const BuildService::Builds builds{call.api.builds.find(call.segments.at(0), call.caller)};
+  co_await receive_archive(call, builds, call.segments.at(1));
   co_return no_content();
 }
 

@@ -32,7 +32,7 @@ class BuilderCalls {
       process_->close_input();
     } else if (op == "await_output" && process_) {
       answer = co_await await_output();
-    } else {
+    } else if (op == "print") {
       sink_(image_job::bytes_in(request));
     }
     co_return answer;
@@ -96,13 +96,15 @@ class WorkerImages final : public ImageMaker {
   Task<MadeImage> make(ImageOrder order, Sandbox& builder, Sink sink, std::stop_token stop) override {
     const std::stop_callback on_stop(stop, [&builder] { builder.kill(); });
     const std::shared_ptr<RunningJob> job = co_await start_job();
-    nlohmann::json request{{"op", "build"}, {"dockerfile", order.dockerfile}, {"credentials", order.credentials}};
+    nlohmann::json request{
+        {"op", "build"}, {"base", order.base}, {"credentials", order.credentials}, {"dockerfile", order.dockerfile}};
     image_job::visit_settings(FieldWriter(request), order.settings);
     job->send(std::move(request));
     BuilderCalls calls(builder, std::move(sink), stop);
     for (;;) {
       request = co_await job->next_request(stop);
       if (request.at("op") == "done") break;
+      if (request.at("op") == "pulled") builder.set_network(order.network_of_steps, Credentials(), SocksProxy());
       nlohmann::json answer = co_await calls.answer(std::move(request));
       job->send(std::move(answer));
     }

@@ -19,6 +19,7 @@
 #include "images/image_facts.hpp"
 #include "images/open_image.hpp"
 #include "images/reference.hpp"
+#include "images/size_guard.hpp"
 #include "images/store_layout.hpp"
 #include "images/unpack.hpp"
 #include "os/files.hpp"
@@ -26,6 +27,9 @@
 
 namespace sandfleet {
 namespace {
+
+// What a file, a link or a folder may take of the disk beyond its content.
+constexpr std::int64_t kBytesOfEntry = 4 * kKiB;
 
 // The daemon that has ordered the job. It stands for the builder's sandbox, and follows the build.
 class OrderingDaemon final : public BuildSandbox, public BuildObserver {
@@ -93,7 +97,7 @@ void let_go_of_disks() {
   std::vector<std::string> mounts;
   const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"), ::endmntent);
   require(table != nullptr, "cannot read /proc/self/mounts");
-  while (const mntent* mount = ::getmntent(table.get())) {
+  while (const mntent* mount = ::getmntent(table.get())) {  // NOLINT(concurrency-mt-unsafe): one thread.
     if (std::string_view(mount->mnt_dir).starts_with(disks)) mounts.emplace_back(mount->mnt_dir);
   }
   for (const std::string& mount : mounts) ::umount2(mount.c_str(), MNT_DETACH);  // Some go with the one above them.
@@ -103,18 +107,20 @@ nlohmann::json build_for_tenant(const nlohmann::json& order, Draft& draft, Order
   ImageSettings settings;
   image_job::visit_settings(FieldReader(order), settings);
   const RegistryAccess access{.credentials = order.at("credentials")};
-  require(!access.credentials.empty(), "a tenant's build may not use the host's credentials");
-  const Recipe recipe{.dockerfile = order.at("dockerfile")};
-  for (const NamedImage& named : find_named_images(recipe.dockerfile, recipe.arguments))
-    check_registry(parse_registry_reference(named.name), settings.registries);
-
   const ImageJob job{draft, settings, access, daemon};
-  const FetchedImage built = build_image(job, recipe, fetch_bases(job, recipe), daemon);
+  pull_in_sandbox(job, parse_registry_reference(order.at("base")), daemon);
+  daemon.ask("pulled");
+  const FetchedImage built = build_image(job, {.dockerfile = order.at("dockerfile")}, /*bases=*/{}, daemon);
   const ImageFacts facts = examine_image(draft, unpack_image(job, built), built.image.config);
   nlohmann::json image;
   image_job::visit_facts(FieldWriter(image), facts);
-  for (const Layer& layer : built.image.layers)
-    image["layer_bytes"][layer.diff_id] = read_layer_size(draft.layer_folder(layer.diff_id)).bytes;
+  TreeSize whole;
+  for (const Layer& layer : built.image.layers) {
+    TreeSize size = read_layer_size(draft.layer_folder(layer.diff_id));
+    size.bytes += size.files * kBytesOfEntry;
+    image["layer_bytes"][layer.diff_id] = size.bytes;
+    check_size(whole += size, settings, "the image");
+  }
   return image;
 }
 

@@ -111,6 +111,11 @@ ImageSettings read_image_table(ConfigTable table) {
   table.read_mib("keep_unused_mib", images.unused_bytes, 0, 64 * kMiB);
   table.read_seconds("build_timeout_s", images.build_timeout, 0.001);
   images.registries = table.list("registries").value_or(images.registries);
+  try {
+    std::ignore = EgressRules(images.registries);
+  } catch (const std::invalid_argument& error) {
+    table.fail("registries", error.what());
+  }
   table.read_count("max_builds", images.most_builds, 0, 1000);
   table.refuse_unknown_keys();
   return images;

@@ -8,6 +8,7 @@
 # Requests come on descriptor 20, and the cells' two streams are 21 and 22. The shell's own streams lead nowhere, which
 # hides its prompts, and our commands from a cell's `set -x`.
 
+[ -n "$BASH_VERSION" ] || { echo "this sandbox has no bash: its /bin/bash stands for another shell" >&2 && exit 127; }
 if [[ $- != *i* ]]; then
   exec 20<&0 21>&1 22>&2 >/dev/null 2>&1
   exec "$BASH" --norc --noprofile --noediting +H +m +o history -i <<<"source ${0@Q}"

@@ -10,7 +10,6 @@ namespace {
 constexpr std::size_t kMostSteps = 500;
 constexpr std::size_t kMostTags = 32;
 constexpr std::size_t kMostScriptBytes = 100 * kKiB;
-constexpr std::size_t kMostPathBytes = 1024;
 constexpr std::size_t kMostVariableBytes = 32 * kKiB;  // Of all steps together.
 
 // Checks the parts of a plan, one after another. Its errors begin with `field`.
@@ -60,7 +59,7 @@ class PlanCheck {
 
   void check_path(const std::string& path) const {
     require(!path.empty(), "a path is empty");
-    check_text(path, kMostPathBytes, "a path");
+    check_text(path, kMostStepPathBytes, "a path");
   }
 
   void check_user(std::string_view user) const {
@@ -87,7 +86,7 @@ void check_plan(const BuildPlan& plan) {
   PlanCheck check;
   check.field = "the build";
   check.require(plan.image.empty() != plan.base_template.empty(), "must start from an image or from a template");
-  check.require(plan.image.size() <= kMostPathBytes, "an image's name may have 1 KiB");
+  check.require(plan.image.size() <= kMostStepPathBytes, "an image's name may have 1 KiB");
   check.require(plan.steps.size() <= kMostSteps, fmt::format("may have {} steps", kMostSteps));
   check.field = "the start command";
   check.check_script(plan.command.start + plan.command.ready);

@@ -10,6 +10,8 @@
 
 namespace sandfleet {
 
+inline constexpr std::size_t kMostStepPathBytes = 1024;
+
 struct RunStep {
   std::string script;
   std::string user;  // Empty for the present one.

@@ -24,7 +24,6 @@ namespace {
 constexpr const char* kBaseOfImages = "base";  // An alias, by default of `workspace`.
 constexpr std::size_t kMostPrintedBytes = 128 * kKiB;
 
-// Never empty, so that the host's own logins are not used.
 std::string credentials_of(const BuildPlan& plan) {
   nlohmann::json file{{"auths", nlohmann::json::object()}};
   if (!plan.registry_user.empty()) {
@@ -63,7 +62,8 @@ class BuildRun {
         stop_(build.stop.get_token()) {}
 
   Task<> run() {
-    const std::int64_t bytes_left = with_.snapshots.check_quota(payer_.tenant);
+    const std::int64_t bytes_left =
+        std::max<std::int64_t>(0, with_.snapshots.check_quota(payer_.tenant) - bytes_of_sandboxes_images());
     if (bytes_left < settings_.most_bytes) {
       settings_.most_bytes = bytes_left;
       settings_.name_of_most_bytes = "what is left of the tenant's max_snapshot_mib";
@@ -81,6 +81,15 @@ class BuildRun {
   }
 
  private:
+  // The sandboxes of a deleted template keep its image on the disk, though no snapshot counts it any more.
+  [[nodiscard]] std::int64_t bytes_of_sandboxes_images() const {
+    std::set<std::string> counted = with_.snapshots.layers_of(payer_.tenant);
+    const SandboxPage own = with_.sandboxes.list({.limit = SIZE_MAX}, {.tenant = payer_.tenant, .role = Role::run});
+    std::int64_t bytes = 0;
+    for (const auto& sandbox : own.sandboxes) bytes += count_layers(sandbox->spec(), counted);
+    return bytes;
+  }
+
   // The log.
 
   void begin_step(std::size_t number) {
@@ -107,7 +116,8 @@ class BuildRun {
 
   void log_denials(const std::vector<Denial>& denials) {
     print("\n");
-    for (const Denial& denial : denials) build_.log.add(fmt::format("The network refused {}:{}", denial.host, denial.port));
+    for (const Denial& denial : denials)
+      build_.log.add(fmt::format("The network refused {}:{}", denial.host, denial.port));
   }
 
   // Sandboxes.
@@ -178,7 +188,8 @@ class BuildRun {
       const std::string cause = buildah_.failure().empty() ? error.what() : buildah_.failure();
       if (build_.step == 0 || build_.step > plan_.steps.size()) throw std::runtime_error(cause);
       if (base_.home.network.empty())
-        build_.log.add(fmt::format("The steps had no network, as the operator's template {} has none", base_.home.name));
+        build_.log.add(
+            fmt::format("The steps had no network, as the operator's template {} has none", base_.home.name));
       throw std::runtime_error(
           fmt::format("step {} ({:.300}): {}", build_.step, steps_.scripts[build_.step].title, cause));
     }
@@ -188,6 +199,9 @@ class BuildRun {
     steps_ = write_scripts(plan_, "user", "/home/user");
     begin_step(0);
     Template spec = builder_template(base_.home, settings_);
+    // A registry sends its clients on to other public hosts, for tokens and layers.
+    spec.network.insert(spec.network.end(), settings_.registries.begin(), settings_.registries.end());
+    spec.network.emplace_back(kPublicInternet);
     OwnSize of_tenant = with_.scheduler.tenants().limits_of(payer_.tenant).size;
     of_tenant.disk_bytes.reset();
     spec.limits = of_tenant.applied_to(spec.limits);
@@ -200,7 +214,8 @@ class BuildRun {
     const AtExit end([&] { log_denials(lease->denials()); });
     const std::shared_ptr<Files> files = lease->sandbox().files({});
     co_await send_steps(files, kContextInSandbox);
-    ImageOrder order{dockerfile_of(plan_.image, steps_), credentials_of(plan_), settings_};
+    ImageOrder order{plan_.image, credentials_of(plan_), dockerfile_of(kPulledImage, steps_),
+                     NetworkFilter::as_template(base_.home.network), settings_};
     ImageMaker::Sink sink = [this](std::string_view output) { print_from_buildah(output); };
     image_ = co_await with_.images.make(std::move(order), lease->sandbox(), std::move(sink), stop_);
     co_return empty_snapshot(on_image(base_.home, image_));
@@ -254,7 +269,12 @@ class BuildRun {
   }
 
   Task<std::shared_ptr<Snapshot>> start_and_snapshot(std::shared_ptr<Snapshot> system) {
-    const std::shared_ptr<LongLivedSandbox> sandbox = co_await create_sandbox(system, build_.request.size);
+    std::shared_ptr<LongLivedSandbox> sandbox;
+    try {
+      sandbox = co_await create_sandbox(system, build_.request.size);
+    } catch (const Refused& refused) {
+      throw std::runtime_error(fmt::format("no sandbox starts on what the steps have made: {}", refused.what()));
+    }
     const AtExit end([&sandbox] { sandbox->end(EndReason::deleted); });
     const Environment variables = co_await read_variables(sandbox);
     StartCommand command = plan_.command;

@@ -31,6 +31,14 @@ bool has_all_inputs(const TemplateBuild& build) {
                                            [&build](const std::string& name) { return build.archives.contains(name); });
 }
 
+void check_image(const std::string& image, const std::vector<std::string>& registries) try {
+  const std::string registry = parse_registry_reference(image).registry;
+  if (std::ranges::count(registries, registry) == 0)
+    throw std::runtime_error("the operator has not allowed the registry " + registry + " (images.registries)");
+} catch (const std::runtime_error& error) {
+  throw Refused(RefusalCode::invalid_field, fmt::format("image: {}", error.what()));
+}
+
 // Drops each part of the size that is beyond its bound and may be lowered, and says so in the log.
 void lower_size(TemplateBuild& build, const Limits& bounds) {
   OwnSize& size = build.request.size;
@@ -109,11 +117,7 @@ void BuildService::set_plan(TemplateBuild& build, BuildPlan plan) {
 
 void BuildService::take_plan(TemplateBuild& build, BuildPlan plan) {
   check_plan(plan);
-  try {
-    if (!plan.image.empty()) check_registry(parse_registry_reference(plan.image), settings_.registries);
-  } catch (const std::runtime_error& error) {
-    throw Refused(RefusalCode::invalid_field, fmt::format("image: {}", error.what()));
-  }
+  if (!plan.image.empty()) check_image(plan.image, settings_.registries);
   const Template home = find_base(with_, plan, build.request.tenant).home;
   const OwnSize& of_tenant = with_.scheduler.tenants().limits_of(build.request.tenant).size;
   lower_size(build, of_tenant.applied_to(home.limits));
@@ -126,28 +130,23 @@ void BuildService::take_plan(TemplateBuild& build, BuildPlan plan) {
   build.plan = std::move(plan);
 }
 
-std::shared_ptr<Archive> BuildService::new_archive(const TemplateBuild& build, const std::string& name) {
+std::shared_ptr<Archive> BuildService::new_archive(const Builds& builds, const std::string& name) {
   if (!is_plain_name(name))
     throw Refused(RefusalCode::invalid_field, "an archive's name has up to 64 letters, digits, '.', '_' and '-'");
-  Tenant& tenant = tenants_.at(build.request.tenant);
+  if (std::ranges::count(builds, BuildState::waiting, &TemplateBuild::state) == 0)
+    throw Refused(RefusalCode::already_exists, "the build has been started already, or has ended");
+  Tenant& tenant = tenants_.at(builds.front()->request.tenant);
   std::size_t archives = 0;
-  bool is_wanted = false;
-  for (const auto& each : tenant.builds) {
-    archives += each->archives.size();
-    is_wanted |= each->state == BuildState::waiting && each->request.target.name == build.request.target.name;
-  }
-  if (!is_wanted) throw Refused(RefusalCode::already_exists, "the build has been started already, or has ended");
+  for (const auto& build : tenant.builds) archives += build->archives.size();
   if (archives >= kMostArchivesOfTenant)
     throw Refused(RefusalCode::limit_reached,
                   fmt::format("this tenant's unfinished builds have {} archives", archives));
   return std::make_shared<Archive>(folder_, archive_thread_, tenant.archive_bytes);
 }
 
-void BuildService::add_archive(const TemplateBuild& build, const std::string& name,
-                               const std::shared_ptr<Archive>& archive) {
-  for (const auto& each : tenants_.at(build.request.tenant).builds) {
-    if (each->state == BuildState::waiting && each->request.target.name == build.request.target.name)
-      each->archives[name] = archive;
+void BuildService::add_archive(const Builds& builds, const std::string& name, const std::shared_ptr<Archive>& archive) {
+  for (const auto& build : builds) {
+    if (build->state == BuildState::waiting) build->archives[name] = archive;
   }
   start_those_due();
 }
@@ -232,8 +231,13 @@ std::shared_ptr<TemplateBuild> BuildService::find(const std::string& id, const C
                             id, kMostBuildsOfTenant));
 }
 
-const std::list<std::shared_ptr<TemplateBuild>>& BuildService::builds_of(const std::string& tenant) {
-  return tenants_[tenant].builds;
+BuildService::Builds BuildService::waiting_builds(const std::string& tenant, const std::string& name) const {
+  Builds builds;
+  if (!tenants_.contains(tenant)) return builds;
+  for (const auto& build : tenants_.at(tenant).builds) {
+    if (build->state == BuildState::waiting && build->request.target.name == name) builds.push_back(build);
+  }
+  return builds;
 }
 
 Task<> BuildService::remove_template(std::string tenant, std::string name, std::optional<std::set<std::string>> tags) {

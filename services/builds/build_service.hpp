@@ -26,10 +26,10 @@ class BuildService {
   // A plan that is refused ends the build.
   void set_plan(TemplateBuild& build, BuildPlan plan);
 
-  // Fill the archive, and then add it. Every waiting build of the same tenant and name gets it, as E2B's clients do
-  // not say which one it is for.
-  [[nodiscard]] std::shared_ptr<Archive> new_archive(const TemplateBuild& build, const std::string& name);
-  void add_archive(const TemplateBuild& build, const std::string& name, const std::shared_ptr<Archive>& archive);
+  // Fill the archive, and then add it. `builds` are one tenant's, and those of them that still wait get it.
+  using Builds = std::vector<std::shared_ptr<TemplateBuild>>;
+  [[nodiscard]] std::shared_ptr<Archive> new_archive(const Builds& builds, const std::string& name);
+  void add_archive(const Builds& builds, const std::string& name, const std::shared_ptr<Archive>& archive);
 
   void cancel(TemplateBuild& build, std::string why);
 
@@ -39,7 +39,7 @@ class BuildService {
   // For a request that has no key. Refuses unless `is_given` accepts the build's `upload_secret`.
   [[nodiscard]] std::shared_ptr<TemplateBuild> find_by_secret(
       const std::string& id, const std::function<bool(const std::string&)>& is_given) const;
-  [[nodiscard]] const std::list<std::shared_ptr<TemplateBuild>>& builds_of(const std::string& tenant);  // Newest first.
+  [[nodiscard]] Builds waiting_builds(const std::string& tenant, const std::string& name) const;
 
   // As `remove_tags` in template_tags.hpp. It also refuses the operator's templates by name, and clears away images.
   [[nodiscard]] Task<> remove_template(std::string tenant, std::string name, std::optional<std::set<std::string>> tags);

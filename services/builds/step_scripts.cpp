@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "services/builds/step_variables.hpp"
 #include "services/sandboxes/scripts.hpp"
 
 namespace sandfleet {
@@ -29,23 +30,13 @@ std::string normal_path(const fs::path& path) {
   return normal.has_filename() || normal == "/" ? normal : normal.parent_path();
 }
 
-// A shell reads the result as one word, in which only $NAME and ${NAME} are replaced.
-std::string word_with_variables(std::string_view value) {
-  std::string word = "\"";
-  for (std::size_t at = 0; at < value.size(); ++at) {
-    const std::string_view next = value.substr(at + 1, 1);
-    const bool begins_variable = value[at] == '$' && (next == "{" || is_variable_name(next));
-    if (!begins_variable && std::string_view("\"$\\`").find(value[at]) != std::string_view::npos) word += '\\';
-    word += value[at];
-  }
-  return word + '"';
-}
-
 // Writes one script after another, and follows the user, the folder and the variables from step to step.
 class ScriptWriter {
  public:
   ScriptWriter(const std::string& user, const std::string& work_folder)
-      : steps_{.user = user, .work_folder = work_folder}, is_folder_chosen_(work_folder != usual_home_of(user)) {}
+      : steps_{.user = user, .work_folder = work_folder}, is_folder_chosen_(work_folder != usual_home_of(user)) {
+    variables_.set_user(user_name_in(user), usual_home_of(user));
+  }
 
   void add_for_root(std::string title, const std::string& lines) {
     add(std::move(title), "root", fmt::format(". {}/{}\n{}", kStepsFolder, kFunctionsFile, lines));
@@ -69,7 +60,7 @@ class ScriptWriter {
     for (const auto& [name, value] : step.variables) {
       title += ' ' + name;
       steps_.variables.insert(name);
-      steps_.exports += fmt::format("export {}={}\n", name, word_with_variables(value));
+      steps_.exports += variables_.set(name, value);
     }
     add(std::move(title), steps_.user, steps_.exports);
   }
@@ -84,6 +75,7 @@ class ScriptWriter {
     steps_.user = step.name;
     if (!is_folder_chosen_) steps_.work_folder = usual_home_of(step.name);
     const std::string name = user_name_in(step.name);
+    variables_.set_user(name, usual_home_of(step.name));
     add_for_root("USER " + step.name,
                  (name.empty() ? "" : "add_user " + shell_word(name) + '\n') + line_that_makes_folder());
   }
@@ -100,13 +92,23 @@ class ScriptWriter {
     steps_.scripts.push_back({std::move(title), std::move(user), "set -e\n" + lines + '\n'});
   }
 
-  [[nodiscard]] fs::path absolute(const std::string& path) const { return fs::path(steps_.work_folder) / path; }
+  [[nodiscard]] fs::path absolute(const std::string& written) const {
+    const std::optional<std::string> replaced = variables_.replaced(written);
+    fs::path path = fs::path(steps_.work_folder) / replaced.value_or("");
+    if (replaced && path.native().size() <= kMostStepPathBytes) return path;
+    throw Refused(
+        RefusalCode::invalid_field,
+        fmt::format("step {}: the path {:.100} has a variable that no step has set to a plain value, or ends up "
+                    "longer than 1 KiB",
+                    steps_.scripts.size(), written));
+  }
 
   [[nodiscard]] std::string line_that_makes_folder() const {
     return fmt::format("make_folder {} {}", shell_word(steps_.work_folder), shell_word(steps_.user));
   }
 
   StepScripts steps_;
+  StepVariables variables_;
   bool is_folder_chosen_;  // Otherwise the folder is the user's home, and changes with the user.
 };
 
@@ -120,7 +122,7 @@ StepScripts write_scripts(const BuildPlan& plan, const std::string& user, const 
   return writer.finish(is_image);
 }
 
-// The image's name and the users have been checked, and all other text of the tenant's is in the scripts.
+// The users have been checked, and all other text of the tenant's is in the scripts.
 std::string dockerfile_of(const std::string& image, const StepScripts& steps) {
   std::string text = fmt::format("FROM {}\nWORKDIR /\n", image);
   for (std::size_t number = 0; number < steps.scripts.size(); ++number) {

@@ -33,7 +33,7 @@ struct StepScripts {
   std::string exports;              // The lines that set them.
 };
 
-// `user` and `work_folder` are those of the system that the build starts from.
+// `user` and `work_folder` are those of the system that the build starts from. Throws Refused.
 [[nodiscard]] StepScripts write_scripts(const BuildPlan& plan, const std::string& user, const std::string& work_folder);
 
 // Its context is what kStepsFolder is to have.

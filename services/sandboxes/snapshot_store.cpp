@@ -22,13 +22,6 @@ bool is_visible(const SnapshotRecord& record, const Caller& caller) {
   return caller.sees_all() || record.payer.tenant == caller.tenant;
 }
 
-// Adds the image's layers to `counted`, and returns the bytes of those that were not in it.
-std::int64_t count_layers(const Template& spec, std::set<std::string>& counted) {
-  std::int64_t bytes = 0;
-  for (const auto& [digest, size] : spec.layer_bytes) bytes += counted.insert(digest).second ? size : 0;
-  return bytes;
-}
-
 // A snapshot's files must outlast its record, or a crash would leave a snapshot that is listed and cannot be used.
 Task<> keep_until_erased(RecordQueue& records, std::shared_ptr<Snapshot> /*kept*/) {
   try {
@@ -39,6 +32,12 @@ Task<> keep_until_erased(RecordQueue& records, std::shared_ptr<Snapshot> /*kept*
 }
 
 }  // namespace
+
+std::int64_t count_layers(const Template& spec, std::set<std::string>& counted) {
+  std::int64_t bytes = 0;
+  for (const auto& [digest, size] : spec.layer_bytes) bytes += counted.insert(digest).second ? size : 0;
+  return bytes;
+}
 
 SnapshotStore::SnapshotStore(SandboxSurroundings with, Meter& meter, std::string daemon_name, SnapshotSettings settings)
     : with_(std::move(with)),
@@ -144,6 +143,14 @@ std::vector<std::shared_ptr<const Snapshot>> SnapshotStore::templates_of(const s
     if (snapshot->record.is_template()) builds.push_back(snapshot);
   }
   return builds;
+}
+
+std::set<std::string> SnapshotStore::layers_of(const std::string& tenant) const {
+  std::set<std::string> layers;
+  if (!tenants_.contains(tenant)) return layers;
+  for (const std::int64_t number : tenants_.at(tenant).numbers)
+    count_layers(by_number_.at(number).snapshot->record.spec, layers);
+  return layers;
 }
 
 void SnapshotStore::set_tags(const std::string& id, std::set<std::string> tags) {

@@ -23,6 +23,9 @@ struct SnapshotPage {
   std::optional<std::int64_t> next;
 };
 
+// Adds the layers of a tenant's image to `counted`, and returns the bytes of those that were not in it.
+std::int64_t count_layers(const Template& spec, std::set<std::string>& counted);
+
 // Keeps the snapshots that clients have taken, until they are deleted or expire. It holds tenants to their quotas, and
 // charges for each snapshot's disk in the ledger. The daemon owns the store for its whole life. Its calls throw
 // Refused.
@@ -60,6 +63,8 @@ class SnapshotStore {
   // The builds of the tenant's templates, or of the one with that name. The newest is first.
   [[nodiscard]] std::vector<std::shared_ptr<const Snapshot>> templates_of(const std::string& tenant,
                                                                           const std::optional<std::string>& name) const;
+  // The layers that the tenant's quota counts already.
+  [[nodiscard]] std::set<std::string> layers_of(const std::string& tenant) const;
   // Gives a template's build these tags in place of its own, or deletes it if there are none. Await `commit` next.
   void set_tags(const std::string& id, std::set<std::string> tags);
   [[nodiscard]] Task<> commit() const { return with_.records.commit(); }

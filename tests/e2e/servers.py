@@ -78,6 +78,7 @@ def debian_mirror(folder, packages):
             file.chmod(0o755)
         subprocess.run(["dpkg-deb", "--root-owner-group", "--build", name, f"{name}.deb"], cwd=folder, check=True)
         built = (folder / f"{name}.deb").read_bytes()
-        index.append(f"{control}Filename: {name}.deb\nSize: {len(built)}\nSHA256: {hashlib.sha256(built).hexdigest()}\n")
+        digest = hashlib.sha256(built).hexdigest()
+        index.append(f"{control}Filename: {name}.deb\nSize: {len(built)}\nSHA256: {digest}\n")
     (folder / "Packages").write_text("\n".join(index))
     return web_server(folder)

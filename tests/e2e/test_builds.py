@@ -1,13 +1,14 @@
 """Templates that tenants build, on images from a registry on loopback and on the operator's templates."""
 
 import gzip
+import json
 import signal
 
 import pytest
 
 from clients import CLIENTS, need_clients, run_with_sdk
-from harness import MIB, config_with, need_program, serving, table, wait_for, with_criu
-from images import PASSWORD, USER, busybox_layer, digest, entry, layer, link, running_registry, tools
+from harness import MIB, b64, config_with, need_program, serving, table, wait_for, with_criu
+from images import PASSWORD, USER, busybox_layer, digest, entry, layer, link, running_registry, tools, write_files
 from leases import Sandbox, as_tenant, described
 from servers import web_server
 
@@ -118,14 +119,14 @@ def test_steps_make_the_same_system_from_an_image_and_from_a_template(fleet, bas
     text = "it's \"$(quoted)\" `x` \\ $$ é\nsecond line"
     done = build(fleet, "mine", {"plain": files, "packed": gzip.compress(files)}, **base, memory_mib=256, steps=[
         {"run": "echo $(id -un) $PWD; printf unfinished"},
-        {"env": {"PATH": "/opt/own bin:$PATH", "TEXT": text}},
+        {"env": {"PATH": "/opt/own bin:$PATH", "OWN": "$HOME/x", "SITE": "/srv/site", "TEXT": text}},
         {"archive": "plain", "from": "tool", "to": "/opt/own bin/", "mode": "0755", "user": "root"},
         {"archive": "packed", "from": "etc", "to": "/etc"},
-        {"user": "coder"}, {"work_folder": "/srv/site"}, {"work_folder": "inner"},
+        {"user": "coder"}, {"work_folder": "${SITE}"}, {"work_folder": "inner"},
         {"archive": "packed", "from": "app", "to": "."},
         {"run": f"tool; {fetch}"},
-        {"run": "id -u > /by-root", "user": "root"}])
-    assert {"user /home/user", "unfinished", "tool ran", "[2/11] ENV PATH TEXT"} <= set(done["log"])
+        {"run": "echo $(id -u) $OWN > /by-root", "user": "root"}])
+    assert {"user /home/user", "unfinished", "tool ran", "[2/11] ENV OWN PATH SITE TEXT"} <= set(done["log"])
     assert [line for line in done["log"] if not line.startswith("[")][-2:] == ["tool ran", "The template is ready"]
     assert not [line for line in done["log"] if "STEP" in line or "second line" in line or PASSWORD in line]
 
@@ -133,7 +134,7 @@ def test_steps_make_the_same_system_from_an_image_and_from_a_template(fleet, bas
     assert sandbox.made["memory_mib"] == 256 and sandbox.made["work_folder"] == "/srv/site/inner"
     assert sandbox.output('printf %s "$TEXT"') == text
     assert sandbox.output("id -un; echo $HOME; cat word /by-root; /bin/bash -l -c tool") == \
-        "coder\n/home/coder\nfetched\n0\ntool ran\n"
+        "coder\n/home/coder\nfetched\n0 /home/user/x\ntool ran\n"
     assert sandbox.output("ls -A; readlink link") == ".hidden\nlink\ntwo words\nword\nabsent\n"
     assert sandbox.output("stat -c %U /srv/site link /etc/added /etc '/opt/own bin/tool'").split() == \
         ["coder", "coder", "user", "root", "root"]
@@ -216,7 +217,7 @@ def test_builds_are_private_and_metered(fleet, registry):
     described(other, "POST", "/v1/templates/own/tags", {"tags": ["x"]}).assert_refusal(404, "not_found")
     for route in ("/templates/own", "/templates/aliases/own", "/templates/own/tags"):
         assert (other.request("GET", route).status, owner.request("GET", route).status) == (404, 200)
-    assert "cannot fetch" in failure(other, "own", image=f"{registry.address}/private:1")["error"]
+    assert "Fetching" in failure(other, "own", image=f"{registry.address}/private:1")["error"]
 
     # An image that only names the layer's digest does not get the layer.
     claiming = registry.push("claiming", [busybox_layer(), layer(entry("other"))],
@@ -237,6 +238,11 @@ def test_tenant_is_held_to_its_limits(fleet, registry):
     assert "larger than" in done["error"] and "max_snapshot_mib" in done["error"]
     described(limited, "POST", "/v1/builds", {"name": "x", "template": "base", "memory_mib": 513}).assert_refusal(
         403, "forbidden", "max_memory_mib")
+    build(limited, "first", image=registry.image, **LOGIN, steps=[{"run": "head -c 5000000 /dev/urandom > big"}])
+    Sandbox(limited, template="first")
+    described(limited, "DELETE", "/v1/templates/first")
+    done = failure(limited, "second", image=registry.image, **LOGIN, steps=[{"run": "touch $(seq 1000)"}])
+    assert "max_snapshot_mib" in done["error"]
     build(limited, "first", template="base")
     described(limited, "POST", "/v1/builds", {"name": "x", "template": "base"}).assert_refusal(
         429, "limit_reached", "max_snapshots")
@@ -262,6 +268,45 @@ def test_tenant_is_held_to_its_limits(fleet, registry):
 def test_bad_request_is_refused_by_name(fleet, fields, status, mention):
     reply = described(fleet, "POST", "/v1/builds", {"name": "x", "template": "base", **fields})
     assert reply.status == status and mention in reply.json()["detail"], reply.body
+
+
+@table("steps", {"too long": [{"work_folder": "a/" * 400}] * 500, "unknown variable": [{"work_folder": "$GOPATH"}]})
+def test_path_that_cannot_be_worked_out_fails_the_build(fleet, steps):
+    assert "the path" in failure(fleet, "x", template="base", steps=steps)["error"]
+
+
+def test_builds_of_one_name_keep_their_own_archives(fleet):
+    paths = {tag: begin(fleet, f"twin:{tag}", template="base", steps=[{"archive": "code", "to": "."}]) for tag in "ab"}
+    for tag, path in paths.items():
+        assert described(fleet, "PUT", f"{path}/archives/code", layer(entry("tag", tag.encode()))).status == 204
+    for tag, path in paths.items():
+        assert ended(fleet, path)["state"] == "ready"
+        assert Sandbox(fleet, template=f"twin:{tag}").read("tag") == tag.encode()
+
+
+def test_image_gets_nothing_of_the_hosts(registry, web, tmp_path):
+    """Not its logins, not a server that only it can reach, and not the place of the guest."""
+    write_files(tmp_path, {".docker/config.json": json.dumps(
+        {"auths": {registry.address: {"auth": b64(f"{USER}:{PASSWORD}".encode())}}}), "shared/file": ""})
+    with web_server(tmp_path) as unlisted, web_server(tmp_path) as luring:
+        settings = config(registry, web).replace('registries = [', f'registries = ["{luring.address}", ')
+        settings += f'\n[templates.workspace.mounts]\n"/data" = "{tmp_path}/shared"'
+        (tmp_path / "daemon").mkdir()
+        with serving(tmp_path / "daemon", settings, env={"HOME": str(tmp_path)}) as daemon:
+            assert "Fetching" in failure(daemon, "x", image=registry.image)["error"]
+
+            kind = "application/vnd.oci.image"
+            blob = {"digest": digest(b"{}"), "size": 2, "urls": [f"{unlisted.url}/inner"]}
+            manifest = {"schemaVersion": 2, "config": {"mediaType": f"{kind}.config.v1+json", **blob}, "layers": []}
+            luring.replies = {"/v2/": (200, b"{}"), "/v2/lure/manifests/1": (
+                200, json.dumps(manifest).encode(), ("Content-Type", f"{kind}.manifest.v1+json"))}
+            failure(daemon, "x", image=f"{luring.address}/lure:1")
+            assert "/v2/lure/manifests/1" in [each.path for each in luring.seen] and unlisted.seen == []
+
+            luring.seen.clear()
+            done = failure(daemon, "x", image=registry.image, **LOGIN, steps=[
+                {"run": f"wget -q {luring.url}/v2/ || ln -s /sandfleet /data", "user": "root"}])
+            assert "a link in /data" in done["error"] and luring.seen == []
 
 
 def test_flood_of_output_is_cut_and_keeps_its_end(fleet):

@@ -5,7 +5,7 @@
 // closing the socket. Messages are as in message_socket.hpp.
 //
 //   order            fields
-//   build            dockerfile, credentials, and the settings of `visit_settings`
+//   build            base, credentials, dockerfile, and the settings of `visit_settings`
 //   collect          unused_bytes
 //
 //   request          fields                  answer
@@ -16,6 +16,7 @@
 //   read                                     bytes, which are empty at the file's end
 //   begin_run        words
 //   await_output                             bytes, or status at the program's end
+//   pulled
 //   print            bytes
 //   named_images                             ids
 //   failed           error                   none
@@ -45,7 +46,6 @@ void visit_settings(const Fields& field, Settings& settings) {
   field("most_bytes", settings.most_bytes);
   field("name_of_most_bytes", settings.name_of_most_bytes);
   field("most_files", settings.most_files);
-  field("registries", settings.registries);
 }
 
 template <typename Fields, typename Facts>

@@ -84,6 +84,13 @@ void replace_busybox_free() {
   }
 }
 
+// An image's link could lead the mount over the guest, and a writable mount would then choose what runs in the base.
+void make_mount_point(const std::string& target, const Template& spec) {
+  fs::create_directories(target);
+  if (!spec.image().empty() && fs::canonical(target) != target)
+    throw std::runtime_error(fmt::format("its image has a link in {}, where the template has a mount", target));
+}
+
 UserAccount prepare_system(const Template& spec) {
   for (const auto& [path, text] : network_files(spec)) put_anew(path, text);
   put_anew("/etc/hostname", "sandbox\n");
@@ -94,7 +101,7 @@ UserAccount prepare_system(const Template& spec) {
   if (!account) throw std::runtime_error(fmt::format("its user, {}, is not in its /etc/passwd", spec.user));
   if (spec.user == "user") make_folder_for(*account, account->home);
   make_folder_for(*account, spec.work_folder);
-  for (const Mount& mount : spec.mounts) fs::create_directories(mount.target);
+  for (const Mount& mount : spec.mounts) make_mount_point(mount.target, spec);
   return *account;
 }
 

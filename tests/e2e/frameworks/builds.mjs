@@ -50,6 +50,7 @@ test("in the background, with a size and tags", async () => {
   await assert.rejects(Sandbox.create("sized"));
 
   assert.equal((await Template.assignTags("sized:v1", ["default", "stable"])).buildId, built.buildId);
+  await assert.rejects(Template.assignTags("sized:v1", ":bad"));
   await Template.removeTags("sized", "v1");
   assert.deepEqual((await Template.getTags("sized")).map(({ tag }) => tag), ["default", "stable"]);
   const sandbox = await Sandbox.create("sized:stable");

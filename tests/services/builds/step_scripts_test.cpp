@@ -44,6 +44,7 @@ TEST(StepScripts, TheFolderFollowsTheUserUntilOneIsChosen) {
       {"root has its own", {UserStep{"root"}}, "/root"},
       {"a number has none", {UserStep{"1234"}}, "/"},
       {"a path begins at the present folder", {FolderStep{"a/"}, FolderStep{"../b"}}, "/home/user/b"},
+      {"variables are replaced", {EnvStep{{{"TOP", "$HOME/a"}}}, FolderStep{"${TOP}b/$USER"}}, "/home/user/ab/user"},
       {"a chosen folder stays", {FolderStep{"/srv"}, UserStep{"root"}}, "/srv"},
   };
   for (const auto& [behaviour, steps, folder] : cases)
