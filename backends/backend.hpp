@@ -98,6 +98,8 @@ class Checkpoints {
   // What the sandbox may hold beyond its limit, because restored processes share no memory with a zygote.
   [[nodiscard]] virtual std::int64_t unshared_bytes() const = 0;
 
+  // Whether `checkpoint` has a chance. A sandbox that cannot be saved may still have been restored.
+  [[nodiscard]] virtual bool can_checkpoint() const { return true; }
   // The sandbox must not be frozen. After a failure it runs on. Ends any watch on its memory.
   [[nodiscard]] virtual Task<> checkpoint() = 0;
   // After a failure the sandbox is lost, and its saved files still have the checkpoint.
@@ -153,7 +155,7 @@ class Sandbox {
   // For a sandbox that started from a snapshot: whether it has the snapshot's processes. They stand still until `keep`,
   // and `adopt_processes` must follow that.
   [[nodiscard]] virtual KeptMemory restored() const { return {}; }
-  // Null if the sandbox's processes cannot be saved.
+  // Null if the host can neither save nor restore the sandbox's processes.
   [[nodiscard]] virtual Checkpoints* checkpoints() { return nullptr; }
 
   // Null if the sandbox cannot be measured from outside.

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <charconv>
 #include <climits>
 #include <cstdio>
 #include <string_view>
@@ -16,6 +18,19 @@ namespace {
 
 int move_to(int mount, const char* path) {
   return ::move_mount(mount, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS);
+}
+
+// `path` is followed by a NUL.
+void move_aside(std::string_view path) {
+  constexpr std::string_view kEnding = ".moved";
+  constexpr int kMostDigits = 10;
+  std::array<char, PATH_MAX + kEnding.size() + kMostDigits> aside{};
+  char* const digits = std::ranges::copy(kEnding, std::ranges::copy(path, aside.data()).out).out;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
+  for (int copy = 2; ::renameat2(AT_FDCWD, path.data(), AT_FDCWD, aside.data(), RENAME_NOREPLACE) < 0; ++copy) {
+    if (errno != EEXIST) return;
+    std::to_chars(digits, digits + kMostDigits, copy);
+  }
 }
 
 }  // namespace
@@ -38,16 +53,20 @@ int switch_root(int root, std::span<CarriedMount> carried) {
 bool make_folders(const char* path) {
   std::array<char, PATH_MAX> folder{};
   const std::size_t size = std::string_view(path).copy(folder.data(), folder.size() - 1);
+  struct stat root{};
+  ::stat("/", &root);
+  struct stat parent = root;
   bool is_new = false;
   for (std::size_t end = 1; end <= size; ++end) {
     if (end < size && path[end] != '/') continue;
     folder[end] = '\0';
-    if (struct stat status{}; ::stat(folder.data(), &status) < 0 || !S_ISDIR(status.st_mode)) {
-      constexpr std::string_view kEnding = ".moved";
-      std::array<char, PATH_MAX + kEnding.size()> aside{};
-      std::ranges::copy(kEnding, std::copy_n(folder.begin(), end, aside.begin()));
-      ::renameat2(AT_FDCWD, folder.data(), AT_FDCWD, aside.data(), RENAME_NOREPLACE);
+    if (struct stat status{}; ::stat(folder.data(), &status) == 0 && S_ISDIR(status.st_mode)) {
+      parent = status;
+    } else {
+      if (parent.st_dev == root.st_dev) move_aside({folder.data(), end});  // Any other file may be shared.
       is_new = ::mkdir(folder.data(), 0755) == 0;
+      // Only root may give a folder away, and anyone else's folders are their own already.
+      [[maybe_unused]] const int result = is_new ? ::lchown(folder.data(), parent.st_uid, parent.st_gid) : 0;
     }
     folder[end] = path[end];
   }

@@ -21,8 +21,8 @@ struct CarriedMount {
 // Makes the detached mount `root` the root of every process in the namespace, and drops all mounts but `carried`.
 [[nodiscard]] int switch_root(int root, std::span<CarriedMount> carried);
 
-// Makes the missing folders of `path`, and returns whether it made any. A saved root may have a file or a broken link
-// in the way, which gets the ending ".moved".
+// Makes the missing folders of `path`, with their parent's owner, and returns whether it made any. A saved root may
+// have a file or a broken link in the way, which gets the ending ".moved", and a number if that name is taken.
 bool make_folders(const char* path);
 
 // Attaches a detached mount at `path`, after `make_folders` if need be.

@@ -139,9 +139,11 @@ Task<> Holdings::create_volume(std::string name, std::int64_t bytes, int files) 
   co_await files_thread_.run(std::move(job));
 }
 
+// The daemon measures a volume for as long as it is in use, so this is also where a failed one is noticed.
 Task<std::int64_t> Holdings::measure_volume(std::string name) {
   const AtExit done = begin_file_job();
   std::int64_t bytes = 0;
+  if (machine) co_await volumes.remount_if_failed(*machine, name);
   std::function<void()> job = [&] { bytes = space_at(volumes.folder_of(name)).used; };
   co_await files_thread_.run(std::move(job));
   co_return bytes;

@@ -177,7 +177,9 @@ Task<> HostedSandbox::attach_volumes(HostedVolumes& volumes, std::vector<VolumeM
   std::vector<std::string> folders;
   std::function<void()> job = [&] {
     for (const VolumeMount& mount : mounts) {
-      add_mount(init_.native_handle(), volumes.mount(mount.id, built_.user_namespace.get()), mount.path);
+      const HostedVolumes::Mounted mounted = volumes.mount(mount.id, built_.user_namespace.get());
+      volume_uses_.push_back(mounted.use);
+      add_mount(init_.native_handle(), mounted.mount, mount.path);
       folders.push_back(volumes.folder_of(mount.id));
     }
   };

@@ -140,7 +140,8 @@ class HostedSandbox : public std::enable_shared_from_this<HostedSandbox> {
   OwnSize size_;
   Cgroup cgroup_;
   BuiltSandbox built_;
-  asio::posix::stream_descriptor init_;  // Takes over `built_.init`.
+  std::vector<std::shared_ptr<void>> volume_uses_;  // As in HostedVolumes::Mounted.
+  asio::posix::stream_descriptor init_;             // Takes over `built_.init`.
   std::unique_ptr<Disk> disk_;
   std::optional<SandboxFolder> folder_;  // For a kept sandbox without a disk.
   std::int64_t folder_bytes_ = 0;        // What `folder_` held when the processes ended.

@@ -21,7 +21,7 @@ struct Wording {
 };
 constexpr Wording kOfSandbox{" (the template's disk_mib, max_files or memory_mib)", RefusalCode::sandbox_lost,
                              "the sandbox has ended"};
-constexpr Wording kOfVolume{" (the volume's size_mib, or its cap in files)", RefusalCode::start_failed,
+constexpr Wording kOfVolume{" (the volume's size_mib, its cap in files, or the host's disk)", RefusalCode::start_failed,
                             "the volume's file server has ended: the volume was deleted, or the worker stopped"};
 
 Refused refusal_for(const Failure& failure, const std::string& path, const Wording& wording) {

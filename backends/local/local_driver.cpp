@@ -119,7 +119,7 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
   [[nodiscard]] bool has_root() const override { return has_root_; }
   [[nodiscard]] KeptMemory restored() const override { return restored_; }
   Checkpoints* checkpoints() override {
-    return (worker_->features().has_criu && has_root_ && !has_volumes_) || is_checkpointed() ? this : nullptr;
+    return (worker_->features().has_criu && has_root_) || is_checkpointed() ? this : nullptr;
   }
   std::shared_ptr<UsageMonitor> make_monitor() override { return make_worker_monitor(worker_, id_); }
 
@@ -144,6 +144,7 @@ class LocalDriver final : public SandboxDriver, private Checkpoints {
 
  private:
   [[nodiscard]] std::int64_t checkpoint_bytes() const override { return checkpoint_bytes_; }
+  [[nodiscard]] bool can_checkpoint() const override { return !has_volumes_; }
   [[nodiscard]] std::int64_t unshared_bytes() const override { return unshared_bytes_; }
 
   Task<> checkpoint() override {

@@ -129,7 +129,7 @@ bool MemoryGrants::is_memory_unused_for(const Member& member) const {
 
 void MemoryGrants::learn_of_checkpoints(Member& member, Sandbox& sandbox) {
   const Checkpoints* checkpoints = sandbox.checkpoints();
-  member.can_checkpoint = checkpoints != nullptr;
+  member.can_checkpoint = checkpoints != nullptr && checkpoints->can_checkpoint();
   if (checkpoints == nullptr) return;
   member.limit_bytes = member.lease.lock()->memory_limit() + checkpoints->unshared_bytes();
   if (!checkpoints->is_checkpointed()) return;

@@ -334,8 +334,14 @@ std::string LongLivedSandbox::absolute(std::string_view path) const {
 
 std::string LongLivedSandbox::removable(std::string_view path) const {
   std::string whole = absolute(path);
-  if (whole != "/" && !(spec().work_folder + '/').starts_with(whole + '/')) return whole;
-  throw Refused(RefusalCode::permission_denied, whole + ": the work folder cannot be removed");
+  const auto refuse_if_it_holds = [&whole](const std::string& folder, const std::string& what) {
+    if (whole == "/" || (folder + '/').starts_with(whole + '/'))
+      throw Refused(RefusalCode::permission_denied, whole + ": " + what + " cannot be removed");
+  };
+  refuse_if_it_holds(spec().work_folder, "the work folder");
+  for (const Mount& mount : spec().mounts) refuse_if_it_holds(mount.target, "the mount at " + mount.target);
+  for (const VolumeMount& mount : options().volumes) refuse_if_it_holds(mount.path, "the volume at " + mount.path);
+  return whole;
 }
 
 Task<CallReservation> LongLivedSandbox::reserve_for_call(std::stop_token stop) const {

@@ -163,7 +163,8 @@ class LongLivedSandbox : public std::enable_shared_from_this<LongLivedSandbox> {
 
   // A client's path as an absolute one. `~` and relative paths begin at the work folder.
   [[nodiscard]] std::string absolute(std::string_view path) const;
-  // The same for a path to be removed. It refuses the work folder and those above it, which would be emptied yet stay.
+  // The same for a path to be removed. It refuses the work folder, mounts and the folders above them, which would be
+  // emptied yet stay.
   [[nodiscard]] std::string removable(std::string_view path) const;
 
   // Waits until the sandbox may use its whole memory limit. Keep the result for the length of the call. Commands and

@@ -97,7 +97,8 @@ Task<> LongLivedSandbox::roll_back(SnapshotStart to, std::stop_token stop) {
 // Checkpoints. Where the site has MemoryGrants, that takes these steps, in turn with its others for this sandbox.
 
 Task<> LongLivedSandbox::try_checkpoint() {
-  if (!lease_ || is_paused() || is_checkpointed() || lease_->sandbox().checkpoints() == nullptr) co_return;
+  const Checkpoints* checkpoints = lease_ ? lease_->sandbox().checkpoints() : nullptr;
+  if (is_paused() || is_checkpointed() || checkpoints == nullptr || !checkpoints->can_checkpoint()) co_return;
   Task<> steps = memory_grants_ != nullptr ? memory_grants_->checkpoint(lease_->id())
                                            : save_processes(shared_from_this(), /*only_if_idle=*/false);
   co_await std::move(steps);

@@ -115,6 +115,9 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
   check_saved_count(options.payer.tenant);
   LeaseRequest request{.template_name = resolve_alias(options.template_name), .payer = options.payer};
   if (from.snapshot) {
+    // A restored start command would keep the files that it had opened, which a volume may now cover.
+    const bool starts_anew = !options.volumes.empty() && !from.snapshot->record.as_template.command.start.empty();
+    if (starts_anew) from.memory = MemoryWish::no;
     request.snapshot = from.snapshot->source(from.memory);
     request.template_name = from.snapshot->record.spec.name;
   }
@@ -122,7 +125,8 @@ Task<std::shared_ptr<LongLivedSandbox>> SandboxService::create_anew(SandboxOptio
   check_network(options.network, spec);
   VolumeStore::Mounted while_waiting;
   if (!options.volumes.empty()) {
-    with_.volumes->resolve(options.volumes, options.payer.tenant, spec);
+    with_.volumes->resolve(options.volumes, options.payer.tenant,
+                           request.snapshot ? request.snapshot->spec_under(spec) : spec);
     while_waiting = with_.volumes->note_mounted(options.volumes);
     request.backend = with_.volumes->backend();
   }

@@ -11,6 +11,7 @@ from harness import MIB, b64, config_with, need_program, serving, table, wait_fo
 from images import PASSWORD, USER, busybox_layer, digest, entry, layer, link, running_registry, tools, write_files
 from leases import Sandbox, as_tenant, described
 from servers import web_server
+from test_volumes import Volume
 
 pytestmark = pytest.mark.xdist_group("builds")
 
@@ -175,6 +176,16 @@ def test_start_command_runs_once_and_is_running_in_each_sandbox(fleet, base):
 
     done = failure(fleet, "broken", template="base", start="echo no such server; exit 3", ready="false")
     assert "start command" in done["error"] and "3" in done["error"] and "no such server" in done["log"]
+
+
+def test_start_command_sees_the_sandboxs_volumes(fleet):
+    build(fleet, "logging", template="base", steps=[{"work_folder": "/data"}, {"work_folder": "/srv/site"}],
+          start="exec 5>> /data/log; touch /tmp/up; while sleep 0.05; do echo line >&5; done", ready="test -e /tmp/up")
+    volume = Volume(fleet)
+    described(fleet, "POST", "/v1/sandboxes", {"template": "logging", "volumes": volume.at("/srv")}).assert_refusal(
+        400, "invalid_field", "/srv/site")
+    Sandbox(fleet, template="logging", volumes=volume.at("/data"))
+    wait_for(lambda: volume.request("GET", "/files", path="log").body.startswith(b"line"), "the log")
 
 
 def test_tags_choose_among_builds(fleet):

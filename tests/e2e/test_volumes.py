@@ -5,6 +5,7 @@ import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -286,3 +287,24 @@ def test_volume_is_charged_for_its_files_in_a_data_folder_from_before_volumes(st
     total = daemon.get("/v1/costs")["total"]
     assert total["volumes_usd"] == pytest.approx(sum(row["duration_us"] * row["usd_per_second"] for row in rows) / 1e6)
     assert total["volumes_usd"] > total["snapshots_usd"] == total["paused_s"] == 0
+
+
+def test_mount_point_takes_nothing_from_the_sandbox_or_the_volume(fleet):
+    volume, other = Volume(fleet), Volume(fleet, "other")
+    volume.write("file", b"shared")
+    sandbox = Sandbox(fleet, volumes=volume.at("/home/user/project/data") + other.at("/mnt/parent/data"))
+    for path in ("project", "project/data"):
+        sandbox.request("DELETE", "/files", path=path).assert_refusal(403, "permission_denied", "the volume at")
+    sandbox.output("touch project/own")
+    sandbox.output("touch project/data/of-another-user", user="nobody")
+    sandbox.output("mv /mnt/parent /mnt/old; touch /mnt/parent /mnt/parent.moved", user="root")
+    sandbox.call("POST", "/pause", {"memory": False})
+    sandbox.call("POST", "/resume")
+    assert sandbox.output("cat project/data/file; ls -d /mnt/parent*") == \
+        "shared/mnt/parent\n/mnt/parent.moved\n/mnt/parent.moved2\n"
+
+
+def test_file_servers_take_none_of_the_sandboxes_memory(fleet):
+    Volume(fleet).write("file", b"")
+    cgroups = [Path(f"/proc/{server.pid}/cgroup").read_text() for server in file_servers(fleet)]
+    assert cgroups and all("/volume" in each and fleet.cgroups["memory"].name not in each for each in cgroups)
