@@ -93,10 +93,9 @@ void read_login(Fields login, BuildPlan& plan) {
   const std::optional<std::string> type = login.text("type");
   if (!type) return;
   if (type == "aws") {
-    throw InvalidField("fromImageRegistry",
-                       "sandfleet takes no AWS keys: give fromImage the user AWS, and the password from "
-                       "`aws ecr get-login-password`",
-                       RefusalCode::unsupported);
+    plan.aws_keys = {login.required("awsAccessKeyId"), login.required("awsSecretAccessKey"),
+                     login.required("awsRegion")};
+    return;
   }
   plan.registry_user = type == "gcp" ? "_json_key" : login.required("username");
   plan.registry_password = login.required(type == "gcp" ? "serviceAccountJson" : "password");

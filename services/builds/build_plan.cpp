@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
 #include <filesystem>
 
 namespace sandfleet {
@@ -88,6 +89,17 @@ void check_plan(const BuildPlan& plan) {
   check.require(plan.image.empty() != plan.base_template.empty(), "must start from an image or from a template");
   check.require(plan.image.size() <= kMostStepPathBytes, "an image's name may have 1 KiB");
   check.require(plan.steps.size() <= kMostSteps, fmt::format("may have {} steps", kMostSteps));
+  if (const auto& keys = plan.aws_keys) {
+    const auto is_key = [](const std::string& text) {
+      return text.size() <= 256 && std::ranges::all_of(text, [](unsigned char letter) {
+               return std::isalnum(letter) != 0 || letter == '/' || letter == '+' || letter == '=';
+             });
+    };
+    check.require(is_key(keys->key_id) && is_key(keys->secret),
+                  "an AWS key has only letters, digits, '/', '+' and '='");
+    check.require(is_plain_name(keys->region) && keys->region.find('.') == std::string::npos,
+                  "an AWS region is a name such as us-east-1");
+  }
   check.field = "the start command";
   check.check_script(plan.command.start + plan.command.ready);
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {

@@ -1,6 +1,7 @@
 // What a tenant asks for when it builds a template.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <variant>
@@ -39,6 +40,13 @@ struct UserStep {
 
 using BuildStep = std::variant<RunStep, CopyStep, EnvStep, FolderStep, UserStep>;
 
+// What Amazon's registry exchanges for a login.
+struct AwsKeys {
+  std::string key_id;
+  std::string secret;
+  std::string region;
+};
+
 struct BuildPlan {
   // A build starts from one of these two.
   std::string image;
@@ -46,6 +54,7 @@ struct BuildPlan {
 
   std::string registry_user;
   std::string registry_password;
+  std::optional<AwsKeys> aws_keys;  // In place of the two above.
   std::vector<BuildStep> steps;
   StartCommand command;
 

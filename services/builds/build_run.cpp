@@ -2,16 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "backends/image_maker.hpp"
 #include "core/at_exit.hpp"
-#include "core/base64.hpp"
 #include "images/build.hpp"
-#include "images/reference.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/builds/buildah_output.hpp"
+#include "services/builds/registry_login.hpp"
 #include "services/builds/step_scripts.hpp"
 #include "services/builds/template_tags.hpp"
 #include "services/sandboxes/sandbox_service.hpp"
@@ -23,15 +21,6 @@ namespace {
 
 constexpr const char* kBaseOfImages = "base";  // An alias, by default of `workspace`.
 constexpr std::size_t kMostPrintedBytes = 128 * kKiB;
-
-std::string credentials_of(const BuildPlan& plan) {
-  nlohmann::json file{{"auths", nlohmann::json::object()}};
-  if (!plan.registry_user.empty()) {
-    file["auths"][parse_registry_reference(plan.image).registry]["auth"] =
-        to_base64(plan.registry_user + ':' + plan.registry_password);
-  }
-  return file.dump();
-}
 
 Template on_image(Template spec, const MadeImage& image) {
   const bool has_bash = image.facts.programs.contains("bash");
@@ -214,7 +203,8 @@ class BuildRun {
     const AtExit end([&] { log_denials(lease->denials()); });
     const std::shared_ptr<Files> files = lease->sandbox().files({});
     co_await send_steps(files, kContextInSandbox);
-    ImageOrder order{plan_.image, credentials_of(plan_), dockerfile_of(kPulledImage, steps_),
+    const std::string login = co_await registry_login(plan_, base_.home.env, lease->sandbox(), stop_);
+    ImageOrder order{plan_.image, login, dockerfile_of(kPulledImage, steps_),
                      NetworkFilter::as_template(base_.home.network), settings_};
     ImageMaker::Sink sink = [this](std::string_view output) { print_from_buildah(output); };
     image_ = co_await with_.images.make(std::move(order), lease->sandbox(), std::move(sink), stop_);

@@ -1,7 +1,10 @@
 """Templates that tenants build, on images from a registry on loopback and on the operator's templates."""
 
 import gzip
+import hashlib
+import hmac
 import json
+import re
 import signal
 
 import pytest
@@ -30,6 +33,7 @@ CONFIG = """
     [templates.workspace]
     warm_min = 0
     network = ["localhost:{port}"]
+    env.AWS_ENDPOINT_URL_ECR = "http://localhost:{port}/ecr"
     [templates.read-only]
     extends = "workspace"
     writable_root = false
@@ -367,7 +371,28 @@ def test_templates_outlast_restarts_and_builds_do_not(registry, web, tmp_path):
         assert "build_timeout_s" in failure(daemon, "late", template="base", steps=slow)["error"]
 
 
-def test_sdk_builds_templates(fleet, registry, tmp_path):
+def amazons_login(seen):
+    """ECR's GetAuthorizationToken, for the key AKID with the secret a/b+c, in eu-west-1."""
+    def sha256(text):
+        return hashlib.sha256(text).hexdigest()
+
+    scope, names, signature = re.search(r"AKID/(\S+), SignedHeaders=(\S+), Signature=(\w+)",
+                                        seen.headers["Authorization"]).groups()
+    headers = "".join(f"{name}:{seen.headers[name]}\n" for name in names.split(";"))
+    request = "\n".join([seen.method, seen.path, "", headers, names, sha256(seen.body)])
+    signed = "\n".join(["AWS4-HMAC-SHA256", seen.headers["X-Amz-Date"], scope, sha256(request.encode())])
+    key = b"AWS4a/b+c"
+    for part in [*scope.split("/"), signed]:
+        key = hmac.digest(key, part.encode(), "sha256")
+    is_valid = key.hex() == signature and "/eu-west-1/ecr/" in scope
+    if not is_valid or not seen.headers["X-Amz-Target"].endswith(".GetAuthorizationToken"):
+        return 400, b'{"__type": "InvalidSignatureException"}'
+    return 200, json.dumps({"authorizationData": [{"authorizationToken": b64(f"{USER}:{PASSWORD}".encode())}]}).encode()
+
+
+def test_sdk_builds_templates(fleet, registry, web, tmp_path):
     need_clients()
+    need_program("curl")
+    web.replies["/ecr"] = amazons_login
     run_with_sdk(as_tenant(fleet, "sdk"), CLIENTS / "builds.mjs", IMAGE=registry.image,
                  LOGIN=f"{USER}:{PASSWORD}", CONTEXT=str(tmp_path))

@@ -66,3 +66,11 @@ test("a failure names its step", async () => {
   await assert.rejects(Template.build(template, "failing"),
     (error) => error instanceof BuildError && /step 2.*exit 5.*exited with 5/.test(error.message));
 });
+
+test("AWS keys are exchanged for a login", async () => {
+  const from = (secretAccessKey) =>
+    Template().fromAWSRegistry(IMAGE, { accessKeyId: "AKID", secretAccessKey, region: "eu-west-1" });
+  await assert.rejects(Template.build(from("wrong"), "amazons"), /no login.*InvalidSignatureException/);
+  await assert.rejects(Template.build(from('a"\nurl = "x'), "amazons"), /AWS key/);
+  await Template.build(from("a/b+c"), "amazons");
+});
