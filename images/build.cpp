@@ -58,8 +58,11 @@ runroot = "/var/lib/containers/run"
     if (!recipe.context.empty()) send_folder("Sending the context", recipe.context, kContextInSandbox, recipe.left_out);
     sandbox_.upload(in_place("Dockerfile"), recipe.dockerfile);
     // Without CAP_SYS_CHROOT a step cannot leave its container for the rest of the sandbox. Only Docker's format has
-    // the instruction SHELL.
-    Words words{"buildah",
+    // the instruction SHELL. buildah's two streams become one, so that its lines arrive in their order.
+    Words words{"sh",
+                "-c",
+                R"(exec buildah "$@" 2>&1)",
+                "sh",
                 "build",
                 "--isolation=chroot",
                 "--cap-drop=CAP_SYS_CHROOT",
