@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "core/paths.hpp"
 #include "core/timestamp.hpp"
 #include "scheduler/scheduler.hpp"
 #include "services/sandboxes/volume_store.hpp"
@@ -327,15 +328,13 @@ std::string LongLivedSandbox::absolute(std::string_view path) const {
   const bool is_from_home = path == "~" || path.starts_with("~/");
   const std::string joined = is_from_home ? spec().work_folder + std::string(path.substr(1))
                                           : (std::filesystem::path(spec().work_folder) / path).string();
-  std::string normal = std::filesystem::path(joined).lexically_normal();
-  if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
-  return normal;
+  return normal_path(joined);
 }
 
 std::string LongLivedSandbox::removable(std::string_view path) const {
   std::string whole = absolute(path);
   const auto refuse_if_it_holds = [&whole](const std::string& folder, const std::string& what) {
-    if (whole == "/" || (folder + '/').starts_with(whole + '/'))
+    if (whole == "/" || is_at_or_below(folder, whole))
       throw Refused(RefusalCode::permission_denied, whole + ": " + what + " cannot be removed");
   };
   refuse_if_it_holds(spec().work_folder, "the work folder");

@@ -110,6 +110,14 @@ def test_file_calls_act_as_their_user(sandbox):
     sandbox.call("DELETE", "/files", path="/workspace", user="root")
 
 
+@pytest.mark.parametrize("path", ["/", "//", "///", "////", "/" * 9, "///.", "//tmp/..//", "///home", "//home//user//"])
+def test_folder_that_holds_the_work_folder_is_not_deleted_however_it_is_written(sandbox, path):
+    sandbox.write("work", b"kept")
+    reply = sandbox.request("DELETE", "/files", path=path, user="root")
+    assert sandbox.read("work") == b"kept"
+    reply.assert_refusal(403, "permission_denied", "the work folder")
+
+
 def test_any_account_can_be_named_and_an_unknown_one_is_refused(sandbox):
     sandbox.output("sudo useradd --uid 1234 --groups audio --create-home guest")
     assert sandbox.output("id -un; id -Gn; echo $HOME", user="guest") == "guest\nguest audio\n/home/guest\n"
