@@ -9,6 +9,7 @@
 
 #include <sstream>
 
+#include "core/paths.hpp"
 #include "guest/accounts.hpp"
 #include "images/open_image.hpp"
 #include "os/error.hpp"
@@ -73,11 +74,6 @@ bool is_on_path(const MergedFiles& files, const std::string& path, const std::st
   return false;
 }
 
-std::string normal_folder(const std::string& folder) {
-  const fs::path path = (fs::path("/") / fs::path(folder).relative_path()).lexically_normal();
-  return path.has_filename() ? path : path.parent_path();
-}
-
 }  // namespace
 
 ImageFacts examine_image(Draft& draft, const std::string& id, const ImageConfig& config) {
@@ -100,7 +96,7 @@ ImageFacts examine_image(Draft& draft, const std::string& id, const ImageConfig&
         fmt::format("the image's USER, {}, is not in its /etc/passwd and /etc/group, or is above {}", facts.user,
                     kIdsInSandbox - 1));
   }
-  facts.work_folder = normal_folder(config.work_folder.empty() ? "/" : config.work_folder);
+  facts.work_folder = normal_path(fs::path("/") / config.work_folder);
   for (const char* program : {"python3", "node", "bash", "sh"}) {
     if (is_on_path(files, facts.env.at("PATH"), program)) facts.programs.insert(program);
   }

@@ -179,7 +179,8 @@ Task<HttpResponse> get_build_log(Call& call) {
   Query parameters(call.exchange.query());
   const auto build = call.api.builds.find(call.segments.at(1), call.caller);
   const bool is_backward = parameters.text("direction") == "backward";
-  const auto most = static_cast<std::size_t>(parameters.integer("limit", 0, 100).value_or(kMostLinesInReply));
+  const auto most =
+      static_cast<std::size_t>(parameters.integer("limit", 0, kMostLinesInReply).value_or(kMostLinesInReply));
   std::span<const BuildLog::Line> lines = build->log.lines(0, SIZE_MAX);
   if (const auto cursor = parameters.integer("cursor", 0, INT64_MAX / 1000)) {
     const WallTime at(std::chrono::milliseconds(*cursor + (is_backward ? 1 : 0)));

@@ -1,7 +1,6 @@
 #include "api/common/transfer.hpp"
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <filesystem>
 
 #include "api/common/fields.hpp"
 #include "api/common/large_json.hpp"
@@ -123,9 +122,7 @@ Task<HttpResponse> compose(Call& call) {
   require(!parts.empty(), "source_paths", "must name a file");
   require_at_most(parts.size(), kMostFilesAtOnce, "source_paths", "files");
   for (std::string& part : parts) part = call.sandbox->absolute(part);
-  for (const std::string& part : parts)
-    require(std::filesystem::path(part).lexically_normal() != std::filesystem::path(path).lexically_normal(),
-            "destination", "is one of the sources");
+  require(std::ranges::count(parts, path) == 0, "destination", "is one of the sources");
 
   const std::stop_token stop = call.exchange.cancellation();
   const CallReservation reservation = co_await call.sandbox->reserve_for_call(stop);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "core/paths.hpp"
 #include "services/builds/step_variables.hpp"
 #include "services/sandboxes/scripts.hpp"
 
@@ -22,12 +23,6 @@ std::string usual_home_of(const std::string& user) {
   const std::string name = user_name_in(user);
   if (name.empty()) return "/";
   return name == "root" ? "/root" : "/home/" + name;
-}
-
-// Without a slash at its end, unless it is the root.
-std::string normal_path(const fs::path& path) {
-  const fs::path normal = path.lexically_normal();
-  return normal.has_filename() || normal == "/" ? normal : normal.parent_path();
 }
 
 // Writes one script after another, and follows the user, the folder and the variables from step to step.

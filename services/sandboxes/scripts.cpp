@@ -9,7 +9,8 @@ namespace {
 
 constexpr Duration kLongestWaitForReady = std::chrono::minutes(10);
 
-// Defines `start` and `ready` first. The first failure of `ready` is shown, in case that can never succeed.
+// `run_start_command` puts the shell functions `start` and `ready` before this script. The first failure of `ready` is
+// shown, in case it can never succeed.
 constexpr const char* kStartScript = R"sh(
 log=/tmp/start-command.log status=/tmp/.start-command-status
 rm -f $log $status

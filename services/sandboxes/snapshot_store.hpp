@@ -69,10 +69,10 @@ class SnapshotStore {
   void set_tags(const std::string& id, std::set<std::string> tags);
   [[nodiscard]] Task<> commit() const { return with_.records.commit(); }
 
-  // `id` may be the name of one of the caller's own tenant's. Only the first finds templates, also by NAME:TAG or
-  // NAME:BUILD. Another tenant's snapshot is as if it did not exist: null
-  // for the first, and refused by the second.
+  // A snapshot or a template that the caller may see, or null. Those of the caller's tenant are also found by name, and
+  // its templates by NAME:TAG or NAME:BUILD.
   [[nodiscard]] std::shared_ptr<const Snapshot> look_up(const std::string& id, const Caller& caller) const;
+  // As `look_up`, but for snapshots alone, and refuses the request if there is none.
   [[nodiscard]] std::shared_ptr<const Snapshot> find(const std::string& id, const Caller& caller) const;
   [[nodiscard]] SnapshotPage list(const SnapshotQuery& query, const Caller& caller) const;
   // Completes when no later daemon would bring the snapshot back.

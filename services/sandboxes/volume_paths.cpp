@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "core/outcome.hpp"
+#include "core/paths.hpp"
 #include "guest/switch_root.hpp"
 
 namespace sandfleet {
@@ -13,10 +14,6 @@ namespace {
 
 constexpr std::size_t kMostMounts = 16;
 constexpr std::size_t kMostMountPathBytes = 255;
-
-bool is_at_or_below(const std::string& path, const std::string& folder) {
-  return (path + '/').starts_with(folder + '/');
-}
 
 bool are_nested(const std::string& one, const std::string& other) {
   return is_at_or_below(one, other) || is_at_or_below(other, one);
@@ -66,10 +63,7 @@ void refuse_volumes_without_root(const Template& spec) {
 std::string path_in_volume(std::string_view path) {
   if (path.size() >= PATH_MAX || path.find('\0') != std::string_view::npos)
     throw Refused(RefusalCode::invalid_field, fmt::format("a path has at most {} bytes, and no NUL", PATH_MAX - 1));
-  path.remove_prefix(std::min(path.size(), path.find_first_not_of('/')));
-  std::string normal = (std::filesystem::path("/") / path).lexically_normal();
-  if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
-  return normal;
+  return normal_path(std::filesystem::path("/") / path);
 }
 
 std::string removable_in_volume(std::string_view path) {
